@@ -1,0 +1,31 @@
+import contextlib
+
+import pytest
+
+from harness.site import Site
+
+
+@pytest.fixture
+def new_site(tmp_path_factory):
+    """`new_site(release, config=None, telegram=False)` makes a `Site` that ends with the test.
+
+    To share a gateway between tests, open a `Site` in a module-scoped fixture instead.
+    """
+    with contextlib.ExitStack() as sites:
+
+        def make(release, config=None, telegram=False):
+            home = tmp_path_factory.mktemp(release)
+            return sites.enter_context(Site(home, release, config, telegram))
+
+        yield make
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport(item, call):
+    """Shows the end of the logs of a failed test's `site`."""
+    report = yield
+    site = getattr(item, "funcargs", {}).get("site")
+    if report.failed and isinstance(site, Site):
+        report.sections.append(("gateway log", site.gateway.log[-4000:]))
+        report.sections.append(("worker log", site.worker.log[-4000:]))
+    return report

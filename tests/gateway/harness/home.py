@@ -1,0 +1,97 @@
+"""A scratch home directory and the gateway's config in it."""
+
+import contextlib
+import json
+import socket
+import sqlite3
+from pathlib import Path
+from typing import Any
+
+TOKEN = "made-up-gateway-token"
+
+
+def free_port() -> int:
+    with socket.socket() as listener:
+        listener.bind(("127.0.0.1", 0))
+        return int(listener.getsockname()[1])
+
+
+def merged(base: dict[str, Any], changes: dict[str, Any]) -> dict[str, Any]:
+    """Objects merge key by key, `None` removes a key, and anything else replaces it."""
+    result = dict(base)
+    for key, value in changes.items():
+        if value is None:
+            result.pop(key, None)
+        elif isinstance(value, dict):
+            old = result.get(key)
+            result[key] = merged(old if isinstance(old, dict) else {}, value)
+        else:
+            result[key] = value
+    return result
+
+
+def base_config(model_url: str) -> dict[str, Any]:
+    """A gateway that completes turns against the mock model, and does little else."""
+    models = [
+        {"id": name, "name": name, "contextWindow": 128_000, "maxTokens": 1024}
+        for name in ("m1", "m2")
+    ]
+    provider = {"baseUrl": f"{model_url}/v1", "apiKey": "made-up", "api": "openai-completions"}
+    return {
+        "gateway": {
+            "mode": "local",
+            "bind": "loopback",
+            "port": free_port(),
+            "auth": {"mode": "token", "token": TOKEN},
+            "controlUi": {"enabled": False},
+        },
+        "update": {"checkOnStart": False},
+        "plugins": {"allow": ["telegram"], "slots": {"memory": "none"}},
+        "models": {"providers": {"mock": provider | {"models": models}}},
+        "agents": {
+            "defaults": {
+                "model": {"primary": "mock/m1"},
+                "skipBootstrap": True,
+                "heartbeat": {"every": "0m"},
+            }
+        },
+        "session": {"dmScope": "per-channel-peer"},
+    }
+
+
+class Home:
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self.state = path / ".openclaw"
+        self.config_file = self.state / "openclaw.json"
+        self.state.mkdir(mode=0o700, parents=True, exist_ok=True)
+
+    @property
+    def config(self) -> dict[str, Any]:
+        return dict(json.loads(self.config_file.read_text())) if self.config_file.exists() else {}
+
+    def configure(self, changes: dict[str, Any]) -> None:
+        """Merges `changes` into openclaw.json (see `merged`)."""
+        draft = self.config_file.with_suffix(".draft")
+        draft.write_text(json.dumps(merged(self.config, changes), indent=2))
+        draft.chmod(0o600)
+        draft.replace(self.config_file)
+
+    def store(self, agent: str = "main") -> Path:
+        return self.state / "agents" / agent / "agent/openclaw-agent.sqlite"
+
+    def legacy_index(self, agent: str = "main") -> Path:
+        return self.state / "agents" / agent / "sessions/sessions.json"
+
+    def query(self, sql: str, *params: object, agent: str = "main") -> list[Any]:
+        """Reads the agent's SQLite store; safe beside a running gateway."""
+        uri = f"{self.store(agent).as_uri()}?mode=ro"
+        with contextlib.closing(sqlite3.connect(uri, uri=True)) as store:
+            return store.execute(sql, params).fetchall()
+
+    def entries(self, agent: str = "main") -> dict[str, dict[str, Any]]:
+        """The stored session entries by key, from `sessions.json` if there is one."""
+        if self.legacy_index(agent).exists():
+            return dict(json.loads(self.legacy_index(agent).read_text()))
+        sql = "SELECT session_key, entry_json FROM session_nodes WHERE entry_valid = 1"
+        return {key: json.loads(entry) for key, entry in self.query(sql, agent=agent)}

@@ -1,0 +1,97 @@
+"""A stand-in for an OpenAI-compatible chat endpoint.
+
+The reply repeats every tag (`#t-` and a word) in the user messages that it answers, so a test can tell which
+message a reply belongs to. In those messages, `SLOW:<seconds>` delays the reply, and `HOLD`
+delays it until `release` is called.
+"""
+
+import itertools
+import json
+import re
+import threading
+import time
+from dataclasses import dataclass
+from typing import Any
+
+from harness.server import MockServer
+
+TAG = re.compile(r"#t-[\w-]+")
+# The gateway adds a block of background, which can quote earlier messages, to a turn.
+BACKGROUND = re.compile(r"<<<BEGIN_(\w+)>>>.*?<<<END_\1>>>", re.DOTALL)
+
+
+@dataclass(frozen=True)
+class ModelRequest:
+    at: float
+    model: str
+    messages: list[tuple[str, str]]
+    """Role and text, oldest first."""
+    tools: list[str]
+
+    @property
+    def text(self) -> str:
+        """Everything that the model saw, the system prompt included."""
+        return "\n".join(text for _, text in self.messages)
+
+    @property
+    def prompt(self) -> str:
+        """The user messages that came after the last reply."""
+        unanswered = itertools.takewhile(lambda m: m[0] != "assistant", reversed(self.messages))
+        texts = [BACKGROUND.sub("", text) for role, text in unanswered if role == "user"]
+        return "\n".join(reversed(texts))
+
+
+def text_of(message: dict[str, Any]) -> str:
+    content = message.get("content") or ""
+    return content if isinstance(content, str) else " ".join(p.get("text", "") for p in content)
+
+
+class MockModel(MockServer):
+    def __init__(self) -> None:
+        self.requests: list[ModelRequest] = []
+        self._numbers = itertools.count(1)
+        self._hold = threading.Event()
+        super().__init__()
+
+    def asked(self, text: str) -> list[ModelRequest]:
+        """The requests that had to answer a message containing `text`."""
+        return [request for request in self.requests if text in request.prompt]
+
+    def release(self) -> None:
+        """Lets the replies go that `HOLD` is keeping back now."""
+        held, self._hold = self._hold, threading.Event()
+        held.set()
+
+    def respond(self, path: str, body: bytes) -> tuple[int, str, str]:
+        if not body:
+            return 200, "application/json", '{"object":"list","data":[{"id":"m1"},{"id":"m2"}]}'
+        hold, sent = self._hold, json.loads(body)
+        request = ModelRequest(
+            at=time.time(),
+            model=sent["model"],
+            messages=[(m["role"], text_of(m)) for m in sent.get("messages", [])],
+            tools=[tool["function"]["name"] for tool in sent.get("tools", [])],
+        )
+        self.requests.append(request)
+        if slow := re.search(r"SLOW:(\d+(?:\.\d+)?)", request.prompt):
+            time.sleep(float(slow[1]))
+        if re.search(r"\bHOLD\b", request.prompt):
+            hold.wait()
+
+        number = next(self._numbers)
+        tags = dict.fromkeys(TAG.findall(request.prompt))
+        reply = {"role": "assistant", "content": " ".join([f"mock reply {number}", *tags])}
+        head = {"id": f"mock-{number}", "created": int(request.at), "model": request.model}
+        usage = {"prompt_tokens": 10, "completion_tokens": 3, "total_tokens": 13}
+        if not sent.get("stream"):
+            choice = {"index": 0, "message": reply, "finish_reason": "stop"}
+            whole = head | {"object": "chat.completion", "usage": usage, "choices": [choice]}
+            return 200, "application/json", json.dumps(whole)
+        head["object"] = "chat.completion.chunk"
+        chunks = [
+            head | {"choices": [{"index": 0, "delta": reply, "finish_reason": None}]},
+            head
+            | {"choices": [{"index": 0, "delta": {}, "finish_reason": "stop"}], "usage": usage},
+        ]
+        events = [*map(json.dumps, chunks), "[DONE]"]
+        return 200, "text/event-stream", "".join(f"data: {event}\n\n" for event in events)
