@@ -56,6 +56,7 @@ class Gateway:
             capture_output=True,
             text=True,
             timeout=600,
+            check=False,
         )
         assert not check or done.returncode == 0, f"openclaw {args}:\n{done.stdout}{done.stderr}"
         return done

@@ -35,6 +35,7 @@ class Worker:
             capture_output=True,
             text=True,
             timeout=600,
+            check=False,
         )
         assert code in (None, done.returncode), (
             f"sessionwarden {args} exited with {done.returncode}:\n{done.stdout}{done.stderr}"
