@@ -1,0 +1,12 @@
+//! Plumbing that every layer may use: errors, the clock, private files, opening SQLite, and crash points.
+
+pub mod clock;
+pub mod crash;
+pub mod error;
+pub mod files;
+pub mod json5;
+pub mod sqlite;
+pub mod text;
+
+pub use clock::Clock;
+pub use error::{Context, Error, ErrorKind, Result};

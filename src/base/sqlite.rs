@@ -1,0 +1,106 @@
+//! Opening a WAL database for reading without leaving a file behind.
+//!
+//! Never open a database with `std::fs`: closing any descriptor of a file drops this process's SQLite locks on it.
+
+use std::fmt::Write;
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
+
+use nix::unistd::{AccessFlags, access};
+use rusqlite::{Connection, OpenFlags};
+
+use super::files::with_suffix;
+use super::{Context, Result};
+
+pub const READ_WRITE: OpenFlags = OpenFlags::SQLITE_OPEN_READ_WRITE.union(OpenFlags::SQLITE_OPEN_NO_MUTEX);
+const READ_ONLY: OpenFlags = OpenFlags::SQLITE_OPEN_READ_ONLY.union(OpenFlags::SQLITE_OPEN_NO_MUTEX);
+
+pub fn wal_of(path: &Path) -> PathBuf {
+    with_suffix(path, "-wal")
+}
+
+/// The name and flags with which to read `path`.
+///
+/// A read-only connection to a closed WAL database creates `-wal` and `-shm` and cannot remove them.
+/// So a closed one is opened writable, which tidies up after itself, or, where that cannot be or
+/// `may_lock` forbids it, as an immutable file.
+pub fn for_reading(path: &Path, may_lock: bool) -> (PathBuf, OpenFlags) {
+    let writable = |path: &Path| access(path, AccessFlags::W_OK).is_ok();
+    if wal_of(path).exists() {
+        (path.to_owned(), READ_ONLY)
+    } else if may_lock && writable(path) && path.parent().is_some_and(writable) {
+        (path.to_owned(), READ_WRITE)
+    } else {
+        let uri = path.as_os_str().as_bytes().iter().fold("file:".to_owned(), |mut uri, byte| {
+            let _ = write!(uri, "%{byte:02x}");
+            uri
+        });
+        ((uri + "?immutable=1").into(), READ_ONLY | OpenFlags::SQLITE_OPEN_URI)
+    }
+}
+
+pub fn open_for_reading(path: &Path, may_lock: bool) -> Result<Connection> {
+    let (name, flags) = for_reading(path, may_lock);
+    let connection = Connection::open_with_flags(name, flags).at(path)?;
+    connection.pragma_update(None, "query_only", true).at(path)?;
+    Ok(connection)
+}
+
+/// Creates an empty file with mode 0600 unless one is there. SQLite gives `-wal` and `-shm` the same mode.
+pub fn create_private(path: &Path) -> Result<()> {
+    if let Some(folder) = path.parent().filter(|_| !path.exists()) {
+        super::files::create_private_dir(folder)?;
+        super::files::open_private(path)?;
+        super::files::sync_dir(folder)?;
+    }
+    Ok(())
+}
+
+pub fn user_version(connection: &Connection) -> rusqlite::Result<i64> {
+    connection.prepare_cached("PRAGMA user_version")?.query_row([], |row| row.get(0))
+}
+
+/// Short forms for cached statements.
+pub trait Sql {
+    fn run(&self, sql: &str, params: impl rusqlite::Params) -> Result<usize>;
+
+    fn one<T>(&self, sql: &str, params: impl rusqlite::Params, read: impl RowReader<T>) -> Result<Option<T>>;
+
+    fn all<T, C: FromIterator<T>>(
+        &self,
+        sql: &str,
+        params: impl rusqlite::Params,
+        read: impl RowReader<T>,
+    ) -> Result<C>;
+
+    /// The first column of the first row; `None` for no row or NULL.
+    fn value<T: rusqlite::types::FromSql>(&self, sql: &str, params: impl rusqlite::Params) -> Result<Option<T>> {
+        Ok(self.one(sql, params, |row: &rusqlite::Row| row.get::<_, Option<T>>(0))?.flatten())
+    }
+
+    fn any(&self, sql: &str, params: impl rusqlite::Params) -> Result<bool> {
+        Ok(self.one(sql, params, |_: &rusqlite::Row| Ok(()))?.is_some())
+    }
+}
+
+pub trait RowReader<T>: FnMut(&rusqlite::Row) -> rusqlite::Result<T> {}
+impl<T, F: FnMut(&rusqlite::Row) -> rusqlite::Result<T>> RowReader<T> for F {}
+
+impl Sql for Connection {
+    fn run(&self, sql: &str, params: impl rusqlite::Params) -> Result<usize> {
+        Ok(self.prepare_cached(sql)?.execute(params)?)
+    }
+
+    fn one<T>(&self, sql: &str, params: impl rusqlite::Params, read: impl RowReader<T>) -> Result<Option<T>> {
+        Ok(self.prepare_cached(sql)?.query_map(params, read)?.next().transpose()?)
+    }
+
+    fn all<T, C: FromIterator<T>>(
+        &self,
+        sql: &str,
+        params: impl rusqlite::Params,
+        read: impl RowReader<T>,
+    ) -> Result<C> {
+        Ok(self.prepare_cached(sql)?.query_map(params, read)?.collect::<rusqlite::Result<C>>()?)
+    }
+}

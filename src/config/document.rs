@@ -1,0 +1,193 @@
+//! A JSON5 file with its `$include`s merged in and its variables at hand.
+
+use std::collections::HashMap;
+use std::hash::{DefaultHasher, Hash, Hasher};
+use std::path::{Path, PathBuf};
+
+use serde_json::{Map, Value};
+
+use super::{Node, Paths};
+use crate::base::files::read_text;
+use crate::base::{Error, Result};
+
+/// The gateway's limits.
+const MAX_FILE_BYTES: u64 = 2 * 1024 * 1024;
+const MAX_INCLUDE_DEPTH: usize = 10;
+/// A few files that each include the next many times would otherwise never finish loading.
+const MAX_INCLUDES: usize = 10_000;
+
+const INCLUDE: &str = "$include";
+/// Stands in for an object whose include failed. It is an error only for whoever reads that object.
+pub(super) const BROKEN: &str = "$broken include";
+
+#[derive(Clone, Debug)]
+pub struct Document {
+    pub path: PathBuf,
+    pub exists: bool,
+    value: Value,
+    /// Each file as written, with the keys under which it was included; the weakest first.
+    sources: Vec<Source>,
+    variables: HashMap<String, String>,
+}
+
+#[derive(Clone, Debug)]
+struct Source {
+    path: PathBuf,
+    mount: Vec<String>,
+    value: Value,
+}
+
+pub(super) fn parse(text: &str, path: &Path) -> Result<Value> {
+    crate::base::json5::parse(text)
+        .map_err(|problem| Error::usage(format!("{}: {problem}; correct the JSON5", path.display())))
+}
+
+fn read(path: &Path) -> Result<Option<Value>> {
+    match read_text(path, MAX_FILE_BYTES).map_err(Error::usage)? {
+        Some(text) => parse(&text, path).map(Some),
+        None if path.is_symlink() => Err(Error::usage(format!("{}: the link leads nowhere; mend it", path.display()))),
+        None => Ok(None),
+    }
+}
+
+fn merge(base: &mut Value, stronger: Value) {
+    match (base, stronger) {
+        (Value::Object(base), Value::Object(stronger)) if !base.contains_key(BROKEN) => {
+            for (key, value) in stronger {
+                merge(base.entry(key).or_insert(Value::Null), value);
+            }
+        }
+        (Value::Object(base), _) if base.contains_key(BROKEN) => {}
+        (Value::Array(base), Value::Array(stronger)) => base.extend(stronger),
+        (base, stronger) => *base = stronger,
+    }
+}
+
+impl Document {
+    /// The gateway's config. Variables come from the environment, then `<state>/.env`, then its `env` block.
+    pub fn gateway(paths: &Paths) -> Result<Self> {
+        let mut document = Self::load(&paths.config)?;
+        if paths.config_required && !document.exists {
+            return Err(Error::usage(format!(
+                "{}: no such file; put it back, or name another with --config",
+                paths.config.display()
+            )));
+        }
+        let block = &document.value["env"];
+        let pairs = [block, &block["vars"]].into_iter().filter_map(Value::as_object).flatten();
+        let mut variables: HashMap<_, _> =
+            pairs.filter_map(|(name, value)| Some((name.clone(), value.as_str()?.to_owned()))).collect();
+        // A `.env` that cannot be read shows up as an unset variable, if one is needed.
+        let dotenv = read_text(&paths.state.join(".env"), MAX_FILE_BYTES).ok().flatten().unwrap_or_default();
+        variables.extend(dotenvy::from_read_iter(dotenv.as_bytes()).flatten());
+        document.variables = variables;
+        Ok(document)
+    }
+
+    /// A missing file is an empty document.
+    pub fn load(path: &Path) -> Result<Self> {
+        let value = read(path)?;
+        let exists = value.is_some();
+        Ok(Self { exists, ..Self::from_value(path, value.unwrap_or_else(|| Map::new().into()))? })
+    }
+
+    /// `path` is named in errors, and anchors includes.
+    pub fn from_value(path: &Path, written: Value) -> Result<Self> {
+        let mut document = Self {
+            path: path.to_owned(),
+            exists: true,
+            value: Value::Null,
+            sources: Vec::new(),
+            variables: HashMap::new(),
+        };
+        let mut value = written.clone();
+        document.include_into(&mut value, path, &mut Vec::new(), 0);
+        document.sources.push(Source { path: path.to_owned(), mount: Vec::new(), value: written });
+        document.value = value;
+        if !document.value.is_object() {
+            return Err(Error::usage(format!("{}: must hold one object, in braces", path.display())));
+        }
+        Ok(document)
+    }
+
+    pub fn root(&self) -> Node<'_> {
+        Node::root(self, &self.value)
+    }
+
+    /// Changes when anything in the document does.
+    pub fn fingerprint(&self) -> u64 {
+        let mut hasher = DefaultHasher::new();
+        self.value.hash(&mut hasher);
+        hasher.finish()
+    }
+
+    /// An empty variable counts as unset.
+    pub fn variable(&self, name: &str) -> Option<String> {
+        let set = |value: &String| !value.is_empty();
+        std::env::var(name).ok().filter(set).or_else(|| self.variables.get(name).cloned().filter(set))
+    }
+
+    /// The file in which the most of this key path is written.
+    pub(super) fn file_of(&self, keys: &[String]) -> &Path {
+        let depth = |source: &Source| {
+            let inside = keys.strip_prefix(source.mount.as_slice())?;
+            let found = inside.iter().scan(&source.value, |value, key| value.get(key).inspect(|child| *value = child));
+            Some(
+                source.mount.len()
+                    + found.count()
+                    + usize::from(source.value.get(INCLUDE).is_none() && !source.mount.is_empty()),
+            )
+        };
+        self.sources.iter().max_by_key(|source| depth(source)).map_or(&self.path, |source| &source.path)
+    }
+
+    fn include_into(&mut self, value: &mut Value, file: &Path, mount: &mut Vec<String>, depth: usize) {
+        match value {
+            Value::Array(items) => items.iter_mut().for_each(|item| self.include_into(item, file, mount, depth)),
+            Value::Object(fields) => {
+                let names = fields.shift_remove(INCLUDE);
+                for (key, child) in fields.iter_mut().filter(|(_, child)| child.is_object() || child.is_array()) {
+                    mount.push(key.clone());
+                    self.include_into(child, file, mount, depth);
+                    mount.pop();
+                }
+                let Some(names) = names else { return };
+                let siblings = std::mem::take(fields);
+                *value = self
+                    .included(&names, file, mount, depth)
+                    .unwrap_or_else(|error| serde_json::json!({BROKEN: error.to_string()}));
+                if !siblings.is_empty() {
+                    merge(value, siblings.into());
+                }
+            }
+            _ => {}
+        }
+    }
+
+    fn included(&mut self, names: &Value, from: &Path, mount: &mut Vec<String>, depth: usize) -> Result<Value> {
+        let refuse = |problem: &str| Error::usage(format!("{}: {INCLUDE}: {problem}", from.display()));
+        let mut merged = Value::Null;
+        for name in names.as_array().map_or(std::slice::from_ref(names), Vec::as_slice) {
+            let name = name.as_str().ok_or_else(|| refuse("must be a path or a list of paths"))?;
+            if depth >= MAX_INCLUDE_DEPTH || self.sources.len() >= MAX_INCLUDES {
+                return Err(refuse(&format!("nested more than {MAX_INCLUDE_DEPTH} deep; does a file include itself?")));
+            }
+            let path = from.with_file_name(name);
+            let real = path.canonicalize().map_err(|error| refuse(&format!("{}: {error}", path.display())))?;
+            let extra_roots = std::env::var_os("OPENCLAW_INCLUDE_ROOTS").unwrap_or_default();
+            let mut roots =
+                self.path.parent().map(Path::to_owned).into_iter().chain(std::env::split_paths(&extra_roots));
+            if !roots.any(|root| root.canonicalize().is_ok_and(|root| real.starts_with(root))) {
+                return Err(refuse(&format!(
+                    "{name} is outside the config's folder; move it, or set OPENCLAW_INCLUDE_ROOTS"
+                )));
+            }
+            let written = read(&path)?.ok_or_else(|| refuse(&format!("{name} is gone")))?;
+            let mut value = written.clone();
+            self.include_into(&mut value, &path, mount, depth + 1);
+            self.sources.push(Source { path, mount: mount.clone(), value: written });
+            merge(&mut merged, value);
+        }
+        Ok(merged)
+    }
+}

@@ -1,0 +1,43 @@
+//! `openclaw.json` and the worker's own files, turned into settings.
+
+mod channels;
+mod document;
+pub mod jobs;
+mod layout;
+mod node;
+mod paths;
+mod routing;
+mod session;
+mod worker;
+mod zone;
+
+pub use document::Document;
+pub use layout::{Layout, StorePaths};
+pub use node::Node;
+pub use paths::{Locations, Paths};
+pub use worker::{Offline, WorkerConfig};
+pub use zone::{host_zone, named_zone};
+
+use crate::base::Result;
+use crate::policy::{RuleSet, Settings};
+
+/// `strict` refuses unknown keys under `session`, as the gateway does. It is off beside a release
+/// newer than we know, which may have added some.
+pub fn settings(gateway: &Document, worker: &WorkerConfig, rules: RuleSet, strict: bool) -> Result<Settings> {
+    let root = gateway.root();
+    let session = root.get("session")?;
+    let reader = session::Reader { rules, strict };
+    reader.check_keys(&session)?;
+    Ok(Settings {
+        rules,
+        zone: worker.timezone.clone().map_or_else(zone::default_zone, Ok)?,
+        routing: routing::read(&root, rules)?,
+        reset: reader.resets(&session)?,
+        quiet: worker.quiet,
+        reset_hooks: session::has_reset_hooks(&root)?,
+        maintenance: reader.maintenance(&session.get("maintenance")?)?,
+        retention_rules: worker.retention_rules.clone(),
+        doors: channels::doors(&root)?,
+        commands: channels::commands(&root)?,
+    })
+}

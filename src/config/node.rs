@@ -1,0 +1,189 @@
+//! A place in a config. Reading one expands `${VAR}`, and an error names the file and the key.
+//! What is never read can never cause an error.
+
+use std::fmt::Display;
+use std::ops::RangeInclusive;
+
+use serde_json::Value;
+
+use super::Document;
+use super::document::BROKEN;
+use crate::base::{Error, Result};
+use crate::policy::ids::non_blank;
+use crate::policy::units::{parse_duration, parse_size};
+use crate::policy::{Millis, Worded};
+
+#[derive(Clone, Debug)]
+pub struct Node<'a> {
+    document: &'a Document,
+    keys: Vec<String>,
+    value: &'a Value,
+}
+
+impl<'a> Node<'a> {
+    pub(super) fn root(document: &'a Document, value: &'a Value) -> Self {
+        Self { document, keys: Vec::new(), value }
+    }
+
+    fn child(&self, key: String, value: &'a Value) -> Result<Self> {
+        let node = Self { document: self.document, keys: [self.keys.as_slice(), &[key]].concat(), value };
+        node.check_include()?;
+        Ok(node)
+    }
+
+    fn check_include(&self) -> Result<()> {
+        self.value.get(BROKEN).and_then(Value::as_str).map_or(Ok(()), |problem| Err(Error::usage(problem)))
+    }
+
+    /// Such as `bindings[0].match`.
+    pub fn place(&self) -> String {
+        self.keys.join(".").replace(".[", "[")
+    }
+
+    pub fn error(&self, problem: impl Display) -> Error {
+        Error::usage(format!("{}: {}: {problem}", self.document.file_of(&self.keys).display(), self.place()))
+    }
+
+    /// Unexpanded.
+    pub fn raw(&self) -> &'a Value {
+        self.value
+    }
+
+    pub fn is_set(&self) -> bool {
+        !self.value.is_null()
+    }
+
+    pub fn if_set(self) -> Option<Self> {
+        self.is_set().then_some(self)
+    }
+
+    fn object(&self) -> Result<Option<&'a serde_json::Map<String, Value>>> {
+        self.check_include()?;
+        match self.value {
+            Value::Null => Ok(None),
+            Value::Object(fields) => Ok(Some(fields)),
+            _ => Err(self.error("must be an object, in braces")),
+        }
+    }
+
+    /// Follows a dotted path. A missing key gives a node that is not set.
+    pub fn get(&self, path: &str) -> Result<Self> {
+        path.split('.').try_fold(self.clone(), |node, key| {
+            node.child(key.to_owned(), node.object()?.and_then(|fields| fields.get(key)).unwrap_or(&Value::Null))
+        })
+    }
+
+    pub fn entries(&self) -> Result<Vec<(&'a str, Self)>> {
+        let fields = self.object()?.into_iter().flatten();
+        fields.map(|(key, value)| Ok((key.as_str(), self.child(key.clone(), value)?))).collect()
+    }
+
+    /// A single value counts as a list of one.
+    pub fn items(&self) -> Result<Vec<Self>> {
+        match self.value {
+            Value::Null => Ok(Vec::new()),
+            Value::Array(items) => {
+                items.iter().enumerate().map(|(at, item)| self.child(format!("[{at}]"), item)).collect()
+            }
+            _ => Ok(vec![self.clone()]),
+        }
+    }
+
+    pub fn allow_only(&self, known: &[&str]) -> Result<()> {
+        let Some((key, value)) = self.object()?.into_iter().flatten().find(|(key, _)| !known.contains(&key.as_str()))
+        else {
+            return Ok(());
+        };
+        let advice = match known.iter().find(|name| name.eq_ignore_ascii_case(&key.replace(['_', '-', ' '], ""))) {
+            Some(name) => format!("write it as {name}"),
+            None => format!("the keys here are {}", known.join(", ")),
+        };
+        Err(self.child(key.clone(), value)?.error(format!("unknown key; {advice}")))
+    }
+
+    /// A number counts as its digits, since ids are often written bare.
+    pub fn text(&self) -> Result<Option<String>> {
+        match self.value {
+            Value::Null => Ok(None),
+            Value::String(text) => self.expand(text).map(Some),
+            Value::Number(number) => Ok(Some(number.to_string())),
+            _ => Err(self.error("must be text, in quotes")),
+        }
+    }
+
+    /// Trimmed; blank counts as not set.
+    pub fn id(&self) -> Result<Option<String>> {
+        Ok(self.text()?.as_deref().and_then(non_blank).map(str::to_owned))
+    }
+
+    pub fn ids(&self) -> Result<Vec<String>> {
+        self.items()?.iter().filter_map(|item| item.id().transpose()).collect()
+    }
+
+    pub fn flag(&self) -> Result<Option<bool>> {
+        match self.value {
+            Value::Null => Ok(None),
+            Value::Bool(flag) => Ok(Some(*flag)),
+            _ => Err(self.error("must be true or false, without quotes")),
+        }
+    }
+
+    pub fn parsed<T>(&self, parse: impl FnOnce(&str) -> Result<T, String>) -> Result<Option<T>> {
+        self.text()?.map(|text| parse(&text).map_err(|problem| self.error(problem))).transpose()
+    }
+
+    pub fn word<T: Worded>(&self) -> Result<Option<T>> {
+        self.parsed(T::from_word)
+    }
+
+    pub fn integer<T: TryFrom<u64>>(&self, range: RangeInclusive<u64>) -> Result<Option<T>> {
+        self.parsed(|text| {
+            let whole = text.trim().parse::<f64>().ok().filter(|number| number.fract() == 0.0 && *number >= 0.0);
+            let number = whole.map(|number| number as u64).filter(|number| range.contains(number));
+            number
+                .and_then(|number| T::try_from(number).ok())
+                .ok_or_else(|| format!("must be a whole number from {} to {}", range.start(), range.end()))
+        })
+    }
+
+    pub fn duration(&self, bare_unit: Option<Millis>) -> Result<Option<Millis>> {
+        self.parsed(|text| {
+            parse_duration(text, bare_unit).ok_or_else(|| {
+                "must be a duration such as \"30d\", \"12h\" or \"1h30m\" (units: ms, s, m, h, d)".into()
+            })
+        })
+    }
+
+    pub fn size(&self) -> Result<Option<u64>> {
+        self.parsed(|text| parse_size(text).ok_or_else(|| "must be a size such as \"500mb\" or \"2gb\"".into()))
+    }
+
+    fn expand(&self, text: &str) -> Result<String> {
+        let is_name = |name: &str| {
+            name.starts_with(|c: char| !c.is_ascii_digit())
+                && name.chars().all(|c| c.is_ascii_uppercase() || c.is_ascii_digit() || c == '_')
+        };
+        let mut expanded = String::new();
+        let mut left = text;
+        while let Some((before, tail)) = left.split_once("${") {
+            expanded.push_str(before);
+            match tail.split_once('}').filter(|(name, _)| is_name(name)) {
+                Some((name, rest)) if !before.ends_with('$') => {
+                    let unset = || {
+                        self.error(format!(
+                            "${{{name}}} is not set; set it for this process, or in the state directory's .env"
+                        ))
+                    };
+                    expanded.push_str(&self.document.variable(name).ok_or_else(unset)?);
+                    left = rest;
+                }
+                // `$${NAME}` is the text `${NAME}`; its first `$` is already out.
+                escaped => {
+                    expanded.push_str(if escaped.is_some() { "{" } else { "${" });
+                    left = tail;
+                }
+            }
+        }
+        Ok(expanded + left)
+    }
+}

@@ -1,0 +1,159 @@
+//! The reset and maintenance parts of `openclaw.json`'s `session` block.
+
+use super::Node;
+use crate::base::Result;
+use crate::policy::budget::Budget;
+use crate::policy::reset::{ResetRule, ResetRules, ResetType};
+use crate::policy::retention::{Maintenance, Mode};
+use crate::policy::time::DAY;
+use crate::policy::{Millis, RuleSet, Worded};
+
+/// Every key that a supported release accepts.
+const SESSION_KEYS: &[&str] = &[
+    "scope",
+    "dmScope",
+    "groupScope",
+    "mainKey",
+    "identityLinks",
+    "store",
+    "sendPolicy",
+    "reset",
+    "resetByType",
+    "resetByChannel",
+    "resetTriggers",
+    "threadBindings",
+    "idleMinutes",
+    "typingMode",
+    "typingIntervalSeconds",
+    "agentToAgent",
+    "writeLock",
+    "sharing",
+    "notifyOnCreate",
+    "maintenance",
+];
+const MAINTENANCE_KEYS: &[&str] = &[
+    "mode",
+    "pruneAfter",
+    "pruneDays",
+    "rotateBytes",
+    "maxEntries",
+    "archiveDashboardAfter",
+    "preserveRecent",
+    "resetArchiveRetention",
+    "maxDiskBytes",
+    "highWaterBytes",
+    "coldStorage",
+];
+/// Bundled hooks that listen for something other than a reset.
+const OTHER_HOOKS: [&str; 3] = ["boot-md", "bootstrap-extra-files", "compaction-notifier"];
+
+pub struct Reader {
+    pub rules: RuleSet,
+    pub strict: bool,
+}
+
+impl Reader {
+    fn allow_only(&self, node: &Node, known: &[&str]) -> Result<()> {
+        if self.strict { node.allow_only(known) } else { Ok(()) }
+    }
+
+    pub fn check_keys(&self, session: &Node) -> Result<()> {
+        self.allow_only(session, SESSION_KEYS)
+    }
+
+    fn old_spelling<'a>(&self, node: Node<'a>, instead: &str) -> Result<Node<'a>> {
+        if node.is_set() && !self.rules.accepts_old_spellings() {
+            return Err(node.error(format!("OpenClaw {} no longer accepts this key; write {instead}", self.rules)));
+        }
+        Ok(node)
+    }
+
+    fn rule(&self, node: Node) -> Result<Option<ResetRule>> {
+        let Some(node) = node.if_set() else { return Ok(None) };
+        self.allow_only(&node, &["mode", "atHour", "idleMinutes"])?;
+        Ok(Some(ResetRule {
+            source: node.place(),
+            mode: node.get("mode")?.word()?,
+            at_hour: node.get("atHour")?.integer(0..=23)?,
+            idle_minutes: minutes(&node.get("idleMinutes")?)?,
+        }))
+    }
+
+    pub fn resets(&self, session: &Node) -> Result<ResetRules> {
+        let legacy = self.old_spelling(session.get("idleMinutes")?, "session.reset.idleMinutes, with mode \"idle\"")?;
+        let mut rules = ResetRules {
+            base: self.rule(session.get("reset")?)?,
+            legacy_idle_minutes: minutes(&legacy)?,
+            ..ResetRules::default()
+        };
+        if let Some(block) = session.get("resetByType")?.if_set() {
+            self.allow_only(&block, &["direct", "group", "thread", "dm"])?;
+            let by_type = rules.by_type.insert(Default::default());
+            let dm = self.old_spelling(block.get("dm")?, "session.resetByType.direct")?;
+            by_type.extend(self.rule(dm)?.map(|rule| (ResetType::Direct, rule)));
+            for &reset_type in ResetType::ALL {
+                by_type.extend(self.rule(block.get(reset_type.word())?)?.map(|rule| (reset_type, rule)));
+            }
+        }
+        for (channel, node) in session.get("resetByChannel")?.entries()? {
+            rules.by_channel.extend(self.rule(node)?.map(|rule| (channel.to_owned(), rule)));
+        }
+        Ok(rules)
+    }
+
+    pub fn maintenance(&self, block: &Node) -> Result<Maintenance> {
+        self.allow_only(block, MAINTENANCE_KEYS)?;
+        let prune_days = self.old_spelling(block.get("pruneDays")?, "session.maintenance.pruneAfter")?;
+        let prune_after = block.get("pruneAfter")?.if_set().unwrap_or(prune_days);
+        let dashboards = block.get("archiveDashboardAfter")?.if_set();
+        let max_bytes = unless_off(&block.get("maxDiskBytes")?, Node::size)?.filter(|bytes| *bytes > 0);
+        let high_water = block.get("highWaterBytes")?.size()?.filter(|bytes| *bytes > 0);
+        Ok(Maintenance {
+            mode: block.get("mode")?.word()?.unwrap_or(Mode::Enforce),
+            prune_after: match prune_after.duration(Some(DAY))? {
+                Some(0) => {
+                    return Err(prune_after.error("must be more than 0, which would expire every session at once"));
+                }
+                age => age.unwrap_or(30 * DAY),
+            },
+            max_entries: block.get("maxEntries")?.integer(1..=1 << 53)?.unwrap_or(self.rules.default_max_entries()),
+            archive_dashboard_after: dashboards
+                .as_ref()
+                .map_or(Ok(self.rules.default_dashboard_age()), optional_age)?,
+            preserve_recent: optional_age(&block.get("preserveRecent")?)?,
+            archive_retention: optional_age(&block.get("resetArchiveRetention")?)?,
+            disk_budget: max_bytes.map(|max_bytes| Budget {
+                max_bytes,
+                high_water_bytes: high_water.map_or(max_bytes * 4 / 5, |bytes| bytes.min(max_bytes)),
+            }),
+        })
+    }
+}
+
+fn minutes(node: &Node) -> Result<Option<u32>> {
+    node.integer(1..=u32::MAX.into())
+}
+
+fn unless_off<'a, T>(node: &Node<'a>, read: impl FnOnce(&Node<'a>) -> Result<Option<T>>) -> Result<Option<T>> {
+    if node.raw() == false { Ok(None) } else { read(node) }
+}
+
+/// `false` and 0 switch it off.
+fn optional_age(node: &Node) -> Result<Option<Millis>> {
+    Ok(unless_off(node, |node| node.duration(Some(DAY)))?.filter(|age| *age > 0))
+}
+
+/// A hook that we do not know may listen for resets, so it counts.
+pub fn has_reset_hooks(root: &Node) -> Result<bool> {
+    let hooks = root.get("hooks.internal")?;
+    let hooks = hooks.raw();
+    let enabled = |hook: &serde_json::Value| hook["enabled"] != false;
+    let mut entries = hooks["entries"].as_object().into_iter().flatten().peekable();
+    // With no entries, `enabled: true` loads every bundled hook, `session-memory` among them.
+    let loads_all = hooks["enabled"] == true && entries.peek().is_none();
+    let loads_folders = hooks["load"]["extraDirs"].as_array().is_some_and(|folders| !folders.is_empty());
+    Ok(enabled(hooks)
+        && (loads_all
+            || loads_folders
+            || entries.any(|(name, hook)| enabled(hook) && !OTHER_HOOKS.contains(&name.as_str()))))
+}

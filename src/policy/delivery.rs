@@ -1,0 +1,135 @@
+//! Where a session's replies go.
+
+use serde_json::{Value, json};
+
+use super::Entry;
+use super::ids::DEFAULT_ACCOUNT;
+use super::message::{Chat, PeerKind};
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Address {
+    pub channel: String,
+    pub account: String,
+    pub to: String,
+    pub thread_id: Option<String>,
+    pub kind: PeerKind,
+    /// In a DM, the person, where `to` does not name them.
+    pub from: Option<String>,
+}
+
+impl Address {
+    /// `None` for a message with neither a peer nor a `to`.
+    pub fn of_chat(chat: &Chat) -> Option<Self> {
+        let peer = chat.peer.as_ref().map(|peer| peer.id.as_str());
+        // A Telegram forum topic is a peer of its own for routing, but a thread of its chat for replies.
+        let topic = peer.filter(|_| chat.channel == "telegram").and_then(|id| id.rsplit_once(":topic:"));
+        let to = chat
+            .to
+            .clone()
+            .or_else(|| Some(usual_target(&chat.channel, chat.kind(), topic.map(|(id, _)| id).or(peer)?)))?;
+        let discord_thread = peer.filter(|_| chat.channel == "discord" && chat.parent_peer.is_some());
+        let thread = chat.thread_id.as_deref().map(|id| match chat.channel.as_str() {
+            "telegram" => id.rsplit(':').next().unwrap_or(id),
+            _ => id,
+        });
+        let thread_id = thread.or(topic.map(|(_, topic)| topic)).or(discord_thread).map(str::to_owned);
+        let from = peer.filter(|peer| chat.is_direct() && *peer != bare_id(&chat.channel, &to)).map(str::to_owned);
+        Some(Self {
+            channel: chat.channel.clone(),
+            account: chat.account.clone(),
+            to,
+            thread_id,
+            kind: chat.kind(),
+            from,
+        })
+    }
+
+    /// The same person's DMs on another channel.
+    pub fn docked(channel: &str, to: &str) -> Self {
+        Self {
+            channel: channel.into(),
+            account: DEFAULT_ACCOUNT.into(),
+            to: to.into(),
+            thread_id: None,
+            kind: PeerKind::Direct,
+            from: None,
+        }
+    }
+
+    /// The stored route, if it leads to a channel.
+    pub fn of_entry(entry: &Entry) -> Option<Self> {
+        let delivery: Entry = entry.get("delivery")?;
+        let context: Value = delivery.get("context")?;
+        let text = |field: &str| {
+            context[field].as_str().map(str::to_owned).or_else(|| context[field].as_number().map(|n| n.to_string()))
+        };
+        let (channel, to) = (text("channel")?, text("to")?);
+        let kind = entry.text("chatType").and_then(|kind| PeerKind::parse(&kind).ok()).unwrap_or(PeerKind::Direct);
+        let agrees = |origin: &Entry| {
+            origin.text("provider").as_ref() == Some(&channel) && origin.text("to").as_ref() == Some(&to)
+        };
+        let from = delivery
+            .get("origin")
+            .filter(|origin| kind == PeerKind::Direct && agrees(origin))
+            .and_then(|origin| origin.text("from"));
+        let from = from.map(|from| bare_id(&channel, &from).to_owned()).filter(|from| from != bare_id(&channel, &to));
+        let account = text("accountId").unwrap_or_else(|| DEFAULT_ACCOUNT.into());
+        Some(Self { channel, account, to, thread_id: text("threadId"), kind, from })
+    }
+
+    /// The person or room, without the channel's prefixes.
+    pub fn peer_id(&self) -> &str {
+        self.from.as_deref().unwrap_or_else(|| bare_id(&self.channel, &self.to))
+    }
+
+    /// Makes this the entry's route. An unchanged route is left with whatever else the gateway stored in it.
+    pub fn store_in(&self, entry: &mut Entry) {
+        if Self::of_entry(entry).as_ref() == Some(self) {
+            return;
+        }
+        let (channel, account, to) = (&self.channel, &self.account, &self.to);
+        let mut delivery = json!({
+            "kind": "external",
+            "route": {"channel": channel, "accountId": account, "target": {"to": to}},
+            "context": {"channel": channel, "to": to, "accountId": account},
+            "origin": {"provider": channel, "to": to, "accountId": account, "chatType": self.kind},
+        });
+        if let Some(thread) = &self.thread_id {
+            delivery["route"]["thread"] = json!({"id": thread});
+            delivery["context"]["threadId"] = json!(thread);
+            delivery["origin"]["threadId"] = json!(thread);
+        }
+        if let Some(from) = &self.from {
+            delivery["origin"]["from"] = json!(from);
+        }
+        entry.set("delivery", delivery);
+        entry.set("chatType", self.kind);
+        if self.kind != PeerKind::Direct {
+            entry.set("groupId", self.peer_id());
+        }
+    }
+}
+
+/// An address without its `<channel>:` and `user:`-like prefixes.
+pub fn bare_id<'a>(channel: &str, address: &'a str) -> &'a str {
+    let strip = |text: &'a str, prefixes: &[&str]| match text.split_once(':') {
+        Some((head, tail)) if !tail.is_empty() && prefixes.iter().any(|prefix| prefix.eq_ignore_ascii_case(head)) => {
+            tail
+        }
+        _ => text,
+    };
+    strip(strip(address, &[channel]), &["user", "channel", "group", "conversation", "room", "dm", "thread"])
+}
+
+/// The reply address that the channel's own adapter would record.
+fn usual_target(channel: &str, kind: PeerKind, id: &str) -> String {
+    match (channel, kind) {
+        ("telegram", _) => format!("telegram:{id}"),
+        ("discord" | "slack" | "mattermost" | "matrix" | "msteams", PeerKind::Direct) => format!("user:{id}"),
+        ("discord" | "slack" | "mattermost", _) => format!("channel:{id}"),
+        ("matrix", _) => format!("room:{id}"),
+        ("msteams", _) => format!("conversation:{id}"),
+        ("signal", PeerKind::Group) => format!("group:{id}"),
+        _ => id.to_owned(),
+    }
+}

@@ -1,0 +1,59 @@
+//! Ids normalised as the gateway does it, so that both arrive at the same keys.
+
+pub const MAIN_AGENT: &str = "main";
+pub const DEFAULT_ACCOUNT: &str = "default";
+
+/// JavaScript's `trim`: unlike Rust's it removes U+FEFF and keeps U+0085.
+pub fn trim(text: &str) -> &str {
+    text.trim_matches(|c: char| c == '\u{feff}' || (c.is_whitespace() && c != '\u{85}'))
+}
+
+pub fn fold(text: &str) -> String {
+    trim(text).to_lowercase()
+}
+
+pub fn non_blank(text: &str) -> Option<&str> {
+    Some(trim(text)).filter(|text| !text.is_empty())
+}
+
+fn slug(text: &str) -> String {
+    let allowed = |c: char| matches!(c, 'a'..='z' | '0'..='9' | '_' | '-');
+    let text = fold(text);
+    if text.len() <= 64 && text.starts_with(|c: char| c.is_ascii_alphanumeric()) && text.chars().all(allowed) {
+        return text;
+    }
+    let words: Vec<_> = text.split(|c| !allowed(c)).filter(|word| !word.is_empty()).collect();
+    words.join("-").trim_matches('-').chars().take(64).collect()
+}
+
+/// Always safe as a folder name.
+pub fn agent_id(text: &str) -> String {
+    Some(slug(text)).filter(|id| !id.is_empty()).unwrap_or_else(|| MAIN_AGENT.to_owned())
+}
+
+pub fn account_id(text: &str) -> String {
+    Some(slug(text))
+        .filter(|id| !matches!(id.as_str(), "" | "__proto__" | "prototype" | "constructor"))
+        .unwrap_or_else(|| DEFAULT_ACCOUNT.to_owned())
+}
+
+/// The name under which a channel's settings are kept. Keys use the channel as given, folded.
+pub fn canonical_channel(text: &str) -> String {
+    let channel = fold(text);
+    match channel.as_str() {
+        "imsg" => "imessage".into(),
+        "gchat" | "google-chat" => "googlechat".into(),
+        "teams" => "msteams".into(),
+        "lark" => "feishu".into(),
+        "nc" | "nc-talk" => "nextcloud-talk".into(),
+        "internet-relay-chat" => "irc".into(),
+        _ => channel,
+    }
+}
+
+/// Whether the gateway accepts this as a session id, which also makes it safe in a file name.
+pub fn is_safe_session_id(id: &str) -> bool {
+    id.len() <= 128
+        && id.starts_with(|c: char| c.is_ascii_alphanumeric())
+        && id.chars().all(|c| c.is_ascii_alphanumeric() || matches!(c, '.' | '_' | '-'))
+}

@@ -1,0 +1,253 @@
+//! Whether a session is stale: the verdict that the gateway reaches when a message arrives.
+
+use indexmap::IndexMap;
+
+use super::ids::{canonical_channel, fold};
+use super::message::Chat;
+use super::time::{MINUTE, Millis};
+use super::units::show_duration;
+use super::{RuleSet, Session, Settings, key, worded_enum};
+
+const DEFAULT_HOUR: u8 = 4;
+
+worded_enum! {
+    pub enum Mode {
+        Daily = "daily",
+        Idle = "idle",
+        None = "none",
+    }
+}
+
+worded_enum! {
+    pub enum ResetType {
+        Direct = "direct",
+        Group = "group",
+        Thread = "thread",
+    }
+}
+
+worded_enum! {
+    pub enum Reason {
+        NotExpired = "not-expired",
+        ModeNone = "mode-none",
+        ProviderOwned = "provider-owned",
+        ModelLocked = "model-locked",
+        Daily = "daily",
+        Idle = "idle",
+        PendingReset = "pending-reset",
+    }
+}
+
+/// One reset block of the config.
+#[derive(Clone, Debug, Default)]
+pub struct ResetRule {
+    /// Its place in the config, such as `session.resetByType.group`.
+    pub source: String,
+    pub mode: Option<Mode>,
+    pub at_hour: Option<u8>,
+    pub idle_minutes: Option<u32>,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct ResetRules {
+    pub base: Option<ResetRule>,
+    /// `Some` even for an empty block, which changes what `session.idleMinutes` means.
+    pub by_type: Option<IndexMap<ResetType, ResetRule>>,
+    pub by_channel: IndexMap<String, ResetRule>,
+    pub legacy_idle_minutes: Option<u32>,
+}
+
+/// The rules that apply to one session, merged.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Policy<'a> {
+    pub mode: Mode,
+    pub at_hour: u8,
+    pub idle_minutes: Option<u32>,
+    /// The most specific config key that applies; `None` for the rule set's default.
+    pub source: Option<&'a str>,
+}
+
+impl Policy<'_> {
+    pub fn idle_limit(&self) -> Option<Millis> {
+        self.idle_minutes.filter(|minutes| *minutes > 0).map(|minutes| Millis::from(minutes) * MINUTE)
+    }
+}
+
+/// What the message, or for a scheduled reset the stored route, says about the conversation.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Venue<'a> {
+    pub channel: Option<&'a str>,
+    pub is_group: bool,
+    pub is_thread: bool,
+}
+
+impl<'a> Venue<'a> {
+    pub fn of_chat(chat: &'a Chat) -> Self {
+        let is_thread = chat.thread_id.is_some() || chat.parent_peer.is_some();
+        Self { channel: Some(&chat.channel), is_group: !chat.is_direct(), is_thread }
+    }
+
+    pub fn of_session(session: &'a Session) -> Self {
+        Self { channel: session.channel(), is_group: session.facts.in_room(), is_thread: session.is_thread() }
+    }
+
+    fn reset_type(&self, key: &str) -> ResetType {
+        if self.is_thread || key::has_thread(key) || key::is_telegram_topic(key, &["group"]) {
+            ResetType::Thread
+        } else if self.is_group || key.contains(":group:") || key.contains(":channel:") {
+            ResetType::Group
+        } else {
+            ResetType::Direct
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct Verdict<'a> {
+    pub reset_type: ResetType,
+    pub policy: Policy<'a>,
+    pub reason: Reason,
+    /// The latest daily boundary, where the daily rule was evaluated.
+    pub daily_reset_at: Option<Millis>,
+    pub idle_expires_at: Option<Millis>,
+    /// The start of the session as far as the clock can vouch for it.
+    pub started_at: Millis,
+}
+
+impl Verdict<'_> {
+    pub fn is_fresh(&self) -> bool {
+        !matches!(self.reason, Reason::Daily | Reason::Idle | Reason::PendingReset)
+    }
+
+    pub fn is_past_daily_boundary(&self) -> bool {
+        self.daily_reset_at.is_some_and(|boundary| self.started_at < boundary)
+    }
+
+    /// The reason in a sentence that names the deciding config key.
+    pub fn describe(&self, reason: Reason, settings: &Settings) -> String {
+        let (policy, zone) = (&self.policy, &settings.zone.name);
+        let source = policy.source.map_or_else(|| format!("the default of rules {}", settings.rules), str::to_owned);
+        let (hour, idle) = (policy.at_hour, policy.idle_limit().map(show_duration));
+        match (reason, idle) {
+            (Reason::Daily, _) => format!("it began before the daily reset at {hour:02}:00 {zone} ({source})"),
+            (Reason::Idle, idle) => format!("it has been idle for over {} ({source})", idle.unwrap_or_default()),
+            (Reason::PendingReset, _) => "the gateway has marked it for a reset".to_owned(),
+            (Reason::ModelLocked, _) => "its model is locked, so it never expires".to_owned(),
+            (Reason::ProviderOwned, _) => {
+                "a provider's own CLI holds the conversation, and no reset rule is configured".to_owned()
+            }
+            (Reason::ModeNone, _) => format!("resets are off ({source})"),
+            (_, None) if policy.mode == Mode::Idle => format!("its mode is idle but no idleMinutes is set ({source})"),
+            (_, Some(idle)) if policy.mode == Mode::Idle => format!("it resets after {idle} idle ({source})"),
+            (_, Some(idle)) => format!("it resets daily at {hour:02}:00 {zone} or after {idle} idle ({source})"),
+            (_, None) => format!("it resets daily at {hour:02}:00 {zone} ({source})"),
+        }
+    }
+
+    /// When the session went stale, or will if nothing happens.
+    pub fn due_at(&self, settings: &Settings) -> Option<Millis> {
+        let daily = self.daily_reset_at.map(|_| settings.zone.next_boundary(self.policy.at_hour, self.started_at));
+        daily.into_iter().chain(self.idle_expires_at).min()
+    }
+}
+
+impl ResetRules {
+    pub fn policy(&self, rules: RuleSet, reset_type: ResetType, channel: Option<&str>) -> Policy<'_> {
+        let for_channel =
+            channel.filter(|_| !self.by_channel.is_empty()).and_then(|id| self.by_channel.get(&canonical_channel(id)));
+        let (specific, base, legacy) = match for_channel {
+            Some(rule) => (Some(rule), None, None),
+            None => (
+                self.by_type.as_ref().and_then(|rules| rules.get(&reset_type)),
+                self.base.as_ref(),
+                self.legacy_idle_minutes,
+            ),
+        };
+        let layers = || specific.into_iter().chain(base);
+        let source = layers().map(|rule| rule.source.as_str()).next().or(legacy.map(|_| "session.idleMinutes"));
+        // A type rule asks for resets, so it does not inherit `none`.
+        let inherited = base.and_then(|rule| rule.mode).filter(|mode| specific.is_none() || *mode != Mode::None);
+        let mode = specific.and_then(|rule| rule.mode).or(inherited).unwrap_or(
+            if legacy.is_some() && self.base.is_none() && self.by_type.is_none() {
+                Mode::Idle
+            } else if source.is_some() || rules.resets_daily_by_default() {
+                Mode::Daily
+            } else {
+                Mode::None
+            },
+        );
+        Policy {
+            mode,
+            at_hour: layers().find_map(|rule| rule.at_hour).unwrap_or(DEFAULT_HOUR),
+            idle_minutes: layers().find_map(|rule| rule.idle_minutes).or(legacy).or((mode == Mode::Idle).then_some(0)),
+            source,
+        }
+    }
+}
+
+fn is_provider_owned(session: &Session, rules: RuleSet) -> bool {
+    let cli = &session.facts.cli;
+    let stored = cli.model_provider.as_ref().filter(|_| rules != RuleSet::V7 || cli.has_model);
+    cli.provider_override.as_ref().or(stored).map(|provider| fold(provider)).is_some_and(|provider| {
+        cli.bound_providers.contains(&provider)
+            || (rules != RuleSet::V9 && provider == "claude-cli" && cli.has_claude_cli_id)
+    })
+}
+
+pub fn verdict<'a>(session: &Session, venue: Venue, settings: &'a Settings, now: Millis) -> Verdict<'a> {
+    let (facts, rules) = (&session.facts, settings.rules);
+    let reset_type = venue.reset_type(&session.key);
+    let policy = settings.reset.policy(rules, reset_type, venue.channel);
+    let plausible = |time: Option<Millis>| time.filter(|time| (0..=now).contains(time));
+    let start = facts.started_at.filter(|time| *time >= 0).or(session.header_time);
+    let started_at = plausible(start).or(plausible(facts.updated_at)).unwrap_or(0);
+    let mut verdict = Verdict {
+        reset_type,
+        policy,
+        reason: Reason::NotExpired,
+        daily_reset_at: None,
+        idle_expires_at: None,
+        started_at,
+    };
+
+    verdict.reason = if rules != RuleSet::V7 && facts.model_locked {
+        Reason::ModelLocked
+    } else if policy.source.is_none() && is_provider_owned(session, rules) {
+        Reason::ProviderOwned
+    } else if rules != RuleSet::V7 && facts.updated_at == Some(0) {
+        Reason::PendingReset
+    } else if policy.mode == Mode::None {
+        Reason::ModeNone
+    } else {
+        let last = plausible(facts.last_interaction_at).unwrap_or(started_at);
+        verdict.daily_reset_at = (policy.mode == Mode::Daily).then(|| settings.zone.last_boundary(policy.at_hour, now));
+        verdict.idle_expires_at = policy.idle_limit().map(|limit| last + limit);
+        let daily = verdict.daily_reset_at.filter(|boundary| started_at < *boundary);
+        match (daily, verdict.idle_expires_at.filter(|expiry| now > *expiry)) {
+            (Some(boundary), Some(expiry)) if expiry < boundary => Reason::Idle,
+            (Some(_), _) => Reason::Daily,
+            (None, Some(_)) => Reason::Idle,
+            (None, None) => Reason::NotExpired,
+        }
+    };
+    verdict
+}
+
+/// Why a message written at `written_at` starts a new session, if it does.
+pub fn on_arrival(
+    session: &Session,
+    venue: Venue,
+    settings: &Settings,
+    written_at: Millis,
+    now: Millis,
+) -> Option<Reason> {
+    // A late message must not make the session's own times look as if they lay in the future,
+    // which would discard them and reset a fresh session.
+    let facts = &session.facts;
+    let known = [facts.started_at.or(session.header_time).or(facts.updated_at), facts.last_interaction_at];
+    if known.iter().flatten().any(|time| *time > now) && facts.updated_at != Some(0) {
+        return None;
+    }
+    let verdict = verdict(session, venue, settings, known.into_iter().flatten().fold(written_at, Millis::max));
+    (!verdict.is_fresh() && !facts.model_locked).then_some(verdict.reason)
+}

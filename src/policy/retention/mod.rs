@@ -1,0 +1,260 @@
+//! Which sessions a store keeps: repairs if asked for, then probes, then age, then the cap.
+
+mod protection;
+mod reason;
+
+use std::cmp::Reverse;
+use std::collections::{HashMap, HashSet};
+
+pub use protection::{is_untouchable, protection};
+pub use reason::{Action, Protection, Reason};
+
+use super::rules::{Disposal, Keep};
+use super::time::DAY;
+use super::{Millis, Session, Settings, dm_scope, key, worded_enum};
+
+pub const PROBE_AGE: Millis = DAY;
+
+worded_enum! {
+    pub enum Mode {
+        Enforce = "enforce",
+        Warn = "warn",
+    }
+}
+
+/// `session.maintenance`.
+#[derive(Clone, Debug)]
+pub struct Maintenance {
+    pub mode: Mode,
+    pub prune_after: Millis,
+    pub max_entries: usize,
+    pub archive_dashboard_after: Option<Millis>,
+    pub preserve_recent: Option<Millis>,
+    pub archive_retention: Option<Millis>,
+    pub disk_budget: Option<super::budget::Budget>,
+}
+
+impl Maintenance {
+    /// The count at which a write starts a pass. The slack lets evictions happen in batches.
+    pub fn high_water(&self) -> usize {
+        let max = self.max_entries;
+        max.saturating_add(if max <= 49 { 1 } else { max.div_ceil(10).max(25) })
+    }
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Options {
+    /// The pass follows a write, so the cap acts only from the high-water mark.
+    pub after_write: bool,
+    pub active_keys: HashSet<String>,
+    pub fix_dm_scope: bool,
+    /// Keys whose transcript has no messages, for `--fix-missing`.
+    pub missing: HashSet<String>,
+    /// A file-backed gateway never revives an archived session, so there victims are deleted.
+    pub cannot_archive: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Decision {
+    pub action: Action,
+    pub reason: Reason,
+    /// When its age takes the session, or took it.
+    pub due_at: Option<Millis>,
+}
+
+/// One decision for each session, in the same order. It is the enforced outcome, whatever the mode.
+pub fn plan(agent: &str, sessions: &[Session], settings: &Settings, options: &Options, now: Millis) -> Vec<Decision> {
+    let planner = Planner { agent, sessions, settings, options, now };
+    let mut rows: Vec<Row> = sessions.iter().map(|session| planner.standing(session)).collect();
+    planner.repair(&mut rows);
+    planner.prune_probes(&mut rows);
+    planner.expire(&mut rows);
+    planner.trim_cron_runs(&mut rows);
+    planner.cap(&mut rows);
+    rows.into_iter().map(|row| row.decision).collect()
+}
+
+struct Planner<'a> {
+    agent: &'a str,
+    sessions: &'a [Session],
+    settings: &'a Settings,
+    options: &'a Options,
+    now: Millis,
+}
+
+struct Row<'a> {
+    session: &'a Session,
+    decision: Decision,
+    rule: Option<usize>,
+    /// The cap may take it.
+    evictable: bool,
+}
+
+impl Row<'_> {
+    fn is_kept(&self) -> bool {
+        self.decision.action == Action::Keep
+    }
+
+    fn counts(&self) -> bool {
+        self.is_kept() && !self.session.facts.is_archived()
+    }
+
+    fn take(&mut self, action: Action, reason: Reason) {
+        if action.deletes() && self.session.cold {
+            self.decision =
+                Decision { action: Action::Keep, reason: Reason::Protected(Protection::Cold), due_at: None };
+        } else {
+            self.decision = Decision { action, reason, ..self.decision };
+        }
+    }
+}
+
+impl<'a> Planner<'a> {
+    fn standing(&self, session: &'a Session) -> Row<'a> {
+        let rules = &self.settings.retention_rules;
+        let rule = rules.iter().position(|rule| rule.matches(self.agent, session));
+        let shield = if self.options.active_keys.contains(&session.key) {
+            Some(Protection::Active)
+        } else {
+            protection(session, self.settings, self.now)
+        };
+        let archived = session.facts.is_archived();
+        let rule = rule.filter(|&position| {
+            shield.is_none_or(Protection::yields_to_rules)
+                && (!archived || rules[position].disposal == Some(Disposal::Delete))
+        });
+        let reason = match (rule, shield) {
+            (Some(position), _) => Reason::Rule(position),
+            _ if archived => Reason::Protected(Protection::Archived),
+            (None, Some(shield)) => Reason::Protected(shield),
+            (None, None) => Reason::Fresh,
+        };
+        let evictable =
+            !archived && shield.is_none() && rule.is_none_or(|position| matches!(rules[position].keep, Keep::For(_)));
+        Row { session, decision: Decision { action: Action::Keep, reason, due_at: None }, rule, evictable }
+    }
+
+    fn repair(&self, rows: &mut [Row]) {
+        for row in rows.iter_mut().filter(|_| self.options.fix_dm_scope || !self.options.missing.is_empty()) {
+            let (session, facts) = (row.session, &row.session.facts);
+            if self.options.active_keys.contains(&session.key)
+                || facts.is_archived()
+                || is_untouchable(self.agent, session, self.settings)
+            {
+                continue;
+            }
+            if self.options.missing.contains(&session.key) && !facts.initialising {
+                row.take(Action::PruneMissing, Reason::Missing);
+            } else if self.options.fix_dm_scope
+                && dm_scope::is_stranded(&self.settings.routing, self.agent, &session.key)
+            {
+                row.take(Action::RetireDmScope, Reason::DmScope);
+            }
+        }
+    }
+
+    /// How many sessions must go; 0 while there is no pressure.
+    fn excess(&self, rows: &[Row]) -> usize {
+        let limits = &self.settings.maintenance;
+        let count = rows.iter().filter(|row| row.counts()).count();
+        if self.options.after_write && count < limits.high_water() {
+            0
+        } else {
+            count.saturating_sub(limits.max_entries)
+        }
+    }
+
+    fn prune_probes(&self, rows: &mut [Row]) {
+        if self.excess(rows) == 0 {
+            return;
+        }
+        for row in rows.iter_mut().filter(|row| row.decision.reason == Reason::Fresh && key::is_probe(&row.session.key))
+        {
+            row.decision.due_at = row.session.updated_at().map(|at| at + PROBE_AGE).filter(|due| *due < self.now);
+            if row.decision.due_at.is_some() {
+                row.take(Action::PruneModelRun, Reason::Probe);
+            }
+        }
+    }
+
+    fn expire(&self, rows: &mut [Row]) {
+        let limits = &self.settings.maintenance;
+        for row in rows.iter_mut().filter(|row| row.is_kept()) {
+            let session = row.session;
+            let active_at = Some(session.active_at()).filter(|at| *at > 0);
+            let by_age = self.choose(row, Action::ArchiveAge, Action::PruneStale);
+            let deadlines = match row.decision.reason {
+                Reason::Fresh => {
+                    let dashboard = limits
+                        .archive_dashboard_after
+                        .filter(|_| key::is_dashboard(&session.key) && !self.options.cannot_archive);
+                    [
+                        active_at
+                            .zip(dashboard)
+                            .map(|(at, age)| (at + age, Action::ArchiveDashboard, Reason::Dashboard)),
+                        session.updated_at().map(|at| (at + limits.prune_after, by_age, Reason::Age)),
+                    ]
+                }
+                Reason::Rule(position) => match self.settings.retention_rules[position].keep {
+                    Keep::For(age) => [active_at.map(|at| (at + age, by_age, row.decision.reason)), None],
+                    _ => continue,
+                },
+                _ => continue,
+            };
+            row.decision.due_at = deadlines.iter().flatten().map(|(due, ..)| *due).min();
+            if let Some((_, action, reason)) = deadlines.into_iter().flatten().find(|(due, ..)| *due < self.now) {
+                row.take(action, reason);
+            }
+        }
+    }
+
+    fn trim_cron_runs(&self, rows: &mut [Row]) {
+        let mut runs: HashMap<(usize, usize, &str), Vec<&mut Row>> = HashMap::new();
+        for (row, session) in rows.iter_mut().zip(self.sessions).filter(|(row, _)| row.is_kept()) {
+            if let Some(position) = row.rule
+                && let Keep::Last(count) = self.settings.retention_rules[position].keep
+                && let Some(job) = key::cron_run_job(&session.key)
+            {
+                runs.entry((position, count, job)).or_default().push(row);
+            }
+        }
+        for ((position, count, _), mut job_runs) in runs {
+            job_runs.sort_by_key(|row| (Reverse(row.session.active_at()), &row.session.key));
+            for row in job_runs.into_iter().skip(count) {
+                row.take(self.choose(row, Action::ArchiveAge, Action::PruneStale), Reason::Rule(position));
+            }
+        }
+    }
+
+    fn cap(&self, rows: &mut [Row]) {
+        let mut excess = self.excess(rows);
+        if excess == 0 {
+            return;
+        }
+        let mut victims: Vec<_> = rows.iter_mut().filter(|row| row.evictable && row.is_kept()).collect();
+        victims.sort_by_key(|row| (row.session.active_at(), Reverse(&row.session.key)));
+        for row in victims {
+            // A rule's `delete` speaks of its own age limit, not of the cap.
+            let deletes = key::automation(&row.session.key).is_some() && self.disposal(row) != Some(Disposal::Archive);
+            row.take(
+                if deletes || self.options.cannot_archive { Action::CapOverflow } else { Action::ArchiveCap },
+                Reason::Cap,
+            );
+            excess -= usize::from(!row.is_kept());
+            if excess == 0 {
+                break;
+            }
+        }
+    }
+
+    fn disposal(&self, row: &Row) -> Option<Disposal> {
+        row.rule.and_then(|position| self.settings.retention_rules[position].disposal)
+    }
+
+    fn choose(&self, row: &Row, archive: Action, delete: Action) -> Action {
+        let deletes = self
+            .disposal(row)
+            .map_or_else(|| key::automation(&row.session.key).is_some(), |chosen| chosen == Disposal::Delete);
+        if deletes || self.options.cannot_archive { delete } else { archive }
+    }
+}

@@ -1,0 +1,57 @@
+//! What keeps a session out of retention's reach.
+
+use super::Protection;
+use crate::policy::rules::Keep;
+use crate::policy::{Millis, Session, Settings, key};
+
+/// The strongest protection that applies, leaving aside whether the session is archived.
+pub fn protection(session: &Session, settings: &Settings, now: Millis) -> Option<Protection> {
+    let (key, facts) = (session.key.as_str(), &session.facts);
+    if key::is_main(key) {
+        Some(Protection::Main)
+    } else if facts.running || session.pending_input {
+        Some(Protection::Running)
+    } else if facts.model_locked {
+        Some(Protection::ModelLocked)
+    } else if is_pinned(session) {
+        Some(Protection::Pinned)
+    } else if key::automation(key).is_some() {
+        None
+    } else if settings
+        .maintenance
+        .preserve_recent
+        .is_some_and(|span| session.active_at() > 0 && now - session.active_at() <= span)
+    {
+        Some(Protection::Recent)
+    } else if session.is_thread() || key::is_telegram_topic(key, &["direct", "dm"]) {
+        Some(Protection::Thread)
+    } else if key::is_room(key) || facts.in_room() {
+        Some(Protection::Group)
+    } else if settings.rules.keeps_direct_messages() && (key::direct(key).is_some() || facts.routed_externally) {
+        Some(Protection::Direct)
+    } else {
+        None
+    }
+}
+
+/// Whether even the session's earlier conversations are out of reach of the disk budget and of repairs.
+pub fn is_untouchable(agent: &str, session: &Session, settings: &Settings) -> bool {
+    let (facts, rule) = (&session.facts, settings.retention_rules.iter().find(|rule| rule.matches(agent, session)));
+    key::is_main(&session.key)
+        || facts.running
+        || session.pending_input
+        || facts.model_locked
+        || facts.pinned
+        || rule.is_some_and(|rule| rule.keep == Keep::Forever)
+}
+
+/// Only a top-level session can be pinned. On a child the field is a leftover, which the gateway ignores.
+fn is_pinned(session: &Session) -> bool {
+    let facts = &session.facts;
+    let under_main =
+        |parent: &String| key::split(&session.key).is_some_and(|(agent, _)| *parent == key::main_of(agent));
+    facts.pinned
+        && key::automation(&session.key) != Some(key::Kind::Subagent)
+        && facts.spawned_by.is_none()
+        && facts.parent_key.as_ref().is_none_or(under_main)
+}

@@ -1,0 +1,128 @@
+//! What retention does to a session, and why.
+
+use crate::policy::units::show_duration;
+use crate::policy::{Settings, Worded, worded_enum};
+
+worded_enum! {
+    pub enum Action {
+        Keep = "keep",
+        PruneMissing = "prune-missing",
+        RetireDmScope = "retire-dm-scope",
+        PruneModelRun = "prune-model-run",
+        PruneStale = "prune-stale",
+        CapOverflow = "cap-overflow",
+        ArchiveDashboard = "archive-dashboard",
+        ArchiveAge = "archive-age",
+        ArchiveCap = "archive-cap",
+    }
+}
+
+impl Action {
+    /// The gateway's `archiveReason`, for an action that archives in place.
+    pub fn archive_reason(self) -> Option<&'static str> {
+        match self {
+            Self::ArchiveDashboard => Some("stale-dashboard"),
+            Self::ArchiveAge => Some("age-retention"),
+            Self::ArchiveCap => Some("active-session-cap"),
+            _ => None,
+        }
+    }
+
+    pub fn deletes(self) -> bool {
+        self != Self::Keep && self.archive_reason().is_none()
+    }
+}
+
+worded_enum! {
+    pub enum Protection {
+        Archived = "archived",
+        Active = "active",
+        Main = "main",
+        Running = "running",
+        ModelLocked = "model-locked",
+        Pinned = "pinned",
+        Recent = "recent",
+        Thread = "thread",
+        Group = "group",
+        Direct = "direct",
+        Cold = "cold-storage",
+    }
+}
+
+impl Protection {
+    /// The gateway never prunes these, but a rule may.
+    pub fn yields_to_rules(self) -> bool {
+        matches!(self, Self::Thread | Self::Group | Self::Direct)
+    }
+
+    pub fn describe(self) -> &'static str {
+        match self {
+            Self::Archived => "it is already archived",
+            Self::Active => "it is in use",
+            Self::Main => "it is the main session",
+            Self::Running => "it has a run in progress or input waiting",
+            Self::ModelLocked => "its model is locked",
+            Self::Pinned => "it is pinned",
+            Self::Recent => "it was active within session.maintenance.preserveRecent",
+            Self::Thread => "threads are exempt from pruneAfter and maxEntries; only a retention rule reaches them",
+            Self::Group => "groups are exempt from pruneAfter and maxEntries; only a retention rule reaches them",
+            Self::Direct => {
+                "under rules 2026.9 DMs are exempt from pruneAfter and maxEntries; only a retention rule reaches them"
+            }
+            Self::Cold => "the gateway has its transcript in cold storage",
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Reason {
+    Protected(Protection),
+    /// It is younger than `pruneAfter`, or has no age.
+    Fresh,
+    Missing,
+    DmScope,
+    Probe,
+    Dashboard,
+    Age,
+    Cap,
+    /// The position of a retention rule.
+    Rule(usize),
+}
+
+impl Reason {
+    /// The short form, for JSON.
+    pub fn code(self, settings: &Settings) -> &str {
+        match self {
+            Self::Protected(protection) => protection.word(),
+            Self::Fresh => "not-expired",
+            Self::Missing => "transcript-missing",
+            Self::DmScope => "dm-scope",
+            Self::Probe => "probe-under-pressure",
+            Self::Dashboard => "archiveDashboardAfter",
+            Self::Age => "pruneAfter",
+            Self::Cap => "maxEntries",
+            Self::Rule(position) => &settings.retention_rules[position].name,
+        }
+    }
+
+    pub fn describe(self, settings: &Settings) -> String {
+        let limits = &settings.maintenance;
+        let (age, cap) = (show_duration(limits.prune_after), limits.max_entries);
+        match self {
+            Self::Protected(protection) => protection.describe().to_owned(),
+            Self::Fresh => format!("it is younger than session.maintenance.pruneAfter ({age})"),
+            Self::Missing => "its transcript has no messages (--fix-missing)".to_owned(),
+            Self::DmScope => "dmScope is main, so no message can reach it (--fix-dm-scope)".to_owned(),
+            Self::Probe => format!(
+                "it is a model probe over 24h old, and the store is over session.maintenance.maxEntries ({cap})"
+            ),
+            Self::Dashboard => format!(
+                "session.maintenance.archiveDashboardAfter is {}",
+                show_duration(limits.archive_dashboard_after.unwrap_or(0))
+            ),
+            Self::Age => format!("it is older than session.maintenance.pruneAfter ({age})"),
+            Self::Cap => format!("it is among the oldest in a store over session.maintenance.maxEntries ({cap})"),
+            Self::Rule(position) => settings.retention_rules[position].describe(),
+        }
+    }
+}

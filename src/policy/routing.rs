@@ -1,0 +1,228 @@
+//! Which agent and session a message belongs to.
+
+use super::ids::{self, DEFAULT_ACCOUNT, MAIN_AGENT, fold};
+use super::message::{Chat, Message, Peer, PeerKind, Source};
+use super::{key, worded_enum};
+
+worded_enum! {
+    pub enum DmScope {
+        Main = "main",
+        PerPeer = "per-peer",
+        PerChannelPeer = "per-channel-peer",
+        PerAccountChannelPeer = "per-account-channel-peer",
+    }
+}
+
+worded_enum! {
+    pub enum GroupScope {
+        PerGroup = "per-group",
+        Main = "main",
+    }
+}
+
+worded_enum! {
+    /// In order of precedence.
+    pub enum MatchedBy {
+        Request = "request",
+        Peer = "binding.peer",
+        ParentPeer = "binding.peer.parent",
+        AnyPeer = "binding.peer.wildcard",
+        GuildAndRoles = "binding.guild+roles",
+        Guild = "binding.guild",
+        Team = "binding.team",
+        Account = "binding.account",
+        Channel = "binding.channel",
+        Default = "default",
+    }
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Routing {
+    /// The roster; empty if the config has none.
+    pub agents: Vec<String>,
+    /// `None` where ownership is explicit and nobody is named.
+    pub default_agent: Option<String>,
+    pub bindings: Vec<Binding>,
+    pub global_scope: bool,
+    /// `None` routes like `main`, but the operator has not chosen to share.
+    pub dm_scope: Option<DmScope>,
+    pub group_scope: Option<GroupScope>,
+    pub identity_links: Vec<IdentityLink>,
+}
+
+#[derive(Clone, Debug)]
+pub struct IdentityLink {
+    /// Folded.
+    pub name: String,
+    /// `<peer>` or `<channel>:<peer>`, trimmed but in the case given.
+    pub ids: Vec<String>,
+}
+
+impl IdentityLink {
+    pub fn lists(&self, channel: &str, peer: &str) -> bool {
+        let peer = fold(peer);
+        self.ids.iter().map(|id| id.to_lowercase()).any(|id| {
+            id == peer || id.strip_prefix(channel).and_then(|tail| tail.strip_prefix(':')) == Some(peer.as_str())
+        })
+    }
+}
+
+#[derive(Clone, Debug)]
+pub struct Binding {
+    pub agent: String,
+    pub channel: String,
+    /// `None` is any account.
+    pub account: Option<String>,
+    pub peer: Option<Peer>,
+    pub guild_id: Option<String>,
+    pub team_id: Option<String>,
+    pub roles: Vec<String>,
+    pub dm_scope: Option<DmScope>,
+    pub group_scope: Option<GroupScope>,
+}
+
+impl Binding {
+    fn matches(&self, chat: &Chat) -> Option<MatchedBy> {
+        let agrees = |wanted: &Option<String>, given: &Option<String>| wanted.is_none() || wanted == given;
+        let applies = self.channel == chat.channel
+            && self.account.as_ref().is_none_or(|account| *account == chat.account)
+            && agrees(&self.guild_id, &chat.guild_id)
+            && agrees(&self.team_id, &chat.team_id)
+            && (self.roles.is_empty() || self.roles.iter().any(|role| chat.role_ids.contains(role)));
+        if !applies {
+            return None;
+        }
+        if let Some(wanted) = &self.peer {
+            let same_kind = |peer: &Peer| (peer.kind == PeerKind::Direct) == (wanted.kind == PeerKind::Direct);
+            let is = |peer: &Option<Peer>| peer.as_ref().is_some_and(|peer| same_kind(peer) && peer.id == wanted.id);
+            return match wanted.id.as_str() {
+                "*" => chat.peer.as_ref().is_some_and(same_kind).then_some(MatchedBy::AnyPeer),
+                _ if is(&chat.peer) => Some(MatchedBy::Peer),
+                _ => is(&chat.parent_peer).then_some(MatchedBy::ParentPeer),
+            };
+        }
+        Some(match (&self.guild_id, &self.team_id, &self.account) {
+            (Some(_), ..) if !self.roles.is_empty() => MatchedBy::GuildAndRoles,
+            (Some(_), ..) => MatchedBy::Guild,
+            (_, Some(_), _) => MatchedBy::Team,
+            (.., Some(_)) => MatchedBy::Account,
+            _ => MatchedBy::Channel,
+        })
+    }
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Route {
+    pub agent: String,
+    pub key: String,
+    pub matched_by: MatchedBy,
+    /// How a DM's key was chosen; `None` for anything else.
+    pub dm: Option<DmRouting>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum DmRouting {
+    /// It shares `main` only because no `dmScope` is set.
+    SharedByDefault,
+    SharedByChoice,
+    Isolated,
+}
+
+impl Routing {
+    /// `run_id` names a cron run whose message has no id of its own.
+    pub fn route(&self, message: &Message, run_id: impl FnOnce() -> String) -> Result<Route, String> {
+        let requested = message.agent_id.as_deref().map(ids::agent_id);
+        let supplied = match (&message.session_key, &message.source) {
+            (Some(key), _) => key.clone(),
+            (None, Source::Chat(chat)) => return self.route_chat(chat, requested),
+            (None, Source::Cron { job }) => format!("cron:{job}:run:{}", message.id.clone().unwrap_or_else(run_id)),
+            (None, Source::Hook { hook }) => format!("hook:{hook}"),
+            (None, Source::System { .. }) => String::new(),
+        };
+        let (agent, key) = self.resolve_key(&supplied, requested.as_deref())?;
+        let named = message.session_key.is_some() || requested.is_some();
+        Ok(Route { agent, key, matched_by: if named { MatchedBy::Request } else { MatchedBy::Default }, dm: None })
+    }
+
+    /// The agent and stored key for a key that a person or a producer typed.
+    pub fn resolve_key(&self, supplied: &str, agent: Option<&str>) -> Result<(String, String), String> {
+        let in_key = key::split(ids::trim(supplied)).map(|(agent, _)| agent.to_lowercase());
+        let is_alias = fold(supplied) == key::main_of(MAIN_AGENT) && !self.agents.is_empty() && !self.lists(MAIN_AGENT);
+        let acting = match (agent, in_key) {
+            (Some(agent), _) => agent.to_owned(),
+            (None, Some(agent)) if !is_alias => ids::agent_id(&agent),
+            (None, _) => self.require_default_agent()?.to_owned(),
+        };
+        let is_global = fold(supplied) == key::GLOBAL;
+        let key = if is_global { key::GLOBAL.to_owned() } else { key::canonical(&acting, supplied, self.global_scope) };
+        match key::split(&key) {
+            Some((owner, _)) if owner == ids::agent_id(owner) => Ok((owner.to_owned(), key)),
+            None if key == key::GLOBAL => Ok((acting, key)),
+            _ => Err("the session key must be agent:<agent id>:<rest>, or the rest alone".to_owned()),
+        }
+    }
+
+    pub fn lists(&self, agent: &str) -> bool {
+        self.agents.iter().any(|listed| listed == agent)
+    }
+
+    pub fn require_default_agent(&self) -> Result<&str, String> {
+        self.default_agent.as_deref().ok_or_else(|| {
+            "agent-selection-required: name an agent, add a binding, or set agents.defaults.systemAgent.agentId"
+                .to_owned()
+        })
+    }
+
+    /// The name under which `identityLinks` knows a peer.
+    pub fn linked_name(&self, channel: &str, peer: &str) -> Option<&str> {
+        self.identity_links.iter().find(|link| link.lists(channel, peer)).map(|link| link.name.as_str())
+    }
+
+    pub fn route_chat(&self, chat: &Chat, requested: Option<String>) -> Result<Route, String> {
+        let candidates = self.bindings.iter().filter_map(|binding| Some((binding.matches(chat)?, binding)));
+        let winner = candidates.min_by_key(|(tier, _)| *tier);
+        let (agent, matched_by) = match (requested, winner) {
+            (Some(agent), _) => (agent, MatchedBy::Request),
+            (None, Some((tier, binding))) => (binding.agent.clone(), tier),
+            (None, None) => (self.require_default_agent()?.to_owned(), MatchedBy::Default),
+        };
+        let binding = winner.map(|(_, binding)| binding);
+        let (channel, account) = (&chat.channel, &chat.account);
+        // The gateway's Telegram adapter isolates an unbound named account, whatever the scope.
+        let dm_scope = if channel == "telegram" && account != DEFAULT_ACCOUNT && binding.is_none() {
+            Some(DmScope::PerAccountChannelPeer)
+        } else {
+            binding.and_then(|binding| binding.dm_scope).or(self.dm_scope)
+        };
+        let rooms_share =
+            binding.and_then(|binding| binding.group_scope).or(self.group_scope) == Some(GroupScope::Main);
+        let main = || "main".to_owned();
+        let (mut rest, dm) = match &chat.peer {
+            None => (main(), None),
+            Some(Peer { kind: PeerKind::Direct, id }) => {
+                let person = || self.linked_name(channel, id).map_or_else(|| fold(id), str::to_owned);
+                let isolated = Some(DmRouting::Isolated);
+                match dm_scope {
+                    None => (main(), Some(DmRouting::SharedByDefault)),
+                    Some(DmScope::Main) => (main(), Some(DmRouting::SharedByChoice)),
+                    Some(DmScope::PerPeer) => (format!("direct:{}", person()), isolated),
+                    Some(DmScope::PerChannelPeer) => (format!("{channel}:direct:{}", person()), isolated),
+                    Some(DmScope::PerAccountChannelPeer) => {
+                        (format!("{channel}:{account}:direct:{}", person()), isolated)
+                    }
+                }
+            }
+            Some(_) if rooms_share => (main(), None),
+            Some(Peer { kind, id }) => (format!("{channel}:{kind}:{id}"), None),
+        };
+        if let Some(thread) = &chat.thread_id {
+            rest = format!("{rest}:thread:{thread}");
+        }
+        let key = if rest == "main" && self.global_scope {
+            key::GLOBAL.to_owned()
+        } else {
+            key::normalise_case(&format!("agent:{agent}:{rest}"))
+        };
+        Ok(Route { agent, key, matched_by, dm })
+    }
+}

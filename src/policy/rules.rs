@@ -1,0 +1,58 @@
+//! The operator's own retention rules. The first that matches a session decides for it.
+
+use wildmatch::WildMatch;
+
+use super::ids::canonical_channel;
+use super::key::{self, Kind};
+use super::units::show_duration;
+use super::{Millis, Session, worded_enum};
+
+worded_enum! {
+    pub enum Disposal {
+        Archive = "archive",
+        Delete = "delete",
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Keep {
+    For(Millis),
+    /// The newest runs of each cron job.
+    Last(usize),
+    Forever,
+}
+
+/// An empty list selects everything.
+#[derive(Clone, Debug)]
+pub struct Rule {
+    pub name: String,
+    pub kinds: Vec<Kind>,
+    pub agents: Vec<String>,
+    pub channels: Vec<String>,
+    pub keys: Vec<WildMatch>,
+    pub keep: Keep,
+    /// `None` archives conversations and deletes automation.
+    pub disposal: Option<Disposal>,
+}
+
+impl Rule {
+    pub fn matches(&self, agent: &str, session: &Session) -> bool {
+        let key = session.key.as_str();
+        let on_channel =
+            || session.channel().is_some_and(|channel| self.channels.contains(&canonical_channel(channel)));
+        (self.kinds.is_empty() || self.kinds.contains(&session.kind()))
+            && (self.agents.is_empty() || self.agents.iter().any(|id| id == agent))
+            && (self.channels.is_empty() || on_channel())
+            && (self.keys.is_empty() || self.keys.iter().any(|glob| glob.matches(key) || glob.matches(key::rest(key))))
+            && (!matches!(self.keep, Keep::Last(_)) || key::cron_run_job(key).is_some())
+    }
+
+    pub fn describe(&self) -> String {
+        let keeps = match self.keep {
+            Keep::For(age) => format!("for {} after their last activity", show_duration(age)),
+            Keep::Last(count) => format!("while they are among a job's last {count} runs"),
+            Keep::Forever => "for ever".to_owned(),
+        };
+        format!("{} keeps such sessions {keeps}", self.name)
+    }
+}

@@ -1,0 +1,135 @@
+//! Whether a stale session is reset now, with no message arriving, or waits.
+
+use super::reset::{self, Reason, Venue, Verdict};
+use super::{Millis, Session, Settings, key, worded_enum};
+
+worded_enum! {
+    pub enum Hold {
+        Archived = "archived",
+        Automation = "automation",
+        ModelLocked = "model-locked",
+        Running = "running",
+        RunningChild = "running-child",
+        PendingInput = "pending-input",
+        Quiet = "quiet-period",
+        ClockBehind = "clock-behind",
+        NothingNew = "no-message-since-reset",
+        ResetHooks = "reset-hooks",
+    }
+}
+
+impl Hold {
+    pub fn describe(self) -> &'static str {
+        match self {
+            Self::Archived => "it is archived",
+            Self::Automation => "automation is not reset on a schedule",
+            Self::ModelLocked => "its model is locked",
+            Self::Running => "it has a run in progress",
+            Self::RunningChild => "a child session is still running",
+            Self::PendingInput => "it has input waiting for a turn",
+            Self::Quiet => "its last message is within reset.quiet",
+            Self::ClockBehind => "its last activity lies in the future; check the clock",
+            Self::NothingNew => "nothing has been said since it began",
+            Self::ResetHooks => "the gateway has reset hooks, which only run when the gateway does the reset",
+        }
+    }
+
+    /// It ends by itself, so a pass counts the session as waiting.
+    pub fn is_passing(self) -> bool {
+        !matches!(self, Self::Archived | Self::Automation | Self::ModelLocked | Self::NothingNew)
+    }
+}
+
+/// What the current transcript holds since its last reset.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Tail {
+    pub has_messages: bool,
+    pub follows_reset: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Step {
+    /// Fresh until that time, or for good.
+    Fresh(Option<Millis>),
+    Reset(Reason),
+    /// Stale but held, until that time if the clock alone ends the hold.
+    Held(Hold, Option<Millis>),
+}
+
+/// Who would carry out the reset.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Means {
+    /// No gateway has run here.
+    Alone,
+    /// The worker writes to a stopped gateway's store.
+    Direct,
+    Live,
+}
+
+/// `tail` is read only for a stale session that has no `lastInteractionAt`.
+pub fn decide<'a>(
+    session: &Session,
+    settings: &'a Settings,
+    means: Means,
+    now: Millis,
+    tail: impl FnOnce() -> Tail,
+) -> (Verdict<'a>, Step) {
+    let verdict = reset::verdict(session, Venue::of_session(session), settings, now);
+    (verdict, step(session, &verdict, settings, means, now, tail))
+}
+
+fn step(
+    session: &Session,
+    verdict: &Verdict,
+    settings: &Settings,
+    means: Means,
+    now: Millis,
+    tail: impl FnOnce() -> Tail,
+) -> Step {
+    let facts = &session.facts;
+    let never = [
+        (facts.is_archived(), Hold::Archived),
+        (key::automation(&session.key).is_some(), Hold::Automation),
+        (facts.model_locked, Hold::ModelLocked),
+    ];
+    if let Some((_, hold)) = never.into_iter().find(|(applies, _)| *applies) {
+        return Step::Held(hold, None);
+    }
+    let latest = facts.last_interaction_at.max(facts.started_at);
+    if verdict.is_fresh() {
+        return Step::Fresh(verdict.due_at(settings));
+    } else if latest > Some(now) {
+        return Step::Held(Hold::ClockBehind, latest);
+    }
+
+    let mut reason = verdict.reason;
+    if facts.last_interaction_at.is_none() {
+        // A reset clears `lastInteractionAt`, and old entries never had it. The transcript tells them apart.
+        let tail = tail();
+        if !tail.has_messages {
+            return Step::Held(Hold::NothingNew, None);
+        }
+        // Since the last reset there were only heartbeats and the like: enough for the daily rule alone.
+        if reason == Reason::Idle && (tail.follows_reset || !facts.other_windows.is_empty()) {
+            if !verdict.is_past_daily_boundary() {
+                let next_day = verdict.daily_reset_at.map(|_| settings.zone.next_boundary(verdict.policy.at_hour, now));
+                return Step::Held(Hold::NothingNew, next_day);
+            }
+            reason = Reason::Daily;
+        }
+    }
+
+    let quiet = verdict.policy.idle_limit().map_or(settings.quiet, |limit| limit.min(settings.quiet));
+    let quiet_until = facts.last_interaction_at.map(|last| last + quiet).filter(|until| now < *until);
+    let waits = [
+        (facts.running, Hold::Running, None),
+        (session.running_child, Hold::RunningChild, None),
+        (session.pending_input, Hold::PendingInput, None),
+        (means == Means::Direct && settings.reset_hooks, Hold::ResetHooks, None),
+        (quiet_until.is_some(), Hold::Quiet, quiet_until),
+    ];
+    waits
+        .into_iter()
+        .find(|(applies, ..)| *applies)
+        .map_or(Step::Reset(reason), |(_, hold, until)| Step::Held(hold, until))
+}

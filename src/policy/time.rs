@@ -1,0 +1,149 @@
+//! Instants, their spellings, and the daily boundary in a time zone.
+
+use chrono::{DateTime, NaiveDate, NaiveDateTime, Offset, SecondsFormat, TimeZone};
+
+/// Epoch milliseconds, or a span of milliseconds.
+pub type Millis = i64;
+
+pub const SECOND: Millis = 1000;
+pub const MINUTE: Millis = 60 * SECOND;
+pub const HOUR: Millis = 60 * MINUTE;
+pub const DAY: Millis = 24 * HOUR;
+
+/// The last millisecond of the year 9999.
+const LATEST: Millis = 253_402_300_799_999;
+
+/// Spelled as JavaScript's `toISOString` does.
+pub fn iso(at: Millis) -> String {
+    utc(at).to_rfc3339_opts(SecondsFormat::Millis, true)
+}
+
+fn utc(at: Millis) -> DateTime<chrono::Utc> {
+    DateTime::from_timestamp_millis(at.clamp(-LATEST, LATEST)).unwrap_or_default()
+}
+
+/// Reads an epoch number. Below 10^11 it is seconds: as milliseconds that would be before 1974.
+pub fn from_epoch(number: f64) -> Option<Millis> {
+    let millis = if number < 1e11 { number * 1000.0 } else { number };
+    (0.0..=LATEST as f64).contains(&millis).then_some(millis as Millis)
+}
+
+/// Reads ISO 8601, RFC 2822 or an epoch number. A time with no offset is in `zone`.
+pub fn parse(text: &str, zone: &Zone) -> Option<Millis> {
+    let text = text.trim();
+    // Shorter numbers are dates such as 20261231, or years.
+    if text.len() > 8
+        && let Ok(number) = text.parse()
+    {
+        return from_epoch(number);
+    }
+    if let Ok(time) = DateTime::parse_from_rfc3339(text).or_else(|_| DateTime::parse_from_rfc2822(text)) {
+        return Some(time.timestamp_millis());
+    }
+    let text = text.replace('/', "-").replace(" UTC", "Z");
+    if let Ok(time) = text.parse::<jiff::Timestamp>() {
+        return Some(time.as_millisecond());
+    }
+    let local = text.parse::<jiff::civil::DateTime>().ok()?;
+    let wall = jiff::tz::Offset::UTC.to_timestamp(local).ok()?;
+    Some(zone.instant_of(wall.as_millisecond()))
+}
+
+#[derive(Clone, Debug)]
+pub struct Zone {
+    pub name: String,
+    rules: ZoneRules,
+}
+
+#[derive(Clone, Debug)]
+enum ZoneRules {
+    Host(jiff::tz::TimeZone),
+    Bundled(chrono_tz::Tz),
+}
+
+impl Zone {
+    pub fn utc() -> Self {
+        Self::bundled(chrono_tz::UTC)
+    }
+
+    pub fn host(name: &str, rules: jiff::tz::TimeZone) -> Self {
+        Self { name: name.to_owned(), rules: ZoneRules::Host(rules) }
+    }
+
+    pub fn bundled(rules: chrono_tz::Tz) -> Self {
+        Self { name: rules.name().to_owned(), rules: ZoneRules::Bundled(rules) }
+    }
+
+    /// How far local clocks are ahead of UTC at an instant.
+    pub fn offset(&self, at: Millis) -> Millis {
+        let seconds = match &self.rules {
+            ZoneRules::Host(rules) => {
+                rules.to_offset(jiff::Timestamp::from_millisecond(at).unwrap_or(jiff::Timestamp::MAX)).seconds()
+            }
+            ZoneRules::Bundled(rules) => rules.offset_from_utc_datetime(&utc(at).naive_utc()).fix().local_minus_utc(),
+        };
+        Millis::from(seconds) * SECOND
+    }
+
+    /// The instant at which local clocks show `wall`. A repeated time means its first occurrence,
+    /// and a skipped one moves forward by the length of the gap.
+    fn instant_of(&self, wall: Millis) -> Millis {
+        let (before, after) = (self.offset(wall - DAY), self.offset(wall + DAY));
+        let shows_wall = |offset: Millis| self.offset(wall - offset) == offset;
+        wall - if shows_wall(before) || !shows_wall(after) { before } else { after }
+    }
+
+    fn boundaries(&self, hour: u8, near: Millis) -> impl DoubleEndedIterator<Item = Millis> {
+        let today = (near + self.offset(near)).div_euclid(DAY);
+        (today - 2..=today + 2).map(move |day| self.instant_of(day * DAY + Millis::from(hour) * HOUR))
+    }
+
+    /// The latest `hour`:00 local time that is not after `now`.
+    pub fn last_boundary(&self, hour: u8, now: Millis) -> Millis {
+        self.boundaries(hour, now).rfind(|&boundary| boundary <= now).unwrap_or(now - DAY)
+    }
+
+    /// The first `hour`:00 local time after `at`.
+    pub fn next_boundary(&self, hour: u8, at: Millis) -> Millis {
+        self.boundaries(hour, at).find(|&boundary| boundary > at).unwrap_or(at + DAY)
+    }
+
+    fn local(&self, at: Millis) -> NaiveDateTime {
+        utc(at.saturating_add(self.offset(at))).naive_utc()
+    }
+
+    pub fn local_date(&self, at: Millis) -> NaiveDate {
+        self.local(at).date()
+    }
+
+    /// Local time to the minute, for people.
+    pub fn show(&self, at: Millis) -> String {
+        self.local(at).format("%Y-%m-%d %H:%M").to_string()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn spellings_of_one_instant_agree() {
+        let rome = Zone::bundled(chrono_tz::Europe::Rome);
+        for text in [
+            "2026-12-31T08:00:00Z",
+            "2026-12-31t08:00:00.000z",
+            "2026-12-31 09:00:00+01:00",
+            "2026-12-31T09:00+0100",
+            "2026-12-31 08:00:00 UTC",
+            "2026/12/31 09:00",
+            "Thu, 31 Dec 2026 08:00:00 GMT",
+            "1798704000",
+            " 1798704000000 ",
+        ] {
+            assert_eq!(parse(text, &rome), Some(1_798_704_000_000), "{text}");
+        }
+        for text in ["", "01/02/2026", "yesterday", "-1798704000", "1e30000000", "infinity "] {
+            assert_eq!(parse(text, &rome), None, "{text}");
+        }
+    }
+}
