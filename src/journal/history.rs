@@ -1,0 +1,148 @@
+//! The record of each change, with its reason and what it takes to undo it.
+
+use std::collections::HashMap;
+
+use rusqlite::{Connection, Row, params};
+use serde::{Deserialize, Serialize};
+
+use super::Journal;
+use crate::base::Result;
+use crate::base::sqlite::Sql;
+use crate::policy::{Entry, Millis, Worded, worded_enum};
+
+worded_enum! {
+    pub enum Deed {
+        Create = "create",
+        Append = "append",
+        Deliver = "deliver",
+        Notice = "notice",
+        Dock = "dock",
+        SetAside = "set-aside",
+        Retry = "retry",
+        Reset = "reset",
+        Archive = "archive",
+        Revive = "revive",
+        Delete = "delete",
+        Restore = "restore",
+        Import = "import",
+        Destroy = "destroy",
+    }
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Undo {
+    pub entry: Entry,
+    /// File names, oldest transcript first.
+    #[serde(default)]
+    pub archives: Vec<String>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Record {
+    pub at: Millis,
+    pub job: String,
+    pub key: String,
+    pub deed: Deed,
+    /// One of a few fixed words, for totals. It is not kept with the record.
+    pub cause: String,
+    pub reason: String,
+    /// The session acted on: for a reset, the one that ended.
+    pub session_id: Option<String>,
+    pub undo: Option<Undo>,
+}
+
+pub(super) fn write(db: &Connection, agent: &str, records: &[Record]) -> Result<()> {
+    let mut tallies: HashMap<(Deed, &str), i64> = HashMap::new();
+    for record in records {
+        let undo = record.undo.as_ref().map(serde_json::to_string).transpose()?;
+        db.run(
+            "INSERT INTO history (at, job, agent, key, deed, reason, session_id, undo) VALUES (?, ?, ?, ?, ?, ?, ?, ?)",
+            params![
+                record.at,
+                record.job,
+                agent,
+                record.key,
+                record.deed.word(),
+                record.reason,
+                record.session_id,
+                undo
+            ],
+        )?;
+        *tallies.entry((record.deed, &record.cause)).or_default() += 1;
+    }
+    for ((deed, cause), count) in tallies {
+        db.run(
+            "INSERT INTO tallies VALUES (?, ?, ?) ON CONFLICT DO UPDATE SET count = count + excluded.count",
+            params![deed.word(), cause, count],
+        )?;
+    }
+    Ok(())
+}
+
+pub(super) fn forget_undo(db: &Connection, agent: &str, session_ids: &[String]) -> Result<()> {
+    if !session_ids.is_empty() {
+        let sql = "UPDATE history SET undo = NULL WHERE undo IS NOT NULL AND agent = ? AND session_id IN (SELECT value FROM json_each(?))";
+        db.run(sql, [agent, &serde_json::to_string(session_ids)?])?;
+    }
+    Ok(())
+}
+
+const COLUMNS: &str = "agent, at, job, key, deed, reason, session_id, undo";
+
+fn read(row: &Row) -> rusqlite::Result<(String, Record)> {
+    let unreadable =
+        |problem: String| rusqlite::Error::FromSqlConversionFailure(4, rusqlite::types::Type::Text, problem.into());
+    let record = Record {
+        at: row.get(1)?,
+        job: row.get(2)?,
+        key: row.get(3)?,
+        deed: Deed::from_word(row.get_ref(4)?.as_str()?).map_err(unreadable)?,
+        cause: String::new(),
+        reason: row.get(5)?,
+        session_id: row.get(6)?,
+        undo: row.get_ref(7)?.as_str_or_null()?.and_then(|json| serde_json::from_str(json).ok()),
+    };
+    Ok((row.get(0)?, record))
+}
+
+impl Journal {
+    /// The newest records with their agents, newest first.
+    pub fn history(
+        &self,
+        agent: Option<&str>,
+        key: Option<&str>,
+        limit: Option<usize>,
+    ) -> Result<Vec<(String, Record)>> {
+        let sql = format!(
+            "SELECT {COLUMNS} FROM history WHERE (?1 IS NULL OR agent = ?1) AND (?2 IS NULL OR key = ?2) ORDER BY id DESC LIMIT ?3"
+        );
+        self.access(|db| {
+            db.all(&sql, params![agent, key, limit.and_then(|limit| i64::try_from(limit).ok()).unwrap_or(-1)], read)
+        })
+    }
+
+    /// The deletions that can still be undone.
+    pub fn deletions(&self, agent: &str) -> Result<Vec<Record>> {
+        let sql = format!("SELECT {COLUMNS} FROM history WHERE deed = 'delete' AND undo IS NOT NULL AND agent = ?");
+        self.access(|db| db.all(&sql, [agent], |row: &Row| Ok(read(row)?.1)))
+    }
+
+    /// How often each deed was done for each cause, ever.
+    pub fn tallies(&self) -> Result<Vec<(String, String, i64)>> {
+        self.access(|db| db.all("SELECT deed, cause, count FROM tallies", [], |row: &Row| row.try_into()))
+    }
+
+    /// Drops history from before `cutoff`, or with `dry_run` counts it. A deletion's record holds the only
+    /// copy of its entry, so it stays for as long as its archive does.
+    pub fn trim_history(&self, cutoff: Millis, dry_run: bool) -> Result<usize> {
+        const OLD: &str = "FROM history WHERE at < ? AND NOT (deed = 'delete' AND undo IS NOT NULL)";
+        self.access(|db| {
+            let count: i64 = db.value(&format!("SELECT count(*) {OLD}"), [cutoff])?.unwrap_or(0);
+            if count > 0 && !dry_run {
+                db.run(&format!("DELETE {OLD}"), [cutoff])?;
+                db.all::<(), ()>("PRAGMA incremental_vacuum", [], |_: &Row| Ok(()))?;
+            }
+            Ok(count as usize)
+        })
+    }
+}

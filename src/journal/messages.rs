@@ -1,0 +1,95 @@
+//! What makes a message take effect once: receipts. Also queued notices, and who has written where.
+
+use std::collections::HashSet;
+
+use rusqlite::{Connection, Row, params};
+use serde::{Deserialize, Serialize};
+
+use super::Journal;
+use crate::base::Result;
+use crate::base::sqlite::Sql;
+use crate::policy::Millis;
+use crate::policy::privacy::Correspondent;
+
+/// Names a message. The first half is shared by all from one source, or from one file if they have no id.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct Identity(pub u64, pub u64);
+
+impl Identity {
+    fn bytes(self) -> [u8; 16] {
+        ((u128::from(self.0) << 64) | u128::from(self.1)).to_be_bytes()
+    }
+}
+
+impl std::fmt::Display for Identity {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "{:016x}{:016x}", self.0, self.1)
+    }
+}
+
+/// An identity, and a hash of the text that came with it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct Receipt(pub Identity, pub i64);
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Notice {
+    pub at: Millis,
+    pub text: String,
+}
+
+pub(super) fn write_receipts(db: &Connection, receipts: &[Receipt]) -> Result<()> {
+    let mut in_key_order = receipts.to_vec();
+    in_key_order.sort_unstable();
+    let mut insert = db.prepare_cached("INSERT OR IGNORE INTO receipts VALUES (?, ?)")?;
+    in_key_order
+        .iter()
+        .try_for_each(|Receipt(identity, digest)| insert.execute(params![identity.bytes(), digest]).map(drop))?;
+    Ok(())
+}
+
+impl Journal {
+    /// For each identity, the hash of the text with which it took effect, if it has.
+    pub fn digests(&self, identities: impl Iterator<Item = Identity>) -> Result<Vec<Option<i64>>> {
+        self.access(|db| {
+            // One snapshot, or each look-up would take and release the file's locks.
+            let snapshot = db.unchecked_transaction()?;
+            let mut select = snapshot.prepare_cached("SELECT digest FROM receipts WHERE identity = ?")?;
+            identities
+                .map(|identity| Ok(select.query_map([identity.bytes()], |row| row.get(0))?.next().transpose()?))
+                .collect()
+        })
+    }
+
+    /// Drops the receipts that name places in files which have left the spool.
+    pub fn forget_files(&self, file_ids: &[u64]) -> Result<()> {
+        self.transact(|db| {
+            file_ids.iter().try_for_each(|&id| {
+                let range = [Identity(id, 0).bytes(), Identity(id, u64::MAX).bytes()];
+                db.run("DELETE FROM receipts WHERE identity BETWEEN ? AND ?", range).map(drop)
+            })
+        })
+    }
+
+    pub fn keys_with_notices(&self, agent: &str) -> Result<HashSet<String>> {
+        self.access(|db| db.all("SELECT DISTINCT key FROM notices WHERE agent = ?", [agent], |row: &Row| row.get(0)))
+    }
+
+    pub fn notices(&self, agent: &str, key: &str) -> Result<Vec<Notice>> {
+        let read = |row: &Row| Ok(Notice { at: row.get(0)?, text: row.get(1)? });
+        self.access(|db| {
+            db.all("SELECT at, text FROM notices WHERE agent = ? AND key = ? ORDER BY id", [agent, key], read)
+        })
+    }
+
+    pub fn correspondents(&self, agent: &str, key: &str) -> Result<Vec<Correspondent>> {
+        let read = |row: &Row| Ok(Correspondent { channel: row.get(0)?, account: row.get(1)?, peer: row.get(2)? });
+        self.access(|db| {
+            db.all("SELECT channel, account, peer FROM correspondents WHERE agent = ? AND key = ?", [agent, key], read)
+        })
+    }
+
+    pub fn add_correspondent(&self, agent: &str, key: &str, who: &Correspondent) -> Result<()> {
+        let sql = "INSERT OR IGNORE INTO correspondents VALUES (?, ?, ?, ?, ?)";
+        self.access(|db| db.run(sql, [agent, key, &who.channel, &who.account, &who.peer]).map(drop))
+    }
+}

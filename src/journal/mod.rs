@@ -1,0 +1,97 @@
+//! The worker's own database: what it did and why, and what it has delivered.
+//!
+//! Journal and store commit separately. So a batch records its [`Effects`] as an intent, commits the
+//! store, then settles the intent. After a crash, the intent's witnesses tell whether the store committed.
+
+mod effects;
+mod history;
+mod messages;
+mod runs;
+
+use std::path::{Path, PathBuf};
+
+use rusqlite::Connection;
+
+pub use effects::{Effects, Intent, Purge, Witness};
+pub use history::{Deed, Record, Undo};
+pub use messages::{Identity, Notice, Receipt};
+pub use runs::{JobRun, Outcome};
+
+use crate::base::sqlite::{self, user_version};
+use crate::base::{Context, Error, Result};
+
+/// Step N takes a journal from format N to N + 1. A released step never changes.
+const MIGRATIONS: [&str; 1] = [include_str!("format-1.sql")];
+
+pub struct Journal {
+    db: Connection,
+    path: PathBuf,
+}
+
+impl Journal {
+    /// Creates the journal, or brings it to the current format.
+    pub fn open(path: &Path) -> Result<Self> {
+        sqlite::create_private(path)?;
+        let journal =
+            Self { db: Connection::open_with_flags(path, sqlite::READ_WRITE).at(path)?, path: path.to_owned() };
+        journal.access(|db| {
+            if user_version(db)? == 0 {
+                db.execute_batch("PRAGMA auto_vacuum = INCREMENTAL; PRAGMA journal_mode = WAL")?;
+            }
+            Ok(db.execute_batch(
+                "PRAGMA synchronous = FULL; PRAGMA fullfsync = ON; PRAGMA journal_size_limit = 4194304",
+            )?)
+        })?;
+        journal.migrate()?;
+        Ok(journal)
+    }
+
+    /// Creates and changes nothing. Where there is no journal yet, this one is empty.
+    pub fn open_for_reading(path: &Path) -> Result<Self> {
+        if path.exists() {
+            let journal = Self { db: sqlite::open_for_reading(path, true)?, path: path.to_owned() };
+            if journal.format()? > 0 {
+                return Ok(journal);
+            }
+        }
+        let journal = Self { db: Connection::open_in_memory()?, path: path.to_owned() };
+        journal.migrate()?;
+        Ok(journal)
+    }
+
+    fn format(&self) -> Result<usize> {
+        let format = self.access(|db| Ok(user_version(db)?))?;
+        let known = usize::try_from(format).ok().filter(|format| *format <= MIGRATIONS.len());
+        known
+            .ok_or_else(|| Error::failed(format!("format {format} is from a later sessionwarden; upgrade this one")))
+            .at(&self.path)
+    }
+
+    fn migrate(&self) -> Result<()> {
+        if self.format()? == MIGRATIONS.len() {
+            return Ok(());
+        }
+        self.transact(|db| {
+            MIGRATIONS[self.format()?..].iter().try_for_each(|step| db.execute_batch(step))?;
+            Ok(db.pragma_update(None, "user_version", MIGRATIONS.len() as i64)?)
+        })
+    }
+
+    fn access<T>(&self, work: impl FnOnce(&Connection) -> Result<T>) -> Result<T> {
+        work(&self.db).at(&self.path).map_err(|error| match error.to_string() {
+            text if text.ends_with("from a backup") => Error::failed(format!(
+                "{text}, or move it away with its -wal and -shm: a new journal starts with no history and no queued notices"
+            )),
+            _ => error,
+        })
+    }
+
+    fn transact<T>(&self, work: impl FnOnce(&Connection) -> Result<T>) -> Result<T> {
+        self.access(|db| {
+            let transaction = rusqlite::Transaction::new_unchecked(db, rusqlite::TransactionBehavior::Immediate)?;
+            let result = work(&transaction)?;
+            transaction.commit()?;
+            Ok(result)
+        })
+    }
+}

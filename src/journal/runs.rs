@@ -1,0 +1,90 @@
+//! How each job last went, and when a gateway was last seen.
+
+use rusqlite::{Row, params};
+
+use super::Journal;
+use crate::base::Result;
+use crate::base::sqlite::Sql;
+use crate::config::jobs::JobName;
+use crate::policy::time::SECOND;
+use crate::policy::{Millis, Worded, worded_enum};
+
+const GATEWAY_SEEN: &str = "gateway-seen";
+
+worded_enum! {
+    /// From best to worst.
+    pub enum Outcome {
+        Done = "done",
+        /// The work needs a gateway that cannot be reached, or more time.
+        Waiting = "waiting",
+        /// Something was set aside, or one store of several failed.
+        Partial = "partial",
+        Failed = "failed",
+    }
+}
+
+#[derive(Clone, Debug, serde::Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct JobRun {
+    pub started_at: Millis,
+    pub duration_ms: Millis,
+    pub outcome: Outcome,
+    pub summary: String,
+    pub last_success_at: Option<Millis>,
+    pub runs: i64,
+    pub failures: i64,
+}
+
+impl Journal {
+    /// `healthy` is false if any part of the job hit a fault.
+    pub fn record_run(
+        &self,
+        job: JobName,
+        span: std::ops::Range<Millis>,
+        outcome: Outcome,
+        healthy: bool,
+        summary: &str,
+    ) -> Result<()> {
+        let sql = "INSERT INTO job_runs VALUES (?, ?, ?, ?, ?, ?, 1, ?) ON CONFLICT DO UPDATE SET
+            started_at = excluded.started_at, duration_ms = excluded.duration_ms, outcome = excluded.outcome,
+            summary = excluded.summary, last_success_at = coalesce(excluded.last_success_at, last_success_at),
+            runs = runs + 1, failures = failures + excluded.failures";
+        let succeeded = (healthy && outcome != Outcome::Waiting).then_some(span.end);
+        let values = params![
+            job.word(),
+            span.start,
+            (span.end - span.start).max(0),
+            outcome.word(),
+            summary,
+            succeeded,
+            !healthy
+        ];
+        self.access(|db| db.run(sql, values).map(drop))
+    }
+
+    pub fn last_run(&self, job: JobName) -> Result<Option<JobRun>> {
+        let read = |row: &Row| {
+            Ok(JobRun {
+                started_at: row.get(1)?,
+                duration_ms: row.get(2)?,
+                outcome: Outcome::from_word(row.get_ref(3)?.as_str()?).unwrap_or(Outcome::Failed),
+                summary: row.get(4)?,
+                last_success_at: row.get(5)?,
+                runs: row.get(6)?,
+                failures: row.get(7)?,
+            })
+        };
+        self.access(|db| db.one("SELECT * FROM job_runs WHERE job = ?", [job.word()], read))
+    }
+
+    pub fn gateway_seen_at(&self) -> Result<Option<Millis>> {
+        self.access(|db| db.value("SELECT at FROM marks WHERE name = ?", [GATEWAY_SEEN]))
+    }
+
+    pub fn note_gateway_running(&self, now: Millis) -> Result<()> {
+        if self.gateway_seen_at()?.is_some_and(|seen| (now - seen).abs() < SECOND) {
+            return Ok(());
+        }
+        self.access(|db| db.run("INSERT OR REPLACE INTO marks VALUES (?, ?)", params![GATEWAY_SEEN, now]).map(drop))
+    }
+}

@@ -1,0 +1,125 @@
+//! What a state directory shows of the gateway that owns it.
+
+use std::net::{Ipv4Addr, TcpStream};
+use std::time::Duration;
+
+use rusqlite::Row;
+
+use super::{Holder, Locks};
+use crate::base::sqlite::{self, Sql};
+use crate::base::{Context, Result};
+use crate::config::{Document, Paths};
+use crate::policy::RuleSet;
+
+const DEFAULT_PORT: u16 = 18789;
+
+/// Year, month and patch. A patch of 0 means that only the month is known.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Release(pub u32, pub u32, pub u32);
+
+impl Release {
+    /// The latest that the tests run.
+    pub const NEWEST_KNOWN: Self = Self(2026, 9, 6);
+
+    pub fn parse(text: &str) -> Option<Self> {
+        let mut numbers = text.trim().trim_start_matches('v').split(|c: char| !c.is_ascii_digit()).map(str::parse);
+        Some(Self(numbers.next()?.ok()?, numbers.next()?.ok()?, numbers.next().and_then(Result::ok).unwrap_or(0)))
+    }
+
+    pub fn rules(self) -> RuleSet {
+        match (self.0, self.1) {
+            (..2026, _) | (2026, ..8) => RuleSet::V7,
+            (2026, 8) => RuleSet::V8,
+            _ => RuleSet::V9,
+        }
+    }
+}
+
+impl std::fmt::Display for Release {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        match self {
+            Self(year, month, 0) => write!(f, "{year}.{month}"),
+            Self(year, month, patch) => write!(f, "{year}.{month}.{patch}"),
+        }
+    }
+}
+
+#[derive(Clone, Debug)]
+pub struct Gateway {
+    pub has_run: bool,
+    pub release: Option<Release>,
+    /// It keeps its sessions in `sessions.json`.
+    pub file_backed: bool,
+    /// Set while one of its locks is held: proof that it serves this very directory.
+    pub holder: Option<Holder>,
+    /// Its lock is held or, for a file-backed one, something listens on its port.
+    pub running: bool,
+    pub locks: Locks,
+}
+
+/// The newest release that has opened the shared database.
+fn recorded_release(paths: &Paths) -> Result<Option<Release>> {
+    let path = paths.shared_database();
+    let db = sqlite::open_for_reading(&path, false)?;
+    // 2026.7 leaves the shared schema at 1, 2026.8.2 at 15.
+    let by_schema = match sqlite::user_version(&db).at(&path)? {
+        0 => return Ok(None),
+        1 => Release(2026, 7, 0),
+        2..=15 => Release(2026, 8, 0),
+        _ => Release(2026, 9, 0),
+    };
+    let versions: Vec<Option<String>> =
+        db.all("SELECT app_version FROM schema_meta", [], |row: &Row| row.get(0)).unwrap_or_default();
+    let named = versions.iter().flatten().filter_map(|version| Release::parse(version)).max();
+    Ok(named.filter(|named| named.rules() != RuleSet::V7 || by_schema.rules() == RuleSet::V7).or(Some(by_schema)))
+}
+
+/// The port of a configured `gateway` block.
+pub fn configured_port(config: &Document) -> Result<Option<u16>> {
+    let Some(block) = config.root().get("gateway")?.if_set() else { return Ok(None) };
+    let from_variable = config.variable("OPENCLAW_GATEWAY_PORT").and_then(|port| port.trim().parse().ok());
+    Ok(from_variable.or(block.get("port")?.integer(1..=65_535)?).or(Some(DEFAULT_PORT)))
+}
+
+impl Gateway {
+    /// `has_index` tells whether any `sessions.json` exists.
+    pub fn inspect(paths: &Paths, config: &Document, has_index: impl Fn() -> bool) -> Result<Self> {
+        let locks = Locks::of(paths);
+        let touched_by = config.root().get("meta.lastTouchedVersion").ok().and_then(|node| node.raw().as_str());
+        let has_shared_database = paths.shared_database().exists();
+        let recorded = if has_shared_database { recorded_release(paths)? } else { None };
+        let mut release = recorded.or_else(|| Release::parse(touched_by?));
+        let is_old = |release: Option<Release>| release.is_some_and(|release| release.rules() == RuleSet::V7);
+
+        let sqlite_holder = locks.sqlite_holder()?;
+        let legacy_holder = locks.legacy_holder().filter(|_| sqlite_holder.is_none());
+        // An index that has come back means that the operator went back to the old gateway.
+        let upgraded = paths.upgrade_marker().exists() && legacy_holder.is_none() && !has_index();
+        if (upgraded && release.is_none()) || (is_old(release) && (upgraded || sqlite_holder.is_some())) {
+            release = Some(Release(2026, 9, 0));
+        }
+        let holder = sqlite_holder.or(legacy_holder);
+        let listens =
+            |port| TcpStream::connect_timeout(&(Ipv4Addr::LOCALHOST, port).into(), Duration::from_secs(1)).is_ok();
+        let listener =
+            holder.is_none() && (is_old(release) || has_index()) && configured_port(config)?.is_some_and(listens);
+        Ok(Self {
+            has_run: has_shared_database || touched_by.is_some() || upgraded || holder.is_some() || listener,
+            release,
+            file_backed: is_old(release) || legacy_holder.is_some() || listener,
+            holder,
+            running: holder.is_some() || listener,
+            locks,
+        })
+    }
+
+    /// The rule set that suits it, and why.
+    pub fn rules(&self) -> (RuleSet, String) {
+        match self.release {
+            _ if self.file_backed => (RuleSet::V7, "the gateway here is file-backed".into()),
+            Some(release) => (release.rules(), format!("OpenClaw {release} owns this directory")),
+            None if self.has_run => (RuleSet::V9, "a gateway of an unknown release has run here".into()),
+            None => (RuleSet::V7, "no gateway has run here".into()),
+        }
+    }
+}

@@ -1,0 +1,13 @@
+//! Which gateway owns a state directory, whether it runs, and so who may write there.
+
+mod filesystem;
+mod gateway;
+mod locks;
+mod pairings;
+mod site;
+mod user;
+
+pub use gateway::{Gateway, Release, configured_port};
+pub use locks::{Holder, Locks};
+pub use pairings::paired_senders;
+pub use site::{Access, Overrides, Site};

@@ -1,0 +1,152 @@
+//! A state directory as one job or command finds it: its configs, its gateway, and its stores.
+
+use super::filesystem::unsafe_for_wal;
+use super::user::require_owner_of;
+use super::{Gateway, Release};
+use crate::base::{Error, Result, sqlite};
+use crate::config::{self, Document, Layout, Offline, Paths, StorePaths, WorkerConfig};
+use crate::policy::units::show_duration;
+use crate::policy::{Millis, RuleSet, Settings};
+use crate::store::{Reader, Stores};
+
+pub struct Site {
+    pub paths: Paths,
+    /// `openclaw.json`.
+    pub config: Document,
+    pub worker: WorkerConfig,
+    pub settings: Settings,
+    /// Why `settings.rules` is in force.
+    pub rules_reason: String,
+    pub layout: Layout,
+    pub gateway: Gateway,
+    /// Changes when either config, or what we know of the gateway, does.
+    pub fingerprint: (u64, u64, Option<Release>, bool, bool),
+    pub has_worker_config: bool,
+}
+
+/// What the command line says in place of the worker's config.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Overrides {
+    pub rules: Option<RuleSet>,
+    pub offline: Option<Offline>,
+}
+
+/// How a store may be changed at this moment.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Access {
+    Direct,
+    Live,
+    /// Neither, for this reason.
+    Wait(String),
+}
+
+impl Site {
+    pub fn load(paths: &Paths, overrides: Overrides) -> Result<Self> {
+        Self::read(paths, overrides).map_err(|error| {
+            // Being the wrong user is the likelier cause of an unreadable file, and the more useful thing to say.
+            let denied = error.to_string().contains("ermission denied") || error.to_string().contains("unable to open");
+            [&paths.shared_database(), &paths.config]
+                .into_iter()
+                .filter(|_| denied)
+                .find_map(|path| require_owner_of(path).err())
+                .unwrap_or(error)
+        })
+    }
+
+    fn read(paths: &Paths, overrides: Overrides) -> Result<Self> {
+        let config = Document::gateway(paths)?;
+        let worker_file = Document::load(&paths.worker_config())?;
+        let mut worker = WorkerConfig::read(&worker_file, paths)?;
+        worker.offline = overrides.offline.or(worker.offline);
+        let layout = Layout::read(&config, paths)?;
+        let has_index =
+            || layout.agents().is_ok_and(|agents| agents.iter().any(|agent| layout.store(agent).index.exists()));
+        let gateway = Gateway::inspect(paths, &config, has_index)?;
+        let (rules, rules_reason) = match (overrides.rules, worker.rules) {
+            (Some(rules), _) => (rules, "--rules says so".to_owned()),
+            (None, Some(rules)) => (rules, "the worker's config says so".to_owned()),
+            (None, None) => gateway.rules(),
+        };
+        let settings = config::settings(&config, &worker, rules, gateway.release <= Some(Release::NEWEST_KNOWN))?;
+        let fingerprint =
+            (config.fingerprint(), worker_file.fingerprint(), gateway.release, gateway.running, gateway.file_backed);
+        Ok(Self {
+            paths: paths.clone(),
+            config,
+            worker,
+            settings,
+            rules_reason,
+            layout,
+            gateway,
+            fingerprint,
+            has_worker_config: worker_file.exists,
+        })
+    }
+
+    /// The stores that exist, as a database or a legacy index: all of them, or one agent's.
+    pub fn stores(&self, only: Option<&str>) -> Result<Vec<StorePaths>> {
+        let agents = self.layout.agents()?;
+        if let Some(agent) = only.filter(|agent| !agents.contains(*agent)) {
+            let known: Vec<_> = agents.iter().take(10).map(String::as_str).collect();
+            return Err(Error::usage(format!(
+                "there is no agent {agent} in {}; try {}",
+                self.paths.state.display(),
+                known.join(", ")
+            )));
+        }
+        let stores =
+            agents.iter().filter(|agent| only.is_none_or(|only| only == *agent)).map(|agent| self.layout.store(agent));
+        // One that cannot even be looked at is listed, so that its error gets reported.
+        Ok(stores.filter(|store| [&store.database, &store.index].iter().any(|path| is_present(path))).collect())
+    }
+
+    /// Nothing may be changed or created, the worker's own files included, until this has passed.
+    pub fn require_owner(&self) -> Result<()> {
+        // Root could write into anyone's directory, and would leave files that its gateway cannot open.
+        if nix::unistd::geteuid().is_root() {
+            require_owner_of(&self.paths.state)?;
+        }
+        require_owner_of(&self.paths.shared_database())?;
+        require_owner_of(&self.paths.journal())?;
+        self.stores(None)?
+            .iter()
+            .try_for_each(|store| require_owner_of(&store.database).and_then(|()| require_owner_of(&store.index)))
+    }
+
+    /// A snapshot of a SQLite store; `None` if it has no session tables.
+    pub fn read_store(&self, stores: &Stores, store: &StorePaths) -> Result<Option<Reader>> {
+        let filesystem = unsafe_for_wal(&store.database);
+        if let Some(name) = filesystem.filter(|_| !self.gateway.running && sqlite::wal_of(&store.database).exists()) {
+            let path = store.database.display();
+            return Err(Error::failed(format!(
+                "{path} is on {name} and may be open on another host, so reading it is unsafe; use a local volume"
+            )));
+        }
+        stores.read(store, filesystem.is_none())
+    }
+
+    /// `seen_at` is when the gateway was last seen running.
+    pub fn access(&self, store: &StorePaths, seen_at: Option<Millis>, now: Millis) -> Access {
+        let grace = self.worker.grace;
+        if self.gateway.running {
+            Access::Live
+        } else if self.gateway.file_backed {
+            Access::Wait("a file-backed gateway owns this directory; start it, or leave it with `sessionwarden import --upgrade`".into())
+        } else if seen_at.is_some_and(|seen| (now - seen).abs() < grace) {
+            Access::Wait(format!(
+                "the gateway ran within the last {} (gateway.grace), so it counts as restarting",
+                show_duration(grace)
+            ))
+        } else if let Some(name) = unsafe_for_wal(&store.database) {
+            Access::Wait(format!(
+                "the store is on {name}, where SQLite's WAL is unsafe; start the gateway, or use a local volume"
+            ))
+        } else {
+            Access::Direct
+        }
+    }
+}
+
+fn is_present(path: &std::path::Path) -> bool {
+    !matches!(crate::base::files::if_exists(path.metadata()), Ok(None))
+}

@@ -1,0 +1,37 @@
+//! The gateway's lock paths depend on its user id, so only that user can tell whether it runs.
+
+use std::os::unix::fs::MetadataExt;
+use std::path::Path;
+
+use nix::unistd::{Uid, geteuid};
+
+use crate::base::{Error, Result};
+
+/// Read from the file, because a static binary cannot load the system's name services.
+fn describe(uid: Uid) -> String {
+    let accounts = std::fs::read_to_string("/etc/passwd").unwrap_or_default();
+    let account = accounts.lines().find(|line| line.split(':').nth(2) == Some(&uid.to_string()));
+    account
+        .and_then(|line| line.split(':').next())
+        .map_or_else(|| format!("uid {uid}"), |name| format!("{name} (uid {uid})"))
+}
+
+/// Fails if the file belongs to another user, or lies in a folder that another user keeps closed.
+pub fn require_owner_of(path: &Path) -> Result<()> {
+    let found = match path.metadata() {
+        Ok(file) => Some((path, file)),
+        Err(error) if error.kind() == std::io::ErrorKind::PermissionDenied => {
+            path.ancestors().find_map(|folder| Some((folder, folder.metadata().ok()?)))
+        }
+        Err(_) => None,
+    };
+    match found.map(|(path, file)| (path, Uid::from_raw(file.uid()))) {
+        Some((path, owner)) if owner != geteuid() => Err(Error::usage(format!(
+            "{} belongs to {owner}, but this process runs as {us}; nothing was changed. Run sessionwarden as {owner}",
+            path.display(),
+            owner = describe(owner),
+            us = describe(geteuid()),
+        ))),
+        _ => Ok(()),
+    }
+}

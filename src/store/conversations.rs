@@ -1,0 +1,86 @@
+//! Reply addresses, and which sessions have used them.
+
+use rusqlite::{Row, params};
+use sha2::{Digest, Sha256};
+
+use super::{Reader, Writer};
+use crate::base::Result;
+use crate::base::sqlite::Sql;
+use crate::policy::delivery::Address;
+use crate::policy::privacy::Correspondent;
+use crate::policy::{Millis, Worded};
+
+/// Derived as the gateway derives it, so that both find the same row.
+fn conversation_id(address: &Address) -> Result<String> {
+    let parts = [
+        &address.channel,
+        &address.account,
+        address.kind.word(),
+        address.peer_id(),
+        "",
+        address.thread_id.as_deref().unwrap_or(""),
+    ];
+    Ok(format!("conv_{}", hex::encode(&Sha256::digest(serde_json::to_string(&parts)?)[..16])))
+}
+
+impl Writer {
+    pub(super) fn put_conversation(&self, address: &Address, at: Millis) -> Result<String> {
+        let id = conversation_id(address)?;
+        self.db.run(
+            "INSERT INTO conversations (conversation_id, channel, account_id, kind, peer_id, delivery_target, thread_id, created_at, updated_at)
+             VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?8)
+             ON CONFLICT (conversation_id) DO UPDATE SET delivery_target = ?6, updated_at = ?8 WHERE delivery_target != ?6",
+            params![id, address.channel, address.account, address.kind.word(), address.peer_id(), address.to, address.thread_id, at],
+        )?;
+        Ok(id)
+    }
+
+    /// An existing link is left alone: an update makes the gateway drop the route context that it keeps there.
+    pub(super) fn link_conversation(&self, session_id: &str, id: &str, is_primary: bool, at: Millis) -> Result<()> {
+        let role = if is_primary { "primary" } else { "participant" };
+        if self.db.any(
+            "SELECT 1 FROM session_conversations WHERE session_id = ? AND conversation_id = ? AND role = ?",
+            [session_id, id, role],
+        )? {
+            return Ok(());
+        }
+        if is_primary {
+            self.db.run("UPDATE OR REPLACE session_conversations SET role = 'related' WHERE session_id = ? AND role = 'primary'", [session_id])?;
+        }
+        self.db.run(
+            "INSERT INTO session_conversations (session_id, conversation_id, role, first_seen_at, last_seen_at) VALUES (?1, ?2, ?3, ?4, ?4)",
+            params![session_id, id, role, at],
+        )?;
+        Ok(())
+    }
+}
+
+const CORRESPONDENTS: &str = "
+    SELECT DISTINCT w.session_key, c.channel, c.account_id, c.peer_id FROM session_windows w
+    JOIN session_conversations USING (session_id) JOIN conversations c USING (conversation_id) WHERE c.kind = 'direct'";
+
+fn correspondent(row: &Row) -> rusqlite::Result<Correspondent> {
+    Ok(Correspondent { channel: row.get(1)?, account: row.get(2)?, peer: row.get(3)? })
+}
+
+impl Reader {
+    /// Everyone whose DMs have reached the key, in any of its transcripts.
+    pub fn correspondents(&self, key: &str) -> Result<Vec<Correspondent>> {
+        self.db.all(&format!("{CORRESPONDENTS} AND w.session_key = ?"), [key], correspondent)
+    }
+
+    pub fn all_correspondents(&self) -> Result<Vec<(String, Correspondent)>> {
+        self.db.all(CORRESPONDENTS, [], |row: &Row| Ok((row.get(0)?, correspondent(row)?)))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_id_is_the_one_that_a_real_gateway_gave() {
+        let address = Address::docked("telegram", "telegram:42");
+        assert_eq!(conversation_id(&address).unwrap(), "conv_56e1ee132fa57e8fcfbbc792fe0dfc5e");
+    }
+}

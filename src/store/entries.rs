@@ -1,0 +1,156 @@
+//! Writing an entry, with the columns that the gateway requires to agree with it.
+
+use rusqlite::params;
+
+use super::Writer;
+use crate::base::sqlite::Sql;
+use crate::base::{Error, Result};
+use crate::policy::delivery::Address;
+use crate::policy::{Entry, Millis, ids};
+
+/// An upsert, since a replace would cascade to the key's transcripts.
+const PUT_NODE: &str = "
+    INSERT INTO session_nodes (session_key, current_session_id, entry_json, updated_at, status, created_at, created_via,
+        created_actor_type, created_actor_id, project_id, parent_session_key, spawned_by, fork_source_session_key,
+        fork_source_session_id, fork_source_entry_id, label, display_name, category, icon, pinned_at, archived_at,
+        last_read_at, last_interaction_at, last_activity_at)
+    VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9, ?10, ?11, ?12, ?13, ?14, ?15, ?16, ?17, ?18, ?19, ?20, ?21, ?22, ?23, ?24)
+    ON CONFLICT (session_key) DO UPDATE SET (current_session_id, entry_json, updated_at, status, created_at, created_via,
+        created_actor_type, created_actor_id, project_id, parent_session_key, spawned_by, fork_source_session_key,
+        fork_source_session_id, fork_source_entry_id, label, display_name, category, icon, pinned_at, archived_at,
+        last_read_at, last_interaction_at, last_activity_at)
+    = (?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9, ?10, ?11, ?12, ?13, ?14, ?15, ?16, ?17, ?18, ?19, ?20, ?21, ?22, ?23, ?24)";
+
+const PUT_WINDOW: &str = "
+    INSERT INTO session_windows (session_id, session_key, created_at, updated_at, transcript_observed_at,
+        session_entry_provenance, session_scope, previous_session_id, started_at, ended_at, status, chat_type, channel,
+        account_id, primary_conversation_id, model_provider, model, agent_harness_id, parent_session_key, spawned_by,
+        plugin_owner_id, display_name)
+    VALUES (?1, ?2, ?3, ?4, ?4, 1, ?5, ?6, ?7, ?8, ?9, ?10, ?11, ?12, ?13, ?14, ?15, ?16, ?17, ?18, ?19, ?20)
+    ON CONFLICT (session_id) DO UPDATE SET (session_key, updated_at, transcript_observed_at,
+        session_entry_provenance, session_scope, previous_session_id, started_at, ended_at, status, chat_type, channel,
+        account_id, primary_conversation_id, model_provider, model, agent_harness_id, parent_session_key, spawned_by,
+        plugin_owner_id, display_name)
+    = (?2, ?4, coalesce(transcript_updated_at, ?4), 1, ?5, ?6, ?7, ?8, ?9, ?10, ?11, ?12, ?13, ?14, ?15, ?16, ?17, ?18, ?19, ?20)";
+
+/// An entry's fields as columns take them: trimmed, and NULL where blank or outside a CHECK.
+struct Columns<'a>(&'a Entry);
+
+impl Columns<'_> {
+    fn text(&self, field: &str) -> Option<String> {
+        self.0.text(field).as_deref().and_then(ids::non_blank).map(str::to_owned)
+    }
+
+    fn one_of(&self, field: &str, allowed: &[&str]) -> Option<String> {
+        self.text(field).filter(|word| allowed.contains(&word.as_str()))
+    }
+
+    fn status(&self) -> Option<String> {
+        let interrupted = self.one_of("status", &["interrupted"]).map(|_| "failed".to_owned());
+        interrupted.or_else(|| self.one_of("status", &["running", "done", "failed", "killed", "timeout"]))
+    }
+
+    fn parent_key(&self) -> Option<String> {
+        self.text("parentSessionKey").or_else(|| self.text("spawnedBy"))
+    }
+
+    fn required(&self) -> Result<(String, Millis)> {
+        let both = self.0.text("sessionId").zip(self.0.time("updatedAt"));
+        both.ok_or_else(|| Error::failed("an entry lacks sessionId or updatedAt; run `openclaw doctor --fix`"))
+    }
+}
+
+impl Writer {
+    /// Writes the entry, its current window and its reply address.
+    pub fn put_entry(&self, key: &str, entry: &Entry) -> Result<()> {
+        self.put_node(key, entry)?;
+        self.put_window(key, entry)
+    }
+
+    /// Enough for a change that leaves the session, its route and its `updatedAt` alone.
+    pub fn put_node(&self, key: &str, entry: &Entry) -> Result<()> {
+        let columns = Columns(entry);
+        let (session_id, updated_at) = columns.required()?;
+        let nested = |field| entry.get::<Entry>(field).unwrap_or_default();
+        let (actor, fork) = (nested("createdActor"), nested("forkSource"));
+        let (actor, fork) = (Columns(&actor), Columns(&fork));
+        let created_via = columns
+            .one_of("createdVia", &["operator", "spawn", "channel", "cron", "talk", "run", "plugin", "internal"]);
+        self.db.run(
+            PUT_NODE,
+            params![
+                key,
+                session_id,
+                entry.to_json(),
+                updated_at,
+                columns.status(),
+                entry.time("createdAt"),
+                created_via,
+                actor.one_of("type", &["human", "agent", "system"]),
+                actor.text("id"),
+                columns.text("projectId"),
+                columns.parent_key(),
+                columns.text("spawnedBy"),
+                fork.text("sessionKey"),
+                fork.text("sessionId"),
+                fork.text("entryId"),
+                columns.text("label"),
+                columns.text("displayName"),
+                columns.text("category"),
+                columns.text("icon"),
+                entry.time("pinnedAt"),
+                entry.time("archivedAt"),
+                entry.time("lastReadAt"),
+                entry.time("lastInteractionAt"),
+                entry.time("lastActivityAt"),
+            ],
+        )?;
+        // The gateway's triggers zero this on every write, and it will not start with a zero.
+        self.db.run("UPDATE session_nodes SET entry_valid = 1 WHERE session_key = ? AND entry_valid != 1", [key])?;
+        Ok(())
+    }
+
+    /// Writes the window that `entry` describes, under a key that already has its node.
+    /// With an entry that is not the key's current one, this adds to the key's history.
+    pub fn put_window(&self, key: &str, entry: &Entry) -> Result<()> {
+        let columns = Columns(entry);
+        let (session_id, updated_at) = columns.required()?;
+        let chat_type = columns.one_of("chatType", &["direct", "group", "channel"]);
+        let scope = match chat_type.as_deref() {
+            Some("direct") if key.ends_with(":main") => "shared-main",
+            Some("direct") | None => "conversation",
+            Some(room) => room,
+        };
+        let address = Address::of_entry(entry);
+        let conversation = address.as_ref().map(|address| self.put_conversation(address, updated_at)).transpose()?;
+        let is_primary = scope != "shared-main";
+        let display_name =
+            ["displayName", "label", "subject", "groupId"].into_iter().find_map(|field| columns.text(field));
+        self.db.run(
+            PUT_WINDOW,
+            params![
+                session_id,
+                key,
+                entry.time("sessionStartedAt").unwrap_or(updated_at),
+                updated_at,
+                scope,
+                columns.text("previousSessionId"),
+                entry.time("startedAt"),
+                entry.time("endedAt"),
+                columns.status(),
+                chat_type,
+                address.as_ref().map(|address| &address.channel),
+                address.as_ref().map(|address| &address.account),
+                conversation.as_ref().filter(|_| is_primary),
+                columns.text("modelProvider"),
+                columns.text("model"),
+                columns.text("agentHarnessId"),
+                columns.text("parentSessionKey"),
+                columns.text("spawnedBy"),
+                columns.text("pluginOwnerId"),
+                display_name,
+            ],
+        )?;
+        conversation.map_or(Ok(()), |id| self.link_conversation(&session_id, &id, is_primary, updated_at))
+    }
+}

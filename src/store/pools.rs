@@ -1,0 +1,154 @@
+//! Connection pools, one for each open store, with a bound on how many are open.
+
+use std::cell::RefCell;
+use std::os::unix::fs::MetadataExt;
+use std::rc::Rc;
+use std::sync::Arc;
+
+use r2d2::Pool;
+use r2d2_sqlite::SqliteConnectionManager;
+use rusqlite::Connection;
+use scheduled_thread_pool::ScheduledThreadPool;
+
+use super::{Reader, Schema, Writer, schema};
+use crate::base::files::if_exists;
+use crate::base::{Context, Result, sqlite};
+use crate::config::StorePaths;
+use crate::policy::{Millis, RuleSet};
+
+/// Each open store costs three descriptors and up to 2 MiB of cache for each connection.
+const MAX_OPEN_STORES: usize = 8;
+
+pub struct Stores {
+    /// The most recently used is last.
+    open: RefCell<Vec<Rc<Store>>>,
+    /// Left to itself, r2d2 starts three threads for each pool.
+    threads: Arc<ScheduledThreadPool>,
+}
+
+pub struct Store {
+    pub paths: Rc<StorePaths>,
+    pool: Pool<SqliteConnectionManager>,
+    writable: bool,
+    inode: u64,
+}
+
+impl Default for Stores {
+    fn default() -> Self {
+        Self { open: RefCell::default(), threads: Arc::new(ScheduledThreadPool::new(1)) }
+    }
+}
+
+impl Stores {
+    /// A snapshot of the store, or `None` if there are no session tables yet.
+    /// `may_lock` is false on a filesystem whose locks cannot be trusted.
+    pub fn read(&self, paths: &StorePaths, may_lock: bool) -> Result<Option<Reader>> {
+        let Some(store) = self.get(paths, false, may_lock)? else { return Ok(None) };
+        let reader = store.read()?;
+        Ok((reader.schema != Schema::Bare).then_some(reader))
+    }
+
+    /// `None` if the file does not exist.
+    pub fn for_writing(&self, paths: &StorePaths) -> Result<Option<Rc<Store>>> {
+        self.get(paths, true, true)
+    }
+
+    /// Makes a starter for `release` where there are no session tables, and fits an existing starter to it.
+    /// `guard` runs inside the write lock, and its error calls everything off.
+    pub fn create(
+        &self,
+        paths: &StorePaths,
+        release: RuleSet,
+        now: Millis,
+        guard: &dyn Fn() -> Result<()>,
+    ) -> Result<Rc<Store>> {
+        guard()?;
+        sqlite::create_private(&paths.database)?;
+        let store =
+            self.for_writing(paths)?.ok_or(std::io::Error::from(std::io::ErrorKind::NotFound)).at(&paths.database)?;
+        let prepare = || -> Result<()> {
+            if store.read()?.schema == Schema::Bare {
+                store.connection()?.execute_batch("PRAGMA auto_vacuum = INCREMENTAL; PRAGMA journal_mode = WAL")?;
+            }
+            let writer = store.write()?;
+            guard()?;
+            if writer.schema == Schema::Bare {
+                schema::add_starter_tables(&writer.db, &paths.agent, now)?;
+            }
+            if matches!(writer.schema, Schema::Bare | Schema::Starter) {
+                schema::fit_starter_to(&writer.db, release)?;
+            }
+            writer.commit()
+        };
+        prepare().at(&paths.database)?;
+        Ok(store)
+    }
+
+    /// An idle worker holds no file of the gateway's open.
+    pub fn close_all(&self) {
+        self.open.borrow_mut().clear();
+    }
+
+    fn get(&self, paths: &StorePaths, writable: bool, may_lock: bool) -> Result<Option<Rc<Store>>> {
+        let path = &paths.database;
+        let inode = if_exists(path.metadata()).at(path)?.map(|metadata| metadata.ino());
+        let mut open = self.open.borrow_mut();
+        let known = open.iter().position(|store| *store.paths == *paths).map(|position| open.remove(position));
+        let Some(inode) = inode else { return Ok(None) };
+        let store = match known.filter(|store| store.inode == inode && (store.writable || !writable)) {
+            Some(store) => store,
+            None => {
+                let (name, flags) =
+                    if writable { (path.clone(), sqlite::READ_WRITE) } else { sqlite::for_reading(path, may_lock) };
+                // r2d2 would wait out its timeout and then report only text.
+                Connection::open_with_flags(&name, flags).at(path)?;
+                let manager = SqliteConnectionManager::file(name).with_flags(flags).with_init(move |db| {
+                    db.set_prepared_statement_cache_capacity(64);
+                    db.pragma_update(None, "query_only", !writable)
+                });
+                let pool = Pool::builder()
+                    .max_size(2)
+                    .min_idle(Some(0))
+                    .idle_timeout(None)
+                    .max_lifetime(None)
+                    .test_on_check_out(false)
+                    .thread_pool(Arc::clone(&self.threads))
+                    .build_unchecked(manager);
+                let store = Rc::new(Store { paths: Rc::new(paths.clone()), pool, writable, inode });
+                if !may_lock {
+                    // An immutable connection would never notice a later change.
+                    return Ok(Some(store));
+                }
+                store
+            }
+        };
+        if open.len() >= MAX_OPEN_STORES {
+            open.remove(0);
+        }
+        open.push(Rc::clone(&store));
+        Ok(Some(store))
+    }
+}
+
+impl Store {
+    pub(super) fn connection(&self) -> Result<r2d2::PooledConnection<SqliteConnectionManager>> {
+        self.pool.get().map_err(crate::base::Error::failed)
+    }
+
+    pub fn read(&self) -> Result<Reader> {
+        self.connection().and_then(|db| Reader::begin(db, Rc::clone(&self.paths), "BEGIN")).at(&self.paths.database)
+    }
+
+    /// Takes the write lock. The commit will survive power loss.
+    pub fn write(&self) -> Result<Writer> {
+        let begin = || {
+            let db = self.connection()?;
+            // Setting these expires every prepared statement, so it is done once for each connection.
+            if !db.pragma_query_value(None, "fullfsync", |row| row.get(0))? {
+                db.execute_batch("PRAGMA synchronous = FULL; PRAGMA foreign_keys = ON; PRAGMA fullfsync = ON")?;
+            }
+            Reader::begin(db, Rc::clone(&self.paths), "BEGIN IMMEDIATE")
+        };
+        begin().map(Writer::new).at(&self.paths.database)
+    }
+}

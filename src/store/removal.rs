@@ -1,0 +1,91 @@
+//! Removing sessions and transcripts, with the rows that do not cascade.
+
+use rusqlite::params;
+
+use super::{Schema, Writer};
+use crate::base::Result;
+use crate::base::sqlite::Sql;
+
+/// Rows of one table removed in a step of a purge: some tens of milliseconds.
+const PURGE_STEP_ROWS: i64 = 2000;
+
+/// Tables with a row for each event, or more.
+const BULKY_TABLES: [&str; 4] = [
+    "session_transcript_fts_rows",
+    "transcript_event_identities",
+    "trajectory_runtime_events",
+    "acp_parent_stream_events",
+];
+
+impl Writer {
+    /// Gives a transcript to another key that names it, so that it outlives its first owner.
+    pub fn hand_over_window(&self, session_id: &str, heir: &str) -> Result<()> {
+        self.db.run("UPDATE session_windows SET session_key = ? WHERE session_id = ?", [heir, session_id]).map(drop)
+    }
+
+    /// Cascades to its transcripts. Follow with [`Self::remove_leftovers`] before the commit.
+    pub fn remove_node(&self, key: &str) -> Result<()> {
+        self.db.run("DELETE FROM session_nodes WHERE session_key = ?", [key]).map(drop)
+    }
+
+    /// Follow with [`Self::remove_leftovers`] before the commit.
+    pub fn remove_window(&self, session_id: &str) -> Result<()> {
+        self.db.run("DELETE FROM session_windows WHERE session_id = ?", [session_id]).map(drop)
+    }
+
+    /// Leaves the placeholder that the gateway uses for a key with history but no session.
+    pub fn vacate_node(&self, key: &str) -> Result<()> {
+        self.db.run(
+            "UPDATE session_nodes SET entry_json = '{}', status = NULL, label = NULL, display_name = NULL, archived_at = NULL,
+                parent_session_key = NULL, spawned_by = NULL, fork_source_session_key = NULL WHERE session_key = ?",
+            [key],
+        )?;
+        self.db.run("UPDATE session_nodes SET entry_valid = -1 WHERE session_key = ?", [key]).map(drop)
+    }
+
+    /// Removes search rows and pending deliveries. Some of this scans a table, so it is done once for a batch.
+    pub fn remove_leftovers(&self, keys: &[String], session_ids: &[String]) -> Result<()> {
+        const LISTED: &str = "IN (SELECT value FROM json_each(?))";
+        let search = match self.schema {
+            Schema::V19 => "session_transcript_fts",
+            Schema::V23 => "session_transcript_fts_rows",
+            _ => return Ok(()),
+        };
+        if !session_ids.is_empty() {
+            self.db.run(
+                &format!("DELETE FROM {search} WHERE session_id {LISTED}"),
+                [serde_json::to_string(session_ids)?],
+            )?;
+        }
+        if !keys.is_empty() && self.has_table("conversation_deliveries")? {
+            let (keys, deliveries) = (
+                serde_json::to_string(keys)?,
+                format!("FROM conversation_deliveries WHERE source_session_key {LISTED}"),
+            );
+            self.db.run(&format!("DELETE FROM cache_entries WHERE scope = 'conversation-progress' AND key IN (SELECT operation_id {deliveries})"), [&keys])?;
+            self.db.run(&format!("DELETE {deliveries}"), [&keys])?;
+        }
+        Ok(())
+    }
+
+    /// Removes a bounded part of a large transcript, from its end. True once nothing is left of it.
+    pub fn purge_step(&self, key: &str, session_id: &str) -> Result<bool> {
+        let search = (self.schema == Schema::V19).then_some("session_transcript_fts");
+        for table in search.into_iter().chain(BULKY_TABLES).chain(["transcript_events"]) {
+            let order = if table == "transcript_events" { "ORDER BY seq DESC" } else { "" };
+            let sql = format!(
+                "DELETE FROM {table} WHERE rowid IN (SELECT rowid FROM {table} WHERE session_id = ? {order} LIMIT ?)"
+            );
+            if self.has_table(table)? && self.db.run(&sql, params![session_id, PURGE_STEP_ROWS])? > 0 {
+                return Ok(false);
+            }
+        }
+        self.remove_window(session_id)?;
+        self.db.run(
+            "DELETE FROM session_nodes WHERE session_key = ?1 AND entry_valid = -1
+                AND NOT EXISTS (SELECT 1 FROM session_windows WHERE session_key = ?1)",
+            [key],
+        )?;
+        Ok(true)
+    }
+}

@@ -1,0 +1,146 @@
+//! Reading sessions.
+
+use std::collections::HashSet;
+
+use rusqlite::{Row, params};
+
+use super::Reader;
+use crate::base::sqlite::Sql;
+use crate::base::{Context, Result};
+use crate::policy::{Entry, Facts, Millis, Session};
+
+/// `entry_valid = -1` marks a placeholder that only holds history.
+const ENTRIES: &str = "FROM session_nodes WHERE entry_valid != -1";
+
+#[derive(Debug, Default)]
+pub struct Listing {
+    /// In key order.
+    pub sessions: Vec<Session>,
+    /// Keys whose entry is damaged. Nothing is ever done to them.
+    pub unreadable: Vec<String>,
+}
+
+/// One transcript of a key.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Window {
+    pub session_id: String,
+    pub key: String,
+    pub created_at: Millis,
+    pub updated_at: Millis,
+}
+
+fn window(row: &Row) -> rusqlite::Result<Window> {
+    Ok(Window { session_id: row.get(0)?, key: row.get(1)?, created_at: row.get(2)?, updated_at: row.get(3)? })
+}
+
+impl Reader {
+    pub fn sessions(&self) -> Result<Listing> {
+        let mut listing = Listing::default();
+        let mut select = self.db.prepare_cached(&format!("SELECT session_key, entry_json {ENTRIES}"))?;
+        let mut rows = select.query([])?;
+        while let Some(row) = rows.next()? {
+            let facts = row.get_ref(1)?.as_str().ok().and_then(|json| serde_json::from_str::<Facts>(json).ok());
+            match facts.filter(|facts| !facts.session_id.is_empty()) {
+                Some(facts) => listing.sessions.push(Session::new(row.get::<_, String>(0)?, facts)),
+                None => listing.unreadable.push(row.get(0)?),
+            }
+        }
+        listing.sessions.sort_unstable_by(|a, b| a.key.cmp(&b.key));
+        self.add_store_facts(&mut listing.sessions)?;
+        Ok(listing)
+    }
+
+    /// One session as [`Self::sessions`] would give it, except for `running_child`.
+    pub fn session(&self, key: &str) -> Result<Option<(Session, Entry)>> {
+        let Some(entry) = self.entry(key)? else { return Ok(None) };
+        let mut sessions = [Session::new(key, Facts::of(&entry))];
+        self.add_store_facts(&mut sessions)?;
+        let [session] = sessions;
+        Ok(Some((session, entry)))
+    }
+
+    fn add_store_facts(&self, sessions: &mut [Session]) -> Result<()> {
+        let only = if let [session] = &*sessions { Some(session.key.clone()) } else { None };
+        let keys = |table: &str, sql: &str| -> Result<HashSet<String>> {
+            match &only {
+                _ if !self.has_table(table)? => Ok(HashSet::new()),
+                Some(key) => self.db.all(&format!("{sql} AND session_key = ?"), [key], |row: &Row| row.get(0)),
+                None => self.db.all(sql, [], |row: &Row| row.get(0)),
+            }
+        };
+        let waiting = keys(
+            "session_pending_inputs",
+            "SELECT session_key FROM session_pending_inputs WHERE state = 'queued' AND consumed_event_id IS NULL",
+        )?;
+        let cold = keys(
+            "session_transcript_cold_archives",
+            "SELECT session_key FROM session_transcript_cold_archives JOIN session_windows USING (session_id) WHERE true",
+        )?;
+        Session::mark_parents_of_running(sessions);
+        for session in sessions {
+            session.pending_input = waiting.contains(&session.key);
+            session.cold = cold.contains(&session.key);
+            if session.facts.started_at.is_none_or(|time| time < 0) {
+                session.header_time = self.header_time(&session.facts.session_id)?;
+            }
+        }
+        Ok(())
+    }
+
+    /// The keys that have a running child.
+    pub fn parents_of_running(&self) -> Result<HashSet<String>> {
+        let sql = "SELECT parent_session_key, spawned_by FROM session_nodes WHERE status = 'running'";
+        let pairs: Vec<[Option<String>; 2]> = self.db.all(sql, [], |row: &Row| Ok([row.get(0)?, row.get(1)?]))?;
+        Ok(pairs.into_iter().flatten().flatten().collect())
+    }
+
+    pub fn entry(&self, key: &str) -> Result<Option<Entry>> {
+        let json: Option<String> = self.db.value(&format!("SELECT entry_json {ENTRIES} AND session_key = ?"), [key])?;
+        let damaged =
+            |error| crate::base::Error::failed(format!("its entry is damaged ({error}); run `openclaw doctor --fix`"));
+        json.map(|json| Entry::parse(&json).map_err(damaged).context(|| key)).transpose()
+    }
+
+    /// How many sessions are not archived.
+    pub fn active_count(&self) -> Result<usize> {
+        Ok(self.db.value::<u32>(&format!("SELECT count(*) {ENTRIES} AND archived_at IS NULL"), [])?.unwrap_or(0)
+            as usize)
+    }
+
+    /// The keys updated since `since` with their `updatedAt`, in no order.
+    pub fn updated_since(&self, since: Millis) -> Result<Vec<(String, Millis)>> {
+        self.db.all(&format!("SELECT session_key, updated_at {ENTRIES} AND updated_at >= ?"), [since], |row: &Row| {
+            row.try_into()
+        })
+    }
+
+    /// Oldest first.
+    pub fn windows(&self, key: &str) -> Result<Vec<Window>> {
+        let sql = "SELECT session_id, session_key, created_at, updated_at FROM session_windows WHERE session_key = ? ORDER BY created_at, rowid";
+        self.db.all(sql, [key], window)
+    }
+
+    pub fn all_windows(&self) -> Result<Vec<Window>> {
+        self.db.all(
+            "SELECT session_id, session_key, created_at, updated_at FROM session_windows ORDER BY created_at, rowid",
+            [],
+            window,
+        )
+    }
+
+    pub fn window(&self, session_id: &str) -> Result<Option<Window>> {
+        self.db.one(
+            "SELECT session_id, session_key, created_at, updated_at FROM session_windows WHERE session_id = ?",
+            [session_id],
+            window,
+        )
+    }
+
+    /// A key other than `except` whose current session this is.
+    pub fn other_holder(&self, session_id: &str, except: &str) -> Result<Option<String>> {
+        self.db.value(
+            &format!("SELECT session_key {ENTRIES} AND current_session_id = ? AND session_key != ?"),
+            params![session_id, except],
+        )
+    }
+}

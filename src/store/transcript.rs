@@ -1,0 +1,236 @@
+//! Reading a transcript's events, and adding to them.
+
+use std::borrow::Cow;
+
+use rusqlite::{Row, params};
+use serde::Deserialize;
+use serde_json::value::RawValue;
+
+use super::{Reader, Writer};
+use crate::base::sqlite::Sql;
+use crate::base::{Context, Error, Result};
+use crate::policy::entry::text_of;
+use crate::policy::schedule::Tail;
+use crate::policy::time::{self, Zone};
+use crate::policy::{Entry, Millis};
+
+/// The gateway compresses no event larger than this.
+const MAX_COMPRESSED_EVENT_BYTES: usize = 4 * 1024 * 1024;
+
+/// What the store indexes of an event.
+#[derive(Clone, Debug, Default)]
+pub struct EventHead<'a> {
+    pub id: Option<Cow<'a, str>>,
+    pub kind: Option<Cow<'a, str>>,
+    pub parent_id: Option<Cow<'a, str>>,
+    pub idempotency_key: Option<Cow<'a, str>>,
+    pub at: Option<Millis>,
+}
+
+impl EventHead<'_> {
+    pub fn parse(json: &str) -> serde_json::Result<Self> {
+        #[derive(Deserialize)]
+        #[serde(rename_all = "camelCase")]
+        struct Fields<'a> {
+            #[serde(borrow)]
+            id: Option<&'a RawValue>,
+            r#type: Option<&'a RawValue>,
+            parent_id: Option<&'a RawValue>,
+            timestamp: Option<&'a RawValue>,
+            message: Option<&'a RawValue>,
+            idempotency_key: Option<&'a RawValue>,
+        }
+        let event: Fields = serde_json::from_str(json)?;
+        let text = |raw: Option<&RawValue>| raw.and_then(text_of).map(Cow::Owned);
+        let message = event.message.and_then(|raw| serde_json::from_str::<Fields>(raw.get()).ok());
+        Ok(Self {
+            id: text(event.id),
+            kind: text(event.r#type),
+            parent_id: text(event.parent_id),
+            idempotency_key: text(message.and_then(|message| message.idempotency_key)),
+            at: event.timestamp.and_then(|raw| time::parse(raw.get().trim_matches('"'), &Zone::utc())),
+        })
+    }
+}
+
+/// The end of a transcript that is being added to. Give it to [`Writer::close_transcript`] afterwards.
+#[derive(Debug)]
+pub struct Cursor {
+    pub session_id: String,
+    pub next_seq: i64,
+    /// The parent of the next event.
+    pub leaf: Option<String>,
+}
+
+impl Cursor {
+    pub fn at_start(session_id: &str) -> Self {
+        Self { session_id: session_id.to_owned(), next_seq: 0, leaf: None }
+    }
+}
+
+/// The JSON of a row of `seq, event_json, event_zstd`.
+fn decode<'a>(row: &'a Row) -> Result<Cow<'a, str>> {
+    let unreadable = |problem: &dyn std::fmt::Display| {
+        Error::failed(format!("event {} cannot be read: {problem}", row.get(0).unwrap_or(-1)))
+    };
+    match row.get_ref(2)?.as_blob_or_null().map_err(|error| unreadable(&error))? {
+        None => Ok(row.get_ref(1)?.as_str().map_err(|error| unreadable(&error))?.into()),
+        Some(frame) => {
+            let bytes =
+                zstd::bulk::decompress(frame, MAX_COMPRESSED_EVENT_BYTES).map_err(|error| unreadable(&error))?;
+            Ok(String::from_utf8(bytes).map_err(|error| unreadable(&error))?.into())
+        }
+    }
+}
+
+impl Reader {
+    /// Calls `visit` with each event's JSON until it returns false. Memory holds one event at a time.
+    fn scan(&self, session_id: &str, order: &str, mut visit: impl FnMut(&str) -> Result<bool>) -> Result<()> {
+        let frame = if self.compresses_events() { "event_zstd" } else { "NULL" };
+        let sql =
+            format!("SELECT seq, event_json, {frame} FROM transcript_events WHERE session_id = ? ORDER BY seq {order}");
+        let mut select = self.db.prepare_cached(&sql)?;
+        let mut rows = select.query([session_id])?;
+        while let Some(row) = rows.next()? {
+            if !visit(&decode(row).context(|| format!("transcript {session_id}"))?)? {
+                break;
+            }
+        }
+        Ok(())
+    }
+
+    /// Oldest first, header included.
+    pub fn for_each_event(&self, session_id: &str, mut visit: impl FnMut(&str) -> Result<()>) -> Result<()> {
+        self.scan(session_id, "ASC", |json| visit(json).map(|()| true))
+    }
+
+    /// Newest first, until `visit` returns false.
+    pub fn scan_back(&self, session_id: &str, visit: impl FnMut(&str) -> Result<bool>) -> Result<()> {
+        self.scan(session_id, "DESC", visit)
+    }
+
+    pub fn event_count(&self, session_id: &str) -> Result<i64> {
+        Ok(self.db.value("SELECT max(seq) + 1 FROM transcript_events WHERE session_id = ?", [session_id])?.unwrap_or(0))
+    }
+
+    pub fn has_event(&self, session_id: &str, event_id: &str) -> Result<bool> {
+        self.db.any(
+            "SELECT 1 FROM transcript_event_identities WHERE session_id = ? AND event_id = ?",
+            [session_id, event_id],
+        )
+    }
+
+    pub fn has_message(&self, session_id: &str, idempotency_key: &str) -> Result<bool> {
+        self.db.any(
+            "SELECT 1 FROM transcript_event_identities WHERE session_id = ? AND message_idempotency_key = ?",
+            [session_id, idempotency_key],
+        )
+    }
+
+    /// Changes whenever the gateway rewrites the transcript rather than adding to it.
+    pub(super) fn generation(&self, session_id: &str) -> Result<Option<String>> {
+        self.db.value("SELECT generation FROM transcript_rewrite_watermarks WHERE session_id = ?", [session_id])
+    }
+
+    pub(super) fn header_time(&self, session_id: &str) -> Result<Option<Millis>> {
+        let first: Option<String> =
+            self.db.value("SELECT event_json FROM transcript_events WHERE session_id = ? AND seq = 0", [session_id])?;
+        let head = first.and_then(|json| EventHead::parse(&json).ok());
+        Ok(head.filter(|head| head.kind.as_deref() == Some("session")).and_then(|head| head.at))
+    }
+
+    /// Whether any event is, or for all we can read might be, a message.
+    pub fn has_any_message(&self, session_id: &str) -> bool {
+        let mut found = false;
+        let scanned = self.scan(session_id, "ASC", |json| {
+            found = EventHead::parse(json)?.kind.as_deref().is_none_or(|kind| kind.ends_with("message"));
+            Ok(!found)
+        });
+        found || scanned.is_err()
+    }
+
+    pub fn tail(&self, session_id: &str) -> Result<Tail> {
+        let mut tail = Tail::default();
+        let last = "SELECT event_type FROM transcript_event_identities WHERE session_id = ? AND event_type IN ('message', 'reset') ORDER BY seq DESC";
+        tail.has_messages = self.db.value::<String>(last, [session_id])?.is_some_and(|kind| kind == "message");
+        tail.follows_reset = self.db.any(
+            "SELECT 1 FROM transcript_event_identities WHERE session_id = ? AND event_type = 'reset'",
+            [session_id],
+        )?;
+        Ok(tail)
+    }
+
+    pub fn open_transcript(&self, session_id: &str) -> Result<Cursor> {
+        let mut cursor = Cursor { next_seq: self.event_count(session_id)?, ..Cursor::at_start(session_id) };
+        let sql = "SELECT leaf_event_id FROM session_transcript_index_state WHERE session_id = ? AND indexed_seq = ? AND needs_rebuild = 0";
+        if self.has_table("session_transcript_index_state")?
+            && let Some(leaf) = self.db.one(sql, params![session_id, cursor.next_seq - 1], |row: &Row| row.get(0))?
+        {
+            cursor.leaf = leaf;
+            return Ok(cursor);
+        }
+        // Side appends hang off the active branch, and a `leaf` event moves it.
+        self.scan_back(session_id, |json| {
+            let event = Entry::parse(json).context(|| format!("transcript {session_id}"))?;
+            cursor.leaf = match event.text("type").as_deref() {
+                Some("session") => None,
+                Some("leaf") => event.text("targetId"),
+                _ if event.text("appendMode").as_deref() == Some("side") => return Ok(true),
+                _ => event.text("id"),
+            };
+            Ok(false)
+        })?;
+        Ok(cursor)
+    }
+}
+
+impl Writer {
+    /// Adds an event to a window that exists. `now` stands in where the event has no time.
+    pub fn append(&self, cursor: &mut Cursor, head: &EventHead, json: &str, now: Millis) -> Result<()> {
+        let (session_id, seq, at) = (&cursor.session_id, cursor.next_seq, head.at.unwrap_or(now));
+        if self.compresses_events() {
+            let sql = "INSERT INTO transcript_events (session_id, seq, created_at, event_json, event_utf8_bytes) VALUES (?, ?, ?, ?, ?)";
+            self.db.run(sql, params![session_id, seq, at, json, json.len() as i64])?;
+        } else {
+            self.db.run(
+                "INSERT INTO transcript_events (session_id, seq, created_at, event_json) VALUES (?, ?, ?, ?)",
+                params![session_id, seq, at, json],
+            )?;
+        }
+        if let Some(id) = &head.id {
+            self.db.run(
+                "INSERT INTO transcript_event_identities (session_id, event_id, seq, event_type, parent_id, message_idempotency_key, created_at)
+                 VALUES (?, ?, ?, ?, ?, ?, ?)",
+                params![session_id, id, seq, head.kind, head.parent_id, head.idempotency_key, at],
+            )?;
+            if head.kind.as_deref() != Some("session") {
+                cursor.leaf = Some(id.clone().into_owned());
+            }
+        }
+        cursor.next_seq += 1;
+        Ok(())
+    }
+
+    /// Writes the header of an empty transcript.
+    pub fn append_header(&self, cursor: &mut Cursor, workspace: &std::path::Path, at: Millis) -> Result<()> {
+        let id = cursor.session_id.clone();
+        let version = self.schema.transcript_version();
+        let header = serde_json::json!({"type": "session", "version": version, "id": id, "timestamp": time::iso(at), "cwd": workspace.to_string_lossy()});
+        let head = EventHead { id: Some(id.into()), kind: Some("session".into()), ..EventHead::default() };
+        self.append(cursor, &head, &header.to_string(), at)
+    }
+
+    /// Tells the gateway that the transcript changed. Without a watermark it could never delete the session.
+    pub fn close_transcript(&self, cursor: &Cursor, now: Millis) -> Result<()> {
+        self.db.run(
+            "INSERT OR IGNORE INTO transcript_rewrite_watermarks (session_id, generation, updated_at) VALUES (?, lower(hex(randomblob(16))), ?)",
+            params![cursor.session_id, now],
+        )?;
+        self.db.run(
+            "UPDATE session_windows SET transcript_updated_at =
+                max(?2, coalesce(transcript_updated_at, 0) + 1, coalesce(transcript_observed_at, 0) + 1) WHERE session_id = ?1",
+            params![cursor.session_id, now],
+        )?;
+        Ok(())
+    }
+}
