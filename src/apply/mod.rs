@@ -1,0 +1,119 @@
+//! Carries out a plan. Each row is checked again at the moment of change, and skipped if it moved.
+
+mod control;
+mod direct;
+mod plan;
+mod recovery;
+
+use std::time::Instant;
+
+pub use control::Control;
+pub use direct::Direct;
+pub use plan::{Destruction, Doomed, Namers, Outcome, Parcel, Reset, Retirement};
+pub use recovery::recover;
+
+use crate::base::{Clock, Error, Result};
+use crate::config::StorePaths;
+use crate::journal::{Deed, Journal, Record};
+use crate::owner::{Access, Site};
+use crate::store::{Reader, Stores};
+
+/// What one job or command works with.
+#[derive(Clone, Copy)]
+pub struct Env<'a> {
+    pub site: &'a Site,
+    pub journal: &'a Journal,
+    pub stores: &'a Stores,
+    pub clock: &'a Clock,
+    pub control: &'a Control,
+    /// The job or command, for the journal.
+    pub job: &'a str,
+    /// The end of its time budget.
+    pub deadline: Option<Instant>,
+}
+
+impl Env<'_> {
+    pub fn now(&self) -> crate::policy::Millis {
+        self.clock.now()
+    }
+
+    /// The worker is shutting down, or the time budget is spent.
+    pub fn must_stop(&self) -> bool {
+        self.control.is_stopping() || self.deadline.is_some_and(|deadline| Instant::now() >= deadline)
+    }
+
+    pub fn read(&self, store: &StorePaths) -> Result<Option<Reader>> {
+        self.site.read_store(self.stores, store)
+    }
+
+    pub fn access(&self, store: &StorePaths) -> Result<Access> {
+        Ok(self.site.access(store, self.journal.gateway_seen_at()?, self.now()))
+    }
+
+    /// `cause` is one of a few fixed words; `reason` is for people.
+    pub fn record(
+        &self,
+        key: &str,
+        deed: Deed,
+        cause: &str,
+        reason: impl Into<String>,
+        session_id: Option<&str>,
+    ) -> Record {
+        Record {
+            at: self.now(),
+            job: self.job.to_owned(),
+            key: key.to_owned(),
+            deed,
+            cause: cause.to_owned(),
+            reason: reason.into(),
+            session_id: session_id.map(str::to_owned),
+            undo: None,
+        }
+    }
+}
+
+/// The way to change one store at this moment.
+///
+/// `retire` and `reset` do one short batch, and return an outcome for each of the first rows; call them
+/// again with the rest. An error of kind `TryLater` means that the gateway has started or stopped.
+pub enum Target<'a> {
+    Direct(Direct<'a>),
+}
+
+impl<'a> Target<'a> {
+    pub fn open(env: Env<'a>, store: &StorePaths) -> Result<Self> {
+        match env.access(store)? {
+            Access::Direct => Direct::open(env, store).map(Self::Direct),
+            Access::Live => {
+                Err(Error::try_later("the gateway is running, and changes must go through it; stop it to go on"))
+            }
+            Access::Wait(reason) => Err(Error::try_later(reason)),
+        }
+    }
+
+    pub fn retire(&self, rows: &[Retirement], namers: &Namers) -> Result<Vec<Outcome>> {
+        match self {
+            Self::Direct(direct) => direct.retire(rows, namers),
+        }
+    }
+
+    pub fn reset(&self, rows: &[Reset]) -> Result<Vec<Outcome>> {
+        match self {
+            Self::Direct(direct) => direct.reset(rows),
+        }
+    }
+
+    /// An outcome for every parcel. Once one waits, so do those behind it in its session.
+    pub fn deliver(&self, parcels: &[Parcel]) -> Result<Vec<Outcome>> {
+        match self {
+            Self::Direct(direct) => direct.deliver(parcels),
+        }
+    }
+
+    /// Undoes the latest archive, deletion or direct reset of a key, and says what came back.
+    pub fn restore(&self, key: &str) -> Result<String> {
+        match self {
+            Self::Direct(direct) => direct.restore(key),
+        }
+    }
+}

@@ -1,0 +1,89 @@
+//! `demo`: a real pass over sample state in a temporary folder.
+
+use std::sync::Arc;
+
+use serde_json::{Value, json};
+
+use super::{App, output, run_once};
+use crate::base::{Context, Result, files};
+use crate::config::Paths;
+use crate::journal::Outcome;
+use crate::owner::Overrides;
+use crate::policy::Millis;
+use crate::policy::time::{DAY, HOUR, MINUTE, iso};
+use crate::spool::Queue;
+use crate::worker::{Options, Runner};
+
+const CONFIG: &str = r#"// A sample of the gateway's config. The worker takes its policy from here.
+{
+  session: {
+    dmScope: "per-channel-peer",
+    reset: { mode: "daily", atHour: 4 },
+    resetByType: { group: { mode: "idle", idleMinutes: 120 } },
+    maintenance: { pruneAfter: "30d", maxEntries: 500 },
+  },
+}
+"#;
+
+/// Build sample state in a temporary folder and run a real pass on it
+#[derive(clap::Args)]
+#[command(after_help = "Example:\n  sessionwarden demo")]
+pub struct Args {}
+
+fn messages(now: Millis) -> Vec<Value> {
+    let chat = |channel, kind, peer: &str, age: Millis, text| json!({"channel": channel, "peer": {"kind": kind, "id": peer}, "timestamp": iso(now - age), "text": text});
+    vec![
+        chat("whatsapp", "direct", "+15550100", 45 * DAY, "Remind me to renew the passport."),
+        json!({"kind": "hook", "hookId": "deploy", "timestamp": iso(now - 40 * DAY), "text": "Build 81 failed."}),
+        chat("telegram", "direct", "42", 30 * HOUR, "What is on for tomorrow?"),
+        chat("slack", "channel", "C1", 3 * HOUR, "Stand-up moves to 09:30."),
+        chat("telegram", "direct", "77", 2 * MINUTE, "Plan a trip to Lisbon."),
+        chat("telegram", "direct", "77", MINUTE, "/new Find me a soup recipe."),
+        json!({"kind": "cron", "jobId": "digest", "id": "r1", "text": "Write the digest."}),
+    ]
+}
+
+pub fn run(app: &App) -> Result<Outcome> {
+    let private = std::os::unix::fs::PermissionsExt::from_mode(0o700);
+    let state = tempfile::Builder::new()
+        .prefix("sessionwarden-demo-")
+        .permissions(private)
+        .tempdir()
+        .at(&std::env::temp_dir())?
+        .keep();
+    let (paths, clock) = (Paths::in_state(state.clone(), state.clone()), app.runner.options.clock.clone());
+    files::write_atomically(&paths.config, &state, CONFIG.as_bytes())?;
+    let lines: String = messages(clock.now()).iter().map(|message| format!("{message}\n")).collect();
+    Queue::at(&paths).put(lines.as_bytes(), clock.now())?;
+
+    let runner = Runner::new(Options { paths, overrides: Overrides::default(), agent: None, clock }, Arc::default());
+    let results = run_once::pass(&runner, &[], false)?;
+    let outcome = results.iter().map(|result| result.outcome).max().unwrap_or(Outcome::Done);
+    if app.json {
+        output::json(&json!({"stateDir": state.to_string_lossy(), "outcome": outcome, "jobs": results}))?;
+        return Ok(outcome);
+    }
+    output::line(format!("Made sample state in {}, and ran one pass on it:", state.display()));
+    output::line("");
+    run_once::print(&results, false);
+    output::line("");
+    let history = runner.read("demo", |pass| pass.env.journal.history(None, None, None))?;
+    output::table(
+        ["DID", "SESSION", "BECAUSE"],
+        history.into_iter().rev().map(|(_, record)| [record.deed.to_string(), record.key, record.reason]),
+    );
+    output::line("");
+    output::line("Try next:");
+    let program = output::quoted(std::env::args_os().next().unwrap_or_default().as_ref());
+    for command in [
+        "status",
+        "explain",
+        "transcript telegram:direct:77",
+        "restore hook:deploy",
+        "send --channel telegram --peer 42 hello",
+        "--run-once",
+    ] {
+        output::line(format!("  {program} --state-dir {} {command}", output::quoted(&state)));
+    }
+    Ok(outcome)
+}

@@ -1,0 +1,17 @@
+//! Logs go to standard error. They never hold a message's text or a token.
+
+use tracing::Level;
+use tracing_subscriber::filter::Targets;
+use tracing_subscriber::prelude::*;
+
+pub fn start(json: bool) {
+    // Libraries may log what passes through them, so only our own events are let out.
+    let ours = tracing_subscriber::registry().with(Targets::new().with_target(env!("CARGO_CRATE_NAME"), Level::INFO));
+    let format =
+        tracing_subscriber::fmt::layer().with_writer(std::io::stderr).with_target(false).log_internal_errors(false);
+    if json {
+        ours.with(format.json().flatten_event(true)).init();
+    } else {
+        ours.with(format).init();
+    }
+}

@@ -1,0 +1,217 @@
+//! The command line. Each command has a file that parses, calls and prints.
+
+mod audit;
+mod cleanup;
+mod demo;
+mod explain;
+mod history;
+mod logging;
+mod output;
+mod reset;
+mod restore;
+mod route;
+mod run_once;
+mod send;
+mod sessions;
+mod spool;
+mod status;
+mod transcript;
+
+use std::path::PathBuf;
+use std::process::ExitCode;
+use std::sync::Arc;
+
+use clap::{CommandFactory, Parser, Subcommand};
+
+use crate::base::text::printable;
+use crate::base::{Clock, Error, ErrorKind, Result};
+use crate::config::{Locations, Offline, Paths, StorePaths};
+use crate::jobs::Pass;
+use crate::journal::Outcome;
+use crate::owner::{Overrides, Site};
+use crate::policy::{RuleSet, Worded, ids, time, units};
+use crate::worker::{self, Options, Runner};
+
+const AFTER_HELP: &str = "\
+Examples:
+  sessionwarden demo                    try it on sample state
+  sessionwarden --run-once --dry-run    show what a pass would do
+  sessionwarden                         run as a daemon
+
+Exit codes: 0 done, 1 failed, 2 bad usage or config, 3 done in part, 75 try later.";
+
+/// Looks after the sessions of an OpenClaw gateway: scheduled resets, retention, legacy import and a message spool.
+///
+/// With no command it runs as a daemon.
+#[derive(Parser)]
+#[command(name = "sessionwarden", version, after_help = AFTER_HELP)]
+struct Cli {
+    #[command(subcommand)]
+    command: Option<Command>,
+    #[command(flatten)]
+    once: run_once::Args,
+    /// What spooled messages do while the gateway is down: store or wait. Overrides spool.offline
+    #[arg(long, value_name = "MODE", value_parser = Offline::from_word)]
+    offline: Option<Offline>,
+    #[command(flatten)]
+    global: Global,
+}
+
+#[derive(clap::Args)]
+#[command(next_help_heading = "Options for every command")]
+struct Global {
+    /// The gateway's state directory [default: $OPENCLAW_STATE_DIR, else ~/.openclaw]
+    #[arg(long, global = true, value_name = "DIR")]
+    state_dir: Option<PathBuf>,
+    /// Use ~/.openclaw-NAME as the state directory
+    #[arg(long, global = true, value_name = "NAME")]
+    profile: Option<String>,
+    /// The gateway's config [default: $OPENCLAW_CONFIG_PATH, else openclaw.json in the state directory]
+    #[arg(long, global = true, value_name = "FILE")]
+    config: Option<PathBuf>,
+    /// Use this release's defaults: 2026.7, 2026.8 or 2026.9 [default: the gateway's]
+    #[arg(long, global = true, value_name = "RELEASE", value_parser = RuleSet::from_word)]
+    rules: Option<RuleSet>,
+    /// Only this agent
+    #[arg(long, global = true, value_name = "ID")]
+    agent: Option<String>,
+    /// Print JSON; for the daemon, log in JSON
+    #[arg(long, global = true)]
+    json: bool,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    Demo(demo::Args),
+    Status(status::Args),
+    Sessions(sessions::Args),
+    Explain(explain::Args),
+    Cleanup(cleanup::Args),
+    Route(route::Args),
+    Send(Box<send::Args>),
+    Spool(spool::Args),
+    Reset(reset::Args),
+    Restore(restore::Args),
+    History(history::Args),
+    Transcript(transcript::Args),
+    Audit(audit::Args),
+}
+
+/// What every command gets.
+struct App {
+    runner: Runner,
+    json: bool,
+}
+
+impl App {
+    /// Puts the clock at `--at`.
+    fn travel_to(&mut self, at: Option<&str>) -> Result<()> {
+        let Some(text) = at else { return Ok(()) };
+        let instant = match text.strip_prefix('+') {
+            Some(span) => units::parse_duration(span, None).map(|span| self.runner.options.clock.now() + span),
+            None => time::parse(text, &self.runner.site()?.settings.zone),
+        };
+        let bad = || {
+            Error::usage(
+                "--at: give a time such as 2026-12-31T04:00, epoch milliseconds, or a span from now such as +2d",
+            )
+        };
+        self.runner.options.clock = Clock::Fixed(instant.ok_or_else(bad)?);
+        Ok(())
+    }
+
+    /// From here on a signal ends the command between two transactions, not inside one.
+    fn finish_transactions_on_signal(&self) -> Result<()> {
+        worker::stop_on_signal(Arc::clone(&self.runner.control))
+    }
+}
+
+/// The stores that `sessions`, `explain` and `cleanup` look at: one agent's, existing or not, or all that exist.
+fn chosen_stores(pass: Pass, all_agents: bool) -> Result<Vec<StorePaths>> {
+    let site = pass.env.site;
+    if all_agents && pass.agent.is_none() {
+        return site.stores(None);
+    }
+    let several = |_| Error::usage("no agent is the default; give --agent or --all-agents");
+    let agent = pass.agent.map_or_else(|| site.settings.routing.require_default_agent().map_err(several), Ok)?;
+    site.stores(Some(agent))?;
+    Ok(vec![site.layout.store(agent)])
+}
+
+/// The store and stored key for a key as typed, with or without its `agent:<id>:`.
+fn locate(pass: Pass, typed: &str) -> Result<(StorePaths, String)> {
+    let site = pass.env.site;
+    let in_key = crate::policy::key::split(typed.trim()).map(|(agent, _)| ids::agent_id(agent));
+    let (agent, key) =
+        site.settings.routing.resolve_key(typed, in_key.as_deref().or(pass.agent)).map_err(Error::usage)?;
+    // Under `scope: "global"` a main key from before that setting can still be in the store.
+    let key = if in_key.is_some() { crate::policy::key::normalise_case(typed) } else { key };
+    Ok((site.layout.store(&agent), key))
+}
+
+fn no_such_session(key: &str) -> Error {
+    Error::failed(format!(
+        "there is no session {key}; `sessionwarden sessions --all-agents` lists them, and `sessionwarden history` what became of others"
+    ))
+}
+
+/// The file that holds a store's sessions.
+fn store_file<'a>(site: &Site, store: &'a StorePaths) -> &'a std::path::Path {
+    if store.index.exists() && (site.gateway.file_backed || !store.database.exists()) {
+        &store.index
+    } else {
+        &store.database
+    }
+}
+
+fn run(cli: Cli) -> Result<Outcome> {
+    let Global { state_dir, profile, config, rules, agent, json } = cli.global;
+    let options = Options {
+        paths: Paths::resolve(&Locations { state_dir, profile, config })?,
+        overrides: Overrides { rules, offline: cli.offline },
+        agent: agent.as_deref().map(ids::agent_id),
+        clock: Clock::from_environment(),
+    };
+    let app = App { runner: Runner::new(options, Arc::default()), json };
+    match cli.command {
+        Some(_) if cli.once.run_once => Err(Error::usage("--run-once takes no command; give one or the other")),
+        None if cli.once.run_once => run_once::run(app, &cli.once),
+        None => worker::run_daemon(app.runner.options).map(|()| Outcome::Done),
+        Some(Command::Demo(_)) => demo::run(&app),
+        Some(Command::Status(_)) => status::run(&app),
+        Some(Command::Sessions(args)) => sessions::run(&app, &args),
+        Some(Command::Explain(args)) => explain::run(app, &args),
+        Some(Command::Cleanup(args)) => cleanup::run(app, &args),
+        Some(Command::Route(args)) => route::run(&app, &args),
+        Some(Command::Send(args)) => send::run(&app, &args),
+        Some(Command::Spool(args)) => spool::run(&app, &args),
+        Some(Command::Reset(args)) => reset::run(&app, &args),
+        Some(Command::Restore(args)) => restore::run(&app, &args),
+        Some(Command::History(args)) => history::run(&app, &args),
+        Some(Command::Transcript(args)) => transcript::run(&app, &args),
+        Some(Command::Audit(_)) => audit::run(&app),
+    }
+}
+
+/// For the manual page, completions and tests.
+pub fn command() -> clap::Command {
+    Cli::command()
+}
+
+pub fn main() -> ExitCode {
+    let cli = Cli::parse();
+    logging::start(cli.global.json && cli.command.is_none());
+    let result = run(cli).and_then(|outcome| output::finish().map(|()| outcome));
+    if let Err(error) = &result {
+        // What was printed before the error still goes out; a second failure has nothing to add.
+        let _ = output::finish();
+        output::warn(format!("sessionwarden: {}", printable(&error.to_string())));
+    }
+    ExitCode::from(match result.map_err(|error| error.kind) {
+        Ok(Outcome::Done) => 0,
+        Ok(Outcome::Failed) | Err(ErrorKind::Failed) => 1,
+        Err(ErrorKind::Usage) => 2,
+        Ok(Outcome::Partial) => 3,
+        Ok(Outcome::Waiting) | Err(ErrorKind::TryLater) => 75,
+    })
+}

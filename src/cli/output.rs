@@ -1,0 +1,116 @@
+//! Standard output. Whatever passes through here is safe for a terminal, and a closed pipe is no error.
+
+use std::cell::RefCell;
+use std::fmt::Display;
+use std::io::{self, BufWriter, Write};
+
+use comfy_table::{ColumnConstraint, ContentArrangement, Table, presets};
+use serde::Serialize;
+
+use crate::base::Result;
+use crate::base::text::{is_unprintable, printable};
+use crate::jobs::Report;
+use crate::policy::Millis;
+use crate::policy::units::show_duration;
+
+thread_local! {
+    /// The first failed write ends the output but not the command, which may be in the middle of a change.
+    static OUT: RefCell<io::Result<BufWriter<io::Stdout>>> = RefCell::new(Ok(BufWriter::new(io::stdout())));
+}
+
+fn with_output(write: impl FnOnce(&mut BufWriter<io::Stdout>) -> io::Result<()>) {
+    OUT.with_borrow_mut(|out| {
+        if let Ok(Err(error)) = out.as_mut().map(write) {
+            *out = Err(error);
+        }
+    });
+}
+
+pub fn finish() -> Result<()> {
+    with_output(Write::flush);
+    OUT.with_borrow(|out| match out {
+        Err(error) if error.kind() != io::ErrorKind::BrokenPipe => {
+            Err(crate::base::Error::failed(format!("cannot write the output: {error}")))
+        }
+        _ => Ok(()),
+    })
+}
+
+pub fn is_closed() -> bool {
+    OUT.with_borrow(Result::is_err)
+}
+
+pub fn line(text: impl Display) {
+    with_output(|out| writeln!(out, "{}", printable(&text.to_string())));
+}
+
+/// To standard error, after what is already on its way to standard output.
+pub fn warn(text: impl Display) {
+    with_output(Write::flush);
+    // With standard error gone there is nowhere left to say so.
+    let _ = writeln!(io::stderr(), "{}", printable(&text.to_string()));
+}
+
+/// JSON text. The characters that JSON allows raw but terminals act on are written as escapes.
+pub fn json_text(json: &str) {
+    let needs_escape = |c: char| c >= '\u{7f}' && is_unprintable(c);
+    with_output(|out| {
+        for piece in json.split_inclusive(needs_escape) {
+            match piece.chars().next_back().filter(|last| needs_escape(*last)) {
+                Some(last) => write!(out, "{}\\u{:04x}", &piece[..piece.len() - last.len_utf8()], u32::from(last))?,
+                None => out.write_all(piece.as_bytes())?,
+            }
+        }
+        Ok(())
+    });
+}
+
+pub fn json(value: &impl Serialize) -> Result<()> {
+    json_text(&(serde_json::to_string_pretty(value)? + "\n"));
+    Ok(())
+}
+
+/// Wraps the widest columns to fit a terminal. Into a pipe, each row stays on one line.
+pub fn table<const N: usize>(header: [&str; N], rows: impl IntoIterator<Item = [String; N]>) {
+    let mut table = Table::new();
+    table.load_style(presets::NOTHING);
+    if header.iter().any(|title| !title.is_empty()) {
+        table.set_header(header);
+    }
+    table.add_rows(rows.into_iter().map(|row| row.map(|cell| printable(&cell).into_owned())));
+    let from_variable = std::env::var("COLUMNS").ok().and_then(|columns| columns.parse().ok());
+    if let Some(width) = terminal_size::terminal_size_of(io::stdout()).map(|(width, _)| width.0).or(from_variable) {
+        table.set_content_arrangement(ContentArrangement::Dynamic).set_width(width);
+    }
+    let widths = table.column_max_content_widths();
+    for (column, width) in table.column_iter_mut().zip(widths) {
+        column.set_padding((0, 2));
+        // Short columns such as times are worth more whole.
+        if width <= 16 {
+            column.set_constraint(ColumnConstraint::ContentWidth);
+        }
+    }
+    table.lines().for_each(|row| with_output(|out| writeln!(out, "{}", row.trim_end())));
+}
+
+/// `3h ago` or `in 2d4h`.
+pub fn relative(at: Millis, now: Millis) -> String {
+    match now.saturating_sub(at) {
+        -999..=999 => "now".into(),
+        past @ 1.. => format!("{} ago", show_duration(past)),
+        future => format!("in {}", show_duration(future.saturating_neg())),
+    }
+}
+
+/// A report's faults, waits and notes, to standard error.
+pub fn remarks(name: &str, report: &Report) {
+    report.problems.iter().for_each(|problem| warn(format!("{name}: error: {problem}")));
+    report.waiting.iter().for_each(|reason| warn(format!("{name}: waiting: {reason}")));
+    report.notes.iter().for_each(|note| warn(format!("{name}: {note}")));
+}
+
+/// A path as a shell takes it.
+pub fn quoted(path: &std::path::Path) -> String {
+    let text = path.to_string_lossy();
+    shlex::try_quote(&text).map_or_else(|_| text.to_string(), Into::into)
+}

@@ -1,0 +1,102 @@
+//! `--run-once`: one pass over the jobs.
+
+use std::time::Duration;
+
+use serde::Serialize;
+
+use super::{App, output};
+use crate::base::Result;
+use crate::config::jobs::JobName;
+use crate::jobs::Report;
+use crate::journal::Outcome;
+use crate::policy::Worded;
+use crate::worker::Runner;
+
+#[derive(clap::Args)]
+#[group(id = "once")]
+pub struct Args {
+    /// Run each job once, then exit
+    #[arg(long)]
+    pub run_once: bool,
+    /// Only this job, even if it is disabled: legacy-import, spool-ingest, probe-prune, retention, daily-reset, idle-sweep or reclaim
+    #[arg(long = "job", value_name = "NAME", requires = "run_once", value_delimiter = ',', value_parser = JobName::from_word)]
+    jobs: Vec<JobName>,
+    /// Print the plan and change nothing
+    #[arg(long, requires = "run_once")]
+    dry_run: bool,
+    /// Plan as of this time, such as 2026-12-31T04:00 or +2d
+    #[arg(long, value_name = "TIME", requires = "dry_run")]
+    at: Option<String>,
+}
+
+#[derive(Serialize)]
+pub struct JobResult {
+    pub job: JobName,
+    pub outcome: Outcome,
+    #[serde(flatten)]
+    pub report: Report,
+}
+
+pub fn run(mut app: App, args: &Args) -> Result<Outcome> {
+    app.travel_to(args.at.as_deref())?;
+    app.finish_transactions_on_signal()?;
+    let results = pass(&app.runner, &args.jobs, args.dry_run)?;
+    let outcome = results.iter().map(|result| result.outcome).max().unwrap_or(Outcome::Done);
+    if app.json {
+        output::json(&serde_json::json!({"dryRun": args.dry_run, "outcome": outcome, "jobs": results}))?;
+    } else {
+        print(&results, args.dry_run);
+    }
+    Ok(outcome)
+}
+
+/// The enabled jobs, or those in `only`.
+pub fn pass(runner: &Runner, only: &[JobName], dry_run: bool) -> Result<Vec<JobResult>> {
+    let jobs = runner.load_jobs()?;
+    let _held = (!dry_run).then(|| runner.lock()).transpose()?;
+    let mut results = Vec::new();
+    for job in jobs.iter().filter(|job| if only.is_empty() { job.enabled } else { only.contains(&job.name) }) {
+        let mut report = runner.run_job(job, dry_run)?;
+        // There is no later pass to leave the spool's stragglers to: a file that looked unfinished, or that grew.
+        if job.name == JobName::SpoolIngest && !dry_run {
+            let mut last = (report.next_due, report.unfinished && report.waiting.is_empty());
+            let mut waits_left = 1;
+            while last.1 || (last.0.is_some() && waits_left > 0) {
+                if !last.1 {
+                    waits_left -= 1;
+                    let wait = last.0.map_or(0, |due| due - runner.options.clock.now());
+                    std::thread::sleep(Duration::from_millis(wait.max(0).unsigned_abs()));
+                }
+                let again = runner.run_job(job, false)?;
+                last = (again.next_due, again.unfinished && again.changed && again.waiting.is_empty());
+                report.counts.shift_remove("waiting");
+                report.waiting.clear();
+                report.absorb(again);
+            }
+        }
+        results.push(JobResult { job: job.name, outcome: report.outcome(), report });
+    }
+    Ok(results)
+}
+
+pub fn print(results: &[JobResult], dry_run: bool) {
+    let planned: Vec<_> = results
+        .iter()
+        .flat_map(|result| result.report.planned.iter().map(move |change| (result.job, change)))
+        .collect();
+    if !planned.is_empty() {
+        let rows = planned
+            .iter()
+            .map(|(job, change)| [job.to_string(), change.action.clone(), change.key.clone(), change.reason.clone()]);
+        output::table(["JOB", "WOULD", "SESSION", "BECAUSE"], rows);
+        output::line("");
+    }
+    output::table(
+        ["JOB", "OUTCOME", "RESULT"],
+        results.iter().map(|result| [result.job.to_string(), result.outcome.to_string(), result.report.tally()]),
+    );
+    if dry_run {
+        output::line("Dry run: nothing was changed.");
+    }
+    results.iter().for_each(|result| output::remarks(result.job.word(), &result.report));
+}

@@ -1,0 +1,120 @@
+//! What in a status needs the operator, each with the command or setting that fixes it.
+
+use serde::Serialize;
+
+use super::survey::Status;
+use crate::base::text::count;
+use crate::journal::Outcome;
+use crate::owner::Site;
+use crate::policy::Millis;
+use crate::policy::retention::Mode;
+use crate::policy::time::MINUTE;
+use crate::policy::units::{show_duration, show_size};
+
+/// A message that has waited longer than this is stuck, not in passing.
+const STUCK: Millis = 5 * MINUTE;
+/// Less space than this is not worth an operator's time.
+const WORTH_RECLAIMING: u64 = 1024 * 1024;
+
+#[derive(Serialize)]
+pub struct Advice {
+    pub problem: String,
+    pub fix: String,
+}
+
+pub fn advise(status: &Status, site: &Site, now: Millis) -> Vec<Advice> {
+    let mut advice = Vec::new();
+    let mut add = |problem: String, fix: &str| advice.push(Advice { problem, fix: fix.to_owned() });
+    let (limits, worker_config) = (&site.settings.maintenance, site.paths.worker_config());
+    let run = "run `sessionwarden --run-once`, or start the daemon";
+
+    if !site.paths.state.exists() {
+        add(
+            format!("{} does not exist", status.state_dir),
+            "name the gateway's directory with --state-dir, or try `sessionwarden demo`",
+        );
+    }
+    for store in &status.stores {
+        if let Some(error) = &store.error {
+            add(error.clone(), "mend the store, then run `sessionwarden status` again");
+        } else if store.import_pending {
+            add(
+                format!(
+                    "agent {} has a sessions.json, with which a 2026.8 or later gateway will not start",
+                    store.agent_id
+                ),
+                "run `sessionwarden import`",
+            );
+        }
+    }
+    for (job, last) in status.jobs.iter().filter_map(|job| Some((job.name, job.last_run.as_ref()?))) {
+        if last.outcome == Outcome::Failed {
+            add(
+                format!("{job} failed: {}", last.summary),
+                &format!("mend the cause, then run `sessionwarden --run-once --job {job}`"),
+            );
+        }
+    }
+    if status.spool.set_aside > 0 {
+        add(
+            format!("{} set aside in the spool", count(status.spool.set_aside, "file")),
+            "`sessionwarden spool list` gives the reasons",
+        );
+    }
+    if let Some(oldest) = status.spool.oldest_at.filter(|oldest| now - oldest > STUCK) {
+        let fix = if status.daemon_running { "`sessionwarden --run-once --job spool-ingest` says why" } else { run };
+        add(format!("a spooled message has waited {}", show_duration(now - oldest)), fix);
+    }
+    let due: usize = status.kinds.values().map(|totals| totals.due).sum();
+    if due > 0 && limits.mode == Mode::Warn {
+        let fix = "set session.maintenance.mode to \"enforce\", or run `sessionwarden cleanup --enforce`";
+        add(format!("{} due, but session.maintenance.mode is \"warn\"", count(due, "session")), fix);
+    } else if due > 0 && !status.daemon_running {
+        add(
+            format!("{} due for retention", count(due, "session")),
+            &format!("preview with `sessionwarden --run-once --dry-run`; then {run}"),
+        );
+    }
+    // The kind whose old sessions, protected or archived, hold the most text.
+    let idle = status.kinds.iter().filter(|(_, totals)| totals.overdue + totals.archived > 0);
+    let worst = idle.max_by_key(|(_, totals)| {
+        totals.bytes / (totals.active + totals.archived) as u64 * (totals.overdue + totals.archived) as u64
+    });
+    let exempt: usize =
+        status.overdue_but_protected.iter().filter(|(by, _)| by.yields_to_rules()).map(|(_, number)| number).sum();
+    if let Some((kind, totals)) = worst.filter(|(_, totals)| {
+        site.settings.retention_rules.is_empty() && (exempt > 0 || totals.bytes > WORTH_RECLAIMING)
+    }) {
+        let age = show_duration(limits.prune_after);
+        let problem = format!(
+            "{kind} sessions hold {}; {} are exempt from pruneAfter ({age}) and {} are archived, which frees no space",
+            show_size(totals.bytes),
+            totals.overdue,
+            totals.archived
+        );
+        let rule =
+            format!("{{retention: {{rules: [{{kind: \"{kind}\", olderThan: \"{age}\", action: \"delete\"}}]}}}}");
+        add(
+            problem,
+            &format!(
+                "put {rule} in {} (a compressed archive is kept), then `sessionwarden --run-once --dry-run`",
+                worker_config.display()
+            ),
+        );
+    }
+    if status.space.free_bytes > WORTH_RECLAIMING && (site.gateway.running || !status.daemon_running) {
+        add(
+            format!("{} of free pages can go back to the disk", show_size(status.space.free_bytes)),
+            "with the gateway stopped, run `sessionwarden --run-once --job reclaim`",
+        );
+    }
+    if status.space.archive_bytes > status.space.live_bytes.max(100 * WORTH_RECLAIMING)
+        && limits.archive_retention.is_none()
+    {
+        add(
+            format!("archives hold {} and are kept for ever", show_size(status.space.archive_bytes)),
+            "set session.maintenance.resetArchiveRetention, such as \"180d\"",
+        );
+    }
+    advice
+}

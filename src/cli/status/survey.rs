@@ -1,0 +1,220 @@
+//! The figures behind `status`. Their JSON form is documented in docs/commands.md.
+
+use std::cmp::Reverse;
+use std::collections::BTreeMap;
+
+use serde::Serialize;
+
+use crate::apply::Env;
+use crate::base::Result;
+use crate::config::StorePaths;
+use crate::config::jobs::{JobConfig, JobName};
+use crate::jobs::usage::Usage;
+use crate::jobs::{Pass, facts};
+use crate::journal::JobRun;
+use crate::owner::Access;
+use crate::policy::key::Kind;
+use crate::policy::retention::{self, Action, Protection, Reason};
+use crate::policy::{Millis, RuleSet};
+use crate::spool::Queue;
+
+const LARGEST_SHOWN: usize = 3;
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Status {
+    pub state_dir: String,
+    pub gateway: Gateway,
+    pub rules: Rules,
+    pub daemon_running: bool,
+    pub stores: Vec<Store>,
+    pub kinds: BTreeMap<Kind, KindTotals>,
+    /// Older than `pruneAfter` but kept, by what protects them.
+    pub overdue_but_protected: BTreeMap<Protection, usize>,
+    pub space: Space,
+    pub largest: Vec<Large>,
+    pub spool: Spool,
+    pub jobs: Vec<Job>,
+    pub attention: Vec<super::advice::Advice>,
+}
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Gateway {
+    pub has_run: bool,
+    pub release: Option<String>,
+    pub file_backed: bool,
+    pub running: bool,
+    /// `direct`, `live` or `wait`.
+    pub access: &'static str,
+    pub detail: String,
+}
+
+#[derive(Serialize)]
+pub struct Rules {
+    pub set: RuleSet,
+    pub reason: String,
+    pub timezone: String,
+}
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Store {
+    pub agent_id: String,
+    pub path: String,
+    pub format: String,
+    pub import_pending: bool,
+    pub error: Option<String>,
+}
+
+#[derive(Default, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct KindTotals {
+    pub active: usize,
+    pub archived: usize,
+    /// The next retention pass takes these.
+    pub due: usize,
+    /// Older than `pruneAfter`, but protected.
+    pub overdue: usize,
+    pub bytes: u64,
+}
+
+#[derive(Default, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Space {
+    pub live_bytes: u64,
+    pub free_bytes: u64,
+    pub wal_bytes: u64,
+    pub legacy_bytes: u64,
+    pub archives: usize,
+    pub archive_bytes: u64,
+    pub unreferenced_files: usize,
+    pub unreferenced_bytes: u64,
+    pub journal_bytes: u64,
+}
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Large {
+    pub agent_id: String,
+    pub key: String,
+    pub bytes: u64,
+}
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Spool {
+    pub waiting: usize,
+    pub oldest_at: Option<Millis>,
+    pub set_aside: usize,
+}
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Job {
+    pub name: JobName,
+    pub enabled: bool,
+    pub last_run: Option<JobRun>,
+    pub next_run_at: Option<Millis>,
+}
+
+pub fn survey(pass: Pass, jobs: &[JobConfig]) -> Result<Status> {
+    let (env, site) = (pass.env, pass.env.site);
+    let queue = Queue::at(&site.paths);
+    let ((waiting, oldest_at), daemon_running) = (queue.depth()?, crate::worker::is_daemon_running(&site.paths));
+    let job = |job: &JobConfig| {
+        let next_run_at = job.next_tick(env.now()).filter(|_| daemon_running);
+        Ok(Job { name: job.name, enabled: job.enabled, last_run: env.journal.last_run(job.name)?, next_run_at })
+    };
+    let stores = site.stores(pass.agent)?;
+    let mut status = Status {
+        state_dir: site.paths.state.to_string_lossy().into_owned(),
+        gateway: gateway(env, stores.first())?,
+        rules: Rules {
+            set: site.settings.rules,
+            reason: site.rules_reason.clone(),
+            timezone: site.settings.zone.name.clone(),
+        },
+        daemon_running,
+        stores: Vec::new(),
+        kinds: BTreeMap::new(),
+        overdue_but_protected: BTreeMap::new(),
+        space: Space {
+            journal_bytes: site.paths.journal().metadata().map_or(0, |file| file.len()),
+            ..Space::default()
+        },
+        largest: Vec::new(),
+        spool: Spool { waiting, oldest_at, set_aside: queue.count_set_aside()? },
+        jobs: jobs.iter().map(job).collect::<Result<_>>()?,
+        attention: Vec::new(),
+    };
+    for store in &stores {
+        let (format, error) = match add_store(&mut status, env, store) {
+            Ok(format) => (format, None),
+            Err(error) => ("unreadable".to_owned(), Some(error.to_string())),
+        };
+        let path = crate::cli::store_file(site, store).to_string_lossy().into_owned();
+        let import_pending = !site.gateway.file_backed && crate::legacy::has_index(store);
+        status.stores.push(Store { agent_id: store.agent.clone(), path, format, import_pending, error });
+    }
+    Ok(status)
+}
+
+fn gateway(env: Env, store: Option<&StorePaths>) -> Result<Gateway> {
+    let (gateway, fallback) = (&env.site.gateway, env.site.layout.store(crate::policy::ids::MAIN_AGENT));
+    let (access, detail) = match env.access(store.unwrap_or(&fallback))? {
+        Access::Direct => ("direct", "changes are written straight to the store".to_owned()),
+        Access::Live => ("live", "changes go through its RPC".to_owned()),
+        Access::Wait(reason) => ("wait", format!("changes wait: {reason}")),
+    };
+    let release = gateway.release.map(|release| release.to_string());
+    Ok(Gateway {
+        has_run: gateway.has_run,
+        release,
+        file_backed: gateway.file_backed,
+        running: gateway.running,
+        access,
+        detail,
+    })
+}
+
+/// Adds one store's figures, and returns the name of its format.
+fn add_store(status: &mut Status, env: Env, store: &StorePaths) -> Result<String> {
+    let (settings, now) = (&env.site.settings, env.now());
+    let sessions = facts::sessions(env, store)?.sessions;
+    let usage = Usage::measure(env, store, &sessions)?;
+    let bytes = usage.bytes_by_key(&sessions);
+    let decisions = retention::plan(&store.agent, &sessions, settings, &facts::retention_options(env), now);
+    for (session, decision) in sessions.iter().zip(decisions) {
+        let totals = status.kinds.entry(session.kind()).or_default();
+        *(if session.facts.is_archived() { &mut totals.archived } else { &mut totals.active }) += 1;
+        totals.bytes += bytes.get(session.key.as_str()).unwrap_or(&0);
+        totals.due += usize::from(decision.action != Action::Keep);
+        let is_overdue = !session.facts.is_archived()
+            && session.updated_at().is_some_and(|at| at + settings.maintenance.prune_after < now);
+        if let (Reason::Protected(protection), true) = (decision.reason, is_overdue) {
+            totals.overdue += 1;
+            *status.overdue_but_protected.entry(protection).or_default() += 1;
+        }
+    }
+    status.largest.extend(bytes.into_iter().map(|(key, bytes)| Large {
+        agent_id: store.agent.clone(),
+        key: key.to_owned(),
+        bytes,
+    }));
+    status.largest.sort_by(|a, b| (Reverse(a.bytes), &a.key).cmp(&(Reverse(b.bytes), &b.key)));
+    status.largest.truncate(LARGEST_SHOWN);
+    let space = &mut status.space;
+    space.live_bytes += usage.space.live_bytes;
+    space.free_bytes += usage.space.free_bytes;
+    space.wal_bytes += usage.space.wal_bytes;
+    space.legacy_bytes += usage.legacy_bytes;
+    space.archives += usage.archives.len();
+    space.archive_bytes += usage.archive_file_bytes;
+    space.unreferenced_files += usage.unreferenced.files.len();
+    space.unreferenced_bytes += usage.unreferenced.bytes();
+    Ok(usage.schema.map_or_else(
+        || if crate::legacy::has_index(store) { "sessions.json" } else { "empty" }.to_owned(),
+        |schema| schema.describe(),
+    ))
+}

@@ -1,0 +1,72 @@
+//! Gathers what policy needs to know of a store's sessions, wherever they are kept.
+
+use std::collections::{BTreeMap, HashSet};
+
+use crate::apply::Env;
+use crate::base::{Context, Result};
+use crate::config::StorePaths;
+use crate::legacy;
+use crate::policy::schedule::{Means, Tail};
+use crate::policy::{Session, retention};
+use crate::store::{Listing, Reader};
+
+/// The SQLite store, unless a file-backed gateway keeps the sessions elsewhere.
+pub fn database(env: Env, store: &StorePaths) -> Result<Option<Reader>> {
+    if env.site.gateway.file_backed && legacy::has_index(store) { Ok(None) } else { env.read(store) }
+}
+
+/// Whether a legacy index holds sessions that count: a running SQLite gateway takes no notice of one.
+pub fn index_counts(env: Env, store: &StorePaths) -> bool {
+    let gateway = &env.site.gateway;
+    (gateway.file_backed || !gateway.running) && legacy::has_index(store)
+}
+
+/// In key order. Where an import is pending, they are as it will leave them: the newer entry of a key wins.
+pub fn sessions(env: Env, store: &StorePaths) -> Result<Listing> {
+    let mut listing =
+        database(env, store)?.map(|reader| reader.sessions()).transpose().at(&store.database)?.unwrap_or_default();
+    if index_counts(env, store) {
+        let mut all: Vec<_> =
+            legacy::read_sessions(store)?.into_iter().map(|(session, _)| session).chain(listing.sessions).collect();
+        all.sort_by_key(|session| session.facts.updated_at);
+        let by_key: BTreeMap<_, _> = all.into_iter().map(|session| (session.key.clone(), session)).collect();
+        listing.sessions = by_key.into_values().collect();
+        Session::mark_parents_of_running(&mut listing.sessions);
+    }
+    let real_activity = env.journal.real_activity(&store.agent)?;
+    for session in &mut listing.sessions {
+        let known = real_activity.get(&session.key).filter(|(stamp, _)| session.facts.updated_at == Some(*stamp));
+        session.before_reset = known.map(|(_, real)| *real);
+    }
+    Ok(listing)
+}
+
+/// Who would carry out a scheduled reset.
+pub fn means(env: Env) -> Means {
+    match &env.site.gateway {
+        gateway if gateway.running || gateway.file_backed => Means::Live,
+        gateway if gateway.has_run => Means::Direct,
+        _ => Means::Alone,
+    }
+}
+
+/// A transcript that cannot be looked at counts as empty, so that its session is left alone.
+pub fn tail(reader: Option<&Reader>, session: &Session) -> Tail {
+    reader.and_then(|reader| reader.tail(&session.facts.session_id).ok()).unwrap_or_default()
+}
+
+pub fn retention_options(env: Env) -> retention::Options {
+    retention::Options { cannot_archive: env.site.gateway.file_backed, ..retention::Options::default() }
+}
+
+/// The keys none of whose transcripts has a message. One that was only just reset still has its old one.
+pub fn without_messages(env: Env, store: &StorePaths, sessions: &[Session]) -> Result<HashSet<String>> {
+    let mut keys = HashSet::new();
+    let Some(reader) = database(env, store)?.filter(|_| !index_counts(env, store)) else { return Ok(keys) };
+    for session in sessions.iter().filter(|session| !reader.has_any_message(&session.facts.session_id)) {
+        if !reader.windows(&session.key)?.iter().any(|window| reader.has_any_message(&window.session_id)) {
+            keys.insert(session.key.clone());
+        }
+    }
+    Ok(keys)
+}

@@ -1,0 +1,133 @@
+//! What one run of a job did, or would do.
+
+use indexmap::{IndexMap, IndexSet};
+use serde::Serialize;
+
+use crate::base::{Error, ErrorKind};
+use crate::journal::Outcome;
+use crate::policy::Millis;
+
+/// Reasons repeat, but a thousand failing stores must not make a report without end.
+const MAX_LISTED: usize = 100;
+
+#[derive(Clone, Debug, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Change {
+    pub agent_id: String,
+    pub key: String,
+    pub action: String,
+    pub reason: String,
+}
+
+#[derive(Debug, Default, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Report {
+    pub counts: IndexMap<&'static str, usize>,
+    /// For a dry run or `warn`, every row of the plan. A real run's rows are in the journal.
+    pub planned: Vec<Change>,
+    /// Faults.
+    pub problems: IndexSet<String>,
+    /// Why work is left for later.
+    pub waiting: IndexSet<String>,
+    /// Nothing is wrong, but the operator should know.
+    pub notes: IndexSet<String>,
+    /// Something was set aside.
+    #[serde(skip)]
+    pub partial: bool,
+    /// Some store, or part of one, went well, so that a fault is not a total failure.
+    #[serde(skip)]
+    pub any_success: bool,
+    #[serde(skip)]
+    pub changed: bool,
+    /// There is more to do at once.
+    #[serde(skip)]
+    pub unfinished: bool,
+    /// When there will next be something to do, as far as is known.
+    #[serde(skip)]
+    pub next_due: Option<Millis>,
+}
+
+impl Report {
+    pub fn count(&mut self, name: &'static str, number: usize) {
+        *self.counts.entry(name).or_default() += number;
+    }
+
+    pub fn plan(&mut self, agent: &str, key: &str, action: &str, reason: &str) {
+        self.planned.push(Change {
+            agent_id: agent.into(),
+            key: key.into(),
+            action: action.into(),
+            reason: reason.into(),
+        });
+    }
+
+    pub fn wait(&mut self, reason: impl ToString) {
+        if self.waiting.len() < MAX_LISTED {
+            self.waiting.insert(reason.to_string());
+        }
+    }
+
+    pub fn note(&mut self, note: impl ToString) {
+        if self.notes.len() < MAX_LISTED {
+            self.notes.insert(note.to_string());
+        }
+    }
+
+    pub fn error(&mut self, error: &Error) {
+        if error.kind == ErrorKind::TryLater {
+            self.wait(error);
+        } else if self.problems.len() < MAX_LISTED {
+            self.problems.insert(error.to_string());
+        }
+    }
+
+    /// The job stopped early, for shutdown or its time budget.
+    pub fn out_of_time(&mut self) {
+        self.unfinished = true;
+        self.wait("it was stopped, or its time budget ran out; the next run goes on from here");
+    }
+
+    pub fn due(&mut self, at: Option<Millis>) {
+        self.next_due = self.next_due.into_iter().chain(at).min();
+    }
+
+    /// Adds one store's part.
+    pub fn absorb(&mut self, part: Self) {
+        part.counts.into_iter().for_each(|(name, number)| self.count(name, number));
+        self.planned.extend(part.planned);
+        part.problems.iter().for_each(|problem| self.error(&Error::failed(problem)));
+        part.waiting.into_iter().for_each(|reason| self.wait(reason));
+        part.notes.into_iter().for_each(|note| self.note(note));
+        self.partial |= part.partial;
+        self.any_success |= part.any_success;
+        self.changed |= part.changed;
+        self.unfinished |= part.unfinished;
+        self.due(part.next_due);
+    }
+
+    pub fn outcome(&self) -> Outcome {
+        match self.problems.is_empty() {
+            false if !self.any_success => Outcome::Failed,
+            false => Outcome::Partial,
+            true if self.partial => Outcome::Partial,
+            true if !self.waiting.is_empty() => Outcome::Waiting,
+            true => Outcome::Done,
+        }
+    }
+
+    /// The counts, in one line.
+    pub fn tally(&self) -> String {
+        let counts: Vec<_> = self.counts.iter().map(|(name, number)| format!("{number} {name}")).collect();
+        if counts.is_empty() && self.outcome() == Outcome::Done { "nothing to do".into() } else { counts.join(", ") }
+    }
+
+    /// The counts, and the first thing that went wrong or has to wait.
+    pub fn summary(&self) -> String {
+        let trouble = self.problems.first().or(self.waiting.first()).cloned();
+        [Some(self.tally()).filter(|tally| !tally.is_empty()), trouble]
+            .into_iter()
+            .flatten()
+            .collect::<Vec<_>>()
+            .join("; ")
+    }
+}

@@ -1,0 +1,61 @@
+//! What the two reset jobs share. They differ only in which stale sessions are theirs.
+
+use super::{Pass, Report, facts};
+use crate::apply::{Outcome, Reset, Target};
+use crate::base::Result;
+use crate::config::StorePaths;
+use crate::policy::Worded;
+use crate::policy::reset::{Mode, Verdict};
+use crate::policy::schedule::{self, Step};
+
+pub fn run(pass: Pass, report: &mut Report, is_ours: impl Fn(&Verdict) -> bool) -> Result<()> {
+    pass.each_store(report, |store, report| sweep(pass, store, &is_ours, report))
+}
+
+fn sweep(pass: Pass, store: &StorePaths, is_ours: &dyn Fn(&Verdict) -> bool, report: &mut Report) -> Result<()> {
+    let (env, agent) = (pass.env, &store.agent);
+    let (settings, means, now) = (&env.site.settings, facts::means(env), env.now());
+    let sessions = facts::sessions(env, store)?.sessions;
+    let mut rows = Vec::new();
+    let reader = facts::database(env, store)?;
+    for session in &sessions {
+        let (verdict, step) = schedule::decide(session, settings, means, now, || facts::tail(reader.as_ref(), session));
+        match step {
+            Step::Fresh(due_at) => report.due(due_at.map(|due_at| due_at.max(now + 1))),
+            Step::Reset(reason) if is_ours(&verdict) => {
+                if !pass.dry_run || pass.memory.would_take.borrow_mut().insert((agent.clone(), session.key.clone())) {
+                    rows.push(Reset { session, cause: reason.word(), reason: verdict.describe(reason, settings) });
+                }
+            }
+            // The other job takes it. Should that one be switched off, our own rule is yet to come due.
+            Step::Reset(_) => {
+                let next_day = (verdict.policy.mode == Mode::Daily)
+                    .then(|| settings.zone.next_boundary(verdict.policy.at_hour, now));
+                report.due(next_day);
+                report.due(verdict.idle_expires_at.map(|expiry| expiry + 1).filter(|due| *due > now));
+            }
+            Step::Held(hold, until) => {
+                report.due(until);
+                if hold.is_passing() && is_ours(&verdict) {
+                    report.count("waiting", 1);
+                    if pass.dry_run {
+                        report.plan(agent, &session.key, "wait", hold.describe());
+                    }
+                }
+            }
+        }
+    }
+    drop(reader);
+    if rows.is_empty() {
+        return Ok(());
+    }
+    if pass.dry_run {
+        rows.iter().for_each(|row| report.plan(agent, &row.session.key, "reset", &row.reason));
+        report.count("reset", rows.len());
+        return Ok(());
+    }
+    let target = Target::open(env, store)?;
+    let outcomes = pass.in_batches(&rows, report, |row| &row.session.key, |rows| target.reset(rows))?;
+    report.count("reset", outcomes.iter().filter(|outcome| **outcome == Outcome::Done).count());
+    Ok(())
+}

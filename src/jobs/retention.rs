@@ -1,0 +1,119 @@
+//! `retention`: the operator's rules, then age, then the cap. `cleanup` and `probe-prune` run the same plan.
+
+use super::{Pass, Report, facts};
+use crate::apply::{Namers, Outcome, Retirement, Target};
+use crate::base::Result;
+use crate::base::text::count;
+use crate::config::StorePaths;
+use crate::policy::retention::{self, Action, Mode, Options};
+use crate::policy::{Session, Worded, key};
+
+#[derive(Default)]
+pub struct Request {
+    pub options: Options,
+    pub fix_missing: bool,
+    /// Apply the plan even under `mode: "warn"`.
+    pub enforce: bool,
+    pub only_probes: bool,
+}
+
+pub struct Swept {
+    pub sessions: Vec<Session>,
+    /// For each session: what was done to it or, if not `applied`, what would be.
+    pub actions: Vec<Action>,
+    pub applied: bool,
+}
+
+impl Swept {
+    /// The active, archived and deleted sessions afterwards.
+    pub fn totals(&self) -> [usize; 3] {
+        let mut totals = [0; 3];
+        for (session, action) in self.sessions.iter().zip(&self.actions) {
+            let archived = session.facts.is_archived() || *action != Action::Keep;
+            totals[if action.deletes() { 2 } else { usize::from(archived) }] += 1;
+        }
+        totals
+    }
+
+    /// Archived rows stay in the table, so a summary always gives all three.
+    pub fn count_into(&self, report: &mut Report) {
+        ["active", "archived", "deleted"]
+            .into_iter()
+            .zip(self.totals())
+            .for_each(|(name, number)| report.count(name, number));
+    }
+}
+
+pub fn run(pass: Pass, report: &mut Report) -> Result<()> {
+    let request = Request { options: facts::retention_options(pass.env), ..Request::default() };
+    pass.each_store(report, |store, report| {
+        let mut swept = sweep(pass, store, &request, report)?;
+        if pass.env.site.settings.maintenance.mode == Mode::Warn {
+            swept.actions.fill(Action::Keep);
+        }
+        swept.count_into(report);
+        Ok(())
+    })
+}
+
+pub fn sweep(pass: Pass, store: &StorePaths, request: &Request, report: &mut Report) -> Result<Swept> {
+    let (env, agent) = (pass.env, &store.agent);
+    let (settings, now) = (&env.site.settings, env.now());
+    let listing = facts::sessions(env, store)?;
+    if let Some(key) = listing.unreadable.first() {
+        report.note(format!(
+            "{} such as {key} cannot be read and stay as they are; run `openclaw doctor --fix`",
+            count(listing.unreadable.len(), "session")
+        ));
+    }
+    let sessions = listing.sessions;
+    let mut options = request.options.clone();
+    if request.fix_missing {
+        options.missing = facts::without_messages(env, store, &sessions)?;
+    }
+    let mut decisions = retention::plan(agent, &sessions, settings, &options, now);
+    for (session, decision) in sessions.iter().zip(&mut decisions) {
+        if request.only_probes && decision.action != Action::PruneModelRun {
+            decision.action = Action::Keep;
+        }
+        // What the clock alone can change: an age runs out, a probe grows old, or `preserveRecent` ends.
+        let probe_age =
+            session.updated_at().filter(|_| key::is_probe(&session.key)).map(|at| at + retention::PROBE_AGE);
+        let recent = settings.maintenance.preserve_recent.map(|span| session.active_at() + span);
+        report.due(
+            [decision.due_at, probe_age, recent].into_iter().flatten().filter(|at| *at >= now).min().map(|at| at + 1),
+        );
+    }
+    let victims: Vec<usize> =
+        (0..sessions.len()).filter(|&position| decisions[position].action != Action::Keep).collect();
+    let row = |&position: &usize| {
+        let decision = decisions[position];
+        Retirement { session: &sessions[position], action: decision.action, reason: decision.reason.describe(settings) }
+    };
+    let rows: Vec<Retirement> = victims.iter().map(row).collect();
+    let mut actions: Vec<Action> = decisions.iter().map(|decision| decision.action).collect();
+
+    let enforced = request.enforce || settings.maintenance.mode == Mode::Enforce;
+    let applied = enforced && !pass.dry_run;
+    if !enforced && !rows.is_empty() {
+        let overdue = count(rows.len(), "session");
+        report.note(format!("agent {agent}: session.maintenance.mode is \"warn\", so nothing changes; {overdue} would go under \"enforce\""));
+    }
+    if !applied {
+        let mut would_take = pass.memory.would_take.borrow_mut();
+        for row in &rows {
+            if !enforced || would_take.insert((agent.clone(), row.session.key.clone())) {
+                report.plan(agent, &row.session.key, row.action.word(), &row.reason);
+            }
+        }
+    } else if !rows.is_empty() {
+        let (target, namers) = (Target::open(env, store)?, Namers::of(&sessions));
+        let outcomes = pass.in_batches(&rows, report, |row| &row.session.key, |rows| target.retire(rows, &namers))?;
+        for (index, &position) in victims.iter().enumerate() {
+            if outcomes.get(index) != Some(&Outcome::Done) {
+                actions[position] = Action::Keep;
+            }
+        }
+    }
+    Ok(Swept { sessions, actions, applied })
+}

@@ -1,0 +1,147 @@
+//! Decides where a message goes, and whether it may go there.
+
+use std::collections::hash_map::Entry;
+use std::collections::{BTreeSet, HashMap};
+
+use crate::apply::{Env, Parcel};
+use crate::base::Result;
+use crate::jobs::facts;
+use crate::journal::Receipt;
+use crate::legacy;
+use crate::owner::paired_senders;
+use crate::policy::admission::{self, DmPolicy, SenderList, Standing};
+use crate::policy::delivery::bare_id;
+use crate::policy::message::{Chat, Message};
+use crate::policy::privacy::{self, Correspondent};
+use crate::policy::routing::Route;
+use crate::policy::{Millis, commands, ids};
+use crate::spool::MAX_AGENTS;
+
+pub struct Screen<'a> {
+    env: Env<'a>,
+    /// Whether to remember in the journal who has been let in.
+    remember: bool,
+    paired: HashMap<(String, String), SenderList>,
+    correspondents: HashMap<(String, String), Vec<Correspondent>>,
+    agents: Option<BTreeSet<String>>,
+}
+
+/// A fault, or else either an answer or the reason for setting the message aside.
+type Screened<T> = Result<Result<T, String>>;
+
+impl<'a> Screen<'a> {
+    pub fn new(env: Env<'a>, remember: bool) -> Self {
+        Self { env, remember, paired: HashMap::new(), correspondents: HashMap::new(), agents: None }
+    }
+
+    pub fn screen(&mut self, message: Message, receipt: Receipt, now: Millis) -> Screened<(String, Parcel)> {
+        let settings = &self.env.site.settings;
+        if ids::non_blank(&message.text).is_none() {
+            return Ok(Err("text is missing or blank; give one".into()));
+        }
+        let route = match settings.routing.route(&message, || receipt.0.to_string()) {
+            Ok(route) => route,
+            Err(reason) => return Ok(Err(reason)),
+        };
+        let mut command = None;
+        if let Some(chat) = message.chat() {
+            match self.admit(chat, &route)? {
+                Ok(standing) => command = commands::interpret(settings, chat, standing, &message.text),
+                Err(reason) => return Ok(Err(reason)),
+            }
+        }
+        let at = message.timestamp.unwrap_or(now).min(now);
+        Ok(self
+            .check_agent(&route.agent)?
+            .map(|()| (route.agent, Parcel { message, receipt, key: route.key, at, command })))
+    }
+
+    fn check_agent(&mut self, agent: &str) -> Screened<()> {
+        let site = self.env.site;
+        if site.layout.is_configured(agent) {
+            return Ok(Ok(()));
+        }
+        let agents = match &mut self.agents {
+            Some(agents) => agents,
+            empty => empty.insert(site.layout.agents()?),
+        };
+        Ok(if agents.contains(agent) {
+            Ok(())
+        } else if !site.settings.routing.agents.is_empty() || !site.layout.finds_unconfigured_agents() {
+            Err(format!("there is no agent {agent}; correct agentId or sessionKey, or add the agent to openclaw.json"))
+        } else if agents.len() >= MAX_AGENTS {
+            Err(format!(
+                "there are {MAX_AGENTS} agents already, and the spool creates no more; add the agent to openclaw.json"
+            ))
+        } else {
+            agents.insert(agent.to_owned());
+            Ok(())
+        })
+    }
+
+    fn admit(&mut self, chat: &Chat, route: &Route) -> Screened<Standing> {
+        let (site, nobody) = (self.env.site, SenderList::default());
+        let pairs = admission::door(&site.settings.doors, chat)
+            .is_some_and(|door| door.dm_policy == DmPolicy::Pairing && chat.is_direct());
+        let paired =
+            match pairs.then(|| self.paired.entry((ids::canonical_channel(&chat.channel), chat.account.clone()))) {
+                None => &nobody,
+                Some(Entry::Occupied(known)) => known.into_mut(),
+                Some(Entry::Vacant(slot)) => {
+                    let senders = paired_senders(site, &slot.key().0, &slot.key().1)?;
+                    slot.insert(senders)
+                }
+            };
+        match admission::admit(&site.settings.doors, chat, paired) {
+            Ok(standing) => Ok(self.keep_apart(chat, route)?.map(|()| standing)),
+            Err(reason) => Ok(Err(reason)),
+        }
+    }
+
+    fn keep_apart(&mut self, chat: &Chat, route: &Route) -> Screened<()> {
+        let (env, Some(dm)) = (self.env, route.dm) else { return Ok(Ok(())) };
+        let Some(sender) = Correspondent::of(chat).filter(|_| privacy::depends_on_correspondents(chat, dm)) else {
+            return Ok(privacy::check(&env.site.settings, chat, dm, &[]));
+        };
+        let known = match self.correspondents.entry((route.agent.clone(), route.key.clone())) {
+            Entry::Occupied(known) => known.into_mut(),
+            Entry::Vacant(slot) => slot.insert(known_correspondents(env, route)?),
+        };
+        let verdict = privacy::check(&env.site.settings, chat, dm, known);
+        if verdict.is_ok() && !known.contains(&sender) {
+            // Before the message is stored, so that no crash can leave it there with its sender unknown.
+            if self.remember {
+                env.journal.add_correspondent(&route.agent, &route.key, &sender)?;
+            }
+            known.push(sender);
+        }
+        Ok(verdict)
+    }
+}
+
+/// Those whom the spool let in, and those whom the gateway did.
+fn known_correspondents(env: Env, route: &Route) -> Result<Vec<Correspondent>> {
+    let store = env.site.layout.store(&route.agent);
+    let mut known = env.journal.correspondents(&route.agent, &route.key)?;
+    if let Some(reader) = facts::database(env, &store)? {
+        known.extend(reader.correspondents(&route.key)?);
+    }
+    if facts::index_counts(env, &store) {
+        let entry = legacy::read_sessions(&store)?.into_iter().find(|(session, _)| session.key == route.key);
+        let origin = entry.and_then(|(_, entry)| {
+            entry
+                .get::<crate::policy::Entry>("origin")
+                .or_else(|| entry.get::<crate::policy::Entry>("delivery")?.get("origin"))
+        });
+        known.extend(origin.and_then(|origin| {
+            let channel = origin.text("provider")?;
+            let peer = bare_id(&channel, &origin.text("from")?).to_owned();
+            Some(Correspondent {
+                account: ids::account_id(&origin.text("accountId").unwrap_or_default()),
+                channel,
+                peer,
+            })
+        }));
+    }
+    Ok(known)
+}

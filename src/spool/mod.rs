@@ -1,0 +1,22 @@
+//! The spool: a folder into which producers drop messages.
+
+mod file;
+mod format;
+mod identity;
+mod queue;
+mod watcher;
+
+pub use file::{Item, Items, Opened, SpoolFile};
+pub use format::parse_message;
+pub use identity::{Place, receipt};
+pub use queue::{Queue, SetAside};
+pub use watcher::Watcher;
+
+/// One message's JSON. The gateway's own limit for a frame is 25 MiB.
+pub const MAX_MESSAGE_BYTES: usize = 4 * 1024 * 1024;
+/// A `.json` file is read whole. A `.jsonl` file is streamed.
+pub const MAX_JSON_FILE_BYTES: u64 = 32 * 1024 * 1024;
+pub const MAX_JSONL_FILE_BYTES: u64 = 16 * 1024 * 1024 * 1024;
+pub const MAX_ID_BYTES: usize = 1024;
+/// How many agents there may be before the spool stops creating stores for unconfigured ones.
+pub const MAX_AGENTS: usize = 2000;

@@ -1,0 +1,139 @@
+//! The daemon: one thread runs the jobs, one at a time; the main thread keeps the ticks, the watcher and signals.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use sd_notify::NotifyState;
+
+use super::scheduler::{self, Ticks};
+use super::{Options, Runner, lock};
+use crate::apply::Control;
+use crate::base::text::printable;
+use crate::base::{Error, Result};
+use crate::config::jobs::{self, JobName};
+use crate::jobs::Report;
+use crate::policy::{Millis, Worded};
+use crate::spool::{Queue, Watcher};
+
+/// The longest sleep before the wall clock is read again.
+const MAX_SLEEP: Duration = Duration::from_secs(60);
+/// After this long with nothing to do, the stores are closed.
+const LINGER: Duration = Duration::from_secs(2);
+/// How often the job files, the spool folder and the clock are checked for a change.
+const UPKEEP: Duration = Duration::from_secs(2);
+
+pub fn run_daemon(options: Options) -> Result<()> {
+    let control = Arc::new(Control::default());
+    let (paths, queue) = (options.paths.clone(), Queue::at(&options.paths));
+    // A config that is wrong from the start ends the process, so that whoever started it finds out.
+    let site = crate::owner::Site::load(&paths, options.overrides)?;
+    site.stores(options.agent.as_deref())?;
+    jobs::read(&paths)?;
+    site.require_owner()?;
+    let taken =
+        || Error::try_later(format!("another sessionwarden daemon is already looking after {}", paths.state.display()));
+    let _only_daemon = lock::take(&paths, lock::DAEMON, Duration::from_millis(200))?.ok_or_else(taken)?;
+    queue.create()?;
+
+    let on_arrival = Arc::clone(&control);
+    let mut watcher = Watcher::new(queue, move || on_arrival.wake(JobName::SpoolIngest))
+        .inspect_err(|error| tracing::warn!("cannot watch the spool, so messages wait for the periodic scan: {error}"))
+        .ok();
+    scheduler::runtime()?.block_on(async {
+        tokio::spawn(scheduler::signals(Arc::clone(&control))?);
+        let mut ticks = Ticks::start(Arc::clone(&control)).await?;
+        let for_runner = Arc::clone(&control);
+        let mut runner = tokio::task::spawn_blocking(move || work(&Runner::new(options, for_runner)));
+        let mut upkeep = tokio::time::interval(UPKEEP);
+        upkeep.set_missed_tick_behavior(tokio::time::MissedTickBehavior::Delay);
+        tracing::info!(state = %printable(&paths.state.to_string_lossy()), rules = %site.settings.rules, "started; {}", site.rules_reason);
+        notify_systemd(NotifyState::Ready);
+        let mut watch_failed = false;
+        loop {
+            tokio::select! {
+                ended = &mut runner => {
+                    notify_systemd(NotifyState::Stopping);
+                    tracing::info!("stopped");
+                    return ended.map_err(Error::failed);
+                }
+                _ = upkeep.tick() => {}
+            }
+            match watcher.as_mut().map(Watcher::refresh) {
+                Some(Ok(true)) => control.wake(JobName::SpoolIngest),
+                Some(Err(error)) if !std::mem::replace(&mut watch_failed, true) => {
+                    tracing::warn!("cannot watch the spool, so messages wait for the periodic scan: {error}");
+                }
+                _ => {}
+            }
+            // The runner reports a bad job file; until it is mended the old schedule goes on waking it.
+            if let Err(error) = ticks.follow(jobs::read(&paths).ok()).await {
+                control.stop();
+                return Err(error);
+            }
+            notify_systemd(NotifyState::Watchdog);
+        }
+    })
+}
+
+fn notify_systemd(state: NotifyState) {
+    if let Err(error) = sd_notify::notify(&[state]) {
+        tracing::warn!("cannot reach systemd: {error}");
+    }
+}
+
+/// Runs each woken job in the order of a pass, then sleeps until a tick, a file or the next deadline.
+fn work(runner: &Runner) {
+    let (control, clock) = (&runner.control, &runner.options.clock);
+    let mut deadlines: HashMap<JobName, Millis> = HashMap::new();
+    let mut last_refusal = None;
+    runner.logs_results.set(true);
+    while !control.is_stopping() {
+        let until_due =
+            deadlines.values().min().map(|due| Duration::from_millis((due - clock.now()).max(0).unsigned_abs()));
+        let sleep = until_due.map_or(MAX_SLEEP, |wait| wait.min(MAX_SLEEP));
+        if !control.wait_for(JobName::ALL, sleep.min(LINGER)) && sleep > LINGER {
+            runner.close_stores();
+            control.wait_for(JobName::ALL, sleep - LINGER);
+        }
+        let now = clock.now();
+        deadlines.extract_if(|_, due| *due <= now).for_each(|(job, _)| control.wake(job));
+
+        for &name in JobName::ALL {
+            if control.is_stopping() || !control.take(name) {
+                continue;
+            }
+            let configured =
+                runner.load_jobs().map(|jobs| jobs.into_iter().find(|job| job.name == name && job.enabled));
+            match configured.and_then(|job| job.map(|job| runner.run_job(&job, false)).transpose()) {
+                Ok(None) => {}
+                Ok(Some(report)) => {
+                    if last_refusal.take().is_some() {
+                        tracing::info!("working again");
+                        scheduler::wake_all(control);
+                    }
+                    runner.log(name, &report);
+                    deadlines.remove(&name);
+                    deadlines.extend(next_run(name, &report, control).map(|due| (name, due)));
+                }
+                Err(error) if last_refusal.as_ref() == Some(&error) => {}
+                Err(error) => {
+                    tracing::error!("changing nothing until this is mended: {}", printable(&error.to_string()));
+                    last_refusal = Some(error);
+                }
+            }
+        }
+    }
+}
+
+/// Retention and reclaim keep to their schedules, so that they work in batches. The others go by their deadlines.
+fn next_run(name: JobName, report: &Report, control: &Control) -> Option<Millis> {
+    let prompt = matches!(name, JobName::SpoolIngest | JobName::DailyReset | JobName::IdleSweep);
+    if report.unfinished && (prompt || name == JobName::LegacyImport) && report.changed {
+        control.wake(name);
+    }
+    if name == JobName::LegacyImport && report.changed {
+        control.wake(JobName::SpoolIngest);
+    }
+    report.next_due.filter(|_| prompt)
+}

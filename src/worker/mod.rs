@@ -1,0 +1,11 @@
+//! Runs jobs: one at a time, once or for ever.
+
+mod daemon;
+mod lock;
+mod runner;
+mod scheduler;
+
+pub use daemon::run_daemon;
+pub use lock::is_daemon_running;
+pub use runner::{Options, Runner};
+pub use scheduler::stop_on_signal;

@@ -1,0 +1,98 @@
+//! Cron ticks and signals. A tick only wakes a job: what is due comes from the store and the clock.
+
+use std::sync::Arc;
+use std::time::{Duration, Instant, SystemTime};
+
+use tokio::signal::unix::{SignalKind, signal};
+use tokio_cron_scheduler::{Job, JobScheduler};
+
+use crate::apply::Control;
+use crate::base::{Error, Result};
+use crate::config::jobs::{JobConfig, JobName};
+use crate::policy::Worded;
+
+/// A step of the wall clock, or a suspend, longer than this restarts the schedule.
+const CLOCK_STEP: Duration = Duration::from_secs(30);
+
+pub fn runtime() -> Result<tokio::runtime::Runtime> {
+    Ok(tokio::runtime::Builder::new_current_thread().enable_all().build()?)
+}
+
+/// Installs the handlers at once; the future then asks the runner to stop on SIGTERM or SIGINT, and to
+/// look at everything again on SIGHUP. The runner finishes the transaction in hand.
+pub fn signals(control: Arc<Control>) -> Result<impl Future<Output = ()>> {
+    let (mut terminate, mut interrupt, mut hangup) =
+        (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?, signal(SignalKind::hangup())?);
+    Ok(async move {
+        loop {
+            tokio::select! {
+                _ = terminate.recv() => control.stop(),
+                _ = interrupt.recv() => control.stop(),
+                _ = hangup.recv() => wake_all(&control),
+            }
+        }
+    })
+}
+
+/// For a command that changes things: a signal ends it between two transactions.
+pub fn stop_on_signal(control: Arc<Control>) -> Result<()> {
+    let runtime = runtime()?;
+    let signals = {
+        let _inside = runtime.enter();
+        signals(control)?
+    };
+    std::thread::Builder::new().name("signals".into()).spawn(move || runtime.block_on(signals))?;
+    Ok(())
+}
+
+pub fn wake_all(control: &Control) {
+    JobName::ALL.iter().for_each(|&job| control.wake(job));
+}
+
+/// One UTC cron job for each enabled job. Zoned cron jobs would keep the UTC offset that they started with.
+pub struct Ticks {
+    scheduler: JobScheduler,
+    control: Arc<Control>,
+    jobs: Vec<JobConfig>,
+    registered: Vec<uuid::Uuid>,
+    checked: (Instant, SystemTime),
+}
+
+impl Ticks {
+    pub async fn start(control: Arc<Control>) -> Result<Self> {
+        let scheduler = JobScheduler::new().await.map_err(Error::failed)?;
+        scheduler.start().await.map_err(Error::failed)?;
+        Ok(Self {
+            scheduler,
+            control,
+            jobs: Vec::new(),
+            registered: Vec::new(),
+            checked: (Instant::now(), SystemTime::now()),
+        })
+    }
+
+    /// Registers the jobs again if they have changed, or if the clock has: after a step back, the
+    /// scheduler would be silent until it reached its old time again.
+    pub async fn follow(&mut self, jobs: Option<Vec<JobConfig>>) -> Result<()> {
+        let (then, wall_then) = std::mem::replace(&mut self.checked, (Instant::now(), SystemTime::now()));
+        let drift =
+            self.checked.1.duration_since(wall_then + then.elapsed()).unwrap_or_else(|behind| behind.duration());
+        if drift > CLOCK_STEP {
+            tracing::warn!(seconds = drift.as_secs(), "the clock has jumped; looking at everything again");
+        } else if jobs.as_ref().is_none_or(|jobs| *jobs == self.jobs) {
+            return Ok(());
+        }
+        self.jobs = jobs.unwrap_or_else(|| self.jobs.clone());
+        for id in std::mem::take(&mut self.registered) {
+            self.scheduler.remove(&id).await.map_err(Error::failed)?;
+        }
+        for job in self.jobs.iter().filter(|job| job.enabled) {
+            let (name, control) = (job.name, Arc::clone(&self.control));
+            let tick = Job::new(job.schedule.as_str(), move |_, _| control.wake(name)).map_err(Error::failed)?;
+            self.registered.push(self.scheduler.add(tick).await.map_err(Error::failed)?);
+        }
+        // Whatever came due while the worker was down is found by looking, not by replaying ticks.
+        wake_all(&self.control);
+        Ok(())
+    }
+}
