@@ -4,8 +4,10 @@ mod audit;
 mod cleanup;
 mod demo;
 mod explain;
+mod generate;
 mod history;
 mod logging;
+mod monitoring;
 mod output;
 mod reset;
 mod restore;
@@ -23,7 +25,6 @@ use std::sync::Arc;
 
 use clap::{CommandFactory, Parser, Subcommand};
 
-use crate::base::text::printable;
 use crate::base::{Clock, Error, ErrorKind, Result};
 use crate::config::{Locations, Offline, Paths, StorePaths};
 use crate::jobs::Pass;
@@ -54,6 +55,8 @@ struct Cli {
     #[arg(long, value_name = "MODE", value_parser = Offline::from_word)]
     offline: Option<Offline>,
     #[command(flatten)]
+    monitoring: monitoring::Args,
+    #[command(flatten)]
     global: Global,
 }
 
@@ -78,6 +81,9 @@ struct Global {
     /// Print JSON; for the daemon, log in JSON
     #[arg(long, global = true)]
     json: bool,
+    /// How to write standard error: text, or json for one object a line
+    #[arg(long, global = true, value_name = "FORMAT", value_parser = logging::Format::from_word)]
+    log_format: Option<logging::Format>,
 }
 
 #[derive(Subcommand)]
@@ -95,6 +101,7 @@ enum Command {
     History(history::Args),
     Transcript(transcript::Args),
     Audit(audit::Args),
+    Generate(generate::Args),
 }
 
 /// What every command gets.
@@ -165,7 +172,7 @@ fn store_file<'a>(site: &Site, store: &'a StorePaths) -> &'a std::path::Path {
 }
 
 fn run(cli: Cli) -> Result<Outcome> {
-    let Global { state_dir, profile, config, rules, agent, json } = cli.global;
+    let Global { state_dir, profile, config, rules, agent, json, .. } = cli.global;
     let options = Options {
         paths: Paths::resolve(&Locations { state_dir, profile, config })?,
         overrides: Overrides { rules, offline: cli.offline },
@@ -175,8 +182,9 @@ fn run(cli: Cli) -> Result<Outcome> {
     let app = App { runner: Runner::new(options, Arc::default()), json };
     match cli.command {
         Some(_) if cli.once.run_once => Err(Error::usage("--run-once takes no command; give one or the other")),
-        None if cli.once.run_once => run_once::run(app, &cli.once),
-        None => worker::run_daemon(app.runner.options).map(|()| Outcome::Done),
+        None if cli.once.run_once => run_once::run(app, &cli.once, &cli.monitoring),
+        None => worker::run_daemon(app.runner.options, cli.monitoring.outlets()?, cli.monitoring.stuck_after)
+            .map(|()| Outcome::Done),
         Some(Command::Demo(_)) => demo::run(&app),
         Some(Command::Status(_)) => status::run(&app),
         Some(Command::Sessions(args)) => sessions::run(&app, &args),
@@ -190,6 +198,7 @@ fn run(cli: Cli) -> Result<Outcome> {
         Some(Command::History(args)) => history::run(&app, &args),
         Some(Command::Transcript(args)) => transcript::run(&app, &args),
         Some(Command::Audit(_)) => audit::run(&app),
+        Some(Command::Generate(args)) => generate::run(&args),
     }
 }
 
@@ -200,12 +209,13 @@ pub fn command() -> clap::Command {
 
 pub fn main() -> ExitCode {
     let cli = Cli::parse();
-    logging::start(cli.global.json && cli.command.is_none());
+    let implied = if cli.global.json && cli.command.is_none() { logging::Format::Json } else { logging::Format::Text };
+    logging::start(cli.global.log_format.unwrap_or(implied));
     let result = run(cli).and_then(|outcome| output::finish().map(|()| outcome));
     if let Err(error) = &result {
         // What was printed before the error still goes out; a second failure has nothing to add.
         let _ = output::finish();
-        output::warn(format!("sessionwarden: {}", printable(&error.to_string())));
+        output::error(error);
     }
     ExitCode::from(match result.map_err(|error| error.kind) {
         Ok(Outcome::Done) => 0,

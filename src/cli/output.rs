@@ -7,6 +7,7 @@ use std::io::{self, BufWriter, Write};
 use comfy_table::{ColumnConstraint, ContentArrangement, Table, presets};
 use serde::Serialize;
 
+use super::logging;
 use crate::base::Result;
 use crate::base::text::{is_unprintable, printable};
 use crate::jobs::Report;
@@ -47,8 +48,24 @@ pub fn line(text: impl Display) {
 /// To standard error, after what is already on its way to standard output.
 pub fn warn(text: impl Display) {
     with_output(Write::flush);
+    if logging::is_json() {
+        return tracing::warn!("{}", printable(&text.to_string()));
+    }
     // With standard error gone there is nowhere left to say so.
     let _ = writeln!(io::stderr(), "{}", printable(&text.to_string()));
+}
+
+pub fn error(error: &crate::base::Error) {
+    if logging::is_json() {
+        tracing::error!("{}", printable(&error.to_string()));
+    } else {
+        warn(format!("sessionwarden: {error}"));
+    }
+}
+
+/// For the program's own text, never a user's.
+pub fn verbatim(bytes: &[u8]) {
+    with_output(|out| out.write_all(bytes));
 }
 
 /// JSON text. The characters that JSON allows raw but terminals act on are written as escapes.

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use serde::Serialize;
 
-use super::{App, output};
+use super::{App, logging, monitoring, output};
 use crate::base::Result;
 use crate::config::jobs::JobName;
 use crate::jobs::Report;
@@ -37,13 +37,24 @@ pub struct JobResult {
     pub report: Report,
 }
 
-pub fn run(mut app: App, args: &Args) -> Result<Outcome> {
+pub fn run(mut app: App, args: &Args, monitoring: &monitoring::Args) -> Result<Outcome> {
     app.travel_to(args.at.as_deref())?;
     app.finish_transactions_on_signal()?;
+    let result = run_and_print(&app, args);
+    if args.dry_run { result } else { monitoring.after_pass(&app.runner.options, result) }
+}
+
+fn run_and_print(app: &App, args: &Args) -> Result<Outcome> {
     let results = pass(&app.runner, &args.jobs, args.dry_run)?;
     let outcome = results.iter().map(|result| result.outcome).max().unwrap_or(Outcome::Done);
     if app.json {
         output::json(&serde_json::json!({"dryRun": args.dry_run, "outcome": outcome, "jobs": results}))?;
+    } else if logging::is_json() && !args.dry_run {
+        // A container's log takes both streams, and a table would be the one thing in it that is not JSON.
+        for JobResult { job, outcome, report } in &results {
+            tracing::info!(%job, %outcome, "{}", report.tally());
+            output::remarks(job.word(), report);
+        }
     } else {
         print(&results, args.dry_run);
     }

@@ -6,12 +6,14 @@ use std::time::Duration;
 
 use sd_notify::NotifyState;
 
+use super::health::Health;
+use super::metrics::{self, Outlets};
 use super::scheduler::{self, Ticks};
 use super::{Options, Runner, lock};
 use crate::apply::Control;
 use crate::base::text::printable;
-use crate::base::{Error, Result};
-use crate::config::jobs::{self, JobName};
+use crate::base::{Error, ErrorKind, Result};
+use crate::config::jobs::{self, JobConfig, JobName};
 use crate::jobs::Report;
 use crate::policy::{Millis, Worded};
 use crate::spool::{Queue, Watcher};
@@ -23,8 +25,9 @@ const LINGER: Duration = Duration::from_secs(2);
 /// How often the job files, the spool folder and the clock are checked for a change.
 const UPKEEP: Duration = Duration::from_secs(2);
 
-pub fn run_daemon(options: Options) -> Result<()> {
-    let control = Arc::new(Control::default());
+/// `stuck_after` is how far a job may overrun its time budget before the daemon counts as unhealthy.
+pub fn run_daemon(options: Options, outlets: Outlets, stuck_after: Duration) -> Result<()> {
+    let (control, health) = (Arc::new(Control::default()), Arc::new(Health::new(stuck_after)));
     let (paths, queue) = (options.paths.clone(), Queue::at(&options.paths));
     // A config that is wrong from the start ends the process, so that whoever started it finds out.
     let site = crate::owner::Site::load(&paths, options.overrides)?;
@@ -43,13 +46,14 @@ pub fn run_daemon(options: Options) -> Result<()> {
     scheduler::runtime()?.block_on(async {
         tokio::spawn(scheduler::signals(Arc::clone(&control))?);
         let mut ticks = Ticks::start(Arc::clone(&control)).await?;
-        let for_runner = Arc::clone(&control);
-        let mut runner = tokio::task::spawn_blocking(move || work(&Runner::new(options, for_runner)));
+        metrics::start(outlets.or_configured(&site.worker), &options, &health).await?;
+        let (its_control, its_health) = (Arc::clone(&control), Arc::clone(&health));
+        let mut runner = tokio::task::spawn_blocking(move || work(&Runner::new(options, its_control), &its_health));
         let mut upkeep = tokio::time::interval(UPKEEP);
         upkeep.set_missed_tick_behavior(tokio::time::MissedTickBehavior::Delay);
         tracing::info!(state = %printable(&paths.state.to_string_lossy()), rules = %site.settings.rules, "started; {}", site.rules_reason);
         notify_systemd(NotifyState::Ready);
-        let mut watch_failed = false;
+        let (mut watch_failed, mut was_stuck) = (false, false);
         loop {
             tokio::select! {
                 ended = &mut runner => {
@@ -71,7 +75,13 @@ pub fn run_daemon(options: Options) -> Result<()> {
                 control.stop();
                 return Err(error);
             }
-            notify_systemd(NotifyState::Watchdog);
+            let stuck = health.stuck();
+            match &stuck {
+                None => notify_systemd(NotifyState::Watchdog),
+                Some(what) if !was_stuck => tracing::error!("{what}"),
+                Some(_) => {}
+            }
+            was_stuck = stuck.is_some();
         }
     })
 }
@@ -83,7 +93,7 @@ fn notify_systemd(state: NotifyState) {
 }
 
 /// Runs each woken job in the order of a pass, then sleeps until a tick, a file or the next deadline.
-fn work(runner: &Runner) {
+fn work(runner: &Runner, health: &Health) {
     let (control, clock) = (&runner.control, &runner.options.clock);
     let mut deadlines: HashMap<JobName, Millis> = HashMap::new();
     let mut last_refusal = None;
@@ -92,6 +102,7 @@ fn work(runner: &Runner) {
         let until_due =
             deadlines.values().min().map(|due| Duration::from_millis((due - clock.now()).max(0).unsigned_abs()));
         let sleep = until_due.map_or(MAX_SLEEP, |wait| wait.min(MAX_SLEEP));
+        health.begin(None, sleep);
         if !control.wait_for(JobName::ALL, sleep.min(LINGER)) && sleep > LINGER {
             runner.close_stores();
             control.wait_for(JobName::ALL, sleep - LINGER);
@@ -103,12 +114,11 @@ fn work(runner: &Runner) {
             if control.is_stopping() || !control.take(name) {
                 continue;
             }
-            let configured =
-                runner.load_jobs().map(|jobs| jobs.into_iter().find(|job| job.name == name && job.enabled));
-            match configured.and_then(|job| job.map(|job| runner.run_job(&job, false)).transpose()) {
+            match runner.load_jobs().and_then(|jobs| run_if_enabled(runner, health, &jobs, name)) {
                 Ok(None) => {}
                 Ok(Some(report)) => {
                     if last_refusal.take().is_some() {
+                        health.set_refusing(false);
                         tracing::info!("working again");
                         scheduler::wake_all(control);
                     }
@@ -119,11 +129,21 @@ fn work(runner: &Runner) {
                 Err(error) if last_refusal.as_ref() == Some(&error) => {}
                 Err(error) => {
                     tracing::error!("changing nothing until this is mended: {}", printable(&error.to_string()));
+                    // Waiting for a command that holds the pass lock is part of working.
+                    health.set_refusing(error.kind != ErrorKind::TryLater);
                     last_refusal = Some(error);
                 }
             }
         }
     }
+}
+
+fn run_if_enabled(runner: &Runner, health: &Health, jobs: &[JobConfig], name: JobName) -> Result<Option<Report>> {
+    let Some(job) = jobs.iter().find(|job| job.name == name && job.enabled) else { return Ok(None) };
+    // A delivery that starts between a job's last two batches has a budget of its own.
+    let budgets = jobs.iter().filter(|job| [name, JobName::SpoolIngest].contains(&job.name)).map(|job| job.budget);
+    health.begin(Some(name), budgets.fold(Duration::ZERO, Duration::saturating_add));
+    runner.run_job(job, false).map(Some)
 }
 
 /// Retention and reclaim keep to their schedules, so that they work in batches. The others go by their deadlines.

@@ -1,7 +1,9 @@
 //! Runs jobs: one at a time, once or for ever.
 
 mod daemon;
+mod health;
 mod lock;
+pub mod metrics;
 mod runner;
 mod scheduler;
 

@@ -2,4 +2,6 @@
 
 mod sandbox;
 
+mod generate;
+mod monitoring;
 mod vectors;

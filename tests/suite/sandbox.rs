@@ -173,8 +173,12 @@ impl Sandbox {
 
     /// Starts the daemon, and waits until it is up.
     pub fn start(&self, args: &str) -> Daemon {
+        self.start_command(&mut self.command(args))
+    }
+
+    pub fn start_command(&self, command: &mut Command) -> Daemon {
         let log = tempfile::NamedTempFile::new_in(self.home.path()).unwrap();
-        let daemon = Daemon { child: self.command(args).stderr(log.reopen().unwrap()).spawn().unwrap(), log };
+        let daemon = Daemon { child: command.stderr(log.reopen().unwrap()).spawn().unwrap(), log };
         daemon.wait_for_log("started");
         daemon
     }

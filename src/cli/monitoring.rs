@@ -1,0 +1,60 @@
+//! The flags for metrics and health, which the daemon and `--run-once` share.
+
+use std::net::SocketAddr;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use super::output;
+use crate::base::{Context, Result};
+use crate::config::{Document, WorkerConfig};
+use crate::journal::Outcome;
+use crate::policy::units::parse_duration;
+use crate::worker::Options;
+use crate::worker::metrics::{self, Outlets};
+
+#[derive(clap::Args)]
+#[group(id = "monitoring")]
+#[command(next_help_heading = "Monitoring")]
+pub struct Args {
+    /// Serve /metrics, /healthz and /readyz here, such as 127.0.0.1:9464. Overrides metrics.listen
+    #[arg(long, value_name = "ADDRESS", conflicts_with = "run_once", value_parser = address)]
+    metrics_listen: Option<SocketAddr>,
+    /// Write the metrics to this file, for node_exporter's textfile collector. Overrides metrics.file
+    #[arg(long, value_name = "FILE")]
+    metrics_file: Option<PathBuf>,
+    /// Fail /healthz and systemd's watchdog once a job has overrun its time budget by this much
+    #[arg(long, value_name = "SPAN", default_value = "10m", conflicts_with = "run_once", value_parser = span)]
+    pub stuck_after: Duration,
+}
+
+fn address(text: &str) -> Result<SocketAddr, &'static str> {
+    text.trim().parse().map_err(|_| "must be an IP address and a port, such as 127.0.0.1:9464")
+}
+
+fn span(text: &str) -> Result<Duration, &'static str> {
+    let millis = parse_duration(text, None).filter(|millis| *millis > 0).ok_or("must be a span such as 90s or 10m")?;
+    Ok(Duration::from_millis(millis.unsigned_abs()))
+}
+
+impl Args {
+    pub fn outlets(&self) -> Result<Outlets> {
+        let file = self.metrics_file.as_ref().map(|file| std::path::absolute(file).at(file)).transpose()?;
+        Ok(Outlets { listen: self.metrics_listen, file })
+    }
+
+    /// Writes the text file, if one is asked for, however the pass went: a failure is what it is there to show.
+    pub fn after_pass(&self, options: &Options, result: Result<Outcome>) -> Result<Outcome> {
+        let mut outlets = self.outlets()?;
+        // Read apart from openclaw.json, which may be what is broken. The pass has reported any fault in it.
+        let worker_file = Document::load(&options.paths.worker_config());
+        if let Ok(config) = worker_file.and_then(|file| WorkerConfig::read(&file, &options.paths)) {
+            outlets = outlets.or_configured(&config);
+        }
+        let refused = result.as_ref().is_err_and(|error| error.kind != crate::base::ErrorKind::TryLater);
+        if let Some(Err(error)) = outlets.file.map(|file| metrics::write_once(options, &file, refused)) {
+            output::error(&error);
+            return result.map(|outcome| outcome.max(Outcome::Partial));
+        }
+        result
+    }
+}

@@ -1,0 +1,126 @@
+//! Gathers the figures. Every label is one of a few fixed words: never a key, a peer, an agent or a path.
+
+use std::path::Path;
+use std::sync::Arc;
+
+use super::census::Census;
+use super::exposition::{Exposition, sample};
+use crate::base::{Result, sqlite};
+use crate::config::jobs::{self, JobName};
+use crate::config::{Paths, StorePaths};
+use crate::jobs::Pass;
+use crate::journal::{JobRun, Journal};
+use crate::policy::key::Kind;
+use crate::policy::{Millis, Worded};
+use crate::spool::Queue;
+use crate::worker::{Options, Runner};
+
+pub struct Collector {
+    options: Options,
+    census: Census,
+}
+
+fn seconds(millis: Millis) -> f64 {
+    millis as f64 / 1000.0
+}
+
+fn bytes(path: &Path) -> u64 {
+    path.metadata().map_or(0, |file| file.len())
+}
+
+impl Collector {
+    pub fn new(options: Options) -> Self {
+        Self { options, census: Census::default() }
+    }
+
+    /// A part that cannot be read is left out and makes `ready` 0, so a bad config hides no spool backlog.
+    /// `refusing` says that jobs cannot start.
+    pub fn collect(&mut self, refusing: bool) -> String {
+        let (paths, now) = (self.options.paths.clone(), self.options.clock.now());
+        let mut out = Exposition::default();
+        let parts = [
+            job_switches(&mut out, &paths),
+            journal(&mut out, &paths),
+            spool(&mut out, &paths, now),
+            Runner::new(self.options.clone(), Arc::default()).read("metrics", |pass| {
+                self.gateway(&mut out, pass);
+                self.stores(&mut out, pass)
+            }),
+        ];
+        let ready = !refusing && parts.iter().all(Result::is_ok);
+        out.gauge("ready", "1 if jobs can start: the configs, the journal and the spool can be used.", ready.into());
+        out.gauge("collected_timestamp_seconds", "When these figures were gathered.", seconds(now));
+        out.gauges("build_info", "The worker's version.", [sample([("version", env!("CARGO_PKG_VERSION"))], 1.0)]);
+        out.into_text()
+    }
+
+    fn gateway(&mut self, out: &mut Exposition, pass: Pass) {
+        let running = pass.env.site.gateway.running;
+        out.gauge("gateway_running", "1 if a gateway is running on the state directory.", running.into());
+    }
+
+    fn stores(&mut self, out: &mut Exposition, pass: Pass) -> Result<()> {
+        let stores = pass.env.site.stores(pass.agent)?;
+        let (counts, unreadable) = self.census.take(pass.env, &stores);
+        let sessions = Kind::ALL.iter().flat_map(|&kind| {
+            [("active", false), ("archived", true)].map(|(state, archived)| {
+                let number = counts.get(&(kind, archived)).copied().unwrap_or(0);
+                sample([("kind", kind.word()), ("state", state)], number as f64)
+            })
+        });
+        out.gauges("sessions", "Sessions in all stores.", sessions);
+        out.gauge("stores", "Agent stores.", stores.len() as f64);
+        out.gauge("stores_unreadable", "Agent stores whose sessions could not be read.", unreadable as f64);
+        let total = |size: fn(&StorePaths) -> u64| stores.iter().map(size).sum::<u64>();
+        let sizes = [
+            ("database", total(|store| bytes(&store.database))),
+            ("wal", total(|store| bytes(&sqlite::wal_of(&store.database)))),
+            ("legacy-index", total(|store| bytes(&store.index))),
+            ("journal", bytes(&self.options.paths.journal())),
+        ];
+        let sizes = sizes.map(|(file, size)| sample([("file", file)], size as f64));
+        out.gauges("store_bytes", "The size of the stores' files and of the journal.", sizes);
+        Ok(())
+    }
+}
+
+/// Prometheus keeps the label `job` for the scrape.
+const JOB_LABEL: &str = "job_name";
+
+fn job_switches(out: &mut Exposition, paths: &Paths) -> Result<()> {
+    let jobs = jobs::read(paths)?;
+    let switches = jobs.iter().map(|job| sample([(JOB_LABEL, job.name.word())], job.enabled.into()));
+    out.gauges("job_enabled", "1 if the job is enabled.", switches);
+    Ok(())
+}
+
+fn journal(out: &mut Exposition, paths: &Paths) -> Result<()> {
+    let journal = Journal::open_for_reading(&paths.journal())?;
+    let runs: Vec<_> = JobName::ALL.iter().map(|&job| Ok((job, journal.last_run(job)?))).collect::<Result<_>>()?;
+    let by_job = |figure: fn(&JobRun) -> f64| {
+        runs.iter().map(move |(job, run)| sample([(JOB_LABEL, job.word())], run.as_ref().map_or(0.0, figure)))
+    };
+    out.counters("job_runs", "Runs of the job.", by_job(|run| run.runs as f64));
+    out.counters("job_failures", "Runs in which any part hit a fault.", by_job(|run| run.failures as f64));
+    out.gauges("job_last_duration_seconds", "How long the latest run took.", by_job(|run| seconds(run.duration_ms)));
+    out.gauges(
+        "job_last_success_timestamp_seconds",
+        "When a run last ended with no fault and no work left waiting; 0 if none has.",
+        by_job(|run| seconds(run.last_success_at.unwrap_or(0))),
+    );
+    let tallies = journal.tallies()?;
+    let actions =
+        tallies.iter().map(|(deed, cause, number)| sample([("action", deed), ("reason", cause)], *number as f64));
+    out.counters("actions", "Changes made, by what was done and why.", actions);
+    Ok(())
+}
+
+fn spool(out: &mut Exposition, paths: &Paths, now: Millis) -> Result<()> {
+    let queue = Queue::at(paths);
+    let (waiting, oldest) = queue.depth()?;
+    let age = oldest.map_or(0, |at| now.saturating_sub(at).max(0));
+    out.gauge("spool_files", "Files waiting in the spool.", waiting as f64);
+    out.gauge("spool_oldest_age_seconds", "The age of the oldest waiting file; 0 if none waits.", seconds(age));
+    out.gauge("spool_set_aside_files", "Files set aside in spool/failed.", queue.count_set_aside()? as f64);
+    Ok(())
+}
