@@ -10,7 +10,7 @@ use crate::jobs::facts;
 use crate::journal::Outcome;
 use crate::policy::reset::Verdict;
 use crate::policy::retention::{self, Action, Decision, Mode};
-use crate::policy::schedule::{self, Step};
+use crate::policy::schedule::{self, Hold, Step};
 use crate::policy::{Millis, Session, Settings};
 
 /// Say what will happen to each session, when and why
@@ -91,6 +91,11 @@ fn explain_store(env: Env, store: &StorePaths, keys: &[String], mut show: impl F
         let session = &sessions[position];
         let (verdict, step) =
             schedule::decide(session, settings, facts::means(env), now, || facts::tail(reader.as_ref(), session));
+        // Its rule may say when it goes stale, but an empty session is not reset before a message arrives.
+        let is_empty =
+            session.facts.last_interaction_at.is_none() && !facts::tail(reader.as_ref(), session).has_messages;
+        let step =
+            if matches!(step, Step::Fresh(Some(_))) && is_empty { Step::Held(Hold::NothingNew, None) } else { step };
         show(Explanation { agent: &store.agent, session, verdict, step, decision: decisions[position], settings, now });
     }
     Ok(())

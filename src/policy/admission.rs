@@ -75,7 +75,7 @@ impl SenderList {
     }
 
     pub fn admits(&self, chat: &Chat) -> bool {
-        self.has_wildcard() || chat.sender_ids().any(|id| self.names(&chat.channel, id))
+        self.has_wildcard() || chat.writer().is_some_and(|id| self.names(&chat.channel, id))
     }
 }
 

@@ -138,7 +138,7 @@ pub fn dock(settings: &Settings, chat: &Chat, channel: &str) -> Result<Option<Ad
     }
     let links = settings.routing.identity_links.iter();
     let mut ids =
-        links.filter(|link| chat.sender_ids().any(|id| link.lists(&chat.channel, id))).flat_map(|link| &link.ids);
+        links.filter(|link| chat.writer().is_some_and(|id| link.lists(&chat.channel, id))).flat_map(|link| &link.ids);
     let target = ids.find_map(|id| id.split_once(':').filter(|(prefix, to)| fold(prefix) == channel && !to.is_empty()));
     match target {
         Some((_, to)) => Ok(Some(Address::docked(channel, trim(to)))),

@@ -6,7 +6,7 @@ use super::Entry;
 use super::ids::DEFAULT_ACCOUNT;
 use super::message::{Chat, PeerKind};
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Address {
     pub channel: String,
     pub account: String,

@@ -51,10 +51,9 @@ impl Chat {
         self.kind() == PeerKind::Direct
     }
 
-    /// The ids by which the writer is known. In a DM the peer is the writer.
-    pub fn sender_ids(&self) -> impl Iterator<Item = &str> {
-        let peer = self.peer.iter().filter(|_| self.is_direct()).map(|peer| peer.id.as_str());
-        peer.chain(self.sender_id.as_deref())
+    /// Who wrote it. In a DM that is the peer, whatever `sender` says: the replies go to the peer.
+    pub fn writer(&self) -> Option<&str> {
+        self.peer.as_ref().filter(|_| self.is_direct()).map(|peer| peer.id.as_str()).or(self.sender_id.as_deref())
     }
 }
 

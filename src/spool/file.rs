@@ -96,12 +96,6 @@ fn has_writer(_: &File) -> bool {
     false
 }
 
-fn ends_in_newline(file: &File, length: u64) -> bool {
-    let mut last = [0; 2];
-    let read = std::os::unix::fs::FileExt::read_at(file, &mut last, length.saturating_sub(2)).unwrap_or(0);
-    last[..read].contains(&b'\n')
-}
-
 impl SpoolFile {
     /// Never follows a link, and never reads anything but a regular file. `scratch` takes oversized lines.
     pub fn open(path: &Path, scratch: Option<&Path>) -> Result<Opened> {
@@ -139,8 +133,8 @@ impl SpoolFile {
         } else if metadata.len() == 0 {
             return Ok(unfinished("it is empty; write into tmp/, then rename into new/".into()));
         } else if is_lines
-            && !ends_in_newline(&file, metadata.len())
-            && let Some(wait) = settling.filter(|_| !is_whole(&file, metadata.len()))
+            && let Some(wait) = settling
+            && is_torn(&file, metadata.len()).at(path)?
         {
             return Ok(Opened::Settling(wait));
         } else if is_lines {
@@ -171,15 +165,16 @@ impl SpoolFile {
     }
 }
 
-/// Whether the unterminated last line of a file is a whole message, as far as its last 64 KiB show.
-fn is_whole(file: &File, length: u64) -> bool {
-    let mut tail = vec![0; length.min(65_536) as usize];
-    let start = length - tail.len() as u64;
-    std::os::unix::fs::FileExt::read_exact_at(file, &mut tail, start).is_ok()
-        && tail
-            .rsplit(|byte| *byte == b'\n')
-            .next()
-            .is_some_and(|line| serde_json::from_slice::<&RawValue>(line).is_ok())
+/// Whether a file of lines ends in mid-message. It leaves the file at its start.
+fn is_torn(mut file: &File, length: u64) -> std::io::Result<bool> {
+    let mut end = [0];
+    std::os::unix::fs::FileExt::read_at(file, &mut end, length - 1)?;
+    if end == *b"\n" {
+        return Ok(false);
+    }
+    let last = Items::lines(file.take(length), None).try_fold(None, |_, item| item.map(Some))?;
+    std::io::Seek::rewind(&mut file)?;
+    Ok(last.is_some_and(|(_, item)| !item.json().is_ok_and(|json| serde_json::from_str::<&RawValue>(json).is_ok())))
 }
 
 impl<'a> Items<'a> {

@@ -24,6 +24,11 @@ fn conversation_id(address: &Address) -> Result<String> {
 }
 
 impl Writer {
+    /// Records that an address has written to a transcript whose route now leads elsewhere.
+    pub fn add_participant(&self, session_id: &str, address: &Address, at: Millis) -> Result<()> {
+        self.link_conversation(session_id, &self.put_conversation(address, at)?, false, at)
+    }
+
     pub(super) fn put_conversation(&self, address: &Address, at: Millis) -> Result<String> {
         let id = conversation_id(address)?;
         self.db.run(

@@ -2,6 +2,17 @@
 
 mod sandbox;
 
+mod config;
+mod daemon;
 mod generate;
 mod monitoring;
+mod output;
+mod ownership;
+mod privacy;
+mod properties;
+mod reclaim;
+mod resets;
+mod retention;
+mod spool;
+mod undo;
 mod vectors;

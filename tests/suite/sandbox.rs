@@ -9,10 +9,12 @@ use std::time::{Duration, Instant};
 
 use rusqlite::Connection;
 use serde_json::{Value, json};
-use sessionwarden::config::StorePaths;
+use sessionwarden::base::Clock;
+use sessionwarden::config::{Paths, StorePaths};
 use sessionwarden::policy::time::{self, Zone};
 use sessionwarden::policy::{Entry, RuleSet};
 use sessionwarden::store::{Cursor, EventHead, Stores, new_id};
+use sessionwarden::worker::{Options, Runner};
 
 pub use sessionwarden::policy::time::{DAY, HOUR, MINUTE};
 
@@ -161,6 +163,15 @@ impl Sandbox {
     pub fn crash(&self, args: &str, point: &str) {
         let ran = Ran::of(self.command(args).env("SESSIONWARDEN_TEST_CRASH", point));
         assert_eq!(ran.code, None, "{point} was not reached:\n{}{}", ran.out, ran.err);
+    }
+
+    /// The library's own runner on this directory, for a test that has to act between a plan and its application.
+    pub fn runner(&self) -> Runner {
+        let paths = Paths::in_state(self.state.clone(), self.home.path().to_owned());
+        Runner::new(
+            Options { paths, overrides: Default::default(), agent: None, clock: Clock::Fixed(self.now.get()) },
+            Default::default(),
+        )
     }
 
     /// A daemon whose jobs all tick each second.
@@ -344,14 +355,20 @@ impl Sandbox {
         db.execute_batch(&format!("CREATE TABLE schema_meta (app_version); INSERT INTO schema_meta VALUES ('{release}'); PRAGMA user_version = {shared_schema}")).unwrap();
     }
 
-    /// Holds the state lock as a running gateway does, until the result is dropped.
-    pub fn hold_gateway_lock(&self) -> Connection {
-        let db = Connection::open(
-            self.write(&format!("tmp/openclaw-{}/gateway.state.lock.sqlite", nix::unistd::geteuid()), ""),
-        )
-        .unwrap();
-        db.execute_batch("BEGIN EXCLUSIVE").unwrap();
-        db
+    /// Holds the state lock as a running gateway does, until the result is dropped. The lock belongs to the
+    /// open file, not to this process, so that a probe from within the test sees it too.
+    pub fn hold_gateway_lock(&self) -> fs::File {
+        let path = self.write(&format!("tmp/openclaw-{}/gateway.state.lock.sqlite", nix::unistd::geteuid()), "");
+        let file = fs::File::options().write(true).open(&path).unwrap();
+        let lock = nix::libc::flock {
+            l_type: nix::libc::F_WRLCK as _,
+            l_whence: 0,
+            l_start: 0x4000_0000,
+            l_len: 512,
+            l_pid: 0,
+        };
+        nix::fcntl::fcntl(&file, nix::fcntl::FcntlArg::F_OFD_SETLK(&lock)).unwrap();
+        file
     }
 }
 

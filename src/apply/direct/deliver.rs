@@ -2,7 +2,7 @@
 
 use std::collections::HashSet;
 
-use indexmap::IndexMap;
+use indexmap::{IndexMap, IndexSet};
 use serde::Serialize;
 
 use super::Direct;
@@ -70,7 +70,10 @@ struct Current<'a> {
     cursor: Cursor,
     is_new: bool,
     changed: bool,
+    /// The latest message's reply address, which becomes the route.
     address: Option<Address>,
+    /// Those before it. They are linked too, so that the store shows everyone who has written.
+    earlier_addresses: IndexSet<Address>,
     events: Vec<Event<'a>>,
 }
 
@@ -83,12 +86,27 @@ impl Current<'_> {
     fn begin(key: &str, entry: Entry, is_new: bool) -> Self {
         let session = Session::new(key, Facts::of(&entry));
         let cursor = Cursor::at_start(&session.facts.session_id);
-        Self { session, entry, cursor, is_new, changed: true, address: None, events: Vec::new() }
+        Self {
+            session,
+            entry,
+            cursor,
+            is_new,
+            changed: true,
+            address: None,
+            earlier_addresses: IndexSet::new(),
+            events: Vec::new(),
+        }
     }
 
     fn touch(&mut self, at: Millis) {
         self.session.facts.updated_at = self.session.facts.updated_at.max(Some(at));
         self.changed = true;
+    }
+
+    fn route_to(&mut self, address: Address) {
+        if self.address.as_ref() != Some(&address) {
+            self.earlier_addresses.extend(self.address.replace(address));
+        }
     }
 
     /// Brings the entry up to date with what the messages so far have changed.
@@ -118,7 +136,16 @@ impl<'a> Lane<'a> {
     ) -> Result<Self> {
         let current = writer.session(key)?.map(|(session, entry)| -> Result<Current> {
             let cursor = writer.open_transcript(&session.facts.session_id)?;
-            Ok(Current { session, entry, cursor, is_new: false, changed: false, address: None, events: Vec::new() })
+            Ok(Current {
+                session,
+                entry,
+                cursor,
+                is_new: false,
+                changed: false,
+                address: None,
+                earlier_addresses: IndexSet::new(),
+                events: Vec::new(),
+            })
         });
         let notices =
             if with_notices.contains(key) { env.journal.notices(&writer.paths.agent, key)? } else { Vec::new() };
@@ -199,7 +226,7 @@ impl<'a> Lane<'a> {
             facts.last_interaction_at = facts.last_interaction_at.filter(|last| *last <= now).max(Some(at));
         }
         current.touch(at);
-        current.address = chat.and_then(Address::of_chat).or(current.address.take());
+        chat.and_then(Address::of_chat).into_iter().for_each(|address| current.route_to(address));
         current.events.extend((!notices.is_empty()).then_some(Event::Notices(notices, at)));
         current.events.extend((!text.is_empty()).then_some(Event::Message(parcel, text)));
         Ok(Outcome::Done)
@@ -213,7 +240,7 @@ impl<'a> Lane<'a> {
                 Outcome::Refused("cannot dock: the session does not exist yet; send a message first".into())
             }
             (Ok(Some(address)), Some(current)) => {
-                current.address = Some(address);
+                current.route_to(address);
                 current.touch(at);
                 self.record(Deed::Dock, "spool", format!("the sender moved the replies to {channel}"));
                 Outcome::Done
@@ -258,6 +285,9 @@ impl<'a> Lane<'a> {
         let (writer, now) = (self.writer, self.env.now());
         current.settle_entry();
         writer.put_entry(self.key, &current.entry)?;
+        for address in current.earlier_addresses.drain(..) {
+            writer.add_participant(&current.cursor.session_id, &address, now)?;
+        }
         let first_seq = current.cursor.next_seq;
         if first_seq == 0 {
             let started = current.session.facts.started_at.unwrap_or(now);
@@ -357,7 +387,7 @@ fn append(writer: &Writer, cursor: &mut Cursor, event: &Event) -> Result<()> {
             let chat = parcel.message.chat();
             let sender = Sender {
                 sender_is_owner: false,
-                sender_id: chat.and_then(|chat| chat.sender_ids().last()),
+                sender_id: chat.and_then(Chat::writer),
                 sender_name: chat.and_then(|chat| chat.sender_name.as_deref()),
             };
             let message = UserMessage {

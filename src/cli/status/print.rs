@@ -46,8 +46,7 @@ pub fn print(status: &Status, site: &Site, now: Millis) {
         output::line("");
     }
     for advice in &status.attention {
-        output::line(format!("! {}", advice.problem));
-        output::line(format!("  Fix: {}", advice.fix));
+        output::table(["", ""], [["!".into(), advice.problem.clone()], ["Fix".into(), advice.fix.clone()]]);
     }
 }
 

@@ -76,7 +76,8 @@ fn read_files(pass: Pass, queue: &Queue, names: &[OsString], ingest: &mut Ingest
     let go_on = |ingest: &mut Ingest| -> Result<bool> {
         if ingest.is_full() {
             ingest.flush()?;
-            if pass.env.must_stop() {
+            // Skipping what an earlier run delivered is no progress, and must not use up every run's budget.
+            if pass.env.control.is_stopping() || (pass.env.must_stop() && ingest.report.changed) {
                 ingest.report.out_of_time();
                 return Ok(false);
             }

@@ -1,0 +1,177 @@
+"""The worker changes a stopped gateway's store; then the real gateway judges it."""
+
+import json
+import os
+import time
+import uuid
+
+import pytest
+
+from harness.releases import V8, V9
+from harness.waiting import wait_for
+
+DAY = 86_400_000
+CONFIG = {
+    "session": {
+        "reset": {"mode": "idle", "idleMinutes": 600},
+        "maintenance": {"pruneAfter": "30d"},
+    }
+}
+
+
+def dm(peer, text, days_ago=0.0):
+    return {
+        "id": uuid.uuid4().hex,
+        "channel": "telegram",
+        "peer": {"kind": "direct", "id": peer},
+        "text": text,
+        "timestamp": int(time.time() * 1000 - days_ago * DAY),
+    }
+
+
+def key(peer):
+    return f"agent:main:telegram:direct:{peer}"
+
+
+def history(site, session_key):
+    return json.dumps(site.rpc.history(session_key))
+
+
+def turn(site, session_key, text):
+    """Completes a turn over RPC, and returns all that the model saw."""
+    site.rpc.turn(session_key, text)
+    return site.model.asked(text)[-1].text
+
+
+def events(site, session_key):
+    return site.worker.json("transcript", session_key)["conversations"]
+
+
+def assert_sound(site):
+    assert site.home.query("PRAGMA foreign_key_check") == []
+    assert site.home.query("SELECT 1 FROM session_nodes WHERE entry_valid != 1") == []
+
+
+def refuses_another_user(site):
+    """Only root can give files away; `cargo test` covers the refusal for other users."""
+    if os.geteuid() != 0:
+        return
+    files = {path: path.stat().st_mtime_ns for path in site.home.state.rglob("*")}
+    for path in files:
+        os.lchown(path, 65534, -1)
+    assert "uid 65534" in site.worker.run("--run-once", code=2).stderr
+    assert {path: path.stat().st_mtime_ns for path in site.home.state.rglob("*")} == files
+    for path in files:
+        os.lchown(path, 0, -1)
+
+
+@pytest.mark.parametrize("made_by", ["starter", V9, V8])
+def test_the_gateway_carries_on_from_what_the_worker_wrote(new_site, made_by):
+    site = new_site(V9 if made_by == "starter" else made_by, CONFIG, telegram=True)
+    worker = site.worker
+    restored, gone = "agent:main:hook:restored", "agent:main:hook:gone"
+    # Long enough for 2026.9.6 to store it compressed.
+    long_text = " ".join(["restore-me"] * 400)
+    if made_by == "starter":
+        hooks = [("restored", long_text), ("gone", "vanishing-word")]
+        worker.spool(
+            dm(1, "first-words"),
+            dm(2, "before-manual-reset"),
+            *({"kind": "hook", "hookId": hook, "text": text} for hook, text in hooks),
+        )
+        worker.run("--run-once")
+    else:
+        site.start()
+        site.chat(1, "first-words")
+        site.chat(2, "before-manual-reset")
+        turn(site, restored, long_text)
+        turn(site, gone, "vanishing-word")
+        site.gateway.stop()
+        refuses_another_user(site)
+    before_delete = events(site, restored)
+
+    group = {"channel": "telegram", "peer": {"kind": "group", "id": -1001}}
+    worker.spool(
+        {"kind": "system", "event": "exec", "sessionKey": key(1), "text": "disk-is-full"},
+        dm(1, "spooled-after-first"),
+        dm(3, "before-idle-reset", days_ago=1),
+        dm(4, "before-arrival-reset", days_ago=1),
+        dm(4, "after-arrival-reset"),
+        dm(5, "before-archive", days_ago=40),
+        dm(6, "before-command"),
+        dm(6, "/new mock/m2 after-command"),
+        group | {"sender": {"id": 7, "name": "Ada"}, "text": "spooled-in-group"},
+    )
+    rules = [{"kind": "hook", "olderThan": "1ms"}, {"kind": "direct", "olderThan": "30d"}]
+    worker.configure({"retention": {"rules": rules}})
+    worker.run("--run-once")
+    worker.configure({})
+    worker.run("reset", key(2))
+    assert not {restored, gone} & set(site.home.entries())
+    worker.run("restore", restored)
+    assert events(site, restored) == before_delete
+    assert_sound(site)
+
+    site.start()
+    active = {key(peer) for peer in (1, 2, 3, 4, 6)} | {restored, "agent:main:telegram:group:-1001"}
+    assert set(site.rpc.sessions()) == active
+    assert set(site.rpc.sessions(archived=True)) == {key(5)}
+    assert "spooled-after-first" in history(site, key(1))
+    assert "spooled-in-group" in history(site, "agent:main:telegram:group:-1001")
+    assert "after-arrival-reset" in history(site, key(4))
+
+    def model_sees(peer):
+        """Writes through Telegram; the reply has to come back to the same chat."""
+        site.chat(peer, f"question #t-{peer}")
+        return site.model.asked(f"#t-{peer}")[-1]
+
+    seen = model_sees(1).text
+    assert all(text in seen for text in ("first-words", "disk-is-full", "spooled-after-first"))
+    assert "before-manual-reset" not in model_sees(2).text
+    assert "before-idle-reset" not in model_sees(3).text
+    seen = model_sees(4).text
+    assert "after-arrival-reset" in seen and "before-arrival-reset" not in seen
+    request = model_sees(6)
+    assert "after-command" in request.text and "before-command" not in request.text
+    assert request.model == "m2"
+    assert long_text in turn(site, restored, "are you back?")
+    model_sees(5)
+    assert key(5) in site.rpc.sessions()
+
+    # The gateway can delete what the worker rotated, and its search has forgotten what was deleted.
+    assert site.rpc.call("sessions.delete", key=key(3))["deleted"]
+    site.gateway.stop()
+    assert_sound(site)
+    search = "SELECT count(*) FROM session_transcript_fts WHERE session_transcript_fts MATCH ?"
+    assert site.home.query(search, '"vanishing-word"') == [(0,)]
+    assert site.home.query(search, '"spooled-after-first"') == [(1,)]
+    assert "vanishing-word" in worker.run("transcript", gone).stdout
+    worker.run("restore", key(3))
+    assert "before-idle-reset" in worker.run("transcript", key(3)).stdout
+
+    if made_by == V9:
+        starts_in_the_middle_of_an_ingest(site)
+
+
+def starts_in_the_middle_of_an_ingest(site):
+    """Shares the store above, since making another would cost a gateway start."""
+    worker = site.worker
+    # Most are repeats: the ingest lasts long, and leaves the gateway little to index.
+    messages = [dm(100 + number % 5, f"bulk-{number}") for number in range(2000)]
+    for message in messages:
+        worker.spool(*[message] * 400)
+    ingest = worker.start("--run-once", "--job", "spool-ingest")
+    wait_for(lambda: key(100) in site.home.entries(), "the ingest to begin")
+    site.gateway.launch()
+    assert ingest.wait(timeout=300) == 75, worker.log
+    site.gateway.wait_until_ready()
+
+    stored = []
+    for peer in range(100, 105):
+        assert key(peer) in site.rpc.sessions()
+        [conversation] = events(site, key(peer))
+        stored += [event["message"]["content"] for event in conversation["events"][1:]]
+    spooled = {json.loads(path.open().readline())["text"] for path in worker.spooled()}
+    assert stored and spooled, "the gateway did not start in the middle"
+    assert len(stored) == len(set(stored))
+    assert set(stored) | spooled == {message["text"] for message in messages}

@@ -1,0 +1,127 @@
+//! The daemon, on a clock that the test moves.
+
+use serde_json::json;
+
+use crate::sandbox::*;
+
+/// Waits until the job has made a whole run at the clock's present time.
+fn wait_for_run(sandbox: &Sandbox, job: &str) {
+    wait_until(&format!("{job} has run"), || {
+        let jobs = sandbox.run("status --json").json()["jobs"].as_array().unwrap().clone();
+        jobs.iter().any(|found| found["name"] == job && found["lastRun"]["startedAt"] == sandbox.now.get())
+    });
+}
+
+#[test]
+fn it_resets_at_four_across_both_changes_of_summer_time() {
+    let sandbox = Sandbox::new(json!({"reset": {"mode": "daily", "atHour": 4}, "maintenance": {"pruneAfter": "999d"}}));
+    sandbox.configure_worker(json!({"timezone": "America/New_York"}));
+    sandbox.set_clock(at("2026-03-06T12:00:00Z"));
+    let daemon = sandbox.daemon();
+    for (done, four_o_clock) in
+        ["2026-03-07T09:00:00Z", "2026-03-08T08:00:00Z", "2026-10-31T08:00:00Z", "2026-11-01T09:00:00Z"]
+            .into_iter()
+            .enumerate()
+    {
+        sandbox.set_clock(at(four_o_clock) - 1);
+        sandbox.seed([(format!("direct:{done}"), json!({"age": 10 * HOUR}))]);
+        wait_for_run(&sandbox, "daily-reset");
+        assert_eq!(sandbox.history("reset").len(), done);
+        sandbox.advance(1);
+        wait_until("the reset", || sandbox.history("reset").len() > done);
+        assert_eq!(sandbox.history("reset")[done]["at"], at(four_o_clock));
+    }
+    assert_eq!(daemon.stop(), Some(0));
+}
+
+#[test]
+fn the_watcher_delivers_without_a_tick_even_after_the_folder_is_replaced() {
+    let sandbox = Sandbox::new(json!({}));
+    sandbox.write("sessionwarden/jobs/spool-ingest.json5", "{schedule: '0 0 0 29 2 *'}");
+    let daemon = sandbox.start("");
+    wait_for_run(&sandbox, "reclaim");
+    for count in 1..=3 {
+        sandbox.spool(&[dm("1", &count.to_string(), "private words")]);
+        wait_until("it is delivered", || sandbox.texts(&dm_key("1")).len() == count && sandbox.waiting_files() == 0);
+        std::fs::rename(sandbox.state.join("sessionwarden/spool"), sandbox.state.join(format!("old-spool-{count}")))
+            .unwrap();
+    }
+    assert!(!daemon.log().contains("private words"));
+}
+
+#[test]
+fn it_changes_nothing_while_a_config_is_invalid_or_gone_and_then_reloads() {
+    let sandbox = Sandbox::new(json!({"maintenance": {"pruneAfter": "100d"}}));
+    sandbox.seed([("hook:a", json!({"age": 50 * DAY}))]);
+    let daemon = sandbox.daemon();
+    wait_for_run(&sandbox, "retention");
+    std::fs::remove_file(sandbox.state.join("openclaw.json")).unwrap();
+    daemon.wait_for_log("openclaw.json is gone");
+    sandbox.write("openclaw.json", "{session: {maintenance: {pruneAfter: 'soon'}}}");
+    daemon.wait_for_log("session.maintenance.pruneAfter");
+    sandbox.spool(&[dm("1", "a", "waits")]);
+    assert_eq!(sandbox.active_keys(), ["hook:a"]);
+
+    sandbox.write("openclaw.json", "{session: {maintenance: {pruneAfter: '10d'}}}");
+    wait_until("the new config is in force", || sandbox.active_keys() == ["main"]);
+}
+
+#[test]
+fn there_is_one_daemon_and_commands_work_beside_it() {
+    let sandbox = Sandbox::new(json!({}));
+    sandbox.seed([("main", json!({}))]);
+    let daemon = sandbox.daemon();
+    sandbox.run("").exits(75).says("another sessionwarden daemon");
+    for args in ["--run-once", "cleanup", "reset main", "restore main", "sessions", "send --hook h hello"] {
+        sandbox.ok(args);
+    }
+    let status = sandbox.json("status");
+    assert_eq!(
+        (&status["daemonRunning"], &status["jobs"][3]["nextRunAt"]),
+        (&json!(true), &json!(sandbox.now.get() + 1000))
+    );
+    assert_eq!(daemon.stop(), Some(0));
+    assert_eq!(sandbox.json("status")["daemonRunning"], false);
+}
+
+#[test]
+fn sigterm_and_the_time_budget_stop_a_job_between_transactions() {
+    let sandbox = Sandbox::new(json!({}));
+    let texts: Vec<String> = (0..12_000).map(|number| number.to_string()).collect();
+    sandbox.spool(&texts.iter().map(|text| dm("1", text, text)).collect::<Vec<_>>());
+    let daemon = sandbox.start("");
+    wait_until("the ingest has begun", || !sandbox.entries().is_empty());
+    assert_eq!(daemon.stop(), Some(0));
+    assert_eq!(sandbox.texts(&dm_key("1")).len() % 2000, 0);
+    sandbox.ok("--run-once");
+    assert_eq!(sandbox.texts(&dm_key("1")), texts);
+
+    // Each run gets further, although each starts the file again.
+    sandbox.write("sessionwarden/jobs/spool-ingest.json5", "{budget: '1ms'}");
+    sandbox.spool(&texts[..5000].iter().map(|text| dm("2", text, text)).collect::<Vec<_>>());
+    sandbox.run("--run-once").exits(75).says("time budget");
+    assert_eq!(sandbox.texts(&dm_key("2")).len(), 2000);
+    wait_until("the backlog is gone", || sandbox.run("--run-once").code == Some(0));
+    assert_eq!(sandbox.texts(&dm_key("2")), texts[..5000]);
+}
+
+#[test]
+fn a_clock_stepped_a_day_either_way_loses_nothing() {
+    let sandbox = Sandbox::new(json!({}));
+    let _daemon = sandbox.daemon();
+    let say = |text: &str, expected: &[&str]| {
+        sandbox.spool(&[dm("1", text, text)]);
+        wait_until(text, || sandbox.texts(&dm_key("1")) == expected);
+    };
+    say("today", &["today"]);
+    sandbox.advance(-DAY);
+    wait_for_run(&sandbox, "daily-reset");
+    sandbox.ok("explain").says("check the clock");
+    say("yesterday", &["today", "yesterday"]);
+    sandbox.advance(2 * DAY);
+    wait_until("the reset", || sandbox.history("reset").len() == 1);
+    sandbox.advance(-DAY);
+    say("today-again", &["today-again"]);
+    sandbox.ok("transcript telegram:direct:1").says("yesterday");
+    assert_eq!(sandbox.history("reset").len(), 1);
+}

@@ -1,0 +1,142 @@
+//! What the commands print.
+
+use std::process::Stdio;
+
+use serde_json::json;
+
+use crate::sandbox::*;
+
+#[test]
+fn the_demo_runs_a_real_pass_and_its_suggestions_work() {
+    let sandbox = Sandbox::new(json!({}));
+    let before = sandbox.snapshot();
+    let demo = sandbox.ok("demo").says("archive ").says("delete ").says("reset ");
+    assert!(sandbox.snapshot() == before);
+    let suggestions: Vec<_> =
+        demo.out.lines().filter_map(|line| line.find("--state-dir").map(|start| &line[start..])).collect();
+    assert!(suggestions.len() >= 3);
+    suggestions.iter().for_each(|args| drop(sandbox.ok(args)));
+}
+
+#[test]
+fn sessions_has_the_gateways_envelope() {
+    let sandbox = Sandbox::new(json!({}));
+    sandbox.seed([
+        ("main", json!({"age": MINUTE})),
+        ("irc:group:g", json!({"age": HOUR})),
+        ("cron:j", json!({"age": DAY, "archivedAt": 5})),
+    ]);
+    let listed = sandbox.json("sessions --active 120 --limit 1");
+    let envelope =
+        ["count", "totalCount", "limitApplied", "hasMore", "activeMinutes"].map(|field| listed[field].clone());
+    assert_eq!(json!(envelope), json!([1, 2, 1, true, 120]));
+    assert_eq!(
+        json!([listed["sessions"][0]["key"], listed["sessions"][0]["ageMs"]]),
+        json!(["agent:main:main", MINUTE])
+    );
+    let last = &sandbox.json("sessions --limit all")["sessions"][2];
+    assert_eq!(
+        json!([last["kind"], last["archivedAt"], last["sessionStartedAt"]]),
+        json!(["cron", 5, sandbox.ago(DAY)])
+    );
+    sandbox.run("sessions --agent nobody").exits(2).says("there is no agent nobody");
+}
+
+#[test]
+fn explain_names_the_key_that_decided_and_gives_local_times() {
+    let sandbox = Sandbox::new(json!({"resetByChannel": {"telegram": {"mode": "idle", "idleMinutes": 90}}}));
+    sandbox.configure_worker(json!({"timezone": "Europe/Rome"}));
+    sandbox.seed([(dm_key("1"), json!({}))]);
+    sandbox
+        .ok("explain")
+        .says("Next at 2026-06-15 15:30 Europe/Rome (in 1h30m)")
+        .says("session.resetByChannel.telegram")
+        .says("Kept until 2026-07-15 14:00");
+    sandbox.ok("explain telegram:direct:1 --at 2026-06-15T15:31").says("Due now");
+    sandbox.ok("explain --at +31d").says("The next pass archives it");
+    sandbox.ok("reset telegram:direct:1");
+    sandbox.ok("explain").says("None scheduled: nothing has been said");
+    sandbox.run("explain nobody").exits(1).says("there is no session agent:main:nobody");
+}
+
+#[test]
+fn control_characters_never_reach_the_terminal() {
+    let sandbox = Sandbox::new(json!({}));
+    let nasty = "x\u{1b}[2J\u{9b}\u{7}\r\u{202e}y";
+    sandbox.seed([
+        (format!("hook:{nasty}"), json!({"label": nasty, "age": 40 * DAY})),
+        ("main".into(), json!({"label": nasty})),
+    ]);
+    sandbox.spool(&[dm("1", "a", nasty), dm(nasty, "a", "x"), json!({nasty: 1})]);
+    sandbox.spool_file(&format!("{nasty}.jsonl"), "[\n");
+    for args in [
+        "sessions",
+        "explain",
+        "status",
+        "--run-once --dry-run",
+        "cleanup --dry-run",
+        "--run-once",
+        "history",
+        "spool list",
+        "transcript telegram:direct:1",
+    ] {
+        for form in ["", "--json"] {
+            let ran = sandbox.run(&format!("{args} {form}"));
+            assert!(!ran.out.is_empty());
+            assert!(!(ran.out + &ran.err).contains(['\u{1b}', '\u{9b}', '\u{7}', '\r', '\u{202e}']), "{args} {form}");
+        }
+    }
+    assert_eq!(
+        sandbox.json("transcript telegram:direct:1")["conversations"][0]["events"][1]["message"]["content"],
+        nasty
+    );
+}
+
+#[test]
+fn tables_align_wide_characters_fit_the_terminal_and_survive_a_closed_pipe() {
+    let sandbox = Sandbox::new(json!({}));
+    sandbox.seed(["direct:読書会🏡", "direct:abcdefgh"].map(|key| (key, json!({"label": "a long label ".repeat(12)}))));
+    assert_eq!(
+        sandbox
+            .ok("sessions")
+            .out
+            .lines()
+            .filter(|line| line.contains("🏡  direct") || line.contains("h  direct"))
+            .count(),
+        2
+    );
+    for args in ["sessions", "status", "--run-once --dry-run --at +40d"] {
+        let narrow = Ran::of(sandbox.command(args).env("COLUMNS", "70")).out;
+        assert!(narrow.lines().all(|line| line.chars().count() <= 70), "{narrow}");
+    }
+    let (reader, writer) = std::io::pipe().unwrap();
+    drop(reader);
+    assert_eq!(Ran::of(sandbox.command("explain").stdout(Stdio::from(writer))).exits(0).err, "");
+}
+
+#[test]
+fn status_ends_with_a_rule_that_works() {
+    let sandbox = Sandbox::new(json!({"reset": {"mode": "none"}}));
+    sandbox.seed_agent(
+        "main",
+        200,
+        (0..10).map(|number| (format!("slack:channel:c:thread:{number}"), json!({"age": 60 * DAY}))),
+    );
+    let size = || sandbox.store("main").database.metadata().unwrap().len();
+    let (before, status) = (size(), sandbox.json("status"));
+    assert_eq!(status["kinds"]["thread"]["overdue"], 10);
+    let fix = status["attention"][0]["fix"].as_str().unwrap();
+    sandbox.write("sessionwarden/config.json5", &fix[fix.find('{').unwrap()..=fix.rfind('}').unwrap()]);
+    sandbox.ok("--run-once").says("10 deleted");
+    assert!(size() < before / 3);
+    assert_eq!(sandbox.json("status")["attention"], json!([]));
+}
+
+#[test]
+fn every_command_has_an_example_in_its_help() {
+    let sandbox = Sandbox::new(json!({}));
+    sandbox.ok("--help").says("Examples:");
+    for command in sessionwarden::cli::command().get_subcommands() {
+        sandbox.ok(&format!("{} --help", command.get_name())).says("Example").says("--json");
+    }
+}

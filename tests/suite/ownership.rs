@@ -1,0 +1,166 @@
+//! Who may write to a directory.
+
+use serde_json::json;
+use sha2::Digest;
+
+use crate::sandbox::*;
+
+/// A store with something for every job to do. A gateway, if one is played, has no port that answers.
+fn with_work() -> Sandbox {
+    let sandbox = Sandbox::new(json!({"reset": {"mode": "daily"}}));
+    sandbox.seed([("hook:a", json!({"age": 99 * DAY})), ("main", json!({"age": DAY}))]);
+    sandbox.spool(&[dm("1", "a", "hello")]);
+    sandbox
+}
+
+#[track_caller]
+fn assert_waits(sandbox: &Sandbox, reason: &str) {
+    let before = sandbox.entries();
+    sandbox.run("--run-once").exits(75).says(reason);
+    assert_eq!((sandbox.entries(), sandbox.waiting_files()), (before, 1));
+}
+
+#[test]
+fn the_rule_set_follows_the_gateway() {
+    let sandbox = Sandbox::new(json!({}));
+    let rules = |args: &str| sandbox.json(&format!("status {args}"))["rules"]["set"].clone();
+    assert_eq!(rules(""), "2026.7");
+    for (release, schema, expected) in
+        [("2026.7.35", 1, "2026.7"), ("2026.8.2", 15, "2026.8"), ("2026.9.6", 18, "2026.9"), ("2027.1.1", 30, "2026.9")]
+    {
+        sandbox.gateway_has_run(release, schema);
+        assert_eq!(rules(""), expected);
+    }
+    sandbox.configure_worker(json!({"rules": 2026.8}));
+    assert_eq!((rules(""), rules("--rules 2026.7")), (json!("2026.8"), json!("2026.7")));
+}
+
+#[test]
+fn a_gateway_that_runs_or_has_just_run_gets_no_direct_write() {
+    let sandbox = with_work();
+    sandbox.gateway_has_run("2026.9.6", 18);
+    let lock = sandbox.hold_gateway_lock();
+    assert_waits(&sandbox, "waiting");
+    drop(lock);
+    sandbox.advance(4 * MINUTE);
+    assert_waits(&sandbox, "counts as restarting");
+
+    sandbox.advance(MINUTE);
+    sandbox.run("--run-once").exits(75).says("so that they get answered").says("1 deleted").says("1 reset");
+    sandbox.configure_worker(json!({"spool": {"offline": "store"}}));
+    sandbox.ok("--run-once").says("1 delivered");
+}
+
+#[test]
+fn a_gateway_that_starts_after_the_plan_stops_the_next_transaction() {
+    let sandbox = with_work();
+    let before = sandbox.entries();
+    let error = sandbox.runner().change("test", None, |pass| {
+        let target = sessionwarden::apply::Target::open(pass.env, &sandbox.store("main"))?;
+        let _lock = sandbox.hold_gateway_lock();
+        target.restore("agent:main:main")
+    });
+    assert!(error.unwrap_err().to_string().contains("the gateway has started"));
+    assert_eq!(sandbox.entries(), before);
+}
+
+#[test]
+fn an_unknown_schema_is_read_but_not_written() {
+    let sandbox = with_work();
+    sandbox.db().execute_batch("PRAGMA user_version = 21; UPDATE schema_meta SET schema_version = 21").unwrap();
+    assert_waits(&sandbox, "schema 21 (untested) is not written directly");
+    assert_eq!(sandbox.json("sessions")["count"], 2);
+}
+
+#[test]
+fn where_a_gateway_has_run_no_store_is_created() {
+    let sandbox = Sandbox::new(json!({}));
+    sandbox.gateway_has_run("2026.9.6", 18);
+    sandbox.spool(&[dm("1", "a", "hello")]);
+    assert_waits(&sandbox, "only the gateway may create it");
+
+    let sidecar = Sandbox::new(json!({}));
+    sidecar.spool(&[dm("1", "a", "hello")]);
+    sidecar.run("--run-once --offline wait").exits(75);
+    assert!(!sandbox.state.join("agents").exists() && !sidecar.state.join("agents").exists());
+}
+
+#[test]
+fn a_stopped_file_backed_gateway_is_only_read() {
+    let sandbox = Sandbox::with_config(json!({"meta": {"lastTouchedVersion": "2026.7.35"}}));
+    let index = json!({"agent:main:direct:1": {"sessionId": "s1", "updatedAt": sandbox.ago(40 * DAY)}}).to_string();
+    let path = sandbox.write("agents/main/sessions/sessions.json", &index);
+    assert_eq!(sandbox.json("sessions")["path"], path.to_str().unwrap());
+    assert_eq!(sandbox.json("cleanup --dry-run")["actions"], json!({"agent:main:direct:1": "prune-stale"}));
+    sandbox.spool(&[dm("1", "a", "hello")]);
+    assert_waits(&sandbox, "import --upgrade");
+    assert_eq!(std::fs::read_to_string(path).unwrap(), index);
+    assert!(!sandbox.store("main").database.exists());
+}
+
+#[test]
+fn the_lock_of_2026_7_counts_only_while_its_process_lives() {
+    let sandbox = Sandbox::new(json!({}));
+    let hash = hex::encode(&sha2::Sha256::digest(sandbox.state.join("openclaw.json").to_str().unwrap())[..4]);
+    let lock = format!("../openclaw-{}/gateway.{hash}.lock", nix::unistd::geteuid());
+    for (holder, running) in
+        [(json!({"pid": std::process::id(), "port": 1}), true), (json!({"pid": i32::MAX, "port": 1}), false)]
+    {
+        sandbox.write(&lock, holder.to_string());
+        let gateway = &sandbox.run("status --json").json()["gateway"];
+        assert_eq!((&gateway["running"], &gateway["fileBacked"]), (&json!(running), &json!(running)));
+    }
+}
+
+#[test]
+fn another_users_files_are_refused() {
+    let sandbox = with_work();
+    let database = sandbox.store("main").database;
+    if nix::unistd::geteuid().is_root() {
+        std::os::unix::fs::chown(&database, Some(65_534), None).unwrap();
+    } else {
+        std::fs::remove_file(&database).unwrap();
+        std::os::unix::fs::symlink("/etc/passwd", &database).unwrap();
+    }
+    let before = sandbox.snapshot();
+    for args in ["--run-once", "", "cleanup", "reset main", "send --hook h x"] {
+        sandbox.run(args).exits(2).says("Run sessionwarden as ");
+    }
+    assert!(sandbox.snapshot() == before);
+}
+
+#[test]
+fn commands_that_only_read_create_nothing() {
+    let reads = [
+        "status",
+        "sessions",
+        "explain",
+        "history",
+        "spool list",
+        "route",
+        "audit",
+        "cleanup --dry-run",
+        "--run-once --dry-run",
+        "transcript main",
+    ];
+    let (used, never_run) = (with_work(), with_work());
+    used.ok("--run-once");
+    for sandbox in [used, never_run, Sandbox::new(json!({}))] {
+        let before = sandbox.snapshot();
+        for args in reads {
+            assert!(matches!(sandbox.run(args).code, Some(0 | 1 | 3)));
+            assert_eq!(sandbox.snapshot().keys().collect::<Vec<_>>(), before.keys().collect::<Vec<_>>(), "{args}");
+        }
+        assert!(sandbox.snapshot() == before);
+    }
+}
+
+#[test]
+fn everything_that_the_worker_creates_is_private() {
+    let sandbox = with_work();
+    sandbox.spool(&[json!({})]);
+    sandbox.run("--run-once").exits(3);
+    for path in sandbox.snapshot().keys() {
+        assert_eq!(std::os::unix::fs::MetadataExt::mode(&path.metadata().unwrap()) & 0o077, 0, "{}", path.display());
+    }
+}
