@@ -59,8 +59,7 @@ pub struct Args {
 }
 
 pub fn run(app: &App, args: &Args) -> Result<Outcome> {
-    let (site, now) = (app.runner.site()?, app.runner.options.clock.now());
-    site.require_owner()?;
+    let (site, now) = (app.runner.own_site()?, app.runner.options.clock.now());
     let mut text = args.text.clone().filter(|text| text != "-").unwrap_or_default();
     if args.text.as_deref().is_none_or(|text| text == "-") {
         let mut input = encoding_rs_io::DecodeReaderBytes::new(std::io::stdin().take(MAX_MESSAGE_BYTES as u64 * 2 + 4));

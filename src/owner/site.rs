@@ -53,6 +53,23 @@ impl Site {
         })
     }
 
+    /// Nothing may be changed or created, the worker's own files included, until this has succeeded.
+    pub fn load_as_owner(paths: &Paths, overrides: Overrides) -> Result<Self> {
+        // Root could write into anyone's directory, and would leave files that its gateway cannot open.
+        if nix::unistd::geteuid().is_root() {
+            require_owner_of(&paths.state)?;
+        }
+        // Before anything is opened: even reading a database touches its -shm file.
+        require_owner_of(&paths.shared_database())?;
+        require_owner_of(&paths.journal())?;
+        let site = Self::load(paths, overrides)?;
+        for store in site.stores(None)? {
+            require_owner_of(&store.database)?;
+            require_owner_of(&store.index)?;
+        }
+        Ok(site)
+    }
+
     fn read(paths: &Paths, overrides: Overrides) -> Result<Self> {
         let config = Document::gateway(paths)?;
         let worker_file = Document::load(&paths.worker_config())?;
@@ -98,19 +115,6 @@ impl Site {
             agents.iter().filter(|agent| only.is_none_or(|only| only == *agent)).map(|agent| self.layout.store(agent));
         // One that cannot even be looked at is listed, so that its error gets reported.
         Ok(stores.filter(|store| [&store.database, &store.index].iter().any(|path| is_present(path))).collect())
-    }
-
-    /// Nothing may be changed or created, the worker's own files included, until this has passed.
-    pub fn require_owner(&self) -> Result<()> {
-        // Root could write into anyone's directory, and would leave files that its gateway cannot open.
-        if nix::unistd::geteuid().is_root() {
-            require_owner_of(&self.paths.state)?;
-        }
-        require_owner_of(&self.paths.shared_database())?;
-        require_owner_of(&self.paths.journal())?;
-        self.stores(None)?
-            .iter()
-            .try_for_each(|store| require_owner_of(&store.database).and_then(|()| require_owner_of(&store.index)))
     }
 
     /// A snapshot of a SQLite store; `None` if it has no session tables.

@@ -12,7 +12,7 @@ use serde_json::value::RawValue;
 use tempfile::NamedTempFile;
 
 use super::identity::hash;
-use super::{MAX_JSON_FILE_BYTES, MAX_JSONL_FILE_BYTES, MAX_MESSAGE_BYTES};
+use super::{MAX_JSON_FILE_BYTES, MAX_JSON_FILE_MESSAGES, MAX_JSONL_FILE_BYTES, MAX_MESSAGE_BYTES};
 use crate::base::files::if_exists;
 use crate::base::{Context, Result};
 use crate::policy::units::show_size;
@@ -188,19 +188,25 @@ impl<'a> Items<'a> {
         let (text, _, false) = encoding_rs::UTF_8.decode(bytes) else {
             return Err("not valid UTF-8; write the file as UTF-8".into());
         };
+        let too_many =
+            || format!("more than {MAX_JSON_FILE_MESSAGES} messages in one .json file; write them as .jsonl");
         let mut messages = Vec::new();
         for value in serde_json::Deserializer::from_str(&text).into_iter::<&RawValue>() {
-            let value = value.map_err(|error| format!("not valid JSON: {error}"))?;
-            let list = if value.get().starts_with('[') {
-                serde_json::from_str(value.get()).unwrap_or_else(|_| vec![value])
-            } else {
-                vec![value]
-            };
-            // A list of bare values is no list of messages, and would be set aside one file for each.
-            if list.len() > 1 && !list.iter().any(|message| message.get().starts_with('{')) {
-                return Err("a message must be a JSON object, in braces".into());
+            let json = value.map_err(|error| format!("not valid JSON: {error}"))?.get();
+            // Counting keeps nothing, so a list of millions of tiny values costs no memory.
+            let length = serde_json::from_str::<Vec<serde::de::IgnoredAny>>(json).map(|list| list.len());
+            if messages.len() + length.as_ref().map_or(1, |length| *length) > MAX_JSON_FILE_MESSAGES {
+                return Err(too_many());
             }
-            messages.extend(list.into_iter().map(|message| message.get().to_owned()));
+            let list = length.and_then(|_| serde_json::from_str::<Vec<&RawValue>>(json));
+            match list {
+                Ok(list) => messages.extend(list.into_iter().map(|message| message.get().to_owned())),
+                Err(_) => messages.push(json.to_owned()),
+            }
+        }
+        // Other JSON altogether is one mistake, not one for each value in it.
+        if messages.len() > 1 && !messages.iter().any(|message| message.starts_with('{')) {
+            return Err("a message must be a JSON object, in braces".into());
         }
         Ok(Self::Values((1..).zip(messages)))
     }

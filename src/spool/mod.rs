@@ -16,6 +16,7 @@ pub use watcher::Watcher;
 pub const MAX_MESSAGE_BYTES: usize = 4 * 1024 * 1024;
 /// A `.json` file is read whole. A `.jsonl` file is streamed.
 pub const MAX_JSON_FILE_BYTES: u64 = 32 * 1024 * 1024;
+pub const MAX_JSON_FILE_MESSAGES: usize = 100_000;
 pub const MAX_JSONL_FILE_BYTES: u64 = 16 * 1024 * 1024 * 1024;
 pub const MAX_ID_BYTES: usize = 1024;
 /// How many agents there may be before the spool stops creating stores for unconfigured ones.

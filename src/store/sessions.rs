@@ -6,7 +6,7 @@ use rusqlite::{Row, params};
 
 use super::Reader;
 use crate::base::sqlite::Sql;
-use crate::base::{Context, Result};
+use crate::base::{Error, Result};
 use crate::policy::{Entry, Facts, Millis, Session};
 
 /// `entry_valid = -1` marks a placeholder that only holds history.
@@ -96,9 +96,9 @@ impl Reader {
 
     pub fn entry(&self, key: &str) -> Result<Option<Entry>> {
         let json: Option<String> = self.db.value(&format!("SELECT entry_json {ENTRIES} AND session_key = ?"), [key])?;
-        let damaged =
-            |error| crate::base::Error::failed(format!("its entry is damaged ({error}); run `openclaw doctor --fix`"));
-        json.map(|json| Entry::parse(&json).map_err(damaged).context(|| key)).transpose()
+        let parse = |json: String| Entry::parse(&json).ok().filter(|entry| entry.text("sessionId").is_some());
+        let damaged = || Error::failed(format!("{key}: its entry is damaged; run `openclaw doctor --fix`"));
+        json.map(|json| parse(json).ok_or_else(damaged)).transpose()
     }
 
     /// How many sessions are not archived.

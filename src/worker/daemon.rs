@@ -30,10 +30,9 @@ pub fn run_daemon(options: Options, outlets: Outlets, stuck_after: Duration) -> 
     let (control, health) = (Arc::new(Control::default()), Arc::new(Health::new(stuck_after)));
     let (paths, queue) = (options.paths.clone(), Queue::at(&options.paths));
     // A config that is wrong from the start ends the process, so that whoever started it finds out.
-    let site = crate::owner::Site::load(&paths, options.overrides)?;
+    let site = crate::owner::Site::load_as_owner(&paths, options.overrides)?;
     site.stores(options.agent.as_deref())?;
     jobs::read(&paths)?;
-    site.require_owner()?;
     let taken =
         || Error::try_later(format!("another sessionwarden daemon is already looking after {}", paths.state.display()));
     let _only_daemon = lock::take(&paths, lock::DAEMON, Duration::from_millis(200))?.ok_or_else(taken)?;

@@ -66,7 +66,16 @@ impl Runner {
 
     /// Reads the configs anew, and looks for the gateway.
     pub fn site(&self) -> Result<Rc<Site>> {
-        let site = Rc::new(Site::load(&self.options.paths, self.options.overrides)?);
+        self.adopt(Site::load(&self.options.paths, self.options.overrides)?)
+    }
+
+    /// As [`Self::site`], for work that is going to change something.
+    pub fn own_site(&self) -> Result<Rc<Site>> {
+        self.adopt(Site::load_as_owner(&self.options.paths, self.options.overrides)?)
+    }
+
+    fn adopt(&self, site: Site) -> Result<Rc<Site>> {
+        let site = Rc::new(site);
         let mut last = self.last_site.borrow_mut();
         if let Some(last) = last
             .as_ref()
@@ -98,8 +107,7 @@ impl Runner {
 
     /// Holds the pass lock for as long as the result lives, and gives the site as it is under that lock.
     pub fn lock(&self) -> Result<(Rc<File>, Rc<Site>)> {
-        let site = self.site()?;
-        site.require_owner()?;
+        let site = self.own_site()?;
         if let Some(held) = self.pass_lock.borrow().upgrade() {
             return Ok((held, site));
         }
@@ -108,7 +116,7 @@ impl Runner {
             None => {
                 let busy =
                     || Error::try_later("another sessionwarden pass is changing this directory; try again shortly");
-                (lock::take(&site.paths, lock::PASS, LOCK_PATIENCE)?.ok_or_else(busy)?, self.site()?)
+                (lock::take(&site.paths, lock::PASS, LOCK_PATIENCE)?.ok_or_else(busy)?, self.own_site()?)
             }
         };
         let held = Rc::new(held);
