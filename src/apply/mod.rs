@@ -8,7 +8,7 @@ mod recovery;
 use std::time::Instant;
 
 pub use control::Control;
-pub use direct::Direct;
+pub use direct::{Direct, Importing};
 pub use plan::{Destruction, Doomed, Namers, Outcome, Parcel, Reset, Retirement};
 pub use recovery::recover;
 

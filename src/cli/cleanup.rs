@@ -6,8 +6,9 @@ use super::{App, chosen_stores, locate, output, store_file};
 use crate::base::Result;
 use crate::config::StorePaths;
 use crate::jobs::retention::{Request, Swept, sweep};
-use crate::jobs::{Pass, Report, facts, reclaim, usage};
+use crate::jobs::{Pass, Report, facts, legacy_import, reclaim, usage};
 use crate::journal::Outcome;
+use crate::legacy;
 use crate::policy::Worded;
 use crate::policy::retention::{Action, Mode};
 
@@ -86,6 +87,11 @@ fn clean(
     report: &mut Report,
 ) -> Result<Value> {
     let (site, enforced) = (pass.env.site, mode == Mode::Enforce);
+    // Beside a gateway that runs or keeps files, no import is due.
+    if !pass.dry_run && !site.gateway.running && !site.gateway.file_backed && legacy::has_index(store) {
+        legacy_import::import_unattended(pass, store, report)?;
+    }
+    let store = &site.layout.store(&store.agent);
     let mut swept = sweep(pass, store, request, report)?;
     let budget = reclaim::enforce_limits(pass, store, request.enforce, report)?;
     // A real run under `warn` reports what it did, which is nothing. A dry run shows the enforced outcome.

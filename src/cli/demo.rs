@@ -1,5 +1,6 @@
 //! `demo`: a real pass over sample state in a temporary folder.
 
+use std::path::Path;
 use std::sync::Arc;
 
 use serde_json::{Value, json};
@@ -12,6 +13,7 @@ use crate::owner::Overrides;
 use crate::policy::Millis;
 use crate::policy::time::{DAY, HOUR, MINUTE, iso};
 use crate::spool::Queue;
+use crate::store::new_id;
 use crate::worker::{Options, Runner};
 
 const CONFIG: &str = r#"// A sample of the gateway's config. The worker takes its policy from here.
@@ -43,6 +45,23 @@ fn messages(now: Millis) -> Vec<Value> {
     ]
 }
 
+/// What a file-backed gateway leaves behind: an index with an old key, and a transcript that a crash tore.
+fn write_legacy_store(state: &Path, now: Millis) -> Result<()> {
+    let (folder, id, at) = (state.join("agents/main/sessions"), new_id(), now - 3 * DAY);
+    let message = |number: u8, role, text| {
+        let parent = (number > 1).then(|| format!("e{}", number - 1));
+        let message = json!({"role": role, "content": [{"type": "text", "text": text}]});
+        json!({"type": "message", "id": format!("e{number}"), "parentId": parent, "timestamp": iso(at), "message": message})
+    };
+    let header = json!({"type": "session", "version": 3, "id": id, "timestamp": iso(at), "cwd": ""});
+    let (question, answer) = (message(1, "user", "Where did we park?"), message(2, "assistant", "Level 3, row F."));
+    let transcript = format!("{header}\n{question}\n{answer}\n{:.40}", message(3, "user", "Thanks!").to_string());
+    let index = json!({"main": {"sessionId": id, "updatedAt": at, "lastProvider": "telegram", "lastTo": "telegram:7"}});
+    files::create_private_dir(&folder)?;
+    files::write_atomically(&folder.join(format!("{id}.jsonl")), &folder, transcript.as_bytes())?;
+    files::write_atomically(&folder.join("sessions.json"), &folder, format!("{index:#}\n").as_bytes())
+}
+
 pub fn run(app: &App) -> Result<Outcome> {
     let private = std::os::unix::fs::PermissionsExt::from_mode(0o700);
     let state = tempfile::Builder::new()
@@ -53,6 +72,7 @@ pub fn run(app: &App) -> Result<Outcome> {
         .keep();
     let (paths, clock) = (Paths::in_state(state.clone(), state.clone()), app.runner.options.clock.clone());
     files::write_atomically(&paths.config, &state, CONFIG.as_bytes())?;
+    write_legacy_store(&state, clock.now())?;
     let lines: String = messages(clock.now()).iter().map(|message| format!("{message}\n")).collect();
     Queue::at(&paths).put(lines.as_bytes(), clock.now())?;
 
@@ -79,6 +99,7 @@ pub fn run(app: &App) -> Result<Outcome> {
         "status",
         "explain",
         "transcript telegram:direct:77",
+        "import --verify",
         "restore hook:deploy",
         "send --channel telegram --peer 42 hello",
         "--run-once",

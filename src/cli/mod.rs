@@ -4,8 +4,10 @@ mod audit;
 mod cleanup;
 mod demo;
 mod explain;
+mod export;
 mod generate;
 mod history;
+mod import;
 mod logging;
 mod monitoring;
 mod output;
@@ -96,6 +98,8 @@ enum Command {
     Route(route::Args),
     Send(Box<send::Args>),
     Spool(spool::Args),
+    Import(import::Args),
+    Export(export::Args),
     Reset(reset::Args),
     Restore(restore::Args),
     History(history::Args),
@@ -193,6 +197,8 @@ fn run(cli: Cli) -> Result<Outcome> {
         Some(Command::Route(args)) => route::run(&app, &args),
         Some(Command::Send(args)) => send::run(&app, &args),
         Some(Command::Spool(args)) => spool::run(&app, &args),
+        Some(Command::Import(args)) => import::run(&app, &args),
+        Some(Command::Export(args)) => export::run(&app, &args),
         Some(Command::Reset(args)) => reset::run(&app, &args),
         Some(Command::Restore(args)) => restore::run(&app, &args),
         Some(Command::History(args)) => history::run(&app, &args),

@@ -72,7 +72,26 @@ impl Layout {
         })
     }
 
+    /// Where the agent's legacy index may be. Installs from before there were agents kept theirs at the top.
+    pub fn indexes(&self, agent: &str) -> Vec<PathBuf> {
+        let usual = self.usual_store(agent).index;
+        let oldest = self.oldest_index(agent).filter(|oldest| *oldest != usual);
+        [usual].into_iter().chain(oldest).collect()
+    }
+
+    fn oldest_index(&self, agent: &str) -> Option<PathBuf> {
+        (agent == self.default_agent).then(|| self.workspace_root.join("sessions/sessions.json"))
+    }
+
     pub fn store(&self, agent: &str) -> StorePaths {
+        let store = self.usual_store(agent);
+        match self.oldest_index(agent).filter(|oldest| oldest.exists() && !store.index.exists()) {
+            Some(index) => StorePaths { index, ..store },
+            None => store,
+        }
+    }
+
+    fn usual_store(&self, agent: &str) -> StorePaths {
         let index = match &self.template {
             Some(template) => template.replace(AGENT_PLACEHOLDER, agent).into(),
             None => self.agents_dir.join(agent).join("sessions/sessions.json"),

@@ -61,11 +61,18 @@ pub fn retention_options(env: Env) -> retention::Options {
 
 /// The keys none of whose transcripts has a message. One that was only just reset still has its old one.
 pub fn without_messages(env: Env, store: &StorePaths, sessions: &[Session]) -> Result<HashSet<String>> {
-    let mut keys = HashSet::new();
-    let Some(reader) = database(env, store)?.filter(|_| !index_counts(env, store)) else { return Ok(keys) };
-    for session in sessions.iter().filter(|session| !reader.has_any_message(&session.facts.session_id)) {
-        if !reader.windows(&session.key)?.iter().any(|window| reader.has_any_message(&window.session_id)) {
-            keys.insert(session.key.clone());
+    let mut keys: HashSet<String> = sessions.iter().map(|session| session.key.clone()).collect();
+    if index_counts(env, store) {
+        for key in legacy::keys_with_messages(store)? {
+            keys.remove(&key);
+        }
+    }
+    let Some(reader) = database(env, store)? else { return Ok(keys) };
+    for session in sessions {
+        if reader.has_any_message(&session.facts.session_id)
+            || reader.windows(&session.key)?.iter().any(|window| reader.has_any_message(&window.session_id))
+        {
+            keys.remove(&session.key);
         }
     }
     Ok(keys)

@@ -3,6 +3,7 @@
 mod daily_reset;
 pub mod facts;
 mod idle_sweep;
+pub mod legacy_import;
 mod pass;
 mod probe_prune;
 pub mod reclaim;
@@ -21,7 +22,7 @@ use crate::config::jobs::JobName;
 /// A fault in one store goes into the report; an error means that the job as a whole could not run.
 pub fn run(job: JobName, pass: Pass, report: &mut Report) -> Result<()> {
     match job {
-        JobName::LegacyImport => Ok(()),
+        JobName::LegacyImport => legacy_import::run(pass, report),
         JobName::SpoolIngest => spool_ingest::run(pass, report),
         JobName::ProbePrune => probe_prune::run(pass, report),
         JobName::Retention => retention::run(pass, report),

@@ -1,8 +1,31 @@
 //! The file store of OpenClaw 2026.7 and earlier: `sessions.json` and JSONL transcripts.
+//!
+//! An import lists what the files hold ([`Catalogue`]), finds each session's place in the database ([`place`]),
+//! streams its repaired events ([`Transcript`]), and at last moves the files away ([`Folder::put_away`]).
 
-use indexmap::IndexMap;
+mod catalogue;
+mod delivery;
+mod entry;
+pub mod export;
+mod finding;
+mod folder;
+mod index;
+mod lines;
+mod message;
+mod placement;
+mod record;
+mod seen;
+mod transcript;
 
-use crate::base::{Context, Result, files};
+use std::path::PathBuf;
+
+pub use catalogue::{Catalogue, Item, Owners, Source};
+pub use finding::{Finding, Findings, Flaw, lossy};
+pub use folder::{Folder, finished_imports};
+pub use placement::{Placement, Role, place};
+pub use transcript::{Event, Transcript, digest};
+
+use crate::base::Result;
 use crate::config::StorePaths;
 use crate::policy::{Entry, Facts, Session};
 
@@ -11,21 +34,62 @@ pub fn has_index(store: &StorePaths) -> bool {
     store.index.exists()
 }
 
-/// The index's sessions as policy sees them, each with its entry. It changes nothing.
+/// The index's sessions in key order, with the keys and repairs that an import would give them. It changes nothing.
+/// Each entry also keeps its `sessionFile`. Keys of other agents, as in an index that several share, are left out.
 pub fn read_sessions(store: &StorePaths) -> Result<Vec<(Session, Entry)>> {
-    let Some(text) = files::read_text(&store.index, u64::MAX)? else { return Ok(Vec::new()) };
-    let index: IndexMap<String, Entry> = serde_json::from_str(&text).at(&store.index)?;
-    Ok(index.into_iter().map(|(key, entry)| (Session::new(key, Facts::of(&entry)), entry)).collect())
+    let Some(mut index) = index::Index::open(&store.index)? else { return Ok(Vec::new()) };
+    let (owners, modified) = (Owners::only(&store.agent), index.modified_ms);
+    let mut rows = Vec::new();
+    index.read(&mut Findings::default(), |member, _| {
+        let mut entry = member.entry;
+        let path = transcript_path(store, &entry);
+        let opening = || transcript::opening(path.as_deref()?).ok().flatten();
+        let Some(session_id) = entry::session_id(&entry).or_else(|| opening()?.session_id) else { return };
+        let key = owners.key(&member.key, &entry, &session_id);
+        if key.is_stray {
+            return;
+        }
+        entry.set("sessionId", session_id);
+        entry::mend_times(&mut entry, |_| {});
+        entry::date_if_undated(&mut entry, path.as_deref(), modified);
+        entry::modernise(&mut entry, &owners);
+        let mut session = Session::new(key.name, Facts::of(&entry));
+        if session.facts.started_at.is_none() {
+            session.header_time = opening().and_then(|opening| opening.at);
+        }
+        let was_canonical = session.key == member.key;
+        rows.push((session, entry, was_canonical));
+    })?;
+    // Of two entries for a key the newer comes first, and so survives.
+    rows.sort_by(|a, b| a.0.key.cmp(&b.0.key).then((b.0.active_at(), b.2).cmp(&(a.0.active_at(), a.2))));
+    rows.dedup_by(|later, first| later.0.key == first.0.key);
+    Ok(rows.into_iter().map(|(session, entry, _)| (session, entry)).collect())
 }
 
 /// The entry's transcript, if it exists in the store's folder.
-pub fn transcript_path(store: &StorePaths, entry: &Entry) -> Option<std::path::PathBuf> {
-    let named = entry.text("sessionFile").and_then(|file| file.rsplit(['/', '\\']).next().map(str::to_owned));
-    let by_id =
-        entry.text("sessionId").filter(|id| crate::policy::ids::is_safe_session_id(id)).map(|id| format!("{id}.jsonl"));
-    named
-        .into_iter()
-        .chain(by_id)
-        .map(|name| store.index.with_file_name(name))
-        .find(|path| path.symlink_metadata().is_ok_and(|file| file.is_file()))
+pub fn transcript_path(store: &StorePaths, entry: &Entry) -> Option<PathBuf> {
+    let is_file = |path: &PathBuf| path.symlink_metadata().is_ok_and(|file| file.is_file());
+    let beside = entry::file_names(entry).map(|name| store.index.with_file_name(name)).find(is_file);
+    beside.or_else(|| folder::in_subfolder(store.index.parent()?, entry))
+}
+
+/// The keys that an import would leave with a message, in their current transcript or an earlier one.
+pub fn keys_with_messages(store: &StorePaths) -> Result<Vec<String>> {
+    let mut ignored = Findings::default();
+    let folder = Folder::pending(&store.index, &mut ignored)?;
+    let catalogue = Catalogue::read(folder, Owners::only(&store.agent), false, true, &mut ignored)?;
+    Ok(catalogue.items.into_iter().filter(may_have_messages).map(|item| item.key).collect())
+}
+
+/// What cannot be read may be a message.
+fn may_have_messages(item: &Item) -> bool {
+    let (mut found, mut findings) = (false, Findings::default());
+    let mut read = || -> Result<bool> {
+        let Some(mut transcript) = item.transcript(&item.session_id)? else { return Ok(true) };
+        transcript.read(&mut findings, |event| {
+            found |= event.head.kind.as_deref().is_none_or(|kind| kind.ends_with("message"));
+            Ok(!found)
+        })
+    };
+    read().is_err() || found || findings.iter().any(|finding| finding.flaw == Flaw::UnreadableLine)
 }

@@ -7,6 +7,7 @@ mod pairings;
 mod site;
 mod user;
 
+pub use filesystem::unsafe_for_wal;
 pub use gateway::{Gateway, Release, configured_port};
 pub use locks::{Holder, Locks};
 pub use pairings::paired_senders;

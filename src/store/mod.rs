@@ -1,8 +1,10 @@
 //! The agents' SQLite stores, in the gateway's own format.
 
+mod active_path;
 mod archives;
 mod conversations;
 mod entries;
+mod lookup;
 mod pools;
 mod removal;
 mod schema;
@@ -11,6 +13,7 @@ mod space;
 mod transaction;
 mod transcript;
 
+pub use active_path::{ActivePath, PathStep, SearchQueue};
 pub use archives::{Archive, ArchiveName, StagedArchive, archive_files, read_archive_file};
 pub use pools::{Store, Stores};
 pub use schema::Schema;

@@ -69,7 +69,7 @@ impl Cursor {
 }
 
 /// The JSON of a row of `seq, event_json, event_zstd`.
-fn decode<'a>(row: &'a Row) -> Result<Cow<'a, str>> {
+pub(super) fn decode<'a>(row: &'a Row) -> Result<Cow<'a, str>> {
     let unreadable = |problem: &dyn std::fmt::Display| {
         Error::failed(format!("event {} cannot be read: {problem}", row.get(0).unwrap_or(-1)))
     };

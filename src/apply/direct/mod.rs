@@ -1,6 +1,7 @@
 //! Changes written straight to the store, while no gateway runs.
 
 mod deliver;
+mod import;
 mod reclaim;
 mod reset;
 mod restore;
@@ -8,6 +9,8 @@ mod retire;
 
 use std::rc::Rc;
 use std::time::{Duration, Instant};
+
+pub use import::Importing;
 
 use super::{Env, Outcome, recovery};
 use crate::base::{Context, Error, Result, crash};

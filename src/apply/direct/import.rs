@@ -1,0 +1,243 @@
+//! Writes a legacy catalogue in short transactions, and reads back what it wrote.
+//!
+//! A transcript may span many transactions. After each one the stored events are a start of the file's,
+//! which is how the next run finds its place.
+
+use std::time::Instant;
+
+use super::{BATCH_TIME, Direct};
+use crate::base::{Context, Error, Result};
+use crate::config::jobs::JobName;
+use crate::journal::{Deed, Effects, Witness};
+use crate::legacy::{self, Catalogue, Findings, Item, Placement, Role, Source, Transcript};
+use crate::store::{ActivePath, Cursor, SearchQueue, Writer};
+
+/// The commit and the search index add to a batch's time in proportion to what it wrote.
+const BATCH_BYTES: usize = 8 << 20;
+
+/// How many events, and a digest of them in order.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+struct Sum {
+    events: i64,
+    digest: u64,
+}
+
+impl Sum {
+    fn add(&mut self, digest: u64) {
+        self.events += 1;
+        self.digest = self.digest.wrapping_mul(0x100_0000_01b3).wrapping_add(digest);
+    }
+}
+
+/// A transcript on its way in.
+struct Copy {
+    transcript: Transcript,
+    cursor: Cursor,
+    path: Option<ActivePath>,
+    /// Events at the start of the file that are stored already.
+    to_skip: i64,
+    sum: Sum,
+}
+
+/// One agent's part of an import.
+pub struct Importing<'a> {
+    catalogue: &'a mut Catalogue,
+    placements: &'a [Placement],
+    findings: &'a mut Findings,
+    /// For each placement that is finished, what it added; `None` if its file could not be opened.
+    added: Vec<Option<Sum>>,
+    copy: Option<Copy>,
+    finished_bytes: u64,
+    pub failures: Vec<Error>,
+}
+
+impl<'a> Importing<'a> {
+    pub fn new(catalogue: &'a mut Catalogue, placements: &'a [Placement], findings: &'a mut Findings) -> Self {
+        Self { catalogue, placements, findings, added: Vec::new(), copy: None, finished_bytes: 0, failures: Vec::new() }
+    }
+
+    pub fn is_finished(&self) -> bool {
+        self.added.len() == self.placements.len()
+    }
+
+    pub fn bytes_read(&self) -> u64 {
+        self.finished_bytes + self.copy.as_ref().map_or(0, |copy| copy.transcript.bytes_read())
+    }
+
+    /// Each finished placement whose file could be read, with the number of events that it added.
+    pub fn results(&self) -> impl Iterator<Item = (&Item, &Placement, i64)> {
+        let finished = self.placements.iter().zip(&self.added);
+        finished.filter_map(|(placement, sum)| Some((&self.catalogue.items[placement.item], placement, (*sum)?.events)))
+    }
+
+    fn finish(&mut self, placement: &Placement, added: Option<Sum>) {
+        self.finished_bytes += self.catalogue.items[placement.item].bytes();
+        self.added.push(added);
+    }
+}
+
+/// One transaction's state.
+struct Batch<'a> {
+    writer: &'a Writer,
+    effects: &'a mut Effects,
+    search: SearchQueue,
+    bytes: usize,
+    started: Instant,
+}
+
+impl Direct<'_> {
+    /// One transaction. After an error the `Importing` must be dropped.
+    pub fn import(&self, import: &mut Importing) -> Result<()> {
+        self.batch(|writer, effects| {
+            let mut batch =
+                Batch { writer, effects, search: SearchQueue::default(), bytes: 0, started: Instant::now() };
+            while let Some(placement) = import.placements.get(import.added.len()) {
+                self.import_some(import, placement, &mut batch)?;
+                if self.is_full(&batch) {
+                    break;
+                }
+            }
+            writer.flush_search(&mut batch.search)
+        })
+    }
+
+    fn is_full(&self, batch: &Batch) -> bool {
+        let control = self.env.control;
+        batch.bytes > BATCH_BYTES
+            || batch.started.elapsed() > BATCH_TIME
+            || control.is_woken(JobName::SpoolIngest)
+            || control.is_stopping()
+    }
+
+    /// Goes on with one placement until it is finished or the batch is full.
+    fn import_some(&self, import: &mut Importing, placement: &Placement, batch: &mut Batch) -> Result<()> {
+        let (writer, id) = (batch.writer, &placement.session_id);
+        let is_beginning = import.copy.is_none();
+        if is_beginning {
+            let item = &import.catalogue.items[placement.item];
+            let transcript = match if placement.copies { item.transcript(id) } else { Ok(None) } {
+                Ok(transcript) => transcript,
+                Err(error) => {
+                    import.failures.push(error);
+                    import.finish(placement, None);
+                    return Ok(());
+                }
+            };
+            self.import_entry(import.catalogue, placement, batch)?;
+            if let Some(transcript) = transcript {
+                let cursor = Cursor { next_seq: placement.stored_events, ..Cursor::at_start(id) };
+                let path = writer.open_active_path(&cursor)?;
+                import.copy =
+                    Some(Copy { transcript, cursor, path, to_skip: placement.stored_events, sum: Sum::default() });
+            }
+        }
+        let Some(Copy { transcript, cursor, path, to_skip, sum }) = &mut import.copy else {
+            import.finish(placement, Some(Sum::default()));
+            return Ok(());
+        };
+        let first_seq = cursor.next_seq;
+        if writer.event_count(id)? != first_seq {
+            return Err(Error::try_later(format!("{} changed during the import; run it again", placement.key)));
+        }
+        let is_finished = transcript.read(import.findings, |event| {
+            if *to_skip > 0 {
+                *to_skip -= 1;
+                return Ok(!self.is_full(batch));
+            }
+            if sum.events == 0 && placement.role == Role::Kept {
+                let event_id = event.head.id.as_deref().unwrap_or_default().to_owned();
+                let reason = "its transcript came from a legacy file; the key kept its entry";
+                self.note_import(
+                    batch,
+                    placement,
+                    "transcript",
+                    reason,
+                    Witness::Event { session_id: id.clone(), event_id },
+                );
+            }
+            writer.append(cursor, &event.head, event.json, 0)?;
+            if let Some(path) = path.as_mut().filter(|_| !event.is_header()) {
+                writer.extend_active_path(path, cursor, &event.head, event.path_step(), &mut batch.search)?;
+            }
+            sum.add(event.digest);
+            batch.bytes += event.json.len();
+            Ok(!self.is_full(batch))
+        })?;
+        if cursor.next_seq > first_seq {
+            // The gateway orders transcripts by this time, so it is the file's and not the import's.
+            let file = import.catalogue.items[placement.item].file.as_ref();
+            let at = file.map_or(0, |file| file.modified_ms);
+            writer.close_transcript(cursor, at)?;
+            path.iter().try_for_each(|path| writer.close_active_path(path, cursor, at))?;
+        }
+        if is_finished {
+            let sum = *sum;
+            import.copy = None;
+            import.finish(placement, Some(sum));
+        }
+        Ok(())
+    }
+
+    fn import_entry(&self, catalogue: &mut Catalogue, placement: &Placement, batch: &mut Batch) -> Result<()> {
+        let (key, id) = (&placement.key, &placement.session_id);
+        if placement.role == Role::Current {
+            batch.writer.put_entry(key, &catalogue.entry(placement.item, id)?)?;
+            let item = &catalogue.items[placement.item];
+            let (cause, reason) = match item.source {
+                Source::Listed(_) => ("session", "it was in the legacy index"),
+                Source::Unlisted { .. } => ("recovered", "its transcript was in no entry of the legacy index"),
+            };
+            self.note_import(
+                batch,
+                placement,
+                cause,
+                reason,
+                Witness::Updated { key: key.clone(), at: item.updated_at },
+            );
+        } else if placement.copies && batch.writer.window(id)?.is_none() {
+            batch.writer.put_window(key, &catalogue.entry(placement.item, id)?)?;
+        }
+        Ok(())
+    }
+
+    fn note_import(&self, batch: &mut Batch, placement: &Placement, cause: &str, reason: &str, witness: Witness) {
+        if batch.effects.witnesses.is_empty() {
+            batch.effects.witnesses.push(witness);
+        }
+        batch.effects.records.push(self.env.record(
+            &placement.key,
+            Deed::Import,
+            cause,
+            reason,
+            Some(&placement.session_id),
+        ));
+    }
+
+    /// Fails unless the committed store has each entry, and each event as it came from its file.
+    pub fn check_import(&self, import: &Importing) -> Result<()> {
+        let store = self.store.read()?;
+        for (placement, written) in import.placements.iter().zip(&import.added) {
+            let (Some(written), id) = (written, &placement.session_id) else { continue };
+            let (mut stored, mut to_skip) = (Sum::default(), placement.stored_events);
+            if placement.copies {
+                let add = |json: &str| {
+                    if to_skip > 0 {
+                        to_skip -= 1
+                    } else {
+                        stored.add(legacy::digest(json))
+                    }
+                    Ok(())
+                };
+                store.for_each_event(id, add).at(&self.paths().database)?;
+            }
+            let lacks_entry =
+                placement.role == Role::Current && store.current_session_id(&placement.key)?.as_ref() != Some(id);
+            if stored != *written || lacks_entry {
+                let key = &placement.key;
+                return Err(Error::failed(format!("{key} does not read back as it was written; no file was moved, so check the disk and run the import again")))
+                    .at(&self.paths().database);
+            }
+        }
+        Ok(())
+    }
+}

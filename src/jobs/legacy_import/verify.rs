@@ -1,0 +1,103 @@
+//! Checks the database against the originals that imports have kept. It changes nothing.
+
+use std::collections::HashSet;
+use std::path::{Path, PathBuf};
+
+use serde::Serialize;
+
+use super::{agents_of, go_on, indexes, neighbours};
+use crate::apply::Env;
+use crate::base::{Context, Result};
+use crate::jobs::Pass;
+use crate::journal::Deed;
+use crate::legacy::{self, Catalogue, Findings, Folder, Item, Placement, Role, lossy};
+use crate::store::Reader;
+
+/// The check of one import.
+#[derive(Debug, Default, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Verdict {
+    pub agent_id: String,
+    #[serde(serialize_with = "lossy")]
+    pub originals: PathBuf,
+    /// Sessions of which the database has every event.
+    pub verified: usize,
+    /// Sessions that were deleted after the import, as an archive or the journal shows.
+    pub deleted_since: usize,
+    pub mismatches: Vec<Mismatch>,
+}
+
+#[derive(Debug, Serialize)]
+pub struct Mismatch {
+    pub key: String,
+    #[serde(serialize_with = "lossy")]
+    pub file: PathBuf,
+    pub line: u64,
+    pub message: &'static str,
+}
+
+pub fn verify(pass: Pass) -> Result<Vec<Verdict>> {
+    let mut verdicts = Vec::new();
+    for (agent, index) in indexes(pass)? {
+        for originals in legacy::finished_imports(&index)? {
+            verdicts.push(verify_one(pass.env, &agent, &index, originals)?);
+        }
+    }
+    Ok(verdicts)
+}
+
+/// An import of the originals would have to change nothing.
+fn verify_one(env: Env, agent: &str, index: &Path, originals: PathBuf) -> Result<Verdict> {
+    let (owners, _) = neighbours(env.site, agent, index)?;
+    let mut verdict = Verdict { agent_id: owners.home.clone(), originals, ..Verdict::default() };
+    let (folder, mut ignored) = (Folder::kept(index, &verdict.originals)?, Findings::default());
+    let kept_index = verdict.originals.join(index.file_name().unwrap_or_default());
+    let catalogue = Catalogue::read(folder, owners, true, true, &mut ignored)?;
+    for agent in agents_of(&catalogue) {
+        let store = env.site.layout.store(&agent);
+        let reader = env.read(&store)?;
+        let placements = legacy::place(&catalogue, &agent, reader.as_ref(), &mut ignored, &|| go_on(env))?;
+        let deleted = deleted_sessions(env, &agent, reader.as_ref()).at(&store.database)?;
+        for placement in placements {
+            let item = &catalogue.items[placement.item];
+            let is_gone = |reader: &Reader| reader.window(&placement.session_id).map(|window| window.is_none());
+            match mismatch(item, &placement, &kept_index)? {
+                None => verdict.verified += 1,
+                Some(_) if deleted.contains(&placement.session_id) && reader.as_ref().map_or(Ok(false), is_gone)? => {
+                    verdict.deleted_since += 1;
+                }
+                Some(mismatch) => verdict.mismatches.push(mismatch),
+            }
+        }
+    }
+    Ok(verdict)
+}
+
+fn deleted_sessions(env: Env, agent: &str, reader: Option<&Reader>) -> Result<HashSet<String>> {
+    let archived = reader.map(Reader::archives).transpose()?.into_iter().flatten().map(|archive| archive.session_id);
+    let history = env.journal.history(Some(agent), None, None)?.into_iter().map(|(_, record)| record);
+    let journalled = history.filter(|record| matches!(record.deed, Deed::Delete | Deed::Destroy));
+    Ok(archived.chain(journalled.filter_map(|record| record.session_id)).collect())
+}
+
+fn mismatch(item: &Item, placement: &Placement, index: &Path) -> Result<Option<Mismatch>> {
+    let mut has_events = false;
+    if placement.copies
+        && let Some(mut transcript) = item.transcript(&placement.session_id)?
+    {
+        transcript.read(&mut Findings::default(), |_| {
+            has_events = true;
+            Ok(false)
+        })?;
+    }
+    let ((file, line), message) = match &item.file {
+        Some(file) if has_events => {
+            ((&*file.path, placement.first_new_line), "the database lacks this event, or has it changed")
+        }
+        _ if placement.role == Role::Current => {
+            (item.origin(index), "the database lacks this entry, or has an older one")
+        }
+        _ => return Ok(None),
+    };
+    Ok(Some(Mismatch { key: placement.key.clone(), file: file.to_owned(), line, message }))
+}

@@ -1,0 +1,289 @@
+//! The sessions that an index and the transcripts beside it hold. It keeps a few words of each in memory.
+
+use std::collections::{BTreeSet, HashMap, HashSet};
+use std::path::Path;
+use std::rc::Rc;
+
+use sha2::{Digest, Sha256};
+
+use super::entry::{self, word};
+use super::folder::SourceFile;
+use super::index::{Index, Member, Position};
+use super::{Findings, Flaw, Folder, Transcript, transcript};
+use crate::base::{Error, Result};
+use crate::policy::{Entry, Facts, Millis, Session, ids, key, time};
+
+/// The agents whose sessions an index may hold.
+#[derive(Clone, Debug)]
+pub struct Owners {
+    /// Takes the keys that name no agent.
+    pub home: String,
+    /// Those with whom `session.store` makes it share the index.
+    pub others: BTreeSet<String>,
+}
+
+pub(super) struct Key {
+    pub agent: String,
+    pub name: String,
+    /// It named an agent that never reads this index.
+    pub is_stray: bool,
+}
+
+impl Owners {
+    pub fn only(agent: &str) -> Self {
+        Self { home: agent.to_owned(), others: BTreeSet::new() }
+    }
+
+    /// The canonical form of a key that an entry refers to, which may be another agent's.
+    pub(super) fn related_key(&self, written: &str) -> String {
+        let folded = key::normalise_case(written);
+        match key::split(&folded) {
+            Some((agent, rest)) => format!("agent:{}:{}", ids::agent_id(agent), ids::trim(rest)),
+            None if folded == key::GLOBAL || folded == "unknown" => folded,
+            None => key::normalise_case(&format!("agent:{}:{}", self.home, ids::trim(written))),
+        }
+    }
+
+    pub(super) fn key(&self, written: &str, entry: &Entry, session_id: &str) -> Key {
+        let (home, folded) = (&self.home, ids::fold(written));
+        let name = if folded.is_empty() {
+            recovered_key(home, session_id)
+        } else if folded.starts_with("group:") || folded.starts_with("channel:") {
+            // The oldest keys of rooms did not name their channel.
+            let whatsapp = folded.ends_with("@g.us").then(|| "whatsapp".to_owned());
+            let named =
+                ["channel", "provider", "lastChannel", "lastProvider"].iter().find_map(|field| word(entry, field));
+            self.related_key(&format!("{}:{}", whatsapp.or(named).as_deref().unwrap_or("unknown"), ids::trim(written)))
+        } else {
+            self.related_key(written)
+        };
+        let (agent, name, is_stray) = match key::split(&name) {
+            None => (home.as_str(), name.clone(), false),
+            Some((agent, _)) if agent == home || self.others.contains(agent) => (agent, name.clone(), false),
+            Some((ids::MAIN_AGENT, "main")) => (home.as_str(), key::main_of(home), false),
+            // No message could reach it before. Under this agent's own key it would be shown to someone new.
+            Some((agent, rest)) => (home.as_str(), recovered_key(home, &format!("{agent}:{rest}")), true),
+        };
+        Key { agent: agent.to_owned(), name, is_stray }
+    }
+}
+
+fn recovered_key(agent: &str, name: &str) -> String {
+    format!("agent:{agent}:recovered:{}", name.to_lowercase())
+}
+
+#[derive(Clone, Copy, Debug)]
+pub enum Source {
+    /// An entry of the index.
+    Listed(Position),
+    /// A transcript that no entry has as its current one. `is_named` if one has it as an earlier one.
+    Unlisted { is_named: bool },
+}
+
+#[derive(Debug)]
+pub struct Item {
+    pub agent: String,
+    pub key: String,
+    pub session_id: String,
+    pub source: Source,
+    pub file: Option<Rc<SourceFile>>,
+    pub updated_at: Millis,
+    pub started_at: Option<Millis>,
+    /// Decides which of two sessions of one key stays current.
+    pub active_at: Millis,
+    /// Its key needed no repair.
+    pub(super) was_canonical: bool,
+}
+
+impl Item {
+    /// `stored_id` is the id that it has in the database.
+    pub fn transcript(&self, stored_id: &str) -> Result<Option<Transcript>> {
+        let undated = self.started_at.unwrap_or(self.updated_at);
+        let open =
+            |file: &Rc<SourceFile>| Ok(Transcript::open(&file.path, &self.session_id, undated)?.stored_as(stored_id));
+        self.file.as_ref().map(open).transpose()
+    }
+
+    pub fn bytes(&self) -> u64 {
+        self.file.as_ref().map_or(0, |file| file.bytes)
+    }
+
+    /// The file and line that it comes from.
+    pub fn origin<'a>(&'a self, index: &'a Path) -> (&'a Path, u64) {
+        match (self.source, &self.file) {
+            (Source::Listed(position), _) => (index, position.line),
+            (_, file) => (file.as_ref().map_or(index, |file| &file.path), 1),
+        }
+    }
+}
+
+pub struct Catalogue {
+    pub folder: Folder,
+    /// In the order of the index, then the unlisted.
+    pub items: Vec<Item>,
+    owners: Owners,
+    index: Option<Index>,
+}
+
+/// For the ids of earlier transcripts: the position of the item whose entry names it.
+type Lineage = HashMap<String, usize>;
+
+impl Catalogue {
+    /// With `recover`, an index that cannot be read gives what it has before the damage.
+    /// `owns_unlisted` is false while another index in the same folder may list the other transcripts.
+    pub fn read(
+        folder: Folder,
+        owners: Owners,
+        recover: bool,
+        owns_unlisted: bool,
+        findings: &mut Findings,
+    ) -> Result<Self> {
+        let path = folder.index_file.as_ref().map(|file| file.path.clone());
+        let mut index = path.as_deref().map(Index::open).transpose()?.flatten();
+        let mut catalogue = Self { folder, items: Vec::new(), owners, index: None };
+        let mut lineage = Lineage::new();
+        if let Some(index) = &mut index {
+            let modified = index.modified_ms;
+            match index
+                .read(findings, |member, findings| catalogue.add_listed(member, modified, &mut lineage, findings))
+            {
+                Err(_) if recover => {
+                    let message = "cannot be read from here on; the other sessions are rebuilt from their transcripts";
+                    findings.add(&catalogue.folder.index, index.line(), Flaw::IndexLost, message);
+                }
+                read => read?,
+            }
+        }
+        catalogue.index = index;
+        catalogue.add_unlisted(&lineage, owns_unlisted, findings);
+        for item in catalogue.items.iter().filter(|item| item.file.is_none()) {
+            let (file, line) = item.origin(&catalogue.folder.index);
+            findings.add(file, line, Flaw::TranscriptMissing, format!("{} has no transcript in this folder", item.key));
+        }
+        Ok(catalogue)
+    }
+
+    fn add_listed(&mut self, member: Member, index_time: Millis, lineage: &mut Lineage, findings: &mut Findings) {
+        let Member { position, key: written, mut entry } = member;
+        let mut note =
+            |flaw, message| findings.add(&self.folder.index, position.line, flaw, format!("{written}: {message}"));
+        let file = self.folder.transcript_of(&entry);
+        let path = file.as_ref().map(|file| file.path.as_path());
+        let opening = || transcript::opening(path?).ok().flatten();
+        let session_id = match entry::session_id(&entry).ok_or_else(|| opening()?.session_id) {
+            Ok(own) => own,
+            Err(Some(from_header)) => {
+                note(Flaw::SessionId, format!("has no usable sessionId; took {from_header} from its transcript"));
+                from_header
+            }
+            Err(None) => {
+                return note(
+                    Flaw::EntrySkipped,
+                    "has no usable sessionId, nor a transcript that gives one; skipped".into(),
+                );
+            }
+        };
+        let key = self.owners.key(&written, &entry, &session_id);
+        if key.name != written {
+            note(Flaw::Key, format!("stored as {}", key.name));
+        }
+        entry::mend_times(&mut entry, |message| note(Flaw::Time, message));
+        if let Some(at) = entry::date_if_undated(&mut entry, path, index_time) {
+            note(Flaw::Time, format!("has no updatedAt; took {}, the latest time known of it", time::iso(at)));
+        }
+        let mut session = Session::new("", Facts::of(&entry));
+        session.facts.started_at = session.facts.started_at.or_else(|| opening()?.at);
+        lineage.extend(std::mem::take(&mut session.facts.other_windows).into_iter().map(|id| (id, self.items.len())));
+        self.items.push(Item {
+            was_canonical: key.name == written,
+            agent: key.agent,
+            key: key.name,
+            session_id,
+            source: Source::Listed(position),
+            file,
+            updated_at: session.facts.updated_at.unwrap_or(index_time),
+            started_at: session.facts.started_at,
+            active_at: session.active_at(),
+        });
+    }
+
+    fn add_unlisted(&mut self, lineage: &Lineage, owns_unlisted: bool, findings: &mut Findings) {
+        let listed: HashSet<_> = self.items.iter().filter_map(|item| item.file.as_ref().map(Rc::as_ptr)).collect();
+        let by_id: HashMap<String, usize> = self.items.iter().map(|item| item.session_id.clone()).zip(0..).collect();
+        for file in self.folder.transcripts().into_iter().filter(|file| !listed.contains(&Rc::as_ptr(file))) {
+            let opening = match transcript::opening(&file.path) {
+                Ok(Some(opening)) => opening,
+                other => {
+                    let why = if other.is_ok() { "is not a transcript" } else { "cannot be read" };
+                    findings.add(&file.path, 1, Flaw::LeftInPlace, format!("is in no entry and {why}; left in place"));
+                    self.folder.leave(&file);
+                    continue;
+                }
+            };
+            let session_id = opening.session_id.unwrap_or_else(|| id_from_name(&file.path));
+            let owner = by_id.get(&session_id).or(lineage.get(&session_id)).map(|&position| &mut self.items[position]);
+            let (agent, key, is_named) = match owner {
+                // Its entry names a file that is not there, or none.
+                Some(owner) if owner.session_id == session_id && owner.file.is_none() => {
+                    owner.started_at = owner.started_at.or(opening.at);
+                    owner.active_at = owner.active_at.max(owner.started_at.unwrap_or(0));
+                    owner.file = Some(file);
+                    continue;
+                }
+                Some(owner) => (owner.agent.clone(), owner.key.clone(), true),
+                None if owns_unlisted => {
+                    (self.owners.home.clone(), recovered_key(&self.owners.home, &session_id), false)
+                }
+                None => {
+                    self.folder.leave(&file);
+                    continue;
+                }
+            };
+            if opening.has_events {
+                self.items.push(Item {
+                    agent,
+                    key,
+                    session_id,
+                    source: Source::Unlisted { is_named },
+                    updated_at: file.modified_ms.max(1),
+                    started_at: opening.at,
+                    active_at: 0,
+                    was_canonical: true,
+                    file: Some(file),
+                });
+            }
+        }
+    }
+
+    /// The entry to store for `items[item]`.
+    pub fn entry(&mut self, item: usize, stored_id: &str) -> Result<Entry> {
+        let item = &self.items[item];
+        let mut entry = match (item.source, &mut self.index) {
+            (Source::Listed(position), Some(index)) => index.entry_at(position)?,
+            (Source::Listed(_), None) => return Err(Error::failed("a listed session has no index")),
+            (Source::Unlisted { .. }, _) => Entry::default(),
+        };
+        entry.set("sessionId", stored_id);
+        entry::mend_times(&mut entry, |_| {});
+        entry.set("updatedAt", item.updated_at);
+        if let Some(at) = item.started_at {
+            entry.set("sessionStartedAt", at);
+            if entry.raw("lastInteractionAt").is_none() {
+                entry.set("lastInteractionAt", at);
+            }
+        }
+        if let Source::Unlisted { .. } = item.source {
+            entry.set("archivedAt", item.updated_at);
+        }
+        entry.remove("sessionFile");
+        entry::modernise(&mut entry, &Owners::only(&item.agent));
+        Ok(entry)
+    }
+}
+
+/// For a transcript whose header gives no id.
+fn id_from_name(path: &Path) -> String {
+    let stem = path.file_stem().unwrap_or_default().to_string_lossy();
+    let stem = stem.split("-topic-").next().unwrap_or_default();
+    if ids::is_safe_session_id(stem) { stem.to_owned() } else { hex::encode(&Sha256::digest(stem)[..16]) }
+}

@@ -1,0 +1,109 @@
+//! Finds the JSON objects in a JSONL file, however its lines were damaged.
+
+use std::borrow::Cow;
+use std::fs::{File, OpenOptions};
+use std::io::{BufRead, BufReader, Read};
+use std::os::unix::fs::OpenOptionsExt;
+use std::path::Path;
+
+use encoding_rs_io::{DecodeReaderBytes, DecodeReaderBytesBuilder};
+use nix::fcntl::OFlag;
+use serde_json::value::RawValue;
+
+use super::Flaw;
+use super::record::Record;
+use crate::base::{Context, Error, Result};
+
+/// Several times the largest line met in the field, which was a pasted file of 20 MB.
+const MAX_LINE_BYTES: usize = 128 << 20;
+/// Each false start in a damaged line may cost a scan to its end.
+const MAX_FALSE_STARTS: usize = 64;
+const BUFFER_BYTES: usize = 64 << 10;
+
+pub(super) enum Piece<'a> {
+    Object(&'a str, &'a Record<'a>),
+    Damage(Flaw, &'static str),
+}
+
+pub(super) struct Lines {
+    input: BufReader<DecodeReaderBytes<File, Vec<u8>>>,
+    line: Vec<u8>,
+    pub number: u64,
+    pub bytes_read: u64,
+}
+
+impl Lines {
+    /// Follows no link, and does not wait on a pipe.
+    pub fn open(path: &Path) -> Result<Self> {
+        let flags = OFlag::O_NOFOLLOW | OFlag::O_NONBLOCK;
+        let file = OpenOptions::new().read(true).custom_flags(flags.bits()).open(path).at(path)?;
+        let metadata = file.metadata().at(path)?;
+        if !metadata.is_file() {
+            return Err(Error::failed("it is not a regular file")).at(path);
+        }
+        let decoder = DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(file);
+        let capacity = metadata.len().clamp(64, BUFFER_BYTES as u64) as usize;
+        Ok(Self { input: BufReader::with_capacity(capacity, decoder), line: Vec::new(), number: 0, bytes_read: 0 })
+    }
+
+    /// Calls `visit` with the line's number and each piece of the next line. False at the end of the file.
+    pub fn next(&mut self, path: &Path, mut visit: impl FnMut(u64, Piece) -> Result<()>) -> Result<bool> {
+        self.line.clear();
+        self.line.shrink_to(BUFFER_BYTES);
+        let length = (&mut self.input).take(MAX_LINE_BYTES as u64).read_until(b'\n', &mut self.line).at(path)?;
+        if length == 0 {
+            return Ok(false);
+        }
+        self.number += 1;
+        self.bytes_read += length as u64;
+        let mut visit = |piece: Piece| visit(self.number, piece);
+        if length == MAX_LINE_BYTES && !self.line.ends_with(b"\n") {
+            self.bytes_read += self.input.skip_until(b'\n').at(path)? as u64;
+            visit(Piece::Damage(Flaw::UnreadableLine, "is longer than 128 MiB; left out"))?;
+            return Ok(true);
+        }
+        // The check is several times faster than the lossy conversion.
+        let text = str::from_utf8(&self.line).map_or_else(|_| String::from_utf8_lossy(&self.line), Cow::Borrowed);
+        let mut visit = |piece: Piece| {
+            if matches!((&text, &piece), (Cow::Owned(_), Piece::Object(json, _)) if json.contains('\u{fffd}')) {
+                visit(Piece::Damage(Flaw::InvalidUtf8, "has bytes that are not UTF-8; replaced with U+FFFD"))?;
+            }
+            visit(piece)
+        };
+        let json = text.trim_ascii();
+        match Record::parse(json) {
+            Some(record) => visit(Piece::Object(json, &record))?,
+            None => salvage(json, &mut visit)?,
+        }
+        Ok(true)
+    }
+}
+
+/// After a crash the next event is appended right behind the torn one, or behind the NULs that the filesystem left.
+fn salvage(line: &str, visit: &mut dyn FnMut(Piece) -> Result<()>) -> Result<()> {
+    let is_filler = |c: char| c == '\0' || c == '\u{feff}' || c.is_whitespace();
+    let report = |skipped: &str, visit: &mut dyn FnMut(Piece) -> Result<()>| match skipped.trim_matches(is_filler) {
+        "" if skipped.contains('\0') => visit(Piece::Damage(Flaw::Padding, "has NUL bytes; left out")),
+        "" => Ok(()),
+        _ => visit(Piece::Damage(Flaw::UnreadableLine, "is not a whole JSON object; left out")),
+    };
+    let (mut used, mut from, mut false_starts) = (0, 0, 0);
+    while let Some(start) =
+        line[from..].find("{\"").map(|found| from + found).filter(|_| false_starts < MAX_FALSE_STARTS)
+    {
+        let Some(Ok(object)) = serde_json::Deserializer::from_str(&line[start..]).into_iter::<&RawValue>().next()
+        else {
+            (from, false_starts) = (start + 1, false_starts + 1);
+            continue;
+        };
+        from = start + object.get().len();
+        // What goes on like this is a value inside the torn event.
+        let is_nested = line[from..].starts_with([',', '}', ']']) && !line[used..start].chars().all(is_filler);
+        if let Some(record) = Record::parse(object.get()).filter(|record| record.is_event() && !is_nested) {
+            report(&line[used..start], visit)?;
+            visit(Piece::Object(object.get(), &record))?;
+            used = from;
+        }
+    }
+    report(&line[used..], visit)
+}

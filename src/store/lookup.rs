@@ -1,0 +1,29 @@
+//! Single events and transcripts, for comparing them with a file.
+
+use super::Reader;
+use super::transcript::decode;
+use crate::base::Result;
+use crate::base::sqlite::Sql;
+
+impl Reader {
+    /// What `look` makes of an event's JSON; `None` if there is no such event.
+    pub fn with_event<T>(&self, session_id: &str, event_id: &str, look: impl FnOnce(&str) -> T) -> Result<Option<T>> {
+        let frame = if self.compresses_events() { "event_zstd" } else { "NULL" };
+        let mut select = self.db.prepare_cached(&format!(
+            "SELECT seq, event_json, {frame} FROM transcript_event_identities JOIN transcript_events USING (session_id, seq)
+             WHERE session_id = ? AND event_id = ?"
+        ))?;
+        let mut rows = select.query([session_id, event_id])?;
+        rows.next()?.map(|row| Ok(look(&decode(row)?))).transpose()
+    }
+
+    pub fn current_session_id(&self, key: &str) -> Result<Option<String>> {
+        self.db.value("SELECT current_session_id FROM session_nodes WHERE session_key = ? AND entry_valid = 1", [key])
+    }
+
+    /// Whether the gateway has moved the transcript's events out of the database.
+    pub fn is_cold(&self, session_id: &str) -> Result<bool> {
+        Ok(self.has_table("session_transcript_cold_archives")?
+            && self.db.any("SELECT 1 FROM session_transcript_cold_archives WHERE session_id = ?", [session_id])?)
+    }
+}
