@@ -4,6 +4,7 @@ mod sandbox;
 
 mod config;
 mod daemon;
+mod examples;
 mod faults;
 mod generate;
 mod monitoring;
