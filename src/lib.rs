@@ -13,6 +13,7 @@ pub mod journal;
 pub mod legacy;
 pub mod owner;
 pub mod policy;
+pub mod rpc;
 pub mod spool;
 pub mod store;
 pub mod worker;

@@ -2,6 +2,7 @@
 
 mod control;
 mod direct;
+mod live;
 mod plan;
 mod recovery;
 
@@ -9,6 +10,7 @@ use std::time::Instant;
 
 pub use control::Control;
 pub use direct::{Direct, Importing};
+pub use live::{Link, Live, was_taken};
 pub use plan::{Destruction, Doomed, Namers, Outcome, Parcel, Reset, Retirement};
 pub use recovery::recover;
 
@@ -24,6 +26,7 @@ pub struct Env<'a> {
     pub site: &'a Site,
     pub journal: &'a Journal,
     pub stores: &'a Stores,
+    pub link: &'a Link,
     pub clock: &'a Clock,
     pub control: &'a Control,
     /// The job or command, for the journal.
@@ -78,15 +81,14 @@ impl Env<'_> {
 /// again with the rest. An error of kind `TryLater` means that the gateway has started or stopped.
 pub enum Target<'a> {
     Direct(Direct<'a>),
+    Live(Box<Live<'a>>),
 }
 
 impl<'a> Target<'a> {
     pub fn open(env: Env<'a>, store: &StorePaths) -> Result<Self> {
         match env.access(store)? {
             Access::Direct => Direct::open(env, store).map(Self::Direct),
-            Access::Live => {
-                Err(Error::try_later("the gateway is running, and changes must go through it; stop it to go on"))
-            }
+            Access::Live => Live::open(env, store).map(|live| Self::Live(Box::new(live))),
             Access::Wait(reason) => Err(Error::try_later(reason)),
         }
     }
@@ -94,19 +96,23 @@ impl<'a> Target<'a> {
     pub fn retire(&self, rows: &[Retirement], namers: &Namers) -> Result<Vec<Outcome>> {
         match self {
             Self::Direct(direct) => direct.retire(rows, namers),
+            Self::Live(live) => live.retire(rows),
         }
     }
 
     pub fn reset(&self, rows: &[Reset]) -> Result<Vec<Outcome>> {
         match self {
             Self::Direct(direct) => direct.reset(rows),
+            Self::Live(live) => live.reset(rows),
         }
     }
 
     /// An outcome for every parcel. Once one waits, so do those behind it in its session.
+    /// `Moved` marks one that a running gateway is still to answer: call again with it.
     pub fn deliver(&self, parcels: &[Parcel]) -> Result<Vec<Outcome>> {
         match self {
             Self::Direct(direct) => direct.deliver(parcels),
+            Self::Live(live) => live.deliver(parcels),
         }
     }
 
@@ -114,6 +120,7 @@ impl<'a> Target<'a> {
     pub fn restore(&self, key: &str) -> Result<String> {
         match self {
             Self::Direct(direct) => direct.restore(key),
+            Self::Live(live) => live.restore(key),
         }
     }
 }

@@ -1,6 +1,7 @@
 //! `openclaw.json` and the worker's own files, turned into settings.
 
 mod channels;
+pub mod credentials;
 mod document;
 pub mod jobs;
 mod layout;
@@ -35,6 +36,7 @@ pub fn settings(gateway: &Document, worker: &WorkerConfig, rules: RuleSet, stric
         reset: reader.resets(&session)?,
         quiet: worker.quiet,
         reset_hooks: session::has_reset_hooks(&root)?,
+        live: worker.live_rules(false),
         maintenance: reader.maintenance(&session.get("maintenance")?)?,
         retention_rules: worker.retention_rules.clone(),
         doors: channels::doors(&root)?,

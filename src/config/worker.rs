@@ -5,9 +5,10 @@ use std::path::PathBuf;
 
 use wildmatch::WildMatch;
 
-use super::{Document, Node, Paths, named_zone, paths};
+use super::{Document, Node, Paths, credentials, named_zone, paths};
 use crate::base::Result;
 use crate::policy::ids::{self, canonical_channel};
+use crate::policy::live::{LiveRules, When};
 use crate::policy::rules::{Keep, Rule};
 use crate::policy::time::{DAY, MINUTE, Zone};
 use crate::policy::{Millis, RuleSet, worded_enum};
@@ -26,6 +27,9 @@ pub struct WorkerConfig {
     pub timezone: Option<Zone>,
     /// How long a gateway that was seen running counts as restarting.
     pub grace: Millis,
+    pub login: credentials::Overrides,
+    live_resets: When,
+    live_archives: When,
     pub offline: Option<Offline>,
     pub quiet: Millis,
     pub retention_rules: Vec<Rule>,
@@ -39,10 +43,11 @@ impl WorkerConfig {
         let root = document.root();
         root.allow_only(&["rules", "timezone", "gateway", "spool", "reset", "retention", "journal", "metrics"])?;
         let block = |name, keys: &[&str]| root.get(name).and_then(|node| node.allow_only(keys).map(|()| node));
-        let gateway = block("gateway", &["grace"])?;
-        let reset = block("reset", &["quiet"])?;
+        let gateway = block("gateway", &["grace", "url", "secretFile"])?;
+        let reset = block("reset", &["quiet", "live"])?;
         let metrics = block("metrics", &["listen", "file"])?;
-        let rules = block("retention", &["rules"])?.get("rules")?.items()?;
+        let retention = block("retention", &["rules", "live"])?;
+        let rules = retention.get("rules")?.items()?;
         let address = |text: &str| {
             text.trim().parse().map_err(|_| "must be an address and port, such as \"127.0.0.1:9464\"".into())
         };
@@ -50,6 +55,9 @@ impl WorkerConfig {
             rules: root.get("rules")?.word()?,
             timezone: root.get("timezone")?.parsed(named_zone)?,
             grace: span(&gateway.get("grace")?)?.unwrap_or(5 * MINUTE),
+            login: credentials::Overrides::read(&gateway, &paths.home)?,
+            live_resets: reset.get("live")?.word()?.unwrap_or(When::Auto),
+            live_archives: retention.get("live")?.word()?.unwrap_or(When::Auto),
             offline: block("spool", &["offline"])?.get("offline")?.word()?,
             quiet: span(&reset.get("quiet")?)?.unwrap_or(10 * MINUTE),
             retention_rules: rules.iter().map(rule).collect::<Result<_>>()?,
@@ -61,6 +69,13 @@ impl WorkerConfig {
                 .map(|file| paths::expand(file.as_ref(), &paths.home))
                 .transpose()?,
         })
+    }
+
+    pub fn live_rules(&self, release_is_proven: bool) -> LiveRules {
+        LiveRules {
+            resets: self.live_resets.allows(release_is_proven),
+            archives: self.live_archives.allows(release_is_proven),
+        }
     }
 }
 

@@ -69,7 +69,7 @@ impl Effects {
         self.records.is_empty() && self.receipts.is_empty()
     }
 
-    fn write(&self, db: &Connection, agent: &str) -> Result<()> {
+    pub(super) fn write(&self, db: &Connection, agent: &str) -> Result<()> {
         super::history::write(db, agent, &self.records)?;
         super::history::forget_undo(db, agent, &self.destroyed)?;
         super::messages::write_receipts(db, &self.receipts)?;

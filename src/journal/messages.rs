@@ -16,7 +16,7 @@ use crate::policy::privacy::Correspondent;
 pub struct Identity(pub u64, pub u64);
 
 impl Identity {
-    fn bytes(self) -> [u8; 16] {
+    pub(super) fn bytes(self) -> [u8; 16] {
         ((u128::from(self.0) << 64) | u128::from(self.1)).to_be_bytes()
     }
 }

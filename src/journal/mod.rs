@@ -5,6 +5,7 @@
 
 mod effects;
 mod history;
+mod live;
 mod messages;
 mod runs;
 
@@ -14,6 +15,7 @@ use rusqlite::Connection;
 
 pub use effects::{Effects, Intent, Purge, Witness};
 pub use history::{Deed, Record, Undo};
+pub use live::{Dispatch, Lifecycle, Watch};
 pub use messages::{Identity, Notice, Receipt};
 pub use runs::{JobRun, Outcome};
 
@@ -21,7 +23,7 @@ use crate::base::sqlite::{self, user_version};
 use crate::base::{Context, Error, Result};
 
 /// Step N takes a journal from format N to N + 1. A released step never changes.
-const MIGRATIONS: [&str; 1] = [include_str!("format-1.sql")];
+const MIGRATIONS: [&str; 2] = [include_str!("format-1.sql"), include_str!("format-2.sql")];
 
 pub struct Journal {
     db: Connection,

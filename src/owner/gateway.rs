@@ -11,7 +11,7 @@ use crate::base::{Context, Result};
 use crate::config::{Document, Paths};
 use crate::policy::RuleSet;
 
-const DEFAULT_PORT: u16 = 18789;
+pub const DEFAULT_PORT: u16 = 18789;
 
 /// Year, month and patch. A patch of 0 means that only the month is known.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -98,7 +98,7 @@ impl Gateway {
         if (upgraded && release.is_none()) || (is_old(release) && (upgraded || sqlite_holder.is_some())) {
             release = Some(Release(2026, 9, 0));
         }
-        let holder = sqlite_holder.or(legacy_holder);
+        let holder = sqlite_holder.or(legacy_holder.clone());
         let listens =
             |port| TcpStream::connect_timeout(&(Ipv4Addr::LOCALHOST, port).into(), Duration::from_secs(1)).is_ok();
         let listener =
@@ -107,10 +107,15 @@ impl Gateway {
             has_run: has_shared_database || touched_by.is_some() || upgraded || holder.is_some() || listener,
             release,
             file_backed: is_old(release) || legacy_holder.is_some() || listener,
-            holder,
             running: holder.is_some() || listener,
+            holder,
             locks,
         })
+    }
+
+    /// Whether the trials in `docs/live.md` found every message that a reset or an archiving cut off.
+    pub fn keeps_cut_off_messages(&self) -> bool {
+        !self.file_backed && matches!(self.release, Some(Release(2026, 8 | 9, _)))
     }
 
     /// The rule set that suits it, and why.

@@ -28,11 +28,13 @@ pub struct Locks {
 }
 
 /// Who holds a lock.
-#[derive(Clone, Copy, Debug, Default, Deserialize)]
+#[derive(Clone, Debug, Default, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Holder {
     pub pid: Option<i32>,
     pub port: Option<u16>,
+    /// The state directory, by the path that the holder has for it.
+    pub state_dir: Option<PathBuf>,
     start_time: Option<u64>,
 }
 

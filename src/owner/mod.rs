@@ -2,13 +2,15 @@
 
 mod filesystem;
 mod gateway;
+mod inbox;
 mod locks;
 mod pairings;
 mod site;
 mod user;
 
 pub use filesystem::unsafe_for_wal;
-pub use gateway::{Gateway, Release, configured_port};
+pub use gateway::{DEFAULT_PORT, Gateway, Release, configured_port};
+pub use inbox::{Inbox, TelegramMessage};
 pub use locks::{Holder, Locks};
 pub use pairings::paired_senders;
 pub use site::{Access, Overrides, Site};

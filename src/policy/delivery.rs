@@ -6,7 +6,7 @@ use super::Entry;
 use super::ids::DEFAULT_ACCOUNT;
 use super::message::{Chat, PeerKind};
 
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, serde::Serialize, serde::Deserialize)]
 pub struct Address {
     pub channel: String,
     pub account: String,

@@ -10,6 +10,7 @@ pub mod entry;
 pub mod facts;
 pub mod ids;
 pub mod key;
+pub mod live;
 pub mod message;
 pub mod privacy;
 pub mod reset;
@@ -19,6 +20,7 @@ pub mod rules;
 pub mod schedule;
 pub mod settings;
 pub mod time;
+pub mod turn;
 pub mod units;
 
 pub use entry::Entry;

@@ -1,7 +1,7 @@
 //! Whether a stale session is reset now, with no message arriving, or waits.
 
 use super::reset::{self, Reason, Venue, Verdict};
-use super::{Millis, Session, Settings, key, worded_enum};
+use super::{Millis, Session, Settings, key, live, worded_enum};
 
 worded_enum! {
     pub enum Hold {
@@ -15,6 +15,8 @@ worded_enum! {
         ClockBehind = "clock-behind",
         NothingNew = "no-message-since-reset",
         ResetHooks = "reset-hooks",
+        LeftToGateway = "left-to-gateway",
+        LongUnused = "long-unused",
     }
 }
 
@@ -31,12 +33,24 @@ impl Hold {
             Self::ClockBehind => "its last activity lies in the future; check the clock",
             Self::NothingNew => "nothing has been said since it began",
             Self::ResetHooks => "the gateway has reset hooks, which only run when the gateway does the reset",
+            Self::LeftToGateway => {
+                "the gateway resets it on its next message; reset.live: \"always\" has the worker do it on time"
+            }
+            Self::LongUnused => "it has been unused for over 7 days, so the gateway resets it on its next message",
         }
     }
 
     /// It ends by itself, so a pass counts the session as waiting.
     pub fn is_passing(self) -> bool {
-        !matches!(self, Self::Archived | Self::Automation | Self::ModelLocked | Self::NothingNew)
+        !matches!(
+            self,
+            Self::Archived
+                | Self::Automation
+                | Self::ModelLocked
+                | Self::NothingNew
+                | Self::LeftToGateway
+                | Self::LongUnused
+        )
     }
 }
 
@@ -121,7 +135,10 @@ fn step(
 
     let quiet = verdict.policy.idle_limit().map_or(settings.quiet, |limit| limit.min(settings.quiet));
     let quiet_until = facts.last_interaction_at.map(|last| last + quiet).filter(|until| now < *until);
+    let last_used = facts.last_interaction_at.unwrap_or_else(|| session.active_at());
     let waits = [
+        (means == Means::Live && !settings.live.resets, Hold::LeftToGateway, None),
+        (means == Means::Live && now - last_used > live::LONGEST_UNUSED, Hold::LongUnused, None),
         (facts.running, Hold::Running, None),
         (session.running_child, Hold::RunningChild, None),
         (session.pending_input, Hold::PendingInput, None),

@@ -2,6 +2,7 @@
 
 use super::admission::Doors;
 use super::commands::Commands;
+use super::live::LiveRules;
 use super::reset::ResetRules;
 use super::retention::Maintenance;
 use super::routing::Routing;
@@ -51,6 +52,7 @@ pub struct Settings {
     pub quiet: Millis,
     /// The gateway has hooks that run on a reset, which a direct reset would skip.
     pub reset_hooks: bool,
+    pub live: LiveRules,
     pub maintenance: Maintenance,
     pub retention_rules: Vec<Rule>,
     pub doors: Doors,

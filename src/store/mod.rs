@@ -4,6 +4,7 @@ mod active_path;
 mod archives;
 mod conversations;
 mod entries;
+mod inputs;
 mod lookup;
 mod pools;
 mod removal;

@@ -9,7 +9,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use super::lock;
-use crate::apply::{self, Control, Env};
+use crate::apply::{self, Control, Env, Link};
 use crate::base::text::printable;
 use crate::base::{Clock, Error, Result};
 use crate::config::Paths;
@@ -37,6 +37,7 @@ pub struct Runner {
     pub control: Arc<Control>,
     pub(super) jobs: RefCell<Vec<JobConfig>>,
     stores: Stores,
+    link: Link,
     memory: Memory,
     /// With its inode, to notice when the operator replaces it.
     journal: RefCell<Option<(u64, Rc<Journal>)>>,
@@ -55,6 +56,7 @@ impl Runner {
             control,
             jobs: RefCell::default(),
             stores: Stores::default(),
+            link: Link::default(),
             memory: Memory::default(),
             journal: RefCell::default(),
             pass_lock: RefCell::default(),
@@ -135,7 +137,16 @@ impl Runner {
 
     fn env<'a>(&'a self, site: &'a Site, journal: &'a Journal, job: &'a str, budget: Option<Duration>) -> Env<'a> {
         let deadline = budget.and_then(|budget| Instant::now().checked_add(budget));
-        Env { site, journal, stores: &self.stores, clock: &self.options.clock, control: &self.control, job, deadline }
+        Env {
+            site,
+            journal,
+            stores: &self.stores,
+            link: &self.link,
+            clock: &self.options.clock,
+            control: &self.control,
+            job,
+            deadline,
+        }
     }
 
     fn enabled(&self, name: JobName) -> Option<JobConfig> {
@@ -175,6 +186,7 @@ impl Runner {
             apply::recover(env, name != JobName::SpoolIngest.word())
         };
         let result = prepare().and_then(|()| work(self.pass(env, false, &deliver_waiting)));
+        self.link.close();
         if result.is_err() {
             self.release_files();
         }

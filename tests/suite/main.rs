@@ -2,6 +2,7 @@
 
 mod sandbox;
 
+mod beside_gateway;
 mod config;
 mod daemon;
 mod examples;

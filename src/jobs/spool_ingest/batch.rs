@@ -7,7 +7,7 @@ use std::rc::Rc;
 use indexmap::IndexMap;
 
 use super::screen::Screen;
-use crate::apply::{Outcome, Parcel, Target};
+use crate::apply::{Outcome, Parcel, Target, was_taken};
 use crate::base::text::printable;
 use crate::base::{Context, Result, crash, files};
 use crate::jobs::{Pass, Report};
@@ -50,6 +50,8 @@ pub struct Ingest<'a, 'r> {
     held_sessions: HashSet<(String, String)>,
     /// For each agent that got a message, the key written last.
     pub written: IndexMap<String, String>,
+    /// A running gateway is still to answer some message.
+    pub under_way: bool,
 }
 
 impl<'a, 'r> Ingest<'a, 'r> {
@@ -67,6 +69,7 @@ impl<'a, 'r> Ingest<'a, 'r> {
             held_agents: HashSet::new(),
             held_sessions: HashSet::new(),
             written: IndexMap::new(),
+            under_way: false,
         }
     }
 
@@ -104,6 +107,8 @@ impl<'a, 'r> Ingest<'a, 'r> {
         let (known, now) = (env.journal.digests(pending.iter().map(|(.., receipt)| receipt.0))?, env.now());
         let mut in_batch: HashMap<Identity, i64> = HashMap::with_capacity(pending.len());
         let mut by_agent: IndexMap<String, (Vec<Envelope>, Vec<Parcel>)> = IndexMap::new();
+        let may_store = !env.site.gateway.running && !self.pass.dry_run;
+        let sent_before = if may_store { env.journal.dispatched()? } else { HashSet::new() };
         for ((envelope, message, receipt), known) in pending.into_iter().zip(known) {
             let Receipt(identity, digest) = receipt;
             match known.or_else(|| in_batch.get(&identity).copied()) {
@@ -116,6 +121,12 @@ impl<'a, 'r> Ingest<'a, 'r> {
                 )?,
                 None => match self.screen.screen(message, receipt, now) {
                     Ok(Ok((agent, parcel))) if self.is_held(&agent, &parcel.key) => self.keep(&envelope),
+                    Ok(Ok((agent, parcel)))
+                        if sent_before.contains(&identity)
+                            && was_taken(env, &env.site.layout.store(&agent), &parcel)? =>
+                    {
+                        self.report.count("delivered", 1)
+                    }
                     Ok(Ok((agent, parcel))) => {
                         in_batch.insert(identity, digest);
                         let (envelopes, parcels) = by_agent.entry(agent).or_default();
@@ -177,7 +188,7 @@ impl<'a, 'r> Ingest<'a, 'r> {
                     match waiting {
                         Outcome::Failed(error) => self.report.error(&error),
                         Outcome::Wait(reason) => self.report.wait(format!("{}: {reason}", parcel.key)),
-                        _ => self.report.unfinished = true,
+                        _ => self.under_way = true,
                     }
                     self.held_sessions.insert((agent.to_owned(), parcel.key.clone()));
                     self.keep(&envelope);

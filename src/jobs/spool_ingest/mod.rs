@@ -11,6 +11,7 @@ use batch::Ingest;
 
 use super::retention::{Request, sweep};
 use super::{Pass, Report, facts};
+use crate::apply::Live;
 use crate::base::text::count;
 use crate::base::{Context, Result};
 use crate::config::Offline;
@@ -19,25 +20,61 @@ use crate::owner::Access;
 use crate::policy::Worded;
 use crate::spool::{Opened, Queue, SpoolFile};
 
+/// How often to look while only a rescue is under way.
+const RESCUE_POLL: Duration = Duration::from_millis(250);
+
+/// Beside a running gateway a message takes a whole model turn, so the spool is read in rounds until none is under way.
 pub fn run(pass: Pass, report: &mut Report) -> Result<()> {
+    let (env, control) = (pass.env, pass.env.control);
+    let mut is_first = true;
+    loop {
+        let mut part = Report::default();
+        let resumed = (env.site.gateway.running && !pass.dry_run).then(|| Live::resume(env)).transpose();
+        let rescuing = resumed.inspect_err(|error| part.error(error)).is_ok_and(|under_way| under_way == Some(true));
+        let delivering = round(pass, &mut part);
+        if !std::mem::take(&mut is_first) {
+            // A file that stays is read again, with the messages that earlier rounds delivered.
+            part.counts.shift_remove("duplicate");
+            report.counts.shift_remove("waiting");
+            report.waiting.clear();
+        }
+        report.absorb(part);
+        let delivering = delivering?;
+        if !delivering && !rescuing {
+            return Ok(());
+        } else if env.must_stop() {
+            report.out_of_time();
+            return Ok(());
+        } else if JobName::ALL.iter().any(|job| *job != JobName::SpoolIngest && control.is_woken(*job)) {
+            control.wake(JobName::SpoolIngest);
+            return Ok(());
+        } else if !delivering {
+            control.wait_for(&[JobName::SpoolIngest], RESCUE_POLL);
+        }
+        control.take(JobName::SpoolIngest);
+    }
+}
+
+/// One reading of the spool. True if a running gateway is still to answer some message.
+fn round(pass: Pass, report: &mut Report) -> Result<bool> {
     let queue = Queue::at(&pass.env.site.paths);
     if !pass.dry_run {
         queue.create()?;
     }
     let (names, more) = queue.oldest_first()?;
     if names.is_empty() {
-        return Ok(());
+        return Ok(false);
     }
     if let Some(reason) = reason_to_wait(pass)? {
         report.wait(format!("{} in the spool: {reason}", count(names.len(), "file")));
         if !pass.dry_run {
-            return Ok(());
+            return Ok(false);
         }
     }
     let mut ingest = Ingest::new(pass, &queue, report);
     let settling = read_files(pass, &queue, &names, &mut ingest)?;
     ingest.flush()?;
-    let written = ingest.written;
+    let (written, under_way) = (ingest.written, ingest.under_way);
     report.unfinished |= more && report.changed;
     report.due(settling.map(|wait| pass.env.now() + wait.as_millis() as i64 + 1));
     for (agent, key) in written {
@@ -45,7 +82,7 @@ pub fn run(pass: Pass, report: &mut Report) -> Result<()> {
             report.error(&error);
         }
     }
-    Ok(())
+    Ok(under_way)
 }
 
 /// What keeps every message in the spool, so that there is no point in reading it.

@@ -1,0 +1,208 @@
+//! Gets one message into a session and answered, once, whichever side crashes.
+//!
+//! The journal knows of a message before the gateway does. Once it may have been sent, it is sent again
+//! only if the session's transcripts, read while no turn is running, do not hold it.
+
+use std::time::Duration;
+
+use serde_json::{Value, json};
+
+use super::view::{Event, View};
+use super::{Live, system_now};
+use crate::base::text::printable;
+use crate::base::{Result, crash};
+use crate::journal::{Dispatch, Identity};
+use crate::policy::delivery::Address;
+use crate::policy::time::{HOUR, SECOND};
+use crate::policy::turn::Turn;
+use crate::policy::{Millis, ids};
+use crate::rpc::Rights;
+
+/// The pauses between tries. The try after the last pause is the last.
+const RETRY_DELAYS: [Millis; 4] = [SECOND, 4 * SECOND, 15 * SECOND, 60 * SECOND];
+/// A request that the gateway calls invalid rarely becomes valid, so it gets only the short pauses.
+const RETRIES_IF_INVALID: usize = 2;
+/// How soon after a start the gateway resumes the turns that its end interrupted; 8 s was measured.
+/// A message sent before that pushes the interrupted one out of the conversation.
+const RECOVERY_TIME: Duration = Duration::from_secs(60);
+/// A turn younger than this is followed by `agent.wait` alone, which costs the gateway little.
+const FOLLOWED_CHEAPLY: Millis = 2 * SECOND;
+/// Allows for a system clock that was set back.
+const CLOCK_SLACK: Millis = HOUR;
+
+pub enum Progress {
+    /// Ask again shortly.
+    UnderWay,
+    /// A try failed for this reason, and the next is a while off.
+    Resting(String),
+    /// The session has it, and its turn is over. The text says what became of the reply.
+    Taken(String),
+    GivenUp(String),
+}
+
+/// Whether a transcript of the session holds the message.
+pub fn is_stored(view: &View, key: &str, identity: Identity, dispatch: &Dispatch) -> Result<bool> {
+    let Some(sent_at) = dispatch.first_sent_at else { return Ok(false) };
+    let header = Turn::header_start(identity);
+    // The gateway may put a time or an earlier message in front. A sender's copy of the header would be quoted.
+    let has_header = |text: String| text.lines().any(|line| !line.starts_with('>') && line.contains(&header));
+    let events = view.events(key, &dispatch.session_ids, sent_at - CLOCK_SLACK)?;
+    Ok(events
+        .iter()
+        .any(|event| matches!(event, Event::Message(said) if said.is_from("user") && has_header(said.text()))))
+}
+
+/// The gateway takes a run id once, so each try has its own.
+fn run_id(identity: Identity, dispatch: &Dispatch) -> String {
+    format!("sessionwarden-{identity}-{}", dispatch.first_sent_at.unwrap_or(0) + Millis::from(dispatch.failures))
+}
+
+impl Live<'_> {
+    /// Does whatever is next for this message, without waiting. After `Taken` or `GivenUp`, end its dispatch.
+    pub(super) fn advance(&self, key: &str, identity: Identity, turn: &Turn) -> Result<Progress> {
+        let mut dispatch = self.env.journal.dispatch(identity)?.unwrap_or_default();
+        let Some(sent_at) = dispatch.sent_at else { return self.send(key, identity, turn, dispatch) };
+        let run = self.ask("agent.wait", json!({"runId": run_id(identity, &dispatch), "timeoutMs": 0}))?;
+        let (age, is_stored) = (system_now() - sent_at, || is_stored(&self.view, key, identity, &dispatch));
+        let sent_to_this_process = age < self.hello.uptime().as_millis() as Millis;
+        match run["status"].as_str() {
+            Some("ok") => self.answered(turn),
+            Some("error") => {
+                let error = run["error"].as_str().unwrap_or("no reason given").escape_debug();
+                if is_stored()? {
+                    tracing::warn!(key = %printable(key), "the session has the message, but its turn or its reply failed: {error}");
+                    return Ok(Progress::Taken(format!("its turn or its reply failed: {error}")));
+                }
+                self.failed(identity, dispatch, format!("its turn failed: {error}"), RETRY_DELAYS.len())
+            }
+            // Any other answer fits a run that goes on, one that was aborted, and one that the gateway never had.
+            _ if (0..FOLLOWED_CHEAPLY).contains(&age) || self.has_active_run(key)? => Ok(Progress::UnderWay),
+            _ if is_stored()? => Ok(Progress::Taken("the gateway has it".into())),
+            _ if sent_to_this_process => {
+                // Under the same run id, the gateway starts it only if it has not already.
+                dispatch.sent_at = None;
+                self.send(key, identity, turn, dispatch)
+            }
+            _ => self.failed(
+                identity,
+                dispatch,
+                "the gateway stopped before it stored the message".into(),
+                RETRY_DELAYS.len(),
+            ),
+        }
+    }
+
+    fn send(&self, key: &str, identity: Identity, turn: &Turn, mut dispatch: Dispatch) -> Result<Progress> {
+        if let Some(resting) = resting(&dispatch) {
+            return Ok(resting);
+        }
+        if let Some((session, entry)) = self.view.session(key)? {
+            if session.facts.running && (self.hello.uptime() < RECOVERY_TIME || self.has_active_run(key)?) {
+                return Ok(Progress::UnderWay);
+            } else if is_stored(&self.view, key, identity, &dispatch)? {
+                return Ok(Progress::Taken("the gateway has it".into()));
+            } else if session.facts.is_archived()
+                && let Err(reason) = self.revive(key, &entry, "spool", "a message arrived for it")?
+            {
+                return self.failed(identity, dispatch, reason, RETRY_DELAYS.len());
+            }
+            if !dispatch.session_ids.contains(&session.facts.session_id) {
+                dispatch.session_ids.push(session.facts.session_id);
+            }
+        }
+        let mut params = self.route(turn)?;
+        self.env.link.prepare(self.env.site, Rights::Stranger)?;
+        dispatch.sent_at = Some(system_now());
+        dispatch.first_sent_at = dispatch.first_sent_at.or(dispatch.sent_at);
+        params["agentId"] = json!(self.agent());
+        params["sessionKey"] = json!(key);
+        params["message"] = json!(turn.prompt(identity));
+        params["idempotencyKey"] = json!(run_id(identity, &dispatch));
+        self.env.journal.put_dispatch(identity, &dispatch)?;
+        crash::point("before-live-send");
+        let answer = self.call(Rights::Stranger, "agent", params)?;
+        crash::point("after-live-send");
+        match answer {
+            Ok(run) => match run["status"].as_str() {
+                Some("accepted" | "in_flight") => Ok(Progress::UnderWay),
+                Some("ok") => self.answered(turn),
+                _ => self.failed(identity, dispatch, "its turn was aborted before it began".into(), RETRY_DELAYS.len()),
+            },
+            Err(refusal) => {
+                let retries = if refusal.code == "INVALID_REQUEST" { RETRIES_IF_INVALID } else { RETRY_DELAYS.len() };
+                self.failed(identity, dispatch, format!("the gateway refused it: {refusal}"), retries)
+            }
+        }
+    }
+
+    pub(super) fn failed(
+        &self,
+        identity: Identity,
+        mut dispatch: Dispatch,
+        reason: String,
+        retries: usize,
+    ) -> Result<Progress> {
+        let Some(delay) = RETRY_DELAYS[..retries].get(dispatch.failures as usize) else {
+            return Ok(Progress::GivenUp(format!("{reason}; tried {} times", dispatch.failures + 1)));
+        };
+        dispatch.failures += 1;
+        (dispatch.sent_at, dispatch.retry_at, dispatch.last_failure) = (None, system_now() + delay, reason);
+        self.env.journal.put_dispatch(identity, &dispatch)?;
+        Ok(resting(&dispatch).unwrap_or(Progress::UnderWay))
+    }
+
+    fn answered(&self, turn: &Turn) -> Result<Progress> {
+        Ok(Progress::Taken(match (self.deliverable(turn)?, &turn.reply_to) {
+            (Some(address), _) => format!("answered on {}", address.channel),
+            (None, Some(address)) => {
+                format!(
+                    "answered in the transcript only, as the gateway has no {} account {}",
+                    address.channel, address.account
+                )
+            }
+            (None, None) => "answered in the transcript".into(),
+        }))
+    }
+
+    /// Left to itself, the gateway falls back on the session's last route, or on the channel's default account.
+    fn route(&self, turn: &Turn) -> Result<Value> {
+        let Some(address) = self.deliverable(turn)? else { return Ok(json!({"deliver": false, "channel": "webchat"})) };
+        let channel = ids::canonical_channel(&address.channel);
+        let mut params = json!({"deliver": true, "channel": channel, "accountId": address.account, "to": address.to});
+        if let Some(thread) = &address.thread_id {
+            params["threadId"] = json!(thread);
+        }
+        Ok(params)
+    }
+
+    /// The turn's reply address, if the gateway has that very account of that channel.
+    fn deliverable<'t>(&self, turn: &'t Turn) -> Result<Option<&'t Address>> {
+        let Some(address) = &turn.reply_to else { return Ok(None) };
+        let status = match self.channels.get() {
+            Some(status) => status,
+            None => {
+                let status = self.ask("channels.status", json!({}))?;
+                self.channels.get_or_init(|| status)
+            }
+        };
+        let mut accounts =
+            status["channelAccounts"][ids::canonical_channel(&address.channel)].as_array().into_iter().flatten();
+        let is_usable = |account: &Value| account["configured"] != false && account["enabled"] != false;
+        Ok(accounts
+            .any(|account| account["accountId"] == address.account.as_str() && is_usable(account))
+            .then_some(address))
+    }
+}
+
+/// `None` once the next try is due. A short pause is sat out; a long one frees the worker for other jobs.
+pub fn resting(dispatch: &Dispatch) -> Option<Progress> {
+    let (left, longest) = (dispatch.retry_at - system_now(), RETRY_DELAYS[RETRY_DELAYS.len() - 1]);
+    // More than the longest pause is left only if the clock was set back.
+    (1..=longest).contains(&left).then(|| {
+        if left <= RETRY_DELAYS[RETRIES_IF_INVALID - 1] {
+            Progress::UnderWay
+        } else {
+            Progress::Resting(dispatch.last_failure.clone())
+        }
+    })
+}

@@ -1,0 +1,249 @@
+//! Spooled messages as turns of the gateway: one at a time in each session, and sessions side by side.
+
+use std::collections::VecDeque;
+use std::time::{Duration, Instant};
+
+use indexmap::IndexMap;
+use serde_json::json;
+
+use super::Live;
+use super::courier::{self, Progress};
+use super::view::{View, lifecycle};
+use crate::apply::{Env, Outcome, Parcel};
+use crate::base::{Result, crash};
+use crate::config::StorePaths;
+use crate::config::jobs::JobName;
+use crate::journal::{Deed, Effects, Record};
+use crate::policy::commands::{Command, Model};
+use crate::policy::message::Source;
+use crate::policy::turn::Turn;
+use crate::policy::{RuleSet, Worded, key};
+use crate::rpc::Rights;
+
+/// The gateway runs only a few turns at once, and more than this would just queue there.
+const SESSIONS_SIDE_BY_SIDE: usize = 16;
+/// How long one call to `deliver` lasts at most. Turns go on in the gateway between calls.
+const SLICE: Duration = Duration::from_secs(3);
+/// How long it goes on although new files have arrived.
+const SHORTEST_SLICE: Duration = Duration::from_millis(300);
+const SHORTEST_POLL: Duration = Duration::from_millis(50);
+const RESET_RETRIES: usize = 2;
+
+/// One session's messages, as positions in the batch.
+struct Lane {
+    positions: VecDeque<usize>,
+    head_since: Instant,
+    next_poll: Instant,
+}
+
+impl Live<'_> {
+    /// `Moved` marks a message that is under way, or behind one that is: call again with it.
+    pub fn deliver(&self, parcels: &[Parcel]) -> Result<Vec<Outcome>> {
+        let (started, dispatched) = (Instant::now(), self.env.journal.dispatched()?);
+        let mut by_session: IndexMap<&str, VecDeque<usize>> = IndexMap::new();
+        for (position, parcel) in parcels.iter().enumerate() {
+            by_session.entry(&parcel.key).or_default().push_back(position);
+        }
+        let mut lanes: Vec<Lane> = by_session
+            .into_values()
+            .map(|positions| Lane { positions, head_since: started, next_poll: started })
+            .collect();
+        // What an earlier call began keeps its place.
+        lanes.sort_by_key(|lane| !dispatched.contains(&parcels[lane.positions[0]].receipt.0));
+
+        let mut outcomes = vec![Outcome::Moved; parcels.len()];
+        while let Some(next_poll) = lanes.iter().take(SESSIONS_SIDE_BY_SIDE).map(|lane| lane.next_poll).min() {
+            std::thread::sleep(next_poll.saturating_duration_since(Instant::now()));
+            for lane in lanes.iter_mut().take(SESSIONS_SIDE_BY_SIDE).filter(|lane| lane.next_poll <= Instant::now()) {
+                if let Err(error) = self.advance_lane(lane, parcels, &mut outcomes) {
+                    // What was delivered keeps its outcome. A fault that is one session's own holds up no other.
+                    let connection_is_lost = error.kind == crate::base::ErrorKind::TryLater;
+                    for outcome in
+                        outcomes.iter_mut().filter(|outcome| connection_is_lost && **outcome == Outcome::Moved)
+                    {
+                        *outcome = Outcome::Failed(error.clone());
+                    }
+                    lane.positions.drain(..).for_each(|position| outcomes[position] = Outcome::Failed(error.clone()));
+                    if connection_is_lost {
+                        return Ok(outcomes);
+                    }
+                }
+            }
+            lanes.retain(|lane| !lane.positions.is_empty());
+            let slice = if self.env.control.is_woken(JobName::SpoolIngest) { SHORTEST_SLICE } else { SLICE };
+            if started.elapsed() > slice || self.env.must_stop() {
+                break;
+            }
+        }
+        Ok(outcomes)
+    }
+
+    fn advance_lane(&self, lane: &mut Lane, parcels: &[Parcel], outcomes: &mut [Outcome]) -> Result<()> {
+        let Some(&position) = lane.positions.front() else { return Ok(()) };
+        let (parcel, mut effects) = (&parcels[position], Effects::default());
+        outcomes[position] = match self.advance_parcel(parcel)? {
+            Progress::UnderWay => {
+                // The longer a turn has taken, the less it matters how soon its end is noticed.
+                lane.next_poll = Instant::now() + SHORTEST_POLL.max(lane.head_since.elapsed() / 6);
+                return Ok(());
+            }
+            Progress::Resting(reason) => {
+                let outcome = Outcome::Wait(format!("{reason}; it will be tried again"));
+                lane.positions.drain(..).for_each(|position| outcomes[position] = outcome.clone());
+                return Ok(());
+            }
+            Progress::Taken(remark) => {
+                effects.records.push(self.receipt_record(parcel, &remark));
+                effects.receipts.push(parcel.receipt);
+                Outcome::Done
+            }
+            Progress::GivenUp(reason) => Outcome::Refused(reason),
+        };
+        crash::point("before-live-receipt");
+        self.env.journal.end_dispatch(parcel.receipt.0, self.agent(), &effects, None)?;
+        lane.positions.pop_front();
+        lane.head_since = Instant::now();
+        Ok(())
+    }
+
+    fn receipt_record(&self, parcel: &Parcel, remark: &str) -> Record {
+        if let Source::System { event } = parcel.message.source {
+            return self.env.record(
+                &parcel.key,
+                Deed::Notice,
+                event.word(),
+                format!("an event ({event}), {remark}"),
+                None,
+            );
+        }
+        self.env.record(&parcel.key, Deed::Deliver, "spool", format!("a message from the spool; {remark}"), None)
+    }
+
+    fn advance_parcel(&self, parcel: &Parcel) -> Result<Progress> {
+        let (message, key) = (&parcel.message, &parcel.key);
+        let text = match (&message.source, &parcel.command) {
+            (Source::System { .. }, _) => {
+                let queued = self.queue_notice(key, &message.text)?;
+                return Ok(
+                    queued.map_or_else(Progress::GivenUp, |()| Progress::Taken("put in the gateway's queue".into()))
+                );
+            }
+            (_, Some(Command::Dock { .. })) => {
+                let reason =
+                    "a running gateway has no call that moves a session's route; retry this while it is stopped";
+                return Ok(Progress::GivenUp(format!("cannot dock: {reason}")));
+            }
+            (_, Some(Command::Reset { model, prompt })) => match self.start_afresh(parcel, model.as_ref())? {
+                Some(unfinished) => return Ok(unfinished),
+                None if prompt.is_empty() => return Ok(Progress::Taken("it began a new conversation".into())),
+                None => prompt,
+            },
+            (_, None) => &message.text,
+        };
+        self.advance(key, parcel.receipt.0, &Turn::spooled(&message.source, text, parcel.at))
+    }
+
+    /// Carries out a reset command. `None` once that is done.
+    fn start_afresh(&self, parcel: &Parcel, model: Option<&Model>) -> Result<Option<Progress>> {
+        let (key, identity) = (&parcel.key, parcel.receipt.0);
+        let mut dispatch = self.env.journal.dispatch(identity)?.unwrap_or_default();
+        if dispatch.first_sent_at.is_some() {
+            return Ok(None);
+        } else if let Some(resting) = courier::resting(&dispatch) {
+            return Ok(Some(resting));
+        }
+        // The conversation to end is noted first, so that after a crash the next one is not ended too.
+        let current = self.view.session(key)?;
+        let to_end = current.filter(|(_, entry)| dispatch.ends.as_ref().is_none_or(|ends| *ends == lifecycle(entry)));
+        if let Some((session, entry)) = to_end {
+            if session.facts.model_locked {
+                return Ok(Some(Progress::GivenUp("the session's model is locked, so it cannot be reset".into())));
+            } else if session.facts.is_archived() {
+                let revived = self.revive(key, &entry, "spool", "a message arrived for it")?;
+                return Ok(Some(revived.map_or_else(Progress::GivenUp, |()| Progress::UnderWay)));
+            } else if dispatch.ends.replace(lifecycle(&entry)).is_none() {
+                self.env.journal.put_dispatch(identity, &dispatch)?;
+            }
+            let reason = "the sender asked for a new session";
+            let record = self.env.record(key, Deed::Reset, "manual", reason, Some(&session.facts.session_id));
+            let hook = if parcel.message.text.to_lowercase().contains("/reset") { "reset" } else { "new" };
+            match self.reset_session(&session, record, hook)? {
+                Outcome::Done => {}
+                Outcome::Failed(error) => {
+                    return self.failed(identity, dispatch, error.to_string(), RESET_RETRIES).map(Some);
+                }
+                _ => return Ok(Some(Progress::UnderWay)),
+            }
+        }
+        let Some(model) = model else { return Ok(None) };
+        // From 2026.8 on, an admin's choice could become the agent's default. Before, only an admin may choose.
+        let rights = if self.dialect == RuleSet::V7 { Rights::Admin } else { Rights::Stranger };
+        let choice =
+            json!({"key": key, "agentId": self.agent(), "model": format!("{}/{}", model.provider, model.name)});
+        let refusal = self.call(rights, "sessions.patch", choice)?.err();
+        Ok(refusal.map(|refusal| {
+            Progress::GivenUp(format!("the session was reset, but the gateway refused the model: {refusal}"))
+        }))
+    }
+
+    /// The gateway drops a notice that repeats the one before it, so sending one again after a crash is harmless.
+    fn queue_notice(&self, key: &str, text: &str) -> Result<Result<(), String>> {
+        let answer = if self.dialect == RuleSet::V7 {
+            // Its only call that reaches any session. Naming one also brings its heartbeat forward, if it has one.
+            let mut wake = json!({"mode": "next-heartbeat", "agentId": self.agent(), "text": text});
+            if !key::is_main(key) {
+                wake["sessionKey"] = json!(key);
+            }
+            self.call(Rights::Stranger, "wake", wake)?
+        } else {
+            // A text that begins "Node:" would be read as a device's presence.
+            let text = if text.trim_start().starts_with("Node:") { format!("> {text}") } else { text.to_owned() };
+            self.call(Rights::Admin, "system-event", json!({"sessionKey": key, "text": text}))?
+        };
+        Ok(match answer {
+            Ok(result) if result["ok"] == false => Err("the gateway queues no events for this kind of session".into()),
+            Ok(_) => Ok(()),
+            Err(refusal) if refusal.code == "UNAVAILABLE" => {
+                return Err(crate::base::Error::try_later(format!("the gateway is not ready: {refusal}")));
+            }
+            Err(refusal) => Err(format!("the gateway refused the event: {refusal}")),
+        })
+    }
+
+    /// Moves the notices that were queued while no gateway ran into the gateway's own queue.
+    pub(super) fn hand_over_notices(&self) -> Result<()> {
+        let (journal, agent) = (self.env.journal, self.agent());
+        for key in journal.keys_with_notices(agent)? {
+            let mut effects = Effects { cleared_notices: vec![key.clone()], ..Effects::default() };
+            for notice in journal.notices(agent, &key)? {
+                let fate =
+                    self.queue_notice(&key, &notice.text)?.err().unwrap_or_else(|| "put in the gateway's queue".into());
+                let reason = format!("an event from while the gateway was down; {fate}");
+                effects.records.push(self.env.record(&key, Deed::Notice, "handover", reason, None));
+            }
+            journal.record(agent, &effects)?;
+        }
+        Ok(())
+    }
+}
+
+/// For a message that was sent to a gateway which has stopped since: whether it got into the session.
+/// If so it gets its receipt, and if not it may be stored directly.
+pub fn was_taken(env: Env, store: &StorePaths, parcel: &Parcel) -> Result<bool> {
+    let identity = parcel.receipt.0;
+    let Some(dispatch) = env.journal.dispatch(identity)? else { return Ok(false) };
+    let is_stored = courier::is_stored(&View::new(env, store), &parcel.key, identity, &dispatch)?;
+    let mut effects = Effects::default();
+    if is_stored {
+        effects.receipts.push(parcel.receipt);
+        effects.records.push(env.record(
+            &parcel.key,
+            Deed::Deliver,
+            "spool",
+            "a message from the spool; the gateway has it",
+            None,
+        ));
+    }
+    env.journal.end_dispatch(identity, &store.agent, &effects, None)?;
+    Ok(is_stored)
+}

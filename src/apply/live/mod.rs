@@ -1,0 +1,100 @@
+//! Changes made through a running gateway's RPC. The store is only read.
+
+mod courier;
+mod deliver;
+mod guard;
+mod link;
+mod rescue;
+mod telegram;
+mod upkeep;
+mod view;
+
+use std::cell::OnceCell;
+
+use serde_json::{Value, json};
+
+pub use deliver::was_taken;
+pub use link::Link;
+
+use super::Env;
+use crate::base::{Error, Result};
+use crate::config::StorePaths;
+use crate::owner::{Inbox, Release};
+use crate::policy::{Millis, RuleSet};
+use crate::rpc::{Answer, Hello, Rights};
+use view::View;
+
+pub struct Live<'a> {
+    env: Env<'a>,
+    view: View<'a>,
+    hello: Hello,
+    /// Which calls and parameters the gateway knows. `--rules` has no say in this.
+    dialect: RuleSet,
+    inbox: Inbox,
+    /// `channels.status`.
+    channels: OnceCell<Value>,
+}
+
+/// What the gateway stamps its events with, even when the worker's own clock is set to another time.
+fn system_now() -> Millis {
+    crate::base::Clock::System.now()
+}
+
+impl<'a> Live<'a> {
+    pub fn open(env: Env<'a>, store: &StorePaths) -> Result<Self> {
+        let hello = env.link.hello(env.site)?;
+        let dialect = Release::parse(&hello.version).map_or(RuleSet::V9, Release::rules);
+        if (dialect == RuleSet::V7) != env.site.gateway.file_backed {
+            return Err(Error::try_later("the gateway has changed its release; the next pass goes by the new one"));
+        }
+        if !env.journal.open_intents(&store.agent)?.is_empty() {
+            return Err(Error::try_later("an interrupted batch has to be settled first"));
+        }
+        let (view, inbox) = (View::new(env, store), Inbox::open(&env.site.paths)?);
+        Ok(Self { env, view, hello, dialect, inbox, channels: OnceCell::new() })
+    }
+
+    fn agent(&self) -> &str {
+        &self.view.store.agent
+    }
+
+    fn call(&self, rights: Rights, method: &str, params: Value) -> Result<Answer> {
+        self.env.link.call(self.env.site, rights, method, params)
+    }
+
+    /// A call that only reads, and that a working gateway has no reason to refuse.
+    fn ask(&self, method: &str, params: Value) -> Result<Value> {
+        let answer = self.call(Rights::Admin, method, params)?;
+        answer.map_err(|refusal| Error::try_later(format!("the gateway refused {method}: {refusal}")))
+    }
+
+    /// The gateway's own row for a session, which alone knows of every run. It lists no single cron runs.
+    fn listed(&self, key: &str, session_id: &str) -> Result<Option<Value>> {
+        let query =
+            json!({"agentId": self.agent(), "search": session_id, "includeGlobal": true, "includeUnknown": true});
+        let mut listing = self.ask("sessions.list", query)?;
+        let rows = listing.get_mut("sessions").and_then(Value::as_array_mut);
+        Ok(rows.into_iter().flatten().find(|row| row["key"] == key).map(Value::take))
+    }
+
+    fn has_active_run(&self, key: &str) -> Result<bool> {
+        let Some(session_id) = self.view.entry(key)?.and_then(|entry| entry.text("sessionId")) else {
+            return Ok(false);
+        };
+        Ok(self.listed(key, &session_id)?.is_some_and(|row| row["hasActiveRun"] == true))
+    }
+
+    /// Finishes what earlier passes left for a running gateway: rescues, and notices queued while it was down.
+    /// True while some of it is still under way.
+    pub fn resume(env: Env<'a>) -> Result<bool> {
+        let mut agents = std::collections::BTreeSet::from_iter(env.journal.agents_with_notices()?);
+        agents.extend(env.journal.watches()?.into_iter().map(|watch| watch.agent));
+        let mut under_way = false;
+        for agent in agents {
+            let live = Self::open(env, &env.site.layout.store(&agent))?;
+            live.hand_over_notices()?;
+            under_way |= live.advance_watches()?;
+        }
+        Ok(under_way)
+    }
+}

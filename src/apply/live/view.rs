@@ -1,0 +1,147 @@
+//! Reading one agent's sessions beside a gateway, from SQLite or from a file-backed gateway's files.
+
+use std::io::{BufRead, BufReader};
+
+use crate::apply::Env;
+use crate::base::{Context, Result, files};
+use crate::config::StorePaths;
+use crate::journal::Lifecycle;
+use crate::legacy;
+use crate::policy::delivery::Address;
+use crate::policy::time::{self, Zone};
+use crate::policy::{Entry, Millis, Session, ids};
+
+pub struct View<'a> {
+    env: Env<'a>,
+    pub store: StorePaths,
+}
+
+/// A message in a transcript.
+#[derive(Debug)]
+pub struct Said {
+    pub at: Millis,
+    pub message: Entry,
+}
+
+/// What a transcript holds that bears on whether a message was answered.
+#[derive(Debug)]
+pub enum Event {
+    Message(Said),
+    /// A reset, or the start of another transcript.
+    Boundary,
+}
+
+impl Said {
+    pub fn is_from(&self, role: &str) -> bool {
+        self.message.text("role").is_some_and(|own| own == role)
+    }
+
+    pub fn text(&self) -> String {
+        self.message.text("content").unwrap_or_else(|| {
+            let blocks: Vec<Entry> = self.message.get("content").unwrap_or_default();
+            blocks.iter().filter_map(|block| block.text("text")).collect::<Vec<_>>().join("\n")
+        })
+    }
+}
+
+pub fn lifecycle(entry: &Entry) -> Lifecycle {
+    Lifecycle { session_id: entry.text("sessionId").unwrap_or_default(), revision: entry.text("lifecycleRevision") }
+}
+
+/// Where the session's replies go. A file-backed gateway keeps that under another name.
+pub fn route(entry: &Entry) -> Option<Address> {
+    Address::of_entry(entry).or_else(|| {
+        let mut renamed = entry.clone();
+        renamed.set("delivery", serde_json::json!({"context": entry.raw("deliveryContext")?}));
+        Address::of_entry(&renamed)
+    })
+}
+
+/// Adds the event if it matters. False if it is from before `since`.
+fn collect(json: &str, since: Millis, events: &mut Vec<Event>) -> bool {
+    let Ok(event) = Entry::parse(json) else { return true };
+    let at = event.text("timestamp").and_then(|text| time::parse(&text, &Zone::utc()));
+    let Some(at) = at.filter(|at| *at >= since) else { return at.is_none() };
+    if event.text("type").as_deref() == Some("reset") {
+        events.push(Event::Boundary);
+    }
+    events.extend(event.get("message").map(|message| Event::Message(Said { at, message })));
+    true
+}
+
+impl<'a> View<'a> {
+    pub fn new(env: Env<'a>, store: &StorePaths) -> Self {
+        Self { env, store: store.clone() }
+    }
+
+    /// With `running_child`.
+    pub fn session(&self, key: &str) -> Result<Option<(Session, Entry)>> {
+        if self.env.site.gateway.file_backed {
+            let (mut sessions, entries): (Vec<_>, Vec<_>) = legacy::read_sessions(&self.store)?.into_iter().unzip();
+            Session::mark_parents_of_running(&mut sessions);
+            return Ok(sessions.into_iter().zip(entries).find(|(session, _)| session.key == key));
+        }
+        let Some(reader) = self.env.read(&self.store)? else { return Ok(None) };
+        let mut found = reader.session(key).at(&self.store.database)?;
+        if let Some((session, _)) = &mut found {
+            session.running_child = reader.parents_of_running().at(&self.store.database)?.contains(key);
+        }
+        Ok(found)
+    }
+
+    pub fn entry(&self, key: &str) -> Result<Option<Entry>> {
+        Ok(self.session(key)?.map(|(_, entry)| entry))
+    }
+
+    /// The events since `since`, oldest first, in the transcripts `earlier` and the key's current one.
+    pub fn events(&self, key: &str, earlier: &[String], since: Millis) -> Result<Vec<Event>> {
+        let mut session_ids = indexmap::IndexSet::<String>::from_iter(earlier.iter().cloned());
+        if let Some((session, _)) = self.session(key)? {
+            session_ids.extend(session.facts.other_windows.into_iter().chain([session.facts.session_id]));
+        }
+        let mut events = Vec::new();
+        for session_id in &session_ids {
+            events.push(Event::Boundary);
+            if self.env.site.gateway.file_backed {
+                self.read_files(session_id, since, &mut events)?;
+            } else if let Some(reader) = self.env.read(&self.store)? {
+                let start = events.len();
+                reader.scan_back(session_id, |json| Ok(collect(json, since, &mut events))).at(&self.store.database)?;
+                events[start..].reverse();
+            }
+        }
+        Ok(events)
+    }
+
+    /// A reset or a delete renames a transcript, by adding to the end of its name.
+    fn read_files(&self, session_id: &str, since: Millis, events: &mut Vec<Event>) -> Result<()> {
+        let Some(folder) = self.store.index.parent().filter(|_| ids::is_safe_session_id(session_id)) else {
+            return Ok(());
+        };
+        for file in files::list(folder)? {
+            let (name, path) = (file.file_name(), file.path());
+            let name = name.to_string_lossy();
+            let is_transcript = name.contains(session_id)
+                && !name.contains(".trajectory")
+                && !name.contains(".checkpoint.")
+                && (name.ends_with(".jsonl") || name.contains(".jsonl.reset.") || name.contains(".jsonl.deleted."));
+            if is_transcript && file.metadata().is_ok_and(|file| file.is_file() && files::modified_ms(&file) >= since) {
+                for line in BufReader::new(std::fs::File::open(&path).at(&path)?).split(b'\n') {
+                    collect(&String::from_utf8_lossy(&line.at(&path)?), since, events);
+                }
+            }
+        }
+        Ok(())
+    }
+
+    /// Messages accepted since `since` that are in no transcript.
+    pub fn unstarted(&self, key: &str, since: Millis) -> Result<Vec<Said>> {
+        let reader = (!self.env.site.gateway.file_backed).then(|| self.env.read(&self.store)).transpose()?.flatten();
+        let rows = reader.map(|reader| reader.unstarted_inputs(key, since)).transpose().at(&self.store.database)?;
+        Ok(rows
+            .into_iter()
+            .flatten()
+            .filter_map(|(at, json)| Some(Said { at, message: Entry::parse(&json).ok()? }))
+            .collect())
+    }
+}

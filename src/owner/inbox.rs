@@ -1,0 +1,90 @@
+//! Channel messages that have reached the gateway, as its shared database shows them.
+//!
+//! A message spends up to a second there before its session shows any sign of it.
+
+use rusqlite::{Connection, Row};
+use serde_json::Value;
+
+use crate::base::sqlite::{self, Sql};
+use crate::base::{Context, Result};
+use crate::config::Paths;
+use crate::policy::Millis;
+
+/// An event that has been open for longer is stuck, and not about to start a turn.
+const STUCK_AFTER: Millis = 5 * crate::policy::time::MINUTE;
+
+pub struct Inbox {
+    /// `None` if the gateway has no shared database.
+    db: Option<Connection>,
+    path: std::path::PathBuf,
+}
+
+#[derive(Debug)]
+pub struct Arrival {
+    pub channel: String,
+    /// Events of one lane are handled in order. A channel puts its chat's id in the name.
+    lane: String,
+    pub received_at: Millis,
+    /// The gateway has yet to finish with it.
+    pub open: bool,
+}
+
+impl Arrival {
+    pub fn is_in_chat(&self, id: &str) -> bool {
+        self.lane.split(':').any(|part| part.eq_ignore_ascii_case(id))
+    }
+}
+
+/// A message as the Telegram adapter keeps it for context, whether or not it was let in.
+#[derive(Debug)]
+pub struct TelegramMessage {
+    pub account: String,
+    pub received_at: Millis,
+    /// The Bot API's `Message`.
+    pub message: Value,
+}
+
+impl Inbox {
+    pub fn open(paths: &Paths) -> Result<Self> {
+        let path = paths.shared_database();
+        Ok(Self { db: path.exists().then(|| sqlite::open_for_reading(&path, false)).transpose()?, path })
+    }
+
+    fn rows<T>(
+        &self,
+        table: &str,
+        sql: &str,
+        params: impl rusqlite::Params,
+        read: impl sqlite::RowReader<T>,
+    ) -> Result<Vec<T>> {
+        match &self.db {
+            Some(db) if db.table_exists(None, table).at(&self.path)? => db.all(sql, params, read).at(&self.path),
+            _ => Ok(Vec::new()),
+        }
+    }
+
+    /// The events that are open, or were at some time since `since`.
+    pub fn arrivals(&self, since: Millis) -> Result<Vec<Arrival>> {
+        let sql = "SELECT channel_id, coalesce(lane_key, ''), received_at, status IN ('pending', 'claimed') AS open
+            FROM channel_ingress_events WHERE updated_at >= iif(open, ?2, ?1)";
+        let read = |row: &Row| {
+            Ok(Arrival { channel: row.get(0)?, lane: row.get(1)?, received_at: row.get(2)?, open: row.get(3)? })
+        };
+        self.rows("channel_ingress_events", sql, [since, since - STUCK_AFTER], read)
+    }
+
+    /// Oldest first.
+    pub fn telegram_messages(&self, since: Millis) -> Result<Vec<TelegramMessage>> {
+        let sql = "SELECT entry_key, created_at, value_json FROM plugin_state_entries
+            WHERE plugin_id = 'telegram' AND namespace = 'telegram.message-cache' AND created_at >= ? ORDER BY created_at";
+        let rows: Vec<(String, Millis, String)> =
+            self.rows("plugin_state_entries", sql, [since], |row: &Row| row.try_into())?;
+        let message = |(key, received_at, json): (String, Millis, String)| {
+            // The key is scope, account, chat and message id.
+            let account = key.split(':').nth(1)?.to_owned();
+            let message = serde_json::from_str::<Value>(&json).ok()?.get_mut("sourceMessage")?.take();
+            Some(TelegramMessage { account, received_at, message })
+        };
+        Ok(rows.into_iter().filter_map(message).collect())
+    }
+}

@@ -1,0 +1,29 @@
+//! What may be done unasked beside a running gateway, whose reset and archive calls abort a turn that has just begun.
+
+use super::time::DAY;
+use super::{Millis, worded_enum};
+
+/// A live reset makes the session look new to the gateway's own retention and listing, so one that
+/// nobody has used for this long is left to the gateway, which resets it on its next message.
+pub const LONGEST_UNUSED: Millis = 7 * DAY;
+
+worded_enum! {
+    pub enum When {
+        /// Beside the releases on which every cut-off message was shown to get its answer.
+        Auto = "auto",
+        Always = "always",
+        Never = "never",
+    }
+}
+
+impl When {
+    pub fn allows(self, release_is_proven: bool) -> bool {
+        self == Self::Always || (self == Self::Auto && release_is_proven)
+    }
+}
+
+#[derive(Clone, Copy, Debug, Default)]
+pub struct LiveRules {
+    pub resets: bool,
+    pub archives: bool,
+}
