@@ -2,6 +2,7 @@ import contextlib
 
 import pytest
 
+from harness.releases import V7, V8
 from harness.site import Site
 
 
@@ -29,3 +30,21 @@ def pytest_runtest_makereport(item, call):
         report.sections.append(("gateway log", site.gateway.log[-4000:]))
         report.sections.append(("worker log", site.worker.log[-4000:]))
     return report
+
+
+def pytest_addoption(parser):
+    parser.addoption(
+        "--thorough",
+        action="store_true",
+        help="run the tests marked `thorough` on the older releases too",
+    )
+
+
+def pytest_collection_modifyitems(config, items):
+    def is_left_out(item):
+        params = item.callspec.params.values() if hasattr(item, "callspec") else ()
+        return item.get_closest_marker("thorough") and (V7 in params or V8 in params)
+
+    if not config.getoption("--thorough"):
+        config.hook.pytest_deselected(items=[item for item in items if is_left_out(item)])
+        items[:] = [item for item in items if not is_left_out(item)]

@@ -24,6 +24,7 @@ class Gateway:
         self.release = release
         self.home = home
         self.env = releases.environment(release, home.path)
+        self.auth = {"token": TOKEN}
         self.log_file = home.path / "gateway.log"
         self._process: subprocess.Popen[bytes] | None = None
         self._rpc: Rpc | None = None
@@ -89,7 +90,7 @@ class Gateway:
         if (code := self._process.poll()) is not None:
             raise GatewayExited(code, self.log)
         try:
-            return Rpc(self.port, TOKEN)
+            return Rpc(self.port, self.auth)
         except (OSError, WebSocketException):
             return None
         except RpcError as refusal:

@@ -1,11 +1,16 @@
 """A scratch home directory and the gateway's config in it."""
 
+import collections
 import contextlib
 import json
 import socket
 import sqlite3
 from pathlib import Path
 from typing import Any
+
+import zstandard
+
+from harness.model import text_of
 
 TOKEN = "made-up-gateway-token"
 
@@ -65,6 +70,7 @@ class Home:
         self.state = path / ".openclaw"
         self.config_file = self.state / "openclaw.json"
         self.state.mkdir(mode=0o700, parents=True, exist_ok=True)
+        self._seen_ids: dict[str, dict[str, None]] = collections.defaultdict(dict)
 
     @property
     def config(self) -> dict[str, Any]:
@@ -92,6 +98,34 @@ class Home:
     def entries(self, agent: str = "main") -> dict[str, dict[str, Any]]:
         """The stored session entries by key, from `sessions.json` if there is one."""
         if self.legacy_index(agent).exists():
-            return dict(json.loads(self.legacy_index(agent).read_text()))
+            entries = dict(json.loads(self.legacy_index(agent).read_text()))
+            for key, entry in entries.items():
+                self._seen_ids[key][entry.get("sessionId")] = None
+            return entries
         sql = "SELECT session_key, entry_json FROM session_nodes WHERE entry_valid = 1"
         return {key: json.loads(entry) for key, entry in self.query(sql, agent=agent)}
+
+    def messages(self, key: str, agent: str = "main") -> list[tuple[str, str]]:
+        """Role and text of every stored message of a key, from before its resets too.
+
+        A file-backed gateway does not record whose an old transcript was, so there the
+        transcripts are those that `entries` has seen the key hold.
+        """
+        if self.legacy_index(agent).exists():
+            self.entries(agent)
+            folder = self.legacy_index(agent).parent
+            files = [f for name in self._seen_ids[key] for f in folder.glob(f"{name}.jsonl*")]
+            events = [
+                line for f in files if f.suffix != ".lock" for line in f.read_bytes().splitlines()
+            ]
+        else:
+            columns = [
+                row[1] for row in self.query("PRAGMA table_info(transcript_events)", agent=agent)
+            ]
+            sql = f"""SELECT event_json, {"event_zstd" if "event_zstd" in columns else "NULL"}
+                FROM session_windows w JOIN transcript_events USING (session_id)
+                WHERE session_key = ? ORDER BY w.created_at, w.rowid, seq"""
+            rows = self.query(sql, key, agent=agent)
+            events = [text or zstandard.decompress(frame, 1 << 24) for text, frame in rows]
+        messages = filter(None, (json.loads(event).get("message") for event in events))
+        return [(message["role"], text_of(message)) for message in messages]

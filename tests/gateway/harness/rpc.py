@@ -26,7 +26,10 @@ class RpcError(Exception):
 class Rpc:
     """One connection. Calls may come from several threads."""
 
-    def __init__(self, port: int, token: str, scopes: Sequence[str] = ("operator.admin",)) -> None:
+    def __init__(
+        self, port: int, token: str | dict[str, str], scopes: Sequence[str] = ("operator.admin",)
+    ) -> None:
+        """`token` may also be a whole `auth` object."""
         self.events: list[dict[str, Any]] = []
         """Every event so far, with its arrival time as `at`."""
         self._answers: dict[str, queue.SimpleQueue[dict[str, Any]]] = {}
@@ -44,7 +47,7 @@ class Rpc:
                 client={"id": "cli", "mode": "cli", "version": "0", "platform": "linux"},
                 role="operator",
                 scopes=list(scopes),
-                auth={"token": token},
+                auth={"token": token} if isinstance(token, str) else token,
             )
         except BaseException:
             self.close()
@@ -61,22 +64,29 @@ class Rpc:
         for answers in list(self._answers.values()):
             answers.put({"ok": False, "error": {"code": "CLOSED"}})
 
-    def _request(self, method: str, params: dict[str, Any], answer_count: int) -> Any:
+    def _request(
+        self, method: str, params: dict[str, Any], answer_count: int, timeout: float = 180
+    ) -> Any:
         request_id = uuid.uuid4().hex
         answers = self._answers[request_id] = queue.SimpleQueue()
         request = {"type": "req", "id": request_id, "method": method, "params": params}
         try:
             self._socket.send(json.dumps(request))
             for _ in range(answer_count):
-                answer = answers.get(timeout=180)
+                answer = answers.get(timeout=timeout)
                 if not answer["ok"]:
                     raise RpcError(method, answer.get("error", answer))
             return answer.get("payload")
+        except queue.Empty:
+            raise TimeoutError(f"no answer to {method} in {timeout:g} s") from None
         finally:
             del self._answers[request_id]
 
     def call(self, method: str, /, **params: Any) -> Any:
         return self._request(method, params, 1)
+
+    def call_within(self, timeout: float, method: str, params: dict[str, Any]) -> Any:
+        return self._request(method, params, 1, timeout)
 
     def turn(self, key: str, text: str, **params: Any) -> Any:
         """Runs a whole model turn in a session, as the owner, and returns the run's result."""

@@ -4,6 +4,8 @@ import itertools
 import json
 import os
 import subprocess
+import time
+from datetime import timedelta
 from pathlib import Path
 from typing import Any
 
@@ -69,6 +71,13 @@ class Worker:
         if self._process:
             self._process.kill()
             self._process.wait()
+
+    def shift_clock(self, **offset: float) -> None:
+        """Stops the worker's clock at the real time plus `timedelta(**offset)`."""
+        clock, draft = self.home.path / "clock", self.home.path / "clock.draft"
+        draft.write_text(str(int((time.time() + timedelta(**offset).total_seconds()) * 1000)))
+        draft.replace(clock)
+        self.env["SESSIONWARDEN_TEST_CLOCK"] = str(clock)
 
     def configure(self, settings: dict[str, Any]) -> None:
         """Replaces the worker's own config file."""
