@@ -5,7 +5,7 @@
 
 use serde_json::Value;
 
-use super::view::{self, lifecycle};
+use super::view::lifecycle;
 use super::{Live, system_now};
 use crate::apply::Outcome;
 use crate::base::{Error, Result, crash};
@@ -99,7 +99,7 @@ impl Live<'_> {
 
     fn has_message_on_its_way(&self, session: &Session, entry: &Entry) -> Result<bool> {
         let recently = system_now() - WAY_IN;
-        let route = view::route(entry);
+        let route = Address::of_entry(entry);
         let chats: Vec<&str> = session.key.split(':').skip(3).chain(route.as_ref().map(Address::peer_id)).collect();
         // A session that several chats share, or a channel whose lanes we cannot read, could be anyone's.
         let is_shared = key::is_main(&session.key) || key::direct(&session.key).is_some_and(|dm| dm.channel.is_none());

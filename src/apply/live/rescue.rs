@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 
 use super::courier::Progress;
 use super::guard::WAY_IN;
-use super::view::{self, Event, Said};
+use super::view::{Event, Said};
 use super::{Live, system_now, telegram};
 use crate::base::text::printable;
 use crate::base::{Result, crash};
@@ -15,7 +15,7 @@ use crate::config::jobs::JobName;
 use crate::journal::{Deed, Effects, Identity, Watch};
 use crate::policy::delivery::Address;
 use crate::policy::turn::{HEADER_START, Turn};
-use crate::policy::{Entry, Facts, key};
+use crate::policy::{Entry, key};
 
 /// How long a job stays for its rescues before it leaves them to `spool-ingest`.
 const PATIENCE: Duration = Duration::from_secs(90);
@@ -64,10 +64,13 @@ fn unanswered(events: &[Event]) -> Vec<&Said> {
 
 /// The session's route, if that is certainly where the message came from.
 fn reply_address(said: &Said, key: &str, entry: Option<&Entry>) -> Option<Address> {
-    let (route, sender) = (view::route(entry?)?, said.sender().text("senderId")?);
-    let same_channel = said.transport("channel").is_none_or(|channel| channel == route.channel);
-    let is_shared = key::is_main(key) || said.transport("channel").is_none() && !Facts::of(entry?).in_room();
-    (same_channel && (!is_shared || route.peer_id() == sender)).then_some(route)
+    let (route, sender) = (Address::of_entry(entry?)?, said.sender().text("senderId"));
+    let came_by_route = match said.transport("channel") {
+        Some(channel) => channel == route.channel,
+        // 2026.7 names no channel. There, only a client's message has an idempotency key or lacks a sender block.
+        None => said.message.raw("__openclaw").is_some() && said.message.raw("idempotencyKey").is_none(),
+    };
+    (came_by_route && (!key::is_main(key) || sender.as_deref() == Some(route.peer_id()))).then_some(route)
 }
 
 impl Live<'_> {
@@ -135,17 +138,18 @@ impl Live<'_> {
         let stored = events.iter().filter_map(|event| if let Event::Message(said) = event { Some(said) } else { None });
         let known: Vec<&Said> = stored.chain(&unstarted).filter(|said| said.is_from("user")).collect();
         let entry = self.view.entry(&watch.key)?;
+        let received = telegram::received(self, watch)?;
 
         let mut turns = Vec::new();
         let in_store = unanswered(&events).into_iter().chain(unstarted.iter().filter(|said| said.is_from_a_person()));
         for said in in_store.filter(|said| said.at <= watch.until) {
-            let (sender, address) = (said.sender(), reply_address(said, &watch.key, entry.as_ref()));
-            let (name, id) = (sender.text("senderName"), sender.text("senderId"));
+            let (name, id) = (said.sender().text("senderName"), said.sender().text("senderId"));
+            let address = reply_address(said, &watch.key, entry.as_ref());
             turns.push((said.at, Turn::cut_off(name.as_deref(), id.as_deref(), &said.text(), address)));
         }
-        for message in telegram::received(self, watch)? {
+        for message in received {
             let is_known = |said: &&Said| {
-                said.transport("messageId").as_ref() == Some(&message.id) || said.text().contains(message.text.trim())
+                said.transport("messageId").as_ref() == Some(&message.id) || said.text().contains(&message.text)
             };
             if !known.iter().any(is_known) && message.would_be_answered(self.env.site, entry.as_ref())? {
                 turns.push((message.received_at, message.turn()));
@@ -212,13 +216,15 @@ mod tests {
     fn a_rescued_reply_never_goes_to_somebody_else() {
         let mut entry = Entry::default();
         Address::docked("telegram", "telegram:42").store_in(&mut entry);
-        let goes_out =
-            |key: &str, sender: Value| reply_address(&said(json!({"__openclaw": sender})), key, Some(&entry)).is_some();
-        let from = |id: &str, channel: &str| json!({"senderId": id, "transport": {"channel": channel}});
+        let goes_out = |key: &str, message: Value| reply_address(&said(message), key, Some(&entry)).is_some();
+        let from = |id: &str, channel: &str| json!({"__openclaw": {"senderId": id, "transport": {"channel": channel}}});
         assert!(goes_out("agent:main:main", from("42", "telegram")));
         assert!(!goes_out("agent:main:main", from("7", "telegram")));
         assert!(!goes_out("agent:main:direct:ada", from("42", "slack")));
-        assert!(!goes_out("agent:main:telegram:direct:42", json!({"senderIsOwner": true})));
-        assert!(!goes_out("agent:main:telegram:direct:42", json!({"senderId": "web"})));
+        let (own_key, unnamed) = ("agent:main:telegram:direct:42", json!({"senderIsOwner": false}));
+        assert!(goes_out(own_key, json!({"__openclaw": unnamed})));
+        assert!(!goes_out("agent:main:main", json!({"__openclaw": unnamed})));
+        assert!(!goes_out(own_key, json!({"__openclaw": unnamed, "idempotencyKey": "k:user"})));
+        assert!(!goes_out(own_key, json!({})));
     }
 }

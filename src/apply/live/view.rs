@@ -7,7 +7,6 @@ use crate::base::{Context, Result, files};
 use crate::config::StorePaths;
 use crate::journal::Lifecycle;
 use crate::legacy;
-use crate::policy::delivery::Address;
 use crate::policy::time::{self, Zone};
 use crate::policy::{Entry, Millis, Session, ids};
 
@@ -46,15 +45,6 @@ impl Said {
 
 pub fn lifecycle(entry: &Entry) -> Lifecycle {
     Lifecycle { session_id: entry.text("sessionId").unwrap_or_default(), revision: entry.text("lifecycleRevision") }
-}
-
-/// Where the session's replies go. A file-backed gateway keeps that under another name.
-pub fn route(entry: &Entry) -> Option<Address> {
-    Address::of_entry(entry).or_else(|| {
-        let mut renamed = entry.clone();
-        renamed.set("delivery", serde_json::json!({"context": entry.raw("deliveryContext")?}));
-        Address::of_entry(&renamed)
-    })
 }
 
 /// Adds the event if it matters. False if it is from before `since`.
