@@ -1,6 +1,7 @@
 //! The Ed25519 identity by which the gateway knows a client.
 
 use std::fs;
+use std::io::Write;
 use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
 
@@ -14,7 +15,7 @@ use crate::base::{Context, Error, Result, files};
 pub struct Device(SigningKey);
 
 impl Device {
-    /// Reads the key in `file`, making one if there is none. The caller holds the worker's pass lock.
+    /// Reads the key in `file`, making one if there is none.
     pub fn load_or_create(file: &Path) -> Result<Self> {
         let mut seed = [0; 32];
         if let Some(text) = files::read_text(file, 1024)? {
@@ -29,7 +30,13 @@ impl Device {
             getrandom::fill(&mut seed).map_err(Error::failed)?;
             let folder = file.parent().unwrap_or(Path::new("."));
             files::create_private_dir(folder)?;
-            files::write_atomically(file, folder, hex::encode(seed).as_bytes())?;
+            let mut draft = tempfile::NamedTempFile::new_in(folder).at(folder)?;
+            draft.write_all(hex::encode(seed).as_bytes()).and_then(|()| draft.as_file().sync_all()).at(file)?;
+            // A job and the metrics may both be first. One key wins, so that the gateway pairs one device.
+            match draft.persist_noclobber(file).map_err(|failure| failure.error) {
+                Err(_) if file.exists() => return Self::load_or_create(file),
+                saved => saved.at(file).and_then(|_| files::sync_dir(folder))?,
+            }
         }
         Ok(Self(SigningKey::from_bytes(&seed)))
     }

@@ -155,13 +155,17 @@ fn an_address_that_is_taken_or_malformed_ends_the_daemon() {
 
 #[test]
 fn scrapes_follow_the_stores_and_the_gateway() {
-    let sandbox = Sandbox::new(json!({}));
+    let hangs_up = TcpListener::bind("127.0.0.1:0").unwrap();
+    let gateway = json!({"port": hangs_up.local_addr().unwrap().port(), "auth": {"token": "made-up"}});
+    std::thread::spawn(move || hangs_up.incoming().for_each(drop));
+    let sandbox = Sandbox::with_config(json!({"gateway": gateway, "session": {"dmScope": "per-peer"}}));
     let served = Served::start(&sandbox, "");
     served.wait_for("stores", 0.0);
     sandbox.spool(&[dm("1", "1", "hi"), dm("2", "2", "hi")]);
     served.wait_for(r#"sessions{kind="direct",state="active"}"#, 2.0);
     let lock = sandbox.hold_gateway_lock();
-    served.wait_for("gateway_running", 1.0);
+    assert_eq!(served.wait_for("gateway_running", 1.0)["gateway_reachable"], 0.0);
+    served.daemon.wait_for_log("the gateway is not reachable");
     drop(lock);
     served.wait_for("gateway_running", 0.0);
     #[cfg(target_os = "linux")]

@@ -25,7 +25,7 @@ struct State {
 }
 
 impl Link {
-    pub(super) fn hello(&self, site: &Site) -> Result<Hello> {
+    pub fn hello(&self, site: &Site) -> Result<Hello> {
         Ok(self.connection(site, Rights::Admin)?.hello.clone())
     }
 

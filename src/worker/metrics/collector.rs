@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use super::census::Census;
 use super::exposition::{Exposition, sample};
+use super::reach::Reach;
 use crate::base::{Result, sqlite};
 use crate::config::jobs::{self, JobName};
 use crate::config::{Paths, StorePaths};
@@ -18,6 +19,7 @@ use crate::worker::{Options, Runner};
 pub struct Collector {
     options: Options,
     census: Census,
+    reach: Reach,
 }
 
 fn seconds(millis: Millis) -> f64 {
@@ -30,7 +32,7 @@ fn bytes(path: &Path) -> u64 {
 
 impl Collector {
     pub fn new(options: Options) -> Self {
-        Self { options, census: Census::default() }
+        Self { options, census: Census::default(), reach: Reach::default() }
     }
 
     /// A part that cannot be read is left out and makes `ready` 0, so a bad config hides no spool backlog.
@@ -57,6 +59,8 @@ impl Collector {
     fn gateway(&mut self, out: &mut Exposition, pass: Pass) {
         let running = pass.env.site.gateway.running;
         out.gauge("gateway_running", "1 if a gateway is running on the state directory.", running.into());
+        let reached = self.reach.check(pass.env.site, self.options.overrides);
+        out.gauge("gateway_reachable", "1 if it also accepts the worker's login.", reached.into());
     }
 
     fn stores(&mut self, out: &mut Exposition, pass: Pass) -> Result<()> {

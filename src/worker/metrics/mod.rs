@@ -4,6 +4,7 @@ mod census;
 mod collector;
 mod exposition;
 mod http;
+mod reach;
 
 use std::fs::Permissions;
 use std::io::Write;

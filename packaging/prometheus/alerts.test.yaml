@@ -1,0 +1,118 @@
+# promtool test rules alerts.test.yaml
+# Each alert is checked once while it must be quiet, and once while it must fire.
+rule_files: [alerts.yaml]
+tests:
+  - name: a restart is no outage
+    interval: 1m
+    input_series:
+      - {series: 'up{job="sessionwarden"}', values: "1 0 0 1 0x10"}
+    alert_rule_test:
+      - {alertname: SessionwardenDown, eval_time: 2m}
+      - alertname: SessionwardenDown
+        eval_time: 10m
+        exp_alerts:
+          - exp_labels: {severity: warning, job: sessionwarden}
+            exp_annotations: {summary: "The daemon does not answer scrapes."}
+
+  - name: the timer stops
+    interval: 1m
+    input_series:
+      - {series: 'sessionwarden_collected_timestamp_seconds', values: "0+60x10 600x60"}
+    alert_rule_test:
+      - {alertname: SessionwardenSilent, eval_time: 35m}
+      - alertname: SessionwardenSilent
+        eval_time: 45m
+        exp_alerts:
+          - exp_labels: {severity: warning}
+            exp_annotations: {summary: "The worker has reported nothing for 30 minutes."}
+
+  - name: a config stays broken
+    interval: 1m
+    input_series:
+      - {series: 'sessionwarden_ready', values: "1 0x20"}
+    alert_rule_test:
+      - {alertname: SessionwardenNotReady, eval_time: 5m}
+      - alertname: SessionwardenNotReady
+        eval_time: 15m
+        exp_alerts:
+          - exp_labels: {severity: warning}
+            exp_annotations: {summary: "Jobs cannot start. The worker's log says why."}
+
+  - name: one job keeps failing and another recovers
+    interval: 1m
+    input_series:
+      - {series: 'sessionwarden_job_failures_total{job_name="retention"}', values: "0+1x60"}
+      - {series: 'sessionwarden_job_last_success_timestamp_seconds{job_name="retention"}', values: "0x60"}
+      - {series: 'sessionwarden_job_failures_total{job_name="idle-sweep"}', values: "0+1x5 5x55"}
+      - {series: 'sessionwarden_job_last_success_timestamp_seconds{job_name="idle-sweep"}', values: "0+60x60"}
+    alert_rule_test:
+      - {alertname: SessionwardenJobFailing, eval_time: 20m}
+      - alertname: SessionwardenJobFailing
+        eval_time: 40m
+        exp_alerts:
+          - exp_labels: {severity: warning, job_name: retention}
+            exp_annotations: {summary: "retention keeps failing. Run sessionwarden status."}
+
+  - name: a disabled job is never overdue
+    interval: 1m
+    input_series:
+      - {series: 'sessionwarden_job_last_success_timestamp_seconds{job_name="retention"}', values: "0x300"}
+      - {series: 'sessionwarden_job_enabled{job_name="retention"}', values: "1x300"}
+      - {series: 'sessionwarden_job_last_success_timestamp_seconds{job_name="reclaim"}', values: "0x300"}
+      - {series: 'sessionwarden_job_enabled{job_name="reclaim"}', values: "0x300"}
+    alert_rule_test:
+      - {alertname: SessionwardenJobOverdue, eval_time: 2h}
+      - alertname: SessionwardenJobOverdue
+        eval_time: 5h
+        exp_alerts:
+          - exp_labels: {severity: warning, job_name: retention}
+            exp_annotations: {summary: "retention has not finished its work for hours. Run sessionwarden status."}
+
+  - name: a stopped gateway is not an unreachable one
+    interval: 1m
+    input_series:
+      - {series: 'sessionwarden_gateway_running', values: "0x20 1x20"}
+      - {series: 'sessionwarden_gateway_reachable', values: "0x41"}
+    alert_rule_test:
+      - {alertname: SessionwardenGatewayUnreachable, eval_time: 20m}
+      - alertname: SessionwardenGatewayUnreachable
+        eval_time: 35m
+        exp_alerts:
+          - exp_labels: {severity: warning}
+            exp_annotations: {summary: "The gateway runs, but the worker cannot log in to it."}
+
+  - name: a message waits
+    interval: 1m
+    input_series:
+      - {series: 'sessionwarden_spool_oldest_age_seconds', values: "0+60x30"}
+    alert_rule_test:
+      - {alertname: SessionwardenSpoolBacklog, eval_time: 15m}
+      - alertname: SessionwardenSpoolBacklog
+        eval_time: 25m
+        exp_alerts:
+          - exp_labels: {severity: warning}
+            exp_annotations: {summary: "A message has waited in the spool for 20 minutes."}
+
+  - name: a message is set aside
+    interval: 1m
+    input_series:
+      - {series: 'sessionwarden_spool_set_aside_files', values: "0 0 1"}
+    alert_rule_test:
+      - {alertname: SessionwardenMessagesSetAside, eval_time: 1m}
+      - alertname: SessionwardenMessagesSetAside
+        eval_time: 2m
+        exp_alerts:
+          - exp_labels: {severity: info}
+            exp_annotations: {summary: "Messages were set aside. Run sessionwarden spool list."}
+
+  - name: a store stays unreadable
+    interval: 1m
+    input_series:
+      - {series: 'sessionwarden_stores_unreadable', values: "0 1x20"}
+    alert_rule_test:
+      - {alertname: SessionwardenStoreUnreadable, eval_time: 5m}
+      - alertname: SessionwardenStoreUnreadable
+        eval_time: 15m
+        exp_alerts:
+          - exp_labels: {severity: critical}
+            exp_annotations: {summary: "A session store cannot be read. Run sessionwarden status."}
