@@ -1,0 +1,32 @@
+# A sidecar for OpenClaw's own Compose file. Beside that file and its .env:
+#   docker compose -f docker-compose.yml -f PATH/TO/compose.yaml up -d
+
+services:
+  sessionwarden:
+    image: sessionwarden:0.1.0
+    pull_policy: never
+    # Until the gateway is up, messages wait for it and no store is created.
+    command: [--offline, wait, --log-format, json]
+    # The gateway's user.
+    user: "1000:1000"
+    # The gateway takes the worker's login without pairing only on loopback.
+    network_mode: service:openclaw-gateway
+    depends_on:
+      openclaw-gateway:
+        condition: service_started
+        # A restarted gateway has a new network namespace.
+        restart: true
+    environment:
+      # The gateway's zone, so that both agree on the hour of the daily reset.
+      TZ: ${OPENCLAW_TZ:-UTC}
+      OPENCLAW_GATEWAY_TOKEN: ${OPENCLAW_GATEWAY_TOKEN:-}
+    volumes:
+      # At the gateway's path, and on a local disk.
+      - type: bind
+        source: ${OPENCLAW_CONFIG_DIR:-${HOME}/.openclaw}
+        target: /home/node/.openclaw
+    read_only: true
+    cap_drop: [ALL]
+    security_opt: ["no-new-privileges:true"]
+    stop_grace_period: 1m
+    restart: unless-stopped
