@@ -35,19 +35,31 @@ fn window(row: &Row) -> rusqlite::Result<Window> {
 
 impl Reader {
     pub fn sessions(&self) -> Result<Listing> {
-        let mut listing = Listing::default();
+        let mut sessions = Vec::new();
+        let unreadable = self.each_session(|session| sessions.push(session))?;
+        sessions.sort_unstable_by(|a, b| a.key.cmp(&b.key));
+        self.add_store_facts(&mut sessions)?;
+        Ok(Listing { sessions, unreadable })
+    }
+
+    /// Visits each session as its entry alone shows it, in no order. Returns the keys of damaged entries.
+    pub fn each_session(&self, mut visit: impl FnMut(Session)) -> Result<Vec<String>> {
+        let mut unreadable = Vec::new();
         let mut select = self.db.prepare_cached(&format!("SELECT session_key, entry_json {ENTRIES}"))?;
         let mut rows = select.query([])?;
         while let Some(row) = rows.next()? {
             let facts = row.get_ref(1)?.as_str().ok().and_then(|json| serde_json::from_str::<Facts>(json).ok());
             match facts.filter(|facts| !facts.session_id.is_empty()) {
-                Some(facts) => listing.sessions.push(Session::new(row.get::<_, String>(0)?, facts)),
-                None => listing.unreadable.push(row.get(0)?),
+                Some(facts) => visit(Session::new(row.get::<_, String>(0)?, facts)),
+                None => unreadable.push(row.get(0)?),
             }
         }
-        listing.sessions.sort_unstable_by(|a, b| a.key.cmp(&b.key));
-        self.add_store_facts(&mut listing.sessions)?;
-        Ok(listing)
+        Ok(unreadable)
+    }
+
+    /// For a connection that makes one scan and closes: the usual 2 MiB of cache would gain it nothing.
+    pub fn shrink_cache(&self) -> Result<()> {
+        Ok(self.db.pragma_update(None, "cache_size", 16)?)
     }
 
     /// One session as [`Self::sessions`] would give it, except for `running_child`.

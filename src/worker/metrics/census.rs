@@ -7,6 +7,7 @@ use crate::apply::Env;
 use crate::base::Result;
 use crate::config::StorePaths;
 use crate::jobs::facts;
+use crate::policy::Session;
 use crate::policy::key::Kind;
 use crate::store::Stamp;
 
@@ -52,10 +53,14 @@ impl Census {
 
 fn count(env: Env, store: &StorePaths, seen: Option<(Stamp, bool)>) -> Result<Counted> {
     let (started, mut counts) = (Instant::now(), Counts::new());
-    let listing = facts::sessions(env, store);
-    env.stores.close_all();
-    for session in listing?.sessions {
-        *counts.entry((session.kind(), session.facts.is_archived())).or_default() += 1;
+    let add = |session: Session| *counts.entry((session.kind(), session.facts.is_archived())).or_default() += 1;
+    if facts::index_counts(env, store) {
+        facts::sessions(env, store)?.sessions.into_iter().for_each(add);
+    } else if let Some(reader) = facts::database(env, store)? {
+        // One row at a time: the allocator would keep a whole listing's memory for this thread.
+        reader.shrink_cache()?;
+        reader.each_session(add)?;
     }
+    env.stores.close_all();
     Ok(Counted { seen, rests_until: started + started.elapsed() * REST_FACTOR, counts })
 }
