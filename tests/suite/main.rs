@@ -1,13 +1,19 @@
 //! One test binary, so that it links once. Most tests run the real binary on real files with an injected clock.
 
+mod legacy_files;
 mod sandbox;
 
 mod beside_gateway;
 mod config;
 mod daemon;
 mod examples;
+mod export;
 mod faults;
 mod generate;
+mod import;
+mod import_awkward;
+mod import_crashes;
+mod import_fuzz;
 mod monitoring;
 mod output;
 mod ownership;

@@ -12,7 +12,7 @@ use sessionwarden::policy::{RuleSet, commands, ids, key, units};
 use crate::sandbox::*;
 
 /// `PROPTEST_CASES` makes a longer run of it.
-fn seeded(cases: u32) -> Config {
+pub fn seeded(cases: u32) -> Config {
     let cases = std::env::var("PROPTEST_CASES").map_or(cases, |cases| cases.parse().unwrap());
     Config {
         cases,
