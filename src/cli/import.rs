@@ -68,10 +68,17 @@ pub fn run(app: &App, args: &Args) -> Result<Outcome> {
             legacy_import::mark_upgraded(pass.env.site)?;
             report.note("now start OpenClaw 2026.9; the old gateway would find no sessions");
         }
+        let needs_doctor = legacy_import::ask_for_doctor(Pass { dry_run: args.dry_run, ..pass }, &mut report)?;
         if app.json {
             let (outcome, notes) = (report.outcome(), &report.notes);
             let stores: Vec<_> = summaries.iter().map(Listed::new).collect();
-            output::json(&Envelope { dry_run: args.dry_run, outcome, stores, notes: notes.iter().collect() })?;
+            output::json(&Envelope {
+                dry_run: args.dry_run,
+                outcome,
+                needs_doctor,
+                stores,
+                notes: notes.iter().collect(),
+            })?;
         } else {
             print(&summaries, args.dry_run);
         }
@@ -85,6 +92,7 @@ pub fn run(app: &App, args: &Args) -> Result<Outcome> {
 struct Envelope<'a> {
     dry_run: bool,
     outcome: Outcome,
+    needs_doctor: bool,
     stores: Vec<Listed<'a>>,
     notes: Vec<&'a String>,
 }

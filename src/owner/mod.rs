@@ -1,5 +1,6 @@
 //! Which gateway owns a state directory, whether it runs, and so who may write there.
 
+mod adoption;
 mod filesystem;
 mod gateway;
 mod inbox;
@@ -8,6 +9,7 @@ mod pairings;
 mod site;
 mod user;
 
+pub use adoption::adoption_needs_doctor;
 pub use filesystem::unsafe_for_wal;
 pub use gateway::{DEFAULT_PORT, Gateway, Release, configured_port};
 pub use inbox::{Inbox, TelegramMessage};

@@ -104,6 +104,8 @@ impl Stores {
                 Connection::open_with_flags(&name, flags).at(path)?;
                 let manager = SqliteConnectionManager::file(name).with_flags(flags).with_init(move |db| {
                     db.set_prepared_statement_cache_capacity(64);
+                    // Without this, a query on a table with a partial index is planned again for each new value.
+                    db.set_db_config(rusqlite::config::DbConfig::SQLITE_DBCONFIG_ENABLE_QPSG, true)?;
                     db.pragma_update(None, "query_only", !writable)
                 });
                 let pool = Pool::builder()

@@ -147,6 +147,19 @@ fn the_starter_suits_the_release_that_owns_the_directory() {
 }
 
 #[test]
+fn a_gateway_that_will_not_adopt_the_starter_by_itself_is_announced() {
+    let sandbox = Sandbox::with_legacy(&[Old::new("a", 2)]);
+    sandbox.gateway_has_run("2026.9.6", 18);
+    let checkpoint = "ALTER TABLE schema_meta ADD meta_key DEFAULT 'startup-migrations'";
+    rusqlite::Connection::open(sandbox.state.join("state/openclaw.sqlite")).unwrap().execute_batch(checkpoint).unwrap();
+    assert_eq!(sandbox.json("import --dry-run")["needsDoctor"], true);
+    sandbox.run("--run-once --job legacy-import").exits(3).says("openclaw doctor --fix").says("openclaw-agent.sqlite");
+    assert_eq!(sandbox.run("import --json").exits(3).json()["needsDoctor"], true);
+    sandbox.imitate_schema_23();
+    assert_eq!(sandbox.json("import")["needsDoctor"], false);
+}
+
+#[test]
 fn a_sidecar_that_starts_first_creates_no_store() {
     let sandbox = Sandbox::with_legacy(&[Old::new("a", 2)]);
     sandbox.configure_worker(json!({"spool": {"offline": "wait"}}));

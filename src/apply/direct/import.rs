@@ -3,15 +3,17 @@
 //! A transcript may span many transactions. After each one the stored events are a start of the file's,
 //! which is how the next run finds its place.
 
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
-use super::{BATCH_TIME, Direct};
+use super::Direct;
 use crate::base::{Context, Error, Result};
 use crate::config::jobs::JobName;
 use crate::journal::{Deed, Effects, Witness};
 use crate::legacy::{self, Catalogue, Findings, Item, Placement, Role, Source, Transcript};
 use crate::store::{ActivePath, Cursor, SearchQueue, Writer};
 
+/// Longer than other batches: every commit rewrites pages all over the indexes, and no gateway is waiting.
+const BATCH_TIME: Duration = Duration::from_millis(400);
 /// The commit and the search index add to a batch's time in proportion to what it wrote.
 const BATCH_BYTES: usize = 8 << 20;
 
@@ -88,6 +90,9 @@ struct Batch<'a> {
 impl Direct<'_> {
     /// One transaction. After an error the `Importing` must be dropped.
     pub fn import(&self, import: &mut Importing) -> Result<()> {
+        if import.added.is_empty() {
+            self.store.keep_journals_in_memory()?;
+        }
         self.batch(|writer, effects| {
             let mut batch =
                 Batch { writer, effects, search: SearchQueue::default(), bytes: 0, started: Instant::now() };

@@ -17,7 +17,8 @@ use crate::base::text::count;
 use crate::base::{Context, Error, Result, crash, files};
 use crate::config::{Offline, StorePaths};
 use crate::legacy::{self, Catalogue, Findings, Folder, Owners, Placement};
-use crate::owner::{Access, Site, unsafe_for_wal};
+use crate::owner::{Access, Site, adoption_needs_doctor, unsafe_for_wal};
+use crate::store::Schema;
 
 #[derive(Clone, Copy)]
 pub struct Request<'a> {
@@ -61,7 +62,30 @@ pub fn import_unattended(pass: Pass, store: &StorePaths, report: &mut Report) ->
         summary.add_to(report, pass.dry_run);
         summary.errors.into_iter().try_for_each(Err)?;
     }
-    Ok(())
+    ask_for_doctor(pass, report).map(drop)
+}
+
+/// Names each starter that the gateway will refuse, as work left to do. True if there is one.
+pub fn ask_for_doctor(pass: Pass, report: &mut Report) -> Result<bool> {
+    let site = pass.env.site;
+    let mut is_needed = false;
+    if !site.gateway.running && adoption_needs_doctor(&site.paths) {
+        for store in site.stores(pass.agent)? {
+            let is_starter = match pass.env.read(&store) {
+                Ok(Some(reader)) => reader.schema == Schema::Starter,
+                Ok(None) => pass.dry_run && legacy::has_index(&store),
+                // Whatever works on the store reports that.
+                Err(_) => false,
+            };
+            if is_starter {
+                let database = store.database.display();
+                report.note(format!("after the import, run `openclaw doctor --fix`; until then the gateway exits 78 over the new {database}"));
+                is_needed = true;
+            }
+        }
+    }
+    report.partial |= is_needed && !pass.dry_run;
+    Ok(is_needed)
 }
 
 /// Each place where an index may be, with the first agent that uses it.
