@@ -23,6 +23,7 @@ worded_enum! {
         Unlisted = "unlisted",
         LeftInPlace = "left-in-place",
         UnreadableLine = "unreadable-line",
+        LineSyntax = "line-syntax",
         Padding = "padding",
         InvalidUtf8 = "invalid-utf8",
         Header = "header",

@@ -7,6 +7,7 @@ import sqlite3
 import subprocess
 import sys
 import time
+from datetime import datetime
 from pathlib import Path
 
 import pytest
@@ -20,6 +21,7 @@ from harness.waiting import wait_for
 GENERATOR = Path(__file__).parent.parent / "bench/make_legacy_state.py"
 CONFIG = {"session": {"reset": {"mode": "idle", "idleMinutes": 600}}}
 ADA, GROUP = "agent:main:telegram:direct:42", "agent:main:telegram:group:-1001"
+TORN, BRANCHED = "agent:main:telegram:direct:43", "agent:main:explicit:branched"
 
 
 @pytest.fixture(scope="module")
@@ -64,10 +66,14 @@ def assert_resumes(site):
 
 
 def assert_exits_78(site):
-    with pytest.raises(GatewayExited) as refusal:
+    with pytest.raises(GatewayExited, match="sessions.json") as refusal:
         site.gateway.start()
     assert refusal.value.code == 78
     site.gateway.kill()
+
+
+def generate(state, *args):
+    subprocess.run([sys.executable, GENERATOR, state, *args], check=True)
 
 
 @pytest.mark.parametrize("agent_database", ["absent", "present"])
@@ -75,32 +81,210 @@ def test_an_upgrade_from_a_file_backed_gateway(new_site, old_state, agent_databa
     site = new_site(V7, CONFIG, telegram=True)
     skipped = shutil.ignore_patterns("openclaw.json*", "sessionwarden")
     shutil.copytree(old_state, site.home.state, dirs_exist_ok=True, ignore=skipped)
-    print("DB", site.home.store().exists())
+    assert not site.home.store().exists()
     if agent_database == "present":
-        key = "made-up-key"
-        subprocess.run(
-            releases.command(V7, "models", "auth", "paste-api-key", "--provider", "mock"),
-            env=site.gateway.env, input=key, text=True, check=True,
-        )
+        save_key = releases.command(V7, "models", "auth", "paste-api-key", "--provider", "mock")
+        subprocess.run(save_key, env=site.gateway.env, input=b"made-up", check=True)
         assert site.home.query("PRAGMA user_version") == [(1,)]
-    else:
-        shutil.rmtree(site.home.store().parent, ignore_errors=True)
 
     assert "import --upgrade" in site.worker.run("import", code=2).stderr
-    assert site.home.legacy_index().exists()
-    [store] = site.worker.json("import", "--upgrade")["stores"]
-    assert (store["sessions"], store["repairs"]) == (2, [])
+    result = site.worker.json("import", "--upgrade")
+    [store] = result["stores"]
+    assert (store["sessions"], store["repairs"], result["needsDoctor"]) == (2, [], False)
     site.switch_release(V9)
     assert_resumes(site)
+    if agent_database == "absent":
+        assert_the_old_release_lists_an_export(site, new_site(V7))
 
 
-def test_a_leftover_index_without_an_agent_database(new_site, old_state):
+def assert_the_old_release_lists_an_export(site, old):
+    """The store is by now the gateway's own, with turns that it wrote, and the gateway runs."""
+    site.worker.run("export", "backup")
+    site.gateway.kill()
+    shutil.copytree(site.home.path / "backup", old.home.state, dirs_exist_ok=True)
+    listed = json.loads(old.gateway.cli("sessions", "--json").stdout)["sessions"]
+    ids = {key: entry["sessionId"] for key, entry in site.home.entries().items()}
+    assert {row["key"]: row["sessionId"] for row in listed} == ids
+    assert old.home.entries()[GROUP]["lastTo"] == "telegram:-1001"
+    old.worker.run("import", "--upgrade")
+    assert "#t-again" in old.worker.run("transcript", ADA).stdout
+
+
+def test_a_leftover_index_that_stops_the_gateway(new_site, old_state):
+    """First with no agent database, then with the one that this leaves."""
     site = new_site(V9, CONFIG, telegram=True)
     site.start()
     site.gateway.stop()
-    print("DB", site.home.store().exists())
-    shutil.rmtree(site.home.store().parent, ignore_errors=True)
+    assert not site.home.store().exists()
     copy_sessions(old_state, site)
     assert_exits_78(site)
-    print(site.worker.run("import"))
+    assert "openclaw doctor --fix" in site.worker.run("import", code=3).stderr
+    site.gateway.cli("doctor", "--fix", "--non-interactive")
+    site.worker.run("import")
     assert_resumes(site)
+    site.gateway.stop()
+
+    # The stale index is back, beside sessions that the database has never had.
+    copy_sessions(old_state, site)
+    add_awkward_sessions(site)
+    assert_exits_78(site)
+    result = site.worker.json("import")
+    assert (result["stores"][0]["unchanged"], result["needsDoctor"]) == (2, False)
+    derived = "SELECT * FROM session_transcript_index_state WHERE session_id IN ('torn', 'old')"
+    filled = site.home.query(derived)
+
+    site.start()
+    assert set(site.rpc.sessions()) == {ADA, GROUP, TORN, BRANCHED, "agent:main:main"}
+    assert set(site.rpc.sessions(archived=True)) == {"agent:main:recovered:unlisted"}
+    assert "#t-again" in json.dumps(site.rpc.history(ADA))
+    assert [text for _, text in site.rpc.history(TORN)] == ["torn1", "torn3", "torn4"]
+    assert [text for _, text in site.rpc.history(BRANCHED)] == ["branched1", "branched4"]
+    assert len(site.rpc.history("agent:main:main")) == 4
+    assert [search(site, word) for word in ("torn3", "branched4")] == [{TORN}, {BRANCHED}]
+    assert len(filled) == 2 and site.home.query(derived) == filled, "the gateway rebuilt our rows"
+    site.rpc.turn(TORN, "go on #t-torn", deliver=True)
+    assert wait_for(lambda: site.telegram.replies("#t-torn"), "the reply")[0].chat == 43
+    assert "torn1" in site.model.asked("#t-torn")[0].text
+    assert site.rpc.call("sessions.delete", key=BRANCHED)["deleted"]
+    assert site.worker.json("import", "--verify")["imports"][1]["deletedSince"] == 1
+
+
+def transcript(name, change=lambda events: None):
+    """A header and four messages, as lines."""
+    at = time.strftime("%Y-%m-%dT%H:%M:%S.000Z", time.gmtime())
+    events = [{"type": "session", "version": 3, "id": name, "timestamp": at, "cwd": "/w"}]
+    for n in range(1, 5):
+        content = [{"type": "text", "text": f"{name}{n}"}]
+        message = {"role": "user" if n % 2 else "assistant", "content": content}
+        link = {"id": f"e{n}", "parentId": f"e{n - 1}" if n > 1 else None}
+        events.append({"type": "message", **link, "timestamp": at, "message": message})
+    change(events)
+    return [json.dumps(event) + "\n" for event in events]
+
+
+def add_sessions(folder, entries, transcripts):
+    for name, lines in transcripts.items():
+        (folder / f"{name}.jsonl").write_text("".join(lines))
+    index = folder / "sessions.json"
+    index.write_text(json.dumps(json.loads(index.read_text()) | entries))
+
+
+def add_awkward_sessions(site):
+    def make_version_1(events):
+        del events[0]["version"]
+        for event in events[1:]:
+            del event["id"], event["parentId"]
+
+    torn = transcript("torn")
+    torn[2] = torn[2][:60]
+    transcripts = {
+        "torn": torn,
+        "old": transcript("old", make_version_1),
+        "branched": transcript("branched", lambda events: events[4].update(parentId="e1")),
+        "unlisted": transcript("unlisted"),
+    }
+    route = {"lastProvider": "telegram", "lastTo": "telegram:43"}
+    entries = {
+        TORN.upper(): {"sessionId": "torn", "updatedAt": time.time(), **route},
+        "main": {"sessionId": "old"},
+        BRANCHED: {"sessionId": "branched", "parentSessionKey": "Main", "label": "cut \ud83d"},
+        "agent:main:cron:broken": {},
+    }
+    add_sessions(site.home.legacy_index().parent, entries, transcripts)
+
+
+def add_old_forms(folder):
+    """Fields and messages that both importers convert, which the generator does not make."""
+    chat = {"channel": "slack", "to": "channel:C1", "accountId": "Work"}
+    route = {"channel": "discord", "target": {"to": "channel:9", "chatType": "channel"}}
+    forms = [
+        {"lastChannel": "webchat"},
+        {"lastChannel": "heartbeat", "lastThreadId": "7", "deliveryContext": chat},
+        {"lastChannel": "Telegram", "lastTo": "telegram:1", "deliveryContext": chat},
+        {"lastTo": "channel:C2", "channel": "slack", "origin": {"chatType": "channel"}},
+        {"lastTo": "nowhere"},
+        {"route": route | {"thread": {"id": "3", "kind": "thread"}}, "deliveryContext": chat},
+        {"origin": {"provider": "signal", "to": "+1555", "from": "+1556", "chatType": "direct"}},
+        {"memoryFlushAt": 1, "memoryFlushCompactionCount": 2, "memoryFlushFailureCount": 1},
+        {"fallbackNoticeSelectedModel": "a/b", "fallbackNoticeActiveModel": "c/d"},
+        {"pendingFinalDelivery": True, "pendingFinalDeliveryText": "unsent"},
+        {"createdBy": {"id": "u1"}, "skillsSnapshot": {"prompt": "p", "resolvedSkills": []}},
+    ]
+
+    def make_old(events):
+        events[1]["message"] |= {"MediaPaths": ["/a", "/b"], "MediaTypes": ["image/png", "audio"]}
+        events[2]["message"] |= {"provider": "openai-codex", "api": "openai-codex-responses"}
+        events[3]["message"] |= {"MediaPath": "/c", "MediaType": "image/png", "content": " bare "}
+        events[4]["message"] |= {"content": "bare", "excludeFromContext": True}
+
+    entries = {
+        f"agent:main:explicit:form{n}": {"sessionId": f"form{n}", "updatedAt": 1_790_000_000_000}
+        | form
+        for n, form in enumerate(forms)
+    }
+    add_sessions(folder, entries, {"form0": transcript("form0", make_old)})
+
+
+def rows_of(home):
+    """What an importer decides, by table."""
+    queries = {
+        "nodes": "SELECT session_key, current_session_id, updated_at, entry_valid, label,"
+        " parent_session_key, spawned_by, created_actor_id, archived_at FROM session_nodes",
+        "identities": "SELECT * FROM transcript_event_identities",
+        "path": "SELECT * FROM session_transcript_active_events",
+        "state": "SELECT session_id, indexed_seq, leaf_event_id, needs_rebuild,"
+        " active_event_count, active_message_count FROM session_transcript_index_state",
+        "search": "SELECT f.*, r.session_id, r.message_id FROM session_transcript_fts f"
+        " JOIN session_transcript_fts_rows r ON r.id = f.rowid",
+        "windows": "SELECT session_id, session_key, session_scope, chat_type, channel, updated_at,"
+        " model, display_name, primary_conversation_id FROM session_windows",
+        "addresses": "SELECT session_id, role, conversation_id, delivery_target"
+        " FROM session_conversations JOIN conversations USING (conversation_id)",
+    }
+    return {name: sorted(home.query(query), key=repr) for name, query in queries.items()}
+
+
+def exported_events(site):
+    """Through `export`, which unpacks the events that the gateway compresses."""
+    site.worker.run("export", "out")
+    files = (site.home.path / "out/agents/main/sessions").glob("*.jsonl")
+    return {path.name: list(map(json.loads, path.read_bytes().splitlines())) for path in files}
+
+
+def test_the_result_equals_the_real_importers(new_site, tmp_path):
+    generate(tmp_path / "state", "--sessions", "120", "--events", "10")
+    add_old_forms(tmp_path / "state/agents/main/sessions")
+    theirs, ours = new_site(V9), new_site(V9)
+    for site in theirs, ours:
+        shutil.copytree(tmp_path / "state/agents", site.home.state / "agents")
+    source = ours.home.entries()
+    theirs.gateway.cli("doctor", "--session-sqlite", "import", "--session-sqlite-all-agents")
+
+    # Ours goes into an emptied copy of their schema 23.
+    ours.home.store().parent.mkdir()
+    with (
+        contextlib.closing(sqlite3.connect(theirs.home.store())) as original,
+        contextlib.closing(sqlite3.connect(ours.home.store())) as copy,
+    ):
+        original.backup(copy)
+        tables = ("session_transcript_fts_rows", "session_nodes", "conversations")
+        copy.executescript(
+            "PRAGMA foreign_keys = ON;" + "".join(f"DELETE FROM {t};" for t in tables)
+        )
+    assert not any(rows_of(ours.home).values())
+    ours.worker.run("import")
+
+    events = exported_events(theirs)
+    assert len(events) == 121 and exported_events(ours) == events
+    our_rows = rows_of(ours.home)
+    for name, rows in rows_of(theirs.home).items():
+        assert rows and our_rows[name] == rows, name
+    expected = theirs.home.entries()
+    for key, entry in expected.items():
+        # The one difference on a clean store: we fill in these two times.
+        if header := events.get(f"{entry['sessionId']}.jsonl", [None])[0]:
+            began = datetime.fromisoformat(header["timestamp"]).timestamp()
+            entry.setdefault("sessionStartedAt", round(began * 1000))
+            entry.setdefault("lastInteractionAt", entry["sessionStartedAt"])
+        assert ours.home.entries()[key] == entry
+    assert expected.keys() == source.keys() == ours.home.entries().keys()

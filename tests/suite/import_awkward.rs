@@ -82,6 +82,10 @@ macro_rules! gives_messages {
     )+};
 }
 
+fn parsed(old: &Old) -> Vec<Value> {
+    old.lines.iter().map(|line| serde_json::from_slice(line).unwrap()).collect()
+}
+
 const NONE: &[usize] = &[];
 
 gives_messages! {
@@ -128,6 +132,11 @@ gives_messages! {
 
     event_appended_to_a_torn_line: &[1, 3, 4], ["unreadable-line@3", "relinked@3"], |case| case.old.lines[2].truncate(190);
     two_events_on_one_line: ALL, [], |case| _ = case.old.lines[2].pop();
+    torn_at_the_first_byte: &[1, 3, 4], ["unreadable-line@3", "relinked@4"], |case| case.old.lines[2] = "{\n".into();
+    line_in_json5: ALL, ["line-syntax@3"], |case| case.old.lines[2] = replace(&case.old.lines[2], "}}", b",cost:NaN,}}");
+    indented: ALL, [], |case| case.old.lines = parsed(&case.old).iter().map(|event| format!("{event:#}\n").into()).collect();
+    indented_array: ALL, [], |case| case.old.lines = vec![format!("{:#}", json!(parsed(&case.old))).into()];
+    array_on_one_line: ALL, [], |case| case.old.lines = vec![line(&json!(parsed(&case.old)))];
     header_twice: ALL, ["header@3"], |case| case.old.lines.insert(2, case.old.lines[0].clone());
     utf_16: ALL, ["index-syntax@1"], |case| {
         fn wide(bytes: Vec<u8>) -> Vec<u8> {
