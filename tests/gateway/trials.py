@@ -14,7 +14,7 @@ from harness.gap import CONFIG, PATHS, Action, Gap
 from harness.releases import RELEASES
 from harness.site import Site
 
-SESSIONS_SIDE_BY_SIDE = 20
+SESSIONS_SIDE_BY_SIDE = 40
 FAULTS = ("unanswered", "twice", "astray")
 COLUMNS = ("trials", "rescued", "refused", *FAULTS)
 
