@@ -290,7 +290,9 @@ def test_a_message_that_always_fails_is_set_aside_and_the_next_one_goes(site):
     with Relay(site.gateway.port) as relay:
         relay.on_call = spoil
         site.worker.configure({"gateway": {"url": relay.url}})
-        ingest(site, message(101, "#t-a1"), message(101, "#t-a2"), message(102, "#t-b1"), code=3)
+        # A2 is slow, so that the file is read again after A1 has been set aside.
+        a1, a2 = message(101, "#t-a1", id=1), message(101, "SLOW:4 #t-a2", id=2)
+        ingest(site, a1, a2, message(102, "#t-b1", id=3), code=3)
     [b1], [a2] = site.model.asked("#t-b1"), site.model.asked("#t-a2")
     assert len(tries) == 3 and b1.at < tries[-1] < a2.at
     assert "#t-a1" in reasons(site) and "tried 3 times" in reasons(site)

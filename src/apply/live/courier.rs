@@ -15,7 +15,7 @@ use crate::journal::{Dispatch, Identity};
 use crate::policy::delivery::Address;
 use crate::policy::time::{HOUR, SECOND};
 use crate::policy::turn::Turn;
-use crate::policy::{Millis, ids};
+use crate::policy::{Millis, Session, ids};
 use crate::rpc::Rights;
 
 /// The pauses between tries. The try after the last pause is the last.
@@ -97,7 +97,7 @@ impl Live<'_> {
             return Ok(resting);
         }
         if let Some((session, entry)) = self.view.session(key)? {
-            if session.facts.running && (self.hello.uptime() < RECOVERY_TIME || self.has_active_run(key)?) {
+            if self.is_busy(&session)? {
                 return Ok(Progress::UnderWay);
             } else if is_stored(&self.view, key, identity, &dispatch)? {
                 return Ok(Progress::Taken("the gateway has it".into()));
@@ -133,6 +133,15 @@ impl Live<'_> {
                 self.failed(identity, dispatch, format!("the gateway refused it: {refusal}"), retries)
             }
         }
+    }
+
+    /// A crash can leave a session marked as running for good, so the mark alone is not enough.
+    pub(super) fn is_busy(&self, session: &Session) -> Result<bool> {
+        Ok(self.awaits_recovery(session) || (session.facts.running && self.has_active_run(&session.key)?))
+    }
+
+    pub(super) fn awaits_recovery(&self, session: &Session) -> bool {
+        session.facts.running && self.hello.uptime() < RECOVERY_TIME
     }
 
     pub(super) fn failed(

@@ -10,7 +10,7 @@ use super::Live;
 use super::courier::{self, Progress};
 use super::view::{View, lifecycle};
 use crate::apply::{Env, Outcome, Parcel};
-use crate::base::{Result, crash};
+use crate::base::{Error, ErrorKind, Result, crash};
 use crate::config::StorePaths;
 use crate::config::jobs::JobName;
 use crate::journal::{Deed, Effects, Record};
@@ -55,19 +55,14 @@ impl Live<'_> {
         while let Some(next_poll) = lanes.iter().take(SESSIONS_SIDE_BY_SIDE).map(|lane| lane.next_poll).min() {
             std::thread::sleep(next_poll.saturating_duration_since(Instant::now()));
             for lane in lanes.iter_mut().take(SESSIONS_SIDE_BY_SIDE).filter(|lane| lane.next_poll <= Instant::now()) {
-                if let Err(error) = self.advance_lane(lane, parcels, &mut outcomes) {
-                    // What was delivered keeps its outcome. A fault that is one session's own holds up no other.
-                    let connection_is_lost = error.kind == crate::base::ErrorKind::TryLater;
-                    for outcome in
-                        outcomes.iter_mut().filter(|outcome| connection_is_lost && **outcome == Outcome::Moved)
-                    {
-                        *outcome = Outcome::Failed(error.clone());
-                    }
-                    lane.positions.drain(..).for_each(|position| outcomes[position] = Outcome::Failed(error.clone()));
-                    if connection_is_lost {
-                        return Ok(outcomes);
-                    }
+                let Err(error) = self.advance_lane(lane, parcels, &mut outcomes) else { continue };
+                // What was delivered keeps its outcome, and a fault that is one session's own holds up no other.
+                if error.kind == ErrorKind::TryLater {
+                    let open = outcomes.iter_mut().filter(|outcome| **outcome == Outcome::Moved);
+                    open.for_each(|outcome| *outcome = Outcome::Failed(error.clone()));
+                    return Ok(outcomes);
                 }
+                lane.positions.drain(..).for_each(|position| outcomes[position] = Outcome::Failed(error.clone()));
             }
             lanes.retain(|lane| !lane.positions.is_empty());
             let slice = if self.env.control.is_woken(JobName::SpoolIngest) { SHORTEST_SLICE } else { SLICE };
@@ -158,6 +153,8 @@ impl Live<'_> {
         if let Some((session, entry)) = to_end {
             if session.facts.model_locked {
                 return Ok(Some(Progress::GivenUp("the session's model is locked, so it cannot be reset".into())));
+            } else if self.is_busy(&session)? {
+                return Ok(Some(Progress::UnderWay));
             } else if session.facts.is_archived() {
                 let revived = self.revive(key, &entry, "spool", "a message arrived for it")?;
                 return Ok(Some(revived.map_or_else(Progress::GivenUp, |()| Progress::UnderWay)));
@@ -204,7 +201,7 @@ impl Live<'_> {
             Ok(result) if result["ok"] == false => Err("the gateway queues no events for this kind of session".into()),
             Ok(_) => Ok(()),
             Err(refusal) if refusal.code == "UNAVAILABLE" => {
-                return Err(crate::base::Error::try_later(format!("the gateway is not ready: {refusal}")));
+                return Err(Error::try_later(format!("the gateway is not ready: {refusal}")));
             }
             Err(refusal) => Err(format!("the gateway refused the event: {refusal}")),
         })

@@ -121,13 +121,14 @@ impl Live<'_> {
     /// not be answered twice.
     fn has_settled(&self, watch: &Watch) -> Result<bool> {
         let recently = system_now() - WAY_IN;
-        if watch.until > recently {
+        let session = self.view.session(&watch.key)?.map(|(session, _)| session);
+        if watch.until > recently || session.as_ref().is_some_and(|session| self.awaits_recovery(session)) {
             return Ok(false);
         }
         let (received, arrivals) = (telegram::received(self, watch)?, self.inbox.arrivals(recently)?);
         let in_inbox =
             received.iter().any(|message| arrivals.iter().any(|arrival| arrival.is_in_chat(&message.chat_id)));
-        let is_queued = self.view.session(&watch.key)?.is_some_and(|(session, _)| session.pending_input);
+        let is_queued = session.is_some_and(|session| session.pending_input);
         // A chat that never pauses must not put the rescue off for good.
         let is_overdue = recently - watch.until > PATIENCE.as_millis() as i64;
         Ok(is_overdue || !(in_inbox || is_queued || self.has_active_run(&watch.key)?))

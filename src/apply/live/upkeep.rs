@@ -1,13 +1,14 @@
 //! Resets, archiving and deletion, a row at a time, each with the strongest guard that its call has.
 
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::Live;
 use super::guard::Change;
 use super::view::lifecycle;
 use crate::apply::{Outcome, Reset, Retirement};
-use crate::base::Result;
-use crate::journal::{Deed, Record};
+use crate::base::text::printable;
+use crate::base::{Error, Result};
+use crate::journal::{Deed, Effects, Record};
 use crate::policy::{Entry, RuleSet, Session, Worded};
 use crate::rpc::Rights;
 
@@ -36,7 +37,7 @@ impl Live<'_> {
         let outcome = rows.first().map(apply).transpose()?;
         // The row's outcome stands whatever happens now. The watches are durable, and `spool-ingest` takes them up.
         if let Err(error) = self.attend_to_watches(rows.len() == 1) {
-            tracing::warn!("cannot look for cut-off turns yet: {}", crate::base::text::printable(&error.to_string()));
+            tracing::warn!("cannot look for cut-off turns yet: {}", printable(&error.to_string()));
         }
         Ok(outcome.into_iter().collect())
     }
@@ -96,7 +97,7 @@ impl Live<'_> {
             return Ok(Err(format!("the gateway would not revive the session: {refusal}")));
         }
         let records = vec![self.env.record(key, Deed::Revive, cause, reason, entry.text("sessionId").as_deref())];
-        self.env.journal.record(self.agent(), &crate::journal::Effects { records, ..Default::default() }).map(Ok)
+        self.env.journal.record(self.agent(), &Effects { records, ..Default::default() }).map(Ok)
     }
 
     /// Only an archive can be undone through the gateway.
@@ -105,13 +106,13 @@ impl Live<'_> {
             let reason = format!(
                 "{key} is not archived, and a delete or a reset can only be undone while the gateway is stopped"
             );
-            return Err(crate::base::Error::try_later(reason));
+            return Err(Error::try_later(reason));
         };
-        self.revive(key, &entry, "manual", "the operator asked for it")?.map_err(crate::base::Error::failed)?;
+        self.revive(key, &entry, "manual", "the operator asked for it")?.map_err(Error::failed)?;
         Ok("the archived session".into())
     }
 
-    fn guarded(&self, key: &str, entry: &Entry) -> serde_json::Value {
+    fn guarded(&self, key: &str, entry: &Entry) -> Value {
         let expected = lifecycle(entry);
         let mut params = json!({"key": key, "agentId": self.agent(), "expectedSessionId": expected.session_id});
         if let Some(revision) = expected.revision {

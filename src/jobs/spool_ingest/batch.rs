@@ -30,6 +30,10 @@ impl Envelope {
     fn place(&self) -> Place {
         Place { file_id: self.file.id, number: self.number }
     }
+
+    fn identity(&self) -> Identity {
+        self.place().identity(self.item.json().unwrap_or_default().as_bytes())
+    }
 }
 
 pub struct Ingest<'a, 'r> {
@@ -119,6 +123,8 @@ impl<'a, 'r> Ingest<'a, 'r> {
                     None,
                     "a message with this id and source came before, with other text; give it an id of its own",
                 )?,
+                // The gateway might take it this time, though it is in `failed/` and later ones have passed it.
+                None if env.site.gateway.running && self.is_set_aside(&envelope)? => {}
                 None => match self.screen.screen(message, receipt, now) {
                     Ok(Ok((agent, parcel))) if self.is_held(&agent, &parcel.key) => self.keep(&envelope),
                     Ok(Ok((agent, parcel)))
@@ -203,14 +209,20 @@ impl<'a, 'r> Ingest<'a, 'r> {
         Ok(())
     }
 
+    fn is_set_aside(&mut self, envelope: &Envelope) -> Result<bool> {
+        let has_receipt = self.pass.env.journal.digests([envelope.identity()].into_iter())? != [None];
+        self.with_place_receipts.extend(has_receipt.then_some(envelope.file.id));
+        Ok(has_receipt)
+    }
+
     /// The place gets a receipt, so that a file which stays for other messages does not set this one aside again.
     fn set_aside(&mut self, envelope: Envelope, session: Option<(&str, &str)>, reason: &str) -> Result<()> {
         let (place, origin) = (envelope.place(), origin(&envelope));
-        let identity = place.identity(envelope.item.json().unwrap_or_default().as_bytes());
-        self.with_place_receipts.insert(place.file_id);
-        if self.pass.env.journal.digests([identity].into_iter())? != [None] {
+        let identity = envelope.identity();
+        if self.is_set_aside(&envelope)? {
             return Ok(());
         }
+        self.with_place_receipts.insert(place.file_id);
         let store = || self.queue.set_aside(&envelope.file.path, place, envelope.item, reason);
         let path = (!self.pass.dry_run).then(store).transpose()?;
         crash::point("after-set-aside");

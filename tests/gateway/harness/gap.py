@@ -61,6 +61,8 @@ class Gap:
 
     def play_round(self) -> None:
         """One pass of the worker over `width` due sessions, with one trial for each."""
+        if not self.trials:
+            self.site.rpc.turn("agent:main:main", "The first turn makes the store.")
         trials = [self._prepare(chat, path) for chat, path in self._chats]
         self._settle()
         by_key = {trial.key: trial for trial in trials}
