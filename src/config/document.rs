@@ -44,6 +44,10 @@ pub(super) fn parse(text: &str, path: &Path) -> Result<Value> {
 
 fn read(path: &Path) -> Result<Option<Value>> {
     match read_text(path, MAX_FILE_BYTES).map_err(Error::usage)? {
+        // It may be half-way through being saved, so it does not count as "no settings".
+        Some(text) if text.trim().is_empty() => {
+            Err(Error::usage(format!("{}: is empty; write {{}} in it for the defaults", path.display())))
+        }
         Some(text) => parse(&text, path).map(Some),
         None if path.is_symlink() => Err(Error::usage(format!("{}: the link leads nowhere; mend it", path.display()))),
         None => Ok(None),

@@ -89,10 +89,18 @@ impl<'a> Node<'a> {
         }
     }
 
+    /// JSON5's `Infinity` and `NaN` arrive as null. Taking `pruneAfter: Infinity` for "not set" would prune at 30 days.
+    pub fn refuse_nulls(&self) -> Result<()> {
+        let null = self.entries()?.into_iter().find(|(_, node)| !node.is_set());
+        null.map_or(Ok(()), |(_, node)| {
+            Err(node.error("cannot be null, NaN or Infinity; give a value, or leave the key out"))
+        })
+    }
+
     pub fn allow_only(&self, known: &[&str]) -> Result<()> {
         let Some((key, value)) = self.object()?.into_iter().flatten().find(|(key, _)| !known.contains(&key.as_str()))
         else {
-            return Ok(());
+            return self.refuse_nulls();
         };
         let advice = match known.iter().find(|name| name.eq_ignore_ascii_case(&key.replace(['_', '-', ' '], ""))) {
             Some(name) => format!("write it as {name}"),

@@ -54,7 +54,7 @@ pub struct Reader {
 
 impl Reader {
     fn allow_only(&self, node: &Node, known: &[&str]) -> Result<()> {
-        if self.strict { node.allow_only(known) } else { Ok(()) }
+        if self.strict { node.allow_only(known) } else { node.refuse_nulls() }
     }
 
     pub fn check_keys(&self, session: &Node) -> Result<()> {

@@ -121,9 +121,10 @@ impl SpoolFile {
         let settling = metadata.modified().ok().and_then(|at| SETTLE.checked_sub(at.elapsed().ok()?));
         let unfinished = |reason: String| settling.map_or(Opened::Refused(reason), Opened::Settling);
         let is = |end: &str| path.extension().is_some_and(|found| found.eq_ignore_ascii_case(end));
-        let is_lines = is("jsonl") || is("ndjson");
+        let named_lines = is("jsonl") || is("ndjson");
+        let is_lines = named_lines && (metadata.len() > MAX_JSON_FILE_BYTES || !starts_as_document(&file).at(path)?);
         let limit = if is_lines { MAX_JSONL_FILE_BYTES } else { MAX_JSON_FILE_BYTES };
-        let items = if !is_lines && !is("json") {
+        let items = if !named_lines && !is("json") {
             return Ok(unfinished("its name must end in .json or .jsonl; rename it".into()));
         } else if metadata.len() > limit {
             return Ok(Opened::Refused(format!(
@@ -163,6 +164,14 @@ impl SpoolFile {
     pub fn is_unchanged(&self) -> bool {
         self.path.symlink_metadata().is_ok_and(|metadata| state_of(&metadata) == self.state)
     }
+}
+
+/// Whether a file starts with an array or an indented object, which line by line would be many bad messages.
+fn starts_as_document(file: &File) -> std::io::Result<bool> {
+    let mut start = [0; 8];
+    let length = std::os::unix::fs::FileExt::read_at(file, &mut start, 0)?;
+    let (text, ..) = encoding_rs::UTF_8.decode(&start[..length]);
+    Ok(["[", "{\n", "{\r"].iter().any(|opening| text.starts_with(opening)))
 }
 
 /// Whether a file of lines ends in mid-message. It leaves the file at its start.

@@ -41,7 +41,8 @@ fn a_config_that_cannot_be_read_changes_nothing() {
     let deep = format!("{{a: {}}}", "[".repeat(100_000));
     for (config, error) in [
         ("{\n  session: {\n  oops\n}", "line 4"),
-        ("", "openclaw.json"),
+        ("", "openclaw.json: is empty"),
+        ("{session: {maintenance: {pruneAfter: Infinity}}}", "pruneAfter: cannot be null, NaN or Infinity"),
         ("[]", "must hold one object"),
         (&deep, "nested more than 64 deep"),
         (

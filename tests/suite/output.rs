@@ -68,7 +68,7 @@ fn control_characters_never_reach_the_terminal() {
         ("main".into(), json!({"label": nasty})),
     ]);
     sandbox.spool(&[dm("1", "a", nasty), dm(nasty, "a", "x"), json!({nasty: 1})]);
-    sandbox.spool_file(&format!("{nasty}.jsonl"), "[\n");
+    sandbox.spool_file(&format!("{nasty}.jsonl"), "{torn}\n");
     for args in [
         "sessions",
         "explain",

@@ -168,8 +168,9 @@ fn files_as_people_save_them_read_like_clean_ones() {
     sandbox.spool_file("2.JSON", format!("\u{feff}{:#}\r\n", dm("1", "c", "c")));
     sandbox.spool_file("3.jsonl", &utf16);
     sandbox.spool_file("4.json", r#"{"ID":4.0,"Channel":"Telegram","peer":{"Kind":"DM","id":1},"thread_id":null,"Text":"cut \ud83d","timestamp":"1781524800","x":{}}"#);
+    sandbox.spool_file("5.jsonl", format!("{:#}\n", json!([dm("1", "d", "d")])));
     sandbox.ok("--run-once");
-    assert_eq!(sandbox.texts(&dm_key("1")), ["a", "b", "c", "é", "cut \u{fffd}"]);
+    assert_eq!(sandbox.texts(&dm_key("1")), ["a", "b", "c", "é", "cut \u{fffd}", "d"]);
 }
 
 #[test]
