@@ -6,6 +6,9 @@ use crate::journal::{Identity, Receipt};
 use crate::policy::Worded;
 use crate::policy::message::{Message, Source};
 
+/// Set in the second half of an identity that is a hash, clear in one that is the id itself.
+const HASHED: u64 = 1 << 63;
+
 /// Each part is preceded by its length, so that no two lists hash alike by running together.
 pub(super) fn hash<P: AsRef<[u8]>>(parts: &[P]) -> u64 {
     let mut hasher = Sha256::new();
@@ -43,5 +46,7 @@ pub fn receipt(message: &Message, place: Place, json: &str) -> Receipt {
         Source::Hook { hook } => hash(&["hook", hook]),
         Source::System { event } => hash(&["system", event.word(), agent, key]),
     };
-    Receipt(Identity(source, hash(&[id])), digest)
+    // Most ids count upwards. Kept as numbers they sort together, and a batch touches few pages of each index.
+    let counter = id.parse::<u64>().ok().filter(|number| *number < HASHED && number.to_string() == *id);
+    Receipt(Identity(source, counter.unwrap_or_else(|| hash(&[id]) | HASHED)), digest)
 }

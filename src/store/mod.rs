@@ -23,7 +23,12 @@ pub use space::{Space, Stamp};
 pub use transaction::{Reader, Writer};
 pub use transcript::{Cursor, EventHead};
 
-/// A fresh session, revision or event id.
+/// Later ones sort after earlier ones, so a transcript's index entries go to one page and not all over its range.
+pub fn new_event_id() -> String {
+    uuid::Uuid::now_v7().to_string()
+}
+
+/// A fresh session or revision id.
 pub fn new_id() -> String {
     uuid::Uuid::new_v4().to_string()
 }

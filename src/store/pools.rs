@@ -16,8 +16,10 @@ use crate::base::{Context, Result, sqlite};
 use crate::config::StorePaths;
 use crate::policy::{Millis, RuleSet};
 
-/// Each open store costs three descriptors and up to 2 MiB of cache for each connection.
-const MAX_OPEN_STORES: usize = 8;
+/// Each open store costs three descriptors and its cache.
+const MAX_OPEN_STORES: usize = 3;
+/// Holds the pages that one batch changes. With less, SQLite writes some of them to the WAL several times.
+const WRITE_CACHE_KIB: i64 = 10 * 1024;
 
 pub struct Stores {
     /// The most recently used is last.
@@ -148,6 +150,7 @@ impl Store {
             // Setting these expires every prepared statement, so it is done once for each connection.
             if !db.pragma_query_value(None, "fullfsync", |row| row.get(0))? {
                 db.execute_batch("PRAGMA synchronous = FULL; PRAGMA foreign_keys = ON; PRAGMA fullfsync = ON")?;
+                db.pragma_update(None, "cache_size", -WRITE_CACHE_KIB)?;
             }
             Reader::begin(db, Rc::clone(&self.paths), "BEGIN IMMEDIATE")
         };

@@ -16,7 +16,7 @@ use crate::policy::message::{Chat, Source};
 use crate::policy::reset::{self, Venue};
 use crate::policy::time::iso;
 use crate::policy::{Entry, Facts, Millis, Session, Worded, key};
-use crate::store::{Cursor, EventHead, Writer, new_id};
+use crate::store::{Cursor, EventHead, Writer, new_event_id, new_id};
 
 /// Several, in case the gateway deletes one of the sessions before an interrupted batch is judged.
 const WITNESSES: usize = 8;
@@ -376,7 +376,7 @@ struct Sender<'a> {
 }
 
 fn append(writer: &Writer, cursor: &mut Cursor, event: &Event) -> Result<()> {
-    let (id, parent) = (new_id(), cursor.leaf.take());
+    let (id, parent) = (new_event_id(), cursor.leaf.take());
     // A message with no id is new each time it arrives, so it gets no key that a later one could collide with.
     let idempotency_key = match event {
         Event::Message(parcel, _) if parcel.message.id.is_some() => Some(parcel.idempotency_key()),

@@ -1,0 +1,239 @@
+"""The benchmark. Start it with tests/bench/run; docs/performance.md has the method."""
+
+import contextlib
+import json
+import os
+import random
+import resource
+import shutil
+import signal
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Callable, Iterator, Sequence
+from pathlib import Path
+
+import inputs
+from inputs import SESSIONS, SPOOL, STATE, STORE, fresh, ours, row_counts
+from measure import Cost, Score, measure, median
+
+from harness import releases
+
+INGEST = ("--run-once", "--job", "spool-ingest")
+GATEWAY_IMPORT = ("doctor", "--session-sqlite", "import", "--session-sqlite-all-agents")
+
+
+def theirs(home: Path, *args: str) -> Cost:
+    return measure(releases.command(releases.V9, *args), releases.environment(releases.V9, home))
+
+
+def on_copies(source: Path, home: Path, args: Sequence[str], times: int = 3) -> Cost:
+    return median(lambda: ours(fresh(home, source), *args), times)
+
+
+def against_the_gateway(score: Score, scratch: Path) -> None:
+    source, home = inputs.legacy(scratch / "source", 5000, 20), scratch / "home"
+    # A store in schema 23 can only come from the gateway. This also warms its compile cache.
+    theirs(inputs.legacy(home, 1, 0), *GATEWAY_IMPORT)
+    shutil.rmtree(home / SESSIONS)
+    subprocess.run(["cp", "-a", source / SESSIONS, home / SESSIONS], check=True)
+    with_schema = fresh(scratch / "with-schema", home)
+
+    into_starter = on_copies(source, home, ["import"])
+    into_schema = on_copies(with_schema, home, ["import"])
+    gateway = theirs(fresh(home, source), *GATEWAY_IMPORT)
+    score.begin(
+        "Import, 5,000 sessions of 20 events",
+        gateway=gateway,
+        starter=into_starter,
+        schema_23=into_schema,
+    )
+    score.at_least("times less CPU, into a starter", gateway.cpu / into_starter.cpu, 20)
+    score.at_least("times less CPU, into schema 23", gateway.cpu / into_schema.cpu, 10)
+    score.at_most("MiB", max(into_starter.mebibytes, into_schema.mebibytes), 64)
+
+    store = fresh(scratch / "store", home)
+    for args, target in (
+        (("sessions", "--json"), 100),
+        (("sessions", "cleanup", "--dry-run", "--json"), 100),
+        (("sessions", "cleanup", "--enforce", "--json"), 30),
+    ):
+        our_args = args[1:] if "cleanup" in args else args
+        gateway = theirs(fresh(home, store), *args)
+        worker = on_copies(store, home, our_args)
+        for count in ("totalCount", "afterCount", "pruned", "capped", "modelRunPruned"):
+            both = [json.loads(cost.output).get(count) for cost in (gateway, worker)]
+            assert both[0] == both[1], f"they did different work: {count} is {both}"
+        score.begin(f"{' '.join(our_args)}, on the gateway's import", gateway=gateway, ours=worker)
+        score.at_least("times less CPU", gateway.cpu / worker.cpu, target)
+        score.at_most("MiB", worker.mebibytes, 64)
+
+
+def against_the_floor(score: Score, scratch: Path) -> None:
+    home, source = scratch / "home", scratch / "source"
+
+    def compare(work: str, mode: str, folder: str, *args: str) -> None:
+        command: list[str | Path] = [
+            os.environ["FLOOR_BIN"],
+            mode,
+            home / "floor.sqlite",
+            home / folder,
+        ]
+        floor = median(lambda: measure(command, inputs.worker_env(fresh(home, source))))
+        rows = row_counts(home / "floor.sqlite")
+        worker = on_copies(source, home, args)
+        assert row_counts(home / STORE) == rows, "they wrote different rows"
+        score.begin(work, floor=floor, ours=worker)
+        score.at_most("times the floor's CPU", worker.cpu / floor.cpu, 2)
+
+    inputs.legacy(source, 5000, 20)
+    compare("Import, 5,000 sessions of 20 events", "import", SESSIONS, "import")
+    inputs.backlog(source, 100, 1000)
+    compare("Ingest, 100,000 messages in 100 files", "ingest", f"{SPOOL}/new", *INGEST)
+    inputs.backlog(source, 20_000, 1)
+    compare("Ingest, 20,000 files of one message", "ingest", f"{SPOOL}/new", *INGEST)
+
+
+@contextlib.contextmanager
+def daemon(home: Path) -> Iterator[tuple[int, Path]]:
+    """Its process id and its log. It may open 1,024 files."""
+    log = home / "daemon.log"
+    with log.open("w") as sink:
+        process = subprocess.Popen(
+            [os.environ["SESSIONWARDEN_BIN"]], env=inputs.worker_env(home), stderr=sink
+        )
+    resource.prlimit(process.pid, resource.RLIMIT_NOFILE, (1024, 1024))
+    try:
+        yield process.pid, log
+        assert "ERROR" not in log.read_text(), log.read_text()
+    finally:
+        process.terminate()
+        process.wait()
+
+
+def latency(score: Score, scratch: Path) -> None:
+    home, rng = inputs.imported(inputs.legacy(scratch / "home", 20_000, 20)), random.Random(1)
+    override = home / STATE / "sessionwarden/jobs/retention.json5"
+    override.parent.mkdir(exist_ok=True)
+    for job in ("retention", "probe-prune", "daily-reset", "reclaim"):
+        override.with_stem(job).write_text("{enabled: false}")
+    numbers = iter(range(10**6))
+
+    def one_message() -> float:
+        """Until its file is gone, which is after the commit."""
+        time.sleep(rng.uniform(0.01, 0.05))
+        number = next(numbers)
+        draft, queued = (home / SPOOL / folder / f"{number}.json" for folder in ("tmp", "new"))
+        draft.write_text(inputs.message(number, rng))
+        began = time.monotonic()
+        draft.rename(queued)
+        while queued.exists():
+            time.sleep(0.0005)
+        return (time.monotonic() - began) * 1000
+
+    with daemon(home) as (pid, log):
+        time.sleep(5)
+        idle = [one_message() for _ in range(300)]
+        override.write_text("{enabled: true}")
+        os.kill(pid, signal.SIGHUP)
+        busy = []
+        while "job=retention" not in log.read_text():
+            busy.append(one_message())
+    p99 = [statistics.quantiles(sample, n=100, method="inclusive")[98] for sample in (idle, busy)]
+    score.begin("One message, from rename to commit, beside retention of 20,000 sessions")
+    for name, sample, high in zip(("idle", "retention"), (idle, busy), p99, strict=True):
+        middle, worst = statistics.median(sample), max(sample)
+        print(
+            f"  {name:<14}{len(sample)} messages: median {middle:.1f}, p99 {high:.1f}, worst {worst:.1f} ms"
+        )
+    score.at_most("p99 in ms", p99[1], max(100, 5 * p99[0]))
+
+
+def at_rest(score: Score, scratch: Path) -> None:
+    def cpu_seconds(pid: int) -> float:
+        tasks = Path(f"/proc/{pid}/task").iterdir()
+        return sum(int((task / "schedstat").read_text().split()[0]) for task in tasks) / 1e9
+
+    homes = {
+        agents: inputs.imported(inputs.legacy(scratch / f"rest-{agents}", 20 * agents, 4, agents))
+        for agents in (1, 1000)
+    }
+    with contextlib.ExitStack() as running:
+        for home in homes.values():
+            ours(home, "--run-once")
+        time.sleep(3)
+        pids = {agents: running.enter_context(daemon(home))[0] for agents, home in homes.items()}
+        time.sleep(30)
+        before = {agents: cpu_seconds(pid) for agents, pid in pids.items()}
+        time.sleep(120)
+        for (agents, pid), mebibytes in zip(pids.items(), (20, 64), strict=True):
+            status = dict(
+                line.split(":") for line in Path(f"/proc/{pid}/status").read_text().splitlines()
+            )
+            score.begin(f"Daemon at rest for two minutes, agents: {agents}")
+            score.at_most("MiB at its peak", int(status["VmHWM"].split()[0]) / 1024, mebibytes)
+            score.at_most("threads", int(status["Threads"]), 16)
+            score.at_most("% of a core", (cpu_seconds(pid) - before[agents]) / 120 * 100, 0.5)
+            score.at_most("open files", len(list(Path(f"/proc/{pid}/fd").iterdir())), 1024)
+
+
+def scale(score: Score, scratch: Path) -> None:
+    source, home = scratch / "source", scratch / "home"
+
+    def tenfold(
+        work: str, make: Callable[[int], Path], *steps: tuple[str, ...], flat: bool
+    ) -> None:
+        costs: dict[tuple[str, ...], list[Cost]] = {step: [] for step in steps}
+        for factor in (1, 10):
+            make(factor)
+            for step in steps:
+                costs[step].append(on_copies(source, home, step, 3 if factor == 1 else 1))
+                fresh(source, home)
+        for step, (small, large) in costs.items():
+            score.begin(f"Ten times the {work}: {' '.join(step)}", once=small, ten_times=large)
+            score.at_most("times the CPU", large.cpu / small.cpu, 12)
+            if flat:
+                score.at_most("more MiB", large.mebibytes - small.mebibytes, 4)
+
+    pass_ = (("import",), ("--run-once",))
+    tenfold("sessions (5,000)", lambda n: inputs.legacy(source, 5000 * n, 4), *pass_, flat=False)
+    tenfold(
+        "events (200 in each of 200 sessions)",
+        lambda n: inputs.legacy(source, 200, 200 * n),
+        *pass_,
+        flat=True,
+    )
+    tenfold("backlog (100,000)", lambda n: inputs.backlog(source, 100 * n, 1000), INGEST, flat=True)
+    tenfold(
+        "agents (100)", lambda n: inputs.legacy(source, 2000 * n, 4, 100 * n), *pass_, flat=False
+    )
+
+
+PARTS = {
+    "gateway": against_the_gateway,
+    "floor": against_the_floor,
+    "latency": latency,
+    "rest": at_rest,
+    "scale": scale,
+}
+
+
+def main() -> int:
+    chosen, score = sys.argv[1:] or list(PARTS), Score()
+    if not set(chosen) <= set(PARTS):
+        sys.exit(f"the parts are: {', '.join(PARTS)}")
+    for name in chosen:
+        with tempfile.TemporaryDirectory(prefix="sessionwarden-bench-") as scratch:
+            PARTS[name](score, Path(scratch))
+    print(
+        "\n" + "\n".join(f"MISSED {miss}" for miss in score.missed)
+        if score.missed
+        else "\nEvery target is met."
+    )
+    return 1 if score.missed else 0
+
+
+if __name__ == "__main__":
+    sys.exit(main())

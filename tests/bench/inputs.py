@@ -1,0 +1,80 @@
+"""The benchmark's generated inputs. Each is a scratch home with a state directory in it."""
+
+import contextlib
+import json
+import os
+import random
+import shutil
+import sqlite3
+import subprocess
+import sys
+from pathlib import Path
+
+from make_legacy_state import prose
+from measure import Cost, measure
+
+STATE = ".openclaw"
+STORE = f"{STATE}/agents/main/agent/openclaw-agent.sqlite"
+SPOOL = f"{STATE}/sessionwarden/spool"
+SESSIONS = f"{STATE}/agents/main/sessions"
+# Enough that the cap takes no part in an ingest.
+UNCAPPED = {"session": {"dmScope": "per-channel-peer", "maintenance": {"maxEntries": 100_000}}}
+PEERS = 500
+
+
+def worker_env(home: Path) -> dict[str, str]:
+    return {"HOME": str(home), "TZ": "UTC"}
+
+
+def ours(home: Path, *args: str) -> Cost:
+    return measure([os.environ["SESSIONWARDEN_BIN"], *args], worker_env(home))
+
+
+def fresh(home: Path, like: Path | None = None) -> Path:
+    shutil.rmtree(home, ignore_errors=True)
+    if like:
+        subprocess.run(["cp", "-a", like, home], check=True)
+    else:
+        home.mkdir()
+    return home
+
+
+def legacy(home: Path, sessions: int, events: int, agents: int = 1) -> Path:
+    sizes = [f"--sessions={sessions}", f"--events={events}", f"--agents={agents}"]
+    generator = Path(__file__).with_name("make_legacy_state.py")
+    subprocess.run([sys.executable, generator, fresh(home) / STATE, *sizes], check=True)
+    return home
+
+
+def imported(home: Path) -> Path:
+    """Turns a legacy home into one with starter stores."""
+    ours(home, "import")
+    return home
+
+
+def message(number: int, rng: random.Random) -> str:
+    peer = {"kind": "direct", "id": str(rng.randrange(PEERS))}
+    fields = {"id": str(number), "channel": "telegram", "peer": peer, "text": prose(rng, 3)}
+    return json.dumps(fields, ensure_ascii=False) + "\n"
+
+
+def backlog(home: Path, files: int, messages_each: int) -> Path:
+    folder, rng = fresh(home) / SPOOL / "new", random.Random(1)
+    folder.mkdir(parents=True)
+    (home / STATE / "openclaw.json").write_text(json.dumps(UNCAPPED))
+    for file in range(files):
+        numbers = range(file * messages_each, (file + 1) * messages_each)
+        name = f"{file:07}.json{'l' if messages_each > 1 else ''}"
+        (folder / name).write_text("".join(message(number, rng) for number in numbers))
+    return home
+
+
+def row_counts(store: Path) -> list[int]:
+    tables = (
+        "session_nodes",
+        "session_windows",
+        "transcript_events",
+        "transcript_event_identities",
+    )
+    with contextlib.closing(sqlite3.connect(store)) as db:
+        return [db.execute(f"SELECT count(*) FROM {table}").fetchone()[0] for table in tables]
