@@ -112,6 +112,13 @@ def test_the_gateway_carries_on_from_what_the_worker_wrote(new_site, made_by):
     assert events(site, restored) == before_delete
     assert_sound(site)
 
+    # The worker dies half-way through removing a large transcript, and the gateway starts on that.
+    worker.spool(*({"kind": "hook", "hookId": "large", "text": "bulk"} for _ in range(3001)))
+    worker.configure({"retention": {"rules": [{"key": "hook:large", "olderThan": "1ms"}]}})
+    worker.env["SESSIONWARDEN_TEST_CRASH"] = "after-step"
+    worker.run("--run-once", code=-9)
+    del worker.env["SESSIONWARDEN_TEST_CRASH"]
+
     site.start()
     active = {key(peer) for peer in (1, 2, 3, 4, 6)} | {restored, "agent:main:telegram:group:-1001"}
     assert set(site.rpc.sessions()) == active
@@ -141,6 +148,8 @@ def test_the_gateway_carries_on_from_what_the_worker_wrote(new_site, made_by):
     # The gateway can delete what the worker rotated, and its search has forgotten what was deleted.
     assert site.rpc.call("sessions.delete", key=key(3))["deleted"]
     site.gateway.stop()
+    worker.run("--run-once", "--job", "reclaim")
+    assert len(events(site, "hook:large")[0]["events"]) == 3002
     assert_sound(site)
     search = "SELECT count(*) FROM session_transcript_fts WHERE session_transcript_fts MATCH ?"
     assert site.home.query(search, '"vanishing-word"') == [(0,)]

@@ -1,0 +1,233 @@
+"""Random kills, a full or read-only disk, and the order of syncs. See docs/reliability.md."""
+
+import contextlib
+import json
+import os
+import random
+import re
+import shutil
+import sqlite3
+import subprocess
+import time
+from collections import Counter
+from datetime import UTC, datetime
+
+import pytest
+
+from harness.ledger import Ledger
+from harness.releases import V9
+from harness.site import Site
+from harness.waiting import wait_for
+
+KILLS = int(os.environ.get("KILLS", "50"))
+SEED = int(os.environ.get("SEED", "1"))
+HOUR = 3_600_000
+KEEP_ARCHIVES = 48 * HOUR
+JOBS = ("legacy-import", "spool-ingest", "retention", "daily-reset", "reclaim")
+CONFIG = {
+    "session": {
+        "reset": {"mode": "daily", "atHour": 4},
+        "maintenance": {"pruneAfter": "36h", "resetArchiveRetention": f"{KEEP_ARCHIVES}ms"},
+    }
+}
+
+
+class Workload:
+    """Each round is a day, with work for every job."""
+
+    def __init__(self, site):
+        self.site, self.ledger, self.random = site, Ledger(), random.Random(SEED)
+        self.now = 1_780_000_000_000
+        self.clock = site.home.path / "clock"
+        site.worker.env["SESSIONWARDEN_TEST_CLOCK"] = str(self.clock)
+        site.worker.configure({"journal": {"keep": "9999d"}})
+
+    def next_day(self):
+        self.now += 24 * HOUR
+        self.clock.write_text(str(self.now))
+        self.write_legacy_store()
+        for size in [1] * 20 + [60, 120]:
+            self.site.worker.spool(*(self.message() for _ in range(size)))
+
+    def message(self):
+        name = f"{self.now // (48 * HOUR)}-{self.random.randrange(25)}"
+        if self.random.random() < 0.5:
+            key = f"agent:main:irc:direct:{name}"
+            message = {"channel": "irc", "peer": {"kind": "direct", "id": name}}
+        else:
+            key, message = f"agent:main:hook:{name}", {"kind": "hook", "hookId": name}
+        message["text"] = self.ledger.issue(key, self.now) + " filler" * self.random.randrange(80)
+        self.ledger.spooled += 1
+        return message | ({"id": self.ledger.spooled} if self.random.random() < 0.7 else {})
+
+    def write_legacy_store(self):
+        index_file, index = self.site.home.legacy_index(), {}
+        index_file.parent.mkdir(parents=True, exist_ok=True)
+        at = self.now - 20 * HOUR
+        stamp = datetime.fromtimestamp(at / 1000, UTC).isoformat().replace("+00:00", "Z")
+        for number in range(20):
+            session_id = f"legacy-{self.now}-{number}"
+            key = f"agent:main:{'hook' if number % 2 else 'explicit'}:{session_id}"
+            index[key] = {"sessionId": session_id, "updatedAt": at, "lastInteractionAt": at}
+            events = [{"type": "session", "version": 3, "id": session_id, "timestamp": stamp}]
+            for n in range(5):
+                message = {"role": "user", "content": self.ledger.issue(key, at)}
+                link = {"id": f"e{n}", "parentId": f"e{n - 1}" if n else None, "timestamp": stamp}
+                events.append({"type": "message", **link, "message": message})
+            lines = "".join(json.dumps(event) + "\n" for event in events)
+            index_file.with_name(f"{session_id}.jsonl").write_text(lines)
+        index_file.write_text(json.dumps(index))
+
+    def faults(self):
+        return self.ledger.faults(self.site.home, self.now - KEEP_ARCHIVES)
+
+
+def kill_at_random(site):
+    work, worker = Workload(site), site.worker
+    kills, spans = Counter(), dict.fromkeys(JOBS, 0.05)
+    while min(kills[job] for job in JOBS) < KILLS / len(JOBS):
+        work.next_day()
+        for job in JOBS:
+            # Up to three kills in a row, so that recovery is killed too.
+            for attempt in range(3):
+                began = time.monotonic()
+                process = worker.start("--run-once", "--job", job)
+                try:
+                    process.wait(timeout=work.random.uniform(0.1, 1.1) * spans[job])
+                    spans[job] = spans[job] if attempt else time.monotonic() - began
+                    break
+                except subprocess.TimeoutExpired:
+                    worker.kill()
+                    kills[job] += process.returncode < 0
+                    spans[job] *= 1.15
+            worker.run("--run-once", "--job", job)
+        assert not worker.spooled() and not worker.spooled("failed")
+        assert work.faults() == [], f"after {kills}"
+    print(f"\n{kills.total()} kills {dict(kills)}; {len(work.ledger.sent)} messages")
+    return work
+
+
+def test_random_kills_lose_nothing(new_site):
+    site = new_site(V9, CONFIG)
+    work = kill_at_random(site)
+    entries = site.home.entries()
+    site.start()
+    active = {key for key, entry in entries.items() if "archivedAt" not in entry}
+    assert set(site.rpc.sessions()) >= {key for key in active if ":direct:" in key}
+    key, _ = next(sent for sent in reversed(work.ledger.sent.values()) if ":direct:" in sent[0])
+    assert any("<m" in text for _, text in site.rpc.history(key))
+
+
+@pytest.mark.parametrize(
+    ("damage", "fault"),
+    [
+        ("UPDATE transcript_events SET event_json = '{}' WHERE rowid = @last", "lost"),
+        (
+            (
+                "INSERT INTO transcript_events SELECT session_id, 999, 0, event_json"
+                " FROM transcript_events WHERE rowid = @last"
+            ),
+            "duplicate",
+        ),
+        ("UPDATE transcript_events SET seq = -1 WHERE rowid = @last", "out of order"),
+        ("UPDATE session_transcript_archives SET archive_sha256 = ''", "bad archive"),
+        ("UPDATE session_windows SET previous_session_id = 'unrecorded'", "journal"),
+    ],
+)
+def test_the_checker_catches_planted_faults(new_site, damage, fault):
+    work = Workload(new_site(V9, CONFIG))
+    for _ in range(2):
+        work.next_day()
+        work.site.worker.run("--run-once")
+    assert work.faults() == []
+    last = "(SELECT max(rowid) FROM transcript_events WHERE seq > 2)"
+    with contextlib.closing(sqlite3.connect(work.site.home.store())) as store, store:
+        store.execute(damage.replace("@last", last))
+    assert any(found.startswith(fault) for found in work.faults())
+
+
+@pytest.mark.skipif(not shutil.which("strace"), reason="needs strace")
+def test_a_spool_file_goes_only_after_the_commits_are_synced(new_site):
+    site = new_site(V9, CONFIG)
+    work, trace = Workload(site), site.home.path / "trace"
+    site.worker.spool(work.message())
+    site.worker.run("--run-once")
+    site.worker.spool(work.message())
+    calls = "trace=pwrite64,fsync,fdatasync,unlink,unlinkat"
+    command = ["strace", "-fy", "-o", trace, "-e", calls, site.worker.binary]
+    subprocess.run(
+        [*command, "--run-once", "--job", "spool-ingest"], env=site.worker.env, check=True
+    )
+
+    steps = []
+    for line in trace.read_text().splitlines():
+        if re.search(r"unlink.*spool/new/", line):
+            break
+        if found := re.search(
+            r"(pwrite|sync)\w*\(\d+<.*/(journal|openclaw-agent)\.sqlite-wal>", line
+        ):
+            steps.append(f"{found[1]} {found[2]}")
+    else:
+        pytest.fail("the file was not removed")
+    # A new WAL has its header synced first. What counts is how each commit ends.
+    ends = [
+        step for step, then in zip(steps, [*steps[1:], ""], strict=True) if step[-5:] != then[-5:]
+    ]
+    assert ends == ["sync journal", "sync openclaw-agent", "sync journal"]
+
+
+@pytest.fixture
+def site_on_its_own_disk(tmp_path):
+    if subprocess.call(["mount", "-t", "tmpfs", "-o", "size=24m", "none", tmp_path]):
+        pytest.skip("cannot mount a tmpfs here")
+    try:
+        with Site(tmp_path, V9, CONFIG) as site:
+            yield site
+    finally:
+        subprocess.run(["umount", "--lazy", tmp_path], check=True)
+
+
+def test_a_full_disk_loses_nothing(site_on_its_own_disk):
+    site = site_on_its_own_disk
+    work, ballast, complaints = Workload(site), site.home.path / "ballast", 0
+    for _ in range(4):
+        work.next_day()
+        with ballast.open("wb") as file:
+            os.posix_fallocate(file.fileno(), 0, shutil.disk_usage(ballast).free)
+        # The room grows a little at a time, so that the writes fail at many different places.
+        while (done := site.worker.run("--run-once", code=None)).returncode:
+            assert done.returncode in (1, 3, 75), done.stderr
+            assert re.search("free some space|disk has room", done.stderr), done.stderr
+            complaints += 1
+            os.truncate(ballast, ballast.stat().st_size - 48 * 1024)
+        ballast.unlink()
+        assert work.faults() == []
+    assert complaints > 10
+
+
+def test_the_daemon_outlasts_a_read_only_folder(site_on_its_own_disk, tmp_path_factory):
+    site = site_on_its_own_disk
+    work, worker = Workload(site), site.worker
+    worker.log_file = tmp_path_factory.mktemp("log") / "worker.log"
+    work.next_day()
+    worker.run("--run-once")
+    work.next_day()
+    (worker.folder / "jobs").mkdir()
+    for job in JOBS:
+        (worker.folder / f"jobs/{job}.json5").write_text('{schedule: "* * * * * *"}')
+
+    subprocess.run(["mount", "-o", "remount,ro", site.home.path], check=True)
+    assert "Read-only file system" in worker.run("--run-once", code=1).stderr
+    assert worker.json("sessions")["count"] > 0
+    subprocess.run(["mount", "-o", "remount,rw", site.home.path], check=True)
+
+    agents = site.home.state / "agents"
+    subprocess.run(["mount", "--bind", "-o", "ro", agents, agents], check=True)
+    worker.start()
+    wait_for(lambda: "ERROR" in worker.log, "the daemon to complain")
+    assert len(worker.spooled()) == 22
+    subprocess.run(["umount", "--lazy", agents], check=True)
+    wait_for(lambda: not worker.spooled(), "the daemon to recover")
+    assert worker.stop() == 0
+    worker.run("--run-once")
+    assert work.faults() == []
