@@ -60,3 +60,9 @@ CREATE TABLE tallies (deed TEXT NOT NULL, cause TEXT NOT NULL, count INTEGER NOT
 
 -- Single times, such as when a gateway was last seen running.
 CREATE TABLE marks (name TEXT PRIMARY KEY, at INTEGER NOT NULL) WITHOUT ROWID;
+
+-- Messages on their way into a running gateway. `state` is JSON.
+CREATE TABLE dispatches (identity BLOB PRIMARY KEY, state TEXT NOT NULL) WITHOUT ROWID;
+
+-- Live resets, archives and deletions that may have cut off a turn. `state` is JSON.
+CREATE TABLE watches (id TEXT PRIMARY KEY, state TEXT NOT NULL);

@@ -23,7 +23,7 @@ use crate::base::sqlite::{self, user_version};
 use crate::base::{Context, Error, Result};
 
 /// Step N takes a journal from format N to N + 1. A released step never changes.
-const MIGRATIONS: [&str; 2] = [include_str!("format-1.sql"), include_str!("format-2.sql")];
+const MIGRATIONS: [&str; 1] = [include_str!("format-1.sql")];
 
 pub struct Journal {
     db: Connection,

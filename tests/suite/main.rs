@@ -14,6 +14,7 @@ mod import;
 mod import_awkward;
 mod import_crashes;
 mod import_fuzz;
+mod layers;
 mod monitoring;
 mod output;
 mod ownership;
