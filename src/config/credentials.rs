@@ -46,7 +46,7 @@ pub struct Login {
     pub url: Uri,
     pub secret: Secret,
     /// Where the secret came from.
-    source: String,
+    pub source: String,
 }
 
 impl Login {
@@ -87,10 +87,6 @@ impl Login {
                 "no {key} found; set it there or in {variable}, or set the worker's gateway.secretFile"
             ))),
         }
-    }
-
-    pub fn describe_secret(&self) -> String {
-        format!("the worker went by {}; give it the secret that the gateway was started with", self.source)
     }
 }
 

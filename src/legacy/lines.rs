@@ -137,7 +137,8 @@ fn salvage(line: &str, visit: &mut dyn FnMut(Piece) -> Result<()>) -> Result<()>
         };
         from = start + object.get().len();
         // What goes on like this is a value inside the torn event.
-        let is_nested = line[from..].starts_with([',', '}', ']']) && !matches!(line[used..start].trim_matches(is_filler), "" | "[" | ",");
+        let is_nested = line[from..].starts_with([',', '}', ']'])
+            && !matches!(line[used..start].trim_matches(is_filler), "" | "[" | ",");
         if let Some(record) = Record::parse(object.get()).filter(|record| record.is_event() && !is_nested) {
             report(&line[used..start], visit)?;
             visit(Piece::Object(object.get(), &record))?;

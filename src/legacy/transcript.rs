@@ -191,7 +191,8 @@ impl Mender {
     fn header(&mut self, json: &str, record: &Record, out: &mut Output) -> Result<()> {
         let mut header = Entry::parse(json).unwrap_or_default();
         let before = header.to_json();
-        let version = header.raw("version").and_then(|raw| id_of(raw)?.parse::<f64>().ok()).map_or(1, |version| version as u32);
+        let version =
+            header.raw("version").and_then(|raw| id_of(raw)?.parse::<f64>().ok()).map_or(1, |version| version as u32);
         self.expects_ids = version > 1;
         if version < VERSION {
             out.note(Flaw::OldVersion, &format!("is in format {version}; upgraded to {VERSION}"));

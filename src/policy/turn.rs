@@ -41,7 +41,7 @@ impl Turn {
             Source::Chat(chat) => (Self::chat_origin(chat), Address::of_chat(chat)),
             Source::Cron { job } => (format!("the scheduled job {}", quoted(job)), None),
             Source::Hook { hook } => (format!("the hook {}", quoted(hook)), None),
-            Source::System { event } => (format!("a {event} event"), None),
+            Source::System { event } => (format!("a system event ({event})"), None),
         };
         Self { origin: format!("{from}, written {}", iso(written_at)), text: text.to_owned(), reply_to }
     }

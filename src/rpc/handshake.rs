@@ -127,7 +127,8 @@ fn advice(login: &Login, refusal: &Refusal) -> String {
             "the gateway at {url} wants this worker approved; on its host, run `openclaw devices approve {request}`"
         )
     } else if code.starts_with("AUTH_") || code == "DEVICE_IDENTITY_REQUIRED" {
-        format!("the gateway at {url} refused the login ({}); {}", code.escape_debug(), login.describe_secret())
+        let fix = format!("the worker went by {}; give it the secret that the gateway was started with", login.source);
+        format!("the gateway at {url} refused the login ({}); {fix}", code.escape_debug())
     } else if refusal.code == "UNAVAILABLE" {
         format!("the gateway at {url} is starting or stopping")
     } else {

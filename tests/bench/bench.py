@@ -211,12 +211,30 @@ def scale(score: Score, scratch: Path) -> None:
     )
 
 
+def large_transcript(score: Score, scratch: Path) -> None:
+    source, home = inputs.legacy(scratch / "source", 4800, 20), scratch / "home"
+    whole = on_copies(inputs.with_large_transcript(source, 444_000_000), home, ["import"], 1)
+    expected, env = inputs.content_digest(home / STORE), inputs.worker_env(fresh(home, source))
+    for _ in range(3):
+        process = subprocess.Popen([os.environ["SESSIONWARDEN_BIN"], "import"], env=env)
+        time.sleep(whole.wall / 4)
+        process.kill()
+        assert process.wait() < 0, "the import ended before it was killed"
+    resumed = ours(home, "import")
+    assert inputs.content_digest(home / STORE) == expected, "the resumed import differs"
+    score.begin(
+        "Import, 4,800 sessions and a 444 MB transcript", whole=whole, after_3_kills=resumed
+    )
+    score.at_most("MiB", max(whole.mebibytes, resumed.mebibytes), 64)
+
+
 PARTS = {
     "gateway": against_the_gateway,
     "floor": against_the_floor,
     "latency": latency,
     "rest": at_rest,
     "scale": scale,
+    "large": large_transcript,
 }
 
 

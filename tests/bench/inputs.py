@@ -1,6 +1,7 @@
 """The benchmark's generated inputs. Each is a scratch home with a state directory in it."""
 
 import contextlib
+import hashlib
 import json
 import os
 import random
@@ -46,6 +47,24 @@ def legacy(home: Path, sessions: int, events: int, agents: int = 1) -> Path:
     return home
 
 
+def with_large_transcript(home: Path, size: int) -> Path:
+    """Adds a session of `size` bytes to a legacy home."""
+    index_file, rng = home / SESSIONS / "sessions.json", random.Random(1)
+    index, at = json.loads(index_file.read_text()), "2026-01-01T00:00:00.000Z"
+    index["agent:main:explicit:large"] = {"sessionId": "large", "updatedAt": 1_767_225_600_000}
+    index_file.write_text(json.dumps(index))
+    texts = [prose(rng, 40) for _ in range(100)]
+    with index_file.with_name("large.jsonl").open("w") as file:
+        header = {"type": "session", "version": 3, "id": "large", "timestamp": at, "cwd": "/w"}
+        written, number = file.write(json.dumps(header) + "\n"), 0
+        while written < size:
+            link = {"id": f"e{number}", "parentId": f"e{number - 1}" if number else None}
+            said = {"role": "user", "content": [{"type": "text", "text": rng.choice(texts)}]}
+            event = {"type": "message", **link, "timestamp": at, "message": said}
+            written, number = written + file.write(json.dumps(event) + "\n"), number + 1
+    return home
+
+
 def imported(home: Path) -> Path:
     """Turns a legacy home into one with starter stores."""
     ours(home, "import")
@@ -67,6 +86,18 @@ def backlog(home: Path, files: int, messages_each: int) -> Path:
         name = f"{file:07}.json{'l' if messages_each > 1 else ''}"
         (folder / name).write_text("".join(message(number, rng) for number in numbers))
     return home
+
+
+def content_digest(store: Path) -> str:
+    digest = hashlib.sha256()
+    with contextlib.closing(sqlite3.connect(store)) as db:
+        for query in (
+            "SELECT session_key, entry_json FROM session_nodes ORDER BY 1",
+            "SELECT session_id, seq, event_json FROM transcript_events ORDER BY 1, 2",
+        ):
+            for row in db.execute(query):
+                digest.update(repr(row).encode())
+    return digest.hexdigest()
 
 
 def row_counts(store: Path) -> list[int]:

@@ -105,4 +105,11 @@ fn a_gateway_that_runs_but_cannot_be_reached_means_waiting() {
 
     sandbox.run("--run-once").exits(75).says(&format!("cannot reach the gateway at ws://127.0.0.1:{port}"));
     assert_eq!((sandbox.entries(), sandbox.waiting_files()), (before, 1));
+
+    let status = sandbox.json("status");
+    let way = format!("changes go through its RPC at ws://127.0.0.1:{port}/, logging in by gateway.auth.token");
+    assert_eq!(status["gateway"]["detail"], way);
+    assert!(status["attention"][0]["problem"].as_str().unwrap().contains("cannot reach the gateway"), "{status}");
+    sandbox.write("openclaw.json", json!({"gateway": {"port": port}}).to_string());
+    sandbox.ok("status").says("changes wait").says("no token found");
 }

@@ -155,6 +155,7 @@ fn a_gateway_that_will_not_adopt_the_starter_by_itself_is_announced() {
     assert_eq!(sandbox.json("import --dry-run")["needsDoctor"], true);
     sandbox.run("--run-once --job legacy-import").exits(3).says("openclaw doctor --fix").says("openclaw-agent.sqlite");
     assert_eq!(sandbox.run("import --json").exits(3).json()["needsDoctor"], true);
+    assert_eq!(sandbox.json("status")["attention"][0]["fix"], "run `openclaw doctor --fix`");
     sandbox.imitate_schema_23();
     assert_eq!(sandbox.json("import")["needsDoctor"], false);
 }

@@ -9,6 +9,7 @@ mod daemon;
 mod examples;
 mod export;
 mod faults;
+mod formats;
 mod generate;
 mod import;
 mod import_awkward;

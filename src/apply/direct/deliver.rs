@@ -183,7 +183,7 @@ impl<'a> Lane<'a> {
                 .iter_mut()
                 .filter(|current| current.session.facts.updated_at != Some(0))
                 .for_each(|current| current.touch(at));
-            self.record(Deed::Notice, event.word(), format!("a {event} event, queued for the next message"));
+            self.record(Deed::Notice, event.word(), format!("a system event ({event}), queued for the next message"));
             return Ok(Outcome::Done);
         }
         let chat = message.chat();

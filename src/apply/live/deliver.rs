@@ -107,7 +107,7 @@ impl Live<'_> {
                 &parcel.key,
                 Deed::Notice,
                 event.word(),
-                format!("an event ({event}), {remark}"),
+                format!("a system event ({event}), {remark}"),
                 None,
             );
         }

@@ -29,6 +29,11 @@ impl Link {
         Ok(self.connection(site, Rights::Admin)?.hello.clone())
     }
 
+    /// Where a login would go and what it would go by. It dials nothing.
+    pub fn describe(site: &Site) -> Result<String> {
+        login(site).map(|login| format!("{}, logging in by {}", login.url, login.source))
+    }
+
     pub(super) fn call(&self, site: &Site, rights: Rights, method: &str, params: Value) -> Result<Answer> {
         let answer = self.connection(site, rights)?.call(method, params);
         answer.inspect_err(|_| self.close())

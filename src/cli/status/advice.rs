@@ -5,11 +5,12 @@ use serde::Serialize;
 use super::survey::Status;
 use crate::base::text::count;
 use crate::journal::Outcome;
-use crate::owner::Site;
+use crate::owner::{Site, adoption_needs_doctor};
 use crate::policy::Millis;
 use crate::policy::retention::Mode;
 use crate::policy::time::MINUTE;
 use crate::policy::units::{show_duration, show_size};
+use crate::store::Schema;
 
 /// A message that has waited longer than this is stuck, not in passing.
 const STUCK: Millis = 5 * MINUTE;
@@ -45,15 +46,24 @@ pub fn advise(status: &Status, site: &Site, now: Millis) -> Vec<Advice> {
                 ),
                 "run `sessionwarden import`",
             );
+        } else if store.format == Schema::Starter.describe() && adoption_needs_doctor(&site.paths) {
+            add(
+                format!("agent {} has a starter store, with which this gateway will not start", store.agent_id),
+                "run `openclaw doctor --fix`",
+            );
         }
     }
     for (job, last) in status.jobs.iter().filter_map(|job| Some((job.name, job.last_run.as_ref()?))) {
-        if last.outcome == Outcome::Failed {
-            add(
-                format!("{job} failed: {}", last.summary),
-                &format!("mend the cause, then run `sessionwarden --run-once --job {job}`"),
-            );
-        }
+        let trouble = match last.outcome {
+            Outcome::Failed => "failed",
+            // Beside a running gateway this is a login, a pairing or a turn that does not go through.
+            Outcome::Waiting if site.gateway.running => "had to wait",
+            _ => continue,
+        };
+        add(
+            format!("{job} {trouble}: {}", last.summary),
+            &format!("mend the cause, then run `sessionwarden --run-once --job {job}`"),
+        );
     }
     if status.spool.set_aside > 0 {
         add(

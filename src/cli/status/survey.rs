@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 
 use serde::Serialize;
 
-use crate::apply::Env;
+use crate::apply::{Env, Link};
 use crate::base::Result;
 use crate::config::StorePaths;
 use crate::config::jobs::{JobConfig, JobName};
@@ -164,7 +164,10 @@ fn gateway(env: Env, store: Option<&StorePaths>) -> Result<Gateway> {
     let (gateway, fallback) = (&env.site.gateway, env.site.layout.store(crate::policy::ids::MAIN_AGENT));
     let (access, detail) = match env.access(store.unwrap_or(&fallback))? {
         Access::Direct => ("direct", "changes are written straight to the store".to_owned()),
-        Access::Live => ("live", "changes go through its RPC".to_owned()),
+        Access::Live => match Link::describe(env.site) {
+            Ok(way) => ("live", format!("changes go through its RPC at {way}")),
+            Err(error) => ("wait", format!("changes wait: {error}")),
+        },
         Access::Wait(reason) => ("wait", format!("changes wait: {reason}")),
     };
     let release = gateway.release.map(|release| release.to_string());
