@@ -15,6 +15,8 @@ pub struct Control {
 #[derive(Default)]
 struct State {
     stopping: bool,
+    /// The job in hand goes by a config, or a gateway, that has changed since.
+    outdated: bool,
     /// A set, so that a job woken many times while it runs follows itself once.
     woken: BTreeSet<JobName>,
 }
@@ -31,6 +33,14 @@ impl Control {
 
     pub fn is_stopping(&self) -> bool {
         self.state().stopping
+    }
+
+    pub fn set_outdated(&self, outdated: bool) {
+        self.state().outdated = outdated;
+    }
+
+    pub fn is_outdated(&self) -> bool {
+        self.state().outdated
     }
 
     pub fn wake(&self, job: JobName) {

@@ -40,9 +40,11 @@ impl Env<'_> {
         self.clock.now()
     }
 
-    /// The worker is shutting down, or the time budget is spent.
+    /// The worker is shutting down, the settings have changed, or the time budget is spent.
     pub fn must_stop(&self) -> bool {
-        self.control.is_stopping() || self.deadline.is_some_and(|deadline| Instant::now() >= deadline)
+        self.control.is_stopping()
+            || self.control.is_outdated()
+            || self.deadline.is_some_and(|deadline| Instant::now() >= deadline)
     }
 
     pub fn read(&self, store: &StorePaths) -> Result<Option<Reader>> {

@@ -81,7 +81,7 @@ impl Report {
         }
     }
 
-    /// The job stopped early, for shutdown or its time budget.
+    /// The job stopped early, for shutdown, new settings or its time budget.
     pub fn out_of_time(&mut self) {
         self.unfinished = true;
         self.wait("it was stopped, or its time budget ran out; the next run goes on from here");

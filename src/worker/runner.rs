@@ -170,15 +170,7 @@ impl Runner {
         let (_held, site) = self.lock()?;
         let journal = self.journal()?;
         let env = self.env(&site, &journal, name, budget);
-        let deliver_waiting = || {
-            if let Some(ingest) =
-                self.control.take(JobName::SpoolIngest).then(|| self.enabled(JobName::SpoolIngest)).flatten()
-            {
-                let env = self.env(&site, &journal, ingest.name.word(), Some(ingest.budget));
-                let report = self.perform(ingest.name, Pass { may_retain: false, ..self.pass(env, false, &|| {}) });
-                self.log(ingest.name, &report);
-            }
-        };
+        let deliver_waiting = || self.deliver_waiting(&site, &journal);
         let prepare = || {
             if site.gateway.running {
                 journal.note_gateway_running(env.now())?;
@@ -187,10 +179,27 @@ impl Runner {
         };
         let result = prepare().and_then(|()| work(self.pass(env, false, &deliver_waiting)));
         self.link.close();
+        self.control.set_outdated(false);
         if result.is_err() {
             self.release_files();
         }
         result
+    }
+
+    /// Between two batches of a long job. If the settings have changed, that job ends and the spool gets a fresh run.
+    fn deliver_waiting(&self, site: &Site, journal: &Journal) {
+        if !self.control.is_woken(JobName::SpoolIngest) {
+            return;
+        } else if !Site::load(&site.paths, self.options.overrides).is_ok_and(|now| now.fingerprint == site.fingerprint)
+        {
+            return self.control.set_outdated(true);
+        }
+        self.control.take(JobName::SpoolIngest);
+        if let Some(ingest) = self.enabled(JobName::SpoolIngest) {
+            let env = self.env(site, journal, ingest.name.word(), Some(ingest.budget));
+            let report = self.perform(ingest.name, Pass { may_retain: false, ..self.pass(env, false, &|| {}) });
+            self.log(ingest.name, &report);
+        }
     }
 
     /// `read` for a dry run, else `change`.

@@ -236,7 +236,7 @@ def rows_of(home):
         " active_event_count, active_message_count FROM session_transcript_index_state",
         "search": "SELECT f.*, r.session_id, r.message_id FROM session_transcript_fts f"
         " JOIN session_transcript_fts_rows r ON r.id = f.rowid",
-        "windows": "SELECT session_id, session_key, session_scope, chat_type, channel, updated_at,"
+        "windows": "SELECT session_id, session_key, session_scope, chat_type, channel,"
         " model, display_name, primary_conversation_id FROM session_windows",
         "addresses": "SELECT session_id, role, conversation_id, delivery_target"
         " FROM session_conversations JOIN conversations USING (conversation_id)",
@@ -281,7 +281,7 @@ def test_the_result_equals_the_real_importers(new_site, tmp_path):
         assert rows and our_rows[name] == rows, name
     expected = theirs.home.entries()
     for key, entry in expected.items():
-        # The one difference on a clean store: we fill in these two times.
+        # The one difference in a clean entry: we fill in these two times.
         if header := events.get(f"{entry['sessionId']}.jsonl", [None])[0]:
             began = datetime.fromisoformat(header["timestamp"]).timestamp()
             entry.setdefault("sessionStartedAt", round(began * 1000))

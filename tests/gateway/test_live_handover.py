@@ -1,6 +1,8 @@
 """The worker while its gateway starts, stops, crashes or is upgraded, and other ways to log in."""
 
 import re
+import signal
+import time
 
 import pytest
 
@@ -36,12 +38,20 @@ def test_spooled_messages_survive_crashes_of_both_sides(site, release, request):
     expected = {chat: [f"#t-{chat}-{n}" for n in range(each)] for chat in chats}
     site.start()
     for n in range(each):
+        # The gateway dies in the held turns: those with the model, and those queued behind them.
+        # Killed just after a reply has gone out, it may by itself send that reply again.
+        hold = " HOLD" if n == each // 2 else ""
         # Half have an id, and half are known only by their place in a file.
-        site.worker.spool(*(message(c, expected[c][n], id=n if n % 2 else None) for c in chats))
+        fields = {"id": n} if n % 2 else {}
+        site.worker.spool(*(message(c, expected[c][n] + hold, **fields) for c in chats))
 
-    def wait_for_share(share):
-        wanted = share * each * len(chats)
-        wait_for(lambda: len(site.model.requests) >= wanted, f"{wanted} turns", 240)
+    def is_held_up():
+        before = len(site.model.requests), len(site.telegram.sent)
+        time.sleep(3)
+        return site.model.asked("HOLD") and before == (
+            len(site.model.requests),
+            len(site.telegram.sent),
+        )
 
     site.worker.env["SESSIONWARDEN_TEST_CRASH"] = f"after-live-send:{len(chats) + 1}"
     assert site.worker.start().wait(240) == -9
@@ -49,10 +59,11 @@ def test_spooled_messages_survive_crashes_of_both_sides(site, release, request):
     assert site.worker.start().wait(240) == -9
     del site.worker.env["SESSIONWARDEN_TEST_CRASH"]
     site.worker.start()
-    wait_for_share(0.5)
+    wait_for(is_held_up, "the held turns", 240)
     site.gateway.kill()
+    site.model.stop_holding()
     site.start()
-    wait_for_share(0.8)
+    wait_for(lambda: len(site.telegram.sent) >= 0.7 * each * len(chats), "most replies", 240)
     site.worker.kill()
     site.worker.start()
     wait_for(lambda: not site.worker.spooled(), "an empty spool", 300)
@@ -91,7 +102,10 @@ def test_one_daemon_follows_a_gateway_through_start_stop_crash_and_upgrade(site)
     wait_for(lambda: not site.worker.spooled(), "a direct delivery")
     assert tags(site, 2, "user") == ["#t-direct"] and not site.model.asked("#t-direct")
 
+    reloads = site.worker.log.count("has changed")
     site.worker.configure({"gateway": {"grace": 0}})
+    daemon.send_signal(signal.SIGHUP)
+    wait_for(lambda: site.worker.log.count("has changed") > reloads, "the new config")
     site.worker.spool(message(3, "#t-waited"))
     wait_for(lambda: "wait for the gateway" in site.worker.log, "the worker to wait")
     assert dm(3) not in site.home.entries()

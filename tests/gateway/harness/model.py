@@ -62,6 +62,10 @@ class MockModel(MockServer):
         held, self._hold = self._hold, threading.Event()
         held.set()
 
+    def stop_holding(self) -> None:
+        """From now on `HOLD` delays nothing."""
+        self._hold.set()
+
     def respond(self, path: str, body: bytes) -> tuple[int, str, str]:
         if not body:
             return 200, "application/json", '{"object":"list","data":[{"id":"m1"},{"id":"m2"}]}'
