@@ -36,7 +36,7 @@ pub fn settings(gateway: &Document, worker: &WorkerConfig, rules: RuleSet, stric
         reset: reader.resets(&session)?,
         quiet: worker.quiet,
         reset_hooks: session::has_reset_hooks(&root)?,
-        live: worker.live_rules(false),
+        live: worker.live,
         maintenance: reader.maintenance(&session.get("maintenance")?)?,
         retention_rules: worker.retention_rules.clone(),
         doors: channels::doors(&root)?,

@@ -28,8 +28,7 @@ pub struct WorkerConfig {
     /// How long a gateway that was seen running counts as restarting.
     pub grace: Millis,
     pub login: credentials::Overrides,
-    live_resets: When,
-    live_archives: When,
+    pub live: LiveRules,
     pub offline: Option<Offline>,
     pub quiet: Millis,
     pub retention_rules: Vec<Rule>,
@@ -56,8 +55,10 @@ impl WorkerConfig {
             timezone: root.get("timezone")?.parsed(named_zone)?,
             grace: span(&gateway.get("grace")?)?.unwrap_or(5 * MINUTE),
             login: credentials::Overrides::read(&gateway, &paths.home)?,
-            live_resets: reset.get("live")?.word()?.unwrap_or(When::Auto),
-            live_archives: retention.get("live")?.word()?.unwrap_or(When::Auto),
+            live: LiveRules {
+                resets: reset.get("live")?.word()? == Some(When::Always),
+                archives: retention.get("live")?.word()? == Some(When::Always),
+            },
             offline: block("spool", &["offline"])?.get("offline")?.word()?,
             quiet: span(&reset.get("quiet")?)?.unwrap_or(10 * MINUTE),
             retention_rules: rules.iter().map(rule).collect::<Result<_>>()?,
@@ -69,13 +70,6 @@ impl WorkerConfig {
                 .map(|file| paths::expand(file.as_ref(), &paths.home))
                 .transpose()?,
         })
-    }
-
-    pub fn live_rules(&self, release_is_proven: bool) -> LiveRules {
-        LiveRules {
-            resets: self.live_resets.allows(release_is_proven),
-            archives: self.live_archives.allows(release_is_proven),
-        }
     }
 }
 

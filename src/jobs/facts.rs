@@ -56,7 +56,8 @@ pub fn tail(reader: Option<&Reader>, session: &Session) -> Tail {
 }
 
 pub fn retention_options(env: Env) -> retention::Options {
-    retention::Options { cannot_archive: env.site.gateway.file_backed, ..retention::Options::default() }
+    let gateway = &env.site.gateway;
+    retention::Options { cannot_archive: gateway.file_backed, gateway_runs: gateway.running, ..Default::default() }
 }
 
 /// The keys none of whose transcripts has a message. One that was only just reset still has its old one.

@@ -5,7 +5,7 @@ use crate::apply::{Namers, Outcome, Retirement, Target};
 use crate::base::Result;
 use crate::base::text::count;
 use crate::config::StorePaths;
-use crate::policy::retention::{self, Action, Mode, Options};
+use crate::policy::retention::{self, Action, Mode, Options, Protection, Reason};
 use crate::policy::{Session, Worded, key};
 
 #[derive(Default)]
@@ -72,6 +72,15 @@ pub fn sweep(pass: Pass, store: &StorePaths, request: &Request, report: &mut Rep
         options.missing = facts::without_messages(env, store, &sessions)?;
     }
     let mut decisions = retention::plan(agent, &sessions, settings, &options, now);
+    let held =
+        decisions.iter().filter(|decision| decision.reason == Reason::Protected(Protection::GatewayRuns)).count();
+    if held > 0 && !request.only_probes {
+        report.note(format!(
+            "agent {agent}: {} due, but {}",
+            count(held, "session"),
+            Protection::GatewayRuns.describe()
+        ));
+    }
     for (session, decision) in sessions.iter().zip(&mut decisions) {
         if request.only_probes && decision.action != Action::PruneModelRun {
             decision.action = Action::Keep;

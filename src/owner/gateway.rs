@@ -113,11 +113,6 @@ impl Gateway {
         })
     }
 
-    /// Whether the trials in `docs/live.md` found every message that a reset or an archiving cut off.
-    pub fn keeps_cut_off_messages(&self) -> bool {
-        !self.file_backed && matches!(self.release, Some(Release(2026, 8 | 9, _)))
-    }
-
     /// The rule set that suits it, and why.
     pub fn rules(&self) -> (RuleSet, String) {
         match self.release {

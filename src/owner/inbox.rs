@@ -73,10 +73,11 @@ impl Inbox {
         self.rows("channel_ingress_events", sql, [since, since - STUCK_AFTER], read)
     }
 
-    /// Oldest first.
+    /// Oldest first. 2026.9 keeps a group's messages in the retained namespace.
     pub fn telegram_messages(&self, since: Millis) -> Result<Vec<TelegramMessage>> {
         let sql = "SELECT entry_key, created_at, value_json FROM plugin_state_entries
-            WHERE plugin_id = 'telegram' AND namespace = 'telegram.message-cache' AND created_at >= ? ORDER BY created_at";
+            WHERE plugin_id = 'telegram' AND namespace IN ('telegram.message-cache', '@retained.telegram.message-cache')
+            AND created_at >= ? ORDER BY created_at";
         let rows: Vec<(String, Millis, String)> =
             self.rows("plugin_state_entries", sql, [since], |row: &Row| row.try_into())?;
         let message = |(key, received_at, json): (String, Millis, String)| {

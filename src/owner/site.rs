@@ -84,8 +84,7 @@ impl Site {
             (None, Some(rules)) => (rules, "the worker's config says so".to_owned()),
             (None, None) => gateway.rules(),
         };
-        let mut settings = config::settings(&config, &worker, rules, gateway.release <= Some(Release::NEWEST_KNOWN))?;
-        settings.live = worker.live_rules(gateway.keeps_cut_off_messages());
+        let settings = config::settings(&config, &worker, rules, gateway.release <= Some(Release::NEWEST_KNOWN))?;
         let fingerprint =
             (config.fingerprint(), worker_file.fingerprint(), gateway.release, gateway.running, gateway.file_backed);
         Ok(Self {

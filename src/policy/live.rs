@@ -9,20 +9,13 @@ pub const LONGEST_UNUSED: Millis = 7 * DAY;
 
 worded_enum! {
     pub enum When {
-        /// Beside the releases on which every cut-off message was shown to get its answer.
-        Auto = "auto",
-        Always = "always",
+        /// The default: on every release, the trials in `docs/live.md` left some message unanswered.
         Never = "never",
+        Always = "always",
     }
 }
 
-impl When {
-    pub fn allows(self, release_is_proven: bool) -> bool {
-        self == Self::Always || (self == Self::Auto && release_is_proven)
-    }
-}
-
-#[derive(Clone, Copy, Debug, Default)]
+#[derive(Clone, Copy, Debug)]
 pub struct LiveRules {
     pub resets: bool,
     pub archives: bool,

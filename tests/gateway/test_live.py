@@ -56,6 +56,10 @@ def message(chat, text, **fields):
     return {"channel": "telegram", "peer": peer, "text": text} | fields
 
 
+def everything_live(rule):
+    return {"reset": {"live": "always"}, "retention": {"live": "always", "rules": [rule]}}
+
+
 def ingest(site, *messages, code=0):
     site.worker.spool(*messages)
     return site.worker.run("--run-once", "--job", "spool-ingest", code=code)
@@ -92,12 +96,11 @@ def test_a_due_session_is_reset_once_and_its_next_message_starts_afresh(site):
     site.chat(11, "the old secret")
     wait_until_idle(site)
     site.worker.shift_clock(hours=2)
-    if site.release == V7:
-        site.worker.run("--run-once")
-        assert reset_hook_runs(site, dm(11)) == []
-        explained = site.worker.json("explain", dm(11))["sessions"][0]["reset"]
-        assert explained["heldBy"] == "left-to-gateway" and "reset.live" in explained["detail"]
-        site.worker.configure({"reset": {"live": "always"}})
+    site.worker.run("--run-once")
+    assert reset_hook_runs(site, dm(11)) == []
+    explained = site.worker.json("explain", dm(11))["sessions"][0]["reset"]
+    assert explained["heldBy"] == "left-to-gateway" and "reset.live" in explained["detail"]
+    site.worker.configure({"reset": {"live": "always"}})
     requests, sent = len(site.model.requests), len(site.telegram.sent)
 
     for hours in (2, 2, 30):
@@ -129,7 +132,7 @@ def test_a_session_in_a_slow_turn_is_left_alone_and_its_reply_arrives(site):
     site.rpc.call("agent", sessionKey=hook, message="HOLD #t-hook", idempotencyKey="slow-hook")
     wait_for(lambda: site.model.asked("#t-slow") and site.model.asked("#t-hook"), "both turns")
     rule = {"key": [dm(21), hook], "olderThan": "1h"}
-    site.worker.configure({"reset": {"live": "always"}, "retention": {"rules": [rule]}})
+    site.worker.configure(everything_live(rule))
     site.worker.shift_clock(hours=2)
 
     site.worker.run("--run-once")
@@ -153,7 +156,7 @@ def test_after_retention_the_gateway_lists_what_the_dry_run_kept(site):
     job = {"name": "yearly", "schedule": schedule, "sessionTarget": f"session:{dm(31)}"}
     site.rpc.call("cron.add", **job, payload={"kind": "agentTurn", "message": "hi"}, wakeMode="now")
     wait_until_idle(site)
-    site.worker.configure({"retention": {"rules": [{"key": old, "olderThan": "1h"}]}})
+    site.worker.configure(everything_live({"key": old, "olderThan": "1h"}))
     site.worker.shift_clock(hours=2)
     before, archived_before = site.rpc.sessions(), site.rpc.sessions(archived=True)
 
@@ -310,7 +313,7 @@ def test_on_a_copy_of_the_state_the_original_gateway_gets_no_change(site, tmp_pa
 
     with Relay(site.gateway.port) as relay:
         copy.home.configure({"gateway": {"port": int(relay.url.rsplit(":", 1)[1])}})
-        copy.configure({"reset": {"live": "always"}, "retention": {"rules": [{"olderThan": "1d"}]}})
+        copy.configure(everything_live({"olderThan": "1d"}))
         copy.spool(message(111, "#t-from-the-copy"))
         for hours in (2, 48):
             copy.shift_clock(hours=hours)
@@ -370,10 +373,10 @@ def test_a_turn_cut_off_by_a_reset_is_answered_even_if_the_worker_dies(site):
 
 @thorough
 @pytest.mark.parametrize("action", ["reset", "retire"])
-def test_messages_aimed_at_the_gap_are_answered_once(site, action):
+def test_messages_aimed_at_the_gap_are_answered_once_or_turned_away(site, action):
     trials = gap.Gap(site, action, width=8)
     trials.play_round()
     # 2026.7 keeps no trace of an `agent` call that it aborts early.
     counts = [c for path, c in trials.counts.items() if (site.release, path) != (V7, "agent")]
     assert trials.total("trials") == 8
-    assert [c["unanswered"] + c["twice"] + c["astray"] for c in counts] == [0] * len(counts)
+    assert [c["silently"] + c["twice"] + c["astray"] for c in counts] == [0] * len(counts)

@@ -2,6 +2,7 @@
 
     tests/gateway/run --python trials.py [--release R]... [--action A]... [--trials N]
 
+`silently` counts the unanswered ones whose sender got no error.
 Exits with 1 if any was left unanswered, answered twice or answered on another route.
 """
 
@@ -16,7 +17,7 @@ from harness.site import Site
 
 SESSIONS_SIDE_BY_SIDE = 40
 FAULTS = ("unanswered", "twice", "astray")
-COLUMNS = ("trials", "rescued", "refused", *FAULTS)
+COLUMNS = ("trials", "rescued", *FAULTS, "silently")
 
 
 def measure(release: str, action: Action, trials: int, seed: int) -> Gap:

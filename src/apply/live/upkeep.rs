@@ -70,10 +70,6 @@ impl Live<'_> {
     fn archive(&self, session: &Session, record: Record) -> Result<Outcome> {
         if self.dialect == RuleSet::V7 {
             return Ok(Outcome::Refused("a file-backed gateway never answers an archived conversation again".into()));
-        } else if !self.env.site.settings.live.archives {
-            return Ok(Outcome::Wait(
-                "it is archived when the gateway is stopped, or with retention.live: \"always\"".into(),
-            ));
         }
         let params = |entry: &Entry| {
             let mut params = self.guarded(&session.key, entry);

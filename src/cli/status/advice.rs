@@ -7,7 +7,7 @@ use crate::base::text::count;
 use crate::journal::Outcome;
 use crate::owner::{Site, adoption_needs_doctor};
 use crate::policy::Millis;
-use crate::policy::retention::Mode;
+use crate::policy::retention::{Mode, Protection};
 use crate::policy::time::MINUTE;
 use crate::policy::units::{show_duration, show_size};
 use crate::store::Schema;
@@ -83,6 +83,15 @@ pub fn advise(status: &Status, site: &Site, now: Millis) -> Vec<Advice> {
         add(
             format!("{} due for retention", count(due, "session")),
             &format!("preview with `sessionwarden --run-once --dry-run`; then {run}"),
+        );
+    }
+    if let Some(&held) = status.overdue_but_protected.get(&Protection::GatewayRuns) {
+        add(
+            format!("{} due to be archived, which waits while the gateway runs", count(held, "session")),
+            &format!(
+                "set retention.live to \"always\" in {}; an RPC call that meets an archiving may then go unanswered",
+                worker_config.display()
+            ),
         );
     }
     // The kind whose old sessions, protected or archived, hold the most text.

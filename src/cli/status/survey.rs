@@ -29,7 +29,7 @@ pub struct Status {
     pub daemon_running: bool,
     pub stores: Vec<Store>,
     pub kinds: BTreeMap<Kind, KindTotals>,
-    /// Older than `pruneAfter` but kept, by what protects them.
+    /// Older than `pruneAfter`, or due to be archived, but kept, by what protects them.
     pub overdue_but_protected: BTreeMap<Protection, usize>,
     pub space: Space,
     pub largest: Vec<Large>,
@@ -195,7 +195,9 @@ fn add_store(status: &mut Status, env: Env, store: &StorePaths) -> Result<String
         totals.due += usize::from(decision.action != Action::Keep);
         let is_overdue = !session.facts.is_archived()
             && session.updated_at().is_some_and(|at| at + settings.maintenance.prune_after < now);
-        if let (Reason::Protected(protection), true) = (decision.reason, is_overdue) {
+        if let Reason::Protected(protection) = decision.reason
+            && (is_overdue || protection == Protection::GatewayRuns)
+        {
             totals.overdue += 1;
             *status.overdue_but_protected.entry(protection).or_default() += 1;
         }

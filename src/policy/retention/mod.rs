@@ -52,6 +52,7 @@ pub struct Options {
     pub missing: HashSet<String>,
     /// A file-backed gateway never revives an archived session, so there victims are deleted.
     pub cannot_archive: bool,
+    pub gateway_runs: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -71,6 +72,7 @@ pub fn plan(agent: &str, sessions: &[Session], settings: &Settings, options: &Op
     planner.expire(&mut rows);
     planner.trim_cron_runs(&mut rows);
     planner.cap(&mut rows);
+    planner.hold_back_archiving(&mut rows);
     rows.into_iter().map(|row| row.decision).collect()
 }
 
@@ -101,11 +103,14 @@ impl Row<'_> {
 
     fn take(&mut self, action: Action, reason: Reason) {
         if action.deletes() && self.session.cold {
-            self.decision =
-                Decision { action: Action::Keep, reason: Reason::Protected(Protection::Cold), due_at: None };
+            self.spare(Protection::Cold);
         } else {
             self.decision = Decision { action, reason, ..self.decision };
         }
+    }
+
+    fn spare(&mut self, protection: Protection) {
+        self.decision = Decision { action: Action::Keep, reason: Reason::Protected(protection), due_at: None };
     }
 }
 
@@ -244,6 +249,14 @@ impl<'a> Planner<'a> {
             if excess == 0 {
                 break;
             }
+        }
+    }
+
+    /// This comes last, so that the cap deletes nothing in place of a session that stays.
+    fn hold_back_archiving(&self, rows: &mut [Row]) {
+        if self.options.gateway_runs && !self.settings.live.archives {
+            let archiving = rows.iter_mut().filter(|row| row.decision.action.archive_reason().is_some());
+            archiving.for_each(|row| row.spare(Protection::GatewayRuns));
         }
     }
 

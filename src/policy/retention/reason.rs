@@ -46,6 +46,7 @@ worded_enum! {
         Group = "group",
         Direct = "direct",
         Cold = "cold-storage",
+        GatewayRuns = "left-to-gateway",
     }
 }
 
@@ -70,6 +71,9 @@ impl Protection {
                 "under rules 2026.9 DMs are exempt from pruneAfter and maxEntries; only a retention rule reaches them"
             }
             Self::Cold => "the gateway has its transcript in cold storage",
+            Self::GatewayRuns => {
+                "archiving waits while the gateway runs; retention.live: \"always\" has the worker do it now"
+            }
         }
     }
 }

@@ -39,7 +39,8 @@ class Trial:
     """Otherwise the message comes just before the last check, which may or may not see it."""
     tag: str = field(default_factory=lambda: f"#t-gap{next(TRIAL_NUMBERS)}-")
     sent: bool = False
-    refused: bool = False
+    turned_away: bool = False
+    """The gateway's first answer to the RPC caller was an error, or that the call was aborted."""
 
     @property
     def key(self) -> str:
@@ -127,9 +128,10 @@ class Gap:
         try:
             # 2026.7 can leave a call that a reset has hit with no answer at all.
             with contextlib.suppress(TimeoutError):
-                self.site.rpc.call_within(20, trial.path, turn)
+                answer = self.site.rpc.call_within(20, trial.path, turn)
+                trial.turned_away = answer["status"] not in ("accepted", "started")
         except RpcError:
-            trial.refused = True
+            trial.turned_away = True
 
     def _settle(self) -> None:
         """Waits until nothing has happened for long enough that no further reply can come."""
@@ -159,10 +161,10 @@ class Gap:
             rescued=any(
                 "[sessionwarden" in asked.prompt for asked in self.site.model.asked(trial.tag)
             ),
-            refused=trial.refused,
-            unanswered=answers == 0 and not trial.refused,
-            twice=answers > (0 if trial.refused else 1),
+            unanswered=answers == 0,
+            silently=answers == 0 and not trial.turned_away,
+            twice=answers > 1,
             astray=astray,
         )
-        if answers != (0 if trial.refused else 1) or astray:
+        if answers != 1 or astray:
             print(f"{trial}: {answers} answers, {astray} on another route", flush=True)
