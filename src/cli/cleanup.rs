@@ -149,6 +149,7 @@ fn print(report: &Report, summaries: &[Value], dry_run: bool) {
             report.planned.iter().map(|change| [&change.action, &change.key, &change.reason].map(String::clone)),
         );
         output::line("");
+        output::plan_totals(&report.planned);
     }
     let row = |summary: &Value| {
         let totals = &summary["totals"];

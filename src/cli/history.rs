@@ -33,7 +33,7 @@ pub fn run(app: &App, args: &Args) -> Result<Outcome> {
             };
             output::json(&json!({"history": records.iter().map(row).collect::<Vec<_>>(), "hasMore": has_more}))?;
         } else if records.is_empty() {
-            output::line("Nothing has been done yet.");
+            output::line(key.map_or_else(|| "Nothing has been done yet.".into(), |key| format!("No history for {key}.")));
         } else {
             let zone = &pass.env.site.settings.zone;
             let row = |(_, record): (String, Record)| [zone.show(record.at), record.job, record.deed.to_string(), record.key, record.reason];

@@ -162,7 +162,7 @@ fn locate(pass: Pass, typed: &str) -> Result<(StorePaths, String)> {
 
 fn no_such_session(key: &str) -> Error {
     Error::failed(format!(
-        "there is no session {key}; `sessionwarden sessions --all-agents` lists them, and `sessionwarden history` what became of others"
+        "there is no session {key}; `sessionwarden sessions --all-agents` lists them, `history` says what became of others, and `restore` brings a deleted one back"
     ))
 }
 
@@ -186,6 +186,9 @@ fn run(cli: Cli) -> Result<Outcome> {
     let app = App { runner: Runner::new(options, Arc::default()), json };
     match cli.command {
         Some(_) if cli.once.run_once => Err(Error::usage("--run-once takes no command; give one or the other")),
+        _ if cli.once.dry_run && !cli.once.run_once => {
+            Err(Error::usage("write --run-once --dry-run, cleanup --dry-run or import --dry-run"))
+        }
         None if cli.once.run_once => run_once::run(app, &cli.once, &cli.monitoring),
         None => worker::run_daemon(app.runner.options, cli.monitoring.outlets()?, cli.monitoring.stuck_after)
             .map(|()| Outcome::Done),

@@ -5,12 +5,13 @@ use std::fmt::Display;
 use std::io::{self, BufWriter, Write};
 
 use comfy_table::{ColumnConstraint, ContentArrangement, Table, presets};
+use indexmap::IndexMap;
 use serde::Serialize;
 
 use super::logging;
 use crate::base::Result;
 use crate::base::text::{is_unprintable, printable};
-use crate::jobs::Report;
+use crate::jobs::{Change, Report};
 use crate::policy::Millis;
 use crate::policy::units::show_duration;
 
@@ -96,18 +97,38 @@ pub fn table<const N: usize>(header: [&str; N], rows: impl IntoIterator<Item = [
     }
     table.add_rows(rows.into_iter().map(|row| row.map(|cell| printable(&cell).into_owned())));
     let from_variable = std::env::var("COLUMNS").ok().and_then(|columns| columns.parse().ok());
-    if let Some(width) = terminal_size::terminal_size_of(io::stdout()).map(|(width, _)| width.0).or(from_variable) {
+    let room = terminal_size::terminal_size_of(io::stdout()).map(|(width, _)| width.0).or(from_variable);
+    if let Some(width) = room {
         table.set_content_arrangement(ContentArrangement::Dynamic).set_width(width);
     }
+    // Short columns such as times are worth more whole, as long as that leaves the others some room.
+    const SHORT: u16 = 16;
     let widths = table.column_max_content_widths();
+    let fits = room.is_none_or(|room| {
+        widths.iter().map(|width| width.min(&SHORT) + 2).sum::<u16>() <= room.saturating_add(SHORT / 2)
+    });
     for (column, width) in table.column_iter_mut().zip(widths) {
         column.set_padding((0, 2));
-        // Short columns such as times are worth more whole.
-        if width <= 16 {
+        if fits && width <= SHORT {
             column.set_constraint(ColumnConstraint::ContentWidth);
         }
     }
     table.lines().for_each(|row| with_output(|out| writeln!(out, "{}", row.trim_end())));
+}
+
+/// After a plan too long to take in: how many of its rows each reason accounts for, if several.
+pub fn plan_totals<'a>(planned: impl IntoIterator<Item = &'a Change>) {
+    const SCREENFUL: usize = 20;
+    let mut totals: IndexMap<(&str, &str), usize> = IndexMap::new();
+    planned.into_iter().for_each(|change| *totals.entry((&change.action, &change.reason)).or_default() += 1);
+    let is_long = totals.values().sum::<usize>() > SCREENFUL;
+    totals.retain(|_, number| is_long && *number > 1);
+    if !totals.is_empty() {
+        let rows =
+            totals.into_iter().map(|((action, reason), number)| [number.to_string(), action.into(), reason.into()]);
+        table(["IN ALL", "WOULD", "BECAUSE"], rows);
+        line("");
+    }
 }
 
 /// `3h ago` or `in 2d4h`.

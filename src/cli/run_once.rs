@@ -22,8 +22,8 @@ pub struct Args {
     #[arg(long = "job", value_name = "NAME", requires = "run_once", value_delimiter = ',', value_parser = JobName::from_word)]
     jobs: Vec<JobName>,
     /// Print the plan and change nothing
-    #[arg(long, requires = "run_once")]
-    dry_run: bool,
+    #[arg(long)]
+    pub dry_run: bool,
     /// Plan as of this time, such as 2026-12-31T04:00 or +2d
     #[arg(long, value_name = "TIME", requires = "dry_run")]
     at: Option<String>,
@@ -101,6 +101,7 @@ pub fn print(results: &[JobResult], dry_run: bool) {
             .map(|(job, change)| [job.to_string(), change.action.clone(), change.key.clone(), change.reason.clone()]);
         output::table(["JOB", "WOULD", "SESSION", "BECAUSE"], rows);
         output::line("");
+        output::plan_totals(planned.iter().map(|(_, change)| *change));
     }
     output::table(
         ["JOB", "OUTCOME", "RESULT"],

@@ -43,14 +43,17 @@ pub(super) fn parse(text: &str, path: &Path) -> Result<Value> {
 }
 
 fn read(path: &Path) -> Result<Option<Value>> {
+    text_of(path)?.map(|text| parse(&text, path)).transpose()
+}
+
+fn text_of(path: &Path) -> Result<Option<String>> {
     match read_text(path, MAX_FILE_BYTES).map_err(Error::usage)? {
         // It may be half-way through being saved, so it does not count as "no settings".
         Some(text) if text.trim().is_empty() => {
             Err(Error::usage(format!("{}: is empty; write {{}} in it for the defaults", path.display())))
         }
-        Some(text) => parse(&text, path).map(Some),
         None if path.is_symlink() => Err(Error::usage(format!("{}: the link leads nowhere; mend it", path.display()))),
-        None => Ok(None),
+        text => Ok(text),
     }
 }
 
@@ -70,7 +73,7 @@ fn merge(base: &mut Value, stronger: Value) {
 impl Document {
     /// The gateway's config. Variables come from the environment, then `<state>/.env`, then its `env` block.
     pub fn gateway(paths: &Paths) -> Result<Self> {
-        let mut document = Self::load(&paths.config)?;
+        let mut document = Self::from_file(&paths.config, read(&paths.config)?)?;
         if paths.config_required && !document.exists {
             return Err(Error::usage(format!(
                 "{}: no such file; put it back, or name another with --config",
@@ -88,9 +91,18 @@ impl Document {
         Ok(document)
     }
 
-    /// A missing file is an empty document.
+    /// One of the worker's own files. A block that was pasted in a second time must not replace the first.
     pub fn load(path: &Path) -> Result<Self> {
-        let value = read(path)?;
+        let parse_strictly = |text: String| {
+            let value = parse(&text, path)?;
+            let repeated = |problem| Error::usage(format!("{}: {problem}; merge the two", path.display()));
+            crate::base::json5::refuse_repeated_keys(&text).map(|()| value).map_err(repeated)
+        };
+        Self::from_file(path, text_of(path)?.map(parse_strictly).transpose()?)
+    }
+
+    /// A missing file is an empty document.
+    fn from_file(path: &Path, value: Option<Value>) -> Result<Self> {
         let exists = value.is_some();
         Ok(Self { exists, ..Self::from_value(path, value.unwrap_or_else(|| Map::new().into()))? })
     }

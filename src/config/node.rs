@@ -141,7 +141,10 @@ impl<'a> Node<'a> {
     }
 
     pub fn word<T: Worded>(&self) -> Result<Option<T>> {
-        self.parsed(T::from_word)
+        match self.value {
+            Value::Bool(flag) => T::from_word(&flag.to_string()).map(Some).map_err(|choices| self.error(choices)),
+            _ => self.parsed(T::from_word),
+        }
     }
 
     pub fn integer<T: TryFrom<u64>>(&self, range: RangeInclusive<u64>) -> Result<Option<T>> {
@@ -156,6 +159,12 @@ impl<'a> Node<'a> {
 
     pub fn duration(&self, bare_unit: Option<Millis>) -> Result<Option<Millis>> {
         self.parsed(|text| {
+            // Units ignore letter case, so someone's six months would be six minutes.
+            if text.trim().strip_suffix('M').is_some_and(|number| number.parse::<f64>().is_ok()) {
+                return Err(
+                    "M could mean minutes or months; write m for minutes, or give the days, as in \"180d\"".into()
+                );
+            }
             parse_duration(text, bare_unit).ok_or_else(|| {
                 "must be a duration such as \"30d\", \"12h\" or \"1h30m\" (units: ms, s, m, h, d)".into()
             })

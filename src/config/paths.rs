@@ -76,7 +76,7 @@ impl Paths {
     }
 
     pub fn worker_config(&self) -> PathBuf {
-        self.worker.join("config.json5")
+        existing(&self.worker, ["config.json5", "config.json"])
     }
 
     pub fn journal(&self) -> PathBuf {

@@ -113,8 +113,12 @@ pub fn enforce_limits(
         plan.iter().map(|&(position, cause)| Destruction { what: doomed[position].clone(), cause }).collect();
 
     let mut gone = vec![true; rows.len()];
-    if pass.dry_run || (limits.mode == Mode::Warn && !enforce) {
+    let enforced = enforce || limits.mode == Mode::Enforce;
+    if pass.dry_run || !enforced {
         rows.iter().for_each(|row| report.plan(agent, row.key(), "destroy", &row.reason()));
+        if enforced && !rows.is_empty() {
+            report.count("destroyed", rows.len());
+        }
     } else if !rows.is_empty() {
         gone.fill(false);
         match direct(pass, store, report)? {

@@ -6,6 +6,7 @@ use serde::Serialize;
 use crate::base::{Error, ErrorKind};
 use crate::journal::Outcome;
 use crate::policy::Millis;
+use crate::policy::units::show_size;
 
 /// Reasons repeat, but a thousand failing stores must not make a report without end.
 const MAX_LISTED: usize = 100;
@@ -117,7 +118,11 @@ impl Report {
 
     /// The counts, in one line.
     pub fn tally(&self) -> String {
-        let counts: Vec<_> = self.counts.iter().map(|(name, number)| format!("{number} {name}")).collect();
+        let show = |(&name, &number): (&&str, &usize)| match name {
+            "bytes-freed" => format!("{} freed", show_size(number as u64)),
+            _ => format!("{number} {name}"),
+        };
+        let counts: Vec<_> = self.counts.iter().map(show).collect();
         if counts.is_empty() && self.outcome() == Outcome::Done { "nothing to do".into() } else { counts.join(", ") }
     }
 

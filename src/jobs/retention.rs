@@ -66,7 +66,12 @@ pub fn sweep(pass: Pass, store: &StorePaths, request: &Request, report: &mut Rep
             count(listing.unreadable.len(), "session")
         ));
     }
-    let sessions = listing.sessions;
+    let mut sessions = listing.sessions;
+    if pass.dry_run {
+        // The probes that an earlier job would have deleted by now.
+        let would_take = pass.memory.would_take.borrow();
+        sessions.retain(|session| would_take.is_empty() || !would_take.contains(&(agent.clone(), session.key.clone())));
+    }
     let mut options = request.options.clone();
     if request.fix_missing {
         options.missing = facts::without_messages(env, store, &sessions)?;
@@ -109,12 +114,9 @@ pub fn sweep(pass: Pass, store: &StorePaths, request: &Request, report: &mut Rep
         report.note(format!("agent {agent}: session.maintenance.mode is \"warn\", so nothing changes; {overdue} would go under \"enforce\""));
     }
     if !applied {
-        let mut would_take = pass.memory.would_take.borrow_mut();
-        for row in &rows {
-            if !enforced || would_take.insert((agent.clone(), row.session.key.clone())) {
-                report.plan(agent, &row.session.key, row.action.word(), &row.reason);
-            }
-        }
+        rows.iter().for_each(|row| report.plan(agent, &row.session.key, row.action.word(), &row.reason));
+        let taken = rows.iter().filter(|_| enforced).map(|row| (agent.clone(), row.session.key.clone()));
+        pass.memory.would_take.borrow_mut().extend(taken);
     } else if !rows.is_empty() {
         let (target, namers) = (Target::open(env, store)?, Namers::of(&sessions));
         let outcomes = pass.in_batches(&rows, report, |row| &row.session.key, |rows| target.retire(rows, &namers))?;

@@ -21,7 +21,7 @@ use std::path::PathBuf;
 
 pub use catalogue::{Catalogue, Item, Owners, Source};
 pub use finding::{Finding, Findings, Flaw, lossy};
-pub use folder::{Folder, finished_imports};
+pub use folder::{Folder, finished_imports, originals_bytes};
 pub use placement::{Placement, Role, place};
 pub use transcript::{Event, Transcript, digest};
 

@@ -1,6 +1,6 @@
 //! Instants, their spellings, and the daily boundary in a time zone.
 
-use chrono::{DateTime, NaiveDate, NaiveDateTime, Offset, SecondsFormat, TimeZone};
+use chrono::{DateTime, NaiveDateTime, Offset, SecondsFormat, TimeZone};
 
 /// Epoch milliseconds, or a span of milliseconds.
 pub type Millis = i64;
@@ -110,10 +110,6 @@ impl Zone {
 
     fn local(&self, at: Millis) -> NaiveDateTime {
         utc(at.saturating_add(self.offset(at))).naive_utc()
-    }
-
-    pub fn local_date(&self, at: Millis) -> NaiveDate {
-        self.local(at).date()
     }
 
     /// Local time to the minute, for people.

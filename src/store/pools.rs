@@ -41,6 +41,13 @@ impl Default for Stores {
     }
 }
 
+/// A process that exits with a connection open leaves `-wal` and `-shm` behind.
+impl Drop for Stores {
+    fn drop(&mut self) {
+        self.close_all();
+    }
+}
+
 impl Stores {
     /// A snapshot of the store, or `None` if there are no session tables yet.
     /// `may_lock` is false on a filesystem whose locks cannot be trusted.
@@ -89,6 +96,10 @@ impl Stores {
     /// An idle worker holds no file of the gateway's open.
     pub fn close_all(&self) {
         self.open.borrow_mut().clear();
+        // The thread that opened a connection may still hold its pool, and so be the one to close it.
+        let (done, wait) = std::sync::mpsc::channel::<()>();
+        self.threads.execute(move || drop(done));
+        let _ = wait.recv();
     }
 
     fn get(&self, paths: &StorePaths, writable: bool, may_lock: bool) -> Result<Option<Rc<Store>>> {

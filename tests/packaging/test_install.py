@@ -50,7 +50,8 @@ def test_the_crate_holds_every_file_that_the_code_embeds(crate):
 
 def cargo_install(root, *source):
     # The flags of packaging/build-static, whose dependencies are built already.
-    environment = os.environ | {"RUSTFLAGS": "-C target-feature=+crt-static"}
+    [rustflags] = re.findall("RUSTFLAGS='(.*)'", (SOURCE / "packaging/build-static").read_text())
+    environment = os.environ | {"RUSTFLAGS": rustflags}
     target = run("rustc", "--print", "host-tuple").strip()
     flags = ["--locked", "--root", root, "--target", target, "--target-dir", TARGET]
     run("cargo", "install", *flags, *source, cwd=root, env=environment)

@@ -135,3 +135,31 @@ fn session_store_moves_the_database() {
         assert_eq!(sandbox.json("sessions")["sessions"][0]["key"], "agent:a:main");
     }
 }
+
+#[test]
+fn a_slip_in_the_workers_file_costs_no_session() {
+    const KEEP: &str = "retention: {rules: [{kind: 'hook', keep: 'forever'}]}";
+    for (name, config, code, message) in [
+        ("config.json", format!("{{{KEEP}}}"), 0, "1 active"),
+        ("config.json5", format!("{{{KEEP}, retention: {{live: 'never'}}}}"), 2, "retention is given twice"),
+        ("config.json5", "{retention: {rules: [{olderThan: '6M'}]}}".into(), 2, "minutes or months"),
+        ("config.json5", format!("{{{KEEP}, reset: {{live: true}}}}"), 2, "always"),
+        ("config.json5", format!("{{\n{KEEP}\n"), 2, "never closed"),
+    ] {
+        let sandbox = Sandbox::new(json!({}));
+        sandbox.seed([("hook:a", json!({"age": 40 * DAY}))]);
+        sandbox.write(&format!("sessionwarden/{name}"), config);
+        sandbox.run("--run-once").exits(code).says(message);
+        assert_eq!(sandbox.active_keys(), ["hook:a"]);
+    }
+}
+
+#[test]
+fn a_misplaced_dry_run_runs_nothing() {
+    let sandbox = Sandbox::new(json!({}));
+    let before = sandbox.snapshot();
+    for args in ["--dry-run", "--dry-run cleanup"] {
+        sandbox.run(args).exits(2).says("cleanup --dry-run");
+    }
+    assert_eq!(sandbox.snapshot(), before);
+}

@@ -130,6 +130,18 @@ fn status_ends_with_a_rule_that_works() {
     sandbox.ok("--run-once").says("10 deleted");
     assert!(size() < before / 3);
     assert_eq!(sandbox.json("status")["attention"], json!([]));
+
+    sandbox.seed([("slack:group:g", json!({"age": 60 * DAY}))]);
+    sandbox.ok("status").says(r#"add {kind: "group", olderThan: "30d", action: "delete"} to retention.rules"#);
+}
+
+#[test]
+fn status_shows_what_an_import_keeps_and_what_destroys_text() {
+    let sandbox = Sandbox::new(json!({"maintenance": {"maxDiskBytes": "500"}}));
+    sandbox.write("agents/main/sessions/sessions.json", "{}".to_owned() + &" ".repeat(2 << 20));
+    sandbox.ok("import");
+    let status = sandbox.ok("status").says("maxDiskBytes destroys text above 500 B");
+    status.says("2.0 MiB in imported originals").says("import --verify");
 }
 
 #[test]

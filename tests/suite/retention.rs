@@ -250,3 +250,19 @@ fn rules_select_by_channel_glob_and_run_count_but_never_reach_the_protected() {
     assert!(sandbox.entry("slack:channel:c1")["archivedAt"].is_number());
     assert!(sandbox.entry("irc:group:g").is_null() && sandbox.entry("direct:archived").is_null());
 }
+
+#[test]
+fn a_dry_run_of_a_whole_pass_counts_as_the_real_one_does() {
+    let sandbox = Sandbox::new(json!({"reset": {"mode": "none"}, "maintenance": {"maxEntries": 2}}));
+    let probe = "explicit:model-run-c0457ef5-c9c6-4055-aa87-e2ab14a407ae".to_owned();
+    let hooks = (0..25).map(|number| (format!("hook:{number}"), json!({"age": 40 * DAY})));
+    sandbox.seed(hooks.chain([(probe, json!({"age": 2 * DAY}))]));
+    let counts = |flags: &str| {
+        let jobs = sandbox.json(&format!("--run-once --job probe-prune,retention {flags}"))["jobs"].clone();
+        [0, 1].map(|job| jobs[job]["counts"].clone())
+    };
+    sandbox.ok("--run-once --dry-run").says("25      prune-stale");
+    let foreseen = counts("--dry-run");
+    assert_eq!([&foreseen[0]["deleted"], &foreseen[1]["deleted"]], [1, 25]);
+    assert_eq!(counts(""), foreseen);
+}

@@ -2,7 +2,7 @@
 
 use serde::Serialize;
 
-use super::survey::Status;
+use super::survey::{KindTotals, Status};
 use crate::base::text::count;
 use crate::journal::Outcome;
 use crate::owner::{Site, adoption_needs_doctor};
@@ -94,31 +94,28 @@ pub fn advise(status: &Status, site: &Site, now: Millis) -> Vec<Advice> {
             ),
         );
     }
-    // The kind whose old sessions, protected or archived, hold the most text.
-    let idle = status.kinds.iter().filter(|(_, totals)| totals.overdue + totals.archived > 0);
-    let worst = idle.max_by_key(|(_, totals)| {
-        totals.bytes / (totals.active + totals.archived) as u64 * (totals.overdue + totals.archived) as u64
-    });
-    let exempt: usize =
-        status.overdue_but_protected.iter().filter(|(by, _)| by.yields_to_rules()).map(|(_, number)| number).sum();
-    if let Some((kind, totals)) = worst.filter(|(_, totals)| {
-        site.settings.retention_rules.is_empty() && (exempt > 0 || totals.bytes > WORTH_RECLAIMING)
-    }) {
+    let worst = status.kinds.iter().max_by_key(|(_, totals)| totals.idle_bytes);
+    let is_worth_a_rule =
+        |totals: &KindTotals| totals.idle_bytes > if totals.overdue > 0 { 0 } else { WORTH_RECLAIMING };
+    if let Some((kind, totals)) = worst.filter(|(_, totals)| is_worth_a_rule(totals)) {
         let age = show_duration(limits.prune_after);
         let problem = format!(
-            "{kind} sessions hold {}; {} are exempt from pruneAfter ({age}) and {} are archived, which frees no space",
-            show_size(totals.bytes),
-            totals.overdue,
-            totals.archived
+            "old {kind} sessions hold {}: they are exempt from pruneAfter ({age}) or only archived, which frees no space",
+            show_size(totals.idle_bytes),
         );
-        let rule =
-            format!("{{retention: {{rules: [{{kind: \"{kind}\", olderThan: \"{age}\", action: \"delete\"}}]}}}}");
+        let rule = format!("{{kind: \"{kind}\", olderThan: \"{age}\", action: \"delete\"}}");
+        let edit = if site.has_worker_config {
+            format!("add {rule} to retention.rules in")
+        } else {
+            format!("put {{retention: {{rules: [{rule}]}}}} in")
+        };
+        let preview = "(a compressed archive is kept), then `sessionwarden --run-once --dry-run`";
+        add(problem, &format!("{edit} {} {preview}", worker_config.display()));
+    }
+    if status.space.originals_bytes > WORTH_RECLAIMING {
         add(
-            problem,
-            &format!(
-                "put {rule} in {} (a compressed archive is kept), then `sessionwarden --run-once --dry-run`",
-                worker_config.display()
-            ),
+            format!("the originals of an import hold {}", show_size(status.space.originals_bytes)),
+            "once `sessionwarden import --verify` passes and you trust the result, remove the folders that it names",
         );
     }
     if status.space.free_bytes > WORTH_RECLAIMING && (site.gateway.running || !status.daemon_running) {

@@ -66,14 +66,21 @@ fn gateway(status: &Status) -> String {
 
 fn rules(status: &Status, site: &Site) -> String {
     let (rules, limits) = (&status.rules, &site.settings.maintenance);
+    let destructive = [
+        limits
+            .archive_retention
+            .map(|age| format!("; resetArchiveRetention destroys text after {}", show_duration(age))),
+        limits.disk_budget.map(|budget| format!("; maxDiskBytes destroys text above {}", show_size(budget.max_bytes))),
+    ];
     format!(
-        "{}, because {}; {}, pruneAfter {}, maxEntries {}, {}; times in {}",
+        "{}, because {}; {}, pruneAfter {}, maxEntries {}, {}{}; times in {}",
         rules.set,
         rules.reason,
         limits.mode,
         show_duration(limits.prune_after),
         limits.max_entries,
         count(site.settings.retention_rules.len(), "retention rule"),
+        destructive.into_iter().flatten().collect::<String>(),
         rules.timezone,
     )
 }
@@ -96,6 +103,9 @@ fn space(status: &Status) -> String {
         format!("{} in {}", show_size(space.archive_bytes), count(space.archives, "archive")),
         format!("{} journal", show_size(space.journal_bytes)),
     ];
+    if space.originals_bytes > 0 {
+        parts.push(format!("{} in imported originals", show_size(space.originals_bytes)));
+    }
     if space.unreferenced_files > 0 {
         parts.push(format!(
             "{} in {} (kept)",

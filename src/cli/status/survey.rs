@@ -10,7 +10,7 @@ use crate::base::Result;
 use crate::config::StorePaths;
 use crate::config::jobs::{JobConfig, JobName};
 use crate::jobs::usage::Usage;
-use crate::jobs::{Pass, facts};
+use crate::jobs::{Pass, facts, legacy_import};
 use crate::journal::JobRun;
 use crate::owner::Access;
 use crate::policy::key::Kind;
@@ -77,6 +77,9 @@ pub struct KindTotals {
     /// Older than `pruneAfter`, but protected.
     pub overdue: usize,
     pub bytes: u64,
+    /// The part of `bytes` in sessions that are overdue or archived, or about to be, and that no rule speaks of.
+    #[serde(skip)]
+    pub idle_bytes: u64,
 }
 
 #[derive(Default, Serialize)]
@@ -91,6 +94,8 @@ pub struct Space {
     pub unreferenced_files: usize,
     pub unreferenced_bytes: u64,
     pub journal_bytes: u64,
+    /// The files that imports have kept.
+    pub originals_bytes: u64,
 }
 
 #[derive(Serialize)]
@@ -148,6 +153,9 @@ pub fn survey(pass: Pass, jobs: &[JobConfig]) -> Result<Status> {
         jobs: jobs.iter().map(job).collect::<Result<_>>()?,
         attention: Vec::new(),
     };
+    for (_, index) in legacy_import::indexes(pass)? {
+        status.space.originals_bytes += crate::legacy::originals_bytes(&index)?;
+    }
     for store in &stores {
         let (format, error) = match add_store(&mut status, env, store) {
             Ok(format) => (format, None),
@@ -191,10 +199,17 @@ fn add_store(status: &mut Status, env: Env, store: &StorePaths) -> Result<String
     for (session, decision) in sessions.iter().zip(decisions) {
         let totals = status.kinds.entry(session.kind()).or_default();
         *(if session.facts.is_archived() { &mut totals.archived } else { &mut totals.active }) += 1;
-        totals.bytes += bytes.get(session.key.as_str()).unwrap_or(&0);
+        let size = bytes.get(session.key.as_str()).unwrap_or(&0);
+        totals.bytes += size;
         totals.due += usize::from(decision.action != Action::Keep);
         let is_overdue = !session.facts.is_archived()
             && session.updated_at().is_some_and(|at| at + settings.maintenance.prune_after < now);
+        let is_exempt = matches!(decision.reason, Reason::Protected(by) if is_overdue && by.yields_to_rules());
+        if (is_exempt || session.facts.is_archived() || decision.action.archive_reason().is_some())
+            && !settings.retention_rules.iter().any(|rule| rule.matches(&store.agent, session))
+        {
+            totals.idle_bytes += size;
+        }
         if let Reason::Protected(protection) = decision.reason
             && (is_overdue || protection == Protection::GatewayRuns)
         {
