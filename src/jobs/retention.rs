@@ -98,8 +98,14 @@ pub fn sweep(pass: Pass, store: &StorePaths, request: &Request, report: &mut Rep
             [decision.due_at, probe_age, recent].into_iter().flatten().filter(|at| *at >= now).min().map(|at| at + 1),
         );
     }
-    let victims: Vec<usize> =
+    let enforced = request.enforce || settings.maintenance.mode == Mode::Enforce;
+    let applied = enforced && !pass.dry_run;
+    let mut victims: Vec<usize> =
         (0..sessions.len()).filter(|&position| decisions[position].action != Action::Keep).collect();
+    if applied {
+        // The order of the transcripts' indexes, so that a batch rewrites few of their pages.
+        victims.sort_by_key(|&position| (decisions[position].action.deletes(), &sessions[position].facts.session_id));
+    }
     let row = |&position: &usize| {
         let decision = decisions[position];
         Retirement { session: &sessions[position], action: decision.action, reason: decision.reason.describe(settings) }
@@ -107,8 +113,6 @@ pub fn sweep(pass: Pass, store: &StorePaths, request: &Request, report: &mut Rep
     let rows: Vec<Retirement> = victims.iter().map(row).collect();
     let mut actions: Vec<Action> = decisions.iter().map(|decision| decision.action).collect();
 
-    let enforced = request.enforce || settings.maintenance.mode == Mode::Enforce;
-    let applied = enforced && !pass.dry_run;
     if !enforced && !rows.is_empty() {
         let overdue = count(rows.len(), "session");
         report.note(format!("agent {agent}: session.maintenance.mode is \"warn\", so nothing changes; {overdue} would go under \"enforce\""));

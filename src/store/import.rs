@@ -1,17 +1,9 @@
 //! What only an import asks of a store.
 
 use super::transcript::decode;
-use super::{Reader, Store};
+use super::Reader;
 use crate::base::Result;
 use crate::base::sqlite::Sql;
-
-impl Store {
-    /// Each entry written to schema 23 fires triggers, and so keeps a statement journal. Those are small,
-    /// but once one has spilled to a file, the rest of the transaction writes them all there.
-    pub fn keep_journals_in_memory(&self) -> Result<()> {
-        Ok(self.connection()?.pragma_update(None, "temp_store", "MEMORY")?)
-    }
-}
 
 impl Reader {
     /// What `look` makes of an event's JSON; `None` if there is no such event.

@@ -162,6 +162,9 @@ impl Store {
             if !db.pragma_query_value(None, "fullfsync", |row| row.get(0))? {
                 db.execute_batch("PRAGMA synchronous = FULL; PRAGMA foreign_keys = ON; PRAGMA fullfsync = ON")?;
                 db.pragma_update(None, "cache_size", -WRITE_CACHE_KIB)?;
+                // Triggers and cascades keep a statement journal. Those are small, but once one has spilled
+                // to a file, the rest of the transaction writes them all there.
+                db.pragma_update(None, "temp_store", "MEMORY")?;
             }
             Reader::begin(db, Rc::clone(&self.paths), "BEGIN IMMEDIATE")
         };

@@ -90,9 +90,6 @@ struct Batch<'a> {
 impl Direct<'_> {
     /// One transaction. After an error the `Importing` must be dropped.
     pub fn import(&self, import: &mut Importing) -> Result<()> {
-        if import.added.is_empty() {
-            self.store.keep_journals_in_memory()?;
-        }
         self.batch(|writer, effects| {
             let mut batch =
                 Batch { writer, effects, search: SearchQueue::default(), bytes: 0, started: Instant::now() };
