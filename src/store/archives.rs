@@ -21,6 +21,9 @@ use crate::policy::time::{self, Zone};
 /// SQLite holds a row in memory to write it, so a larger archive is kept as a file alone.
 const MAX_ROW_BYTES: u64 = 8 * 1024 * 1024;
 
+/// On transcripts, the default level takes twice as long to save 7%.
+const COMPRESSION_LEVEL: i32 = 1;
+
 /// The staged file that is being written. Only a whole archive gets an archive's name.
 const PARTIAL: &str = "partial";
 
@@ -127,6 +130,7 @@ impl Reader {
             file.set_len(0).at(&path)?;
             let mut archive = zstd::Encoder::with_context(&file, context);
             archive.include_checksum(true)?;
+            archive.set_parameter(zstd::zstd_safe::CParameter::CompressionLevel(COMPRESSION_LEVEL))?;
             self.for_each_event(session_id, |json| {
                 serde_json::from_str::<serde::de::IgnoredAny>(json)
                     .context(|| format!("transcript {session_id}: an event cannot be read"))?;
@@ -135,7 +139,7 @@ impl Reader {
                     if json.contains('\n') { json.replace('\n', " ").into() } else { std::borrow::Cow::Borrowed(json) };
                 archive.write_all(line.as_bytes()).and_then(|()| archive.write_all(b"\n")).at(&path)
             })?;
-            archive.finish().and_then(File::sync_data).at(&path)
+            archive.finish().map(drop).at(&path)
         })?;
         fs::rename(&partial, &path).at(&path)?;
         Ok(StagedArchive {
@@ -148,9 +152,13 @@ impl Reader {
         })
     }
 
-    /// Makes the staged files' names durable. Call it before the commit that deletes their sessions.
+    /// Makes the staged files durable. Call it before the commit that deletes their sessions.
+    /// Synced together, they share the writes of their folder and their inodes.
     pub fn sync_staged(&self) -> Result<()> {
         let folder = staging_dir(&self.paths);
+        for path in files::list(&folder)?.map(|entry| entry.path()) {
+            File::open(&path).and_then(|file| file.sync_data()).at(&path)?;
+        }
         if folder.exists() { files::sync_dir(&folder) } else { Ok(()) }
     }
 

@@ -1,7 +1,7 @@
 //! What only an import asks of a store.
 
-use super::transcript::decode;
 use super::Reader;
+use super::transcript::decode;
 use crate::base::Result;
 use crate::base::sqlite::Sql;
 

@@ -20,6 +20,8 @@ use crate::policy::{Millis, RuleSet};
 const MAX_OPEN_STORES: usize = 3;
 /// Holds the pages that one batch changes. With less, SQLite writes some of them to the WAL several times.
 const WRITE_CACHE_KIB: i64 = 10 * 1024;
+/// Spans a few batches, which change many of the same pages. A larger checkpoint would hold up messages.
+const CHECKPOINT_PAGES: i64 = 4000;
 
 pub struct Stores {
     /// The most recently used is last.
@@ -162,6 +164,7 @@ impl Store {
             if !db.pragma_query_value(None, "fullfsync", |row| row.get(0))? {
                 db.execute_batch("PRAGMA synchronous = FULL; PRAGMA foreign_keys = ON; PRAGMA fullfsync = ON")?;
                 db.pragma_update(None, "cache_size", -WRITE_CACHE_KIB)?;
+                db.pragma_update(None, "wal_autocheckpoint", CHECKPOINT_PAGES)?;
                 // Triggers and cascades keep a statement journal. Those are small, but once one has spilled
                 // to a file, the rest of the transaction writes them all there.
                 db.pragma_update(None, "temp_store", "MEMORY")?;

@@ -76,8 +76,12 @@ pub(super) fn decode<'a>(row: &'a Row) -> Result<Cow<'a, str>> {
     match row.get_ref(2)?.as_blob_or_null().map_err(|error| unreadable(&error))? {
         None => Ok(row.get_ref(1)?.as_str().map_err(|error| unreadable(&error))?.into()),
         Some(frame) => {
-            let bytes =
-                zstd::bulk::decompress(frame, MAX_COMPRESSED_EVENT_BYTES).map_err(|error| unreadable(&error))?;
+            thread_local! {
+                /// Setting one up costs more than unpacking an event.
+                static DECOMPRESSOR: std::cell::RefCell<zstd::bulk::Decompressor<'static>> = Default::default();
+            }
+            let bytes = DECOMPRESSOR.with_borrow_mut(|zstd| zstd.decompress(frame, MAX_COMPRESSED_EVENT_BYTES));
+            let bytes = bytes.map_err(|error| unreadable(&error))?;
             Ok(String::from_utf8(bytes).map_err(|error| unreadable(&error))?.into())
         }
     }

@@ -19,14 +19,14 @@ use sessionwarden::store::{new_event_id, new_id};
 type Result<T> = std::result::Result<T, Box<dyn Error>>;
 
 /// As many as the worker puts in one transaction.
-const BATCH: usize = 2000;
+const BATCH: usize = 5000;
 
 fn main() -> Result<()> {
     let args: Vec<String> = std::env::args().skip(1).collect();
     let [work, database, folder] = &args[..] else { return Err("usage: floor ingest|import DATABASE FOLDER".into()) };
     let db = Connection::open(database)?;
-    // The same cache as the worker's.
-    db.pragma_update(None, "cache_size", -10 * 1024)?;
+    // Tuned as the worker's is.
+    db.execute_batch("PRAGMA cache_size = -10240; PRAGMA wal_autocheckpoint = 4000")?;
     db.execute_batch(
         "PRAGMA auto_vacuum = INCREMENTAL; PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; BEGIN IMMEDIATE",
     )?;

@@ -5,10 +5,10 @@ import hashlib
 import json
 import os
 import random
-import shutil
 import sqlite3
 import subprocess
 import sys
+import tempfile
 from pathlib import Path
 
 from make_legacy_state import prose
@@ -32,7 +32,9 @@ def ours(home: Path, *args: str) -> Cost:
 
 
 def fresh(home: Path, like: Path | None = None) -> Path:
-    shutil.rmtree(home, ignore_errors=True)
+    """The old one is only moved: just after a mass removal, ext4 is slow to create files."""
+    if home.exists():
+        home.rename(tempfile.mkdtemp(dir=home.parent))
     if like:
         subprocess.run(["cp", "-a", like, home], check=True)
     else:

@@ -24,15 +24,22 @@ class Cost:
 def measure(command: Sequence[str | Path], env: dict[str, str]) -> Cost:
     """GNU time takes the memory: a child of this process would start with its high-water mark."""
     os.sync()
-    with tempfile.NamedTemporaryFile("r") as peak, tempfile.TemporaryFile("w+") as output:
+    with (
+        tempfile.NamedTemporaryFile("r") as peak,
+        tempfile.TemporaryFile("w+") as output,
+        tempfile.TemporaryFile("w+") as errors,
+    ):
         began = time.monotonic()
         timed: list[str | Path] = ["/usr/bin/time", "-f", "%M", "-o", peak.name, *command]
-        process = subprocess.Popen(timed, env=env, stdin=subprocess.DEVNULL, stdout=output)
+        process = subprocess.Popen(
+            timed, env=env, stdin=subprocess.DEVNULL, stdout=output, stderr=errors
+        )
         _, status, usage = os.wait4(process.pid, 0)
         wall = time.monotonic() - began
         output.seek(0)
         if status:
-            raise RuntimeError(f"{command} failed:\n{output.read()[-2000:]}")
+            errors.seek(0)
+            raise RuntimeError(f"{command} failed:\n{(output.read() + errors.read())[-2000:]}")
         return Cost(usage.ru_utime + usage.ru_stime, wall, int(peak.read()) / 1024, output.read())
 
 

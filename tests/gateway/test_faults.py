@@ -176,6 +176,20 @@ def test_a_spool_file_goes_only_after_the_commits_are_synced(new_site):
     assert ends == ["sync journal", "sync openclaw-agent", "sync journal"]
 
 
+@pytest.mark.skipif(not shutil.which("strace"), reason="needs strace")
+def test_a_transcript_goes_only_after_its_archive_is_synced(new_site):
+    site = new_site(V9, CONFIG)
+    trace, old = site.home.path / "trace", {"kind": "hook", "text": "old", "timestamp": 1e9}
+    site.worker.spool(*(old | {"hookId": name} for name in "abc"))
+    site.worker.run("--run-once", "--job", "spool-ingest")
+    command = ["strace", "-fy", "-o", trace, "-e", "trace=pwrite64,fsync,fdatasync"]
+    subprocess.run([*command, site.worker.binary, "cleanup"], env=site.worker.env, check=True)
+
+    before_commit = re.split(r"pwrite64\(\d+<\S*agent\.sqlite-wal>", trace.read_text())[0]
+    synced = re.findall(r"sync\(\d+<\S*(\.zst|/\.sessionwarden-main)>", before_commit)
+    assert synced == [".zst"] * 3 + ["/.sessionwarden-main"] and not site.home.entries()
+
+
 @pytest.fixture
 def site_on_its_own_disk(tmp_path):
     if subprocess.call(["mount", "-t", "tmpfs", "-o", "size=24m", "none", tmp_path]):

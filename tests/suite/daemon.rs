@@ -89,22 +89,22 @@ fn there_is_one_daemon_and_commands_work_beside_it() {
 #[test]
 fn sigterm_and_the_time_budget_stop_a_job_between_transactions() {
     let sandbox = Sandbox::new(json!({}));
-    let texts: Vec<String> = (0..12_000).map(|number| number.to_string()).collect();
+    let texts: Vec<String> = (0..20_000).map(|number| number.to_string()).collect();
     sandbox.spool(&texts.iter().map(|text| dm("1", text, text)).collect::<Vec<_>>());
     let daemon = sandbox.start("");
     wait_until("the ingest has begun", || !sandbox.entries().is_empty());
     assert_eq!(daemon.stop(), Some(0));
-    assert_eq!(sandbox.texts(&dm_key("1")).len() % 2000, 0);
+    assert_eq!(sandbox.texts(&dm_key("1")).len() % 5000, 0);
     sandbox.ok("--run-once");
     assert_eq!(sandbox.texts(&dm_key("1")), texts);
 
     // Each run gets further, although each starts the file again.
     sandbox.write("sessionwarden/jobs/spool-ingest.json5", "{budget: '1ms'}");
-    sandbox.spool(&texts[..5000].iter().map(|text| dm("2", text, text)).collect::<Vec<_>>());
+    sandbox.spool(&texts[..12_000].iter().map(|text| dm("2", text, text)).collect::<Vec<_>>());
     sandbox.run("--run-once").exits(75).says("time budget");
-    assert_eq!(sandbox.texts(&dm_key("2")).len(), 2000);
+    assert_eq!(sandbox.texts(&dm_key("2")).len(), 5000);
     wait_until("the backlog is gone", || sandbox.run("--run-once").code == Some(0));
-    assert_eq!(sandbox.texts(&dm_key("2")), texts[..5000]);
+    assert_eq!(sandbox.texts(&dm_key("2")), texts[..12_000]);
 }
 
 #[test]

@@ -10,6 +10,9 @@ use crate::store::{Reader, StagedArchive, Window, Writer};
 /// A session with more events than this cannot be archived and removed within one short transaction.
 const LARGE_EVENTS: i64 = 3000;
 
+/// Their archives are synced at the end of the batch, which on a slow disk takes 8 ms for each.
+const MAX_DELETIONS: usize = 64;
+
 /// What a batch has removed, for the rows that do not cascade.
 #[derive(Default)]
 pub(super) struct Removed {
@@ -91,6 +94,9 @@ impl Direct<'_> {
             let mut removed = Removed::default();
             let mut is_first = true;
             let outcomes = self.first_rows(rows, |row| {
+                if removed.keys.len() == MAX_DELETIONS {
+                    return Ok(None);
+                }
                 let (key, was_first) = (&row.session.key, std::mem::take(&mut is_first));
                 let staged_ahead = ahead.take();
                 let Some(entry) = unmoved(writer, row.session)? else { return Ok(Some(Outcome::Moved)) };
@@ -140,7 +146,8 @@ impl Direct<'_> {
     fn stage_if_large(&self, key: &str, namers: &Namers) -> Result<Option<Vec<StagedArchive>>> {
         let reader = self.store.read()?;
         let estate = Estate::of(&reader, key, namers)?;
-        is_large(&reader, &estate.own)?.then(|| self.stage(&reader, &estate)).transpose()
+        let stage = || self.stage(&reader, &estate).and_then(|staged| reader.sync_staged().map(|()| staged));
+        is_large(&reader, &estate.own)?.then(stage).transpose()
     }
 }
 

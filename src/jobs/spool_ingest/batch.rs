@@ -15,8 +15,8 @@ use crate::journal::{Deed, Effects, Identity, Receipt};
 use crate::policy::message::Message;
 use crate::spool::{self, Item, Place, Queue, SpoolFile};
 
-/// Enough to make the commits' cost small, and few enough for a transaction of about a tenth of a second.
-const MAX_MESSAGES: usize = 2000;
+/// Enough to make the commits' cost small, and few enough for a transaction of about a fifth of a second.
+const MAX_MESSAGES: usize = 5000;
 const MAX_BYTES: usize = 4 * 1024 * 1024;
 
 /// A message as it stands in its file.
