@@ -79,7 +79,7 @@ fn newest(env: Env, store: &StorePaths, since: Millis, limit: usize) -> Result<(
     let mut rows: Vec<Row> = legacy.into_iter().map(|(session, entry)| row(session, entry)).collect();
     rows.retain(|row| row.session.facts.updated_at.unwrap_or(0) >= since);
     let Some(reader) = facts::database(env, store)? else { return Ok((rows.len(), rows)) };
-    let mut stored = reader.updated_since(since).at(&store.database)?;
+    let mut stored = reader.shrink_cache().and_then(|()| reader.updated_since(since)).at(&store.database)?;
     if !rows.is_empty() {
         // As an import would have it, the newer entry of a key wins.
         let mut times: std::collections::HashMap<_, _> = stored.into_iter().collect();

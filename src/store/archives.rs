@@ -95,6 +95,7 @@ pub struct StagedArchive {
     path: PathBuf,
     generation: Option<String>,
     events: i64,
+    bytes: u64,
     created_at: Millis,
 }
 
@@ -122,12 +123,15 @@ impl Reader {
         let folder = staging_dir(&self.paths);
         files::create_private_dir(&folder)?;
         let (partial, path) = (folder.join(PARTIAL), folder.join(&name));
+        // Truncating costs a write of the inode, and is needed only after a failure.
         let file = files::open_private(&partial)?;
+        if file.metadata().at(&partial)?.len() > 0 {
+            file.set_len(0).at(&partial)?;
+        }
         COMPRESSOR.with_borrow_mut(|context| -> Result<()> {
             context
                 .reset(zstd::zstd_safe::ResetDirective::SessionOnly)
                 .map_err(|_| Error::failed("cannot reset the compressor"))?;
-            file.set_len(0).at(&path)?;
             let mut archive = zstd::Encoder::with_context(&file, context);
             archive.include_checksum(true)?;
             archive.set_parameter(zstd::zstd_safe::CParameter::CompressionLevel(COMPRESSION_LEVEL))?;
@@ -143,6 +147,7 @@ impl Reader {
         })?;
         fs::rename(&partial, &path).at(&path)?;
         Ok(StagedArchive {
+            bytes: file.metadata().at(&path)?.len(),
             session_id: session_id.to_owned(),
             name,
             path,
@@ -249,7 +254,7 @@ fn archive_generation(generation: Option<&str>) -> String {
 
 impl Writer {
     pub fn add_archive_row(&self, key: &str, staged: &StagedArchive) -> Result<()> {
-        if staged.path.metadata().at(&staged.path)?.len() > MAX_ROW_BYTES {
+        if staged.bytes > MAX_ROW_BYTES {
             return Ok(());
         }
         let blob = fs::read(&staged.path).at(&staged.path)?;

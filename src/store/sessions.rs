@@ -120,8 +120,9 @@ impl Reader {
     }
 
     /// The keys updated since `since` with their `updatedAt`, in no order.
+    /// The `+` asks for one scan: through the gateway's index, each page would be read several times.
     pub fn updated_since(&self, since: Millis) -> Result<Vec<(String, Millis)>> {
-        self.db.all(&format!("SELECT session_key, updated_at {ENTRIES} AND updated_at >= ?"), [since], |row: &Row| {
+        self.db.all(&format!("SELECT session_key, updated_at {ENTRIES} AND +updated_at >= ?"), [since], |row: &Row| {
             row.try_into()
         })
     }
