@@ -21,7 +21,7 @@ use crate::policy::time::{self, Zone};
 /// SQLite holds a row in memory to write it, so a larger archive is kept as a file alone.
 const MAX_ROW_BYTES: u64 = 8 * 1024 * 1024;
 
-/// On transcripts, the default level takes twice as long to save 7%.
+/// At the default level, compressing headed a cleanup's profile and made the archives only 7% smaller.
 const COMPRESSION_LEVEL: i32 = 1;
 
 /// The staged file that is being written. Only a whole archive gets an archive's name.
@@ -95,7 +95,6 @@ pub struct StagedArchive {
     path: PathBuf,
     generation: Option<String>,
     events: i64,
-    bytes: u64,
     created_at: Millis,
 }
 
@@ -123,8 +122,8 @@ impl Reader {
         let folder = staging_dir(&self.paths);
         files::create_private_dir(&folder)?;
         let (partial, path) = (folder.join(PARTIAL), folder.join(&name));
-        // Truncating costs a write of the inode, and is needed only after a failure.
         let file = files::open_private(&partial)?;
+        // Truncating costs a write of the inode, and is needed only after a failure.
         if file.metadata().at(&partial)?.len() > 0 {
             file.set_len(0).at(&partial)?;
         }
@@ -147,7 +146,6 @@ impl Reader {
         })?;
         fs::rename(&partial, &path).at(&path)?;
         Ok(StagedArchive {
-            bytes: file.metadata().at(&path)?.len(),
             session_id: session_id.to_owned(),
             name,
             path,
@@ -254,7 +252,7 @@ fn archive_generation(generation: Option<&str>) -> String {
 
 impl Writer {
     pub fn add_archive_row(&self, key: &str, staged: &StagedArchive) -> Result<()> {
-        if staged.bytes > MAX_ROW_BYTES {
+        if staged.path.metadata().at(&staged.path)?.len() > MAX_ROW_BYTES {
             return Ok(());
         }
         let blob = fs::read(&staged.path).at(&staged.path)?;

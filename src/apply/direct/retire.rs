@@ -10,7 +10,7 @@ use crate::store::{Reader, StagedArchive, Window, Writer};
 /// A session with more events than this cannot be archived and removed within one short transaction.
 const LARGE_EVENTS: i64 = 3000;
 
-/// Their archives are synced at the end of the batch, which on a slow disk takes 8 ms for each.
+/// Their archives are synced at the end of the batch, under the write lock. On a spinning disk each costs a seek.
 const MAX_DELETIONS: usize = 64;
 
 /// What a batch has removed, for the rows that do not cascade.

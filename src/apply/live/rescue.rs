@@ -121,8 +121,11 @@ impl Live<'_> {
     /// not be answered twice.
     fn has_settled(&self, watch: &Watch) -> Result<bool> {
         let recently = system_now() - WAY_IN;
+        if watch.until > recently {
+            return Ok(false);
+        }
         let session = self.view.session(&watch.key)?.map(|(session, _)| session);
-        if watch.until > recently || session.as_ref().is_some_and(|session| self.awaits_recovery(session)) {
+        if session.as_ref().is_some_and(|session| self.awaits_recovery(session)) {
             return Ok(false);
         }
         let (received, arrivals) = (telegram::received(self, watch)?, self.inbox.arrivals(recently)?);

@@ -154,7 +154,8 @@ pub fn survey(pass: Pass, jobs: &[JobConfig]) -> Result<Status> {
         attention: Vec::new(),
     };
     for (_, index) in legacy_import::indexes(pass)? {
-        status.space.originals_bytes += crate::legacy::originals_bytes(&index)?;
+        // A folder that cannot be listed must not cost the whole status.
+        status.space.originals_bytes += crate::legacy::originals_bytes(&index).unwrap_or(0);
     }
     for store in &stores {
         let (format, error) = match add_store(&mut status, env, store) {
