@@ -1,0 +1,102 @@
+// The gateway methods with which sessionwarden resets or archives a session only if it is idle.
+//
+// The test for idleness runs in the same turn of the event loop as the step that could hurt a message.
+// Nothing is held between calls, so a caller that dies leaves nothing behind. Which session is due, and
+// which release is allowed, is for the worker to decide.
+import { readFileSync } from "node:fs";
+import { archiveIfIdle, resetIfIdle } from "./changes.js";
+import { Refusal } from "./idle.js";
+import { InvalidParams, parseArchive, parseReset, parseSelfTest } from "./params.js";
+import { cachedSelfTest } from "./self-test.js";
+import { Session } from "./session.js";
+
+/** @import { PluginApi } from "./internals.js" */
+
+/** Read at import, so that it names the code that runs even after newer files are written over it. */
+const VERSION = readVersion();
+
+/** @returns {string} */
+function readVersion() {
+  try {
+    return JSON.parse(readFileSync(new URL("package.json", import.meta.url), "utf8")).version;
+  } catch {
+    return "unknown";
+  }
+}
+
+/**
+ * @param {PluginApi} api
+ * @returns {Record<string, (params: unknown) => Promise<object>>}
+ */
+function methods(api) {
+  const selfTest = cachedSelfTest(api);
+
+  /**
+   * @param {{agentId: string, key: string}} request
+   * @param {(session: Session) => Promise<void>} makeChange
+   */
+  async function change({ agentId, key }, makeChange) {
+    try {
+      if ((await selfTest(agentId)).length > 0) throw new Refusal("unsupported");
+      await makeChange(new Session(api.runtime, agentId, key));
+      return { done: true };
+    } catch (error) {
+      if (error instanceof Refusal) return { done: false, reason: error.reason };
+      throw error;
+    }
+  }
+
+  return {
+    async selfTest(params) {
+      const failed = await selfTest(parseSelfTest(params).agentId);
+      return { version: VERSION, ok: failed.length === 0, failed };
+    },
+    async resetIfIdle(params) {
+      const request = parseReset(params);
+      return change(request, (session) => resetIfIdle(session, request.reason, request.expect));
+    },
+    async archiveIfIdle(params) {
+      const request = parseArchive(params);
+      return change(request, (session) => archiveIfIdle(session, request.archiveReason, request.expect));
+    },
+  };
+}
+
+/** @param {unknown} error */
+function messageOf(error) {
+  return error instanceof Error ? error.message : String(error);
+}
+
+/** @param {PluginApi} api */
+function registerMethods(api) {
+  for (const [name, run] of Object.entries(methods(api))) {
+    api.registerGatewayMethod(
+      `sessionwarden.${name}`,
+      async ({ params, respond }) => {
+        try {
+          respond(true, await run(params));
+        } catch (error) {
+          const code = error instanceof InvalidParams ? "INVALID_REQUEST" : "UNAVAILABLE";
+          respond(false, undefined, { code, message: messageOf(error) });
+        }
+      },
+      { scope: "operator.admin" },
+    );
+  }
+}
+
+export default {
+  id: "sessionwarden",
+  name: "sessionwarden",
+  /**
+   * Never throws: a gateway that cannot take the methods starts without them, and the worker reports that.
+   * @param {PluginApi} api
+   */
+  register(api) {
+    try {
+      registerMethods(api);
+    } catch (error) {
+      console.warn(`sessionwarden: the plugin could not add its methods: ${messageOf(error)}`);
+    }
+  },
+};

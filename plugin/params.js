@@ -1,0 +1,113 @@
+// Checks the methods' parameters. Messages name the field and never repeat its value.
+
+/**
+ * What the caller saw of a session. Null means that the entry had no such field.
+ * @typedef {object} Expect
+ * @property {string | null} sessionId
+ * @property {number | null} updatedAt
+ * @property {number | null} lastInteractionAt
+ * @property {string | null} lifecycleRevision
+ */
+
+export class InvalidParams extends Error {}
+
+const RESET_REASONS = ["reset", "new"];
+const ARCHIVE_REASONS = ["age-retention", "active-session-cap", "stale-dashboard", "manual"];
+/** An agent id as the gateway stores it. It would map any other spelling to some other agent. */
+const AGENT_ID = /^[a-z0-9_][a-z0-9_-]{0,63}$/;
+
+/** @param {unknown} params */
+export function parseSelfTest(params) {
+  return { agentId: agentId(fields("params", params, ["agentId"]).agentId) };
+}
+
+/** @param {unknown} params */
+export function parseReset(params) {
+  const given = fields("params", params, ["agentId", "key", "reason", "expect"]);
+  return { ...target(given), reason: oneOf("reason", given.reason, RESET_REASONS) };
+}
+
+/** @param {unknown} params */
+export function parseArchive(params) {
+  const given = fields("params", params, ["agentId", "key", "archiveReason", "expect"]);
+  return { ...target(given), archiveReason: oneOf("archiveReason", given.archiveReason, ARCHIVE_REASONS) };
+}
+
+/** @param {Record<string, unknown>} given */
+function target(given) {
+  const agent = agentId(given.agentId);
+  return { agentId: agent, key: storedKey(given.key, agent), expect: expect(given.expect) };
+}
+
+/**
+ * @param {string} name
+ * @param {unknown} value
+ * @param {string[]} names
+ */
+function fields(name, value, names) {
+  const isObject = typeof value === "object" && value !== null;
+  if (!isObject || Object.keys(value).length !== names.length || !names.every((each) => each in value)) {
+    throw new InvalidParams(`${name} must be an object with exactly these fields: ${names.join(", ")}`);
+  }
+  return /** @type {Record<string, unknown>} */ (value);
+}
+
+/** @param {unknown} value */
+function agentId(value) {
+  if (typeof value === "string" && AGENT_ID.test(value)) return value;
+  throw new InvalidParams("agentId must be an agent's id, in lower case");
+}
+
+/**
+ * @param {unknown} value
+ * @param {string} agent
+ */
+function storedKey(value, agent) {
+  const prefix = `agent:${agent}:`;
+  if (typeof value === "string" && value === value.trim()) {
+    if (value === "global" || (value.startsWith(prefix) && value !== prefix)) return value;
+  }
+  throw new InvalidParams('key must be "global" or a full session key of the agent that agentId names');
+}
+
+/**
+ * @param {string} name
+ * @param {unknown} value
+ * @param {string[]} choices
+ */
+function oneOf(name, value, choices) {
+  if (typeof value === "string" && choices.includes(value)) return value;
+  throw new InvalidParams(`${name} must be one of: ${choices.join(", ")}`);
+}
+
+/**
+ * @param {unknown} value
+ * @returns {Expect}
+ */
+function expect(value) {
+  const given = fields("expect", value, ["sessionId", "updatedAt", "lastInteractionAt", "lifecycleRevision"]);
+  return {
+    sessionId: textOrNull("expect.sessionId", given.sessionId),
+    updatedAt: timeOrNull("expect.updatedAt", given.updatedAt),
+    lastInteractionAt: timeOrNull("expect.lastInteractionAt", given.lastInteractionAt),
+    lifecycleRevision: textOrNull("expect.lifecycleRevision", given.lifecycleRevision),
+  };
+}
+
+/**
+ * @param {string} name
+ * @param {unknown} value
+ */
+function textOrNull(name, value) {
+  if (value === null || typeof value === "string") return value;
+  throw new InvalidParams(`${name} must be a string or null`);
+}
+
+/**
+ * @param {string} name
+ * @param {unknown} value
+ */
+function timeOrNull(name, value) {
+  if (value === null || (typeof value === "number" && Number.isFinite(value))) return value;
+  throw new InvalidParams(`${name} must be a number of milliseconds or null`);
+}
