@@ -6,6 +6,7 @@ mod gateway;
 mod inbox;
 mod locks;
 mod pairings;
+pub mod plugin;
 mod site;
 mod user;
 

@@ -19,6 +19,7 @@ mod layers;
 mod monitoring;
 mod output;
 mod ownership;
+mod plugin_files;
 mod privacy;
 mod properties;
 mod reclaim;

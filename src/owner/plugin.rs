@@ -1,0 +1,157 @@
+//! The gateway plugin's files: built into the binary, and written to a folder that a gateway loads.
+
+use std::fs::{self, DirBuilder, Permissions};
+use std::io::{self, Write};
+use std::os::unix::fs::{DirBuilderExt, PermissionsExt};
+use std::path::{Path, PathBuf};
+use std::sync::LazyLock;
+
+use serde_json::Value;
+
+use super::user::require_owner_of;
+use crate::base::{Context, Error, Result, files};
+use crate::config::Paths;
+
+/// The plugin's name in the gateway's config and commands.
+pub const ID: &str = "sessionwarden";
+
+pub struct File {
+    pub name: &'static str,
+    pub text: &'static str,
+}
+
+const MANIFEST: File = File { name: "openclaw.plugin.json", text: include_str!("../../plugin/openclaw.plugin.json") };
+const PACKAGE: File = File { name: "package.json", text: include_str!("../../plugin/package.json") };
+
+/// In the order of writing. The version comes last, so that an interrupted upgrade still shows the old one.
+pub const FILES: &[File] = &[
+    File { name: "changes.js", text: include_str!("../../plugin/changes.js") },
+    File { name: "idle.js", text: include_str!("../../plugin/idle.js") },
+    File { name: "internals.js", text: include_str!("../../plugin/internals.js") },
+    File { name: "params.js", text: include_str!("../../plugin/params.js") },
+    File { name: "self-test.js", text: include_str!("../../plugin/self-test.js") },
+    File { name: "session.js", text: include_str!("../../plugin/session.js") },
+    File { name: "index.js", text: include_str!("../../plugin/index.js") },
+    MANIFEST,
+    PACKAGE,
+];
+
+/// Names the files that we wrote into a folder, one a line, so that a later version can tell them from the operator's.
+const RECORD: &str = ".sessionwarden-files";
+
+/// The version of the built-in plugin.
+pub fn version() -> &'static str {
+    static PARSED: LazyLock<Value> = LazyLock::new(|| serde_json::from_str(PACKAGE.text).unwrap_or_default());
+    PARSED["version"].as_str().expect("plugin/package.json has a version")
+}
+
+/// Where `plugin install` puts the files.
+pub fn folder(paths: &Paths) -> PathBuf {
+    paths.worker.join("plugin")
+}
+
+/// Where the gateway finds the plugin with no path in its config.
+pub fn extensions_folder(paths: &Paths) -> PathBuf {
+    paths.state.join("extensions").join(ID)
+}
+
+/// Whether `dir` holds every built-in file, unchanged.
+pub fn is_current(dir: &Path) -> bool {
+    FILES.iter().all(|file| holds(dir, file))
+}
+
+/// Whether `dir` holds a file of some version of the plugin.
+pub fn is_written(dir: &Path) -> bool {
+    dir.join(RECORD).exists() || FILES.iter().any(|file| dir.join(file.name).exists())
+}
+
+/// Whether `plugin install` has left files that differ from the built-in ones.
+pub fn is_stale_on_disk(paths: &Paths) -> bool {
+    let dir = folder(paths);
+    is_written(&dir) && !is_current(&dir)
+}
+
+/// Writes the files into `dir`, and removes those that only an earlier version had.
+///
+/// The gateway refuses a plugin that everyone can write to, or that belongs to neither its user nor root.
+/// Everyone may read the files, so that root can write them for a gateway of another user.
+pub fn write(dir: &Path) -> Result<()> {
+    DirBuilder::new().recursive(true).mode(0o755).create(dir).at(dir)?;
+    if dir.metadata().at(dir)?.permissions().mode() & 0o002 != 0 {
+        let problem = "everyone can write to this folder, so the gateway would refuse it; name a new folder inside it";
+        return Err(Error::usage(problem)).at(dir);
+    }
+    let earlier = our_files(dir)?;
+    if let Some(file) = FILES.iter().find(|file| earlier.is_empty() && dir.join(file.name).exists()) {
+        let problem = "this file is not the plugin's, and nothing was written; give the plugin a folder of its own";
+        return Err(Error::usage(problem)).at(&dir.join(file.name));
+    }
+    let current: Vec<&str> = FILES.iter().map(|file| file.name).collect();
+    let dropped: Vec<&str> = earlier.iter().map(String::as_str).filter(|name| !current.contains(name)).collect();
+
+    // A file is in the record before it exists, and until it is gone.
+    replace(dir, RECORD, &[current.as_slice(), &dropped].concat().join("\n"))?;
+    for file in FILES {
+        replace(dir, file.name, file.text)?;
+    }
+    remove_files(dir, &dropped)?;
+    replace(dir, RECORD, &current.join("\n"))
+}
+
+/// As [`write`], for a folder in the state directory. It reads no config, so a mistake in one cannot fail it.
+pub fn write_in_state(paths: &Paths, dir: &Path) -> Result<()> {
+    // A new volume in a pod belongs to root, and its user writes to it through a group.
+    if nix::unistd::geteuid().is_root() {
+        require_owner_of(&paths.state)?;
+    }
+    require_owner_of(&paths.shared_database())?;
+    files::create_private_dir(dir.parent().unwrap_or(dir))?;
+    write(dir)
+}
+
+/// Removes our files, and the folder if it holds no others.
+pub fn delete(dir: &Path) -> Result<()> {
+    let ours = our_files(dir)?;
+    remove_files(dir, &ours.iter().map(String::as_str).chain([RECORD]).collect::<Vec<_>>())?;
+    match files::if_exists(fs::remove_dir(dir)) {
+        Err(error) if error.kind() != io::ErrorKind::DirectoryNotEmpty => Err(error).at(dir),
+        _ => Ok(()),
+    }
+}
+
+fn holds(dir: &Path, file: &File) -> bool {
+    fs::read(dir.join(file.name)).is_ok_and(|bytes| bytes == file.text.as_bytes())
+}
+
+/// The names in the record. A copy made by hand has no record, and is known by its manifest.
+fn our_files(dir: &Path) -> Result<Vec<String>> {
+    const LIMIT: u64 = 1 << 20;
+    if let Some(record) = files::read_text(&dir.join(RECORD), LIMIT)? {
+        let is_in_folder = |name: &&str| Path::new(name).file_name().is_some_and(|last| last == *name);
+        return Ok(record.lines().filter(is_in_folder).map(str::to_owned).collect());
+    }
+    let manifest = files::read_text(&dir.join(MANIFEST.name), LIMIT)?.unwrap_or_default();
+    if serde_json::from_str::<Value>(&manifest).is_ok_and(|manifest| manifest["id"] == ID) {
+        return Ok(FILES.iter().map(|file| file.name.to_owned()).collect());
+    }
+    Ok(Vec::new())
+}
+
+/// Whole or not at all, and with its final mode from the first moment.
+fn replace(dir: &Path, name: &str, text: &str) -> Result<()> {
+    let path = dir.join(name);
+    let mut draft = tempfile::NamedTempFile::new_in(dir).at(dir)?;
+    draft.write_all(text.as_bytes()).at(&path)?;
+    draft.as_file().set_permissions(Permissions::from_mode(0o644)).at(&path)?;
+    draft.as_file().sync_all().at(&path)?;
+    draft.persist(&path).map_err(|failure| failure.error).at(&path)?;
+    files::sync_dir(dir)
+}
+
+fn remove_files(dir: &Path, names: &[&str]) -> Result<()> {
+    for name in names {
+        let path = dir.join(name);
+        files::if_exists(fs::remove_file(&path)).at(&path)?;
+    }
+    Ok(())
+}
