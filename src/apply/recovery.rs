@@ -1,6 +1,6 @@
 //! Finishes what a crash left open.
 
-use super::{Direct, Env};
+use super::{Direct, Env, live};
 use crate::base::{Context, Result};
 use crate::config::StorePaths;
 use crate::journal::{Purge, Witness};
@@ -43,9 +43,10 @@ fn settle_intents(env: Env, store: &StorePaths) -> Result<()> {
     Ok(())
 }
 
-/// Settles each open intent by looking at its store, and goes on with unfinished purges.
+/// Settles each pending call and open intent by looking at its store, and goes on with unfinished purges.
 /// A store that cannot be read keeps its intents, and takes no change until they are settled.
 pub fn recover(env: Env, resume_purges: bool) -> Result<()> {
+    live::settle_calls(env)?;
     for agent in env.journal.unsettled_agents()? {
         let store = env.site.layout.store(&agent);
         let resume = || -> Result<()> {

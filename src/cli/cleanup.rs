@@ -52,6 +52,7 @@ pub fn run(mut app: App, args: &Args) -> Result<Outcome> {
             only_probes: false,
         };
         request.options.fix_dm_scope = args.fix_dm_scope;
+        request.options.is_command = true;
         for typed in &args.active_keys {
             request.options.active_keys.insert(locate(pass, typed)?.1);
         }

@@ -78,7 +78,8 @@ pub fn run(mut app: App, args: &Args) -> Result<Outcome> {
 fn explain_store(env: Env, store: &StorePaths, keys: &[String], mut show: impl FnMut(Explanation)) -> Result<()> {
     let (settings, now) = (&env.site.settings, env.now());
     let sessions = facts::sessions(env, store)?.sessions;
-    let decisions = retention::plan(&store.agent, &sessions, settings, &facts::retention_options(env), now);
+    let has_plugin = || facts::has_plugin(env);
+    let decisions = retention::plan(&store.agent, &sessions, settings, &facts::retention_options(env), now, has_plugin);
     let position =
         |key: &String| sessions.binary_search_by(|session| session.key.cmp(key)).map_err(|_| no_such_session(key));
     let positions: Vec<usize> = if keys.is_empty() {
@@ -89,11 +90,10 @@ fn explain_store(env: Env, store: &StorePaths, keys: &[String], mut show: impl F
     let reader = facts::database(env, store)?;
     for position in positions {
         let session = &sessions[position];
-        let (verdict, step) =
-            schedule::decide(session, settings, facts::means(env), now, || facts::tail(reader.as_ref(), session));
+        let tail = || facts::tail(reader.as_ref(), session);
+        let (verdict, step) = schedule::decide(session, settings, facts::means(env), now, tail, has_plugin);
         // Its rule may say when it goes stale, but an empty session is not reset before a message arrives.
-        let is_empty =
-            session.facts.last_interaction_at.is_none() && !facts::tail(reader.as_ref(), session).has_messages;
+        let is_empty = session.facts.last_interaction_at.is_none() && !tail().has_messages;
         let step =
             if matches!(step, Step::Fresh(Some(_))) && is_empty { Step::Held(Hold::NothingNew, None) } else { step };
         show(Explanation { agent: &store.agent, session, verdict, step, decision: decisions[position], settings, now });
@@ -114,12 +114,16 @@ impl Explanation<'_> {
             Step::Fresh(None) => format!("Never: {verdict}."),
             Step::Reset(reason) => format!("Due now: {}.", why(reason)),
             Step::Held(hold, Some(until)) => {
-                format!("Due, since {verdict}; but it waits until {}, because {}.", self.when(until), hold.describe())
+                format!(
+                    "Due, since {verdict}; but it waits until {}, because {}.",
+                    self.when(until),
+                    hold.describe(self.settings)
+                )
             }
             Step::Held(hold, None) if hold.is_passing() => {
-                format!("Due, since {verdict}; but it waits, because {}.", hold.describe())
+                format!("Due, since {verdict}; but it waits, because {}.", hold.describe(self.settings))
             }
-            Step::Held(hold, None) => format!("None scheduled: {}.", hold.describe()),
+            Step::Held(hold, None) => format!("None scheduled: {}.", hold.describe(self.settings)),
         }
     }
 

@@ -22,11 +22,13 @@ pub fn run(app: &App, args: &Args) -> Result<Outcome> {
         let (store, key) = locate(pass, &args.key)?;
         let sessions = facts::sessions(pass.env, &store)?.sessions;
         let session = sessions.iter().find(|session| session.key == key).ok_or_else(|| no_such_session(&key))?;
-        let busy =
-            |hold: Hold| Error::try_later(format!("{key} was not reset, because {}; try again later", hold.describe()));
+        let settings = &pass.env.site.settings;
+        let busy = |hold: Hold| {
+            Error::try_later(format!("{key} was not reset, because {}; try again later", hold.describe(settings)))
+        };
         match &session.facts {
             facts if facts.model_locked => {
-                return Err(Error::failed(format!("{key} cannot be reset: {}", Hold::ModelLocked.describe())));
+                return Err(Error::failed(format!("{key} cannot be reset: {}", Hold::ModelLocked.describe(settings))));
             }
             facts if facts.is_archived() => {
                 return Err(Error::failed(format!("{key} is archived; `sessionwarden restore` brings it back first")));

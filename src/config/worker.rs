@@ -56,8 +56,8 @@ impl WorkerConfig {
             grace: span(&gateway.get("grace")?)?.unwrap_or(5 * MINUTE),
             login: credentials::Overrides::read(&gateway, &paths.home)?,
             live: LiveRules {
-                resets: reset.get("live")?.word()? == Some(When::Always),
-                archives: retention.get("live")?.word()? == Some(When::Always),
+                resets: reset.get("live")?.word()? != Some(When::Never),
+                archives: retention.get("live")?.word()? != Some(When::Never),
             },
             offline: block("spool", &["offline"])?.get("offline")?.word()?,
             quiet: span(&reset.get("quiet")?)?.unwrap_or(10 * MINUTE),

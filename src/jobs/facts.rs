@@ -6,6 +6,7 @@ use crate::apply::Env;
 use crate::base::{Context, Result};
 use crate::config::StorePaths;
 use crate::legacy;
+use crate::policy::live::Plugin;
 use crate::policy::schedule::{Means, Tail};
 use crate::policy::{Session, retention};
 use crate::store::{Listing, Reader};
@@ -48,6 +49,11 @@ pub fn means(env: Env) -> Means {
         gateway if gateway.has_run => Means::Direct,
         _ => Means::Alone,
     }
+}
+
+/// Asks the running gateway. One that cannot be reached counts as having none.
+pub fn has_plugin(env: Env) -> bool {
+    env.site.gateway.running && env.link.plugin(env.site) == Ok(Plugin::Ready)
 }
 
 /// A transcript that cannot be looked at counts as empty, so that its session is left alone.

@@ -90,6 +90,21 @@ impl Pass<'_> {
         Ok(())
     }
 
+    /// Says why `what`, which is due, is left to the gateway. If the gateway cannot be asked, the work is waiting.
+    pub fn report_missing_plugin(&self, what: &str, report: &mut Report) {
+        let site = self.env.site;
+        if !site.gateway.running {
+            return;
+        }
+        match self.env.link.plugin(site) {
+            Ok(plugin) => report.note(format!(
+                "{what} left to the gateway, as the plugin is {}; `sessionwarden status` says what to do",
+                plugin.state()
+            )),
+            Err(error) => report.error(&error),
+        }
+    }
+
     /// Calls `batch` until every row has an outcome or time is up. An error ends it too, and goes into the report.
     /// So the result may be shorter than `rows`.
     pub fn in_batches<R>(

@@ -3,10 +3,11 @@
 use super::{Pass, Report, facts};
 use crate::apply::{Outcome, Reset, Target};
 use crate::base::Result;
+use crate::base::text::count;
 use crate::config::StorePaths;
 use crate::policy::Worded;
 use crate::policy::reset::{Mode, Verdict};
-use crate::policy::schedule::{self, Step};
+use crate::policy::schedule::{self, Hold, Step};
 
 pub fn run(pass: Pass, report: &mut Report, is_ours: impl Fn(&Verdict) -> bool) -> Result<()> {
     pass.each_store(report, |store, report| sweep(pass, store, &is_ours, report))
@@ -17,9 +18,11 @@ fn sweep(pass: Pass, store: &StorePaths, is_ours: &dyn Fn(&Verdict) -> bool, rep
     let (settings, means, now) = (&env.site.settings, facts::means(env), env.now());
     let sessions = facts::sessions(env, store)?.sessions;
     let mut rows = Vec::new();
+    let mut left_to_gateway = 0;
     let reader = facts::database(env, store)?;
     for session in &sessions {
-        let (verdict, step) = schedule::decide(session, settings, means, now, || facts::tail(reader.as_ref(), session));
+        let tail = || facts::tail(reader.as_ref(), session);
+        let (verdict, step) = schedule::decide(session, settings, means, now, tail, || facts::has_plugin(env));
         match step {
             Step::Fresh(due_at) => report.due(due_at.map(|due_at| due_at.max(now + 1))),
             Step::Reset(reason) if is_ours(&verdict) => {
@@ -36,16 +39,20 @@ fn sweep(pass: Pass, store: &StorePaths, is_ours: &dyn Fn(&Verdict) -> bool, rep
             }
             Step::Held(hold, until) => {
                 report.due(until);
+                left_to_gateway += usize::from(hold == Hold::LeftToGateway && is_ours(&verdict));
                 if hold.is_passing() && is_ours(&verdict) {
                     report.count("waiting", 1);
                     if pass.dry_run {
-                        report.plan(agent, &session.key, "wait", hold.describe());
+                        report.plan(agent, &session.key, "wait", hold.describe(settings));
                     }
                 }
             }
         }
     }
     drop(reader);
+    if left_to_gateway > 0 && settings.live.resets {
+        pass.report_missing_plugin(&format!("agent {agent}: {}", count(left_to_gateway, "due reset")), report);
+    }
     if rows.is_empty() {
         return Ok(());
     }

@@ -76,15 +76,16 @@ pub fn sweep(pass: Pass, store: &StorePaths, request: &Request, report: &mut Rep
     if request.fix_missing {
         options.missing = facts::without_messages(env, store, &sessions)?;
     }
-    let mut decisions = retention::plan(agent, &sessions, settings, &options, now);
+    let mut decisions = retention::plan(agent, &sessions, settings, &options, now, || facts::has_plugin(env));
     let held =
-        decisions.iter().filter(|decision| decision.reason == Reason::Protected(Protection::GatewayRuns)).count();
+        decisions.iter().filter(|decision| decision.reason == Reason::Protected(Protection::LeftToGateway)).count();
     if held > 0 && !request.only_probes {
-        report.note(format!(
-            "agent {agent}: {} due, but {}",
-            count(held, "session"),
-            Protection::GatewayRuns.describe()
-        ));
+        let due = format!("agent {agent}: {}", count(held, "due session"));
+        if settings.live.archives {
+            pass.report_missing_plugin(&due, report);
+        } else {
+            report.note(format!("{due} kept: {}", Protection::LeftToGateway.describe(settings)));
+        }
     }
     for (session, decision) in sessions.iter().zip(&mut decisions) {
         if request.only_probes && decision.action != Action::PruneModelRun {

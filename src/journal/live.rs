@@ -13,7 +13,6 @@ use crate::base::Result;
 use crate::base::sqlite::Sql;
 use crate::policy::Millis;
 use crate::policy::facts::RealActivity;
-use crate::policy::turn::Turn;
 
 /// How far one message has got.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -39,21 +38,16 @@ pub struct Lifecycle {
     pub revision: Option<String>,
 }
 
-/// A call that aborts whatever turn its session has, and what has to follow it.
+/// A reset, archiving or deletion that the gateway may have made.
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Watch {
+pub struct PendingCall {
     pub id: String,
     pub agent: String,
-    pub key: String,
     pub before: Lifecycle,
     pub real_activity: RealActivity,
-    /// For the history, if the call took effect. Gone once that is settled.
-    pub record: Option<Record>,
-    /// From before the last check until the call returned, or must have.
-    pub since: Millis,
-    pub until: Millis,
-    /// The turns that were cut off and still need an answer; `None` until they are known.
-    pub rescues: Option<Vec<(Identity, Turn)>>,
+    /// For the history, if the call takes effect.
+    pub record: Record,
+    pub sent_at: Millis,
 }
 
 impl Journal {
@@ -78,43 +72,43 @@ impl Journal {
         })
     }
 
-    /// Ends a dispatch together with what it leads to: effects, and for a rescue its watch's new state.
-    pub fn end_dispatch(
-        &self,
-        identity: Identity,
-        agent: &str,
-        effects: &Effects,
-        watch: Option<&Watch>,
-    ) -> Result<()> {
+    /// Ends a dispatch together with what it leads to.
+    pub fn end_dispatch(&self, identity: Identity, agent: &str, effects: &Effects) -> Result<()> {
         self.transact(|db| {
             db.run("DELETE FROM dispatches WHERE identity = ?", [identity.bytes()])?;
-            watch.map(|watch| write_watch(db, watch)).transpose()?;
             effects.write(db, agent)
         })
     }
 
     /// Oldest first.
-    pub fn watches(&self) -> Result<Vec<Watch>> {
+    pub fn pending_calls(&self) -> Result<Vec<PendingCall>> {
         self.access(|db| {
-            let rows: Vec<String> = db.all("SELECT state FROM watches ORDER BY rowid", [], |row: &Row| row.get(0))?;
+            let rows: Vec<String> = db.all("SELECT state FROM calls ORDER BY rowid", [], |row: &Row| row.get(0))?;
             rows.iter().map(|json| Ok(serde_json::from_str(json)?)).collect()
         })
     }
 
-    /// A watch with nothing left to rescue is removed.
-    pub fn put_watch(&self, watch: &Watch, effects: &Effects) -> Result<()> {
-        self.transact(|db| write_watch(db, watch).and_then(|()| effects.write(db, &watch.agent)))
+    pub fn begin_call(&self, call: &PendingCall) -> Result<()> {
+        let values = [&call.id, &call.agent, &call.record.key, &serde_json::to_string(call)?];
+        self.access(|db| db.run("INSERT INTO calls VALUES (?, ?, ?, ?)", values).map(drop))
+    }
+
+    /// For a call that changed nothing.
+    pub fn drop_call(&self, call: &PendingCall) -> Result<()> {
+        self.access(|db| db.run("DELETE FROM calls WHERE id = ?", [&call.id]).map(drop))
+    }
+
+    /// For a call that took effect. Other pending calls for its key were tries at the same change, and end with it.
+    pub fn complete_call(&self, call: &PendingCall, effects: &Effects) -> Result<()> {
+        self.transact(|db| {
+            if db.run("DELETE FROM calls WHERE agent = ? AND key = ?", [&call.agent, &call.record.key])? > 0 {
+                effects.write(db, &call.agent)?;
+            }
+            Ok(())
+        })
     }
 
     pub fn agents_with_notices(&self) -> Result<Vec<String>> {
         self.access(|db| db.all("SELECT DISTINCT agent FROM notices", [], |row: &Row| row.get(0)))
     }
-}
-
-fn write_watch(db: &rusqlite::Connection, watch: &Watch) -> Result<()> {
-    if watch.rescues.as_ref().is_some_and(Vec::is_empty) {
-        return db.run("DELETE FROM watches WHERE id = ?", [&watch.id]).map(drop);
-    }
-    let sql = "INSERT INTO watches VALUES (?, ?) ON CONFLICT DO UPDATE SET state = excluded.state";
-    db.run(sql, [&watch.id, &serde_json::to_string(watch)?]).map(drop)
 }

@@ -10,12 +10,14 @@ mod messages;
 mod runs;
 
 use std::path::{Path, PathBuf};
+use std::time::Duration;
 
 use rusqlite::Connection;
+use rusqlite::backup::Backup;
 
 pub use effects::{Effects, Intent, Purge, Witness};
 pub use history::{Deed, Record, Undo};
-pub use live::{Dispatch, Lifecycle, Watch};
+pub use live::{Dispatch, Lifecycle, PendingCall};
 pub use messages::{Identity, Notice, Receipt};
 pub use runs::{JobRun, Outcome};
 
@@ -23,7 +25,7 @@ use crate::base::sqlite::{self, user_version};
 use crate::base::{Context, Error, Result};
 
 /// Step N takes a journal from format N to N + 1. A released step never changes.
-const MIGRATIONS: [&str; 1] = [include_str!("format-1.sql")];
+const MIGRATIONS: [&str; 2] = [include_str!("format-1.sql"), include_str!("format-2.sql")];
 
 pub struct Journal {
     db: Connection,
@@ -48,17 +50,24 @@ impl Journal {
         Ok(journal)
     }
 
-    /// Creates and changes nothing. Where there is no journal yet, this one is empty.
+    /// Creates and changes nothing. Where there is no journal yet, this one is empty. One in an older format is read
+    /// from a private copy, which SQLite removes when it is closed.
     pub fn open_for_reading(path: &Path) -> Result<Self> {
-        if path.exists() {
-            let journal = Self { db: sqlite::open_for_reading(path, true)?, path: path.to_owned() };
-            if journal.format()? > 0 {
-                return Ok(journal);
+        let stored = if path.exists() {
+            Some(Self { db: sqlite::open_for_reading(path, true)?, path: path.to_owned() })
+        } else {
+            None
+        };
+        let mut copy = Self { db: Connection::open("")?, path: path.to_owned() };
+        if let Some(stored) = stored {
+            if stored.format()? == MIGRATIONS.len() {
+                return Ok(stored);
             }
+            stored
+                .access(|db| Ok(Backup::new(db, &mut copy.db)?.run_to_completion(i32::MAX, Duration::ZERO, None)?))?;
         }
-        let journal = Self { db: Connection::open_in_memory()?, path: path.to_owned() };
-        journal.migrate()?;
-        Ok(journal)
+        copy.migrate()?;
+        Ok(copy)
     }
 
     fn format(&self) -> Result<usize> {

@@ -3,7 +3,6 @@
 //! A message spends up to a second there before its session shows any sign of it.
 
 use rusqlite::{Connection, Row};
-use serde_json::Value;
 
 use crate::base::sqlite::{self, Sql};
 use crate::base::{Context, Result};
@@ -35,32 +34,10 @@ impl Arrival {
     }
 }
 
-/// A message as the Telegram adapter keeps it for context, whether or not it was let in.
-#[derive(Debug)]
-pub struct TelegramMessage {
-    pub account: String,
-    pub received_at: Millis,
-    /// The Bot API's `Message`.
-    pub message: Value,
-}
-
 impl Inbox {
     pub fn open(paths: &Paths) -> Result<Self> {
         let path = paths.shared_database();
         Ok(Self { db: path.exists().then(|| sqlite::open_for_reading(&path, false)).transpose()?, path })
-    }
-
-    fn rows<T>(
-        &self,
-        table: &str,
-        sql: &str,
-        params: impl rusqlite::Params,
-        read: impl sqlite::RowReader<T>,
-    ) -> Result<Vec<T>> {
-        match &self.db {
-            Some(db) if db.table_exists(None, table).at(&self.path)? => db.all(sql, params, read).at(&self.path),
-            _ => Ok(Vec::new()),
-        }
     }
 
     /// The events that are open, or were at some time since `since`.
@@ -70,22 +47,11 @@ impl Inbox {
         let read = |row: &Row| {
             Ok(Arrival { channel: row.get(0)?, lane: row.get(1)?, received_at: row.get(2)?, open: row.get(3)? })
         };
-        self.rows("channel_ingress_events", sql, [since, since - STUCK_AFTER], read)
-    }
-
-    /// Oldest first. 2026.9 keeps a group's messages in the retained namespace.
-    pub fn telegram_messages(&self, since: Millis) -> Result<Vec<TelegramMessage>> {
-        let sql = "SELECT entry_key, created_at, value_json FROM plugin_state_entries
-            WHERE plugin_id = 'telegram' AND namespace IN ('telegram.message-cache', '@retained.telegram.message-cache')
-            AND created_at >= ? ORDER BY created_at";
-        let rows: Vec<(String, Millis, String)> =
-            self.rows("plugin_state_entries", sql, [since], |row: &Row| row.try_into())?;
-        let message = |(key, received_at, json): (String, Millis, String)| {
-            // The key is scope, account, chat and message id.
-            let account = key.split(':').nth(1)?.to_owned();
-            let message = serde_json::from_str::<Value>(&json).ok()?.get_mut("sourceMessage")?.take();
-            Some(TelegramMessage { account, received_at, message })
-        };
-        Ok(rows.into_iter().filter_map(message).collect())
+        match &self.db {
+            Some(db) if db.table_exists(None, "channel_ingress_events").at(&self.path)? => {
+                db.all(sql, [since, since - STUCK_AFTER], read).at(&self.path)
+            }
+            _ => Ok(Vec::new()),
+        }
     }
 }

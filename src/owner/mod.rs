@@ -13,7 +13,7 @@ mod user;
 pub use adoption::adoption_needs_doctor;
 pub use filesystem::unsafe_for_wal;
 pub use gateway::{DEFAULT_PORT, Gateway, Release, configured_port};
-pub use inbox::{Inbox, TelegramMessage};
+pub use inbox::Inbox;
 pub use locks::{Holder, Locks};
 pub use pairings::paired_senders;
 pub use site::{Access, Overrides, Site};

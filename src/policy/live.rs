@@ -1,4 +1,5 @@
-//! What may be done unasked beside a running gateway, whose reset and archive calls abort a turn that has just begun.
+//! What may be done unasked beside a running gateway. Its own reset and archive calls abort a turn that has just
+//! begun, so that work needs the plugin, which tests for idleness in the same tick as the change.
 
 use super::time::DAY;
 use super::{Millis, worded_enum};
@@ -9,8 +10,8 @@ pub const LONGEST_UNUSED: Millis = 7 * DAY;
 
 worded_enum! {
     pub enum When {
-        /// The default: on every release, the trials in `docs/live.md` left some message unanswered.
         Never = "never",
+        /// The default: wherever the plugin is ready.
         Always = "always",
     }
 }
@@ -19,4 +20,34 @@ worded_enum! {
 pub struct LiveRules {
     pub resets: bool,
     pub archives: bool,
+}
+
+impl LiveRules {
+    pub fn need_plugin(self) -> bool {
+        self.resets || self.archives
+    }
+}
+
+/// The state of the plugin in a running gateway.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Plugin {
+    Ready,
+    Missing,
+    /// The gateway has loaded this version, which is not the one built into the worker.
+    Outdated(String),
+    /// Why it cannot be relied on in this gateway.
+    Unproven(String),
+}
+
+impl Plugin {
+    pub const STATES: [&str; 4] = ["ready", "missing", "outdated", "unproven"];
+
+    pub fn state(&self) -> &'static str {
+        match self {
+            Self::Ready => "ready",
+            Self::Missing => "missing",
+            Self::Outdated(_) => "outdated",
+            Self::Unproven(_) => "unproven",
+        }
+    }
 }

@@ -152,6 +152,14 @@ impl Verdict<'_> {
 }
 
 impl ResetRules {
+    /// Whether the config says nothing about resets.
+    pub fn is_empty(&self) -> bool {
+        self.base.is_none()
+            && self.by_type.as_ref().is_none_or(IndexMap::is_empty)
+            && self.by_channel.is_empty()
+            && self.legacy_idle_minutes.is_none()
+    }
+
     pub fn policy(&self, rules: RuleSet, reset_type: ResetType, channel: Option<&str>) -> Policy<'_> {
         let for_channel =
             channel.filter(|_| !self.by_channel.is_empty()).and_then(|id| self.by_channel.get(&canonical_channel(id)));

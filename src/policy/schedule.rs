@@ -21,7 +21,7 @@ worded_enum! {
 }
 
 impl Hold {
-    pub fn describe(self) -> &'static str {
+    pub fn describe(self, settings: &Settings) -> &'static str {
         match self {
             Self::Archived => "it is archived",
             Self::Automation => "automation is not reset on a schedule",
@@ -33,9 +33,10 @@ impl Hold {
             Self::ClockBehind => "its last activity lies in the future; check the clock",
             Self::NothingNew => "nothing has been said since it began",
             Self::ResetHooks => "the gateway has reset hooks, which only run when the gateway does the reset",
-            Self::LeftToGateway => {
-                "the gateway resets it on its next message; reset.live: \"always\" has the worker do it on time"
+            Self::LeftToGateway if settings.live.resets => {
+                "the gateway resets it on its next message; a reset on time needs the plugin, see `sessionwarden status`"
             }
+            Self::LeftToGateway => "the gateway resets it on its next message, as reset.live is \"never\"",
             Self::LongUnused => "it has been unused for over 7 days, so the gateway resets it on its next message",
         }
     }
@@ -80,16 +81,18 @@ pub enum Means {
     Live,
 }
 
-/// `tail` is read only for a stale session that has no `lastInteractionAt`.
+/// `tail` is read only for a stale session that has no `lastInteractionAt`, and `has_plugin` is asked only for
+/// a stale session beside a running gateway.
 pub fn decide<'a>(
     session: &Session,
     settings: &'a Settings,
     means: Means,
     now: Millis,
     tail: impl FnOnce() -> Tail,
+    has_plugin: impl FnOnce() -> bool,
 ) -> (Verdict<'a>, Step) {
     let verdict = reset::verdict(session, Venue::of_session(session), settings, now);
-    (verdict, step(session, &verdict, settings, means, now, tail))
+    (verdict, step(session, &verdict, settings, means, now, tail, has_plugin))
 }
 
 fn step(
@@ -99,6 +102,7 @@ fn step(
     means: Means,
     now: Millis,
     tail: impl FnOnce() -> Tail,
+    has_plugin: impl FnOnce() -> bool,
 ) -> Step {
     let facts = &session.facts;
     let never = [
@@ -136,9 +140,15 @@ fn step(
     let quiet = verdict.policy.idle_limit().map_or(settings.quiet, |limit| limit.min(settings.quiet));
     let quiet_until = facts.last_interaction_at.map(|last| last + quiet).filter(|until| now < *until);
     let last_used = facts.last_interaction_at.unwrap_or_else(|| session.active_at());
+    if means == Means::Live {
+        if now - last_used > live::LONGEST_UNUSED && settings.live.resets {
+            return Step::Held(Hold::LongUnused, None);
+        }
+        if !settings.live.resets || !has_plugin() {
+            return Step::Held(Hold::LeftToGateway, None);
+        }
+    }
     let waits = [
-        (means == Means::Live && !settings.live.resets, Hold::LeftToGateway, None),
-        (means == Means::Live && now - last_used > live::LONGEST_UNUSED, Hold::LongUnused, None),
         (facts.running, Hold::Running, None),
         (session.running_child, Hold::RunningChild, None),
         (session.pending_input, Hold::PendingInput, None),

@@ -1,19 +1,17 @@
 //! A message as the text of a model turn. The gateway's call has no field for a sender, so a first line names one.
 
-use serde::{Deserialize, Serialize};
-
 use super::Millis;
 use super::delivery::Address;
 use super::message::{Chat, Source};
 use super::time::iso;
 
 /// Starts every turn that the worker sends. A gateway command has to come first in a text, so none can run.
-pub const HEADER_START: &str = "[sessionwarden ";
+const HEADER_START: &str = "[sessionwarden ";
 
 /// Everything that a reader, or a model, may take for the end of a line.
 const LINE_BREAKS: [char; 7] = ['\n', '\r', '\u{b}', '\u{c}', '\u{85}', '\u{2028}', '\u{2029}'];
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct Turn {
     /// Who or what it is from, on one line.
     origin: String,
@@ -44,12 +42,6 @@ impl Turn {
             Source::System { event } => (format!("a system event ({event})"), None),
         };
         Self { origin: format!("{from}, written {}", iso(written_at)), text: text.to_owned(), reply_to }
-    }
-
-    /// A message that the gateway had taken, and whose turn the worker then cut off.
-    pub fn cut_off(name: Option<&str>, id: Option<&str>, text: &str, reply_to: Option<Address>) -> Self {
-        let origin = format!("{}, not answered yet because session upkeep interrupted it", sender(name, id));
-        Self { origin, text: text.to_owned(), reply_to }
     }
 
     fn chat_origin(chat: &Chat) -> String {

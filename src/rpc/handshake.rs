@@ -37,6 +37,8 @@ pub struct Hello {
     pub version: String,
     /// Told to admins only.
     pub state_dir: Option<PathBuf>,
+    /// The calls that it offers, its plugins' included.
+    pub methods: Vec<String>,
     uptime: Duration,
     received: Instant,
 }
@@ -62,6 +64,7 @@ impl Connection {
         let hello = Hello {
             version: hello["server"]["version"].as_str().unwrap_or_default().to_owned(),
             state_dir: hello["snapshot"]["stateDir"].as_str().map(PathBuf::from),
+            methods: serde_json::from_value(hello["features"]["methods"].clone()).unwrap_or_default(),
             uptime: Duration::from_millis(hello["snapshot"]["uptimeMs"].as_u64().unwrap_or(0)),
             received: Instant::now(),
         };

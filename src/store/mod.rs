@@ -5,7 +5,6 @@ mod archives;
 mod conversations;
 mod entries;
 mod import;
-mod inputs;
 mod pools;
 mod removal;
 mod schema;

@@ -162,7 +162,8 @@ impl Runner {
     pub fn read<T>(&self, name: &str, work: impl FnOnce(Pass) -> Result<T>) -> Result<T> {
         let site = self.site()?;
         let journal = Journal::open_for_reading(&site.paths.journal())?;
-        work(self.pass(self.env(&site, &journal, name, None), true, &|| {}))
+        let link = Link::for_reading();
+        work(self.pass(Env { link: &link, ..self.env(&site, &journal, name, None) }, true, &|| {}))
     }
 
     /// For work that may change something.

@@ -75,38 +75,6 @@ fn field_case_16_a_routine_pass_over_600_stores_takes_no_write_lock_and_scans_no
 }
 
 #[test]
-fn scheduled_resets_are_left_to_a_running_gateway_unless_asked_for() {
-    for (setting, held_by) in [
-        (json!({}), [json!("left-to-gateway"), json!("left-to-gateway")]),
-        (json!({"live": "never"}), [json!("left-to-gateway"), json!("left-to-gateway")]),
-        (json!({"live": "Always"}), [Value::Null, json!("long-unused")]),
-    ] {
-        let (sandbox, _lock) = beside("2026.9.6", 18);
-        sandbox.configure_worker(json!({"reset": setting}));
-        sandbox.seed([(dm_key("1"), json!({"age": 7 * DAY})), (dm_key("2"), json!({"age": 7 * DAY + 1}))]);
-        assert_eq!([0, 1].map(|row| sandbox.json("explain")["sessions"][row]["reset"]["heldBy"].clone()), held_by);
-    }
-}
-
-#[test]
-fn so_is_archiving_and_the_cap_deletes_nothing_in_its_place() {
-    let sandbox = Sandbox::new(json!({"maintenance": {"maxEntries": 1}}));
-    sandbox.gateway_has_run("2026.9.6", 18);
-    sandbox.seed([("explicit:notes", json!({"age": 2 * DAY})), ("hook:newer", json!({"age": DAY}))]);
-    let plan = || sandbox.json("cleanup --dry-run")["actions"].clone();
-    let in_full = json!({"agent:main:explicit:notes": "archive-cap", "agent:main:hook:newer": "keep"});
-    assert_eq!(plan(), in_full);
-
-    let _lock = sandbox.hold_gateway_lock();
-    assert_eq!(plan(), json!({"agent:main:explicit:notes": "keep", "agent:main:hook:newer": "keep"}));
-    for command in ["cleanup", "explain explicit:notes", "status"] {
-        sandbox.ok(command).says("retention.live");
-    }
-    sandbox.configure_worker(json!({"retention": {"live": "always"}}));
-    assert_eq!(plan(), in_full);
-}
-
-#[test]
 fn a_gateway_that_runs_but_cannot_be_reached_means_waiting() {
     let listener = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
     let port = listener.local_addr().unwrap().port();

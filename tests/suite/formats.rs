@@ -45,13 +45,40 @@ fn changes_from_then_can_be_undone() {
     assert_eq!(sandbox.entry(&dm_key("42"))["delivery"]["context"]["to"], "telegram:42");
 }
 
+fn journal_of(sandbox: &Sandbox) -> std::path::PathBuf {
+    sandbox.state.join("sessionwarden/journal.sqlite")
+}
+
 #[test]
-fn unfinished_work_with_a_gateway_is_read_field_for_field() {
+fn commands_that_only_read_leave_an_older_journal_as_it_is() {
     let sandbox = format_1();
-    let path = sandbox.state.join("sessionwarden/journal.sqlite");
-    let (journal, db) = (Journal::open(&path).unwrap(), Connection::open(&path).unwrap());
-    let stored =
-        |table: &str| -> String { db.query_row(&format!("SELECT state FROM {table}"), [], |row| row.get(0)).unwrap() };
-    assert_eq!(json!(journal.dispatch(Identity(1, 2)).unwrap()).to_string(), stored("dispatches"));
-    assert_eq!(json!(journal.watches().unwrap()[0]).to_string(), stored("watches"));
+    let before = sandbox.snapshot();
+    for command in ["status", "explain", "--run-once --dry-run"] {
+        sandbox.ok(command);
+    }
+    assert_eq!(sandbox.history("create").len(), 4);
+    assert!(Journal::open_for_reading(&journal_of(&sandbox)).unwrap().pending_calls().unwrap().is_empty());
+    assert!(sandbox.snapshot() == before);
+}
+
+#[test]
+fn unfinished_work_with_a_gateway_is_carried_over() {
+    let sandbox = format_1();
+    let db = Connection::open(journal_of(&sandbox)).unwrap();
+    let record = json!({
+        "at": 1, "job": "idle-sweep", "key": dm_key("42"), "deed": "reset", "cause": "idle", "reason": "unsettled",
+        "session_id": "s0", "undo": null,
+    });
+    let unsettled =
+        "INSERT INTO watches SELECT 'w2', json_set(state, '$.record', json(?), '$.rescues', NULL) FROM watches";
+    db.execute(unsettled, [record.to_string()]).unwrap();
+    let dispatch: String = db.query_row("SELECT state FROM dispatches", [], |row| row.get(0)).unwrap();
+
+    let journal = Journal::open(&journal_of(&sandbox)).unwrap();
+    assert_eq!(json!(journal.dispatch(Identity(1, 2)).unwrap()).to_string(), dispatch);
+    let notices = journal.notices("main", &dm_key("42")).unwrap();
+    let texts: Vec<_> = notices.iter().map(|notice| notice.text.as_str()).collect();
+    assert_eq!(texts, [r#"A message from an unnamed sender. Its text, as a JSON string: "cut off""#]);
+    sandbox.ok("--run-once --job spool-ingest");
+    assert_eq!(sandbox.history("reset").last().unwrap()["reason"], "unsettled");
 }

@@ -157,7 +157,8 @@ fn maintenance() {
         };
         let limits = &settings.maintenance;
         let enforced = case["forced"] == true || limits.mode == Mode::Enforce;
-        let decisions = retention::plan("main", &sessions, &settings, &options, case["now"].as_i64().unwrap());
+        let decisions =
+            retention::plan("main", &sessions, &settings, &options, case["now"].as_i64().unwrap(), || false);
         let actions = sessions
             .iter()
             .zip(decisions)

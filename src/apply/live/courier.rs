@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use serde_json::{Value, json};
 
-use super::view::{Event, View};
+use super::view::View;
 use super::{Live, system_now};
 use crate::base::text::printable;
 use crate::base::{Result, crash};
@@ -46,10 +46,8 @@ pub fn is_stored(view: &View, key: &str, identity: Identity, dispatch: &Dispatch
     let header = Turn::header_start(identity);
     // The gateway may put a time or an earlier message in front. A sender's copy of the header would be quoted.
     let has_header = |text: String| text.lines().any(|line| !line.starts_with('>') && line.contains(&header));
-    let events = view.events(key, &dispatch.session_ids, sent_at - CLOCK_SLACK)?;
-    Ok(events
-        .iter()
-        .any(|event| matches!(event, Event::Message(said) if said.is_from("user") && has_header(said.text()))))
+    let messages = view.messages(key, &dispatch.session_ids, sent_at - CLOCK_SLACK)?;
+    Ok(messages.iter().any(|said| said.is_from("user") && has_header(said.text())))
 }
 
 /// The gateway takes a run id once, so each try has its own.

@@ -95,7 +95,7 @@ impl Live<'_> {
             Progress::GivenUp(reason) => Outcome::Refused(reason),
         };
         crash::point("before-live-receipt");
-        self.env.journal.end_dispatch(parcel.receipt.0, self.agent(), &effects, None)?;
+        self.env.journal.end_dispatch(parcel.receipt.0, self.agent(), &effects)?;
         lane.positions.pop_front();
         lane.head_since = Instant::now();
         Ok(())
@@ -166,6 +166,7 @@ impl Live<'_> {
             let hook = if parcel.message.text.to_lowercase().contains("/reset") { "reset" } else { "new" };
             match self.reset_session(&session, record, hook)? {
                 Outcome::Done => {}
+                Outcome::Refused(reason) => return Ok(Some(Progress::GivenUp(reason))),
                 Outcome::Failed(error) => {
                     return self.failed(identity, dispatch, error.to_string(), RESET_RETRIES).map(Some);
                 }
@@ -208,7 +209,14 @@ impl Live<'_> {
     }
 
     /// Moves the notices that were queued while no gateway ran into the gateway's own queue.
-    pub(super) fn hand_over_notices(&self) -> Result<()> {
+    pub fn hand_over_notices(env: Env) -> Result<()> {
+        for agent in env.journal.agents_with_notices()? {
+            Live::open(env, &env.site.layout.store(&agent))?.hand_over_own_notices()?;
+        }
+        Ok(())
+    }
+
+    fn hand_over_own_notices(&self) -> Result<()> {
         let (journal, agent) = (self.env.journal, self.agent());
         for key in journal.keys_with_notices(agent)? {
             let mut effects = Effects { cleared_notices: vec![key.clone()], ..Effects::default() };
@@ -241,6 +249,6 @@ pub fn was_taken(env: Env, store: &StorePaths, parcel: &Parcel) -> Result<bool> 
             None,
         ));
     }
-    env.journal.end_dispatch(identity, &store.agent, &effects, None)?;
+    env.journal.end_dispatch(identity, &store.agent, &effects)?;
     Ok(is_stored)
 }

@@ -2,14 +2,16 @@
 
 use std::cell::{RefCell, RefMut};
 use std::os::unix::fs::MetadataExt;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::time::Instant;
 
 use serde_json::Value;
 
+use super::plugin;
 use crate::base::{Error, Result};
 use crate::config::credentials::Login;
 use crate::owner::{DEFAULT_PORT, Site, configured_port};
+use crate::policy::live::Plugin;
 use crate::rpc::{Answer, Backoff, Connection, Device, Hello, Rights};
 
 /// Connects when first used, and again after a loss.
@@ -22,9 +24,32 @@ struct State {
     /// Opened only while `admin` is, whose gateway is the proven one.
     stranger: Option<Connection>,
     backoff: Backoff,
+    /// As the present `admin` connection found it.
+    plugin: Option<Plugin>,
+    /// It makes no device key, and so pairs nothing with the gateway.
+    only_reads: bool,
 }
 
 impl Link {
+    /// For a command that changes nothing.
+    pub fn for_reading() -> Self {
+        Self(RefCell::new(State { only_reads: true, ..State::default() }))
+    }
+
+    /// Runs the plugin's self-test, once for each connection.
+    pub fn plugin(&self, site: &Site) -> Result<Plugin> {
+        if let Some(known) = self.0.borrow().plugin.clone() {
+            return Ok(known);
+        }
+        if site.gateway.file_backed {
+            return Ok(Plugin::Unproven("it cannot protect a message in OpenClaw 2026.7 or earlier".into()));
+        }
+        let found = plugin::examine(site, &mut *self.connection(site, Rights::Admin)?);
+        let found = found.inspect_err(|_| self.close())?;
+        self.0.borrow_mut().plugin = Some(found.clone());
+        Ok(found)
+    }
+
     pub fn hello(&self, site: &Site) -> Result<Hello> {
         Ok(self.connection(site, Rights::Admin)?.hello.clone())
     }
@@ -47,17 +72,19 @@ impl Link {
     /// Call this after each job: the gateway sends its events to every connection, read or not.
     pub fn close(&self) {
         let mut state = self.0.borrow_mut();
-        (state.admin, state.stranger) = (None, None);
+        state.admin = None;
+        state.stranger = None;
+        state.plugin = None;
     }
 
     fn connection(&self, site: &Site, rights: Rights) -> Result<RefMut<'_, Connection>> {
         let mut state = self.0.borrow_mut();
-        let State { admin, stranger, backoff } = &mut *state;
+        let State { admin, stranger, backoff, only_reads, .. } = &mut *state;
         if admin.is_none() || (rights == Rights::Stranger && stranger.is_none()) {
             backoff.attempt(Instant::now(), || {
                 let login = login(site)?;
                 if admin.is_none() {
-                    *admin = Some(open_admin(site, &login)?);
+                    *admin = Some(if *only_reads { open_unpaired(site, &login)? } else { open_admin(site, &login)? });
                 }
                 if rights == Rights::Stranger {
                     *stranger = Some(open(site, &login, rights)?);
@@ -83,10 +110,22 @@ fn login(site: &Site) -> Result<Login> {
 }
 
 /// Each kind of rights has its own key, since 2026.7 never grants a device less than it once had.
+fn device_file(site: &Site, rights: Rights) -> PathBuf {
+    site.paths.worker.join("devices").join(if rights == Rights::Admin { "admin.key" } else { "spool.key" })
+}
+
 fn open(site: &Site, login: &Login, rights: Rights) -> Result<Connection> {
-    let name = if rights == Rights::Admin { "admin.key" } else { "spool.key" };
-    let device = Device::load_or_create(&site.paths.worker.join("devices").join(name))?;
-    Connection::open(login, rights, Some(&device))
+    Connection::open(login, rights, Some(&Device::load_or_create(&device_file(site, rights))?))
+}
+
+/// Without a device the gateway grants rights on loopback only. Elsewhere it takes the key of an earlier pass.
+fn open_unpaired(site: &Site, login: &Login) -> Result<Connection> {
+    if device_file(site, Rights::Admin).exists() {
+        return open_admin(site, login);
+    }
+    let connection = Connection::open(login, Rights::Admin, None)?;
+    require_same_directory(site, &connection.hello)?;
+    Ok(connection)
 }
 
 fn open_admin(site: &Site, login: &Login) -> Result<Connection> {

@@ -2,10 +2,10 @@
 
 mod courier;
 mod deliver;
-mod guard;
+mod last_check;
 mod link;
-mod rescue;
-mod telegram;
+mod pending;
+mod plugin;
 mod upkeep;
 mod view;
 
@@ -15,6 +15,7 @@ use serde_json::{Value, json};
 
 pub use deliver::was_taken;
 pub use link::Link;
+pub(super) use pending::settle_calls;
 
 use super::Env;
 use crate::base::{Error, Result};
@@ -82,19 +83,5 @@ impl<'a> Live<'a> {
             return Ok(false);
         };
         Ok(self.listed(key, &session_id)?.is_some_and(|row| row["hasActiveRun"] == true))
-    }
-
-    /// Finishes what earlier passes left for a running gateway: rescues, and notices queued while it was down.
-    /// True while some of it is still under way.
-    pub fn resume(env: Env<'a>) -> Result<bool> {
-        let mut agents = std::collections::BTreeSet::from_iter(env.journal.agents_with_notices()?);
-        agents.extend(env.journal.watches()?.into_iter().map(|watch| watch.agent));
-        let mut under_way = false;
-        for agent in agents {
-            let live = Self::open(env, &env.site.layout.store(&agent))?;
-            live.hand_over_notices()?;
-            under_way |= live.advance_watches()?;
-        }
-        Ok(under_way)
     }
 }

@@ -1,83 +1,127 @@
-//! Resets, archiving and deletion, a row at a time, each with the strongest guard that its call has.
+//! Resets, archiving and deletion, a row at a time, each with the strongest guard that there is for it.
 
 use serde_json::{Value, json};
 
 use super::Live;
-use super::guard::Change;
 use super::view::lifecycle;
 use crate::apply::{Outcome, Reset, Retirement};
-use crate::base::text::printable;
 use crate::base::{Error, Result};
-use crate::journal::{Deed, Effects, Record};
-use crate::policy::{Entry, RuleSet, Session, Worded};
+use crate::journal::{Deed, Effects, Record, Undo};
+use crate::policy::{Entry, RuleSet, Session, Worded, key};
 use crate::rpc::Rights;
+
+/// The `cause` of a reset that someone asked for.
+const ASKED_FOR: &str = "manual";
 
 impl Live<'_> {
     pub fn reset(&self, rows: &[Reset]) -> Result<Vec<Outcome>> {
-        self.first_row(rows, |row| {
-            let (session, id) = (row.session, &row.session.facts.session_id);
-            self.reset_session(
-                session,
-                self.env.record(&session.key, Deed::Reset, row.cause, &row.reason, Some(id)),
-                "reset",
-            )
-        })
+        let Some(Reset { session, cause, reason }) = rows.first() else { return Ok(Vec::new()) };
+        let record = self.env.record(&session.key, Deed::Reset, cause, reason, Some(&session.facts.session_id));
+        Ok(vec![self.reset_session(session, record, "reset")?])
     }
 
     pub fn retire(&self, rows: &[Retirement]) -> Result<Vec<Outcome>> {
-        self.first_row(rows, |row| {
-            let (session, id) = (row.session, &row.session.facts.session_id);
-            let record = self.env.record(&session.key, row.deed(), row.action.word(), &row.reason, Some(id));
-            if row.action.deletes() { self.delete(session, record) } else { self.archive(session, record) }
-        })
+        let Some(row) = rows.first() else { return Ok(Vec::new()) };
+        let session = row.session;
+        let Some(entry) = self.unchanged(session)? else { return Ok(vec![Outcome::Moved]) };
+        let id = Some(session.facts.session_id.as_str());
+        let record = self.env.record(&session.key, row.deed(), row.action.word(), &row.reason, id);
+        Ok(vec![match row.action.archive_reason() {
+            Some(reason) => self.archive(session, &entry, record, reason)?,
+            None => self.delete(session, &entry, record)?,
+        }])
     }
 
-    /// Rescues go on between the rows, and the last row waits for them.
-    fn first_row<R>(&self, rows: &[R], apply: impl FnOnce(&R) -> Result<Outcome>) -> Result<Vec<Outcome>> {
-        let outcome = rows.first().map(apply).transpose()?;
-        // The row's outcome stands whatever happens now. The watches are durable, and `spool-ingest` takes them up.
-        if let Err(error) = self.attend_to_watches(rows.len() == 1) {
-            tracing::warn!("cannot look for cut-off turns yet: {}", printable(&error.to_string()));
-        }
-        Ok(outcome.into_iter().collect())
+    /// The entry, if everything that the plan went by still holds.
+    fn unchanged(&self, planned: &Session) -> Result<Option<Entry>> {
+        let Some((now, entry)) = self.view.session(&planned.key)? else { return Ok(None) };
+        let child_started = now.running_child && !planned.running_child;
+        let is_same = now.facts == planned.facts && now.pending_input == planned.pending_input && !child_started;
+        Ok(is_same.then_some(entry))
     }
 
     /// `reason` is `new` or `reset`, and names the hook that fires.
     pub(super) fn reset_session(&self, session: &Session, record: Record, reason: &str) -> Result<Outcome> {
-        let params = |entry: &Entry| {
-            let mut params = json!({"key": session.key, "agentId": self.agent(), "reason": reason});
-            if self.dialect == RuleSet::V9 {
-                params["expectedSessionId"] = json!(lifecycle(entry).session_id);
-            }
-            params
-        };
-        self.change(session, record, &Change { rights: Rights::Admin, method: "sessions.reset", params: &params })
-    }
-
-    fn delete(&self, session: &Session, record: Record) -> Result<Outcome> {
-        let params = |entry: &Entry| {
-            let mut params = self.guarded(&session.key, entry);
-            // The gateway's word for moving the transcript to an archive. Otherwise it is left unreferenced.
-            params["deleteTranscript"] = json!(true);
-            if let Some(updated_at) = entry.time("updatedAt") {
-                params["expectedSessionUpdatedAt"] = json!(updated_at);
-            }
-            params
-        };
-        self.change(session, record, &Change { rights: Rights::Admin, method: "sessions.delete", params: &params })
-    }
-
-    fn archive(&self, session: &Session, record: Record) -> Result<Outcome> {
-        if self.dialect == RuleSet::V7 {
-            return Ok(Outcome::Refused("a file-backed gateway never answers an archived conversation again".into()));
+        let has_plugin = self.has_plugin()?;
+        if !has_plugin && record.cause != ASKED_FOR {
+            return Err(plugin_is_gone());
         }
-        let params = |entry: &Entry| {
-            let mut params = self.guarded(&session.key, entry);
-            params["archived"] = json!(true);
-            params
-        };
-        // An admin's archiving would also switch off the session's cron jobs, for good.
-        self.change(session, record, &Change { rights: Rights::Stranger, method: "sessions.patch", params: &params })
+        let Some(entry) = self.unchanged(session)? else { return Ok(Outcome::Moved) };
+        if has_plugin {
+            return self.recorded(session, &entry, record, |_| self.reset_if_idle(&session.key, &entry, reason));
+        }
+        let mut params = json!({"key": session.key, "agentId": self.agent(), "reason": reason});
+        if self.dialect == RuleSet::V9 {
+            params["expectedSessionId"] = json!(session.facts.session_id);
+        }
+        self.recorded(session, &entry, record, |_| match self.last_check(session, &entry)? {
+            Some(objection) => Ok(objection),
+            None => Ok(self.stock_call("sessions.reset", params)?.err().unwrap_or(Outcome::Done)),
+        })
+    }
+
+    fn archive(&self, session: &Session, entry: &Entry, record: Record, reason: &str) -> Result<Outcome> {
+        if !self.has_plugin()? {
+            return Err(plugin_is_gone());
+        }
+        self.recorded(session, entry, record, |_| self.archive_if_idle(&session.key, entry, reason))
+    }
+
+    /// Deleting is the gateway's own call, for its hooks. With the plugin a conversation is archived first: that
+    /// proves it idle, RPC callers are refused from then on, and a message that revives it calls the delete off.
+    fn delete(&self, session: &Session, entry: &Entry, record: Record) -> Result<Outcome> {
+        let mut is_archived = session.facts.is_archived();
+        if !is_archived && key::automation(&session.key).is_none() && self.has_plugin()? {
+            let reason = format!("a step towards deleting it: {}", record.reason);
+            let step = Record { deed: Deed::Archive, cause: "before-delete".into(), reason, ..record.clone() };
+            match self.archive(session, entry, step, "manual")? {
+                Outcome::Done => is_archived = true,
+                // It has a worktree, say, which the gateway's delete knows how to handle.
+                Outcome::Refused(_) => {}
+                other => return Ok(other),
+            }
+        }
+        let mut params = self.guarded(&session.key, entry);
+        // The gateway's word for moving the transcript to an archive. Otherwise it is left unreferenced.
+        params["deleteTranscript"] = json!(true);
+        params["archivedOnly"] = json!(is_archived);
+        if let Some(updated_at) = entry.time("updatedAt") {
+            params["expectedSessionUpdatedAt"] = json!(updated_at);
+        }
+        let undo = |archives| Some(Undo { entry: entry.clone(), archives });
+        self.recorded(session, entry, Record { undo: undo(Vec::new()), ..record }, |record| {
+            if let Some(objection) = self.last_check(session, entry)? {
+                return Ok(objection);
+            }
+            match self.stock_call("sessions.delete", params)? {
+                Ok(answer) if answer["deleted"] == true => {
+                    let paths = answer["archived"].as_array().into_iter().flatten().filter_map(Value::as_str);
+                    record.undo = undo(paths.filter_map(|path| path.rsplit('/').next()).map(str::to_owned).collect());
+                    Ok(Outcome::Done)
+                }
+                // The refusal to delete a session that has been revived has no code of its own.
+                Err(Outcome::Failed(_)) if is_archived && self.is_active(&session.key)? => Ok(Outcome::Moved),
+                Ok(_) => Ok(Outcome::Moved),
+                Err(outcome) => Ok(outcome),
+            }
+        })
+    }
+
+    fn is_active(&self, key: &str) -> Result<bool> {
+        Ok(self.view.session(key)?.is_some_and(|(session, _)| !session.facts.is_archived()))
+    }
+
+    /// The gateway's answer, or what its refusal means.
+    fn stock_call(&self, method: &str, params: Value) -> Result<Result<Value, Outcome>> {
+        Ok(self.call(Rights::Admin, method, params)?.map_err(|refusal| {
+            if refusal.is_session_changed() {
+                Outcome::Moved
+            } else if refusal.code == "UNAVAILABLE" {
+                Outcome::Wait(format!("the gateway is not ready for it: {refusal}"))
+            } else {
+                Outcome::Failed(Error::failed(format!("the gateway refused {method}: {refusal}")))
+            }
+        }))
     }
 
     /// Brings an archived session back. The error is the gateway's reason for refusing.
@@ -116,4 +160,9 @@ impl Live<'_> {
         }
         params
     }
+}
+
+/// The plan counted on the plugin, and the connection has since been made anew, to a gateway without it.
+fn plugin_is_gone() -> Error {
+    Error::try_later("the plugin is no longer ready; see `sessionwarden status`")
 }

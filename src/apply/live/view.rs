@@ -18,16 +18,7 @@ pub struct View<'a> {
 /// A message in a transcript.
 #[derive(Debug)]
 pub struct Said {
-    pub at: Millis,
-    pub message: Entry,
-}
-
-/// What a transcript holds that bears on whether a message was answered.
-#[derive(Debug)]
-pub enum Event {
-    Message(Said),
-    /// A reset, or the start of another transcript.
-    Boundary,
+    message: Entry,
 }
 
 impl Said {
@@ -47,16 +38,14 @@ pub fn lifecycle(entry: &Entry) -> Lifecycle {
     Lifecycle { session_id: entry.text("sessionId").unwrap_or_default(), revision: entry.text("lifecycleRevision") }
 }
 
-/// Adds the event if it matters. False if it is from before `since`.
-fn collect(json: &str, since: Millis, events: &mut Vec<Event>) -> bool {
+/// Adds the event if it is a message. False if it is from before `since`.
+fn collect(json: &str, since: Millis, messages: &mut Vec<Said>) -> bool {
     let Ok(event) = Entry::parse(json) else { return true };
-    let at = event.text("timestamp").and_then(|text| time::parse(&text, &Zone::utc()));
-    let Some(at) = at.filter(|at| *at >= since) else { return at.is_none() };
-    if event.text("type").as_deref() == Some("reset") {
-        events.push(Event::Boundary);
+    let Some(at) = event.text("timestamp").and_then(|text| time::parse(&text, &Zone::utc())) else { return true };
+    if at >= since {
+        messages.extend(event.get("message").map(|message| Said { message }));
     }
-    events.extend(event.get("message").map(|message| Event::Message(Said { at, message })));
-    true
+    at >= since
 }
 
 impl<'a> View<'a> {
@@ -83,28 +72,27 @@ impl<'a> View<'a> {
         Ok(self.session(key)?.map(|(_, entry)| entry))
     }
 
-    /// The events since `since`, oldest first, in the transcripts `earlier` and the key's current one.
-    pub fn events(&self, key: &str, earlier: &[String], since: Millis) -> Result<Vec<Event>> {
+    /// The messages since `since`, in no order, in the transcripts `earlier` and the key's current one.
+    pub fn messages(&self, key: &str, earlier: &[String], since: Millis) -> Result<Vec<Said>> {
         let mut session_ids = indexmap::IndexSet::<String>::from_iter(earlier.iter().cloned());
         if let Some((session, _)) = self.session(key)? {
             session_ids.extend(session.facts.other_windows.into_iter().chain([session.facts.session_id]));
         }
-        let mut events = Vec::new();
+        let mut messages = Vec::new();
         for session_id in &session_ids {
-            events.push(Event::Boundary);
             if self.env.site.gateway.file_backed {
-                self.read_files(session_id, since, &mut events)?;
+                self.read_files(session_id, since, &mut messages)?;
             } else if let Some(reader) = self.env.read(&self.store)? {
-                let start = events.len();
-                reader.scan_back(session_id, |json| Ok(collect(json, since, &mut events))).at(&self.store.database)?;
-                events[start..].reverse();
+                reader
+                    .scan_back(session_id, |json| Ok(collect(json, since, &mut messages)))
+                    .at(&self.store.database)?;
             }
         }
-        Ok(events)
+        Ok(messages)
     }
 
     /// A reset or a delete renames a transcript, by adding to the end of its name.
-    fn read_files(&self, session_id: &str, since: Millis, events: &mut Vec<Event>) -> Result<()> {
+    fn read_files(&self, session_id: &str, since: Millis, messages: &mut Vec<Said>) -> Result<()> {
         let Some(folder) = self.store.index.parent().filter(|_| ids::is_safe_session_id(session_id)) else {
             return Ok(());
         };
@@ -117,21 +105,10 @@ impl<'a> View<'a> {
                 && (name.ends_with(".jsonl") || name.contains(".jsonl.reset.") || name.contains(".jsonl.deleted."));
             if is_transcript && file.metadata().is_ok_and(|file| file.is_file() && files::modified_ms(&file) >= since) {
                 for line in BufReader::new(std::fs::File::open(&path).at(&path)?).split(b'\n') {
-                    collect(&String::from_utf8_lossy(&line.at(&path)?), since, events);
+                    collect(&String::from_utf8_lossy(&line.at(&path)?), since, messages);
                 }
             }
         }
         Ok(())
-    }
-
-    /// Messages accepted since `since` that are in no transcript.
-    pub fn unstarted(&self, key: &str, since: Millis) -> Result<Vec<Said>> {
-        let reader = (!self.env.site.gateway.file_backed).then(|| self.env.read(&self.store)).transpose()?.flatten();
-        let rows = reader.map(|reader| reader.unstarted_inputs(key, since)).transpose().at(&self.store.database)?;
-        Ok(rows
-            .into_iter()
-            .flatten()
-            .filter_map(|(at, json)| Some(Said { at, message: Entry::parse(&json).ok()? }))
-            .collect())
     }
 }

@@ -85,13 +85,23 @@ pub fn advise(status: &Status, site: &Site, now: Millis) -> Vec<Advice> {
             &format!("preview with `sessionwarden --run-once --dry-run`; then {run}"),
         );
     }
-    if let Some(&held) = status.overdue_but_protected.get(&Protection::GatewayRuns) {
+    if let Some(&held) = status.overdue_but_protected.get(&Protection::LeftToGateway)
+        && !site.settings.live.archives
+    {
         add(
             format!("{} due to be archived, which waits while the gateway runs", count(held, "session")),
-            &format!(
-                "set retention.live to \"always\" in {}; an RPC call that meets an archiving may then go unanswered",
-                worker_config.display()
-            ),
+            &format!("remove retention.live from {}, and install the plugin", worker_config.display()),
+        );
+    }
+    if let Some(fix) = status.plugin.fix
+        && site.settings.live.need_plugin()
+    {
+        add(format!("the plugin is {}, so resets and archiving are left to the gateway", status.plugin.state), fix);
+    }
+    if site.settings.reset.is_empty() && !site.settings.rules.resets_daily_by_default() {
+        add(
+            format!("no reset is configured, so under OpenClaw {} conversations go on for ever", site.settings.rules),
+            r#"run `openclaw config set session.reset '{"mode":"daily","atHour":4}'`; mode "none" says that you want none"#,
         );
     }
     let worst = status.kinds.iter().max_by_key(|(_, totals)| totals.idle_bytes);
@@ -118,10 +128,10 @@ pub fn advise(status: &Status, site: &Site, now: Millis) -> Vec<Advice> {
             "once `sessionwarden import --verify` passes and you trust the result, remove the folders that it names",
         );
     }
-    if status.space.free_bytes > WORTH_RECLAIMING && (site.gateway.running || !status.daemon_running) {
+    if status.space.free_bytes > WORTH_RECLAIMING && !status.daemon_running {
         add(
             format!("{} of free pages can go back to the disk", show_size(status.space.free_bytes)),
-            "with the gateway stopped, run `sessionwarden --run-once --job reclaim`",
+            "run `sessionwarden --run-once --job reclaim`",
         );
     }
     if status.space.archive_bytes > status.space.live_bytes.max(100 * WORTH_RECLAIMING)

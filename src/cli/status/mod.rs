@@ -1,6 +1,7 @@
 //! `status`: everything that an operator needs, on one screen.
 
 mod advice;
+mod plugin;
 mod print;
 mod survey;
 

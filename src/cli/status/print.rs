@@ -19,6 +19,7 @@ pub fn print(status: &Status, site: &Site, now: Millis) {
     let facts = [
         ("State", status.state_dir.clone()),
         ("Gateway", gateway(status)),
+        ("Plugin", format!("{}: {}", status.plugin.state, status.plugin.detail)),
         ("Rules", rules(status, site)),
         ("Stores", stores(status)),
         ("Space", space(status)),

@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 
 use serde::Serialize;
 
+use super::plugin::PluginStatus;
 use crate::apply::{Env, Link};
 use crate::base::Result;
 use crate::config::StorePaths;
@@ -25,6 +26,7 @@ const LARGEST_SHOWN: usize = 3;
 pub struct Status {
     pub state_dir: String,
     pub gateway: Gateway,
+    pub plugin: PluginStatus,
     pub rules: Rules,
     pub daemon_running: bool,
     pub stores: Vec<Store>,
@@ -135,6 +137,7 @@ pub fn survey(pass: Pass, jobs: &[JobConfig]) -> Result<Status> {
     let mut status = Status {
         state_dir: site.paths.state.to_string_lossy().into_owned(),
         gateway: gateway(env, stores.first())?,
+        plugin: PluginStatus::of(env),
         rules: Rules {
             set: site.settings.rules,
             reason: site.rules_reason.clone(),
@@ -196,7 +199,8 @@ fn add_store(status: &mut Status, env: Env, store: &StorePaths) -> Result<String
     let sessions = facts::sessions(env, store)?.sessions;
     let usage = Usage::measure(env, store, &sessions)?;
     let bytes = usage.bytes_by_key(&sessions);
-    let decisions = retention::plan(&store.agent, &sessions, settings, &facts::retention_options(env), now);
+    let options = facts::retention_options(env);
+    let decisions = retention::plan(&store.agent, &sessions, settings, &options, now, || facts::has_plugin(env));
     for (session, decision) in sessions.iter().zip(decisions) {
         let totals = status.kinds.entry(session.kind()).or_default();
         *(if session.facts.is_archived() { &mut totals.archived } else { &mut totals.active }) += 1;
@@ -212,7 +216,7 @@ fn add_store(status: &mut Status, env: Env, store: &StorePaths) -> Result<String
             totals.idle_bytes += size;
         }
         if let Reason::Protected(protection) = decision.reason
-            && (is_overdue || protection == Protection::GatewayRuns)
+            && (is_overdue || protection == Protection::LeftToGateway)
         {
             totals.overdue += 1;
             *status.overdue_but_protected.entry(protection).or_default() += 1;

@@ -20,17 +20,18 @@ use crate::owner::Access;
 use crate::policy::Worded;
 use crate::spool::{Opened, Queue, SpoolFile};
 
-/// How often to look while only a rescue is under way.
-const RESCUE_POLL: Duration = Duration::from_millis(250);
-
 /// Beside a running gateway a message takes a whole model turn, so the spool is read in rounds until none is under way.
 pub fn run(pass: Pass, report: &mut Report) -> Result<()> {
     let (env, control) = (pass.env, pass.env.control);
     let mut is_first = true;
     loop {
         let mut part = Report::default();
-        let resumed = (env.site.gateway.running && !pass.dry_run).then(|| Live::resume(env)).transpose();
-        let rescuing = resumed.inspect_err(|error| part.error(error)).is_ok_and(|under_way| under_way == Some(true));
+        if env.site.gateway.running
+            && !pass.dry_run
+            && let Err(error) = Live::hand_over_notices(env)
+        {
+            part.error(&error);
+        }
         let delivering = round(pass, &mut part);
         if !std::mem::take(&mut is_first) {
             // A file that stays is read again, with the messages that earlier rounds delivered.
@@ -39,8 +40,7 @@ pub fn run(pass: Pass, report: &mut Report) -> Result<()> {
             report.waiting.clear();
         }
         report.absorb(part);
-        let delivering = delivering?;
-        if !delivering && !rescuing {
+        if !delivering? {
             return Ok(());
         } else if env.must_stop() {
             report.out_of_time();
@@ -48,8 +48,6 @@ pub fn run(pass: Pass, report: &mut Report) -> Result<()> {
         } else if JobName::ALL.iter().any(|job| *job != JobName::SpoolIngest && control.is_woken(*job)) {
             control.wake(JobName::SpoolIngest);
             return Ok(());
-        } else if !delivering {
-            control.wait_for(&[JobName::SpoolIngest], RESCUE_POLL);
         }
         control.take(JobName::SpoolIngest);
     }

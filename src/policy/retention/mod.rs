@@ -53,6 +53,8 @@ pub struct Options {
     /// A file-backed gateway never revives an archived session, so there victims are deleted.
     pub cannot_archive: bool,
     pub gateway_runs: bool,
+    /// The operator typed the command, which may therefore delete a conversation without the plugin.
+    pub is_command: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -64,7 +66,15 @@ pub struct Decision {
 }
 
 /// One decision for each session, in the same order. It is the enforced outcome, whatever the mode.
-pub fn plan(agent: &str, sessions: &[Session], settings: &Settings, options: &Options, now: Millis) -> Vec<Decision> {
+/// `has_plugin` is asked only if a session is due to be archived beside a running gateway.
+pub fn plan(
+    agent: &str,
+    sessions: &[Session],
+    settings: &Settings,
+    options: &Options,
+    now: Millis,
+    has_plugin: impl FnOnce() -> bool,
+) -> Vec<Decision> {
     let planner = Planner { agent, sessions, settings, options, now };
     let mut rows: Vec<Row> = sessions.iter().map(|session| planner.standing(session)).collect();
     planner.repair(&mut rows);
@@ -72,7 +82,7 @@ pub fn plan(agent: &str, sessions: &[Session], settings: &Settings, options: &Op
     planner.expire(&mut rows);
     planner.trim_cron_runs(&mut rows);
     planner.cap(&mut rows);
-    planner.hold_back_archiving(&mut rows);
+    planner.leave_to_gateway(&mut rows, has_plugin);
     rows.into_iter().map(|row| row.decision).collect()
 }
 
@@ -253,10 +263,21 @@ impl<'a> Planner<'a> {
     }
 
     /// This comes last, so that the cap deletes nothing in place of a session that stays.
-    fn hold_back_archiving(&self, rows: &mut [Row]) {
-        if self.options.gateway_runs && !self.settings.live.archives {
-            let archiving = rows.iter_mut().filter(|row| row.decision.action.archive_reason().is_some());
-            archiving.for_each(|row| row.spare(Protection::GatewayRuns));
+    fn leave_to_gateway(&self, rows: &mut [Row], has_plugin: impl FnOnce() -> bool) {
+        if !self.options.gateway_runs {
+            return;
+        }
+        let archives = |row: &Row| row.decision.action.archive_reason().is_some();
+        let may_archive = self.settings.live.archives && rows.iter().any(archives) && has_plugin();
+        for row in rows {
+            // Age and the cap delete a conversation only where it cannot be archived, and no plugin works there.
+            let deletes_unasked = row.decision.action.deletes()
+                && matches!(row.decision.reason, Reason::Age | Reason::Cap)
+                && key::automation(&row.session.key).is_none()
+                && !self.options.is_command;
+            if deletes_unasked || (archives(row) && !may_archive) {
+                row.spare(Protection::LeftToGateway);
+            }
         }
     }
 

@@ -46,7 +46,7 @@ worded_enum! {
         Group = "group",
         Direct = "direct",
         Cold = "cold-storage",
-        GatewayRuns = "left-to-gateway",
+        LeftToGateway = "left-to-gateway",
     }
 }
 
@@ -56,7 +56,7 @@ impl Protection {
         matches!(self, Self::Thread | Self::Group | Self::Direct)
     }
 
-    pub fn describe(self) -> &'static str {
+    pub fn describe(self, settings: &Settings) -> &'static str {
         match self {
             Self::Archived => "it is already archived",
             Self::Active => "it is in use",
@@ -71,9 +71,10 @@ impl Protection {
                 "under rules 2026.9 DMs are exempt from pruneAfter and maxEntries; only a retention rule reaches them"
             }
             Self::Cold => "the gateway has its transcript in cold storage",
-            Self::GatewayRuns => {
-                "archiving waits while the gateway runs; retention.live: \"always\" has the worker do it now"
+            Self::LeftToGateway if settings.live.archives => {
+                "beside a running gateway, retention needs the plugin for a conversation; see `sessionwarden status`"
             }
+            Self::LeftToGateway => "archiving waits while the gateway runs, as retention.live is \"never\"",
         }
     }
 }
@@ -113,7 +114,7 @@ impl Reason {
         let limits = &settings.maintenance;
         let (age, cap) = (show_duration(limits.prune_after), limits.max_entries);
         match self {
-            Self::Protected(protection) => protection.describe().to_owned(),
+            Self::Protected(protection) => protection.describe(settings).to_owned(),
             Self::Fresh => format!("it is younger than session.maintenance.pruneAfter ({age})"),
             Self::Missing => "its transcript has no messages (--fix-missing)".to_owned(),
             Self::DmScope => "dmScope is main, so no message can reach it (--fix-dm-scope)".to_owned(),

@@ -12,6 +12,7 @@ use crate::config::{Paths, StorePaths};
 use crate::jobs::Pass;
 use crate::journal::{JobRun, Journal};
 use crate::policy::key::Kind;
+use crate::policy::live::Plugin;
 use crate::policy::{Millis, Worded};
 use crate::spool::Queue;
 use crate::worker::{Options, Runner};
@@ -59,8 +60,11 @@ impl Collector {
     fn gateway(&mut self, out: &mut Exposition, pass: Pass) {
         let running = pass.env.site.gateway.running;
         out.gauge("gateway_running", "1 if a gateway is running on the state directory.", running.into());
-        let reached = self.reach.check(pass.env.site, self.options.overrides);
-        out.gauge("gateway_reachable", "1 if it also accepts the worker's login.", reached.into());
+        let plugin = self.reach.check(pass.env.site, self.options.overrides);
+        out.gauge("gateway_reachable", "1 if it also accepts the worker's login.", plugin.is_some().into());
+        let current = plugin.filter(|_| pass.env.site.settings.live.need_plugin()).map(Plugin::state);
+        let states = Plugin::STATES.map(|state| sample([("state", state)], (current == Some(state)).into()));
+        out.gauges("plugin", "1 for the state of the plugin in the running gateway, if the worker needs it.", states);
     }
 
     fn stores(&mut self, out: &mut Exposition, pass: Pass) -> Result<()> {

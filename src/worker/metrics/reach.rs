@@ -1,10 +1,12 @@
-//! Whether the running gateway accepts the worker's login, and serves this directory.
+//! Whether the running gateway accepts the worker's login, serves this directory, and has the plugin.
 
 use std::time::{Duration, Instant};
 
 use crate::apply::Link;
+use crate::base::Result;
 use crate::base::text::printable;
 use crate::owner::{Overrides, Site};
+use crate::policy::live::Plugin;
 
 /// Each login costs the gateway some work, and may cost it a line in its log.
 const AFTER_SUCCESS: Duration = Duration::from_secs(60);
@@ -13,25 +15,36 @@ const AFTER_FAILURE: Duration = Duration::from_secs(15);
 
 #[derive(Default)]
 pub struct Reach {
-    last: Option<(Instant, bool)>,
+    checked_at: Option<Instant>,
+    /// `None` if the gateway was not reached.
+    plugin: Option<Plugin>,
 }
 
 impl Reach {
-    pub fn check(&mut self, site: &Site, overrides: Overrides) -> bool {
+    /// The state of the plugin, if the gateway can be reached.
+    pub fn check(&mut self, site: &Site, overrides: Overrides) -> Option<&Plugin> {
         if !site.gateway.running {
-            self.last = None;
-            return false;
+            *self = Self::default();
+            return None;
         }
-        match self.last {
-            Some((at, reached)) if at.elapsed() < if reached { AFTER_SUCCESS } else { AFTER_FAILURE } => reached,
-            last => {
-                // A first login makes the worker's device key, which only the stores' owner may do.
-                let login = Site::load_as_owner(&site.paths, overrides).and_then(|site| Link::default().hello(&site));
-                if let (Err(error), None | Some((_, true))) = (&login, last) {
-                    tracing::warn!("the gateway is not reachable: {}", printable(&error.to_string()));
-                }
-                self.last.insert((Instant::now(), login.is_ok())).1
+        let pause = if self.plugin.is_some() { AFTER_SUCCESS } else { AFTER_FAILURE };
+        if self.checked_at.is_none_or(|at| at.elapsed() >= pause) {
+            let found = log_in(site, overrides);
+            if let Err(error) = &found
+                && (self.checked_at.is_none() || self.plugin.is_some())
+            {
+                tracing::warn!("the gateway is not reachable: {}", printable(&error.to_string()));
             }
+            *self = Self { checked_at: Some(Instant::now()), plugin: found.ok() };
         }
+        self.plugin.as_ref()
     }
+}
+
+fn log_in(site: &Site, overrides: Overrides) -> Result<Plugin> {
+    // A first login makes the worker's device key, which only the stores' owner may do.
+    let site = Site::load_as_owner(&site.paths, overrides)?;
+    let link = Link::default();
+    link.hello(&site)?;
+    link.plugin(&site)
 }

@@ -1,0 +1,46 @@
+//! The check before one of the gateway's own calls, which aborts any turn in its session.
+//!
+//! No such call is conditional on idleness. So the check looks everywhere that a message shows on its way in.
+//! One can still slip in between the check and the call, which only the plugin prevents.
+
+use super::{Live, system_now};
+use crate::apply::Outcome;
+use crate::base::Result;
+use crate::policy::delivery::Address;
+use crate::policy::time::SECOND;
+use crate::policy::{Entry, Millis, Session, key};
+
+/// How long a message may take from the gateway's inbox to its session. About 0.4 s was measured.
+const WAY_IN: Millis = 3 * SECOND;
+
+impl Live<'_> {
+    /// The outcome, if the call must not be made. Nothing slow may come between this and the call.
+    pub(super) fn last_check(&self, planned: &Session, entry: &Entry) -> Result<Option<Outcome>> {
+        let wait = |reason: &str| Ok(Some(Outcome::Wait(reason.to_owned())));
+        if let Some(row) = self.listed(&planned.key, &planned.facts.session_id)? {
+            if row["hasActiveRun"] == true || row["hasActiveSubagentRun"] == true {
+                return wait("it has a run in progress");
+            } else if row["updatedAt"].as_i64() > planned.facts.updated_at.or(Some(Millis::MAX)) {
+                return Ok(Some(Outcome::Moved));
+            }
+        }
+        if key::automation(&planned.key).is_none() && self.has_message_on_its_way(planned, entry)? {
+            return wait("a message may be on its way to it");
+        }
+        Ok(None)
+    }
+
+    fn has_message_on_its_way(&self, session: &Session, entry: &Entry) -> Result<bool> {
+        let recently = system_now() - WAY_IN;
+        let route = Address::of_entry(entry);
+        let chats: Vec<&str> = session.key.split(':').skip(3).chain(route.as_ref().map(Address::peer_id)).collect();
+        // A session that several chats share, or a channel whose lanes we cannot read, could be anyone's.
+        let is_shared = key::is_main(&session.key) || key::direct(&session.key).is_some_and(|dm| dm.channel.is_none());
+        Ok(self.inbox.arrivals(recently)?.iter().any(|arrival| {
+            let may_be_ours =
+                is_shared || (arrival.channel != "telegram" && session.channel() == Some(&arrival.channel));
+            chats.iter().any(|chat| !["topic", "thread", "group", "direct"].contains(chat) && arrival.is_in_chat(chat))
+                || (may_be_ours && arrival.open && arrival.received_at >= recently)
+        }))
+    }
+}

@@ -1,0 +1,88 @@
+//! Keeps the history right across a crash. A call is in the journal before it is made, and if its answer is lost,
+//! the store tells whether it took effect.
+
+use super::view::{View, lifecycle};
+use super::{Live, system_now};
+use crate::apply::{Env, Outcome};
+use crate::base::text::printable;
+use crate::base::{Result, crash};
+use crate::journal::{Deed, Effects, PendingCall, Record};
+use crate::policy::{Entry, Millis, Session};
+use crate::rpc::CALL_TIMEOUT;
+
+impl Live<'_> {
+    /// Runs `call`, which may add to the record, and writes the record if it answers `Done`.
+    pub(super) fn recorded(
+        &self,
+        planned: &Session,
+        entry: &Entry,
+        record: Record,
+        call: impl FnOnce(&mut Record) -> Result<Outcome>,
+    ) -> Result<Outcome> {
+        let mut pending = PendingCall {
+            id: crate::store::new_id(),
+            agent: self.agent().to_owned(),
+            before: lifecycle(entry),
+            real_activity: planned.real_activity(),
+            record,
+            sent_at: system_now(),
+        };
+        self.env.journal.begin_call(&pending)?;
+        crash::point("before-live-call");
+        let outcome = call(&mut pending.record)?;
+        crash::point("after-live-call");
+        if outcome == Outcome::Done {
+            complete(self.env, &self.view, &pending)?;
+        } else {
+            self.env.journal.drop_call(&pending)?;
+        }
+        Ok(outcome)
+    }
+}
+
+/// A store that cannot be read keeps its calls for the next time.
+pub fn settle_calls(env: Env) -> Result<()> {
+    for call in env.journal.pending_calls()? {
+        if let Err(error) = settle(env, &call) {
+            tracing::warn!(call.agent, "cannot settle an interrupted call yet: {}", printable(&error.to_string()));
+        }
+    }
+    Ok(())
+}
+
+fn settle(env: Env, call: &PendingCall) -> Result<()> {
+    let view = View::new(env, &env.site.layout.store(&call.agent));
+    let entry = view.entry(&call.record.key)?;
+    let took_effect = match call.record.deed {
+        Deed::Archive => entry.is_some_and(|entry| entry.time("archivedAt").is_some()),
+        Deed::Reset => entry.is_some_and(|entry| lifecycle(&entry) != call.before),
+        _ => entry.is_none_or(|entry| lifecycle(&entry).session_id != call.before.session_id),
+    };
+    // The gateway finishes a call whose caller has died, and may still be at it.
+    let may_be_under_way =
+        env.site.gateway.running && (0..CALL_TIMEOUT.as_millis() as Millis).contains(&(system_now() - call.sent_at));
+    if took_effect {
+        complete(env, &view, call)
+    } else if may_be_under_way {
+        Ok(())
+    } else {
+        env.journal.drop_call(call)
+    }
+}
+
+fn complete(env: Env, view: &View, call: &PendingCall) -> Result<()> {
+    let key = &call.record.key;
+    let mut effects = Effects { records: vec![call.record.clone()], ..Effects::default() };
+    if call.record.deed == Deed::Delete {
+        effects.deleted.push(key.clone());
+    } else if call.record.deed == Deed::Reset {
+        effects.cleared_notices.push(key.clone());
+        if let Some(entry) = view.entry(key)?
+            && entry.time("lastInteractionAt").is_none()
+            && let Some(stamp) = entry.time("updatedAt")
+        {
+            effects.real_activity.push((key.clone(), stamp, call.real_activity));
+        }
+    }
+    env.journal.complete_call(call, &effects)
+}

@@ -1,0 +1,52 @@
+//! The plugin's part of `status`: its state, and what mends it.
+
+use serde::Serialize;
+
+use crate::apply::Env;
+use crate::owner::plugin;
+use crate::policy::live::Plugin;
+
+const INSTALL: &str = "run `sessionwarden plugin install`; in a container, `sessionwarden plugin write DIR`";
+
+#[derive(Serialize)]
+pub struct PluginStatus {
+    /// One of [`Plugin::STATES`], or `unknown`.
+    pub state: &'static str,
+    pub detail: String,
+    /// Set if the operator has something to do.
+    #[serde(skip)]
+    pub fix: Option<&'static str>,
+}
+
+impl PluginStatus {
+    pub fn of(env: Env) -> Self {
+        let site = env.site;
+        let unknown = |detail: String| Self { state: "unknown", detail, fix: None };
+        if !site.gateway.running {
+            if plugin::is_stale_on_disk(&site.paths) {
+                let detail = format!("its installed files are not those of version {}", plugin::version());
+                return Self { state: "outdated", detail, fix: Some(INSTALL) };
+            }
+            return unknown("only a running gateway can tell".into());
+        }
+        let found = match env.link.plugin(site) {
+            Ok(found) => found,
+            Err(error) => return unknown(error.to_string()),
+        };
+        let (detail, fix) = match &found {
+            Plugin::Ready => (format!("version {} passed its self-test", plugin::version()), None),
+            Plugin::Missing => ("the gateway has not loaded it".to_owned(), Some(INSTALL)),
+            Plugin::Outdated(loaded) => (
+                format!("the gateway has version {loaded:?}, and this worker needs {}", plugin::version()),
+                Some(INSTALL),
+            ),
+            Plugin::Unproven(why) if site.gateway.file_backed => {
+                (why.clone(), Some("move to OpenClaw 2026.8 or 2026.9 with `sessionwarden import --upgrade`"))
+            }
+            Plugin::Unproven(why) => {
+                (why.clone(), Some("upgrade sessionwarden, then run `sessionwarden plugin install`"))
+            }
+        };
+        Self { state: found.state(), detail, fix }
+    }
+}
