@@ -5,6 +5,7 @@ use std::sync::{Condvar, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 use crate::config::jobs::JobName;
+use crate::policy::Millis;
 
 #[derive(Default)]
 pub struct Control {
@@ -19,6 +20,8 @@ struct State {
     outdated: bool,
     /// A set, so that a job woken many times while it runs follows itself once.
     woken: BTreeSet<JobName>,
+    /// The earliest deadline of the daemon's jobs. `None` in a command, which has no other job to give way to.
+    next_due: Option<Millis>,
 }
 
 impl Control {
@@ -50,6 +53,23 @@ impl Control {
 
     pub fn is_woken(&self, job: JobName) -> bool {
         self.state().woken.contains(&job)
+    }
+
+    /// The daemon calls this before each job.
+    pub fn set_next_due(&self, at: Millis) {
+        self.state().next_due = Some(at);
+    }
+
+    /// Whether a job that ends early and wakes itself will be run again.
+    pub fn is_daemon(&self) -> bool {
+        self.state().next_due.is_some()
+    }
+
+    /// Whether the daemon has another job to run. The spool does not count: it is served between batches.
+    pub fn has_work_besides(&self, job: JobName, now: Millis) -> bool {
+        let state = self.state();
+        let another_is_woken = state.woken.iter().any(|woken| ![job, JobName::SpoolIngest].contains(woken));
+        state.next_due.is_some_and(|due| due <= now || another_is_woken)
     }
 
     /// Whether the job was woken; afterwards it is not.

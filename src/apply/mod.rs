@@ -5,6 +5,7 @@ mod direct;
 mod live;
 mod plan;
 mod recovery;
+pub mod shrink;
 
 use std::time::Instant;
 

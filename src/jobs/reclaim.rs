@@ -1,15 +1,18 @@
 //! `reclaim`: gives space back. It destroys text only under `resetArchiveRetention` or `maxDiskBytes`.
 
 use std::collections::HashMap;
+use std::time::{Duration, Instant};
 
 use serde::Serialize;
 
 use super::usage::{Usage, loose_files};
 use super::{Pass, Report, facts};
-use crate::apply::{Destruction, Direct, Doomed, Namers, Outcome};
+use crate::apply::shrink::{self, Shrink, Step, WORTH_SHRINKING};
+use crate::apply::{Destruction, Direct, Doomed, Env, Namers, Outcome};
 use crate::base::text::count;
 use crate::base::{Context, Result};
 use crate::config::StorePaths;
+use crate::config::jobs::JobName;
 use crate::owner::Access;
 use crate::policy::budget::{self, Relic, Tier};
 use crate::policy::retention::{Mode, is_untouchable};
@@ -17,6 +20,9 @@ use crate::policy::time::HOUR;
 use crate::policy::units::show_size;
 use crate::policy::{Session, Settings};
 use crate::store::{Reader, Schema, Window};
+
+/// How long the daemon shrinks before it lets go of the pass lock. A command waits 10 s for that lock.
+const LONGEST_TURN: Duration = Duration::from_secs(5);
 
 /// In the gateway's words, for `cleanup --json`.
 #[derive(Debug, Serialize)]
@@ -38,7 +44,13 @@ pub fn run(pass: Pass, report: &mut Report) -> Result<()> {
     if trimmed > 0 {
         report.count("history-trimmed", trimmed);
     }
+    let mut turn = Turn::default();
     pass.each_store(report, |store, report| {
+        if turn.given_up {
+            // Being due at once keeps this store from counting as one with nothing to do.
+            report.due(Some(env.now()));
+            return Ok(());
+        }
         enforce_limits(pass, store, false, report)?;
         let sessions = if facts::index_counts(env, store) { facts::sessions(env, store)?.sessions } else { Vec::new() };
         let (_, unreferenced) = loose_files(env, store, &sessions)?;
@@ -47,44 +59,158 @@ pub fn run(pass: Pass, report: &mut Report) -> Result<()> {
                 (count(unreferenced.files.len(), "unreferenced transcript file"), show_size(unreferenced.bytes()));
             report.note(format!("kept {files} ({size}), such as {}", example.display()));
         }
-        compact(pass, store, report)
+        give_back(pass, store, &mut turn, report)
     })
 }
 
-/// The store, if it may be written directly now. Nothing here is urgent enough to wait for.
-fn direct<'a>(pass: Pass<'a>, store: &StorePaths, report: &mut Report) -> Result<Option<Direct<'a>>> {
-    let known = |reader: Reader| !matches!(reader.schema, Schema::Unknown(_));
-    if pass.env.access(store)? == Access::Direct
-        && !crate::legacy::has_index(store)
-        && pass.env.read(store)?.is_some_and(known)
-    {
-        return Direct::open(pass.env, store).map(Some);
-    }
-    report.due(Some(pass.env.now() + HOUR));
-    Ok(None)
+/// Why the store cannot be written directly now, and what to do about it.
+fn direct_obstacle(env: Env, store: &StorePaths) -> Result<Option<String>> {
+    let schema = env.read(store)?.map_or(Schema::Bare, |reader| reader.schema);
+    Ok(match env.access(store)? {
+        _ if env.site.gateway.file_backed => Some(shrink::FILE_BACKED.into()),
+        Access::Live => Some("that needs the gateway stopped; stop it and run this again".into()),
+        Access::Wait(reason) => Some(reason),
+        Access::Direct if crate::legacy::has_index(store) => {
+            Some(format!("{} has to be imported first; run `sessionwarden import`", store.index.display()))
+        }
+        Access::Direct if matches!(schema, Schema::Bare | Schema::Unknown(_)) => {
+            Some(format!("a store with {} is not written; upgrade sessionwarden", schema.describe()))
+        }
+        Access::Direct => None,
+    })
 }
 
-pub fn compact(pass: Pass, store: &StorePaths, report: &mut Report) -> Result<()> {
-    let Some(space) = facts::database(pass.env, store)?.map(|reader| reader.space()).transpose().at(&store.database)?
-    else {
-        return Ok(());
-    };
-    let vacuum = space.shrinkable && space.free_bytes > 0;
-    if pass.dry_run || !(vacuum || space.wal_bytes > 0 || Reader::has_staged(store)) {
+/// Work that cannot be done makes a real run exit with 75. A dry run only says so.
+fn cannot(pass: Pass, report: &mut Report, what_and_why: String) {
+    if pass.dry_run { report.note(what_and_why) } else { report.wait(what_and_why) }
+}
+
+/// The daemon runs one job at a time, so there a shrink ends early for other work, and is then run again.
+#[derive(Default)]
+struct Turn {
+    /// Counting from here, and not from the start of the job, makes sure that each turn gets something done.
+    first_progress: Option<Instant>,
+    given_up: bool,
+}
+
+impl Turn {
+    fn note_progress(&mut self, report: &mut Report) {
+        self.first_progress.get_or_insert_with(Instant::now);
+        report.changed = true;
+    }
+
+    fn must_end(&mut self, env: Env, report: &mut Report) -> bool {
+        if env.must_stop() {
+            report.out_of_time();
+            return true;
+        }
+        let is_long = self.first_progress.is_some_and(|since| since.elapsed() > LONGEST_TURN);
+        if env.control.has_work_besides(JobName::Reclaim, env.now()) || (is_long && env.control.is_daemon()) {
+            self.given_up = true;
+            env.control.wake(JobName::Reclaim);
+            report.due(Some(env.now()));
+        }
+        self.given_up
+    }
+}
+
+fn give_back(pass: Pass, store: &StorePaths, turn: &mut Turn, report: &mut Report) -> Result<()> {
+    let (env, agent) = (pass.env, &store.agent);
+    let Some(reader) = facts::database(env, store)? else { return Ok(()) };
+    let (space, schema) = (reader.space().at(&store.database)?, reader.schema);
+    drop(reader);
+    if !space.shrinkable && space.free_bytes > WORTH_SHRINKING.max(space.live_bytes / 10) {
+        let size = show_size(space.free_bytes);
+        let command = format!("openclaw doctor --session-sqlite compact --session-sqlite-agent {agent}");
+        let why = format!("its store has auto_vacuum off; stop the gateway and run `{command}`");
+        cannot(pass, report, format!("agent {agent}: {size} cannot go back to the disk: {why}"));
+    }
+    let free_bytes = if space.shrinkable { space.free_bytes } else { 0 };
+    if free_bytes + space.wal_bytes == 0 && !Reader::has_staged(store) {
         return Ok(());
     }
-    if let Some(direct) = direct(pass, store, report)? {
-        while !direct.compact(vacuum)? {
-            if pass.env.must_stop() {
-                report.out_of_time();
-                return Ok(());
+    let Some(obstacle) = direct_obstacle(env, store)? else {
+        return shrink_directly(pass, store, free_bytes, turn, report);
+    };
+    // The rest waits for the gateway to stop, which need not change the store.
+    report.due(Some(env.now() + HOUR));
+    let spare_bytes = shrink::spare_bytes(&space);
+    if spare_bytes == 0 {
+        return Ok(());
+    }
+    let obstacle = match env.access(store)? {
+        Access::Direct => Some(obstacle),
+        Access::Live | Access::Wait(_) => shrink::obstacle(&env.site.gateway, store, schema),
+    };
+    if let Some(why) = obstacle {
+        cannot(pass, report, format!("agent {agent}: {} cannot go back to the disk: {why}", show_size(spare_bytes)));
+    } else if pass.dry_run {
+        report.count("bytes-freed", spare_bytes as usize);
+    } else {
+        shrink_in_paced_steps(pass, store, turn, report).at(&store.database)?;
+    }
+    Ok(())
+}
+
+fn shrink_directly(
+    pass: Pass,
+    store: &StorePaths,
+    free_bytes: u64,
+    turn: &mut Turn,
+    report: &mut Report,
+) -> Result<()> {
+    let (env, vacuum) = (pass.env, free_bytes > 0);
+    let mut left = 0;
+    if !pass.dry_run {
+        let direct = Direct::open(env, store)?;
+        loop {
+            let started = Instant::now();
+            let finished = direct.compact(vacuum)?;
+            if vacuum {
+                turn.note_progress(report);
             }
+            if finished {
+                break;
+            } else if turn.must_end(env, report) {
+                left = env.read(store)?.map(|reader| reader.space()).transpose()?.unwrap_or_default().free_bytes;
+                break;
+            }
+            env.control.rest_after(started.elapsed());
             (pass.between_batches)();
         }
-        if vacuum {
-            report.changed = true;
-            report.count("bytes-freed", space.free_bytes as usize);
+    }
+    if vacuum {
+        report.count("bytes-freed", free_bytes.saturating_sub(left) as usize);
+    }
+    Ok(())
+}
+
+fn shrink_in_paced_steps(pass: Pass, store: &StorePaths, turn: &mut Turn, report: &mut Report) -> Result<()> {
+    let env = pass.env;
+    let Some(reader) = env.read(store)? else { return Ok(()) };
+    let mut shrink = Shrink::begin(reader)?;
+    while !turn.must_end(env, report) {
+        match shrink.step()? {
+            Step::Moved => turn.note_progress(report),
+            Step::Busy => {}
+            Step::Finished => {
+                turn.note_progress(report);
+                break;
+            }
+            Step::GaveUp(why) => {
+                report.wait(format!("agent {}: not all spare space could go back to the disk: {why}", store.agent));
+                break;
+            }
         }
+        // Messages are delivered during the pause, and do not shorten it.
+        let resume_at = Instant::now() + shrink::PAUSE;
+        while let Some(rest) = resume_at.checked_duration_since(Instant::now()).filter(|_| !env.must_stop()) {
+            env.control.wait_for(&[JobName::SpoolIngest], rest);
+            (pass.between_batches)();
+        }
+    }
+    if shrink.bytes_freed() > 0 {
+        report.count("bytes-freed", shrink.bytes_freed() as usize);
     }
     Ok(())
 }
@@ -114,6 +240,7 @@ pub fn enforce_limits(
 
     let mut gone = vec![true; rows.len()];
     let enforced = enforce || limits.mode == Mode::Enforce;
+    let obstacle = if enforced && !rows.is_empty() { direct_obstacle(env, store)? } else { None };
     if pass.dry_run || !enforced {
         rows.iter().for_each(|row| report.plan(agent, row.key(), "destroy", &row.reason()));
         if enforced && !rows.is_empty() {
@@ -121,25 +248,23 @@ pub fn enforce_limits(
         }
     } else if !rows.is_empty() {
         gone.fill(false);
-        match direct(pass, store, report)? {
-            Some(direct) => {
-                let outcomes =
-                    pass.in_batches(&rows, report, Destruction::key, |rows| direct.destroy(rows, &namers))?;
-                gone.iter_mut().zip(outcomes).for_each(|(gone, outcome)| *gone = outcome == Outcome::Done);
-                report.count("destroyed", gone.iter().filter(|gone| **gone).count());
-            }
-            None => report.note(format!(
-                "agent {agent}: {} past the limits can be destroyed only while the gateway is stopped",
-                count(rows.len(), "transcript")
-            )),
+        if obstacle.is_none() {
+            let direct = Direct::open(env, store)?;
+            let outcomes = pass.in_batches(&rows, report, Destruction::key, |rows| direct.destroy(rows, &namers))?;
+            gone.iter_mut().zip(outcomes).for_each(|(gone, outcome)| *gone = outcome == Outcome::Done);
+            report.count("destroyed", gone.iter().filter(|gone| **gone).count());
         }
+    }
+    if let Some(why) = &obstacle {
+        let transcripts = count(rows.len(), "transcript");
+        cannot(pass, report, format!("agent {agent}: {transcripts} past the limits cannot be destroyed now: {why}"));
     }
     let removed: Vec<&Relic> =
         plan.iter().zip(gone).filter(|(_, gone)| *gone).map(|((position, _), _)| &relics[*position]).collect();
     let (before, freed) = (usage.budgeted_bytes(), removed.iter().map(|relic| relic.bytes).sum());
     let Some(budget) = limits.disk_budget else { return Ok(None) };
     let after = before.saturating_sub(freed);
-    if after > budget.max_bytes {
+    if after > budget.max_bytes && obstacle.is_none() {
         let (size, max) = (show_size(after), show_size(budget.max_bytes));
         report.note(format!("agent {agent}: {size} is over maxDiskBytes ({max}), but the rest is current or protected; see `sessionwarden status`"));
     }

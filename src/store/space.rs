@@ -2,14 +2,14 @@
 
 use std::collections::HashMap;
 use std::os::unix::fs::MetadataExt;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
 
-use rusqlite::Row;
+use rusqlite::{Connection, ErrorCode, Row, TransactionBehavior};
 
 use super::{Reader, Store, Writer};
-use crate::base::sqlite::{Sql, wal_of};
-use crate::base::{Context, Result};
+use crate::base::sqlite::{READ_WRITE, Sql, user_version, wal_of};
+use crate::base::{Context, Error, Result};
 use crate::config::StorePaths;
 
 /// Pages moved in one step of a vacuum: 8 MiB, some tens of milliseconds.
@@ -20,8 +20,14 @@ pub struct Space {
     pub live_bytes: u64,
     pub free_bytes: u64,
     pub wal_bytes: u64,
+    /// The end of the file, which a vacuum has given up and the next complete checkpoint cuts off.
+    pub vacated_bytes: u64,
     /// Free pages can be given back without rewriting the file.
     pub shrinkable: bool,
+}
+
+fn length(path: &Path) -> u64 {
+    path.metadata().map_or(0, |file| file.len())
 }
 
 impl Reader {
@@ -31,10 +37,12 @@ impl Reader {
 
     pub fn space(&self) -> Result<Space> {
         let (page, free) = (self.pragma("page_size")?, self.pragma("freelist_count")?);
+        let pages = self.pragma("page_count")?;
         Ok(Space {
-            live_bytes: self.pragma("page_count")?.saturating_sub(free) * page,
+            live_bytes: pages.saturating_sub(free) * page,
             free_bytes: free * page,
-            wal_bytes: wal_of(&self.paths.database).metadata().map_or(0, |wal| wal.len()),
+            wal_bytes: length(&wal_of(&self.paths.database)),
+            vacated_bytes: length(&self.paths.database).saturating_sub(pages * page),
             shrinkable: self.pragma("auto_vacuum")? == 2,
         })
     }
@@ -67,6 +75,78 @@ impl Store {
         let done = db.any("PRAGMA wal_checkpoint(TRUNCATE)", []);
         db.busy_timeout(Duration::from_secs(5))?;
         done.map(drop).at(&self.paths.database)
+    }
+}
+
+/// A connection for giving space back while others use the store. It never waits for a lock. It is not from the
+/// pool, whose connections wait, and sync each commit while they hold the write lock.
+pub struct Shrinker {
+    db: Connection,
+    database: PathBuf,
+    /// The file's inode and schema version when it was judged fit to shrink.
+    identity: (u64, i64),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Vacuumed {
+    /// Someone else has the write lock.
+    Busy,
+    Some,
+    All,
+}
+
+impl Shrinker {
+    pub fn open(reader: Reader) -> Result<Self> {
+        let database = reader.paths.database.clone();
+        let db = Connection::open_with_flags(&database, READ_WRITE)?;
+        // NORMAL, as in the gateway: power loss can undo a step, but cannot damage the store.
+        db.execute_batch("PRAGMA synchronous = NORMAL; PRAGMA checkpoint_fullfsync = ON")?;
+        db.pragma_update(None, "wal_autocheckpoint", 0)?;
+        db.busy_timeout(Duration::ZERO)?;
+        let identity = (database.metadata()?.ino(), user_version(&reader.db)?);
+        Ok(Self { db, database, identity })
+    }
+
+    pub fn wal_bytes(&self) -> u64 {
+        length(&wal_of(&self.database))
+    }
+
+    /// The file and its WAL.
+    pub fn bytes_on_disk(&self) -> u64 {
+        length(&self.database) + self.wal_bytes()
+    }
+
+    /// Gives up at most `pages` free pages, in one transaction. No row changes.
+    pub fn vacuum(&mut self, pages: u32) -> Result<Vacuumed> {
+        let transaction = match self.db.transaction_with_behavior(TransactionBehavior::Immediate) {
+            Err(error) if error.sqlite_error_code() == Some(ErrorCode::DatabaseBusy) => return Ok(Vacuumed::Busy),
+            begun => begun?,
+        };
+        if (self.database.metadata()?.ino(), user_version(&transaction)?) != self.identity {
+            return Err(Error::try_later("it was replaced or migrated while it was being shrunk; run this again"));
+        }
+        // Each row of the result stands for one page, so all of them have to be fetched.
+        transaction.all::<(), ()>(&format!("PRAGMA incremental_vacuum({pages})"), [], |_: &Row| Ok(()))?;
+        let left: Option<i64> = transaction.value("PRAGMA freelist_count", [])?;
+        transaction.commit()?;
+        Ok(if left == Some(0) { Vacuumed::All } else { Vacuumed::Some })
+    }
+
+    /// Copies the WAL into the file without the write lock. Gives the pages that a reader kept it from copying,
+    /// or `None` if another checkpoint is under way. The file is cut to size only when none is left.
+    pub fn checkpoint(&self) -> Result<Option<i64>> {
+        self.checkpoint_in_mode("PASSIVE")
+    }
+
+    /// False if the WAL is in use. This takes the write lock, so call it just after a complete checkpoint.
+    pub fn empty_wal(&self) -> Result<bool> {
+        Ok(self.checkpoint_in_mode("TRUNCATE")?.is_some())
+    }
+
+    fn checkpoint_in_mode(&self, mode: &str) -> Result<Option<i64>> {
+        let (busy, written, copied): (bool, i64, i64) =
+            self.db.query_row(&format!("PRAGMA wal_checkpoint({mode})"), [], |row| row.try_into())?;
+        Ok((!busy).then_some(written - copied))
     }
 }
 

@@ -24,6 +24,8 @@ const MAX_SLEEP: Duration = Duration::from_secs(60);
 const LINGER: Duration = Duration::from_secs(2);
 /// How often the job files, the spool folder and the clock are checked for a change.
 const UPKEEP: Duration = Duration::from_secs(2);
+/// Long enough for a command that polls for the pass lock to get it.
+const ROOM_FOR_COMMANDS: Duration = Duration::from_millis(100);
 
 /// `stuck_after` is how far a job may overrun its time budget before the daemon counts as unhealthy.
 pub fn run_daemon(options: Options, outlets: Outlets, stuck_after: Duration) -> Result<()> {
@@ -113,6 +115,7 @@ fn work(runner: &Runner, health: &Health) {
             if control.is_stopping() || !control.take(name) {
                 continue;
             }
+            control.set_next_due(deadlines.values().min().copied().unwrap_or(Millis::MAX));
             match runner.load_jobs().and_then(|jobs| run_if_enabled(runner, health, &jobs, name)) {
                 Ok(None) => {}
                 Ok(Some(report)) => {
@@ -133,6 +136,10 @@ fn work(runner: &Runner, health: &Health) {
                     last_refusal = Some(error);
                 }
             }
+        }
+        // A long shrink has given way and woken itself.
+        if control.is_woken(JobName::Reclaim) {
+            control.wait_for(&[JobName::SpoolIngest], ROOM_FOR_COMMANDS);
         }
     }
 }

@@ -1,7 +1,9 @@
 //! Destroying text that the operator's limits have doomed, and giving free pages back.
 
+use std::time::Instant;
+
 use super::retire::{Estate, Removed, is_large};
-use super::{Direct, unmoved};
+use super::{BATCH_TIME, Direct, unmoved};
 use crate::apply::{Destruction, Doomed, Namers, Outcome};
 use crate::base::files::if_exists;
 use crate::base::{Context, Result};
@@ -79,9 +81,15 @@ impl Direct<'_> {
         Ok(outcomes)
     }
 
-    /// Shrinks the file in short steps. False if some is left for later.
+    /// One short batch of shrinking the file. False if some is left for later.
     pub fn compact(&self, vacuum: bool) -> Result<bool> {
-        let finished = !vacuum || self.in_steps(|writer| writer.vacuum_step())?;
+        let (started, mut finished) = (Instant::now(), !vacuum);
+        if vacuum {
+            self.in_steps(|writer| {
+                finished = writer.vacuum_step()?;
+                Ok(finished || started.elapsed() > BATCH_TIME)
+            })?;
+        }
         self.env.site.gateway.locks.require_free()?;
         self.store.checkpoint()?;
         Ok(finished)

@@ -1,0 +1,161 @@
+//! Gives free pages and the WAL back beside a gateway that runs or may be starting, in steps too short to hold it up.
+
+use std::time::{Duration, Instant};
+
+use crate::base::Result;
+use crate::config::StorePaths;
+use crate::owner::{Gateway, Release, unsafe_for_wal};
+use crate::store::{Reader, Schema, Shrinker, Space, Vacuumed};
+
+/// The gateway soon uses fewer free pages than this again, so they are not worth its write lock.
+pub const WORTH_SHRINKING: u64 = 1 << 20;
+/// The gateway checkpoints at 4 MiB and then writes over the same WAL, so this much is in ordinary use.
+const ORDINARY_WAL: u64 = 8 << 20;
+
+/// Between two steps. A writer that waits for the lock tries again at least this often.
+pub const PAUSE: Duration = Duration::from_millis(100);
+/// How long a step should hold the write lock at most. The gateway's event loop stands still while it waits.
+const STEP_TIME: Duration = Duration::from_millis(25);
+const FEWEST_PAGES: u32 = 16;
+const FIRST_PAGES: u32 = 128;
+const MOST_PAGES: u32 = 512;
+/// With more pages than this held in the WAL by a reader, further steps would take up space and not free any.
+const MOST_UNCOPIED_PAGES: i64 = 2048;
+/// How long a store may stay busy before it is left for the next run.
+const PATIENCE: Duration = Duration::from_secs(3);
+
+pub const FILE_BACKED: &str =
+    "a file-backed gateway owns this directory; leave it with `sessionwarden import --upgrade`";
+const WRITER_STAYS: &str = "another process keeps the write lock; run this again when the store is less busy";
+const READER_STAYS: &str = "another process keeps a read open, such as a backup; run this again when it has ended";
+
+/// What is worth giving back beside a gateway.
+pub fn spare_bytes(space: &Space) -> u64 {
+    let pages = space.vacated_bytes + if space.shrinkable { space.free_bytes } else { 0 };
+    let above = |bytes: u64, ordinary: u64| if bytes > ordinary { bytes } else { 0 };
+    above(pages, WORTH_SHRINKING) + above(space.wal_bytes, ORDINARY_WAL)
+}
+
+/// SQLite's WAL-reset bug can damage a database on which two processes write and checkpoint at once. It is fixed in
+/// 3.51.3, 3.50.7 and 3.44.6, and so in our bundled copy. These series ask their SQLite for its version before they
+/// open any store, and refuse to run on one with the bug: that such a gateway uses the store is the proof.
+///
+/// The version in the file's header is no proof. It names whoever last wrote the first page, which may be us.
+fn refuses_unsafe_sqlite(release: Release) -> bool {
+    matches!(release, Release(2026, 8 | 9, _))
+}
+
+/// Why this store cannot be shrunk beside this gateway, and what to do about it.
+pub fn obstacle(gateway: &Gateway, store: &StorePaths, schema: Schema) -> Option<String> {
+    if gateway.file_backed {
+        return Some(FILE_BACKED.into());
+    }
+    if let Some(name) = unsafe_for_wal(&store.database) {
+        return Some(format!("the store is on {name}, where a second writer is unsafe; use a local volume"));
+    }
+    match schema {
+        Schema::V19 | Schema::V23 if gateway.release.is_some_and(refuses_unsafe_sqlite) => None,
+        Schema::V19 | Schema::V23 => Some(format!(
+            "the SQLite of {} is not confirmed to be safe beside a second writer; \
+             upgrade sessionwarden, or run this with the gateway stopped",
+            gateway.release.map_or("this gateway".into(), |release| format!("OpenClaw {release}"))
+        )),
+        Schema::Bare | Schema::Starter => {
+            Some("the gateway has not adopted the store yet; run this again once it has".into())
+        }
+        Schema::Unknown(_) => Some(format!("a store with {} is not written; upgrade sessionwarden", schema.describe())),
+    }
+}
+
+pub enum Step {
+    Moved,
+    /// Nothing could be done this time.
+    Busy,
+    Finished,
+    /// Busy for too long, for this reason.
+    GaveUp(&'static str),
+}
+
+/// One store's shrink. Each step is a transaction of its own that changes no row, so it may end after any of them.
+pub struct Shrink {
+    store: Shrinker,
+    bytes_at_first: u64,
+    has_free_pages: bool,
+    pages_in_step: u32,
+    busy_since: Option<Instant>,
+}
+
+impl Shrink {
+    /// Only for a store with no [`obstacle`].
+    pub fn begin(reader: Reader) -> Result<Self> {
+        let space = reader.space()?;
+        let store = Shrinker::open(reader)?;
+        Ok(Self {
+            bytes_at_first: store.bytes_on_disk(),
+            store,
+            has_free_pages: space.shrinkable && space.free_bytes > 0,
+            pages_in_step: FIRST_PAGES,
+            busy_since: None,
+        })
+    }
+
+    pub fn bytes_freed(&self) -> u64 {
+        self.bytes_at_first.saturating_sub(self.store.bytes_on_disk())
+    }
+
+    /// Leave the store alone for [`PAUSE`] after each.
+    pub fn step(&mut self) -> Result<Step> {
+        // Checkpointing first lets the step write over the WAL, which so never grows to where the gateway would copy it.
+        match self.store.checkpoint()? {
+            Some(uncopied) if self.has_free_pages && uncopied <= MOST_UNCOPIED_PAGES => self.vacuum(),
+            Some(0) if self.store.empty_wal()? || self.store.wal_bytes() <= ORDINARY_WAL => Ok(Step::Finished),
+            Some(0) => Ok(self.busy("another process keeps using the WAL; run this again when the store is less busy")),
+            _ => Ok(self.busy(READER_STAYS)),
+        }
+    }
+
+    fn vacuum(&mut self) -> Result<Step> {
+        let started = Instant::now();
+        match self.store.vacuum(self.pages_in_step)? {
+            Vacuumed::Busy => return Ok(self.busy(WRITER_STAYS)),
+            Vacuumed::Some => {}
+            Vacuumed::All => self.has_free_pages = false,
+        }
+        self.pages_in_step = next_step_size(self.pages_in_step, started.elapsed());
+        self.busy_since = None;
+        Ok(Step::Moved)
+    }
+
+    fn busy(&mut self, why: &'static str) -> Step {
+        let since = *self.busy_since.get_or_insert_with(Instant::now);
+        if since.elapsed() > PATIENCE { Step::GaveUp(why) } else { Step::Busy }
+    }
+}
+
+/// What a page costs depends on the disk, the load and the length of the free list, so it is measured.
+fn next_step_size(pages: u32, took: Duration) -> u32 {
+    if took > STEP_TIME {
+        (pages / 2).max(FEWEST_PAGES)
+    } else if took < STEP_TIME * 3 / 4 {
+        (pages + pages / 4).min(MOST_PAGES)
+    } else {
+        pages
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn steps_halve_when_slow_and_grow_when_quick_within_bounds() {
+        let after = |pages, millis| next_step_size(pages, Duration::from_millis(millis));
+        assert_eq!([after(128, 26), after(128, 20), after(128, 5)], [64, 128, 160]);
+        assert_eq!([after(FEWEST_PAGES, 900), after(MOST_PAGES, 0)], [FEWEST_PAGES, MOST_PAGES]);
+    }
+
+    #[test]
+    fn our_own_sqlite_has_the_wal_reset_fix() {
+        assert!(rusqlite::version_number() >= 3_051_003);
+    }
+}
