@@ -1,6 +1,8 @@
 """The benchmark. Start it with tests/bench/run; docs/performance.md has the method."""
 
+import argparse
 import contextlib
+import functools
 import json
 import os
 import random
@@ -16,6 +18,7 @@ from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
 import inputs
+import live
 from inputs import SESSIONS, SPOOL, STATE, STORE, fresh, ours, row_counts
 from measure import Cost, Score, measure, median
 
@@ -228,7 +231,7 @@ def large_transcript(score: Score, scratch: Path) -> None:
     score.at_most("MiB", max(whole.mebibytes, resumed.mebibytes), 64)
 
 
-PARTS = {
+PARTS: dict[str, Callable[[Score, Path], None]] = {
     "gateway": against_the_gateway,
     "floor": against_the_floor,
     "latency": latency,
@@ -239,12 +242,20 @@ PARTS = {
 
 
 def main() -> int:
-    chosen, score = sys.argv[1:] or list(PARTS), Score()
-    if not set(chosen) <= set(PARTS):
-        sys.exit(f"the parts are: {', '.join(PARTS)}")
+    parser = argparse.ArgumentParser(prog="tests/bench/run")
+    parser.add_argument("parts", nargs="*", metavar="PART")
+    parser.add_argument(
+        "--release", choices=(releases.V9, releases.V8), default=releases.V9, help="for `live`"
+    )
+    parser.add_argument("--scale", type=float, default=1, help="for `live`: times the input")
+    args = parser.parse_args()
+    parts = PARTS | {"live": functools.partial(live.run, release=args.release, scale=args.scale)}
+    chosen, score = args.parts or list(PARTS), Score()
+    if not set(chosen) <= set(parts):
+        parser.error(f"the parts are: {', '.join(parts)}")
     for name in chosen:
         with tempfile.TemporaryDirectory(prefix="sessionwarden-bench-") as scratch:
-            PARTS[name](score, Path(scratch))
+            parts[name](score, Path(scratch))
     print(
         "\n" + "\n".join(f"MISSED {miss}" for miss in score.missed)
         if score.missed

@@ -64,7 +64,7 @@ class Score:
         self._judge(f"{what}: {value:.2f} (target: at most {target:g})", value <= target)
 
     def at_least(self, what: str, value: float, target: float) -> None:
-        self._judge(f"{what}: {value:.0f} (target: at least {target:g})", value >= target)
+        self._judge(f"{what}: {value:.1f} (target: at least {target:g})", value >= target)
 
     def _judge(self, line: str, met: bool) -> None:
         print(f"  {'met   ' if met else 'MISSED'} {line}", flush=True)

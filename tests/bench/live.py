@@ -1,0 +1,210 @@
+"""Resets and a shrink beside a running gateway. docs/performance.md has the method."""
+
+import json
+import math
+import random
+import statistics
+import time
+import uuid
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, field
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import TypeVar
+
+from make_legacy_state import prose
+from measure import Score
+
+import free_pages
+from free_pages import MIB
+from harness.home import Home
+from harness.rpc import RpcError
+from harness.site import Site
+
+T = TypeVar("T")
+
+SESSIONS = 1000
+FREE_MEBIBYTES = 200
+QUIET_TURNS = 10
+WARM_UP_TURNS = 5
+BETWEEN_TURNS = 0.25
+# Seconds for the daemon's first pass over every job, before the boundary.
+HEAD_START = 6
+ALL_RESET_WITHIN = 180
+# The run goes on this long after the boundary, so that a near miss still gets its figure.
+GIVE_UP_AFTER = 200
+DUE = "agent:main:telegram:direct:"
+BYSTANDER = "agent:main:explicit:bystander"
+
+
+@dataclass
+class Turns:
+    seconds: list[float] = field(default_factory=list)
+    unanswered: int = 0
+
+    def take_one(self, site: Site) -> None:
+        tag, began = f"#t-{uuid.uuid4().hex}", time.monotonic()
+        try:
+            answered = tag in json.dumps(site.rpc.turn(BYSTANDER, tag)["result"]["payloads"])
+        except (RpcError, TimeoutError) as error:
+            print(f"  a turn failed: {error}")
+            answered = False
+        self.seconds.append(time.monotonic() - began)
+        self.unanswered += not answered
+        time.sleep(BETWEEN_TURNS)
+
+    def __str__(self) -> str:
+        median, worst = statistics.median(self.seconds), max(self.seconds)
+        return f"{len(self.seconds)} turns, median {median:.2f} s, worst {worst:.2f} s"
+
+
+def quiet_turns(site: Site, count: int = QUIET_TURNS) -> list[float]:
+    turns = Turns()
+    for _ in range(count):
+        turns.take_one(site)
+    assert not turns.unanswered, f"the gateway does not answer:\n{site.gateway.log[-2000:]}"
+    return turns.seconds
+
+
+def with_turns(site: Site, work: Callable[[], T]) -> tuple[T, Turns]:
+    turns = Turns()
+    with ThreadPoolExecutor(1) as pool:
+        working = pool.submit(work)
+        turns.take_one(site)
+        while not working.done():
+            turns.take_one(site)
+        return working.result(), turns
+
+
+def judge_turns(score: Score, during: Turns, quiet: Turns) -> None:
+    print(f"  quiet:     {quiet}\n  meanwhile: {during}")
+    score.at_most("turns not answered", during.unanswered, 0)
+    ratio = statistics.median(during.seconds) / statistics.median(quiet.seconds)
+    score.at_most("times the quiet latency", ratio, 1.5)
+
+
+def write_sessions(home: Home, count: int) -> None:
+    """DMs last used an hour ago: past `reset.quiet`, and fresh until the next boundary."""
+    folder, rng, used_at = home.legacy_index().parent, random.Random(1), time.time() - 3600
+    millis, iso = int(used_at * 1000), datetime.fromtimestamp(used_at, UTC).isoformat()
+    folder.mkdir(parents=True)
+    index = {}
+    for peer in range(1, count + 1):
+        session_id = str(uuid.UUID(int=rng.getrandbits(128), version=4))
+        times = dict.fromkeys(("updatedAt", "sessionStartedAt", "lastInteractionAt"), millis)
+        route = {"chatType": "direct", "lastChannel": "telegram", "lastTo": f"telegram:{peer}"}
+        index[f"{DUE}{peer}"] = {"sessionId": session_id, **times, **route}
+        events: list[dict[str, object]] = [
+            {"type": "session", "version": 3, "id": session_id, "timestamp": iso, "cwd": "/w"}
+        ]
+        for number, role in enumerate(["user", "assistant"] * 2):
+            link = {"id": f"e{number}", "parentId": f"e{number - 1}" if number else None}
+            said = {"role": role, "content": [{"type": "text", "text": prose(rng, 3)}]}
+            events.append({"type": "message", **link, "timestamp": iso, "message": said})
+        lines = "".join(json.dumps(event) + "\n" for event in events)
+        (folder / f"{session_id}.jsonl").write_text(lines)
+    home.legacy_index().write_text(json.dumps(index))
+
+
+def zone_with_boundary(at_hour: int, boundary: int) -> str:
+    """A POSIX `TZ` in which it is `at_hour` o'clock at the epoch second `boundary`."""
+    minutes, seconds = divmod((boundary - at_hour * 3600) % 86_400, 60)
+    return f"BENCH{minutes // 60}:{minutes % 60:02}:{seconds:02}"
+
+
+def count_reset(home: Home, since: float) -> int:
+    """By the gateway's store, and not by what the worker says."""
+    sql = """SELECT count(*) FROM session_nodes
+        WHERE session_key GLOB ? AND json_extract(entry_json, '$.sessionStartedAt') >= ?"""
+    return int(home.query(sql, f"{DUE}*", since * 1000)[0][0])
+
+
+@dataclass
+class Resets:
+    """The times are seconds after the boundary."""
+
+    count: int = 0
+    first: float = math.inf
+    last: float = math.inf
+
+
+def watch_resets(home: Home, sessions: int, boundary: int) -> Resets:
+    seen = Resets()
+    while seen.count < sessions and time.time() < boundary + GIVE_UP_AFTER:
+        time.sleep(0.5 if seen.count else 0.1)
+        seen.count = count_reset(home, boundary)
+        if seen.count:
+            seen.first = min(seen.first, time.time() - boundary)
+    if seen.count == sessions:
+        seen.last = time.time() - boundary
+    return seen
+
+
+def shrink(score: Score, site: Site, mebibytes: int) -> list[float]:
+    """Returns the quiet turns that followed."""
+    # The turns before the shrink use a few free pages again.
+    free_pages.make(site.home, mebibytes + 1)
+    quiet_before = quiet_turns(site)
+    free, size = free_pages.free_bytes(site.home), free_pages.bytes_on_disk(site.home)
+
+    def reclaim() -> float:
+        began = time.monotonic()
+        site.worker.run("--run-once", "--job", "reclaim")
+        seconds = time.monotonic() - began
+        freed = (size - free_pages.bytes_on_disk(site.home)) / MIB
+        print(f"  {freed:.0f} MiB went back in {seconds:.1f} s")
+        return freed / seconds
+
+    score.begin(f"Shrink beside {site.release}, {free / MIB:.0f} MiB of free pages")
+    speed, during = with_turns(site, reclaim)
+    score.at_least("MiB/s", speed, 5)
+    score.at_most("MiB left free", free_pages.free_bytes(site.home) / MIB, 1)
+    quiet_after = quiet_turns(site)
+    judge_turns(score, during, Turns(quiet_before + quiet_after))
+    return quiet_after
+
+
+def reset(score: Score, site: Site, sessions: int, quiet_before: list[float]) -> None:
+    score.begin(f"Daily reset beside {site.release}, {sessions:,} sessions due at one boundary")
+    boundary = int(time.time()) + HEAD_START
+    at_hour = site.home.config["session"]["reset"]["atHour"]
+    site.worker.env["TZ"] = zone_with_boundary(at_hour, boundary)
+    site.worker.start()
+    time.sleep(boundary - time.time() - 0.2)
+    assert not count_reset(site.home, boundary - 600), "sessions were reset before the boundary"
+    time.sleep(max(0, boundary - time.time()))
+    seen, during = with_turns(site, lambda: watch_resets(site.home, sessions, boundary))
+    assert site.worker.stop() == 0, site.worker.log[-2000:]
+    if seen.count < sessions:
+        print(f"  only {seen.count} were reset; the worker's log ends:\n{site.worker.log[-2000:]}")
+    score.at_most("seconds to the first", seen.first, 2)
+    score.at_most("seconds to the last", seen.last, ALL_RESET_WITHIN)
+    judge_turns(score, during, Turns(quiet_before + quiet_turns(site)))
+
+
+def run(score: Score, scratch: Path, release: str, scale: float) -> None:
+    sessions, plugin = math.ceil(SESSIONS * scale), Path(__file__).resolve().parents[2] / "plugin"
+    config = {
+        # This has the import make its starter for the release.
+        "meta": {"lastTouchedVersion": release},
+        "plugins": {
+            "allow": ["sessionwarden"],
+            "load": {"paths": [str(plugin)]},
+            "entries": {"sessionwarden": {"enabled": True}},
+        },
+        "session": {
+            # The gateway stays on UTC, where this hour is far off. It resets only on a message.
+            "reset": {"mode": "daily", "atHour": (datetime.now(UTC).hour + 12) % 24},
+            "maintenance": {"maxEntries": 100_000},
+        },
+    }
+    with Site(scratch, release, config) as site:
+        write_sessions(site.home, sessions)
+        site.worker.run("import")
+        site.start()
+        quiet_turns(site, WARM_UP_TURNS)
+        # The shrink comes first, or the daemon would start on the free pages by itself.
+        quiet = shrink(score, site, math.ceil(FREE_MEBIBYTES * scale))
+        reset(score, site, sessions, quiet)
+        assert site.home.query("PRAGMA integrity_check") == [("ok",)]
