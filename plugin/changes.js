@@ -1,34 +1,68 @@
-// The reset and the archiving, each behind the idle test.
+// The reset and the archiving, each behind the idle test. Both throw a `Refusal` if they change nothing.
 import { setImmediate as freshTick } from "node:timers/promises";
 import { assertIdle, Refusal } from "./idle.js";
 import { performReset } from "./internals.js";
 
+/** @import { Expect } from "./params.js" */
+/** @import { Entry, Session } from "./session.js" */
+
+/**
+ * @param {Session} session
+ * @param {string} reason
+ * @param {Expect} expect
+ */
 export async function resetIfIdle(session, reason, expect) {
-  let first = true;
-  const result = await performReset({
-    key: session.key,
-    agentId: session.agentId,
-    reason,
-    commandSource: "sessionwarden",
-    assertCurrent() {
-      if (first) assertIdle(session.key, session.read(), expect);
-      first = false;
-    },
+  function assertAllowed() {
+    const entry = session.read();
+    if (!entry) throw new Refusal("missing");
+    // The gateway would reset some other session, delete an incognito one, and refuse a locked one.
+    if (session.isAlias || entry.incognito || entry.modelSelectionLocked) throw new Refusal("protected");
+    assertIdle(session.key, entry, expect);
+  }
+
+  assertAllowed(); // Spares a busy session the fence. The call that counts is the guard's.
+  let passed = false;
+  const result = await performReset({ key: session.key, agentId: session.agentId, reason }, () => {
+    // Later calls come after the interruption, when a message that arrives only waits.
+    if (!passed) assertAllowed();
+    passed = true;
   });
-  if (!result.ok) throw result.error.code === "UNAVAILABLE" ? new Refusal("busy") : new Error(result.error.message);
+  if (result.ok) return;
+  throw result.error.code === "UNAVAILABLE" ? new Refusal("busy") : new Error(result.error.message);
 }
 
+/**
+ * @param {Session} session
+ * @param {string} archiveReason
+ * @param {Expect} expect
+ */
 export async function archiveIfIdle(session, archiveReason, expect) {
-  if (session.isMain) throw new Refusal("protected");
-  const written = await session.store.patchSessionEntry({
-    ...session.at,
-    preserveActivity: true,
+  /**
+   * @param {Entry | undefined} entry
+   * @returns {Entry}
+   */
+  function allowed(entry) {
+    if (!entry) throw new Refusal("missing");
+    // The gateway's own archiving refuses the first, and has more to do for the others.
+    if (session.isMain || entry.pinnedAt !== undefined || entry.worktree) throw new Refusal("protected");
+    assertIdle(session.key, entry, expect);
+    return entry;
+  }
+
+  let seen = allowed(session.read()); // Spares the store a write lock. The calls that count are those below.
+  const patched = session.patch({
     async update(entry) {
-      await freshTick();
-      assertIdle(session.key, entry, expect);
-      if (entry.pinnedAt !== undefined || entry.worktree) throw new Refusal("protected");
+      await freshTick(); // From here to the commit, no other promise chain is ready to run.
+      seen = allowed(entry);
       return { archivedAt: Date.now(), archiveReason };
     },
+    assertCommitAllowed() {
+      allowed(seen);
+    },
+  });
+  const written = await patched.catch((error) => {
+    // The transaction found a newer entry than the one that `update` was given.
+    throw error?.name === "SqliteSessionMutationConflictError" ? new Refusal("changed") : error;
   });
   if (!written) throw new Refusal("missing");
 }

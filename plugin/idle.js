@@ -1,25 +1,77 @@
-// The idle test.
-import { admissions, countSubagents, tickets } from "./internals.js";
+// The idle test. All of it must stay synchronous: after an await its answer is out of date.
+import { admissions, countSubagents, followUps, modelRuns, tickets } from "./internals.js";
 
+/** @import { Expect } from "./params.js" */
+/** @import { Entry } from "./session.js" */
+
+/** Why a change was not made. Thrown, because that is how a guard stops the gateway. */
 export class Refusal extends Error {
+  /** @param {"busy" | "changed" | "missing" | "protected" | "unsupported"} reason */
   constructor(reason) {
     super(reason);
     this.reason = reason;
   }
 }
 
-export function isAdmitted(...names) {
+/**
+ * Names are compared without the store's path, so that a difference in its spelling errs towards busy.
+ * @param {string[]} names Keys and session ids.
+ */
+export function isAdmitted(names) {
   for (const [identity, held] of admissions()) {
     if (held.size > 0 && names.includes(JSON.parse(identity)[1])) return true;
   }
   return false;
 }
 
-const floored = (value) => (typeof value === "number" ? Math.floor(value) : (value ?? null));
+/** @param {string} name */
+function hasFollowUps(name) {
+  const queue = followUps().get(name);
+  return queue !== undefined && (queue.items.length > 0 || queue.inFlight.size > 0 || queue.droppedCount > 0);
+}
 
+/**
+ * @param {string} key
+ * @param {string} sessionId
+ */
+function isBusy(key, sessionId) {
+  const names = [key, sessionId];
+  return (
+    isAdmitted(names) ||
+    tickets().has(key) ||
+    names.some(hasFollowUps) ||
+    modelRuns().has(sessionId) ||
+    countSubagents(key) > 0
+  );
+}
+
+/**
+ * Stored times can have a fraction, which the worker drops.
+ * @param {number | null | undefined} time
+ */
+function floored(time) {
+  return typeof time === "number" ? Math.floor(time) : null;
+}
+
+/**
+ * @param {Entry} entry
+ * @param {Expect} expect
+ */
+function isAsExpected(entry, expect) {
+  return (
+    (entry.sessionId ?? null) === expect.sessionId &&
+    (entry.lifecycleRevision ?? null) === expect.lifecycleRevision &&
+    floored(entry.updatedAt) === floored(expect.updatedAt) &&
+    floored(entry.lastInteractionAt) === floored(expect.lastInteractionAt)
+  );
+}
+
+/**
+ * @param {string} key
+ * @param {Entry} entry
+ * @param {Expect} expect
+ */
 export function assertIdle(key, entry, expect) {
-  if (!entry) throw new Refusal("missing");
-  if (isAdmitted(key, entry.sessionId) || tickets()?.has(key) || countSubagents(key) > 0) throw new Refusal("busy");
-  if (entry.archivedAt !== undefined) throw new Refusal("changed");
-  if (Object.keys(expect).some((name) => floored(expect[name]) !== floored(entry[name]))) throw new Refusal("changed");
+  if (isBusy(key, entry.sessionId)) throw new Refusal("busy");
+  if (entry.archivedAt !== undefined || !isAsExpected(entry, expect)) throw new Refusal("changed");
 }

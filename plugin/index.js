@@ -7,10 +7,17 @@ import { readFileSync } from "node:fs";
 import { archiveIfIdle, resetIfIdle } from "./changes.js";
 import { Refusal } from "./idle.js";
 import { InvalidParams, parseArchive, parseReset, parseSelfTest } from "./params.js";
-import { cachedSelfTest } from "./self-test.js";
+import { SelfTest } from "./self-test.js";
 import { Session } from "./session.js";
 
-/** @import { PluginApi } from "./internals.js" */
+/**
+ * @typedef {(ok: boolean, payload?: object, error?: {code: string, message: string}) => void} Respond
+ * @typedef {(call: {params: unknown, respond: Respond}) => Promise<void>} Handler
+ *
+ * @typedef {object} PluginApi
+ * @property {import("./session.js").Runtime} runtime
+ * @property {(name: string, handler: Handler, options: {scope: string}) => void} registerGatewayMethod
+ */
 
 /** Read at import, so that it names the code that runs even after newer files are written over it. */
 const VERSION = readVersion();
@@ -29,7 +36,7 @@ function readVersion() {
  * @returns {Record<string, (params: unknown) => Promise<object>>}
  */
 function methods(api) {
-  const selfTest = cachedSelfTest(api);
+  const selfTest = new SelfTest();
 
   /**
    * @param {{agentId: string, key: string}} request
@@ -37,7 +44,7 @@ function methods(api) {
    */
   async function change({ agentId, key }, makeChange) {
     try {
-      if ((await selfTest(agentId)).length > 0) throw new Refusal("unsupported");
+      if ((await selfTest.failures(api.runtime, agentId, key)).length > 0) throw new Refusal("unsupported");
       await makeChange(new Session(api.runtime, agentId, key));
       return { done: true };
     } catch (error) {
@@ -48,7 +55,7 @@ function methods(api) {
 
   return {
     async selfTest(params) {
-      const failed = await selfTest(parseSelfTest(params).agentId);
+      const failed = await selfTest.failures(api.runtime, parseSelfTest(params).agentId);
       return { version: VERSION, ok: failed.length === 0, failed };
     },
     async resetIfIdle(params) {

@@ -1,21 +1,124 @@
-// Everything that the plugin takes from the gateway: the types of the plugin SDK's part, and the internals.
-import { realpathSync } from "node:fs";
+// What the plugin takes from the gateway beyond the plugin SDK: four process-wide tables, which are only
+// read, and two functions. None has a hashed name. Nothing is loaded before the first call.
+import { existsSync, realpathSync } from "node:fs";
 import { createRequire } from "node:module";
 import { basename, dirname, join } from "node:path";
 
-/** @typedef {any} PluginApi */
+/**
+ * @typedef {object} ResetParams
+ * @property {string} key
+ * @property {string} [agentId]
+ * @property {string} reason
+ * @property {() => void} [assertAuthorizedInstance] Called right after each call of the guard.
+ *
+ * @typedef {{ok: true} | {ok: false, error: {code: string, message: string}}} ResetResult
+ * @typedef {{items: unknown[], inFlight: Set<unknown>, droppedCount: number}} FollowUpQueue
+ */
 
 /** @param {string} name */
-const shared = (name) => Reflect.get(globalThis, Symbol.for(`openclaw.${name}`));
-
-/** @param {string} file */
-function gatewayModule(file) {
-  const main = realpathSync(process.argv[1]);
-  const folder = basename(dirname(main)) === "dist" ? dirname(main) : join(dirname(main), "dist");
-  return createRequire(main)(join(folder, file));
+function shared(name) {
+  return Reflect.get(globalThis, Symbol.for(`openclaw.${name}`));
 }
 
-export const admissions = () => shared("sessionLifecycleAdmissionState").activeAdmissions;
-export const tickets = () => shared("replyAdmissionTickets")?.tails;
-export const performReset = (params) => gatewayModule("sessions.runtime.js").performGatewaySessionReset(params);
-export const countSubagents = (key) => gatewayModule("run-subagent-registry.runtime.js").countActiveDescendantRuns(key);
+/**
+ * Turns that run or wait to, by the JSON text of `[store path, key or session id]`.
+ * @returns {Map<string, Set<unknown>>}
+ */
+export function admissions() {
+  return shared("sessionLifecycleAdmissionState")?.activeAdmissions;
+}
+
+/**
+ * Channel messages on their way to an admission, by key. A message holds its ticket from before it reads
+ * the entry, and decides from that copy whether to revive an archived session.
+ * @returns {Map<string, unknown>}
+ */
+export function tickets() {
+  return shared("replyAdmissionTickets")?.tails;
+}
+
+/**
+ * Messages queued behind a turn, by key. Between two turns they may hold no admission, and a reset drops them.
+ * @returns {Map<string, FollowUpQueue>}
+ */
+export function followUps() {
+  return shared("followupQueues");
+}
+
+/**
+ * Model runs, by session id. A reset aborts them, with or without an admission.
+ * @returns {Map<string, unknown>}
+ */
+export function modelRuns() {
+  return shared("embeddedRunState")?.activeRuns;
+}
+
+/** @type {Map<string, Record<string, any>>} */
+const modules = new Map();
+
+/**
+ * The gateway's own instance of a file in its dist/ folder, with no exports if there is no such file.
+ * @param {string} file
+ */
+function gatewayModule(file) {
+  let loaded = modules.get(file);
+  if (!loaded) {
+    const main = realpathSync(process.argv[1]); // openclaw.mjs, or a file in dist/
+    const path = join(dirname(main), basename(dirname(main)) === "dist" ? "" : "dist", file);
+    loaded = /** @type {Record<string, any>} */ (existsSync(path) ? createRequire(main)(path) : {});
+    modules.set(file, loaded);
+  }
+  return loaded;
+}
+
+/** @returns {(params: object) => Promise<ResetResult>} */
+function resetFunction() {
+  return gatewayModule("sessions.runtime.js").performGatewaySessionReset;
+}
+
+export function hasReset() {
+  return typeof resetFunction() === "function";
+}
+
+/** @returns {(key: string) => number} */
+function subagentCounter() {
+  return gatewayModule("run-subagent-registry.runtime.js").countActiveDescendantRuns;
+}
+
+/**
+ * The reset that `sessions.reset` makes, hooks included. It first calls `guard` behind the session's fence,
+ * with no await between that and its interruption of running turns. If that call throws, nothing is touched.
+ * @param {ResetParams} params
+ * @param {() => void} guard
+ */
+export function performReset(params, guard) {
+  return resetFunction()({ ...params, commandSource: "sessionwarden", assertCurrent: guard });
+}
+
+/**
+ * The live sub-agents below a session, at any depth and in any agent, as `sessions.list` counts them.
+ * @param {string} key
+ */
+export function countSubagents(key) {
+  return subagentCounter()(key);
+}
+
+/**
+ * Loads the internals, and says which of them this gateway lacks.
+ * @returns {string[]}
+ */
+export function missingInternals() {
+  const missing = [];
+  if (!hasReset()) missing.push("The gateway's reset was not found.");
+  if (typeof subagentCounter() !== "function") missing.push("The gateway's list of sub-agents was not found.");
+  const tables = Object.entries({
+    "running turns": admissions,
+    "arriving messages": tickets,
+    "queued messages": followUps,
+    "model runs": modelRuns,
+  });
+  const absent = () => tables.filter(([, table]) => !(table() instanceof Map));
+  // The gateway makes some of the tables only when its first message loads this file.
+  if (absent().length > 0) gatewayModule("agent-runner.runtime.js");
+  return [...missing, ...absent().map(([name]) => `The gateway's table of ${name} was not found.`)];
+}

@@ -1,16 +1,107 @@
 // One session in the gateway's store, reached through the plugin SDK.
+import { existsSync } from "node:fs";
+import { join } from "node:path";
+
+/**
+ * @typedef {object} Entry
+ * @property {string} sessionId
+ * @property {number} [updatedAt]
+ * @property {number} [lastInteractionAt]
+ * @property {string} [lifecycleRevision]
+ * @property {number} [archivedAt]
+ * @property {number} [pinnedAt]
+ * @property {object} [worktree]
+ * @property {boolean} [incognito]
+ * @property {boolean} [modelSelectionLocked]
+ *
+ * @typedef {object} Patch
+ * @property {(entry: Entry) => Promise<object>} update Gives the fields to change.
+ * @property {() => void} assertCommitAllowed Runs inside the transaction. 2026.8 ignores it.
+ * @property {Entry} [fallbackEntry] Stands in for an entry that does not exist.
+ *
+ * @typedef {{agentId: string, sessionKey: string, storePath: string}} Address
+ * @typedef {{session?: {store?: string, mainKey?: string, scope?: string}}} Config
+ *
+ * @typedef {object} Store
+ * @property {(store: string | undefined, of: {agentId: string}) => string} resolveStorePath
+ * @property {(at: Address & {readConsistency: "latest"}) => Entry | undefined} getSessionEntry
+ * @property {(at: Address & Patch & {preserveActivity: true}) => Promise<Entry | null>} patchSessionEntry
+ * @property {(at: Address, run: (signal: AbortSignal) => Promise<void>) => Promise<void>} runWithWorkAdmission
+ *
+ * @typedef {object} Runtime
+ * @property {{session: Store, resolveAgentDir: (config: Config, agentId: string) => string}} agent
+ * @property {{current: () => Config}} config
+ */
+
+/** @param {Runtime} runtime */
+export function hasSessionSdk(runtime) {
+  const store = runtime?.agent?.session;
+  return [
+    runtime?.config?.current,
+    runtime?.agent?.resolveAgentDir,
+    store?.resolveStorePath,
+    store?.getSessionEntry,
+    store?.patchSessionEntry,
+    store?.runWithWorkAdmission,
+  ].every((each) => typeof each === "function");
+}
+
 export class Session {
+  #agent;
+  #config;
+  #address;
+
+  /**
+   * @param {Runtime} runtime
+   * @param {string} agentId
+   * @param {string} key
+   */
   constructor(runtime, agentId, key) {
-    this.store = runtime.agent.session;
-    this.config = runtime.config.current().session;
     this.agentId = agentId;
     this.key = key;
-    this.at = { agentId, sessionKey: key, storePath: this.store.resolveStorePath(this.config?.store, { agentId }) };
+    this.#agent = runtime.agent;
+    this.#config = runtime.config.current();
+    const storePath = this.#agent.session.resolveStorePath(this.#config.session?.store, { agentId });
+    this.#address = { agentId, sessionKey: key, storePath };
   }
+
+  get #mainKey() {
+    return `agent:${this.agentId}:${this.#config.session?.mainKey?.trim().toLowerCase() || "main"}`;
+  }
+
   get isMain() {
-    return this.key === "global" || this.key === `agent:${this.agentId}:${this.config?.mainKey ?? "main"}`;
+    return this.key === "global" || this.key === this.#mainKey;
   }
+
+  /** Whether the gateway takes the key for another one: a main key from before `mainKey` or `scope` was set. */
+  get isAlias() {
+    const current = this.#config.session?.scope === "global" ? "global" : this.#mainKey;
+    return this.key !== current && [`agent:${this.agentId}:main`, this.#mainKey].includes(this.key);
+  }
+
+  /** A custom `session.store` is recognised only by this session being in it. */
+  isStoreKnownToExist() {
+    const usual = join(this.#agent.resolveAgentDir(this.#config, this.agentId), "openclaw-agent.sqlite");
+    return (!this.#config.session?.store && existsSync(usual)) || this.read() !== undefined;
+  }
+
   read() {
-    return this.store.getSessionEntry({ ...this.at, readConsistency: "latest" });
+    return this.#agent.session.getSessionEntry({ ...this.#address, readConsistency: "latest" });
+  }
+
+  /**
+   * Keeps `updatedAt`. Gives null if there is no entry, and creates the store if there is none.
+   * @param {Patch} patch
+   */
+  patch(patch) {
+    return this.#agent.session.patchSessionEntry({ ...this.#address, ...patch, preserveActivity: true });
+  }
+
+  /**
+   * Runs `work` as the gateway runs a turn. The signal tells when it is interrupted.
+   * @param {(signal: AbortSignal) => Promise<void>} work
+   */
+  admit(work) {
+    return this.#agent.session.runWithWorkAdmission(this.#address, work);
   }
 }

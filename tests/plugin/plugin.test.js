@@ -1,0 +1,99 @@
+// The plugin outside a gateway. tests/gateway/test_plugin.py has it inside real ones.
+import assert from "node:assert/strict";
+import { readFileSync } from "node:fs";
+import { test } from "node:test";
+import plugin from "../../plugin/index.js";
+
+const expect = { sessionId: "s", updatedAt: 1.5, lastInteractionAt: null, lifecycleRevision: null };
+const target = { agentId: "main", key: "agent:main:x", expect };
+const valid = {
+  selfTest: { agentId: "main" },
+  resetIfIdle: { ...target, reason: "new" },
+  archiveIfIdle: { ...target, archiveReason: "manual" },
+};
+
+function load(runtime) {
+  const handlers = new Map();
+  plugin.register({ runtime, registerGatewayMethod: (name, handler) => handlers.set(name, handler) });
+  return (name, params) =>
+    new Promise((resolve) => {
+      const respond = (ok, payload, error) => resolve(ok ? payload : error);
+      handlers.get(`sessionwarden.${name}`)({ params, respond });
+    });
+}
+
+function fail() {
+  throw new Error("made-up fault");
+}
+
+test("register never throws", (t) => {
+  const warn = t.mock.method(console, "warn", () => {});
+  const apis = [undefined, {}, { registerGatewayMethod: fail }, new Proxy({}, { get: fail })];
+  for (const api of apis) plugin.register(api);
+  assert.equal(warn.mock.callCount(), apis.length);
+});
+
+test("register adds three admin methods and leaves the runtime alone", () => {
+  const added = [];
+  plugin.register({
+    get runtime() {
+      return fail();
+    },
+    registerGatewayMethod: (name, _, options) => added.push([name, options.scope]),
+  });
+  assert.deepEqual(
+    added,
+    Object.keys(valid).map((name) => [`sessionwarden.${name}`, "operator.admin"]),
+  );
+});
+
+test("a gateway without the SDK's functions fails the self-test, and nothing is changed", async () => {
+  const call = load({});
+  const { version } = JSON.parse(readFileSync(new URL("../../plugin/package.json", import.meta.url)));
+  const failed = ["The gateway's plugin SDK lacks the session functions."];
+  assert.deepEqual(await call("selfTest", valid.selfTest), { version, ok: false, failed });
+  for (const name of ["resetIfIdle", "archiveIfIdle"]) {
+    for (const key of [target.key, "global"]) {
+      assert.deepEqual(await call(name, { ...valid[name], key }), { done: false, reason: "unsupported" });
+    }
+  }
+});
+
+test("an unexpected exception is UNAVAILABLE", async () => {
+  const call = load(new Proxy({}, { get: fail }));
+  for (const [name, params] of Object.entries(valid)) {
+    assert.deepEqual(await call(name, params), { code: "UNAVAILABLE", message: "made-up fault" });
+  }
+});
+
+test("bad parameters are INVALID_REQUEST, and the message names the field", async () => {
+  const call = load({});
+  const bad = {
+    agentId: [null, 1, "", "Main", "../x", "a".repeat(65)],
+    key: [null, 1, "", "main", "unknown", "agent:main:", "agent:other:x", "agent:main:x "],
+    reason: [null, "manual"],
+    archiveReason: [null, "new"],
+    expect: [
+      null,
+      [],
+      {},
+      { ...expect, extra: 1 },
+      { ...expect, sessionId: 1 },
+      { ...expect, updatedAt: "1" },
+      { ...expect, lastInteractionAt: false },
+      { ...expect, lifecycleRevision: {} },
+    ],
+  };
+  for (const [name, params] of Object.entries(valid)) {
+    const cases = [undefined, null, [], "text", { ...params, extra: 1 }].map((given) => ["params", given]);
+    for (const field of Object.keys(params)) {
+      const { [field]: _, ...without } = params;
+      cases.push([field, without], ...bad[field].map((value) => [field, { ...params, [field]: value }]));
+    }
+    for (const [field, given] of cases) {
+      const error = await call(name, given);
+      assert.equal(error.code, "INVALID_REQUEST", JSON.stringify([name, given]));
+      assert.ok(error.message.includes(field), error.message);
+    }
+  }
+});
