@@ -11,6 +11,7 @@ mod import;
 mod logging;
 mod monitoring;
 mod output;
+mod plugin;
 mod reset;
 mod restore;
 mod route;
@@ -105,6 +106,7 @@ enum Command {
     History(history::Args),
     Transcript(transcript::Args),
     Audit(audit::Args),
+    Plugin(plugin::Args),
     Generate(generate::Args),
 }
 
@@ -207,6 +209,7 @@ fn run(cli: Cli) -> Result<Outcome> {
         Some(Command::History(args)) => history::run(&app, &args),
         Some(Command::Transcript(args)) => transcript::run(&app, &args),
         Some(Command::Audit(_)) => audit::run(&app),
+        Some(Command::Plugin(args)) => plugin::run(&app, &args),
         Some(Command::Generate(args)) => generate::run(&args),
     }
 }

@@ -15,7 +15,7 @@ mod zone;
 pub use document::Document;
 pub use layout::{Layout, StorePaths};
 pub use node::Node;
-pub use paths::{Locations, Paths};
+pub use paths::{Locations, Paths, expand};
 pub use worker::{Offline, WorkerConfig};
 pub use zone::{host_zone, named_zone};
 

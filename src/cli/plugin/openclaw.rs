@@ -1,0 +1,97 @@
+//! The gateway's own program, run on the worker's state directory and config.
+
+use std::ffi::OsStr;
+use std::path::{Path, PathBuf};
+use std::process::{Command, Stdio};
+
+use crate::base::{Error, Result};
+use crate::config::Paths;
+use crate::owner::plugin::ID;
+use crate::owner::{Release, Site};
+use crate::policy::RuleSet;
+
+pub struct Openclaw {
+    program: PathBuf,
+    paths: Paths,
+    release: Release,
+}
+
+impl Openclaw {
+    /// `named` is `--openclaw`. A program of another series than the gateway's is refused: it would migrate
+    /// the gateway's config and shared database, or fail to read them.
+    pub fn find(named: Option<&Path>, site: &Site) -> Result<Self> {
+        let program = named.unwrap_or(Path::new("openclaw"));
+        let printed = run(program, &site.paths, &["--version"])?;
+        let Some(release) = printed.split_whitespace().find_map(Release::parse) else {
+            return Err(Error::usage(format!(
+                "`{} --version` names no OpenClaw release; give the gateway's program with --openclaw",
+                program.display()
+            )));
+        };
+        if let Some(owner) = site.gateway.release.filter(|owner| owner.rules() != release.rules()) {
+            return Err(Error::usage(format!(
+                "{} is OpenClaw {release}, but {owner} owns {}; nothing was changed. Give that gateway's program \
+                 with --openclaw or, after an upgrade, start the new gateway first",
+                program.display(),
+                site.paths.state.display()
+            )));
+        }
+        Ok(Self { program: program.to_owned(), paths: site.paths.clone(), release })
+    }
+
+    pub fn series(&self) -> RuleSet {
+        self.release.rules()
+    }
+
+    /// `--force` confirms a source outside the gateway's catalogue.
+    pub fn link(&self, folder: &Path) -> Result<()> {
+        let flags = ["plugins", "install", "--force", "--accept-capabilities", "--link"].map(OsStr::new);
+        self.run(&[flags.as_slice(), &[folder.as_os_str()]].concat())
+    }
+
+    pub fn enable(&self) -> Result<()> {
+        self.run(&["plugins", "enable", ID, "--accept-capabilities"])
+    }
+
+    /// Asks the gateway to restart once its running turns have ended, and returns at once. Only under a service
+    /// manager is that a new process; otherwise Node keeps the code that it has loaded.
+    pub fn restart(&self) -> Result<()> {
+        self.run(&["gateway", "restart", "--safe"])
+    }
+
+    /// `--force` skips the question that we have asked already.
+    pub fn uninstall(&self) -> Result<()> {
+        self.run(&["plugins", "uninstall", ID, "--force", "--keep-files"])
+    }
+
+    fn run(&self, args: &[impl AsRef<OsStr>]) -> Result<()> {
+        run(&self.program, &self.paths, args).map(drop)
+    }
+}
+
+/// Returns standard output. A failure quotes all that the program printed.
+fn run(program: &Path, paths: &Paths, args: &[impl AsRef<OsStr>]) -> Result<String> {
+    let mut command = Command::new(program);
+    command.args(args).stdin(Stdio::null()).env("NO_COLOR", "1");
+    command.env("OPENCLAW_STATE_DIR", &paths.state).env("OPENCLAW_CONFIG_PATH", &paths.config);
+    let ran = command.output().map_err(|error| {
+        Error::usage(format!(
+            "cannot run {}: {error}. Put openclaw on PATH or give --openclaw PATH; for a gateway in a container \
+             or with a managed config, use `sessionwarden plugin write`",
+            program.display()
+        ))
+    })?;
+    let (out, err) = (String::from_utf8_lossy(&ran.stdout), String::from_utf8_lossy(&ran.stderr));
+    if ran.status.success() {
+        return Ok(out.into_owned());
+    }
+    let words: Vec<_> = args.iter().map(|arg| arg.as_ref().to_string_lossy()).collect();
+    let said: Vec<_> = out.split_whitespace().chain(err.split_whitespace()).collect();
+    Err(Error::failed(format!(
+        "`{} {}` failed ({}): {}",
+        program.display(),
+        words.join(" "),
+        ran.status,
+        said.join(" ")
+    )))
+}
