@@ -81,6 +81,26 @@ tests:
           - exp_labels: {severity: warning}
             exp_annotations: {summary: "The gateway runs, but the worker cannot log in to it."}
 
+  - name: the plugin is ready, the gateway stops, and it comes back with an outdated one
+    interval: 1m
+    input_series:
+      - {series: 'sessionwarden_plugin{state="ready"}', values: "1x19 0x50"}
+      - {series: 'sessionwarden_plugin{state="missing"}', values: "0x70"}
+      - {series: 'sessionwarden_plugin{state="outdated"}', values: "0x39 1x30"}
+      - {series: 'sessionwarden_plugin{state="unproven"}', values: "0x70"}
+    alert_rule_test:
+      - {alertname: SessionwardenPluginNotReady, eval_time: 19m}
+      - {alertname: SessionwardenPluginNotReady, eval_time: 39m}
+      - {alertname: SessionwardenPluginNotReady, eval_time: 50m}
+      - alertname: SessionwardenPluginNotReady
+        eval_time: 60m
+        exp_alerts:
+          - exp_labels: {severity: warning, state: outdated}
+            exp_annotations:
+              summary: >-
+                The gateway plugin is outdated, so resets and archiving are left to the gateway.
+                Run sessionwarden status.
+
   - name: a message waits
     interval: 1m
     input_series:

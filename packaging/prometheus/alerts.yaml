@@ -48,6 +48,16 @@ groups:
         annotations:
           summary: The gateway runs, but the worker cannot log in to it.
 
+      # Every state is 0 while no gateway is reached, and where the worker's config turns live work off.
+      - alert: SessionwardenPluginNotReady
+        expr: sessionwarden_plugin{state!="ready"} == 1
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: >-
+            The gateway plugin is {{ $labels.state }}, so resets and archiving are left to the gateway.
+            Run sessionwarden status.
+
       - alert: SessionwardenSpoolBacklog
         expr: sessionwarden_spool_oldest_age_seconds > 1200
         labels: {severity: warning}
