@@ -2,13 +2,40 @@
 #   docker compose -f docker-compose.yml -f PATH/TO/compose.yaml up -d
 
 services:
+  # Before the gateway starts, this puts the image's plugin into the state's extensions folder.
+  # If the gateway's config has plugins.allow, add "sessionwarden" to it.
+  sessionwarden-plugin:
+    image: &image sessionwarden:0.1.0
+    pull_policy: never
+    command: [plugin, write]
+    # The gateway's user.
+    user: &user "1000:1000"
+    network_mode: none
+    volumes: &volumes
+      # At the gateway's path, and on a local disk.
+      - type: bind
+        source: ${OPENCLAW_CONFIG_DIR:-${HOME}/.openclaw}
+        target: /home/node/.openclaw
+    read_only: true
+    cap_drop: [ALL]
+    security_opt: ["no-new-privileges:true"]
+
+  openclaw-gateway:
+    depends_on:
+      sessionwarden-plugin:
+        condition: service_completed_successfully
+        # If the step fails, the gateway starts without the plugin. This needs Compose 2.20.
+        required: false
+    labels:
+      # A new tag changes the label, so Compose replaces the gateway, which then loads the new plugin.
+      sessionwarden.image: *image
+
   sessionwarden:
-    image: sessionwarden:0.1.0
+    image: *image
     pull_policy: never
     # Until the gateway is up, messages wait for it and no store is created.
     command: [--offline, wait, --log-format, json]
-    # The gateway's user.
-    user: "1000:1000"
+    user: *user
     # The gateway takes the worker's login without pairing only on loopback.
     network_mode: service:openclaw-gateway
     depends_on:
@@ -20,11 +47,7 @@ services:
       # The gateway's zone, so that both agree on the hour of the daily reset.
       TZ: ${OPENCLAW_TZ:-UTC}
       OPENCLAW_GATEWAY_TOKEN: ${OPENCLAW_GATEWAY_TOKEN:-}
-    volumes:
-      # At the gateway's path, and on a local disk.
-      - type: bind
-        source: ${OPENCLAW_CONFIG_DIR:-${HOME}/.openclaw}
-        target: /home/node/.openclaw
+    volumes: *volumes
     read_only: true
     cap_drop: [ALL]
     security_opt: ["no-new-privileges:true"]

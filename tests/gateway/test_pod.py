@@ -4,6 +4,7 @@ Each has its own processes, mounts and /tmp. They share the state directory and 
 """
 
 import os
+import re
 import shlex
 import signal
 import subprocess
@@ -18,6 +19,7 @@ from harness.releases import V9
 from harness.waiting import wait_for
 
 UNSHARE = ["unshare", "--pid", "--mount", "--mount-proc", "--kill-child"]
+INIT_CONTAINER = Path(__file__).parents[2] / "packaging/kubernetes/sidecar/plugin.yaml"
 
 
 def container(folder, *volumes):
@@ -61,6 +63,10 @@ def test_a_sidecar_waits_for_its_gateway_then_works_through_it(site):
         lines = direct.open(f"http://{address}/metrics").read().decode().splitlines()
         return next(float(line.split()[1]) for line in lines if line.startswith(f"{name} "))
 
+    [arguments] = re.findall(r"/args, value: \[(.*)\]", INIT_CONTAINER.read_text())
+    site.worker.run(*arguments.split(", "))
+    site.home.configure({"plugins": {"allow": ["telegram", "sessionwarden"]}})
+
     peer = {"kind": "direct", "id": "42"}
     site.worker.spool({"id": "1", "channel": "telegram", "peer": peer, "text": "early #t-early"})
     outside = site.worker.start("--offline", "wait", "--metrics-listen", address)
@@ -81,6 +87,7 @@ def test_a_sidecar_waits_for_its_gateway_then_works_through_it(site):
 
     wait_for(lambda: not site.rpc.sessions()[key].get("hasActiveRun"), "the turn to end")
     assert site.worker.json("status")["gateway"]["access"] == "live"
+    assert site.rpc.call("sessionwarden.selfTest", agentId="main")["ok"]
     site.worker.run("reset", key)
     site.chat(42, "later #t-later")
     assert "#t-early" not in site.model.asked("#t-later")[0].text

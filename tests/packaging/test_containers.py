@@ -11,7 +11,7 @@ from pathlib import Path
 import pytest
 import yaml
 
-from conftest import CONTAINERFILE, FULL, PACKAGING, background, run, wait_until
+from conftest import CONTAINERFILE, FULL, PACKAGING, SOURCE, background, run, wait_until
 
 STATE = "/home/node/.openclaw"
 
@@ -98,6 +98,31 @@ def assert_waits_for_its_gateway(image, args, log):
     assert not (image.state / "agents").exists()
 
 
+def assert_writes_the_plugin(image, args):
+    image.mount_empty_volume()
+    # A gateway must start whatever is wrong with the worker's config.
+    (image.state / "sessionwarden").mkdir()
+    (image.state / "sessionwarden/config.json5").write_text("broken")
+    run(*image.command(*args))
+    written = image.state / "extensions/sessionwarden"
+    files = {file.name: file.read_bytes() for file in written.glob("[!.]*")}
+    assert files == {file.name: file.read_bytes() for file in (SOURCE / "plugin").iterdir()}
+    for path in (written, *written.iterdir()):
+        assert (path.stat().st_uid, path.stat().st_mode & 0o022) == (1000, 0)
+
+
+def test_the_build_context_holds_every_folder_that_the_code_embeds():
+    embedded = {
+        (file.parent / name).resolve().relative_to(SOURCE).parts[0]
+        for file in SOURCE.glob("src/**/*.rs")
+        for name in re.findall(r'include_(?:str|bytes)!\("([^"]+)"\)', file.read_text())
+    }
+    assert "plugin" in embedded
+    for folder in embedded:
+        assert f"!{folder}" in (SOURCE / ".dockerignore").read_text().splitlines()
+        assert f"COPY {folder} {folder}" in CONTAINERFILE.read_text().splitlines()
+
+
 def test_the_compose_sidecar(image, tmp_path):
     gateway = tmp_path / "docker-compose.yml"
     gateway.write_text("services: {openclaw-gateway: {image: gateway}}")
@@ -109,6 +134,15 @@ def test_the_compose_sidecar(image, tmp_path):
     assert sidecar["environment"]["TZ"] == "Asia/Tokyo"
     assert [(v["source"], v["target"]) for v in sidecar["volumes"]] == [("/srv/state", STATE)]
     assert_waits_for_its_gateway(image, sidecar["command"], tmp_path / "log")
+
+    step, gateway = services["sessionwarden-plugin"], services["openclaw-gateway"]
+    for field in ("image", "user", "volumes"):
+        assert step[field] == sidecar[field]
+    assert gateway["depends_on"] == {
+        "sessionwarden-plugin": {"condition": "service_completed_successfully", "required": False}
+    }
+    assert gateway["labels"] == {"sessionwarden.image": step["image"]}
+    assert_writes_the_plugin(image, step["command"])
 
 
 def validate(text, tmp_path, code=0):
@@ -135,6 +169,13 @@ def test_the_kubernetes_sidecar(image, tmp_path):
     assert_waits_for_its_gateway(image, sidecar["args"], tmp_path / "log")
     validate(yaml.dump(stateful_set).replace("livenessProbe", "livenesProbe"), tmp_path, None)
 
+    [step] = stateful_set["spec"]["template"]["spec"]["initContainers"]
+    for field in ("image", "command", "env", "volumeMounts", "securityContext"):
+        assert step[field] == sidecar[field]
+    # The schema allows these, but a cluster refuses them on an init container.
+    assert not {"livenessProbe", "readinessProbe", "startupProbe", "lifecycle"} & set(step)
+    assert_writes_the_plugin(image, step["args"])
+
 
 def test_the_component_fits_a_bare_deployment_and_leaves_others_alone(tmp_path):
     def workload(kind, name, labels):
@@ -144,21 +185,35 @@ def test_the_component_fits_a_bare_deployment_and_leaves_others_alone(tmp_path):
         return {"apiVersion": "apps/v1", "kind": kind, "metadata": metadata, "spec": spec}
 
     gateway = workload("Deployment", "gateway", {"sessionwarden": "sidecar"})
-    (tmp_path / "all.yaml").write_text(yaml.dump_all([gateway, workload("StatefulSet", "db", {})]))
+    prepared = workload("Deployment", "prepared", {"sessionwarden": "sidecar"})
+    prepared["spec"]["template"]["spec"]["initContainers"] = [{"name": "chown", "image": "chown"}]
+    workloads = [gateway, prepared, workload("StatefulSet", "db", {})]
+    (tmp_path / "all.yaml").write_text(yaml.dump_all(workloads))
     shutil.copytree(PACKAGING / "kubernetes/sidecar", tmp_path / "sidecar")
     (tmp_path / "kustomization.yaml").write_text("resources: [all.yaml]\ncomponents: [sidecar]")
     pods = [item["spec"]["template"]["spec"] for item in kustomize(tmp_path, tmp_path)]
-    names = [[container["name"] for container in pod["containers"]] for pod in pods]
-    assert sorted(names) == [["db"], ["gateway", "sessionwarden"]]
+    names = [
+        [[item["name"] for item in pod.get(kind, [])] for kind in ("containers", "initContainers")]
+        for pod in pods
+    ]
+    assert sorted(names) == [
+        [["db"], []],
+        [["gateway", "sessionwarden"], ["sessionwarden-plugin"]],
+        [["prepared", "sessionwarden"], ["chown", "sessionwarden-plugin"]],
+    ]
 
 
 def test_the_cronjob(image, tmp_path):
     [cronjob] = kustomize(PACKAGING / "kubernetes/cronjob", tmp_path)
     assert cronjob["spec"]["concurrencyPolicy"] == "Forbid"
-    [container] = cronjob["spec"]["jobTemplate"]["spec"]["template"]["spec"]["containers"]
+    pod = cronjob["spec"]["jobTemplate"]["spec"]["template"]["spec"]
+    [container], [step] = pod["containers"], pod["initContainers"]
     assert [mount["mountPath"] for mount in container["volumeMounts"]] == [STATE]
     run(*image.command(*container["args"]))
     assert (image.state / "sessionwarden/journal.sqlite").exists()
+    for field in ("image", "volumeMounts", "securityContext"):
+        assert step[field] == container[field]
+    assert_writes_the_plugin(image, step["args"])
 
 
 def test_every_file_names_this_version_of_the_image(binary):

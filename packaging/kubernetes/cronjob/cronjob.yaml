@@ -30,17 +30,15 @@ spec:
                     topologyKey: kubernetes.io/hostname
                     labelSelector:
                       matchLabels: {statefulset.kubernetes.io/pod-name: openclaw-0}
-          containers:
-            - name: sessionwarden
-              image: sessionwarden:0.1.0
-              args: [--run-once, --log-format=json]
-              env:
-                # The gateway's zone, so that both agree on the hour of the daily reset.
-                - {name: TZ, value: UTC}
-              resources:
+          # Leaves the image's plugin on the volume, for the gateway's next start.
+          initContainers:
+            - name: sessionwarden-plugin
+              image: &image sessionwarden:0.1.0
+              args: [plugin, write]
+              resources: &resources
                 requests: {cpu: 100m, memory: 64Mi}
                 limits: {memory: 512Mi}
-              securityContext:
+              securityContext: &security
                 # The gateway's user.
                 runAsUser: 1000
                 runAsGroup: 1000
@@ -49,8 +47,18 @@ spec:
                 readOnlyRootFilesystem: true
                 capabilities: {drop: [ALL]}
                 seccompProfile: {type: RuntimeDefault}
-              volumeMounts:
+              volumeMounts: &mounts
                 - {name: state, mountPath: /home/node/.openclaw}
+          containers:
+            - name: sessionwarden
+              image: *image
+              args: [--run-once, --log-format=json]
+              env:
+                # The gateway's zone, so that both agree on the hour of the daily reset.
+                - {name: TZ, value: UTC}
+              resources: *resources
+              securityContext: *security
+              volumeMounts: *mounts
           volumes:
             - name: state
               persistentVolumeClaim: {claimName: state-openclaw-0}
