@@ -8,15 +8,15 @@ from harness.site import Site
 
 @pytest.fixture
 def new_site(tmp_path_factory):
-    """`new_site(release, config=None, telegram=False)` makes a `Site` that ends with the test.
+    """`new_site(release, config=None, telegram=False, plugin=False)` makes a `Site` for one test.
 
     To share a gateway between tests, open a `Site` in a module-scoped fixture instead.
     """
     with contextlib.ExitStack() as sites:
 
-        def make(release, config=None, telegram=False):
+        def make(release, config=None, telegram=False, plugin=False):
             home = tmp_path_factory.mktemp(release)
-            return sites.enter_context(Site(home, release, config, telegram))
+            return sites.enter_context(Site(home, release, config, telegram, plugin))
 
         yield make
 

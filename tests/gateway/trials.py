@@ -1,55 +1,85 @@
-"""Counts what becomes of messages that arrive just as the worker resets or retires their session.
+"""Counts what becomes of messages that arrive just as the worker resets or archives their session.
 
-    tests/gateway/run --python trials.py [--release R]... [--action A]... [--trials N]
+    tests/gateway/run --python trials.py [--release R]... [--messages N] [--stock N]
 
-`silently` counts the unanswered ones whose sender got no error.
-Exits with 1 if any was left unanswered, answered twice or answered on another route.
+changed     the worker's change is in the store; the others were postponed
+raced       changed, and the message was sent before the call returned
+answered    exactly once
+error       not answered, and the sender was told
+lost        not answered, and the sender was not told
+overrun     answered, but the change was made after the message had been stored
+
+Exits with 1 if under the plugin any was lost, doubled, misrouted or overrun, or nothing was
+changed, or if a control lost none.
 """
 
 import argparse
 import sys
 import tempfile
+import time
 from pathlib import Path
 
-from harness.gap import CONFIG, PATHS, Action, Gap
-from harness.releases import RELEASES
+from harness import trial
+from harness.gap import Gap
+from harness.releases import V8, V9
 from harness.site import Site
+from harness.trial import ACTIONS, COLUMNS, FAULTS, Action
 
-SESSIONS_SIDE_BY_SIDE = 40
-FAULTS = ("unanswered", "twice", "astray")
-COLUMNS = ("trials", "rescued", *FAULTS, "silently")
+CONFIG = {
+    "session": {
+        "reset": {"mode": "idle", "idleMinutes": 60},
+        "maintenance": {"maxEntries": 100_000},
+    }
+}
+QUIET_SECONDS = 10
 
 
-def measure(release: str, action: Action, trials: int, seed: int) -> Gap:
+def report(gap: Gap, action: Action, *, stock: bool) -> bool:
+    """Prints one table, and says whether it is as it should be."""
+    counts = gap.counts(action, stock=stock)
+    title = f"{gap.site.release} {'stock' if stock else 'plugin'} {action}"
+    print(title.ljust(24), *(name.rjust(9) for name in COLUMNS))
+    for path, count in counts.items():
+        print(path.ljust(24), *(f"{count[name]:9}" for name in COLUMNS))
+    for error, times in gap.errors(action, stock=stock).items():
+        print(f"{times} x {error}")
+    print(flush=True)
+    total = counts["all"]
+    if stock:
+        return total["lost"] > 0
+    return total["raced"] > 0 and not any(total[fault] for fault in FAULTS)
+
+
+def measure(release: str, messages: int, controls: int) -> bool:
+    began, trials = time.monotonic(), trial.plan(messages, controls)
     with (
         tempfile.TemporaryDirectory() as home,
-        Site(Path(home), release, CONFIG, telegram=True) as site,
+        Site(Path(home), release, CONFIG, telegram=True, plugin=True) as site,
     ):
+        trial.prepare(site, trials)
         site.start()
-        gap = Gap(site, action, SESSIONS_SIDE_BY_SIDE, seed)
-        while (done := len(gap.trials)) < trials:
-            gap.play_round()
-            assert len(gap.trials) > done, "the worker made no call"
-        return gap
+        gap = Gap(site, trials)
+        gap.play(QUIET_SECONDS)
+        kinds = (False, True) if controls else (False,)
+        results = [report(gap, action, stock=stock) for action in ACTIONS for stock in kinds]
+    print(f"{release} took {time.monotonic() - began:.0f} s\n", flush=True)
+    return all(results)
 
 
 def main() -> int:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--release", action="append", choices=RELEASES)
-    parser.add_argument("--action", action="append", choices=["reset", "retire"])
-    parser.add_argument("--trials", type=int, default=200, help="at least this many of each")
-    parser.add_argument("--seed", type=int, default=1)
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
+    )
+    parser.add_argument("--release", action="append", choices=[V9, V8])
+    parser.add_argument("--messages", type=int, default=200, help="for each of reset and archive")
+    parser.add_argument(
+        "--stock", type=int, default=25, help="as many more, with the gateway's own call"
+    )
     options = parser.parse_args()
-    faults = 0
-    for release in options.release or RELEASES:
-        for action in options.action or ["reset", "retire"]:
-            gap = measure(release, action, options.trials, options.seed)
-            print(f"{release} {action}".ljust(18), *(name.rjust(10) for name in COLUMNS))
-            for path in PATHS:
-                print(path.ljust(18), *(f"{gap.counts[path][name]:10}" for name in COLUMNS))
-            print("all".ljust(18), *(f"{gap.total(name):10}" for name in COLUMNS), flush=True)
-            faults += sum(map(gap.total, FAULTS))
-    return 1 if faults else 0
+    results = [
+        measure(release, options.messages, options.stock) for release in options.release or (V9, V8)
+    ]
+    return 0 if all(results) else 1
 
 
 if __name__ == "__main__":

@@ -1,170 +1,181 @@
-"""Messages aimed at the gap between the worker's last check of a session and its call.
+"""Aims messages at the worker's resets and archivings.
 
 The real worker talks to the real gateway through a `Relay`. When its call for a session reaches
-the relay, a message is sent to that session and the call is held back for a moment. So the gap is
-far wider than in the field, and the call lands at any stage of the message's way in.
+the relay, a message is sent to that session: either first, while the call is held back for a
+moment, or just after the call has gone on. So calls land at every stage of a message's way in.
 """
 
 import collections
-import contextlib
-import itertools
-import random
+import statistics
 import threading
 import time
-from dataclasses import dataclass, field
-from typing import Literal
+from typing import Any
 
-from harness.relay import Call, Relay
-from harness.releases import V7, V8, V9
+from harness.relay import Answer, Call, Relay
+from harness.releases import V8, V9
 from harness.rpc import RpcError
 from harness.site import Site
+from harness.trial import ACTIONS, AGENT, PATHS, RPC_PATHS, Action, Trial, outcome
 from harness.waiting import wait_for
 
-Action = Literal["reset", "retire"]
+METHODS = {"sessionwarden.resetIfIdle": "reset", "sessionwarden.archiveIfIdle": "archive"}
+JOBS = {"reset": "daily-reset,idle-sweep", "archive": "retention"}
+LONGEST_LEAD = {V9: 0.5, V8: 0.25}
+"""Seconds by which a message's turn has begun, on an idle machine."""
+MODEL_SECONDS = 0.3
+TURNS_BESIDE = 1
+"""How many earlier turns may still run. With more, the gateway lags and the aim is lost."""
+GIVE_UP_SECONDS = 3
+"""After this long an unanswered message no longer holds up the next trial."""
 
-PATHS = ("telegram-dm", "chat.send", "telegram-group", "agent")
-# By then a message's turn has begun, on an idle machine.
-LONGEST_HOLD = {V9: 0.7, V8: 0.25, V7: 0.35}
-CHANGES = ("sessions.reset", "sessions.patch", "sessions.delete")
-CONFIG = {"session": {"reset": {"mode": "idle", "idleMinutes": 60}}}
-TRIAL_NUMBERS = itertools.count(1)
-
-
-@dataclass
-class Trial:
-    path: str
-    chat: int
-    hold: float
-    after_check: bool
-    """Otherwise the message comes just before the last check, which may or may not see it."""
-    tag: str = field(default_factory=lambda: f"#t-gap{next(TRIAL_NUMBERS)}-")
-    sent: bool = False
-    turned_away: bool = False
-    """The gateway's first answer to the RPC caller was an error, or that the call was aborted."""
-
-    @property
-    def key(self) -> str:
-        return f"agent:main:telegram:{'group' if self.chat < 0 else 'direct'}:{self.chat}"
+Counts = dict[str, collections.Counter[str]]
 
 
 class Gap:
-    """Needs a started site with Telegram and `CONFIG`."""
+    """Needs a started site with Telegram, the plugin and a reset rule, prepared for `trials`."""
 
-    def __init__(self, site: Site, action: Action, width: int, seed: int = 1) -> None:
+    def __init__(self, site: Site, trials: list[Trial]) -> None:
         self.site = site
-        self.action = action
-        self.trials: list[Trial] = []
-        self.counts: dict[str, collections.Counter[str]] = {p: collections.Counter() for p in PATHS}
-        self._random = random.Random(seed)
-        first = 1000 * next(TRIAL_NUMBERS)
-        self._chats = list(zip(range(first, first + width), itertools.cycle(PATHS)))
+        self.trials = {trial.key: trial for trial in trials}
+        self._taken: list[Trial] = []
         self._senders: list[threading.Thread] = []
+        self._forwarded_at = 0.0
+        self._call_seconds = {action: [0.02] for action in ACTIONS}
 
-    def play_round(self) -> None:
-        """One pass of the worker over `width` due sessions, with one trial for each."""
-        if not self.trials:
-            self.site.rpc.turn("agent:main:main", "The first turn makes the store.")
-        trials = [self._prepare(chat, path) for chat, path in self._chats]
-        self._settle()
-        by_key = {trial.key: trial for trial in trials}
-        entries = self.site.home.entries()
-        by_name = by_key | {entries[key]["sessionId"]: trial for key, trial in by_key.items()}
+    def play(self, quiet_seconds: float) -> None:
+        """Makes every trial, then waits until the gateway has been quiet for this long."""
+        # The first turn on a path loads its code, which takes seconds.
+        self.site.rpc.turn(f"agent:{AGENT}:main", "warming up")
+        self.site.chat(1, "warming up")
+        self.site.rpc.call("bare.say", chat=1, text="warming up")
         with Relay(self.site.gateway.port) as relay:
-            relay.on_call = lambda call: self._aim(call, by_name)
-            rule = {"key": list(by_key), "olderThan": "1h"}
+            relay.on_call, relay.on_answer = self._aim, self._note_answer
+            archived = [key for key, trial in self.trials.items() if trial.action == "archive"]
+            rules = [{"key": archived, "olderThan": "1h"}]
             self.site.worker.configure(
-                {
-                    "gateway": {"url": relay.url},
-                    "reset": {"live": "always"},
-                    "retention": {"live": "always", "rules": [rule]},
-                }
+                {"gateway": {"url": relay.url}, "retention": {"rules": rules}}
             )
-            self.site.worker.shift_clock(hours=2)
-            job = "idle-sweep" if self.action == "reset" else "retention"
-            self.site.worker.run("--run-once", "--job", job)
+            for action in ACTIONS:
+                self._run_worker(action)
         for sender in self._senders:
             sender.join()
-        self._settle()
-        for trial in filter(lambda trial: trial.sent, trials):
-            self._count(trial)
+        self._settle(quiet_seconds)
 
-    def total(self, what: str) -> int:
-        return sum(counts[what] for counts in self.counts.values())
+    def counts(self, action: Action, *, stock: bool) -> Counts:
+        """By path, and under `all` their sum."""
+        counts: Counts = {path: collections.Counter() for path in (*PATHS, "all")}
+        entries = self.site.home.entries(AGENT)
+        for trial in self.trials.values():
+            if (trial.action, trial.stock) == (action, stock):
+                result = outcome(self.site, trial, entries[trial.key])
+                counts[trial.path].update(result)
+                counts["all"].update(result)
+        return counts
 
-    def _prepare(self, chat: int, path: str) -> Trial:
-        """A session with a turn in it and a route, and the plan for its trial."""
-        # RPC messages get in sooner, so half of the holds are taken from the first tenth.
-        longest = LONGEST_HOLD[self.site.release] * self._random.choice(
-            [1, 0.1 if path in PATHS[1::2] else 1]
-        )
-        chat = -chat if path == "telegram-group" else chat
-        trial = Trial(path, chat, self._random.uniform(0, longest), self._random.random() < 0.8)
-        entry = self.site.home.entries().get(trial.key, {})
-        if "archivedAt" in entry:
-            self._revive(trial.key)
-        if "lastInteractionAt" not in entry:
-            self.site.rpc.turn(trial.key, "earlier", channel="telegram", to=f"telegram:{chat}")
-        return trial
+    def errors(self, action: Action, *, stock: bool) -> collections.Counter[str]:
+        """What senders were told in place of an answer."""
+        errors: collections.Counter[str] = collections.Counter()
+        for trial in self.trials.values():
+            if (trial.action, trial.stock) == (action, stock):
+                sent = [reply.text for reply in self.site.telegram.replies(chat=trial.chat)]
+                told = [text for text in (trial.refusal, *sent) if text and trial.tag not in text]
+                errors.update(f"{trial.path}: {text.replace(trial.key, 'KEY')}" for text in told)
+        return errors
 
-    def _revive(self, key: str) -> None:
-        session = self.site.home.entries()[key]["sessionId"]
-        self.site.rpc.call("sessions.patch", key=key, archived=False, expectedSessionId=session)
+    def _run_worker(self, action: Action) -> None:
+        """A long run takes several passes, as a job has a time budget."""
+        while any(t.action == action and not t.returned_at for t in self.trials.values()):
+            taken = len(self._taken)
+            done = self.site.worker.run(
+                "--run-once", "--agent", AGENT, "--job", JOBS[action], code=None
+            )
+            assert len(self._taken) > taken, f"the worker made no call:\n{done.stdout}{done.stderr}"
 
-    def _aim(self, call: Call, by_name: dict[str, Trial]) -> None:
-        params = call["params"]
-        trial = by_name.get(params.get("key") or params.get("search"))
-        if trial and not trial.sent and (call["method"] in CHANGES) == trial.after_check:
-            trial.sent = True
-            self._senders.append(threading.Thread(target=self._send, args=(trial,)))
-            self._senders[-1].start()
-            time.sleep(trial.hold)
+    def _trial_of(self, call: Call) -> Trial | None:
+        trial = self.trials.get(call["params"].get("key"))
+        return trial if trial and not trial.returned_at else None
+
+    def _aim(self, call: Call) -> None:
+        trial = self._trial_of(call)
+        if not trial or METHODS.get(call["method"]) != trial.action:
+            return
+        wait_for(lambda: self._turns_running() <= TURNS_BESIDE, "earlier turns")
+        self._taken.append(trial)
+        if trial.stock:
+            _make_stock(call, trial.action)
+        # Squared, because the stages that matter lie close together at the start of the way in.
+        lead = min(trial.aim, 0) ** 2 * LONGEST_LEAD[self.site.release]
+        delay = max(trial.aim, 0) * statistics.median(self._call_seconds[trial.action][-15:])
+        self._senders.append(threading.Timer(delay, self._send, [trial]))
+        self._senders[-1].start()
+        time.sleep(lead)
+        self._forwarded_at = time.time()
+
+    def _note_answer(self, call: Call, answer: Answer) -> None:
+        trial = self._trial_of(call)
+        if not trial or trial not in self._taken[-1:]:
+            return
+        returned_at = time.time()
+        sql = "SELECT entry_json ->> 'archivedAt' FROM session_nodes WHERE session_key = ?"
+        trial.seen_archived = self.site.home.query(sql, trial.key, agent=AGENT) != [(None,)]
+        trial.returned_at = returned_at
+        if trial.stock:
+            payload = {"done": True} if answer["ok"] else {"done": False, "reason": "busy"}
+            answer.pop("error", None)
+            answer.update(ok=True, payload=payload)
+        elif answer["ok"] and answer["payload"]["done"]:
+            self._call_seconds[trial.action].append(returned_at - self._forwarded_at)
 
     def _send(self, trial: Trial) -> None:
-        text = f"SLOW:0.5 {trial.tag}"
-        if trial.path.startswith("telegram"):
+        text = f"SLOW:{MODEL_SECONDS} {trial.tag}"
+        trial.sent_at = time.time()
+        if trial.path in RPC_PATHS:
+            turn = {"sessionKey": trial.key, "message": text, "idempotencyKey": trial.tag}
+            try:
+                answer = self.site.rpc.call(trial.path, **turn)
+                if answer["status"] not in ("accepted", "started"):
+                    trial.refusal = answer["status"]
+            except RpcError as error:
+                trial.refusal = error.error["message"]
+        elif trial.path == "bare":
+            try:
+                self.site.rpc.call("bare.say", chat=trial.chat, text=text)
+            except RpcError as error:
+                # An adapter would only log this. The sender hears nothing, so it is no refusal.
+                print(f"{trial}: {error}", flush=True)
+        else:
             self.site.telegram.say(abs(trial.chat), text, trial.chat if trial.chat < 0 else None)
-            return
-        turn = {"sessionKey": trial.key, "message": text, "idempotencyKey": trial.tag}
-        try:
-            # 2026.7 can leave a call that a reset has hit with no answer at all.
-            with contextlib.suppress(TimeoutError):
-                answer = self.site.rpc.call_within(20, trial.path, turn)
-                trial.turned_away = answer["status"] not in ("accepted", "started")
-        except RpcError:
-            trial.turned_away = True
 
-    def _settle(self) -> None:
-        """Waits until nothing has happened for long enough that no further reply can come."""
+    def _is_over(self, trial: Trial) -> bool:
+        if trial.path not in RPC_PATHS:
+            return bool(self.site.telegram.replies(chat=trial.chat))
+        stored = self.site.home.messages(trial.key, AGENT)
+        return bool(trial.refusal) or any(r == "assistant" and trial.tag in t for r, t in stored)
+
+    def _turns_running(self) -> int:
+        since = time.time() - GIVE_UP_SECONDS
+        recent = [trial for trial in self._taken if not trial.sent_at or trial.sent_at > since]
+        return sum(not self._is_over(trial) for trial in recent)
+
+    def _settle(self, quiet_seconds: float) -> None:
+        """Gives a late answer, or a second one, the time to come."""
 
         def is_quiet() -> bool:
             before = len(self.site.model.requests), len(self.site.telegram.sent)
-            time.sleep(3)
-            busy = any(row.get("hasActiveRun") for row in self.site.rpc.sessions().values())
-            return not busy and before == (
-                len(self.site.model.requests),
-                len(self.site.telegram.sent),
-            )
+            time.sleep(quiet_seconds)
+            rows = self.site.rpc.sessions(agentId=AGENT).values()
+            after = len(self.site.model.requests), len(self.site.telegram.sent)
+            return before == after and not any(row.get("hasActiveRun") for row in rows)
 
         wait_for(is_quiet, "the gateway to fall quiet", 180)
 
-    def _count(self, trial: Trial) -> None:
-        if trial.path.startswith("telegram"):
-            answers = len(self.site.telegram.replies(trial.tag, chat=trial.chat))
-            astray = len(self.site.telegram.replies(trial.tag)) - answers
-        else:
-            messages = self.site.home.messages(trial.key)
-            answers = sum(role == "assistant" and trial.tag in text for role, text in messages)
-            astray = len(self.site.telegram.replies(trial.tag))
-        self.trials.append(trial)
-        self.counts[trial.path].update(
-            trials=1,
-            rescued=any(
-                "[sessionwarden" in asked.prompt for asked in self.site.model.asked(trial.tag)
-            ),
-            unanswered=answers == 0,
-            silently=answers == 0 and not trial.turned_away,
-            twice=answers > 1,
-            astray=astray,
-        )
-        if answers != 1 or astray:
-            print(f"{trial}: {answers} answers, {astray} on another route", flush=True)
+
+def _make_stock(call: Call, action: Action) -> None:
+    """Turns a plugin call into the gateway's own."""
+    given = call["params"]
+    params: dict[str, Any] = {"key": given["key"], "agentId": given["agentId"]}
+    if action == "reset":
+        call.update(method="sessions.reset", params=params | {"reason": given["reason"]})
+    else:
+        guard = {"expectedSessionId": given["expect"]["sessionId"]}
+        call.update(method="sessions.patch", params=params | guard | {"archived": True})

@@ -84,9 +84,14 @@ class Home:
         draft.replace(self.config_file)
 
     def store(self, agent: str = "main") -> Path:
+        if "store" in self.config.get("session", {}):
+            return self.legacy_index(agent).with_name("openclaw-agent.sqlite")
         return self.state / "agents" / agent / "agent/openclaw-agent.sqlite"
 
     def legacy_index(self, agent: str = "main") -> Path:
+        """A custom `session.store` has to be absolute, and to end in `{agentId}/sessions.json`."""
+        if custom := self.config.get("session", {}).get("store"):
+            return Path(custom.format(agentId=agent))
         return self.state / "agents" / agent / "sessions/sessions.json"
 
     def query(self, sql: str, *params: object, agent: str = "main") -> list[Any]:
@@ -106,7 +111,12 @@ class Home:
         return {key: json.loads(entry) for key, entry in self.query(sql, agent=agent)}
 
     def messages(self, key: str, agent: str = "main") -> list[tuple[str, str]]:
-        """Role and text of every stored message of a key, from before its resets too.
+        """Role and text of the messages among `events`."""
+        messages = filter(None, (event.get("message") for event in self.events(key, agent)))
+        return [(message["role"], text_of(message)) for message in messages]
+
+    def events(self, key: str, agent: str = "main") -> list[dict[str, Any]]:
+        """Every stored transcript event of a key, from before its resets too.
 
         A file-backed gateway does not record whose an old transcript was, so there the
         transcripts are those that `entries` has seen the key hold.
@@ -127,5 +137,10 @@ class Home:
                 WHERE session_key = ? ORDER BY w.created_at, w.rowid, seq"""
             rows = self.query(sql, key, agent=agent)
             events = [text or zstandard.decompress(frame, 1 << 24) for text, frame in rows]
-        messages = filter(None, (json.loads(event).get("message") for event in events))
-        return [(message["role"], text_of(message)) for message in messages]
+        return [json.loads(event) for event in events]
+
+    def reset_hook_runs(self, key: str) -> list[str]:
+        """`new` or `reset` for each time that the `command-logger` hook saw the key reset."""
+        log = self.state / "logs/commands.log"
+        lines = log.read_text().splitlines() if log.exists() else []
+        return [line["action"] for line in map(json.loads, lines) if line["sessionKey"] == key]

@@ -6,6 +6,8 @@ import sys
 from pathlib import Path
 
 V9, V8, V7 = RELEASES = ("2026.9.6", "2026.8.2", "2026.7.35")
+# The release before V9. One test runs on it, to show that the plugin is not tied to one build.
+V9_EARLIER = "2026.9.5"
 
 
 def folder(release: str) -> Path:
@@ -59,5 +61,5 @@ def install(release: str) -> None:
 
 
 if __name__ == "__main__":
-    for name in RELEASES:
+    for name in (*RELEASES, V9_EARLIER):
         install(name)

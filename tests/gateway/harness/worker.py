@@ -1,8 +1,10 @@
 """The sessionwarden binary, run as the user of a scratch home."""
 
+import contextlib
 import itertools
 import json
 import os
+import sqlite3
 import subprocess
 import time
 from datetime import timedelta
@@ -47,6 +49,20 @@ class Worker:
     def json(self, *args: str, code: int | None = 0) -> Any:
         return json.loads(self.run(*args, "--json", code=code).stdout)
 
+    def run_until_crash(self, point: str, *args: str) -> None:
+        """Runs a command that has to die at this crash point."""
+        self.env["SESSIONWARDEN_TEST_CRASH"] = point
+        try:
+            self.run(*args, code=-9)
+        finally:
+            del self.env["SESSIONWARDEN_TEST_CRASH"]
+
+    def deeds(self, key: str) -> list[str]:
+        """What the journal's history says was done to a session, oldest first."""
+        with contextlib.closing(sqlite3.connect(self.folder / "journal.sqlite")) as journal:
+            sql = "SELECT deed FROM history WHERE key = ? ORDER BY id"
+            return [deed for (deed,) in journal.execute(sql, [key])]
+
     def start(self, *args: str) -> subprocess.Popen[bytes]:
         """Starts the daemon, or with `args` any command, in the background."""
         assert not self._process or self._process.poll() is not None, "already running"
@@ -74,8 +90,11 @@ class Worker:
 
     def shift_clock(self, **offset: float) -> None:
         """Stops the worker's clock at the real time plus `timedelta(**offset)`."""
+        self.set_clock(time.time() + timedelta(**offset).total_seconds())
+
+    def set_clock(self, epoch_seconds: float) -> None:
         clock, draft = self.home.path / "clock", self.home.path / "clock.draft"
-        draft.write_text(str(int((time.time() + timedelta(**offset).total_seconds()) * 1000)))
+        draft.write_text(str(int(epoch_seconds * 1000)))
         draft.replace(clock)
         self.env["SESSIONWARDEN_TEST_CLOCK"] = str(clock)
 

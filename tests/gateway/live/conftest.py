@@ -1,0 +1,61 @@
+import shutil
+
+import pytest
+
+from harness import trial
+from harness.relay import Relay
+from harness.releases import RELEASES, V7, V9
+from harness.site import Site
+from live import daemon_story
+
+CONFIG = {
+    "channels": {"telegram": {"groups": {"-77": {"requireMention": False, "allowFrom": ["1"]}}}}
+}
+# Without this 2026.9 hides most tools behind a search, where no test would see them.
+ALL_TOOLS_OFFERED = {"tools": {"toolSearch": False}}
+
+
+@pytest.fixture(scope="package", params=RELEASES)
+def running(request, tmp_path_factory):
+    """With the plugin, except on 2026.7. A test picks releases by `indirect` parameters."""
+    release = request.param
+    home = tmp_path_factory.mktemp(release)
+    with Site(home, release, CONFIG, telegram=True, plugin=release != V7) as site:
+        site.home.configure(daemon_story.CONFIG)
+        if release == V9:
+            site.home.configure(ALL_TOOLS_OFFERED)
+        if release != V7:
+            daemon_story.add_second_agent(site)
+            site.add_hook("pause-reset")
+            trial.prepare(site, short_plan())
+        site.start()
+        yield site
+
+
+def short_plan():
+    return trial.plan(messages=20, controls=5)
+
+
+@pytest.fixture
+def short_trials():
+    """Those for which `running` has sessions."""
+    return short_plan()
+
+
+@pytest.fixture
+def site(running):
+    """The worker has no config file, and the real time."""
+    (running.worker.folder / "config.json5").unlink(missing_ok=True)
+    running.worker.env.pop("SESSIONWARDEN_TEST_CLOCK", None)
+    yield running
+    running.worker.kill()
+    running.model.release()
+    shutil.rmtree(running.worker.folder / "spool", ignore_errors=True)
+
+
+@pytest.fixture
+def relay(site):
+    """The worker's calls go through it. That is all that its config says."""
+    with Relay(site.gateway.port) as relay:
+        site.worker.configure({"gateway": {"url": relay.url}})
+        yield relay

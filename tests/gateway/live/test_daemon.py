@@ -1,0 +1,13 @@
+"""The daemon resets and archives beside a running gateway, with no config of its own."""
+
+import pytest
+
+from harness.releases import V8, V9
+from live import daemon_story
+
+
+@pytest.mark.parametrize("running", [V9, V8], indirect=True)
+def test_for_two_agents_by_the_gateways_default_limits(site):
+    daemon_story.check_resets(site)
+    dms_that_age = list(daemon_story.DMS) if site.release == V8 else []
+    daemon_story.check_retention(site, days=30, ages_out=dms_that_age)
