@@ -23,7 +23,7 @@ from harness import trial
 from harness.gap import Gap
 from harness.releases import V8, V9
 from harness.site import Site
-from harness.trial import ACTIONS, COLUMNS, FAULTS, Action
+from harness.trial import ACTIONS, FAULTS, Action
 
 CONFIG = {
     "session": {
@@ -36,15 +36,8 @@ QUIET_SECONDS = 10
 
 def report(gap: Gap, action: Action, *, stock: bool) -> bool:
     """Prints one table, and says whether it is as it should be."""
-    counts = gap.counts(action, stock=stock)
-    title = f"{gap.site.release} {'stock' if stock else 'plugin'} {action}"
-    print(title.ljust(24), *(name.rjust(9) for name in COLUMNS))
-    for path, count in counts.items():
-        print(path.ljust(24), *(f"{count[name]:9}" for name in COLUMNS))
-    for error, times in gap.errors(action, stock=stock).items():
-        print(f"{times} x {error}")
-    print(flush=True)
-    total = counts["all"]
+    print(gap.table(action, stock=stock), flush=True)
+    total = gap.counts(action, stock=stock)["all"]
     if stock:
         return total["lost"] > 0
     return total["raced"] > 0 and not any(total[fault] for fault in FAULTS)

@@ -15,7 +15,7 @@ from harness.relay import Answer, Call, Relay
 from harness.releases import V8, V9
 from harness.rpc import RpcError
 from harness.site import Site
-from harness.trial import ACTIONS, AGENT, PATHS, RPC_PATHS, Action, Trial, outcome
+from harness.trial import ACTIONS, AGENT, COLUMNS, PATHS, RPC_PATHS, Action, Trial, outcome
 from harness.waiting import wait_for
 
 METHODS = {"sessionwarden.resetIfIdle": "reset", "sessionwarden.archiveIfIdle": "archive"}
@@ -81,6 +81,14 @@ class Gap:
                 told = [text for text in (trial.refusal, *sent) if text and trial.tag not in text]
                 errors.update(f"{trial.path}: {text.replace(trial.key, 'KEY')}" for text in told)
         return errors
+
+    def table(self, action: Action, *, stock: bool) -> str:
+        title = f"{self.site.release} {'stock' if stock else 'plugin'} {action}"
+        lines = [f"{title:24}" + "".join(f"{name:>10}" for name in COLUMNS)]
+        for path, count in self.counts(action, stock=stock).items():
+            lines.append(f"{path:24}" + "".join(f"{count[name]:10}" for name in COLUMNS))
+        lines += [f"{times} x {error}" for error, times in self.errors(action, stock=stock).items()]
+        return "\n".join(lines) + "\n"
 
     def _run_worker(self, action: Action) -> None:
         """A long run takes several passes, as a job has a time budget."""

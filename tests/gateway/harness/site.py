@@ -16,8 +16,10 @@ from harness.worker import Worker
 PLUGIN = Path(__file__).parents[3] / "plugin"
 EXTENSIONS = Path(__file__).parents[1] / "extensions"
 """Plugins and hooks that only tests use."""
-LAST_WRITES_SECONDS = 3
-"""After a message, the worker takes the next one to be on its way in for this long."""
+LAST_WRITES_SECONDS = 0.5
+"""The gateway still writes to an entry just after its turn has ended."""
+WAY_IN_SECONDS = 3
+"""For so long after a channel message, the worker makes no stock call on its session."""
 
 
 class Site:

@@ -60,7 +60,7 @@ def check_resets(site: Site) -> None:
 
 
 def check_retention(site: Site, *, days: int, ages_out: list[str]) -> None:
-    """The gateway's `pruneAfter` of `days` archives `ages_out` and the notes; a rule, the DMs."""
+    """The gateway's `pruneAfter` of `days` archives `ages_out` and the notes; a rule, the rest."""
     notes = [f"agent:{agent}:explicit:story" for agent in CHATS]
     for key in notes:
         site.rpc.turn(key, "hello")
@@ -72,8 +72,8 @@ def check_retention(site: Site, *, days: int, ages_out: list[str]) -> None:
 
     site.worker.shift_clock(days=days + 1)
     _archive_by_daemon(site, watched, [*notes, *ages_out])
-    site.worker.configure({"retention": {"rules": [{"key": list(DMS), "olderThan": "1h"}]}})
-    _archive_by_daemon(site, watched, [*notes, *DMS])
+    site.worker.configure({"retention": {"rules": [{"key": [*DMS, *GROUPS], "olderThan": "1h"}]}})
+    _archive_by_daemon(site, watched, watched)
 
     for key, chat in DMS.items():
         assert key in site.rpc.sessions(archived=True)

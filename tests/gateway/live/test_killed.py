@@ -22,9 +22,9 @@ def test_killed_while_the_gateway_is_inside_the_reset(site):
         site.telegram.say(301, "#t-waiting")
         site.worker.kill()
         time.sleep(1)
-        assert not site.model.asked("#t-waiting")
         # As under a service manager, the next run comes at once: here, before the reset has ended.
         site.worker.run("--run-once", code=None)
+        assert not site.model.asked("#t-waiting")
     finally:
         (site.home.path / "pause-reset").unlink(missing_ok=True)
         paused.unlink(missing_ok=True)

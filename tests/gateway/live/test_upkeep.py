@@ -1,15 +1,20 @@
 """Single passes and commands that reset, archive and delete through a running gateway."""
 
+import time
+
 import pytest
 
 from harness.chats import dm, message
 from harness.releases import V7, V8, V9
+from harness.site import WAY_IN_SECONDS
 from harness.waiting import wait_for
 
 
 def test_a_reset_on_command_uses_the_plugin_where_there_is_one(site, relay):
     site.chat(11, "the old secret")
     site.wait_until_idle(dm(11))
+    if site.release == V7:
+        time.sleep(WAY_IN_SECONDS)
     site.worker.run("reset", dm(11))
 
     method = "sessions.reset" if site.release == V7 else "sessionwarden.resetIfIdle"
@@ -94,6 +99,7 @@ def test_a_rule_archives_a_conversation_before_it_deletes_it(site, relay):
     for chat in (33, 34):
         site.chat(chat, "hello")
     site.wait_until_idle(gone, revived)
+    time.sleep(WAY_IN_SECONDS)
     rule = {"key": [gone, revived], "olderThan": "1h", "action": "delete"}
     site.worker.configure({"gateway": {"url": relay.url}, "retention": {"rules": [rule]}})
     site.worker.shift_clock(hours=2)
