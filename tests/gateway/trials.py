@@ -3,6 +3,7 @@
     tests/gateway/run --python trials.py [--release R]... [--messages N] [--stock N]
 
 changed     the worker's change is in the store; the others were postponed
+recorded    the worker's history has it. A message can revive a session before its archiving is seen
 raced       changed, and the message was sent before the call returned
 answered    exactly once
 error       not answered, and the sender was told

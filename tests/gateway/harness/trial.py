@@ -23,7 +23,7 @@ GOLDEN_RATIO = 0.618034
 """Its multiples cover 0 to 1 evenly, however few are taken."""
 
 FAULTS = ("lost", "doubled", "misrouted", "overrun")
-COLUMNS = ("messages", "changed", "raced", "postponed", "answered", "error", *FAULTS)
+COLUMNS = ("messages", "changed", "recorded", "raced", "postponed", "answered", "error", *FAULTS)
 
 
 @dataclass
@@ -120,6 +120,7 @@ def outcome(site: Site, trial: Trial, entry: dict[str, Any]) -> dict[str, int]:
     return {
         "messages": 1,
         "changed": changed,
+        "recorded": site.worker.deeds(trial.key).count(trial.action),
         "raced": changed and trial.sent_at < trial.returned_at,
         "postponed": not changed,
         "answered": answers == 1,

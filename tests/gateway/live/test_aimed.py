@@ -20,6 +20,8 @@ def test_messages_aimed_at_a_change_are_lost_only_to_the_stock_call(site, short_
         print(gap.table(action, stock=False), gap.table(action, stock=True), sep="\n")
         assert counts["all"]["messages"] == 20
         assert {fault: counts["all"][fault] for fault in FAULTS} == dict.fromkeys(FAULTS, 0)
+        assert counts["all"]["changed"] <= counts["all"]["recorded"]
+        assert action == "archive" or counts["all"]["changed"] == counts["all"]["recorded"]
         assert counts["all"]["raced"] and counts["all"]["postponed"]
         # Only a channel message revives a session. An RPC call is refused, as at any later time.
         refusing = RPC_PATHS if action == "archive" else ()

@@ -54,3 +54,12 @@ def test_killed_just_before_the_call_and_just_after_it(site):
         for _ in range(2):
             site.worker.run("--run-once")
         assert site.home.reset_hook_runs(dm(chat)) == site.worker.deeds(dm(chat)) == resets
+
+
+def test_a_reset_that_was_never_sent_is_made_by_the_next_run_and_recorded_once(site):
+    site.rpc.turn(dm(304), "hello")
+    site.wait_until_idle(dm(304))
+    site.worker.run_until_crash("before-live-call", "reset", dm(304))
+    site.worker.run("reset", dm(304))
+    site.worker.run("--run-once")
+    assert site.home.reset_hook_runs(dm(304)) == site.worker.deeds(dm(304)) == ["reset"]

@@ -8,11 +8,9 @@ import pytest
 from harness.chats import dm, message
 from harness.releases import V7, V8, V9
 
-# 2026.8 has to be restarted for each change of the plugin.
-on_releases_with_the_plugin = pytest.mark.parametrize("running", [V9, V8], indirect=True)
-
 
 def reload_plugin(site):
+    """2026.8 has to be restarted for it."""
     if site.release == V9:
         site.rpc.call("plugins.reload", plugins=[{"pluginId": "sessionwarden"}])
     else:
@@ -81,26 +79,20 @@ def assert_reported(site, state):
     """Returns the fixes that `status` offers for the plugin."""
     metrics = site.home.path / "sessionwarden.prom"
     site.worker.run("--run-once", "--metrics-file", str(metrics))
-    assert re.findall(
-        r'^sessionwarden_plugin\{state="(\w+)"\} 1$', metrics.read_text(), re.MULTILINE
-    ) == [state]
+    raised = re.findall(r'sessionwarden_plugin\{state="(\w+)"\} 1', metrics.read_text())
+    assert raised == [state]
     status = site.worker.json("status", code=None)
     assert status["plugin"]["state"] == state
     return [advice["fix"] for advice in status["attention"] if "plugin" in advice["problem"]]
 
 
 @pytest.mark.thorough
-@on_releases_with_the_plugin
+@pytest.mark.parametrize("running", [V9, V8], indirect=True)
 def test_a_plugin_that_is_broken_outdated_or_missing(site):
     key, notes = due_sessions(site, 401)
     assert assert_reported(site, "ready") == []
 
-    with edited_plugin(
-        site,
-        "internals.js",
-        r"performGatewaySessionReset\(params\)",
-        "performGatewaySessionReset({ ...params, assertCurrent: undefined })",
-    ):
+    with edited_plugin(site, "internals.js", "assertCurrent: guard", "misnamed: guard"):
         result = site.rpc.call("sessionwarden.selfTest", agentId="main")
         assert not result["ok"] and result["failed"]
         assert assert_reported(site, "unproven")
