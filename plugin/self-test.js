@@ -9,6 +9,17 @@ import { hasSessionSdk, Session } from "./session.js";
 
 /** @import { Runtime } from "./session.js" */
 
+/** Even a reset that is stopped creates the store of a configured agent. For any other agent it only reads. */
+const NO_AGENT = "sessionwarden-probe";
+
+/**
+ * @param {Runtime} runtime
+ * @param {string} agentId
+ */
+function newProbe(runtime, agentId) {
+  return new Session(runtime, agentId, `agent:${agentId}:sessionwarden-probe:${randomUUID()}`);
+}
+
 class Stopped extends Error {
   message = "stopped by sessionwarden's self-test, as planned";
 }
@@ -207,9 +218,9 @@ export class SelfTest {
    */
   async failures(runtime, agentId, key) {
     if (!hasSessionSdk(runtime)) return ["The gateway's plugin SDK lacks the session functions."];
-    const probe = new Session(runtime, agentId, `agent:${agentId}:sessionwarden-probe:${randomUUID()}`);
-    const failed = await this.#allButArchiving.run(probe);
+    const failed = await this.#allButArchiving.run(newProbe(runtime, NO_AGENT));
     if (failed.length > 0) return failed;
+    const probe = newProbe(runtime, agentId);
     const canRun = this.#archiving.result || new Session(runtime, agentId, key ?? probe.key).isStoreKnownToExist();
     return canRun ? this.#archiving.run(probe) : [];
   }

@@ -174,10 +174,12 @@ def probe_rows(site):
 
 def test_the_self_test_passes_before_any_message_and_creates_no_store(site):
     stores = set(site.home.state.rglob("openclaw-agent.sqlite"))
-    for agent in ("unconfigured", "unused", "main"):
+    for agent in ("unused", "main", "unconfigured"):
         assert self_test(site, agent) == {"version": VERSION, "ok": True, "failed": []}
     assert set(site.home.state.rglob("openclaw-agent.sqlite")) == stores
-    assert not (site.home.state / "agents/unconfigured").exists()
+    assert {agent.name for agent in site.home.state.glob("agents/*")} <= {
+        *site.home.config["agents"]["entries"]
+    }
 
 
 def test_the_self_test_leaves_no_row_and_fires_no_hook(site):
