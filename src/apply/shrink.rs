@@ -105,7 +105,7 @@ impl Shrink {
 
     /// Leave the store alone for [`PAUSE`] after each.
     pub fn step(&mut self) -> Result<Step> {
-        // Checkpointing first lets the step write over the WAL, which so never grows to where the gateway would copy it.
+        // After a checkpoint the step writes over the WAL, so the gateway is not left to copy our pages.
         match self.store.checkpoint()? {
             Some(uncopied) if self.has_free_pages && uncopied <= MOST_UNCOPIED_PAGES => self.vacuum(),
             Some(0) if self.store.empty_wal()? || self.store.wal_bytes() <= ORDINARY_WAL => Ok(Step::Finished),
