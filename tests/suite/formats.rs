@@ -82,3 +82,19 @@ fn unfinished_work_with_a_gateway_is_carried_over() {
     sandbox.ok("--run-once --job spool-ingest");
     assert_eq!(sandbox.history("reset").last().unwrap()["reason"], "unsettled");
 }
+
+/// After a live archiving, and a crash between a live reset's answer and its record.
+#[test]
+fn a_call_in_a_journal_of_format_2_is_settled() {
+    let sandbox = Sandbox::new(json!({}));
+    let db = Connection::open(sandbox.write("sessionwarden/journal.sqlite", "")).unwrap();
+    db.execute_batch(include_str!("../formats/2/journal.sql")).unwrap();
+    let after_reset = json!({"sessionId": "497668a5-8c16-461b-9877-5169d0f4b5ef", "lifecycleRevision": "next", "lastInteractionAt": null});
+    sandbox.seed([(dm_key("42"), after_reset)]);
+    sandbox.configure_worker(json!({"spool": {"offline": "store"}}));
+    sandbox.advance(HOUR);
+
+    sandbox.ingest(&[dm("42", "m1", "before the reset"), dm("42", "m2", "later")]).exits(0).says("1 duplicate");
+    assert_eq!((sandbox.history("archive").len(), sandbox.history("reset").len()), (1, 1));
+    assert_eq!(sandbox.texts(&dm_key("42")).last().unwrap(), "later");
+}

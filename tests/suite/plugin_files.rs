@@ -9,6 +9,7 @@ use std::path::Path;
 use serde_json::json;
 use sessionwarden::config::Paths;
 use sessionwarden::owner::plugin;
+use sha2::{Digest, Sha256};
 
 use crate::sandbox::{Ran, Sandbox};
 
@@ -155,4 +156,13 @@ fn on_a_terminal_install_asks_first() {
     assert!(!sandbox.state.join("sessionwarden/plugin").exists());
     answer("", "Y\n").exits(0).says("Installed");
     answer("--yes", "n\n").exits(0).says("Installed");
+}
+
+/// A gateway that still runs older code is told apart only by the version that the code reports.
+#[test]
+fn the_version_changes_with_the_files() {
+    let text: String = plugin::FILES.iter().map(|file| file.text).collect();
+    let digest = hex::encode(&Sha256::digest(text)[..8]);
+    let advice = "raise the version in plugin/package.json, then put the new pair here";
+    assert_eq!((plugin::version(), digest.as_str()), ("1.0.0", "63aea1efaf549381"), "{advice}");
 }
