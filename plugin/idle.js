@@ -24,6 +24,13 @@ export function isAdmitted(names) {
   return false;
 }
 
+/** Whether a turn runs in any session. The worker sets its pace by this. */
+export function hasTurns() {
+  return admissions()
+    .values()
+    .some((held) => held.size > 0);
+}
+
 /** @param {string} name */
 function hasFollowUps(name) {
   const queue = followUps().get(name);

@@ -5,7 +5,7 @@
 // which release is allowed, is for the worker to decide.
 import { readFileSync } from "node:fs";
 import { archiveIfIdle, resetIfIdle } from "./changes.js";
-import { Refusal } from "./idle.js";
+import { hasTurns, Refusal } from "./idle.js";
 import { InvalidParams, parseArchive, parseReset, parseSelfTest } from "./params.js";
 import { SelfTest } from "./self-test.js";
 import { Session } from "./session.js";
@@ -46,7 +46,7 @@ function methods(api) {
     try {
       if ((await selfTest.failures(api.runtime, agentId, key)).length > 0) throw new Refusal("unsupported");
       await makeChange(new Session(api.runtime, agentId, key));
-      return { done: true };
+      return { done: true, hasTurns: hasTurns() };
     } catch (error) {
       if (error instanceof Refusal) return { done: false, reason: error.reason };
       throw error;

@@ -4,6 +4,7 @@ import json
 import shutil
 import time
 from pathlib import Path
+from unittest.mock import ANY
 
 import pytest
 
@@ -15,7 +16,7 @@ from harness.waiting import wait_for
 
 PLUGIN = Path(__file__).parents[2] / "plugin"
 VERSION = json.loads((PLUGIN / "package.json").read_text())["version"]
-DONE = {"done": True}
+DONE = {"done": True, "hasTurns": ANY}
 COMPARED = ("sessionId", "updatedAt", "lastInteractionAt", "lifecycleRevision")
 # Copies of the plugin with one fault each, loaded beside it: the file, the text, its replacement,
 # and what the self-test must say.

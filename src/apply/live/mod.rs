@@ -9,7 +9,8 @@ mod plugin;
 mod upkeep;
 mod view;
 
-use std::cell::OnceCell;
+use std::cell::{Cell, OnceCell};
+use std::time::Duration;
 
 use serde_json::{Value, json};
 
@@ -34,6 +35,8 @@ pub struct Live<'a> {
     inbox: Inbox,
     /// `channels.status`.
     channels: OnceCell<Value>,
+    /// Owed to the gateway's turns before the next change.
+    pause: Cell<Duration>,
 }
 
 /// What the gateway stamps its events with, even when the worker's own clock is set to another time.
@@ -52,7 +55,7 @@ impl<'a> Live<'a> {
             return Err(Error::try_later("an interrupted batch has to be settled first"));
         }
         let (view, inbox) = (View::new(env, store), Inbox::open(&env.site.paths)?);
-        Ok(Self { env, view, hello, dialect, inbox, channels: OnceCell::new() })
+        Ok(Self { env, view, hello, dialect, inbox, channels: OnceCell::new(), pause: Cell::default() })
     }
 
     fn agent(&self) -> &str {

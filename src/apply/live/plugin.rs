@@ -1,11 +1,14 @@
 //! The calls of the plugin, which changes a session only if it is idle and as the worker last saw it.
 
+use std::time::Instant;
+
 use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::Live;
 use crate::apply::Outcome;
 use crate::base::{Error, Result};
+use crate::config::jobs::JobName;
 use crate::owner::{Release, Site, plugin};
 use crate::policy::Entry;
 use crate::policy::ids::MAIN_AGENT;
@@ -17,6 +20,10 @@ const SELF_TEST: &str = "sessionwarden.selfTest";
 /// The self-test cannot prove that a message which waits out a change is then answered. The trials in `docs/live.md`
 /// show that, so a series is added here, by year and month, only once it has passed them.
 const SERIES_THAT_PASSED_THE_TRIALS: [(u32, u32); 2] = [(2026, 8), (2026, 9)];
+
+/// A change occupies the gateway's one thread. With no pause, 1,000 resets made turns elsewhere 2.4 times as slow.
+/// So while turns run, the next change waits this many times as long as the last one took.
+const PAUSE_FACTOR: u32 = 2;
 
 /// A missing field fails the test.
 #[derive(Default, Deserialize)]
@@ -56,6 +63,10 @@ impl Live<'_> {
         Ok(self.env.link.plugin(self.env.site)? == Plugin::Ready)
     }
 
+    pub(super) fn give_way_to_turns(&self) {
+        self.env.control.wait_for(&[JobName::SpoolIngest], self.pause.take());
+    }
+
     /// `reason` is `new` or `reset`, and names the hook that fires.
     pub(super) fn reset_if_idle(&self, key: &str, entry: &Entry, reason: &str) -> Result<Outcome> {
         self.if_idle("sessionwarden.resetIfIdle", key, entry, json!({"reason": reason}))
@@ -74,11 +85,15 @@ impl Live<'_> {
             "lastInteractionAt": entry.time("lastInteractionAt"),
             "lifecycleRevision": entry.text("lifecycleRevision"),
         });
+        let began = Instant::now();
         let answer = match self.call(Rights::Admin, method, params)? {
             Ok(answer) => answer,
             Err(refusal) => return Ok(Outcome::Failed(Error::failed(format!("{method} failed: {refusal}")))),
         };
         if answer["done"] == true {
+            if answer["hasTurns"] != false {
+                self.pause.set(began.elapsed() * PAUSE_FACTOR);
+            }
             return Ok(Outcome::Done);
         }
         match answer["reason"].as_str() {

@@ -16,12 +16,14 @@ const ASKED_FOR: &str = "manual";
 impl Live<'_> {
     pub fn reset(&self, rows: &[Reset]) -> Result<Vec<Outcome>> {
         let Some(Reset { session, cause, reason }) = rows.first() else { return Ok(Vec::new()) };
+        self.give_way_to_turns();
         let record = self.env.record(&session.key, Deed::Reset, cause, reason, Some(&session.facts.session_id));
         Ok(vec![self.reset_session(session, record, "reset")?])
     }
 
     pub fn retire(&self, rows: &[Retirement]) -> Result<Vec<Outcome>> {
         let Some(row) = rows.first() else { return Ok(Vec::new()) };
+        self.give_way_to_turns();
         let session = row.session;
         let Some(entry) = self.unchanged(session)? else { return Ok(vec![Outcome::Moved]) };
         let id = Some(session.facts.session_id.as_str());

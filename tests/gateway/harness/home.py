@@ -85,7 +85,9 @@ class Home:
 
     def store(self, agent: str = "main") -> Path:
         if "store" in self.config.get("session", {}):
-            return self.legacy_index(agent).with_name("openclaw-agent.sqlite")
+            # Outside the standard layout only the default agent gets the plain name.
+            stem = "openclaw-agent" if agent == "main" else f"openclaw-agent.{agent}"
+            return self.legacy_index(agent).with_name(f"{stem}.sqlite")
         return self.state / "agents" / agent / "agent/openclaw-agent.sqlite"
 
     def legacy_index(self, agent: str = "main") -> Path:

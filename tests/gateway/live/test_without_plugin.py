@@ -109,7 +109,8 @@ def test_a_plugin_that_is_broken_outdated_or_missing(site):
         site.worker.spool(message(401, "the new secret"), message(401, "/new #t-unaided"))
         site.worker.run("--run-once", "--job", "spool-ingest")
         assert site.home.reset_hook_runs(key) == ["reset", "new"]
-        assert "secret" not in site.model.asked("#t-unaided")[0].text
+        prompt = site.model.asked("#t-unaided")[0].text
+        assert "old secret" not in prompt and "new secret" not in prompt
 
     assert assert_reported(site, "ready") == []
 
