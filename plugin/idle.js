@@ -26,9 +26,7 @@ export function isAdmitted(names) {
 
 /** Whether a turn runs in any session. The worker sets its pace by this. */
 export function hasTurns() {
-  return admissions()
-    .values()
-    .some((held) => held.size > 0);
+  return [...admissions().values()].some((turns) => turns.size > 0);
 }
 
 /** @param {string} name */

@@ -17,8 +17,8 @@ import time
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
+import beside_gateway
 import inputs
-import live
 from inputs import SESSIONS, SPOOL, STATE, STORE, fresh, ours, row_counts
 from measure import Cost, Score, measure, median
 
@@ -249,7 +249,9 @@ def main() -> int:
     )
     parser.add_argument("--scale", type=float, default=1, help="for `live`: times the input")
     args = parser.parse_args()
-    parts = PARTS | {"live": functools.partial(live.run, release=args.release, scale=args.scale)}
+    parts = PARTS | {
+        "live": functools.partial(beside_gateway.run, release=args.release, scale=args.scale)
+    }
     chosen, score = args.parts or list(PARTS), Score()
     if not set(chosen) <= set(parts):
         parser.error(f"the parts are: {', '.join(parts)}")
