@@ -8,5 +8,5 @@ pub mod json5;
 pub mod sqlite;
 pub mod text;
 
-pub use clock::Clock;
+pub use clock::{Clock, TEST_CLOCK_VARIABLE};
 pub use error::{Context, Error, ErrorKind, Result};

@@ -7,7 +7,7 @@ use serde_json::json;
 use super::{App, output};
 use crate::base::Result;
 use crate::base::text::count;
-use crate::config::{StorePaths, host_zone};
+use crate::config::{StorePaths, default_zone};
 use crate::jobs::facts;
 use crate::journal::Outcome;
 use crate::owner::{Site, paired_senders};
@@ -31,7 +31,7 @@ pub fn run(app: &App) -> Result<Outcome> {
         let mut in_stores = Vec::new();
         for store in &stores {
             match facts::database(env, store)
-                .and_then(|reader| reader.map(|reader| reader.all_correspondents()).transpose())
+                .and_then(|reader| reader.map(|reader| reader.current_correspondents()).transpose())
             {
                 Ok(correspondents) => {
                     in_stores.extend(audit::shared_in_store(settings, correspondents.unwrap_or_default()))
@@ -61,19 +61,17 @@ pub fn run(app: &App) -> Result<Outcome> {
     Ok(if findings.is_empty() { Outcome::Done } else { Outcome::Partial })
 }
 
-/// Two names for one zone are no finding, so this compares the clocks through a year.
+/// `TZ` alone is no finding, as a gateway in the same environment has it too. Two names for one zone are none either,
+/// so this compares the clocks through a year.
 fn zone_differs(site: &Site, now: Millis) -> Option<Finding> {
-    let (ours, hosts) = (&site.settings.zone, host_zone());
-    (0..366).map(|day| now + day * DAY).any(|at| ours.offset(at) != hosts.offset(at)).then(|| {
+    let (ours, usual) = (site.worker.timezone.as_ref()?, default_zone().ok()?);
+    (0..366).map(|day| now + day * DAY).any(|at| ours.offset(at) != usual.offset(at)).then(|| {
         let problem = format!(
-            "the worker keeps time in {}, the host in {}, so worker and gateway may reset at different hours",
-            ours.name, hosts.name
+            "the worker's file sets the zone {}, but programs here keep time in {}, so worker and gateway may reset at different hours",
+            ours.name, usual.name
         );
-        Finding::new(
-            "zone-differs",
-            problem,
-            format!("run the gateway with TZ={}, or give the worker the gateway's zone", ours.name),
-        )
+        let fix = format!("take timezone out of the worker's file, or run both gateway and worker with TZ={}", ours.name);
+        Finding::new("zone-differs", problem, fix)
     })
 }
 

@@ -94,7 +94,7 @@ fn clean(
     }
     let store = &site.layout.store(&store.agent);
     let mut swept = sweep(pass, store, request, report)?;
-    let budget = reclaim::enforce_limits(pass, store, request.enforce, report)?;
+    let budget = reclaim::enforce_limits(pass, store, request, report)?;
     // A real run under `warn` reports what it did, which is nothing. A dry run shows the enforced outcome.
     if !enforced && !pass.dry_run {
         swept.actions.fill(Action::Keep);

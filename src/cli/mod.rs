@@ -28,7 +28,7 @@ use std::sync::Arc;
 
 use clap::{CommandFactory, Parser, Subcommand};
 
-use crate::base::{Clock, Error, ErrorKind, Result};
+use crate::base::{Clock, Error, ErrorKind, Result, TEST_CLOCK_VARIABLE};
 use crate::config::{Locations, Offline, Paths, StorePaths};
 use crate::jobs::Pass;
 use crate::journal::Outcome;
@@ -79,7 +79,7 @@ struct Global {
     #[arg(long, global = true, value_name = "RELEASE", value_parser = RuleSet::from_word)]
     rules: Option<RuleSet>,
     /// Only this agent
-    #[arg(long, global = true, value_name = "ID")]
+    #[arg(long, global = true, value_name = "ID", value_parser = agent_id)]
     agent: Option<String>,
     /// Print JSON; for the daemon, log in JSON
     #[arg(long, global = true)]
@@ -87,6 +87,10 @@ struct Global {
     /// How to write standard error: text, or json for one object a line
     #[arg(long, global = true, value_name = "FORMAT", value_parser = logging::Format::from_word)]
     log_format: Option<logging::Format>,
+}
+
+fn agent_id(text: &str) -> Result<String, &'static str> {
+    ids::named_agent(text).ok_or("an agent's id needs a letter or a digit; name one, or leave --agent out")
 }
 
 #[derive(Subcommand)]
@@ -108,6 +112,17 @@ enum Command {
     Audit(audit::Args),
     Plugin(plugin::Args),
     Generate(generate::Args),
+}
+
+impl Command {
+    /// The others may be the first to use a state directory or an agent, or use none.
+    fn needs_existing_state(&self) -> bool {
+        match self {
+            Self::Demo(_) | Self::Generate(_) | Self::Send(_) => false,
+            Self::Plugin(args) => !args.only_writes(),
+            _ => true,
+        }
+    }
 }
 
 /// What every command gets.
@@ -157,6 +172,7 @@ fn locate(pass: Pass, typed: &str) -> Result<(StorePaths, String)> {
     let in_key = crate::policy::key::split(typed.trim()).map(|(agent, _)| ids::agent_id(agent));
     let (agent, key) =
         site.settings.routing.resolve_key(typed, in_key.as_deref().or(pass.agent)).map_err(Error::usage)?;
+    site.stores(Some(&agent))?;
     // Under `scope: "global"` a main key from before that setting can still be in the store.
     let key = if in_key.is_some() { crate::policy::key::normalise_case(typed) } else { key };
     Ok((site.layout.store(&agent), key))
@@ -182,10 +198,19 @@ fn run(cli: Cli) -> Result<Outcome> {
     let options = Options {
         paths: Paths::resolve(&Locations { state_dir, profile, config })?,
         overrides: Overrides { rules, offline: cli.offline },
-        agent: agent.as_deref().map(ids::agent_id),
+        agent,
         clock: Clock::from_environment(),
     };
+    if matches!(options.clock, Clock::File(_)) {
+        tracing::warn!("{TEST_CLOCK_VARIABLE} is set, so this run goes by a test clock and not by the real time");
+    }
     let app = App { runner: Runner::new(options, Arc::default()), json };
+    if cli.command.as_ref().is_some_and(Command::needs_existing_state) {
+        app.runner.options.paths.require_named_state()?;
+        if let Some(agent) = &app.runner.options.agent {
+            app.runner.site()?.stores(Some(agent))?;
+        }
+    }
     match cli.command {
         Some(_) if cli.once.run_once => Err(Error::usage("--run-once takes no command; give one or the other")),
         _ if cli.once.dry_run && !cli.once.run_once => {

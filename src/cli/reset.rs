@@ -33,9 +33,13 @@ pub fn run(app: &App, args: &Args) -> Result<Outcome> {
             facts if facts.is_archived() => {
                 return Err(Error::failed(format!("{key} is archived; `sessionwarden restore` brings it back first")));
             }
-            facts if facts.running => return Err(busy(Hold::Running)),
+            _ if session.is_running(pass.env.now()) => return Err(busy(Hold::Running)),
             _ if session.pending_input => return Err(busy(Hold::PendingInput)),
             _ => {}
+        }
+        if let Some(tie) = session.reset_needs_gateway().filter(|_| !pass.env.site.gateway.running) {
+            let reason = tie.describe();
+            return Err(Error::try_later(format!("only the gateway can reset {key}, because {reason}; start it")));
         }
         let row = Reset { session, cause: "manual", reason: "the operator asked for it".into() };
         match Target::open(pass.env, &store)?.reset(&[row])?.pop() {

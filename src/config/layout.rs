@@ -21,6 +21,14 @@ pub struct StorePaths {
     pub artifacts: PathBuf,
 }
 
+impl StorePaths {
+    /// The store in an agent's folder, `agents/<id>`.
+    pub fn standard(folder: &Path, agent: &str) -> Self {
+        let (index, database) = (folder.join("sessions/sessions.json"), folder.join("agent/openclaw-agent.sqlite"));
+        Self { agent: agent.into(), index, database, artifacts: folder.join("sessions") }
+    }
+}
+
 #[derive(Clone, Debug)]
 pub struct Layout {
     agents_dir: PathBuf,

@@ -20,6 +20,8 @@ pub struct Paths {
     pub config: PathBuf,
     /// The config was named, so its absence is a mistake and not a wish for the defaults.
     pub config_required: bool,
+    /// Likewise for the state directory.
+    pub state_was_named: bool,
     /// `<state>/sessionwarden`.
     pub worker: PathBuf,
 }
@@ -41,6 +43,9 @@ fn existing(folder: &Path, names: [&str; 2]) -> PathBuf {
 
 impl Paths {
     pub fn resolve(locations: &Locations) -> Result<Self> {
+        if locations.state_dir.as_ref().is_some_and(|dir| dir.as_os_str().as_encoded_bytes().trim_ascii().is_empty()) {
+            return Err(Error::usage("--state-dir is blank; name the gateway's state directory"));
+        }
         let user_home = variable("HOME")
             .or_else(|| variable("USERPROFILE"))
             .or_else(std::env::home_dir)
@@ -62,6 +67,8 @@ impl Paths {
         };
         let named = locations.config.clone().or_else(|| variable("OPENCLAW_CONFIG_PATH"));
         let mut paths = Self::in_state(state, home);
+        paths.state_was_named =
+            locations.state_dir.is_some() || locations.profile.is_some() || variable("OPENCLAW_STATE_DIR").is_some();
         if let Some(named) = named {
             paths.config = expand(&named, &paths.home)?;
             paths.config_required = true;
@@ -72,7 +79,25 @@ impl Paths {
     /// Ignores the environment.
     pub fn in_state(state: PathBuf, home: PathBuf) -> Self {
         let config = existing(&state, ["openclaw.json", "clawdbot.json"]);
-        Self { home, config, config_required: false, worker: state.join("sessionwarden"), state }
+        Self {
+            home,
+            config,
+            config_required: false,
+            state_was_named: false,
+            worker: state.join("sessionwarden"),
+            state,
+        }
+    }
+
+    /// For a command that has nothing to do in a new directory.
+    pub fn require_named_state(&self) -> Result<()> {
+        if self.state_was_named && !self.state.try_exists().unwrap_or(true) {
+            return Err(Error::usage(
+                "there is no such state directory; check --state-dir, --profile and OPENCLAW_STATE_DIR",
+            ))
+            .at(&self.state);
+        }
+        Ok(())
     }
 
     pub fn worker_config(&self) -> PathBuf {

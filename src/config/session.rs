@@ -3,12 +3,12 @@
 use super::Node;
 use crate::base::Result;
 use crate::policy::budget::Budget;
-use crate::policy::reset::{ResetRule, ResetRules, ResetType};
+use crate::policy::reset::{self, ResetRule, ResetRules, ResetType};
 use crate::policy::retention::{Maintenance, Mode};
 use crate::policy::time::DAY;
 use crate::policy::{Millis, RuleSet, Worded};
 
-/// Every key that a supported release accepts.
+/// Every key that a supported release accepts, or migrates by itself.
 const SESSION_KEYS: &[&str] = &[
     "scope",
     "dmScope",
@@ -29,6 +29,7 @@ const SESSION_KEYS: &[&str] = &[
     "writeLock",
     "sharing",
     "notifyOnCreate",
+    "parentForkMaxTokens",
     "maintenance",
 ];
 const MAINTENANCE_KEYS: &[&str] = &[
@@ -61,13 +62,6 @@ impl Reader {
         self.allow_only(session, SESSION_KEYS)
     }
 
-    fn old_spelling<'a>(&self, node: Node<'a>, instead: &str) -> Result<Node<'a>> {
-        if node.is_set() && !self.rules.accepts_old_spellings() {
-            return Err(node.error(format!("OpenClaw {} no longer accepts this key; write {instead}", self.rules)));
-        }
-        Ok(node)
-    }
-
     fn rule(&self, node: Node) -> Result<Option<ResetRule>> {
         let Some(node) = node.if_set() else { return Ok(None) };
         self.allow_only(&node, &["mode", "atHour", "idleMinutes"])?;
@@ -80,16 +74,23 @@ impl Reader {
     }
 
     pub fn resets(&self, session: &Node) -> Result<ResetRules> {
-        let legacy = self.old_spelling(session.get("idleMinutes")?, "session.reset.idleMinutes, with mode \"idle\"")?;
+        let legacy = session.get("idleMinutes")?;
         let mut rules = ResetRules {
             base: self.rule(session.get("reset")?)?,
             legacy_idle_minutes: minutes(&legacy)?,
             ..ResetRules::default()
         };
+        // Later gateways move the old key into `session.reset` when they start.
+        if self.rules != RuleSet::V7
+            && let Some(idle) = rules.legacy_idle_minutes.take()
+        {
+            let moved = ResetRule { source: legacy.place(), mode: Some(reset::Mode::Idle), ..ResetRule::default() };
+            rules.base.get_or_insert(moved).idle_minutes.get_or_insert(idle);
+        }
         if let Some(block) = session.get("resetByType")?.if_set() {
             self.allow_only(&block, &["direct", "group", "thread", "dm"])?;
             let by_type = rules.by_type.insert(Default::default());
-            let dm = self.old_spelling(block.get("dm")?, "session.resetByType.direct")?;
+            let dm = block.get("dm")?;
             by_type.extend(self.rule(dm)?.map(|rule| (ResetType::Direct, rule)));
             for &reset_type in ResetType::ALL {
                 by_type.extend(self.rule(block.get(reset_type.word())?)?.map(|rule| (reset_type, rule)));
@@ -103,7 +104,7 @@ impl Reader {
 
     pub fn maintenance(&self, block: &Node) -> Result<Maintenance> {
         self.allow_only(block, MAINTENANCE_KEYS)?;
-        let prune_days = self.old_spelling(block.get("pruneDays")?, "session.maintenance.pruneAfter")?;
+        let prune_days = block.get("pruneDays")?;
         let prune_after = block.get("pruneAfter")?.if_set().unwrap_or(prune_days);
         let dashboards = block.get("archiveDashboardAfter")?.if_set();
         let max_bytes = unless_off(&block.get("maxDiskBytes")?, Node::size)?.filter(|bytes| *bytes > 0);

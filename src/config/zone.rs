@@ -16,12 +16,13 @@ pub fn named_zone(name: &str) -> Result<Zone, String> {
 }
 
 /// The system's zone, whatever `TZ` says.
-pub fn host_zone() -> Zone {
+fn host_zone() -> Zone {
     let by_name = iana_time_zone::get_timezone().ok().and_then(|name| named_zone(&name).ok());
     let from_file = || TimeZone::tzif("local", &std::fs::read("/etc/localtime").ok()?).ok();
     by_name.or_else(|| Some(Zone::host("local time", from_file()?))).unwrap_or_else(Zone::utc)
 }
 
+/// The zone that a gateway started as we were would have: that of `TZ`, else the host's.
 pub fn default_zone() -> Result<Zone> {
     let Some(name) = std::env::var("TZ").ok().filter(|name| !name.trim().is_empty()) else { return Ok(host_zone()) };
     named_zone(name.trim_start_matches(':'))

@@ -8,7 +8,9 @@ use crate::config::StorePaths;
 use crate::legacy;
 use crate::policy::live::Plugin;
 use crate::policy::schedule::{Means, Tail};
-use crate::policy::{Session, retention};
+use crate::policy::session::{NotedActivity, WrongTime};
+use crate::policy::time::FURTHEST_AHEAD;
+use crate::policy::{Millis, Session, retention};
 use crate::store::{Listing, Reader};
 
 /// The SQLite store, unless a file-backed gateway keeps the sessions elsewhere.
@@ -32,14 +34,31 @@ pub fn sessions(env: Env, store: &StorePaths) -> Result<Listing> {
         all.sort_by_key(|session| session.facts.updated_at);
         let by_key: BTreeMap<_, _> = all.into_iter().map(|session| (session.key.clone(), session)).collect();
         listing.sessions = by_key.into_values().collect();
-        Session::mark_parents_of_running(&mut listing.sessions);
     }
+    let (ties, now) = (env.site.ties()?, env.now());
     let real_activity = env.journal.real_activity(&store.agent)?;
+    let wrong_times = env.journal.wrong_times(&store.agent)?;
     for session in &mut listing.sessions {
-        let known = real_activity.get(&session.key).filter(|(stamp, _)| session.facts.updated_at == Some(*stamp));
-        session.before_reset = known.map(|(_, real)| *real);
+        ties.mark(session);
+        session.noted = real_activity.get(&session.key).map(|&(stamp, real)| NotedActivity { stamp, real });
+        if let Some(name) = wrong_time_name(session, now) {
+            let first_seen = wrong_times.get(&name).map_or(now, |seen| now.min(*seen));
+            session.wrong_time = Some(WrongTime { limit: now + FURTHEST_AHEAD, first_seen });
+        }
     }
+    Session::mark_parents_of_running(&mut listing.sessions);
     Ok(listing)
+}
+
+fn wrong_time_name(session: &Session, now: Millis) -> Option<String> {
+    session.far_future_time(now).map(|time| format!("{time}:{}", session.key))
+}
+
+/// Remembers when each time far in the future was first seen, so that its session ages from then.
+pub fn note_wrong_times(env: Env, store: &StorePaths, sessions: &[Session]) -> Result<()> {
+    let now = env.now();
+    let first_seen = |session: &Session| Some((wrong_time_name(session, now)?, session.wrong_time?.first_seen));
+    env.journal.set_wrong_times(&store.agent, &sessions.iter().filter_map(first_seen).collect())
 }
 
 /// Who would carry out a scheduled reset.

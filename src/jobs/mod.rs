@@ -10,7 +10,7 @@ pub mod reclaim;
 mod report;
 mod resets;
 pub mod retention;
-mod spool_ingest;
+pub mod spool_ingest;
 pub mod usage;
 
 pub use pass::{Memory, Pass};

@@ -51,7 +51,7 @@ pub fn run(pass: Pass, report: &mut Report) -> Result<()> {
             report.due(Some(env.now()));
             return Ok(());
         }
-        enforce_limits(pass, store, false, report)?;
+        enforce_limits(pass, store, &Default::default(), report)?;
         let sessions = if facts::index_counts(env, store) { facts::sessions(env, store)?.sessions } else { Vec::new() };
         let (_, unreferenced) = loose_files(env, store, &sessions)?;
         if let Some((example, _)) = unreferenced.files.first() {
@@ -219,7 +219,7 @@ fn shrink_in_paced_steps(pass: Pass, store: &StorePaths, turn: &mut Turn, report
 pub fn enforce_limits(
     pass: Pass,
     store: &StorePaths,
-    enforce: bool,
+    request: &super::retention::Request,
     report: &mut Report,
 ) -> Result<Option<DiskBudget>> {
     let (env, agent) = (pass.env, &store.agent);
@@ -239,7 +239,7 @@ pub fn enforce_limits(
         plan.iter().map(|&(position, cause)| Destruction { what: doomed[position].clone(), cause }).collect();
 
     let mut gone = vec![true; rows.len()];
-    let enforced = enforce || limits.mode == Mode::Enforce;
+    let enforced = request.enforce || limits.mode == Mode::Enforce;
     let obstacle = if enforced && !rows.is_empty() { direct_obstacle(env, store)? } else { None };
     if pass.dry_run || !enforced {
         rows.iter().for_each(|row| report.plan(agent, row.key(), "destroy", &row.reason()));
@@ -318,7 +318,7 @@ fn relics<'a>(
                 ));
             }
         }
-        if let Some(since) = session.facts.archived_at.filter(|_| session.facts.archived_by_retention) {
+        if let Some(since) = session.facts.archived_at.filter(|_| session.facts.archived_by_cap) {
             relics.push((Relic { tier: Tier::ArchivedSession, since, bytes: cost(current) }, Doomed::Session(session)));
         }
     }

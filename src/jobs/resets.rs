@@ -17,6 +17,9 @@ fn sweep(pass: Pass, store: &StorePaths, is_ours: &dyn Fn(&Verdict) -> bool, rep
     let (env, agent) = (pass.env, &store.agent);
     let (settings, means, now) = (&env.site.settings, facts::means(env), env.now());
     let sessions = facts::sessions(env, store)?.sessions;
+    if !pass.dry_run {
+        facts::note_wrong_times(env, store, &sessions)?;
+    }
     let mut rows = Vec::new();
     let mut left_to_gateway = 0;
     let reader = facts::database(env, store)?;
@@ -38,7 +41,7 @@ fn sweep(pass: Pass, store: &StorePaths, is_ours: &dyn Fn(&Verdict) -> bool, rep
                 report.due(verdict.idle_expires_at.map(|expiry| expiry + 1).filter(|due| *due > now));
             }
             Step::Held(hold, until) => {
-                report.due(until);
+                report.due(until.or(session.next_mark_expiry(now)));
                 left_to_gateway += usize::from(hold == Hold::LeftToGateway && is_ours(&verdict));
                 if hold.is_passing() && is_ours(&verdict) {
                     report.count("waiting", 1);

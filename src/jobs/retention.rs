@@ -71,6 +71,8 @@ pub fn sweep(pass: Pass, store: &StorePaths, request: &Request, report: &mut Rep
         // The probes that an earlier job would have deleted by now.
         let would_take = pass.memory.would_take.borrow();
         sessions.retain(|session| would_take.is_empty() || !would_take.contains(&(agent.clone(), session.key.clone())));
+    } else {
+        facts::note_wrong_times(env, store, &sessions)?;
     }
     let mut options = request.options.clone();
     if request.fix_missing {
@@ -98,6 +100,7 @@ pub fn sweep(pass: Pass, store: &StorePaths, request: &Request, report: &mut Rep
         report.due(
             [decision.due_at, probe_age, recent].into_iter().flatten().filter(|at| *at >= now).min().map(|at| at + 1),
         );
+        report.due(session.next_mark_expiry(now));
     }
     let enforced = request.enforce || settings.maintenance.mode == Mode::Enforce;
     let applied = enforced && !pass.dry_run;

@@ -10,7 +10,7 @@ use super::{Journal, Notice, Receipt, Record};
 use crate::base::Result;
 use crate::base::sqlite::Sql;
 use crate::policy::Millis;
-use crate::policy::facts::RealActivity;
+use crate::policy::session::RealActivity;
 
 /// Something that is true of the store only if the batch committed.
 #[derive(Clone, Debug, Serialize, Deserialize)]

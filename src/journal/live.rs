@@ -12,7 +12,7 @@ use super::{Effects, Identity, Journal, Record};
 use crate::base::Result;
 use crate::base::sqlite::Sql;
 use crate::policy::Millis;
-use crate::policy::facts::RealActivity;
+use crate::policy::session::RealActivity;
 
 /// How far one message has got.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]

@@ -4,10 +4,12 @@
 //! store, then settles the intent. After a crash, the intent's witnesses tell whether the store committed.
 
 mod effects;
+mod erasures;
 mod history;
 mod live;
 mod messages;
 mod runs;
+mod wrong_times;
 
 use std::path::{Path, PathBuf};
 use std::time::Duration;

@@ -8,6 +8,7 @@ mod locks;
 mod pairings;
 pub mod plugin;
 mod site;
+mod ties;
 mod user;
 
 pub use adoption::adoption_needs_doctor;
@@ -17,3 +18,4 @@ pub use inbox::Inbox;
 pub use locks::{Holder, Locks};
 pub use pairings::paired_senders;
 pub use site::{Access, Overrides, Site};
+pub use ties::Ties;

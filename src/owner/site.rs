@@ -1,8 +1,10 @@
 //! A state directory as one job or command finds it: its configs, its gateway, and its stores.
 
+use std::cell::OnceCell;
+
 use super::filesystem::unsafe_for_wal;
 use super::user::require_owner_of;
-use super::{Gateway, Release};
+use super::{Gateway, Release, Ties};
 use crate::base::{Error, Result, sqlite};
 use crate::config::{self, Document, Layout, Offline, Paths, StorePaths, WorkerConfig};
 use crate::policy::units::show_duration;
@@ -22,6 +24,7 @@ pub struct Site {
     /// Changes when either config, or what we know of the gateway, does.
     pub fingerprint: (u64, u64, Option<Release>, bool, bool),
     pub has_worker_config: bool,
+    ties: OnceCell<Result<Ties>>,
 }
 
 /// What the command line says in place of the worker's config.
@@ -85,6 +88,7 @@ impl Site {
             (None, None) => gateway.rules(),
         };
         let settings = config::settings(&config, &worker, rules, gateway.release <= Some(Release::NEWEST_KNOWN))?;
+        config::check_rule_names(&worker_file, &config, &layout, &settings)?;
         let fingerprint =
             (config.fingerprint(), worker_file.fingerprint(), gateway.release, gateway.running, gateway.file_backed);
         Ok(Self {
@@ -97,7 +101,13 @@ impl Site {
             gateway,
             fingerprint,
             has_worker_config: worker_file.exists,
+            ties: OnceCell::new(),
         })
+    }
+
+    /// Read at the first call.
+    pub fn ties(&self) -> Result<&Ties> {
+        self.ties.get_or_init(|| Ties::read(&self.paths.shared_database())).as_ref().map_err(Error::clone)
     }
 
     /// The stores that exist, as a database or a legacy index: all of them, or one agent's.

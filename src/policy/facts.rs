@@ -1,18 +1,18 @@
 //! The part of an entry that decisions depend on. A field of the wrong type counts as absent.
 
 use std::borrow::Cow;
-use std::collections::{HashMap, HashSet};
+use std::collections::HashMap;
 
 use serde::Deserialize;
 use serde::de::{Deserializer, MapAccess, Visitor};
 use serde_json::Value;
 use serde_json::value::RawValue;
 
+use super::channels::WEBCHAT;
 use super::entry::{text_of, time_of};
 use super::ids::{fold, non_blank};
-use super::key::{self, Kind};
 use super::retention::Action;
-use super::{Entry, Millis, Worded};
+use super::{Entry, Millis};
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Facts {
@@ -22,8 +22,9 @@ pub struct Facts {
     pub last_interaction_at: Option<Millis>,
     pub last_activity_at: Option<Millis>,
     pub archived_at: Option<Millis>,
-    pub archived_by_retention: bool,
+    pub archived_by_cap: bool,
     pub pinned: bool,
+    /// The mark alone, which a crash can leave behind. See [`super::Session::is_running`].
     pub running: bool,
     pub model_locked: bool,
     pub initialising: bool,
@@ -32,6 +33,12 @@ pub struct Facts {
     pub channel: Option<String>,
     pub routed_externally: bool,
     pub routed_to_thread: bool,
+    /// Its last message came from the web chat, which leaves the route to a channel as it was.
+    pub last_in_webchat: bool,
+    pub has_worktree: bool,
+    pub has_undelivered_reply: bool,
+    /// The gateway gave up on resuming it after a restart.
+    pub has_tombstone: bool,
     pub spawned_by: Option<String>,
     pub parent_key: Option<String>,
     pub cli: CliBinding,
@@ -79,11 +86,7 @@ impl Facts {
             "lastInteractionAt" => self.last_interaction_at = time_of(value),
             "lastActivityAt" => self.last_activity_at = time_of(value),
             "archivedAt" => self.archived_at = time_of(value),
-            "archiveReason" => {
-                let by_retention =
-                    |reason: String| Action::ALL.iter().any(|action| action.archive_reason() == Some(&reason));
-                self.archived_by_retention = text().is_some_and(by_retention);
-            }
+            "archiveReason" => self.archived_by_cap = text().as_deref() == Action::ArchiveCap.archive_reason(),
             "pinnedAt" => self.pinned = value.get() != "null",
             "status" => self.running = value.get() == r#""running""#,
             "modelSelectionLocked" => self.model_locked = value.get() == "true",
@@ -91,10 +94,17 @@ impl Facts {
             "chatType" => self.chat_type = text().map(|text| fold(&text)).or(self.chat_type.take()),
             "lastChannel" => self.channel = text().or(self.channel.take()),
             "channel" => self.channel = self.channel.take().or_else(text),
+            "worktree" | "pendingWorktree" | "repositoryWorkspaceId" => self.has_worktree |= value.get() != "null",
+            "pendingFinalDelivery" => self.has_undelivered_reply = !matches!(value.get(), "null" | "false"),
+            "mainRestartRecovery" => {
+                self.has_tombstone = Entry::parse(value.get()).is_ok_and(|state| state.raw("tombstone").is_some());
+            }
             "origin" | "deliveryContext" => self.absorb_address(&address()),
             "delivery" => {
                 let delivery = address();
                 self.routed_externally = delivery.kind.is_some_and(|kind| kind.get() == r#""external""#);
+                // The web chat is the only internal channel on which people write.
+                self.last_in_webchat |= delivery.kind.is_some_and(|kind| kind.get() == r#""internal""#);
                 [delivery.context, delivery.origin].iter().flatten().for_each(|part| self.absorb_address(part));
             }
             "spawnedBy" => self.spawned_by = text(),
@@ -115,7 +125,8 @@ impl Facts {
             }
             "previousSessionId" => self.other_windows.extend(text()),
             "usageFamilySessionIds" => {
-                self.other_windows.extend(serde_json::from_str::<Vec<String>>(value.get()).unwrap_or_default());
+                let ids = serde_json::from_str::<Vec<Value>>(value.get()).unwrap_or_default();
+                self.other_windows.extend(ids.iter().filter_map(Value::as_str).filter_map(non_blank).map(String::from));
             }
             "compactionCheckpoints" => {
                 for checkpoint in serde_json::from_str::<Vec<Value>>(value.get()).unwrap_or_default() {
@@ -131,6 +142,7 @@ impl Facts {
     fn absorb_address(&mut self, address: &Address) {
         self.channel = self.channel.take().or_else(|| text_of(address.channel.or(address.provider)?));
         self.chat_type = self.chat_type.take().or_else(|| text_of(address.chat_type?).map(|text| fold(&text)));
+        self.last_in_webchat |= address.provider.and_then(text_of).is_some_and(|provider| provider == WEBCHAT);
         self.routed_to_thread |= address.thread_id.is_some();
     }
 
@@ -166,89 +178,5 @@ impl<'de> Deserialize<'de> for Facts {
             }
         }
         deserializer.deserialize_map(Fields)
-    }
-}
-
-/// A session as policy sees it: its entry's facts, and what the store and the journal add to them.
-#[derive(Clone, Debug, Default, PartialEq)]
-pub struct Session {
-    pub key: String,
-    pub facts: Facts,
-    /// The time in the transcript's header. Read only where the entry has no start of its own.
-    pub header_time: Option<Millis>,
-    pub pending_input: bool,
-    pub running_child: bool,
-    /// The gateway has moved a transcript of it to cold storage, so only the gateway can delete it.
-    pub cold: bool,
-    /// The times from before a reset, if that reset is the last thing that happened.
-    pub before_reset: Option<RealActivity>,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, serde::Serialize, Deserialize)]
-pub struct RealActivity {
-    pub updated_at: Millis,
-    pub active_at: Millis,
-}
-
-impl Session {
-    pub fn new(key: impl Into<String>, facts: Facts) -> Self {
-        Self { key: key.into(), facts, ..Self::default() }
-    }
-
-    /// Sets `running_child` across one store's sessions.
-    pub fn mark_parents_of_running(sessions: &mut [Self]) {
-        let running = sessions.iter().filter(|session| session.facts.running);
-        let parents: HashSet<String> =
-            running.flat_map(|child| [&child.facts.spawned_by, &child.facts.parent_key]).flatten().cloned().collect();
-        sessions.iter_mut().for_each(|session| session.running_child = parents.contains(&session.key));
-    }
-
-    /// What age goes by. A reset does not make a session younger, and 0 marks a pending reset, not an age.
-    pub fn updated_at(&self) -> Option<Millis> {
-        match (self.before_reset, self.facts.updated_at) {
-            (Some(real), _) => Some(real.updated_at),
-            (None, Some(0)) => Some(self.active_at()).filter(|at| *at > 0),
-            (None, updated_at) => updated_at,
-        }
-    }
-
-    /// The latest sign of life, which orders sessions for the cap.
-    pub fn active_at(&self) -> Millis {
-        let facts = &self.facts;
-        let times = [facts.updated_at, facts.last_interaction_at, facts.last_activity_at, facts.started_at];
-        self.before_reset.map_or_else(|| times.into_iter().flatten().fold(0, Millis::max), |real| real.active_at)
-    }
-
-    pub fn real_activity(&self) -> RealActivity {
-        RealActivity { updated_at: self.updated_at().unwrap_or_else(|| self.active_at()), active_at: self.active_at() }
-    }
-
-    pub fn kind(&self) -> Kind {
-        let (key, facts) = (self.key.as_str(), &self.facts);
-        key::automation(key).unwrap_or_else(|| {
-            if key::is_main(key) {
-                Kind::Direct
-            } else if self.is_thread() || key::is_telegram_topic(key, &["direct", "dm"]) {
-                Kind::Thread
-            } else if key::is_room(key) || facts.in_room() {
-                Kind::Group
-            } else if key::direct(key).is_some() {
-                Kind::Direct
-            } else {
-                Kind::Other
-            }
-        })
-    }
-
-    /// A Discord thread's key looks like a room's, so there the stored route tells.
-    pub fn is_thread(&self) -> bool {
-        key::has_thread(&self.key)
-            || key::is_telegram_topic(&self.key, &["group"])
-            || self.facts.chat_type.as_deref() == Some("thread")
-            || (self.facts.routed_to_thread && key::channel(&self.key) == Some("discord") && key::is_room(&self.key))
-    }
-
-    pub fn channel(&self) -> Option<&str> {
-        key::channel(&self.key).or(self.facts.channel.as_deref())
     }
 }

@@ -26,9 +26,14 @@ fn slug(text: &str) -> String {
     words.join("-").trim_matches('-').chars().take(64).collect()
 }
 
+/// `None` for text with no letter or digit, which [`agent_id`] would take for the main agent.
+pub fn named_agent(text: &str) -> Option<String> {
+    Some(slug(text)).filter(|id| !id.is_empty())
+}
+
 /// Always safe as a folder name.
 pub fn agent_id(text: &str) -> String {
-    Some(slug(text)).filter(|id| !id.is_empty()).unwrap_or_else(|| MAIN_AGENT.to_owned())
+    named_agent(text).unwrap_or_else(|| MAIN_AGENT.to_owned())
 }
 
 pub fn account_id(text: &str) -> String {

@@ -1,8 +1,10 @@
 //! Every decision, as pure functions of facts, settings and `now`. No I/O and no clock.
 
 pub mod admission;
+pub mod arrival;
 pub mod audit;
 pub mod budget;
+pub mod channels;
 pub mod commands;
 pub mod delivery;
 pub mod dm_scope;
@@ -18,13 +20,16 @@ pub mod retention;
 pub mod routing;
 pub mod rules;
 pub mod schedule;
+pub mod session;
 pub mod settings;
+pub mod ties;
 pub mod time;
 pub mod turn;
 pub mod units;
 
 pub use entry::Entry;
-pub use facts::{Facts, Session};
+pub use facts::Facts;
+pub use session::Session;
 pub use settings::{RuleSet, Settings};
 pub use time::Millis;
 

@@ -2,6 +2,7 @@
 
 use indexmap::IndexMap;
 
+use super::channels::WEBCHAT;
 use super::ids::{canonical_channel, fold};
 use super::message::Chat;
 use super::time::{MINUTE, Millis};
@@ -79,16 +80,23 @@ pub struct Venue<'a> {
     pub channel: Option<&'a str>,
     pub is_group: bool,
     pub is_thread: bool,
+    /// The last message came from the web chat, whatever channel the session belongs to.
+    pub in_webchat: bool,
 }
 
 impl<'a> Venue<'a> {
     pub fn of_chat(chat: &'a Chat) -> Self {
         let is_thread = chat.thread_id.is_some() || chat.parent_peer.is_some();
-        Self { channel: Some(&chat.channel), is_group: !chat.is_direct(), is_thread }
+        Self { channel: Some(&chat.channel), is_group: !chat.is_direct(), is_thread, in_webchat: false }
     }
 
     pub fn of_session(session: &'a Session) -> Self {
-        Self { channel: session.channel(), is_group: session.facts.in_room(), is_thread: session.is_thread() }
+        Self {
+            channel: session.channel(),
+            is_group: session.facts.in_room(),
+            is_thread: session.is_thread(),
+            in_webchat: session.facts.last_in_webchat,
+        }
     }
 
     fn reset_type(&self, key: &str) -> ResetType {
@@ -205,7 +213,9 @@ fn is_provider_owned(session: &Session, rules: RuleSet) -> bool {
 pub fn verdict<'a>(session: &Session, venue: Venue, settings: &'a Settings, now: Millis) -> Verdict<'a> {
     let (facts, rules) = (&session.facts, settings.rules);
     let reset_type = venue.reset_type(&session.key);
-    let policy = settings.reset.policy(rules, reset_type, venue.channel);
+    let has_webchat_rule = venue.in_webchat && settings.reset.by_channel.contains_key(WEBCHAT);
+    let channel = if has_webchat_rule { Some(WEBCHAT) } else { venue.channel };
+    let policy = settings.reset.policy(rules, reset_type, channel);
     let plausible = |time: Option<Millis>| time.filter(|time| (0..=now).contains(time));
     let start = facts.started_at.filter(|time| *time >= 0).or(session.header_time);
     let started_at = plausible(start).or(plausible(facts.updated_at)).unwrap_or(0);

@@ -49,7 +49,7 @@ impl Rule {
 
     pub fn describe(&self) -> String {
         let keeps = match self.keep {
-            Keep::For(age) => format!("for {} after their last activity", show_duration(age)),
+            Keep::For(age) => format!("for {} after their last use", show_duration(age)),
             Keep::Last(count) => format!("while they are among a job's last {count} runs"),
             Keep::Forever => "for ever".to_owned(),
         };

@@ -1,7 +1,11 @@
 //! Whether a stale session is reset now, with no message arriving, or waits.
 
 use super::reset::{self, Reason, Venue, Verdict};
+use super::time::HOUR;
 use super::{Millis, Session, Settings, key, live, worded_enum};
+
+/// How long a time far in the future holds a reset back. A clock that is behind after a boot is set within minutes.
+const CLOCK_PATIENCE: Millis = HOUR;
 
 worded_enum! {
     pub enum Hold {
@@ -17,6 +21,7 @@ worded_enum! {
         ResetHooks = "reset-hooks",
         LeftToGateway = "left-to-gateway",
         LongUnused = "long-unused",
+        NeedsGateway = "needs-gateway",
     }
 }
 
@@ -37,6 +42,9 @@ impl Hold {
                 "the gateway resets it on its next message; a reset on time needs the plugin, see `sessionwarden status`"
             }
             Self::LeftToGateway => "the gateway resets it on its next message, as reset.live is \"never\"",
+            Self::NeedsGateway => {
+                "it has a bound chat, an undelivered result or the like, so the gateway resets it on its next message"
+            }
             Self::LongUnused => "it has been unused for over 7 days, so the gateway resets it on its next message",
         }
     }
@@ -51,6 +59,7 @@ impl Hold {
                 | Self::NothingNew
                 | Self::LeftToGateway
                 | Self::LongUnused
+                | Self::NeedsGateway
         )
     }
 }
@@ -113,7 +122,10 @@ fn step(
     if let Some((_, hold)) = never.into_iter().find(|(applies, _)| *applies) {
         return Step::Held(hold, None);
     }
-    let latest = facts.last_interaction_at.max(facts.started_at);
+    let latest = match session.wrong_time {
+        Some(wrong) => Some(wrong.first_seen + CLOCK_PATIENCE),
+        None => facts.last_interaction_at.max(facts.started_at),
+    };
     if verdict.is_fresh() {
         return Step::Fresh(verdict.due_at(settings));
     } else if latest > Some(now) {
@@ -138,8 +150,9 @@ fn step(
     }
 
     let quiet = verdict.policy.idle_limit().map_or(settings.quiet, |limit| limit.min(settings.quiet));
-    let quiet_until = facts.last_interaction_at.map(|last| last + quiet).filter(|until| now < *until);
-    let last_used = facts.last_interaction_at.unwrap_or_else(|| session.active_at());
+    let last_message_at = facts.last_interaction_at.map(|at| session.believed(at));
+    let quiet_until = last_message_at.map(|last| last + quiet).filter(|until| now < *until);
+    let last_used = last_message_at.unwrap_or_else(|| session.active_at());
     if means == Means::Live {
         if now - last_used > live::LONGEST_UNUSED && settings.live.resets {
             return Step::Held(Hold::LongUnused, None);
@@ -149,9 +162,11 @@ fn step(
         }
     }
     let waits = [
-        (facts.running, Hold::Running, None),
-        (session.running_child, Hold::RunningChild, None),
+        (session.is_running(now), Hold::Running, None),
+        (session.has_running_child(now), Hold::RunningChild, None),
         (session.pending_input, Hold::PendingInput, None),
+        // Live too: the gateway's reset call unbinds chats, which its own reset on a message does not.
+        (session.reset_needs_gateway().is_some(), Hold::NeedsGateway, None),
         (means == Means::Direct && settings.reset_hooks, Hold::ResetHooks, None),
         (quiet_until.is_some(), Hold::Quiet, quiet_until),
     ];

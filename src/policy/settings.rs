@@ -35,11 +35,6 @@ impl RuleSet {
     pub fn default_dashboard_age(self) -> Option<Millis> {
         (self != Self::V7).then_some(7 * DAY)
     }
-
-    /// `session.idleMinutes`, `resetByType.dm` and `maintenance.pruneDays`.
-    pub fn accepts_old_spellings(self) -> bool {
-        self == Self::V7
-    }
 }
 
 #[derive(Clone, Debug)]

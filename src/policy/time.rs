@@ -10,6 +10,16 @@ pub const MINUTE: Millis = 60 * SECOND;
 pub const HOUR: Millis = 60 * MINUTE;
 pub const DAY: Millis = 24 * HOUR;
 
+/// Clocks differ by less, and one that was set a day wrong is waited out.
+pub const FURTHEST_AHEAD: Millis = DAY;
+
+/// Whether a time is too far in the future to be believed. If `now` is before 2026, when no gateway that we support
+/// existed, it is our own clock that is wrong.
+pub fn is_far_ahead(time: Millis, now: Millis) -> bool {
+    const YEAR_2026: Millis = 1_767_225_600_000;
+    now >= YEAR_2026 && time > now + FURTHEST_AHEAD
+}
+
 /// The last millisecond of the year 9999.
 const LATEST: Millis = 253_402_300_799_999;
 

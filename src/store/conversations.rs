@@ -74,8 +74,15 @@ impl Reader {
         self.db.all(&format!("{CORRESPONDENTS} AND w.session_key = ?"), [key], correspondent)
     }
 
-    pub fn all_correspondents(&self) -> Result<Vec<(String, Correspondent)>> {
-        self.db.all(CORRESPONDENTS, [], |row: &Row| Ok((row.get(0)?, correspondent(row)?)))
+    /// Those in each key's current conversation. A reset in place keeps the transcript, so there the times tell.
+    pub fn current_correspondents(&self) -> Result<Vec<(String, Correspondent)>> {
+        let sql = format!(
+            "{CORRESPONDENTS} AND EXISTS (SELECT 1 FROM session_nodes n
+                WHERE n.session_key = w.session_key AND n.current_session_id = w.session_id AND json_valid(entry_json)
+                AND (last_seen_at >= coalesce(entry_json ->> 'sessionStartedAt', 0) OR NOT EXISTS (
+                    SELECT 1 FROM transcript_event_identities e WHERE e.session_id = w.session_id AND event_type = 'reset')))"
+        );
+        self.db.all(&sql, [], |row: &Row| Ok((row.get(0)?, correspondent(row)?)))
     }
 }
 

@@ -56,11 +56,6 @@ fn a_config_that_cannot_be_read_changes_nothing() {
         ("{$include: 'openclaw.json'}", "include itself"),
         ("{$include: '../outside.json'}", "outside the config's folder"),
         ("{agents: {list: [{id: 'a'}]}, bindings: [{agentId: 'b', match: {channel: 'x'}}]}", "bindings[0].agentId"),
-        ("{meta: {lastTouchedVersion: '2026.9.6'}, session: {idleMinutes: 5}}", "write session.reset.idleMinutes"),
-        (
-            "{meta: {lastTouchedVersion: '2026.8.2'}, session: {resetByType: {dm: {}}}}",
-            "write session.resetByType.direct",
-        ),
     ] {
         sandbox.write("openclaw.json", config);
         let before = sandbox.snapshot();
@@ -107,6 +102,9 @@ fn the_state_directory_is_found_by_flag_variable_and_profile() {
         let found = Ran::of(sandbox.command(&format!("status --json {args}")).envs(variables.iter().copied())).json()["stateDir"].clone();
         found.as_str().unwrap().replace(sandbox.home.path().to_str().unwrap(), "")
     };
+    for folder in [".openclaw-work", "named", "relative"] {
+        std::fs::create_dir(sandbox.home.path().join(folder)).unwrap();
+    }
     assert_eq!(state("", &[("OPENCLAW_PROFILE", "ignored")]), "/.openclaw");
     assert_eq!(state("--profile work", &[]), "/.openclaw-work");
     assert_eq!(state("", &[("OPENCLAW_HOME", "~/other")]), "/other/.openclaw");

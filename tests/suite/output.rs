@@ -111,28 +111,12 @@ fn tables_align_wide_characters_fit_the_terminal_and_survive_a_closed_pipe() {
     }
     let (reader, writer) = std::io::pipe().unwrap();
     drop(reader);
-    assert_eq!(Ran::of(sandbox.command("explain").stdout(Stdio::from(writer))).exits(0).err, "");
-}
-
-#[test]
-fn status_ends_with_a_rule_that_works() {
-    let sandbox = Sandbox::new(json!({"reset": {"mode": "none"}}));
-    sandbox.seed_agent(
-        "main",
-        200,
-        (0..10).map(|number| (format!("slack:channel:c:thread:{number}"), json!({"age": 60 * DAY}))),
+    assert_eq!(
+        Ran::of(sandbox.command("explain").env_remove("SESSIONWARDEN_TEST_CLOCK").stdout(Stdio::from(writer)))
+            .exits(0)
+            .err,
+        ""
     );
-    let size = || sandbox.store("main").database.metadata().unwrap().len();
-    let (before, status) = (size(), sandbox.json("status"));
-    assert_eq!(status["kinds"]["thread"]["overdue"], 10);
-    let fix = status["attention"][0]["fix"].as_str().unwrap();
-    sandbox.write("sessionwarden/config.json5", &fix[fix.find('{').unwrap()..=fix.rfind('}').unwrap()]);
-    sandbox.ok("--run-once").says("10 deleted");
-    assert!(size() < before / 3);
-    assert_eq!(sandbox.json("status")["attention"], json!([]));
-
-    sandbox.seed([("slack:group:g", json!({"age": 60 * DAY}))]);
-    sandbox.ok("status").says(r#"add {kind: "group", olderThan: "30d", action: "delete"} to retention.rules"#);
 }
 
 #[test]

@@ -177,8 +177,7 @@ fn docking_moves_the_route_and_nothing_else() {
 #[test]
 fn audit_names_each_finding_with_its_fix() {
     let sandbox = Sandbox::new(json!({}));
-    let hosts_zone = sessionwarden::config::host_zone().name;
-    let audit = || Ran::of(sandbox.command("audit --json").env("TZ", &hosts_zone));
+    let audit = || Ran::of(sandbox.command("audit --json").env("TZ", "Asia/Kathmandu"));
     audit().exits(0);
 
     let session = json!({

@@ -137,7 +137,8 @@ proptest! {
         let after = sandbox.entries();
         for (key, entry) in &before {
             let pinned = entry["pinnedAt"] == 1 && !key.contains(":subagent:");
-            let protected = key.ends_with(":main") || pinned || entry["status"] == "running" || entry["modelSelectionLocked"] == true;
+            let running = entry["status"] == "running" && (rules.is_empty() || entry["updatedAt"].as_i64() >= Some(sandbox.ago(DAY)));
+            let protected = key.ends_with(":main") || pinned || running || entry["modelSelectionLocked"] == true;
             let action = planned[key].as_str().unwrap();
             prop_assert!(!protected || action == "keep", "{}", key);
             match after.get(key) {

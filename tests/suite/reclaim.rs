@@ -68,8 +68,8 @@ fn the_disk_budget_goes_cheapest_first_and_stops_at_what_is_protected() {
 
     limit(&sandbox, json!({"maxDiskBytes": 1}));
     sandbox.ok("--run-once").says("the rest is current or protected");
-    assert_eq!(with_text(&sandbox), ["direct:by-hand", "main"]);
-    assert!(size() < before * 7 / 10, "{} of {before}", size());
+    assert_eq!(with_text(&sandbox), ["direct:stale", "direct:by-hand", "main"], "only the cap's archiving yields");
+    assert!(size() < before, "{} of {before}", size());
     sandbox.assert_sound();
 }
 

@@ -224,6 +224,7 @@ fn a_transcript_that_two_keys_share_outlives_either() {
 #[test]
 fn rules_select_by_channel_glob_and_run_count_but_never_reach_the_protected() {
     let sandbox = maintenance(json!({}));
+    sandbox.seed_agent("other", 1, [("main", json!({}))]);
     let delete_all = json!({"olderThan": "1h", "action": "delete"});
     rules(
         &sandbox,
@@ -237,7 +238,7 @@ fn rules_select_by_channel_glob_and_run_count_but_never_reach_the_protected() {
     sandbox.seed(["main", "hook:vip1", "slack:channel:c1", "irc:group:g"].map(|key| (key, old(json!({})))));
     sandbox.seed([
         ("direct:pinned", old(json!({"pinnedAt": 1}))),
-        ("direct:running", old(json!({"status": "running"}))),
+        ("direct:running", json!({"age": DAY, "status": "running"})),
         ("direct:locked", old(json!({"modelSelectionLocked": true}))),
         ("direct:archived", old(json!({"archivedAt": 1}))),
     ]);

@@ -227,9 +227,7 @@ impl Sandbox {
     }
 
     pub fn store(&self, agent: &str) -> StorePaths {
-        let folder = self.state.join("agents").join(agent);
-        let (index, database) = (folder.join("sessions/sessions.json"), folder.join("agent/openclaw-agent.sqlite"));
-        StorePaths { agent: agent.into(), index, database, artifacts: folder.join("sessions") }
+        StorePaths::standard(&self.state.join("agents").join(agent), agent)
     }
 
     /// Adds sessions, each with two messages. `age` is short for all three of an entry's times.

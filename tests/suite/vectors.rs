@@ -89,6 +89,7 @@ fn resets() {
             channel: case["channel"].as_str(),
             is_group: case["isGroup"] == true,
             is_thread: case["isThread"] == true,
+            in_webchat: false,
         };
         let verdict = reset::verdict(&session, venue, &settings, now);
         let policy = verdict.policy;
@@ -153,6 +154,8 @@ fn maintenance() {
             after_write: case["forced"] == false,
             active_keys: serde_json::from_value::<HashSet<String>>(case["activeKeys"].clone()).unwrap(),
             fix_dm_scope: case["fixDmScope"] == true,
+            // Difference 8 is for scheduled passes.
+            is_command: true,
             ..Options::default()
         };
         let limits = &settings.maintenance;

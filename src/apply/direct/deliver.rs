@@ -249,7 +249,8 @@ impl<'a> Lane<'a> {
     }
 
     fn reset_if_stale(&mut self, chat: Option<&Chat>, at: Millis) -> Result<()> {
-        let Some(current) = self.current.as_mut().filter(|current| !current.session.facts.running) else {
+        let now = self.env.now();
+        let Some(current) = self.current.as_mut().filter(|current| !current.session.is_running(now)) else {
             return Ok(());
         };
         let (settings, venue) = (&self.env.site.settings, chat.map(Venue::of_chat).unwrap_or_default());

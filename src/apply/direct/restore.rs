@@ -9,6 +9,7 @@ use crate::base::text::count;
 use crate::base::{Context, Error, Result};
 use crate::journal::{Deed, Effects, Record, Undo, Witness};
 use crate::policy::reset::{self, Venue};
+use crate::policy::session::RealActivity;
 use crate::policy::{Entry, Facts, Millis, Session};
 use crate::store::{Archive, Cursor, EventHead, Reader, Writer, new_id};
 
@@ -46,6 +47,8 @@ impl Direct<'_> {
                     ("delete", format!("the deleted session, with {}", count(events, "event")), session_id)
                 }
             };
+            // Or a rule's `olderThan` would take it again at once.
+            effects.real_activity.push((key.to_owned(), now, RealActivity { updated_at: now, active_at: now }));
             effects.witnesses.push(Witness::Updated { key: key.to_owned(), at: now });
             effects.records.push(self.env.record(key, Deed::Restore, cause, format!("brought back {what}"), Some(&session_id)));
             Ok(Ok(what))

@@ -7,6 +7,7 @@ use super::view::lifecycle;
 use crate::apply::{Outcome, Reset, Retirement};
 use crate::base::{Error, Result};
 use crate::journal::{Deed, Effects, Record, Undo};
+use crate::policy::session::RealActivity;
 use crate::policy::{Entry, RuleSet, Session, Worded, key};
 use crate::rpc::Rights;
 
@@ -139,7 +140,10 @@ impl Live<'_> {
             return Ok(Err(format!("the gateway would not revive the session: {refusal}")));
         }
         let records = vec![self.env.record(key, Deed::Revive, cause, reason, entry.text("sessionId").as_deref())];
-        self.env.journal.record(self.agent(), &Effects { records, ..Default::default() }).map(Ok)
+        // Or a rule's `olderThan` would take it again at once.
+        let now = self.env.now();
+        let real_activity = vec![(key.to_owned(), now, RealActivity { updated_at: now, active_at: now })];
+        self.env.journal.record(self.agent(), &Effects { records, real_activity, ..Default::default() }).map(Ok)
     }
 
     /// Only an archive can be undone through the gateway.

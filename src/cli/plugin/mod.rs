@@ -33,6 +33,12 @@ pub struct Args {
     action: Action,
 }
 
+impl Args {
+    pub fn only_writes(&self) -> bool {
+        matches!(self.action, Action::Write { .. })
+    }
+}
+
 #[derive(clap::Subcommand)]
 enum Action {
     /// Install or upgrade the plugin with the gateway's own installer, which changes the gateway's config

@@ -10,10 +10,14 @@ pub use protection::{is_untouchable, protection};
 pub use reason::{Action, Protection, Reason};
 
 use super::rules::{Disposal, Keep};
+use super::ties::Tie;
 use super::time::DAY;
 use super::{Millis, Session, Settings, dm_scope, key, worded_enum};
 
 pub const PROBE_AGE: Millis = DAY;
+
+/// A cap that protected sessions fill would take every other session as soon as it is made.
+const SPARED_BY_FULL_CAP: Millis = DAY;
 
 worded_enum! {
     pub enum Mode {
@@ -53,7 +57,7 @@ pub struct Options {
     /// A file-backed gateway never revives an archived session, so there victims are deleted.
     pub cannot_archive: bool,
     pub gateway_runs: bool,
-    /// The operator typed the command, which may therefore delete a conversation without the plugin.
+    /// The operator typed the command. It may delete a conversation without the plugin, and its cap is the gateway's.
     pub is_command: bool,
 }
 
@@ -63,6 +67,17 @@ pub struct Decision {
     pub reason: Reason,
     /// When its age takes the session, or took it.
     pub due_at: Option<Millis>,
+    /// It stays and counts toward the cap, which cannot take it.
+    pub fills_cap: bool,
+}
+
+/// How many protected sessions there are, if they alone fill `maxEntries`.
+pub fn protected_over_cap<'a>(
+    decisions: impl IntoIterator<Item = &'a Decision>,
+    limits: &Maintenance,
+) -> Option<usize> {
+    let protected = decisions.into_iter().filter(|decision| decision.fills_cap).count();
+    (protected >= limits.max_entries).then_some(protected)
 }
 
 /// One decision for each session, in the same order. It is the enforced outcome, whatever the mode.
@@ -120,7 +135,13 @@ impl Row<'_> {
     }
 
     fn spare(&mut self, protection: Protection) {
-        self.decision = Decision { action: Action::Keep, reason: Reason::Protected(protection), due_at: None };
+        self.decision =
+            Decision { action: Action::Keep, reason: Reason::Protected(protection), due_at: None, ..self.decision };
+    }
+
+    fn leave(&mut self, tie: Tie) {
+        self.decision =
+            Decision { action: Action::Keep, reason: Reason::NeedsGateway(tie), due_at: None, ..self.decision };
     }
 }
 
@@ -146,7 +167,12 @@ impl<'a> Planner<'a> {
         };
         let evictable =
             !archived && shield.is_none() && rule.is_none_or(|position| matches!(rules[position].keep, Keep::For(_)));
-        Row { session, decision: Decision { action: Action::Keep, reason, due_at: None }, rule, evictable }
+        Row {
+            session,
+            decision: Decision { action: Action::Keep, reason, due_at: None, fills_cap: false },
+            rule,
+            evictable,
+        }
     }
 
     fn repair(&self, rows: &mut [Row]) {
@@ -211,7 +237,10 @@ impl<'a> Planner<'a> {
                     ]
                 }
                 Reason::Rule(position) => match self.settings.retention_rules[position].keep {
-                    Keep::For(age) => [active_at.map(|at| (at + age, by_age, row.decision.reason)), None],
+                    Keep::For(age) => {
+                        let used_at = Some(session.used_at()).filter(|at| *at > 0);
+                        [used_at.map(|at| (at + age, by_age, row.decision.reason)), None]
+                    }
                     _ => continue,
                 },
                 _ => continue,
@@ -242,13 +271,25 @@ impl<'a> Planner<'a> {
     }
 
     fn cap(&self, rows: &mut [Row]) {
+        for row in rows.iter_mut() {
+            let is_only_in_use = self.options.active_keys.contains(&row.session.key)
+                && protection(row.session, self.settings, self.now).is_none();
+            row.decision.fills_cap = row.counts() && !row.evictable && !is_only_in_use;
+        }
         let mut excess = self.excess(rows);
         if excess == 0 {
             return;
         }
+        let is_full = protected_over_cap(rows.iter().map(|row| &row.decision), &self.settings.maintenance).is_some();
         let mut victims: Vec<_> = rows.iter_mut().filter(|row| row.evictable && row.is_kept()).collect();
         victims.sort_by_key(|row| (row.session.active_at(), Reverse(&row.session.key)));
         for row in victims {
+            let spared_until = row.session.active_at() + SPARED_BY_FULL_CAP;
+            if is_full && !self.options.is_command && self.now <= spared_until {
+                row.decision.reason = Reason::CapOutOfReach;
+                row.decision.due_at = Some(row.decision.due_at.map_or(spared_until, |due| due.min(spared_until)));
+                continue;
+            }
             // A rule's `delete` speaks of its own age limit, not of the cap.
             let deletes = key::automation(&row.session.key).is_some() && self.disposal(row) != Some(Disposal::Archive);
             row.take(
@@ -264,10 +305,18 @@ impl<'a> Planner<'a> {
 
     /// This comes last, so that the cap deletes nothing in place of a session that stays.
     fn leave_to_gateway(&self, rows: &mut [Row], has_plugin: impl FnOnce() -> bool) {
+        let archives = |row: &Row| row.decision.action.archive_reason().is_some();
+        for row in rows.iter_mut().filter(|row| !row.is_kept()) {
+            match row.session.needs_gateway() {
+                Some(tie) if !self.options.gateway_runs => row.leave(tie),
+                // Archiving has to pack the worktree away, which the plugin cannot do.
+                _ if archives(row) && row.session.facts.has_worktree => row.leave(Tie::Worktree),
+                _ => {}
+            }
+        }
         if !self.options.gateway_runs {
             return;
         }
-        let archives = |row: &Row| row.decision.action.archive_reason().is_some();
         let may_archive = self.settings.live.archives && rows.iter().any(archives) && has_plugin();
         for row in rows {
             // Age and the cap delete a conversation only where it cannot be archived, and no plugin works there.

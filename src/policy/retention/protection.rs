@@ -2,27 +2,33 @@
 
 use super::Protection;
 use crate::policy::rules::Keep;
+use crate::policy::ties::Tie;
 use crate::policy::{Millis, Session, Settings, key};
 
 /// The strongest protection that applies, leaving aside whether the session is archived.
 pub fn protection(session: &Session, settings: &Settings, now: Millis) -> Option<Protection> {
     let (key, facts) = (session.key.as_str(), &session.facts);
+    let is_automation = key::automation(key).is_some();
+    let within = |span| session.active_at() > 0 && now - session.active_at() <= span;
+    let is_recent = !is_automation && settings.maintenance.preserve_recent.is_some_and(within);
     if key::is_main(key) {
         Some(Protection::Main)
-    } else if facts.running || session.pending_input {
+    } else if session.is_running(now) || session.pending_input {
         Some(Protection::Running)
+    } else if session.shared_ties.contains(&Tie::RemoteWorker) {
+        Some(Protection::RemoteWorker)
+    } else if session.shared_ties.contains(&Tie::UndeliveredResult) {
+        Some(Protection::UndeliveredResult)
     } else if facts.model_locked {
         Some(Protection::ModelLocked)
     } else if is_pinned(session) {
         Some(Protection::Pinned)
-    } else if key::automation(key).is_some() {
-        None
-    } else if settings
-        .maintenance
-        .preserve_recent
-        .is_some_and(|span| session.active_at() > 0 && now - session.active_at() <= span)
-    {
+    } else if is_recent {
         Some(Protection::Recent)
+    } else if facts.running {
+        Some(Protection::StaleRun)
+    } else if is_automation {
+        None
     } else if session.is_thread() || key::is_telegram_topic(key, &["direct", "dm"]) {
         Some(Protection::Thread)
     } else if key::is_room(key) || facts.in_room() {
@@ -40,6 +46,7 @@ pub fn is_untouchable(agent: &str, session: &Session, settings: &Settings) -> bo
     key::is_main(&session.key)
         || facts.running
         || session.pending_input
+        || session.needs_gateway().is_some()
         || facts.model_locked
         || facts.pinned
         || rule.is_some_and(|rule| rule.keep == Keep::Forever)

@@ -1,5 +1,6 @@
 //! What retention does to a session, and why.
 
+use crate::policy::ties::Tie;
 use crate::policy::units::show_duration;
 use crate::policy::{Settings, Worded, worded_enum};
 
@@ -39,9 +40,12 @@ worded_enum! {
         Active = "active",
         Main = "main",
         Running = "running",
+        RemoteWorker = "remote-worker",
+        UndeliveredResult = "undelivered-result",
         ModelLocked = "model-locked",
         Pinned = "pinned",
         Recent = "recent",
+        StaleRun = "stale-run",
         Thread = "thread",
         Group = "group",
         Direct = "direct",
@@ -53,7 +57,7 @@ worded_enum! {
 impl Protection {
     /// The gateway never prunes these, but a rule may.
     pub fn yields_to_rules(self) -> bool {
-        matches!(self, Self::Thread | Self::Group | Self::Direct)
+        matches!(self, Self::StaleRun | Self::Thread | Self::Group | Self::Direct)
     }
 
     pub fn describe(self, settings: &Settings) -> &'static str {
@@ -62,9 +66,14 @@ impl Protection {
             Self::Active => "it is in use",
             Self::Main => "it is the main session",
             Self::Running => "it has a run in progress or input waiting",
+            Self::RemoteWorker => Tie::RemoteWorker.describe(),
+            Self::UndeliveredResult => Tie::UndeliveredResult.describe(),
             Self::ModelLocked => "its model is locked",
             Self::Pinned => "it is pinned",
             Self::Recent => "it was active within session.maintenance.preserveRecent",
+            Self::StaleRun => {
+                "it is marked as running, though it has been still for over a day; only a retention rule reaches it"
+            }
             Self::Thread => "threads are exempt from pruneAfter and maxEntries; only a retention rule reaches them",
             Self::Group => "groups are exempt from pruneAfter and maxEntries; only a retention rule reaches them",
             Self::Direct => {
@@ -90,6 +99,10 @@ pub enum Reason {
     Dashboard,
     Age,
     Cap,
+    /// The cap would take it, but cannot be met, and it was used within the last day.
+    CapOutOfReach,
+    /// It is due, but the change takes more than the store.
+    NeedsGateway(Tie),
     /// The position of a retention rule.
     Rule(usize),
 }
@@ -106,6 +119,8 @@ impl Reason {
             Self::Dashboard => "archiveDashboardAfter",
             Self::Age => "pruneAfter",
             Self::Cap => "maxEntries",
+            Self::CapOutOfReach => "cap-out-of-reach",
+            Self::NeedsGateway(tie) => tie.word(),
             Self::Rule(position) => &settings.retention_rules[position].name,
         }
     }
@@ -127,6 +142,10 @@ impl Reason {
             ),
             Self::Age => format!("it is older than session.maintenance.pruneAfter ({age})"),
             Self::Cap => format!("it is among the oldest in a store over session.maintenance.maxEntries ({cap})"),
+            Self::CapOutOfReach => format!(
+                "protected sessions alone fill session.maintenance.maxEntries ({cap}), so the cap spares what was used in the last day"
+            ),
+            Self::NeedsGateway(tie) => format!("it is due, but {}, so it is left to the gateway", tie.describe()),
             Self::Rule(position) => settings.retention_rules[position].describe(),
         }
     }

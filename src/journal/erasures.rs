@@ -1,0 +1,1 @@
+//! Stores whose destroyed text may still be in the file.

@@ -1,0 +1,41 @@
+//! When the worker first saw each stored time that lies far in the future.
+
+use std::collections::HashMap;
+
+use rusqlite::{Row, params};
+
+use super::Journal;
+use crate::base::Result;
+use crate::base::sqlite::Sql;
+use crate::policy::Millis;
+
+/// By `<the stored time>:<session key>`.
+pub type FirstSeen = HashMap<String, Millis>;
+
+/// An agent's id has no character that `GLOB` reads.
+fn prefix(agent: &str) -> String {
+    format!("wrong-time:{agent}:")
+}
+
+impl Journal {
+    pub fn wrong_times(&self, agent: &str) -> Result<FirstSeen> {
+        let sql = "SELECT substr(name, length(?1) + 1), at FROM marks WHERE name GLOB ?2";
+        let prefix = prefix(agent);
+        self.access(|db| db.all(sql, [&prefix, &format!("{prefix}*")], |row: &Row| row.try_into()))
+    }
+
+    /// Replaces all of the agent's.
+    pub fn set_wrong_times(&self, agent: &str, first_seen: &FirstSeen) -> Result<()> {
+        if self.wrong_times(agent)? == *first_seen {
+            return Ok(());
+        }
+        let prefix = prefix(agent);
+        self.transact(|db| {
+            db.run("DELETE FROM marks WHERE name GLOB ?", [format!("{prefix}*")])?;
+            for (name, at) in first_seen {
+                db.run("INSERT INTO marks VALUES (?, ?)", params![format!("{prefix}{name}"), at])?;
+            }
+            Ok(())
+        })
+    }
+}

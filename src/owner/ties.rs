@@ -1,0 +1,71 @@
+//! What the gateway's shared database holds for sessions: sub-agent runs, placements and bindings.
+
+use std::collections::HashMap;
+use std::path::Path;
+
+use rusqlite::Row;
+
+use crate::base::sqlite::{self, Sql};
+use crate::base::{Context, Result};
+use crate::policy::Session;
+use crate::policy::ties::Tie;
+
+/// The runs that the gateway's own retention spares. 2026.7 has `endedAt` at the top, and 2026.9 may wrap the record.
+/// One that cannot be read counts as undelivered.
+const UNDELIVERED: &str = "
+    FROM (SELECT *, iif(json_valid(payload_json), payload_json, '{}') AS stored FROM subagent_runs)
+    WHERE (
+        SELECT run ->> 'killIntent' IS NOT NULL OR run ->> 'killReconciliation' IS NOT NULL
+            OR (run ->> 'cleanupCompletedAt' IS NULL AND (
+                coalesce(run ->> '$.execution.endedAt', run ->> 'endedAt') IS NULL
+                OR run ->> '$.delivery.status' IN ('pending', 'suspended')
+                OR (run ->> 'expectsCompletionMessage' AND run ->> '$.delivery.status' IS NOT 'delivered')))
+        FROM (SELECT coalesce(stored ->> 'parentCompletion', stored) AS run))";
+
+/// By session key or session id.
+#[derive(Debug, Default)]
+pub struct Ties(HashMap<String, Vec<Tie>>);
+
+impl Ties {
+    pub(super) fn read(path: &Path) -> Result<Self> {
+        let mut ties = Self::default();
+        if !path.exists() {
+            return Ok(ties);
+        }
+        let db = sqlite::open_for_reading(path, false)?;
+        let sources = [
+            (Tie::UndeliveredResult, "subagent_runs", "child_session_key", UNDELIVERED),
+            (Tie::AwaitedResult, "subagent_runs", "requester_session_key", UNDELIVERED),
+            (
+                Tie::RemoteWorker,
+                "worker_session_placements",
+                "session_key",
+                "FROM worker_session_placements WHERE state != 'local'",
+            ),
+            (
+                Tie::Binding,
+                "current_conversation_bindings",
+                "target_session_key",
+                "FROM current_conversation_bindings WHERE status != 'ended'",
+            ),
+            // 2026.9 encodes the key here.
+            (Tie::ExternalAgent, "acp_sessions", "coalesce(session_id, session_key)", "FROM acp_sessions"),
+        ];
+        for (tie, table, name, rows) in sources {
+            if db.table_exists(None, table).at(path)? {
+                let names: Vec<String> =
+                    db.all(&format!("SELECT DISTINCT {name} {rows}"), [], |row: &Row| row.get(0)).at(path)?;
+                for name in names {
+                    ties.0.entry(name).or_default().push(tie);
+                }
+            }
+        }
+        Ok(ties)
+    }
+
+    /// Sets the session's `shared_ties`.
+    pub fn mark(&self, session: &mut Session) {
+        let names = [&session.key, &session.facts.session_id];
+        session.shared_ties = names.into_iter().filter_map(|name| self.0.get(name)).flatten().copied().collect();
+    }
+}

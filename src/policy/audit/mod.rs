@@ -1,0 +1,25 @@
+//! Settings that let people read each other's DMs, or that cannot do what they seem to.
+//! A finding's fix has to clear it, and must not bring up another.
+
+mod links;
+mod resets;
+mod shared_dms;
+
+use serde::Serialize;
+
+pub use links::identity_links;
+pub use resets::dead_reset_rules;
+pub use shared_dms::{shared_by_config, shared_in_store};
+
+#[derive(Clone, Debug, Serialize)]
+pub struct Finding {
+    pub check: &'static str,
+    pub problem: String,
+    pub fix: String,
+}
+
+impl Finding {
+    pub fn new(check: &'static str, problem: impl Into<String>, fix: impl Into<String>) -> Self {
+        Self { check, problem: problem.into(), fix: fix.into() }
+    }
+}

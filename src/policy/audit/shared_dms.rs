@@ -1,0 +1,109 @@
+//! Sessions that several people's DMs reach.
+
+use std::collections::{BTreeMap, HashSet};
+
+use super::Finding;
+use crate::policy::Settings;
+use crate::policy::admission::{DmPolicy, Door, SenderList, comparable};
+use crate::policy::ids::DEFAULT_ACCOUNT;
+use crate::policy::message::{Chat, Peer, PeerKind};
+use crate::policy::privacy::Correspondent;
+use crate::policy::routing::{DmScope, GroupScope};
+
+/// How to give each person a session of their own.
+fn isolate(settings: &Settings) -> String {
+    let has_own_scope = settings.routing.bindings.iter().any(|binding| binding.dm_scope == Some(DmScope::Main));
+    let in_bindings = if has_own_scope { ", and take dmScope \"main\" out of the bindings" } else { "" };
+    format!(
+        "set session.dmScope to \"per-channel-peer\" (with several accounts, \"per-account-channel-peer\"){in_bindings}"
+    )
+}
+
+const OR_LINK: &str = "if the ids are one person, list them together in session.identityLinks instead";
+
+/// How many different people there are on the channel that has the most. One person on each of several
+/// channels is how an owner uses `main`.
+fn crowd(settings: &Settings, people: &[Correspondent]) -> usize {
+    let mut by_channel: BTreeMap<&str, HashSet<String>> = BTreeMap::new();
+    for who in people {
+        let name = settings.routing.linked_name(&who.channel, &who.peer).map(|name| format!("linked {name}"));
+        by_channel.entry(&who.channel).or_default().insert(name.unwrap_or_else(|| comparable(&who.channel, &who.peer)));
+    }
+    by_channel.values().map(HashSet::len).max().unwrap_or(0)
+}
+
+/// `paired` gives the approved senders of a channel and account.
+pub fn shared_by_config(settings: &Settings, mut paired: impl FnMut(&str, &str) -> SenderList) -> Vec<Finding> {
+    let mut findings = Vec::new();
+    let mut by_session: BTreeMap<String, Vec<Correspondent>> = BTreeMap::new();
+    for (channel, doors) in settings.doors.iter().collect::<BTreeMap<_, _>>() {
+        let mut accounts: BTreeMap<&str, &Door> = doors.accounts.iter().map(|(id, door)| (id.as_str(), door)).collect();
+        if accounts.is_empty() {
+            accounts.insert(DEFAULT_ACCOUNT, &doors.base);
+        }
+        for (account, door) in
+            accounts.into_iter().filter(|(_, door)| door.enabled && door.dm_policy != DmPolicy::Disabled)
+        {
+            let session_of = |peer: &str| {
+                let peer = Some(Peer { kind: PeerKind::Direct, id: peer.to_owned() });
+                let chat = Chat { channel: channel.clone(), account: account.to_owned(), peer, ..Chat::default() };
+                settings.routing.route_chat(&chat, None).ok().map(|route| route.key)
+            };
+            if let Some(key) = session_of("a stranger")
+                .filter(|key| door.is_open_to_everyone() && Some(key) == session_of("another").as_ref())
+            {
+                findings.push(Finding::new(
+                    "dm-open-and-shared",
+                    format!("{} is open to everyone, and everyone's DMs go to {key}", door.source),
+                    isolate(settings),
+                ));
+            }
+            let approved = if door.dm_policy == DmPolicy::Pairing { paired(channel, account).0 } else { Vec::new() };
+            for id in
+                door.allow_from.0.iter().chain(&approved).filter(|id| *id != "*" && !id.starts_with("accessGroup:"))
+            {
+                let peer = crate::policy::delivery::bare_id(channel, id).to_owned();
+                if let Some(key) = session_of(&peer) {
+                    by_session.entry(key).or_default().push(Correspondent {
+                        channel: channel.clone(),
+                        account: account.to_owned(),
+                        peer,
+                    });
+                }
+            }
+        }
+    }
+    for (key, people) in by_session {
+        if let count @ 2.. = crowd(settings, &people) {
+            findings.push(Finding::new(
+                "dm-shared-by-config",
+                format!("{count} admitted senders on one channel would share {key}"),
+                format!("{}; {OR_LINK}", isolate(settings)),
+            ));
+        }
+    }
+    if settings.routing.group_scope == Some(GroupScope::Main) {
+        let problem = "session.groupScope is \"main\", so every room shares the main session";
+        findings.push(Finding::new("rooms-share-main", problem, "set session.groupScope to \"per-group\""));
+    }
+    findings
+}
+
+/// `correspondents` pairs each key with someone whose DMs are in its current conversation.
+pub fn shared_in_store(settings: &Settings, correspondents: Vec<(String, Correspondent)>) -> Vec<Finding> {
+    let mut by_session: BTreeMap<String, Vec<Correspondent>> = BTreeMap::new();
+    correspondents.into_iter().for_each(|(key, who)| by_session.entry(key).or_default().push(who));
+    let finding = |(key, people): (String, Vec<Correspondent>)| {
+        let count = Some(crowd(settings, &people)).filter(|count| *count > 1)?;
+        let fix = format!(
+            "{}, then run `sessionwarden reset {key}` to clear the shared context; {OR_LINK}",
+            isolate(settings)
+        );
+        Some(Finding::new(
+            "dm-shared-in-store",
+            format!("{count} different senders on one channel have written to {key}"),
+            fix,
+        ))
+    };
+    by_session.into_iter().filter_map(finding).collect()
+}

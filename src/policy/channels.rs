@@ -1,0 +1,38 @@
+//! The names of the channels that OpenClaw and its documented plugins have.
+
+pub const WEBCHAT: &str = "webchat";
+
+pub const KNOWN: &[&str] = &[
+    "a2a",
+    "bluebubbles",
+    "buzz",
+    "clickclack",
+    "discord",
+    "feishu",
+    "googlechat",
+    "imessage",
+    "irc",
+    "line",
+    "matrix",
+    "mattermost",
+    "msteams",
+    "nextcloud-talk",
+    "nostr",
+    "openclaw-weixin",
+    "qqbot",
+    "raft",
+    "reef",
+    "signal",
+    "slack",
+    "sms",
+    "synology-chat",
+    "telegram",
+    "tlon",
+    "twitch",
+    WEBCHAT,
+    "wecom",
+    "whatsapp",
+    "yuanbao",
+    "zalo",
+    "zalouser",
+];

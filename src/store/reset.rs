@@ -1,0 +1,1 @@
+//! The rows that a reset clears.

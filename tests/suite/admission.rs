@@ -1,0 +1,1 @@
+//! Who the spool lets in, and where it sends them.

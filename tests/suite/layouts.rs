@@ -1,0 +1,1 @@
+//! Where the stores are, in every layout that a gateway accepts.

@@ -1,0 +1,1 @@
+//! Recovery after a crash, with another writer in between.

@@ -1,0 +1,1 @@
+//! The spool under producers and input that push its limits.
