@@ -6,14 +6,17 @@ mod live;
 mod plan;
 mod recovery;
 pub mod shrink;
+mod undo;
+mod witness;
 
 use std::time::Instant;
 
 pub use control::Control;
 pub use direct::{Direct, Importing};
 pub use live::{Link, Live, was_taken};
-pub use plan::{Destruction, Doomed, Namers, Outcome, Parcel, Reset, Retirement};
+pub use plan::{Destruction, Doomed, Namers, Outcome, Parcel, Reset, Restored, Restoring, Retirement};
 pub use recovery::recover;
+pub use undo::forget_lost_undo;
 
 use crate::base::{Clock, Error, Result};
 use crate::config::StorePaths;
@@ -121,9 +124,13 @@ impl<'a> Target<'a> {
 
     /// Undoes the latest archive, deletion or direct reset of a key, and says what came back.
     pub fn restore(&self, key: &str) -> Result<String> {
+        Ok(self.restore_as(key, Restoring::AllOrNothing)?.what)
+    }
+
+    pub fn restore_as(&self, key: &str, restoring: Restoring) -> Result<Restored> {
         match self {
-            Self::Direct(direct) => direct.restore(key),
-            Self::Live(live) => live.restore(key),
+            Self::Direct(direct) => direct.restore(key, restoring),
+            Self::Live(live) => live.restore(key).map(Restored::whole),
         }
     }
 }

@@ -48,6 +48,27 @@ pub struct Reset<'a> {
     pub reason: String,
 }
 
+/// What to do about a deletion that cannot be undone in full.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Restoring {
+    AllOrNothing,
+    WhatIsLeft,
+}
+
+#[derive(Clone, Debug)]
+pub struct Restored {
+    /// A phrase, such as "the archived session".
+    pub what: String,
+    /// What did not come back.
+    pub missing: Vec<String>,
+}
+
+impl Restored {
+    pub fn whole(what: impl Into<String>) -> Self {
+        Self { what: what.into(), missing: Vec::new() }
+    }
+}
+
 /// A message that has been routed and admitted.
 #[derive(Clone, Debug)]
 pub struct Parcel {

@@ -1,45 +1,61 @@
 //! Finishes what a crash left open.
 
+use std::collections::HashSet;
+
+use super::witness::has_committed;
 use super::{Direct, Env, live};
+use crate::base::files::if_exists;
 use crate::base::{Context, Result};
 use crate::config::StorePaths;
-use crate::journal::{Purge, Witness};
+use crate::journal::{Effects, Intent};
 use crate::owner::Access;
-use crate::store::Reader;
+use crate::store::{Archive, ArchiveName, Reader};
 
-fn holds(witness: &Witness, store: &Reader) -> Result<bool> {
-    Ok(match witness {
-        Witness::Event { session_id, event_id } => store.has_event(session_id, event_id)?,
-        Witness::Archived { key, at } => store.entry(key)?.is_some_and(|entry| entry.time("archivedAt") == Some(*at)),
-        Witness::Updated { key, at } => store.entry(key)?.is_some_and(|entry| entry.time("updatedAt") >= Some(*at)),
-        Witness::Left { key, session_id } => {
-            store.entry(key)?.is_none_or(|entry| entry.text("sessionId").as_ref() != Some(session_id))
-        }
-        Witness::Destroyed { session_id, archive: true } => !store.has_archive(session_id)?,
-        Witness::Destroyed { session_id, archive: false } => store.window(session_id)?.is_none(),
-    })
-}
-
-pub(super) fn publish_archives(env: Env, store: &StorePaths, purges: &[Purge]) -> Result<()> {
+/// Empties the staging folder. `committed` names the archives whose deletion is known to have committed.
+pub(super) fn publish_archives(env: Env, store: &StorePaths, committed: &HashSet<&str>) -> Result<()> {
     match Reader::has_staged(store).then(|| env.read(store)).transpose()?.flatten() {
-        Some(reader) => reader.publish_staged(|session_id| purges.iter().any(|purge| purge.session_id == session_id)),
+        Some(reader) => reader.publish_staged(committed),
         None => Ok(()),
     }
 }
 
-fn settle_intents(env: Env, store: &StorePaths) -> Result<()> {
-    for intent in env.journal.open_intents(&store.agent)? {
-        let mut committed = false;
-        if let Some(reader) = env.read(store)? {
-            for witness in &intent.effects.witnesses {
-                committed |= holds(witness, &reader).at(&store.database)?;
-            }
-        }
-        publish_archives(env, store, if committed { &intent.effects.purges } else { &[] })?;
-        env.journal.settle(&intent, committed)?;
-        let verdict = if committed { "had committed" } else { "had not committed, and will be done again" };
-        tracing::info!(agent = store.agent, "a batch was interrupted; it {verdict}");
+/// What a batch does to files once the store has committed.
+pub(super) fn finish_files(env: Env, store: &StorePaths, effects: &Effects) -> Result<()> {
+    publish_archives(env, store, &effects.new_archives())?;
+    for name in &effects.spent_archives {
+        let path = Archive::path_of(name, store)?;
+        if_exists(std::fs::remove_file(&path)).at(&path)?;
     }
+    Ok(())
+}
+
+/// In formats 1 and 2 a deletion may have left no witness, so the archive of any transcript that is gone is kept.
+fn archives_to_keep<'a>(effects: &'a Effects, store: &Reader) -> Result<HashSet<&'a str>> {
+    let mut names = HashSet::new();
+    for name in effects.new_archives().into_iter().filter(|_| effects.archives.is_empty()) {
+        if let Some(parsed) = ArchiveName::parse(name)
+            && store.is_deleted(&parsed.stem)?
+        {
+            names.insert(name);
+        }
+    }
+    Ok(names)
+}
+
+fn settle(env: Env, store: &StorePaths, intent: &Intent) -> Result<()> {
+    let effects = &intent.effects;
+    let (committed, to_keep) = match env.read(store)? {
+        Some(reader) => (has_committed(effects, &reader).at(&store.database)?, archives_to_keep(effects, &reader)?),
+        None => (false, HashSet::new()),
+    };
+    if committed {
+        finish_files(env, store, effects)?;
+    } else {
+        publish_archives(env, store, &to_keep)?;
+    }
+    env.journal.settle(intent, committed)?;
+    let verdict = if committed { "had committed" } else { "had not committed, and will be done again" };
+    tracing::info!(agent = store.agent, "a batch was interrupted; it {verdict}");
     Ok(())
 }
 
@@ -50,7 +66,7 @@ pub fn recover(env: Env, resume_purges: bool) -> Result<()> {
     for agent in env.journal.unsettled_agents()? {
         let store = env.site.layout.store(&agent);
         let resume = || -> Result<()> {
-            settle_intents(env, &store)?;
+            env.journal.open_intents(&agent)?.iter().try_for_each(|intent| settle(env, &store, intent))?;
             if resume_purges && !env.journal.purges(&agent)?.is_empty() && env.access(&store)? == Access::Direct {
                 Direct::open(env, &store)?.finish_purges()?;
             }

@@ -3,8 +3,8 @@
 use serde_json::json;
 
 use super::{App, locate, no_such_session, output};
-use crate::apply::Target;
-use crate::base::Result;
+use crate::apply::{Restored, Restoring, Target};
+use crate::base::{Error, Result};
 use crate::journal::Outcome;
 
 /// Bring back an archived or deleted session, or the conversation before a direct reset
@@ -13,6 +13,9 @@ use crate::journal::Outcome;
 pub struct Args {
     /// The session key, with or without agent:<id>:
     key: String,
+    /// Bring back what is left of a deleted session whose archives are missing or damaged. This uses up its undo
+    #[arg(long)]
+    partial: bool,
 }
 
 pub fn run(app: &App, args: &Args) -> Result<Outcome> {
@@ -21,12 +24,14 @@ pub fn run(app: &App, args: &Args) -> Result<Outcome> {
         if !store.database.exists() && !store.index.exists() {
             return Err(no_such_session(&key));
         }
-        let what = Target::open(pass.env, &store)?.restore(&key)?;
+        let restoring = if args.partial { Restoring::WhatIsLeft } else { Restoring::AllOrNothing };
+        let Restored { what, missing } = Target::open(pass.env, &store)?.restore_as(&key, restoring)?;
+        missing.iter().for_each(|problem| output::warn(Error::failed(problem)));
         if app.json {
             output::json(&json!({"agentId": store.agent, "key": key, "restored": what}))?;
         } else {
             output::line(format!("{key}: brought back {what}."));
         }
-        Ok(Outcome::Done)
+        Ok(if missing.is_empty() { Outcome::Done } else { Outcome::Partial })
     })
 }

@@ -1,42 +1,43 @@
 //! What a batch adds to the journal, held as an intent until the store has committed.
 //! The JSON of an intent is part of the journal's format: fields may be added, never renamed.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
 use rusqlite::{Connection, Row, params};
 use serde::{Deserialize, Serialize};
 
-use super::{Journal, Notice, Receipt, Record};
+use super::{Journal, KeptRows, Notice, Receipt, Record};
 use crate::base::Result;
 use crate::base::sqlite::Sql;
 use crate::policy::Millis;
 use crate::policy::session::RealActivity;
 
-/// Something that is true of the store only if the batch committed.
+/// Something that is true of the store once a batch has committed.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub enum Witness {
-    Event {
-        session_id: String,
-        event_id: String,
-    },
-    Archived {
-        key: String,
-        at: Millis,
-    },
-    Updated {
-        key: String,
-        at: Millis,
-    },
-    /// The key no longer has this session as its current one.
-    Left {
-        key: String,
-        session_id: String,
-    },
-    /// The window, or every archive of it, is gone.
-    Destroyed {
-        session_id: String,
-        archive: bool,
-    },
+    /// An event with an id that the batch chose is in the transcript, or in an archive that was made of it since.
+    Event { session_id: String, event_id: String },
+    /// The batch gave this generation to a transcript that is to be purged.
+    Generation { session_id: String, generation: String },
+    /// The session is archived since this very millisecond. Formats 1 and 2 have no id and no reason.
+    Archived { key: String, at: Millis, session_id: Option<String>, reason: Option<String> },
+    /// The session is not archived, and was last updated in this very millisecond.
+    Revived { key: String, session_id: String, at: Millis },
+    /// The entry was last updated in this very millisecond.
+    Updated { key: String, at: Millis },
+    /// A transcript that was deleted is in the store again.
+    Returned { session_id: String },
+    /// The key has no session, or this transcript is gone.
+    Left { key: String, session_id: String },
+    /// The window, or every archive row of it, is gone.
+    Destroyed { session_id: String, archive: bool },
+}
+
+impl Witness {
+    /// Anyone can remove something, so an absence alone proves nothing.
+    pub fn is_absence(&self) -> bool {
+        matches!(self, Self::Left { .. } | Self::Destroyed { .. })
+    }
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -45,11 +46,20 @@ pub struct Purge {
     pub session_id: String,
 }
 
+/// How a transcript stood at one moment. Adding to it or rewriting it changes this.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Extent {
+    pub events: i64,
+    pub generation: Option<String>,
+    pub changed_at: Option<Millis>,
+}
+
 #[derive(Debug, Default, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Effects {
-    /// The store's transaction is atomic, so any one of these proves it all.
     pub witnesses: Vec<Witness>,
+    /// The archives that the batch makes. Their names are witnesses too.
+    pub archives: Vec<String>,
     pub records: Vec<Record>,
     pub receipts: Vec<Receipt>,
     /// Keys whose queued notices were delivered or dropped. This happens before `notices` are queued.
@@ -59,14 +69,27 @@ pub struct Effects {
     pub real_activity: Vec<(String, Millis, RealActivity)>,
     /// Keys that no longer exist.
     pub deleted: Vec<String>,
-    /// Windows whose archives were destroyed, so that their deletion can no longer be undone.
+    /// Transcripts that were destroyed or brought back, so that nothing about them is left to undo.
     pub destroyed: Vec<String>,
     pub purges: Vec<Purge>,
+    /// By session id: those of `purges` that are destroyed, and so need no archive.
+    pub doomed: HashMap<String, Extent>,
+    /// Archive files to remove after the commit.
+    pub spent_archives: Vec<String>,
+    /// Written beside the intent, as they can be large.
+    #[serde(skip)]
+    pub kept: Vec<KeptRows>,
 }
 
 impl Effects {
     pub fn is_empty(&self) -> bool {
         self.records.is_empty() && self.receipts.is_empty()
+    }
+
+    /// In formats 1 and 2, only the records name the batch's archives.
+    pub fn new_archives(&self) -> HashSet<&str> {
+        let in_records = self.records.iter().flat_map(|record| &record.undo).flat_map(|undo| &undo.archives);
+        self.archives.iter().chain(in_records).map(String::as_str).collect()
     }
 
     pub(super) fn write(&self, db: &Connection, agent: &str) -> Result<()> {
@@ -92,7 +115,11 @@ impl Effects {
             db.run("DELETE FROM real_activity WHERE agent = ? AND key = ?", [agent, key])?;
         }
         for purge in &self.purges {
-            db.run("INSERT OR IGNORE INTO purges VALUES (?, ?, ?)", [agent, &purge.key, &purge.session_id])?;
+            let doomed = self.doomed.get(&purge.session_id).map(serde_json::to_string).transpose()?;
+            db.run(
+                "INSERT OR REPLACE INTO purges VALUES (?, ?, ?, ?)",
+                params![agent, purge.key, purge.session_id, doomed],
+            )?;
         }
         Ok(())
     }
@@ -108,11 +135,13 @@ pub struct Intent {
 impl Journal {
     /// Records effects that depend on no store commit of ours.
     pub fn record(&self, agent: &str, effects: &Effects) -> Result<()> {
-        self.transact(|db| effects.write(db, agent))
+        self.transact(|db| effects.write(db, agent))?;
+        self.erase_forgotten(effects)
     }
 
     pub fn intend(&self, agent: &str, effects: Effects) -> Result<Intent> {
-        self.access(|db| {
+        self.transact(|db| {
+            super::kept::write(db, agent, &effects.kept)?;
             db.run("INSERT INTO intents (agent, effects) VALUES (?, ?)", [agent, &serde_json::to_string(&effects)?])?;
             Ok(Intent { id: db.last_insert_rowid(), agent: agent.to_owned(), effects })
         })
@@ -124,7 +153,16 @@ impl Journal {
                 intent.effects.write(db, &intent.agent)?;
             }
             Ok(())
-        })
+        })?;
+        self.erase_forgotten(&intent.effects)
+    }
+
+    /// Until a checkpoint, the file and its WAL still hold the rows that were kept of a destroyed transcript.
+    fn erase_forgotten(&self, effects: &Effects) -> Result<()> {
+        if effects.destroyed.is_empty() {
+            return Ok(());
+        }
+        self.access(|db| db.any("PRAGMA wal_checkpoint(TRUNCATE)", []).map(drop))
     }
 
     /// The agents with an open intent or an unfinished purge.
@@ -144,9 +182,16 @@ impl Journal {
         })
     }
 
-    pub fn purges(&self, agent: &str) -> Result<Vec<Purge>> {
-        let read = |row: &Row| Ok(Purge { key: row.get(0)?, session_id: row.get(1)? });
-        self.access(|db| db.all("SELECT key, session_id FROM purges WHERE agent = ?", [agent], read))
+    /// The unfinished purges. One that destroys its transcript comes with how that stood at the time.
+    pub fn purges(&self, agent: &str) -> Result<Vec<(Purge, Option<Extent>)>> {
+        self.access(|db| {
+            let read = |row: &Row| Ok((Purge { key: row.get(0)?, session_id: row.get(1)? }, row.get(2)?));
+            let rows: Vec<(Purge, Option<String>)> =
+                db.all("SELECT key, session_id, doomed FROM purges WHERE agent = ?", [agent], read)?;
+            rows.into_iter()
+                .map(|(purge, doomed)| Ok((purge, doomed.as_deref().map(serde_json::from_str).transpose()?)))
+                .collect()
+        })
     }
 
     pub fn finish_purge(&self, agent: &str, purge: &Purge) -> Result<()> {

@@ -82,7 +82,9 @@ pub(super) fn write(db: &Connection, agent: &str, records: &[Record]) -> Result<
 pub(super) fn forget_undo(db: &Connection, agent: &str, session_ids: &[String]) -> Result<()> {
     if !session_ids.is_empty() {
         let sql = "UPDATE history SET undo = NULL WHERE undo IS NOT NULL AND agent = ? AND session_id IN (SELECT value FROM json_each(?))";
-        db.run(sql, [agent, &serde_json::to_string(session_ids)?])?;
+        let session_ids = serde_json::to_string(session_ids)?;
+        db.run(sql, [agent, &session_ids])?;
+        super::kept::forget(db, agent, &session_ids)?;
     }
     Ok(())
 }
@@ -121,10 +123,11 @@ impl Journal {
         })
     }
 
-    /// The deletions that can still be undone.
-    pub fn deletions(&self, agent: &str) -> Result<Vec<Record>> {
-        let sql = format!("SELECT {COLUMNS} FROM history WHERE deed = 'delete' AND undo IS NOT NULL AND agent = ?");
-        self.access(|db| db.all(&sql, [agent], |row: &Row| Ok(read(row)?.1)))
+    /// The session ids of the deletions from before `cutoff` that can still be undone.
+    pub fn undoable_deletions(&self, agent: &str, cutoff: Millis) -> Result<Vec<String>> {
+        let sql = "SELECT session_id FROM history
+            WHERE deed = 'delete' AND undo IS NOT NULL AND session_id IS NOT NULL AND agent = ? AND at < ?";
+        self.access(|db| db.all(sql, params![agent, cutoff], |row: &Row| row.get(0)))
     }
 
     /// How often each deed was done for each cause, ever.
@@ -140,6 +143,8 @@ impl Journal {
             let count: i64 = db.value(&format!("SELECT count(*) {OLD}"), [cutoff])?.unwrap_or(0);
             if count > 0 && !dry_run {
                 db.run(&format!("DELETE {OLD}"), [cutoff])?;
+            }
+            if !dry_run && count as usize + super::kept::forget_unused(db)? > 0 {
                 db.all::<(), ()>("PRAGMA incremental_vacuum", [], |_: &Row| Ok(()))?;
             }
             Ok(count as usize)

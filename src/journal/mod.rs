@@ -6,6 +6,7 @@
 mod effects;
 mod erasures;
 mod history;
+mod kept;
 mod live;
 mod messages;
 mod runs;
@@ -17,8 +18,9 @@ use std::time::Duration;
 use rusqlite::Connection;
 use rusqlite::backup::Backup;
 
-pub use effects::{Effects, Intent, Purge, Witness};
+pub use effects::{Effects, Extent, Intent, Purge, Witness};
 pub use history::{Deed, Record, Undo};
+pub use kept::KeptRows;
 pub use live::{Dispatch, Lifecycle, PendingCall};
 pub use messages::{Identity, Notice, Receipt};
 pub use runs::{JobRun, Outcome};
@@ -27,7 +29,8 @@ use crate::base::sqlite::{self, user_version};
 use crate::base::{Context, Error, Result};
 
 /// Step N takes a journal from format N to N + 1. A released step never changes.
-const MIGRATIONS: [&str; 2] = [include_str!("format-1.sql"), include_str!("format-2.sql")];
+const MIGRATIONS: [&str; 3] =
+    [include_str!("format-1.sql"), include_str!("format-2.sql"), include_str!("format-3.sql")];
 
 pub struct Journal {
     db: Connection,
@@ -44,8 +47,10 @@ impl Journal {
             if user_version(db)? == 0 {
                 db.execute_batch("PRAGMA auto_vacuum = INCREMENTAL; PRAGMA journal_mode = WAL")?;
             }
+            // Kept rows and notices hold people's text, which must not stay in free pages.
             Ok(db.execute_batch(
-                "PRAGMA synchronous = FULL; PRAGMA fullfsync = ON; PRAGMA journal_size_limit = 4194304",
+                "PRAGMA synchronous = FULL; PRAGMA fullfsync = ON; PRAGMA journal_size_limit = 4194304;
+                 PRAGMA secure_delete = ON",
             )?)
         })?;
         journal.migrate()?;

@@ -6,12 +6,14 @@ use serde::{Deserialize, Serialize};
 use serde_json::value::{RawValue, to_raw_value};
 
 use super::Millis;
+use super::key::{self, Kind};
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(transparent)]
 pub struct Entry(IndexMap<String, Box<RawValue>>);
 
-/// What a reset keeps: the route, who made the session, and what the user chose.
+/// What the gateway's `sessions.reset` keeps: the route, who made the session, who sees it, where and with which limits
+/// it runs, and what the user chose. `topicName` is ours: the gateway has it from the next message.
 const KEPT_BY_RESET: &[&str] = &[
     "delivery",
     "chatType",
@@ -59,13 +61,34 @@ const KEPT_BY_RESET: &[&str] = &[
     "spawnedWorkspaceDir",
     "subagentRole",
     "subagentControlScope",
+    "completionOwnerSessionKey",
+    "visibility",
+    "pluginOwnerId",
+    "projectId",
+    "toolOverrides",
+    "inheritedToolPolicyVersion",
+    "inheritedToolAllow",
+    "inheritedToolDeny",
+    "elevatedLevel",
+    "execHost",
+    "execNode",
+    "execCwd",
+    "spawnedCwd",
+    "sessionRoot",
+    "worktree",
+    "repositoryWorkspaceId",
+    "contextWindow",
+    "boardFace",
+    "boardPresentation",
 ];
 
-/// Kept unless the named field says that the gateway, not the user, made the choice.
-const OVERRIDES: [(&str, &[&str]); 2] = [
-    ("modelOverrideSource", &["providerOverride", "modelOverride", "modelOverrideSource"]),
-    ("authProfileOverrideSource", &["authProfileOverride", "authProfileOverrideSource"]),
-];
+/// Kept if the user, not the gateway, made the choice.
+const MODEL_CHOICE: &[&str] =
+    &["providerOverride", "modelOverride", "agentRuntimeOverride", "modelOverrideRouteResolution"];
+const PROFILE_CHOICE: &[&str] = &["authProfileOverride", "authProfileOverrideCompactionCount"];
+
+/// A conversation that a provider's own command-line tool holds. Only a sub-agent goes on with it after a reset.
+const CLI_SESSIONS: &[&str] = &["cliSessionBindings", "cliSessionIds", "claudeCliSessionId"];
 
 /// The gateway's disk budget never evicts a transcript named in `usageFamilySessionIds`,
 /// so the list is bounded: a month of daily resets.
@@ -129,6 +152,13 @@ impl Entry {
         let mut next = Self::default();
         next.begin(session_id, revision, at);
         next.adopt_choices(self);
+        if key::automation(key) == Some(Kind::Subagent) {
+            next.copy_fields(self, CLI_SESSIONS);
+            next.rebind_cli_receipts(session_id);
+        }
+        if next.raw("forkSource").is_some() {
+            next.set("forkedFromParent", true);
+        }
         let previous = self.text("sessionId");
         let mut family: Vec<String> = self.get("usageFamilySessionIds").unwrap_or_default();
         family.retain(|id| Some(id) != previous.as_ref());
@@ -151,12 +181,56 @@ impl Entry {
 
     /// Takes over from `newer` what a reset would have kept of it.
     pub fn adopt_choices(&mut self, newer: &Self) {
-        let chosen = OVERRIDES.iter().filter(|(source, _)| newer.text(source).as_deref() != Some("auto"));
-        for field in KEPT_BY_RESET.iter().chain(chosen.flat_map(|(_, fields)| *fields)) {
-            if let Some(value) = newer.raw(field) {
+        self.copy_fields(newer, KEPT_BY_RESET);
+        if newer.text("modelOverrideSource").as_deref() == Some("default") {
+            MODEL_CHOICE.iter().for_each(|field| drop(self.remove(field)));
+            self.set("modelOverrideSource", "default");
+        } else if newer.has_chosen_model() {
+            self.copy_fields(newer, MODEL_CHOICE);
+            self.set("modelOverrideSource", "user");
+        }
+        if newer.has_chosen_profile() {
+            self.copy_fields(newer, PROFILE_CHOICE);
+            self.set("authProfileOverrideSource", "user");
+        }
+    }
+
+    fn copy_fields(&mut self, from: &Self, fields: &[&str]) {
+        for field in fields {
+            if let Some(value) = from.raw(field) {
                 self.set(field, value);
             }
         }
+    }
+
+    fn has_text(&self, field: &str) -> bool {
+        self.text(field).is_some_and(|text| !text.trim().is_empty())
+    }
+
+    /// An older entry does not say who chose. There a fallback shows by naming the model that it replaced.
+    fn has_chosen_model(&self) -> bool {
+        let is_fallback =
+            self.has_text("modelOverrideFallbackOriginProvider") && self.has_text("modelOverrideFallbackOriginModel");
+        self.has_text("modelOverride")
+            && self.text("modelOverrideSource").map_or(!is_fallback, |source| source == "user")
+    }
+
+    /// In an older entry, only the gateway's own choice has a compaction count.
+    fn has_chosen_profile(&self) -> bool {
+        let is_automatic = self.get::<f64>("authProfileOverrideCompactionCount").is_some();
+        self.has_text("authProfileOverride")
+            && self.text("authProfileOverrideSource").map_or(!is_automatic, |source| source == "user")
+    }
+
+    /// A receipt for a turn that was left out of a tool's conversation holds only for the session id in it.
+    fn rebind_cli_receipts(&mut self, session_id: &str) {
+        let Some(mut bindings) = self.get::<IndexMap<String, serde_json::Value>>("cliSessionBindings") else { return };
+        for receipt in bindings.values_mut().filter_map(|binding| binding.get_mut("reseedReceipt")) {
+            if receipt["userTurnDisposition"] == "omitted" {
+                receipt["localSessionId"] = session_id.into();
+            }
+        }
+        self.set("cliSessionBindings", bindings);
     }
 
     pub fn archive(&mut self, reason: &str, at: Millis) {

@@ -3,17 +3,22 @@
 //! An archive is written and synced in a staging folder before its session is deleted, and moved into
 //! place after the commit. So a crash can leave a staged file, but never a deleted session without one.
 
+use std::borrow::Cow;
+use std::cell::RefCell;
+use std::collections::HashSet;
 use std::fs::{self, File};
 use std::io::{BufRead, BufReader, Read, Write};
 use std::path::{Path, PathBuf};
 
 use rusqlite::{Row, params};
 use sha2::{Digest, Sha256};
+use zstd::zstd_safe::{CCtx, CParameter, ResetDirective};
 
 use super::{Reader, Writer};
 use crate::base::sqlite::Sql;
 use crate::base::{Context, Error, Result, files};
 use crate::config::StorePaths;
+use crate::journal::Extent;
 use crate::policy::Millis;
 use crate::policy::ids::is_safe_session_id;
 use crate::policy::time::{self, Zone};
@@ -72,7 +77,32 @@ pub fn archive_files(paths: &StorePaths) -> Result<Vec<Archive>> {
     Ok(files::list(&paths.artifacts)?.filter_map(archive).collect())
 }
 
-fn for_each_line(source: impl Read, compressed: bool, mut visit: impl FnMut(&str) -> Result<()>) -> Result<()> {
+/// Writes what `fill` produces to `sink` as one zstd frame, with a checksum.
+pub(super) fn compress(sink: impl Write, fill: impl FnOnce(&mut dyn Write) -> Result<()>) -> Result<()> {
+    thread_local! {
+        /// Setting up a compressor costs more than compressing a short transcript.
+        static COMPRESSOR: RefCell<CCtx<'static>> = RefCell::new(CCtx::create());
+    }
+    COMPRESSOR.with_borrow_mut(|context| {
+        context.reset(ResetDirective::SessionOnly).map_err(|_| Error::failed("cannot reset the compressor"))?;
+        let mut frame = zstd::Encoder::with_context(sink, context);
+        frame.include_checksum(true)?;
+        frame.set_parameter(CParameter::CompressionLevel(COMPRESSION_LEVEL))?;
+        fill(&mut frame)?;
+        Ok(frame.finish().map(drop)?)
+    })
+}
+
+/// In valid JSON a line break can only be white space.
+fn on_one_line(json: &str) -> Cow<'_, str> {
+    if json.contains('\n') { json.replace('\n', " ").into() } else { json.into() }
+}
+
+pub(super) fn for_each_line(
+    source: impl Read,
+    compressed: bool,
+    mut visit: impl FnMut(&str) -> Result<()>,
+) -> Result<()> {
     let plain: Box<dyn Read> = if compressed { Box::new(zstd::Decoder::new(source)?) } else { Box::new(source) };
     for line in BufReader::new(plain).split(b'\n') {
         let line = line?;
@@ -93,32 +123,40 @@ pub struct StagedArchive {
     pub session_id: String,
     pub name: String,
     path: PathBuf,
-    generation: Option<String>,
-    events: i64,
+    extent: Extent,
     created_at: Millis,
 }
 
 impl StagedArchive {
     /// Whether it still holds the whole transcript.
     pub fn is_current(&self, store: &Reader) -> Result<bool> {
-        Ok(store.event_count(&self.session_id)? == self.events
-            && store.generation(&self.session_id)? == self.generation)
+        Ok(store.extent(&self.session_id)? == self.extent)
     }
 }
 
 impl Reader {
     /// Fails if any event cannot be read, or the file cannot be written.
     pub fn stage_archive(&self, session_id: &str, now: Millis) -> Result<StagedArchive> {
-        thread_local! {
-            /// Setting up a compressor costs more than compressing a short transcript.
-            static COMPRESSOR: std::cell::RefCell<zstd::zstd_safe::CCtx<'static>> = std::cell::RefCell::new(zstd::zstd_safe::CCtx::create());
-        }
+        let extent = self.extent(session_id)?;
+        // The store has room for one archive row of each generation.
+        let taken = "SELECT 1 FROM session_transcript_archives WHERE session_id = ? AND generation = ?";
+        let generation = match &extent.generation {
+            Some(own) if is_generation(own) && !self.db.any(taken, [session_id, own])? => own.clone(),
+            _ => new_generation(),
+        };
+        self.stage_as(session_id, extent, &generation, now)
+    }
+
+    /// For a transcript that has been archived before. The name is one that no earlier archive can have.
+    pub fn stage_further_archive(&self, session_id: &str, now: Millis) -> Result<StagedArchive> {
+        self.stage_as(session_id, self.extent(session_id)?, &new_generation(), now)
+    }
+
+    fn stage_as(&self, session_id: &str, extent: Extent, generation: &str, now: Millis) -> Result<StagedArchive> {
         if !is_safe_session_id(session_id) {
             return Err(Error::failed("its session id is not safe as a file name"));
         }
-        let generation = self.generation(session_id)?;
-        let tag = archive_generation(generation.as_deref());
-        let name = format!("{session_id}.jsonl.deleted.{}.{tag}.zst", time::iso(now).replace(':', "-"));
+        let name = format!("{session_id}.jsonl.deleted.{}.{generation}.zst", time::iso(now).replace(':', "-"));
         let folder = staging_dir(&self.paths);
         files::create_private_dir(&folder)?;
         let (partial, path) = (folder.join(PARTIAL), folder.join(&name));
@@ -127,32 +165,17 @@ impl Reader {
         if file.metadata().at(&partial)?.len() > 0 {
             file.set_len(0).at(&partial)?;
         }
-        COMPRESSOR.with_borrow_mut(|context| -> Result<()> {
-            context
-                .reset(zstd::zstd_safe::ResetDirective::SessionOnly)
-                .map_err(|_| Error::failed("cannot reset the compressor"))?;
-            let mut archive = zstd::Encoder::with_context(&file, context);
-            archive.include_checksum(true)?;
-            archive.set_parameter(zstd::zstd_safe::CParameter::CompressionLevel(COMPRESSION_LEVEL))?;
+        let fill = |archive: &mut dyn Write| {
             self.for_each_event(session_id, |json| {
                 serde_json::from_str::<serde::de::IgnoredAny>(json)
                     .context(|| format!("transcript {session_id}: an event cannot be read"))?;
-                // In valid JSON a line break can only be white space.
-                let line =
-                    if json.contains('\n') { json.replace('\n', " ").into() } else { std::borrow::Cow::Borrowed(json) };
-                archive.write_all(line.as_bytes()).and_then(|()| archive.write_all(b"\n")).at(&path)
-            })?;
-            archive.finish().map(drop).at(&path)
-        })?;
+                archive.write_all(on_one_line(json).as_bytes())?;
+                Ok(archive.write_all(b"\n")?)
+            })
+        };
+        compress(&file, fill).at(&path)?;
         fs::rename(&partial, &path).at(&path)?;
-        Ok(StagedArchive {
-            session_id: session_id.to_owned(),
-            name,
-            path,
-            generation,
-            events: self.event_count(session_id)?,
-            created_at: now,
-        })
+        Ok(StagedArchive { session_id: session_id.to_owned(), name, path, extent, created_at: now })
     }
 
     /// Makes the staged files durable. Call it before the commit that deletes their sessions.
@@ -165,27 +188,55 @@ impl Reader {
         if folder.exists() { files::sync_dir(&folder) } else { Ok(()) }
     }
 
-    /// Moves into place each staged archive whose transcript was deleted, and drops the others.
-    /// `purging` says whether a transcript that still has rows counts as deleted.
-    pub fn publish_staged(&self, purging: impl Fn(&str) -> bool) -> Result<()> {
+    /// Moves into place each staged archive whose deletion committed, and drops the others.
+    /// `committed` names those that the journal knows of. In case it is lost, the store is asked about the rest.
+    pub fn publish_staged(&self, committed: &HashSet<&str>) -> Result<()> {
         let folder = staging_dir(&self.paths);
         if !folder.is_dir() {
             return Ok(());
         }
         files::if_exists(fs::remove_file(folder.join(PARTIAL))).at(&folder)?;
         for entry in files::list(&folder)? {
-            let (path, name) = (entry.path(), entry.file_name());
-            let Some(ArchiveName { stem, .. }) = name.to_str().and_then(ArchiveName::parse) else { continue };
-            let owner = self.window(&stem)?.filter(|_| !purging(&stem)).map(|window| self.entry(&window.key));
-            match owner.transpose()?.flatten() {
-                Some(_) => fs::remove_file(&path).at(&path)?,
-                None => fs::rename(&path, self.paths.artifacts.join(name)).at(&path)?,
+            let (path, name) = (entry.path(), entry.file_name().to_string_lossy().into_owned());
+            let Some(ArchiveName { stem, .. }) = ArchiveName::parse(&name) else { continue };
+            if committed.contains(name.as_str())
+                || self.has_archive_row(&name)?
+                || (!self.would_have_row(&name) && self.is_deleted(&stem)?)
+            {
+                fs::rename(&path, self.paths.artifacts.join(name)).at(&path)?;
+            } else {
+                fs::remove_file(&path).at(&path)?;
             }
         }
         files::sync_dir(&self.paths.artifacts)?;
         // It stays if it holds anything that is not ours.
         let _ = fs::remove_dir(&folder);
         Ok(())
+    }
+
+    pub fn has_archive_row(&self, name: &str) -> Result<bool> {
+        let session_id = ArchiveName::parse(name).map(|name| name.stem);
+        self.db.any(
+            "SELECT 1 FROM session_transcript_archives WHERE session_id = ? AND archive_name = ?",
+            params![session_id, name],
+        )
+    }
+
+    pub fn staged_names(&self) -> Result<Vec<String>> {
+        Ok(files::list(&staging_dir(&self.paths))?.filter_map(|entry| entry.file_name().into_string().ok()).collect())
+    }
+
+    /// Whether the archive is staged, and so small that its deletion gives it a row.
+    pub fn would_have_row(&self, name: &str) -> bool {
+        staging_dir(&self.paths).join(name).metadata().is_ok_and(|file| file.len() <= MAX_ROW_BYTES)
+    }
+
+    /// Whether the transcript is gone, or only a placeholder holds it.
+    pub fn is_deleted(&self, session_id: &str) -> Result<bool> {
+        match self.window(session_id)? {
+            Some(window) => Ok(self.entry(&window.key)?.is_none()),
+            None => Ok(true),
+        }
     }
 
     pub fn has_staged(paths: &StorePaths) -> bool {
@@ -226,28 +277,73 @@ impl Reader {
         let sql = "SELECT archive_blob, archive_sha256, encoding FROM session_transcript_archives WHERE session_id = ? AND archive_name = ?";
         let row: Option<(Vec<u8>, String, String)> =
             self.db.one(sql, [&archive.session_id, &archive.name], |row: &Row| row.try_into())?;
-        match row.filter(|(blob, checksum, _)| hex::encode(Sha256::digest(blob)) == *checksum) {
-            Some((blob, _, encoding)) => {
-                for_each_line(blob.as_slice(), encoding == "zstd", visit).context(|| &archive.name)
+        let Some((mut blob, checksum, encoding)) = row else {
+            return read_archive_file(&archive.path(&self.paths)?, visit);
+        };
+        if hex::encode(Sha256::digest(&blob)) != checksum {
+            let path = archive.path(&self.paths)?;
+            let file = fs::read(&path).at(&path)?;
+            // The gateway's archives have no checksum of their own. If file and row agree, the checksum is what broke.
+            if hex::encode(Sha256::digest(&file)) != checksum && file != blob {
+                return Err(Error::failed("it does not match its checksum, and nor does the copy in the store"))
+                    .at(&path);
             }
-            None => read_archive_file(&archive.path(&self.paths)?, visit),
+            blob = file;
         }
+        for_each_line(blob.as_slice(), encoding == "zstd", visit).context(|| &archive.name)
+    }
+
+    /// Whether some archive can be read to its end, and begins with every event that the store has of the transcript.
+    pub fn is_archived_in_full(&self, session_id: &str) -> Result<bool> {
+        let (mut events, mut stored) = (0, Sha256::new());
+        self.for_each_event(session_id, |json| {
+            events += 1;
+            stored.update(on_one_line(json).as_bytes());
+            Ok(())
+        })?;
+        let stored = stored.finalize();
+        let holds_all = |archive: &Archive| {
+            let (mut left, mut archived) = (events, Sha256::new());
+            let read = self.read_archive(archive, |json| {
+                if left > 0 {
+                    left -= 1;
+                    archived.update(json.as_bytes());
+                }
+                Ok(())
+            });
+            read.is_ok() && archived.finalize() == stored
+        };
+        Ok(events == 0 || self.archives()?.iter().filter(|archive| archive.session_id == session_id).any(holds_all))
     }
 }
 
 impl Archive {
+    /// A file-backed gateway adds the topic to the file name of a topic's transcript.
+    pub fn transcript_id(&self) -> &str {
+        match self.session_id.split_once("-topic-") {
+            Some((id, _)) if self.key.is_none() => id,
+            _ => &self.session_id,
+        }
+    }
+
     pub fn path(&self, paths: &StorePaths) -> Result<PathBuf> {
-        let plain_name = Path::new(&self.name).file_name().filter(|name| *name == self.name.as_str());
+        Self::path_of(&self.name, paths)
+    }
+
+    pub fn path_of(name: &str, paths: &StorePaths) -> Result<PathBuf> {
+        let plain_name = Path::new(name).file_name().filter(|plain| *plain == name);
         plain_name
             .map(|name| paths.artifacts.join(name))
             .ok_or_else(|| Error::failed("an archive's name is not a plain file name"))
     }
 }
 
-/// The transcript's own generation where it has a well-formed one.
-fn archive_generation(generation: Option<&str>) -> String {
-    let well_formed = |text: &&str| text.len() == 32 && text.bytes().all(|byte| byte.is_ascii_hexdigit());
-    generation.filter(well_formed).map_or_else(|| uuid::Uuid::new_v4().simple().to_string(), str::to_owned)
+fn is_generation(text: &str) -> bool {
+    text.len() == 32 && text.bytes().all(|byte| byte.is_ascii_hexdigit())
+}
+
+fn new_generation() -> String {
+    uuid::Uuid::new_v4().simple().to_string()
 }
 
 impl Writer {
@@ -257,14 +353,32 @@ impl Writer {
         }
         let blob = fs::read(&staged.path).at(&staged.path)?;
         let generation = staged.name.rsplit('.').nth(1);
-        // Where this generation already has a row, from an earlier deletion, that row stays and the file stands alone.
         self.db.run(
-            "INSERT OR IGNORE INTO session_transcript_archives (session_id, generation, session_key, reason, encoding, archive_blob,
+            "INSERT INTO session_transcript_archives (session_id, generation, session_key, reason, encoding, archive_blob,
                 archive_sha256, archive_name, created_at, published_at, last_publish_attempt_at, publish_attempts)
              VALUES (?1, ?2, ?3, 'deleted', 'zstd', ?4, ?5, ?6, ?7, ?7, ?7, 1)",
             params![staged.session_id, generation, key, blob, hex::encode(Sha256::digest(&blob)), staged.name, staged.created_at],
         )?;
         Ok(())
+    }
+
+    /// A new generation tells the gateway's readers that the transcript is no longer the one they knew.
+    pub fn renew_generation(&self, session_id: &str) -> Result<String> {
+        let generation = new_generation();
+        self.db.run(
+            "INSERT INTO transcript_rewrite_watermarks (session_id, generation, updated_at)
+             SELECT session_id, ?2, updated_at FROM session_windows WHERE session_id = ?1
+             ON CONFLICT (session_id) DO UPDATE SET generation = ?2",
+            [session_id, &generation],
+        )?;
+        Ok(generation)
+    }
+
+    /// The gateway cannot delete a transcript whose generation already has an archive row.
+    pub fn leave_archived_generation(&self, session_id: &str) -> Result<()> {
+        let sql = "UPDATE transcript_rewrite_watermarks SET generation = ?2 WHERE session_id = ?1
+            AND generation IN (SELECT generation FROM session_transcript_archives WHERE session_id = ?1)";
+        self.db.run(sql, [session_id, &new_generation()]).map(drop)
     }
 
     /// The file is the caller's to remove, after the commit.

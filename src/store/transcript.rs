@@ -9,6 +9,7 @@ use serde_json::value::RawValue;
 use super::{Reader, Writer};
 use crate::base::sqlite::Sql;
 use crate::base::{Context, Error, Result};
+use crate::journal::Extent;
 use crate::policy::entry::text_of;
 use crate::policy::schedule::Tail;
 use crate::policy::time::{self, Zone};
@@ -134,6 +135,15 @@ impl Reader {
     /// Changes whenever the gateway rewrites the transcript rather than adding to it.
     pub(super) fn generation(&self, session_id: &str) -> Result<Option<String>> {
         self.db.value("SELECT generation FROM transcript_rewrite_watermarks WHERE session_id = ?", [session_id])
+    }
+
+    pub fn extent(&self, session_id: &str) -> Result<Extent> {
+        let changed = "SELECT transcript_updated_at FROM session_windows WHERE session_id = ?";
+        Ok(Extent {
+            events: self.event_count(session_id)?,
+            generation: self.generation(session_id)?,
+            changed_at: self.db.value(changed, [session_id])?,
+        })
     }
 
     pub(super) fn header_time(&self, session_id: &str) -> Result<Option<Millis>> {

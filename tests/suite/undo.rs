@@ -1,5 +1,8 @@
 //! `history`, `restore`, `reset` and `transcript`.
 
+mod deletions;
+mod resets;
+
 use serde_json::{Value, json};
 
 use crate::sandbox::*;

@@ -2,17 +2,20 @@
 
 mod deliver;
 mod import;
+mod purge;
 mod reclaim;
 mod reset;
 mod restore;
 mod retire;
+mod undelete;
 
+use std::collections::HashSet;
 use std::rc::Rc;
 use std::time::{Duration, Instant};
 
 pub use import::Importing;
 
-use super::{Env, Outcome, recovery};
+use super::{Env, Outcome, recovery, witness};
 use crate::base::{Context, Error, Result, crash};
 use crate::config::StorePaths;
 use crate::config::jobs::JobName;
@@ -60,9 +63,7 @@ impl<'a> Direct<'a> {
         if !env.journal.open_intents(&store.paths.agent)?.is_empty() {
             return Err(Error::try_later("an interrupted batch has to be settled first")).at(&store.paths.database);
         }
-        if Reader::has_staged(&store.paths) {
-            recovery::publish_archives(env, &store.paths, &env.journal.purges(&store.paths.agent)?)?;
-        }
+        recovery::publish_archives(env, &store.paths, &HashSet::new())?;
         Ok(Self { env, store })
     }
 
@@ -96,16 +97,18 @@ impl<'a> Direct<'a> {
         let result = work(&writer, &mut effects).at(&paths.database)?;
         if effects.is_empty() {
             writer.commit()?;
-            recovery::publish_archives(self.env, paths, &[])?;
+            recovery::publish_archives(self.env, paths, &HashSet::new())?;
             return Ok(result);
         }
+        reset::finish_resets(&writer, &mut effects).at(&paths.database)?;
+        witness::collect(&writer, &mut effects).at(&paths.database)?;
         writer.sync_staged()?;
         let intent = journal.intend(&paths.agent, effects)?;
         crash::point("after-intent");
         // A failed commit may still have reached the disk, so its intent stays open for recovery to judge.
         writer.commit()?;
         crash::point("after-store-commit");
-        recovery::publish_archives(self.env, paths, &intent.effects.purges)?;
+        recovery::finish_files(self.env, paths, &intent.effects)?;
         crash::point("after-archives");
         journal.settle(&intent, true)?;
         crash::point("after-settle");
@@ -143,23 +146,6 @@ impl<'a> Direct<'a> {
             }
         }
         Ok(false)
-    }
-
-    /// Removes the rows of large transcripts that were deleted. False if some are left for later.
-    pub fn finish_purges(&self) -> Result<bool> {
-        let (agent, journal) = (&self.paths().agent, self.env.journal);
-        for purge in journal.purges(agent)? {
-            // Should the transcript have become current again, it is no longer ours to remove.
-            let step = |writer: &Writer| {
-                Ok(writer.other_holder(&purge.session_id, "")?.is_some()
-                    || writer.purge_step(&purge.key, &purge.session_id)?)
-            };
-            if !self.in_steps(step)? {
-                return Ok(false);
-            }
-            journal.finish_purge(agent, &purge)?;
-        }
-        Ok(true)
     }
 }
 

@@ -3,8 +3,18 @@
 use super::{Direct, unmoved};
 use crate::apply::{Outcome, Reset};
 use crate::base::Result;
-use crate::journal::{Deed, Record, Undo, Witness};
-use crate::store::{Cursor, new_id};
+use crate::journal::{Deed, Effects, Record, Undo};
+use crate::store::{Cursor, Writer, new_id};
+
+/// For each reset of a batch, whatever led to it: does to the rows beside the entry what `sessions.reset` does.
+pub(super) fn finish_resets(writer: &Writer, effects: &mut Effects) -> Result<()> {
+    for record in effects.records.iter().filter(|record| record.deed == Deed::Reset) {
+        let Some(ended) = &record.session_id else { continue };
+        writer.carry_route_context(&record.key, ended)?;
+        effects.kept.extend(writer.clear_progress_card(&record.key, ended, record.at)?);
+    }
+    Ok(())
+}
 
 impl Direct<'_> {
     pub fn reset(&self, rows: &[Reset]) -> Result<Vec<Outcome>> {
@@ -13,6 +23,12 @@ impl Direct<'_> {
             let parents = writer.parents_of_running()?;
             self.first_rows(rows, |row| {
                 let (session, key) = (row.session, &row.session.key);
+                if let Some(tie) = session.reset_needs_gateway() {
+                    return Ok(Some(Outcome::Wait(format!(
+                        "only the gateway can reset it, because {}; start the gateway",
+                        tie.describe()
+                    ))));
+                }
                 let child_started = parents.contains(key) && !session.running_child;
                 let Some(entry) = unmoved(writer, session)?.filter(|_| !child_started) else {
                     return Ok(Some(Outcome::Moved));
@@ -23,7 +39,6 @@ impl Direct<'_> {
                 let mut cursor = Cursor::at_start(&id);
                 writer.append_header(&mut cursor, &workspace, now)?;
                 writer.close_transcript(&cursor, now)?;
-                effects.witnesses.push(Witness::Event { session_id: id.clone(), event_id: id });
                 effects.cleared_notices.push(key.clone());
                 effects.real_activity.push((key.clone(), now, session.real_activity()));
                 effects.records.push(Record { undo: Some(Undo { entry, archives: Vec::new() }), ..record });

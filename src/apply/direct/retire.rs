@@ -3,8 +3,9 @@
 use super::{Direct, unmoved};
 use crate::apply::{Namers, Outcome, Retirement};
 use crate::base::Result;
-use crate::journal::{Effects, Purge, Record, Undo, Witness};
-use crate::policy::{Entry, Worded};
+use crate::journal::{Effects, KeptRows, Purge, Record, Undo};
+use crate::policy::{Entry, Session, Worded};
+use crate::store::removal::Keeper;
 use crate::store::{Reader, StagedArchive, Window, Writer};
 
 /// A session with more events than this cannot be archived and removed within one short transaction.
@@ -28,11 +29,13 @@ pub(super) fn is_large(store: &Reader, windows: &[Window]) -> Result<bool> {
 pub(super) struct Estate {
     pub own: Vec<Window>,
     inherited: Vec<(Window, String)>,
+    /// An archive is too large for a row. Then the purge's witness is the only one.
+    needs_purge: bool,
 }
 
 impl Estate {
     pub fn of(store: &Reader, key: &str, namers: &Namers) -> Result<Self> {
-        let mut estate = Self { own: Vec::new(), inherited: Vec::new() };
+        let mut estate = Self { own: Vec::new(), inherited: Vec::new(), needs_purge: false };
         for window in store.windows(key)? {
             let mut heir = store.other_holder(&window.session_id, key)?;
             for namer in namers.besides(key, &window.session_id) {
@@ -47,15 +50,24 @@ impl Estate {
         }
         Ok(estate)
     }
+
+    fn hand_over(&self, writer: &Writer) -> Result<()> {
+        self.inherited.iter().try_for_each(|(window, heir)| writer.hand_over_window(&window.session_id, heir))
+    }
+}
+
+/// What is set aside of a key's own transcripts before they go.
+#[derive(Default)]
+struct Copies {
+    archives: Vec<StagedArchive>,
+    rows: Vec<KeptRows>,
 }
 
 impl Removed {
     /// Removes the key. A large one leaves a placeholder, and its rows go afterwards in steps.
     pub fn add_session(&mut self, writer: &Writer, effects: &mut Effects, key: &str, estate: Estate) -> Result<()> {
-        for (window, heir) in &estate.inherited {
-            writer.hand_over_window(&window.session_id, heir)?;
-        }
-        if is_large(writer, &estate.own)? {
+        estate.hand_over(writer)?;
+        if estate.needs_purge || is_large(writer, &estate.own)? {
             writer.vacate_node(key)?;
             effects
                 .purges
@@ -82,23 +94,21 @@ impl Removed {
 
 impl Direct<'_> {
     pub fn retire(&self, rows: &[Retirement], namers: &Namers) -> Result<Vec<Outcome>> {
-        let mut ahead = match rows
-            .first()
-            .filter(|row| row.action.deletes())
-            .map(|row| self.stage_if_large(&row.session.key, namers))
-        {
-            Some(Err(error)) => return Ok(vec![Outcome::Failed(error)]),
-            other => other.transpose()?.flatten(),
-        };
+        let mut ahead =
+            match rows.first().filter(|row| row.action.deletes()).map(|row| self.copy_if_large(row.session, namers)) {
+                Some(Err(error)) => return Ok(vec![Outcome::Failed(error)]),
+                other => other.transpose()?.flatten(),
+            };
         let outcomes = self.batch(|writer, effects| {
             let mut removed = Removed::default();
             let mut is_first = true;
+            let mut keeper = None;
             let outcomes = self.first_rows(rows, |row| {
                 if removed.keys.len() == MAX_DELETIONS {
                     return Ok(None);
                 }
                 let (key, was_first) = (&row.session.key, std::mem::take(&mut is_first));
-                let staged_ahead = ahead.take();
+                let copied_ahead = ahead.take();
                 let Some(entry) = unmoved(writer, row.session)? else { return Ok(Some(Outcome::Moved)) };
                 let record = self.env.record(
                     key,
@@ -110,24 +120,32 @@ impl Direct<'_> {
                 if let Some(reason) = row.action.archive_reason() {
                     return archive(writer, effects, entry, reason, record).map(Some);
                 }
-                let estate = Estate::of(writer, key, namers)?;
-                let staged = match staged_ahead {
-                    Some(staged) if covers(&staged, writer, &estate)? => Ok(staged),
+                let mut estate = Estate::of(writer, key, namers)?;
+                let keeper = match &mut keeper {
+                    Some(keeper) => keeper,
+                    unmade => unmade.insert(Keeper::new(writer)?),
+                };
+                let copies = match copied_ahead {
+                    Some(copies) if covers(&copies.archives, writer, &estate)? => Ok(copies),
                     Some(_) => return Ok(Some(Outcome::Moved)),
                     // It will be first in the next batch, and archived outside the lock.
                     None if is_large(writer, &estate.own)? => return Ok(was_first.then_some(Outcome::Moved)),
-                    None => self.stage(writer, &estate),
+                    None => self.copy(writer, keeper, row.session, &estate),
                 };
-                let staged = match staged {
-                    Ok(staged) => staged,
+                let Copies { archives, rows } = match copies {
+                    Ok(copies) => copies,
                     Err(error) => return Ok(Some(Outcome::Failed(error))),
                 };
-                staged.iter().try_for_each(|archive| writer.add_archive_row(key, archive))?;
+                for archive in &archives {
+                    writer.add_archive_row(key, archive)?;
+                    estate.needs_purge |= !writer.has_archive_row(&archive.name)?;
+                }
+                // From here on, a row that belongs to both the key and a transcript that stays counts as the key's.
+                estate.hand_over(writer)?;
+                effects.kept.extend(rows);
+                effects.kept.push(keeper.key(key, &row.session.facts.session_id)?);
                 removed.add_session(writer, effects, key, estate)?;
-                effects
-                    .witnesses
-                    .push(Witness::Left { key: key.clone(), session_id: row.session.facts.session_id.clone() });
-                let undo = Undo { entry, archives: staged.into_iter().map(|archive| archive.name).collect() };
+                let undo = Undo { entry, archives: archives.into_iter().map(|archive| archive.name).collect() };
                 effects.records.push(Record { undo: Some(undo), ..record });
                 Ok(Some(Outcome::Done))
             })?;
@@ -138,16 +156,24 @@ impl Direct<'_> {
         Ok(outcomes)
     }
 
-    fn stage(&self, store: &Reader, estate: &Estate) -> Result<Vec<StagedArchive>> {
-        let now = self.env.now();
-        estate.own.iter().map(|window| store.stage_archive(&window.session_id, now)).collect()
+    fn copy(&self, store: &Reader, keeper: &Keeper, session: &Session, estate: &Estate) -> Result<Copies> {
+        let (mut copies, now) = (Copies::default(), self.env.now());
+        for window in &estate.own {
+            copies.archives.push(store.stage_archive(&window.session_id, now)?);
+            copies.rows.push(keeper.transcript(&session.key, &session.facts.session_id, &window.session_id)?);
+        }
+        Ok(copies)
     }
 
-    fn stage_if_large(&self, key: &str, namers: &Namers) -> Result<Option<Vec<StagedArchive>>> {
+    fn copy_if_large(&self, session: &Session, namers: &Namers) -> Result<Option<Copies>> {
         let reader = self.store.read()?;
-        let estate = Estate::of(&reader, key, namers)?;
-        let stage = || self.stage(&reader, &estate).and_then(|staged| reader.sync_staged().map(|()| staged));
-        is_large(&reader, &estate.own)?.then(stage).transpose()
+        let estate = Estate::of(&reader, &session.key, namers)?;
+        if !is_large(&reader, &estate.own)? {
+            return Ok(None);
+        }
+        let copies = self.copy(&reader, &Keeper::new(&reader)?, session, &estate)?;
+        reader.sync_staged()?;
+        Ok(Some(copies))
     }
 }
 
@@ -160,7 +186,6 @@ fn covers(staged: &[StagedArchive], store: &Reader, estate: &Estate) -> Result<b
 fn archive(writer: &Writer, effects: &mut Effects, mut entry: Entry, reason: &str, record: Record) -> Result<Outcome> {
     entry.archive(reason, record.at);
     writer.put_node(&record.key, &entry)?;
-    effects.witnesses.push(Witness::Archived { key: record.key.clone(), at: record.at });
     effects.records.push(record);
     Ok(Outcome::Done)
 }

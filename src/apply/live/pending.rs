@@ -54,9 +54,15 @@ fn settle(env: Env, call: &PendingCall) -> Result<()> {
     let view = View::new(env, &env.site.layout.store(&call.agent));
     let entry = view.entry(&call.record.key)?;
     let took_effect = match call.record.deed {
-        Deed::Archive => entry.is_some_and(|entry| entry.time("archivedAt").is_some()),
+        Deed::Archive => entry.is_some_and(|entry| {
+            entry.time("archivedAt").is_some() && lifecycle(&entry).session_id == call.before.session_id
+        }),
         Deed::Reset => entry.is_some_and(|entry| lifecycle(&entry) != call.before),
-        _ => entry.is_none_or(|entry| lifecycle(&entry).session_id != call.before.session_id),
+        _ => match entry {
+            // A reset can change the id too, but leaves the transcript in the store.
+            Some(entry) => lifecycle(&entry).session_id != call.before.session_id && !has_transcript(env, &view, call)?,
+            None => true,
+        },
     };
     // The gateway finishes a call whose caller has died, and may still be at it.
     let may_be_under_way =
@@ -67,6 +73,13 @@ fn settle(env: Env, call: &PendingCall) -> Result<()> {
         Ok(())
     } else {
         env.journal.drop_call(call)
+    }
+}
+
+fn has_transcript(env: Env, view: &View, call: &PendingCall) -> Result<bool> {
+    match env.read(&view.store)? {
+        Some(reader) => Ok(reader.window(&call.before.session_id)?.is_some()),
+        None => Ok(false),
     }
 }
 

@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 
 use super::Live;
 use super::view::lifecycle;
-use crate::apply::{Outcome, Reset, Retirement};
+use crate::apply::{Outcome, Reset, Retirement, undo::keep_rows_for_undo};
 use crate::base::{Error, Result};
 use crate::journal::{Deed, Effects, Record, Undo};
 use crate::policy::session::RealActivity;
@@ -91,6 +91,7 @@ impl Live<'_> {
         if let Some(updated_at) = entry.time("updatedAt") {
             params["expectedSessionUpdatedAt"] = json!(updated_at);
         }
+        keep_rows_for_undo(self.env, &self.view.store, &session.key)?;
         let undo = |archives| Some(Undo { entry: entry.clone(), archives });
         self.recorded(session, entry, Record { undo: undo(Vec::new()), ..record }, |record| {
             if let Some(objection) = self.last_check(session, entry)? {

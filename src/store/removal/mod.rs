@@ -1,6 +1,11 @@
 //! Removing sessions and transcripts, with the rows that do not cascade.
 
-use rusqlite::params;
+mod cascade;
+mod kept;
+
+use rusqlite::{Row, params};
+
+pub use kept::{EventPlace, Keeper};
 
 use super::{Schema, Writer};
 use crate::base::Result;
@@ -34,12 +39,18 @@ impl Writer {
     }
 
     /// Leaves the placeholder that the gateway uses for a key with history but no session.
+    /// Only the transcripts stay with it, or the key's next session would inherit its owner, members and board.
     pub fn vacate_node(&self, key: &str) -> Result<()> {
-        self.db.run(
-            "UPDATE session_nodes SET entry_json = '{}', status = NULL, label = NULL, display_name = NULL, archived_at = NULL,
-                parent_session_key = NULL, spawned_by = NULL, fork_source_session_key = NULL WHERE session_key = ?",
-            [key],
-        )?;
+        for (table, condition) in cascade::ForeignKeys::of(self)?.children_of_node() {
+            self.db.execute(&format!("DELETE FROM {} WHERE {condition}", cascade::quoted(&table)), [key])?;
+        }
+        let optional = r#"SELECT name FROM pragma_table_info('session_nodes') WHERE NOT "notnull"
+            AND name NOT IN ('session_key', 'current_session_id', 'entry_json', 'entry_valid', 'updated_at')"#;
+        let cleared: String = self
+            .db
+            .all(optional, [], |row: &Row| Ok(format!(", {} = NULL", cascade::quoted(row.get_ref(0)?.as_str()?))))?;
+        self.db
+            .execute(&format!("UPDATE session_nodes SET entry_json = '{{}}'{cleared} WHERE session_key = ?"), [key])?;
         self.db.run("UPDATE session_nodes SET entry_valid = -1 WHERE session_key = ?", [key]).map(drop)
     }
 

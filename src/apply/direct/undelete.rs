@@ -1,0 +1,330 @@
+//! Brings a deleted session back: its entry and other rows from the journal, and its events from the archives.
+//!
+//! A restore uses up the undo and the archives. So it first makes sure that they hold all that the deletion took.
+
+use serde::de::IgnoredAny;
+
+use super::Direct;
+use super::restore::changed_just_now;
+use crate::apply::{Restored, Restoring};
+use crate::base::text::count;
+use crate::base::{Context, Error, Result};
+use crate::journal::{Deed, Effects, KeptRows, Record, Undo, Witness};
+use crate::policy::ties::Tie;
+use crate::policy::{Entry, Facts, Millis};
+use crate::store::removal::EventPlace;
+use crate::store::{Archive, ArchiveName, Cursor, EventHead, Reader, Writer, new_id};
+
+/// A transcript that the deletion took.
+#[derive(Default)]
+struct Wanted<'a> {
+    id: String,
+    /// Unknown without kept rows.
+    events: Option<i64>,
+    rows: Option<&'a KeptRows>,
+}
+
+/// An archive that has been read to its end.
+struct Source {
+    archive: Archive,
+    events: i64,
+    began_at: Option<Millis>,
+}
+
+/// What is left of a deleted session.
+struct Remains<'a> {
+    entry: Entry,
+    /// Those that are not in the store.
+    transcripts: Vec<(Wanted<'a>, Option<Source>)>,
+    missing: Vec<String>,
+}
+
+impl Direct<'_> {
+    /// `history` is the key's, newest first.
+    pub(super) fn undelete(&self, key: &str, history: &[Record], restoring: Restoring) -> Result<Restored> {
+        let now = self.env.now();
+        // A disk budget's deletion of one earlier transcript has no undo.
+        let since_restore = history.iter().take_while(|record| record.deed != Deed::Restore);
+        let undo = since_restore.filter(|record| record.deed == Deed::Delete).find_map(|record| record.undo.as_ref());
+        let kept = match undo {
+            Some(undo) => self.env.journal.kept_rows(&self.paths().agent, key, &Facts::of(&undo.entry).session_id)?,
+            None => Vec::new(),
+        };
+        let remains = Remains::find(&self.store.read()?, key, undo, &kept, history, now)?;
+        let Remains { mut entry, transcripts, mut missing } = remains;
+        require_whole(key, &missing, restoring)?;
+        let facts = Facts::of(&entry);
+        let session_id = facts.session_id.clone();
+        // The gateway's delete removes a worktree as its archiving does, so its unarchiving can rebuild that.
+        let stays_archived = if facts.has_worktree {
+            Some(Tie::Worktree)
+        } else {
+            (facts.has_tombstone && facts.is_archived()).then_some(Tie::Tombstone)
+        };
+        match stays_archived {
+            Some(_) => entry.archive("manual", now),
+            None => entry.unarchive(),
+        }
+        self.freshen(key, &mut entry, now);
+
+        self.batch(|writer, effects| {
+            if writer.entry(key)?.is_some() {
+                return Err(changed_just_now(key));
+            }
+            writer.put_node(key, &entry)?;
+            for (wanted, source) in &transcripts {
+                missing.extend(put_transcript(writer, effects, key, wanted, source.as_ref(), now)?);
+            }
+            for rows in kept.iter().filter(|rows| rows.transcript_id.is_none()) {
+                missing.extend(writer.put_back(rows, |_| Ok(()))?);
+            }
+            require_whole(key, &missing, restoring)?;
+            // Writing the whole entry would set the columns of a window that is back as it was.
+            let has_own_window = transcripts.iter().any(|(wanted, _)| wanted.id == session_id && wanted.rows.is_some());
+            if has_own_window && writer.window(&session_id)?.is_some() {
+                writer.put_node(key, &entry)?;
+            } else {
+                writer.put_entry(key, &entry)?;
+            }
+
+            let events: i64 = transcripts.iter().flat_map(|(_, source)| source).map(|source| source.events).sum();
+            let part = if missing.is_empty() { "" } else { "part of " };
+            let mut what = format!("{part}the deleted session, with {}", count(events as usize, "event"));
+            if let Some(tie) = stays_archived {
+                what += &format!(
+                    ". It is archived, because {}; start the gateway and restore it once more",
+                    tie.describe()
+                );
+            }
+            effects.destroyed.push(session_id.clone());
+            self.record_restore(effects, key, "delete", &what, &session_id, now);
+            Ok(Restored { what, missing })
+        })
+    }
+}
+
+fn require_whole(key: &str, missing: &[String], restoring: Restoring) -> Result<()> {
+    if missing.is_empty() || restoring == Restoring::WhatIsLeft {
+        return Ok(());
+    }
+    Err(Error::failed(format!(
+        "{key} was not restored, because {}. Nothing has changed: put back what is missing and run this again, \
+         or add --partial to take what is left",
+        missing.join("; and ")
+    )))
+}
+
+impl<'a> Remains<'a> {
+    fn find(
+        store: &Reader,
+        key: &str,
+        undo: Option<&Undo>,
+        kept: &'a [KeptRows],
+        history: &[Record],
+        now: Millis,
+    ) -> Result<Self> {
+        let archives = store.archives().at(&store.paths.database)?;
+        let wanted = match undo {
+            Some(undo) if kept.is_empty() => by_undo(undo, &archives, history),
+            Some(_) => by_kept_rows(kept),
+            None => by_key(key, &archives),
+        };
+        let (mut transcripts, mut missing) = (Vec::new(), Vec::new());
+        for wanted in wanted {
+            let id = &wanted.id;
+            // Another key took it over, so it was never removed.
+            if store.window(id)?.is_some() {
+                if store.events_held(id)? < wanted.events.unwrap_or(0) {
+                    missing.push(format!("the store holds a part of transcript {id}, which is not overwritten"));
+                }
+                continue;
+            }
+            let named =
+                undo.and_then(|undo| undo.archives.iter().find(|name| transcript_of(name).as_ref() == Some(id)));
+            let (source, problem) = best_source(store, &wanted, named, &archives);
+            missing.extend(problem);
+            transcripts.push((wanted, source));
+        }
+        // Without our own record of the deletion, as when the gateway did it, the entry is a bare one.
+        // One deletion archives all of a key's transcripts at once, so the headers tell which was current.
+        let latest =
+            transcripts.iter().filter_map(|(wanted, source)| Some((source.as_ref()?.began_at, &wanted.id))).max();
+        let entry = match (undo, latest) {
+            (Some(undo), _) => undo.entry.clone(),
+            (None, Some((_, id))) => Entry::new(id, &new_id(), now),
+            (None, None) if missing.is_empty() => {
+                return Err(Error::failed(format!(
+                    "{key}: there is no such session, and no archive of one; `sessionwarden history` lists what was done"
+                )));
+            }
+            (None, None) => {
+                return Err(Error::failed(format!("{key} was not restored, because {}", missing.join("; and "))));
+            }
+        };
+        Ok(Self { entry, transcripts, missing })
+    }
+}
+
+fn transcript_of(archive_name: &str) -> Option<String> {
+    ArchiveName::parse(archive_name).map(|name| name.stem)
+}
+
+fn by_kept_rows(kept: &[KeptRows]) -> Vec<Wanted<'_>> {
+    let mut wanted: Vec<Wanted> = Vec::new();
+    for rows in kept {
+        match &rows.transcript_id {
+            Some(id) => wanted.push(Wanted { id: id.clone(), events: Some(rows.events), rows: Some(rows) }),
+            // The key's own rows come last. Its current transcript may have passed to another key.
+            None if wanted.iter().all(|other| other.id != rows.session_id) => {
+                wanted.push(Wanted { id: rows.session_id.clone(), events: Some(rows.events), rows: None });
+            }
+            None => {}
+        }
+    }
+    wanted
+}
+
+/// For a deletion by a file-backed gateway, or from a journal of format 1 or 2.
+fn by_undo(undo: &Undo, archives: &[Archive], history: &[Record]) -> Vec<Wanted<'static>> {
+    let facts = Facts::of(&undo.entry);
+    let was_destroyed = |id: &String| {
+        history.iter().any(|record| record.deed == Deed::Destroy && record.session_id.as_ref() == Some(id))
+    };
+    let named = undo.archives.iter().filter_map(|name| transcript_of(name)).filter(|id| !was_destroyed(id));
+    let earlier =
+        archives.iter().map(|archive| archive.session_id.clone()).filter(|id| facts.other_windows.contains(id));
+    // The answer that names a gateway's archives is lost if the worker is killed during the call.
+    let current = undo.archives.is_empty().then(|| facts.session_id.clone());
+    each_once(named.chain(earlier).chain(current))
+}
+
+fn by_key(key: &str, archives: &[Archive]) -> Vec<Wanted<'static>> {
+    each_once(
+        archives.iter().filter(|archive| archive.key.as_deref() == Some(key)).map(|archive| archive.session_id.clone()),
+    )
+}
+
+fn each_once(ids: impl Iterator<Item = String>) -> Vec<Wanted<'static>> {
+    indexmap::IndexSet::<String>::from_iter(ids).into_iter().map(|id| Wanted { id, ..Wanted::default() }).collect()
+}
+
+/// The archive to take a transcript from, and what is wrong with it. That is the one `named` by the deletion, unless
+/// a later one holds more; with no name, it is the latest.
+fn best_source(
+    store: &Reader,
+    wanted: &Wanted,
+    named: Option<&String>,
+    archives: &[Archive],
+) -> (Option<Source>, Option<String>) {
+    let own = archives.iter().filter(|archive| archive.session_id == wanted.id);
+    let candidates: Vec<&Archive> = match named.and_then(|name| ArchiveName::parse(name)) {
+        Some(name) => {
+            own.filter(|archive| Some(&archive.name) == named || archive.created_at >= name.created_at).collect()
+        }
+        None => own.rev().take(1).collect(),
+    };
+    let (mut sources, mut damage) = (Vec::new(), None);
+    for archive in candidates {
+        match Source::read(store, archive) {
+            Ok(source) => sources.push(source),
+            Err(error) => damage = Some(format!("an archive cannot be read ({error})")),
+        }
+    }
+    let has_named = named.is_none_or(|name| sources.iter().any(|source| source.archive.name == *name));
+    let best = sources.into_iter().max_by_key(|source| source.events);
+    let is_whole = match wanted.events {
+        Some(events) => best.as_ref().map_or(0, |source| source.events) >= events,
+        None => best.is_some() && has_named,
+    };
+    let problem = (!is_whole).then(|| match (damage, &best, wanted.events) {
+        (Some(damage), ..) => damage,
+        (None, Some(source), Some(events)) if has_named => {
+            format!("the archive {} holds only {} of {events} events", source.archive.name, source.events)
+        }
+        _ => {
+            let name = named.cloned().unwrap_or_else(|| format!("of transcript {}", wanted.id));
+            format!("the archive {name} is missing from {}", store.paths.artifacts.display())
+        }
+    });
+    (best, problem)
+}
+
+/// Any JSON can be archived, so any JSON can come back.
+fn head_of(json: &str) -> serde_json::Result<EventHead<'static>> {
+    EventHead::parse(json).or_else(|_| serde_json::from_str::<IgnoredAny>(json).map(|_| EventHead::default()))
+}
+
+impl Source {
+    fn read(store: &Reader, archive: &Archive) -> Result<Self> {
+        let mut source = Self { archive: archive.clone(), events: 0, began_at: None };
+        store.read_archive(archive, |json| {
+            let head = head_of(json)?;
+            source.began_at = source.began_at.or(head.at);
+            source.events += 1;
+            Ok(())
+        })?;
+        Ok(source)
+    }
+}
+
+/// Returns what could not be put back.
+fn put_transcript(
+    writer: &Writer,
+    effects: &mut Effects,
+    key: &str,
+    wanted: &Wanted,
+    source: Option<&Source>,
+    now: Millis,
+) -> Result<Vec<String>> {
+    let mut cursor = Cursor::at_start(&wanted.id);
+    let mut is_unpacked = false;
+    effects.witnesses.push(Witness::Returned { session_id: wanted.id.clone() });
+    let mut put_events = |places: &[EventPlace]| match source {
+        Some(source) if !std::mem::replace(&mut is_unpacked, true) => {
+            unpack(writer, key, source, places, &mut cursor, now)
+        }
+        _ => Ok(()),
+    };
+    let problems = wanted.rows.map(|rows| writer.put_back(rows, &mut put_events)).transpose()?.unwrap_or_default();
+    put_events(&[])?;
+    if let Some(source) = source {
+        writer.remove_archive_row(&source.archive)?;
+        effects.spent_archives.push(source.archive.name.clone());
+    }
+    if cursor.next_seq > 0 {
+        writer.close_transcript(&cursor, now)?;
+    }
+    writer.leave_archived_generation(&wanted.id)?;
+    Ok(problems)
+}
+
+/// Puts an archive's events back, each in its old place as far as `places` go.
+fn unpack(
+    writer: &Writer,
+    key: &str,
+    source: &Source,
+    places: &[EventPlace],
+    cursor: &mut Cursor,
+    now: Millis,
+) -> Result<()> {
+    let (archive, id) = (&source.archive, &source.archive.session_id);
+    if source.events > 0 && writer.window(id)?.is_none() {
+        writer.put_window(key, &Entry::new(id, "", source.began_at.unwrap_or(archive.created_at)))?;
+    }
+    let mut events = 0;
+    writer.read_archive(archive, |json| {
+        let mut head = head_of(json)?;
+        if let Some(&EventPlace(seq, created_at)) = places.get(events) {
+            (cursor.next_seq, head.at) = (seq, Some(created_at));
+        }
+        // The gateway indexes only the first of two events with one id or key.
+        if head.id.as_ref().map(|event_id| writer.has_event(id, event_id)).transpose()? == Some(true) {
+            head.id = None;
+        } else if head.idempotency_key.as_ref().map(|key| writer.has_message(id, key)).transpose()? == Some(true) {
+            head.idempotency_key = None;
+        }
+        events += 1;
+        writer.append(cursor, &head, json, now)
+    })?;
+    if events as i64 == source.events { Ok(()) } else { Err(changed_just_now(key)) }
+}

@@ -1,0 +1,49 @@
+//! Keeping what `restore` needs when the gateway is the one that deletes, and letting it go.
+
+use std::collections::HashSet;
+
+use super::Env;
+use crate::base::{Context, Result};
+use crate::config::StorePaths;
+use crate::journal::{Effects, KeptRows};
+use crate::store::Reader;
+use crate::store::removal::Keeper;
+
+/// Copies to the journal the rows that go with a key. Call it just before asking the gateway to delete that key.
+pub fn keep_rows_for_undo(env: Env, store: &StorePaths, key: &str) -> Result<()> {
+    if env.site.gateway.file_backed {
+        return Ok(());
+    }
+    let kept = match env.read(store)? {
+        Some(reader) => rows_of(&reader, key).at(&store.database)?,
+        None => return Ok(()),
+    };
+    env.journal.keep_rows(&store.agent, &kept)
+}
+
+fn rows_of(store: &Reader, key: &str) -> Result<Vec<KeptRows>> {
+    let Some(session_id) = store.entry(key)?.and_then(|entry| entry.text("sessionId")) else { return Ok(Vec::new()) };
+    let keeper = Keeper::new(store)?;
+    let windows = store.windows(key)?;
+    let transcripts = windows.iter().map(|window| keeper.transcript(key, &session_id, &window.session_id));
+    transcripts.chain([keeper.key(key, &session_id)]).collect()
+}
+
+/// A running gateway applies the limits itself. Kept rows hold text, so they must not outlast an archive that it has
+/// destroyed. Without such a limit, a missing archive may only have been moved, and its undo stays.
+pub fn forget_lost_undo(env: Env, store: &StorePaths) -> Result<()> {
+    let limits = &env.site.settings.maintenance;
+    let ages = [limits.archive_retention, limits.disk_budget.map(|_| env.site.worker.history_age)];
+    let Some(age) = ages.into_iter().flatten().min() else { return Ok(()) };
+    let mut destroyed = env.journal.undoable_deletions(&store.agent, env.now() - age)?;
+    if destroyed.is_empty() {
+        return Ok(());
+    }
+    let archives = match env.read(store)? {
+        Some(reader) => reader.archives().at(&store.database)?,
+        None => return Ok(()),
+    };
+    let archived: HashSet<&str> = archives.iter().map(|archive| archive.transcript_id()).collect();
+    destroyed.retain(|session_id| !archived.contains(session_id.as_str()));
+    env.journal.record(&store.agent, &Effects { destroyed, ..Effects::default() })
+}

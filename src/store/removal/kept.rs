@@ -1,0 +1,351 @@
+//! Copying the rows that a deletion takes besides the entry and the events, and putting them back.
+//!
+//! A copy is one zstd frame of JSON lines, and is part of the journal's format: a `table` line, then a `row` line for
+//! each of its rows. Parents come before their children.
+
+use std::borrow::Cow;
+use std::collections::HashSet;
+use std::io::{BufWriter, Write};
+
+use base64::prelude::{BASE64_STANDARD, Engine};
+use rusqlite::types::{ToSqlOutput, Value, ValueRef};
+use rusqlite::{ErrorCode, Row, params_from_iter};
+use serde::{Deserialize, Serialize};
+
+use super::cascade::{Conditions, ForeignKeys, NODES, OF_KEY, quoted, quoted_list};
+use crate::base::sqlite::Sql;
+use crate::base::{Error, Result};
+use crate::journal::KeptRows;
+use crate::policy::Millis;
+use crate::store::archives::{compress, for_each_line};
+use crate::store::{Reader, Writer};
+
+/// The archive has their text, so only their places are copied.
+const EVENTS: &str = "transcript_events";
+
+/// These follow from the events. Stale ones would keep the gateway from rebuilding its search index, or would say
+/// that the events are in cold storage.
+const DERIVED: [&str; 4] = [
+    "transcript_event_identities",
+    "session_transcript_index_state",
+    "session_transcript_active_events",
+    "session_transcript_cold_archives",
+];
+
+/// A deletion takes these, and their progress, although they have no foreign key to it.
+const DELIVERIES: &str = "conversation_deliveries";
+const OF_SOURCE: &str = "source_session_key = ?1";
+const PROGRESS_OF_SOURCE: &str = "scope = 'conversation-progress'
+    AND key IN (SELECT operation_id FROM conversation_deliveries WHERE source_session_key = ?1)";
+
+/// An event's `seq` and `created_at`.
+#[derive(Clone, Copy, Serialize, Deserialize)]
+pub struct EventPlace(pub i64, pub Millis);
+
+#[derive(Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+enum Line<'a> {
+    Table(Cow<'a, Table>),
+    Row(Vec<Cell<'a>>),
+    Events(Vec<EventPlace>),
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+struct Table {
+    name: String,
+    columns: Vec<String>,
+    conflict: Conflict,
+}
+
+/// What to do if the store has a row with the same key by then.
+#[derive(Clone, Copy, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+enum Conflict {
+    Refuse,
+    /// The row was not deleted, and is copied only because a deleted one refers to it.
+    Skip,
+    Replace,
+}
+
+#[derive(Serialize, Deserialize)]
+#[serde(untagged)]
+enum Cell<'a> {
+    Null,
+    Integer(i64),
+    Text(Cow<'a, str>),
+    /// As text, since JSON has no infinity.
+    Real {
+        real: String,
+    },
+    /// In base64.
+    Blob {
+        blob: String,
+    },
+    /// Text that is not UTF-8, in base64.
+    Bytes {
+        bytes: String,
+    },
+}
+
+impl<'a> Cell<'a> {
+    fn of(value: ValueRef<'a>) -> Self {
+        match value {
+            ValueRef::Null => Self::Null,
+            ValueRef::Integer(number) => Self::Integer(number),
+            ValueRef::Real(number) => Self::Real { real: number.to_string() },
+            ValueRef::Blob(bytes) => Self::Blob { blob: BASE64_STANDARD.encode(bytes) },
+            ValueRef::Text(bytes) => match str::from_utf8(bytes) {
+                Ok(text) => Self::Text(text.into()),
+                Err(_) => Self::Bytes { bytes: BASE64_STANDARD.encode(bytes) },
+            },
+        }
+    }
+
+    fn decoded(self) -> Result<Decoded> {
+        let decode = |text: String| BASE64_STANDARD.decode(text).map_err(Error::failed);
+        Ok(match self {
+            Self::Null => Decoded::Value(Value::Null),
+            Self::Integer(number) => Decoded::Value(number.into()),
+            Self::Text(text) => Decoded::Value(text.into_owned().into()),
+            Self::Real { real } => Decoded::Value(real.parse::<f64>().map_err(Error::failed)?.into()),
+            Self::Blob { blob } => Decoded::Value(decode(blob)?.into()),
+            Self::Bytes { bytes } => Decoded::Text(decode(bytes)?),
+        })
+    }
+}
+
+/// `Value` can hold no text that is not UTF-8.
+enum Decoded {
+    Value(Value),
+    Text(Vec<u8>),
+}
+
+impl rusqlite::ToSql for Decoded {
+    fn to_sql(&self) -> rusqlite::Result<ToSqlOutput<'_>> {
+        Ok(ToSqlOutput::Borrowed(match self {
+            Self::Value(value) => value.into(),
+            Self::Text(bytes) => ValueRef::Text(bytes),
+        }))
+    }
+}
+
+enum Step {
+    Rows { table: Table, select: String },
+    Events,
+}
+
+impl Step {
+    /// `None` for an empty table, as most are.
+    fn rows(store: &Reader, name: &str, condition: &str, conflict: Conflict) -> Result<Option<Self>> {
+        if !store.has_table(name)? || !store.db.prepare(&format!("SELECT 1 FROM {}", quoted(name)))?.exists([])? {
+            return Ok(None);
+        }
+        let mut columns = store.columns(name)?;
+        if name == NODES {
+            // The history's record has the entry.
+            columns.retain(|column| column != "entry_json");
+        }
+        let select = format!("SELECT {} FROM {} WHERE {condition}", quoted_list(&columns), quoted(name));
+        Ok(Some(Self::Rows { table: Table { name: name.to_owned(), columns, conflict }, select }))
+    }
+}
+
+/// Copies rows within one transaction, to which no row may be added meanwhile. It reads the schema once.
+pub struct Keeper<'a> {
+    store: &'a Reader,
+    of_key: Vec<Step>,
+    of_transcript: Vec<Step>,
+    of_deliveries: Vec<Step>,
+    /// The table has no index by key, so it is scanned only for these.
+    keys_with_deliveries: HashSet<String>,
+}
+
+impl<'a> Keeper<'a> {
+    pub fn new(store: &'a Reader) -> Result<Self> {
+        let keys = ForeignKeys::of(store)?;
+        let (of_key, of_transcript) = (keys.of_key(), keys.of_transcript());
+        let steps = |conditions: &Conditions| -> Result<Vec<Step>> {
+            let mut steps = Vec::new();
+            for (name, condition) in conditions.iter().filter(|(name, _)| !DERIVED.contains(&name.as_str())) {
+                let conflict = if name == NODES { Conflict::Replace } else { Conflict::Refuse };
+                if name == EVENTS {
+                    steps.push(Step::Events);
+                } else if let Some(rows) = Step::rows(store, name, condition, conflict)? {
+                    for (parent, referred_to) in keys.parents_of(name, condition) {
+                        if !of_key.contains_key(&parent) && !of_transcript.contains_key(&parent) {
+                            steps.extend(Step::rows(store, &parent, &referred_to, Conflict::Skip)?);
+                        }
+                    }
+                    steps.push(rows);
+                }
+            }
+            Ok(steps)
+        };
+        let (mut of_deliveries, mut keys_with_deliveries) = (Vec::new(), HashSet::new());
+        if store.has_table(DELIVERIES)? {
+            let tables = [(DELIVERIES, OF_SOURCE), ("cache_entries", PROGRESS_OF_SOURCE)];
+            of_deliveries = steps(&tables.into_iter().map(|(name, picked)| (name.into(), picked.into())).collect())?;
+            let sql =
+                "SELECT DISTINCT source_session_key FROM conversation_deliveries WHERE source_session_key NOT NULL";
+            keys_with_deliveries = store.db.all(sql, [], |row: &Row| row.get(0))?;
+        }
+        Ok(Self {
+            store,
+            of_key: steps(&of_key)?,
+            of_transcript: steps(&of_transcript)?,
+            of_deliveries,
+            keys_with_deliveries,
+        })
+    }
+
+    /// What goes with the key itself. `session_id` is its current session.
+    pub fn key(&self, key: &str, session_id: &str) -> Result<KeptRows> {
+        let deliveries = self.of_deliveries.iter().filter(|_| self.keys_with_deliveries.contains(key));
+        Ok(KeptRows {
+            key: key.to_owned(),
+            session_id: session_id.to_owned(),
+            transcript_id: None,
+            events: self.store.events_held(session_id)?,
+            rows: self.store.copy(self.of_key.iter().chain(deliveries), key)?,
+        })
+    }
+
+    /// What goes with one of the key's transcripts.
+    pub fn transcript(&self, key: &str, session_id: &str, transcript_id: &str) -> Result<KeptRows> {
+        Ok(KeptRows {
+            key: key.to_owned(),
+            session_id: session_id.to_owned(),
+            transcript_id: Some(transcript_id.to_owned()),
+            events: self.store.events_held(transcript_id)?,
+            rows: self.store.copy(&self.of_transcript, transcript_id)?,
+        })
+    }
+}
+
+fn write_line(sink: &mut impl Write, line: &Line) -> Result<()> {
+    serde_json::to_writer(&mut *sink, line)?;
+    Ok(sink.write_all(b"\n")?)
+}
+
+impl Reader {
+    /// None if there is no such table. Generated columns are left out.
+    fn columns(&self, table: &str) -> Result<Vec<String>> {
+        self.db.all("SELECT name FROM pragma_table_info(?)", [table], |row: &Row| row.get(0))
+    }
+
+    /// How many lines an archive of the transcript has to have.
+    pub fn events_held(&self, session_id: &str) -> Result<i64> {
+        let count = |sql| Ok(self.db.value(sql, [session_id])?.unwrap_or(0));
+        let stored: Result<i64> = count("SELECT count(*) FROM transcript_events WHERE session_id = ?");
+        match stored? {
+            0 if self.has_table("session_transcript_cold_archives")? => {
+                count("SELECT event_count FROM session_transcript_cold_archives WHERE session_id = ?")
+            }
+            stored => Ok(stored),
+        }
+    }
+
+    /// A copy of the key's rows in one table, which takes the place of what is there when it is put back.
+    pub(in crate::store) fn copy_to_replace(&self, table: &str, key: &str) -> Result<Vec<u8>> {
+        self.copy(&Step::rows(self, table, OF_KEY, Conflict::Replace)?, key)
+    }
+
+    fn copy<'a>(&self, steps: impl IntoIterator<Item = &'a Step>, parameter: &str) -> Result<Vec<u8>> {
+        let mut copy = Vec::new();
+        compress(&mut copy, |frame| {
+            let mut sink = BufWriter::new(frame);
+            for step in steps {
+                match step {
+                    Step::Rows { table, select } => self.copy_rows(table, select, parameter, &mut sink)?,
+                    Step::Events => {
+                        let sql = "SELECT seq, coalesce(created_at, 0) FROM transcript_events WHERE session_id = ? ORDER BY seq";
+                        let places =
+                            self.db.all(sql, [parameter], |row: &Row| Ok(EventPlace(row.get(0)?, row.get(1)?)))?;
+                        write_line(&mut sink, &Line::Events(places))?;
+                    }
+                }
+            }
+            Ok(sink.flush()?)
+        })?;
+        Ok(copy)
+    }
+
+    fn copy_rows(&self, table: &Table, select: &str, parameter: &str, sink: &mut impl Write) -> Result<()> {
+        let mut select = self.db.prepare_cached(select)?;
+        let mut rows = select.query([parameter])?;
+        let mut heading = Some(Line::Table(Cow::Borrowed(table)));
+        while let Some(row) = rows.next()? {
+            if let Some(heading) = heading.take() {
+                write_line(sink, &heading)?;
+            }
+            let cells = (0..table.columns.len()).map(|column| row.get_ref(column).map(Cell::of));
+            write_line(sink, &Line::Row(cells.collect::<rusqlite::Result<_>>()?))?;
+        }
+        Ok(())
+    }
+}
+
+impl Writer {
+    /// Inserts the rows, and calls `put_events` when a transcript's turn has come. The key's node must exist.
+    /// Returns what could not be put back, in words.
+    pub fn put_back(
+        &self,
+        kept: &KeptRows,
+        mut put_events: impl FnMut(&[EventPlace]) -> Result<()>,
+    ) -> Result<Vec<String>> {
+        if for_each_line(kept.rows.as_slice(), true, |_| Ok(())).is_err() {
+            return Ok(vec!["the journal's copy of its other rows is damaged".into()]);
+        }
+        let (mut current, mut problems) = (None, Vec::new());
+        for_each_line(kept.rows.as_slice(), true, |line| {
+            match serde_json::from_str(line)? {
+                Line::Table(table) => current = Some((self.columns(&table.name)?, table.into_owned())),
+                Line::Events(places) => put_events(&places)?,
+                Line::Row(cells) => {
+                    let (present, table) = current.as_ref().ok_or_else(|| Error::failed("a kept row has no table"))?;
+                    self.insert(table, present, cells, &mut problems)?;
+                }
+            }
+            Ok(())
+        })?;
+        problems.dedup();
+        Ok(problems)
+    }
+
+    /// `present` are the table's columns now. A gateway's upgrade may have changed them since the copy was made.
+    fn insert(&self, table: &Table, present: &[String], cells: Vec<Cell>, problems: &mut Vec<String>) -> Result<()> {
+        let name = &table.name;
+        if present.is_empty() {
+            problems.push(format!("the store no longer has the table {name}"));
+            return Ok(());
+        }
+        let (mut columns, mut values) = (Vec::new(), Vec::new());
+        for (column, cell) in table.columns.iter().zip(cells) {
+            if present.contains(column) {
+                columns.push(column.clone());
+                values.push(cell.decoded()?);
+            } else if !matches!(cell, Cell::Null) {
+                problems.push(format!("the store no longer has the column {name}.{column}"));
+            }
+        }
+        if name == NODES {
+            columns.push("entry_json".into());
+            values.push(Decoded::Value("{}".to_owned().into()));
+        }
+        let (list, marks) =
+            (quoted_list(&columns), (1..=columns.len()).map(|n| format!("?{n}")).collect::<Vec<_>>().join(", "));
+        let on_conflict = match table.conflict {
+            Conflict::Refuse => String::new(),
+            Conflict::Skip => "ON CONFLICT DO NOTHING".into(),
+            Conflict::Replace => format!("ON CONFLICT DO UPDATE SET ({list}) = ({marks})"),
+        };
+        let sql = format!("INSERT INTO {} ({list}) VALUES ({marks}) {on_conflict}", quoted(name));
+        match self.db.prepare_cached(&sql)?.execute(params_from_iter(values)) {
+            Err(error) if error.sqlite_error_code() == Some(ErrorCode::ConstraintViolation) => {
+                problems.push(format!("a row no longer fits into {name} ({error})"));
+                Ok(())
+            }
+            other => Ok(other.map(drop)?),
+        }
+    }
+}
