@@ -7,6 +7,7 @@ use serde_json::json;
 use super::{App, output};
 use crate::base::{Context, Error, Result};
 use crate::journal::Outcome;
+use crate::policy::arrival::notices;
 use crate::policy::ids::non_blank;
 use crate::spool::{self, Item, MAX_MESSAGE_BYTES, Queue};
 
@@ -88,6 +89,7 @@ pub fn run(app: &App, args: &Args) -> Result<Outcome> {
     let item = Item::Json(fields.to_string());
     let json = item.json().map_err(Error::usage)?;
     let message = spool::parse_message(json, &site.settings.zone).map_err(Error::usage)?;
+    notices::check_size(&message).map_err(Error::usage)?;
     let route = site.settings.routing.route(&message, || "<run>".into()).map_err(Error::usage)?;
     let path = Queue::at(&site.paths).put(format!("{json}\n").as_bytes(), now)?;
     if app.json {

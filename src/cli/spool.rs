@@ -85,6 +85,7 @@ fn handle(
             )));
         }
         chosen.retain(|item| choice.all || choice.names.iter().any(|name| is_named(item, name)));
+        queue.create()?;
         let mut effects = Effects::default();
         let acted = chosen.iter().try_for_each(|item| {
             act(queue, item)?;

@@ -1,4 +1,5 @@
-//! What makes a message take effect once: receipts. Also queued notices, and who has written where.
+//! What makes a message take effect once: receipts. Also what else the spool remembers: queued notices, who has
+//! written where, and a cap that could not be met.
 
 use std::collections::HashSet;
 
@@ -9,6 +10,7 @@ use super::Journal;
 use crate::base::Result;
 use crate::base::sqlite::Sql;
 use crate::policy::Millis;
+pub use crate::policy::arrival::notices::Notice;
 use crate::policy::privacy::Correspondent;
 
 /// Names a message. The first half is shared by all from one source, or from one file if they have no id.
@@ -31,10 +33,13 @@ impl std::fmt::Display for Identity {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct Receipt(pub Identity, pub i64);
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Notice {
-    pub at: Millis,
-    pub text: String,
+/// The bounds of the receipts that name places in one file.
+fn places_in(file_id: u64) -> [[u8; 16]; 2] {
+    [Identity(file_id, 0).bytes(), Identity(file_id, u64::MAX).bytes()]
+}
+
+fn cap_mark(agent: &str) -> String {
+    format!("cap-unmet:{agent}")
 }
 
 pub(super) fn write_receipts(db: &Connection, receipts: &[Receipt]) -> Result<()> {
@@ -60,13 +65,26 @@ impl Journal {
         })
     }
 
+    /// Those of the files that have a receipt for some place in them.
+    pub fn files_with_receipts(&self, file_ids: impl Iterator<Item = u64>) -> Result<Vec<u64>> {
+        self.access(|db| {
+            let snapshot = db.unchecked_transaction()?;
+            let mut select = snapshot.prepare_cached("SELECT 1 FROM receipts WHERE identity BETWEEN ? AND ?")?;
+            let mut found = Vec::new();
+            for id in file_ids {
+                if select.exists(places_in(id))? {
+                    found.push(id);
+                }
+            }
+            Ok(found)
+        })
+    }
+
     /// Drops the receipts that name places in files which have left the spool.
     pub fn forget_files(&self, file_ids: &[u64]) -> Result<()> {
         self.transact(|db| {
-            file_ids.iter().try_for_each(|&id| {
-                let range = [Identity(id, 0).bytes(), Identity(id, u64::MAX).bytes()];
-                db.run("DELETE FROM receipts WHERE identity BETWEEN ? AND ?", range).map(drop)
-            })
+            let sql = "DELETE FROM receipts WHERE identity BETWEEN ? AND ?";
+            file_ids.iter().try_for_each(|&id| db.run(sql, places_in(id)).map(drop))
         })
     }
 
@@ -79,6 +97,15 @@ impl Journal {
         self.access(|db| {
             db.all("SELECT at, text FROM notices WHERE agent = ? AND key = ? ORDER BY id", [agent, key], read)
         })
+    }
+
+    /// When a plan that followed a delivery last left the agent over `maxEntries`.
+    pub fn cap_unmet_at(&self, agent: &str) -> Result<Option<Millis>> {
+        self.access(|db| db.value("SELECT at FROM marks WHERE name = ?", [cap_mark(agent)]))
+    }
+
+    pub fn note_cap_unmet(&self, agent: &str, now: Millis) -> Result<()> {
+        self.access(|db| db.run("INSERT OR REPLACE INTO marks VALUES (?, ?)", params![cap_mark(agent), now]).map(drop))
     }
 
     pub fn correspondents(&self, agent: &str, key: &str) -> Result<Vec<Correspondent>> {

@@ -1,15 +1,23 @@
 //! The spool: a folder into which producers drop messages.
 
+mod failed;
 mod file;
 mod format;
 mod identity;
+mod items;
+mod label;
 mod queue;
+mod snapshot;
+mod taken;
 mod watcher;
 
-pub use file::{Item, Items, Opened, SpoolFile};
+pub use failed::{Refused, SetAside, reasons};
+pub use file::{Opened, SpoolFile};
 pub use format::parse_message;
 pub use identity::{Place, receipt};
-pub use queue::{Queue, SetAside};
+pub use items::{Item, Items, Position};
+pub use queue::Queue;
+pub use taken::Taken;
 pub use watcher::Watcher;
 
 /// One message's JSON. The gateway's own limit for a frame is 25 MiB.

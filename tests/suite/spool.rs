@@ -72,6 +72,73 @@ fn resets_on_arrival_go_by_the_messages_own_time() {
     assert_eq!(sandbox.history("reset").len(), 2);
 }
 
+fn times(entry: &Value) -> [i64; 3] {
+    ["updatedAt", "sessionStartedAt", "lastInteractionAt"].map(|field| entry[field].as_i64().unwrap())
+}
+
+#[test]
+fn a_late_message_neither_ages_nor_resets_nor_reroutes_its_session() {
+    let sandbox = Sandbox::new(json!({"dmScope": "main"}));
+    // It has been in use since the daily boundary, so it is stale by its own times.
+    sandbox.seed([("main", json!({"sessionStartedAt": sandbox.ago(2 * DAY)}))]);
+    let late = |id, text| with(dm("1", id, text), json!({"channel": "signal", "timestamp": sandbox.ago(40 * DAY)}));
+    let before = sandbox.entry("main");
+    sandbox.ingest(&[late("a", "late")]).exits(0);
+    assert_eq!(
+        (times(&sandbox.entry("main")), &sandbox.entry("main")["sessionId"]),
+        (times(&before), &before["sessionId"])
+    );
+
+    sandbox.ingest(&[dm("1", "b", "on time"), late("c", "late")]).exits(0);
+    sandbox.ingest(&[late("d", "/new and late")]).exits(0);
+    let entry = sandbox.entry("main");
+    assert_eq!(sandbox.texts("main"), ["and late"]);
+    assert_eq!((times(&entry), &entry["delivery"]["context"]["channel"]), ([sandbox.now.get(); 3], &json!("telegram")));
+
+    sandbox.advance(HOUR);
+    sandbox.ok("reset main");
+    sandbox.ingest(&[late("e", "after a reset")]).exits(0);
+    assert_eq!(times(&sandbox.entry("main")), [sandbox.now.get(); 3]);
+}
+
+#[test]
+fn a_clock_that_was_wrong_once_does_no_lasting_harm() {
+    let sandbox = sandbox();
+    let hook = json!({"kind": "hook", "hookId": "h", "sessionKey": dm_key("1"), "text": "from a hook"});
+    sandbox.set_clock(at("2037-01-01T12:00:00Z"));
+    sandbox.ingest(&[dm("1", "a", "ahead"), hook]).exits(0);
+    assert_eq!(sandbox.entry(&dm_key("1"))["lastActivityAt"], sandbox.now.get());
+    sandbox.set_clock(at(NOON));
+    sandbox.ingest(&[dm("1", "b", "right again")]).exits(0);
+    let entry = sandbox.entry(&dm_key("1"));
+    assert_eq!((times(&entry), &entry["lastActivityAt"]), ([at(NOON); 3], &json!(at(NOON))));
+
+    sandbox.set_clock(at("2020-01-01T12:00:00Z"));
+    sandbox.ingest(&[dm("1", "c", "behind")]).exits(0);
+    assert_eq!(times(&sandbox.entry(&dm_key("1"))), [at(NOON); 3]);
+    sandbox.set_clock(at(NOON) + DAY);
+    sandbox.ingest(&[dm("1", "d", "next day")]).exits(0);
+    assert_eq!(sandbox.texts(&dm_key("1")), ["next day"]);
+}
+
+#[test]
+fn a_message_waits_for_the_gateway_where_only_that_can_revive_or_reset() {
+    let tombstone = json!({"mainRestartRecovery": {"tombstone": {"reason": "gave up"}}});
+    for (fields, reason) in [
+        (json!({"archivedAt": 5, "worktree": {"id": "w"}}), "revive it, as it has a Git worktree"),
+        (with(tombstone.clone(), json!({"archivedAt": 5})), "revive it, as the gateway gave up"),
+        (with(tombstone, json!({"age": 2 * DAY})), "reset it, as the gateway gave up"),
+    ] {
+        let sandbox = sandbox();
+        sandbox.seed([(dm_key("1"), fields)]);
+        let before = sandbox.entry(&dm_key("1"));
+        let behind = json!({"kind": "system", "sessionKey": dm_key("1"), "text": "behind it"});
+        sandbox.ingest(&[dm("1", "a", "waits"), behind, dm("2", "a", "goes")]).exits(75).says(reason).says("2 waiting");
+        assert_eq!((sandbox.entry(&dm_key("1")), sandbox.waiting_files()), (before, 1));
+        assert_eq!(sandbox.texts(&dm_key("2")), ["goes"]);
+    }
+}
+
 #[test]
 fn a_message_revives_an_archived_session_and_keeps_unknown_fields() {
     let sandbox = sandbox();
@@ -118,6 +185,7 @@ fn field_21_a_crash_at_any_point_delivers_each_message_once() {
         "after-archives",
         "after-settle",
         "after-file-removal",
+        "after-forgetting-places",
     ] {
         let sandbox = sandbox();
         let notice = json!({"kind": "system", "sessionKey": dm_key("1"), "text": "notice"});

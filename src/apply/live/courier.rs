@@ -13,6 +13,7 @@ use crate::base::text::printable;
 use crate::base::{Result, crash};
 use crate::journal::{Dispatch, Identity};
 use crate::policy::delivery::Address;
+use crate::policy::ties::Tie;
 use crate::policy::time::{HOUR, SECOND};
 use crate::policy::turn::Turn;
 use crate::policy::{Millis, Session, ids};
@@ -99,6 +100,11 @@ impl Live<'_> {
                 return Ok(Progress::UnderWay);
             } else if is_stored(&self.view, key, identity, &dispatch)? {
                 return Ok(Progress::Taken("the gateway has it".into()));
+            } else if session.facts.is_archived() && session.facts.has_tombstone {
+                // The gateway's own channels do not revive such a session either.
+                let reason =
+                    format!("its session is archived, and {}; restore it, or name another", Tie::Tombstone.describe());
+                return Ok(Progress::GivenUp(reason));
             } else if session.facts.is_archived()
                 && let Err(reason) = self.revive(key, &entry, "spool", "a message arrived for it")?
             {

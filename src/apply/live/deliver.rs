@@ -13,12 +13,14 @@ use crate::apply::{Env, Outcome, Parcel};
 use crate::base::{Error, ErrorKind, Result, crash};
 use crate::config::StorePaths;
 use crate::config::jobs::JobName;
-use crate::journal::{Deed, Effects, Record};
+use crate::journal::{Deed, Effects, Notice, Record};
 use crate::policy::commands::{Command, Model};
 use crate::policy::message::Source;
+use crate::policy::time::iso;
 use crate::policy::turn::Turn;
 use crate::policy::{RuleSet, Worded, key};
 use crate::rpc::Rights;
+use crate::spool::{Item, Place, Queue, Refused};
 
 /// The gateway runs only a few turns at once, and more than this would just queue there.
 const SESSIONS_SIDE_BY_SIDE: usize = 16;
@@ -219,16 +221,40 @@ impl Live<'_> {
     fn hand_over_own_notices(&self) -> Result<()> {
         let (journal, agent) = (self.env.journal, self.agent());
         for key in journal.keys_with_notices(agent)? {
+            if self.env.must_stop() {
+                break;
+            }
             let mut effects = Effects { cleared_notices: vec![key.clone()], ..Effects::default() };
-            for notice in journal.notices(agent, &key)? {
-                let fate =
-                    self.queue_notice(&key, &notice.text)?.err().unwrap_or_else(|| "put in the gateway's queue".into());
+            let mut refused = Vec::new();
+            for (number, notice) in (1..).zip(journal.notices(agent, &key)?) {
+                let (deed, fate) = match self.queue_notice(&key, &notice.text)? {
+                    Ok(()) => (Deed::Notice, "put in the gateway's queue".to_owned()),
+                    Err(reason) => {
+                        refused.push(self.refused_notice(&key, number, &notice, &reason));
+                        (Deed::SetAside, reason)
+                    }
+                };
                 let reason = format!("an event from while the gateway was down; {fate}");
-                effects.records.push(self.env.record(&key, Deed::Notice, "handover", reason, None));
+                effects.records.push(self.env.record(&key, deed, "handover", reason, None));
+            }
+            // The copy is durable before the journal forgets the notices.
+            if !refused.is_empty() {
+                let queue = Queue::at(&self.env.site.paths);
+                queue.create()?;
+                queue.set_aside(refused)?;
+                queue.sync_set_aside()?;
             }
             journal.record(agent, &effects)?;
         }
         Ok(())
+    }
+
+    /// A queued notice as a spool message again, so that it can be retried.
+    fn refused_notice(&self, key: &str, number: u64, notice: &Notice, reason: &str) -> Refused {
+        let (agent, at) = (self.agent(), iso(notice.at));
+        let json = json!({"kind": "system", "agentId": agent, "sessionKey": key, "timestamp": at, "text": notice.text});
+        let (place, item) = (Place { file_id: 0, number }, Item::Json(json.to_string()));
+        Refused { source: "queued-notices".into(), place, item, reason: reason.to_owned() }
     }
 }
 

@@ -1,19 +1,21 @@
-//! One batch of spooled messages, from reading them to removing their files.
+//! One batch of spooled messages, from reading them to taking their files out of the queue.
 
 use std::collections::{HashMap, HashSet};
-use std::path::PathBuf;
+use std::path::Path;
 use std::rc::Rc;
+use std::time::Instant;
 
 use indexmap::IndexMap;
 
+use super::refusals::{Destination, Refusal, Refusals};
 use super::screen::Screen;
 use crate::apply::{Outcome, Parcel, Target, was_taken};
-use crate::base::text::printable;
-use crate::base::{Context, Result, crash, files};
+use crate::base::{Result, crash};
 use crate::jobs::{Pass, Report};
-use crate::journal::{Deed, Effects, Identity, Receipt};
+use crate::journal::{Identity, Receipt};
+use crate::policy::arrival::notices;
 use crate::policy::message::Message;
-use crate::spool::{self, Item, Place, Queue, SpoolFile};
+use crate::spool::{self, Item, Place, Position, Queue, Refused, SpoolFile};
 
 /// Enough to make the commits' cost small, and few enough for a transaction of about a fifth of a second.
 const MAX_MESSAGES: usize = 5000;
@@ -24,6 +26,8 @@ struct Envelope {
     file: Rc<SpoolFile>,
     number: u64,
     item: Item,
+    /// Its place in the batch.
+    order: usize,
 }
 
 impl Envelope {
@@ -32,8 +36,17 @@ impl Envelope {
     }
 
     fn identity(&self) -> Identity {
-        self.place().identity(self.item.json().unwrap_or_default().as_bytes())
+        self.place().identity(self.item.bytes())
     }
+}
+
+/// The file being read, counted by messages.
+#[derive(Default)]
+struct Reading {
+    file_id: u64,
+    in_batch: usize,
+    /// In the latest batches that set aside all they had of this file.
+    refused_in_a_row: usize,
 }
 
 pub struct Ingest<'a, 'r> {
@@ -42,13 +55,15 @@ pub struct Ingest<'a, 'r> {
     pub report: &'r mut Report,
     screen: Screen<'a>,
     pending: Vec<(Envelope, Message, Receipt)>,
-    pending_bytes: usize,
+    refusals: Refusals<'a>,
+    /// The messages and whole files in this batch, refused or not.
+    size: usize,
+    bytes: usize,
+    reading: Reading,
     /// Read to their end, and removable once `pending` is dealt with.
     finished: Vec<Rc<SpoolFile>>,
     /// Files with a message that has to wait.
     kept: HashSet<u64>,
-    /// Files whose places have receipts in the journal.
-    with_place_receipts: HashSet<u64>,
     /// Agents and sessions in which a message waits, so that later ones must too.
     held_agents: HashSet<String>,
     held_sessions: HashSet<(String, String)>,
@@ -56,6 +71,8 @@ pub struct Ingest<'a, 'r> {
     pub written: IndexMap<String, String>,
     /// A running gateway is still to answer some message.
     pub under_way: bool,
+    /// When a file last left the queue.
+    pub taken_at: Option<Instant>,
 }
 
 impl<'a, 'r> Ingest<'a, 'r> {
@@ -66,48 +83,87 @@ impl<'a, 'r> Ingest<'a, 'r> {
             report,
             screen: Screen::new(pass.env, !pass.dry_run),
             pending: Vec::new(),
-            pending_bytes: 0,
+            refusals: Refusals::new(pass, queue),
+            size: 0,
+            bytes: 0,
+            reading: Reading::default(),
             finished: Vec::new(),
             kept: HashSet::new(),
-            with_place_receipts: HashSet::new(),
             held_agents: HashSet::new(),
             held_sessions: HashSet::new(),
             written: IndexMap::new(),
             under_way: false,
+            taken_at: None,
         }
     }
 
     pub fn is_full(&self) -> bool {
-        self.pending.len().max(self.finished.len()) >= MAX_MESSAGES || self.pending_bytes >= MAX_BYTES
+        self.size.max(self.finished.len()) >= MAX_MESSAGES || self.bytes >= MAX_BYTES
     }
 
-    pub fn add(&mut self, file: &Rc<SpoolFile>, number: u64, item: Item) -> Result<()> {
-        let envelope = Envelope { file: Rc::clone(file), number, item };
+    pub fn add(&mut self, file: &Rc<SpoolFile>, number: u64, item: Item) {
+        if self.reading.file_id != file.id {
+            self.reading = Reading { file_id: file.id, ..Reading::default() };
+        }
+        self.reading.in_batch += 1;
+        self.size += 1;
+        self.bytes += if matches!(item, Item::Oversized(_)) { MAX_BYTES } else { item.bytes().len() };
+        let envelope = Envelope { file: Rc::clone(file), number, item, order: self.size };
         let parsed = envelope.item.json().and_then(|json| {
             let message = spool::parse_message(json, &self.pass.env.site.settings.zone)?;
-            self.pending_bytes += json.len();
+            notices::check_size(&message)?;
             Ok((spool::receipt(&message, envelope.place(), json), message))
         });
         match parsed {
-            Ok((receipt, message)) => {
-                if message.id.is_none() {
-                    self.with_place_receipts.insert(file.id);
-                }
-                self.pending.push((envelope, message, receipt));
-                Ok(())
-            }
-            Err(reason) => self.set_aside(envelope, None, &reason),
+            Ok((receipt, message)) => self.pending.push((envelope, message, receipt)),
+            Err(reason) => self.refuse(envelope, Destination::default(), reason),
         }
+    }
+
+    pub fn set_aside_file(&mut self, path: &Path, reason: &str) -> Result<()> {
+        self.size += 1;
+        self.refusals.set_aside_file(path, reason, self.report)
     }
 
     pub fn finish_file(&mut self, file: Rc<SpoolFile>) {
         self.finished.push(file);
     }
 
-    /// Delivers what is pending, then removes each file that has nothing left to wait for.
+    /// Lets the next reading go on from `position`, unless a message before it waits. Call it after a flush.
+    pub fn leave_file(&self, file: &SpoolFile, position: Position) -> Result<()> {
+        if self.pass.dry_run || self.kept.contains(&file.id) { Ok(()) } else { self.queue.bookmark(file, position) }
+    }
+
+    /// How many of the file's messages were set aside, up to the last flush, with nothing else between them.
+    pub fn refused_in_a_row(&self, file: &SpoolFile) -> usize {
+        if self.reading.file_id == file.id { self.reading.refused_in_a_row } else { 0 }
+    }
+
+    /// Delivers what is pending, sets aside what was refused, and takes out each file with nothing left to wait for.
     pub fn flush(&mut self) -> Result<()> {
-        let (env, pending) = (self.pass.env, std::mem::take(&mut self.pending));
-        self.pending_bytes = 0;
+        (self.size, self.bytes) = (0, 0);
+        self.deliver_pending()?;
+        let refused = self.refusals.commit(self.report)?.get(&self.reading.file_id).copied().unwrap_or(0);
+        let all_refused = refused == std::mem::take(&mut self.reading.in_batch);
+        self.reading.refused_in_a_row = if all_refused { self.reading.refused_in_a_row + refused } else { 0 };
+        for file in std::mem::take(&mut self.finished) {
+            if !self.kept.remove(&file.id) && !self.pass.dry_run {
+                self.queue.take_out(&file)?;
+                self.taken_at = Some(Instant::now());
+                crash::point("after-file-removal");
+            }
+        }
+        Ok(())
+    }
+
+    fn deliver_pending(&mut self) -> Result<()> {
+        let (env, mut pending) = (self.pass.env, std::mem::take(&mut self.pending));
+        if env.site.gateway.running {
+            // The gateway might take a message this time, though it is in `failed/` and later ones have passed it.
+            // One without an id has the receipt of its place, and is passed over below.
+            let mut places = env.journal.digests(pending.iter().map(|(envelope, ..)| envelope.identity()))?.into_iter();
+            pending.retain(|(_, message, _)| places.next() == Some(None) || message.id.is_none());
+        }
         let (known, now) = (env.journal.digests(pending.iter().map(|(.., receipt)| receipt.0))?, env.now());
         let mut in_batch: HashMap<Identity, i64> = HashMap::with_capacity(pending.len());
         let mut by_agent: IndexMap<String, (Vec<Envelope>, Vec<Parcel>)> = IndexMap::new();
@@ -118,13 +174,11 @@ impl<'a, 'r> Ingest<'a, 'r> {
             match known.or_else(|| in_batch.get(&identity).copied()) {
                 Some(earlier) if earlier == digest => self.report.count("duplicate", 1),
                 Some(_) if message.id.is_none() => {}
-                Some(_) => self.set_aside(
-                    envelope,
-                    None,
-                    "a message with this id and source came before, with other text; give it an id of its own",
-                )?,
-                // The gateway might take it this time, though it is in `failed/` and later ones have passed it.
-                None if env.site.gateway.running && self.is_set_aside(&envelope)? => {}
+                Some(_) => {
+                    let reason =
+                        "a message with this id and source came before, with other text; give it an id of its own";
+                    self.refuse(envelope, Destination::default(), reason.into());
+                }
                 None => match self.screen.screen(message, receipt, now) {
                     Ok(Ok((agent, parcel))) if self.is_held(&agent, &parcel.key) => self.keep(&envelope),
                     Ok(Ok((agent, parcel)))
@@ -139,7 +193,7 @@ impl<'a, 'r> Ingest<'a, 'r> {
                         envelopes.push(envelope);
                         parcels.push(parcel);
                     }
-                    Ok(Err(reason)) => self.set_aside(envelope, None, &reason)?,
+                    Ok(Err(reason)) => self.refuse(envelope, Destination::default(), reason),
                     Err(error) => {
                         self.report.error(&error);
                         self.keep(&envelope);
@@ -150,7 +204,7 @@ impl<'a, 'r> Ingest<'a, 'r> {
         for (agent, (envelopes, parcels)) in by_agent {
             self.deliver(&agent, envelopes, &parcels)?;
         }
-        self.remove_finished()
+        Ok(())
     }
 
     fn is_held(&self, agent: &str, key: &str) -> bool {
@@ -168,7 +222,7 @@ impl<'a, 'r> Ingest<'a, 'r> {
         let env = self.pass.env;
         if self.pass.dry_run {
             for (envelope, parcel) in envelopes.iter().zip(parcels) {
-                self.report.plan(agent, &parcel.key, "deliver", &origin(envelope));
+                self.report.plan(agent, &parcel.key, "deliver", &format!("{}:{}", envelope.file.name, envelope.number));
             }
             self.report.count("delivered", parcels.len());
             return Ok(());
@@ -189,7 +243,9 @@ impl<'a, 'r> Ingest<'a, 'r> {
             match outcome {
                 Outcome::Done => (delivered, last_key) = (delivered + 1, Some(&parcel.key)),
                 Outcome::Already => self.report.count("duplicate", 1),
-                Outcome::Refused(reason) => self.set_aside(envelope, Some((agent, &parcel.key)), &reason)?,
+                Outcome::Refused(reason) => {
+                    self.refuse(envelope, Destination { agent: agent.to_owned(), key: parcel.key.clone() }, reason)
+                }
                 waiting => {
                     match waiting {
                         Outcome::Failed(error) => self.report.error(&error),
@@ -209,74 +265,9 @@ impl<'a, 'r> Ingest<'a, 'r> {
         Ok(())
     }
 
-    fn is_set_aside(&mut self, envelope: &Envelope) -> Result<bool> {
-        let has_receipt = self.pass.env.journal.digests([envelope.identity()].into_iter())? != [None];
-        self.with_place_receipts.extend(has_receipt.then_some(envelope.file.id));
-        Ok(has_receipt)
+    fn refuse(&mut self, envelope: Envelope, destination: Destination, reason: String) {
+        let (order, identity, place) = (envelope.order, envelope.identity(), envelope.place());
+        let message = Refused { source: envelope.file.name.clone(), place, item: envelope.item, reason };
+        self.refusals.add(Refusal { order, identity, message, destination });
     }
-
-    /// The place gets a receipt, so that a file which stays for other messages does not set this one aside again.
-    fn set_aside(&mut self, envelope: Envelope, session: Option<(&str, &str)>, reason: &str) -> Result<()> {
-        let (place, origin) = (envelope.place(), origin(&envelope));
-        let identity = envelope.identity();
-        if self.is_set_aside(&envelope)? {
-            return Ok(());
-        }
-        self.with_place_receipts.insert(place.file_id);
-        let store = || self.queue.set_aside(&envelope.file.path, place, envelope.item, reason);
-        let path = (!self.pass.dry_run).then(store).transpose()?;
-        crash::point("after-set-aside");
-        self.note_set_aside(path, &origin, session, reason, Some(Receipt(identity, 0)))
-    }
-
-    pub fn set_aside_file(&mut self, path: &std::path::Path, reason: &str) -> Result<()> {
-        let moved = (!self.pass.dry_run).then(|| self.queue.set_aside_file(path, reason)).transpose()?;
-        self.note_set_aside(moved, &path.file_name().unwrap_or_default().to_string_lossy(), None, reason, None)
-    }
-
-    fn note_set_aside(
-        &mut self,
-        path: Option<PathBuf>,
-        origin: &str,
-        session: Option<(&str, &str)>,
-        reason: &str,
-        receipt: Option<Receipt>,
-    ) -> Result<()> {
-        let (env, (agent, key), reason) = (self.pass.env, session.unwrap_or_default(), format!("{origin}: {reason}"));
-        self.report.count("set-aside", 1);
-        (self.report.partial, self.report.any_success) = (true, true);
-        let Some(path) = path else {
-            self.report.plan(agent, key, "set-aside", &reason);
-            return Ok(());
-        };
-        tracing::warn!(file = %printable(&path.to_string_lossy()), "set aside: {}", printable(&reason));
-        let records = vec![env.record(key, Deed::SetAside, "spool", reason, None)];
-        env.journal.record(agent, &Effects { records, receipts: receipt.into_iter().collect(), ..Effects::default() })
-    }
-
-    /// The removals are durable before the receipts go that would catch a file's return after power loss.
-    fn remove_finished(&mut self) -> Result<()> {
-        let mut forgettable = Vec::new();
-        for file in std::mem::take(&mut self.finished) {
-            let has_receipts = self.with_place_receipts.remove(&file.id);
-            if self.kept.remove(&file.id) || self.pass.dry_run {
-                continue;
-            } else if !file.is_unchanged() {
-                self.report.unfinished = true;
-                continue;
-            }
-            files::if_exists(std::fs::remove_file(&file.path)).at(&file.path)?;
-            crash::point("after-file-removal");
-            forgettable.extend(has_receipts.then_some(file.id));
-        }
-        if !forgettable.is_empty() {
-            files::sync_dir(&self.queue.new)?;
-            self.pass.env.journal.forget_files(&forgettable)?;
-        }
-        Ok(())
-    }
-}
-
-fn origin(envelope: &Envelope) -> String {
-    format!("{}:{}", envelope.file.path.file_name().unwrap_or_default().to_string_lossy(), envelope.number)
 }

@@ -1,11 +1,12 @@
 //! `spool-ingest`: takes the spool's files, oldest first, and delivers each message once.
 
 mod batch;
+mod reading;
+mod refusals;
+mod removal;
 mod screen;
 
-use std::ffi::OsString;
-use std::rc::Rc;
-use std::time::Duration;
+use std::time::Instant;
 
 use batch::Ingest;
 
@@ -17,10 +18,23 @@ use crate::base::{Context, Result};
 use crate::config::Offline;
 use crate::config::jobs::JobName;
 use crate::owner::Access;
-use crate::policy::Worded;
-use crate::spool::{Opened, Queue, SpoolFile};
+use crate::policy::time::HOUR;
+use crate::policy::{Millis, Worded};
+use crate::spool::Queue;
 
-/// Beside a running gateway a message takes a whole model turn, so the spool is read in rounds until none is under way.
+/// How long the cap is left to the scheduled passes, after a plan that could not meet it.
+const CAP_PAUSE: Millis = HOUR;
+
+#[derive(Default)]
+struct Round {
+    /// A running gateway is still to answer some message, or a file gave way to others.
+    has_more: bool,
+    /// When a file last left the queue.
+    taken_at: Option<Instant>,
+}
+
+/// The spool is read in rounds: beside a running gateway a message takes a whole model turn, and a file of bad lines
+/// must not keep new files waiting.
 pub fn run(pass: Pass, report: &mut Report) -> Result<()> {
     let (env, control) = (pass.env, pass.env.control);
     let mut is_first = true;
@@ -32,7 +46,7 @@ pub fn run(pass: Pass, report: &mut Report) -> Result<()> {
         {
             part.error(&error);
         }
-        let delivering = round(pass, &mut part);
+        let has_more = round(pass, &mut part);
         if !std::mem::take(&mut is_first) {
             // A file that stays is read again, with the messages that earlier rounds delivered.
             part.counts.shift_remove("duplicate");
@@ -40,7 +54,7 @@ pub fn run(pass: Pass, report: &mut Report) -> Result<()> {
             report.waiting.clear();
         }
         report.absorb(part);
-        if !delivering? {
+        if !has_more? {
             return Ok(());
         } else if env.must_stop() {
             report.out_of_time();
@@ -53,34 +67,43 @@ pub fn run(pass: Pass, report: &mut Report) -> Result<()> {
     }
 }
 
-/// One reading of the spool. True if a running gateway is still to answer some message.
+/// One reading of the spool. True if another should follow.
 fn round(pass: Pass, report: &mut Report) -> Result<bool> {
     let queue = Queue::at(&pass.env.site.paths);
-    if !pass.dry_run {
-        queue.create()?;
+    if pass.dry_run {
+        return Ok(ingest_queue(pass, &queue, report)?.has_more);
     }
+    queue.create()?;
+    removal::requeue_changed(&queue)?;
+    let round = ingest_queue(pass, &queue, report)?;
+    removal::remove_taken(pass, &queue, round.taken_at, report)?;
+    Ok(round.has_more)
+}
+
+fn ingest_queue(pass: Pass, queue: &Queue, report: &mut Report) -> Result<Round> {
     let (names, more) = queue.oldest_first()?;
     if names.is_empty() {
-        return Ok(false);
+        return Ok(Round::default());
     }
     if let Some(reason) = reason_to_wait(pass)? {
         report.wait(format!("{} in the spool: {reason}", count(names.len(), "file")));
         if !pass.dry_run {
-            return Ok(false);
+            return Ok(Round::default());
         }
     }
-    let mut ingest = Ingest::new(pass, &queue, report);
-    let settling = read_files(pass, &queue, &names, &mut ingest)?;
+    let mut ingest = Ingest::new(pass, queue, report);
+    let leftovers = reading::read_files(pass, queue, &names, &mut ingest)?;
     ingest.flush()?;
-    let (written, under_way) = (ingest.written, ingest.under_way);
+    let round = Round { has_more: ingest.under_way || leftovers.gave_way, taken_at: ingest.taken_at };
+    let written = ingest.written;
     report.unfinished |= more && report.changed;
-    report.due(settling.map(|wait| pass.env.now() + wait.as_millis() as i64 + 1));
+    report.due(leftovers.settling.map(|wait| pass.env.now() + wait.as_millis() as i64 + 1));
     for (agent, key) in written {
         if let Err(error) = retain_at_high_water(pass, &agent, key, report) {
             report.error(&error);
         }
     }
-    Ok(under_way)
+    Ok(round)
 }
 
 /// What keeps every message in the spool, so that there is no point in reading it.
@@ -103,54 +126,16 @@ fn reason_to_wait(pass: Pass) -> Result<Option<String>> {
     })
 }
 
-/// Returns how long until an unfinished-looking file can be judged, if there is one.
-fn read_files(pass: Pass, queue: &Queue, names: &[OsString], ingest: &mut Ingest) -> Result<Option<Duration>> {
-    let scratch = (!pass.dry_run).then_some(queue.tmp.as_path());
-    let mut settling = None;
-    // False once the job has to stop. A file that is not finished stays, and its receipts skip what was delivered.
-    let go_on = |ingest: &mut Ingest| -> Result<bool> {
-        if ingest.is_full() {
-            ingest.flush()?;
-            // Skipping what an earlier run delivered is no progress, and must not use up every run's budget.
-            if pass.env.control.is_stopping() || (pass.env.must_stop() && ingest.report.changed) {
-                ingest.report.out_of_time();
-                return Ok(false);
-            }
-        }
-        Ok(true)
-    };
-    for name in names {
-        let path = queue.new.join(name);
-        match SpoolFile::open(&path, scratch)? {
-            Opened::Gone => {}
-            Opened::BeingWritten => ingest.report.note(format!("{} is still being written", path.display())),
-            Opened::Settling(wait) => settling = settling.max(Some(wait)),
-            Opened::Refused(reason) => ingest.set_aside_file(&path, &reason)?,
-            Opened::Ready(file, items) => {
-                let file = Rc::new(file);
-                for item in items {
-                    if !go_on(ingest)? {
-                        return Ok(settling);
-                    }
-                    let (number, item) = item.at(&path)?;
-                    ingest.add(&file, number, item)?;
-                }
-                ingest.finish_file(file);
-            }
-        }
-        if !go_on(ingest)? {
-            break;
-        }
-    }
-    Ok(settling)
-}
-
 /// Between scheduled passes the cap has slack, so that a busy spool evicts in batches.
 fn retain_at_high_water(pass: Pass, agent: &str, written_key: String, report: &mut Report) -> Result<()> {
     let (env, store) = (pass.env, pass.env.site.layout.store(agent));
     let limits = &env.site.settings.maintenance;
-    let active = facts::database(env, &store)?.map(|reader| reader.active_count()).transpose().at(&store.database)?;
-    if active < Some(limits.high_water()) || !pass.may_retain || env.must_stop() {
+    let is_paused = env.journal.cap_unmet_at(agent)?.is_some_and(|at| (at..at + CAP_PAUSE).contains(&env.now()));
+    if is_paused || !pass.may_retain || env.must_stop() {
+        return Ok(());
+    }
+    let active_count = || facts::database(env, &store)?.map(|reader| reader.active_count()).transpose();
+    if active_count().at(&store.database)? < Some(limits.high_water()) {
         return Ok(());
     }
     let mut request = Request { options: facts::retention_options(env), ..Request::default() };
@@ -161,6 +146,10 @@ fn retain_at_high_water(pass: Pass, agent: &str, written_key: String, report: &m
     let swept = sweep(pass, &store, &request, &mut part)?;
     if swept.applied && part.changed {
         swept.count_into(&mut part);
+    }
+    // A plan that was cut short says nothing about the cap.
+    if !part.unfinished && active_count().at(&store.database)? > Some(limits.max_entries) {
+        env.journal.note_cap_unmet(agent, env.now())?;
     }
     report.absorb(Report { planned: Vec::new(), next_due: None, ..part });
     Ok(())

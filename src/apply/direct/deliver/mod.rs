@@ -1,25 +1,26 @@
 //! Stores spooled messages in their transcripts. No model turn starts: the model sees them on its next one.
 
+mod events;
+
 use std::collections::HashSet;
 
 use indexmap::{IndexMap, IndexSet};
-use serde::Serialize;
 
+use self::events::Event;
 use super::Direct;
 use crate::apply::{Env, Outcome, Parcel};
 use crate::base::Result;
 use crate::base::text::count;
-use crate::journal::{Deed, Effects, Notice, Record, Undo, Witness};
+use crate::journal::{Deed, Effects, Record, Undo};
+use crate::policy::arrival::notices::{self, Notice, Queued};
+use crate::policy::arrival::{self, Use};
 use crate::policy::commands::{self, Command};
 use crate::policy::delivery::Address;
-use crate::policy::message::{Chat, Source};
+use crate::policy::message::{Chat, Source, SystemEvent};
 use crate::policy::reset::{self, Venue};
-use crate::policy::time::iso;
+use crate::policy::ties::Tie;
 use crate::policy::{Entry, Facts, Millis, Session, Worded, key};
-use crate::store::{Cursor, EventHead, Writer, new_event_id, new_id};
-
-/// Several, in case the gateway deletes one of the sessions before an interrupted batch is judged.
-const WITNESSES: usize = 8;
+use crate::store::{Cursor, Writer, new_id};
 
 impl Direct<'_> {
     pub fn deliver(&self, parcels: &[Parcel]) -> Result<Vec<Outcome>> {
@@ -27,7 +28,7 @@ impl Direct<'_> {
         for (position, parcel) in parcels.iter().enumerate() {
             by_session.entry(&parcel.key).or_default().push(position);
         }
-        let with_notices = self.env.journal.keys_with_notices(&self.paths().agent)?;
+        let mut with_notices = self.env.journal.keys_with_notices(&self.paths().agent)?;
         self.batch(|writer, effects| {
             let mut outcomes = vec![Outcome::Done; parcels.len()];
             for (key, positions) in by_session {
@@ -38,11 +39,17 @@ impl Direct<'_> {
                         continue;
                     }
                 };
+                let mut waiting = None;
                 for position in positions {
-                    outcomes[position] = lane.take(&parcels[position])?;
-                    if matches!(outcomes[position], Outcome::Done | Outcome::Already) {
-                        lane.effects.receipts.push(parcels[position].receipt);
+                    outcomes[position] = waiting.clone().map_or_else(|| lane.take(&parcels[position]), Ok)?;
+                    match &outcomes[position] {
+                        Outcome::Done | Outcome::Already => lane.effects.receipts.push(parcels[position].receipt),
+                        Outcome::Refused(_) => {}
+                        other => waiting = Some(other.clone()),
                     }
+                }
+                if !lane.notices.is_empty() {
+                    with_notices.insert(key.to_owned());
                 }
                 lane.close()?;
             }
@@ -62,6 +69,8 @@ struct Lane<'a> {
     notices: Vec<Notice>,
     /// How many of `notices` the journal already has.
     queued_before: usize,
+    /// So many other sessions have notices that a key with no session gets none.
+    has_no_room: bool,
 }
 
 struct Current<'a> {
@@ -77,9 +86,13 @@ struct Current<'a> {
     events: Vec<Event<'a>>,
 }
 
-enum Event<'a> {
-    Notices(Vec<Notice>, Millis),
-    Message(&'a Parcel, &'a str),
+/// How a message comes to start a new conversation.
+#[derive(Clone, Copy)]
+enum Renewal {
+    Asked,
+    Stale(reset::Reason),
+    /// It is stale, but nothing has been said since the last reset, so only its clocks start again.
+    StillEmpty,
 }
 
 impl Current<'_> {
@@ -109,6 +122,17 @@ impl Current<'_> {
         }
     }
 
+    fn has_route(&self) -> bool {
+        self.address.is_some() || Address::of_entry(&self.entry).is_some()
+    }
+
+    /// Records that an address has written, and leaves the route where it is.
+    fn add_participant(&mut self, address: Address) {
+        if self.address.clone().or_else(|| Address::of_entry(&self.entry)).as_ref() != Some(&address) {
+            self.earlier_addresses.insert(address);
+        }
+    }
+
     /// Brings the entry up to date with what the messages so far have changed.
     fn settle_entry(&mut self) {
         let facts = &self.session.facts;
@@ -116,6 +140,7 @@ impl Current<'_> {
             ("updatedAt", facts.updated_at),
             ("sessionStartedAt", facts.started_at),
             ("lastInteractionAt", facts.last_interaction_at),
+            ("lastActivityAt", facts.last_activity_at),
         ];
         for (field, time) in times.into_iter().filter(|(_, time)| time.is_some()) {
             self.entry.set(field, time);
@@ -134,7 +159,8 @@ impl<'a> Lane<'a> {
         key: &'a str,
         with_notices: &HashSet<String>,
     ) -> Result<Self> {
-        let current = writer.session(key)?.map(|(session, entry)| -> Result<Current> {
+        let current = writer.session(key)?.map(|(mut session, entry)| -> Result<Current> {
+            arrival::correct_times(&mut session, env.now());
             let cursor = writer.open_transcript(&session.facts.session_id)?;
             Ok(Current {
                 session,
@@ -149,7 +175,9 @@ impl<'a> Lane<'a> {
         });
         let notices =
             if with_notices.contains(key) { env.journal.notices(&writer.paths.agent, key)? } else { Vec::new() };
-        Ok(Self { env, writer, effects, key, current: current.transpose()?, queued_before: notices.len(), notices })
+        let (queued_before, has_no_room) =
+            (notices.len(), notices.is_empty() && with_notices.len() >= notices::MAX_SESSIONS);
+        Ok(Self { env, writer, effects, key, current: current.transpose()?, queued_before, notices, has_no_room })
     }
 
     fn record(&mut self, deed: Deed, cause: &str, reason: impl Into<String>) -> &mut Record {
@@ -157,11 +185,56 @@ impl<'a> Lane<'a> {
         self.effects.records.push_mut(self.env.record(self.key, deed, cause, reason, session_id))
     }
 
-    fn take_notices(&mut self) -> Vec<Notice> {
+    /// The journal forgets the notices that it has. Those still in `notices` at the close are queued anew.
+    fn clear_journals_notices(&mut self) {
         if std::mem::take(&mut self.queued_before) > 0 {
             self.effects.cleared_notices.push(self.key.to_owned());
         }
+    }
+
+    fn take_notices(&mut self) -> Vec<Notice> {
+        self.clear_journals_notices();
         std::mem::take(&mut self.notices)
+    }
+
+    fn drop_notices_for_reset(&mut self) {
+        let dropped = self.take_notices().len();
+        if dropped > 0 {
+            self.record(Deed::Notice, "dropped", format!("{} dropped by a reset", count(dropped, "queued notice")));
+        }
+    }
+
+    fn queue_notice(&mut self, event: SystemEvent, notice: Notice) -> Outcome {
+        match &mut self.current {
+            None if self.has_no_room => {
+                let limit = notices::MAX_SESSIONS;
+                return Outcome::Refused(format!(
+                    "its session does not exist, and {limit} others have notices waiting; check the key, or send a message first"
+                ));
+            }
+            // An `updatedAt` of 0 asks for a reset, which a system event must not cancel.
+            Some(current) if current.session.facts.updated_at != Some(0) => current.touch(notice.at),
+            _ => {}
+        }
+        let Queued::Added { dropped } = notices::enqueue(&mut self.notices, notice) else {
+            self.record(Deed::Notice, "repeat", format!("a system event ({event}) that repeats the last one queued"));
+            return Outcome::Done;
+        };
+        self.record(Deed::Notice, event.word(), format!("a system event ({event}), queued for the next message"));
+        if dropped > 0 {
+            self.clear_journals_notices();
+            let (oldest, limit) = (count(dropped, "older notice"), notices::MAX_QUEUED);
+            self.record(Deed::Notice, "dropped", format!("{oldest} dropped, as a session keeps its latest {limit}"));
+        }
+        Outcome::Done
+    }
+
+    /// A wait, if `tie` finds that a change to the session is one for the gateway.
+    fn wait_for_gateway(&mut self, change: &str, tie: fn(&Session) -> Option<Tie>) -> Result<Option<Outcome>> {
+        let Some(current) = &mut self.current else { return Ok(None) };
+        self.env.site.ties()?.mark(&mut current.session);
+        let Some(tie) = tie(&current.session) else { return Ok(None) };
+        Ok(Some(Outcome::Wait(format!("only the gateway can {change} it, as {}; start the gateway", tie.describe()))))
     }
 
     fn take(&mut self, parcel: &'a Parcel) -> Result<Outcome> {
@@ -177,41 +250,38 @@ impl<'a> Lane<'a> {
             }
         }
         if let Source::System { event } = message.source {
-            self.notices.push(Notice { at, text: message.text.clone() });
-            // An `updatedAt` of 0 asks for a reset, which a system event must not cancel.
-            self.current
-                .iter_mut()
-                .filter(|current| current.session.facts.updated_at != Some(0))
-                .for_each(|current| current.touch(at));
-            self.record(Deed::Notice, event.word(), format!("a system event ({event}), queued for the next message"));
-            return Ok(Outcome::Done);
+            return Ok(self.queue_notice(event, Notice { at, text: message.text.clone() }));
         }
-        let chat = message.chat();
-        // A job or hook that writes into someone's conversation is not that person coming back.
-        let is_interaction = chat.is_some() || key::automation(self.key).is_some();
-        let text = match (&parcel.command, chat) {
+        let (key, chat, now) = (self.key, message.chat(), self.env.now());
+        let counts_as = if chat.is_some() || key::automation(key).is_some() { Use::Interaction } else { Use::Activity };
+        let is_late = self.current.as_ref().is_some_and(|current| arrival::is_late(&current.session, at, now));
+        let (renewal, text) = match (&parcel.command, chat) {
             (Some(Command::Dock { channel }), Some(chat)) => return Ok(self.dock(chat, channel, at)),
             (Some(Command::Reset { .. }), _)
                 if self.current.as_ref().is_some_and(|current| current.session.facts.model_locked) =>
             {
                 return Ok(Outcome::Refused("the session's model is locked, so it cannot be reset".into()));
             }
-            (Some(Command::Reset { prompt, .. }), _) => {
-                self.rotate("manual", "the sender asked for a new session".into(), at)?;
-                prompt.as_str()
-            }
-            _ => {
-                if is_interaction {
-                    self.reset_if_stale(chat, at)?;
-                }
-                message.text.as_str()
-            }
+            (Some(Command::Reset { prompt, .. }), _) => (Some(Renewal::Asked), prompt.as_str()),
+            _ if counts_as == Use::Interaction => (self.renewal_if_stale(chat, at), message.text.as_str()),
+            _ => (None, message.text.as_str()),
         };
-        if self.current.as_ref().is_some_and(|current| current.session.facts.is_archived()) {
+        let is_archived = self.current.as_ref().is_some_and(|current| current.session.facts.is_archived());
+        if is_archived && let Some(wait) = self.wait_for_gateway("revive", Session::needs_gateway)? {
+            return Ok(wait);
+        }
+        if matches!(renewal, Some(Renewal::Asked | Renewal::Stale(_)))
+            && let Some(wait) = self.wait_for_gateway("reset", Session::reset_needs_gateway)?
+        {
+            return Ok(wait);
+        }
+        if is_archived {
             self.record(Deed::Revive, "spool", "a message arrived for it");
         }
+        if let Some(renewal) = renewal {
+            self.renew(renewal, at)?;
+        }
         let notices = if text.is_empty() { Vec::new() } else { self.take_notices() };
-        let (key, now) = (self.key, self.env.now());
         let current = self.current.get_or_insert_with(|| Current::begin(key, first_entry(&message.source, at), true));
         if current.session.facts.archived_at.take().is_some() {
             current.entry.unarchive();
@@ -219,14 +289,13 @@ impl<'a> Lane<'a> {
         if let Some(Command::Reset { model: Some(model), .. }) = &parcel.command {
             current.entry.choose_model(&model.provider, &model.name);
         }
-        let facts = &mut current.session.facts;
-        // Otherwise the start would go on following `updatedAt`, and the session would never be due.
-        facts.started_at = facts.started_at.or(current.session.header_time).or(facts.updated_at);
-        if is_interaction {
-            facts.last_interaction_at = facts.last_interaction_at.filter(|last| *last <= now).max(Some(at));
+        arrival::note_message(&mut current.session, at, counts_as);
+        current.changed = true;
+        match chat.and_then(Address::of_chat) {
+            Some(address) if is_late && current.has_route() => current.add_participant(address),
+            Some(address) => current.route_to(address),
+            None => {}
         }
-        current.touch(at);
-        chat.and_then(Address::of_chat).into_iter().for_each(|address| current.route_to(address));
         current.events.extend((!notices.is_empty()).then_some(Event::Notices(notices, at)));
         current.events.extend((!text.is_empty()).then_some(Event::Message(parcel, text)));
         Ok(Outcome::Done)
@@ -248,36 +317,40 @@ impl<'a> Lane<'a> {
         }
     }
 
-    fn reset_if_stale(&mut self, chat: Option<&Chat>, at: Millis) -> Result<()> {
-        let now = self.env.now();
-        let Some(current) = self.current.as_mut().filter(|current| !current.session.is_running(now)) else {
-            return Ok(());
-        };
-        let (settings, venue) = (&self.env.site.settings, chat.map(Venue::of_chat).unwrap_or_default());
-        let Some(reason) = reset::on_arrival(&current.session, venue, settings, at, self.env.now()) else {
-            return Ok(());
-        };
-        if current.cursor.next_seq <= 1 && current.events.is_empty() && !current.session.facts.other_windows.is_empty()
-        {
-            // Nothing has been said since the last reset, so only its clocks start again.
-            current.session.facts.started_at = Some(at);
-            self.take_notices();
-            return Ok(());
-        }
-        self.rotate(reason.word(), format!("it was stale ({reason}) when a message arrived"), at)
+    fn renewal_if_stale(&self, chat: Option<&Chat>, at: Millis) -> Option<Renewal> {
+        let (settings, now) = (&self.env.site.settings, self.env.now());
+        let current = self.current.as_ref().filter(|current| !current.session.is_running(now))?;
+        let reason =
+            reset::on_arrival(&current.session, chat.map(Venue::of_chat).unwrap_or_default(), settings, at, now)?;
+        let is_empty = current.cursor.next_seq <= 1 && current.events.is_empty();
+        let follows_reset = !current.session.facts.other_windows.is_empty();
+        Some(if is_empty && follows_reset { Renewal::StillEmpty } else { Renewal::Stale(reason) })
     }
 
-    fn rotate(&mut self, cause: &str, reason: String, at: Millis) -> Result<()> {
-        self.take_notices();
+    fn renew(&mut self, renewal: Renewal, written_at: Millis) -> Result<()> {
+        self.drop_notices_for_reset();
+        let Some(current) = &mut self.current else { return Ok(()) };
+        let start = arrival::next_start(&current.session, written_at, self.env.now());
+        match renewal {
+            Renewal::Asked => self.rotate("manual", "the sender asked for a new session".into(), start),
+            Renewal::Stale(reason) => {
+                self.rotate(reason.word(), format!("it was stale ({reason}) when a message arrived"), start)
+            }
+            Renewal::StillEmpty => {
+                current.session.facts.started_at = Some(start);
+                Ok(())
+            }
+        }
+    }
+
+    fn rotate(&mut self, cause: &str, reason: String, start: Millis) -> Result<()> {
         self.flush()?;
         let Some(old) = &self.current else { return Ok(()) };
-        let (entry, was_archived) = (old.entry.clone(), old.session.facts.is_archived());
-        let next = entry.rotated(self.key, &new_id(), &new_id(), at);
-        if was_archived {
-            self.record(Deed::Revive, "spool", "a message arrived for it");
-        }
+        let entry = old.entry.clone();
+        let mut next = Current::begin(self.key, entry.rotated(self.key, &new_id(), &new_id(), start), false);
+        arrival::carry_times(&old.session, &mut next.session);
         self.record(Deed::Reset, cause, reason).undo = Some(Undo { entry, archives: Vec::new() });
-        self.current = Some(Current::begin(self.key, next, false));
+        self.current = Some(next);
         Ok(())
     }
 
@@ -297,16 +370,10 @@ impl<'a> Lane<'a> {
         let mut messages = 0;
         for event in current.events.drain(..) {
             messages += usize::from(matches!(event, Event::Message(..)));
-            append(writer, &mut current.cursor, &event)?;
+            events::append(writer, &mut current.cursor, &event)?;
         }
-        let cursor = &current.cursor;
-        if cursor.next_seq > first_seq {
-            writer.close_transcript(cursor, now)?;
-            if self.effects.witnesses.len() < WITNESSES {
-                let (session_id, event_id) =
-                    (cursor.session_id.clone(), cursor.leaf.as_ref().unwrap_or(&cursor.session_id).clone());
-                self.effects.witnesses.push(Witness::Event { session_id, event_id });
-            }
+        if current.cursor.next_seq > first_seq {
+            writer.close_transcript(&current.cursor, now)?;
         }
         if messages > 0 || current.is_new {
             let deed = if current.is_new { Deed::Create } else { Deed::Append };
@@ -333,89 +400,4 @@ fn first_entry(source: &Source, at: Millis) -> Entry {
     entry.set("createdVia", via);
     entry.set("delivery", serde_json::json!({"kind": "none"}));
     entry
-}
-
-#[derive(Serialize)]
-#[serde(rename_all = "camelCase")]
-struct Line<'a, Body> {
-    r#type: &'a str,
-    id: &'a str,
-    parent_id: Option<&'a str>,
-    timestamp: String,
-    #[serde(flatten)]
-    body: Body,
-}
-
-#[derive(Serialize)]
-#[serde(rename_all = "camelCase", untagged, rename_all_fields = "camelCase")]
-enum Body<'a> {
-    Message { message: UserMessage<'a> },
-    Notices { custom_type: &'a str, content: String, display: bool },
-}
-
-#[derive(Serialize)]
-#[serde(rename_all = "camelCase")]
-struct UserMessage<'a> {
-    role: &'a str,
-    content: &'a str,
-    timestamp: Millis,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    idempotency_key: Option<&'a str>,
-    #[serde(rename = "__openclaw")]
-    sender: Sender<'a>,
-}
-
-/// Kept apart from the text, which therefore cannot pose as another sender's.
-#[derive(Serialize)]
-#[serde(rename_all = "camelCase")]
-struct Sender<'a> {
-    sender_is_owner: bool,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    sender_id: Option<&'a str>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    sender_name: Option<&'a str>,
-}
-
-fn append(writer: &Writer, cursor: &mut Cursor, event: &Event) -> Result<()> {
-    let (id, parent) = (new_event_id(), cursor.leaf.take());
-    // A message with no id is new each time it arrives, so it gets no key that a later one could collide with.
-    let idempotency_key = match event {
-        Event::Message(parcel, _) if parcel.message.id.is_some() => Some(parcel.idempotency_key()),
-        _ => None,
-    };
-    let (kind, at, body) = match event {
-        Event::Message(parcel, text) => {
-            let chat = parcel.message.chat();
-            let sender = Sender {
-                sender_is_owner: false,
-                sender_id: chat.and_then(Chat::writer),
-                sender_name: chat.and_then(|chat| chat.sender_name.as_deref()),
-            };
-            let message = UserMessage {
-                role: "user",
-                content: text,
-                timestamp: parcel.at,
-                idempotency_key: idempotency_key.as_deref(),
-                sender,
-            };
-            ("message", parcel.at, Body::Message { message })
-        }
-        Event::Notices(notices, at) => {
-            let lines = notices
-                .iter()
-                .flat_map(|notice| notice.text.lines().map(|line| format!("System: [{}] {line}", iso(notice.at))));
-            let content = lines.collect::<Vec<_>>().join("\n");
-            ("custom_message", *at, Body::Notices { custom_type: "sessionwarden.notices", content, display: true })
-        }
-    };
-    let json =
-        serde_json::to_string(&Line { r#type: kind, id: &id, parent_id: parent.as_deref(), timestamp: iso(at), body })?;
-    let head = EventHead {
-        id: Some(id.into()),
-        kind: Some(kind.into()),
-        parent_id: parent.map(Into::into),
-        idempotency_key: idempotency_key.map(Into::into),
-        at: Some(at),
-    };
-    writer.append(cursor, &head, &json, at)
 }

@@ -1,0 +1,103 @@
+//! Feeds the files of the queue to a batch, and decides between batches whether to go on.
+
+use std::ffi::OsString;
+use std::rc::Rc;
+use std::time::Duration;
+
+use super::batch::Ingest;
+use crate::base::{Context, Result};
+use crate::jobs::Pass;
+use crate::spool::{Items, Opened, Queue, SpoolFile};
+
+/// After this many refusals in a row, a file lets those behind it go first. It is a fraction of a second's work.
+const GIVE_WAY_AFTER: usize = 50_000;
+/// The same once the time budget is spent, so that a run does not end with good messages unread.
+const GIVE_WAY_WHEN_LATE_AFTER: usize = 1000;
+
+#[derive(Default)]
+pub struct Leftovers {
+    /// How long until an unfinished-looking file can be judged, if there is one.
+    pub settling: Option<Duration>,
+    /// Some file was left half read, for the sake of those behind it.
+    pub gave_way: bool,
+}
+
+#[derive(PartialEq)]
+enum Next {
+    GoOn,
+    GiveWay,
+    Stop,
+}
+
+pub fn read_files(pass: Pass, queue: &Queue, names: &[OsString], ingest: &mut Ingest) -> Result<Leftovers> {
+    let scratch = (!pass.dry_run).then_some(queue.tmp.as_path());
+    let is_stopping = || pass.env.control.is_stopping();
+    let mut leftovers = Leftovers::default();
+    for name in names {
+        let (path, mut next) = (queue.new.join(name), flush_if_full(pass, ingest, None)?);
+        let note = || format!("{} is still being written", path.display());
+        if next == Next::GoOn {
+            match SpoolFile::open(&path, scratch, &is_stopping) {
+                Ok(Opened::Gone) => {}
+                Ok(Opened::BeingWritten) => ingest.report.note(note()),
+                Ok(Opened::Settling(wait)) => leftovers.settling = leftovers.settling.max(Some(wait)),
+                Ok(Opened::Refused(reason)) => ingest.set_aside_file(&path, &reason)?,
+                Ok(Opened::Ready(file, items)) => {
+                    if file.has_writer {
+                        ingest.report.note(note());
+                    }
+                    next = read_file(pass, Rc::new(file), items, ingest)?;
+                }
+                Err(_) if is_stopping() => next = Next::Stop,
+                Err(error) => return Err(error),
+            }
+        }
+        leftovers.gave_way |= next == Next::GiveWay;
+        if next == Next::Stop {
+            ingest.report.out_of_time();
+            break;
+        }
+    }
+    Ok(leftovers)
+}
+
+fn read_file(pass: Pass, file: Rc<SpoolFile>, mut items: Items, ingest: &mut Ingest) -> Result<Next> {
+    let mut position = items.position();
+    while let Some(item) = items.next() {
+        if item.is_err() && pass.env.control.is_stopping() {
+            return Ok(Next::Stop);
+        }
+        let (number, item) = item.at(&file.path)?;
+        // The batch ends before this message, so that a file which fills it exactly is not left with nothing in it.
+        let next = flush_if_full(pass, ingest, Some(&file))?;
+        if next != Next::GoOn {
+            ingest.leave_file(&file, position)?;
+            return Ok(next);
+        }
+        ingest.add(&file, number, item);
+        position = items.position();
+    }
+    if !file.has_writer {
+        ingest.finish_file(file);
+    }
+    Ok(Next::GoOn)
+}
+
+fn flush_if_full(pass: Pass, ingest: &mut Ingest, half_read: Option<&SpoolFile>) -> Result<Next> {
+    if !ingest.is_full() {
+        return Ok(Next::GoOn);
+    }
+    ingest.flush()?;
+    // Skipping what an earlier run delivered is no progress, and must not use up every run's budget.
+    let is_late = pass.env.must_stop() && ingest.report.changed;
+    let patience = if is_late { GIVE_WAY_WHEN_LATE_AFTER } else { GIVE_WAY_AFTER };
+    Ok(if pass.env.control.is_stopping() {
+        Next::Stop
+    } else if !pass.dry_run && half_read.is_some_and(|file| ingest.refused_in_a_row(file) >= patience) {
+        Next::GiveWay
+    } else if is_late {
+        Next::Stop
+    } else {
+        Next::GoOn
+    })
+}

@@ -1,0 +1,128 @@
+//! A batch's refused messages and files, set aside together: one sync for each copy, and one for the folder.
+
+use std::collections::HashMap;
+use std::path::{Path, PathBuf};
+
+use indexmap::IndexMap;
+
+use crate::base::text::{count, printable};
+use crate::base::{Result, crash};
+use crate::jobs::{Pass, Report};
+use crate::journal::{Deed, Effects, Identity, Receipt};
+use crate::spool::{self, Queue, Refused};
+
+/// Up to this many messages get a file each, to be mended one by one. More than this share a file.
+const MAX_SINGLE_FILES: usize = 20;
+
+/// Where a refused message was going, if that was known.
+#[derive(Clone, Default)]
+pub struct Destination {
+    pub agent: String,
+    pub key: String,
+}
+
+pub struct Refusal {
+    /// Its place in the batch.
+    pub order: usize,
+    pub identity: Identity,
+    pub message: Refused,
+    pub destination: Destination,
+}
+
+pub struct Refusals<'a> {
+    pass: Pass<'a>,
+    queue: &'a Queue,
+    messages: Vec<Refusal>,
+    /// By agent: what the journal is still to record.
+    effects: IndexMap<String, Effects>,
+}
+
+impl<'a> Refusals<'a> {
+    pub fn new(pass: Pass<'a>, queue: &'a Queue) -> Self {
+        Self { pass, queue, messages: Vec::new(), effects: IndexMap::new() }
+    }
+
+    pub fn add(&mut self, refusal: Refusal) {
+        self.messages.push(refusal);
+    }
+
+    /// It moves at once, while it is still the file that was judged.
+    pub fn set_aside_file(&mut self, path: &Path, reason: &str, report: &mut Report) -> Result<()> {
+        let moved = (!self.pass.dry_run).then(|| self.queue.set_aside_file(path, reason)).transpose()?;
+        let reason = format!("{}: {reason}", path.file_name().unwrap_or_default().to_string_lossy());
+        report.count("set-aside", 1);
+        self.note(moved, &Destination::default(), reason, report);
+        Ok(())
+    }
+
+    /// Each place gets a receipt once its copy is durable, so that a file which stays for other messages does not
+    /// set it aside again. Returns how many messages of each file were set aside now.
+    pub fn commit(&mut self, report: &mut Report) -> Result<HashMap<u64, usize>> {
+        let (journal, mut messages) = (self.pass.env.journal, std::mem::take(&mut self.messages));
+        if !messages.is_empty() {
+            let mut known = journal.digests(messages.iter().map(|refusal| refusal.identity))?.into_iter();
+            messages.retain(|_| known.next() == Some(None));
+        }
+        messages.sort_by_key(|refusal| refusal.order);
+        let mut by_file = HashMap::new();
+        for refusal in &messages {
+            *by_file.entry(refusal.message.place.file_id).or_default() += 1;
+        }
+        for group in share_files(messages, &by_file) {
+            self.set_aside(group, report)?;
+        }
+        if !self.effects.is_empty() {
+            self.queue.sync_set_aside()?;
+            crash::point("after-set-aside");
+            self.effects.drain(..).try_for_each(|(agent, effects)| journal.record(&agent, &effects))?;
+        }
+        Ok(by_file)
+    }
+
+    fn set_aside(&mut self, group: Vec<Refusal>, report: &mut Report) -> Result<()> {
+        let destination = if let [only] = &group[..] { only.destination.clone() } else { Destination::default() };
+        let (receipts, messages): (Vec<_>, Vec<_>) =
+            group.into_iter().map(|refusal| (Receipt(refusal.identity, 0), refusal.message)).unzip();
+        let mut reason = spool::reasons(&messages).next().unwrap_or_default();
+        if messages.len() > 1 {
+            reason = format!("{}, starting with {reason}", count(messages.len(), "message"));
+        }
+        let path = (!self.pass.dry_run).then(|| self.queue.set_aside(messages)).transpose()?;
+        report.count("set-aside", receipts.len());
+        self.note(path, &destination, reason, report);
+        if let Some(effects) = self.effects.get_mut(&destination.agent) {
+            effects.receipts.extend(receipts);
+        }
+        Ok(())
+    }
+
+    /// A dry run has no `path`.
+    fn note(&mut self, path: Option<PathBuf>, destination: &Destination, reason: String, report: &mut Report) {
+        let Destination { agent, key } = destination;
+        (report.partial, report.any_success) = (true, true);
+        let Some(path) = path else { return report.plan(agent, key, "set-aside", &reason) };
+        report.changed = true;
+        tracing::warn!(file = %printable(&path.to_string_lossy()), "set aside: {}", printable(&reason));
+        let record = self.pass.env.record(key, Deed::SetAside, "spool", reason, None);
+        self.effects.entry(agent.clone()).or_default().records.push(record);
+    }
+}
+
+/// The messages for each file in `failed/`. A flood from one file is kept apart from the few that came in others.
+fn share_files(messages: Vec<Refusal>, by_file: &HashMap<u64, usize>) -> Vec<Vec<Refusal>> {
+    let are_few = |number: usize| number <= MAX_SINGLE_FILES;
+    let strays: usize = by_file.values().filter(|number| are_few(**number)).sum();
+    let mut groups: Vec<Vec<Refusal>> = Vec::new();
+    // The flood that the last group holds, or `None` for strays.
+    let mut last_flood = None;
+    for refusal in messages {
+        let flood = Some(refusal.message.place.file_id).filter(|id| !are_few(by_file[id]));
+        let shares = flood == last_flood && (flood.is_some() || !are_few(strays));
+        match groups.last_mut() {
+            Some(group) if shares => group.push(refusal),
+            _ => groups.push(vec![refusal]),
+        }
+        last_flood = flood;
+    }
+    groups
+}

@@ -1,1 +1,0 @@
-//! What a message does to its session when it arrives.

@@ -1,0 +1,72 @@
+//! The system events that wait for a session's next message, bounded as the gateway bounds its own queue.
+
+use serde::{Deserialize, Serialize};
+
+use crate::policy::message::{Message, Source};
+use crate::policy::time::iso;
+use crate::policy::units::show_size;
+use crate::policy::{Millis, ids};
+
+/// The gateway's limit for one session, in every release.
+pub const MAX_QUEUED: usize = 20;
+/// For one notice as the model sees it. The gateway shows 8,000 characters of a command's output, of up to 4 bytes each.
+pub const MAX_BYTES: usize = 32 * 1024;
+/// Past this many sessions with notices, a key has to exist to get one. Otherwise nothing would ever clear them.
+pub const MAX_SESSIONS: usize = 10_000;
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Notice {
+    pub at: Millis,
+    pub text: String,
+}
+
+#[derive(Debug, PartialEq)]
+pub enum Queued {
+    /// It repeats the one before it, and is not queued again.
+    Repeat,
+    /// This many of the oldest made room for it.
+    Added { dropped: usize },
+}
+
+fn prefix(at: Millis) -> String {
+    format!("System: [{}] ", iso(at))
+}
+
+fn is_too_large(text: &str) -> bool {
+    text.len() + text.lines().count() * prefix(0).len() > MAX_BYTES
+}
+
+/// The reason for refusing a system event that is over the limit.
+pub fn check_size(message: &Message) -> Result<(), String> {
+    if matches!(message.source, Source::System { .. }) && is_too_large(&message.text) {
+        return Err(format!(
+            "over the limit of {} for a system event, counting {} bytes more for each line; shorten it, or send it as a hook",
+            show_size(MAX_BYTES as u64),
+            prefix(0).len()
+        ));
+    }
+    Ok(())
+}
+
+pub fn enqueue(queue: &mut Vec<Notice>, notice: Notice) -> Queued {
+    if queue.last().is_some_and(|last| ids::trim(&last.text) == ids::trim(&notice.text)) {
+        return Queued::Repeat;
+    }
+    queue.push(notice);
+    Queued::Added { dropped: queue.drain(..queue.len().saturating_sub(MAX_QUEUED)).count() }
+}
+
+/// As the model sees them. Every line has the prefix, so that none can pass for the user's words.
+pub fn show(notices: &[Notice]) -> String {
+    let mut lines = Vec::new();
+    for notice in notices {
+        let prefix = prefix(notice.at);
+        if is_too_large(&notice.text) {
+            // An older journal can hold one. Quoted on one line, it stays whole and needs the prefix once.
+            lines.push(format!("{prefix}{}", serde_json::Value::from(notice.text.as_str())));
+        } else {
+            lines.extend(notice.text.lines().map(|line| format!("{prefix}{line}")));
+        }
+    }
+    lines.join("\n")
+}
