@@ -1,4 +1,4 @@
-# A sidecar for OpenClaw's own Compose file. Beside that file and its .env:
+# A sidecar for OpenClaw's own Compose file, for Compose 2.24 or later. Beside that file and its .env:
 #   docker compose -f docker-compose.yml -f PATH/TO/compose.yaml up -d
 
 services:
@@ -24,7 +24,7 @@ services:
     depends_on:
       sessionwarden-plugin:
         condition: service_completed_successfully
-        # If the step fails, the gateway starts without the plugin. This needs Compose 2.20.
+        # If the step fails, the gateway starts without the plugin.
         required: false
     labels:
       # A new tag changes the label, so Compose replaces the gateway, which then loads the new plugin.
@@ -43,7 +43,17 @@ services:
         condition: service_started
         # A restarted gateway has a new network namespace.
         restart: true
+    # The gateway gets all of this file, so its config may use any variable in it.
+    env_file:
+      - path: .env
+        required: false
     environment:
+      # The file may have the host's values for these.
+      HOME: /home/node
+      OPENCLAW_HOME: /home/node
+      OPENCLAW_STATE_DIR: /home/node/.openclaw
+      OPENCLAW_CONFIG_PATH: ""
+      OPENCLAW_GATEWAY_PORT: ""
       # The gateway's zone, so that both agree on the hour of the daily reset.
       TZ: ${OPENCLAW_TZ:-UTC}
       OPENCLAW_GATEWAY_TOKEN: ${OPENCLAW_GATEWAY_TOKEN:-}

@@ -126,12 +126,15 @@ def test_the_build_context_holds_every_folder_that_the_code_embeds():
 def test_the_compose_sidecar(image, tmp_path):
     gateway = tmp_path / "docker-compose.yml"
     gateway.write_text("services: {openclaw-gateway: {image: gateway}}")
+    (tmp_path / ".env").write_text("OPENCLAW_GATEWAY_PASSWORD=made-up\nOPENCLAW_STATE_DIR=/srv/state")
     files = ["-f", gateway, "-f", PACKAGING / "container/compose.yaml"]
     settings = os.environ | {"OPENCLAW_CONFIG_DIR": "/srv/state", "OPENCLAW_TZ": "Asia/Tokyo"}
     services = yaml.safe_load(run("docker-compose", *files, "config", env=settings))["services"]
     sidecar = services["sessionwarden"]
     assert sidecar["network_mode"] == "service:openclaw-gateway"
     assert sidecar["environment"]["TZ"] == "Asia/Tokyo"
+    assert sidecar["environment"]["OPENCLAW_GATEWAY_PASSWORD"] == "made-up"
+    assert sidecar["environment"]["OPENCLAW_STATE_DIR"] == STATE
     assert [(v["source"], v["target"]) for v in sidecar["volumes"]] == [("/srv/state", STATE)]
     assert_waits_for_its_gateway(image, sidecar["command"], tmp_path / "log")
 
