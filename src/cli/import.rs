@@ -6,11 +6,12 @@ use serde_json::json;
 use super::{App, output};
 use crate::base::text::count;
 use crate::base::{Error, Result};
+use crate::config::layout::Imported;
 use crate::jobs::legacy_import::{self, Request, Summary, Verdict};
 use crate::jobs::{Pass, Report};
 use crate::journal::Outcome;
 use crate::legacy::Flaw;
-use crate::owner::Site;
+use crate::owner::{Locks, Site};
 
 /// Import sessions.json and its transcripts into the SQLite store
 #[derive(clap::Args)]
@@ -41,7 +42,7 @@ pub fn run(app: &App, args: &Args) -> Result<Outcome> {
     }
     // Asked before the lock is taken, so that a refusal creates nothing.
     let (has_work, refusal) = app.runner.read("import", |pass| {
-        let has_index = legacy_import::indexes(pass)?.iter().any(|(_, index)| index.exists());
+        let has_index = legacy_import::indexes_not_kept(pass)?.iter().any(|(_, index)| index.exists());
         let has_work = has_index || args.recover || (args.upgrade && pass.env.site.gateway.file_backed);
         Ok((has_work, refusal(pass.env.site, args).filter(|_| has_work)))
     })?;
@@ -64,11 +65,25 @@ pub fn run(app: &App, args: &Args) -> Result<Outcome> {
             }
         }
         refusal.iter().for_each(|refusal| report.note(format!("a real run would be refused: {refusal}")));
-        if !pass.dry_run && report.outcome() == Outcome::Done && args.upgrade && pass.env.site.gateway.file_backed {
-            legacy_import::mark_upgraded(pass.env.site)?;
+        let site = pass.env.site;
+        for (_, index) in legacy_import::indexes(pass)? {
+            if site.layout.imported(&index) == Imported::Kept {
+                let index = index.display();
+                report
+                    .note(format!("the gateway has imported {index}, and keeps it for a plugin's migration; it stays"));
+            }
+        }
+        let has_upgraded =
+            !pass.dry_run && report.outcome() == Outcome::Done && args.upgrade && site.gateway.file_backed;
+        if has_upgraded {
+            legacy_import::mark_upgraded(site)?;
+        }
+        let is_upgrade = args.upgrade || (!summaries.is_empty() && site.has_main_workspace());
+        let needs_doctor =
+            legacy_import::ask_for_doctor(Pass { dry_run: args.dry_run, ..pass }, is_upgrade, &mut report)?;
+        if has_upgraded && !needs_doctor {
             report.note("now start OpenClaw 2026.9; the old gateway would find no sessions");
         }
-        let needs_doctor = legacy_import::ask_for_doctor(Pass { dry_run: args.dry_run, ..pass }, &mut report)?;
         if app.json {
             let (outcome, notes) = (report.outcome(), &report.notes);
             let stores: Vec<_> = summaries.iter().map(Listed::new).collect();
@@ -118,6 +133,8 @@ fn refusal(site: &Site, args: &Args) -> Option<Error> {
     let gateway = &site.gateway;
     if gateway.running {
         Some(Error::try_later("the gateway is running; stop it, then import"))
+    } else if gateway.command_runs {
+        Some(Error::try_later(Locks::HELD_BY_A_COMMAND))
     } else if gateway.file_backed && !args.upgrade {
         let release = gateway.release.map_or_else(String::new, |release| format!(" {release}"));
         Some(Error::usage(format!(
@@ -144,7 +161,7 @@ fn import(pass: Pass, args: &Args) -> Result<Vec<Summary>> {
     };
     let request = Request { recover: args.recover, upgrade: args.upgrade, progress: &progress };
     let mut summaries = Vec::new();
-    for (agent, index) in legacy_import::indexes(pass)? {
+    for (agent, index) in legacy_import::indexes_not_kept(pass)? {
         let was_there = index.exists();
         if was_there || args.recover {
             bar.set_message(agent.clone());
@@ -160,7 +177,7 @@ fn import(pass: Pass, args: &Args) -> Result<Vec<Summary>> {
 
 fn print(summaries: &[Summary], dry_run: bool) {
     if summaries.is_empty() {
-        return output::line("Nothing to import: there is no sessions.json.");
+        return output::line("Nothing to import: no sessions.json is waiting.");
     }
     for summary in summaries.iter().filter(|summary| !summary.repairs.is_empty()) {
         summary.repairs.iter().for_each(output::line);
@@ -193,8 +210,11 @@ fn print(summaries: &[Summary], dry_run: bool) {
 
 fn verify(pass: Pass, json: bool) -> Result<Outcome> {
     let verdicts = legacy_import::verify(pass)?;
-    let pending: Vec<_> =
-        legacy_import::indexes(pass)?.into_iter().map(|(_, index)| index).filter(|index| index.exists()).collect();
+    let pending: Vec<_> = legacy_import::indexes_not_kept(pass)?
+        .into_iter()
+        .map(|(_, index)| index)
+        .filter(|index| index.exists())
+        .collect();
     let mismatches: usize = verdicts.iter().map(|verdict| verdict.mismatches.len()).sum();
     let is_sound = mismatches == 0 && pending.is_empty() && !verdicts.is_empty();
     let outcome = if is_sound { Outcome::Done } else { Outcome::Failed };

@@ -143,7 +143,7 @@ mod tests {
         let paths = Paths::in_state(folder.path().to_owned(), folder.path().to_owned());
         let write = |name: &str, text: &str| std::fs::write(folder.path().join(name), text).unwrap();
         write("openclaw.json", &config.to_string());
-        write(".env", "MADE_UP=from-dotenv\r\n");
+        write(".env", "NOTE=it's mine\r\nMADE_UP=from-dotenv\r\nOPENCLAW_GATEWAY_TOKEN=made-up$tok-en");
         write("secrets.json", r#"{"gateway": {"token": "from-json"}}"#);
         write("secret", "\u{feff}from-file\r\n");
         Login::read(&Document::gateway(&paths)?, &overrides(folder.path()), &paths, 4242)
@@ -159,6 +159,7 @@ mod tests {
         let token = |text: &str| Secret::Token(text.into());
         for (auth, expected) in [
             (json!({"token": "plain"}), token("plain")),
+            (json!({"mode": "token"}), token("made-up$tok-en")),
             (json!({"token": "${MADE_UP}"}), token("from-dotenv")),
             (json!({"token": "$MADE_UP"}), token("from-dotenv")),
             (json!({"token": {"source": "env", "provider": "default", "id": "MADE_UP"}}), token("from-dotenv")),

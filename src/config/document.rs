@@ -6,9 +6,10 @@ use std::path::{Path, PathBuf};
 
 use serde_json::{Map, Value};
 
-use super::{Node, Paths};
+use super::{Node, Paths, expand};
 use crate::base::files::read_text;
 use crate::base::{Error, Result};
+use crate::policy::ids::non_blank;
 
 /// The gateway's limits.
 const MAX_FILE_BYTES: u64 = 2 * 1024 * 1024;
@@ -28,6 +29,8 @@ pub struct Document {
     /// Each file as written, with the keys under which it was included; the weakest first.
     sources: Vec<Source>,
     variables: HashMap<String, String>,
+    /// Folders besides its own from which it may include files.
+    include_roots: Vec<PathBuf>,
 }
 
 #[derive(Clone, Debug)]
@@ -71,9 +74,13 @@ fn merge(base: &mut Value, stronger: Value) {
 }
 
 impl Document {
-    /// The gateway's config. Variables come from the environment, then `<state>/.env`, then its `env` block.
+    /// The gateway's config. Variables come from the environment, then the gateway's env files, then its `env` block.
     pub fn gateway(paths: &Paths) -> Result<Self> {
-        let mut document = Self::from_file(&paths.config, read(&paths.config)?)?;
+        let mut document = Self { variables: paths.variables(), ..Self::empty(&paths.config) };
+        let roots = document.variable("OPENCLAW_INCLUDE_ROOTS").unwrap_or_default();
+        let roots = roots.split(':').filter_map(non_blank).map(|root| expand(root.as_ref(), &paths.home));
+        document.include_roots = roots.collect::<Result<_>>()?;
+        let mut document = document.holding(read(&paths.config)?)?;
         if paths.config_required && !document.exists {
             return Err(Error::usage(format!(
                 "{}: no such file; put it back, or name another with --config",
@@ -82,12 +89,14 @@ impl Document {
         }
         let block = &document.value["env"];
         let pairs = [block, &block["vars"]].into_iter().filter_map(Value::as_object).flatten();
-        let mut variables: HashMap<_, _> =
-            pairs.filter_map(|(name, value)| Some((name.clone(), value.as_str()?.to_owned()))).collect();
-        // A `.env` that cannot be read shows up as an unset variable, if one is needed.
-        let dotenv = read_text(&paths.state.join(".env"), MAX_FILE_BYTES).ok().flatten().unwrap_or_default();
-        variables.extend(dotenvy::from_read_iter(dotenv.as_bytes()).flatten());
-        document.variables = variables;
+        let in_block = pairs.filter_map(|(name, value)| Some((name.trim(), value.as_str()?)));
+        // A gateway on another state directory than the usual one has this in its environment.
+        let state = paths.state.to_string_lossy();
+        for (name, value) in in_block.chain([("OPENCLAW_STATE_DIR", &*state)]) {
+            if document.variables.get(name).is_none_or(|known| known.trim().is_empty()) {
+                document.variables.insert(name.to_owned(), value.to_owned());
+            }
+        }
         Ok(document)
     }
 
@@ -98,32 +107,42 @@ impl Document {
             let repeated = |problem| Error::usage(format!("{}: {problem}; merge the two", path.display()));
             crate::base::json5::refuse_repeated_keys(&text).map(|()| value).map_err(repeated)
         };
-        Self::from_file(path, text_of(path)?.map(parse_strictly).transpose()?)
-    }
-
-    /// A missing file is an empty document.
-    fn from_file(path: &Path, value: Option<Value>) -> Result<Self> {
-        let exists = value.is_some();
-        Ok(Self { exists, ..Self::from_value(path, value.unwrap_or_else(|| Map::new().into()))? })
+        Self::empty(path).holding(text_of(path)?.map(parse_strictly).transpose()?)
     }
 
     /// `path` is named in errors, and anchors includes.
     pub fn from_value(path: &Path, written: Value) -> Result<Self> {
-        let mut document = Self {
+        Self::empty(path).holding(Some(written))
+    }
+
+    fn empty(path: &Path) -> Self {
+        let roots = std::env::var_os("OPENCLAW_INCLUDE_ROOTS").unwrap_or_default();
+        Self {
             path: path.to_owned(),
-            exists: true,
+            exists: false,
             value: Value::Null,
             sources: Vec::new(),
             variables: HashMap::new(),
-        };
+            include_roots: std::env::split_paths(&roots).collect(),
+        }
+    }
+
+    /// Takes in what the file holds. A missing file is an empty document.
+    fn holding(mut self, written: Option<Value>) -> Result<Self> {
+        self.exists = written.is_some();
+        let (path, written) = (self.path.clone(), written.unwrap_or_else(|| Map::new().into()));
         let mut value = written.clone();
-        document.include_into(&mut value, path, &mut Vec::new(), 0);
-        document.sources.push(Source { path: path.to_owned(), mount: Vec::new(), value: written });
-        document.value = value;
-        if !document.value.is_object() {
+        self.include_into(&mut value, &path, &mut Vec::new(), 0);
+        if !value.is_object() {
             return Err(Error::usage(format!("{}: must hold one object, in braces", path.display())));
         }
-        Ok(document)
+        self.sources.push(Source { path, mount: Vec::new(), value: written });
+        self.value = value;
+        Ok(self)
+    }
+
+    pub fn has_includes(&self) -> bool {
+        self.sources.len() > 1
     }
 
     pub fn root(&self) -> Node<'_> {
@@ -190,9 +209,7 @@ impl Document {
             }
             let path = from.with_file_name(name);
             let real = path.canonicalize().map_err(|error| refuse(&format!("{}: {error}", path.display())))?;
-            let extra_roots = std::env::var_os("OPENCLAW_INCLUDE_ROOTS").unwrap_or_default();
-            let mut roots =
-                self.path.parent().map(Path::to_owned).into_iter().chain(std::env::split_paths(&extra_roots));
+            let mut roots = self.path.parent().into_iter().chain(self.include_roots.iter().map(PathBuf::as_path));
             if !roots.any(|root| root.canonicalize().is_ok_and(|root| real.starts_with(root))) {
                 return Err(refuse(&format!(
                     "{name} is outside the config's folder; move it, or set OPENCLAW_INCLUDE_ROOTS"

@@ -1,6 +1,6 @@
 //! The sessions that an index and the transcripts beside it hold. It keeps a few words of each in memory.
 
-use std::collections::{BTreeSet, HashMap, HashSet};
+use std::collections::{HashMap, HashSet};
 use std::path::Path;
 use std::rc::Rc;
 
@@ -10,17 +10,9 @@ use super::entry::{self, word};
 use super::folder::SourceFile;
 use super::index::{Index, Member, Position};
 use super::{Findings, Flaw, Folder, Transcript, transcript};
-use crate::base::{Error, Result};
+use crate::base::{Context, Error, Result};
+use crate::config::layout::Owners;
 use crate::policy::{Entry, Facts, Millis, Session, ids, key, time};
-
-/// The agents whose sessions an index may hold.
-#[derive(Clone, Debug)]
-pub struct Owners {
-    /// Takes the keys that name no agent.
-    pub home: String,
-    /// Those with whom `session.store` makes it share the index.
-    pub others: BTreeSet<String>,
-}
 
 pub(super) struct Key {
     pub agent: String,
@@ -30,10 +22,6 @@ pub(super) struct Key {
 }
 
 impl Owners {
-    pub fn only(agent: &str) -> Self {
-        Self { home: agent.to_owned(), others: BTreeSet::new() }
-    }
-
     /// The canonical form of a key that an entry refers to, which may be another agent's.
     pub(super) fn related_key(&self, written: &str) -> String {
         let folded = key::normalise_case(written);
@@ -144,9 +132,13 @@ impl Catalogue {
         let mut lineage = Lineage::new();
         if let Some(index) = &mut index {
             let modified = index.modified_ms;
-            match index
-                .read(findings, |member, findings| catalogue.add_listed(member, modified, &mut lineage, findings))
-            {
+            let mut members = 0;
+            let read = index.read(findings, |member, findings| {
+                members += 1;
+                catalogue.add_listed(member, modified, &mut lineage, findings);
+            });
+            catalogue.require_an_index(members > 0 || read.is_err())?;
+            match read {
                 Err(_) if recover => {
                     let message = "cannot be read from here on; the other sessions are rebuilt from their transcripts";
                     findings.add(&catalogue.folder.index, index.line(), Flaw::IndexLost, message);
@@ -161,6 +153,20 @@ impl Catalogue {
             findings.add(file, line, Flaw::TranscriptMissing, format!("{} has no transcript in this folder", item.key));
         }
         Ok(catalogue)
+    }
+
+    /// `session.store` can name any file. Only its name or a session in it shows that it is an index.
+    fn require_an_index(&self, has_other_content: bool) -> Result<()> {
+        let (index, file) = (&self.folder.index, self.folder.index_file.as_ref());
+        let is_pending = file.is_some_and(|file| file.path == *index && file.bytes > 0);
+        if is_pending && has_other_content && self.items.is_empty() && !index.ends_with("sessions.json") {
+            return Err(Error::failed(
+                "no session can be read in it, so it stays where it is. Correct session.store; or, if this is the \
+                 index, move it away yourself and run `sessionwarden import --recover`",
+            ))
+            .at(index);
+        }
+        Ok(())
     }
 
     fn add_listed(&mut self, member: Member, index_time: Millis, lineage: &mut Lineage, findings: &mut Findings) {

@@ -5,7 +5,8 @@ use std::path::Path;
 use serde_json::value::RawValue;
 
 use super::folder::is_transcript_name;
-use super::{Findings, Owners, Transcript, delivery};
+use super::{Findings, Transcript, delivery};
+use crate::config::layout::Owners;
 use crate::policy::entry::text_of;
 use crate::policy::time::{self, Zone};
 use crate::policy::{Entry, Millis, ids};

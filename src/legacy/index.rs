@@ -10,6 +10,7 @@ use serde_json::value::RawValue;
 use super::{Findings, Flaw};
 use crate::base::files::{if_exists, modified_ms};
 use crate::base::{Context, Error, Result, json5};
+use crate::config::layout::{is_database_name, real_path};
 use crate::policy::entry::text_of;
 use crate::policy::{Entry, Millis};
 
@@ -17,6 +18,10 @@ use crate::policy::{Entry, Millis};
 const MAX_ENTRY_BYTES: usize = 16 << 20;
 /// UTF-16 is converted in memory, since entries are found again by their offset.
 const MAX_UTF16_BYTES: u64 = 256 << 20;
+
+const SQLITE_HEADER: &[u8] = b"SQLite format 3\0";
+const IS_A_DATABASE: &str = "it is a SQLite database and not an index, so it stays where it is. \
+    The gateway takes session.store for a database only if it ends in .sqlite";
 
 trait Input: Read + Seek {}
 impl<T: Read + Seek> Input for T {}
@@ -62,9 +67,16 @@ impl Index {
             if !metadata.is_file() {
                 return Err(Error::failed("it is not a regular file; move it away"));
             }
+            // Closing a database that this process has open would drop its locks, so the name is looked at first.
+            if is_database_name(&real_path(path)) {
+                return Err(Error::failed(IS_A_DATABASE));
+            }
             let mut file = File::open(path)?;
             let mut start = Vec::new();
-            (&mut file).take(3).read_to_end(&mut start)?;
+            (&mut file).take(SQLITE_HEADER.len() as u64).read_to_end(&mut start)?;
+            if start == SQLITE_HEADER {
+                return Err(Error::failed(IS_A_DATABASE));
+            }
             let (encoding, mark) = encoding_rs::Encoding::for_bom(&start).unwrap_or((encoding_rs::UTF_8, 0));
             let (input, offset): (Box<dyn Input>, _) = if encoding == encoding_rs::UTF_8 {
                 (Box::new(file), mark as u64)

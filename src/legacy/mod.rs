@@ -19,7 +19,7 @@ mod transcript;
 
 use std::path::PathBuf;
 
-pub use catalogue::{Catalogue, Item, Owners, Source};
+pub use catalogue::{Catalogue, Item, Source};
 pub use finding::{Finding, Findings, Flaw, lossy};
 pub use folder::{Folder, finished_imports, originals_bytes};
 pub use placement::{Placement, Role, place};
@@ -27,18 +27,19 @@ pub use transcript::{Event, Transcript, digest};
 
 use crate::base::Result;
 use crate::config::StorePaths;
+use crate::config::layout::Owners;
 use crate::policy::{Entry, Facts, Session};
 
 /// Whether the store has a legacy index that has not been imported.
 pub fn has_index(store: &StorePaths) -> bool {
-    store.index.exists()
+    store.has_pending_index()
 }
 
 /// The index's sessions in key order, with the keys and repairs that an import would give them. It changes nothing.
 /// Each entry also keeps its `sessionFile`. Keys of other agents, as in an index that several share, are left out.
 pub fn read_sessions(store: &StorePaths) -> Result<Vec<(Session, Entry)>> {
     let Some(mut index) = index::Index::open(&store.index)? else { return Ok(Vec::new()) };
-    let (owners, modified) = (Owners::only(&store.agent), index.modified_ms);
+    let (owners, modified) = (&store.index_owners, index.modified_ms);
     let mut rows = Vec::new();
     index.read(&mut Findings::default(), |member, _| {
         let mut entry = member.entry;
@@ -46,13 +47,13 @@ pub fn read_sessions(store: &StorePaths) -> Result<Vec<(Session, Entry)>> {
         let opening = || transcript::opening(path.as_deref()?).ok().flatten();
         let Some(session_id) = entry::session_id(&entry).or_else(|| opening()?.session_id) else { return };
         let key = owners.key(&member.key, &entry, &session_id);
-        if key.is_stray {
+        if key.is_stray || key.agent != store.agent {
             return;
         }
         entry.set("sessionId", session_id);
         entry::mend_times(&mut entry, |_| {});
         entry::date_if_undated(&mut entry, path.as_deref(), modified);
-        entry::modernise(&mut entry, &owners);
+        entry::modernise(&mut entry, &Owners::only(&store.agent));
         let mut session = Session::new(key.name, Facts::of(&entry));
         if session.facts.started_at.is_none() {
             session.header_time = opening().and_then(|opening| opening.at);
@@ -77,7 +78,7 @@ pub fn transcript_path(store: &StorePaths, entry: &Entry) -> Option<PathBuf> {
 pub fn keys_with_messages(store: &StorePaths) -> Result<Vec<String>> {
     let mut ignored = Findings::default();
     let folder = Folder::pending(&store.index, &mut ignored)?;
-    let catalogue = Catalogue::read(folder, Owners::only(&store.agent), false, true, &mut ignored)?;
+    let catalogue = Catalogue::read(folder, store.index_owners.clone(), false, true, &mut ignored)?;
     Ok(catalogue.items.into_iter().filter(may_have_messages).map(|item| item.key).collect())
 }
 

@@ -3,11 +3,9 @@
 use std::net::{Ipv4Addr, TcpStream};
 use std::time::Duration;
 
-use rusqlite::Row;
-
 use super::{Holder, Locks};
-use crate::base::sqlite::{self, Sql};
-use crate::base::{Context, Result};
+use crate::base::Result;
+use crate::config::layout::Records;
 use crate::config::{Document, Paths};
 use crate::policy::RuleSet;
 
@@ -54,41 +52,43 @@ pub struct Gateway {
     pub holder: Option<Holder>,
     /// Its lock is held or, for a file-backed one, something listens on its port.
     pub running: bool,
+    /// One of its commands has the locks, so that there is neither a direct nor a live way to the stores.
+    pub command_runs: bool,
     pub locks: Locks,
 }
 
 /// The newest release that has opened the shared database.
-fn recorded_release(paths: &Paths) -> Result<Option<Release>> {
-    let path = paths.shared_database();
-    let db = sqlite::open_for_reading(&path, false)?;
+fn recorded_release(records: &Records) -> Option<Release> {
     // 2026.7 leaves the shared schema at 1, 2026.8.2 at 15.
-    let by_schema = match sqlite::user_version(&db).at(&path)? {
-        0 => return Ok(None),
+    let by_schema = match records.schema {
+        0 => return None,
         1 => Release(2026, 7, 0),
         2..=15 => Release(2026, 8, 0),
         _ => Release(2026, 9, 0),
     };
-    let versions: Vec<Option<String>> =
-        db.all("SELECT app_version FROM schema_meta", [], |row: &Row| row.get(0)).unwrap_or_default();
-    let named = versions.iter().flatten().filter_map(|version| Release::parse(version)).max();
-    Ok(named.filter(|named| named.rules() != RuleSet::V7 || by_schema.rules() == RuleSet::V7).or(Some(by_schema)))
+    let named = records.releases.iter().filter_map(|version| Release::parse(version)).max();
+    named.filter(|named| named.rules() != RuleSet::V7 || by_schema.rules() == RuleSet::V7).or(Some(by_schema))
+}
+
+/// `18789`, or `host:18789` as Compose files have it.
+fn port_in(text: &str) -> Option<u16> {
+    text.trim().rsplit(':').next()?.parse().ok().filter(|port| *port > 0)
 }
 
 /// The port of a configured `gateway` block.
 pub fn configured_port(config: &Document) -> Result<Option<u16>> {
     let Some(block) = config.root().get("gateway")?.if_set() else { return Ok(None) };
-    let from_variable = config.variable("OPENCLAW_GATEWAY_PORT").and_then(|port| port.trim().parse().ok());
+    let from_variable = config.variable("OPENCLAW_GATEWAY_PORT").and_then(|port| port_in(&port));
     Ok(from_variable.or(block.get("port")?.integer(1..=65_535)?).or(Some(DEFAULT_PORT)))
 }
 
 impl Gateway {
     /// `has_index` tells whether any `sessions.json` exists.
-    pub fn inspect(paths: &Paths, config: &Document, has_index: impl Fn() -> bool) -> Result<Self> {
+    pub fn inspect(paths: &Paths, config: &Document, records: &Records, has_index: impl Fn() -> bool) -> Result<Self> {
         let locks = Locks::of(paths);
         let touched_by = config.root().get("meta.lastTouchedVersion").ok().and_then(|node| node.raw().as_str());
         let has_shared_database = paths.shared_database().exists();
-        let recorded = if has_shared_database { recorded_release(paths)? } else { None };
-        let mut release = recorded.or_else(|| Release::parse(touched_by?));
+        let mut release = recorded_release(records).or_else(|| Release::parse(touched_by?));
         let is_old = |release: Option<Release>| release.is_some_and(|release| release.rules() == RuleSet::V7);
 
         let sqlite_holder = locks.sqlite_holder()?;
@@ -98,16 +98,20 @@ impl Gateway {
         if (upgraded && release.is_none()) || (is_old(release) && (upgraded || sqlite_holder.is_some())) {
             release = Some(Release(2026, 9, 0));
         }
-        let holder = sqlite_holder.or(legacy_holder.clone());
+        let command_runs = sqlite_holder.as_ref().is_some_and(|holder| !holder.is_gateway());
+        let holder = sqlite_holder.filter(Holder::is_gateway).or(legacy_holder.clone());
         let listens =
             |port| TcpStream::connect_timeout(&(Ipv4Addr::LOCALHOST, port).into(), Duration::from_secs(1)).is_ok();
-        let listener =
-            holder.is_none() && (is_old(release) || has_index()) && configured_port(config)?.is_some_and(listens);
+        let listener = holder.is_none()
+            && !command_runs
+            && (is_old(release) || has_index())
+            && configured_port(config)?.is_some_and(listens);
         Ok(Self {
             has_run: has_shared_database || touched_by.is_some() || upgraded || holder.is_some() || listener,
             release,
             file_backed: is_old(release) || legacy_holder.is_some() || listener,
             running: holder.is_some() || listener,
+            command_runs,
             holder,
             locks,
         })

@@ -4,7 +4,7 @@ use std::cell::OnceCell;
 
 use super::filesystem::unsafe_for_wal;
 use super::user::require_owner_of;
-use super::{Gateway, Release, Ties};
+use super::{Gateway, Locks, Release, Ties};
 use crate::base::{Error, Result, sqlite};
 use crate::config::{self, Document, Layout, Offline, Paths, StorePaths, WorkerConfig};
 use crate::policy::units::show_duration;
@@ -80,8 +80,8 @@ impl Site {
         worker.offline = overrides.offline.or(worker.offline);
         let layout = Layout::read(&config, paths)?;
         let has_index =
-            || layout.agents().is_ok_and(|agents| agents.iter().any(|agent| layout.store(agent).index.exists()));
-        let gateway = Gateway::inspect(paths, &config, has_index)?;
+            || layout.agents().is_ok_and(|agents| agents.iter().any(|agent| layout.store(agent).has_pending_index()));
+        let gateway = Gateway::inspect(paths, &config, &layout.records, has_index)?;
         let (rules, rules_reason) = match (overrides.rules, worker.rules) {
             (Some(rules), _) => (rules, "--rules says so".to_owned()),
             (None, Some(rules)) => (rules, "the worker's config says so".to_owned()),
@@ -144,6 +144,8 @@ impl Site {
         let grace = self.worker.grace;
         if self.gateway.running {
             Access::Live
+        } else if self.gateway.command_runs {
+            Access::Wait(Locks::HELD_BY_A_COMMAND.into())
         } else if self.gateway.file_backed {
             Access::Wait("a file-backed gateway owns this directory; start it, or leave it with `sessionwarden import --upgrade`".into())
         } else if seen_at.is_some_and(|seen| (now - seen).abs() < grace) {

@@ -264,6 +264,7 @@ impl Reader {
             archives.entry(file.name.clone()).and_modify(|row| row.bytes += file.bytes).or_insert(file);
         }
         let mut archives: Vec<_> = archives.into_values().collect();
+        archives.retain(|archive| archive.key.as_deref().is_none_or(|key| self.paths.holds(key)));
         archives.sort_by(|a, b| (a.created_at, &a.name).cmp(&(b.created_at, &b.name)));
         Ok(archives)
     }

@@ -21,17 +21,21 @@ const PUT_NODE: &str = "
         last_read_at, last_interaction_at, last_activity_at)
     = (?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9, ?10, ?11, ?12, ?13, ?14, ?15, ?16, ?17, ?18, ?19, ?20, ?21, ?22, ?23, ?24)";
 
+/// The gateway keeps a past transcript out of its memory if the text came from outside, or if nobody knows whether
+/// it did (`session_entry_provenance = 0`). So a later entry never clears those columns.
 const PUT_WINDOW: &str = "
     INSERT INTO session_windows (session_id, session_key, created_at, updated_at, transcript_observed_at,
         session_entry_provenance, session_scope, previous_session_id, started_at, ended_at, status, chat_type, channel,
         account_id, primary_conversation_id, model_provider, model, agent_harness_id, parent_session_key, spawned_by,
-        plugin_owner_id, display_name)
-    VALUES (?1, ?2, ?3, ?4, ?4, 1, ?5, ?6, ?7, ?8, ?9, ?10, ?11, ?12, ?13, ?14, ?15, ?16, ?17, ?18, ?19, ?20)
-    ON CONFLICT (session_id) DO UPDATE SET (session_key, updated_at, transcript_observed_at,
-        session_entry_provenance, session_scope, previous_session_id, started_at, ended_at, status, chat_type, channel,
+        display_name, plugin_owner_id, hook_external_content_source, acp_owned)
+    VALUES (?1, ?2, ?3, ?4, ?4, 1, ?5, ?6, ?7, ?8, ?9, ?10, ?11, ?12, ?13, ?14, ?15, ?16, ?17, ?18, ?19, ?20, ?21, ?22)
+    ON CONFLICT (session_id) DO UPDATE SET (session_key, created_at, updated_at, transcript_observed_at,
+        session_scope, previous_session_id, started_at, ended_at, status, chat_type, channel,
         account_id, primary_conversation_id, model_provider, model, agent_harness_id, parent_session_key, spawned_by,
-        plugin_owner_id, display_name)
-    = (?2, ?4, coalesce(transcript_updated_at, ?4), 1, ?5, ?6, ?7, ?8, ?9, ?10, ?11, ?12, ?13, ?14, ?15, ?16, ?17, ?18, ?19, ?20)";
+        display_name, plugin_owner_id, hook_external_content_source, acp_owned)
+    = (?2, min(created_at, ?3), ?4, coalesce(transcript_updated_at, ?4),
+        ?5, ?6, ?7, ?8, ?9, ?10, ?11, ?12, ?13, ?14, ?15, ?16, ?17, ?18, ?19,
+        coalesce(?20, plugin_owner_id), coalesce(?21, hook_external_content_source), max(?22, acp_owned))";
 
 /// An entry's fields as columns take them: trimmed, and NULL where blank or outside a CHECK.
 struct Columns<'a>(&'a Entry);
@@ -48,6 +52,11 @@ impl Columns<'_> {
     fn status(&self) -> Option<String> {
         let interrupted = self.one_of("status", &["interrupted"]).map(|_| "failed".to_owned());
         interrupted.or_else(|| self.one_of("status", &["running", "done", "failed", "killed", "timeout"]))
+    }
+
+    fn hook_source(&self) -> Option<String> {
+        let email = self.one_of("hookExternalContentSource", &["email"]).map(|_| "webhook".to_owned());
+        email.or_else(|| self.one_of("hookExternalContentSource", &["gmail", "webhook"]))
     }
 
     fn parent_key(&self) -> Option<String> {
@@ -70,6 +79,10 @@ impl Writer {
     /// Enough for a change that leaves the session, its route and its `updatedAt` alone.
     pub fn put_node(&self, key: &str, entry: &Entry) -> Result<()> {
         let columns = Columns(entry);
+        if !self.paths.holds(key) {
+            let owner = &self.paths.database_owner;
+            return Err(Error::failed(format!("{key} is agent {owner}'s in this database, which all agents share")));
+        }
         let (session_id, updated_at) = columns.required()?;
         let nested = |field| entry.get::<Entry>(field).unwrap_or_default();
         let (actor, fork) = (nested("createdActor"), nested("forkSource"));
@@ -147,8 +160,10 @@ impl Writer {
                 columns.text("agentHarnessId"),
                 columns.text("parentSessionKey"),
                 columns.text("spawnedBy"),
-                columns.text("pluginOwnerId"),
                 display_name,
+                columns.text("pluginOwnerId"),
+                columns.hook_source(),
+                entry.get::<Entry>("acp").is_some(),
             ],
         )?;
         conversation.map_or(Ok(()), |id| self.link_conversation(&session_id, &id, is_primary, updated_at))

@@ -1,9 +1,18 @@
 //! What only an import asks of a store.
 
-use super::Reader;
 use super::transcript::decode;
+use super::{Reader, Writer};
 use crate::base::Result;
 use crate::base::sqlite::Sql;
+
+impl Writer {
+    /// Records that no entry tells where this transcript's text came from.
+    pub fn mark_origin_unknown(&self, session_id: &str) -> Result<()> {
+        self.db
+            .run("UPDATE session_windows SET session_entry_provenance = 0 WHERE session_id = ?", [session_id])
+            .map(drop)
+    }
+}
 
 impl Reader {
     /// What `look` makes of an event's JSON; `None` if there is no such event.

@@ -1,4 +1,4 @@
-//! Reading sessions.
+//! Reading sessions. In a database that agents share, a listing has only the reader's own agent's.
 
 use std::collections::HashSet;
 
@@ -48,10 +48,14 @@ impl Reader {
         let mut select = self.db.prepare_cached(&format!("SELECT session_key, entry_json {ENTRIES}"))?;
         let mut rows = select.query([])?;
         while let Some(row) = rows.next()? {
+            let key: String = row.get(0)?;
+            if !self.paths.holds(&key) {
+                continue;
+            }
             let facts = row.get_ref(1)?.as_str().ok().and_then(|json| serde_json::from_str::<Facts>(json).ok());
             match facts.filter(|facts| !facts.session_id.is_empty()) {
-                Some(facts) => visit(Session::new(row.get::<_, String>(0)?, facts)),
-                None => unreadable.push(row.get(0)?),
+                Some(facts) => visit(Session::new(key, facts)),
+                None => unreadable.push(key),
             }
         }
         Ok(unreadable)
@@ -107,6 +111,9 @@ impl Reader {
     }
 
     pub fn entry(&self, key: &str) -> Result<Option<Entry>> {
+        if !self.paths.holds(key) {
+            return Ok(None);
+        }
         let json: Option<String> = self.db.value(&format!("SELECT entry_json {ENTRIES} AND session_key = ?"), [key])?;
         let parse = |json: String| Entry::parse(&json).ok().filter(|entry| entry.text("sessionId").is_some());
         let damaged = || Error::failed(format!("{key}: its entry is damaged; run `openclaw doctor --fix`"));
@@ -115,30 +122,35 @@ impl Reader {
 
     /// How many sessions are not archived.
     pub fn active_count(&self) -> Result<usize> {
-        Ok(self.db.value::<u32>(&format!("SELECT count(*) {ENTRIES} AND archived_at IS NULL"), [])?.unwrap_or(0)
-            as usize)
+        let active = format!("{ENTRIES} AND archived_at IS NULL");
+        if self.paths.is_shared {
+            let keys: Vec<String> = self.db.all(&format!("SELECT session_key {active}"), [], |row: &Row| row.get(0))?;
+            return Ok(keys.iter().filter(|key| self.paths.holds(key)).count());
+        }
+        Ok(self.db.value::<u32>(&format!("SELECT count(*) {active}"), [])?.unwrap_or(0) as usize)
     }
 
     /// The keys updated since `since` with their `updatedAt`, in no order.
     /// The `+` asks for one scan: through the gateway's index, each page would be read several times.
     pub fn updated_since(&self, since: Millis) -> Result<Vec<(String, Millis)>> {
-        self.db.all(&format!("SELECT session_key, updated_at {ENTRIES} AND +updated_at >= ?"), [since], |row: &Row| {
-            row.try_into()
-        })
+        let sql = format!("SELECT session_key, updated_at {ENTRIES} AND +updated_at >= ?");
+        let mut updated: Vec<(String, Millis)> = self.db.all(&sql, [since], |row: &Row| row.try_into())?;
+        updated.retain(|(key, _)| self.paths.holds(key));
+        Ok(updated)
     }
 
     /// Oldest first.
     pub fn windows(&self, key: &str) -> Result<Vec<Window>> {
         let sql = "SELECT session_id, session_key, created_at, updated_at FROM session_windows WHERE session_key = ? ORDER BY created_at, rowid";
-        self.db.all(sql, [key], window)
+        if self.paths.holds(key) { self.db.all(sql, [key], window) } else { Ok(Vec::new()) }
     }
 
     pub fn all_windows(&self) -> Result<Vec<Window>> {
-        self.db.all(
-            "SELECT session_id, session_key, created_at, updated_at FROM session_windows ORDER BY created_at, rowid",
-            [],
-            window,
-        )
+        let sql =
+            "SELECT session_id, session_key, created_at, updated_at FROM session_windows ORDER BY created_at, rowid";
+        let mut windows: Vec<Window> = self.db.all(sql, [], window)?;
+        windows.retain(|window| self.paths.holds(&window.key));
+        Ok(windows)
     }
 
     pub fn window(&self, session_id: &str) -> Result<Option<Window>> {

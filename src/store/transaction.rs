@@ -31,7 +31,7 @@ impl Reader {
         let mut reader = Self { db, paths, schema: Schema::Bare };
         reader.schema = Schema::of(&reader.db)?;
         if reader.schema != Schema::Bare {
-            schema::check_identity(&reader.db, &reader.paths.agent)?;
+            schema::check_identity(&reader.db, &reader.paths.database_owner)?;
         }
         Ok(reader)
     }

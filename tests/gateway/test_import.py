@@ -2,6 +2,7 @@
 
 import contextlib
 import json
+import re
 import shutil
 import sqlite3
 import subprocess
@@ -87,14 +88,46 @@ def test_an_upgrade_from_a_file_backed_gateway(new_site, old_state, agent_databa
         subprocess.run(save_key, env=site.gateway.env, input=b"made-up", check=True)
         assert site.home.query("PRAGMA user_version") == [(1,)]
 
+    write_instructions(site, "workspace", "marker-of-main")
+
     assert "import --upgrade" in site.worker.run("import", code=2).stderr
     result = site.worker.json("import", "--upgrade")
     [store] = result["stores"]
     assert (store["sessions"], store["repairs"], result["needsDoctor"]) == (2, [], False)
     site.switch_release(V9)
     assert_resumes(site)
+    assert "marker-of-main" in site.model.asked("#t-again")[0].text
     if agent_database == "absent":
         assert_the_old_release_lists_an_export(site, new_site(V7))
+
+
+def write_instructions(site, workspace, text):
+    (site.home.state / workspace).mkdir(exist_ok=True)
+    (site.home.state / workspace / "AGENTS.md").write_text(text)
+
+
+def test_an_upgrade_keeps_the_workspaces_of_two_agents(new_site, old_state):
+    main, other = {"id": "main", "default": True}, {"id": "agent2", "agentDir": "~/elsewhere"}
+    site = new_site(V9, CONFIG | {"agents": {"list": [main, other]}})
+    skipped = shutil.ignore_patterns("openclaw.json*", "sessionwarden")
+    shutil.copytree(old_state, site.home.state, dirs_exist_ok=True, ignore=skipped)
+    index = site.home.legacy_index("agent2")
+    index.parent.mkdir(parents=True)
+    index.write_text("{}")
+    entries = {"agent:agent2:main": {"sessionId": "theirs", "updatedAt": time.time()}}
+    add_sessions(index.parent, entries, {"theirs": transcript("theirs")})
+    write_instructions(site, "workspace", "marker-of-main")
+    write_instructions(site, "workspace-agent2", "marker-of-agent2")
+
+    advice = site.worker.run("import", "--upgrade", code=3).stderr
+    [workspace] = re.findall(r'add workspace: "(.*?)"', advice)
+    site.home.configure({"agents": {"list": [main | {"workspace": workspace}, other]}})
+    site.worker.run("import")
+    site.start()
+    for agent, key, earlier in ("main", ADA, "aubergine"), ("agent2", *entries, "theirs1"):
+        site.rpc.turn(key, f"hello #t-{agent}")
+        prompt = site.model.asked(f"#t-{agent}")[0].text
+        assert f"marker-of-{agent}" in prompt and earlier in prompt
 
 
 def assert_the_old_release_lists_an_export(site, old):

@@ -1,6 +1,8 @@
 //! Who may write to a directory.
 
 use serde_json::json;
+use sessionwarden::journal::Journal;
+use sessionwarden::worker::{Options, Runner};
 use sha2::Digest;
 
 use crate::sandbox::*;
@@ -48,6 +50,57 @@ fn a_gateway_that_runs_or_has_just_run_gets_no_direct_write() {
     sandbox.advance(MINUTE);
     sandbox.run("--run-once").exits(75).says("so that they get answered").says("1 deleted").says("1 reset");
     sandbox.configure_worker(json!({"spool": {"offline": "store"}}));
+    sandbox.ok("--run-once").says("1 delivered");
+}
+
+#[test]
+fn grace_counts_from_the_end_of_a_long_job() {
+    let sandbox = with_work();
+    let clock = sessionwarden::base::Clock::File(sandbox.home.path().join("clock"));
+    let runner = Runner::new(Options { clock, ..sandbox.runner().options }, Default::default());
+    let lock = sandbox.hold_gateway_lock();
+    let long_job = runner.change("test", None, |_| {
+        sandbox.advance(HOUR);
+        Ok(())
+    });
+    long_job.unwrap();
+    drop(lock);
+    assert_waits(&sandbox, "counts as restarting");
+}
+
+#[test]
+fn grace_counts_from_when_an_idle_daemon_last_saw_the_gateway() {
+    let sandbox = with_work();
+    for job in ["spool-ingest", "retention", "daily-reset", "idle-sweep", "probe-prune", "reclaim"] {
+        sandbox.write(&format!("sessionwarden/jobs/{job}.json5"), "{enabled: false}");
+    }
+    sandbox.write("sessionwarden/jobs/legacy-import.json5", "{schedule: '0 0 0 1 1 *'}");
+    let lock = sandbox.hold_gateway_lock();
+    let daemon = sandbox.start("");
+    let seen_at = || {
+        Journal::open_for_reading(&sandbox.state.join("sessionwarden/journal.sqlite")).ok()?.gateway_seen_at().ok()?
+    };
+    wait_until("the daemon has seen the gateway", || seen_at().is_some());
+    sandbox.advance(HOUR);
+    wait_until("it has seen it again", || seen_at() == Some(sandbox.now.get()));
+    drop((daemon, lock));
+    sandbox.advance(4 * MINUTE);
+    sandbox.run("cleanup").exits(75).says("counts as restarting");
+    sandbox.advance(MINUTE);
+    sandbox.ok("cleanup");
+}
+
+#[test]
+fn a_command_that_holds_the_lock_is_waited_for_but_is_no_gateway() {
+    let sandbox = with_work();
+    sandbox.gateway_has_run("2026.9.6", 18);
+    for role in ["agent-embedded", "sqlite-maintenance"] {
+        let _lock = sandbox.hold_gateway_lock();
+        let note = json!({"pid": std::process::id(), "role": role});
+        sandbox.write(&format!("tmp/openclaw-{}/gateway.state.lock", nix::unistd::geteuid()), note.to_string());
+        assert_waits(&sandbox, "an OpenClaw command");
+        assert_eq!(sandbox.run("status --json").json()["gateway"]["running"], false);
+    }
     sandbox.ok("--run-once").says("1 delivered");
 }
 
@@ -102,11 +155,14 @@ fn a_stopped_file_backed_gateway_is_only_read() {
 fn the_lock_of_2026_7_counts_only_while_its_process_lives() {
     let sandbox = Sandbox::new(json!({}));
     let hash = hex::encode(&sha2::Sha256::digest(sandbox.state.join("openclaw.json").to_str().unwrap())[..4]);
-    let lock = format!("../openclaw-{}/gateway.{hash}.lock", nix::unistd::geteuid());
-    for (holder, running) in
-        [(json!({"pid": std::process::id(), "port": 1}), true), (json!({"pid": i32::MAX, "port": 1}), false)]
+    let lock = |tmp: &str| format!("{tmp}/openclaw-{}/gateway.{hash}.lock", nix::unistd::geteuid());
+    let (alive, dead) = (json!({"pid": std::process::id(), "port": 1}), json!({"pid": i32::MAX, "port": 1}));
+    let of_a_later_release = with(alive.clone(), json!({"ownerId": "x"}));
+    // On macOS it is in the state directory's `tmp`.
+    for (tmp, holder, running) in
+        [("..", &alive, true), ("..", &dead, false), ("tmp", &alive, true), ("tmp", &of_a_later_release, false)]
     {
-        sandbox.write(&lock, holder.to_string());
+        sandbox.write(&lock(tmp), holder.to_string());
         let gateway = &sandbox.run("status --json").json()["gateway"];
         assert_eq!((&gateway["running"], &gateway["fileBacked"]), (&json!(running), &json!(running)));
     }

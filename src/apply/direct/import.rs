@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 use super::Direct;
 use crate::base::{Context, Error, Result};
 use crate::config::jobs::JobName;
-use crate::journal::{Deed, Effects, Witness};
+use crate::journal::{Deed, Effects};
 use crate::legacy::{self, Catalogue, Findings, Item, Placement, Role, Source, Transcript};
 use crate::store::{ActivePath, Cursor, SearchQueue, Writer};
 
@@ -147,15 +147,8 @@ impl Direct<'_> {
                 return Ok(!self.is_full(batch));
             }
             if sum.events == 0 && placement.role == Role::Kept {
-                let event_id = event.head.id.as_deref().unwrap_or_default().to_owned();
                 let reason = "its transcript came from a legacy file; the key kept its entry";
-                self.note_import(
-                    batch,
-                    placement,
-                    "transcript",
-                    reason,
-                    Witness::Event { session_id: id.clone(), event_id },
-                );
+                self.note_import(batch, placement, "transcript", reason);
             }
             writer.append(cursor, &event.head, event.json, 0)?;
             if let Some(path) = path.as_mut().filter(|_| !event.is_header()) {
@@ -189,23 +182,17 @@ impl Direct<'_> {
                 Source::Listed(_) => ("session", "it was in the legacy index"),
                 Source::Unlisted { .. } => ("recovered", "its transcript was in no entry of the legacy index"),
             };
-            self.note_import(
-                batch,
-                placement,
-                cause,
-                reason,
-                Witness::Updated { key: key.clone(), at: item.updated_at },
-            );
+            self.note_import(batch, placement, cause, reason);
         } else if placement.copies && batch.writer.window(id)?.is_none() {
             batch.writer.put_window(key, &catalogue.entry(placement.item, id)?)?;
+            if let Source::Unlisted { .. } = catalogue.items[placement.item].source {
+                batch.writer.mark_origin_unknown(id)?;
+            }
         }
         Ok(())
     }
 
-    fn note_import(&self, batch: &mut Batch, placement: &Placement, cause: &str, reason: &str, witness: Witness) {
-        if batch.effects.witnesses.is_empty() {
-            batch.effects.witnesses.push(witness);
-        }
+    fn note_import(&self, batch: &mut Batch, placement: &Placement, cause: &str, reason: &str) {
         batch.effects.records.push(self.env.record(
             &placement.key,
             Deed::Import,

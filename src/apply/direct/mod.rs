@@ -74,10 +74,7 @@ impl<'a> Direct<'a> {
     /// Takes the write lock, then makes sure that no gateway has started and that the schema is one we know.
     fn begin(&self) -> Result<Writer> {
         let writer = self.store.write()?;
-        if let Err(started) = self.env.site.gateway.locks.require_free() {
-            self.env.journal.note_gateway_running(self.env.now())?;
-            return Err(started);
-        }
+        self.env.site.gateway.locks.require_free()?;
         match writer.schema {
             Schema::Starter | Schema::V19 | Schema::V23 => Ok(writer),
             other => Err(Error::try_later(format!(

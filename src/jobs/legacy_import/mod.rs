@@ -15,8 +15,9 @@ use super::{Pass, Report};
 use crate::apply::{Direct, Env, Importing};
 use crate::base::text::count;
 use crate::base::{Context, Error, Result, crash, files};
+use crate::config::layout::Imported;
 use crate::config::{Offline, StorePaths};
-use crate::legacy::{self, Catalogue, Findings, Folder, Owners, Placement};
+use crate::legacy::{self, Catalogue, Findings, Folder, Placement};
 use crate::owner::{Access, Site, adoption_needs_doctor, unsafe_for_wal};
 use crate::store::Schema;
 
@@ -29,6 +30,9 @@ pub struct Request<'a> {
     /// Takes the bytes read of an agent's transcripts, and their total.
     pub progress: &'a dyn Fn(u64, u64),
 }
+
+const CHANGED_SINCE_IMPORT: &str = "the gateway has imported an earlier version of it. Put that back, or run \
+    `sessionwarden import`, which also brings back the sessions in it that were deleted since";
 
 const UNATTENDED: Request = Request { recover: false, upgrade: false, progress: &|_, _| {} };
 
@@ -58,17 +62,28 @@ pub fn import_unattended(pass: Pass, store: &StorePaths, report: &mut Report) ->
         return waits("no gateway has run here, and spool.offline is \"wait\"; `sessionwarden import` does it now");
     }
     for index in site.layout.indexes(&store.agent).iter().filter(|index| index.exists()) {
+        match site.layout.imported(index) {
+            Imported::No => {}
+            Imported::Kept => continue,
+            Imported::ThenChanged => return waits(CHANGED_SINCE_IMPORT),
+        }
         let summary = import(pass, &store.agent, index, UNATTENDED);
         summary.add_to(report, pass.dry_run);
         summary.errors.into_iter().try_for_each(Err)?;
     }
-    ask_for_doctor(pass, report).map(drop)
+    ask_for_doctor(pass, site.has_main_workspace(), report).map(drop)
 }
 
-/// Names each starter that the gateway will refuse, as work left to do. True if there is one.
-pub fn ask_for_doctor(pass: Pass, report: &mut Report) -> Result<bool> {
+/// Names what is left to do before the gateway starts, which makes the outcome partial. True if there is any.
+pub fn ask_for_doctor(pass: Pass, is_upgrade: bool, report: &mut Report) -> Result<bool> {
     let site = pass.env.site;
     let mut is_needed = false;
+    if is_upgrade || site.awaits_new_gateway() {
+        for step in site.steps_after_upgrade()? {
+            report.note(format!("a step is left: {}; {}", step.problem, step.fix));
+            is_needed = true;
+        }
+    }
     if !site.gateway.running && adoption_needs_doctor(&site.paths) {
         for store in site.stores(pass.agent)? {
             let is_starter = match pass.env.read(&store) {
@@ -100,23 +115,17 @@ pub fn indexes(pass: Pass) -> Result<Vec<(String, PathBuf)>> {
     Ok(found)
 }
 
-/// Who shares the index, and whether it is the last in its folder.
-fn neighbours(site: &Site, agent: &str, index: &Path) -> Result<(Owners, bool)> {
-    let (mut owners, mut is_last) = (Owners::only(agent), true);
-    // In the standard layout each agent has a folder to itself.
-    if !site.layout.finds_unconfigured_agents() {
-        for other in site.layout.agents()? {
-            let theirs = site.layout.store(&other).index;
-            if theirs == index {
-                owners.others.insert(other);
-            } else if theirs.parent() == index.parent() && theirs.exists() {
-                is_last = false;
-            }
-        }
-    }
-    let default = site.settings.routing.default_agent.as_ref().filter(|default| owners.others.contains(*default));
-    owners.home = default.or(owners.others.first()).cloned().unwrap_or(owners.home);
-    Ok((owners, is_last))
+/// Those of [`indexes`] that are ours to import, whether or not they exist.
+pub fn indexes_not_kept(pass: Pass) -> Result<Vec<(String, PathBuf)>> {
+    let mut found = indexes(pass)?;
+    found.retain(|(_, index)| pass.env.site.layout.imported(index) != Imported::Kept);
+    Ok(found)
+}
+
+/// Whether no other agent has an index in the same folder, which might list the other transcripts there.
+fn is_last_in_folder(site: &Site, index: &Path) -> Result<bool> {
+    let is_neighbour = |other: &PathBuf| other != index && other.parent() == index.parent() && other.exists();
+    Ok(!site.layout.agents()?.iter().any(|agent| site.layout.indexes(agent).iter().any(is_neighbour)))
 }
 
 fn agents_of(catalogue: &Catalogue) -> BTreeSet<String> {
@@ -131,7 +140,7 @@ fn go_on(env: Env) -> Result<()> {
 }
 
 /// Imports one index or, in a dry run, reads it all and says what that would do.
-/// The caller has made sure that no gateway runs, and that none that needs the files will.
+/// The caller has made sure that no gateway runs, and that none needs the files or keeps them.
 pub fn import(pass: Pass, agent: &str, index: &Path, request: Request) -> Summary {
     let mut summary = Summary::new(agent, index);
     if let Err(error) = import_into(pass, request, &mut summary) {
@@ -143,7 +152,9 @@ pub fn import(pass: Pass, agent: &str, index: &Path, request: Request) -> Summar
 
 fn import_into(pass: Pass, request: Request, summary: &mut Summary) -> Result<()> {
     let (env, site) = (pass.env, pass.env.site);
-    let (owners, is_last) = neighbours(site, &summary.agent_id, &summary.index)?;
+    let owners = site.layout.owners(&summary.agent_id, &summary.index);
+    // In the standard layout each agent has a folder to itself.
+    let is_last = site.layout.finds_unconfigured_agents() || is_last_in_folder(site, &summary.index)?;
     summary.agent_id.clone_from(&owners.home);
     let folder = Folder::pending(&summary.index, &mut summary.repairs)?;
     if folder.is_empty() {

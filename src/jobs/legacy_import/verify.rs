@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use serde::Serialize;
 
-use super::{agents_of, go_on, indexes, neighbours};
+use super::{agents_of, go_on, indexes};
 use crate::apply::Env;
 use crate::base::{Context, Result};
 use crate::jobs::Pass;
@@ -48,7 +48,7 @@ pub fn verify(pass: Pass) -> Result<Vec<Verdict>> {
 
 /// An import of the originals would have to change nothing.
 fn verify_one(env: Env, agent: &str, index: &Path, originals: PathBuf) -> Result<Verdict> {
-    let (owners, _) = neighbours(env.site, agent, index)?;
+    let owners = env.site.layout.owners(agent, index);
     let mut verdict = Verdict { agent_id: owners.home.clone(), originals, ..Verdict::default() };
     let (folder, mut ignored) = (Folder::kept(index, &verdict.originals)?, Findings::default());
     let kept_index = verdict.originals.join(index.file_name().unwrap_or_default());

@@ -1,6 +1,7 @@
 //! Gathers the figures. Every label is one of a few fixed words: never a key, a peer, an agent or a path.
 
-use std::path::Path;
+use std::collections::BTreeSet;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use super::census::Census;
@@ -79,11 +80,14 @@ impl Collector {
         out.gauges("sessions", "Sessions in all stores.", sessions);
         out.gauge("stores", "Agent stores.", stores.len() as f64);
         out.gauge("stores_unreadable", "Agent stores whose sessions could not be read.", unreadable as f64);
-        let total = |size: fn(&StorePaths) -> u64| stores.iter().map(size).sum::<u64>();
+        // Agents may share a file.
+        let total = |file: fn(&StorePaths) -> PathBuf| {
+            stores.iter().map(file).collect::<BTreeSet<_>>().iter().map(|file| bytes(file)).sum::<u64>()
+        };
         let sizes = [
-            ("database", total(|store| bytes(&store.database))),
-            ("wal", total(|store| bytes(&sqlite::wal_of(&store.database)))),
-            ("legacy-index", total(|store| bytes(&store.index))),
+            ("database", total(|store| store.database.clone())),
+            ("wal", total(|store| sqlite::wal_of(&store.database))),
+            ("legacy-index", total(|store| store.index.clone())),
             ("journal", bytes(&self.options.paths.journal())),
         ];
         let sizes = sizes.map(|(file, size)| sample([("file", file)], size as f64));

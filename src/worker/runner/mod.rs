@@ -1,12 +1,16 @@
 //! Sets the stage for a job or command: fresh configs, the pass lock, the journal, and recovery.
 
-use std::cell::{Cell, RefCell};
+mod lookout;
+
+use std::cell::{Cell, OnceCell, RefCell};
 use std::collections::HashMap;
 use std::fs::File;
 use std::os::unix::fs::MetadataExt;
 use std::rc::{Rc, Weak};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
+
+use lookout::Lookout;
 
 use super::lock;
 use crate::apply::{self, Control, Env, Link};
@@ -39,6 +43,8 @@ pub struct Runner {
     stores: Stores,
     link: Link,
     memory: Memory,
+    /// Starts with the first work that may change something.
+    lookout: OnceCell<Lookout>,
     /// With its inode, to notice when the operator replaces it.
     journal: RefCell<Option<(u64, Rc<Journal>)>>,
     pass_lock: RefCell<Weak<File>>,
@@ -58,6 +64,7 @@ impl Runner {
             stores: Stores::default(),
             link: Link::default(),
             memory: Memory::default(),
+            lookout: OnceCell::new(),
             journal: RefCell::default(),
             pass_lock: RefCell::default(),
             last_site: RefCell::default(),
@@ -172,13 +179,15 @@ impl Runner {
         let journal = self.journal()?;
         let env = self.env(&site, &journal, name, budget);
         let deliver_waiting = || self.deliver_waiting(&site, &journal);
+        let lookout = self.lookout.get_or_init(|| Lookout::start(&site, &self.options.clock));
         let prepare = || {
-            if site.gateway.running {
-                journal.note_gateway_running(env.now())?;
-            }
+            lookout.record(&site, &journal)?;
             apply::recover(env, name != JobName::SpoolIngest.word())
         };
         let result = prepare().and_then(|()| work(self.pass(env, false, &deliver_waiting)));
+        if let Err(error) = lookout.record(&site, &journal) {
+            tracing::warn!("cannot record when the gateway was last seen: {}", printable(&error.to_string()));
+        }
         self.link.close();
         self.control.set_outdated(false);
         if result.is_err() {

@@ -1,0 +1,73 @@
+//! The folder in which each agent works.
+
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+
+use crate::base::Result;
+use crate::config::{Document, Node, Paths, expand};
+use crate::policy::ids::{self, MAIN_AGENT};
+
+#[derive(Clone, Debug)]
+pub struct Workspaces {
+    /// Those that the agents' own entries name.
+    named: BTreeMap<String, PathBuf>,
+    /// The agent that has the main workspace without naming it. Under explicit ownership, only a sole agent does.
+    pub heir: Option<String>,
+    /// It is one of several, and has that workspace only because of its `default: true`.
+    pub heir_is_by_mark: bool,
+    main: PathBuf,
+    /// `agents.defaults.workspace`, below which the other agents then have theirs.
+    parent: Option<PathBuf>,
+    state: PathBuf,
+}
+
+/// Each agent's id and entry, from either form of the roster.
+pub(super) fn roster<'a>(block: &Node<'a>) -> Result<Vec<(String, Node<'a>)>> {
+    let entries = block.get("entries")?.entries()?;
+    if !entries.is_empty() {
+        return Ok(entries.into_iter().map(|(id, entry)| (ids::agent_id(id), entry)).collect());
+    }
+    let with_id = |entry: Node<'a>| Ok((ids::agent_id(&entry.get("id")?.id()?.unwrap_or_default()), entry));
+    block.get("list")?.items()?.into_iter().map(with_id).collect()
+}
+
+impl Workspaces {
+    pub(super) fn read(document: &Document, paths: &Paths, default_agent: Option<&str>) -> Result<Self> {
+        let folder = |path: &str| expand(path.as_ref(), &paths.home).ok();
+        // No change depends on a workspace, so one with an unset variable must not stop the worker.
+        let named_in = |entry: &Node| folder(&entry.get("workspace").ok()?.id().ok()??);
+        let block = document.root().get("agents")?;
+        let roster = roster(&block)?;
+        let named: BTreeMap<_, _> =
+            roster.iter().filter_map(|(id, entry)| Some((id.clone(), named_in(entry)?))).collect();
+        let is_explicit = block.get("ownership")?.id()?.as_deref() == Some("explicit") && roster.len() > 1;
+        let heir =
+            Some(default_agent.unwrap_or(MAIN_AGENT)).filter(|agent| !is_explicit && !named.contains_key(*agent));
+        let parent = named_in(&block.get("defaults")?);
+        let main = parent.clone().or_else(|| folder(&document.variable("OPENCLAW_WORKSPACE_DIR")?));
+        Ok(Self {
+            heir: heir.map(str::to_owned),
+            heir_is_by_mark: roster.len() > 1 && roster.iter().any(|(_, entry)| entry.raw()["default"] == true),
+            named,
+            main: main.unwrap_or_else(|| paths.state.join("workspace")),
+            parent,
+            state: paths.state.clone(),
+        })
+    }
+
+    pub fn of(&self, agent: &str) -> PathBuf {
+        match self.named.get(agent) {
+            Some(named) => named.clone(),
+            None if self.heir.as_deref() == Some(agent) => self.main.clone(),
+            None => self.by_id(agent),
+        }
+    }
+
+    /// The workspace of an agent that names none and does not have the main one.
+    pub fn by_id(&self, agent: &str) -> PathBuf {
+        match &self.parent {
+            Some(parent) => parent.join(agent),
+            None => self.state.join(format!("workspace-{agent}")),
+        }
+    }
+}

@@ -1,0 +1,93 @@
+//! Keeps track of when the gateway was last seen, in a long job and between jobs, since `gateway.grace` counts from then.
+
+use std::sync::mpsc::{self, RecvTimeoutError, Sender};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::thread::JoinHandle;
+use std::time::Duration;
+
+use crate::base::{Clock, Result};
+use crate::journal::Journal;
+use crate::owner::Site;
+use crate::policy::Millis;
+
+const LOOK_EVERY: Duration = Duration::from_millis(500);
+/// While the gateway runs, the journal is told this often in each `gateway.grace`, in case we are killed with it.
+const RECORDS_PER_GRACE: Millis = 4;
+
+#[derive(Default)]
+struct Sightings {
+    /// The latest, unless the journal has it.
+    unrecorded: Option<Millis>,
+    recorded: Option<Millis>,
+    grace: Millis,
+}
+
+impl Sightings {
+    fn record(&mut self, journal: &Journal) -> Result<()> {
+        if let Some(at) = self.unrecorded {
+            journal.note_gateway_running(at)?;
+            self.recorded = self.unrecorded.take();
+        }
+        Ok(())
+    }
+
+    fn is_record_due(&self, gateway_runs: bool) -> bool {
+        let is_recent =
+            |at: Millis| self.recorded.is_some_and(|recorded| (at - recorded).abs() < self.grace / RECORDS_PER_GRACE);
+        self.unrecorded.is_some_and(|at| !gateway_runs || !is_recent(at))
+    }
+}
+
+/// A thread that probes the gateway's locks until this is dropped.
+pub struct Lookout {
+    sightings: Arc<Mutex<Sightings>>,
+    clock: Clock,
+    stop: Sender<()>,
+    thread: Option<JoinHandle<()>>,
+}
+
+fn lock(sightings: &Mutex<Sightings>) -> MutexGuard<'_, Sightings> {
+    sightings.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+impl Lookout {
+    pub fn start(site: &Site, clock: &Clock) -> Self {
+        let sightings = Arc::new(Mutex::new(Sightings { grace: site.worker.grace, ..Sightings::default() }));
+        let (stop, stopped) = mpsc::channel();
+        let (locks, journal) = (site.gateway.locks.clone(), site.paths.journal());
+        let (shared, its_clock) = (Arc::clone(&sightings), clock.clone());
+        let thread = std::thread::spawn(move || {
+            while stopped.recv_timeout(LOOK_EVERY) == Err(RecvTimeoutError::Timeout) {
+                let mut sightings = lock(&shared);
+                let now = its_clock.now();
+                let gateway_runs = locks.show_a_gateway().unwrap_or(false);
+                if gateway_runs {
+                    sightings.unrecorded = Some(now);
+                }
+                if sightings.is_record_due(gateway_runs) && journal.exists() {
+                    // After a fault the sighting is kept, and the next job records it or reports the fault.
+                    let _ = Journal::open(&journal).and_then(|journal| sightings.record(&journal));
+                }
+            }
+        });
+        Self { sightings, clock: clock.clone(), stop, thread: Some(thread) }
+    }
+
+    /// Looks once more, and brings the journal up to date. Call it at the start and the end of a job.
+    pub fn record(&self, site: &Site, journal: &Journal) -> Result<()> {
+        let (mut sightings, gateway) = (lock(&self.sightings), &site.gateway);
+        sightings.grace = site.worker.grace;
+        // A file-backed gateway may be known only by its port.
+        if (gateway.running && gateway.file_backed) || gateway.locks.show_a_gateway()? {
+            sightings.unrecorded = Some(self.clock.now());
+        }
+        sightings.record(journal)
+    }
+}
+
+impl Drop for Lookout {
+    fn drop(&mut self) {
+        let _ = self.stop.send(());
+        self.thread.take().map(JoinHandle::join);
+    }
+}
