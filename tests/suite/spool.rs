@@ -67,7 +67,7 @@ fn resets_on_arrival_go_by_the_messages_own_time() {
     ];
     sandbox.ingest(&backlog).exits(0);
     assert_eq!(sandbox.texts(&dm_key("1")), ["c", "late"]);
-    sandbox.ingest(&[sent("future", "2030-01-01T00:00:00Z")]).exits(0);
+    sandbox.ingest(&[sent("future", "2026-06-15T20:00:00Z")]).exits(0);
     assert_eq!(sandbox.entry(&dm_key("1"))["lastInteractionAt"], sandbox.now.get());
     assert_eq!(sandbox.history("reset").len(), 2);
 }
