@@ -170,6 +170,11 @@ impl Entry {
         if let Some(previous) = previous {
             next.set("previousSessionId", previous);
         }
+        if next.raw("execNode").is_none() {
+            // The next turn then notes the state of the working folder, against which the session's changes are shown.
+            let capture = serde_json::json!({"version": 1, "captureId": revision, "status": "pending"});
+            next.set("sessionDiffBaselineCapture", capture);
+        }
         next.set("systemSent", false);
         next.set("abortedLastRun", false);
         next.set("compactionCount", 0);

@@ -14,6 +14,7 @@ from datetime import UTC, datetime
 
 import pytest
 
+from foreign import ForeignWriter
 from harness.ledger import Ledger
 from harness.releases import V9
 from harness.site import Site
@@ -24,6 +25,7 @@ SEED = int(os.environ.get("SEED", "1"))
 HOUR = 3_600_000
 KEEP_ARCHIVES = 48 * HOUR
 JOBS = ("legacy-import", "spool-ingest", "retention", "daily-reset", "reclaim")
+CRASH_POINTS = ("after-intent", "after-store-commit", "after-archives")
 CONFIG = {
     "session": {
         "reset": {"mode": "daily", "atHour": 4},
@@ -85,9 +87,23 @@ class Workload:
 def kill_at_random(site):
     work, worker = Workload(site), site.worker
     kills, spans = Counter(), dict.fromkeys(JOBS, 0.05)
+    foreign = ForeignWriter(site.home, work.ledger, work.random)
+
+    def write_meanwhile(job):
+        # An unfinished import would rightly bring back a session that was deleted under it.
+        foreign.change_something(work.now, spare="legacy" if job == "legacy-import" else None)
+
+    work.next_day()
+    worker.run("--run-once")
     while min(kills[job] for job in JOBS) < KILLS / len(JOBS):
         work.next_day()
         for job in JOBS:
+            # A kill by the clock seldom falls between the two commits, so half the runs begin with one that does.
+            if work.random.random() < 0.5:
+                worker.env["SESSIONWARDEN_TEST_CRASH"] = work.random.choice(CRASH_POINTS)
+                assert worker.run("--run-once", "--job", job, code=None).returncode in (0, -9)
+                del worker.env["SESSIONWARDEN_TEST_CRASH"]
+                write_meanwhile(job)
             # Up to three kills in a row, so that recovery is killed too.
             for attempt in range(3):
                 began = time.monotonic()
@@ -100,10 +116,13 @@ def kill_at_random(site):
                     worker.kill()
                     kills[job] += process.returncode < 0
                     spans[job] *= 1.15
+                    write_meanwhile(job)
             worker.run("--run-once", "--job", job)
         assert not worker.spooled() and not worker.spooled("failed")
         assert work.faults() == [], f"after {kills}"
     print(f"\n{kills.total()} kills {dict(kills)}; {len(work.ledger.sent)} messages")
+    print(f"{foreign.aimed} foreign changes to sessions of an interrupted batch")
+    assert foreign.aimed
     return work
 
 
@@ -114,8 +133,10 @@ def test_random_kills_lose_nothing(new_site):
     site.start()
     active = {key for key, entry in entries.items() if "archivedAt" not in entry}
     assert set(site.rpc.sessions()) >= {key for key in active if ":direct:" in key}
-    key, _ = next(sent for sent in reversed(work.ledger.sent.values()) if ":direct:" in sent[0])
-    assert any("<m" in text for _, text in site.rpc.history(key))
+    latest = [
+        key for key, _ in reversed(work.ledger.sent.values()) if ":direct:" in key and key in active
+    ]
+    assert any("<m" in text for key in latest for _, text in site.rpc.history(key))
 
 
 @pytest.mark.parametrize(
@@ -153,7 +174,7 @@ def test_a_spool_file_goes_only_after_the_commits_are_synced(new_site):
     site.worker.spool(work.message())
     site.worker.run("--run-once")
     site.worker.spool(work.message())
-    calls = "trace=pwrite64,fsync,fdatasync,unlink,unlinkat"
+    calls = "trace=pwrite64,fsync,fdatasync,unlink,unlinkat,rename,renameat,renameat2"
     command = ["strace", "-fy", "-o", trace, "-e", calls, site.worker.binary]
     subprocess.run(
         [*command, "--run-once", "--job", "spool-ingest"], env=site.worker.env, check=True
@@ -161,7 +182,7 @@ def test_a_spool_file_goes_only_after_the_commits_are_synced(new_site):
 
     steps = []
     for line in trace.read_text().splitlines():
-        if re.search(r"unlink.*spool/new/", line):
+        if re.search(r"(unlink|rename).*spool/new/", line):
             break
         if found := re.search(
             r"(pwrite|sync)\w*\(\d+<.*/(journal|openclaw-agent)\.sqlite-wal>", line

@@ -98,3 +98,27 @@ fn a_call_in_a_journal_of_format_2_is_settled() {
     assert_eq!((sandbox.history("archive").len(), sandbox.history("reset").len()), (1, 1));
     assert_eq!(sandbox.texts(&dm_key("42")).last().unwrap(), "later");
 }
+
+/// After a deletion, a reset, and a crash between the store's commit and the journal's in a batch that archives one
+/// session and deletes another. Two tables stand in for a gateway's.
+#[test]
+fn the_kept_rows_and_the_intent_of_format_3_are_read() {
+    let sandbox = Sandbox::new(json!({"reset": {"mode": "none"}}));
+    for (path, dump) in [
+        ("sessionwarden/journal.sqlite", include_str!("../formats/3/journal.sql")),
+        ("agents/main/agent/openclaw-agent.sqlite", include_str!("../formats/3/starter.sql")),
+    ] {
+        let db = Connection::open(sandbox.write(path, "")).unwrap();
+        db.execute_batch(&format!("PRAGMA foreign_keys = OFF; {dump}")).unwrap();
+    }
+    for key in ["hook:first", "hook:second", "telegram:direct:42", "irc:direct:7"] {
+        sandbox.ok(&format!("restore {key}"));
+        assert_eq!(sandbox.texts(key), ["said"], "{key}");
+    }
+    assert_eq!(["delete", "archive"].map(|action| sandbox.history(action).len()), [2, 1]);
+    let widgets = "SELECT quote(html) || ' ' || ratio || ' ' || hex(title) || ' ' || owner_actor_id
+        FROM widgets JOIN session_nodes USING (session_key)";
+    assert_eq!(sandbox.column(widgets), ["X'00FF' 0.5 EDA0BD ada"; 4]);
+    assert_eq!(sandbox.column("SELECT markdown FROM session_progress_cards"), ["half done"; 4]);
+    sandbox.assert_sound();
+}

@@ -14,6 +14,7 @@ import zstandard
 from harness.home import Home
 
 TOKEN = re.compile(r"<m(\d+)>")
+FOREIGN_TOKEN = re.compile(r"<f(\d+)>")
 
 
 @dataclass
@@ -24,6 +25,14 @@ class Ledger:
     """By number: the session key, and when the message was written."""
     spooled: int = 0
     seen: set[int] = field(default_factory=set)
+    foreign_messages: list[int] = field(default_factory=list)
+    """When another writer added the message with the token `<fN>`. These keep to no order."""
+    foreign_deeds: list[tuple[str, str]] = field(default_factory=list)
+    """That writer's resets and deletions, each with its session id."""
+
+    def issue_foreign(self, at: int) -> str:
+        self.foreign_messages.append(at)
+        return f"<f{len(self.foreign_messages) - 1}>"
 
     def issue(self, key: str, at: int) -> str:
         self.sent[len(self.sent)] = (key, at)
@@ -50,7 +59,11 @@ class Ledger:
             elif not counts[number] and not (at < destroyable_before and number in self.seen):
                 found.append(f"lost: {number}")
         self.seen.update(counts)
-        return found + journal_faults(home, transcripts, self.spooled) + sqlite_faults(home)
+        foreign = Counter(FOREIGN_TOKEN.findall("".join(text for _, text in transcripts.values())))
+        for number, at in enumerate(self.foreign_messages):
+            if foreign[str(number)] != 1 and (foreign[str(number)] or at >= destroyable_before):
+                found.append(f"foreign message {number}: {foreign[str(number)]} copies")
+        return found + journal_faults(home, transcripts, self) + sqlite_faults(home)
 
 
 def read_transcripts(home: Home, found: list[str]) -> dict[str, tuple[str, str]]:
@@ -77,7 +90,10 @@ def read_transcripts(home: Home, found: list[str]) -> dict[str, tuple[str, str]]
     return transcripts
 
 
-def journal_faults(home: Home, transcripts: dict[str, tuple[str, str]], spooled: int) -> list[str]:
+def journal_faults(
+    home: Home, transcripts: dict[str, tuple[str, str]], ledger: Ledger
+) -> list[str]:
+    spooled = ledger.spooled
     uri = (home.state / "sessionwarden/journal.sqlite").as_uri() + "?mode=ro"
     with contextlib.closing(sqlite3.connect(uri, uri=True)) as journal:
         history: list[Any] = journal.execute(
@@ -86,7 +102,8 @@ def journal_faults(home: Home, transcripts: dict[str, tuple[str, str]], spooled:
         unsettled = journal.execute("SELECT 1 FROM intents UNION SELECT 1 FROM purges").fetchall()
         sound = journal.execute("PRAGMA integrity_check").fetchall() == [("ok",)]
     done: dict[str, Counter[str]] = defaultdict(Counter)
-    for deed, session_id, _ in history:
+    # A deed that the worker wrongly takes for its own then counts twice.
+    for deed, session_id, *_ in history + ledger.foreign_deeds:
         done[deed][session_id] += 1
     windows = dict(home.query("SELECT session_id, previous_session_id FROM session_windows"))
     entries = home.entries().values()
