@@ -14,7 +14,7 @@ use std::time::Instant;
 pub use control::Control;
 pub use direct::{Direct, Importing};
 pub use live::{Link, Live, was_taken};
-pub use plan::{Destruction, Doomed, Namers, Outcome, Parcel, Reset, Restored, Restoring, Retirement};
+pub use plan::{Namers, Outcome, Parcel, Reset, Restored, Restoring, Retirement};
 pub use recovery::recover;
 pub use undo::forget_lost_undo;
 

@@ -4,12 +4,10 @@ use std::collections::HashMap;
 
 use crate::base::Error;
 use crate::journal::{Deed, Receipt};
-use crate::policy::budget::Cause;
 use crate::policy::commands::Command;
 use crate::policy::message::Message;
 use crate::policy::retention::Action;
 use crate::policy::{Millis, Session};
-use crate::store::{Archive, Window};
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Outcome {
@@ -104,38 +102,5 @@ impl<'a> Namers<'a> {
 
     pub fn besides(&self, key: &str, session_id: &str) -> impl Iterator<Item = &'a str> {
         self.0.get(session_id).into_iter().flatten().copied().filter(move |namer| *namer != key)
-    }
-}
-
-#[derive(Clone, Debug)]
-pub enum Doomed<'a> {
-    Archive(Archive),
-    /// An earlier conversation of this session.
-    History(&'a Session, Window),
-    Session(&'a Session),
-}
-
-/// Text to remove for good.
-#[derive(Clone, Debug)]
-pub struct Destruction<'a> {
-    pub what: Doomed<'a>,
-    pub cause: Cause,
-}
-
-impl Destruction<'_> {
-    pub fn key(&self) -> &str {
-        match &self.what {
-            Doomed::Archive(archive) => archive.key.as_deref().unwrap_or(&archive.name),
-            Doomed::History(session, _) | Doomed::Session(session) => &session.key,
-        }
-    }
-
-    pub fn reason(&self) -> String {
-        let what = match &self.what {
-            Doomed::Archive(_) => "the archive of a transcript",
-            Doomed::History(..) => "a conversation from before a reset",
-            Doomed::Session(_) => "an archived session",
-        };
-        format!("{what}, under session.maintenance.{}", self.cause)
     }
 }

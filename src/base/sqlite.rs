@@ -10,7 +10,7 @@ use nix::unistd::{AccessFlags, access};
 use rusqlite::{Connection, OpenFlags};
 
 use super::files::with_suffix;
-use super::{Context, Result};
+use super::{Context, Error, Result};
 
 pub const READ_WRITE: OpenFlags = OpenFlags::SQLITE_OPEN_READ_WRITE.union(OpenFlags::SQLITE_OPEN_NO_MUTEX);
 const READ_ONLY: OpenFlags = OpenFlags::SQLITE_OPEN_READ_ONLY.union(OpenFlags::SQLITE_OPEN_NO_MUTEX);
@@ -52,6 +52,19 @@ pub fn create_private(path: &Path) -> Result<()> {
         super::files::create_private_dir(folder)?;
         super::files::open_private(path)?;
         super::files::sync_dir(folder)?;
+    }
+    Ok(())
+}
+
+/// Writes the database at `path` anew and empties its WAL. Afterwards neither holds a byte of a removed row.
+pub fn rewrite(db: &Connection, path: &Path) -> Result<()> {
+    // The copy is private and as large as the database, so it belongs beside it. This setting is the whole process's.
+    db.pragma_update(None, "temp_store_directory", path.parent().unwrap_or(path).to_string_lossy())?;
+    let vacuumed = db.execute_batch("PRAGMA fullfsync = ON; VACUUM");
+    db.pragma_update(None, "temp_store_directory", "")?;
+    vacuumed?;
+    if db.query_row("PRAGMA wal_checkpoint(TRUNCATE)", [], |row| row.get(0))? {
+        return Err(Error::try_later("another process keeps a read open; run this again when it has ended"));
     }
     Ok(())
 }

@@ -66,6 +66,7 @@ pub fn run(mut app: App, args: &Args) -> Result<Outcome> {
                 Err(error) => report.error(&error),
             }
         }
+        reclaim::erase_journal(pass, &mut report);
         report.any_success = !summaries.is_empty();
         if app.json && args.all_agents {
             output::json(&json!({"allAgents": true, "mode": mode, "dryRun": args.dry_run, "stores": summaries}))?;

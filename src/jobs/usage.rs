@@ -7,12 +7,13 @@ use crate::apply::Env;
 use crate::base::{Context, Result, files};
 use crate::config::StorePaths;
 use crate::policy::Session;
-use crate::store::{Archive, ArchiveName, Schema, Space, Window, archive_files};
+use crate::store::{Archive, ArchiveName, Contents, Schema, Space, Window, archive_files};
 
 #[derive(Debug, Default)]
 pub struct Usage {
     pub schema: Option<Schema>,
     pub space: Space,
+    pub contents: Contents,
     pub archives: Vec<Archive>,
     /// The part of the archives that is files.
     pub archive_file_bytes: u64,
@@ -75,17 +76,13 @@ impl Usage {
             let mut read = || -> Result<()> {
                 (usage.schema, usage.space) = (Some(reader.schema), reader.space()?);
                 (usage.archives, usage.windows) = (reader.archives()?, reader.all_windows()?);
+                usage.contents = reader.contents()?;
                 usage.transcript_bytes.extend(reader.transcript_bytes()?);
                 Ok(())
             };
             read().at(&store.database)?;
         }
         Ok(usage)
-    }
-
-    /// What `maxDiskBytes` is compared with. Free pages and the WAL go back without destroying anything.
-    pub fn budgeted_bytes(&self) -> u64 {
-        self.space.live_bytes + self.archive_file_bytes + self.legacy_bytes
     }
 
     /// The bytes of each key's transcripts, the earlier ones included.

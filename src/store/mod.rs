@@ -19,7 +19,7 @@ pub use archives::{Archive, ArchiveName, StagedArchive, archive_files, read_arch
 pub use pools::{Store, Stores};
 pub use schema::Schema;
 pub use sessions::{Listing, Window};
-pub use space::{Shrinker, Space, Stamp, Vacuumed};
+pub use space::{Contents, Shrinker, Space, Stamp, Vacuumed};
 pub use transaction::{Reader, Writer};
 pub use transcript::{Cursor, EventHead};
 

@@ -84,7 +84,7 @@ impl Stores {
             let writer = store.write()?;
             guard()?;
             if writer.schema == Schema::Bare {
-                schema::add_starter_tables(&writer.db, &paths.agent, now)?;
+                schema::add_starter_tables(&writer.db, &paths.database_owner, now)?;
             }
             if matches!(writer.schema, Schema::Bare | Schema::Starter) {
                 schema::fit_starter_to(&writer.db, release)?;

@@ -1,84 +1,108 @@
-//! Destroying text that the operator's limits have doomed, and giving free pages back.
+//! Destroying text that is past the operator's limits, and giving free pages back.
 
 use std::time::Instant;
 
 use super::retire::{Estate, Removed, is_large};
 use super::{BATCH_TIME, Direct, unmoved};
-use crate::apply::{Destruction, Doomed, Namers, Outcome};
-use crate::base::files::if_exists;
-use crate::base::{Context, Result};
-use crate::journal::{Deed, Purge, Witness};
+use crate::apply::{Namers, Outcome};
+use crate::base::{Error, Result};
+use crate::journal::{Deed, Effects, Purge};
 use crate::policy::Worded;
+use crate::policy::budget::{Text, Victim};
+use crate::store::{Archive, Writer};
+
+fn has_moved(writer: &Writer, victim: &Victim) -> Result<bool> {
+    Ok(victim.item.owner.map(|owner| unmoved(writer, owner)).transpose()?.is_some_and(|entry| entry.is_none()))
+}
+
+/// A large one goes afterwards, in steps.
+fn remove_earlier(writer: &Writer, effects: &mut Effects, removed: &mut Removed, session_id: &str) -> Result<()> {
+    match writer.window(session_id)? {
+        Some(window) if is_large(writer, std::slice::from_ref(&window))? => {
+            effects.purges.push(Purge { key: window.key, session_id: window.session_id });
+            Ok(())
+        }
+        _ => removed.add_window(writer, session_id),
+    }
+}
 
 impl Direct<'_> {
-    /// One short batch: an outcome for each of the first rows.
-    pub fn destroy(&self, rows: &[Destruction], namers: &Namers) -> Result<Vec<Outcome>> {
+    /// One short batch: an outcome for each of the first victims. Follow the last with [`Self::erase`].
+    pub fn destroy(&self, victims: &[Victim], namers: &Namers) -> Result<Vec<Outcome>> {
+        self.env.journal.note_erasure_due(&self.paths().agent, self.env.now())?;
         let outcomes = self.batch(|writer, effects| {
             let mut removed = Removed::default();
-            let outcomes = self.first_rows(rows, |row| {
-                let session_id = match &row.what {
-                    Doomed::Archive(archive) => {
-                        writer.remove_archive_row(archive)?;
-                        effects.witnesses.extend(
-                            archive
-                                .key
-                                .as_ref()
-                                .map(|_| Witness::Destroyed { session_id: archive.session_id.clone(), archive: true }),
-                        );
-                        &archive.session_id
+            let outcomes = self.first_rows(victims, |victim| {
+                if has_moved(writer, victim)? {
+                    return Ok(Some(Outcome::Moved));
+                }
+                let key = victim.key();
+                let session_id = match &victim.item.text {
+                    Text::Archive { name, session_id } => {
+                        writer.remove_archive_row(&Archive {
+                            name: name.clone(),
+                            session_id: session_id.clone(),
+                            key: None,
+                            created_at: 0,
+                            bytes: 0,
+                        })?;
+                        effects.spent_archives.push(name.clone());
+                        session_id
                     }
-                    Doomed::History(session, _) | Doomed::Session(session) if unmoved(writer, session)?.is_none() => {
-                        return Ok(Some(Outcome::Moved));
+                    Text::Earlier { session_id } => {
+                        remove_earlier(writer, effects, &mut removed, session_id)?;
+                        session_id
                     }
-                    Doomed::History(_, window) => {
-                        if is_large(writer, std::slice::from_ref(window))? {
-                            effects
-                                .purges
-                                .push(Purge { key: window.key.clone(), session_id: window.session_id.clone() });
-                        } else {
-                            removed.add_window(writer, &window.session_id)?;
-                            effects
-                                .witnesses
-                                .push(Witness::Destroyed { session_id: window.session_id.clone(), archive: false });
-                        }
-                        &window.session_id
-                    }
-                    Doomed::Session(session) => {
-                        removed.add_session(
-                            writer,
-                            effects,
-                            &session.key,
-                            Estate::of(writer, &session.key, namers)?,
-                        )?;
-                        effects.witnesses.push(Witness::Left {
-                            key: session.key.clone(),
-                            session_id: session.facts.session_id.clone(),
-                        });
-                        &session.facts.session_id
+                    Text::Session { session_id } => {
+                        removed.add_session(writer, effects, key, Estate::of(writer, key, namers)?)?;
+                        session_id
                     }
                 };
                 effects.destroyed.push(session_id.clone());
-                effects.records.push(self.env.record(
-                    row.key(),
-                    Deed::Destroy,
-                    row.cause.word(),
-                    row.reason(),
-                    Some(session_id),
-                ));
+                let (cause, reason) = (victim.cause.word(), victim.reason());
+                effects.records.push(self.env.record(key, Deed::Destroy, cause, reason, Some(session_id)));
                 Ok(Some(Outcome::Done))
             })?;
             removed.finish(writer, effects)?;
             Ok(outcomes)
         })?;
-        // A crash here leaves files without rows, which the next pass finds due again.
-        for row in &rows[..outcomes.len()] {
-            if let Doomed::Archive(archive) = &row.what {
-                let path = archive.path(self.paths())?;
-                if_exists(std::fs::remove_file(&path)).at(&path)?;
-            }
-        }
         self.finish_purges()?;
         Ok(outcomes)
+    }
+
+    /// Moves an earlier transcript into an archive, and returns that archive's name. `None` if it has changed.
+    pub fn compress(&self, victim: &Victim, session_id: &str) -> Result<Option<String>> {
+        let reader = self.store.read()?;
+        let staged = reader.stage_archive(session_id, self.env.now())?;
+        reader.sync_staged()?;
+        drop(reader);
+        let name = self.batch(|writer, effects| {
+            if has_moved(writer, victim)? || !staged.is_current(writer)? {
+                return Ok(None);
+            }
+            writer.add_archive_row(victim.key(), &staged)?;
+            // A purge removes no row before it has read the archive back.
+            effects.purges.push(Purge { key: victim.key().to_owned(), session_id: session_id.to_owned() });
+            let (cause, reason) = (victim.cause.word(), victim.reason());
+            effects.records.push(self.env.record(victim.key(), Deed::Delete, cause, reason, Some(session_id)));
+            Ok(Some(staged.name.clone()))
+        })?;
+        self.finish_purges()?;
+        Ok(name)
+    }
+
+    /// Takes destroyed text out of the bytes of the file, its WAL and its search index. It gives way to a gateway.
+    pub fn erase(&self) -> Result<()> {
+        if !self.finish_purges()? {
+            return Err(Error::try_later("a large transcript is still being removed"));
+        }
+        // For its checks of the schema and the gateway's locks.
+        drop(self.begin()?);
+        let (locks, control) = (&self.env.site.gateway.locks, self.env.control);
+        self.store.rewrite(&|| {
+            if control.is_stopping() { Err(Error::try_later("the worker was stopped")) } else { locks.require_free() }
+        })?;
+        self.env.journal.note_erased(&self.paths().agent)
     }
 
     /// One short batch of shrinking the file. False if some is left for later.

@@ -2,20 +2,18 @@
 
 use serde::Serialize;
 
-use super::survey::{KindTotals, Status};
+use super::survey::{FullCap, Status};
 use crate::base::text::count;
 use crate::journal::Outcome;
 use crate::owner::{Site, adoption_needs_doctor};
 use crate::policy::Millis;
 use crate::policy::retention::{Mode, Protection};
 use crate::policy::time::MINUTE;
-use crate::policy::units::{show_duration, show_size};
+use crate::policy::units::show_duration;
 use crate::store::Schema;
 
 /// A message that has waited longer than this is stuck, not in passing.
 const STUCK: Millis = 5 * MINUTE;
-/// Less space than this is not worth an operator's time.
-const WORTH_RECLAIMING: u64 = 1024 * 1024;
 
 #[derive(Serialize)]
 pub struct Advice {
@@ -52,6 +50,9 @@ pub fn advise(status: &Status, site: &Site, now: Millis) -> Vec<Advice> {
                 "run `openclaw doctor --fix`",
             );
         }
+    }
+    for step in site.steps_left().unwrap_or_default() {
+        add(step.problem, &step.fix);
     }
     for (job, last) in status.jobs.iter().filter_map(|job| Some((job.name, job.last_run.as_ref()?))) {
         let trouble = match last.outcome {
@@ -104,43 +105,31 @@ pub fn advise(status: &Status, site: &Site, now: Millis) -> Vec<Advice> {
             r#"run `openclaw config set session.reset '{"mode":"daily","atHour":4}'`; mode "none" says that you want none"#,
         );
     }
-    let worst = status.kinds.iter().max_by_key(|(_, totals)| totals.idle_bytes);
-    let is_worth_a_rule =
-        |totals: &KindTotals| totals.idle_bytes > if totals.overdue > 0 { 0 } else { WORTH_RECLAIMING };
-    if let Some((kind, totals)) = worst.filter(|(_, totals)| is_worth_a_rule(totals)) {
-        let age = show_duration(limits.prune_after);
-        let problem = format!(
-            "old {kind} sessions hold {}: they are exempt from pruneAfter ({age}) or only archived, which frees no space",
-            show_size(totals.idle_bytes),
-        );
-        let rule = format!("{{kind: \"{kind}\", olderThan: \"{age}\", action: \"delete\"}}");
-        let edit = if site.has_worker_config {
-            format!("add {rule} to retention.rules in")
-        } else {
-            format!("put {{retention: {{rules: [{rule}]}}}} in")
-        };
-        let preview = "(a compressed archive is kept), then `sessionwarden --run-once --dry-run`";
-        add(problem, &format!("{edit} {} {preview}", worker_config.display()));
-    }
-    if status.space.originals_bytes > WORTH_RECLAIMING {
-        add(
-            format!("the originals of an import hold {}", show_size(status.space.originals_bytes)),
-            "once `sessionwarden import --verify` passes and you trust the result, remove the folders that it names",
-        );
-    }
-    if status.space.free_bytes > WORTH_RECLAIMING && !status.daemon_running {
-        add(
-            format!("{} of free pages can go back to the disk", show_size(status.space.free_bytes)),
-            "run `sessionwarden --run-once --job reclaim`",
-        );
-    }
-    if status.space.archive_bytes > status.space.live_bytes.max(100 * WORTH_RECLAIMING)
-        && limits.archive_retention.is_none()
-    {
-        add(
-            format!("archives hold {} and are kept for ever", show_size(status.space.archive_bytes)),
-            "set session.maintenance.resetArchiveRetention, such as \"180d\"",
-        );
-    }
+    advice.extend(status.stores.iter().filter_map(|store| Some(full_cap(&store.agent_id, store.full_cap?, site))));
+    advice.extend(super::space::advise(status, site));
     advice
+}
+
+fn full_cap(agent: &str, cap: FullCap, site: &Site) -> Advice {
+    let problem = format!(
+        "agent {agent} has {}, which alone fill session.maintenance.maxEntries ({}). So the cap takes every other \
+         session: the worker after a day without use, and the gateway or `cleanup` at once",
+        count(cap.protected, "protected session"),
+        site.settings.maintenance.max_entries,
+    );
+    let mut fix = format!("run `openclaw config set session.maintenance.maxEntries {}`", cap.protected * 2);
+    if let Some(kind) = cap.commonest_kind {
+        let rule = format!("{{kind: \"{kind}\", olderThan: \"30d\", action: \"archive\"}}");
+        fix += &format!("; or archive the old ones, which their next message revives: {}", how_to_add(&rule, site));
+    }
+    Advice { problem, fix }
+}
+
+pub fn how_to_add(rule: &str, site: &Site) -> String {
+    let file = site.paths.worker_config();
+    if site.has_worker_config {
+        format!("add {rule} to retention.rules in {}", file.display())
+    } else {
+        format!("put {{retention: {{rules: [{rule}]}}}} in {}", file.display())
+    }
 }

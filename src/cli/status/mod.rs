@@ -3,6 +3,7 @@
 mod advice;
 mod plugin;
 mod print;
+mod space;
 mod survey;
 
 use super::{App, output};

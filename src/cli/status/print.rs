@@ -97,8 +97,10 @@ fn stores(status: &Status) -> String {
 
 fn space(status: &Status) -> String {
     let space = &status.space;
+    let besides = super::space::besides_conversations(&space.contents);
+    let besides = besides.map_or_else(String::new, |parts| format!(" ({parts})"));
     let mut parts = vec![
-        format!("{} live", show_size(space.live_bytes + space.legacy_bytes)),
+        format!("{} live{besides}", show_size(space.live_bytes + space.legacy_bytes)),
         format!("{} free pages", show_size(space.free_bytes)),
         format!("{} WAL", show_size(space.wal_bytes)),
         format!("{} in {}", show_size(space.archive_bytes), count(space.archives, "archive")),

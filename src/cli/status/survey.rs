@@ -6,6 +6,7 @@ use std::collections::BTreeMap;
 use serde::Serialize;
 
 use super::plugin::PluginStatus;
+use super::space::OverBudget;
 use crate::apply::{Env, Link};
 use crate::base::Result;
 use crate::config::StorePaths;
@@ -15,9 +16,10 @@ use crate::jobs::{Pass, facts, legacy_import};
 use crate::journal::JobRun;
 use crate::owner::Access;
 use crate::policy::key::Kind;
-use crate::policy::retention::{self, Action, Protection, Reason};
-use crate::policy::{Millis, RuleSet};
+use crate::policy::retention::{self, Action, Decision, Maintenance, Protection, Reason};
+use crate::policy::{Millis, RuleSet, Session};
 use crate::spool::Queue;
+use crate::store::Contents;
 
 const LARGEST_SHOWN: usize = 3;
 
@@ -67,6 +69,32 @@ pub struct Store {
     pub format: String,
     pub import_pending: bool,
     pub error: Option<String>,
+    #[serde(skip)]
+    pub over_budget: Option<OverBudget>,
+    #[serde(skip)]
+    pub full_cap: Option<FullCap>,
+}
+
+/// Protected sessions alone fill `maxEntries`.
+#[derive(Clone, Copy)]
+pub struct FullCap {
+    pub protected: usize,
+    /// Of those that a retention rule could archive.
+    pub commonest_kind: Option<Kind>,
+}
+
+impl FullCap {
+    fn of(sessions: &[Session], decisions: &[Decision], limits: &Maintenance) -> Option<Self> {
+        let protected = retention::protected_over_cap(decisions, limits)?;
+        let mut counts: BTreeMap<Kind, usize> = BTreeMap::new();
+        for (session, decision) in sessions.iter().zip(decisions) {
+            if decision.fills_cap && matches!(decision.reason, Reason::Protected(by) if by.yields_to_rules()) {
+                *counts.entry(session.kind()).or_default() += 1;
+            }
+        }
+        let commonest_kind = counts.into_iter().max_by_key(|(_, count)| *count).map(|(kind, _)| kind);
+        Some(Self { protected, commonest_kind })
+    }
 }
 
 #[derive(Default, Serialize)]
@@ -88,6 +116,7 @@ pub struct KindTotals {
 #[serde(rename_all = "camelCase")]
 pub struct Space {
     pub live_bytes: u64,
+    pub contents: Contents,
     pub free_bytes: u64,
     pub wal_bytes: u64,
     pub legacy_bytes: u64,
@@ -161,13 +190,17 @@ pub fn survey(pass: Pass, jobs: &[JobConfig]) -> Result<Status> {
         status.space.originals_bytes += crate::legacy::originals_bytes(&index).unwrap_or(0);
     }
     for store in &stores {
-        let (format, error) = match add_store(&mut status, env, store) {
-            Ok(format) => (format, None),
-            Err(error) => ("unreadable".to_owned(), Some(error.to_string())),
+        let mut row = Store {
+            agent_id: store.agent.clone(),
+            path: crate::cli::store_file(site, store).to_string_lossy().into_owned(),
+            format: "unreadable".to_owned(),
+            import_pending: !site.gateway.file_backed && crate::legacy::has_index(store),
+            error: None,
+            over_budget: None,
+            full_cap: None,
         };
-        let path = crate::cli::store_file(site, store).to_string_lossy().into_owned();
-        let import_pending = !site.gateway.file_backed && crate::legacy::has_index(store);
-        status.stores.push(Store { agent_id: store.agent.clone(), path, format, import_pending, error });
+        row.error = add_store(&mut status, &mut row, pass, store).err().map(|error| error.to_string());
+        status.stores.push(row);
     }
     Ok(status)
 }
@@ -193,14 +226,18 @@ fn gateway(env: Env, store: Option<&StorePaths>) -> Result<Gateway> {
     })
 }
 
-/// Adds one store's figures, and returns the name of its format.
-fn add_store(status: &mut Status, env: Env, store: &StorePaths) -> Result<String> {
+/// Adds one store's figures to the totals, and fills in its row.
+fn add_store(status: &mut Status, row: &mut Store, pass: Pass, store: &StorePaths) -> Result<()> {
+    let env = pass.env;
     let (settings, now) = (&env.site.settings, env.now());
-    let sessions = facts::sessions(env, store)?.sessions;
-    let usage = Usage::measure(env, store, &sessions)?;
-    let bytes = usage.bytes_by_key(&sessions);
+    let listing = facts::sessions(env, store)?;
+    let sessions = &listing.sessions;
+    let usage = Usage::measure(env, store, sessions)?;
+    row.over_budget = OverBudget::of(env, store, &listing, usage.contents)?;
+    let bytes = usage.bytes_by_key(sessions);
     let options = facts::retention_options(env);
-    let decisions = retention::plan(&store.agent, &sessions, settings, &options, now, || facts::has_plugin(env));
+    let decisions = retention::plan(&store.agent, sessions, settings, &options, now, || facts::has_plugin(env));
+    row.full_cap = FullCap::of(sessions, &decisions, &settings.maintenance);
     for (session, decision) in sessions.iter().zip(decisions) {
         let totals = status.kinds.entry(session.kind()).or_default();
         *(if session.facts.is_archived() { &mut totals.archived } else { &mut totals.active }) += 1;
@@ -230,16 +267,21 @@ fn add_store(status: &mut Status, env: Env, store: &StorePaths) -> Result<String
     status.largest.sort_by(|a, b| (Reverse(a.bytes), &a.key).cmp(&(Reverse(b.bytes), &b.key)));
     status.largest.truncate(LARGEST_SHOWN);
     let space = &mut status.space;
-    space.live_bytes += usage.space.live_bytes;
-    space.free_bytes += usage.space.free_bytes;
-    space.wal_bytes += usage.space.wal_bytes;
+    // A database that all agents share counts once.
+    if store.agent == store.database_owner || pass.agent.is_some() {
+        space.live_bytes += usage.space.live_bytes;
+        space.contents += usage.contents;
+        space.free_bytes += usage.space.free_bytes;
+        space.wal_bytes += usage.space.wal_bytes;
+    }
     space.legacy_bytes += usage.legacy_bytes;
     space.archives += usage.archives.len();
     space.archive_bytes += usage.archive_file_bytes;
     space.unreferenced_files += usage.unreferenced.files.len();
     space.unreferenced_bytes += usage.unreferenced.bytes();
-    Ok(usage.schema.map_or_else(
+    row.format = usage.schema.map_or_else(
         || if crate::legacy::has_index(store) { "sessions.json" } else { "empty" }.to_owned(),
         |schema| schema.describe(),
-    ))
+    );
+    Ok(())
 }

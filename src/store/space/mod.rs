@@ -1,5 +1,8 @@
 //! How much room a store takes, giving it back, and telling cheaply whether a store has changed.
 
+mod rewrite;
+mod shares;
+
 use std::collections::HashMap;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
@@ -26,6 +29,35 @@ pub struct Space {
     pub shrinkable: bool,
 }
 
+impl Space {
+    /// The file's size with its free pages given back. A page of pointers goes with every 819 of them.
+    pub fn bytes_once_shrunk(&self) -> u64 {
+        self.live_bytes.saturating_sub(self.free_bytes / 819)
+    }
+}
+
+/// What the live pages hold, in bytes.
+#[derive(Clone, Copy, Debug, Default, serde::Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Contents {
+    /// Entries, transcripts and their search index.
+    pub sessions: u64,
+    pub archives: u64,
+    pub memory_index: u64,
+    pub trajectories: u64,
+    pub other_tables: u64,
+}
+
+impl std::ops::AddAssign for Contents {
+    fn add_assign(&mut self, more: Self) {
+        self.sessions += more.sessions;
+        self.archives += more.archives;
+        self.memory_index += more.memory_index;
+        self.trajectories += more.trajectories;
+        self.other_tables += more.other_tables;
+    }
+}
+
 fn length(path: &Path) -> u64 {
     path.metadata().map_or(0, |file| file.len())
 }
@@ -47,13 +79,17 @@ impl Reader {
         })
     }
 
-    /// The stored bytes of each transcript's events, by session id.
-    pub fn transcript_bytes(&self) -> Result<HashMap<String, u64>> {
-        let size = if self.compresses_events() {
+    fn event_size_sql(&self) -> &'static str {
+        if self.compresses_events() {
             "coalesce(octet_length(event_json), length(event_zstd))"
         } else {
             "octet_length(event_json)"
-        };
+        }
+    }
+
+    /// The stored bytes of each transcript's events, by session id.
+    pub fn transcript_bytes(&self) -> Result<HashMap<String, u64>> {
+        let size = self.event_size_sql();
         let sql = format!("SELECT session_id, total({size}) FROM transcript_events GROUP BY session_id");
         self.db.all(&sql, [], |row: &Row| Ok((row.get(0)?, row.get::<_, f64>(1)? as u64)))
     }
