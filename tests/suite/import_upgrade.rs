@@ -21,6 +21,8 @@ fn an_upgrade_is_not_done_while_an_agent_would_lose_its_workspace() {
     assert_eq!(sandbox.active_keys(), ["explicit:a"]);
     assert_eq!(sandbox.run("import --json").exits(3).json()["needsDoctor"], true);
 
+    sandbox.run("status").says("workspace-main");
+
     let named = json!({"id": "main", "default": true, "workspace": "~/.openclaw/workspace"});
     sandbox.write("openclaw.json", agents(named).to_string());
     sandbox.ok("import");

@@ -96,6 +96,28 @@ fn agents_that_share_a_database_see_and_change_only_their_own_sessions() {
 }
 
 #[test]
+fn any_agent_may_be_the_first_in_a_shared_database_and_no_limit_destroys_there() {
+    let limits = json!({"resetArchiveRetention": "1d", "maxDiskBytes": "1kb"});
+    let sandbox = Sandbox::with_config(
+        json!({"session": {"store": "~/all.sqlite", "maintenance": limits}, "agents": two_agents()}),
+    );
+    sandbox.ingest(&[json!({"id": "h", "sessionKey": "agent:b:hook:x", "text": "x"})]).exits(0);
+    for _ in 0..2 {
+        sandbox.advance(40 * DAY);
+        sandbox.ok("--run-once");
+    }
+    assert_eq!((sandbox.history("delete").len(), sandbox.history("destroy").len()), (1, 0));
+    sandbox.ok("restore agent:b:hook:x");
+}
+
+#[test]
+fn status_names_a_store_that_session_store_no_longer_leads_to() {
+    let sandbox = Sandbox::new(json!({"store": "~/s/{agentId}.json"}));
+    sandbox.seed([("main", json!({}))]);
+    sandbox.run("status").says("agents/main/agent/openclaw-agent.sqlite has sessions of agent main");
+}
+
+#[test]
 fn a_database_stays_with_the_agent_that_it_records() {
     let sandbox = with_store("~/s/sessions.json");
     let explicit = json!({"ownership": "explicit", "defaults": {"systemAgent": {"agentId": "b"}}, "entries": {"main": {}, "b": {}}});
