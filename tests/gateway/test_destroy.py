@@ -1,5 +1,6 @@
 """On generated stores, `maxDiskBytes` destroys nothing that the gateway's own cleanup keeps."""
 
+import base64
 import contextlib
 import json
 import os
@@ -19,9 +20,9 @@ SEED = int(os.environ.get("SEED", "1"))
 DAY = 86_400_000
 KIB = 1024
 NOW = int(time.time() * 1000)
-MAX_BYTES, HIGH_WATER = 4096 * KIB, 3946 * KIB
+MAX_BYTES, HIGH_WATER = 4096 * KIB, 4036 * KIB
 # How far each agent's store is over the budget. They end in different tiers, and the last in none.
-KIB_OVER = {"main": 20, "a1": 250, "a2": 600, "a3": 3000}
+KIB_OVER = {"main": 20, "a1": 200, "a2": 360, "a3": 3000}
 MARK = re.compile(r"<([a-z-]+) ([a-z]{24})>")
 CAPPED = {"archiveReason": "active-session-cap"}
 # Each of these has an earlier transcript that its entry does not name.
@@ -45,10 +46,10 @@ class Store:
         self.folder.mkdir(parents=True)
         self.index, self.earlier = {}, {}
         for number in range(3):
-            self.session(f"hook:{number}", "archive", 20)
-            self.session(f"explicit:capped-{number}", "capped", 25, **CAPPED)
+            self.session(f"hook:{number}", "archive", 30)
+            self.session(f"explicit:capped-{number}", "capped", 70, **CAPPED)
             self.session(f"telegram:direct:{number}", "protected", 0)
-            self.earlier_transcript(f"telegram:direct:{number}", "earlier", 25)
+            self.earlier_transcript(f"telegram:direct:{number}", "earlier", 70)
         for key, fields in PROTECTED.items():
             self.session(key, "protected", 1, **fields)
             self.earlier_transcript(key, "protected", 2)
@@ -64,12 +65,14 @@ class Store:
     def transcript(self, tier, kibibytes, suffix=""):
         word = "".join(self.random.choices(string.ascii_lowercase, k=24))
         session_id = self.random.randbytes(8).hex()
-        words = int(kibibytes * KIB * self.random.uniform(0.6, 1.4) / 9)
-        text = " ".join(
-            [f"<{tier} {word}>", *(self.random.randbytes(4).hex() for _ in range(words))]
-        )
+        # The bulk is not searchable, as the gateway's removals make its search index grow.
+        bulk = self.random.randbytes(int(kibibytes * KIB * self.random.uniform(0.5, 1)))
         stamp = {"timestamp": "2026-01-01T00:00:00.000Z"}
-        message = {"role": "user", "content": text}
+        message = {
+            "role": "user",
+            "content": f"<{tier} {word}>",
+            "bulk": base64.b64encode(bulk).decode(),
+        }
         events = [
             {"type": "session", "version": 3, "id": session_id, **stamp},
             {"type": "message", "id": "m", "parentId": None, **stamp, "message": message},
@@ -182,6 +185,7 @@ def test_the_budget_destroys_a_subset_of_what_the_gateways_cleanup_does(new_site
         assert home.query("PRAGMA integrity_check", agent=store.agent) == [("ok",)]
     tiers = {"archive", "file", "earlier"} | ({"capped"} if release == V9 else set())
     assert {tier for store in stores for tier, _ in ours[store]} == tiers
+    assert len({len(marks) for marks in theirs.values()}) > 2, "the gateway stops where it can"
     assert theirs[stores[-1]] and not ours[stores[-1]], "a budget that cannot be met"
     listed = json.loads(site.gateway.cli("sessions", "--all-agents", "--json").stdout)["sessions"]
     assert {f"agent:{agent}:main" for agent in KIB_OVER} <= {row["key"] for row in listed}
