@@ -54,7 +54,7 @@ impl OverBudget {
             let kept = self.kept.iter().map(|(reason, bytes)| (*bytes, reason.describe()));
             let parts = largest(kept.chain(other_than_text(&self.contents)), 1);
             let problem = format!(
-                "{over}. It cannot get below {}, so the worker destroys nothing for that limit. A gateway that runs \
+                "{over}. The worker cannot get it below {}, so it destroys nothing for that limit. A gateway that runs \
                  still destroys what it can. What has to stay: {}",
                 show_size(least_bytes),
                 parts.unwrap_or_else(|| "the empty tables".into()),
