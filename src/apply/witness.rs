@@ -12,10 +12,10 @@ use crate::store::{Archive, ArchiveName, EventHead, Reader, Writer};
 pub fn collect(writer: &Writer, effects: &mut Effects) -> Result<()> {
     let mut archived = Vec::new();
     for name in writer.staged_names()? {
-        let Some(ArchiveName { stem, .. }) = ArchiveName::parse(&name) else { continue };
+        let Some((stem, _)) = ArchiveName::split(&name) else { continue };
         if writer.has_archive_row(&name)? || effects.purges.iter().any(|purge| purge.session_id == stem) {
+            archived.push(stem.to_owned());
             effects.archives.push(name);
-            archived.push(stem);
         }
     }
     for purge in &effects.purges {

@@ -45,8 +45,13 @@ pub struct ArchiveName {
 }
 
 impl ArchiveName {
+    /// The stem, and all from the time on.
+    pub fn split(name: &str) -> Option<(&str, &str)> {
+        name.split_once(".jsonl.deleted.").or_else(|| name.split_once(".jsonl.reset."))
+    }
+
     pub fn parse(name: &str) -> Option<Self> {
-        let (stem, tail) = name.split_once(".jsonl.deleted.").or_else(|| name.split_once(".jsonl.reset."))?;
+        let (stem, tail) = Self::split(name)?;
         let (date, clock) = tail.split_inclusive('Z').next()?.split_once('T')?;
         Some(Self {
             stem: stem.to_owned(),
@@ -198,10 +203,10 @@ impl Reader {
         files::if_exists(fs::remove_file(folder.join(PARTIAL))).at(&folder)?;
         for entry in files::list(&folder)? {
             let (path, name) = (entry.path(), entry.file_name().to_string_lossy().into_owned());
-            let Some(ArchiveName { stem, .. }) = ArchiveName::parse(&name) else { continue };
+            let Some((stem, _)) = ArchiveName::split(&name) else { continue };
             if committed.contains(name.as_str())
                 || self.has_archive_row(&name)?
-                || (!self.would_have_row(&name) && self.is_deleted(&stem)?)
+                || (!self.would_have_row(&name) && self.is_deleted(stem)?)
             {
                 fs::rename(&path, self.paths.artifacts.join(name)).at(&path)?;
             } else {
@@ -215,7 +220,7 @@ impl Reader {
     }
 
     pub fn has_archive_row(&self, name: &str) -> Result<bool> {
-        let session_id = ArchiveName::parse(name).map(|name| name.stem);
+        let session_id = ArchiveName::split(name).map(|(stem, _)| stem);
         self.db.any(
             "SELECT 1 FROM session_transcript_archives WHERE session_id = ? AND archive_name = ?",
             params![session_id, name],
