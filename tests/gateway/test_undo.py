@@ -74,7 +74,7 @@ def test_a_reset_and_a_restore_keep_what_the_gateway_keeps(new_site, release):
     folder = repository(site.home.path / "project")
     rpc, worker = site.start(), site.worker
     for key in (THEIRS, OURS):
-        furnish(site, key, visibility="draft", cwd=folder, model="mock/m2", displayName="Plans")
+        furnish(site, key, visibility="draft", cwd=folder, model="mock/m2")
         choices = {
             "toolOverrides": {"webSearch": False},
             "elevatedLevel": "off",

@@ -83,7 +83,7 @@ fn a_crash_at_any_point_of_a_reset_restore_or_reclaim_takes_effect_once() {
         assert_eq!(sandbox.texts("hook:a").len(), 2, "{point}");
         assert_eq!(
             (archive_files(&sandbox).len(), sandbox.column("SELECT session_id FROM session_windows").len()),
-            (0, 2),
+            (0, 3),
             "{point}"
         );
         sandbox.assert_sound();

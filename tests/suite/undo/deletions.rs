@@ -204,6 +204,32 @@ fn a_transcript_that_another_key_took_over_is_not_asked_for() {
 }
 
 #[test]
+fn kept_rows_go_with_an_archive_that_a_limit_destroys_and_with_a_deletion_that_did_not_commit() {
+    for by_gateway in [false, true] {
+        let sandbox = two_sessions(1);
+        sandbox.crash("cleanup", "after-intent");
+        assert_eq!(kept_parts(&sandbox), 3);
+        sandbox.ok("--run-once --job reclaim");
+        assert_eq!(kept_parts(&sandbox), 0);
+
+        sandbox.ok("cleanup");
+        let journal = sandbox.state.join("sessionwarden/journal.sqlite");
+        let kept: Vec<u8> =
+            Connection::open(&journal).unwrap().query_row("SELECT rows FROM kept_rows", [], |row| row.get(0)).unwrap();
+        sandbox
+            .write("openclaw.json", json!({"session": {"maintenance": {"resetArchiveRetention": "1d"}}}).to_string());
+        if by_gateway {
+            sandbox.db().execute_batch("DELETE FROM session_transcript_archives").unwrap();
+            std::fs::remove_dir_all(sandbox.store("main").artifacts).unwrap();
+        }
+        sandbox.advance(2 * DAY);
+        sandbox.ok("--run-once --job reclaim");
+        assert_eq!(kept_parts(&sandbox), 0);
+        assert!(memchr::memmem::find(&std::fs::read(&journal).unwrap(), &kept[..64]).is_none());
+    }
+}
+
+#[test]
 fn a_worktree_or_a_tombstone_is_left_to_the_gateway() {
     let worktree = json!({"worktree": {"id": "w1", "branch": "openclaw/w1", "repoRoot": "/r"}});
     for fields in [worktree, json!({"mainRestartRecovery": {"tombstone": {"reason": "gave up"}}})] {
