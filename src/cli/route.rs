@@ -8,6 +8,7 @@ use serde_json::json;
 use super::{App, output};
 use crate::base::{Context, Error, Result};
 use crate::journal::Outcome;
+use crate::owner::Router;
 use crate::spool::{self, Items, MAX_JSON_FILE_BYTES};
 
 /// Print the agent and session for each message, a line of JSON each; write nothing
@@ -21,7 +22,8 @@ pub struct Args {
 }
 
 pub fn run(app: &App, args: &Args) -> Result<Outcome> {
-    let settings = &app.runner.site()?.settings;
+    let (site, now) = (app.runner.site()?, app.runner.options.clock.now());
+    let mut router = Router::new(&site);
     let mut source: Box<dyn Read> = match args.file.as_ref().filter(|path| path.as_os_str() != "-") {
         Some(path) => Box::new(std::fs::File::open(path).at(path).map_err(Error::usage)?),
         None => Box::new(std::io::stdin()),
@@ -32,8 +34,11 @@ pub fn run(app: &App, args: &Args) -> Result<Outcome> {
     let whole = Items::values(&head).ok().filter(|_| (head.len() as u64) < MAX_JSON_FILE_BYTES);
     let mut outcome = Outcome::Done;
     for item in whole.unwrap_or_else(|| Items::lines(head.as_slice().chain(source), None)) {
-        let message = item?.1.json().and_then(|json| spool::parse_message(json, &settings.zone));
-        let line = match message.and_then(|message| settings.routing.route(&message, || "<run>".into())) {
+        let route = match item?.1.json().and_then(|json| spool::parse_message(json, &site.settings.zone)) {
+            Ok(mut message) => router.route(&mut message, now, || "<run>".into())?,
+            Err(reason) => Err(reason),
+        };
+        let line = match route {
             Ok(route) => json!({"agentId": route.agent, "sessionKey": route.key, "matchedBy": route.matched_by}),
             Err(reason) => {
                 outcome = Outcome::Partial;

@@ -175,6 +175,11 @@ impl<'a> Node<'a> {
         self.parsed(|text| parse_size(text).ok_or_else(|| "must be a size such as \"500mb\" or \"2gb\"".into()))
     }
 
+    /// Whether the gateway would find this variable set, as far as we can see its environment.
+    pub fn has_variable(&self, name: &str) -> bool {
+        self.document.variable(name).is_some()
+    }
+
     fn expand(&self, text: &str) -> Result<String> {
         let is_name = |name: &str| {
             name.starts_with(|c: char| !c.is_ascii_digit())

@@ -5,12 +5,20 @@ use crate::base::Result;
 use crate::policy::RuleSet;
 use crate::policy::ids::{self, MAIN_AGENT, fold};
 use crate::policy::message::{Peer, PeerKind};
-use crate::policy::routing::{Binding, IdentityLink, Routing};
+use crate::policy::routing::{Binding, Diversion, DivertedBy, IdentityLink, Routing};
 
 pub fn read(root: &Node, rules: RuleSet) -> Result<Routing> {
     let session = root.get("session")?;
     let (agents, default_agent) = roster(&root.get("agents")?, rules)?;
+    let is_explicit = root.get("agents.ownership")?.id()?.as_deref() == Some("explicit");
+    // Under explicit ownership of several agents, no agent's binding makes an account the default one.
+    let owner = default_agent.as_deref().filter(|_| !is_explicit || agents.len() == 1);
+    // From 2026.8, `default: true` among several agents stands for a binding of each configured channel to that agent.
+    let binds_every_channel = rules != RuleSet::V7 && !is_explicit && agents.len() > 1;
     let mut routing = Routing {
+        default_telegram_account: super::channels::default_for_telegram(root, owner)?,
+        binds_every_telegram_account: binds_every_channel && root.get("channels.telegram")?.is_set(),
+        diversions: diversions(root)?,
         agents,
         default_agent,
         bindings: Vec::new(),
@@ -29,6 +37,39 @@ pub fn read(root: &Node, rules: RuleSet) -> Result<Routing> {
         routing.bindings.push(binding);
     }
     Ok(routing)
+}
+
+/// ACP bindings and broadcast groups. They are the adapter's work, and only Telegram's starts with no config.
+fn diversions(root: &Node) -> Result<Vec<Diversion>> {
+    let mut found = Vec::new();
+    for node in root.get("bindings")?.items()?.iter().filter(|node| node.raw()["type"] == "acp") {
+        if let (Some(channel), Some(conversation)) =
+            (node.get("match.channel")?.id()?, node.get("match.peer.id")?.id()?)
+        {
+            let account = node.get("match.accountId")?.id()?.unwrap_or_default();
+            found.push(Diversion {
+                channel: ids::canonical_channel(&channel),
+                account: (account != "*").then(|| ids::account_id(&account)),
+                conversation,
+                by: DivertedBy::AcpBinding(node.place()),
+            });
+        }
+    }
+    for (key, node) in root.get("broadcast")?.entries()? {
+        let agents = if node.raw().is_object() { &node.raw()["agents"] } else { node.raw() };
+        if agents.as_array().is_some_and(|agents| !agents.is_empty()) {
+            let (channel, conversation) = key.split_once(':').unwrap_or(("whatsapp", key));
+            found.push(Diversion {
+                channel: ids::canonical_channel(channel),
+                account: None,
+                conversation: conversation.to_owned(),
+                by: DivertedBy::Broadcast(node.place()),
+            });
+        }
+    }
+    let channels = root.get("channels")?.raw();
+    found.retain(|diversion| diversion.channel == "telegram" || !channels[&diversion.channel].is_null());
+    Ok(found)
 }
 
 fn is_global(scope: &str) -> Result<bool, String> {

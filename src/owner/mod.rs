@@ -1,12 +1,14 @@
 //! Which gateway owns a state directory, whether it runs, and so who may write there.
 
 mod adoption;
+mod bindings;
 mod filesystem;
 mod gateway;
 mod inbox;
 mod locks;
 mod pairings;
 pub mod plugin;
+mod router;
 mod site;
 mod ties;
 mod user;
@@ -17,5 +19,6 @@ pub use gateway::{DEFAULT_PORT, Gateway, Release, configured_port};
 pub use inbox::Inbox;
 pub use locks::{Holder, Locks};
 pub use pairings::paired_senders;
+pub use router::Router;
 pub use site::{Access, Overrides, Site};
 pub use ties::Ties;

@@ -19,7 +19,7 @@ pub fn paired_senders(site: &Site, channel: &str, account: &str) -> Result<Sende
             && db.table_exists(None, "channel_pairing_allow_entries").at(&shared)?
         {
             let sql = "SELECT entry FROM channel_pairing_allow_entries WHERE channel_key = ? AND account_id = ?";
-            return db.all(sql, [channel, account], |row: &Row| row.get(0)).map(SenderList).at(&shared);
+            return db.all(sql, [channel, account], |row: &Row| row.get(0)).map(SenderList::of).at(&shared);
         }
     }
     let unscoped = (account == DEFAULT_ACCOUNT).then(|| format!("{channel}-allowFrom.json"));
@@ -31,5 +31,5 @@ pub fn paired_senders(site: &Site, channel: &str, account: &str) -> Result<Sende
         let ids = file["allowFrom"].as_array().into_iter().flatten();
         senders.extend(ids.map(|id| id.as_str().map_or_else(|| id.to_string(), str::to_owned)));
     }
-    Ok(SenderList(senders))
+    Ok(SenderList::of(senders))
 }

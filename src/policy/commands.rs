@@ -19,6 +19,8 @@ pub struct Commands {
     pub triggers: Vec<String>,
     /// `commands.allowFrom`, by channel or `*`.
     pub allow_from: HashMap<String, SenderList>,
+    /// `commands.ownerAllowFrom`. Telegram lets them give commands in any group that lets them in.
+    pub telegram_owners: SenderList,
     pub models: Vec<Model>,
     /// `models` is an allow list, not just the ones that the config happens to name.
     pub only_listed_models: bool,
@@ -68,7 +70,10 @@ fn may_command(settings: &Settings, chat: &Chat, standing: Standing) -> bool {
     let lists = &settings.commands.allow_from;
     match lists.get(&canonical_channel(&chat.channel)).or_else(|| lists.get("*")) {
         Some(list) => list.admits(chat) || (settings.rules == RuleSet::V7 && standing == Standing::Listed),
-        None => standing != Standing::Guest,
+        None => {
+            let is_owner = |id| settings.commands.telegram_owners.names("telegram", id);
+            standing != Standing::Guest || (chat.channel == "telegram" && chat.writer().is_some_and(is_owner))
+        }
     }
 }
 

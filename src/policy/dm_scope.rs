@@ -19,7 +19,9 @@ pub fn is_stranded(routing: &Routing, agent: &str, key: &str) -> bool {
 }
 
 fn can_be_routed_to(routing: &Routing, agent: &str, dm: &DirectKey) -> bool {
-    let named_telegram_account = dm.channel == Some("telegram") && dm.account.is_some_and(|id| id != DEFAULT_ACCOUNT);
+    // Which account is the default one can depend on the gateway's environment, so a named one is always spared.
+    let may_be_isolated = |id| id != DEFAULT_ACCOUNT || id != routing.default_telegram_account;
+    let named_telegram_account = dm.channel == Some("telegram") && dm.account.is_some_and(may_be_isolated);
     named_telegram_account
         || routing.bindings.iter().any(|binding| binding.agent == agent && produces(routing, binding, dm))
 }

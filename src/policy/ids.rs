@@ -16,6 +16,17 @@ pub fn non_blank(text: &str) -> Option<&str> {
     Some(trim(text)).filter(|text| !text.is_empty())
 }
 
+/// Whether an id or a key is what a program writes when the variable for it, or for a part of it, is not set.
+/// All the messages with such an id would meet in one session.
+pub fn is_placeholder(text: &str) -> bool {
+    const UNSET: [&str; 6] = ["undefined", "null", "None", "<nil>", "NaN", "[object Object]"];
+    let is_invisible =
+        |c: char| c.is_whitespace() || c.is_control() || matches!(c, '\u{200b}'..='\u{200f}' | '\u{2060}' | '\u{feff}');
+    // An IPv6 host in a Matrix id has empty parts of its own.
+    let may_have_gaps = text.contains('[');
+    text.split(':').any(|part| UNSET.contains(&trim(part)) || (!may_have_gaps && part.chars().all(is_invisible)))
+}
+
 fn slug(text: &str) -> String {
     let allowed = |c: char| matches!(c, 'a'..='z' | '0'..='9' | '_' | '-');
     let text = fold(text);

@@ -1,6 +1,10 @@
 //! A spooled message, after parsing.
 
+use super::time::{FURTHEST_AHEAD, is_far_ahead, iso};
 use super::{Millis, worded_enum};
+
+/// The start of 2010. The usual epochs (1601, 1900, 1970, 1980, 2001) lie before it, and nearly every chat after it.
+const EARLIEST: Millis = 1_262_304_000_000;
 
 worded_enum! {
     pub enum PeerKind {
@@ -89,5 +93,20 @@ impl Message {
             Source::Chat(chat) => Some(chat),
             _ => None,
         }
+    }
+
+    /// Never after `now`. The error says why the timestamp is not believed.
+    pub fn written_at(&self, now: Millis) -> Result<Millis, String> {
+        let Some(at) = self.timestamp else { return Ok(now) };
+        let problem = if is_far_ahead(at, now) {
+            format!("is more than a day ahead of this host's clock, {}; check both clocks", iso(now))
+        } else if at >= EARLIEST {
+            return Ok(at.min(now));
+        } else if (EARLIEST..=now + FURTHEST_AHEAD).contains(&at.saturating_mul(1000)) {
+            format!("looks like seconds that were taken for milliseconds; {} may be meant", iso(at * 1000))
+        } else {
+            "is before 2010, as from a clock or a variable that was not set".to_owned()
+        };
+        Err(format!("timestamp {} {problem}; correct it, or leave it out", iso(at)))
     }
 }

@@ -12,11 +12,12 @@ use crate::policy::entry::text_of;
 use crate::policy::ids::{self, fold, non_blank};
 use crate::policy::message::{Chat, Message, Peer, PeerKind, Source, SystemEvent};
 use crate::policy::time::{self, Zone};
-use crate::policy::{Worded, worded_enum};
+use crate::policy::{Millis, Worded, worded_enum};
 
-const FIELDS: [&str; 18] = [
+const FIELDS: [&str; 19] = [
     "id",
     "kind",
+    "event",
     "text",
     "timestamp",
     "agentId",
@@ -115,6 +116,20 @@ impl<'a> Object<'a> {
         self.id(name)?.ok_or_else(|| format!("{name} is missing or blank; give one"))
     }
 
+    /// An id that becomes part of a session key.
+    fn key_part(&self, name: &str) -> Result<Option<String>, String> {
+        match self.id(name)? {
+            Some(id) if ids::is_placeholder(&id) => Err(format!(
+                "{name} has a blank part or a word such as \"undefined\", as when a variable is not set; give the whole id"
+            )),
+            id => Ok(id),
+        }
+    }
+
+    fn required_key_part(&self, name: &str) -> Result<String, String> {
+        self.key_part(name)?.ok_or_else(|| format!("{name} is missing or blank; give one"))
+    }
+
     fn word<T: Worded>(&self, name: &str) -> Result<Option<T>, String> {
         self.id(name)?.map(|word| T::from_word(&word).map_err(|choices| format!("{name} {choices}"))).transpose()
     }
@@ -125,27 +140,75 @@ impl<'a> Object<'a> {
         let within = |problem| format!("{name}.{problem}");
         let kind = PeerKind::parse(&peer.required("kind").map_err(within)?)
             .map_err(|choices| format!("{name}.kind {choices}"))?;
-        Ok(Some(Peer { kind, id: peer.required("id").map_err(within)? }))
+        Ok(Some(Peer { kind, id: peer.required_key_part("id").map_err(within)? }))
     }
 
     fn unknown(&self) -> impl Iterator<Item = &(Cow<'a, str>, &'a RawValue)> {
         self.0.iter().filter(|(name, _)| !FIELDS.iter().any(|known| known.eq_ignore_ascii_case(name)))
     }
 
-    fn chat(&self) -> Result<Chat, String> {
-        let names_session = self.raw("sessionKey")?.is_some();
+    /// A blank agent, or one with no letter or digit, would be normalised to `main`.
+    fn agent(&self) -> Result<Option<String>, String> {
+        let agent = self.id("agentId")?;
+        if self.raw("agentId")?.is_some() && agent.as_deref().and_then(ids::named_agent).is_none() {
+            return Err("agentId is blank or names no agent; give an agent's id, or leave it out".into());
+        }
+        Ok(agent)
+    }
+
+    /// With no `sessionKey` a notice is for the main session, so there must be no sign that it was meant for another.
+    fn require_notice_for_main(&self) -> Result<(), String> {
+        let is_sign = |name: &str| {
+            let name = name.to_ascii_lowercase();
+            name.starts_with("ses")
+                || ["key", "peer", "peerid", "parentpeer", "threadid", "to"].contains(&name.as_str())
+        };
+        match self.0.iter().find(|(name, _)| is_sign(name)) {
+            None => Ok(()),
+            Some((name, _)) if name.eq_ignore_ascii_case("sessionKey") => {
+                Err("sessionKey is blank; give the session's key, or \"main\" for the main session".into())
+            }
+            Some((name, _)) => Err(format!(
+                "only sessionKey says which session a system event is for, and {:?} does not; give one",
+                shortened(name)
+            )),
+        }
+    }
+
+    fn timestamp(&self, zone: &Zone) -> Result<Option<Millis>, String> {
+        let spelled = self.raw("timestamp")?.map(|raw| text_of(raw).unwrap_or_else(|| raw.get().to_owned()));
+        let Some(text) = spelled.as_deref().and_then(non_blank) else { return Ok(None) };
+        if let Some(at) = time::parse(text, zone) {
+            return Ok(Some(at));
+        }
+        let year = text.trim_start_matches('+').split_once('-').and_then(|(year, _)| year.parse::<u32>().ok());
+        let cause = match text.parse::<f64>() {
+            Ok(number) if number >= 1e14 => "; this looks like microseconds or nanoseconds",
+            Ok(number) if number <= 0.0 => "; this looks like a variable that was not set",
+            Ok(number) if number < 1e8 => "; this number is too small for either",
+            _ if year.is_some_and(|year| year > 9999) => "; this looks like milliseconds that were taken for seconds",
+            _ => "",
+        };
+        Err(format!(
+            "timestamp must be ISO 8601, such as 2026-12-31T08:00:00Z, or epoch seconds or milliseconds{cause}"
+        ))
+    }
+
+    fn chat(&self, names_session: bool) -> Result<Chat, String> {
         let peer = self.peer("peer")?;
-        // With no peer a message goes to the main session, where a misspelt `peer` must not send a stranger.
         if let Some((name, _)) = self.unknown().next().filter(|_| peer.is_none() && !names_session) {
-            let name: String = name.chars().take(40).collect();
             return Err(format!(
-                "there is no peer, and {name:?} is not a known field; write \"peer\":{{\"kind\":\"direct\",\"id\":\"42\"}}"
+                "there is no peer, and {:?} is not a known field; write \"peer\":{{\"kind\":\"direct\",\"id\":\"42\"}}",
+                shortened(name)
             ));
+        }
+        if peer.is_none() && !names_session && self.raw("sessionKey")?.is_some() {
+            return Err("sessionKey is blank, and there is no peer; give one of them".into());
         }
         let channel = if names_session && self.raw("channel")?.is_none() && peer.is_none() {
             String::new()
         } else {
-            fold(&self.required("channel")?)
+            fold(&self.required_key_part("channel")?)
         };
         // The channel is one segment of a session key, so it must not be able to pose as several.
         if channel.contains([':', '/']) {
@@ -166,7 +229,7 @@ impl<'a> Object<'a> {
             account: ids::account_id(&self.id("accountId")?.unwrap_or_default()),
             peer,
             parent_peer: self.peer("parentPeer")?,
-            thread_id: self.id("threadId")?,
+            thread_id: self.key_part("threadId")?,
             guild_id: self.id("guildId")?,
             team_id: self.id("teamId")?,
             role_ids: roles
@@ -181,38 +244,38 @@ impl<'a> Object<'a> {
     }
 }
 
+fn shortened(name: &str) -> String {
+    name.chars().take(40).collect()
+}
+
 /// `zone` is for a timestamp with no offset. The text may be empty here: routing does not need one.
 pub fn parse_message(json: &str, zone: &Zone) -> Result<Message, String> {
     let object = Object::parse("a message", json)?;
     if object.unknown().any(|(_, value)| is_too_deep(value.get())) {
         return Err(format!("nested more than {MAX_DEPTH} deep; leave out the nested field"));
     }
+    let session_key = object.key_part("sessionKey")?;
     let source = match object.word("kind")?.unwrap_or(Kind::Message) {
-        Kind::Message => Source::Chat(Box::new(object.chat()?)),
+        Kind::Message => Source::Chat(Box::new(object.chat(session_key.is_some())?)),
         Kind::Cron => Source::Cron { job: object.required("jobId")? },
-        Kind::Hook => Source::Hook { hook: object.required("hookId")? },
+        Kind::Hook if session_key.is_some() => Source::Hook { hook: object.required("hookId")? },
+        Kind::Hook => Source::Hook { hook: object.required_key_part("hookId")? },
         Kind::System => Source::System { event: object.word("event")?.unwrap_or(SystemEvent::Heartbeat) },
     };
+    if session_key.is_none() && matches!(source, Source::System { .. }) {
+        object.require_notice_for_main()?;
+    }
     let text = match object.raw("text")? {
         None => String::new(),
         Some(raw) if raw.get().parse::<f64>().is_ok() => raw.get().to_owned(),
         Some(raw) => text_of(raw).filter(|_| raw.get().starts_with('"')).ok_or("text must be a string")?,
     };
-    let spelled = object.raw("timestamp")?.map(|raw| text_of(raw).unwrap_or_else(|| raw.get().to_owned()));
-    let timestamp = spelled.as_deref().and_then(non_blank).map(|text| {
-        time::parse(text, zone)
-            .ok_or("timestamp must be ISO 8601, such as 2026-12-31T08:00:00Z, or epoch seconds or milliseconds")
-    });
     Ok(Message {
         id: object.id("id")?,
         source,
-        agent_id: object.id("agentId")?,
-        session_key: object
-            .raw("sessionKey")?
-            .map(|raw| id_of("sessionKey", raw))
-            .transpose()?
-            .map(Option::unwrap_or_default),
+        agent_id: object.agent()?,
+        session_key,
         text,
-        timestamp: timestamp.transpose()?,
+        timestamp: object.timestamp(zone)?,
     })
 }

@@ -41,7 +41,7 @@ fn a_configured_channel_admits_only_whom_the_gateway_would() {
         &[
             (chat("telegram", "1", "listed"), ""),
             (chat("telegram", "3", "paired"), ""),
-            (chat("telegram", "4", "stranger"), "add the sender to channels.telegram.accounts.default.allowFrom"),
+            (chat("telegram", "4", "stranger"), "add the sender to channels.telegram.allowFrom"),
             (with(chat("telegram", "4", "named key"), json!({"sessionKey": "main"})), "not paired"),
             (with(chat("telegram", "4", "poses as another"), json!({"sender": {"id": 1}})), "not paired"),
             (with(chat("telegram", "1", "x"), json!({"accountId": "shop"})), "dmPolicy is disabled"),

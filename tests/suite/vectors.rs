@@ -55,8 +55,8 @@ fn routing() {
             return (json!({"sessionKey": key}), expect.clone());
         }
         let message = &case["message"];
-        let got = parse_message(&message.to_string(), &settings.zone).and_then(|parsed| {
-            let route = settings.routing.route(&parsed, String::new)?;
+        let got = parse_message(&message.to_string(), &settings.zone).and_then(|mut parsed| {
+            let route = settings.route(&mut parsed, String::new)?;
             let account = &parsed.chat().unwrap().account;
             Ok(json!({"agentId": route.agent, "accountId": account, "matchedBy": route.matched_by, "sessionKey": route.key}))
         });

@@ -1,21 +1,20 @@
 //! Decides where a message goes, and whether it may go there.
 
+use std::collections::HashMap;
 use std::collections::hash_map::Entry;
-use std::collections::{BTreeSet, HashMap};
 
 use crate::apply::{Env, Parcel};
 use crate::base::Result;
 use crate::jobs::facts;
 use crate::journal::Receipt;
 use crate::legacy;
-use crate::owner::paired_senders;
-use crate::policy::admission::{self, DmPolicy, SenderList, Standing};
+use crate::owner::{Router, paired_senders};
+use crate::policy::admission::{self, SenderList, Standing};
 use crate::policy::delivery::bare_id;
 use crate::policy::message::{Chat, Message};
 use crate::policy::privacy::{self, Correspondent};
 use crate::policy::routing::Route;
 use crate::policy::{Millis, commands, ids};
-use crate::spool::MAX_AGENTS;
 
 pub struct Screen<'a> {
     env: Env<'a>,
@@ -23,7 +22,7 @@ pub struct Screen<'a> {
     remember: bool,
     paired: HashMap<(String, String), SenderList>,
     correspondents: HashMap<(String, String), Vec<Correspondent>>,
-    agents: Option<BTreeSet<String>>,
+    router: Router<'a>,
 }
 
 /// A fault, or else either an answer or the reason for setting the message aside.
@@ -31,15 +30,15 @@ type Screened<T> = Result<Result<T, String>>;
 
 impl<'a> Screen<'a> {
     pub fn new(env: Env<'a>, remember: bool) -> Self {
-        Self { env, remember, paired: HashMap::new(), correspondents: HashMap::new(), agents: None }
+        Self { env, remember, paired: HashMap::new(), correspondents: HashMap::new(), router: Router::new(env.site) }
     }
 
-    pub fn screen(&mut self, message: Message, receipt: Receipt, now: Millis) -> Screened<(String, Parcel)> {
+    pub fn screen(&mut self, mut message: Message, receipt: Receipt, now: Millis) -> Screened<(String, Parcel)> {
         let settings = &self.env.site.settings;
         if ids::non_blank(&message.text).is_none() {
             return Ok(Err("text is missing or blank; give one".into()));
         }
-        let route = match settings.routing.route(&message, || receipt.0.to_string()) {
+        let route = match self.router.route(&mut message, now, || receipt.0.to_string())? {
             Ok(route) => route,
             Err(reason) => return Ok(Err(reason)),
         };
@@ -50,39 +49,12 @@ impl<'a> Screen<'a> {
                 Err(reason) => return Ok(Err(reason)),
             }
         }
-        let at = message.timestamp.unwrap_or(now).min(now);
-        Ok(self
-            .check_agent(&route.agent)?
-            .map(|()| (route.agent, Parcel { message, receipt, key: route.key, at, command })))
-    }
-
-    fn check_agent(&mut self, agent: &str) -> Screened<()> {
-        let site = self.env.site;
-        if site.layout.is_configured(agent) {
-            return Ok(Ok(()));
-        }
-        let agents = match &mut self.agents {
-            Some(agents) => agents,
-            empty => empty.insert(site.layout.agents()?),
-        };
-        Ok(if agents.contains(agent) {
-            Ok(())
-        } else if !site.settings.routing.agents.is_empty() || !site.layout.finds_unconfigured_agents() {
-            Err(format!("there is no agent {agent}; correct agentId or sessionKey, or add the agent to openclaw.json"))
-        } else if agents.len() >= MAX_AGENTS {
-            Err(format!(
-                "there are {MAX_AGENTS} agents already, and the spool creates no more; add the agent to openclaw.json"
-            ))
-        } else {
-            agents.insert(agent.to_owned());
-            Ok(())
-        })
+        Ok(message.written_at(now).map(|at| (route.agent, Parcel { message, receipt, key: route.key, at, command })))
     }
 
     fn admit(&mut self, chat: &Chat, route: &Route) -> Screened<Standing> {
         let (site, nobody) = (self.env.site, SenderList::default());
-        let pairs = admission::door(&site.settings.doors, chat)
-            .is_some_and(|door| door.dm_policy == DmPolicy::Pairing && chat.is_direct());
+        let pairs = admission::depends_on_pairings(&site.settings.doors, chat);
         let paired =
             match pairs.then(|| self.paired.entry((ids::canonical_channel(&chat.channel), chat.account.clone()))) {
                 None => &nobody,
@@ -92,7 +64,7 @@ impl<'a> Screen<'a> {
                     slot.insert(senders)
                 }
             };
-        match admission::admit(&site.settings.doors, chat, paired) {
+        match admission::admit(&site.settings, chat, paired) {
             Ok(standing) => Ok(self.keep_apart(chat, route)?.map(|()| standing)),
             Err(reason) => Ok(Err(reason)),
         }

@@ -41,9 +41,7 @@ pub fn shared_by_config(settings: &Settings, mut paired: impl FnMut(&str, &str) 
         if accounts.is_empty() {
             accounts.insert(DEFAULT_ACCOUNT, &doors.base);
         }
-        for (account, door) in
-            accounts.into_iter().filter(|(_, door)| door.enabled && door.dm_policy != DmPolicy::Disabled)
-        {
+        for (account, door) in accounts.into_iter().filter(|(_, door)| door.takes_dms()) {
             let session_of = |peer: &str| {
                 let peer = Some(Peer { kind: PeerKind::Direct, id: peer.to_owned() });
                 let chat = Chat { channel: channel.clone(), account: account.to_owned(), peer, ..Chat::default() };
@@ -58,9 +56,14 @@ pub fn shared_by_config(settings: &Settings, mut paired: impl FnMut(&str, &str) 
                     isolate(settings),
                 ));
             }
-            let approved = if door.dm_policy == DmPolicy::Pairing { paired(channel, account).0 } else { Vec::new() };
-            for id in
-                door.allow_from.0.iter().chain(&approved).filter(|id| *id != "*" && !id.starts_with("accessGroup:"))
+            let approved =
+                if door.dm_policy == DmPolicy::Pairing { paired(channel, account).entries } else { Vec::new() };
+            for id in door
+                .allow_from
+                .entries
+                .iter()
+                .chain(&approved)
+                .filter(|id| *id != "*" && !id.starts_with("accessGroup:"))
             {
                 let peer = crate::policy::delivery::bare_id(channel, id).to_owned();
                 if let Some(key) = session_of(&peer) {

@@ -1,6 +1,10 @@
 //! Which agent and session a message belongs to.
 
-use super::ids::{self, DEFAULT_ACCOUNT, MAIN_AGENT, fold};
+mod adapters;
+
+pub use adapters::{Diversion, DivertedBy, refuse_diverted};
+
+use super::ids::{self, MAIN_AGENT, fold};
 use super::message::{Chat, Message, Peer, PeerKind, Source};
 use super::{key, worded_enum};
 
@@ -24,6 +28,8 @@ worded_enum! {
     /// In order of precedence.
     pub enum MatchedBy {
         Request = "request",
+        /// A Telegram topic that names its own agent.
+        Topic = "topic",
         Peer = "binding.peer",
         ParentPeer = "binding.peer.parent",
         AnyPeer = "binding.peer.wildcard",
@@ -48,6 +54,12 @@ pub struct Routing {
     pub dm_scope: Option<DmScope>,
     pub group_scope: Option<GroupScope>,
     pub identity_links: Vec<IdentityLink>,
+    /// The one account on which Telegram needs no binding.
+    pub default_telegram_account: String,
+    /// The gateway adds a binding for all of Telegram's accounts to the config as it loads it.
+    pub binds_every_telegram_account: bool,
+    /// Those that the config makes.
+    pub diversions: Vec<Diversion>,
 }
 
 #[derive(Clone, Debug)]
@@ -129,7 +141,7 @@ pub enum DmRouting {
 }
 
 impl Routing {
-    /// `run_id` names a cron run whose message has no id of its own.
+    /// By the bindings alone; `Settings::route` adds what the adapters do.
     pub fn route(&self, message: &Message, run_id: impl FnOnce() -> String) -> Result<Route, String> {
         let requested = message.agent_id.as_deref().map(ids::agent_id);
         let supplied = match (&message.session_key, &message.source) {
@@ -178,6 +190,14 @@ impl Routing {
         self.identity_links.iter().find(|link| link.lists(channel, peer)).map(|link| link.name.as_str())
     }
 
+    /// Telegram's adapter isolates such an account's DMs, whatever the scope, and drops its groups.
+    pub fn is_unbound_telegram_account(&self, chat: &Chat) -> bool {
+        chat.channel == "telegram"
+            && chat.account != self.default_telegram_account
+            && !self.binds_every_telegram_account
+            && self.bindings.iter().all(|binding| binding.matches(chat).is_none())
+    }
+
     pub fn route_chat(&self, chat: &Chat, requested: Option<String>) -> Result<Route, String> {
         let candidates = self.bindings.iter().filter_map(|binding| Some((binding.matches(chat)?, binding)));
         let winner = candidates.min_by_key(|(tier, _)| *tier);
@@ -188,8 +208,7 @@ impl Routing {
         };
         let binding = winner.map(|(_, binding)| binding);
         let (channel, account) = (&chat.channel, &chat.account);
-        // The gateway's Telegram adapter isolates an unbound named account, whatever the scope.
-        let dm_scope = if channel == "telegram" && account != DEFAULT_ACCOUNT && binding.is_none() {
+        let dm_scope = if self.is_unbound_telegram_account(chat) {
             Some(DmScope::PerAccountChannelPeer)
         } else {
             binding.and_then(|binding| binding.dm_scope).or(self.dm_scope)
@@ -213,6 +232,8 @@ impl Routing {
                 }
             }
             Some(_) if rooms_share => (main(), None),
+            // Telegram's adapter treats a post in a channel as one in a group.
+            Some(Peer { id, .. }) if channel == "telegram" => (format!("{channel}:group:{id}"), None),
             Some(Peer { kind, id }) => (format!("{channel}:{kind}:{id}"), None),
         };
         if let Some(thread) = &chat.thread_id {

@@ -1,0 +1,80 @@
+//! Where a message goes in this state directory. The spool, `send` and `route` all ask here, so they agree.
+
+use std::collections::BTreeSet;
+
+use super::Site;
+use super::bindings::bound_conversations;
+use crate::base::Result;
+use crate::policy::message::Message;
+use crate::policy::routing::{Diversion, Route, refuse_diverted};
+use crate::policy::{Millis, ids};
+
+/// With no roster, messages can create agents' stores until there are this many.
+const MAX_AGENTS: usize = 2000;
+
+/// Reads what it needs from disk once, when it first needs it.
+pub struct Router<'a> {
+    site: &'a Site,
+    agents: Option<BTreeSet<String>>,
+    bound: Option<Vec<Diversion>>,
+}
+
+impl<'a> Router<'a> {
+    pub fn new(site: &'a Site) -> Self {
+        Self { site, agents: None, bound: None }
+    }
+
+    /// A fault, or else either the route or the reason for refusing the message, with its fix.
+    /// See [`Settings::route`](crate::policy::Settings::route) for `message` and `run_id`.
+    pub fn route(
+        &mut self,
+        message: &mut Message,
+        now: Millis,
+        run_id: impl FnOnce() -> String,
+    ) -> Result<Result<Route, String>> {
+        let route = match message.written_at(now).and_then(|_| self.site.settings.route(message, run_id)) {
+            Ok(route) => route,
+            refused => return Ok(refused),
+        };
+        if message.chat().is_some() {
+            let bound = match &mut self.bound {
+                Some(bound) => bound,
+                empty => empty.insert(bound_conversations(&self.site.paths, now)?),
+            };
+            if let Err(reason) = refuse_diverted(bound, message) {
+                return Ok(Err(reason));
+            }
+        }
+        // A key's own agent wins over `agentId`, but a mistake in either is a mistake.
+        let requested = message.agent_id.as_deref().map(ids::agent_id);
+        for agent in requested.iter().chain([&route.agent]) {
+            if let Err(reason) = self.check_agent(agent)? {
+                return Ok(Err(reason));
+            }
+        }
+        Ok(Ok(route))
+    }
+
+    fn check_agent(&mut self, agent: &str) -> Result<Result<(), String>> {
+        let site = self.site;
+        if site.layout.is_configured(agent) {
+            return Ok(Ok(()));
+        }
+        let agents = match &mut self.agents {
+            Some(agents) => agents,
+            empty => empty.insert(site.layout.agents()?),
+        };
+        Ok(if agents.contains(agent) {
+            Ok(())
+        } else if !site.settings.routing.agents.is_empty() || !site.layout.finds_unconfigured_agents() {
+            Err(format!("there is no agent {agent}; correct agentId or sessionKey, or add the agent to openclaw.json"))
+        } else if agents.len() >= MAX_AGENTS {
+            Err(format!(
+                "there are {MAX_AGENTS} agents already, and the spool creates no more; add the agent to openclaw.json"
+            ))
+        } else {
+            agents.insert(agent.to_owned());
+            Ok(())
+        })
+    }
+}

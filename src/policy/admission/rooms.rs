@@ -1,0 +1,338 @@
+//! Who may write in a room, on channels other than Telegram. Each adapter has rules of its own.
+
+use super::senders::is_number;
+use super::{
+    Door, GroupPolicy, Room, Rooms, SenderList, Standing, Unknown, Verdict, comparable, open_to_guests, require_listed,
+    require_member, rooms_disabled,
+};
+use crate::policy::delivery::bare_id;
+use crate::policy::message::{Chat, PeerKind};
+
+pub(super) fn admit(channel: &str, door: &Door, chat: &Chat) -> Verdict {
+    let visit = Visit { channel, door, chat, id: chat.peer.as_ref().map_or("", |peer| &peer.id) };
+    let is_group = chat.kind() == PeerKind::Group;
+    match channel {
+        "discord" if is_group && chat.guild_id.is_none() => visit.group_dm(),
+        "slack" if is_group => visit.group_dm().and_then(|_| require_listed(&door.allow_from, chat)),
+        _ if door.group_policy == GroupPolicy::Disabled => Err(rooms_disabled(&door.source)),
+        "discord" => visit.discord(),
+        "slack" => visit.slack(),
+        "msteams" => visit.teams(),
+        "mattermost" | "zalo" => visit.by_policy(visit.senders_or_dm_list()),
+        "signal" => visit.signal(),
+        "whatsapp" => visit.judge_room(|room| {
+            visit.require_listed_if_any_are(room)?;
+            visit.by_policy(visit.senders_or_dm_list())
+        }),
+        "imessage" => visit.judge_room(|room| visit.imessage(room)),
+        "line" => visit.judge_room(|room| visit.line(room)),
+        "feishu" => visit.feishu(),
+        "matrix" => visit.judge_room(|room| visit.matrix(room)),
+        "googlechat" => visit.judge_room(|room| visit.google_chat(room)),
+        "irc" => visit.judge_room(|room| visit.irc(room)),
+        "nextcloud-talk" => visit.judge_room(|room| visit.nextcloud(room)),
+        "zalouser" => visit.judge_room(|room| visit.zalo_personal(room)),
+        _ => visit.judge_room(|room| visit.strictest(room)),
+    }
+}
+
+/// Whether a key of a room list is a name, which only the channel's service can turn into an id.
+fn is_name(channel: &str, key: &str, room_id: &str) -> bool {
+    let has_digit = key.contains(|c: char| c.is_ascii_digit());
+    match channel {
+        _ if key == "*" => false,
+        "discord" | "zalouser" if is_number(room_id) => !is_number(&comparable(channel, key)),
+        "discord" | "zalouser" => !has_digit,
+        "slack" => {
+            let id = key.rsplit(':').next().unwrap_or(key);
+            let is_plain = id.chars().all(|c| c.is_ascii_alphanumeric());
+            !(has_digit && is_plain && id.starts_with(['C', 'G', 'D', 'c', 'g', 'd']))
+        }
+        "msteams" => !has_digit || key.contains(' '),
+        "matrix" => !bare_id(channel, key).starts_with('!'),
+        "googlechat" => !key.starts_with("spaces/"),
+        _ => false,
+    }
+}
+
+/// One message at one door.
+struct Visit<'a> {
+    channel: &'a str,
+    door: &'a Door,
+    chat: &'a Chat,
+    /// The room's.
+    id: &'a str,
+}
+
+impl Visit<'_> {
+    fn is_open(&self) -> bool {
+        self.door.group_policy == GroupPolicy::Open
+    }
+
+    fn find<'r>(&self, rooms: &'r Rooms, id: &str) -> Option<&'r Room> {
+        let id = comparable(self.channel, id);
+        rooms.entries.iter().find(|(key, _)| comparable(self.channel, key) == id).map(|(_, room)| room)
+    }
+
+    /// The verdict under the entry for the first of `ids` that has one, else under `*` or no entry. An entry that goes
+    /// by a name might be this room's, so the sender has to be let in under each of those too.
+    fn judge(&self, rooms: &Rooms, ids: &[&str], verdict: impl Fn(Option<&Room>) -> Verdict) -> Verdict {
+        let verdict = |room: Option<&Room>| room.map_or(Ok(()), Room::require_usable).and_then(|()| verdict(room));
+        if let Some(room) = ids.iter().find_map(|id| self.find(rooms, id)) {
+            return verdict(Some(room));
+        }
+        let unlisted = verdict(rooms.wildcard());
+        let mut named = rooms.entries.iter().filter(|(key, _)| is_name(self.channel, key, self.id));
+        let Some((_, room)) = named.find(|(_, room)| verdict(Some(room)).is_ok() != unlisted.is_ok()) else {
+            return unlisted;
+        };
+        let unknown = Unknown { source: room.source.clone(), advice: "which is a name; key that entry by its id" };
+        Err(match unlisted {
+            Ok(_) => unknown.refusal(),
+            Err(refusal) => format!("{refusal}. Also: {}", unknown.refusal()),
+        })
+    }
+
+    /// The room, then the room that it is a thread of.
+    fn ids(&self) -> Vec<&str> {
+        [self.id].into_iter().chain(self.chat.parent_peer.as_ref().map(|parent| parent.id.as_str())).collect()
+    }
+
+    fn judge_room(&self, verdict: impl Fn(Option<&Room>) -> Verdict) -> Verdict {
+        self.judge(&self.door.rooms, &self.ids(), verdict)
+    }
+
+    fn require_listed_if_any_are(&self, room: Option<&Room>) -> Result<(), String> {
+        if room.is_none() && !self.door.rooms.is_empty() { Err(self.door.rooms.not_listed()) } else { Ok(()) }
+    }
+
+    fn require_listed_unless_open(&self, room: Option<&Room>) -> Result<(), String> {
+        if room.is_none() && !self.is_open() { Err(self.door.rooms.not_listed()) } else { Ok(()) }
+    }
+
+    /// `groupAllowFrom`, or the list for DMs where that has no entries.
+    fn senders_or_dm_list(&self) -> &SenderList {
+        let door = self.door;
+        if door.group_allow_from.is_empty() && !door.allow_from.is_empty() {
+            &door.allow_from
+        } else {
+            &door.group_allow_from
+        }
+    }
+
+    fn by_policy(&self, senders: &SenderList) -> Verdict {
+        if self.is_open() { open_to_guests(senders, self.chat) } else { require_listed(senders, self.chat) }
+    }
+
+    /// A list with entries binds even where the policy is open, and one without lets anyone in.
+    fn by_list_if_any(&self, senders: &SenderList) -> Verdict {
+        if senders.is_empty() {
+            open_to_guests(&self.door.allow_from, self.chat)
+        } else {
+            require_listed(senders, self.chat)
+        }
+    }
+
+    fn group_dm(&self) -> Verdict {
+        match &self.door.group_dms {
+            None => Err(format!(
+                "group DMs are off; set {}.dm.groupEnabled, or, if this is a channel, give peer.kind \"channel\"",
+                self.door.source
+            )),
+            Some(list) if list.is_empty() || list.has_wildcard() || list.names(self.channel, self.id) => {
+                open_to_guests(&self.door.allow_from, self.chat)
+            }
+            Some(list) => Err(format!("the group DM is not in {}; add its id there", list.source)),
+        }
+    }
+
+    /// The id of the guild or team. Without it, an entry that would refuse the sender might be passed over.
+    fn outer_id<'i>(&self, id: Option<&'i str>, field: &str) -> Result<Vec<&'i str>, String> {
+        let rooms = &self.door.rooms;
+        if id.is_none() && rooms.entries.keys().any(|key| key != "*") {
+            return Err(format!("cannot evaluate {} without {field}; give it", rooms.source));
+        }
+        Ok(id.into_iter().collect())
+    }
+
+    fn discord(&self) -> Verdict {
+        let chat = self.chat;
+        self.judge(&self.door.rooms, &self.outer_id(chat.guild_id.as_deref(), "guildId")?, |guild| {
+            self.require_listed_if_any_are(guild)?;
+            self.require_listed_unless_open(guild)?;
+            let Some(guild) = guild else { return Ok(self.discord_owner_or_guest()) };
+            self.judge(&guild.inner, &self.ids(), |room| {
+                if room.is_none() && !guild.inner.is_empty() {
+                    return Err(guild.inner.not_listed());
+                }
+                let nobody = SenderList { source: format!("{}.users", guild.source), ..SenderList::default() };
+                let users = room.and_then(|room| room.senders.as_ref()).or(guild.senders.as_ref()).unwrap_or(&nobody);
+                let roles = room.and_then(|room| room.roles.as_deref()).or(guild.roles.as_deref()).unwrap_or_default();
+                if users.is_empty() && roles.is_empty() {
+                    Ok(self.discord_owner_or_guest())
+                } else if roles.iter().any(|role| chat.role_ids.iter().any(|held| held == bare_id("role", role))) {
+                    Ok(Standing::Listed)
+                } else {
+                    require_member(users, chat)
+                }
+            })
+        })
+    }
+
+    /// `*` in `allowFrom` opens DMs, but gives nobody commands in a guild.
+    fn discord_owner_or_guest(&self) -> Standing {
+        let is_owner = self.chat.writer().is_some_and(|id| self.door.allow_from.names(self.channel, id));
+        if is_owner { Standing::Listed } else { Standing::Guest }
+    }
+
+    fn slack(&self) -> Verdict {
+        let rooms = &self.door.rooms;
+        let in_workspace = self.chat.team_id.as_ref().map(|team| format!("team:{team}:channel:{}", self.id));
+        let suffix = format!(":channel:{}", self.id.to_lowercase());
+        let by_workspace = rooms.entries.iter().find(|(key, _)| key.to_lowercase().ends_with(&suffix));
+        if let Some((_, room)) = by_workspace.filter(|_| in_workspace.is_none()) {
+            return Err(format!("cannot evaluate {} without teamId; give it", room.source));
+        }
+        let ids: Vec<_> = in_workspace.as_deref().into_iter().chain(self.ids()).collect();
+        self.judge(rooms, &ids, |room| {
+            self.require_listed_unless_open(room)?;
+            let room = room.map(|room| room.filled_from(rooms.wildcard())).unwrap_or_default();
+            room.require_usable()?;
+            match room.members() {
+                Some(members) => require_member(members, self.chat),
+                None => open_to_guests(&self.door.allow_from, self.chat),
+            }
+        })
+    }
+
+    fn teams(&self) -> Verdict {
+        let conversation = self.id.split(";messageid=").next().unwrap_or(self.id);
+        // A group chat has no team.
+        let team = match self.chat.kind() {
+            PeerKind::Channel => self.outer_id(self.chat.team_id.as_deref(), "teamId")?,
+            _ => self.chat.team_id.as_deref().into_iter().collect(),
+        };
+        self.judge(&self.door.rooms, &team, |team| {
+            self.require_listed_if_any_are(team)?;
+            if let Some(team) = team.filter(|team| !team.inner.is_empty()) {
+                let is_listed =
+                    |room: Option<&Room>| room.map(|_| Standing::Guest).ok_or_else(|| team.inner.not_listed());
+                self.judge(&team.inner, &[conversation], is_listed)?;
+            }
+            let senders = self.senders_or_dm_list();
+            if senders.entries.iter().any(|entry| bare_id(self.channel, entry) == conversation) {
+                return Ok(Standing::Listed);
+            }
+            self.by_policy(senders)
+        })
+    }
+
+    fn signal(&self) -> Verdict {
+        let senders = self.senders_or_dm_list();
+        // Case matters in a group's id.
+        if senders.entries.iter().any(|entry| bare_id(self.channel, entry) == bare_id(self.channel, self.id)) {
+            return Ok(Standing::Listed);
+        }
+        self.by_policy(senders)
+    }
+
+    fn imessage(&self, room: Option<&Room>) -> Verdict {
+        self.require_listed_if_any_are(room)?;
+        let door = self.door;
+        let senders = if door.group_allow_from.is_set { &door.group_allow_from } else { self.senders_or_dm_list() };
+        let kinds = ["chat_id", "chatid", "chat", "chat_guid", "chatguid", "guid", "chat_identifier"];
+        let names_chat = |entry: &String| {
+            let target = bare_id(self.channel, entry).split_once(':');
+            target.is_some_and(|(kind, id)| kinds.contains(&kind.to_lowercase().as_str()) && id.trim() == self.id)
+        };
+        if senders.entries.iter().any(names_chat) { Ok(Standing::Listed) } else { self.by_policy(senders) }
+    }
+
+    fn line(&self, room: Option<&Room>) -> Verdict {
+        let room = room.map(|room| room.filled_from(self.door.rooms.wildcard())).unwrap_or_default();
+        room.require_usable()?;
+        match &room.senders {
+            Some(members) => require_member(members, self.chat),
+            None => self.by_policy(&self.door.group_allow_from),
+        }
+    }
+
+    fn feishu(&self) -> Verdict {
+        let (door, chat_id) = (self.door, self.id.split(':').next().unwrap_or(self.id));
+        let chats = &door.group_allow_from;
+        let is_listed =
+            self.find(&door.rooms, chat_id).is_some() || chats.has_wildcard() || chats.names(self.channel, chat_id);
+        if !is_listed && !self.is_open() {
+            let refusal = format!("the room is not listed in {} or under {}; add it", chats.source, door.rooms.source);
+            return Err(chats.with_doubt(refusal));
+        }
+        self.judge(&door.rooms, &[chat_id], |room| match room.and_then(Room::members) {
+            Some(members) => require_member(members, self.chat),
+            None if door.group_sender_allow_from.is_empty() => open_to_guests(&door.allow_from, self.chat),
+            None => require_listed(&door.group_sender_allow_from, self.chat)
+                .and_then(|_| open_to_guests(&door.allow_from, self.chat)),
+        })
+    }
+
+    fn matrix(&self, room: Option<&Room>) -> Verdict {
+        self.require_listed_unless_open(room)?;
+        let senders = &self.door.group_allow_from;
+        match room.and_then(Room::members) {
+            Some(members) => require_member(members, self.chat),
+            None if senders.is_empty() => Ok(Standing::Guest),
+            None => self.by_policy(senders),
+        }
+    }
+
+    fn google_chat(&self, room: Option<&Room>) -> Verdict {
+        self.require_listed_unless_open(room)?;
+        let senders = room.and_then(|room| room.senders.as_ref()).unwrap_or(&self.door.group_allow_from);
+        if senders.is_empty() && self.is_open() { Ok(Standing::Guest) } else { require_listed(senders, self.chat) }
+    }
+
+    fn irc(&self, room: Option<&Room>) -> Verdict {
+        self.require_listed_unless_open(room)?;
+        let wildcard = self.door.rooms.wildcard();
+        wildcard.map_or(Ok(()), Room::require_usable)?;
+        let senders = &self.door.group_allow_from;
+        match room.into_iter().chain(wildcard).find_map(Room::members) {
+            Some(members) => require_member(members, self.chat),
+            None if self.is_open() => self.by_list_if_any(senders),
+            None => require_listed(senders, self.chat),
+        }
+    }
+
+    fn nextcloud(&self, room: Option<&Room>) -> Verdict {
+        self.require_listed_if_any_are(room)?;
+        let senders = self.senders_or_dm_list();
+        if let Some(members) = room.and_then(Room::members).filter(|_| !self.is_open()) {
+            let standing = require_member(members, self.chat)?;
+            if senders.is_empty() {
+                return Ok(standing);
+            }
+        }
+        self.by_policy(senders)
+    }
+
+    fn zalo_personal(&self, room: Option<&Room>) -> Verdict {
+        self.require_listed_unless_open(room)?;
+        let senders = &self.door.group_allow_from;
+        if self.is_open() { self.by_list_if_any(senders) } else { require_listed(senders, self.chat) }
+    }
+
+    /// For an adapter that we do not know: every list that is there binds, and the list for DMs admits nobody.
+    fn strictest(&self, room: Option<&Room>) -> Verdict {
+        self.require_listed_if_any_are(room)?;
+        if let Some(room) = room.filter(|room| room.policy == Some(GroupPolicy::Disabled)) {
+            return Err(rooms_disabled(&room.source));
+        }
+        let senders = &self.door.group_allow_from;
+        let is_open = self.is_open() && room.is_none_or(|room| room.policy != Some(GroupPolicy::Allowlist));
+        match room.and_then(|room| room.senders.as_ref()) {
+            Some(members) if senders.is_empty() => require_member(members, self.chat),
+            Some(members) => require_member(members, self.chat).and_then(|_| require_listed(senders, self.chat)),
+            None if is_open => self.by_list_if_any(senders),
+            None => require_listed(senders, self.chat),
+        }
+    }
+}

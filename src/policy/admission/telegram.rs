@@ -1,0 +1,112 @@
+//! Who Telegram's adapter lets in. `tests/gateway/test_admission.py` compares this with the adapter itself.
+
+use super::{
+    DmPolicy, Door, GroupPolicy, Room, SenderList, Standing, Verdict, admit_dm, open_to_guests, require_listed,
+    require_member, rooms_disabled,
+};
+use crate::policy::message::{Chat, PeerKind};
+use crate::policy::routing::Routing;
+
+/// The chat and the topic of a peer id such as `-100:topic:3`. The DMs to a channel have `direct-topic`.
+pub fn split_topic(peer: &str) -> (&str, Option<&str>) {
+    match peer.split_once(":topic:").or_else(|| peer.split_once(":direct-topic:")) {
+        Some((chat, topic)) => (chat, Some(topic)),
+        None => (peer, None),
+    }
+}
+
+/// The config's entries for where a message was written.
+struct Place<'a> {
+    /// An entry for the chat replaces `*` whole.
+    chat: Option<&'a Room>,
+    is_listed_by_id: bool,
+    /// An entry for the topic takes what it leaves out from `*`.
+    topic: Option<Room>,
+}
+
+impl<'a> Place<'a> {
+    fn of(door: &'a Door, chat: &Chat) -> Self {
+        let (id, topic) = split_topic(chat.peer.as_ref().map_or("", |peer| &peer.id));
+        let topic = topic.or_else(|| chat.thread_id.as_deref()?.rsplit(':').next());
+        let chats = if chat.is_direct() { &door.direct } else { &door.rooms };
+        let entry = chats.entries.get(id).or(chats.wildcard());
+        let topic = entry.zip(topic).and_then(|(entry, topic)| {
+            let own = entry.inner.entries.get(topic).or(entry.inner.wildcard())?;
+            Some(own.filled_from(entry.inner.wildcard()))
+        });
+        Self { chat: entry, is_listed_by_id: chats.entries.contains_key(id), topic }
+    }
+
+    fn innermost_first(&self) -> impl Iterator<Item = &Room> {
+        self.topic.iter().chain(self.chat)
+    }
+
+    /// It replaces the account's list, even when it is empty.
+    fn own_senders(&self) -> Option<&SenderList> {
+        self.innermost_first().find_map(|room| room.senders.as_ref())
+    }
+
+    fn agent(&self) -> Option<&str> {
+        self.topic.as_ref()?.agent.as_deref().filter(|agent| !agent.is_empty())
+    }
+}
+
+/// The agent that the message's topic names for itself.
+pub fn topic_agent(door: &Door, chat: &Chat) -> Option<String> {
+    Place::of(door, chat).agent().map(str::to_owned)
+}
+
+/// The policy for this DM. On other channels no DM has one of its own.
+pub(super) fn dm_policy(door: &Door, chat: &Chat) -> DmPolicy {
+    Place::of(door, chat).chat.and_then(|entry| entry.dm_policy).unwrap_or(door.dm_policy)
+}
+
+pub(super) fn admit(door: &Door, routing: &Routing, chat: &Chat, paired: &SenderList) -> Verdict {
+    let place = Place::of(door, chat);
+    place.innermost_first().try_for_each(Room::require_usable)?;
+    if let Some(list) = place.own_senders() {
+        require_member(list, chat)?;
+    }
+    if chat.is_direct() {
+        if let Some(entry) = place.chat.filter(|entry| entry.requires_topic && chat.thread_id.is_none()) {
+            return Err(format!("{}.requireTopic is set; give the topic as threadId", entry.source));
+        }
+        let source = place.chat.filter(|entry| entry.dm_policy.is_some()).map_or(&door.source, |entry| &entry.source);
+        return admit_dm(dm_policy(door, chat), source, place.own_senders().unwrap_or(&door.allow_from), chat, paired);
+    }
+    let standing = admit_to_group(door, &place, chat)?;
+    if routing.is_unbound_telegram_account(chat) && place.agent().is_none() {
+        return Err(format!(
+            "the Telegram account {} is not the default one and no binding matches, so it takes no groups; add a binding for it",
+            chat.account
+        ));
+    }
+    Ok(standing)
+}
+
+fn admit_to_group(door: &Door, place: &Place, chat: &Chat) -> Verdict {
+    // A group's own policy cannot lift the account's `disabled`, nor its need to be listed.
+    let own_policy = place.innermost_first().find(|room| room.policy.is_some());
+    let policy = own_policy.and_then(|room| room.policy).unwrap_or(door.group_policy);
+    if door.group_policy == GroupPolicy::Disabled {
+        return Err(rooms_disabled(&door.source));
+    } else if let Some(room) = own_policy.filter(|_| policy == GroupPolicy::Disabled) {
+        return Err(rooms_disabled(&room.source));
+    }
+    let must_be_listed =
+        door.group_policy == GroupPolicy::Allowlist || !door.rooms.is_empty() || chat.kind() == PeerKind::Channel;
+    if must_be_listed && place.chat.is_none() {
+        return Err(door.rooms.not_listed());
+    }
+    if place.own_senders().is_some() {
+        return Ok(Standing::Listed);
+    }
+    let senders = if door.group_allow_from.is_set { &door.group_allow_from } else { &door.allow_from };
+    if policy == GroupPolicy::Open || (place.is_listed_by_id && senders.is_empty()) {
+        open_to_guests(senders, chat)
+    } else if senders.is_empty() {
+        require_listed(&door.group_allow_from, chat)
+    } else {
+        require_listed(senders, chat)
+    }
+}
