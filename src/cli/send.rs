@@ -7,6 +7,7 @@ use serde_json::json;
 use super::{App, output};
 use crate::base::{Context, Error, Result};
 use crate::journal::Outcome;
+use crate::owner::Router;
 use crate::policy::arrival::notices;
 use crate::policy::ids::non_blank;
 use crate::spool::{self, Item, MAX_MESSAGE_BYTES, Queue};
@@ -88,9 +89,9 @@ pub fn run(app: &App, args: &Args) -> Result<Outcome> {
     fields.as_object_mut().into_iter().for_each(|fields| fields.retain(|_, value| !value.is_null()));
     let item = Item::Json(fields.to_string());
     let json = item.json().map_err(Error::usage)?;
-    let message = spool::parse_message(json, &site.settings.zone).map_err(Error::usage)?;
+    let mut message = spool::parse_message(json, &site.settings.zone).map_err(Error::usage)?;
     notices::check_size(&message).map_err(Error::usage)?;
-    let route = site.settings.routing.route(&message, || "<run>".into()).map_err(Error::usage)?;
+    let route = Router::new(&site).route(&mut message, now, || "<run>".into())?.map_err(Error::usage)?;
     let path = Queue::at(&site.paths).put(format!("{json}\n").as_bytes(), now)?;
     if app.json {
         output::json(&json!({"file": path.to_string_lossy(), "agentId": route.agent, "sessionKey": route.key}))?;

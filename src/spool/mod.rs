@@ -27,5 +27,3 @@ pub const MAX_JSON_FILE_BYTES: u64 = 32 * 1024 * 1024;
 pub const MAX_JSON_FILE_MESSAGES: usize = 100_000;
 pub const MAX_JSONL_FILE_BYTES: u64 = 16 * 1024 * 1024 * 1024;
 pub const MAX_ID_BYTES: usize = 1024;
-/// How many agents there may be before the spool stops creating stores for unconfigured ones.
-pub const MAX_AGENTS: usize = 2000;

@@ -22,6 +22,13 @@ pub struct Queue {
     pub failed: PathBuf,
 }
 
+struct Waiting {
+    name: OsString,
+    was_read: bool,
+    /// In nanoseconds.
+    written_at: i128,
+}
+
 /// The names under which editors, `rsync` and producers write a file before they rename it.
 fn is_temporary(name: &OsStr) -> bool {
     let name = name.as_bytes();
@@ -40,20 +47,21 @@ impl Queue {
             .try_for_each(|folder| files::create_private_dir(folder))
     }
 
-    fn waiting(&self) -> Result<impl Iterator<Item = (i128, OsString)>> {
+    fn waiting(&self) -> Result<impl Iterator<Item = Waiting>> {
         Ok(files::list(&self.new)?.filter_map(|entry| {
             let name = Some(entry.file_name()).filter(|name| !is_temporary(name))?;
             let file = entry.metadata().ok()?;
-            Some((i128::from(file.mtime()) * 1_000_000_000 + i128::from(file.mtime_nsec()), name))
+            let written_at = i128::from(file.mtime()) * 1_000_000_000 + i128::from(file.mtime_nsec());
+            Some(Waiting { was_read: Label::parse(&name).is_some(), written_at, name })
         }))
     }
 
     /// The names in `new/`, oldest first, and whether there are more. Files of one instant go by name, 9 before 10.
     /// A file that was read from before comes first, whenever it was last written.
     pub fn oldest_first(&self) -> Result<(Vec<OsString>, bool)> {
-        let order = |a: &(i128, OsString), b: &(i128, OsString)| {
-            let rank = |(written_at, name): &(i128, OsString)| (Label::parse(name).is_none(), *written_at);
-            rank(a).cmp(&rank(b)).then_with(|| natord::compare(&a.1.to_string_lossy(), &b.1.to_string_lossy()))
+        let order = |a: &Waiting, b: &Waiting| {
+            let by_name = || natord::compare(&a.name.to_string_lossy(), &b.name.to_string_lossy());
+            b.was_read.cmp(&a.was_read).then(a.written_at.cmp(&b.written_at)).then_with(by_name)
         };
         let (mut files, mut more) = (Vec::new(), false);
         for file in self.waiting()? {
@@ -68,13 +76,13 @@ impl Queue {
         if more {
             files.truncate(LISTING_LIMIT);
         }
-        Ok((files.into_iter().map(|(_, name)| name).collect(), more))
+        Ok((files.into_iter().map(|file| file.name).collect(), more))
     }
 
     /// How many files wait, and when the oldest was written.
     pub fn depth(&self) -> Result<(usize, Option<Millis>)> {
         let (count, oldest) =
-            self.waiting()?.fold((0, i128::MAX), |(count, oldest), (at, _)| (count + 1, oldest.min(at)));
+            self.waiting()?.fold((0, i128::MAX), |(count, oldest), file| (count + 1, oldest.min(file.written_at)));
         Ok((count, Millis::try_from(oldest / 1_000_000).ok()))
     }
 

@@ -336,6 +336,10 @@ fn the_spool_creates_a_bounded_number_of_agents_and_none_outside_a_roster() {
 
     let sandbox = Sandbox::with_config(json!({"agents": {"list": [{"id": "work"}]}}));
     sandbox.ingest(&[to("typo"), to("work")]).exits(3).says("there is no agent typo").says("1 delivered");
+    sandbox.run("send --agent typo --hook h hello").exits(2).says("there is no agent typo");
+    sandbox.run("send --session-key agent:typo:main hello").exits(2).says("there is no agent typo");
+    Ran::of(sandbox.command("send --hook h hello").args(["--agent", " "])).exits(2);
+    assert_eq!(sandbox.waiting_files(), 0);
 }
 
 #[test]
