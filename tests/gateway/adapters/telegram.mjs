@@ -38,7 +38,7 @@ registerHooks({
   },
 });
 
-for (const name of readdirSync(dist).filter((name) => /^(telegram-ingress-drain-factory|io)[-.].*\.mjs$/.test(name)))
+for (const name of readdirSync(dist).filter((file) => /^(telegram-ingress-drain-factory|io)[-.].*\.mjs$/.test(file)))
   await import(pathToFileURL(`${dist}/${name}`).href);
 const { setTelegramRuntime } = await import(pathToFileURL(`${dist}/extensions/telegram/runtime-setter-api.js`).href);
 const store = { lookup: () => undefined, entries: () => [], register() {} };
