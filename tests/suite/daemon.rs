@@ -93,8 +93,15 @@ fn sigterm_and_the_time_budget_stop_a_job_between_transactions() {
     sandbox.spool(&texts.iter().map(|text| dm("1", text, text)).collect::<Vec<_>>());
     let daemon = sandbox.start("");
     wait_until("the ingest has begun", || !sandbox.entries().is_empty());
+    // With the write lock held here, the signal is sure to arrive while a batch is in hand.
+    let db = sandbox.db();
+    db.execute_batch("BEGIN IMMEDIATE").unwrap();
+    let before = sandbox.texts(&dm_key("1")).len();
+    daemon.terminate();
+    drop(db);
     assert_eq!(daemon.stop(), Some(0));
-    assert_eq!(sandbox.texts(&dm_key("1")).len() % 5000, 0);
+    let stored = sandbox.texts(&dm_key("1"));
+    assert!(stored.len() <= before + 5000 && stored.len() < texts.len() && texts.starts_with(&stored));
     sandbox.ok("--run-once");
     assert_eq!(sandbox.texts(&dm_key("1")), texts);
 

@@ -298,7 +298,8 @@ fn json_logs_are_json_to_the_last_line() {
     assert!(!daemon.log().contains("a secret"));
 
     let second = lines(&sandbox.run("--log-format json").exits(75).err);
-    assert!(second[0]["level"] == "ERROR" && second[0]["message"].as_str().unwrap().contains("already"));
+    let last = second.last().unwrap();
+    assert!(last["level"] == "ERROR" && last["message"].as_str().unwrap().contains("already"));
 }
 
 #[test]

@@ -392,9 +392,13 @@ impl Daemon {
         wait_until(&format!("the log says {text:?}"), || self.log().contains(text));
     }
 
+    pub fn terminate(&self) {
+        nix::sys::signal::kill(nix::unistd::Pid::from_raw(self.child.id() as i32), nix::sys::signal::SIGTERM).unwrap();
+    }
+
     /// Sends SIGTERM, and returns the exit code.
     pub fn stop(mut self) -> Option<i32> {
-        nix::sys::signal::kill(nix::unistd::Pid::from_raw(self.child.id() as i32), nix::sys::signal::SIGTERM).unwrap();
+        self.terminate();
         self.child.wait().unwrap().code()
     }
 }
