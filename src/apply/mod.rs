@@ -3,25 +3,29 @@
 mod control;
 mod direct;
 mod live;
+pub mod lock;
 mod plan;
 mod recovery;
 pub mod shrink;
 mod undo;
 mod witness;
 
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 pub use control::Control;
 pub use direct::{Direct, Importing};
 pub use live::{Link, Live, was_taken};
 pub use plan::{Namers, Outcome, Parcel, Reset, Restored, Restoring, Retirement};
-pub use recovery::recover;
+pub use recovery::{recover, resume_purges};
 pub use undo::forget_lost_undo;
 
+use lock::{Lock, Sharing};
+
 use crate::base::{Clock, Error, Result};
+use crate::catalog::Catalog;
 use crate::config::StorePaths;
+use crate::gateway::{Access, Site};
 use crate::journal::{Deed, Journal, Record};
-use crate::owner::{Access, Site};
 use crate::store::{Reader, Stores};
 
 /// What one job or command works with.
@@ -37,18 +41,38 @@ pub struct Env<'a> {
     pub job: &'a str,
     /// The end of its time budget.
     pub deadline: Option<Instant>,
+    /// That of `site`.
+    pub settings_version: u64,
+    /// The work ends early if someone waits for one of these.
+    pub yielding_locks: &'a [Lock],
 }
 
-impl Env<'_> {
+impl<'a> Env<'a> {
+    pub fn catalog(&self, store: &'a StorePaths) -> Catalog<'a> {
+        Catalog { site: self.site, journal: self.journal, stores: self.stores, clock: self.clock, store }
+    }
+
     pub fn now(&self) -> crate::policy::Millis {
         self.clock.now()
     }
 
-    /// The worker is shutting down, the settings have changed, or the time budget is spent.
+    /// The worker is shutting down, the settings have changed, the time budget is spent, or a command waits.
     pub fn must_stop(&self) -> bool {
         self.control.is_stopping()
-            || self.control.is_outdated()
+            || self.control.settings_version() != self.settings_version
+            || self.yielding_locks.iter().any(Lock::is_wanted)
             || self.deadline.is_some_and(|deadline| Instant::now() >= deadline)
+    }
+
+    /// A direct batch holds it alone. Calls to a gateway share it, so that recovery takes none in flight for a lost one.
+    fn try_lock_store(&self, store: &StorePaths, sharing: Sharing, patience: Duration) -> Result<Option<Lock>> {
+        Lock::take(&self.site.paths, &format!("store-{}", store.database_owner), sharing, patience, self.control)
+    }
+
+    fn lock_store(&self, store: &StorePaths, sharing: Sharing) -> Result<Lock> {
+        let busy =
+            || Error::try_later(format!("sessionwarden is busy with the store of agent {}; try again", store.agent));
+        self.try_lock_store(store, sharing, lock::PATIENCE)?.ok_or_else(busy)
     }
 
     pub fn read(&self, store: &StorePaths) -> Result<Option<Reader>> {

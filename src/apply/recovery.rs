@@ -2,13 +2,14 @@
 
 use std::collections::HashSet;
 
+use super::lock::Sharing;
 use super::witness::has_committed;
 use super::{Direct, Env, live};
 use crate::base::files::if_exists;
 use crate::base::{Context, Result};
 use crate::config::StorePaths;
+use crate::gateway::Access;
 use crate::journal::{Effects, Intent};
-use crate::owner::Access;
 use crate::store::{Archive, ArchiveName, Reader};
 
 /// Empties the staging folder. `committed` names the archives whose deletion is known to have committed.
@@ -59,25 +60,44 @@ fn settle(env: Env, store: &StorePaths, intent: &Intent) -> Result<()> {
     Ok(())
 }
 
-/// Settles each pending call and open intent by looking at its store, and goes on with unfinished purges.
+/// Settles the store's open intents, and empties its staging folder. The caller holds the store's lock alone.
+pub(super) fn settle_store(env: Env, store: &StorePaths) -> Result<()> {
+    for agent in env.journal.agents_with_intents()? {
+        let theirs = env.site.layout.store(&agent);
+        if theirs.database == store.database {
+            env.journal.open_intents(&agent)?.iter().try_for_each(|intent| settle(env, &theirs, intent))?;
+        }
+    }
+    publish_archives(env, store, &HashSet::new())
+}
+
+fn warn_unfinished(agent: &str, result: Result<()>) {
+    if let Err(error) = result {
+        tracing::warn!(
+            agent,
+            "cannot finish an interrupted batch yet: {}",
+            crate::base::text::printable(&error.to_string())
+        );
+    }
+}
+
+/// Settles each pending call and open intent by looking at its store.
 /// A store that cannot be read keeps its intents, and takes no change until they are settled.
-pub fn recover(env: Env, resume_purges: bool) -> Result<()> {
+pub fn recover(env: Env) -> Result<()> {
     live::settle_calls(env)?;
-    for agent in env.journal.unsettled_agents()? {
+    for agent in env.journal.agents_with_intents()? {
         let store = env.site.layout.store(&agent);
-        let resume = || -> Result<()> {
-            env.journal.open_intents(&agent)?.iter().try_for_each(|intent| settle(env, &store, intent))?;
-            if resume_purges && !env.journal.purges(&agent)?.is_empty() && env.access(&store)? == Access::Direct {
-                Direct::open(env, &store)?.finish_purges()?;
-            }
-            Ok(())
-        };
-        if let Err(error) = resume() {
-            tracing::warn!(
-                agent,
-                "cannot finish an interrupted batch yet: {}",
-                crate::base::text::printable(&error.to_string())
-            );
+        warn_unfinished(&agent, env.lock_store(&store, Sharing::Exclusive).and_then(|_held| settle_store(env, &store)));
+    }
+    Ok(())
+}
+
+/// Goes on removing the large transcripts whose deletion has committed.
+pub fn resume_purges(env: Env) -> Result<()> {
+    for agent in env.journal.agents_with_purges()? {
+        let store = env.site.layout.store(&agent);
+        if env.access(&store)? == Access::Direct {
+            warn_unfinished(&agent, Direct::open(env, &store).and_then(|direct| direct.finish_purges().map(drop)));
         }
     }
     Ok(())

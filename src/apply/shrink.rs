@@ -4,7 +4,7 @@ use std::time::{Duration, Instant};
 
 use crate::base::Result;
 use crate::config::StorePaths;
-use crate::owner::{Gateway, Release, unsafe_for_wal};
+use crate::gateway::{Gateway, Release, unsafe_for_wal};
 use crate::store::{Reader, Schema, Shrinker, Space, Vacuumed};
 
 /// The gateway soon uses fewer free pages than this again, so they are not worth its write lock.

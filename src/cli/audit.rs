@@ -8,9 +8,8 @@ use super::{App, output};
 use crate::base::Result;
 use crate::base::text::count;
 use crate::config::{StorePaths, default_zone};
-use crate::jobs::facts;
+use crate::gateway::{Site, paired_senders};
 use crate::journal::Outcome;
-use crate::owner::{Site, paired_senders};
 use crate::policy::Millis;
 use crate::policy::audit::{self, Finding};
 use crate::policy::time::DAY;
@@ -30,7 +29,9 @@ pub fn run(app: &App) -> Result<Outcome> {
         };
         let mut in_stores = Vec::new();
         for store in &stores {
-            match facts::database(env, store)
+            match env
+                .catalog(store)
+                .database()
                 .and_then(|reader| reader.map(|reader| reader.current_correspondents()).transpose())
             {
                 Ok(correspondents) => {

@@ -5,6 +5,7 @@ use serde_json::{Map, Value, json};
 use super::{App, chosen_stores, locate, output, store_file};
 use crate::base::Result;
 use crate::config::StorePaths;
+use crate::config::jobs::JobName;
 use crate::jobs::retention::{Request, Swept, sweep};
 use crate::jobs::{Pass, Report, facts, legacy_import, reclaim, usage};
 use crate::journal::Outcome;
@@ -44,7 +45,7 @@ pub fn run(mut app: App, args: &Args) -> Result<Outcome> {
     if !args.dry_run {
         app.finish_transactions_on_signal()?;
     }
-    app.runner.run("cleanup", args.dry_run, |pass| {
+    app.runner.run("cleanup", args.dry_run, &[JobName::LegacyImport, JobName::Retention, JobName::Reclaim], |pass| {
         let mut request = Request {
             options: facts::retention_options(pass.env),
             fix_missing: args.fix_missing,

@@ -8,13 +8,13 @@ use serde_json::{Value, json};
 use super::{App, output, run_once};
 use crate::base::{Context, Result, files};
 use crate::config::Paths;
+use crate::gateway::Overrides;
 use crate::journal::Outcome;
-use crate::owner::Overrides;
+use crate::ops::{Options, Runner};
 use crate::policy::Millis;
 use crate::policy::time::{DAY, HOUR, MINUTE, iso};
 use crate::spool::Queue;
 use crate::store::new_id;
-use crate::worker::{Options, Runner};
 
 const CONFIG: &str = r#"// A sample of the gateway's config. The worker takes its policy from here.
 {
@@ -77,7 +77,7 @@ pub fn run(app: &App) -> Result<Outcome> {
     Queue::at(&paths).put(lines.as_bytes(), clock.now())?;
 
     let runner = Runner::new(Options { paths, overrides: Overrides::default(), agent: None, clock }, Arc::default());
-    let results = run_once::pass(&runner, &[], false)?;
+    let results = crate::worker::run_once(&runner, &[], false)?;
     let outcome = results.iter().map(|result| result.outcome).max().unwrap_or(Outcome::Done);
     if app.json {
         output::json(&json!({"stateDir": state.to_string_lossy(), "outcome": outcome, "jobs": results}))?;

@@ -77,7 +77,7 @@ pub fn run(mut app: App, args: &Args) -> Result<Outcome> {
 /// Every session if `keys` is empty.
 fn explain_store(env: Env, store: &StorePaths, keys: &[String], mut show: impl FnMut(Explanation)) -> Result<()> {
     let (settings, now) = (&env.site.settings, env.now());
-    let sessions = facts::sessions(env, store)?.sessions;
+    let sessions = env.catalog(store).sessions()?.sessions;
     let has_plugin = || facts::has_plugin(env);
     let decisions = retention::plan(&store.agent, &sessions, settings, &facts::retention_options(env), now, has_plugin);
     let position =
@@ -87,10 +87,10 @@ fn explain_store(env: Env, store: &StorePaths, keys: &[String], mut show: impl F
     } else {
         keys.iter().map(position).collect::<Result<_>>()?
     };
-    let reader = facts::database(env, store)?;
+    let reader = env.catalog(store).database()?;
     for position in positions {
         let session = &sessions[position];
-        let tail = || facts::tail(reader.as_ref(), session);
+        let tail = || crate::catalog::tail(reader.as_ref(), session);
         let (verdict, step) = schedule::decide(session, settings, facts::means(env), now, tail, has_plugin);
         // Its rule may say when it goes stale, but an empty session is not reset before a message arrives.
         let is_empty = session.facts.last_interaction_at.is_none() && !tail().has_messages;

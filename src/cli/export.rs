@@ -9,7 +9,7 @@ use super::{App, output};
 use crate::apply::Env;
 use crate::base::{Context, Error, Result, files};
 use crate::config::StorePaths;
-use crate::jobs::{Report, facts};
+use crate::jobs::Report;
 use crate::journal::Outcome;
 use crate::legacy::export::Export;
 
@@ -64,14 +64,14 @@ pub fn run(app: &App, args: &Args) -> Result<Outcome> {
 }
 
 fn export(env: Env, store: &StorePaths, dir: &Path, report: &mut Report) -> Result<Option<Exported>> {
-    if facts::index_counts(env, store) {
+    if env.catalog(store).index_counts() {
         let index = store.index.display();
         report.error(&Error::failed(format!(
             "the sessions in {index} are not exported; copy its folder, or import it first"
         )));
     }
     let Some(stored) =
-        facts::database(env, store)?.map(|reader| reader.updated_since(i64::MIN)).transpose().at(&store.database)?
+        env.catalog(store).database()?.map(|reader| reader.updated_since(i64::MIN)).transpose().at(&store.database)?
     else {
         return Ok(None);
     };

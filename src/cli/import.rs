@@ -6,12 +6,13 @@ use serde_json::json;
 use super::{App, output};
 use crate::base::text::count;
 use crate::base::{Error, Result};
+use crate::config::jobs::JobName;
 use crate::config::layout::Imported;
+use crate::gateway::{Locks, Site};
 use crate::jobs::legacy_import::{self, Request, Summary, Verdict};
 use crate::jobs::{Pass, Report};
 use crate::journal::Outcome;
 use crate::legacy::Flaw;
-use crate::owner::{Locks, Site};
 
 /// Import sessions.json and its transcripts into the SQLite store
 #[derive(clap::Args)]
@@ -50,7 +51,7 @@ pub fn run(app: &App, args: &Args) -> Result<Outcome> {
         return Err(refusal);
     }
     app.finish_transactions_on_signal()?;
-    app.runner.run("import", args.dry_run || !has_work, |pass| {
+    app.runner.run("import", args.dry_run || !has_work, &[JobName::LegacyImport], |pass| {
         let summaries = import(pass, args)?;
         let mut report = Report::default();
         for summary in &summaries {

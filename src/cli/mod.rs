@@ -30,11 +30,12 @@ use clap::{CommandFactory, Parser, Subcommand};
 
 use crate::base::{Clock, Error, ErrorKind, Result, TEST_CLOCK_VARIABLE};
 use crate::config::{Locations, Offline, Paths, StorePaths};
+use crate::gateway::{Overrides, Site};
 use crate::jobs::Pass;
 use crate::journal::Outcome;
-use crate::owner::{Overrides, Site};
+use crate::ops::{Options, Runner};
 use crate::policy::{RuleSet, Worded, ids, time, units};
-use crate::worker::{self, Options, Runner};
+use crate::worker;
 
 const AFTER_HELP: &str = "\
 Examples:

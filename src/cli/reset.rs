@@ -5,7 +5,6 @@ use serde_json::json;
 use super::{App, locate, no_such_session, output};
 use crate::apply::{self, Reset, Target};
 use crate::base::{Error, Result};
-use crate::jobs::facts;
 use crate::journal::Outcome;
 use crate::policy::schedule::Hold;
 
@@ -18,9 +17,9 @@ pub struct Args {
 }
 
 pub fn run(app: &App, args: &Args) -> Result<Outcome> {
-    app.runner.change("reset", None, |pass| {
+    app.runner.change("reset", &[], |pass| {
         let (store, key) = locate(pass, &args.key)?;
-        let sessions = facts::sessions(pass.env, &store)?.sessions;
+        let sessions = pass.env.catalog(&store).sessions()?.sessions;
         let session = sessions.iter().find(|session| session.key == key).ok_or_else(|| no_such_session(&key))?;
         let settings = &pass.env.site.settings;
         let busy = |hold: Hold| {

@@ -19,7 +19,7 @@ pub struct Args {
 }
 
 pub fn run(app: &App, args: &Args) -> Result<Outcome> {
-    app.runner.change("restore", None, |pass| {
+    app.runner.change("restore", &[], |pass| {
         let (store, key) = locate(pass, &args.key)?;
         if !store.database.exists() && !store.index.exists() {
             return Err(no_such_session(&key));

@@ -7,8 +7,8 @@ use serde_json::json;
 
 use super::{App, output};
 use crate::base::{Context, Error, Result};
+use crate::gateway::Router;
 use crate::journal::Outcome;
-use crate::owner::Router;
 use crate::spool::{self, Items, MAX_JSON_FILE_BYTES};
 
 /// Print the agent and session for each message, a line of JSON each; write nothing

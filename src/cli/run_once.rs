@@ -1,16 +1,11 @@
 //! `--run-once`: one pass over the jobs.
 
-use std::time::Duration;
-
-use serde::Serialize;
-
 use super::{App, logging, monitoring, output};
 use crate::base::Result;
 use crate::config::jobs::JobName;
-use crate::jobs::Report;
 use crate::journal::Outcome;
 use crate::policy::Worded;
-use crate::worker::Runner;
+use crate::worker::{self, JobResult};
 
 #[derive(clap::Args)]
 #[group(id = "once")]
@@ -29,14 +24,6 @@ pub struct Args {
     at: Option<String>,
 }
 
-#[derive(Serialize)]
-pub struct JobResult {
-    pub job: JobName,
-    pub outcome: Outcome,
-    #[serde(flatten)]
-    pub report: Report,
-}
-
 pub fn run(mut app: App, args: &Args, monitoring: &monitoring::Args) -> Result<Outcome> {
     app.travel_to(args.at.as_deref())?;
     app.finish_transactions_on_signal()?;
@@ -45,7 +32,7 @@ pub fn run(mut app: App, args: &Args, monitoring: &monitoring::Args) -> Result<O
 }
 
 fn run_and_print(app: &App, args: &Args) -> Result<Outcome> {
-    let results = pass(&app.runner, &args.jobs, args.dry_run)?;
+    let results = worker::run_once(&app.runner, &args.jobs, args.dry_run)?;
     let outcome = results.iter().map(|result| result.outcome).max().unwrap_or(Outcome::Done);
     if app.json {
         output::json(&serde_json::json!({"dryRun": args.dry_run, "outcome": outcome, "jobs": results}))?;
@@ -59,35 +46,6 @@ fn run_and_print(app: &App, args: &Args) -> Result<Outcome> {
         print(&results, args.dry_run);
     }
     Ok(outcome)
-}
-
-/// The enabled jobs, or those in `only`.
-pub fn pass(runner: &Runner, only: &[JobName], dry_run: bool) -> Result<Vec<JobResult>> {
-    let jobs = runner.load_jobs()?;
-    let _held = (!dry_run).then(|| runner.lock()).transpose()?;
-    let mut results = Vec::new();
-    for job in jobs.iter().filter(|job| if only.is_empty() { job.enabled } else { only.contains(&job.name) }) {
-        let mut report = runner.run_job(job, dry_run)?;
-        // There is no later pass to leave the spool's stragglers to: a file that looked unfinished, or that grew.
-        if job.name == JobName::SpoolIngest && !dry_run {
-            let mut last = (report.next_due, report.unfinished && report.waiting.is_empty());
-            let mut waits_left = 1;
-            while last.1 || (last.0.is_some() && waits_left > 0) {
-                if !last.1 {
-                    waits_left -= 1;
-                    let wait = last.0.map_or(0, |due| due - runner.options.clock.now());
-                    std::thread::sleep(Duration::from_millis(wait.max(0).unsigned_abs()));
-                }
-                let again = runner.run_job(job, false)?;
-                last = (again.next_due, again.unfinished && again.changed && again.waiting.is_empty());
-                report.counts.shift_remove("waiting");
-                report.waiting.clear();
-                report.absorb(again);
-            }
-        }
-        results.push(JobResult { job: job.name, outcome: report.outcome(), report });
-    }
-    Ok(results)
 }
 
 pub fn print(results: &[JobResult], dry_run: bool) {

@@ -6,8 +6,8 @@ use serde_json::json;
 
 use super::{App, output};
 use crate::base::{Context, Error, Result};
+use crate::gateway::Router;
 use crate::journal::Outcome;
-use crate::owner::Router;
 use crate::policy::arrival::notices;
 use crate::policy::ids::non_blank;
 use crate::spool::{self, Item, MAX_MESSAGE_BYTES, Queue};
@@ -96,8 +96,11 @@ pub fn run(app: &App, args: &Args) -> Result<Outcome> {
     if app.json {
         output::json(&json!({"file": path.to_string_lossy(), "agentId": route.agent, "sessionKey": route.key}))?;
     } else {
-        let who =
-            if crate::worker::is_daemon_running(&site.paths) { "the daemon" } else { "`sessionwarden --run-once`" };
+        let who = if crate::apply::lock::is_daemon_running(&site.paths) {
+            "the daemon"
+        } else {
+            "`sessionwarden --run-once`"
+        };
         output::line(format!("Queued for {}; {who} delivers it.", route.key));
     }
     Ok(Outcome::Done)

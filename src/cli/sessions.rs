@@ -8,7 +8,6 @@ use super::{App, chosen_stores, output, store_file};
 use crate::apply::Env;
 use crate::base::{Context, Result};
 use crate::config::StorePaths;
-use crate::jobs::facts;
 use crate::journal::Outcome;
 use crate::policy::time::MINUTE;
 use crate::policy::{Entry, Facts, Millis, Session, key};
@@ -75,10 +74,10 @@ struct Row {
 /// How many sessions match, and the newest `limit` of them. Only those are parsed.
 fn newest(env: Env, store: &StorePaths, since: Millis, limit: usize) -> Result<(usize, Vec<Row>)> {
     let row = |session, entry| Row { agent: store.agent.clone(), session, entry };
-    let legacy = if facts::index_counts(env, store) { crate::legacy::read_sessions(store)? } else { Vec::new() };
+    let legacy = if env.catalog(store).index_counts() { crate::legacy::read_sessions(store)? } else { Vec::new() };
     let mut rows: Vec<Row> = legacy.into_iter().map(|(session, entry)| row(session, entry)).collect();
     rows.retain(|row| row.session.facts.updated_at.unwrap_or(0) >= since);
-    let Some(reader) = facts::database(env, store)? else { return Ok((rows.len(), rows)) };
+    let Some(reader) = env.catalog(store).database()? else { return Ok((rows.len(), rows)) };
     let mut stored = reader.shrink_cache().and_then(|()| reader.updated_since(since)).at(&store.database)?;
     if !rows.is_empty() {
         // As an import would have it, the newer entry of a key wins.

@@ -75,7 +75,7 @@ fn handle(
     deed: Deed,
     act: fn(&Queue, &SetAside) -> Result<()>,
 ) -> Result<()> {
-    let names = app.runner.change("spool", None, |pass| {
+    let names = app.runner.change("spool", &[], |pass| {
         let mut chosen = queue.list_set_aside()?;
         let is_named =
             |item: &SetAside, name: &String| std::path::Path::new(name).file_name() == Some(item.name.as_ref());

@@ -10,7 +10,6 @@ use super::{App, locate, no_such_session, output};
 use crate::apply::Env;
 use crate::base::{Error, Result};
 use crate::config::StorePaths;
-use crate::jobs::facts;
 use crate::journal::Outcome;
 use crate::legacy;
 use crate::policy::entry::text_of;
@@ -39,7 +38,7 @@ struct Conversation {
 }
 
 fn conversations(env: Env, store: &StorePaths, reader: Option<&Reader>, key: &str) -> Result<Vec<Conversation>> {
-    let indexed = if facts::index_counts(env, store) { legacy::read_sessions(store)? } else { Vec::new() };
+    let indexed = if env.catalog(store).index_counts() { legacy::read_sessions(store)? } else { Vec::new() };
     let in_index = indexed.into_iter().find(|(session, _)| session.key == key).map(|(_, entry)| entry);
     let in_database = reader.map(|reader| reader.entry(key)).transpose()?.flatten();
     let history = env.journal.history(Some(&store.agent), Some(key), None)?;
@@ -91,7 +90,7 @@ fn conversations(env: Env, store: &StorePaths, reader: Option<&Reader>, key: &st
 pub fn run(app: &App, args: &Args) -> Result<Outcome> {
     app.runner.read("transcript", |pass| {
         let (env, (store, key)) = (pass.env, locate(pass, &args.key)?);
-        let found = conversations(env, &store, facts::database(env, &store)?.as_ref(), &key)?;
+        let found = conversations(env, &store, env.catalog(&store).database()?.as_ref(), &key)?;
         if found.is_empty() {
             return Err(no_such_session(&key));
         }
@@ -144,7 +143,7 @@ fn copy_events(env: Env, store: &StorePaths, conversation: &Conversation, to: &m
         }
         Ok(())
     };
-    match (&conversation.source, facts::database(env, store)?) {
+    match (&conversation.source, env.catalog(store).database()?) {
         (Source::Window, Some(reader)) => reader.for_each_event(&conversation.session_id, copy)?,
         (Source::Window, None) => {}
         (Source::Archive(archive), Some(reader)) => reader.read_archive(archive, copy)?,

@@ -17,17 +17,19 @@ pub use pass::{Memory, Pass};
 pub use report::{Change, Report};
 
 use crate::base::Result;
+use crate::config::StorePaths;
 use crate::config::jobs::JobName;
 
-/// A fault in one store goes into the report; an error means that the job as a whole could not run.
-pub fn run(job: JobName, pass: Pass, report: &mut Report) -> Result<()> {
+/// One job's work on one store. The import and the spool go by files and not by stores, and have their own `run`.
+pub type StoreJob = fn(Pass, &StorePaths, &mut Report) -> Result<()>;
+
+pub fn store_job(job: JobName) -> Option<StoreJob> {
     match job {
-        JobName::LegacyImport => legacy_import::run(pass, report),
-        JobName::SpoolIngest => spool_ingest::run(pass, report),
-        JobName::ProbePrune => probe_prune::run(pass, report),
-        JobName::Retention => retention::run(pass, report),
-        JobName::DailyReset => daily_reset::run(pass, report),
-        JobName::IdleSweep => idle_sweep::run(pass, report),
-        JobName::Reclaim => reclaim::run(pass, report),
+        JobName::LegacyImport | JobName::SpoolIngest => None,
+        JobName::ProbePrune => Some(probe_prune::run),
+        JobName::Retention => Some(retention::run),
+        JobName::DailyReset => Some(daily_reset::run),
+        JobName::IdleSweep => Some(idle_sweep::run),
+        JobName::Reclaim => Some(reclaim::run),
     }
 }

@@ -1,8 +1,9 @@
-//! What all jobs share: going through the stores, and applying a plan in short batches.
+//! What all jobs share: passing over stores with nothing due, and applying a plan in short batches.
 
-use std::cell::RefCell;
 use std::collections::{HashMap, HashSet};
 use std::time::Instant;
+
+use parking_lot::Mutex;
 
 use super::Report;
 use crate::apply::{Env, Outcome};
@@ -17,20 +18,20 @@ pub struct Pass<'a> {
     pub dry_run: bool,
     /// Only this agent's store.
     pub agent: Option<&'a str>,
-    /// False while retention must not start: it is switched off, or this runs between its batches.
+    /// False if retention is switched off.
     pub may_retain: bool,
     pub memory: &'a Memory,
-    /// Runs between two batches. The daemon delivers waiting messages here, so that a long job holds none up.
-    pub between_batches: &'a dyn Fn(),
+    /// The daemon runs this, and will run it again.
+    pub is_scheduled: bool,
 }
 
 /// What one process remembers from job to job.
 #[derive(Default)]
 pub struct Memory {
     /// By job and agent: a store that had nothing due, and need not be opened again until it or the time changes.
-    settled: RefCell<HashMap<(String, String), Settled>>,
+    settled: Mutex<HashMap<(String, String), Settled>>,
     /// By agent and key: what an earlier job of this dry run would have taken.
-    pub(super) would_take: RefCell<HashSet<(String, String)>>,
+    pub(super) would_take: Mutex<HashSet<(String, String)>>,
 }
 
 struct Settled {
@@ -42,52 +43,52 @@ struct Settled {
 impl Memory {
     /// Call this when the settings change.
     pub fn forget(&self) {
-        self.settled.borrow_mut().clear();
+        self.settled.lock().clear();
     }
 }
 
 impl Pass<'_> {
-    /// Runs `work` on each store. A fault in one stops no other.
-    pub fn each_store(
-        &self,
-        report: &mut Report,
-        mut work: impl FnMut(&StorePaths, &mut Report) -> Result<()>,
-    ) -> Result<()> {
-        for store in self.env.site.stores(self.agent)? {
-            if self.env.must_stop() {
-                report.out_of_time();
-                break;
-            }
-            let (slot, stamp, now) =
-                ((self.env.job.to_owned(), store.agent.clone()), Stamp::of(&store), self.env.now());
-            let mut part = Report::default();
-            let remembered = self.memory.settled.borrow_mut().remove(&slot);
-            if let Some(settled) =
-                remembered.filter(|settled| Some(settled.stamp) == stamp && settled.during.contains(&now))
-            {
-                part.counts.extend(settled.counts);
-                part.next_due = Some(settled.during.end).filter(|due| *due != Millis::MAX);
-                part.any_success = true;
-            } else {
-                match work(&store, &mut part) {
-                    Ok(()) => part.any_success = true,
-                    Err(error) => part.error(&error),
-                }
-                (self.between_batches)();
-            }
-            let is_quiet = !part.changed
-                && part.planned.is_empty()
-                && part.problems.is_empty()
-                && part.waiting.is_empty()
-                && part.notes.is_empty();
-            if let Some(stamp) = stamp.filter(|_| is_quiet) {
-                let (during, counts) =
-                    (now..part.next_due.unwrap_or(Millis::MAX), part.counts.clone().into_iter().collect());
-                self.memory.settled.borrow_mut().insert(slot, Settled { stamp, during, counts });
-            }
-            report.absorb(part);
+    /// What the job reported when it last looked at the store, if nothing has changed or come due since.
+    pub fn recall(&self, store: &StorePaths) -> Option<Report> {
+        let (slot, stamp, now) = ((self.env.job.to_owned(), store.agent.clone()), Stamp::of(store), self.env.now());
+        let settled = self.memory.settled.lock();
+        let settled =
+            settled.get(&slot).filter(|settled| Some(settled.stamp) == stamp && settled.during.contains(&now))?;
+        Some(Report {
+            counts: settled.counts.iter().copied().collect(),
+            next_due: Some(settled.during.end).filter(|due| *due != Millis::MAX),
+            any_success: true,
+            ..Report::default()
+        })
+    }
+
+    /// Runs `work` on the store. A fault goes into the report, so that it stops no other store.
+    pub fn visit(&self, store: &StorePaths, work: impl FnOnce(&mut Report) -> Result<()>) -> Report {
+        let mut report = Report::default();
+        if self.env.must_stop() {
+            report.out_of_time();
+            return report;
         }
-        Ok(())
+        let (slot, stamp, now) = ((self.env.job.to_owned(), store.agent.clone()), Stamp::of(store), self.env.now());
+        match work(&mut report) {
+            Ok(()) => report.any_success = true,
+            Err(error) => report.error(&error),
+        }
+        let is_quiet = !report.changed
+            && report.planned.is_empty()
+            && report.problems.is_empty()
+            && report.waiting.is_empty()
+            && report.notes.is_empty();
+        let mut settled = self.memory.settled.lock();
+        settled.remove(&slot);
+        if let Some(stamp) = stamp
+            && is_quiet
+            && self.env.control.settings_version() == self.env.settings_version
+        {
+            let during = now..report.next_due.unwrap_or(Millis::MAX);
+            settled.insert(slot, Settled { stamp, during, counts: report.counts.clone().into_iter().collect() });
+        }
+        report
     }
 
     /// Says why `what`, which is due, is left to the gateway. If the gateway cannot be asked, the work is waiting.
@@ -131,14 +132,16 @@ impl Pass<'_> {
             }
             if outcomes.len() < rows.len() {
                 self.env.control.rest_after(started.elapsed());
-                (self.between_batches)();
             }
         }
         for (row, outcome) in rows.iter().zip(&outcomes) {
             match outcome {
                 Outcome::Done => report.changed = true,
                 Outcome::Already => {}
-                Outcome::Moved => report.count("moved", 1),
+                Outcome::Moved => {
+                    report.count("moved", 1);
+                    report.plan_is_stale = true;
+                }
                 // A busy session is no reason to try the whole pass again.
                 Outcome::Wait(reason) | Outcome::Refused(reason) => {
                     report.count("waiting", 1);

@@ -43,6 +43,9 @@ pub struct Report {
     /// There is more to do at once.
     #[serde(skip)]
     pub unfinished: bool,
+    /// A session changed between the plan and its step.
+    #[serde(skip)]
+    pub plan_is_stale: bool,
     /// When there will next be something to do, as far as is known.
     #[serde(skip)]
     pub next_due: Option<Millis>,
@@ -103,6 +106,7 @@ impl Report {
         self.any_success |= part.any_success;
         self.changed |= part.changed;
         self.unfinished |= part.unfinished;
+        self.plan_is_stale |= part.plan_is_stale;
         self.due(part.next_due);
     }
 

@@ -9,27 +9,23 @@ use crate::policy::Worded;
 use crate::policy::reset::{Mode, Verdict};
 use crate::policy::schedule::{self, Hold, Step};
 
-pub fn run(pass: Pass, report: &mut Report, is_ours: impl Fn(&Verdict) -> bool) -> Result<()> {
-    pass.each_store(report, |store, report| sweep(pass, store, &is_ours, report))
-}
-
-fn sweep(pass: Pass, store: &StorePaths, is_ours: &dyn Fn(&Verdict) -> bool, report: &mut Report) -> Result<()> {
+pub fn run(pass: Pass, store: &StorePaths, report: &mut Report, is_ours: impl Fn(&Verdict) -> bool) -> Result<()> {
     let (env, agent) = (pass.env, &store.agent);
     let (settings, means, now) = (&env.site.settings, facts::means(env), env.now());
-    let sessions = facts::sessions(env, store)?.sessions;
+    let sessions = env.catalog(store).sessions()?.sessions;
     if !pass.dry_run {
-        facts::note_wrong_times(env, store, &sessions)?;
+        env.catalog(store).note_wrong_times(&sessions)?;
     }
     let mut rows = Vec::new();
     let mut left_to_gateway = 0;
-    let reader = facts::database(env, store)?;
+    let reader = env.catalog(store).database()?;
     for session in &sessions {
-        let tail = || facts::tail(reader.as_ref(), session);
+        let tail = || crate::catalog::tail(reader.as_ref(), session);
         let (verdict, step) = schedule::decide(session, settings, means, now, tail, || facts::has_plugin(env));
         match step {
             Step::Fresh(due_at) => report.due(due_at.map(|due_at| due_at.max(now + 1))),
             Step::Reset(reason) if is_ours(&verdict) => {
-                if !pass.dry_run || pass.memory.would_take.borrow_mut().insert((agent.clone(), session.key.clone())) {
+                if !pass.dry_run || pass.memory.would_take.lock().insert((agent.clone(), session.key.clone())) {
                     rows.push(Reset { session, cause: reason.word(), reason: verdict.describe(reason, settings) });
                 }
             }

@@ -44,22 +44,23 @@ impl Swept {
     }
 }
 
-pub fn run(pass: Pass, report: &mut Report) -> Result<()> {
+pub fn run(pass: Pass, store: &StorePaths, report: &mut Report) -> Result<()> {
     let request = Request { options: facts::retention_options(pass.env), ..Request::default() };
-    pass.each_store(report, |store, report| {
-        let mut swept = sweep(pass, store, &request, report)?;
-        if pass.env.site.settings.maintenance.mode == Mode::Warn {
-            swept.actions.fill(Action::Keep);
-        }
-        swept.count_into(report);
-        Ok(())
-    })
+    let mut swept = sweep(pass, store, &request, report)?;
+    if pass.env.site.settings.maintenance.mode == Mode::Warn {
+        swept.actions.fill(Action::Keep);
+    }
+    swept.count_into(report);
+    if swept.applied && swept.totals()[0] <= pass.env.site.settings.maintenance.max_entries {
+        pass.env.journal.note_cap_met(&store.agent)?;
+    }
+    Ok(())
 }
 
 pub fn sweep(pass: Pass, store: &StorePaths, request: &Request, report: &mut Report) -> Result<Swept> {
     let (env, agent) = (pass.env, &store.agent);
     let (settings, now) = (&env.site.settings, env.now());
-    let listing = facts::sessions(env, store)?;
+    let listing = env.catalog(store).sessions()?;
     if let Some(key) = listing.unreadable.first() {
         report.note(format!(
             "{} such as {key} cannot be read and stay as they are; run `openclaw doctor --fix`",
@@ -69,14 +70,14 @@ pub fn sweep(pass: Pass, store: &StorePaths, request: &Request, report: &mut Rep
     let mut sessions = listing.sessions;
     if pass.dry_run {
         // The probes that an earlier job would have deleted by now.
-        let would_take = pass.memory.would_take.borrow();
+        let would_take = pass.memory.would_take.lock();
         sessions.retain(|session| would_take.is_empty() || !would_take.contains(&(agent.clone(), session.key.clone())));
     } else {
-        facts::note_wrong_times(env, store, &sessions)?;
+        env.catalog(store).note_wrong_times(&sessions)?;
     }
     let mut options = request.options.clone();
     if request.fix_missing {
-        options.missing = facts::without_messages(env, store, &sessions)?;
+        options.missing = env.catalog(store).without_messages(&sessions)?;
     }
     let mut decisions = retention::plan(agent, &sessions, settings, &options, now, || facts::has_plugin(env));
     let held =
@@ -124,7 +125,7 @@ pub fn sweep(pass: Pass, store: &StorePaths, request: &Request, report: &mut Rep
     if !applied {
         rows.iter().for_each(|row| report.plan(agent, &row.session.key, row.action.word(), &row.reason));
         let taken = rows.iter().filter(|_| enforced).map(|row| (agent.clone(), row.session.key.clone()));
-        pass.memory.would_take.borrow_mut().extend(taken);
+        pass.memory.would_take.lock().extend(taken);
     } else if !rows.is_empty() {
         let (target, namers) = (Target::open(env, store)?, Namers::of(&sessions));
         let outcomes = pass.in_batches(&rows, report, |row| &row.session.key, |rows| target.retire(rows, &namers))?;

@@ -2,7 +2,6 @@
 
 use std::collections::{HashMap, HashSet};
 
-use super::facts;
 use crate::apply::Env;
 use crate::base::{Context, Result, files};
 use crate::config::StorePaths;
@@ -40,7 +39,7 @@ impl Unreferenced {
 
 /// Sorts the store's loose transcript files into those of a legacy session, by its id, and the unreferenced.
 pub fn loose_files(env: Env, store: &StorePaths, sessions: &[Session]) -> Result<(HashMap<String, u64>, Unreferenced)> {
-    let indexed = facts::index_counts(env, store);
+    let indexed = env.catalog(store).index_counts();
     let ids: HashSet<&str> =
         sessions.iter().filter(|_| indexed).map(|session| session.facts.session_id.as_str()).collect();
     let (mut referenced, mut unreferenced) = (HashMap::new(), Unreferenced::default());
@@ -72,7 +71,7 @@ impl Usage {
             unreferenced,
             ..Self::default()
         };
-        if let Some(reader) = facts::database(env, store)? {
+        if let Some(reader) = env.catalog(store).database()? {
             let mut read = || -> Result<()> {
                 (usage.schema, usage.space) = (Some(reader.schema), reader.space()?);
                 (usage.archives, usage.windows) = (reader.archives()?, reader.all_windows()?);

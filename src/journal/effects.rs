@@ -166,8 +166,18 @@ impl Journal {
     }
 
     /// The agents with an open intent or an unfinished purge.
-    pub fn unsettled_agents(&self) -> Result<Vec<String>> {
-        self.access(|db| db.all("SELECT agent FROM intents UNION SELECT agent FROM purges", [], |row: &Row| row.get(0)))
+    pub fn agents_with_intents(&self) -> Result<Vec<String>> {
+        self.access(|db| db.all("SELECT DISTINCT agent FROM intents", [], |row: &Row| row.get(0)))
+    }
+
+    /// Those for which the receipts may not be complete, as a batch of messages is unsettled.
+    pub fn agents_with_unsettled_messages(&self) -> Result<Vec<String>> {
+        let sql = "SELECT DISTINCT agent FROM intents WHERE json_array_length(effects, '$.receipts') > 0";
+        self.access(|db| db.all(sql, [], |row: &Row| row.get(0)))
+    }
+
+    pub fn agents_with_purges(&self) -> Result<Vec<String>> {
+        self.access(|db| db.all("SELECT DISTINCT agent FROM purges", [], |row: &Row| row.get(0)))
     }
 
     pub fn open_intents(&self, agent: &str) -> Result<Vec<Intent>> {

@@ -108,6 +108,13 @@ impl Journal {
         self.access(|db| db.run("INSERT OR REPLACE INTO marks VALUES (?, ?)", params![cap_mark(agent), now]).map(drop))
     }
 
+    pub fn note_cap_met(&self, agent: &str) -> Result<()> {
+        if self.cap_unmet_at(agent)?.is_some() {
+            self.access(|db| db.run("DELETE FROM marks WHERE name = ?", [cap_mark(agent)]))?;
+        }
+        Ok(())
+    }
+
     pub fn correspondents(&self, agent: &str, key: &str) -> Result<Vec<Correspondent>> {
         let read = |row: &Row| Ok(Correspondent { channel: row.get(0)?, account: row.get(1)?, peer: row.get(2)? });
         self.access(|db| {

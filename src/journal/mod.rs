@@ -15,6 +15,7 @@ mod wrong_times;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
+use parking_lot::ReentrantMutex;
 use rusqlite::Connection;
 use rusqlite::backup::Backup;
 
@@ -33,7 +34,8 @@ const MIGRATIONS: [&str; 3] =
     [include_str!("format-1.sql"), include_str!("format-2.sql"), include_str!("format-3.sql")];
 
 pub struct Journal {
-    db: Connection,
+    /// Threads take turns, a statement or a transaction at a time.
+    db: ReentrantMutex<Connection>,
     path: PathBuf,
 }
 
@@ -42,7 +44,7 @@ impl Journal {
     pub fn open(path: &Path) -> Result<Self> {
         sqlite::create_private(path)?;
         let journal =
-            Self { db: Connection::open_with_flags(path, sqlite::READ_WRITE).at(path)?, path: path.to_owned() };
+            Self { db: Connection::open_with_flags(path, sqlite::READ_WRITE).at(path)?.into(), path: path.to_owned() };
         journal.access(|db| {
             if user_version(db)? == 0 {
                 db.execute_batch("PRAGMA auto_vacuum = INCREMENTAL; PRAGMA journal_mode = WAL")?;
@@ -61,17 +63,18 @@ impl Journal {
     /// from a private copy, which SQLite removes when it is closed.
     pub fn open_for_reading(path: &Path) -> Result<Self> {
         let stored = if path.exists() {
-            Some(Self { db: sqlite::open_for_reading(path, true)?, path: path.to_owned() })
+            Some(Self { db: sqlite::open_for_reading(path, true)?.into(), path: path.to_owned() })
         } else {
             None
         };
-        let mut copy = Self { db: Connection::open("")?, path: path.to_owned() };
+        let mut copy = Self { db: Connection::open("")?.into(), path: path.to_owned() };
         if let Some(stored) = stored {
             if stored.format()? == MIGRATIONS.len() {
                 return Ok(stored);
             }
-            stored
-                .access(|db| Ok(Backup::new(db, &mut copy.db)?.run_to_completion(i32::MAX, Duration::ZERO, None)?))?;
+            stored.access(|db| {
+                Ok(Backup::new(db, copy.db.get_mut())?.run_to_completion(i32::MAX, Duration::ZERO, None)?)
+            })?;
         }
         copy.migrate()?;
         Ok(copy)
@@ -96,7 +99,7 @@ impl Journal {
     }
 
     fn access<T>(&self, work: impl FnOnce(&Connection) -> Result<T>) -> Result<T> {
-        work(&self.db).at(&self.path).map_err(|error| match error.to_string() {
+        work(&self.db.lock()).at(&self.path).map_err(|error| match error.to_string() {
             text if text.ends_with("from a backup") => Error::failed(format!(
                 "{text}, or move it away with its -wal and -shm: a new journal starts with no history and no queued notices"
             )),

@@ -1,10 +1,9 @@
 //! Connection pools, one for each open store, with a bound on how many are open.
 
-use std::cell::RefCell;
 use std::os::unix::fs::MetadataExt;
-use std::rc::Rc;
 use std::sync::Arc;
 
+use parking_lot::Mutex;
 use r2d2::Pool;
 use r2d2_sqlite::SqliteConnectionManager;
 use rusqlite::Connection;
@@ -18,6 +17,8 @@ use crate::policy::{Millis, RuleSet};
 
 /// Each open store costs three descriptors and its cache.
 const MAX_OPEN_STORES: usize = 3;
+/// A message, a reset and retention may each have a snapshot and a transaction open. They are made when needed.
+const MAX_CONNECTIONS: u32 = 8;
 /// Holds the pages that one batch changes. With less, SQLite writes some of them to the WAL several times.
 const WRITE_CACHE_KIB: i64 = 10 * 1024;
 /// Spans a few batches, which change many of the same pages. A larger checkpoint would hold up messages.
@@ -25,13 +26,13 @@ const CHECKPOINT_PAGES: i64 = 4000;
 
 pub struct Stores {
     /// The most recently used is last.
-    open: RefCell<Vec<Rc<Store>>>,
+    open: Mutex<Vec<Arc<Store>>>,
     /// Left to itself, r2d2 starts three threads for each pool.
     threads: Arc<ScheduledThreadPool>,
 }
 
 pub struct Store {
-    pub paths: Rc<StorePaths>,
+    pub paths: Arc<StorePaths>,
     pool: Pool<SqliteConnectionManager>,
     writable: bool,
     inode: u64,
@@ -39,7 +40,7 @@ pub struct Store {
 
 impl Default for Stores {
     fn default() -> Self {
-        Self { open: RefCell::default(), threads: Arc::new(ScheduledThreadPool::new(1)) }
+        Self { open: Mutex::default(), threads: Arc::new(ScheduledThreadPool::new(1)) }
     }
 }
 
@@ -60,7 +61,7 @@ impl Stores {
     }
 
     /// `None` if the file does not exist.
-    pub fn for_writing(&self, paths: &StorePaths) -> Result<Option<Rc<Store>>> {
+    pub fn for_writing(&self, paths: &StorePaths) -> Result<Option<Arc<Store>>> {
         self.get(paths, true, true)
     }
 
@@ -72,7 +73,7 @@ impl Stores {
         release: RuleSet,
         now: Millis,
         guard: &dyn Fn() -> Result<()>,
-    ) -> Result<Rc<Store>> {
+    ) -> Result<Arc<Store>> {
         guard()?;
         sqlite::create_private(&paths.database)?;
         let store =
@@ -97,17 +98,17 @@ impl Stores {
 
     /// An idle worker holds no file of the gateway's open.
     pub fn close_all(&self) {
-        self.open.borrow_mut().clear();
+        self.open.lock().clear();
         // The thread that opened a connection may still hold its pool, and so be the one to close it.
         let (done, wait) = std::sync::mpsc::channel::<()>();
         self.threads.execute(move || drop(done));
         let _ = wait.recv();
     }
 
-    fn get(&self, paths: &StorePaths, writable: bool, may_lock: bool) -> Result<Option<Rc<Store>>> {
+    fn get(&self, paths: &StorePaths, writable: bool, may_lock: bool) -> Result<Option<Arc<Store>>> {
         let path = &paths.database;
         let inode = if_exists(path.metadata()).at(path)?.map(|metadata| metadata.ino());
-        let mut open = self.open.borrow_mut();
+        let mut open = self.open.lock();
         let known = open.iter().position(|store| *store.paths == *paths).map(|position| open.remove(position));
         let Some(inode) = inode else { return Ok(None) };
         let store = match known.filter(|store| store.inode == inode && (store.writable || !writable)) {
@@ -124,14 +125,14 @@ impl Stores {
                     db.pragma_update(None, "query_only", !writable)
                 });
                 let pool = Pool::builder()
-                    .max_size(2)
+                    .max_size(MAX_CONNECTIONS)
                     .min_idle(Some(0))
                     .idle_timeout(None)
                     .max_lifetime(None)
                     .test_on_check_out(false)
                     .thread_pool(Arc::clone(&self.threads))
                     .build_unchecked(manager);
-                let store = Rc::new(Store { paths: Rc::new(paths.clone()), pool, writable, inode });
+                let store = Arc::new(Store { paths: Arc::new(paths.clone()), pool, writable, inode });
                 if !may_lock {
                     // An immutable connection would never notice a later change.
                     return Ok(Some(store));
@@ -142,7 +143,7 @@ impl Stores {
         if open.len() >= MAX_OPEN_STORES {
             open.remove(0);
         }
-        open.push(Rc::clone(&store));
+        open.push(Arc::clone(&store));
         Ok(Some(store))
     }
 }
@@ -153,7 +154,7 @@ impl Store {
     }
 
     pub fn read(&self) -> Result<Reader> {
-        self.connection().and_then(|db| Reader::begin(db, Rc::clone(&self.paths), "BEGIN")).at(&self.paths.database)
+        self.connection().and_then(|db| Reader::begin(db, Arc::clone(&self.paths), "BEGIN")).at(&self.paths.database)
     }
 
     /// Takes the write lock. The commit will survive power loss.
@@ -169,7 +170,7 @@ impl Store {
                 // to a file, the rest of the transaction writes them all there.
                 db.pragma_update(None, "temp_store", "MEMORY")?;
             }
-            Reader::begin(db, Rc::clone(&self.paths), "BEGIN IMMEDIATE")
+            Reader::begin(db, Arc::clone(&self.paths), "BEGIN IMMEDIATE")
         };
         begin().map(Writer::new).at(&self.paths.database)
     }

@@ -1,7 +1,7 @@
 //! A transaction on one store. Dropping it rolls back, so no connection returns to its pool inside one.
 
 use std::ops::Deref;
-use std::rc::Rc;
+use std::sync::Arc;
 
 use r2d2::PooledConnection;
 use r2d2_sqlite::SqliteConnectionManager;
@@ -14,7 +14,7 @@ use crate::config::StorePaths;
 /// A snapshot. Keep it briefly: while it lives, the gateway cannot truncate its WAL.
 pub struct Reader {
     pub(super) db: PooledConnection<SqliteConnectionManager>,
-    pub paths: Rc<StorePaths>,
+    pub paths: Arc<StorePaths>,
     pub schema: Schema,
 }
 
@@ -24,7 +24,7 @@ pub struct Writer(Reader);
 impl Reader {
     pub(super) fn begin(
         db: PooledConnection<SqliteConnectionManager>,
-        paths: Rc<StorePaths>,
+        paths: Arc<StorePaths>,
         statement: &str,
     ) -> Result<Self> {
         db.run(statement, [])?;

@@ -1,58 +1,62 @@
-//! Whether the thread that runs the jobs is getting on, as other threads see it.
-//!
-//! Before each step that thread says how long the step may take: a job's time budget, or a sleep. So a
-//! long job is healthy for as long as its budget lasts, and a thread that hangs anywhere is found out.
+//! Whether the jobs are getting on. A long one is healthy for as long as its time budget lasts.
 
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, Weak};
 use std::time::{Duration, Instant};
+
+use parking_lot::Mutex;
 
 use crate::config::jobs::JobName;
 
 pub struct Health {
-    /// How far a step may overrun. A job finishes the transaction or gateway call in hand.
+    /// How far a job may overrun. It finishes the transaction or gateway call in hand.
     patience: Duration,
-    state: Mutex<State>,
+    runs: Mutex<Vec<Weak<Progress>>>,
+    refusing: AtomicBool,
 }
 
-struct State {
-    job: Option<JobName>,
+struct Progress {
+    job: JobName,
     /// Monotonic, so that neither a step of the wall clock nor a suspend looks like a hang.
     since: Instant,
-    allowed: Duration,
-    refusing: bool,
+    budget: Mutex<Duration>,
+}
+
+/// Stands for one run of a job, until it is dropped.
+pub struct Watch(Arc<Progress>);
+
+impl Watch {
+    pub fn allow(&mut self, budget: Duration) {
+        *self.0.budget.lock() = budget;
+    }
 }
 
 impl Health {
     pub fn new(patience: Duration) -> Self {
-        let state = State { job: None, since: Instant::now(), allowed: Duration::ZERO, refusing: false };
-        Self { patience, state: Mutex::new(state) }
+        Self { patience, runs: Mutex::default(), refusing: AtomicBool::new(false) }
     }
 
-    fn state(&self) -> MutexGuard<'_, State> {
-        self.state.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-
-    /// `job` is `None` between jobs.
-    pub fn begin(&self, job: Option<JobName>, allowed: Duration) {
-        let mut state = self.state();
-        (state.job, state.since, state.allowed) = (job, Instant::now(), allowed);
+    pub fn watch(&self, job: JobName) -> Watch {
+        let progress = Arc::new(Progress { job, since: Instant::now(), budget: Mutex::default() });
+        let mut runs = self.runs.lock();
+        runs.retain(|run| run.strong_count() > 0);
+        runs.push(Arc::downgrade(&progress));
+        Watch(progress)
     }
 
     /// What is stuck, if anything is.
     pub fn stuck(&self) -> Option<String> {
-        let state = self.state();
-        (state.since.elapsed() > state.allowed.saturating_add(self.patience)).then(|| match state.job {
-            Some(job) => format!("{job} is stuck: it has overrun its time budget by more than --stuck-after"),
-            None => "the worker is stuck between two jobs".to_owned(),
-        })
+        let is_stuck = |run: &Arc<Progress>| run.since.elapsed() > run.budget.lock().saturating_add(self.patience);
+        let run = self.runs.lock().iter().filter_map(Weak::upgrade).find(is_stuck)?;
+        Some(format!("{} is stuck: it has overrun its time budget by more than --stuck-after", run.job))
     }
 
     pub fn set_refusing(&self, refusing: bool) {
-        self.state().refusing = refusing;
+        self.refusing.store(refusing, Ordering::Relaxed);
     }
 
     /// Jobs cannot start until the operator mends something, such as a config.
     pub fn is_refusing(&self) -> bool {
-        self.state().refusing
+        self.refusing.load(Ordering::Relaxed)
     }
 }

@@ -1,13 +1,24 @@
-//! Runs jobs: one at a time, once or for ever.
+//! Runs jobs, once or for ever, with a task for each agent that has work.
 
+mod agent_tasks;
 mod daemon;
+mod dispatcher;
 mod health;
-mod lock;
+mod job;
+mod messages;
 pub mod metrics;
-mod runner;
+mod once;
 mod scheduler;
+mod wakeups;
 
 pub use daemon::run_daemon;
-pub use lock::is_daemon_running;
-pub use runner::{Options, Runner};
+pub use once::{JobResult, run_once};
 pub use scheduler::stop_on_signal;
+
+use crate::base::{Error, Result};
+
+/// Runs SQLite and file work off the thread that keeps the tasks.
+async fn blocking<T: Send + 'static>(work: impl FnOnce() -> Result<T> + Send + 'static) -> Result<T> {
+    let span = tracing::Span::current();
+    tokio::task::spawn_blocking(move || span.in_scope(work)).await.map_err(Error::failed)?
+}

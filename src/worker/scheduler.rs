@@ -6,21 +6,24 @@ use std::time::{Duration, Instant, SystemTime};
 use tokio::signal::unix::{SignalKind, signal};
 use tokio_cron_scheduler::{Job, JobScheduler};
 
+use super::wakeups::Wakeups;
 use crate::apply::Control;
 use crate::base::{Error, Result};
-use crate::config::jobs::{JobConfig, JobName};
-use crate::policy::Worded;
+use crate::config::jobs::JobConfig;
 
 /// A step of the wall clock, or a suspend, longer than this restarts the schedule.
 const CLOCK_STEP: Duration = Duration::from_secs(30);
 
+/// How long a thread with no work stays.
+const IDLE_THREAD: Duration = Duration::from_secs(20);
+
 pub fn runtime() -> Result<tokio::runtime::Runtime> {
-    Ok(tokio::runtime::Builder::new_current_thread().enable_all().build()?)
+    Ok(tokio::runtime::Builder::new_current_thread().enable_all().thread_keep_alive(IDLE_THREAD).build()?)
 }
 
-/// Installs the handlers at once; the future then asks the runner to stop on SIGTERM or SIGINT, and to
-/// look at everything again on SIGHUP. The runner finishes the transaction in hand.
-pub fn signals(control: Arc<Control>) -> Result<impl Future<Output = ()>> {
+/// Installs the handlers at once; the future then asks the jobs to stop on SIGTERM or SIGINT, and to
+/// look at everything again on SIGHUP. Each finishes the transaction in hand.
+pub fn signals(control: Arc<Control>, wakeups: Arc<Wakeups>) -> Result<impl Future<Output = ()>> {
     let (mut terminate, mut interrupt, mut hangup) =
         (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?, signal(SignalKind::hangup())?);
     Ok(async move {
@@ -28,8 +31,9 @@ pub fn signals(control: Arc<Control>) -> Result<impl Future<Output = ()>> {
             tokio::select! {
                 _ = terminate.recv() => control.stop(),
                 _ = interrupt.recv() => control.stop(),
-                _ = hangup.recv() => wake_all(&control),
+                _ = hangup.recv() => {}
             }
+            wakeups.wake_all();
         }
     })
 }
@@ -39,32 +43,28 @@ pub fn stop_on_signal(control: Arc<Control>) -> Result<()> {
     let runtime = runtime()?;
     let signals = {
         let _inside = runtime.enter();
-        signals(control)?
+        signals(control, Arc::default())?
     };
     std::thread::Builder::new().name("signals".into()).spawn(move || runtime.block_on(signals))?;
     Ok(())
 }
 
-pub fn wake_all(control: &Control) {
-    JobName::ALL.iter().for_each(|&job| control.wake(job));
-}
-
 /// One UTC cron job for each enabled job. Zoned cron jobs would keep the UTC offset that they started with.
 pub struct Ticks {
     scheduler: JobScheduler,
-    control: Arc<Control>,
+    wakeups: Arc<Wakeups>,
     jobs: Vec<JobConfig>,
     registered: Vec<uuid::Uuid>,
     checked: (Instant, SystemTime),
 }
 
 impl Ticks {
-    pub async fn start(control: Arc<Control>) -> Result<Self> {
+    pub async fn start(wakeups: Arc<Wakeups>) -> Result<Self> {
         let scheduler = JobScheduler::new().await.map_err(Error::failed)?;
         scheduler.start().await.map_err(Error::failed)?;
         Ok(Self {
             scheduler,
-            control,
+            wakeups,
             jobs: Vec::new(),
             registered: Vec::new(),
             checked: (Instant::now(), SystemTime::now()),
@@ -87,12 +87,12 @@ impl Ticks {
             self.scheduler.remove(&id).await.map_err(Error::failed)?;
         }
         for job in self.jobs.iter().filter(|job| job.enabled) {
-            let (name, control) = (job.name, Arc::clone(&self.control));
-            let tick = Job::new(job.schedule.as_str(), move |_, _| control.wake(name)).map_err(Error::failed)?;
+            let (name, wakeups) = (job.name, Arc::clone(&self.wakeups));
+            let tick = Job::new(job.schedule.as_str(), move |_, _| wakeups.wake(name)).map_err(Error::failed)?;
             self.registered.push(self.scheduler.add(tick).await.map_err(Error::failed)?);
         }
         // Whatever came due while the worker was down is found by looking, not by replaying ticks.
-        wake_all(&self.control);
+        self.wakeups.wake_all();
         Ok(())
     }
 }

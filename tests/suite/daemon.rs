@@ -1,8 +1,6 @@
 //! The daemon, on a clock that the test moves.
 
 use serde_json::json;
-use sessionwarden::config::jobs::JobName;
-use sessionwarden::jobs::{Pass, Report, retention};
 
 use crate::sandbox::*;
 
@@ -133,28 +131,4 @@ fn a_clock_stepped_a_day_either_way_loses_nothing() {
     say("today-again", &["today-again"]);
     sandbox.ok("transcript telegram:direct:1").says("yesterday");
     assert_eq!(sandbox.history("reset").len(), 1);
-}
-
-#[test]
-fn a_long_job_lets_messages_in_but_ends_when_its_config_has_changed() {
-    for (prune_after, deleted, waiting) in [("30d", 2, 0), ("100d", 1, 1), ("soon", 1, 1)] {
-        let config = |age: &str| json!({"session": {"dmScope": "per-peer", "maintenance": {"pruneAfter": age}}});
-        let sandbox = Sandbox::with_config(config("30d"));
-        for agent in ["a", "b"] {
-            sandbox.seed_agent(agent, 1, [("hook:old", json!({"age": 50 * DAY}))]);
-        }
-        sandbox.spool(&[dm("1", "1", "hello")]);
-        let (runner, mut report) = (sandbox.runner(), Report::default());
-        runner.load_jobs().unwrap();
-        let job = |pass: Pass| {
-            let edit_and_tick = || {
-                sandbox.write("openclaw.json", config(prune_after).to_string());
-                runner.control.wake(JobName::SpoolIngest);
-                (pass.between_batches)();
-            };
-            retention::run(Pass { between_batches: &edit_and_tick, ..pass }, &mut report)
-        };
-        runner.change("retention", None, job).unwrap();
-        assert_eq!((report.counts["deleted"], sandbox.waiting_files()), (deleted, waiting), "{prune_after}");
-    }
 }

@@ -15,7 +15,7 @@ pub struct FakeGateway {
 }
 
 pub fn passed_self_test() -> Value {
-    json!({"version": sessionwarden::owner::plugin::version(), "ok": true, "failed": []})
+    json!({"version": sessionwarden::gateway::plugin::version(), "ok": true, "failed": []})
 }
 
 impl FakeGateway {

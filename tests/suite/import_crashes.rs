@@ -113,16 +113,14 @@ fn a_file_made_anew_after_its_move_replaces_no_original() {
     assert_eq!([&kept["id-a.jsonl.1"], &kept["id-a.jsonl"]], [&first.lines.concat(), &second.lines.concat()]);
 }
 
-/// Runs the job in this process, and calls `disturb` after each of its transactions but the last.
+/// Imports in this process, and calls `disturb` after each transaction.
 fn import_with(sandbox: &Sandbox, disturb: &dyn Fn()) -> sessionwarden::jobs::Report {
+    use sessionwarden::jobs::legacy_import::{Request, import};
     let mut report = sessionwarden::jobs::Report::default();
-    let job = |pass: sessionwarden::jobs::Pass| {
-        sessionwarden::jobs::legacy_import::run(
-            sessionwarden::jobs::Pass { between_batches: disturb, ..pass },
-            &mut report,
-        )
-    };
-    sandbox.runner().change("legacy-import", None, job).unwrap();
+    let request = Request { recover: false, upgrade: false, progress: &|_, _| disturb() };
+    let summary =
+        sandbox.runner().change("import", &[], |pass| Ok(import(pass, "main", &sandbox.store("main").index, request)));
+    summary.unwrap().errors.iter().for_each(|error| report.error(error));
     report
 }
 

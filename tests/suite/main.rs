@@ -5,6 +5,8 @@ mod sandbox;
 
 mod admission;
 mod beside_gateway;
+mod busy;
+mod catalog;
 mod config;
 mod daemon;
 mod destroy;

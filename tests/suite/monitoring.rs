@@ -227,7 +227,7 @@ fn bad_and_idle_clients_shut_nobody_out() {
     assert_eq!(idle[0].read(&mut [0]).unwrap(), 0, "the oldest connection was closed");
 }
 
-/// A daemon under a stand-in for systemd, whose first job waits for the pass lock until `held` is dropped.
+/// A daemon under a stand-in for systemd, whose first job waits for its lock until `held` is dropped.
 struct Blocked {
     served: Served,
     systemd: UnixDatagram,
@@ -239,7 +239,7 @@ impl Blocked {
         for job in JOBS {
             sandbox.write(&format!("sessionwarden/jobs/{job}.json5"), json!({"budget": budget}).to_string());
         }
-        let held = File::open(sandbox.write("sessionwarden/pass.lock", "")).unwrap();
+        let held = File::open(sandbox.write("sessionwarden/locks/legacy-import", "")).unwrap();
         held.lock().unwrap();
         let socket = sandbox.home.path().join("notify");
         let systemd = UnixDatagram::bind(&socket).unwrap();

@@ -2,7 +2,7 @@
 
 use serde_json::json;
 use sessionwarden::journal::Journal;
-use sessionwarden::worker::{Options, Runner};
+use sessionwarden::ops::{Options, Runner};
 use sha2::Digest;
 
 use crate::sandbox::*;
@@ -59,7 +59,7 @@ fn grace_counts_from_the_end_of_a_long_job() {
     let clock = sessionwarden::base::Clock::File(sandbox.home.path().join("clock"));
     let runner = Runner::new(Options { clock, ..sandbox.runner().options }, Default::default());
     let lock = sandbox.hold_gateway_lock();
-    let long_job = runner.change("test", None, |_| {
+    let long_job = runner.change("test", &[], |_| {
         sandbox.advance(HOUR);
         Ok(())
     });
@@ -108,7 +108,7 @@ fn a_command_that_holds_the_lock_is_waited_for_but_is_no_gateway() {
 fn a_gateway_that_starts_after_the_plan_stops_the_next_transaction() {
     let sandbox = with_work();
     let before = sandbox.entries();
-    let error = sandbox.runner().change("test", None, |pass| {
+    let error = sandbox.runner().change("test", &[], |pass| {
         let target = sessionwarden::apply::Target::open(pass.env, &sandbox.store("main"))?;
         let _lock = sandbox.hold_gateway_lock();
         target.restore("agent:main:main")

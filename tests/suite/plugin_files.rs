@@ -8,7 +8,7 @@ use std::path::Path;
 
 use serde_json::json;
 use sessionwarden::config::Paths;
-use sessionwarden::owner::plugin;
+use sessionwarden::gateway::plugin;
 use sha2::{Digest, Sha256};
 
 use crate::sandbox::{Ran, Sandbox};
@@ -34,7 +34,7 @@ fn mode(path: &Path) -> u32 {
 fn every_file_of_the_plugin_is_built_in() {
     let source = contents(&Path::new(env!("CARGO_MANIFEST_DIR")).join("plugin"));
     let listed = built_in();
-    assert_eq!(Vec::from_iter(listed.keys()), Vec::from_iter(source.keys()), "mend FILES in src/owner/plugin.rs");
+    assert_eq!(Vec::from_iter(listed.keys()), Vec::from_iter(source.keys()), "mend FILES in src/gateway/plugin.rs");
     assert!(listed == source, "an entry of FILES has another file's text");
 }
 

@@ -110,9 +110,9 @@ fn field_13_a_session_touched_after_the_plan_stays() {
     sandbox.seed(
         ["direct:1", "hook:a", "hook:b"].map(|key| (key, json!({"age": 40 * DAY, "sessionId": key.replace(':', "-")}))),
     );
-    let outcomes = sandbox.runner().change("test", None, |pass| {
+    let outcomes = sandbox.runner().change("test", &[], |pass| {
         let store = sandbox.store("main");
-        let sessions = sessionwarden::jobs::facts::sessions(pass.env, &store)?.sessions;
+        let sessions = pass.env.catalog(&store).sessions()?.sessions;
         let actions = [Action::ArchiveAge, Action::PruneStale, Action::PruneStale];
         let rows: Vec<_> = sessions
             .iter()

@@ -11,10 +11,10 @@ use rusqlite::Connection;
 use serde_json::{Value, json};
 use sessionwarden::base::Clock;
 use sessionwarden::config::{Paths, StorePaths};
+use sessionwarden::ops::{Options, Runner};
 use sessionwarden::policy::time::{self, Zone};
 use sessionwarden::policy::{Entry, RuleSet};
 use sessionwarden::store::{Cursor, EventHead, Stores, new_id};
-use sessionwarden::worker::{Options, Runner};
 
 pub use sessionwarden::policy::time::{DAY, HOUR, MINUTE};
 

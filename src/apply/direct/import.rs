@@ -7,7 +7,6 @@ use std::time::{Duration, Instant};
 
 use super::Direct;
 use crate::base::{Context, Error, Result};
-use crate::config::jobs::JobName;
 use crate::journal::{Deed, Effects};
 use crate::legacy::{self, Catalogue, Findings, Item, Placement, Role, Source, Transcript};
 use crate::store::{ActivePath, Cursor, SearchQueue, Writer};
@@ -104,11 +103,7 @@ impl Direct<'_> {
     }
 
     fn is_full(&self, batch: &Batch) -> bool {
-        let control = self.env.control;
-        batch.bytes > BATCH_BYTES
-            || batch.started.elapsed() > BATCH_TIME
-            || control.is_woken(JobName::SpoolIngest)
-            || control.is_stopping()
+        batch.bytes > BATCH_BYTES || batch.started.elapsed() > BATCH_TIME || self.must_give_way(batch.started)
     }
 
     /// Goes on with one placement until it is finished or the batch is full.

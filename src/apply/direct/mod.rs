@@ -9,16 +9,18 @@ mod restore;
 mod retire;
 mod undelete;
 
+use std::cell::RefCell;
 use std::collections::HashSet;
-use std::rc::Rc;
+use std::rc::{Rc, Weak};
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 pub use import::Importing;
 
+use super::lock::{Lock, Sharing};
 use super::{Env, Outcome, recovery, witness};
 use crate::base::{Context, Error, Result, crash};
 use crate::config::StorePaths;
-use crate::config::jobs::JobName;
 use crate::journal::Effects;
 use crate::policy::{Entry, RuleSet, Session};
 use crate::store::{Reader, Schema, Store, Writer};
@@ -26,9 +28,13 @@ use crate::store::{Reader, Schema, Store, Writer};
 /// How long a batch holds the write lock. The gateway's own writes give up after 5 s.
 const BATCH_TIME: Duration = Duration::from_millis(150);
 
+/// How long it goes on although someone waits, so that two jobs do not cut each other down to single rows.
+const SHORTEST_BATCH: Duration = Duration::from_millis(10);
+
 pub struct Direct<'a> {
     env: Env<'a>,
-    store: Rc<Store>,
+    store: Arc<Store>,
+    lock: RefCell<Weak<Lock>>,
 }
 
 impl<'a> Direct<'a> {
@@ -58,13 +64,27 @@ impl<'a> Direct<'a> {
         Self::ready(env, Some(env.stores.create(paths, adopter, env.now(), &|| gateway.locks.require_free())?))
     }
 
-    fn ready(env: Env<'a>, store: Option<Rc<Store>>) -> Result<Self> {
+    fn ready(env: Env<'a>, store: Option<Arc<Store>>) -> Result<Self> {
         let store = store.ok_or_else(|| Error::failed("the store has vanished"))?;
-        if !env.journal.open_intents(&store.paths.agent)?.is_empty() {
-            return Err(Error::try_later("an interrupted batch has to be settled first")).at(&store.paths.database);
+        Ok(Self { env, store, lock: RefCell::default() })
+    }
+
+    /// Keeps other workers and threads off the store while the result lives, and first settles what a crash left open.
+    /// Hold it from the first staged archive until the last intent is settled.
+    fn lock(&self) -> Result<Rc<Lock>> {
+        if let Some(held) = self.lock.borrow().upgrade() {
+            return Ok(held);
         }
-        recovery::publish_archives(env, &store.paths, &HashSet::new())?;
-        Ok(Self { env, store })
+        let held = Rc::new(self.env.lock_store(self.paths(), Sharing::Exclusive)?);
+        recovery::settle_store(self.env, self.paths())?;
+        self.lock.replace(Rc::downgrade(&held));
+        Ok(held)
+    }
+
+    /// Whether a batch that began at `started` should end for a shutdown, or for a message or command that waits.
+    fn must_give_way(&self, started: Instant) -> bool {
+        let is_wanted = || self.lock.borrow().upgrade().is_some_and(|held| held.is_wanted());
+        self.env.control.is_stopping() || (started.elapsed() > SHORTEST_BATCH && is_wanted())
     }
 
     pub fn paths(&self) -> &StorePaths {
@@ -89,6 +109,7 @@ impl<'a> Direct<'a> {
     /// commits, archives are in place before it is settled, and it is settled before the caller goes on.
     pub fn batch<T>(&self, work: impl FnOnce(&Writer, &mut Effects) -> Result<T>) -> Result<T> {
         let (paths, journal) = (self.paths(), self.env.journal);
+        let _held = self.lock()?;
         let mut effects = Effects::default();
         let writer = self.begin()?;
         let result = work(&writer, &mut effects).at(&paths.database)?;
@@ -112,14 +133,14 @@ impl<'a> Direct<'a> {
         Ok(result)
     }
 
-    /// Applies rows until the batch has lasted long enough, a message is waiting, or `apply` returns `None`.
+    /// Applies rows until the batch has lasted long enough, someone is waiting, or `apply` returns `None`.
     fn first_rows<R>(&self, rows: &[R], mut apply: impl FnMut(&R) -> Result<Option<Outcome>>) -> Result<Vec<Outcome>> {
-        let (started, control) = (Instant::now(), self.env.control);
+        let started = Instant::now();
         let mut outcomes = Vec::new();
         for row in rows {
             let Some(outcome) = apply(row)? else { break };
             outcomes.push(outcome);
-            if started.elapsed() > BATCH_TIME || control.is_woken(JobName::SpoolIngest) || control.is_stopping() {
+            if started.elapsed() > BATCH_TIME || self.must_give_way(started) {
                 break;
             }
         }
@@ -138,7 +159,7 @@ impl<'a> Direct<'a> {
                 return Ok(true);
             }
             self.env.control.rest_after(started.elapsed());
-            if self.env.control.is_woken(JobName::SpoolIngest) {
+            if self.must_give_way(started) {
                 break;
             }
         }

@@ -26,6 +26,7 @@ fn has_only_shrunk(now: &Extent, then: &Extent) -> bool {
 impl Direct<'_> {
     /// Removes the rows of large transcripts that were deleted. False if some are left for later.
     pub fn finish_purges(&self) -> Result<bool> {
+        let _held = self.lock()?;
         let (agent, journal) = (&self.paths().agent, self.env.journal);
         let mut all_finished = true;
         for (purge, doomed) in journal.purges(agent)? {

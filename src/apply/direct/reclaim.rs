@@ -29,6 +29,7 @@ fn remove_earlier(writer: &Writer, effects: &mut Effects, removed: &mut Removed,
 impl Direct<'_> {
     /// One short batch: an outcome for each of the first victims. Follow the last with [`Self::erase`].
     pub fn destroy(&self, victims: &[Victim], namers: &Namers) -> Result<Vec<Outcome>> {
+        let _held = self.lock()?;
         self.env.journal.note_erasure_due(&self.paths().agent, self.env.now())?;
         let outcomes = self.batch(|writer, effects| {
             let mut removed = Removed::default();
@@ -72,6 +73,7 @@ impl Direct<'_> {
 
     /// Moves an earlier transcript into an archive, and returns that archive's name. `None` if it has changed.
     pub fn compress(&self, victim: &Victim, session_id: &str) -> Result<Option<String>> {
+        let _held = self.lock()?;
         let reader = self.store.read()?;
         let staged = reader.stage_archive(session_id, self.env.now())?;
         reader.sync_staged()?;
@@ -93,6 +95,7 @@ impl Direct<'_> {
 
     /// Takes destroyed text out of the bytes of the file, its WAL and its search index. It gives way to a gateway.
     pub fn erase(&self) -> Result<()> {
+        let _held = self.lock()?;
         if !self.finish_purges()? {
             return Err(Error::try_later("a large transcript is still being removed"));
         }
@@ -107,6 +110,7 @@ impl Direct<'_> {
 
     /// One short batch of shrinking the file. False if some is left for later.
     pub fn compact(&self, vacuum: bool) -> Result<bool> {
+        let _held = self.lock()?;
         let (started, mut finished) = (Instant::now(), !vacuum);
         if vacuum {
             self.in_steps(|writer| {

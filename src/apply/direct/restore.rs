@@ -12,6 +12,7 @@ use crate::store::{Writer, new_id};
 
 impl Direct<'_> {
     pub fn restore(&self, key: &str, restoring: Restoring) -> Result<Restored> {
+        let _held = self.lock()?;
         let (agent, journal) = (&self.paths().agent, self.env.journal);
         if !self.finish_purges()? && journal.purges(agent)?.iter().any(|(purge, _)| purge.key == key) {
             return Err(Error::try_later("a large deletion is still being finished; try again"));

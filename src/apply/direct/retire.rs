@@ -94,6 +94,7 @@ impl Removed {
 
 impl Direct<'_> {
     pub fn retire(&self, rows: &[Retirement], namers: &Namers) -> Result<Vec<Outcome>> {
+        let _held = self.lock()?;
         let mut ahead =
             match rows.first().filter(|row| row.action.deletes()).map(|row| self.copy_if_large(row.session, namers)) {
                 Some(Err(error)) => return Ok(vec![Outcome::Failed(error)]),

@@ -11,13 +11,13 @@ use super::view::View;
 use super::{Live, system_now};
 use crate::base::text::printable;
 use crate::base::{Result, crash};
+use crate::gateway::rpc::Rights;
 use crate::journal::{Dispatch, Identity};
 use crate::policy::delivery::Address;
 use crate::policy::ties::Tie;
 use crate::policy::time::{HOUR, SECOND};
 use crate::policy::turn::Turn;
 use crate::policy::{Millis, Session, ids};
-use crate::rpc::Rights;
 
 /// The pauses between tries. The try after the last pause is the last.
 const RETRY_DELAYS: [Millis; 4] = [SECOND, 4 * SECOND, 15 * SECOND, 60 * SECOND];

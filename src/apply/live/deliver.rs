@@ -12,94 +12,87 @@ use super::view::{View, lifecycle};
 use crate::apply::{Env, Outcome, Parcel};
 use crate::base::{Error, ErrorKind, Result, crash};
 use crate::config::StorePaths;
-use crate::config::jobs::JobName;
+use crate::gateway::rpc::Rights;
 use crate::journal::{Deed, Effects, Notice, Record};
 use crate::policy::commands::{Command, Model};
 use crate::policy::message::Source;
 use crate::policy::time::iso;
 use crate::policy::turn::Turn;
 use crate::policy::{RuleSet, Worded, key};
-use crate::rpc::Rights;
 use crate::spool::{Item, Place, Queue, Refused};
 
 /// The gateway runs only a few turns at once, and more than this would just queue there.
 const SESSIONS_SIDE_BY_SIDE: usize = 16;
-/// How long one call to `deliver` lasts at most. Turns go on in the gateway between calls.
-const SLICE: Duration = Duration::from_secs(3);
-/// How long it goes on although new files have arrived.
-const SHORTEST_SLICE: Duration = Duration::from_millis(300);
-const SHORTEST_POLL: Duration = Duration::from_millis(50);
+/// After this long, a call to `deliver` only looks once at each session that it has begun.
+const STEP_TIME: Duration = Duration::from_millis(200);
 const RESET_RETRIES: usize = 2;
 
-/// One session's messages, as positions in the batch.
-struct Lane {
-    positions: VecDeque<usize>,
-    head_since: Instant,
-    next_poll: Instant,
-}
-
 impl Live<'_> {
-    /// `Moved` marks a message that is under way, or behind one that is: call again with it.
+    /// Does what can be done without waiting for a turn. `Moved` marks a message that is under way, or behind one that
+    /// is: call again with it.
     pub fn deliver(&self, parcels: &[Parcel]) -> Result<Vec<Outcome>> {
         let (started, dispatched) = (Instant::now(), self.env.journal.dispatched()?);
         let mut by_session: IndexMap<&str, VecDeque<usize>> = IndexMap::new();
         for (position, parcel) in parcels.iter().enumerate() {
             by_session.entry(&parcel.key).or_default().push_back(position);
         }
-        let mut lanes: Vec<Lane> = by_session
-            .into_values()
-            .map(|positions| Lane { positions, head_since: started, next_poll: started })
-            .collect();
         // What an earlier call began keeps its place.
-        lanes.sort_by_key(|lane| !dispatched.contains(&parcels[lane.positions[0]].receipt.0));
+        by_session.sort_by_key(|_, positions| !dispatched.contains(&parcels[positions[0]].receipt.0));
 
         let mut outcomes = vec![Outcome::Moved; parcels.len()];
-        while let Some(next_poll) = lanes.iter().take(SESSIONS_SIDE_BY_SIDE).map(|lane| lane.next_poll).min() {
-            std::thread::sleep(next_poll.saturating_duration_since(Instant::now()));
-            for lane in lanes.iter_mut().take(SESSIONS_SIDE_BY_SIDE).filter(|lane| lane.next_poll <= Instant::now()) {
-                let Err(error) = self.advance_lane(lane, parcels, &mut outcomes) else { continue };
+        let mut under_way = 0;
+        for (number, mut positions) in by_session.into_values().enumerate() {
+            let is_late = number >= SESSIONS_SIDE_BY_SIDE && started.elapsed() > STEP_TIME;
+            if under_way == SESSIONS_SIDE_BY_SIDE || is_late || self.env.control.is_stopping() {
+                break;
+            }
+            match self.advance_session(&mut positions, parcels, &mut outcomes, started) {
+                Ok(()) => under_way += usize::from(!positions.is_empty()),
                 // What was delivered keeps its outcome, and a fault that is one session's own holds up no other.
-                if error.kind == ErrorKind::TryLater {
+                Err(error) if error.kind == ErrorKind::TryLater => {
                     let open = outcomes.iter_mut().filter(|outcome| **outcome == Outcome::Moved);
                     open.for_each(|outcome| *outcome = Outcome::Failed(error.clone()));
-                    return Ok(outcomes);
+                    break;
                 }
-                lane.positions.drain(..).for_each(|position| outcomes[position] = Outcome::Failed(error.clone()));
-            }
-            lanes.retain(|lane| !lane.positions.is_empty());
-            let slice = if self.env.control.is_woken(JobName::SpoolIngest) { SHORTEST_SLICE } else { SLICE };
-            if started.elapsed() > slice || self.env.must_stop() {
-                break;
+                Err(error) => {
+                    positions.into_iter().for_each(|position| outcomes[position] = Outcome::Failed(error.clone()))
+                }
             }
         }
         Ok(outcomes)
     }
 
-    fn advance_lane(&self, lane: &mut Lane, parcels: &[Parcel], outcomes: &mut [Outcome]) -> Result<()> {
-        let Some(&position) = lane.positions.front() else { return Ok(()) };
-        let (parcel, mut effects) = (&parcels[position], Effects::default());
-        outcomes[position] = match self.advance_parcel(parcel)? {
-            Progress::UnderWay => {
-                // The longer a turn has taken, the less it matters how soon its end is noticed.
-                lane.next_poll = Instant::now() + SHORTEST_POLL.max(lane.head_since.elapsed() / 6);
-                return Ok(());
+    /// Takes from `positions` each message that gets its outcome.
+    fn advance_session(
+        &self,
+        positions: &mut VecDeque<usize>,
+        parcels: &[Parcel],
+        outcomes: &mut [Outcome],
+        started: Instant,
+    ) -> Result<()> {
+        while let Some(&position) = positions.front() {
+            let (parcel, mut effects) = (&parcels[position], Effects::default());
+            outcomes[position] = match self.advance_parcel(parcel)? {
+                Progress::UnderWay => break,
+                Progress::Resting(reason) => {
+                    let outcome = Outcome::Wait(format!("{reason}; it will be tried again"));
+                    positions.drain(..).for_each(|position| outcomes[position] = outcome.clone());
+                    break;
+                }
+                Progress::Taken(remark) => {
+                    effects.records.push(self.receipt_record(parcel, &remark));
+                    effects.receipts.push(parcel.receipt);
+                    Outcome::Done
+                }
+                Progress::GivenUp(reason) => Outcome::Refused(reason),
+            };
+            crash::point("before-live-receipt");
+            self.env.journal.end_dispatch(parcel.receipt.0, self.agent(), &effects)?;
+            positions.pop_front();
+            if started.elapsed() > STEP_TIME {
+                break;
             }
-            Progress::Resting(reason) => {
-                let outcome = Outcome::Wait(format!("{reason}; it will be tried again"));
-                lane.positions.drain(..).for_each(|position| outcomes[position] = outcome.clone());
-                return Ok(());
-            }
-            Progress::Taken(remark) => {
-                effects.records.push(self.receipt_record(parcel, &remark));
-                effects.receipts.push(parcel.receipt);
-                Outcome::Done
-            }
-            Progress::GivenUp(reason) => Outcome::Refused(reason),
-        };
-        crash::point("before-live-receipt");
-        self.env.journal.end_dispatch(parcel.receipt.0, self.agent(), &effects)?;
-        lane.positions.pop_front();
-        lane.head_since = Instant::now();
+        }
         Ok(())
     }
 

@@ -6,6 +6,7 @@
 use super::{Live, system_now};
 use crate::apply::Outcome;
 use crate::base::Result;
+use crate::gateway::Inbox;
 use crate::policy::delivery::Address;
 use crate::policy::time::SECOND;
 use crate::policy::{Entry, Millis, Session, key};
@@ -16,6 +17,7 @@ const WAY_IN: Millis = 3 * SECOND;
 impl Live<'_> {
     /// The outcome, if the call must not be made. Nothing slow may come between this and the call.
     pub(super) fn last_check(&self, planned: &Session, entry: &Entry) -> Result<Option<Outcome>> {
+        let inbox = Inbox::open(&self.env.site.paths)?;
         let wait = |reason: &str| Ok(Some(Outcome::Wait(reason.to_owned())));
         if let Some(row) = self.listed(&planned.key, &planned.facts.session_id)? {
             if row["hasActiveRun"] == true || row["hasActiveSubagentRun"] == true {
@@ -24,19 +26,19 @@ impl Live<'_> {
                 return Ok(Some(Outcome::Moved));
             }
         }
-        if key::automation(&planned.key).is_none() && self.has_message_on_its_way(planned, entry)? {
+        if key::automation(&planned.key).is_none() && Self::has_message_on_its_way(&inbox, planned, entry)? {
             return wait("a message may be on its way to it");
         }
         Ok(None)
     }
 
-    fn has_message_on_its_way(&self, session: &Session, entry: &Entry) -> Result<bool> {
+    fn has_message_on_its_way(inbox: &Inbox, session: &Session, entry: &Entry) -> Result<bool> {
         let recently = system_now() - WAY_IN;
         let route = Address::of_entry(entry);
         let chats: Vec<&str> = session.key.split(':').skip(3).chain(route.as_ref().map(Address::peer_id)).collect();
         // A session that several chats share, or a channel whose lanes we cannot read, could be anyone's.
         let is_shared = key::is_main(&session.key) || key::direct(&session.key).is_some_and(|dm| dm.channel.is_none());
-        Ok(self.inbox.arrivals(recently)?.iter().any(|arrival| {
+        Ok(inbox.arrivals(recently)?.iter().any(|arrival| {
             let may_be_ours =
                 is_shared || (arrival.channel != "telegram" && session.channel() == Some(&arrival.channel));
             chats.iter().any(|chat| !["topic", "thread", "group", "direct"].contains(chat) && arrival.is_in_chat(chat))

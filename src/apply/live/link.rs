@@ -1,22 +1,22 @@
 //! The connections to the gateway, and the proof that it serves this very directory.
 
-use std::cell::{RefCell, RefMut};
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::time::Instant;
 
+use parking_lot::{MappedMutexGuard, Mutex, MutexGuard};
 use serde_json::Value;
 
 use super::plugin;
 use crate::base::{Error, Result};
 use crate::config::credentials::Login;
-use crate::owner::{DEFAULT_PORT, Site, configured_port};
+use crate::gateway::rpc::{Answer, Backoff, Connection, Device, Hello, Rights};
+use crate::gateway::{DEFAULT_PORT, Site, configured_port};
 use crate::policy::live::Plugin;
-use crate::rpc::{Answer, Backoff, Connection, Device, Hello, Rights};
 
 /// Connects when first used, and again after a loss.
 #[derive(Default)]
-pub struct Link(RefCell<State>);
+pub struct Link(Mutex<State>);
 
 #[derive(Default)]
 struct State {
@@ -33,12 +33,12 @@ struct State {
 impl Link {
     /// For a command that changes nothing.
     pub fn for_reading() -> Self {
-        Self(RefCell::new(State { only_reads: true, ..State::default() }))
+        Self(Mutex::new(State { only_reads: true, ..State::default() }))
     }
 
     /// Runs the plugin's self-test, once for each connection.
     pub fn plugin(&self, site: &Site) -> Result<Plugin> {
-        if let Some(known) = self.0.borrow().plugin.clone() {
+        if let Some(known) = self.0.lock().plugin.clone() {
             return Ok(known);
         }
         if site.gateway.file_backed {
@@ -46,7 +46,7 @@ impl Link {
         }
         let found = plugin::examine(site, &mut *self.connection(site, Rights::Admin)?);
         let found = found.inspect_err(|_| self.close())?;
-        self.0.borrow_mut().plugin = Some(found.clone());
+        self.0.lock().plugin = Some(found.clone());
         Ok(found)
     }
 
@@ -69,16 +69,16 @@ impl Link {
         self.connection(site, rights).map(drop)
     }
 
-    /// Call this after each job: the gateway sends its events to every connection, read or not.
+    /// Call this when no job runs: the gateway sends its events to every connection, read or not.
     pub fn close(&self) {
-        let mut state = self.0.borrow_mut();
+        let mut state = self.0.lock();
         state.admin = None;
         state.stranger = None;
         state.plugin = None;
     }
 
-    fn connection(&self, site: &Site, rights: Rights) -> Result<RefMut<'_, Connection>> {
-        let mut state = self.0.borrow_mut();
+    fn connection(&self, site: &Site, rights: Rights) -> Result<MappedMutexGuard<'_, Connection>> {
+        let mut state = self.0.lock();
         let State { admin, stranger, backoff, only_reads, .. } = &mut *state;
         if admin.is_none() || (rights == Rights::Stranger && stranger.is_none()) {
             backoff.attempt(Instant::now(), || {
@@ -92,7 +92,7 @@ impl Link {
                 Ok(())
             })?;
         }
-        RefMut::filter_map(
+        MutexGuard::try_map(
             state,
             |state| if rights == Rights::Admin { state.admin.as_mut() } else { state.stranger.as_mut() },
         )

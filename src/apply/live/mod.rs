@@ -21,9 +21,9 @@ pub(super) use pending::settle_calls;
 use super::Env;
 use crate::base::{Error, Result};
 use crate::config::StorePaths;
-use crate::owner::{Inbox, Release};
+use crate::gateway::Release;
+use crate::gateway::rpc::{Answer, Hello, Rights};
 use crate::policy::{Millis, RuleSet};
-use crate::rpc::{Answer, Hello, Rights};
 use view::View;
 
 pub struct Live<'a> {
@@ -32,7 +32,6 @@ pub struct Live<'a> {
     hello: Hello,
     /// Which calls and parameters the gateway knows. `--rules` has no say in this.
     dialect: RuleSet,
-    inbox: Inbox,
     /// `channels.status`.
     channels: OnceCell<Value>,
     /// Owed to the gateway's turns before the next change.
@@ -51,11 +50,8 @@ impl<'a> Live<'a> {
         if (dialect == RuleSet::V7) != env.site.gateway.file_backed {
             return Err(Error::try_later("the gateway has changed its release; the next pass goes by the new one"));
         }
-        if !env.journal.open_intents(&store.agent)?.is_empty() {
-            return Err(Error::try_later("an interrupted batch has to be settled first"));
-        }
-        let (view, inbox) = (View::new(env, store), Inbox::open(&env.site.paths)?);
-        Ok(Self { env, view, hello, dialect, inbox, channels: OnceCell::new(), pause: Cell::default() })
+        let view = View::new(env, store);
+        Ok(Self { env, view, hello, dialect, channels: OnceCell::new(), pause: Cell::default() })
     }
 
     fn agent(&self) -> &str {

@@ -1,14 +1,18 @@
 //! Keeps the history right across a crash. A call is in the journal before it is made, and if its answer is lost,
 //! the store tells whether it took effect.
 
+use std::collections::BTreeSet;
+use std::time::Duration;
+
 use super::view::{View, lifecycle};
 use super::{Live, system_now};
+use crate::apply::lock::Sharing;
 use crate::apply::{Env, Outcome};
 use crate::base::text::printable;
 use crate::base::{Result, crash};
+use crate::gateway::rpc::CALL_TIMEOUT;
 use crate::journal::{Deed, Effects, PendingCall, Record};
 use crate::policy::{Entry, Millis, Session};
-use crate::rpc::CALL_TIMEOUT;
 
 impl Live<'_> {
     /// Runs `call`, which may add to the record, and writes the record if it answers `Done`.
@@ -40,11 +44,18 @@ impl Live<'_> {
     }
 }
 
-/// A store that cannot be read keeps its calls for the next time.
+/// A store that cannot be read, or for which some call is in flight, keeps its calls for the next time.
 pub fn settle_calls(env: Env) -> Result<()> {
-    for call in env.journal.pending_calls()? {
-        if let Err(error) = settle(env, &call) {
-            tracing::warn!(call.agent, "cannot settle an interrupted call yet: {}", printable(&error.to_string()));
+    let agents: BTreeSet<String> = env.journal.pending_calls()?.into_iter().map(|call| call.agent).collect();
+    for agent in agents {
+        let Some(_held) = env.try_lock_store(&env.site.layout.store(&agent), Sharing::Exclusive, Duration::ZERO)?
+        else {
+            continue;
+        };
+        for call in env.journal.pending_calls()?.iter().filter(|call| call.agent == agent) {
+            if let Err(error) = settle(env, call) {
+                tracing::warn!(agent, "cannot settle an interrupted call yet: {}", printable(&error.to_string()));
+            }
         }
     }
     Ok(())

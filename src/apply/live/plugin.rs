@@ -8,12 +8,11 @@ use serde_json::{Value, json};
 use super::Live;
 use crate::apply::Outcome;
 use crate::base::{Error, Result};
-use crate::config::jobs::JobName;
-use crate::owner::{Release, Site, plugin};
+use crate::gateway::rpc::{Connection, Rights};
+use crate::gateway::{Release, Site, plugin};
 use crate::policy::Entry;
 use crate::policy::ids::MAIN_AGENT;
 use crate::policy::live::Plugin;
-use crate::rpc::{Connection, Rights};
 
 const SELF_TEST: &str = "sessionwarden.selfTest";
 
@@ -64,7 +63,7 @@ impl Live<'_> {
     }
 
     pub(super) fn give_way_to_turns(&self) {
-        self.env.control.wait_for(&[JobName::SpoolIngest], self.pause.take());
+        self.env.control.sleep(self.pause.take());
     }
 
     /// `reason` is `new` or `reset`, and names the hook that fires.

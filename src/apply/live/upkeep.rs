@@ -4,12 +4,13 @@ use serde_json::{Value, json};
 
 use super::Live;
 use super::view::lifecycle;
+use crate::apply::lock::Sharing;
 use crate::apply::{Outcome, Reset, Retirement, undo::keep_rows_for_undo};
 use crate::base::{Error, Result};
+use crate::gateway::rpc::Rights;
 use crate::journal::{Deed, Effects, Record, Undo};
 use crate::policy::session::RealActivity;
 use crate::policy::{Entry, RuleSet, Session, Worded, key};
-use crate::rpc::Rights;
 
 /// The `cause` of a reset that someone asked for.
 const ASKED_FOR: &str = "manual";
@@ -25,6 +26,7 @@ impl Live<'_> {
     pub fn retire(&self, rows: &[Retirement]) -> Result<Vec<Outcome>> {
         let Some(row) = rows.first() else { return Ok(Vec::new()) };
         self.give_way_to_turns();
+        let _held = self.env.lock_store(&self.view.store, Sharing::Shared)?;
         let session = row.session;
         let Some(entry) = self.unchanged(session)? else { return Ok(vec![Outcome::Moved]) };
         let id = Some(session.facts.session_id.as_str());
@@ -45,6 +47,7 @@ impl Live<'_> {
 
     /// `reason` is `new` or `reset`, and names the hook that fires.
     pub(super) fn reset_session(&self, session: &Session, record: Record, reason: &str) -> Result<Outcome> {
+        let _held = self.env.lock_store(&self.view.store, Sharing::Shared)?;
         let has_plugin = self.has_plugin()?;
         if !has_plugin && record.cause != ASKED_FOR {
             return Err(plugin_is_gone());

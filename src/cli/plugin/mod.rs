@@ -15,9 +15,9 @@ use super::{App, output};
 use crate::apply::Link;
 use crate::base::{Error, Result};
 use crate::config::expand;
+use crate::gateway::Site;
+use crate::gateway::plugin::{self, ID};
 use crate::journal::Outcome;
-use crate::owner::Site;
-use crate::owner::plugin::{self, ID};
 use crate::policy::RuleSet;
 use crate::policy::live::Plugin;
 

@@ -6,8 +6,8 @@ use std::process::{Command, Stdio};
 
 use crate::base::{Error, Result};
 use crate::config::Paths;
-use crate::owner::plugin::ID;
-use crate::owner::{Release, Site};
+use crate::gateway::plugin::ID;
+use crate::gateway::{Release, Site};
 use crate::policy::RuleSet;
 
 pub struct Openclaw {

@@ -4,8 +4,8 @@ use std::path::{Path, PathBuf};
 
 use crate::base::{Error, Result};
 use crate::config::expand;
-use crate::owner::Site;
-use crate::owner::plugin::{self, ID};
+use crate::gateway::Site;
+use crate::gateway::plugin::{self, ID};
 use crate::policy::RuleSet;
 
 pub struct PluginSettings {

@@ -4,8 +4,8 @@ use serde::Serialize;
 
 use super::survey::{FullCap, Status};
 use crate::base::text::count;
+use crate::gateway::{Site, adoption_needs_doctor};
 use crate::journal::Outcome;
-use crate::owner::{Site, adoption_needs_doctor};
 use crate::policy::Millis;
 use crate::policy::retention::{Mode, Protection};
 use crate::policy::time::MINUTE;

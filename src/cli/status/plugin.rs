@@ -3,7 +3,7 @@
 use serde::Serialize;
 
 use crate::apply::Env;
-use crate::owner::plugin;
+use crate::gateway::plugin;
 use crate::policy::live::Plugin;
 
 const INSTALL: &str = "run `sessionwarden plugin install`; in a container, `sessionwarden plugin write DIR`";

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use super::survey::{Job, Status};
 use crate::base::text::count;
 use crate::cli::output::{self, relative};
-use crate::owner::Site;
+use crate::gateway::Site;
 use crate::policy::Millis;
 use crate::policy::units::{show_duration, show_size};
 

@@ -11,10 +11,10 @@ use crate::apply::{Env, Link};
 use crate::base::Result;
 use crate::config::StorePaths;
 use crate::config::jobs::{JobConfig, JobName};
+use crate::gateway::Access;
 use crate::jobs::usage::Usage;
 use crate::jobs::{Pass, facts, legacy_import};
 use crate::journal::JobRun;
-use crate::owner::Access;
 use crate::policy::key::Kind;
 use crate::policy::retention::{self, Action, Decision, Maintenance, Protection, Reason};
 use crate::policy::{Millis, RuleSet, Session};
@@ -157,7 +157,7 @@ pub struct Job {
 pub fn survey(pass: Pass, jobs: &[JobConfig]) -> Result<Status> {
     let (env, site) = (pass.env, pass.env.site);
     let queue = Queue::at(&site.paths);
-    let ((waiting, oldest_at), daemon_running) = (queue.depth()?, crate::worker::is_daemon_running(&site.paths));
+    let ((waiting, oldest_at), daemon_running) = (queue.depth()?, crate::apply::lock::is_daemon_running(&site.paths));
     let job = |job: &JobConfig| {
         let next_run_at = job.next_tick(env.now()).filter(|_| daemon_running);
         Ok(Job { name: job.name, enabled: job.enabled, last_run: env.journal.last_run(job.name)?, next_run_at })
@@ -230,7 +230,7 @@ fn gateway(env: Env, store: Option<&StorePaths>) -> Result<Gateway> {
 fn add_store(status: &mut Status, row: &mut Store, pass: Pass, store: &StorePaths) -> Result<()> {
     let env = pass.env;
     let (settings, now) = (&env.site.settings, env.now());
-    let listing = facts::sessions(env, store)?;
+    let listing = env.catalog(store).sessions()?;
     let sessions = &listing.sessions;
     let usage = Usage::measure(env, store, sessions)?;
     row.over_budget = OverBudget::of(env, store, &listing, usage.contents)?;

@@ -152,6 +152,10 @@ impl Paths {
         existing(&self.worker, ["config.json5", "config.json"])
     }
 
+    pub fn locks(&self) -> PathBuf {
+        self.worker.join("locks")
+    }
+
     pub fn journal(&self) -> PathBuf {
         self.worker.join("journal.sqlite")
     }

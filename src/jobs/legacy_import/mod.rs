@@ -17,8 +17,8 @@ use crate::base::text::count;
 use crate::base::{Context, Error, Result, crash, files};
 use crate::config::layout::Imported;
 use crate::config::{Offline, StorePaths};
+use crate::gateway::{Access, Site, adoption_needs_doctor, unsafe_for_wal};
 use crate::legacy::{self, Catalogue, Findings, Folder, Placement};
-use crate::owner::{Access, Site, adoption_needs_doctor, unsafe_for_wal};
 use crate::store::Schema;
 
 #[derive(Clone, Copy)]
@@ -39,12 +39,15 @@ const UNATTENDED: Request = Request { recover: false, upgrade: false, progress: 
 pub fn run(pass: Pass, report: &mut Report) -> Result<()> {
     // Agents may share one index.
     let mut tried = HashSet::new();
-    pass.each_store(report, |store, report| {
-        if !legacy::has_index(store) || pass.env.site.gateway.file_backed || !tried.insert(store.index.clone()) {
-            return Ok(());
-        }
-        import_unattended(pass, store, report)
-    })
+    for store in pass.env.site.stores(pass.agent)? {
+        report.absorb(pass.visit(&store, |report| {
+            if !legacy::has_index(&store) || pass.env.site.gateway.file_backed || !tried.insert(store.index.clone()) {
+                return Ok(());
+            }
+            import_unattended(pass, &store, report)
+        }));
+    }
+    Ok(())
 }
 
 /// Imports the agent's indexes if nothing stands in the way. Where something does, the error says what.
@@ -225,7 +228,6 @@ fn write(
             return direct.check_import(&import);
         }
         pass.env.control.rest_after(started.elapsed());
-        (pass.between_batches)();
     };
     let written = run();
     for (item, placement, events) in import.results().take(committed) {

@@ -6,7 +6,6 @@ use std::os::unix::fs::MetadataExt;
 use crate::apply::Env;
 use crate::base::{Context, Result};
 use crate::config::StorePaths;
-use crate::jobs::facts;
 use crate::jobs::usage::loose_files;
 use crate::policy::budget::{ArchiveForm, Inventory, StoredArchive, Transcript};
 use crate::store::{Listing, Reader, Window, archive_files};
@@ -28,7 +27,7 @@ impl Holdings {
         let mut files = archives_in_folder(store)?;
         let legacy_bytes = loose_files(env, store, &listing.sessions)?.0.values().sum();
         let mut holdings = Self { legacy_bytes, ..Self::default() };
-        if let Some(reader) = facts::database(env, store)? {
+        if let Some(reader) = env.catalog(store).database()? {
             let file_bytes = legacy_bytes + files.values().map(|file| file.file_bytes).sum::<u64>();
             let max_bytes = env.site.settings.maintenance.disk_budget.map_or(u64::MAX, |budget| budget.max_bytes);
             holdings.read_database(&reader, max_bytes.saturating_sub(file_bytes)).at(&store.database)?;

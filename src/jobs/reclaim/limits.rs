@@ -8,7 +8,7 @@ use crate::base::text::count;
 use crate::base::{Context, Result};
 use crate::config::StorePaths;
 use crate::jobs::retention::Request;
-use crate::jobs::{Pass, Report, facts};
+use crate::jobs::{Pass, Report};
 use crate::policy::budget::{self, Plan, Round, Standing, Text, Victim};
 use crate::policy::retention::Mode;
 use crate::policy::units::show_size;
@@ -77,7 +77,7 @@ fn plan_and_destroy(
     report: &mut Report,
 ) -> Result<Option<DiskBudget>> {
     let (env, agent, settings) = (pass.env, &store.agent, &pass.env.site.settings);
-    let listing = facts::sessions(env, store)?;
+    let listing = env.catalog(store).sessions()?;
     let holdings = Holdings::read(env, store, &listing)?;
     let plan = budget::plan(&holdings.inventory(store, &listing), settings, &request.options, env.now());
     report.due(plan.next_due);

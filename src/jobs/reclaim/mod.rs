@@ -8,36 +8,32 @@ pub use holdings::Holdings;
 pub use limits::{DiskBudget, enforce_limits};
 
 use super::usage::loose_files;
-use super::{Pass, Report, facts};
+use super::{Pass, Report};
 use crate::apply::shrink::FILE_BACKED;
 use crate::apply::{Env, forget_lost_undo};
 use crate::base::Result;
 use crate::base::text::count;
 use crate::config::StorePaths;
-use crate::owner::Access;
+use crate::gateway::Access;
 use crate::policy::units::show_size;
 use crate::store::Schema;
 
-pub fn run(pass: Pass, report: &mut Report) -> Result<()> {
+pub fn run(pass: Pass, store: &StorePaths, report: &mut Report) -> Result<()> {
+    if !pass.dry_run {
+        forget_lost_undo(pass.env, store)?;
+    }
+    enforce_limits(pass, store, &Default::default(), report)?;
+    report_unreferenced_files(pass.env, store, report)?;
+    shrink::give_back(pass, store, report)
+}
+
+/// The journal's part, after the stores'.
+pub fn finish(pass: Pass, report: &mut Report) -> Result<()> {
     let env = pass.env;
     let trimmed = env.journal.trim_history(env.now() - env.site.worker.history_age, pass.dry_run)?;
     if trimmed > 0 {
         report.count("history-trimmed", trimmed);
     }
-    let mut turn = shrink::Turn::default();
-    pass.each_store(report, |store, report| {
-        if turn.given_up {
-            // Being due at once keeps this store from counting as one with nothing to do.
-            report.due(Some(env.now()));
-            return Ok(());
-        }
-        if !pass.dry_run {
-            forget_lost_undo(env, store)?;
-        }
-        enforce_limits(pass, store, &Default::default(), report)?;
-        report_unreferenced_files(env, store, report)?;
-        shrink::give_back(pass, store, &mut turn, report)
-    })?;
     erase_journal(pass, report);
     Ok(())
 }
@@ -52,7 +48,7 @@ pub fn erase_journal(pass: Pass, report: &mut Report) {
 }
 
 fn report_unreferenced_files(env: Env, store: &StorePaths, report: &mut Report) -> Result<()> {
-    let sessions = if facts::index_counts(env, store) { facts::sessions(env, store)?.sessions } else { Vec::new() };
+    let sessions = if env.catalog(store).index_counts() { env.catalog(store).sessions()?.sessions } else { Vec::new() };
     let (_, unreferenced) = loose_files(env, store, &sessions)?;
     if let Some((example, _)) = unreferenced.files.first() {
         let (files, size) =

@@ -1,54 +1,21 @@
 //! Gives a store's free pages and its WAL back to the disk. No row changes.
 
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
 use super::{cannot, direct_obstacle};
+use crate::apply::Direct;
 use crate::apply::shrink::{self, Shrink, Step, WORTH_SHRINKING};
-use crate::apply::{Direct, Env};
 use crate::base::{Context, Result};
 use crate::config::StorePaths;
-use crate::config::jobs::JobName;
-use crate::jobs::{Pass, Report, facts};
-use crate::owner::Access;
+use crate::gateway::Access;
+use crate::jobs::{Pass, Report};
 use crate::policy::time::HOUR;
 use crate::policy::units::show_size;
 use crate::store::Reader;
 
-/// How long the daemon shrinks before it lets go of the pass lock. A command waits 10 s for that lock.
-const LONGEST_TURN: Duration = Duration::from_secs(5);
-
-/// The daemon runs one job at a time, so there a shrink ends early for other work, and is then run again.
-#[derive(Default)]
-pub struct Turn {
-    /// Counting from here, and not from the start of the job, makes sure that each turn gets something done.
-    first_progress: Option<Instant>,
-    pub given_up: bool,
-}
-
-impl Turn {
-    fn note_progress(&mut self, report: &mut Report) {
-        self.first_progress.get_or_insert_with(Instant::now);
-        report.changed = true;
-    }
-
-    fn must_end(&mut self, env: Env, report: &mut Report) -> bool {
-        if env.must_stop() {
-            report.out_of_time();
-            return true;
-        }
-        let is_long = self.first_progress.is_some_and(|since| since.elapsed() > LONGEST_TURN);
-        if env.control.has_work_besides(JobName::Reclaim, env.now()) || (is_long && env.control.is_daemon()) {
-            self.given_up = true;
-            env.control.wake(JobName::Reclaim);
-            report.due(Some(env.now()));
-        }
-        self.given_up
-    }
-}
-
-pub fn give_back(pass: Pass, store: &StorePaths, turn: &mut Turn, report: &mut Report) -> Result<()> {
+pub fn give_back(pass: Pass, store: &StorePaths, report: &mut Report) -> Result<()> {
     let (env, agent) = (pass.env, &store.agent);
-    let Some(reader) = facts::database(env, store)? else { return Ok(()) };
+    let Some(reader) = env.catalog(store).database()? else { return Ok(()) };
     let (space, schema) = (reader.space().at(&store.database)?, reader.schema);
     drop(reader);
     if !space.shrinkable && space.free_bytes > WORTH_SHRINKING.max(space.live_bytes / 10) {
@@ -62,7 +29,7 @@ pub fn give_back(pass: Pass, store: &StorePaths, turn: &mut Turn, report: &mut R
         return Ok(());
     }
     let Some(obstacle) = direct_obstacle(env, store)? else {
-        return shrink_directly(pass, store, free_bytes, turn, report);
+        return shrink_directly(pass, store, free_bytes, report);
     };
     // The rest waits for the gateway to stop, which need not change the store.
     report.due(Some(env.now() + HOUR));
@@ -79,18 +46,12 @@ pub fn give_back(pass: Pass, store: &StorePaths, turn: &mut Turn, report: &mut R
     } else if pass.dry_run {
         report.count("bytes-freed", spare_bytes as usize);
     } else {
-        shrink_in_paced_steps(pass, store, turn, report).at(&store.database)?;
+        shrink_in_paced_steps(pass, store, report).at(&store.database)?;
     }
     Ok(())
 }
 
-fn shrink_directly(
-    pass: Pass,
-    store: &StorePaths,
-    free_bytes: u64,
-    turn: &mut Turn,
-    report: &mut Report,
-) -> Result<()> {
+fn shrink_directly(pass: Pass, store: &StorePaths, free_bytes: u64, report: &mut Report) -> Result<()> {
     let (env, vacuum) = (pass.env, free_bytes > 0);
     let mut left = 0;
     if !pass.dry_run {
@@ -98,17 +59,15 @@ fn shrink_directly(
         loop {
             let started = Instant::now();
             let finished = direct.compact(vacuum)?;
-            if vacuum {
-                turn.note_progress(report);
-            }
+            report.changed |= vacuum;
             if finished {
                 break;
-            } else if turn.must_end(env, report) {
+            } else if env.must_stop() {
+                report.out_of_time();
                 left = env.read(store)?.map(|reader| reader.space()).transpose()?.unwrap_or_default().free_bytes;
                 break;
             }
             env.control.rest_after(started.elapsed());
-            (pass.between_batches)();
         }
     }
     if vacuum {
@@ -117,16 +76,20 @@ fn shrink_directly(
     Ok(())
 }
 
-fn shrink_in_paced_steps(pass: Pass, store: &StorePaths, turn: &mut Turn, report: &mut Report) -> Result<()> {
+fn shrink_in_paced_steps(pass: Pass, store: &StorePaths, report: &mut Report) -> Result<()> {
     let env = pass.env;
     let Some(reader) = env.read(store)? else { return Ok(()) };
     let mut shrink = Shrink::begin(reader)?;
-    while !turn.must_end(env, report) {
+    loop {
+        if env.must_stop() {
+            report.out_of_time();
+            break;
+        }
         match shrink.step()? {
-            Step::Moved => turn.note_progress(report),
+            Step::Moved => report.changed = true,
             Step::Busy => {}
             Step::Finished => {
-                turn.note_progress(report);
+                report.changed = true;
                 break;
             }
             Step::GaveUp(why) => {
@@ -134,12 +97,7 @@ fn shrink_in_paced_steps(pass: Pass, store: &StorePaths, turn: &mut Turn, report
                 break;
             }
         }
-        // Messages are delivered during the pause, and do not shorten it.
-        let resume_at = Instant::now() + shrink::PAUSE;
-        while let Some(rest) = resume_at.checked_duration_since(Instant::now()).filter(|_| !env.must_stop()) {
-            env.control.wait_for(&[JobName::SpoolIngest], rest);
-            (pass.between_batches)();
-        }
+        env.control.sleep(shrink::PAUSE);
     }
     if shrink.bytes_freed() > 0 {
         report.count("bytes-freed", shrink.bytes_freed() as usize);

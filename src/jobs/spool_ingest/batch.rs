@@ -7,9 +7,10 @@ use std::time::Instant;
 
 use indexmap::IndexMap;
 
+use super::Agents;
 use super::refusals::{Destination, Refusal, Refusals};
 use super::screen::Screen;
-use crate::apply::{Outcome, Parcel, Target, was_taken};
+use crate::apply::{Outcome, Parcel, was_taken};
 use crate::base::{Result, crash};
 use crate::jobs::{Pass, Report};
 use crate::journal::{Identity, Receipt};
@@ -51,6 +52,7 @@ struct Reading {
 
 pub struct Ingest<'a, 'r> {
     pass: Pass<'a>,
+    agents: &'a dyn Agents,
     queue: &'a Queue,
     pub report: &'r mut Report,
     screen: Screen<'a>,
@@ -76,9 +78,10 @@ pub struct Ingest<'a, 'r> {
 }
 
 impl<'a, 'r> Ingest<'a, 'r> {
-    pub fn new(pass: Pass<'a>, queue: &'a Queue, report: &'r mut Report) -> Self {
+    pub fn new(pass: Pass<'a>, agents: &'a dyn Agents, queue: &'a Queue, report: &'r mut Report) -> Self {
         Self {
             pass,
+            agents,
             queue,
             report,
             screen: Screen::new(pass.env, !pass.dry_run),
@@ -158,6 +161,11 @@ impl<'a, 'r> Ingest<'a, 'r> {
 
     fn deliver_pending(&mut self) -> Result<()> {
         let (env, mut pending) = (self.pass.env, std::mem::take(&mut self.pending));
+        // Before the receipts are read: another thread may settle such a batch at any moment, and add to them.
+        for agent in env.journal.agents_with_unsettled_messages()?.into_iter().filter(|_| !self.pass.dry_run) {
+            self.report.wait(format!("agent {agent}: an interrupted batch has to be settled first"));
+            self.held_agents.insert(agent);
+        }
         if env.site.gateway.running {
             // The gateway might take a message this time, though it is in `failed/` and later ones have passed it.
             // One without an id has the receipt of its place, and is passed over below.
@@ -201,8 +209,28 @@ impl<'a, 'r> Ingest<'a, 'r> {
                 },
             }
         }
+        if self.pass.dry_run {
+            for (agent, (envelopes, parcels)) in by_agent {
+                for (envelope, parcel) in envelopes.iter().zip(&parcels) {
+                    self.report.plan(
+                        &agent,
+                        &parcel.key,
+                        "deliver",
+                        &format!("{}:{}", envelope.file.name, envelope.number),
+                    );
+                }
+                self.report.count("delivered", parcels.len());
+            }
+            return Ok(());
+        }
+        let (mut sent, mut messages) = (Vec::new(), Vec::new());
         for (agent, (envelopes, parcels)) in by_agent {
-            self.deliver(&agent, envelopes, &parcels)?;
+            let keys: Vec<String> = parcels.iter().map(|parcel| parcel.key.clone()).collect();
+            sent.push((agent.clone(), envelopes, keys));
+            messages.push((agent, parcels));
+        }
+        for ((agent, envelopes, keys), outcomes) in sent.into_iter().zip(self.agents.deliver(messages)) {
+            self.take_outcomes(&agent, envelopes, &keys, outcomes);
         }
         Ok(())
     }
@@ -218,41 +246,38 @@ impl<'a, 'r> Ingest<'a, 'r> {
         self.report.count("waiting", 1);
     }
 
-    fn deliver(&mut self, agent: &str, envelopes: Vec<Envelope>, parcels: &[Parcel]) -> Result<()> {
-        let env = self.pass.env;
-        if self.pass.dry_run {
-            for (envelope, parcel) in envelopes.iter().zip(parcels) {
-                self.report.plan(agent, &parcel.key, "deliver", &format!("{}:{}", envelope.file.name, envelope.number));
-            }
-            self.report.count("delivered", parcels.len());
-            return Ok(());
-        }
-        let outcomes = match Target::open(env, &env.site.layout.store(agent)).and_then(|target| target.deliver(parcels))
-        {
+    fn take_outcomes(
+        &mut self,
+        agent: &str,
+        envelopes: Vec<Envelope>,
+        keys: &[String],
+        outcomes: Result<Vec<Outcome>>,
+    ) {
+        let outcomes = match outcomes {
             Ok(outcomes) => outcomes,
             Err(error) => {
                 self.report.error(&error);
                 self.held_agents.insert(agent.to_owned());
                 envelopes.iter().for_each(|envelope| self.keep(envelope));
-                return Ok(());
+                return;
             }
         };
         self.report.any_success = true;
         let (mut delivered, mut last_key) = (0, None);
-        for ((envelope, parcel), outcome) in envelopes.into_iter().zip(parcels).zip(outcomes) {
+        for ((envelope, key), outcome) in envelopes.into_iter().zip(keys).zip(outcomes) {
             match outcome {
-                Outcome::Done => (delivered, last_key) = (delivered + 1, Some(&parcel.key)),
+                Outcome::Done => (delivered, last_key) = (delivered + 1, Some(key)),
                 Outcome::Already => self.report.count("duplicate", 1),
                 Outcome::Refused(reason) => {
-                    self.refuse(envelope, Destination { agent: agent.to_owned(), key: parcel.key.clone() }, reason)
+                    self.refuse(envelope, Destination { agent: agent.to_owned(), key: key.clone() }, reason)
                 }
                 waiting => {
                     match waiting {
                         Outcome::Failed(error) => self.report.error(&error),
-                        Outcome::Wait(reason) => self.report.wait(format!("{}: {reason}", parcel.key)),
+                        Outcome::Wait(reason) => self.report.wait(format!("{key}: {reason}")),
                         _ => self.under_way = true,
                     }
-                    self.held_sessions.insert((agent.to_owned(), parcel.key.clone()));
+                    self.held_sessions.insert((agent.to_owned(), key.clone()));
                     self.keep(&envelope);
                 }
             }
@@ -262,7 +287,6 @@ impl<'a, 'r> Ingest<'a, 'r> {
             self.report.changed = true;
             self.written.insert(agent.to_owned(), key.clone());
         }
-        Ok(())
     }
 
     fn refuse(&mut self, envelope: Envelope, destination: Destination, reason: String) {

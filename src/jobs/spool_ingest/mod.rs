@@ -12,18 +12,30 @@ use batch::Ingest;
 
 use super::retention::{Request, sweep};
 use super::{Pass, Report, facts};
-use crate::apply::Live;
+use crate::apply::{Live, Outcome, Parcel};
 use crate::base::text::count;
 use crate::base::{Context, Result};
 use crate::config::Offline;
 use crate::config::jobs::JobName;
-use crate::owner::Access;
+use crate::gateway::Access;
 use crate::policy::time::HOUR;
 use crate::policy::{Millis, Worded};
 use crate::spool::Queue;
 
 /// How long the cap is left to the scheduled passes, after a plan that could not meet it.
 const CAP_PAUSE: Millis = HOUR;
+
+/// The agents' tasks, as the spool sees them.
+pub trait Agents {
+    /// The spool is about to be listed.
+    fn begin_round(&self);
+
+    /// Has each agent take its messages, side by side. `Moved` marks one that a gateway is still to answer.
+    fn deliver(&self, messages: Vec<(String, Vec<Parcel>)>) -> Vec<Result<Vec<Outcome>>>;
+
+    /// Starts the retention job, with no waiting for it. Only for a scheduled pass.
+    fn start_retention(&self);
+}
 
 #[derive(Default)]
 struct Round {
@@ -35,8 +47,8 @@ struct Round {
 
 /// The spool is read in rounds: beside a running gateway a message takes a whole model turn, and a file of bad lines
 /// must not keep new files waiting.
-pub fn run(pass: Pass, report: &mut Report) -> Result<()> {
-    let (env, control) = (pass.env, pass.env.control);
+pub fn run(pass: Pass, agents: &dyn Agents, report: &mut Report) -> Result<()> {
+    let env = pass.env;
     let mut is_first = true;
     loop {
         let mut part = Report::default();
@@ -46,7 +58,8 @@ pub fn run(pass: Pass, report: &mut Report) -> Result<()> {
         {
             part.error(&error);
         }
-        let has_more = round(pass, &mut part);
+        agents.begin_round();
+        let has_more = round(pass, agents, &mut part);
         if !std::mem::take(&mut is_first) {
             // A file that stays is read again, with the messages that earlier rounds delivered.
             part.counts.shift_remove("duplicate");
@@ -59,28 +72,24 @@ pub fn run(pass: Pass, report: &mut Report) -> Result<()> {
         } else if env.must_stop() {
             report.out_of_time();
             return Ok(());
-        } else if JobName::ALL.iter().any(|job| *job != JobName::SpoolIngest && control.is_woken(*job)) {
-            control.wake(JobName::SpoolIngest);
-            return Ok(());
         }
-        control.take(JobName::SpoolIngest);
     }
 }
 
 /// One reading of the spool. True if another should follow.
-fn round(pass: Pass, report: &mut Report) -> Result<bool> {
+fn round(pass: Pass, agents: &dyn Agents, report: &mut Report) -> Result<bool> {
     let queue = Queue::at(&pass.env.site.paths);
     if pass.dry_run {
-        return Ok(ingest_queue(pass, &queue, report)?.has_more);
+        return Ok(ingest_queue(pass, agents, &queue, report)?.has_more);
     }
     queue.create()?;
     removal::requeue_changed(&queue)?;
-    let round = ingest_queue(pass, &queue, report)?;
+    let round = ingest_queue(pass, agents, &queue, report)?;
     removal::remove_taken(pass, &queue, round.taken_at, report)?;
     Ok(round.has_more)
 }
 
-fn ingest_queue(pass: Pass, queue: &Queue, report: &mut Report) -> Result<Round> {
+fn ingest_queue(pass: Pass, agents: &dyn Agents, queue: &Queue, report: &mut Report) -> Result<Round> {
     let (names, more) = queue.oldest_first()?;
     if names.is_empty() {
         return Ok(Round::default());
@@ -91,7 +100,7 @@ fn ingest_queue(pass: Pass, queue: &Queue, report: &mut Report) -> Result<Round>
             return Ok(Round::default());
         }
     }
-    let mut ingest = Ingest::new(pass, queue, report);
+    let mut ingest = Ingest::new(pass, agents, queue, report);
     let leftovers = reading::read_files(pass, queue, &names, &mut ingest)?;
     ingest.flush()?;
     let round = Round { has_more: ingest.under_way || leftovers.gave_way, taken_at: ingest.taken_at };
@@ -99,7 +108,7 @@ fn ingest_queue(pass: Pass, queue: &Queue, report: &mut Report) -> Result<Round>
     report.unfinished |= more && report.changed;
     report.due(leftovers.settling.map(|wait| pass.env.now() + wait.as_millis() as i64 + 1));
     for (agent, key) in written {
-        if let Err(error) = retain_at_high_water(pass, &agent, key, report) {
+        if let Err(error) = retain_at_high_water(pass, agents, &agent, key, report) {
             report.error(&error);
         }
     }
@@ -127,15 +136,27 @@ fn reason_to_wait(pass: Pass) -> Result<Option<String>> {
 }
 
 /// Between scheduled passes the cap has slack, so that a busy spool evicts in batches.
-fn retain_at_high_water(pass: Pass, agent: &str, written_key: String, report: &mut Report) -> Result<()> {
+fn retain_at_high_water(
+    pass: Pass,
+    agents: &dyn Agents,
+    agent: &str,
+    written_key: String,
+    report: &mut Report,
+) -> Result<()> {
     let (env, store) = (pass.env, pass.env.site.layout.store(agent));
     let limits = &env.site.settings.maintenance;
     let is_paused = env.journal.cap_unmet_at(agent)?.is_some_and(|at| (at..at + CAP_PAUSE).contains(&env.now()));
     if is_paused || !pass.may_retain || env.must_stop() {
         return Ok(());
     }
-    let active_count = || facts::database(env, &store)?.map(|reader| reader.active_count()).transpose();
+    let active_count = || env.catalog(&store).database()?.map(|reader| reader.active_count()).transpose();
     if active_count().at(&store.database)? < Some(limits.high_water()) {
+        return Ok(());
+    }
+    if pass.is_scheduled {
+        // Messages do not wait for it. It lifts the mark once it has met the cap.
+        env.journal.note_cap_unmet(agent, env.now())?;
+        agents.start_retention();
         return Ok(());
     }
     let mut request = Request { options: facts::retention_options(env), ..Request::default() };

@@ -22,8 +22,8 @@ pub fn requeue_changed(queue: &Queue) -> Result<()> {
 /// `taken_at` is when this run last took a file out of the queue.
 pub fn remove_taken(pass: Pass, queue: &Queue, taken_at: Option<Instant>, report: &mut Report) -> Result<()> {
     let control = pass.env.control;
-    let grace = if control.is_daemon() { DAEMON_GRACE } else { COMMAND_GRACE };
-    if let Some(taken_at) = taken_at.filter(|_| !control.is_daemon()) {
+    let grace = if pass.is_scheduled { DAEMON_GRACE } else { COMMAND_GRACE };
+    if let Some(taken_at) = taken_at.filter(|_| !pass.is_scheduled) {
         std::thread::sleep(grace.saturating_sub(taken_at.elapsed()));
     }
     for paths in queue.list_taken()?.chunks(FILES_AT_ONCE) {

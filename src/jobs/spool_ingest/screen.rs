@@ -5,10 +5,9 @@ use std::collections::hash_map::Entry;
 
 use crate::apply::{Env, Parcel};
 use crate::base::Result;
-use crate::jobs::facts;
+use crate::gateway::{Router, paired_senders};
 use crate::journal::Receipt;
 use crate::legacy;
-use crate::owner::{Router, paired_senders};
 use crate::policy::admission::{self, SenderList, Standing};
 use crate::policy::delivery::bare_id;
 use crate::policy::message::{Chat, Message};
@@ -95,10 +94,10 @@ impl<'a> Screen<'a> {
 fn known_correspondents(env: Env, route: &Route) -> Result<Vec<Correspondent>> {
     let store = env.site.layout.store(&route.agent);
     let mut known = env.journal.correspondents(&route.agent, &route.key)?;
-    if let Some(reader) = facts::database(env, &store)? {
+    if let Some(reader) = env.catalog(&store).database()? {
         known.extend(reader.correspondents(&route.key)?);
     }
-    if facts::index_counts(env, &store) {
+    if env.catalog(&store).index_counts() {
         let entry = legacy::read_sessions(&store)?.into_iter().find(|(session, _)| session.key == route.key);
         let origin = entry.and_then(|(_, entry)| {
             entry

@@ -6,7 +6,6 @@ use std::time::Instant;
 use crate::apply::Env;
 use crate::base::Result;
 use crate::config::StorePaths;
-use crate::jobs::facts;
 use crate::policy::Session;
 use crate::policy::key::Kind;
 use crate::store::Stamp;
@@ -36,7 +35,7 @@ impl Census {
         let mut earlier = std::mem::take(&mut self.by_agent);
         let (mut totals, mut unreadable) = (Counts::new(), 0);
         for store in stores {
-            let seen = Stamp::of(store).map(|stamp| (stamp, facts::index_counts(env, store)));
+            let seen = Stamp::of(store).map(|stamp| (stamp, env.catalog(store).index_counts()));
             let holds = |known: &Counted| (seen.is_some() && known.seen == seen) || Instant::now() < known.rests_until;
             // The jobs report what is wrong with a store.
             let Ok(counted) = earlier.remove(&store.agent).filter(holds).map_or_else(|| count(env, store, seen), Ok)
@@ -54,9 +53,9 @@ impl Census {
 fn count(env: Env, store: &StorePaths, seen: Option<(Stamp, bool)>) -> Result<Counted> {
     let (started, mut counts) = (Instant::now(), Counts::new());
     let add = |session: Session| *counts.entry((session.kind(), session.facts.is_archived())).or_default() += 1;
-    if facts::index_counts(env, store) {
-        facts::sessions(env, store)?.sessions.into_iter().for_each(add);
-    } else if let Some(reader) = facts::database(env, store)? {
+    if env.catalog(store).index_counts() {
+        env.catalog(store).sessions()?.sessions.into_iter().for_each(add);
+    } else if let Some(reader) = env.catalog(store).database()? {
         // One row at a time: the allocator would keep a whole listing's memory for this thread.
         reader.shrink_cache()?;
         reader.each_session(add)?;

@@ -12,11 +12,11 @@ use crate::config::jobs::{self, JobName};
 use crate::config::{Paths, StorePaths};
 use crate::jobs::Pass;
 use crate::journal::{JobRun, Journal};
+use crate::ops::{Options, Runner};
 use crate::policy::key::Kind;
 use crate::policy::live::Plugin;
 use crate::policy::{Millis, Worded};
 use crate::spool::Queue;
-use crate::worker::{Options, Runner};
 
 pub struct Collector {
     options: Options,

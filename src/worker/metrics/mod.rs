@@ -17,11 +17,11 @@ use std::time::Duration;
 use collector::Collector;
 use tokio::sync::watch;
 
-use super::Options;
 use super::health::Health;
 use crate::base::text::printable;
 use crate::base::{Context, Error, Result};
 use crate::config::WorkerConfig;
+use crate::ops::Options;
 
 /// How often the daemon rewrites the text file.
 const FILE_INTERVAL: Duration = Duration::from_secs(30);

@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 use crate::apply::Link;
 use crate::base::Result;
 use crate::base::text::printable;
-use crate::owner::{Overrides, Site};
+use crate::gateway::{Overrides, Site};
 use crate::policy::live::Plugin;
 
 /// Each login costs the gateway some work, and may cost it a line in its log.

@@ -24,6 +24,7 @@ use crate::store::{Cursor, Writer, new_id};
 
 impl Direct<'_> {
     pub fn deliver(&self, parcels: &[Parcel]) -> Result<Vec<Outcome>> {
+        let _held = self.lock()?;
         let mut by_session: IndexMap<&str, Vec<usize>> = IndexMap::new();
         for (position, parcel) in parcels.iter().enumerate() {
             by_session.entry(&parcel.key).or_default().push(position);

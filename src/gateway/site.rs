@@ -1,6 +1,6 @@
 //! A state directory as one job or command finds it: its configs, its gateway, and its stores.
 
-use std::cell::OnceCell;
+use std::sync::OnceLock;
 
 use super::filesystem::unsafe_for_wal;
 use super::user::require_owner_of;
@@ -24,7 +24,7 @@ pub struct Site {
     /// Changes when either config, or what we know of the gateway, does.
     pub fingerprint: (u64, u64, Option<Release>, bool, bool),
     pub has_worker_config: bool,
-    ties: OnceCell<Result<Ties>>,
+    ties: OnceLock<Result<Ties>>,
 }
 
 /// What the command line says in place of the worker's config.
@@ -101,7 +101,7 @@ impl Site {
             gateway,
             fingerprint,
             has_worker_config: worker_file.exists,
-            ties: OnceCell::new(),
+            ties: OnceLock::new(),
         })
     }
 

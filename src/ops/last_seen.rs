@@ -6,8 +6,8 @@ use std::thread::JoinHandle;
 use std::time::Duration;
 
 use crate::base::{Clock, Result};
+use crate::gateway::Site;
 use crate::journal::Journal;
-use crate::owner::Site;
 use crate::policy::Millis;
 
 const LOOK_EVERY: Duration = Duration::from_millis(500);
@@ -39,7 +39,7 @@ impl Sightings {
 }
 
 /// A thread that probes the gateway's locks until this is dropped.
-pub struct Lookout {
+pub struct LastSeen {
     sightings: Arc<Mutex<Sightings>>,
     clock: Clock,
     stop: Sender<()>,
@@ -50,7 +50,7 @@ fn lock(sightings: &Mutex<Sightings>) -> MutexGuard<'_, Sightings> {
     sightings.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
-impl Lookout {
+impl LastSeen {
     pub fn start(site: &Site, clock: &Clock) -> Self {
         let sightings = Arc::new(Mutex::new(Sightings { grace: site.worker.grace, ..Sightings::default() }));
         let (stop, stopped) = mpsc::channel();
@@ -85,7 +85,7 @@ impl Lookout {
     }
 }
 
-impl Drop for Lookout {
+impl Drop for LastSeen {
     fn drop(&mut self) {
         let _ = self.stop.send(());
         self.thread.take().map(JoinHandle::join);

@@ -3,21 +3,22 @@
 mod adoption;
 mod bindings;
 mod filesystem;
-mod gateway;
 mod inbox;
 mod locks;
+mod owner;
 mod pairings;
 pub mod plugin;
 mod router;
+pub mod rpc;
 mod site;
 mod ties;
 mod user;
 
 pub use adoption::adoption_needs_doctor;
 pub use filesystem::unsafe_for_wal;
-pub use gateway::{DEFAULT_PORT, Gateway, Release, configured_port};
 pub use inbox::Inbox;
 pub use locks::{Holder, Locks};
+pub use owner::{DEFAULT_PORT, Gateway, Release, configured_port};
 pub use pairings::paired_senders;
 pub use router::Router;
 pub use site::{Access, Overrides, Site};

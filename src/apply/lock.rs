@@ -1,0 +1,88 @@
+//! The worker's own locks, between its processes and between their threads. They end with the process, so a crash leaves
+//! nothing to clean up.
+//!
+//! Whoever wants a lock first takes its queue, and keeps that while waiting. So a holder can see that it is wanted,
+//! and cannot take the lock again ahead of the one who waits.
+
+use std::fs::{File, TryLockError};
+use std::path::Path;
+use std::time::{Duration, Instant};
+
+use super::Control;
+use crate::base::{Context, Result, files};
+use crate::config::Paths;
+
+/// How long a job or command waits for another to finish a batch, or to give way.
+pub const PATIENCE: Duration = Duration::from_secs(10);
+const POLL: Duration = Duration::from_millis(2);
+const DAEMON: &str = "daemon.lock";
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Sharing {
+    Exclusive,
+    Shared,
+}
+
+pub struct Lock {
+    _held: File,
+    queue: File,
+    sharing: Sharing,
+}
+
+impl Lock {
+    /// `None` if someone else still holds it after `patience`, or at shutdown.
+    pub fn take(
+        paths: &Paths,
+        name: &str,
+        sharing: Sharing,
+        patience: Duration,
+        control: &Control,
+    ) -> Result<Option<Self>> {
+        let (path, deadline) = (paths.locks().join(name), Instant::now() + patience);
+        files::create_private_dir(&paths.locks())?;
+        let Some(queue) = wait_for(&files::with_suffix(&path, ".queue"), Sharing::Exclusive, deadline, control)? else {
+            return Ok(None);
+        };
+        let Some(held) = wait_for(&path, sharing, deadline, control)? else { return Ok(None) };
+        queue.unlock().at(&path)?;
+        Ok(Some(Self { _held: held, queue, sharing }))
+    }
+
+    /// Whether someone waits for an exclusive lock.
+    pub fn is_wanted(&self) -> bool {
+        self.sharing == Sharing::Exclusive && !self.queue.try_lock().is_ok_and(|()| self.queue.unlock().is_ok())
+    }
+
+    /// Creates nothing. It holds a free lock for an instant, which a taker waits out.
+    pub fn is_held(paths: &Paths, name: &str) -> bool {
+        File::open(paths.locks().join(name)).is_ok_and(|file| matches!(file.try_lock(), Err(TryLockError::WouldBlock)))
+    }
+}
+
+fn wait_for(path: &Path, sharing: Sharing, deadline: Instant, control: &Control) -> Result<Option<File>> {
+    let file = files::open_private(path)?;
+    loop {
+        let taken = match sharing {
+            Sharing::Exclusive => file.try_lock(),
+            Sharing::Shared => file.try_lock_shared(),
+        };
+        match taken {
+            Ok(()) => return Ok(Some(file)),
+            Err(TryLockError::Error(error)) => return Err(error).at(path),
+            Err(TryLockError::WouldBlock) if Instant::now() >= deadline || control.is_stopping() => return Ok(None),
+            Err(TryLockError::WouldBlock) => std::thread::sleep(POLL),
+        }
+    }
+}
+
+/// Held for a daemon's life. `None` if another has it.
+pub fn take_for_daemon(paths: &Paths, control: &Control) -> Result<Option<File>> {
+    files::create_private_dir(&paths.worker)?;
+    wait_for(&paths.worker.join(DAEMON), Sharing::Exclusive, Instant::now() + Duration::from_millis(200), control)
+}
+
+/// Creates nothing. It holds the lock for an instant, which a starting daemon waits out.
+pub fn is_daemon_running(paths: &Paths) -> bool {
+    File::open(paths.worker.join(DAEMON))
+        .is_ok_and(|file| matches!(file.try_lock_shared(), Err(TryLockError::WouldBlock)))
+}

@@ -1,0 +1,3 @@
+//! The types that every layer shares.
+
+pub mod event;

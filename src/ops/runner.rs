@@ -1,0 +1,284 @@
+//! Sets up a job or command: fresh configs, the locks, the journal, and recovery.
+
+use std::os::unix::fs::MetadataExt;
+use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::{Arc, OnceLock};
+use std::time::{Duration, Instant};
+
+use parking_lot::Mutex;
+
+use super::last_seen::LastSeen;
+use crate::apply::lock::{self, Lock, Sharing};
+use crate::apply::{self, Control, Env, Link};
+use crate::base::text::printable;
+use crate::base::{Clock, Error, Result};
+use crate::config::Paths;
+use crate::config::jobs::{JobConfig, JobName};
+use crate::gateway::{Overrides, Site};
+use crate::jobs::{Memory, Pass};
+use crate::journal::Journal;
+use crate::policy::Worded;
+use crate::store::Stores;
+
+#[derive(Clone, Debug)]
+pub struct Options {
+    pub paths: Paths,
+    pub overrides: Overrides,
+    /// Only this agent's store.
+    pub agent: Option<String>,
+    pub clock: Clock,
+}
+
+/// One process's hold on a state directory. Its clones share their connections.
+#[derive(Clone)]
+pub struct Runner {
+    pub options: Options,
+    pub control: Arc<Control>,
+    shared: Arc<Shared>,
+}
+
+#[derive(Default)]
+struct Shared {
+    stores: Stores,
+    link: Link,
+    memory: Memory,
+    /// Starts with the first work that may change something.
+    last_seen: OnceLock<LastSeen>,
+    journal: Mutex<Option<OpenJournal>>,
+    last_site: Mutex<Option<Arc<Site>>>,
+    /// How many runs may be using `link`.
+    changing: AtomicUsize,
+}
+
+struct OpenJournal {
+    /// To notice when the operator replaces the file.
+    inode: u64,
+    journal: Arc<Journal>,
+}
+
+/// How a job or command runs.
+#[derive(Clone, Copy, Default)]
+pub struct Terms<'a> {
+    /// The jobs whose work it does. It holds their locks.
+    pub jobs: &'a [JobName],
+    pub budget: Option<Duration>,
+    /// The daemon runs it. It gives way to a command that waits for one of its locks.
+    pub is_scheduled: bool,
+    /// An ingest may start retention.
+    pub may_retain: bool,
+}
+
+/// One job or command, from its start to its end. Threads may share it.
+pub struct Run {
+    runner: Runner,
+    name: String,
+    site: Arc<Site>,
+    settings_version: u64,
+    journal: Arc<Journal>,
+    /// Set if it only reads. Such a link pairs nothing with the gateway.
+    reading_link: Option<Link>,
+    deadline: Option<Instant>,
+    locks: Vec<Lock>,
+    is_scheduled: bool,
+    may_retain: bool,
+}
+
+impl Run {
+    pub fn pass(&self) -> Pass<'_> {
+        let Runner { options, control, shared } = &self.runner;
+        let env = Env {
+            site: &self.site,
+            journal: &self.journal,
+            stores: &shared.stores,
+            link: self.reading_link.as_ref().unwrap_or(&shared.link),
+            clock: &options.clock,
+            control,
+            job: &self.name,
+            deadline: self.deadline,
+            settings_version: self.settings_version,
+            yielding_locks: if self.is_scheduled { &self.locks } else { &[] },
+        };
+        Pass {
+            env,
+            dry_run: self.reading_link.is_some(),
+            agent: options.agent.as_deref(),
+            may_retain: self.may_retain,
+            memory: &shared.memory,
+            is_scheduled: self.is_scheduled,
+        }
+    }
+}
+
+impl Drop for Run {
+    fn drop(&mut self) {
+        let shared = &self.runner.shared;
+        if self.reading_link.is_some() {
+            return;
+        }
+        if let Some(Err(error)) = shared.last_seen.get().map(|last_seen| last_seen.record(&self.site, &self.journal)) {
+            tracing::warn!("cannot record when the gateway was last seen: {}", printable(&error.to_string()));
+        }
+        if shared.changing.fetch_sub(1, Ordering::SeqCst) == 1 {
+            shared.link.close();
+        }
+    }
+}
+
+/// Two of these at once would do the same work twice. The others check each session at the moment of change.
+fn sharing(job: JobName) -> Sharing {
+    match job {
+        JobName::LegacyImport | JobName::SpoolIngest | JobName::Reclaim => Sharing::Exclusive,
+        _ => Sharing::Shared,
+    }
+}
+
+impl Runner {
+    pub fn new(options: Options, control: Arc<Control>) -> Self {
+        Self { options, control, shared: Arc::default() }
+    }
+
+    /// Whether a second run of the job has to wait for the first.
+    pub fn runs_alone(job: JobName) -> bool {
+        sharing(job) == Sharing::Exclusive
+    }
+
+    /// Reads the configs anew, and looks for the gateway.
+    pub fn site(&self) -> Result<Arc<Site>> {
+        self.load(Site::load).map(|(site, _)| site)
+    }
+
+    /// As [`Self::site`], for work that is going to change something.
+    pub fn own_site(&self) -> Result<Arc<Site>> {
+        self.load(Site::load_as_owner).map(|(site, _)| site)
+    }
+
+    /// With the version of its settings. If they have changed or gone bad, work in hand ends.
+    fn load(&self, read: fn(&Paths, Overrides) -> Result<Site>) -> Result<(Arc<Site>, u64)> {
+        let mut last = self.shared.last_site.lock();
+        let site =
+            read(&self.options.paths, self.options.overrides).inspect_err(|_| self.control.note_new_settings())?;
+        if let Some(last) = &*last
+            && (last.fingerprint != site.fingerprint || last.config.exists != site.config.exists)
+        {
+            self.control.note_new_settings();
+            require_same_files(last, &site)?;
+            self.shared.memory.forget();
+            tracing::info!(rules = %site.settings.rules, gateway_running = site.gateway.running, "the configuration or the gateway has changed");
+        }
+        Ok((Arc::clone(last.insert(Arc::new(site))), self.control.settings_version()))
+    }
+
+    pub fn load_jobs(&self) -> Result<Vec<JobConfig>> {
+        crate::config::jobs::read(&self.options.paths)
+    }
+
+    fn lock(&self, name: &str, sharing: Sharing) -> Result<Lock> {
+        let busy = || Error::try_later(format!("another sessionwarden is busy with {name}; try again shortly"));
+        Lock::take(&self.options.paths, name, sharing, lock::PATIENCE, &self.control)?.ok_or_else(busy)
+    }
+
+    fn journal(&self) -> Result<Arc<Journal>> {
+        let path = self.options.paths.journal();
+        let inode = || path.metadata().map_or(0, |file| file.ino());
+        let mut open = self.shared.journal.lock();
+        if let Some(open) = open.as_ref().filter(|open| open.inode == inode()) {
+            return Ok(Arc::clone(&open.journal));
+        }
+        *open = None;
+        // Two processes must not both set up a new file.
+        let _held = self.lock("journal", Sharing::Exclusive)?;
+        let journal = Arc::new(Journal::open(&path)?);
+        *open = Some(OpenJournal { inode: inode(), journal: Arc::clone(&journal) });
+        Ok(journal)
+    }
+
+    fn run_on(&self, name: &str, terms: Terms, site: Arc<Site>, settings_version: u64, journal: Arc<Journal>) -> Run {
+        Run {
+            runner: self.clone(),
+            name: name.to_owned(),
+            site,
+            settings_version,
+            journal,
+            reading_link: None,
+            deadline: None,
+            locks: Vec::new(),
+            is_scheduled: terms.is_scheduled,
+            may_retain: terms.may_retain,
+        }
+    }
+
+    /// For work that creates and changes nothing.
+    pub fn begin_reading(&self, name: &str, terms: Terms) -> Result<Run> {
+        let (site, version) = self.load(Site::load)?;
+        let journal = Arc::new(Journal::open_for_reading(&site.paths.journal())?);
+        let mut run = self.run_on(name, terms, site, version, journal);
+        run.reading_link = Some(Link::for_reading());
+        Ok(run)
+    }
+
+    /// For work that may change something.
+    pub fn begin_changing(&self, name: &str, terms: Terms) -> Result<Run> {
+        let (mut site, mut version) = self.load(Site::load_as_owner)?;
+        let asked_at = Instant::now();
+        let locks = terms.jobs.iter().map(|&job| self.lock(job.word(), sharing(job))).collect::<Result<_>>()?;
+        if asked_at.elapsed() > Duration::from_millis(20) {
+            // Whoever held a lock may have changed the directory.
+            (site, version) = self.load(Site::load_as_owner)?;
+        }
+        let journal = self.journal()?;
+        self.shared.changing.fetch_add(1, Ordering::SeqCst);
+        let mut run = self.run_on(name, terms, site, version, journal);
+        run.locks = locks;
+        run.deadline = terms.budget.and_then(|budget| Instant::now().checked_add(budget));
+        let last_seen = self.shared.last_seen.get_or_init(|| LastSeen::start(&run.site, &self.options.clock));
+        let prepared = last_seen.record(&run.site, &run.journal).and_then(|()| apply::recover(run.pass().env));
+        prepared.inspect_err(|_| self.release_files())?;
+        Ok(run)
+    }
+
+    pub fn read<T>(&self, name: &str, work: impl FnOnce(Pass) -> Result<T>) -> Result<T> {
+        work(self.begin_reading(name, Terms::default())?.pass())
+    }
+
+    /// For a command that does the work of `jobs`, if of any.
+    pub fn change<T>(&self, name: &str, jobs: &[JobName], work: impl FnOnce(Pass) -> Result<T>) -> Result<T> {
+        let run = self.begin_changing(name, Terms { jobs, ..Terms::default() })?;
+        if jobs.contains(&JobName::Retention) {
+            apply::resume_purges(run.pass().env)?;
+        }
+        work(run.pass())
+    }
+
+    /// `read` for a dry run, else `change`.
+    pub fn run<T>(
+        &self,
+        name: &str,
+        dry_run: bool,
+        jobs: &[JobName],
+        work: impl FnOnce(Pass) -> Result<T>,
+    ) -> Result<T> {
+        if dry_run { self.read(name, work) } else { self.change(name, jobs, work) }
+    }
+
+    pub fn close_stores(&self) {
+        self.shared.stores.close_all();
+    }
+
+    /// After a fault. Whatever the operator does about it, the next run starts from the files as they then are.
+    pub fn release_files(&self) {
+        self.close_stores();
+        self.shared.journal.lock().take();
+    }
+}
+
+/// An editor or a failed mount can take a file away, and the defaults may be far harsher than it was.
+fn require_same_files(last: &Site, site: &Site) -> Result<()> {
+    let gone = if last.config.exists && !site.config.exists {
+        site.paths.config.clone()
+    } else if last.has_worker_config && !site.has_worker_config {
+        site.paths.worker_config()
+    } else {
+        return Ok(());
+    };
+    Err(Error::usage(format!("{} is gone; put it back, or restart the worker to use the defaults", gone.display())))
+}

@@ -1,0 +1,159 @@
+//! Starts the daemon's jobs as they are woken, side by side, and logs how they end.
+
+use std::collections::{HashMap, VecDeque};
+use std::sync::Arc;
+use std::time::Duration;
+
+use tokio::task::JoinSet;
+
+use super::blocking;
+use super::health::Health;
+use super::job::Jobs;
+use crate::base::text::printable;
+use crate::base::{Error, ErrorKind, Result};
+use crate::config::jobs::JobName;
+use crate::jobs::Report;
+use crate::ops::Runner;
+use crate::policy::Worded;
+
+/// The longest sleep before the wall clock is read again. After one with nothing to do, the stores are closed.
+const LONGEST_SLEEP: Duration = Duration::from_secs(2);
+
+/// `None` for a job that is switched off.
+type Ended = Result<Option<Report>>;
+
+pub struct Dispatcher {
+    jobs: Jobs,
+    health: Arc<Health>,
+    runs: JoinSet<Ended>,
+    running: HashMap<tokio::task::Id, JobName>,
+    /// At the start these run alone and in order, so that the others plan on what they bring.
+    first: VecDeque<JobName>,
+    /// What each job last had to complain of, so that the log says it once.
+    last_trouble: HashMap<JobName, Vec<String>>,
+    last_refusal: Option<Error>,
+}
+
+impl Dispatcher {
+    pub fn new(jobs: Jobs, health: Arc<Health>, first: impl Into<VecDeque<JobName>>) -> Self {
+        Self {
+            jobs,
+            health,
+            runs: JoinSet::new(),
+            running: HashMap::new(),
+            first: first.into(),
+            last_trouble: HashMap::new(),
+            last_refusal: None,
+        }
+    }
+
+    /// Returns at shutdown, once the work in hand has ended.
+    pub async fn run(mut self) -> Result<()> {
+        let (runner, wakeups) = (self.jobs.runner.clone(), Arc::clone(&self.jobs.wakeups));
+        let mut has_open_stores = false;
+        loop {
+            let now = runner.options.clock.now();
+            let until_due = wakeups.wake_due(now).map(|due| Duration::from_millis((due - now).unsigned_abs()));
+            if !runner.control.is_stopping() {
+                self.start_woken();
+            } else if self.runs.is_empty() {
+                return Ok(());
+            }
+            tokio::select! {
+                () = wakeups.changed() => {}
+                Some(ended) = self.runs.join_next_with_id() => {
+                    let (id, ended) = ended.map_err(Error::failed)?;
+                    self.end(id, ended);
+                    has_open_stores = true;
+                }
+                () = tokio::time::sleep(until_due.map_or(LONGEST_SLEEP, |wait| wait.min(LONGEST_SLEEP))) => {
+                    if self.runs.is_empty() && std::mem::take(&mut has_open_stores) {
+                        runner.close_stores();
+                    }
+                }
+            }
+        }
+    }
+
+    fn start_woken(&mut self) {
+        for &job in JobName::ALL {
+            let is_held = self.first.front().is_some_and(|first| *first != job)
+                || (Runner::runs_alone(job) && self.running.values().any(|running| *running == job));
+            if !is_held && self.jobs.wakeups.take(job) {
+                let run = self.runs.spawn(run_if_enabled(self.jobs.clone(), Arc::clone(&self.health), job));
+                self.running.insert(run.id(), job);
+            }
+        }
+    }
+
+    fn end(&mut self, id: tokio::task::Id, ended: Ended) {
+        let Some(job) = self.running.remove(&id) else { return };
+        self.first.pop_front_if(|first| *first == job);
+        match ended {
+            Ok(None) => {}
+            Ok(Some(report)) => {
+                if self.last_refusal.take().is_some() {
+                    self.health.set_refusing(false);
+                    tracing::info!("working again");
+                    self.jobs.wakeups.wake_all();
+                }
+                self.log(job, &report);
+                self.follow_up(job, &report);
+            }
+            // A command holds the job's lock, which is part of working.
+            Err(error) if error.kind == ErrorKind::TryLater => {
+                let mut report = Report::default();
+                report.wait(error);
+                self.log(job, &report);
+            }
+            Err(error) if self.last_refusal.as_ref() == Some(&error) => {}
+            Err(error) => {
+                tracing::error!("changing nothing until this is mended: {}", printable(&error.to_string()));
+                self.health.set_refusing(true);
+                self.last_refusal = Some(error);
+            }
+        }
+    }
+
+    fn follow_up(&self, job: JobName, report: &Report) {
+        let wakeups = &self.jobs.wakeups;
+        let goes_on = match job {
+            // Turns may be in flight.
+            JobName::SpoolIngest => report.unfinished,
+            JobName::ProbePrune | JobName::Retention => false,
+            _ => report.unfinished && report.changed,
+        };
+        if goes_on {
+            wakeups.wake(job);
+        } else if report.plan_is_stale {
+            wakeups.wake_at(job, self.jobs.runner.options.clock.now() + crate::policy::time::SECOND);
+        }
+        if job == JobName::LegacyImport && report.changed {
+            JobName::ALL.iter().filter(|other| **other != job).for_each(|&other| wakeups.wake(other));
+        } else if job == JobName::SpoolIngest {
+            self.jobs.note_deadline(job, report);
+        }
+    }
+
+    fn log(&mut self, job: JobName, report: &Report) {
+        if report.changed {
+            tracing::info!(%job, "{}", report.tally());
+        }
+        let before = self.last_trouble.remove(&job).unwrap_or_default();
+        let is_new = |text: &&String| !before.contains(text);
+        report.problems.iter().filter(is_new).for_each(|problem| tracing::error!(%job, "{}", printable(problem)));
+        report.waiting.iter().filter(is_new).for_each(|reason| tracing::warn!(%job, "waiting: {}", printable(reason)));
+        report.notes.iter().filter(is_new).for_each(|note| tracing::info!(%job, "{}", printable(note)));
+        self.last_trouble
+            .insert(job, report.problems.iter().chain(&report.waiting).chain(&report.notes).cloned().collect());
+    }
+}
+
+async fn run_if_enabled(jobs: Jobs, health: Arc<Health>, name: JobName) -> Ended {
+    let mut watch = health.watch(name);
+    let runner = jobs.runner.clone();
+    let all = blocking(move || runner.load_jobs()).await?;
+    let Some(job) = all.iter().find(|job| job.name == name && job.enabled) else { return Ok(None) };
+    watch.allow(job.budget);
+    jobs.run(job, &all).await.map(Some)
+}

@@ -1,0 +1,200 @@
+//! One run of one job: each store's part goes to its agent's task, and the reports are added up.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use parking_lot::Mutex;
+use tracing::Instrument;
+
+use super::agent_tasks::{AgentTasks, Priority};
+use super::blocking;
+use super::messages::Messages;
+use super::wakeups::Wakeups;
+use crate::apply;
+use crate::base::Result;
+use crate::config::StorePaths;
+use crate::config::jobs::{JobConfig, JobName};
+use crate::jobs::{self, Report, StoreJob, legacy_import, reclaim, spool_ingest};
+use crate::ops::{Run, Runner, Terms};
+use crate::policy::Worded;
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Mode {
+    DryRun,
+    Once,
+    Scheduled,
+}
+
+/// Whether a job that an agent has in hand was asked for again meanwhile.
+#[derive(PartialEq)]
+enum Repeat {
+    No,
+    Yes,
+}
+
+#[derive(Clone)]
+pub struct Jobs {
+    pub runner: Runner,
+    pub wakeups: Arc<Wakeups>,
+    mode: Mode,
+    tasks: Arc<AgentTasks>,
+    in_hand: Arc<Mutex<HashMap<(JobName, String), Repeat>>>,
+}
+
+fn priority(job: JobName) -> Priority {
+    match job {
+        JobName::SpoolIngest => Priority::Message,
+        JobName::DailyReset | JobName::IdleSweep => Priority::Reset,
+        JobName::LegacyImport | JobName::ProbePrune | JobName::Retention | JobName::Reclaim => Priority::Upkeep,
+    }
+}
+
+impl Jobs {
+    /// Call this inside the runtime.
+    pub fn new(runner: Runner, wakeups: Arc<Wakeups>, mode: Mode) -> Self {
+        Self { runner, wakeups, mode, tasks: AgentTasks::new(), in_hand: Arc::default() }
+    }
+
+    /// An error means that the job could not start. `all` are the configs of every job.
+    pub async fn run(&self, job: &JobConfig, all: &[JobConfig]) -> Result<Report> {
+        let may_retain = all.iter().any(|job| job.name == JobName::Retention && job.enabled);
+        let (name, budget, jobs) = (job.name, job.budget, self.clone());
+        let run = async {
+            let run = Arc::new(
+                blocking(move || jobs.begin(name, Terms { budget: Some(budget), may_retain, ..Terms::default() }))
+                    .await?,
+            );
+            let started = run.pass().env.now();
+            let report = match jobs::store_job(name) {
+                Some(work) => self.visit_stores(name, &run, work).await,
+                None => self.read_files(name, &run).await,
+            };
+            let runner = self.runner.clone();
+            blocking(move || Ok(finish(name, &runner, &run, started, report))).await
+        };
+        run.instrument(tracing::debug_span!("job", job = %name)).await
+    }
+
+    fn begin(&self, job: JobName, terms: Terms) -> Result<Run> {
+        let terms = Terms { jobs: &[job], is_scheduled: self.mode == Mode::Scheduled, ..terms };
+        let run = match self.mode {
+            Mode::DryRun => self.runner.begin_reading(job.word(), terms)?,
+            Mode::Once | Mode::Scheduled => self.runner.begin_changing(job.word(), terms)?,
+        };
+        let pass = run.pass();
+        if job != JobName::SpoolIngest && pass.agent.is_some() {
+            pass.env.site.stores(pass.agent)?;
+        }
+        if priority(job) == Priority::Upkeep && self.mode != Mode::DryRun {
+            apply::resume_purges(pass.env)?;
+        }
+        Ok(run)
+    }
+
+    /// The import and the spool each read their files in order.
+    async fn read_files(&self, job: JobName, run: &Arc<Run>) -> Result<Report> {
+        let messages =
+            Messages { run: Arc::clone(run), tasks: Arc::clone(&self.tasks), wakeups: Arc::clone(&self.wakeups) };
+        blocking(move || {
+            let (pass, mut report) = (messages.run.pass(), Report::default());
+            let result = match job {
+                JobName::SpoolIngest => spool_ingest::run(pass, &messages, &mut report),
+                _ => legacy_import::run(pass, &mut report),
+            };
+            if let Err(error) = result {
+                report.any_success = report.changed;
+                report.error(&error);
+            }
+            Ok(report)
+        })
+        .await
+    }
+
+    async fn visit_stores(&self, job: JobName, run: &Arc<Run>, work: StoreJob) -> Result<Report> {
+        let its_run = Arc::clone(run);
+        let (mut report, stores) = blocking(move || {
+            let (pass, mut report, mut to_visit) = (its_run.pass(), Report::default(), Vec::new());
+            for store in pass.env.site.stores(pass.agent)? {
+                match pass.recall(&store) {
+                    Some(part) => report.absorb(part),
+                    None => to_visit.push(store),
+                }
+            }
+            Ok((report, to_visit))
+        })
+        .await?;
+        self.note_deadline(job, &report);
+        let mut parts = Vec::new();
+        for store in stores {
+            if self.claim(job, &store.agent) {
+                let agent = store.agent.clone();
+                parts.push(self.tasks.submit(
+                    &agent,
+                    priority(job),
+                    self.clone().visit(job, Arc::clone(run), store, work),
+                ));
+            }
+        }
+        for part in parts {
+            match part.await {
+                Ok(part) => report.absorb(part),
+                Err(error) => report.error(&error),
+            }
+        }
+        Ok(report)
+    }
+
+    /// False if an earlier run is still at work there. It then wakes the job when it is through.
+    fn claim(&self, job: JobName, agent: &str) -> bool {
+        let mut in_hand = self.in_hand.lock();
+        let repeat = in_hand.entry((job, agent.to_owned())).and_modify(|repeat| *repeat = Repeat::Yes);
+        *repeat.or_insert(Repeat::No) == Repeat::No
+    }
+
+    async fn visit(self, job: JobName, run: Arc<Run>, store: StorePaths, work: StoreJob) -> Result<Report> {
+        let slot = (job, store.agent.clone());
+        let visit = move || {
+            let pass = run.pass();
+            Ok(pass.visit(&store, |report| work(pass, &store, report)))
+        };
+        let report = self.tasks.on_thread(priority(job), visit).await;
+        // At once, so that another agent's backlog delays neither.
+        if self.in_hand.lock().remove(&slot) == Some(Repeat::Yes) {
+            self.wakeups.wake(job);
+        }
+        report.inspect(|report| self.note_deadline(job, report))
+    }
+
+    /// Retention and reclaim keep to their schedules, so that they work in batches.
+    pub fn note_deadline(&self, job: JobName, report: &Report) {
+        if let Some(due) = report.next_due
+            && priority(job) != Priority::Upkeep
+        {
+            self.wakeups.wake_at(job, due);
+        }
+    }
+}
+
+fn finish(job: JobName, runner: &Runner, run: &Run, started: i64, report: Result<Report>) -> Report {
+    let pass = run.pass();
+    let mut report = report.unwrap_or_else(|error| {
+        let mut report = Report::default();
+        report.error(&error);
+        report
+    });
+    if job == JobName::Reclaim
+        && let Err(error) = reclaim::finish(pass, &mut report)
+    {
+        report.error(&error);
+    }
+    let (times, is_healthy) = (started..pass.env.now(), report.problems.is_empty());
+    if !pass.dry_run
+        && let Err(error) = pass.env.journal.record_run(job, times, report.outcome(), is_healthy, &report.summary())
+    {
+        report.error(&error);
+    }
+    if !report.problems.is_empty() {
+        runner.release_files();
+    }
+    report
+}

@@ -1,0 +1,61 @@
+//! `--run-once`: one pass over the jobs, in their order.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use serde::Serialize;
+
+use super::job::{Jobs, Mode};
+use super::scheduler;
+use crate::base::Result;
+use crate::config::jobs::{JobConfig, JobName};
+use crate::jobs::Report;
+use crate::journal::Outcome;
+use crate::ops::Runner;
+
+#[derive(Serialize)]
+pub struct JobResult {
+    pub job: JobName,
+    pub outcome: Outcome,
+    #[serde(flatten)]
+    pub report: Report,
+}
+
+/// The enabled jobs, or those in `only`.
+pub fn run_once(runner: &Runner, only: &[JobName], dry_run: bool) -> Result<Vec<JobResult>> {
+    let all = runner.load_jobs()?;
+    let is_chosen = |job: &&JobConfig| if only.is_empty() { job.enabled } else { only.contains(&job.name) };
+    scheduler::runtime()?.block_on(async {
+        let jobs = Jobs::new(runner.clone(), Arc::default(), if dry_run { Mode::DryRun } else { Mode::Once });
+        let mut results = Vec::new();
+        for job in all.iter().filter(is_chosen) {
+            let mut report = jobs.run(job, &all).await?;
+            if job.name == JobName::SpoolIngest && !dry_run {
+                finish_spool(&jobs, job, &all, &mut report).await?;
+            }
+            results.push(JobResult { job: job.name, outcome: report.outcome(), report });
+        }
+        Ok(results)
+    })
+}
+
+/// There is no later pass for a file that grew, or that looked unfinished. The latter is waited for once.
+async fn finish_spool(jobs: &Jobs, job: &JobConfig, all: &[JobConfig], report: &mut Report) -> Result<()> {
+    let mut has_more = report.unfinished && report.waiting.is_empty();
+    let mut settles_at = report.next_due;
+    let mut has_waited = false;
+    loop {
+        if !has_more {
+            let Some(due) = settles_at.filter(|_| !has_waited) else { return Ok(()) };
+            has_waited = true;
+            let wait = due - jobs.runner.options.clock.now();
+            tokio::time::sleep(Duration::from_millis(wait.max(0).unsigned_abs())).await;
+        }
+        let again = jobs.run(job, all).await?;
+        has_more = again.unfinished && again.changed && again.waiting.is_empty();
+        settles_at = again.next_due;
+        report.counts.shift_remove("waiting");
+        report.waiting.clear();
+        report.absorb(again);
+    }
+}

@@ -1,0 +1,61 @@
+//! Which jobs the daemon is asked to run, now or at a deadline.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use parking_lot::Mutex;
+use tokio::sync::Notify;
+
+use crate::config::jobs::JobName;
+use crate::policy::{Millis, Worded};
+
+#[derive(Default)]
+pub struct Wakeups {
+    /// A set, so that a job woken many times while it runs follows itself once.
+    woken: Mutex<BTreeSet<JobName>>,
+    deadlines: Mutex<BTreeMap<JobName, Millis>>,
+    changed: Notify,
+}
+
+impl Wakeups {
+    pub fn wake(&self, job: JobName) {
+        self.woken.lock().insert(job);
+        self.changed.notify_one();
+    }
+
+    pub fn wake_all(&self) {
+        JobName::ALL.iter().for_each(|&job| self.wake(job));
+    }
+
+    /// The earliest of a job's deadlines holds.
+    pub fn wake_at(&self, job: JobName, at: Millis) {
+        self.deadlines.lock().entry(job).and_modify(|due| *due = at.min(*due)).or_insert(at);
+        self.changed.notify_one();
+    }
+
+    pub fn is_woken(&self, job: JobName) -> bool {
+        self.woken.lock().contains(&job)
+    }
+
+    /// Whether the job was woken; afterwards it is not. The run that follows finds its deadlines anew.
+    pub fn take(&self, job: JobName) -> bool {
+        let was_woken = self.woken.lock().remove(&job);
+        if was_woken {
+            self.deadlines.lock().remove(&job);
+        }
+        was_woken
+    }
+
+    /// Wakes the jobs that are due, and gives the next deadline.
+    pub fn wake_due(&self, now: Millis) -> Option<Millis> {
+        let mut deadlines = self.deadlines.lock();
+        let due: Vec<_> = deadlines.extract_if(.., |_, due| *due <= now).map(|(job, _)| job).collect();
+        let next = deadlines.values().min().copied();
+        drop(deadlines);
+        self.woken.lock().extend(due);
+        next
+    }
+
+    pub async fn changed(&self) {
+        self.changed.notified().await;
+    }
+}

@@ -1,0 +1,1 @@
+//! Nothing waits behind a busy agent.

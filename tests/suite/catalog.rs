@@ -1,0 +1,1 @@
+//! Every command sees the same conversations.
