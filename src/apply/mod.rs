@@ -1,23 +1,30 @@
-//! Carries out a plan. Each row is checked again at the moment of change, and skipped if it moved.
+//! Carries out a plan, directly or through the gateway, or previews it. Each step is checked again at the moment of change.
 
+mod applier;
 mod control;
 mod direct;
 mod live;
 pub mod lock;
 mod plan;
+mod preview;
+pub mod reclaim;
 mod recovery;
+mod report;
 pub mod shrink;
 mod undo;
 mod witness;
 
 use std::time::{Duration, Instant};
 
+pub use applier::Applier;
 pub use control::Control;
 pub use direct::{Direct, Importing};
 pub use live::{Link, Live, was_taken};
-pub use plan::{Namers, Outcome, Parcel, Reset, Restored, Restoring, Retirement};
+pub use plan::{Applied, Parcel, Restored};
+pub use preview::DryRun;
 pub use recovery::{recover, resume_purges};
-pub use undo::forget_lost_undo;
+pub use report::{PlannedRow, Report};
+pub use undo::{forget_lost_undo, past};
 
 use lock::{Lock, Sharing};
 
@@ -26,6 +33,9 @@ use crate::catalog::Catalog;
 use crate::config::StorePaths;
 use crate::gateway::{Access, Site};
 use crate::journal::{Deed, Journal, Record};
+use crate::policy::live::Plugin;
+use crate::policy::step::{Change, Step};
+use crate::policy::{Capabilities, GatewayState};
 use crate::store::{Reader, Stores};
 
 /// What one job or command works with.
@@ -45,11 +55,14 @@ pub struct Env<'a> {
     pub settings_version: u64,
     /// The work ends early if someone waits for one of these.
     pub yielding_locks: &'a [Lock],
+    /// Set if nothing may change. Only `apply/` looks at it.
+    pub dry_run: Option<&'a DryRun>,
 }
 
 impl<'a> Env<'a> {
     pub fn catalog(&self, store: &'a StorePaths) -> Catalog<'a> {
-        Catalog { site: self.site, journal: self.journal, stores: self.stores, clock: self.clock, store }
+        let overlay = self.dry_run.map(|dry_run| &dry_run.overlay);
+        Catalog { site: self.site, journal: self.journal, stores: self.stores, clock: self.clock, store, overlay }
     }
 
     pub fn now(&self) -> crate::policy::Millis {
@@ -83,6 +96,46 @@ impl<'a> Env<'a> {
         Ok(self.site.access(store, self.journal.gateway_seen_at()?, self.now()))
     }
 
+    pub fn capabilities(&self) -> Capabilities {
+        let gateway = match &self.site.gateway {
+            gateway if gateway.running => GatewayState::Running,
+            gateway if gateway.has_run => GatewayState::Stopped,
+            _ => GatewayState::NeverRan,
+        };
+        Capabilities { gateway, file_backed: self.site.gateway.file_backed }
+    }
+
+    /// Asks the running gateway. One that cannot be reached counts as having none.
+    pub fn has_plugin(&self) -> bool {
+        self.site.gateway.running && self.link.plugin(self.site) == Ok(Plugin::Ready)
+    }
+
+    /// Says why `what`, which is due, is left to the gateway. If the gateway cannot be asked, the work is waiting.
+    pub fn report_missing_plugin(&self, what: &str, report: &mut Report) {
+        let site = self.site;
+        if !site.gateway.running {
+            return;
+        }
+        match self.link.plugin(site) {
+            Ok(plugin) => report.note(format!(
+                "{what} left to the gateway, as the plugin is {}; `sessionwarden status` says what to do",
+                plugin.state()
+            )),
+            Err(error) => report.error(&error),
+        }
+    }
+
+    pub fn record_of(&self, step: &Step) -> Record {
+        let deed = match step.change {
+            Change::Reset => Deed::Reset,
+            Change::Archive { .. } => Deed::Archive,
+            Change::Delete(_) => Deed::Delete,
+            Change::Destroy(..) => Deed::Destroy,
+            Change::Restore(_) => Deed::Restore,
+        };
+        self.record(step.key, deed, step.reason.cause(), step.reason.describe(&self.site.settings), step.session_id())
+    }
+
     /// `cause` is one of a few fixed words; `reason` is for people.
     pub fn record(
         &self,
@@ -101,60 +154,6 @@ impl<'a> Env<'a> {
             reason: reason.into(),
             session_id: session_id.map(str::to_owned),
             undo: None,
-        }
-    }
-}
-
-/// The way to change one store at this moment.
-///
-/// `retire` and `reset` do one short batch, and return an outcome for each of the first rows; call them
-/// again with the rest. An error of kind `TryLater` means that the gateway has started or stopped.
-pub enum Target<'a> {
-    Direct(Direct<'a>),
-    Live(Box<Live<'a>>),
-}
-
-impl<'a> Target<'a> {
-    pub fn open(env: Env<'a>, store: &StorePaths) -> Result<Self> {
-        match env.access(store)? {
-            Access::Direct => Direct::open(env, store).map(Self::Direct),
-            Access::Live => Live::open(env, store).map(|live| Self::Live(Box::new(live))),
-            Access::Wait(reason) => Err(Error::try_later(reason)),
-        }
-    }
-
-    pub fn retire(&self, rows: &[Retirement], namers: &Namers) -> Result<Vec<Outcome>> {
-        match self {
-            Self::Direct(direct) => direct.retire(rows, namers),
-            Self::Live(live) => live.retire(rows),
-        }
-    }
-
-    pub fn reset(&self, rows: &[Reset]) -> Result<Vec<Outcome>> {
-        match self {
-            Self::Direct(direct) => direct.reset(rows),
-            Self::Live(live) => live.reset(rows),
-        }
-    }
-
-    /// An outcome for every parcel. Once one waits, so do those behind it in its session.
-    /// `Moved` marks one that a running gateway is still to answer: call again with it.
-    pub fn deliver(&self, parcels: &[Parcel]) -> Result<Vec<Outcome>> {
-        match self {
-            Self::Direct(direct) => direct.deliver(parcels),
-            Self::Live(live) => live.deliver(parcels),
-        }
-    }
-
-    /// Undoes the latest archive, deletion or direct reset of a key, and says what came back.
-    pub fn restore(&self, key: &str) -> Result<String> {
-        Ok(self.restore_as(key, Restoring::AllOrNothing)?.what)
-    }
-
-    pub fn restore_as(&self, key: &str, restoring: Restoring) -> Result<Restored> {
-        match self {
-            Self::Direct(direct) => direct.restore(key, restoring),
-            Self::Live(live) => live.restore(key).map(Restored::whole),
         }
     }
 }

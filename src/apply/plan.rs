@@ -1,56 +1,25 @@
-//! The rows of a plan, and what became of each.
-
-use std::collections::HashMap;
+//! What goes to an applier beside steps, and what comes back.
 
 use crate::base::Error;
-use crate::journal::{Deed, Receipt};
+use crate::journal::Receipt;
+use crate::policy::Millis;
 use crate::policy::commands::Command;
 use crate::policy::message::Message;
-use crate::policy::retention::Action;
-use crate::policy::{Millis, Session};
 
 #[derive(Clone, Debug, PartialEq)]
-pub enum Outcome {
+pub enum Applied {
     Done,
     /// The message had taken effect before.
     Already,
     /// The session changed after the plan was made, so it stays as it is.
-    Moved,
+    Changed,
     /// Not now, for this reason. A message stays in the spool.
-    Wait(String),
+    Busy(String),
     /// Never as things stand, for this reason. A message is set aside.
     Refused(String),
+    /// A running gateway is still to answer the message: call again with it.
+    UnderWay,
     Failed(Error),
-}
-
-#[derive(Clone, Debug)]
-pub struct Retirement<'a> {
-    /// As it was when the plan was made.
-    pub session: &'a Session,
-    pub action: Action,
-    pub reason: String,
-}
-
-impl Retirement<'_> {
-    pub fn deed(&self) -> Deed {
-        if self.action.deletes() { Deed::Delete } else { Deed::Archive }
-    }
-}
-
-#[derive(Clone, Debug)]
-pub struct Reset<'a> {
-    /// As it was when the plan was made.
-    pub session: &'a Session,
-    /// `daily`, `idle`, `pending-reset` or `manual`.
-    pub cause: &'a str,
-    pub reason: String,
-}
-
-/// What to do about a deletion that cannot be undone in full.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Restoring {
-    AllOrNothing,
-    WhatIsLeft,
 }
 
 #[derive(Clone, Debug)]
@@ -83,24 +52,5 @@ impl Parcel {
     /// Marks the message in a transcript.
     pub fn idempotency_key(&self) -> String {
         format!("spool:{}", self.receipt.0)
-    }
-}
-
-/// For each session id, the keys whose entries name it.
-pub struct Namers<'a>(HashMap<&'a str, Vec<&'a str>>);
-
-impl<'a> Namers<'a> {
-    pub fn of(sessions: &'a [Session]) -> Self {
-        let mut namers: HashMap<_, Vec<_>> = HashMap::new();
-        for session in sessions {
-            for id in session.facts.other_windows.iter().chain([&session.facts.session_id]) {
-                namers.entry(id.as_str()).or_default().push(session.key.as_str());
-            }
-        }
-        Self(namers)
-    }
-
-    pub fn besides(&self, key: &str, session_id: &str) -> impl Iterator<Item = &'a str> {
-        self.0.get(session_id).into_iter().flatten().copied().filter(move |namer| *namer != key)
     }
 }

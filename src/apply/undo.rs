@@ -1,13 +1,39 @@
-//! Keeping what `restore` needs when the gateway is the one that deletes, and letting it go.
+//! What `restore` needs: finding it, keeping it when the gateway is the one that deletes, and letting it go.
 
 use std::collections::HashSet;
 
 use super::Env;
 use crate::base::{Context, Result};
 use crate::config::StorePaths;
-use crate::journal::{Effects, KeptRows};
+use crate::journal::{Deed, Effects, KeptRows, Record};
+use crate::policy::Entry;
+use crate::policy::plan::Past;
 use crate::store::Reader;
 use crate::store::removal::Keeper;
+
+/// Newest first.
+pub(super) fn history_of(env: Env, agent: &str, key: &str) -> Result<Vec<Record>> {
+    Ok(env.journal.history(Some(agent), Some(key), None)?.into_iter().map(|(_, record)| record).collect())
+}
+
+/// The id of the conversation that a direct reset ended, if the store still has it under this key.
+pub(super) fn previous_conversation(store: &Reader, key: &str, entry: &Entry) -> Result<Option<String>> {
+    let Some(id) = entry.text("previousSessionId") else { return Ok(None) };
+    Ok(store.window(&id)?.filter(|window| window.key == key).map(|window| window.session_id))
+}
+
+pub fn past(env: Env, store: &StorePaths, key: &str) -> Result<Past> {
+    let history = history_of(env, &store.agent, key)?;
+    let was_deleted = history.iter().any(|record| record.deed == Deed::Delete && record.undo.is_some());
+    let mut past = Past { was_deleted, ..Past::default() };
+    if let Some(reader) = env.catalog(store).database()?
+        && let Some(entry) = reader.entry(key).at(&store.database)?
+    {
+        past.has_previous_conversation = previous_conversation(&reader, key, &entry).at(&store.database)?.is_some();
+        past.has_messages = entry.text("sessionId").is_some_and(|id| reader.has_any_message(&id));
+    }
+    Ok(past)
+}
 
 /// Copies to the journal the rows that go with a key. Call it just before asking the gateway to delete that key.
 pub fn keep_rows_for_undo(env: Env, store: &StorePaths, key: &str) -> Result<()> {
@@ -45,5 +71,5 @@ pub fn forget_lost_undo(env: Env, store: &StorePaths) -> Result<()> {
     };
     let archived: HashSet<&str> = archives.iter().map(|archive| archive.transcript_id()).collect();
     destroyed.retain(|session_id| !archived.contains(session_id.as_str()));
-    env.journal.record(&store.agent, &Effects { destroyed, ..Effects::default() })
+    env.remember(|journal| journal.record(&store.agent, &Effects { destroyed, ..Effects::default() }))
 }

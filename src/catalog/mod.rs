@@ -1,6 +1,10 @@
 //! The one way to read an agent's sessions and conversations, wherever they are kept.
 
+pub mod overlay;
+
 use std::collections::{BTreeMap, HashSet};
+
+use overlay::Overlay;
 
 use crate::base::{Clock, Context, Result};
 use crate::config::StorePaths;
@@ -20,6 +24,8 @@ pub struct Catalog<'a> {
     pub stores: &'a Stores,
     pub clock: &'a Clock,
     pub store: &'a StorePaths,
+    /// Set in a dry run.
+    pub overlay: Option<&'a Overlay>,
 }
 
 impl Catalog<'_> {
@@ -52,12 +58,16 @@ impl Catalog<'_> {
             let by_key: BTreeMap<_, _> = all.into_iter().map(|session| (session.key.clone(), session)).collect();
             listing.sessions = by_key.into_values().collect();
         }
+        if let Some(overlay) = self.overlay {
+            overlay.apply(&self.store.agent, &mut listing.sessions);
+        }
         let (ties, now) = (self.site.ties()?, self.clock.now());
         let real_activity = self.journal.real_activity(&self.store.agent)?;
         let wrong_times = self.journal.wrong_times(&self.store.agent)?;
         for session in &mut listing.sessions {
             ties.mark(session);
-            session.noted = real_activity.get(&session.key).map(|&(stamp, real)| NotedActivity { stamp, real });
+            let noted = real_activity.get(&session.key).map(|&(stamp, real)| NotedActivity { stamp, real });
+            session.noted = session.noted.or(noted);
             if let Some(name) = wrong_time_name(session, now) {
                 let first_seen = wrong_times.get(&name).map_or(now, |seen| now.min(*seen));
                 session.wrong_time = Some(WrongTime { limit: now + FURTHEST_AHEAD, first_seen });

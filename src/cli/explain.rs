@@ -2,15 +2,16 @@
 
 use serde_json::{Value, json};
 
-use super::{App, chosen_stores, locate, no_such_session, output};
+use super::{App, output};
 use crate::apply::Env;
 use crate::base::Result;
 use crate::config::StorePaths;
-use crate::jobs::facts;
+use crate::jobs::{self, resets};
 use crate::journal::Outcome;
+use crate::ops::{Located, chosen_stores, locate, no_such_session};
 use crate::policy::reset::Verdict;
-use crate::policy::retention::{self, Action, Decision, Mode};
-use crate::policy::schedule::{self, Hold, Step};
+use crate::policy::retention::{Action, Decision, Mode};
+use crate::policy::schedule::Timing;
 use crate::policy::{Millis, Session, Settings};
 
 /// Say what will happen to each session, when and why
@@ -32,7 +33,7 @@ struct Explanation<'a> {
     agent: &'a str,
     session: &'a Session,
     verdict: Verdict<'a>,
-    step: Step,
+    step: Timing,
     decision: Decision,
     settings: &'a Settings,
     now: Millis,
@@ -43,7 +44,7 @@ pub fn run(mut app: App, args: &Args) -> Result<Outcome> {
     app.runner.read("explain", |pass| {
         let mut wanted: Vec<(StorePaths, Vec<String>)> = Vec::new();
         for typed in &args.keys {
-            let (store, key) = locate(pass, typed)?;
+            let Located { store, key } = locate(pass, typed)?;
             match wanted.iter_mut().find(|(known, _)| *known == store) {
                 Some((_, keys)) => keys.push(key),
                 None => wanted.push((store, vec![key])),
@@ -78,8 +79,7 @@ pub fn run(mut app: App, args: &Args) -> Result<Outcome> {
 fn explain_store(env: Env, store: &StorePaths, keys: &[String], mut show: impl FnMut(Explanation)) -> Result<()> {
     let (settings, now) = (&env.site.settings, env.now());
     let sessions = env.catalog(store).sessions()?.sessions;
-    let has_plugin = || facts::has_plugin(env);
-    let decisions = retention::plan(&store.agent, &sessions, settings, &facts::retention_options(env), now, has_plugin);
+    let decisions = jobs::retention::decisions(env, store, &sessions);
     let position =
         |key: &String| sessions.binary_search_by(|session| session.key.cmp(key)).map_err(|_| no_such_session(key));
     let positions: Vec<usize> = if keys.is_empty() {
@@ -87,18 +87,21 @@ fn explain_store(env: Env, store: &StorePaths, keys: &[String], mut show: impl F
     } else {
         keys.iter().map(position).collect::<Result<_>>()?
     };
-    let reader = env.catalog(store).database()?;
-    for position in positions {
-        let session = &sessions[position];
-        let tail = || crate::catalog::tail(reader.as_ref(), session);
-        let (verdict, step) = schedule::decide(session, settings, facts::means(env), now, tail, has_plugin);
-        // Its rule may say when it goes stale, but an empty session is not reset before a message arrives.
-        let is_empty = session.facts.last_interaction_at.is_none() && !tail().has_messages;
-        let step =
-            if matches!(step, Step::Fresh(Some(_))) && is_empty { Step::Held(Hold::NothingNew, None) } else { step };
-        show(Explanation { agent: &store.agent, session, verdict, step, decision: decisions[position], settings, now });
-    }
-    Ok(())
+    resets::with_schedule(env, store, |schedule| {
+        for position in positions {
+            let session = &sessions[position];
+            let reset = schedule.forecast(session);
+            show(Explanation {
+                agent: &store.agent,
+                session,
+                verdict: reset.verdict,
+                step: reset.timing,
+                decision: decisions[position],
+                settings,
+                now,
+            });
+        }
+    })
 }
 
 impl Explanation<'_> {
@@ -110,20 +113,20 @@ impl Explanation<'_> {
         let why = |reason| self.verdict.describe(reason, self.settings);
         let verdict = why(self.verdict.reason);
         match self.step {
-            Step::Fresh(Some(due)) => format!("Next at {}: {verdict}.", self.when(due)),
-            Step::Fresh(None) => format!("Never: {verdict}."),
-            Step::Reset(reason) => format!("Due now: {}.", why(reason)),
-            Step::Held(hold, Some(until)) => {
+            Timing::Fresh(Some(due)) => format!("Next at {}: {verdict}.", self.when(due)),
+            Timing::Fresh(None) => format!("Never: {verdict}."),
+            Timing::Due(reason) => format!("Due now: {}.", why(reason)),
+            Timing::Held(hold, Some(until)) => {
                 format!(
                     "Due, since {verdict}; but it waits until {}, because {}.",
                     self.when(until),
                     hold.describe(self.settings)
                 )
             }
-            Step::Held(hold, None) if hold.is_passing() => {
+            Timing::Held(hold, None) if hold.is_passing() => {
                 format!("Due, since {verdict}; but it waits, because {}.", hold.describe(self.settings))
             }
-            Step::Held(hold, None) => format!("None scheduled: {}.", hold.describe(self.settings)),
+            Timing::Held(hold, None) => format!("None scheduled: {}.", hold.describe(self.settings)),
         }
     }
 
@@ -158,7 +161,7 @@ impl Explanation<'_> {
 
     fn to_json(&self) -> Value {
         let (verdict, policy) = (&self.verdict, &self.verdict.policy);
-        let held = if let Step::Held(hold, _) = self.step { Some(hold) } else { None };
+        let held = if let Timing::Held(hold, _) = self.step { Some(hold) } else { None };
         json!({
             "key": self.session.key,
             "agentId": self.agent,

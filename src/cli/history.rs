@@ -3,9 +3,10 @@
 use serde_json::json;
 
 use super::sessions::Limit;
-use super::{App, locate, output};
+use super::{App, output};
 use crate::base::Result;
 use crate::journal::{Outcome, Record};
+use crate::ops::locate;
 
 /// Show what was done, when and why
 #[derive(clap::Args)]
@@ -20,7 +21,7 @@ pub struct Args {
 
 pub fn run(app: &App, args: &Args) -> Result<Outcome> {
     app.runner.read("history", |pass| {
-        let (store, key) = args.key.as_ref().map(|typed| locate(pass, typed)).transpose()?.unzip();
+        let (store, key) = args.key.as_ref().map(|typed| locate(pass, typed)).transpose()?.map(|found| (found.store, found.key)).unzip();
         let agent = store.as_ref().map(|store| store.agent.as_str()).or(pass.agent);
         let mut records = pass.env.journal.history(agent, key.as_deref(), args.limit.0.map(|limit| limit.saturating_add(1)))?;
         let has_more = args.limit.0.is_some_and(|limit| records.len() > limit);

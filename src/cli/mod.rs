@@ -29,9 +29,8 @@ use std::sync::Arc;
 use clap::{CommandFactory, Parser, Subcommand};
 
 use crate::base::{Clock, Error, ErrorKind, Result, TEST_CLOCK_VARIABLE};
-use crate::config::{Locations, Offline, Paths, StorePaths};
-use crate::gateway::{Overrides, Site};
-use crate::jobs::Pass;
+use crate::config::{Locations, Offline, Paths};
+use crate::gateway::Overrides;
 use crate::journal::Outcome;
 use crate::ops::{Options, Runner};
 use crate::policy::{RuleSet, Worded, ids, time, units};
@@ -152,45 +151,6 @@ impl App {
     /// From here on a signal ends the command between two transactions, not inside one.
     fn finish_transactions_on_signal(&self) -> Result<()> {
         worker::stop_on_signal(Arc::clone(&self.runner.control))
-    }
-}
-
-/// The stores that `sessions`, `explain` and `cleanup` look at: one agent's, existing or not, or all that exist.
-fn chosen_stores(pass: Pass, all_agents: bool) -> Result<Vec<StorePaths>> {
-    let site = pass.env.site;
-    if all_agents && pass.agent.is_none() {
-        return site.stores(None);
-    }
-    let several = |_| Error::usage("no agent is the default; give --agent or --all-agents");
-    let agent = pass.agent.map_or_else(|| site.settings.routing.require_default_agent().map_err(several), Ok)?;
-    site.stores(Some(agent))?;
-    Ok(vec![site.layout.store(agent)])
-}
-
-/// The store and stored key for a key as typed, with or without its `agent:<id>:`.
-fn locate(pass: Pass, typed: &str) -> Result<(StorePaths, String)> {
-    let site = pass.env.site;
-    let in_key = crate::policy::key::split(typed.trim()).map(|(agent, _)| ids::agent_id(agent));
-    let (agent, key) =
-        site.settings.routing.resolve_key(typed, in_key.as_deref().or(pass.agent)).map_err(Error::usage)?;
-    site.stores(Some(&agent))?;
-    // Under `scope: "global"` a main key from before that setting can still be in the store.
-    let key = if in_key.is_some() { crate::policy::key::normalise_case(typed) } else { key };
-    Ok((site.layout.store(&agent), key))
-}
-
-fn no_such_session(key: &str) -> Error {
-    Error::failed(format!(
-        "there is no session {key}; `sessionwarden sessions --all-agents` lists them, `history` says what became of others, and `restore` brings a deleted one back"
-    ))
-}
-
-/// The file that holds a store's sessions.
-fn store_file<'a>(site: &Site, store: &'a StorePaths) -> &'a std::path::Path {
-    if store.index.exists() && (site.gateway.file_backed || !store.database.exists()) {
-        &store.index
-    } else {
-        &store.database
     }
 }
 

@@ -11,7 +11,7 @@ use serde::Serialize;
 use super::logging;
 use crate::base::Result;
 use crate::base::text::{is_unprintable, printable};
-use crate::jobs::{Change, Report};
+use crate::jobs::{PlannedRow, Report};
 use crate::policy::Millis;
 use crate::policy::units::show_duration;
 
@@ -117,7 +117,7 @@ pub fn table<const N: usize>(header: [&str; N], rows: impl IntoIterator<Item = [
 }
 
 /// After a plan too long to take in: how many of its rows each reason accounts for, if several.
-pub fn plan_totals<'a>(planned: impl IntoIterator<Item = &'a Change>) {
+pub fn plan_totals<'a>(planned: impl IntoIterator<Item = &'a PlannedRow>) {
     const SCREENFUL: usize = 20;
     let mut totals: IndexMap<(&str, &str), usize> = IndexMap::new();
     planned.into_iter().for_each(|change| *totals.entry((&change.action, &change.reason)).or_default() += 1);

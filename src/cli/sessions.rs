@@ -4,11 +4,12 @@ use std::cmp::Reverse;
 
 use serde_json::json;
 
-use super::{App, chosen_stores, output, store_file};
+use super::{App, output};
 use crate::apply::Env;
 use crate::base::{Context, Result};
 use crate::config::StorePaths;
 use crate::journal::Outcome;
+use crate::ops::{chosen_stores, store_file};
 use crate::policy::time::MINUTE;
 use crate::policy::{Entry, Facts, Millis, Session, key};
 

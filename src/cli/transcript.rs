@@ -6,12 +6,13 @@ use std::path::PathBuf;
 use serde_json::json;
 use serde_json::value::RawValue;
 
-use super::{App, locate, no_such_session, output};
+use super::{App, output};
 use crate::apply::Env;
 use crate::base::{Error, Result};
 use crate::config::StorePaths;
 use crate::journal::Outcome;
 use crate::legacy;
+use crate::ops::{Located, locate, no_such_session};
 use crate::policy::entry::text_of;
 use crate::policy::time::{self, Zone};
 use crate::policy::{Entry, Facts};
@@ -89,7 +90,7 @@ fn conversations(env: Env, store: &StorePaths, reader: Option<&Reader>, key: &st
 
 pub fn run(app: &App, args: &Args) -> Result<Outcome> {
     app.runner.read("transcript", |pass| {
-        let (env, (store, key)) = (pass.env, locate(pass, &args.key)?);
+        let (env, Located { store, key }) = (pass.env, locate(pass, &args.key)?);
         let found = conversations(env, &store, env.catalog(&store).database()?.as_ref(), &key)?;
         if found.is_empty() {
             return Err(no_such_session(&key));

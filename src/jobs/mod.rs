@@ -1,20 +1,16 @@
-//! The jobs. Each reads facts, asks the policy for a plan, and applies it unless this is a dry run.
+//! The jobs. Each reads facts, asks the policy for a plan, and hands its steps to the applier.
 
-mod daily_reset;
-pub mod facts;
-mod idle_sweep;
 pub mod legacy_import;
 mod pass;
 mod probe_prune;
 pub mod reclaim;
-mod report;
-mod resets;
+pub mod resets;
 pub mod retention;
 pub mod spool_ingest;
 pub mod usage;
 
+pub use crate::apply::{PlannedRow, Report};
 pub use pass::{Memory, Pass};
-pub use report::{Change, Report};
 
 use crate::base::Result;
 use crate::config::StorePaths;
@@ -28,8 +24,8 @@ pub fn store_job(job: JobName) -> Option<StoreJob> {
         JobName::LegacyImport | JobName::SpoolIngest => None,
         JobName::ProbePrune => Some(probe_prune::run),
         JobName::Retention => Some(retention::run),
-        JobName::DailyReset => Some(daily_reset::run),
-        JobName::IdleSweep => Some(idle_sweep::run),
+        JobName::DailyReset => Some(resets::daily_reset),
+        JobName::IdleSweep => Some(resets::idle_sweep),
         JobName::Reclaim => Some(reclaim::run),
     }
 }

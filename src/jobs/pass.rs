@@ -1,13 +1,12 @@
-//! What all jobs share: passing over stores with nothing due, and applying a plan in short batches.
+//! What all jobs share: passing over stores with nothing due.
 
-use std::collections::{HashMap, HashSet};
-use std::time::Instant;
+use std::collections::HashMap;
 
 use parking_lot::Mutex;
 
 use super::Report;
-use crate::apply::{Env, Outcome};
-use crate::base::{Error, Result};
+use crate::apply::{Applier, Env};
+use crate::base::Result;
 use crate::config::StorePaths;
 use crate::policy::Millis;
 use crate::store::Stamp;
@@ -30,8 +29,6 @@ pub struct Pass<'a> {
 pub struct Memory {
     /// By job and agent: a store that had nothing due, and need not be opened again until it or the time changes.
     settled: Mutex<HashMap<(String, String), Settled>>,
-    /// By agent and key: what an earlier job of this dry run would have taken.
-    pub(super) would_take: Mutex<HashSet<(String, String)>>,
 }
 
 struct Settled {
@@ -47,7 +44,7 @@ impl Memory {
     }
 }
 
-impl Pass<'_> {
+impl<'a> Pass<'a> {
     /// What the job reported when it last looked at the store, if nothing has changed or come due since.
     pub fn recall(&self, store: &StorePaths) -> Option<Report> {
         let (slot, stamp, now) = ((self.env.job.to_owned(), store.agent.clone()), Stamp::of(store), self.env.now());
@@ -91,68 +88,7 @@ impl Pass<'_> {
         report
     }
 
-    /// Says why `what`, which is due, is left to the gateway. If the gateway cannot be asked, the work is waiting.
-    pub fn report_missing_plugin(&self, what: &str, report: &mut Report) {
-        let site = self.env.site;
-        if !site.gateway.running {
-            return;
-        }
-        match self.env.link.plugin(site) {
-            Ok(plugin) => report.note(format!(
-                "{what} left to the gateway, as the plugin is {}; `sessionwarden status` says what to do",
-                plugin.state()
-            )),
-            Err(error) => report.error(&error),
-        }
-    }
-
-    /// Calls `batch` until every row has an outcome or time is up. An error ends it too, and goes into the report.
-    /// So the result may be shorter than `rows`.
-    pub fn in_batches<R>(
-        &self,
-        rows: &[R],
-        report: &mut Report,
-        key_of: impl Fn(&R) -> &str,
-        mut batch: impl FnMut(&[R]) -> Result<Vec<Outcome>>,
-    ) -> Result<Vec<Outcome>> {
-        let mut outcomes = Vec::with_capacity(rows.len());
-        while outcomes.len() < rows.len() {
-            if self.env.must_stop() {
-                report.out_of_time();
-                break;
-            }
-            let started = Instant::now();
-            match batch(&rows[outcomes.len()..]) {
-                Ok(more) => outcomes.extend(more),
-                Err(error) if outcomes.is_empty() => return Err(error),
-                Err(error) => {
-                    report.error(&error);
-                    break;
-                }
-            }
-            if outcomes.len() < rows.len() {
-                self.env.control.rest_after(started.elapsed());
-            }
-        }
-        for (row, outcome) in rows.iter().zip(&outcomes) {
-            match outcome {
-                Outcome::Done => report.changed = true,
-                Outcome::Already => {}
-                Outcome::Moved => {
-                    report.count("moved", 1);
-                    report.plan_is_stale = true;
-                }
-                // A busy session is no reason to try the whole pass again.
-                Outcome::Wait(reason) | Outcome::Refused(reason) => {
-                    report.count("waiting", 1);
-                    report.note(format!("{}: {reason}", key_of(row)));
-                }
-                Outcome::Failed(error) => {
-                    report.count("failed", 1);
-                    report.error(&Error::failed(format!("{} stays as it is: {error}", key_of(row))));
-                }
-            }
-        }
-        Ok(outcomes)
+    pub fn applier(&self, store: &StorePaths) -> Result<Box<dyn Applier + 'a>> {
+        self.env.applier(store)
     }
 }

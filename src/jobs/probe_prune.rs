@@ -1,20 +1,20 @@
 //! `probe-prune`: the first step of retention alone. Old model probes go only from a store that is over its cap.
 
 use super::retention::{Request, sweep};
-use super::{Pass, Report, facts};
+use super::{Pass, Report};
 use crate::base::Result;
 use crate::config::StorePaths;
-use crate::policy::retention::Mode;
+use crate::policy::retention::{Mode, Options};
 
 pub fn run(pass: Pass, store: &StorePaths, report: &mut Report) -> Result<()> {
     // Under `warn`, the retention job reports the probes with everything else.
     if pass.env.site.settings.maintenance.mode == Mode::Warn {
         return Ok(());
     }
-    let request = Request { options: facts::retention_options(pass.env), only_probes: true, ..Request::default() };
-    let swept = sweep(pass, store, &request, report)?;
-    if swept.actions.iter().any(|action| action.deletes()) {
-        swept.count_into(report);
+    let request = Request { options: Options { only_probes: true, ..Options::default() }, ..Request::default() };
+    let totals = sweep(pass.env, store, &request, report)?.totals();
+    if totals.deleted > 0 {
+        totals.count_into(report);
     }
     Ok(())
 }

@@ -1,139 +1,191 @@
 //! `retention`: the operator's rules, then age, then the cap. `cleanup` and `probe-prune` run the same plan.
 
-use super::{Pass, Report, facts};
-use crate::apply::{Namers, Outcome, Retirement, Target};
+use std::collections::HashSet;
+
+use serde::Serialize;
+
+use super::{Pass, Report};
+use crate::apply::{Applied, Env};
 use crate::base::Result;
 use crate::base::text::count;
 use crate::config::StorePaths;
-use crate::policy::retention::{self, Action, Mode, Options, Protection, Reason};
-use crate::policy::{Session, Worded, key};
+use crate::config::jobs::JobName;
+use crate::policy::plan::{self, Plan};
+use crate::policy::retention::{self, Action, Decision, Options, Protection, Reason};
+use crate::policy::step::Namers;
+use crate::policy::time::HOUR;
+use crate::policy::{Millis, Session, Worded};
+
+/// How long the cap is left to the scheduled passes, after a plan that could not meet it.
+const CAP_PAUSE: Millis = HOUR;
 
 #[derive(Default)]
 pub struct Request {
     pub options: Options,
     pub fix_missing: bool,
-    /// Apply the plan even under `mode: "warn"`.
-    pub enforce: bool,
-    pub only_probes: bool,
 }
 
-pub struct Swept {
+/// A store's sessions as they were, with two actions for each.
+pub struct Sweep {
     pub sessions: Vec<Session>,
-    /// For each session: what was done to it or, if not `applied`, what would be.
-    pub actions: Vec<Action>,
-    pub applied: bool,
+    /// As under `mode: "enforce"`.
+    pub planned: Vec<Action>,
+    pub done: Vec<Action>,
 }
 
-impl Swept {
-    /// The active, archived and deleted sessions afterwards.
-    pub fn totals(&self) -> [usize; 3] {
-        let mut totals = [0; 3];
-        for (session, action) in self.sessions.iter().zip(&self.actions) {
-            let archived = session.facts.is_archived() || *action != Action::Keep;
-            totals[if action.deletes() { 2 } else { usize::from(archived) }] += 1;
+impl Sweep {
+    pub fn totals(&self) -> Totals {
+        Totals::after(&self.sessions, &self.done)
+    }
+}
+
+#[derive(Clone, Copy, Debug, Default, Serialize)]
+pub struct Totals {
+    pub active: usize,
+    pub archived: usize,
+    pub deleted: usize,
+}
+
+impl Totals {
+    pub fn after(sessions: &[Session], actions: &[Action]) -> Self {
+        let mut totals = Self::default();
+        for (session, action) in sessions.iter().zip(actions) {
+            if action.deletes() {
+                totals.deleted += 1;
+            } else if session.facts.is_archived() || *action != Action::Keep {
+                totals.archived += 1;
+            } else {
+                totals.active += 1;
+            }
         }
         totals
     }
 
     /// Archived rows stay in the table, so a summary always gives all three.
-    pub fn count_into(&self, report: &mut Report) {
-        ["active", "archived", "deleted"]
-            .into_iter()
-            .zip(self.totals())
-            .for_each(|(name, number)| report.count(name, number));
+    pub fn count_into(self, report: &mut Report) {
+        report.count("active", self.active);
+        report.count("archived", self.archived);
+        report.count("deleted", self.deleted);
     }
 }
 
 pub fn run(pass: Pass, store: &StorePaths, report: &mut Report) -> Result<()> {
-    let request = Request { options: facts::retention_options(pass.env), ..Request::default() };
-    let mut swept = sweep(pass, store, &request, report)?;
-    if pass.env.site.settings.maintenance.mode == Mode::Warn {
-        swept.actions.fill(Action::Keep);
-    }
-    swept.count_into(report);
-    if swept.applied && swept.totals()[0] <= pass.env.site.settings.maintenance.max_entries {
-        pass.env.journal.note_cap_met(&store.agent)?;
+    let env = pass.env;
+    let totals = sweep(env, store, &Request::default(), report)?.totals();
+    totals.count_into(report);
+    if totals.active <= env.site.settings.maintenance.max_entries {
+        env.remember(|journal| journal.note_cap_met(&store.agent))?;
     }
     Ok(())
 }
 
-pub fn sweep(pass: Pass, store: &StorePaths, request: &Request, report: &mut Report) -> Result<Swept> {
-    let (env, agent) = (pass.env, &store.agent);
-    let (settings, now) = (&env.site.settings, env.now());
-    let listing = env.catalog(store).sessions()?;
+/// What the next scheduled pass decides for each session.
+pub fn decisions(env: Env, store: &StorePaths, sessions: &[Session]) -> Vec<Decision> {
+    decide(env, store, sessions, &Options::default())
+}
+
+fn decide(env: Env, store: &StorePaths, sessions: &[Session], options: &Options) -> Vec<Decision> {
+    let settings = &env.site.settings;
+    retention::plan(&store.agent, sessions, settings, options, env.capabilities(), env.now(), || env.has_plugin())
+}
+
+pub fn sweep(env: Env, store: &StorePaths, request: &Request, report: &mut Report) -> Result<Sweep> {
+    let (settings, catalog) = (&env.site.settings, env.catalog(store));
+    let listing = catalog.sessions()?;
     if let Some(key) = listing.unreadable.first() {
         report.note(format!(
             "{} such as {key} cannot be read and stay as they are; run `openclaw doctor --fix`",
             count(listing.unreadable.len(), "session")
         ));
     }
-    let mut sessions = listing.sessions;
-    if pass.dry_run {
-        // The probes that an earlier job would have deleted by now.
-        let would_take = pass.memory.would_take.lock();
-        sessions.retain(|session| would_take.is_empty() || !would_take.contains(&(agent.clone(), session.key.clone())));
-    } else {
-        env.catalog(store).note_wrong_times(&sessions)?;
-    }
+    let sessions = listing.sessions;
+    env.remember(|_| catalog.note_wrong_times(&sessions))?;
     let mut options = request.options.clone();
     if request.fix_missing {
-        options.missing = env.catalog(store).without_messages(&sessions)?;
+        options.missing = catalog.without_messages(&sessions)?;
     }
-    let mut decisions = retention::plan(agent, &sessions, settings, &options, now, || facts::has_plugin(env));
-    let held =
-        decisions.iter().filter(|decision| decision.reason == Reason::Protected(Protection::LeftToGateway)).count();
-    if held > 0 && !request.only_probes {
-        let due = format!("agent {agent}: {}", count(held, "due session"));
-        if settings.live.archives {
-            pass.report_missing_plugin(&due, report);
-        } else {
-            report.note(format!("{due} kept: {}", Protection::LeftToGateway.describe(settings)));
-        }
-    }
-    for (session, decision) in sessions.iter().zip(&mut decisions) {
-        if request.only_probes && decision.action != Action::PruneModelRun {
-            decision.action = Action::Keep;
-        }
-        // What the clock alone can change: an age runs out, a probe grows old, or `preserveRecent` ends.
-        let probe_age =
-            session.updated_at().filter(|_| key::is_probe(&session.key)).map(|at| at + retention::PROBE_AGE);
-        let recent = settings.maintenance.preserve_recent.map(|span| session.active_at() + span);
-        report.due(
-            [decision.due_at, probe_age, recent].into_iter().flatten().filter(|at| *at >= now).min().map(|at| at + 1),
-        );
-        report.due(session.next_mark_expiry(now));
-    }
-    let enforced = request.enforce || settings.maintenance.mode == Mode::Enforce;
-    let applied = enforced && !pass.dry_run;
-    let mut victims: Vec<usize> =
-        (0..sessions.len()).filter(|&position| decisions[position].action != Action::Keep).collect();
-    if applied {
-        // The order of the transcripts' indexes, so that a batch rewrites few of their pages.
-        victims.sort_by_key(|&position| (decisions[position].action.deletes(), &sessions[position].facts.session_id));
-    }
-    let row = |&position: &usize| {
-        let decision = decisions[position];
-        Retirement { session: &sessions[position], action: decision.action, reason: decision.reason.describe(settings) }
-    };
-    let rows: Vec<Retirement> = victims.iter().map(row).collect();
-    let mut actions: Vec<Action> = decisions.iter().map(|decision| decision.action).collect();
+    // From before the decisions, so that no deadline falls between the two.
+    let now = env.now();
+    let decisions = decide(env, store, &sessions, &options);
+    report.due(plan::next_retention(&sessions, &decisions, settings, now));
+    report_left_to_gateway(env, store, &decisions, report);
 
-    if !enforced && !rows.is_empty() {
-        let overdue = count(rows.len(), "session");
-        report.note(format!("agent {agent}: session.maintenance.mode is \"warn\", so nothing changes; {overdue} would go under \"enforce\""));
+    let planned: Vec<Action> = decisions.iter().map(|decision| decision.action).collect();
+    let namers = Namers::of(if planned.iter().any(|action| action.deletes()) { &sessions } else { &[] });
+    let mut plan = plan::retention(&sessions, &decisions, &namers, options.mode(settings));
+    if !plan.withheld.is_empty() {
+        report.note(format!(
+            "agent {}: session.maintenance.mode is \"warn\", so nothing changes; {} would go under \"enforce\"",
+            store.agent,
+            count(plan.withheld.len(), "session")
+        ));
     }
-    if !applied {
-        rows.iter().for_each(|row| report.plan(agent, &row.session.key, row.action.word(), &row.reason));
-        let taken = rows.iter().filter(|_| enforced).map(|row| (agent.clone(), row.session.key.clone()));
-        pass.memory.would_take.lock().extend(taken);
-    } else if !rows.is_empty() {
-        let (target, namers) = (Target::open(env, store)?, Namers::of(&sessions));
-        let outcomes = pass.in_batches(&rows, report, |row| &row.session.key, |rows| target.retire(rows, &namers))?;
-        for (index, &position) in victims.iter().enumerate() {
-            if outcomes.get(index) != Some(&Outcome::Done) {
-                actions[position] = Action::Keep;
-            }
-        }
+    list_withheld(env, store, &plan, report);
+    let results = env.carry_out(store, &mut plan.steps, report)?;
+    let not_done = plan.steps.iter().enumerate().filter(|(position, _)| results.get(*position) != Some(&Applied::Done));
+    let kept: HashSet<&str> = not_done.map(|(_, step)| step).chain(&plan.withheld).map(|step| step.key).collect();
+    let done = |(session, action): (&Session, &Action)| {
+        if kept.contains(session.key.as_str()) { Action::Keep } else { *action }
+    };
+    let done = sessions.iter().zip(&planned).map(done).collect();
+    Ok(Sweep { sessions, planned, done })
+}
+
+pub(super) fn list_withheld(env: Env, store: &StorePaths, plan: &Plan, report: &mut Report) {
+    for step in &plan.withheld {
+        report.plan(&store.agent, step.key, step.action(), &step.reason.describe(&env.site.settings));
     }
-    Ok(Swept { sessions, actions, applied })
+}
+
+fn report_left_to_gateway(env: Env, store: &StorePaths, decisions: &[Decision], report: &mut Report) {
+    let settings = &env.site.settings;
+    let left = decisions.iter().filter(|decision| decision.reason == Reason::Protected(Protection::LeftToGateway));
+    let due = match left.count() {
+        0 => return,
+        number => format!("agent {}: {}", store.agent, count(number, "due session")),
+    };
+    if settings.live.archives {
+        env.report_missing_plugin(&due, report);
+    } else {
+        report.note(format!("{due} kept: {}", Protection::LeftToGateway.describe(settings)));
+    }
+}
+
+/// Call this after an ingest. Between scheduled passes the cap has slack, so that a busy spool evicts in batches.
+/// In the daemon, `start_job` starts the retention job, and messages do not wait for it.
+pub fn keep_cap(
+    pass: Pass,
+    agent: &str,
+    written_key: String,
+    start_job: impl FnOnce(),
+    report: &mut Report,
+) -> Result<()> {
+    let env = Env { job: JobName::Retention.word(), ..pass.env };
+    let (store, limits) = (env.site.layout.store(agent), &env.site.settings.maintenance);
+    let note_cap_unmet = || env.remember(|journal| journal.note_cap_unmet(agent, env.now()));
+    let is_paused = env.journal.cap_unmet_at(agent)?.is_some_and(|at| (at..at + CAP_PAUSE).contains(&env.now()));
+    if is_paused || !pass.may_retain || env.must_stop() || env.catalog(&store).active_count()? < limits.high_water() {
+        return Ok(());
+    }
+    if pass.is_scheduled {
+        // The job lifts the mark once it has met the cap.
+        note_cap_unmet()?;
+        start_job();
+        return Ok(());
+    }
+    let options = Options { after_write: true, active_keys: HashSet::from([written_key]), ..Options::default() };
+    let mut part = Report::default();
+    let totals = sweep(env, &store, &Request { options, fix_missing: false }, &mut part)?.totals();
+    if part.changed {
+        totals.count_into(&mut part);
+    } else {
+        // What `warn` withholds is the retention job's to list.
+        part.planned.clear();
+    }
+    // A plan that was cut short says nothing about the cap.
+    if !part.unfinished && env.catalog(&store).active_count()? > limits.max_entries {
+        note_cap_unmet()?;
+    }
+    report.absorb(Report { next_due: None, ..part });
+    Ok(())
 }

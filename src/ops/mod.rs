@@ -8,6 +8,7 @@ pub mod export;
 pub mod history;
 pub mod import;
 mod last_seen;
+mod lookup;
 pub mod plugin;
 pub mod reset;
 pub mod restore;
@@ -19,4 +20,5 @@ pub mod spool;
 pub mod status;
 pub mod transcript;
 
+pub use lookup::{Located, chosen_stores, locate, no_such_session, store_file};
 pub use runner::{Options, Run, Runner, Terms};

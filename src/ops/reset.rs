@@ -1,1 +1,41 @@
-//! `reset`.
+//! `reset`: resets one session now.
+
+use serde::Serialize;
+
+use super::lookup::refused;
+use super::{Located, Runner, locate, no_such_session};
+use crate::apply::Applied;
+use crate::base::{Error, Result};
+use crate::policy::plan;
+
+pub struct Request {
+    /// With or without `agent:<id>:`.
+    pub key: String,
+}
+
+#[derive(Debug, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Reset {
+    pub agent_id: String,
+    pub key: String,
+    pub previous_session_id: String,
+}
+
+pub fn reset(runner: &Runner, request: &Request) -> Result<Reset> {
+    runner.change("reset", &[], |pass| {
+        let env = pass.env;
+        let Located { store, key } = locate(pass, &request.key)?;
+        let sessions = env.catalog(&store).sessions()?.sessions;
+        let session = sessions.iter().find(|session| session.key == key).ok_or_else(|| no_such_session(&key))?;
+        let step = plan::reset_now(session, env.capabilities(), env.now()).map_err(|why| refused(pass, &key, why))?;
+        match pass.applier(&store)?.apply(&[step])?.pop() {
+            Some(Applied::Done) => {
+                Ok(Reset { agent_id: store.agent, key, previous_session_id: session.facts.session_id.clone() })
+            }
+            Some(Applied::Failed(error)) => Err(error),
+            Some(Applied::Refused(reason)) => Err(Error::failed(format!("{key}: {reason}"))),
+            Some(Applied::Busy(reason)) => Err(Error::try_later(format!("{key}: {reason}"))),
+            _ => Err(Error::try_later(format!("{key} changed just now, and was not reset; try again"))),
+        }
+    })
+}

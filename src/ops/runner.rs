@@ -9,7 +9,7 @@ use parking_lot::Mutex;
 
 use super::last_seen::LastSeen;
 use crate::apply::lock::{self, Lock, Sharing};
-use crate::apply::{self, Control, Env, Link};
+use crate::apply::{self, Control, DryRun, Env, Link};
 use crate::base::text::printable;
 use crate::base::{Clock, Error, Result};
 use crate::config::Paths;
@@ -75,12 +75,20 @@ pub struct Run {
     site: Arc<Site>,
     settings_version: u64,
     journal: Arc<Journal>,
-    /// Set if it only reads. Such a link pairs nothing with the gateway.
-    reading_link: Option<Link>,
+    /// Set if it only reads.
+    reading: Option<Reading>,
     deadline: Option<Instant>,
     locks: Vec<Lock>,
     is_scheduled: bool,
     may_retain: bool,
+}
+
+/// What a run that only reads keeps apart from those that change something.
+struct Reading {
+    /// It pairs nothing with the gateway.
+    link: Link,
+    dry_run: Arc<DryRun>,
+    memory: Memory,
 }
 
 impl Run {
@@ -90,20 +98,21 @@ impl Run {
             site: &self.site,
             journal: &self.journal,
             stores: &shared.stores,
-            link: self.reading_link.as_ref().unwrap_or(&shared.link),
+            link: self.reading.as_ref().map_or(&shared.link, |reading| &reading.link),
             clock: &options.clock,
             control,
             job: &self.name,
             deadline: self.deadline,
             settings_version: self.settings_version,
             yielding_locks: if self.is_scheduled { &self.locks } else { &[] },
+            dry_run: self.reading.as_ref().map(|reading| &*reading.dry_run),
         };
         Pass {
             env,
-            dry_run: self.reading_link.is_some(),
+            dry_run: self.reading.is_some(),
             agent: options.agent.as_deref(),
             may_retain: self.may_retain,
-            memory: &shared.memory,
+            memory: self.reading.as_ref().map_or(&shared.memory, |reading| &reading.memory),
             is_scheduled: self.is_scheduled,
         }
     }
@@ -112,7 +121,7 @@ impl Run {
 impl Drop for Run {
     fn drop(&mut self) {
         let shared = &self.runner.shared;
-        if self.reading_link.is_some() {
+        if self.reading.is_some() {
             return;
         }
         if let Some(Err(error)) = shared.last_seen.get().map(|last_seen| last_seen.record(&self.site, &self.journal)) {
@@ -199,7 +208,7 @@ impl Runner {
             site,
             settings_version,
             journal,
-            reading_link: None,
+            reading: None,
             deadline: None,
             locks: Vec::new(),
             is_scheduled: terms.is_scheduled,
@@ -207,12 +216,12 @@ impl Runner {
         }
     }
 
-    /// For work that creates and changes nothing.
-    pub fn begin_reading(&self, name: &str, terms: Terms) -> Result<Run> {
+    /// For work that creates and changes nothing. What it would change is added to `dry_run`.
+    pub fn begin_reading(&self, name: &str, terms: Terms, dry_run: Arc<DryRun>) -> Result<Run> {
         let (site, version) = self.load(Site::load)?;
         let journal = Arc::new(Journal::open_for_reading(&site.paths.journal())?);
         let mut run = self.run_on(name, terms, site, version, journal);
-        run.reading_link = Some(Link::for_reading());
+        run.reading = Some(Reading { link: Link::for_reading(), dry_run, memory: Memory::default() });
         Ok(run)
     }
 
@@ -237,7 +246,7 @@ impl Runner {
     }
 
     pub fn read<T>(&self, name: &str, work: impl FnOnce(Pass) -> Result<T>) -> Result<T> {
-        work(self.begin_reading(name, Terms::default())?.pass())
+        work(self.begin_reading(name, Terms::default(), Arc::default())?.pass())
     }
 
     /// For a command that does the work of `jobs`, if of any.

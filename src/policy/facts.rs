@@ -11,7 +11,6 @@ use serde_json::value::RawValue;
 use super::channels::WEBCHAT;
 use super::entry::{text_of, time_of};
 use super::ids::{fold, non_blank};
-use super::retention::Action;
 use super::{Entry, Millis};
 
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -70,6 +69,9 @@ struct Address<'a> {
 }
 
 impl Facts {
+    /// The `archiveReason` of a session that `maxEntries` archived.
+    pub const ARCHIVED_BY_CAP: &str = "active-session-cap";
+
     pub fn of(entry: &Entry) -> Self {
         let mut facts = Self::default();
         entry.fields().for_each(|(name, value)| facts.absorb(name, value));
@@ -86,7 +88,7 @@ impl Facts {
             "lastInteractionAt" => self.last_interaction_at = time_of(value),
             "lastActivityAt" => self.last_activity_at = time_of(value),
             "archivedAt" => self.archived_at = time_of(value),
-            "archiveReason" => self.archived_by_cap = text().as_deref() == Action::ArchiveCap.archive_reason(),
+            "archiveReason" => self.archived_by_cap = text().as_deref() == Some(Self::ARCHIVED_BY_CAP),
             "pinnedAt" => self.pinned = value.get() != "null",
             "status" => self.running = value.get() == r#""running""#,
             "modelSelectionLocked" => self.model_locked = value.get() == "true",

@@ -2,7 +2,7 @@
 
 use super::reset::{self, Reason, Venue, Verdict};
 use super::time::HOUR;
-use super::{Millis, Session, Settings, key, live, worded_enum};
+use super::{Capabilities, GatewayState, Millis, Session, Settings, key, live, worded_enum};
 
 /// How long a time far in the future holds a reset back. A clock that is behind after a boot is set within minutes.
 const CLOCK_PATIENCE: Millis = HOUR;
@@ -72,106 +72,137 @@ pub struct Tail {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Step {
+pub enum Timing {
     /// Fresh until that time, or for good.
     Fresh(Option<Millis>),
-    Reset(Reason),
+    Due(Reason),
     /// Stale but held, until that time if the clock alone ends the hold.
     Held(Hold, Option<Millis>),
 }
 
-/// Who would carry out the reset.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Means {
-    /// No gateway has run here.
-    Alone,
-    /// The worker writes to a stopped gateway's store.
-    Direct,
-    Live,
+#[derive(Clone, Copy, Debug)]
+pub struct Decision<'a> {
+    pub verdict: Verdict<'a>,
+    pub timing: Timing,
 }
 
-/// `tail` is read only for a stale session that has no `lastInteractionAt`, and `has_plugin` is asked only for
-/// a stale session beside a running gateway.
-pub fn decide<'a>(
-    session: &Session,
-    settings: &'a Settings,
-    means: Means,
-    now: Millis,
-    tail: impl FnOnce() -> Tail,
-    has_plugin: impl FnOnce() -> bool,
-) -> (Verdict<'a>, Step) {
-    let verdict = reset::verdict(session, Venue::of_session(session), settings, now);
-    (verdict, step(session, &verdict, settings, means, now, tail, has_plugin))
+/// Decides for the sessions of one store, at one moment.
+pub struct Schedule<'a, 'b> {
+    pub settings: &'a Settings,
+    pub capabilities: Capabilities,
+    pub now: Millis,
+    /// Read only for a session that has no `lastInteractionAt`.
+    pub tail: &'b dyn Fn(&Session) -> Tail,
+    /// Asked only for a stale session beside a gateway.
+    pub has_plugin: &'b dyn Fn() -> bool,
 }
 
-fn step(
-    session: &Session,
-    verdict: &Verdict,
-    settings: &Settings,
-    means: Means,
-    now: Millis,
-    tail: impl FnOnce() -> Tail,
-    has_plugin: impl FnOnce() -> bool,
-) -> Step {
-    let facts = &session.facts;
-    let never = [
-        (facts.is_archived(), Hold::Archived),
-        (key::automation(&session.key).is_some(), Hold::Automation),
-        (facts.model_locked, Hold::ModelLocked),
-    ];
-    if let Some((_, hold)) = never.into_iter().find(|(applies, _)| *applies) {
-        return Step::Held(hold, None);
-    }
-    let latest = match session.wrong_time {
-        Some(wrong) => Some(wrong.first_seen + CLOCK_PATIENCE),
-        None => facts.last_interaction_at.max(facts.started_at),
-    };
-    if verdict.is_fresh() {
-        return Step::Fresh(verdict.due_at(settings));
-    } else if latest > Some(now) {
-        return Step::Held(Hold::ClockBehind, latest);
+impl<'a> Schedule<'a, '_> {
+    pub fn decide(&self, session: &Session) -> Decision<'a> {
+        let verdict = reset::verdict(session, Venue::of_session(session), self.settings, self.now);
+        Decision { verdict, timing: self.timing(session, &verdict) }
     }
 
-    let mut reason = verdict.reason;
-    if facts.last_interaction_at.is_none() {
-        // A reset clears `lastInteractionAt`, and old entries never had it. The transcript tells them apart.
-        let tail = tail();
-        if !tail.has_messages {
-            return Step::Held(Hold::NothingNew, None);
+    /// As [`Self::decide`], but it also looks ahead: an empty session will not be reset when it goes stale.
+    pub fn forecast(&self, session: &Session) -> Decision<'a> {
+        let mut decision = self.decide(session);
+        if matches!(decision.timing, Timing::Fresh(Some(_)))
+            && session.facts.last_interaction_at.is_none()
+            && !(self.tail)(session).has_messages
+        {
+            decision.timing = Timing::Held(Hold::NothingNew, None);
         }
-        // Since the last reset there were only heartbeats and the like: enough for the daily rule alone.
-        if reason == Reason::Idle && (tail.follows_reset || !facts.other_windows.is_empty()) {
-            if !verdict.is_past_daily_boundary() {
-                let next_day = verdict.daily_reset_at.map(|_| settings.zone.next_boundary(verdict.policy.at_hour, now));
-                return Step::Held(Hold::NothingNew, next_day);
+        decision
+    }
+
+    fn timing(&self, session: &Session, verdict: &Verdict) -> Timing {
+        let facts = &session.facts;
+        if let Some(hold) = lasting_hold(session) {
+            return Timing::Held(hold, None);
+        }
+        let latest = match session.wrong_time {
+            Some(wrong) => Some(wrong.first_seen + CLOCK_PATIENCE),
+            None => facts.last_interaction_at.max(facts.started_at),
+        };
+        if verdict.is_fresh() {
+            return Timing::Fresh(verdict.due_at(self.settings));
+        } else if latest > Some(self.now) {
+            return Timing::Held(Hold::ClockBehind, latest);
+        }
+        let mut reason = verdict.reason;
+        if facts.last_interaction_at.is_none() {
+            // A reset clears `lastInteractionAt`, and old entries never had it. The transcript tells them apart.
+            let tail = (self.tail)(session);
+            if !tail.has_messages {
+                return Timing::Held(Hold::NothingNew, None);
             }
-            reason = Reason::Daily;
+            // Since the last reset there were only heartbeats and the like: enough for the daily rule alone.
+            if reason == Reason::Idle && (tail.follows_reset || !facts.other_windows.is_empty()) {
+                if !verdict.is_past_daily_boundary() {
+                    let next_day = verdict.daily_reset_at.map(|_| self.next_boundary(verdict));
+                    return Timing::Held(Hold::NothingNew, next_day);
+                }
+                reason = Reason::Daily;
+            }
+        }
+        if let Some(hold) = self.hold_beside_gateway(session).or_else(|| self.hold_while_busy(session)) {
+            return Timing::Held(hold, None);
+        }
+        let quiet = verdict.policy.idle_limit().unwrap_or(Millis::MAX).min(self.settings.quiet);
+        match last_message_at(session) {
+            Some(last) if self.now < last + quiet => Timing::Held(Hold::Quiet, Some(last + quiet)),
+            _ => Timing::Due(reason),
         }
     }
 
-    let quiet = verdict.policy.idle_limit().map_or(settings.quiet, |limit| limit.min(settings.quiet));
-    let last_message_at = facts.last_interaction_at.map(|at| session.believed(at));
-    let quiet_until = last_message_at.map(|last| last + quiet).filter(|until| now < *until);
-    let last_used = last_message_at.unwrap_or_else(|| session.active_at());
-    if means == Means::Live {
-        if now - last_used > live::LONGEST_UNUSED && settings.live.resets {
-            return Step::Held(Hold::LongUnused, None);
-        }
-        if !settings.live.resets || !has_plugin() {
-            return Step::Held(Hold::LeftToGateway, None);
+    pub fn next_boundary(&self, verdict: &Verdict) -> Millis {
+        self.settings.zone.next_boundary(verdict.policy.at_hour, self.now)
+    }
+
+    fn hold_beside_gateway(&self, session: &Session) -> Option<Hold> {
+        let last_used = last_message_at(session).unwrap_or_else(|| session.active_at());
+        if !self.capabilities.needs_gateway() {
+            None
+        } else if self.settings.live.resets && self.now - last_used > live::LONGEST_UNUSED {
+            Some(Hold::LongUnused)
+        } else if !self.settings.live.resets || !(self.has_plugin)() {
+            Some(Hold::LeftToGateway)
+        } else {
+            None
         }
     }
-    let waits = [
-        (session.is_running(now), Hold::Running, None),
-        (session.has_running_child(now), Hold::RunningChild, None),
-        (session.pending_input, Hold::PendingInput, None),
-        // Live too: the gateway's reset call unbinds chats, which its own reset on a message does not.
-        (session.reset_needs_gateway().is_some(), Hold::NeedsGateway, None),
-        (means == Means::Direct && settings.reset_hooks, Hold::ResetHooks, None),
-        (quiet_until.is_some(), Hold::Quiet, quiet_until),
-    ];
-    waits
-        .into_iter()
-        .find(|(applies, ..)| *applies)
-        .map_or(Step::Reset(reason), |(_, hold, until)| Step::Held(hold, until))
+
+    fn hold_while_busy(&self, session: &Session) -> Option<Hold> {
+        let skips_hooks = self.capabilities.gateway == GatewayState::Stopped && !self.capabilities.needs_gateway();
+        if session.is_running(self.now) {
+            Some(Hold::Running)
+        } else if session.has_running_child(self.now) {
+            Some(Hold::RunningChild)
+        } else if session.pending_input {
+            Some(Hold::PendingInput)
+        } else if session.reset_needs_gateway().is_some() {
+            // Live too: the gateway's reset call unbinds chats, which its own reset on a message does not.
+            Some(Hold::NeedsGateway)
+        } else if skips_hooks && self.settings.reset_hooks {
+            Some(Hold::ResetHooks)
+        } else {
+            None
+        }
+    }
+}
+
+fn lasting_hold(session: &Session) -> Option<Hold> {
+    if session.facts.is_archived() {
+        Some(Hold::Archived)
+    } else if key::automation(&session.key).is_some() {
+        Some(Hold::Automation)
+    } else if session.facts.model_locked {
+        Some(Hold::ModelLocked)
+    } else {
+        None
+    }
+}
+
+fn last_message_at(session: &Session) -> Option<Millis> {
+    session.facts.last_interaction_at.map(|at| session.believed(at))
 }

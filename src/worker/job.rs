@@ -10,7 +10,7 @@ use super::agent_tasks::{AgentTasks, Priority};
 use super::blocking;
 use super::messages::Messages;
 use super::wakeups::Wakeups;
-use crate::apply;
+use crate::apply::{self, DryRun};
 use crate::base::Result;
 use crate::config::StorePaths;
 use crate::config::jobs::{JobConfig, JobName};
@@ -37,6 +37,8 @@ pub struct Jobs {
     pub runner: Runner,
     pub wakeups: Arc<Wakeups>,
     mode: Mode,
+    /// What the jobs so far would have changed, if this is a dry run.
+    dry_run: Arc<DryRun>,
     tasks: Arc<AgentTasks>,
     in_hand: Arc<Mutex<HashMap<(JobName, String), Repeat>>>,
 }
@@ -52,7 +54,7 @@ fn priority(job: JobName) -> Priority {
 impl Jobs {
     /// Call this inside the runtime.
     pub fn new(runner: Runner, wakeups: Arc<Wakeups>, mode: Mode) -> Self {
-        Self { runner, wakeups, mode, tasks: AgentTasks::new(), in_hand: Arc::default() }
+        Self { runner, wakeups, mode, dry_run: Arc::default(), tasks: AgentTasks::new(), in_hand: Arc::default() }
     }
 
     /// An error means that the job could not start. `all` are the configs of every job.
@@ -78,7 +80,7 @@ impl Jobs {
     fn begin(&self, job: JobName, terms: Terms) -> Result<Run> {
         let terms = Terms { jobs: &[job], is_scheduled: self.mode == Mode::Scheduled, ..terms };
         let run = match self.mode {
-            Mode::DryRun => self.runner.begin_reading(job.word(), terms)?,
+            Mode::DryRun => self.runner.begin_reading(job.word(), terms, Arc::clone(&self.dry_run))?,
             Mode::Once | Mode::Scheduled => self.runner.begin_changing(job.word(), terms)?,
         };
         let pass = run.pass();
@@ -114,7 +116,7 @@ impl Jobs {
         let its_run = Arc::clone(run);
         let (mut report, stores) = blocking(move || {
             let (pass, mut report, mut to_visit) = (its_run.pass(), Report::default(), Vec::new());
-            for store in pass.env.site.stores(pass.agent)? {
+            for store in pass.env.stores_to_visit(pass.agent)? {
                 match pass.recall(&store) {
                     Some(part) => report.absorb(part),
                     None => to_visit.push(store),
@@ -188,8 +190,8 @@ fn finish(job: JobName, runner: &Runner, run: &Run, started: i64, report: Result
         report.error(&error);
     }
     let (times, is_healthy) = (started..pass.env.now(), report.problems.is_empty());
-    if !pass.dry_run
-        && let Err(error) = pass.env.journal.record_run(job, times, report.outcome(), is_healthy, &report.summary())
+    if let Err(error) =
+        pass.env.remember(|journal| journal.record_run(job, times, report.outcome(), is_healthy, &report.summary()))
     {
         report.error(&error);
     }

@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 
 use super::agent_tasks::{AgentTasks, Priority};
 use super::wakeups::Wakeups;
-use crate::apply::{Outcome, Parcel, Target};
+use crate::apply::{Applied, Parcel};
 use crate::base::Result;
 use crate::config::jobs::JobName;
 use crate::jobs::spool_ingest::Agents;
@@ -29,7 +29,7 @@ impl Agents for Messages {
         self.wakeups.take(JobName::SpoolIngest);
     }
 
-    fn deliver(&self, messages: Vec<(String, Vec<Parcel>)>) -> Vec<Result<Vec<Outcome>>> {
+    fn deliver(&self, messages: Vec<(String, Vec<Parcel>)>) -> Vec<Result<Vec<Applied>>> {
         let started = Instant::now();
         let submit = |(agent, parcels): (String, _)| {
             self.tasks.submit(&agent.clone(), Priority::Message, self.clone().deliver_to(agent, parcels, started))
@@ -44,16 +44,16 @@ impl Agents for Messages {
 }
 
 impl Messages {
-    async fn deliver_to(self, agent: String, mut parcels: Vec<Parcel>, started: Instant) -> Result<Vec<Outcome>> {
-        let mut outcomes = vec![Outcome::Moved; parcels.len()];
+    async fn deliver_to(self, agent: String, mut parcels: Vec<Parcel>, started: Instant) -> Result<Vec<Applied>> {
+        let mut outcomes = vec![Applied::UnderWay; parcels.len()];
         let mut last_progress = started;
         loop {
             let (run, agent, count) = (Arc::clone(&self.run), agent.clone(), parcels.len());
             let step = self.tasks.on_thread(Priority::Message, move || {
                 let env = run.pass().env;
-                let found = Target::open(env, &env.site.layout.store(&agent))?.deliver(&parcels)?;
+                let found = env.applier(&env.site.layout.store(&agent))?.deliver(&parcels)?;
                 let mut of_each = found.iter();
-                parcels.retain(|_| of_each.next() == Some(&Outcome::Moved));
+                parcels.retain(|_| of_each.next() == Some(&Applied::UnderWay));
                 Ok((found, parcels))
             });
             let found;
@@ -61,9 +61,9 @@ impl Messages {
                 Ok(step) => step,
                 Err(error) if count == outcomes.len() => return Err(error),
                 // What was delivered keeps its outcome.
-                Err(error) => (vec![Outcome::Failed(error); count], Vec::new()),
+                Err(error) => (vec![Applied::Failed(error); count], Vec::new()),
             };
-            let open = outcomes.iter_mut().filter(|outcome| **outcome == Outcome::Moved);
+            let open = outcomes.iter_mut().filter(|outcome| **outcome == Applied::UnderWay);
             open.zip(found).for_each(|(outcome, found)| *outcome = found);
             if parcels.len() < count {
                 last_progress = Instant::now();

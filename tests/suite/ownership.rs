@@ -109,9 +109,12 @@ fn a_gateway_that_starts_after_the_plan_stops_the_next_transaction() {
     let sandbox = with_work();
     let before = sandbox.entries();
     let error = sandbox.runner().change("test", &[], |pass| {
-        let target = sessionwarden::apply::Target::open(pass.env, &sandbox.store("main"))?;
+        let store = sandbox.store("main");
+        let (applier, sessions) = (pass.applier(&store)?, pass.env.catalog(&store).sessions()?.sessions);
+        let step =
+            sessionwarden::policy::plan::reset_now(&sessions[0], pass.env.capabilities(), pass.env.now()).unwrap();
         let _lock = sandbox.hold_gateway_lock();
-        target.restore("agent:main:main")
+        applier.apply(&[step])
     });
     assert!(error.unwrap_err().to_string().contains("the gateway has started"));
     assert_eq!(sandbox.entries(), before);

@@ -1,8 +1,10 @@
 //! Retention, `cleanup`, and the field cases about them.
 
 use serde_json::{Value, json};
-use sessionwarden::apply::{Namers, Outcome, Retirement, Target};
+use sessionwarden::apply::Applied;
+use sessionwarden::policy::plan;
 use sessionwarden::policy::retention::Action;
+use sessionwarden::policy::step::Namers;
 
 use crate::sandbox::*;
 
@@ -113,17 +115,15 @@ fn field_13_a_session_touched_after_the_plan_stays() {
     let outcomes = sandbox.runner().change("test", &[], |pass| {
         let store = sandbox.store("main");
         let sessions = pass.env.catalog(&store).sessions()?.sessions;
-        let actions = [Action::ArchiveAge, Action::PruneStale, Action::PruneStale];
-        let rows: Vec<_> = sessions
-            .iter()
-            .zip(actions)
-            .map(|(session, action)| Retirement { session, action, reason: String::new() })
-            .collect();
+        let decisions = sessionwarden::jobs::retention::decisions(pass.env, &store, &sessions);
+        let actions: Vec<_> = decisions.iter().map(|decision| decision.action).collect();
+        assert_eq!(actions, [Action::ArchiveAge, Action::PruneStale, Action::PruneStale]);
+        let namers = Namers::of(&sessions);
+        let mut plan = plan::retention(&sessions, &decisions, &namers, sessionwarden::policy::retention::Mode::Enforce);
         sandbox.seed(["direct:1", "hook:a"].map(|key| (key, json!({"sessionId": key.replace(':', "-")}))));
-        let (target, namers) = (Target::open(pass.env, &store)?, Namers::of(&sessions));
-        pass.in_batches(&rows, &mut Default::default(), |row| &row.session.key, |rows| target.retire(rows, &namers))
+        pass.env.carry_out(&store, &mut plan.steps, &mut Default::default())
     });
-    assert_eq!(outcomes.unwrap(), [Outcome::Moved, Outcome::Moved, Outcome::Done]);
+    assert_eq!(outcomes.unwrap(), [Applied::Changed, Applied::Changed, Applied::Done]);
     assert_eq!(sandbox.active_keys(), ["direct:1", "hook:a"]);
 }
 

@@ -160,8 +160,15 @@ fn maintenance() {
         };
         let limits = &settings.maintenance;
         let enforced = case["forced"] == true || limits.mode == Mode::Enforce;
-        let decisions =
-            retention::plan("main", &sessions, &settings, &options, case["now"].as_i64().unwrap(), || false);
+        let decisions = retention::plan(
+            "main",
+            &sessions,
+            &settings,
+            &options,
+            Default::default(),
+            case["now"].as_i64().unwrap(),
+            || false,
+        );
         let actions = sessions
             .iter()
             .zip(decisions)

@@ -18,10 +18,11 @@ use std::time::{Duration, Instant};
 pub use import::Importing;
 
 use super::lock::{Lock, Sharing};
-use super::{Env, Outcome, recovery, witness};
+use super::{Applied, Applier, Env, Parcel, Restored, recovery, witness};
 use crate::base::{Context, Error, Result, crash};
 use crate::config::StorePaths;
 use crate::journal::Effects;
+use crate::policy::step::{Change, Step};
 use crate::policy::{Entry, RuleSet, Session};
 use crate::store::{Reader, Schema, Store, Writer};
 
@@ -134,7 +135,7 @@ impl<'a> Direct<'a> {
     }
 
     /// Applies rows until the batch has lasted long enough, someone is waiting, or `apply` returns `None`.
-    fn first_rows<R>(&self, rows: &[R], mut apply: impl FnMut(&R) -> Result<Option<Outcome>>) -> Result<Vec<Outcome>> {
+    fn first_rows<R>(&self, rows: &[R], mut apply: impl FnMut(&R) -> Result<Option<Applied>>) -> Result<Vec<Applied>> {
         let started = Instant::now();
         let mut outcomes = Vec::new();
         for row in rows {
@@ -167,8 +168,33 @@ impl<'a> Direct<'a> {
     }
 }
 
+impl Applier for Direct<'_> {
+    /// A batch ends at the first step of another kind.
+    fn apply(&self, steps: &[Step]) -> Result<Vec<Applied>> {
+        let Some(first) = steps.first() else { return Ok(Vec::new()) };
+        match first.change {
+            Change::Reset => self.reset(steps),
+            Change::Archive { .. } | Change::Delete(_) => self.retire(steps),
+            Change::Destroy(..) => self.destroy(steps),
+            Change::Restore(_) => self.bring_back(first).map(|_| vec![Applied::Done]),
+        }
+    }
+
+    fn deliver(&self, parcels: &[Parcel]) -> Result<Vec<Applied>> {
+        Direct::deliver(self, parcels)
+    }
+
+    fn restore(&self, step: &Step) -> Result<Restored> {
+        self.bring_back(step)
+    }
+
+    fn rest_after(&self, batch_took: Duration) {
+        self.env.control.rest_after(batch_took);
+    }
+}
+
 /// The entry, if everything that the plan went by still holds.
-fn unmoved(store: &Reader, planned: &Session) -> Result<Option<Entry>> {
+fn unchanged(store: &Reader, planned: &Session) -> Result<Option<Entry>> {
     let same = |now: &Session| {
         now.facts == planned.facts && now.pending_input == planned.pending_input && now.cold == planned.cold
     };

@@ -2,17 +2,21 @@
 
 use std::time::Instant;
 
-use super::retire::{Estate, Removed, is_large};
-use super::{BATCH_TIME, Direct, unmoved};
-use crate::apply::{Namers, Outcome};
+use super::retire::{Removed, Transcripts, is_large};
+use super::{BATCH_TIME, Direct, unchanged};
+use crate::apply::Applied;
 use crate::base::{Error, Result};
 use crate::journal::{Deed, Effects, Purge};
-use crate::policy::Worded;
 use crate::policy::budget::{Text, Victim};
+use crate::policy::step::{Change, Step};
+use crate::policy::{Session, Worded};
 use crate::store::{Archive, Writer};
 
-fn has_moved(writer: &Writer, victim: &Victim) -> Result<bool> {
-    Ok(victim.item.owner.map(|owner| unmoved(writer, owner)).transpose()?.is_some_and(|entry| entry.is_none()))
+fn has_changed(writer: &Writer, owner: Option<&Session>) -> Result<bool> {
+    match owner {
+        Some(owner) => Ok(unchanged(writer, owner)?.is_none()),
+        None => Ok(false),
+    }
 }
 
 /// A large one goes afterwards, in steps.
@@ -27,18 +31,18 @@ fn remove_earlier(writer: &Writer, effects: &mut Effects, removed: &mut Removed,
 }
 
 impl Direct<'_> {
-    /// One short batch: an outcome for each of the first victims. Follow the last with [`Self::erase`].
-    pub fn destroy(&self, victims: &[Victim], namers: &Namers) -> Result<Vec<Outcome>> {
+    /// One short batch: a result for each of the first steps. Follow the last with [`Self::erase`].
+    pub(super) fn destroy(&self, steps: &[Step]) -> Result<Vec<Applied>> {
         let _held = self.lock()?;
         self.env.journal.note_erasure_due(&self.paths().agent, self.env.now())?;
-        let outcomes = self.batch(|writer, effects| {
+        let results = self.batch(|writer, effects| {
             let mut removed = Removed::default();
-            let outcomes = self.first_rows(victims, |victim| {
-                if has_moved(writer, victim)? {
-                    return Ok(Some(Outcome::Moved));
+            let results = self.first_rows(steps, |step| {
+                let Change::Destroy(text, namers) = step.change else { return Ok(None) };
+                if has_changed(writer, step.expect)? {
+                    return Ok(Some(Applied::Changed));
                 }
-                let key = victim.key();
-                let session_id = match &victim.item.text {
+                match text {
                     Text::Archive { name, session_id } => {
                         writer.remove_archive_row(&Archive {
                             name: name.clone(),
@@ -48,27 +52,21 @@ impl Direct<'_> {
                             bytes: 0,
                         })?;
                         effects.spent_archives.push(name.clone());
-                        session_id
                     }
-                    Text::Earlier { session_id } => {
-                        remove_earlier(writer, effects, &mut removed, session_id)?;
-                        session_id
+                    Text::Earlier { session_id } => remove_earlier(writer, effects, &mut removed, session_id)?,
+                    Text::Session { .. } => {
+                        removed.add_session(writer, effects, step.key, Transcripts::of(writer, step.key, namers)?)?;
                     }
-                    Text::Session { session_id } => {
-                        removed.add_session(writer, effects, key, Estate::of(writer, key, namers)?)?;
-                        session_id
-                    }
-                };
-                effects.destroyed.push(session_id.clone());
-                let (cause, reason) = (victim.cause.word(), victim.reason());
-                effects.records.push(self.env.record(key, Deed::Destroy, cause, reason, Some(session_id)));
-                Ok(Some(Outcome::Done))
+                }
+                effects.destroyed.push(text.session_id().to_owned());
+                effects.records.push(self.env.record_of(step));
+                Ok(Some(Applied::Done))
             })?;
             removed.finish(writer, effects)?;
-            Ok(outcomes)
+            Ok(results)
         })?;
         self.finish_purges()?;
-        Ok(outcomes)
+        Ok(results)
     }
 
     /// Moves an earlier transcript into an archive, and returns that archive's name. `None` if it has changed.
@@ -79,7 +77,7 @@ impl Direct<'_> {
         reader.sync_staged()?;
         drop(reader);
         let name = self.batch(|writer, effects| {
-            if has_moved(writer, victim)? || !staged.is_current(writer)? {
+            if has_changed(writer, victim.item.owner)? || !staged.is_current(writer)? {
                 return Ok(None);
             }
             writer.add_archive_row(victim.key(), &staged)?;

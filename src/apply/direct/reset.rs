@@ -1,9 +1,11 @@
 //! A reset by rotation: a new session id and an empty transcript. The old transcript stays as it is.
 
-use super::{Direct, unmoved};
-use crate::apply::{Outcome, Reset};
+use super::{Direct, unchanged};
+use crate::apply::Applied;
 use crate::base::Result;
+use crate::base::text::count;
 use crate::journal::{Deed, Effects, Record, Undo};
+use crate::policy::step::{Change, Step};
 use crate::store::{Cursor, Writer, new_id};
 
 /// For each reset of a batch, whatever led to it: does to the rows beside the entry what `sessions.reset` does.
@@ -17,32 +19,35 @@ pub(super) fn finish_resets(writer: &Writer, effects: &mut Effects) -> Result<()
 }
 
 impl Direct<'_> {
-    pub fn reset(&self, rows: &[Reset]) -> Result<Vec<Outcome>> {
-        let workspace = self.env.site.layout.workspace(&self.paths().agent);
+    pub(super) fn reset(&self, steps: &[Step]) -> Result<Vec<Applied>> {
+        let (agent, journal) = (&self.paths().agent, self.env.journal);
+        let workspace = self.env.site.layout.workspace(agent);
         self.batch(|writer, effects| {
             let parents = writer.parents_of_running()?;
-            self.first_rows(rows, |row| {
-                let (session, key) = (row.session, &row.session.key);
-                if let Some(tie) = session.reset_needs_gateway() {
-                    return Ok(Some(Outcome::Wait(format!(
-                        "only the gateway can reset it, because {}; start the gateway",
-                        tie.describe()
-                    ))));
+            let with_notices = journal.keys_with_notices(agent)?;
+            self.first_rows(steps, |step| {
+                let Change::Reset = step.change else { return Ok(None) };
+                let Some(session) = step.expect else { return Ok(Some(Applied::Changed)) };
+                let key = &session.key;
+                if parents.contains(key) && !session.running_child {
+                    return Ok(Some(Applied::Changed));
                 }
-                let child_started = parents.contains(key) && !session.running_child;
-                let Some(entry) = unmoved(writer, session)?.filter(|_| !child_started) else {
-                    return Ok(Some(Outcome::Moved));
-                };
-                let record = self.env.record(key, Deed::Reset, row.cause, &row.reason, Some(&session.facts.session_id));
+                let Some(entry) = unchanged(writer, session)? else { return Ok(Some(Applied::Changed)) };
+                let record = self.env.record_of(step);
                 let (id, now) = (new_id(), record.at);
                 writer.put_entry(key, &entry.rotated(key, &id, &new_id(), now))?;
                 let mut cursor = Cursor::at_start(&id);
                 writer.append_header(&mut cursor, &workspace, now)?;
                 writer.close_transcript(&cursor, now)?;
+                if with_notices.contains(key) {
+                    let reason =
+                        format!("{} dropped by a reset", count(journal.notices(agent, key)?.len(), "queued notice"));
+                    effects.records.push(self.env.record(key, Deed::Notice, "dropped", reason, step.session_id()));
+                }
                 effects.cleared_notices.push(key.clone());
                 effects.real_activity.push((key.clone(), now, session.real_activity()));
                 effects.records.push(Record { undo: Some(Undo { entry, archives: Vec::new() }), ..record });
-                Ok(Some(Outcome::Done))
+                Ok(Some(Applied::Done))
             })
         })
     }

@@ -1,47 +1,49 @@
 //! Undoes an archive, a deletion or a direct reset. Nothing newer is overwritten.
 
-use super::Direct;
 use super::retire::Removed;
-use crate::apply::{Restored, Restoring};
+use super::{Direct, unchanged};
+use crate::apply::Restored;
+use crate::apply::undo::{history_of, previous_conversation};
 use crate::base::{Error, Result};
 use crate::journal::{Deed, Effects, Record};
 use crate::policy::reset::{self, Venue};
 use crate::policy::session::RealActivity;
+use crate::policy::step::{Change, Restoration, Step};
 use crate::policy::{Entry, Facts, Millis, Session};
 use crate::store::{Writer, new_id};
 
 impl Direct<'_> {
-    pub fn restore(&self, key: &str, restoring: Restoring) -> Result<Restored> {
+    pub(super) fn bring_back(&self, step: &Step) -> Result<Restored> {
         let _held = self.lock()?;
-        let (agent, journal) = (&self.paths().agent, self.env.journal);
+        let (agent, journal, key) = (&self.paths().agent, self.env.journal, step.key);
         if !self.finish_purges()? && journal.purges(agent)?.iter().any(|(purge, _)| purge.key == key) {
             return Err(Error::try_later("a large deletion is still being finished; try again"));
         }
-        let history = journal.history(Some(agent), Some(key), None)?;
-        let history: Vec<Record> = history.into_iter().map(|(_, record)| record).collect();
-        if self.store.read()?.entry(key)?.is_none() {
-            return self.undelete(key, &history, restoring);
-        }
-        self.batch(|writer, effects| {
-            let now = self.env.now();
-            let Some((mut session, mut entry)) = writer.session(key)? else { return Ok(Err(changed_just_now(key))) };
-            self.env.site.ties()?.mark(&mut session);
-            let (cause, what, session_id) = if !session.facts.is_archived() {
-                match self.undo_reset(writer, effects, &session, &entry, &history, now)? {
-                    Ok(session_id) => ("reset", "the conversation from before the reset", session_id),
-                    Err(refusal) => return Ok(Err(Error::failed(format!("{key}: {refusal}")))),
-                }
-            } else if let Some(tie) = session.needs_gateway() {
-                return Ok(Err(left_to_gateway(key, tie.describe())));
-            } else {
-                entry.unarchive();
-                self.freshen(key, &mut entry, now);
-                writer.put_entry(key, &entry)?;
-                ("archive", "the archived session", session.facts.session_id)
-            };
-            self.record_restore(effects, key, cause, what, &session_id, now);
-            Ok(Ok(Restored::whole(what)))
-        })?
+        let history = history_of(self.env, agent, key)?;
+        let restored = match (step.change, step.expect) {
+            (Change::Restore(Restoration::Undelete(restoring)), _) if self.store.read()?.entry(key)?.is_none() => {
+                Some(self.undelete(key, &history, restoring)?)
+            }
+            (Change::Restore(Restoration::Unarchive), Some(session)) => {
+                self.batch(|writer, effects| self.unarchive(writer, effects, session))?
+            }
+            (Change::Restore(Restoration::UndoReset), Some(session)) => {
+                self.batch(|writer, effects| self.undo_reset(writer, effects, session, &history))?
+            }
+            _ => None,
+        };
+        restored.ok_or_else(|| changed_just_now(key))
+    }
+
+    /// `None` if the session has changed since the plan was made.
+    fn unarchive(&self, writer: &Writer, effects: &mut Effects, session: &Session) -> Result<Option<Restored>> {
+        let Some(mut entry) = unchanged(writer, session)? else { return Ok(None) };
+        let (key, now, what) = (&session.key, self.env.now(), "the archived session");
+        entry.unarchive();
+        self.freshen(key, &mut entry, now);
+        writer.put_entry(key, &entry)?;
+        self.record_restore(effects, key, "archive", what, &session.facts.session_id, now);
+        Ok(Some(Restored::whole(what)))
     }
 
     pub(super) fn record_restore(
@@ -76,29 +78,19 @@ impl Direct<'_> {
         entry.set("updatedAt", now);
     }
 
-    /// The id of the conversation that is current again, or why none is.
+    /// `None` if the session has changed since the plan was made.
     fn undo_reset(
         &self,
         writer: &Writer,
         effects: &mut Effects,
         session: &Session,
-        current: &Entry,
         history: &[Record],
-        now: Millis,
-    ) -> Result<Result<String, &'static str>> {
-        let (key, empty_id) = (&session.key, &session.facts.session_id);
-        let previous = current.text("previousSessionId").map(|id| writer.window(&id)).transpose()?.flatten();
-        let Some(previous) = previous.filter(|window| window.key == *key).map(|window| window.session_id) else {
-            return Ok(Err(if history.iter().any(|record| record.deed == Deed::Delete && record.undo.is_some()) {
-                "a newer session has this key, and is not overwritten; `sessionwarden transcript` prints the deleted one"
-            } else {
-                "it is not archived, and has no conversation from before a direct reset; there is nothing to restore"
-            }));
-        };
-        if writer.has_any_message(empty_id) || session.facts.running || session.pending_input || session.cold {
-            return Ok(Err(
-                "messages have arrived since the reset, and are not overwritten; `sessionwarden transcript` prints both conversations",
-            ));
+    ) -> Result<Option<Restored>> {
+        let (key, empty_id, now) = (&session.key, &session.facts.session_id, self.env.now());
+        let Some(current) = unchanged(writer, session)? else { return Ok(None) };
+        let Some(previous) = previous_conversation(writer, key, &current)? else { return Ok(None) };
+        if writer.has_any_message(empty_id) {
+            return Ok(None);
         }
         let before =
             history.iter().filter(|record| record.deed == Deed::Reset && record.session_id.as_ref() == Some(&previous));
@@ -106,7 +98,7 @@ impl Direct<'_> {
             .filter_map(|record| record.undo.clone())
             .next()
             .map_or_else(|| Entry::new(&previous, &new_id(), now), |undo| undo.entry);
-        entry.adopt_choices(current);
+        entry.adopt_choices(&current);
         entry.unarchive();
         self.freshen(key, &mut entry, now);
         writer.put_entry(key, &entry)?;
@@ -123,16 +115,12 @@ impl Direct<'_> {
             removed.add_window(writer, empty_id)?;
             removed.finish(writer, effects)?;
         }
-        Ok(Ok(previous))
+        let what = "the conversation from before the reset";
+        self.record_restore(effects, key, "reset", what, &previous, now);
+        Ok(Some(Restored::whole(what)))
     }
 }
 
 pub(super) fn changed_just_now(key: &str) -> Error {
     Error::try_later(format!("{key} changed just now, and was not restored; try again"))
-}
-
-fn left_to_gateway(key: &str, reason: &str) -> Error {
-    Error::try_later(format!(
-        "{key} stays archived: only the gateway can bring it back, because {reason}; start the gateway and run this again"
-    ))
 }

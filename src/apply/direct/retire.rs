@@ -1,10 +1,11 @@
 //! Archiving in place, and deleting with the transcripts archived first.
 
-use super::{Direct, unmoved};
-use crate::apply::{Namers, Outcome, Retirement};
+use super::{Direct, unchanged};
+use crate::apply::Applied;
 use crate::base::Result;
 use crate::journal::{Effects, KeptRows, Purge, Record, Undo};
-use crate::policy::{Entry, Session, Worded};
+use crate::policy::Session;
+use crate::policy::step::{Change, Namers, Step};
 use crate::store::removal::Keeper;
 use crate::store::{Reader, StagedArchive, Window, Writer};
 
@@ -26,16 +27,16 @@ pub(super) fn is_large(store: &Reader, windows: &[Window]) -> Result<bool> {
 }
 
 /// A key's transcripts: those that go with it, and those that another entry names, with that entry's key.
-pub(super) struct Estate {
+pub(super) struct Transcripts {
     pub own: Vec<Window>,
     inherited: Vec<(Window, String)>,
     /// An archive is too large for a row. Then the purge's witness is the only one.
     needs_purge: bool,
 }
 
-impl Estate {
+impl Transcripts {
     pub fn of(store: &Reader, key: &str, namers: &Namers) -> Result<Self> {
-        let mut estate = Self { own: Vec::new(), inherited: Vec::new(), needs_purge: false };
+        let mut transcripts = Self { own: Vec::new(), inherited: Vec::new(), needs_purge: false };
         for window in store.windows(key)? {
             let mut heir = store.other_holder(&window.session_id, key)?;
             for namer in namers.besides(key, &window.session_id) {
@@ -44,11 +45,11 @@ impl Estate {
                 }
             }
             match heir {
-                Some(heir) => estate.inherited.push((window, heir)),
-                None => estate.own.push(window),
+                Some(heir) => transcripts.inherited.push((window, heir)),
+                None => transcripts.own.push(window),
             }
         }
-        Ok(estate)
+        Ok(transcripts)
     }
 
     fn hand_over(&self, writer: &Writer) -> Result<()> {
@@ -65,16 +66,22 @@ struct Copies {
 
 impl Removed {
     /// Removes the key. A large one leaves a placeholder, and its rows go afterwards in steps.
-    pub fn add_session(&mut self, writer: &Writer, effects: &mut Effects, key: &str, estate: Estate) -> Result<()> {
-        estate.hand_over(writer)?;
-        if estate.needs_purge || is_large(writer, &estate.own)? {
+    pub fn add_session(
+        &mut self,
+        writer: &Writer,
+        effects: &mut Effects,
+        key: &str,
+        transcripts: Transcripts,
+    ) -> Result<()> {
+        transcripts.hand_over(writer)?;
+        if transcripts.needs_purge || is_large(writer, &transcripts.own)? {
             writer.vacate_node(key)?;
-            effects
-                .purges
-                .extend(estate.own.into_iter().map(|window| Purge { key: window.key, session_id: window.session_id }));
+            effects.purges.extend(
+                transcripts.own.into_iter().map(|window| Purge { key: window.key, session_id: window.session_id }),
+            );
         } else {
             writer.remove_node(key)?;
-            self.session_ids.extend(estate.own.into_iter().map(|window| window.session_id));
+            self.session_ids.extend(transcripts.own.into_iter().map(|window| window.session_id));
         }
         self.keys.push(key.to_owned());
         Ok(())
@@ -92,74 +99,96 @@ impl Removed {
     }
 }
 
+/// What the deletions of one batch share.
+struct Deletions<'a> {
+    writer: &'a Writer,
+    removed: Removed,
+    /// Made for the first deletion, as it reads the schema.
+    keeper: Option<Keeper<'a>>,
+    /// The first step's, if its session is large.
+    copied_ahead: Option<Copies>,
+    is_first_step: bool,
+}
+
 impl Direct<'_> {
-    pub fn retire(&self, rows: &[Retirement], namers: &Namers) -> Result<Vec<Outcome>> {
+    pub(super) fn retire(&self, steps: &[Step]) -> Result<Vec<Applied>> {
         let _held = self.lock()?;
-        let mut ahead =
-            match rows.first().filter(|row| row.action.deletes()).map(|row| self.copy_if_large(row.session, namers)) {
-                Some(Err(error)) => return Ok(vec![Outcome::Failed(error)]),
-                other => other.transpose()?.flatten(),
-            };
-        let outcomes = self.batch(|writer, effects| {
-            let mut removed = Removed::default();
-            let mut is_first = true;
-            let mut keeper = None;
-            let outcomes = self.first_rows(rows, |row| {
-                if removed.keys.len() == MAX_DELETIONS {
-                    return Ok(None);
-                }
-                let (key, was_first) = (&row.session.key, std::mem::take(&mut is_first));
-                let copied_ahead = ahead.take();
-                let Some(entry) = unmoved(writer, row.session)? else { return Ok(Some(Outcome::Moved)) };
-                let record = self.env.record(
-                    key,
-                    row.deed(),
-                    row.action.word(),
-                    &row.reason,
-                    Some(&row.session.facts.session_id),
-                );
-                if let Some(reason) = row.action.archive_reason() {
-                    return archive(writer, effects, entry, reason, record).map(Some);
-                }
-                let mut estate = Estate::of(writer, key, namers)?;
-                let keeper = match &mut keeper {
-                    Some(keeper) => keeper,
-                    unmade => unmade.insert(Keeper::new(writer)?),
+        let mut copied_ahead = None;
+        if let Some(Step { change: Change::Delete(namers), expect: Some(session), .. }) = steps.first() {
+            match self.copy_if_large(session, namers) {
+                Ok(copies) => copied_ahead = copies,
+                Err(error) => return Ok(vec![Applied::Failed(error)]),
+            }
+        }
+        let results = self.batch(|writer, effects| {
+            let mut deletions =
+                Deletions { writer, removed: Removed::default(), keeper: None, copied_ahead, is_first_step: true };
+            let results = self.first_rows(steps, |step| {
+                let applied = match (step.change, step.expect) {
+                    _ if deletions.removed.keys.len() == MAX_DELETIONS => None,
+                    (Change::Archive { .. } | Change::Delete(_), None) => Some(Applied::Changed),
+                    (Change::Archive { archive_reason }, Some(session)) => {
+                        Some(archive(writer, effects, session, archive_reason, self.env.record_of(step))?)
+                    }
+                    (Change::Delete(namers), Some(session)) => {
+                        self.delete(&mut deletions, effects, session, namers, self.env.record_of(step))?
+                    }
+                    _ => None,
                 };
-                let copies = match copied_ahead {
-                    Some(copies) if covers(&copies.archives, writer, &estate)? => Ok(copies),
-                    Some(_) => return Ok(Some(Outcome::Moved)),
-                    // It will be first in the next batch, and archived outside the lock.
-                    None if is_large(writer, &estate.own)? => return Ok(was_first.then_some(Outcome::Moved)),
-                    None => self.copy(writer, keeper, row.session, &estate),
-                };
-                let Copies { archives, rows } = match copies {
-                    Ok(copies) => copies,
-                    Err(error) => return Ok(Some(Outcome::Failed(error))),
-                };
-                for archive in &archives {
-                    writer.add_archive_row(key, archive)?;
-                    estate.needs_purge |= !writer.has_archive_row(&archive.name)?;
-                }
-                // From here on, a row that belongs to both the key and a transcript that stays counts as the key's.
-                estate.hand_over(writer)?;
-                effects.kept.extend(rows);
-                effects.kept.push(keeper.key(key, &row.session.facts.session_id)?);
-                removed.add_session(writer, effects, key, estate)?;
-                let undo = Undo { entry, archives: archives.into_iter().map(|archive| archive.name).collect() };
-                effects.records.push(Record { undo: Some(undo), ..record });
-                Ok(Some(Outcome::Done))
+                deletions.is_first_step = false;
+                Ok(applied)
             })?;
-            removed.finish(writer, effects)?;
-            Ok(outcomes)
+            deletions.removed.finish(writer, effects)?;
+            Ok(results)
         })?;
         self.finish_purges()?;
-        Ok(outcomes)
+        Ok(results)
     }
 
-    fn copy(&self, store: &Reader, keeper: &Keeper, session: &Session, estate: &Estate) -> Result<Copies> {
+    /// `None` if it has to be the first of the next batch.
+    fn delete(
+        &self,
+        batch: &mut Deletions,
+        effects: &mut Effects,
+        session: &Session,
+        namers: &Namers,
+        record: Record,
+    ) -> Result<Option<Applied>> {
+        let (writer, key) = (batch.writer, &session.key);
+        let copied_ahead = batch.copied_ahead.take();
+        let Some(entry) = unchanged(writer, session)? else { return Ok(Some(Applied::Changed)) };
+        let mut transcripts = Transcripts::of(writer, key, namers)?;
+        let keeper = match &mut batch.keeper {
+            Some(keeper) => keeper,
+            unmade => unmade.insert(Keeper::new(writer)?),
+        };
+        let Copies { archives, rows } = match copied_ahead {
+            Some(copies) if covers(&copies.archives, writer, &transcripts)? => copies,
+            Some(_) => return Ok(Some(Applied::Changed)),
+            // A large one is archived outside the lock. If the first is large only now, it has grown.
+            None if is_large(writer, &transcripts.own)? => return Ok(batch.is_first_step.then_some(Applied::Changed)),
+            None => match self.copy(writer, keeper, session, &transcripts) {
+                Ok(copies) => copies,
+                Err(error) => return Ok(Some(Applied::Failed(error))),
+            },
+        };
+        for archive in &archives {
+            writer.add_archive_row(key, archive)?;
+            transcripts.needs_purge |= !writer.has_archive_row(&archive.name)?;
+        }
+        // From here on, a row that belongs to both the key and a transcript that stays counts as the key's.
+        transcripts.hand_over(writer)?;
+        effects.kept.extend(rows);
+        effects.kept.push(keeper.key(key, &session.facts.session_id)?);
+        batch.removed.add_session(writer, effects, key, transcripts)?;
+        let undo = Undo { entry, archives: archives.into_iter().map(|archive| archive.name).collect() };
+        effects.records.push(Record { undo: Some(undo), ..record });
+        Ok(Some(Applied::Done))
+    }
+
+    fn copy(&self, store: &Reader, keeper: &Keeper, session: &Session, transcripts: &Transcripts) -> Result<Copies> {
         let (mut copies, now) = (Copies::default(), self.env.now());
-        for window in &estate.own {
+        for window in &transcripts.own {
             copies.archives.push(store.stage_archive(&window.session_id, now)?);
             copies.rows.push(keeper.transcript(&session.key, &session.facts.session_id, &window.session_id)?);
         }
@@ -168,25 +197,26 @@ impl Direct<'_> {
 
     fn copy_if_large(&self, session: &Session, namers: &Namers) -> Result<Option<Copies>> {
         let reader = self.store.read()?;
-        let estate = Estate::of(&reader, &session.key, namers)?;
-        if !is_large(&reader, &estate.own)? {
+        let transcripts = Transcripts::of(&reader, &session.key, namers)?;
+        if !is_large(&reader, &transcripts.own)? {
             return Ok(None);
         }
-        let copies = self.copy(&reader, &Keeper::new(&reader)?, session, &estate)?;
+        let copies = self.copy(&reader, &Keeper::new(&reader)?, session, &transcripts)?;
         reader.sync_staged()?;
         Ok(Some(copies))
     }
 }
 
-fn covers(staged: &[StagedArchive], store: &Reader, estate: &Estate) -> Result<bool> {
+fn covers(staged: &[StagedArchive], store: &Reader, transcripts: &Transcripts) -> Result<bool> {
     let same_windows =
-        staged.iter().map(|archive| &archive.session_id).eq(estate.own.iter().map(|window| &window.session_id));
+        staged.iter().map(|archive| &archive.session_id).eq(transcripts.own.iter().map(|window| &window.session_id));
     staged.iter().try_fold(same_windows, |all, archive| Ok(all && archive.is_current(store)?))
 }
 
-fn archive(writer: &Writer, effects: &mut Effects, mut entry: Entry, reason: &str, record: Record) -> Result<Outcome> {
+fn archive(writer: &Writer, effects: &mut Effects, session: &Session, reason: &str, record: Record) -> Result<Applied> {
+    let Some(mut entry) = unchanged(writer, session)? else { return Ok(Applied::Changed) };
     entry.archive(reason, record.at);
     writer.put_node(&record.key, &entry)?;
     effects.records.push(record);
-    Ok(Outcome::Done)
+    Ok(Applied::Done)
 }

@@ -6,10 +6,11 @@ use serde::de::IgnoredAny;
 
 use super::Direct;
 use super::restore::changed_just_now;
-use crate::apply::{Restored, Restoring};
+use crate::apply::Restored;
 use crate::base::text::count;
 use crate::base::{Context, Error, Result};
 use crate::journal::{Deed, Effects, KeptRows, Record, Undo, Witness};
+use crate::policy::step::Restoring;
 use crate::policy::ties::Tie;
 use crate::policy::{Entry, Facts, Millis};
 use crate::store::removal::EventPlace;

@@ -9,7 +9,7 @@ use serde_json::json;
 use super::Live;
 use super::courier::{self, Progress};
 use super::view::{View, lifecycle};
-use crate::apply::{Env, Outcome, Parcel};
+use crate::apply::{Applied, Env, Parcel};
 use crate::base::{Error, ErrorKind, Result, crash};
 use crate::config::StorePaths;
 use crate::gateway::rpc::Rights;
@@ -28,9 +28,9 @@ const STEP_TIME: Duration = Duration::from_millis(200);
 const RESET_RETRIES: usize = 2;
 
 impl Live<'_> {
-    /// Does what can be done without waiting for a turn. `Moved` marks a message that is under way, or behind one that
+    /// Does what can be done without waiting for a turn. `UnderWay` marks a message that is under way, or behind one that
     /// is: call again with it.
-    pub fn deliver(&self, parcels: &[Parcel]) -> Result<Vec<Outcome>> {
+    pub fn deliver(&self, parcels: &[Parcel]) -> Result<Vec<Applied>> {
         let (started, dispatched) = (Instant::now(), self.env.journal.dispatched()?);
         let mut by_session: IndexMap<&str, VecDeque<usize>> = IndexMap::new();
         for (position, parcel) in parcels.iter().enumerate() {
@@ -39,7 +39,7 @@ impl Live<'_> {
         // What an earlier call began keeps its place.
         by_session.sort_by_key(|_, positions| !dispatched.contains(&parcels[positions[0]].receipt.0));
 
-        let mut outcomes = vec![Outcome::Moved; parcels.len()];
+        let mut outcomes = vec![Applied::UnderWay; parcels.len()];
         let mut under_way = 0;
         for (number, mut positions) in by_session.into_values().enumerate() {
             let is_late = number >= SESSIONS_SIDE_BY_SIDE && started.elapsed() > STEP_TIME;
@@ -50,12 +50,12 @@ impl Live<'_> {
                 Ok(()) => under_way += usize::from(!positions.is_empty()),
                 // What was delivered keeps its outcome, and a fault that is one session's own holds up no other.
                 Err(error) if error.kind == ErrorKind::TryLater => {
-                    let open = outcomes.iter_mut().filter(|outcome| **outcome == Outcome::Moved);
-                    open.for_each(|outcome| *outcome = Outcome::Failed(error.clone()));
+                    let open = outcomes.iter_mut().filter(|outcome| **outcome == Applied::UnderWay);
+                    open.for_each(|outcome| *outcome = Applied::Failed(error.clone()));
                     break;
                 }
                 Err(error) => {
-                    positions.into_iter().for_each(|position| outcomes[position] = Outcome::Failed(error.clone()))
+                    positions.into_iter().for_each(|position| outcomes[position] = Applied::Failed(error.clone()))
                 }
             }
         }
@@ -67,7 +67,7 @@ impl Live<'_> {
         &self,
         positions: &mut VecDeque<usize>,
         parcels: &[Parcel],
-        outcomes: &mut [Outcome],
+        outcomes: &mut [Applied],
         started: Instant,
     ) -> Result<()> {
         while let Some(&position) = positions.front() {
@@ -75,16 +75,16 @@ impl Live<'_> {
             outcomes[position] = match self.advance_parcel(parcel)? {
                 Progress::UnderWay => break,
                 Progress::Resting(reason) => {
-                    let outcome = Outcome::Wait(format!("{reason}; it will be tried again"));
+                    let outcome = Applied::Busy(format!("{reason}; it will be tried again"));
                     positions.drain(..).for_each(|position| outcomes[position] = outcome.clone());
                     break;
                 }
                 Progress::Taken(remark) => {
                     effects.records.push(self.receipt_record(parcel, &remark));
                     effects.receipts.push(parcel.receipt);
-                    Outcome::Done
+                    Applied::Done
                 }
-                Progress::GivenUp(reason) => Outcome::Refused(reason),
+                Progress::GivenUp(reason) => Applied::Refused(reason),
             };
             crash::point("before-live-receipt");
             self.env.journal.end_dispatch(parcel.receipt.0, self.agent(), &effects)?;
@@ -160,9 +160,9 @@ impl Live<'_> {
             let record = self.env.record(key, Deed::Reset, "manual", reason, Some(&session.facts.session_id));
             let hook = if parcel.message.text.to_lowercase().contains("/reset") { "reset" } else { "new" };
             match self.reset_session(&session, record, hook)? {
-                Outcome::Done => {}
-                Outcome::Refused(reason) => return Ok(Some(Progress::GivenUp(reason))),
-                Outcome::Failed(error) => {
+                Applied::Done => {}
+                Applied::Refused(reason) => return Ok(Some(Progress::GivenUp(reason))),
+                Applied::Failed(error) => {
                     return self.failed(identity, dispatch, error.to_string(), RESET_RETRIES).map(Some);
                 }
                 _ => return Ok(Some(Progress::UnderWay)),

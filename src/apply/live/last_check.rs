@@ -4,7 +4,7 @@
 //! One can still slip in between the check and the call, which only the plugin prevents.
 
 use super::{Live, system_now};
-use crate::apply::Outcome;
+use crate::apply::Applied;
 use crate::base::Result;
 use crate::gateway::Inbox;
 use crate::policy::delivery::Address;
@@ -16,14 +16,14 @@ const WAY_IN: Millis = 3 * SECOND;
 
 impl Live<'_> {
     /// The outcome, if the call must not be made. Nothing slow may come between this and the call.
-    pub(super) fn last_check(&self, planned: &Session, entry: &Entry) -> Result<Option<Outcome>> {
+    pub(super) fn last_check(&self, planned: &Session, entry: &Entry) -> Result<Option<Applied>> {
         let inbox = Inbox::open(&self.env.site.paths)?;
-        let wait = |reason: &str| Ok(Some(Outcome::Wait(reason.to_owned())));
+        let wait = |reason: &str| Ok(Some(Applied::Busy(reason.to_owned())));
         if let Some(row) = self.listed(&planned.key, &planned.facts.session_id)? {
             if row["hasActiveRun"] == true || row["hasActiveSubagentRun"] == true {
                 return wait("it has a run in progress");
             } else if row["updatedAt"].as_i64() > planned.facts.updated_at.or(Some(Millis::MAX)) {
-                return Ok(Some(Outcome::Moved));
+                return Ok(Some(Applied::Changed));
             }
         }
         if key::automation(&planned.key).is_none() && Self::has_message_on_its_way(&inbox, planned, entry)? {

@@ -1,5 +1,6 @@
 //! Changes made through a running gateway's RPC. The store is only read.
 
+mod applier;
 mod courier;
 mod deliver;
 mod last_check;

@@ -7,7 +7,7 @@ use std::time::Duration;
 use super::view::{View, lifecycle};
 use super::{Live, system_now};
 use crate::apply::lock::Sharing;
-use crate::apply::{Env, Outcome};
+use crate::apply::{Applied, Env};
 use crate::base::text::printable;
 use crate::base::{Result, crash};
 use crate::gateway::rpc::CALL_TIMEOUT;
@@ -21,8 +21,8 @@ impl Live<'_> {
         planned: &Session,
         entry: &Entry,
         record: Record,
-        call: impl FnOnce(&mut Record) -> Result<Outcome>,
-    ) -> Result<Outcome> {
+        call: impl FnOnce(&mut Record) -> Result<Applied>,
+    ) -> Result<Applied> {
         let mut pending = PendingCall {
             id: crate::store::new_id(),
             agent: self.agent().to_owned(),
@@ -35,7 +35,7 @@ impl Live<'_> {
         crash::point("before-live-call");
         let outcome = call(&mut pending.record)?;
         crash::point("after-live-call");
-        if outcome == Outcome::Done {
+        if outcome == Applied::Done {
             complete(self.env, &self.view, &pending)?;
         } else {
             self.env.journal.drop_call(&pending)?;

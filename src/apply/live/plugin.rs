@@ -6,7 +6,7 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::Live;
-use crate::apply::Outcome;
+use crate::apply::Applied;
 use crate::base::{Error, Result};
 use crate::gateway::rpc::{Connection, Rights};
 use crate::gateway::{Release, Site, plugin};
@@ -67,15 +67,15 @@ impl Live<'_> {
     }
 
     /// `reason` is `new` or `reset`, and names the hook that fires.
-    pub(super) fn reset_if_idle(&self, key: &str, entry: &Entry, reason: &str) -> Result<Outcome> {
+    pub(super) fn reset_if_idle(&self, key: &str, entry: &Entry, reason: &str) -> Result<Applied> {
         self.if_idle("sessionwarden.resetIfIdle", key, entry, json!({"reason": reason}))
     }
 
-    pub(super) fn archive_if_idle(&self, key: &str, entry: &Entry, reason: &str) -> Result<Outcome> {
+    pub(super) fn archive_if_idle(&self, key: &str, entry: &Entry, reason: &str) -> Result<Applied> {
         self.if_idle("sessionwarden.archiveIfIdle", key, entry, json!({"archiveReason": reason}))
     }
 
-    fn if_idle(&self, method: &str, key: &str, entry: &Entry, mut params: Value) -> Result<Outcome> {
+    fn if_idle(&self, method: &str, key: &str, entry: &Entry, mut params: Value) -> Result<Applied> {
         params["agentId"] = json!(self.agent());
         params["key"] = json!(key);
         params["expect"] = json!({
@@ -87,20 +87,20 @@ impl Live<'_> {
         let began = Instant::now();
         let answer = match self.call(Rights::Admin, method, params)? {
             Ok(answer) => answer,
-            Err(refusal) => return Ok(Outcome::Failed(Error::failed(format!("{method} failed: {refusal}")))),
+            Err(refusal) => return Ok(Applied::Failed(Error::failed(format!("{method} failed: {refusal}")))),
         };
         if answer["done"] == true {
             if answer["hasTurns"] != false {
                 self.pause.set(began.elapsed() * PAUSE_FACTOR);
             }
-            return Ok(Outcome::Done);
+            return Ok(Applied::Done);
         }
         match answer["reason"].as_str() {
             Some("busy") => {
-                Ok(Outcome::Wait("it has a message on its way, a run in progress or a live sub-agent".into()))
+                Ok(Applied::Busy("it has a message on its way, a run in progress or a live sub-agent".into()))
             }
-            Some("changed" | "missing") => Ok(Outcome::Moved),
-            Some("protected") => Ok(Outcome::Refused("the plugin leaves this kind of session to the gateway".into())),
+            Some("changed" | "missing") => Ok(Applied::Changed),
+            Some("protected") => Ok(Applied::Refused("the plugin leaves this kind of session to the gateway".into())),
             _ => Err(Error::try_later("the plugin no longer vouches for this gateway; see `sessionwarden status`")),
         }
     }

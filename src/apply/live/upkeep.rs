@@ -5,36 +5,32 @@ use serde_json::{Value, json};
 use super::Live;
 use super::view::lifecycle;
 use crate::apply::lock::Sharing;
-use crate::apply::{Outcome, Reset, Retirement, undo::keep_rows_for_undo};
+use crate::apply::{Applied, undo::keep_rows_for_undo};
 use crate::base::{Error, Result};
 use crate::gateway::rpc::Rights;
 use crate::journal::{Deed, Effects, Record, Undo};
 use crate::policy::session::RealActivity;
-use crate::policy::{Entry, RuleSet, Session, Worded, key};
+use crate::policy::step::{Change, Step};
+use crate::policy::{Entry, RuleSet, Session, key};
 
 /// The `cause` of a reset that someone asked for.
 const ASKED_FOR: &str = "manual";
 
 impl Live<'_> {
-    pub fn reset(&self, rows: &[Reset]) -> Result<Vec<Outcome>> {
-        let Some(Reset { session, cause, reason }) = rows.first() else { return Ok(Vec::new()) };
+    pub(super) fn reset(&self, step: &Step, session: &Session) -> Result<Applied> {
         self.give_way_to_turns();
-        let record = self.env.record(&session.key, Deed::Reset, cause, reason, Some(&session.facts.session_id));
-        Ok(vec![self.reset_session(session, record, "reset")?])
+        self.reset_session(session, self.env.record_of(step), "reset")
     }
 
-    pub fn retire(&self, rows: &[Retirement]) -> Result<Vec<Outcome>> {
-        let Some(row) = rows.first() else { return Ok(Vec::new()) };
+    pub(super) fn retire(&self, step: &Step, session: &Session) -> Result<Applied> {
         self.give_way_to_turns();
         let _held = self.env.lock_store(&self.view.store, Sharing::Shared)?;
-        let session = row.session;
-        let Some(entry) = self.unchanged(session)? else { return Ok(vec![Outcome::Moved]) };
-        let id = Some(session.facts.session_id.as_str());
-        let record = self.env.record(&session.key, row.deed(), row.action.word(), &row.reason, id);
-        Ok(vec![match row.action.archive_reason() {
-            Some(reason) => self.archive(session, &entry, record, reason)?,
-            None => self.delete(session, &entry, record)?,
-        }])
+        let Some(entry) = self.unchanged(session)? else { return Ok(Applied::Changed) };
+        let record = self.env.record_of(step);
+        match step.change {
+            Change::Archive { archive_reason } => self.archive(session, &entry, record, archive_reason),
+            _ => self.delete(session, &entry, record),
+        }
     }
 
     /// The entry, if everything that the plan went by still holds.
@@ -46,13 +42,13 @@ impl Live<'_> {
     }
 
     /// `reason` is `new` or `reset`, and names the hook that fires.
-    pub(super) fn reset_session(&self, session: &Session, record: Record, reason: &str) -> Result<Outcome> {
+    pub(super) fn reset_session(&self, session: &Session, record: Record, reason: &str) -> Result<Applied> {
         let _held = self.env.lock_store(&self.view.store, Sharing::Shared)?;
         let has_plugin = self.has_plugin()?;
         if !has_plugin && record.cause != ASKED_FOR {
             return Err(plugin_is_gone());
         }
-        let Some(entry) = self.unchanged(session)? else { return Ok(Outcome::Moved) };
+        let Some(entry) = self.unchanged(session)? else { return Ok(Applied::Changed) };
         if has_plugin {
             return self.recorded(session, &entry, record, |_| self.reset_if_idle(&session.key, &entry, reason));
         }
@@ -62,11 +58,11 @@ impl Live<'_> {
         }
         self.recorded(session, &entry, record, |_| match self.last_check(session, &entry)? {
             Some(objection) => Ok(objection),
-            None => Ok(self.stock_call("sessions.reset", params)?.err().unwrap_or(Outcome::Done)),
+            None => Ok(self.stock_call("sessions.reset", params)?.err().unwrap_or(Applied::Done)),
         })
     }
 
-    fn archive(&self, session: &Session, entry: &Entry, record: Record, reason: &str) -> Result<Outcome> {
+    fn archive(&self, session: &Session, entry: &Entry, record: Record, reason: &str) -> Result<Applied> {
         if !self.has_plugin()? {
             return Err(plugin_is_gone());
         }
@@ -75,15 +71,15 @@ impl Live<'_> {
 
     /// Deleting is the gateway's own call, for its hooks. With the plugin a conversation is archived first: that
     /// proves it idle, RPC callers are refused from then on, and a message that revives it calls the delete off.
-    fn delete(&self, session: &Session, entry: &Entry, record: Record) -> Result<Outcome> {
+    fn delete(&self, session: &Session, entry: &Entry, record: Record) -> Result<Applied> {
         let mut is_archived = session.facts.is_archived();
         if !is_archived && key::automation(&session.key).is_none() && self.has_plugin()? {
             let reason = format!("a step towards deleting it: {}", record.reason);
             let step = Record { deed: Deed::Archive, cause: "before-delete".into(), reason, ..record.clone() };
             match self.archive(session, entry, step, "manual")? {
-                Outcome::Done => is_archived = true,
+                Applied::Done => is_archived = true,
                 // It has a worktree, say, which the gateway's delete knows how to handle.
-                Outcome::Refused(_) => {}
+                Applied::Refused(_) => {}
                 other => return Ok(other),
             }
         }
@@ -104,11 +100,11 @@ impl Live<'_> {
                 Ok(answer) if answer["deleted"] == true => {
                     let paths = answer["archived"].as_array().into_iter().flatten().filter_map(Value::as_str);
                     record.undo = undo(paths.filter_map(|path| path.rsplit('/').next()).map(str::to_owned).collect());
-                    Ok(Outcome::Done)
+                    Ok(Applied::Done)
                 }
                 // The refusal to delete a session that has been revived has no code of its own.
-                Err(Outcome::Failed(_)) if is_archived && self.is_active(&session.key)? => Ok(Outcome::Moved),
-                Ok(_) => Ok(Outcome::Moved),
+                Err(Applied::Failed(_)) if is_archived && self.is_active(&session.key)? => Ok(Applied::Changed),
+                Ok(_) => Ok(Applied::Changed),
                 Err(outcome) => Ok(outcome),
             }
         })
@@ -119,14 +115,14 @@ impl Live<'_> {
     }
 
     /// The gateway's answer, or what its refusal means.
-    fn stock_call(&self, method: &str, params: Value) -> Result<Result<Value, Outcome>> {
+    fn stock_call(&self, method: &str, params: Value) -> Result<Result<Value, Applied>> {
         Ok(self.call(Rights::Admin, method, params)?.map_err(|refusal| {
             if refusal.is_session_changed() {
-                Outcome::Moved
+                Applied::Changed
             } else if refusal.code == "UNAVAILABLE" {
-                Outcome::Wait(format!("the gateway is not ready for it: {refusal}"))
+                Applied::Busy(format!("the gateway is not ready for it: {refusal}"))
             } else {
-                Outcome::Failed(Error::failed(format!("the gateway refused {method}: {refusal}")))
+                Applied::Failed(Error::failed(format!("the gateway refused {method}: {refusal}")))
             }
         }))
     }

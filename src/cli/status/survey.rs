@@ -13,7 +13,7 @@ use crate::config::StorePaths;
 use crate::config::jobs::{JobConfig, JobName};
 use crate::gateway::Access;
 use crate::jobs::usage::Usage;
-use crate::jobs::{Pass, facts, legacy_import};
+use crate::jobs::{Pass, legacy_import};
 use crate::journal::JobRun;
 use crate::policy::key::Kind;
 use crate::policy::retention::{self, Action, Decision, Maintenance, Protection, Reason};
@@ -192,7 +192,7 @@ pub fn survey(pass: Pass, jobs: &[JobConfig]) -> Result<Status> {
     for store in &stores {
         let mut row = Store {
             agent_id: store.agent.clone(),
-            path: crate::cli::store_file(site, store).to_string_lossy().into_owned(),
+            path: crate::ops::store_file(site, store).to_string_lossy().into_owned(),
             format: "unreadable".to_owned(),
             import_pending: !site.gateway.file_backed && crate::legacy::has_index(store),
             error: None,
@@ -235,8 +235,7 @@ fn add_store(status: &mut Status, row: &mut Store, pass: Pass, store: &StorePath
     let usage = Usage::measure(env, store, sessions)?;
     row.over_budget = OverBudget::of(env, store, &listing, usage.contents)?;
     let bytes = usage.bytes_by_key(sessions);
-    let options = facts::retention_options(env);
-    let decisions = retention::plan(&store.agent, sessions, settings, &options, now, || facts::has_plugin(env));
+    let decisions = crate::jobs::retention::decisions(env, store, sessions);
     row.full_cap = FullCap::of(sessions, &decisions, &settings.maintenance);
     for (session, decision) in sessions.iter().zip(decisions) {
         let totals = status.kinds.entry(session.kind()).or_default();

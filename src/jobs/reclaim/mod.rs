@@ -2,35 +2,29 @@
 
 mod holdings;
 mod limits;
-mod shrink;
 
 pub use holdings::Holdings;
 pub use limits::{DiskBudget, enforce_limits};
 
 use super::usage::loose_files;
 use super::{Pass, Report};
-use crate::apply::shrink::FILE_BACKED;
-use crate::apply::{Env, forget_lost_undo};
+use crate::apply::{Env, forget_lost_undo, reclaim};
 use crate::base::Result;
 use crate::base::text::count;
 use crate::config::StorePaths;
-use crate::gateway::Access;
+use crate::journal::Journal;
 use crate::policy::units::show_size;
-use crate::store::Schema;
 
 pub fn run(pass: Pass, store: &StorePaths, report: &mut Report) -> Result<()> {
-    if !pass.dry_run {
-        forget_lost_undo(pass.env, store)?;
-    }
+    forget_lost_undo(pass.env, store)?;
     enforce_limits(pass, store, &Default::default(), report)?;
     report_unreferenced_files(pass.env, store, report)?;
-    shrink::give_back(pass, store, report)
+    reclaim::give_back(pass.env, store, report)
 }
 
 /// The journal's part, after the stores'.
 pub fn finish(pass: Pass, report: &mut Report) -> Result<()> {
-    let env = pass.env;
-    let trimmed = env.journal.trim_history(env.now() - env.site.worker.history_age, pass.dry_run)?;
+    let trimmed = reclaim::trim_history(pass.env)?;
     if trimmed > 0 {
         report.count("history-trimmed", trimmed);
     }
@@ -40,9 +34,7 @@ pub fn finish(pass: Pass, report: &mut Report) -> Result<()> {
 
 /// Call this once, after [`enforce_limits`] has been through the stores.
 pub fn erase_journal(pass: Pass, report: &mut Report) {
-    if !pass.dry_run
-        && let Err(error) = pass.env.journal.erase_if_due()
-    {
+    if let Err(error) = pass.env.remember(Journal::erase_if_due) {
         report.error(&error);
     }
 }
@@ -56,26 +48,4 @@ fn report_unreferenced_files(env: Env, store: &StorePaths, report: &mut Report) 
         report.note(format!("kept {files} ({size}), such as {}", example.display()));
     }
     Ok(())
-}
-
-/// Why the store cannot be written directly now, and what to do about it.
-fn direct_obstacle(env: Env, store: &StorePaths) -> Result<Option<String>> {
-    let schema = env.read(store)?.map_or(Schema::Bare, |reader| reader.schema);
-    Ok(match env.access(store)? {
-        _ if env.site.gateway.file_backed => Some(FILE_BACKED.into()),
-        Access::Live => Some("that needs the gateway stopped; stop it and run this again".into()),
-        Access::Wait(reason) => Some(reason),
-        Access::Direct if crate::legacy::has_index(store) => {
-            Some(format!("{} has to be imported first; run `sessionwarden import`", store.index.display()))
-        }
-        Access::Direct if matches!(schema, Schema::Bare | Schema::Unknown(_)) => {
-            Some(format!("a store with {} is not written; upgrade sessionwarden", schema.describe()))
-        }
-        Access::Direct => None,
-    })
-}
-
-/// Work that cannot be done makes a real run exit with 75. A dry run only says so.
-fn cannot(pass: Pass, report: &mut Report, what_and_why: String) {
-    if pass.dry_run { report.note(what_and_why) } else { report.wait(what_and_why) }
 }

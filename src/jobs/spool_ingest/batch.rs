@@ -10,7 +10,7 @@ use indexmap::IndexMap;
 use super::Agents;
 use super::refusals::{Destination, Refusal, Refusals};
 use super::screen::Screen;
-use crate::apply::{Outcome, Parcel, was_taken};
+use crate::apply::{Applied, Parcel, was_taken};
 use crate::base::{Result, crash};
 use crate::jobs::{Pass, Report};
 use crate::journal::{Identity, Receipt};
@@ -251,7 +251,7 @@ impl<'a, 'r> Ingest<'a, 'r> {
         agent: &str,
         envelopes: Vec<Envelope>,
         keys: &[String],
-        outcomes: Result<Vec<Outcome>>,
+        outcomes: Result<Vec<Applied>>,
     ) {
         let outcomes = match outcomes {
             Ok(outcomes) => outcomes,
@@ -266,15 +266,15 @@ impl<'a, 'r> Ingest<'a, 'r> {
         let (mut delivered, mut last_key) = (0, None);
         for ((envelope, key), outcome) in envelopes.into_iter().zip(keys).zip(outcomes) {
             match outcome {
-                Outcome::Done => (delivered, last_key) = (delivered + 1, Some(key)),
-                Outcome::Already => self.report.count("duplicate", 1),
-                Outcome::Refused(reason) => {
+                Applied::Done => (delivered, last_key) = (delivered + 1, Some(key)),
+                Applied::Already => self.report.count("duplicate", 1),
+                Applied::Refused(reason) => {
                     self.refuse(envelope, Destination { agent: agent.to_owned(), key: key.clone() }, reason)
                 }
                 waiting => {
                     match waiting {
-                        Outcome::Failed(error) => self.report.error(&error),
-                        Outcome::Wait(reason) => self.report.wait(format!("{key}: {reason}")),
+                        Applied::Failed(error) => self.report.error(&error),
+                        Applied::Busy(reason) => self.report.wait(format!("{key}: {reason}")),
                         _ => self.under_way = true,
                     }
                     self.held_sessions.insert((agent.to_owned(), key.clone()));

@@ -10,28 +10,22 @@ use std::time::Instant;
 
 use batch::Ingest;
 
-use super::retention::{Request, sweep};
-use super::{Pass, Report, facts};
-use crate::apply::{Live, Outcome, Parcel};
+use super::retention::keep_cap;
+use super::{Pass, Report};
+use crate::apply::{Applied, Live, Parcel};
+use crate::base::Result;
 use crate::base::text::count;
-use crate::base::{Context, Result};
 use crate::config::Offline;
-use crate::config::jobs::JobName;
 use crate::gateway::Access;
-use crate::policy::time::HOUR;
-use crate::policy::{Millis, Worded};
 use crate::spool::Queue;
-
-/// How long the cap is left to the scheduled passes, after a plan that could not meet it.
-const CAP_PAUSE: Millis = HOUR;
 
 /// The agents' tasks, as the spool sees them.
 pub trait Agents {
     /// The spool is about to be listed.
     fn begin_round(&self);
 
-    /// Has each agent take its messages, side by side. `Moved` marks one that a gateway is still to answer.
-    fn deliver(&self, messages: Vec<(String, Vec<Parcel>)>) -> Vec<Result<Vec<Outcome>>>;
+    /// Has each agent take its messages, side by side. `UnderWay` marks one that a gateway is still to answer.
+    fn deliver(&self, messages: Vec<(String, Vec<Parcel>)>) -> Vec<Result<Vec<Applied>>>;
 
     /// Starts the retention job, with no waiting for it. Only for a scheduled pass.
     fn start_retention(&self);
@@ -108,7 +102,7 @@ fn ingest_queue(pass: Pass, agents: &dyn Agents, queue: &Queue, report: &mut Rep
     report.unfinished |= more && report.changed;
     report.due(leftovers.settling.map(|wait| pass.env.now() + wait.as_millis() as i64 + 1));
     for (agent, key) in written {
-        if let Err(error) = retain_at_high_water(pass, agents, &agent, key, report) {
+        if let Err(error) = keep_cap(pass, &agent, key, || agents.start_retention(), report) {
             report.error(&error);
         }
     }
@@ -133,45 +127,4 @@ fn reason_to_wait(pass: Pass) -> Result<Option<String>> {
         (_, Access::Wait(reason)) => Some(reason),
         _ => None,
     })
-}
-
-/// Between scheduled passes the cap has slack, so that a busy spool evicts in batches.
-fn retain_at_high_water(
-    pass: Pass,
-    agents: &dyn Agents,
-    agent: &str,
-    written_key: String,
-    report: &mut Report,
-) -> Result<()> {
-    let (env, store) = (pass.env, pass.env.site.layout.store(agent));
-    let limits = &env.site.settings.maintenance;
-    let is_paused = env.journal.cap_unmet_at(agent)?.is_some_and(|at| (at..at + CAP_PAUSE).contains(&env.now()));
-    if is_paused || !pass.may_retain || env.must_stop() {
-        return Ok(());
-    }
-    let active_count = || env.catalog(&store).database()?.map(|reader| reader.active_count()).transpose();
-    if active_count().at(&store.database)? < Some(limits.high_water()) {
-        return Ok(());
-    }
-    if pass.is_scheduled {
-        // Messages do not wait for it. It lifts the mark once it has met the cap.
-        env.journal.note_cap_unmet(agent, env.now())?;
-        agents.start_retention();
-        return Ok(());
-    }
-    let mut request = Request { options: facts::retention_options(env), ..Request::default() };
-    request.options.after_write = true;
-    request.options.active_keys.insert(written_key);
-    let pass = Pass { env: crate::apply::Env { job: JobName::Retention.word(), ..env }, ..pass };
-    let mut part = Report::default();
-    let swept = sweep(pass, &store, &request, &mut part)?;
-    if swept.applied && part.changed {
-        swept.count_into(&mut part);
-    }
-    // A plan that was cut short says nothing about the cap.
-    if !part.unfinished && active_count().at(&store.database)? > Some(limits.max_entries) {
-        env.journal.note_cap_unmet(agent, env.now())?;
-    }
-    report.absorb(Report { planned: Vec::new(), next_due: None, ..part });
-    Ok(())
 }

@@ -54,6 +54,16 @@ pub enum Text {
     },
 }
 
+impl Text {
+    pub fn session_id(&self) -> &str {
+        match self {
+            Self::Archive { session_id, .. } | Self::Earlier { session_id } | Self::Session { session_id } => {
+                session_id
+            }
+        }
+    }
+}
+
 #[derive(Clone, Debug)]
 pub struct Item<'a> {
     pub text: Text,

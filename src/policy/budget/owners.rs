@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use super::{Inventory, StoredArchive};
 use crate::policy::retention::{self, Action, Options};
 use crate::policy::rules::Keep;
-use crate::policy::{Facts, Millis, RuleSet, Session, Settings, ids, key};
+use crate::policy::{Capabilities, Facts, Millis, RuleSet, Session, Settings, ids, key};
 
 /// Why no limit may take some text.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -74,7 +74,7 @@ impl<'a, 'b> Owners<'a, 'b> {
         }
         let gateways = Settings { retention_rules: Vec::new(), ..settings.clone() };
         let cleanup = Options { is_command: true, active_keys: options.active_keys.clone(), ..Options::default() };
-        let decisions = retention::plan(agent, sessions, &gateways, &cleanup, now, || false);
+        let decisions = retention::plan(agent, sessions, &gateways, &cleanup, Capabilities::default(), now, || false);
         let actions = sessions.iter().zip(decisions).map(|(session, decision)| (session.key.as_str(), decision.action));
         let is_marked = |session: &Session| session.facts.pinned || is_kept_forever(agent, session, settings);
         Self {

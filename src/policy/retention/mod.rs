@@ -12,7 +12,7 @@ pub use reason::{Action, Protection, Reason};
 use super::rules::{Disposal, Keep};
 use super::ties::Tie;
 use super::time::DAY;
-use super::{Millis, Session, Settings, dm_scope, key, worded_enum};
+use super::{Capabilities, Millis, Session, Settings, dm_scope, key, worded_enum};
 
 pub const PROBE_AGE: Millis = DAY;
 
@@ -54,11 +54,18 @@ pub struct Options {
     pub fix_dm_scope: bool,
     /// Keys whose transcript has no messages, for `--fix-missing`.
     pub missing: HashSet<String>,
-    /// A file-backed gateway never revives an archived session, so there victims are deleted.
-    pub cannot_archive: bool,
-    pub gateway_runs: bool,
+    /// Take nothing but old model probes.
+    pub only_probes: bool,
+    /// Act even under `mode: "warn"`.
+    pub enforce: bool,
     /// The operator typed the command. It may delete a conversation without the plugin, and its cap is the gateway's.
     pub is_command: bool,
+}
+
+impl Options {
+    pub fn mode(&self, settings: &Settings) -> Mode {
+        if self.enforce { Mode::Enforce } else { settings.maintenance.mode }
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -87,16 +94,22 @@ pub fn plan(
     sessions: &[Session],
     settings: &Settings,
     options: &Options,
+    capabilities: Capabilities,
     now: Millis,
     has_plugin: impl FnOnce() -> bool,
 ) -> Vec<Decision> {
-    let planner = Planner { agent, sessions, settings, options, now };
+    let planner = Planner { agent, sessions, settings, options, capabilities, now };
     let mut rows: Vec<Row> = sessions.iter().map(|session| planner.standing(session)).collect();
     planner.repair(&mut rows);
     planner.prune_probes(&mut rows);
     planner.expire(&mut rows);
     planner.trim_cron_runs(&mut rows);
     planner.cap(&mut rows);
+    if options.only_probes {
+        for row in rows.iter_mut().filter(|row| row.decision.action != Action::PruneModelRun) {
+            row.decision.action = Action::Keep;
+        }
+    }
     planner.leave_to_gateway(&mut rows, has_plugin);
     rows.into_iter().map(|row| row.decision).collect()
 }
@@ -106,6 +119,7 @@ struct Planner<'a> {
     sessions: &'a [Session],
     settings: &'a Settings,
     options: &'a Options,
+    capabilities: Capabilities,
     now: Millis,
 }
 
@@ -228,7 +242,7 @@ impl<'a> Planner<'a> {
                 Reason::Fresh => {
                     let dashboard = limits
                         .archive_dashboard_after
-                        .filter(|_| key::is_dashboard(&session.key) && !self.options.cannot_archive);
+                        .filter(|_| key::is_dashboard(&session.key) && self.capabilities.can_archive());
                     [
                         active_at
                             .zip(dashboard)
@@ -293,7 +307,7 @@ impl<'a> Planner<'a> {
             // A rule's `delete` speaks of its own age limit, not of the cap.
             let deletes = key::automation(&row.session.key).is_some() && self.disposal(row) != Some(Disposal::Archive);
             row.take(
-                if deletes || self.options.cannot_archive { Action::CapOverflow } else { Action::ArchiveCap },
+                if deletes || !self.capabilities.can_archive() { Action::CapOverflow } else { Action::ArchiveCap },
                 Reason::Cap,
             );
             excess -= usize::from(!row.is_kept());
@@ -308,13 +322,13 @@ impl<'a> Planner<'a> {
         let archives = |row: &Row| row.decision.action.archive_reason().is_some();
         for row in rows.iter_mut().filter(|row| !row.is_kept()) {
             match row.session.needs_gateway() {
-                Some(tie) if !self.options.gateway_runs => row.leave(tie),
+                Some(tie) if !self.capabilities.is_live() => row.leave(tie),
                 // Archiving has to pack the worktree away, which the plugin cannot do.
                 _ if archives(row) && row.session.facts.has_worktree => row.leave(Tie::Worktree),
                 _ => {}
             }
         }
-        if !self.options.gateway_runs {
+        if !self.capabilities.is_live() {
             return;
         }
         let may_archive = self.settings.live.archives && rows.iter().any(archives) && has_plugin();
@@ -338,6 +352,6 @@ impl<'a> Planner<'a> {
         let deletes = self
             .disposal(row)
             .map_or_else(|| key::automation(&row.session.key).is_some(), |chosen| chosen == Disposal::Delete);
-        if deletes || self.options.cannot_archive { delete } else { archive }
+        if deletes || !self.capabilities.can_archive() { delete } else { archive }
     }
 }

@@ -2,7 +2,7 @@
 
 use crate::policy::ties::Tie;
 use crate::policy::units::show_duration;
-use crate::policy::{Settings, Worded, worded_enum};
+use crate::policy::{Facts, Settings, Worded, worded_enum};
 
 worded_enum! {
     pub enum Action {
@@ -24,7 +24,7 @@ impl Action {
         match self {
             Self::ArchiveDashboard => Some("stale-dashboard"),
             Self::ArchiveAge => Some("age-retention"),
-            Self::ArchiveCap => Some("active-session-cap"),
+            Self::ArchiveCap => Some(Facts::ARCHIVED_BY_CAP),
             _ => None,
         }
     }

@@ -8,7 +8,7 @@ use indexmap::{IndexMap, IndexSet};
 
 use self::events::Event;
 use super::Direct;
-use crate::apply::{Env, Outcome, Parcel};
+use crate::apply::{Applied, Env, Parcel};
 use crate::base::Result;
 use crate::base::text::count;
 use crate::journal::{Deed, Effects, Record, Undo};
@@ -23,7 +23,7 @@ use crate::policy::{Entry, Facts, Millis, Session, Worded, key};
 use crate::store::{Cursor, Writer, new_id};
 
 impl Direct<'_> {
-    pub fn deliver(&self, parcels: &[Parcel]) -> Result<Vec<Outcome>> {
+    pub fn deliver(&self, parcels: &[Parcel]) -> Result<Vec<Applied>> {
         let _held = self.lock()?;
         let mut by_session: IndexMap<&str, Vec<usize>> = IndexMap::new();
         for (position, parcel) in parcels.iter().enumerate() {
@@ -31,12 +31,12 @@ impl Direct<'_> {
         }
         let mut with_notices = self.env.journal.keys_with_notices(&self.paths().agent)?;
         self.batch(|writer, effects| {
-            let mut outcomes = vec![Outcome::Done; parcels.len()];
+            let mut outcomes = vec![Applied::Done; parcels.len()];
             for (key, positions) in by_session {
                 let mut lane = match Lane::open(self.env, writer, effects, key, &with_notices) {
                     Ok(lane) => lane,
                     Err(error) => {
-                        positions.iter().for_each(|&position| outcomes[position] = Outcome::Failed(error.clone()));
+                        positions.iter().for_each(|&position| outcomes[position] = Applied::Failed(error.clone()));
                         continue;
                     }
                 };
@@ -44,8 +44,8 @@ impl Direct<'_> {
                 for position in positions {
                     outcomes[position] = waiting.clone().map_or_else(|| lane.take(&parcels[position]), Ok)?;
                     match &outcomes[position] {
-                        Outcome::Done | Outcome::Already => lane.effects.receipts.push(parcels[position].receipt),
-                        Outcome::Refused(_) => {}
+                        Applied::Done | Applied::Already => lane.effects.receipts.push(parcels[position].receipt),
+                        Applied::Refused(_) => {}
                         other => waiting = Some(other.clone()),
                     }
                 }
@@ -205,11 +205,11 @@ impl<'a> Lane<'a> {
         }
     }
 
-    fn queue_notice(&mut self, event: SystemEvent, notice: Notice) -> Outcome {
+    fn queue_notice(&mut self, event: SystemEvent, notice: Notice) -> Applied {
         match &mut self.current {
             None if self.has_no_room => {
                 let limit = notices::MAX_SESSIONS;
-                return Outcome::Refused(format!(
+                return Applied::Refused(format!(
                     "its session does not exist, and {limit} others have notices waiting; check the key, or send a message first"
                 ));
             }
@@ -219,7 +219,7 @@ impl<'a> Lane<'a> {
         }
         let Queued::Added { dropped } = notices::enqueue(&mut self.notices, notice) else {
             self.record(Deed::Notice, "repeat", format!("a system event ({event}) that repeats the last one queued"));
-            return Outcome::Done;
+            return Applied::Done;
         };
         self.record(Deed::Notice, event.word(), format!("a system event ({event}), queued for the next message"));
         if dropped > 0 {
@@ -227,27 +227,27 @@ impl<'a> Lane<'a> {
             let (oldest, limit) = (count(dropped, "older notice"), notices::MAX_QUEUED);
             self.record(Deed::Notice, "dropped", format!("{oldest} dropped, as a session keeps its latest {limit}"));
         }
-        Outcome::Done
+        Applied::Done
     }
 
     /// A wait, if `tie` finds that a change to the session is one for the gateway.
-    fn wait_for_gateway(&mut self, change: &str, tie: fn(&Session) -> Option<Tie>) -> Result<Option<Outcome>> {
+    fn wait_for_gateway(&mut self, change: &str, tie: fn(&Session) -> Option<Tie>) -> Result<Option<Applied>> {
         let Some(current) = &mut self.current else { return Ok(None) };
         self.env.site.ties()?.mark(&mut current.session);
         let Some(tie) = tie(&current.session) else { return Ok(None) };
-        Ok(Some(Outcome::Wait(format!("only the gateway can {change} it, as {}; start the gateway", tie.describe()))))
+        Ok(Some(Applied::Busy(format!("only the gateway can {change} it, as {}; start the gateway", tie.describe()))))
     }
 
-    fn take(&mut self, parcel: &'a Parcel) -> Result<Outcome> {
+    fn take(&mut self, parcel: &'a Parcel) -> Result<Applied> {
         let (message, at) = (&parcel.message, parcel.at);
         if let Some(current) = &self.current {
             if current.session.cold {
-                return Ok(Outcome::Wait("its transcript is in the gateway's cold storage; start the gateway".into()));
+                return Ok(Applied::Busy("its transcript is in the gateway's cold storage; start the gateway".into()));
             }
             // The journal normally knows. This keeps a lost journal from doubling a message.
             let may_hold = message.id.is_some() && current.cursor.next_seq > 1;
             if may_hold && self.writer.has_message(&current.cursor.session_id, &parcel.idempotency_key())? {
-                return Ok(Outcome::Already);
+                return Ok(Applied::Already);
             }
         }
         if let Source::System { event } = message.source {
@@ -261,7 +261,7 @@ impl<'a> Lane<'a> {
             (Some(Command::Reset { .. }), _)
                 if self.current.as_ref().is_some_and(|current| current.session.facts.model_locked) =>
             {
-                return Ok(Outcome::Refused("the session's model is locked, so it cannot be reset".into()));
+                return Ok(Applied::Refused("the session's model is locked, so it cannot be reset".into()));
             }
             (Some(Command::Reset { prompt, .. }), _) => (Some(Renewal::Asked), prompt.as_str()),
             _ if counts_as == Use::Interaction => (self.renewal_if_stale(chat, at), message.text.as_str()),
@@ -299,21 +299,21 @@ impl<'a> Lane<'a> {
         }
         current.events.extend((!notices.is_empty()).then_some(Event::Notices(notices, at)));
         current.events.extend((!text.is_empty()).then_some(Event::Message(parcel, text)));
-        Ok(Outcome::Done)
+        Ok(Applied::Done)
     }
 
-    fn dock(&mut self, chat: &Chat, channel: &str, at: Millis) -> Outcome {
+    fn dock(&mut self, chat: &Chat, channel: &str, at: Millis) -> Applied {
         match (commands::dock(&self.env.site.settings, chat, channel), &mut self.current) {
-            (Err(reason), _) => Outcome::Refused(reason),
-            (Ok(None), _) => Outcome::Done,
+            (Err(reason), _) => Applied::Refused(reason),
+            (Ok(None), _) => Applied::Done,
             (Ok(Some(_)), None) => {
-                Outcome::Refused("cannot dock: the session does not exist yet; send a message first".into())
+                Applied::Refused("cannot dock: the session does not exist yet; send a message first".into())
             }
             (Ok(Some(address)), Some(current)) => {
                 current.route_to(address);
                 current.touch(at);
                 self.record(Deed::Dock, "spool", format!("the sender moved the replies to {channel}"));
-                Outcome::Done
+                Applied::Done
             }
         }
     }

@@ -13,7 +13,7 @@ const MAX_LISTED: usize = 100;
 
 #[derive(Clone, Debug, Serialize)]
 #[serde(rename_all = "camelCase")]
-pub struct Change {
+pub struct PlannedRow {
     pub agent_id: String,
     pub key: String,
     pub action: String,
@@ -25,7 +25,7 @@ pub struct Change {
 pub struct Report {
     pub counts: IndexMap<&'static str, usize>,
     /// For a dry run or `warn`, every row of the plan. A real run's rows are in the journal.
-    pub planned: Vec<Change>,
+    pub planned: Vec<PlannedRow>,
     /// Faults.
     pub problems: IndexSet<String>,
     /// Why work is left for later.
@@ -57,7 +57,7 @@ impl Report {
     }
 
     pub fn plan(&mut self, agent: &str, key: &str, action: &str, reason: &str) {
-        self.planned.push(Change {
+        self.planned.push(PlannedRow {
             agent_id: agent.into(),
             key: key.into(),
             action: action.into(),

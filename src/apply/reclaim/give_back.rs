@@ -2,19 +2,18 @@
 
 use std::time::Instant;
 
-use super::{cannot, direct_obstacle};
-use crate::apply::Direct;
-use crate::apply::shrink::{self, Shrink, Step, WORTH_SHRINKING};
+use super::{direct_obstacle, measure};
+use crate::apply::shrink::{self, Progress, Shrink, WORTH_SHRINKING};
+use crate::apply::{Direct, Env, Report};
 use crate::base::{Context, Result};
 use crate::config::StorePaths;
 use crate::gateway::Access;
-use crate::jobs::{Pass, Report};
 use crate::policy::time::HOUR;
 use crate::policy::units::show_size;
 use crate::store::Reader;
 
-pub fn give_back(pass: Pass, store: &StorePaths, report: &mut Report) -> Result<()> {
-    let (env, agent) = (pass.env, &store.agent);
+pub fn give_back(env: Env, store: &StorePaths, report: &mut Report) -> Result<()> {
+    let agent = &store.agent;
     let Some(reader) = env.catalog(store).database()? else { return Ok(()) };
     let (space, schema) = (reader.space().at(&store.database)?, reader.schema);
     drop(reader);
@@ -22,14 +21,14 @@ pub fn give_back(pass: Pass, store: &StorePaths, report: &mut Report) -> Result<
         let size = show_size(space.free_bytes);
         let command = format!("openclaw doctor --session-sqlite compact --session-sqlite-agent {agent}");
         let why = format!("its store has auto_vacuum off; stop the gateway and run `{command}`");
-        cannot(pass, report, format!("agent {agent}: {size} cannot go back to the disk: {why}"));
+        env.cannot(report, format!("agent {agent}: {size} cannot go back to the disk: {why}"));
     }
     let free_bytes = if space.shrinkable { space.free_bytes } else { 0 };
     if free_bytes + space.wal_bytes == 0 && !Reader::has_staged(store) {
         return Ok(());
     }
     let Some(obstacle) = direct_obstacle(env, store)? else {
-        return shrink_directly(pass, store, free_bytes, report);
+        return shrink_directly(env, store, free_bytes, report);
     };
     // The rest waits for the gateway to stop, which need not change the store.
     report.due(Some(env.now() + HOUR));
@@ -42,19 +41,19 @@ pub fn give_back(pass: Pass, store: &StorePaths, report: &mut Report) -> Result<
         Access::Live | Access::Wait(_) => shrink::obstacle(&env.site.gateway, store, schema),
     };
     if let Some(why) = obstacle {
-        cannot(pass, report, format!("agent {agent}: {} cannot go back to the disk: {why}", show_size(spare_bytes)));
-    } else if pass.dry_run {
+        env.cannot(report, format!("agent {agent}: {} cannot go back to the disk: {why}", show_size(spare_bytes)));
+    } else if env.dry_run.is_some() {
         report.count("bytes-freed", spare_bytes as usize);
     } else {
-        shrink_in_paced_steps(pass, store, report).at(&store.database)?;
+        shrink_in_paced_steps(env, store, report).at(&store.database)?;
     }
     Ok(())
 }
 
-fn shrink_directly(pass: Pass, store: &StorePaths, free_bytes: u64, report: &mut Report) -> Result<()> {
-    let (env, vacuum) = (pass.env, free_bytes > 0);
+fn shrink_directly(env: Env, store: &StorePaths, free_bytes: u64, report: &mut Report) -> Result<()> {
+    let vacuum = free_bytes > 0;
     let mut left = 0;
-    if !pass.dry_run {
+    if env.dry_run.is_none() {
         let direct = Direct::open(env, store)?;
         loop {
             let started = Instant::now();
@@ -64,7 +63,7 @@ fn shrink_directly(pass: Pass, store: &StorePaths, free_bytes: u64, report: &mut
                 break;
             } else if env.must_stop() {
                 report.out_of_time();
-                left = env.read(store)?.map(|reader| reader.space()).transpose()?.unwrap_or_default().free_bytes;
+                left = measure(env, store)?.free_bytes;
                 break;
             }
             env.control.rest_after(started.elapsed());
@@ -76,8 +75,7 @@ fn shrink_directly(pass: Pass, store: &StorePaths, free_bytes: u64, report: &mut
     Ok(())
 }
 
-fn shrink_in_paced_steps(pass: Pass, store: &StorePaths, report: &mut Report) -> Result<()> {
-    let env = pass.env;
+fn shrink_in_paced_steps(env: Env, store: &StorePaths, report: &mut Report) -> Result<()> {
     let Some(reader) = env.read(store)? else { return Ok(()) };
     let mut shrink = Shrink::begin(reader)?;
     loop {
@@ -86,13 +84,13 @@ fn shrink_in_paced_steps(pass: Pass, store: &StorePaths, report: &mut Report) ->
             break;
         }
         match shrink.step()? {
-            Step::Moved => report.changed = true,
-            Step::Busy => {}
-            Step::Finished => {
+            Progress::Shrank => report.changed = true,
+            Progress::Busy => {}
+            Progress::Finished => {
                 report.changed = true;
                 break;
             }
-            Step::GaveUp(why) => {
+            Progress::GaveUp(why) => {
                 report.wait(format!("agent {}: not all spare space could go back to the disk: {why}", store.agent));
                 break;
             }

@@ -1,0 +1,113 @@
+//! The one path of a step: choosing the applier, applying in short batches, and reporting what became of each.
+
+use std::time::{Duration, Instant};
+
+use super::preview::Preview;
+use super::{Applied, Direct, Env, Live, Parcel, Report, Restored};
+use crate::base::{Error, Result};
+use crate::config::StorePaths;
+use crate::gateway::Access;
+use crate::policy::step::{Change, Step};
+
+/// The way to change one store at this moment. An error of kind `TryLater` means that the gateway has started or stopped.
+pub trait Applier {
+    /// One short batch, with a result for each of the first steps. Call it again with the rest.
+    fn apply(&self, steps: &[Step]) -> Result<Vec<Applied>>;
+
+    /// A result for every message. Once one waits, so do those behind it in its session.
+    fn deliver(&self, parcels: &[Parcel]) -> Result<Vec<Applied>>;
+
+    /// Applies a [`Change::Restore`], and says what came back.
+    fn restore(&self, step: &Step) -> Result<Restored>;
+
+    /// Called between two batches, with how long the first took.
+    fn rest_after(&self, _batch_took: Duration) {}
+}
+
+impl<'a> Env<'a> {
+    pub fn applier(&self, store: &StorePaths) -> Result<Box<dyn Applier + 'a>> {
+        if let Some(dry_run) = self.dry_run {
+            return Ok(Box::new(Preview { env: *self, store: store.clone(), dry_run }));
+        }
+        match self.access(store)? {
+            Access::Direct => Ok(Box::new(Direct::open(*self, store)?)),
+            Access::Live => Ok(Box::new(Live::open(*self, store)?)),
+            Access::Wait(reason) => Err(Error::try_later(reason)),
+        }
+    }
+
+    /// Applies steps until each has a result, time is up, or an error ends it. So the result may be shorter than
+    /// `steps`. They are left in the order in which they were tried.
+    pub fn carry_out(&self, store: &StorePaths, steps: &mut [Step], report: &mut Report) -> Result<Vec<Applied>> {
+        if steps.is_empty() {
+            return Ok(Vec::new());
+        }
+        if self.dry_run.is_none() {
+            steps.sort_by_key(place_in_batches);
+        } else if let Access::Wait(reason) = self.access(store)? {
+            report.note(format!("a real run would have to wait: {reason}"));
+        }
+        let results = self.in_batches(&*self.applier(store)?, steps, report)?;
+        for (step, applied) in steps.iter().zip(&results) {
+            self.report_step(store, step, applied, report);
+        }
+        Ok(results)
+    }
+
+    fn in_batches(&self, applier: &dyn Applier, steps: &[Step], report: &mut Report) -> Result<Vec<Applied>> {
+        let mut results = Vec::with_capacity(steps.len());
+        while results.len() < steps.len() {
+            if self.must_stop() {
+                report.out_of_time();
+                break;
+            }
+            let started = Instant::now();
+            match applier.apply(&steps[results.len()..]) {
+                Ok(more) => results.extend(more),
+                Err(error) if results.is_empty() => return Err(error),
+                Err(error) => {
+                    report.error(&error);
+                    break;
+                }
+            }
+            if results.len() < steps.len() {
+                applier.rest_after(started.elapsed());
+            }
+        }
+        Ok(results)
+    }
+
+    fn report_step(&self, store: &StorePaths, step: &Step, applied: &Applied, report: &mut Report) {
+        match applied {
+            Applied::Done => {
+                report.changed = true;
+                self.list(report, &store.agent, step.key, step.action(), || step.reason.describe(&self.site.settings));
+            }
+            Applied::Already => {}
+            Applied::Changed => {
+                report.count("moved", 1);
+                report.plan_is_stale = true;
+            }
+            Applied::UnderWay => report.count("waiting", 1),
+            // A busy session is no reason to try the whole pass again.
+            Applied::Busy(reason) | Applied::Refused(reason) => {
+                report.count("waiting", 1);
+                report.note(format!("{}: {reason}", step.key));
+            }
+            Applied::Failed(error) => {
+                report.count("failed", 1);
+                report.error(&Error::failed(format!("{} stays as it is: {error}", step.key)));
+            }
+        }
+    }
+}
+
+/// Archivings come before deletions, which are slow. Each go in the order of the transcripts' indexes, so that a batch
+/// rewrites few of their pages. Other steps keep their order.
+fn place_in_batches<'a>(step: &Step<'a>) -> Option<(bool, Option<&'a str>)> {
+    match step.change {
+        Change::Archive { .. } => Some((false, step.session_id())),
+        Change::Delete(_) => Some((true, step.session_id())),
+        _ => None,
+    }
+}

@@ -1,0 +1,92 @@
+//! A dry run: the applier that changes nothing but the overlay, and all else in which a dry run differs from a real one.
+
+mod deliver;
+
+use parking_lot::Mutex;
+
+use super::{Applied, Applier, Env, Parcel, Report, Restored};
+use crate::base::{Error, Result};
+use crate::catalog::overlay::{Edit, Overlay};
+use crate::config::StorePaths;
+use crate::journal::Journal;
+use crate::policy::budget::Text;
+use crate::policy::session::NotedActivity;
+use crate::policy::step::{Change, Step};
+use crate::store::new_id;
+
+/// What a dry run would have changed so far, through all of its jobs.
+#[derive(Default)]
+pub struct DryRun {
+    pub overlay: Overlay,
+    pub delivered: Mutex<deliver::Delivered>,
+}
+
+pub struct Preview<'a> {
+    pub env: Env<'a>,
+    pub store: StorePaths,
+    pub dry_run: &'a DryRun,
+}
+
+impl Applier for Preview<'_> {
+    fn apply(&self, steps: &[Step]) -> Result<Vec<Applied>> {
+        let (now, mut edits) = (self.env.now(), Vec::with_capacity(steps.len()));
+        for step in steps {
+            let edit = match (step.change, step.expect) {
+                (Change::Restore(_), _) => return Err(no_preview_of_restore()),
+                (Change::Destroy(Text::Archive { .. } | Text::Earlier { .. }, _), _) | (_, None) => continue,
+                (Change::Destroy(Text::Session { .. }, _), _) => Edit::Destroyed,
+                (Change::Delete(_), _) => Edit::Deleted,
+                (Change::Archive { archive_reason }, _) => Edit::Archived { at: now, archive_reason },
+                (Change::Reset, Some(session)) => Edit::Reset {
+                    session_id: new_id(),
+                    noted: NotedActivity { stamp: now, real: session.real_activity() },
+                },
+            };
+            edits.push((step.key.to_owned(), edit));
+        }
+        self.dry_run.overlay.edit(&self.store.agent, edits);
+        Ok(vec![Applied::Done; steps.len()])
+    }
+
+    fn deliver(&self, parcels: &[Parcel]) -> Result<Vec<Applied>> {
+        self.deliver_messages(parcels)
+    }
+
+    fn restore(&self, _step: &Step) -> Result<Restored> {
+        Err(no_preview_of_restore())
+    }
+}
+
+fn no_preview_of_restore() -> Error {
+    Error::usage("restore has no dry run")
+}
+
+impl Env<'_> {
+    /// Adds a row to the plan that a dry run prints. A real run's rows are in the journal.
+    pub fn list(&self, report: &mut Report, agent: &str, key: &str, action: &str, reason: impl FnOnce() -> String) {
+        if self.dry_run.is_some() {
+            report.plan(agent, key, action, &reason());
+        }
+    }
+
+    /// Writes to the journal, unless this is a dry run.
+    pub fn remember(&self, write: impl FnOnce(&Journal) -> Result<()>) -> Result<()> {
+        if self.dry_run.is_some() { Ok(()) } else { write(self.journal) }
+    }
+
+    /// Work that cannot be done makes a real run exit with 75. A dry run only says so.
+    pub fn cannot(&self, report: &mut Report, what_and_why: String) {
+        if self.dry_run.is_some() { report.note(what_and_why) } else { report.wait(what_and_why) }
+    }
+
+    /// The stores that exist, and those that this dry run would have created: all of them, or one agent's.
+    pub fn stores_to_visit(&self, only: Option<&str>) -> Result<Vec<StorePaths>> {
+        let mut stores = self.site.stores(only)?;
+        for agent in self.dry_run.iter().flat_map(|dry_run| dry_run.overlay.agents()) {
+            if only.is_none_or(|only| only == agent) && stores.iter().all(|store| store.agent != agent) {
+                stores.push(self.site.layout.store(&agent));
+            }
+        }
+        Ok(stores)
+    }
+}

@@ -1,0 +1,43 @@
+//! Giving space back. How much there is to do shows only as the store is measured, so a dry run goes by estimates.
+
+mod destroy;
+mod give_back;
+
+pub use destroy::{Destroyed, destroy, erase_if_due};
+pub use give_back::give_back;
+
+use super::Env;
+use super::shrink::FILE_BACKED;
+use crate::base::Result;
+use crate::config::StorePaths;
+use crate::gateway::Access;
+use crate::store::{Schema, Space};
+
+/// Drops the history that is past `journal.keep`, and says how many records that was.
+pub fn trim_history(env: Env) -> Result<usize> {
+    env.journal.trim_history(env.now() - env.site.worker.history_age, env.dry_run.is_some())
+}
+
+fn measure(env: Env, store: &StorePaths) -> Result<Space> {
+    match env.read(store)? {
+        Some(reader) => reader.space(),
+        None => Ok(Space::default()),
+    }
+}
+
+/// Why the store cannot be written directly now, and what to do about it.
+fn direct_obstacle(env: Env, store: &StorePaths) -> Result<Option<String>> {
+    let schema = env.read(store)?.map_or(Schema::Bare, |reader| reader.schema);
+    Ok(match env.access(store)? {
+        _ if env.site.gateway.file_backed => Some(FILE_BACKED.into()),
+        Access::Live => Some("that needs the gateway stopped; stop it and run this again".into()),
+        Access::Wait(reason) => Some(reason),
+        Access::Direct if crate::legacy::has_index(store) => {
+            Some(format!("{} has to be imported first; run `sessionwarden import`", store.index.display()))
+        }
+        Access::Direct if matches!(schema, Schema::Bare | Schema::Unknown(_)) => {
+            Some(format!("a store with {} is not written; upgrade sessionwarden", schema.describe()))
+        }
+        Access::Direct => None,
+    })
+}

@@ -1,0 +1,58 @@
+//! Finds the stores and keys that a command's arguments name.
+
+use crate::base::{Error, Result};
+use crate::config::StorePaths;
+use crate::gateway::Site;
+use crate::jobs::Pass;
+use crate::policy::plan::Refusal;
+use crate::policy::{ids, key};
+
+/// The stores that `sessions`, `explain` and `cleanup` look at: one agent's, existing or not, or all that exist.
+pub fn chosen_stores(pass: Pass, all_agents: bool) -> Result<Vec<StorePaths>> {
+    let site = pass.env.site;
+    if all_agents && pass.agent.is_none() {
+        return site.stores(None);
+    }
+    let several = |_| Error::usage("no agent is the default; give --agent or --all-agents");
+    let agent = pass.agent.map_or_else(|| site.settings.routing.require_default_agent().map_err(several), Ok)?;
+    site.stores(Some(agent))?;
+    Ok(vec![site.layout.store(agent)])
+}
+
+pub struct Located {
+    pub store: StorePaths,
+    /// As it is stored.
+    pub key: String,
+}
+
+/// `typed` may lack its `agent:<id>:`.
+pub fn locate(pass: Pass, typed: &str) -> Result<Located> {
+    let site = pass.env.site;
+    let in_key = key::split(typed.trim()).map(|(agent, _)| ids::agent_id(agent));
+    let (agent, key) =
+        site.settings.routing.resolve_key(typed, in_key.as_deref().or(pass.agent)).map_err(Error::usage)?;
+    site.stores(Some(&agent))?;
+    // Under `scope: "global"` a main key from before that setting can still be in the store.
+    let key = if in_key.is_some() { key::normalise_case(typed) } else { key };
+    Ok(Located { store: site.layout.store(&agent), key })
+}
+
+pub fn no_such_session(key: &str) -> Error {
+    Error::failed(format!(
+        "there is no session {key}; `sessionwarden sessions --all-agents` lists them, `history` says what became of others, and `restore` brings a deleted one back"
+    ))
+}
+
+pub(super) fn refused(pass: Pass, key: &str, refusal: Refusal) -> Error {
+    let reason = refusal.describe(key, &pass.env.site.settings);
+    if refusal.is_passing() { Error::try_later(reason) } else { Error::failed(reason) }
+}
+
+/// The file that holds a store's sessions.
+pub fn store_file<'a>(site: &Site, store: &'a StorePaths) -> &'a std::path::Path {
+    if store.index.exists() && (site.gateway.file_backed || !store.database.exists()) {
+        &store.index
+    } else {
+        &store.database
+    }
+}

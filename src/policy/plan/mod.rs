@@ -1,0 +1,9 @@
+//! Turns decisions into steps, for the jobs and the commands alike.
+
+mod commands;
+mod resets;
+mod retention;
+
+pub use commands::{Past, Refusal, reset_now, restore};
+pub use resets::{ResetPlan, Trigger, Waiting, scheduled_resets};
+pub use retention::{Plan, destroy, next_retention, retention};

@@ -1,0 +1,122 @@
+//! One planned change to one session. `plan/` makes steps, and an applier carries them out or previews them.
+
+use std::collections::HashMap;
+
+use super::budget::{Text, Victim};
+use super::reset::{self, Verdict};
+use super::retention::{self, Action};
+use super::{Session, Settings, Worded};
+
+#[derive(Clone, Copy, Debug)]
+pub struct Step<'a> {
+    pub key: &'a str,
+    /// The session as the plan saw it, if the key had one. The step is dropped if that has changed since.
+    pub expect: Option<&'a Session>,
+    pub change: Change<'a>,
+    pub reason: Reason<'a>,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub enum Change<'a> {
+    Reset,
+    Archive {
+        /// The gateway's `archiveReason`.
+        archive_reason: &'static str,
+    },
+    /// A transcript that another session names stays with that session.
+    Delete(&'a Namers<'a>),
+    Destroy(&'a Text, &'a Namers<'a>),
+    Restore(Restoration),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Restoration {
+    Unarchive,
+    UndoReset,
+    Undelete(Restoring),
+}
+
+/// What to do about a deletion that cannot be undone in full.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Restoring {
+    AllOrNothing,
+    WhatIsLeft,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub enum Reason<'a> {
+    /// The operator gave the command.
+    Asked,
+    Stale(reset::Reason, Verdict<'a>),
+    Retention(Action, retention::Reason),
+    Limit(&'a Victim<'a>),
+}
+
+impl<'a> Step<'a> {
+    pub fn on(session: &'a Session, change: Change<'a>, reason: Reason<'a>) -> Self {
+        Self { key: &session.key, expect: Some(session), change, reason }
+    }
+
+    pub fn is_asked_for(&self) -> bool {
+        matches!(self.reason, Reason::Asked)
+    }
+
+    /// The transcript that it acts on: for a reset, the one that ends.
+    pub fn session_id(&self) -> Option<&'a str> {
+        match self.change {
+            Change::Destroy(text, _) => Some(text.session_id()),
+            _ => self.expect.map(|session| session.facts.session_id.as_str()),
+        }
+    }
+
+    /// Its word in a printed plan.
+    pub fn action(&self) -> &'static str {
+        match self.change {
+            Change::Reset => "reset",
+            Change::Archive { .. } | Change::Delete(_) => self.reason.cause(),
+            Change::Destroy(..) => "destroy",
+            Change::Restore(_) => "restore",
+        }
+    }
+}
+
+impl Reason<'_> {
+    /// One of a few fixed words, for totals.
+    pub fn cause(&self) -> &'static str {
+        match self {
+            Self::Asked => "manual",
+            Self::Stale(reason, _) => reason.word(),
+            Self::Retention(action, _) => action.word(),
+            Self::Limit(victim) => victim.cause.word(),
+        }
+    }
+
+    pub fn describe(&self, settings: &Settings) -> String {
+        match self {
+            Self::Asked => "the operator asked for it".to_owned(),
+            Self::Stale(reason, verdict) => verdict.describe(*reason, settings),
+            Self::Retention(_, reason) => reason.describe(settings),
+            Self::Limit(victim) => victim.reason(),
+        }
+    }
+}
+
+/// For each session id, the keys whose entries name it.
+#[derive(Debug)]
+pub struct Namers<'a>(HashMap<&'a str, Vec<&'a str>>);
+
+impl<'a> Namers<'a> {
+    pub fn of(sessions: &'a [Session]) -> Self {
+        let mut namers: HashMap<_, Vec<_>> = HashMap::new();
+        for session in sessions {
+            for id in session.facts.other_windows.iter().chain([&session.facts.session_id]) {
+                namers.entry(id.as_str()).or_default().push(session.key.as_str());
+            }
+        }
+        Self(namers)
+    }
+
+    pub fn besides(&self, key: &str, session_id: &str) -> impl Iterator<Item = &'a str> {
+        self.0.get(session_id).into_iter().flatten().copied().filter(move |namer| *namer != key)
+    }
+}
