@@ -3,6 +3,7 @@
 mod applier;
 mod control;
 mod direct;
+pub mod installer;
 mod live;
 pub mod lock;
 mod plan;

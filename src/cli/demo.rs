@@ -1,110 +1,59 @@
 //! `demo`: a real pass over sample state in a temporary folder.
 
-use std::path::Path;
-use std::sync::Arc;
+use std::borrow::Cow;
 
-use serde_json::{Value, json};
+use serde::Serialize;
 
 use super::{App, output, run_once};
-use crate::base::{Context, Result, files};
-use crate::config::Paths;
-use crate::gateway::Overrides;
+use crate::base::Result;
+use crate::base::text::quoted;
 use crate::journal::Outcome;
-use crate::ops::{Options, Runner};
-use crate::policy::Millis;
-use crate::policy::time::{DAY, HOUR, MINUTE, iso};
-use crate::spool::Queue;
-use crate::store::new_id;
+use crate::ops::{demo, history};
+use crate::worker::JobResult;
 
-const CONFIG: &str = r#"// A sample of the gateway's config. The worker takes its policy from here.
-{
-  session: {
-    dmScope: "per-channel-peer",
-    reset: { mode: "daily", atHour: 4 },
-    resetByType: { group: { mode: "idle", idleMinutes: 120 } },
-    maintenance: { pruneAfter: "30d", maxEntries: 500 },
-  },
-}
-"#;
+const TRY_NEXT: [&str; 7] = [
+    "status",
+    "explain",
+    "transcript telegram:direct:77",
+    "import --verify",
+    "restore hook:deploy",
+    "send --channel telegram --peer 42 hello",
+    "--run-once",
+];
 
 /// Build sample state in a temporary folder and run a real pass on it
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  sessionwarden demo")]
 pub struct Args {}
 
-fn messages(now: Millis) -> Vec<Value> {
-    let chat = |channel, kind, peer: &str, age: Millis, text| json!({"channel": channel, "peer": {"kind": kind, "id": peer}, "timestamp": iso(now - age), "text": text});
-    vec![
-        chat("whatsapp", "direct", "+15550100", 45 * DAY, "Remind me to renew the passport."),
-        json!({"kind": "hook", "hookId": "deploy", "timestamp": iso(now - 40 * DAY), "text": "Build 81 failed."}),
-        chat("telegram", "direct", "42", 30 * HOUR, "What is on for tomorrow?"),
-        chat("slack", "channel", "C1", 3 * HOUR, "Stand-up moves to 09:30."),
-        chat("telegram", "direct", "77", 2 * MINUTE, "Plan a trip to Lisbon."),
-        chat("telegram", "direct", "77", MINUTE, "/new Find me a soup recipe."),
-        json!({"kind": "cron", "jobId": "digest", "id": "r1", "text": "Write the digest."}),
-    ]
-}
-
-/// What a file-backed gateway leaves behind: an index with an old key, and a transcript that a crash tore.
-fn write_legacy_store(state: &Path, now: Millis) -> Result<()> {
-    let (folder, id, at) = (state.join("agents/main/sessions"), new_id(), now - 3 * DAY);
-    let message = |number: u8, role, text| {
-        let parent = (number > 1).then(|| format!("e{}", number - 1));
-        let message = json!({"role": role, "content": [{"type": "text", "text": text}]});
-        json!({"type": "message", "id": format!("e{number}"), "parentId": parent, "timestamp": iso(at), "message": message})
-    };
-    let header = json!({"type": "session", "version": 3, "id": id, "timestamp": iso(at), "cwd": ""});
-    let (question, answer) = (message(1, "user", "Where did we park?"), message(2, "assistant", "Level 3, row F."));
-    let transcript = format!("{header}\n{question}\n{answer}\n{:.40}", message(3, "user", "Thanks!").to_string());
-    let index = json!({"main": {"sessionId": id, "updatedAt": at, "lastProvider": "telegram", "lastTo": "telegram:7"}});
-    files::create_private_dir(&folder)?;
-    files::write_atomically(&folder.join(format!("{id}.jsonl")), &folder, transcript.as_bytes())?;
-    files::write_atomically(&folder.join("sessions.json"), &folder, format!("{index:#}\n").as_bytes())
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+struct Demo<'a> {
+    state_dir: Cow<'a, str>,
+    outcome: Outcome,
+    jobs: &'a [JobResult],
 }
 
 pub fn run(app: &App) -> Result<Outcome> {
-    let private = std::os::unix::fs::PermissionsExt::from_mode(0o700);
-    let state = tempfile::Builder::new()
-        .prefix("sessionwarden-demo-")
-        .permissions(private)
-        .tempdir()
-        .at(&std::env::temp_dir())?
-        .keep();
-    let (paths, clock) = (Paths::in_state(state.clone(), state.clone()), app.runner.options.clock.clone());
-    files::write_atomically(&paths.config, &state, CONFIG.as_bytes())?;
-    write_legacy_store(&state, clock.now())?;
-    let lines: String = messages(clock.now()).iter().map(|message| format!("{message}\n")).collect();
-    Queue::at(&paths).put(lines.as_bytes(), clock.now())?;
-
-    let runner = Runner::new(Options { paths, overrides: Overrides::default(), agent: None, clock }, Arc::default());
+    let runner = demo::sample_state(&app.runner.options.clock)?;
+    let state = &runner.options.paths.state;
     let results = crate::worker::run_once(&runner, &[], false)?;
     let outcome = results.iter().map(|result| result.outcome).max().unwrap_or(Outcome::Done);
     if app.json {
-        output::json(&json!({"stateDir": state.to_string_lossy(), "outcome": outcome, "jobs": results}))?;
+        output::json(&Demo { state_dir: state.to_string_lossy(), outcome, jobs: &results })?;
         return Ok(outcome);
     }
     output::line(format!("Made sample state in {}, and ran one pass on it:", state.display()));
     output::line("");
     run_once::print(&results, false);
     output::line("");
-    let history = runner.read("demo", |pass| pass.env.journal.history(None, None, None))?;
-    output::table(
-        ["DID", "SESSION", "BECAUSE"],
-        history.into_iter().rev().map(|(_, record)| [record.deed.to_string(), record.key, record.reason]),
-    );
+    let rows = history::history(&runner, &history::Request::default())?.history.into_iter();
+    output::table(["DID", "SESSION", "BECAUSE"], rows.map(|row| [row.action.to_string(), row.key, row.reason]));
     output::line("");
     output::line("Try next:");
-    let program = output::quoted(std::env::args_os().next().unwrap_or_default().as_ref());
-    for command in [
-        "status",
-        "explain",
-        "transcript telegram:direct:77",
-        "import --verify",
-        "restore hook:deploy",
-        "send --channel telegram --peer 42 hello",
-        "--run-once",
-    ] {
-        output::line(format!("  {program} --state-dir {} {command}", output::quoted(&state)));
+    let program = quoted(std::env::args_os().next().unwrap_or_default().as_ref());
+    for command in TRY_NEXT {
+        output::line(format!("  {program} --state-dir {} {command}", quoted(state)));
     }
     Ok(outcome)
 }

@@ -113,7 +113,9 @@ pub fn table<const N: usize>(header: [&str; N], rows: impl IntoIterator<Item = [
             column.set_constraint(ColumnConstraint::ContentWidth);
         }
     }
-    table.lines().for_each(|row| with_output(|out| writeln!(out, "{}", row.trim_end())));
+    for row in table.lines() {
+        with_output(|out| writeln!(out, "{}", row.trim_end()));
+    }
 }
 
 /// After a plan too long to take in: how many of its rows each reason accounts for, if several.
@@ -145,10 +147,4 @@ pub fn remarks(name: &str, report: &Report) {
     report.problems.iter().for_each(|problem| warn(format!("{name}: error: {problem}")));
     report.waiting.iter().for_each(|reason| warn(format!("{name}: waiting: {reason}")));
     report.notes.iter().for_each(|note| warn(format!("{name}: {note}")));
-}
-
-/// A path as a shell takes it.
-pub fn quoted(path: &std::path::Path) -> String {
-    let text = path.to_string_lossy();
-    shlex::try_quote(&text).map_or_else(|_| text.to_string(), Into::into)
 }

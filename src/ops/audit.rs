@@ -1,1 +1,89 @@
-//! `audit`.
+//! `audit`: unsafe or ineffective settings, each with its fix.
+
+use std::os::unix::fs::MetadataExt;
+
+use serde::Serialize;
+
+use super::Runner;
+use crate::apply::Env;
+use crate::base::text::quoted;
+use crate::base::{Error, Result};
+use crate::config::{StorePaths, default_zone};
+use crate::gateway::{Site, paired_senders};
+use crate::policy::Millis;
+use crate::policy::audit::{self, Finding};
+use crate::policy::time::DAY;
+
+#[derive(Serialize)]
+pub struct Audit {
+    pub findings: Vec<Finding>,
+}
+
+pub fn audit(runner: &Runner) -> Result<Audit> {
+    runner.read("audit", |pass| {
+        let site = pass.env.site;
+        let stores = site.stores(pass.agent)?;
+        let mut findings = Vec::new();
+        let mut in_stores = Vec::new();
+        for store in &stores {
+            match shared_in_store(pass.env, store) {
+                Ok(found) => in_stores.extend(found),
+                Err(error) => findings.push(unreadable(&error)),
+            }
+        }
+        let by_config = audit::shared_by_config(&site.settings, |channel, account| {
+            paired_senders(site, channel, account)
+                .inspect_err(|error| findings.push(unreadable(error)))
+                .unwrap_or_default()
+        });
+        findings.extend(by_config);
+        findings.extend(in_stores);
+        findings.extend(audit::identity_links(&site.settings));
+        findings.extend(audit::dead_reset_rules(&site.settings));
+        findings.extend(zone_differs(site, pass.env.now()));
+        findings.extend(loose_modes(site, &stores));
+        Ok(Audit { findings })
+    })
+}
+
+fn unreadable(error: &Error) -> Finding {
+    Finding::new("unreadable", error.to_string(), "mend it, then audit again")
+}
+
+fn shared_in_store(env: Env, store: &StorePaths) -> Result<Vec<Finding>> {
+    let Some(reader) = env.catalog(store).database()? else { return Ok(Vec::new()) };
+    Ok(audit::shared_in_store(&env.site.settings, reader.current_correspondents()?))
+}
+
+/// `TZ` alone is no finding, as a gateway in the same environment has it too. Two names for one zone are none either,
+/// so this compares the clocks through a year.
+fn zone_differs(site: &Site, now: Millis) -> Option<Finding> {
+    let ours = site.worker.timezone.as_ref()?;
+    let usual = default_zone().ok()?;
+    if (0..366).map(|day| now + day * DAY).all(|at| ours.offset(at) == usual.offset(at)) {
+        return None;
+    }
+    let problem = format!(
+        "the worker's file sets the zone {}, but programs here keep time in {}, so worker and gateway may reset at \
+         different hours",
+        ours.name, usual.name
+    );
+    let fix = format!("take timezone out of the worker's file, or run both gateway and worker with TZ={}", ours.name);
+    Some(Finding::new("zone-differs", problem, fix))
+}
+
+fn loose_modes(site: &Site, stores: &[StorePaths]) -> Vec<Finding> {
+    let paths = &site.paths;
+    let ours = [paths.state.clone(), paths.config.clone(), paths.worker.clone(), paths.journal()];
+    let theirs = stores.iter().flat_map(|store| [store.database.clone(), store.index.clone()]);
+    let finding = |path: std::path::PathBuf| {
+        let file = path.metadata().ok().filter(|file| file.mode() & 0o077 != 0)?;
+        let problem = format!("{} has mode {:o}, which lets other users in", path.display(), file.mode() & 0o777);
+        Some(Finding::new(
+            "loose-mode",
+            problem,
+            format!("chmod {} {}", if file.is_dir() { 700 } else { 600 }, quoted(&path)),
+        ))
+    };
+    ours.into_iter().chain(theirs).filter_map(finding).collect()
+}

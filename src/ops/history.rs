@@ -1,1 +1,71 @@
-//! `history`.
+//! `history`: what the worker did, when and why.
+
+use serde::Serialize;
+
+use super::{Runner, locate};
+
+use crate::base::Result;
+use crate::journal::{Deed, Record};
+use crate::policy::Millis;
+use crate::policy::time::Zone;
+
+#[derive(Default)]
+pub struct Request<'a> {
+    /// Only this session, with or without `agent:<id>:`.
+    pub key: Option<&'a str>,
+    /// Only the latest changes.
+    pub limit: Option<usize>,
+}
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct History {
+    /// Oldest first.
+    pub history: Vec<HistoryRow>,
+    pub has_more: bool,
+    /// The key that was asked for, as it is stored.
+    #[serde(skip)]
+    pub key: Option<String>,
+    #[serde(skip)]
+    pub zone: Zone,
+}
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct HistoryRow {
+    pub at: Millis,
+    pub job: String,
+    pub agent_id: String,
+    pub key: String,
+    pub action: Deed,
+    /// `None` if the record is from before the journal kept causes.
+    pub cause: Option<String>,
+    pub reason: String,
+    pub session_id: Option<String>,
+}
+
+impl HistoryRow {
+    fn new(agent_id: String, record: Record) -> Self {
+        let Record { at, job, key, deed, cause, reason, session_id, .. } = record;
+        let cause = if cause.is_empty() { None } else { Some(cause) };
+        Self { at, job, agent_id, key, action: deed, cause, reason, session_id }
+    }
+}
+
+pub fn history(runner: &Runner, request: &Request) -> Result<History> {
+    runner.read("history", |pass| {
+        let mut agent = pass.agent.map(str::to_owned);
+        let mut key = None;
+        if let Some(typed) = request.key {
+            let located = locate(pass, typed)?;
+            agent = Some(located.store.agent);
+            key = Some(located.key);
+        }
+        let limit = request.limit.unwrap_or(usize::MAX);
+        // One more than is shown tells whether there are more.
+        let newest = pass.env.journal.history(agent.as_deref(), key.as_deref(), limit.checked_add(1))?;
+        let has_more = newest.len() > limit;
+        let rows = newest.into_iter().take(limit).rev().map(|(agent, record)| HistoryRow::new(agent, record));
+        Ok(History { history: rows.collect(), has_more, key, zone: pass.env.site.settings.zone.clone() })
+    })
+}

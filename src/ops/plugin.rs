@@ -1,1 +1,107 @@
-//! `plugin`.
+//! `plugin`: installs the built-in plugin, removes it, or only writes its files.
+
+use std::path::Path;
+
+use serde::Serialize;
+use serde_json::{Value, json};
+
+use super::Runner;
+use crate::apply::installer::{Ending, Installer};
+pub use crate::apply::installer::{InstallMode, Operator};
+use crate::base::Result;
+use crate::config::expand;
+use crate::gateway::plugin::{self, ID};
+use crate::journal::Outcome;
+use crate::policy::live::Plugin;
+
+pub struct Request<'a> {
+    /// The gateway's program, if not the `openclaw` on `PATH`.
+    pub openclaw: Option<&'a Path>,
+    pub mode: InstallMode,
+    pub operator: &'a dyn Operator,
+}
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct PluginChange {
+    pub version: String,
+    pub folder: String,
+    pub dry_run: bool,
+    pub changes: Vec<String>,
+    /// One of [`Plugin::STATES`], or `unknown`.
+    pub state: &'static str,
+    pub detail: String,
+    #[serde(skip)]
+    pub outcome: Outcome,
+}
+
+#[derive(Serialize)]
+pub struct PluginFiles {
+    pub version: String,
+    pub folder: String,
+    pub config: GatewayConfig,
+    /// The gateway looks in this folder without being told to.
+    #[serde(skip)]
+    pub is_found_unaided: bool,
+}
+
+/// To merge into the gateway's config.
+#[derive(Serialize)]
+pub struct GatewayConfig {
+    pub plugins: Value,
+}
+
+pub fn install(runner: &Runner, request: &Request) -> Result<PluginChange> {
+    change(runner, request, |installer| installer.install())
+}
+
+pub fn remove(runner: &Runner, request: &Request) -> Result<PluginChange> {
+    change(runner, request, |installer| installer.remove())
+}
+
+fn change(runner: &Runner, request: &Request, work: fn(&Installer) -> Result<Ending>) -> Result<PluginChange> {
+    let site = runner.own_site()?;
+    let ending = work(&Installer {
+        site: &site,
+        reload: &|| runner.site(),
+        program: request.openclaw,
+        mode: request.mode,
+        operator: request.operator,
+    })?;
+    Ok(PluginChange {
+        version: plugin::version().to_string(),
+        folder: plugin::folder(&site.paths).to_string_lossy().into_owned(),
+        dry_run: request.mode == InstallMode::Preview,
+        changes: ending.changes,
+        state: ending.loaded.as_ref().map_or("unknown", Plugin::state),
+        detail: ending.message,
+        outcome: ending.outcome,
+    })
+}
+
+/// Into `dir`, or else the gateway's folder for extensions.
+pub fn write(runner: &Runner, dir: Option<&Path>) -> Result<PluginFiles> {
+    let paths = &runner.options.paths;
+    let extension = plugin::extensions_folder(paths);
+    let folder = match dir {
+        Some(dir) => expand(dir, &paths.home)?,
+        None => extension.clone(),
+    };
+    if folder.starts_with(&paths.state) {
+        plugin::write_in_state(paths, &folder)?;
+    } else {
+        plugin::write(&folder)?;
+    }
+    let is_found_unaided = folder == extension;
+    let folder = folder.to_string_lossy().into_owned();
+    let mut plugins = json!({"entries": {ID: {"enabled": true}}});
+    if !is_found_unaided {
+        plugins["load"] = json!({"paths": [folder]});
+    }
+    Ok(PluginFiles {
+        version: plugin::version().to_string(),
+        folder,
+        config: GatewayConfig { plugins },
+        is_found_unaided,
+    })
+}

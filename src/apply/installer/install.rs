@@ -1,0 +1,140 @@
+//! Installs or upgrades the plugin, and has a running gateway load it.
+
+use std::time::{Duration, Instant};
+
+use super::openclaw::Openclaw;
+use super::settings::PluginSettings;
+use super::{Ending, InstallMode, Installer, config_notice};
+use crate::apply::Link;
+use crate::base::{Error, Result};
+use crate::gateway::plugin;
+use crate::journal::Outcome;
+use crate::policy::RuleSet;
+use crate::policy::live::Plugin;
+
+const NOT_ON_2026_7: &str = "the plugin is not for OpenClaw 2026.7 or earlier: a reset there gives the session a new \
+    id, so a message that arrives during it is refused, and no plugin can prevent that. Nothing was changed; upgrade \
+    the gateway to 2026.8 or later first";
+
+impl Installer<'_> {
+    pub fn install(&self) -> Result<Ending> {
+        let site = self.site;
+        if site.gateway.file_backed {
+            return Err(Error::failed(NOT_ON_2026_7));
+        }
+        let openclaw = Openclaw::find(self.program, site)?;
+        if openclaw.series() == RuleSet::V7 {
+            return Err(Error::failed(NOT_ON_2026_7));
+        }
+        let folder = plugin::folder(&site.paths);
+        let settings = PluginSettings::read(site)?;
+        settings.require_plugins_on(site)?;
+
+        let mut changes = Vec::new();
+        if !plugin::is_current(&folder) {
+            changes.push(format!("Write version {} of the plugin to {}.", plugin::version(), folder.display()));
+        }
+        changes.extend(config_notice(site, &settings.edits_to_install()));
+        if site.gateway.running {
+            let mut condition = "";
+            if changes.is_empty() && self.mode == InstallMode::Preview {
+                // A login leaves a record in the gateway, so a dry run does not ask.
+                condition = ", unless it has this version already";
+            } else if changes.is_empty() {
+                let loaded = Link::default().plugin(site);
+                if !matches!(loaded, Ok(Plugin::Missing | Plugin::Outdated(_))) {
+                    return Ok(ending_for(loaded));
+                }
+            }
+            let effect = match openclaw.series() {
+                RuleSet::V8 => "Restart the gateway, since 2026.8 loads a plugin only when it starts",
+                _ => "Have the running gateway load the plugin, with no restart",
+            };
+            changes.push(format!("{effect}{condition}."));
+        }
+        if changes.is_empty() {
+            return Ok(Ending::done("The plugin is installed already."));
+        }
+        self.carry_out(changes, || self.write_and_load(&openclaw, &settings))
+    }
+
+    fn write_and_load(&self, openclaw: &Openclaw, settings: &PluginSettings) -> Result<Ending> {
+        let folder = plugin::folder(&self.site.paths);
+        // The files come first: 2026.8 does not start while its config names a folder that is missing.
+        plugin::write_in_state(&self.site.paths, &folder)?;
+        openclaw.link(&folder)?;
+        if settings.enabled == Some(false) {
+            // The installer keeps this setting, and 2026.9 leaves it behind when it uninstalls.
+            openclaw.enable()?;
+        }
+        if !self.site.gateway.running {
+            return Ok(Ending::done("Installed. The gateway loads the plugin when it starts."));
+        }
+        let loaded = match openclaw.series() {
+            RuleSet::V8 => {
+                // A new load path restarts it unasked. New files behind an old path do not.
+                if settings.is_linked
+                    && let Err(error) = openclaw.restart()
+                {
+                    self.operator.warn(&error.to_string());
+                }
+                self.wait_for_restart()
+            }
+            // Its installer returns once the gateway has loaded the files anew.
+            _ => self.ask_gateway(),
+        };
+        Ok(ending_for(loaded))
+    }
+
+    /// On a new connection, since a link remembers its first answer.
+    fn ask_gateway(&self) -> Result<Plugin> {
+        Link::default().plugin(&*(self.reload)()?)
+    }
+
+    /// What the gateway says once it has this version or is back from its restart, or else after a minute.
+    fn wait_for_restart(&self) -> Result<Plugin> {
+        let deadline = Instant::now() + Duration::from_secs(60);
+        let mut was_away = false;
+        loop {
+            let answer = self.ask_gateway();
+            let is_final = match answer {
+                Ok(Plugin::Ready | Plugin::Unproven(_)) => true,
+                Ok(Plugin::Missing | Plugin::Outdated(_)) => was_away,
+                Err(_) => false,
+            };
+            if is_final || Instant::now() >= deadline {
+                return answer;
+            }
+            was_away |= answer.is_err();
+            std::thread::sleep(Duration::from_millis(500));
+        }
+    }
+}
+
+/// How an install beside a running gateway ended, by what the gateway says.
+fn ending_for(loaded: Result<Plugin>) -> Ending {
+    const NEW_PROCESS: &str = "Stop the gateway's process and start it again, then check with `sessionwarden status`";
+    let (outcome, message) = match &loaded {
+        Ok(Plugin::Ready) => (
+            Outcome::Done,
+            format!("The gateway runs version {} of the plugin, which passed its self-test.", plugin::version()),
+        ),
+        Ok(Plugin::Unproven(why)) => {
+            (Outcome::Partial, format!("The plugin is installed, but the worker will not use it: {why}."))
+        }
+        Ok(Plugin::Missing) => {
+            (Outcome::Waiting, format!("The plugin is installed, but the gateway has not loaded it. {NEW_PROCESS}."))
+        }
+        Ok(Plugin::Outdated(old)) => (
+            Outcome::Waiting,
+            format!("The plugin is installed, but the gateway still holds version {old} in memory. {NEW_PROCESS}."),
+        ),
+        Err(error) => (
+            Outcome::Waiting,
+            format!(
+                "The plugin is installed, but the gateway did not confirm it: {error}. Check with `sessionwarden status`."
+            ),
+        ),
+    };
+    Ending { changes: Vec::new(), outcome, loaded: loaded.ok(), message }
+}

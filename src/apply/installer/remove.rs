@@ -1,0 +1,71 @@
+//! Takes the plugin out of the gateway's config, then deletes its files.
+
+use super::openclaw::Openclaw;
+use super::settings::PluginSettings;
+use super::{Ending, Installer, config_notice};
+use crate::base::{Error, Result};
+use crate::gateway::plugin;
+use crate::policy::RuleSet;
+
+impl Installer<'_> {
+    pub fn remove(&self) -> Result<Ending> {
+        let site = self.site;
+        let folder = plugin::folder(&site.paths);
+        let settings = PluginSettings::read(site)?;
+        let mut changes = Vec::new();
+        let mut openclaw = None;
+        if settings.is_linked {
+            let found = Openclaw::find(self.program, site)?;
+            changes.extend(config_notice(site, &settings.edits_to_remove(found.series())));
+            if site.gateway.running {
+                changes.push(match found.series() {
+                    RuleSet::V9 => "Have the running gateway unload the plugin, with no restart.".into(),
+                    _ => "Restart the gateway, since before 2026.9 it drops a plugin only when it starts.".into(),
+                });
+            }
+            openclaw = Some(found);
+        }
+        if plugin::is_written(&folder) {
+            changes.push(format!("Delete the plugin's files in {}.", folder.display()));
+        }
+        let extension = plugin::extensions_folder(&site.paths);
+        if plugin::is_written(&extension) {
+            self.operator.warn(&format!(
+                "{} holds a copy from `plugin write`, which stays; delete that folder and restart the gateway to remove it",
+                extension.display()
+            ));
+        }
+        if changes.is_empty() {
+            return Ok(Ending::done("There is nothing of `plugin install` to remove."));
+        }
+        self.carry_out(changes, || {
+            if let Some(openclaw) = &openclaw {
+                self.unlink(openclaw)?;
+            }
+            plugin::delete(&folder)?;
+            Ok(Ending::done("Removed the plugin."))
+        })
+    }
+
+    fn unlink(&self, openclaw: &Openclaw) -> Result<()> {
+        let site = self.site;
+        let folder = plugin::folder(&site.paths);
+        // While the linked folder is missing, 2026.8 holds its config to be invalid and will not edit it.
+        if !plugin::is_current(&folder) {
+            plugin::write_in_state(&site.paths, &folder)?;
+        }
+        let still_linked = |cause: String| {
+            Error::failed(format!(
+                "{cause}. The files stay, since the gateway may not start without them. Take {} out of \
+                 plugins.load.paths in {}, then run this again",
+                folder.display(),
+                site.paths.config.display()
+            ))
+        };
+        openclaw.uninstall().map_err(|error| still_linked(error.to_string()))?;
+        if PluginSettings::read(&*(self.reload)()?)?.is_linked {
+            return Err(still_linked("the gateway's installer left the plugin's folder in the config".into()));
+        }
+        Ok(())
+    }
+}
