@@ -14,62 +14,102 @@ pub enum ErrorKind {
     TryLater,
 }
 
+/// What the system or SQLite reported, as far as a caller may act on it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Fault {
+    /// This user may not open the file.
+    NoAccess,
+    /// The file is not a sound database.
+    Damaged,
+    Other,
+}
+
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Error {
     pub kind: ErrorKind,
+    pub fault: Fault,
     message: String,
+    /// What to do, where the message does not say so.
+    advice: Option<&'static str>,
 }
 
 impl Error {
+    fn new(kind: ErrorKind, message: impl Display) -> Self {
+        Self { kind, fault: Fault::Other, message: message.to_string(), advice: None }
+    }
+
     pub fn failed(message: impl Display) -> Self {
-        Self { kind: ErrorKind::Failed, message: message.to_string() }
+        Self::new(ErrorKind::Failed, message)
     }
 
     pub fn usage(message: impl Display) -> Self {
-        Self { kind: ErrorKind::Usage, message: message.to_string() }
+        Self::new(ErrorKind::Usage, message)
     }
 
     pub fn try_later(message: impl Display) -> Self {
-        Self { kind: ErrorKind::TryLater, message: message.to_string() }
+        Self::new(ErrorKind::TryLater, message)
+    }
+
+    /// The same fault, as one in a file that the operator has to mend.
+    pub fn into_usage(self) -> Self {
+        Self { kind: ErrorKind::Usage, ..self }
+    }
+
+    /// Replaces the advice that it came with.
+    pub fn with_advice(self, advice: &'static str) -> Self {
+        Self { advice: Some(advice), ..self }
+    }
+
+    fn with_fault(self, fault: Fault) -> Self {
+        Self { fault, ..self }
     }
 }
 
 impl Display for Error {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&self.message)
+        match self.advice {
+            Some(advice) => write!(f, "{}; {advice}", self.message),
+            None => f.write_str(&self.message),
+        }
     }
 }
 
 impl std::error::Error for Error {}
 
 const FREE_SPACE: &str = "free some space; nothing was lost, and the work resumes by itself";
-const MAKE_WRITABLE: &str = "give this user access to it; nothing was lost";
+const GIVE_ACCESS: &str = "give this user access to it; nothing was lost";
+const MAKE_WRITABLE: &str = "check that this user can write the file and its folder";
 
 impl From<std::io::Error> for Error {
-    fn from(error: std::io::Error) -> Self {
+    fn from(source: std::io::Error) -> Self {
         use std::io::ErrorKind::{PermissionDenied, QuotaExceeded, ReadOnlyFilesystem, StorageFull};
-        match error.kind() {
-            StorageFull | QuotaExceeded => Self::failed(format!("{error}; {FREE_SPACE}")),
-            PermissionDenied | ReadOnlyFilesystem => Self::failed(format!("{error}; {MAKE_WRITABLE}")),
-            _ => Self::failed(error),
+        let error = Self::failed(&source);
+        match source.kind() {
+            StorageFull | QuotaExceeded => error.with_advice(FREE_SPACE),
+            PermissionDenied => error.with_fault(Fault::NoAccess).with_advice(GIVE_ACCESS),
+            ReadOnlyFilesystem => error.with_advice(GIVE_ACCESS),
+            _ => error,
         }
     }
 }
 
 impl From<rusqlite::Error> for Error {
-    fn from(error: rusqlite::Error) -> Self {
+    fn from(source: rusqlite::Error) -> Self {
         use rusqlite::ErrorCode::*;
-        let advice = match error.sqlite_error_code() {
-            Some(DiskFull) => FREE_SPACE,
-            Some(SystemIoFailure) => "check that the disk has room and is healthy",
-            Some(ReadOnly | CannotOpen) => "check that this user can write the file and its folder",
-            Some(DatabaseBusy | DatabaseLocked) => "another process is writing to it; the next pass tries again",
-            Some(DatabaseCorrupt | NotADatabase) => {
-                "the file is damaged and was left as it is; restore it from a backup"
+        let error = Self::failed(&source);
+        match source.sqlite_error_code() {
+            Some(DiskFull) => error.with_advice(FREE_SPACE),
+            Some(SystemIoFailure) => error.with_advice("check that the disk has room and is healthy"),
+            Some(ReadOnly) => error.with_advice(MAKE_WRITABLE),
+            Some(CannotOpen | PermissionDenied) => error.with_fault(Fault::NoAccess).with_advice(MAKE_WRITABLE),
+            Some(DatabaseBusy | DatabaseLocked) => {
+                error.with_advice("another process is writing to it; the next pass tries again")
             }
-            _ => return Self::failed(error),
-        };
-        Self::failed(format!("{error}; {advice}"))
+            Some(DatabaseCorrupt | NotADatabase) => error
+                .with_fault(Fault::Damaged)
+                .with_advice("the file is damaged and was left as it is; restore it from a backup"),
+            _ => error,
+        }
     }
 }
 
@@ -79,7 +119,7 @@ impl From<serde_json::Error> for Error {
     }
 }
 
-/// Puts the "where" in front of an error, keeping its kind.
+/// Puts the "where" in front of an error, unless it is there already. Its kind and fault stay.
 pub trait Context<T>: Sized {
     fn context<D: Display>(self, place: impl FnOnce() -> D) -> Result<T>;
 
@@ -96,7 +136,7 @@ impl<T, E: Into<Error>> Context<T> for Result<T, E> {
             if error.message.starts_with(&place) {
                 return error;
             }
-            Error { kind: error.kind, message: format!("{place}: {error}") }
+            Error { message: format!("{place}: {}", error.message), ..error }
         })
     }
 }

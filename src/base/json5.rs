@@ -13,10 +13,14 @@ pub fn parse(text: &str) -> Result<Value, String> {
     if is_too_deep(text) {
         return Err(format!("nested more than {MAX_DEPTH} deep"));
     }
-    json5::from_str(text).map_err(|error| match error.to_string() {
-        problem if problem.starts_with("EOF parsing") => format!("{problem}: what opens there is never closed"),
-        problem => problem,
+    json5::from_str(text).map_err(|error| {
+        if ends_too_soon(&error) { format!("{error}: what opens there is never closed") } else { error.to_string() }
     })
+}
+
+fn ends_too_soon(error: &json5::Error) -> bool {
+    use json5::ErrorCode::{EofParsingArray, EofParsingComment, EofParsingObject, EofParsingString};
+    matches!(error.code(), Some(EofParsingArray | EofParsingComment | EofParsingObject | EofParsingString))
 }
 
 /// Fails if an object has a key twice, where `parse` would drop the first value. For text that `parse` accepts.

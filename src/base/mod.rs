@@ -9,4 +9,4 @@ pub mod sqlite;
 pub mod text;
 
 pub use clock::{Clock, TEST_CLOCK_VARIABLE};
-pub use error::{Context, Error, ErrorKind, Result};
+pub use error::{Context, Error, ErrorKind, Fault, Result};

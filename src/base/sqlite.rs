@@ -48,7 +48,9 @@ pub fn open_for_reading(path: &Path, may_lock: bool) -> Result<Connection> {
 
 /// Creates an empty file with mode 0600 unless one is there. SQLite gives `-wal` and `-shm` the same mode.
 pub fn create_private(path: &Path) -> Result<()> {
-    if let Some(folder) = path.parent().filter(|_| !path.exists()) {
+    if !path.exists()
+        && let Some(folder) = path.parent()
+    {
         super::files::create_private_dir(folder)?;
         super::files::open_private(path)?;
         super::files::sync_dir(folder)?;

@@ -14,24 +14,9 @@ const MAX_SECRET_FILE_BYTES: u64 = 1024 * 1024;
 
 /// The `gateway` block of the worker's file, for what the gateway's own config cannot tell it.
 #[derive(Clone, Debug, Default)]
-pub struct Overrides {
+pub struct LoginOverrides {
     pub url: Option<Uri>,
     pub secret_file: Option<std::path::PathBuf>,
-}
-
-impl Overrides {
-    pub(super) fn read(block: &Node, home: &Path) -> Result<Self> {
-        let url = |text: &str| {
-            let url = text.trim().parse::<Uri>().ok().filter(|url| url.scheme_str() == Some("ws"));
-            // A password in the URL would end up in logs.
-            url.filter(|url| url.authority().is_some_and(|authority| !authority.as_str().contains('@')))
-                .ok_or_else(|| "must look like \"ws://127.0.0.1:18789\"; for wss, put a local tunnel in between".into())
-        };
-        Ok(Self {
-            url: block.get("url")?.parsed(url)?,
-            secret_file: block.get("secretFile")?.id()?.map(|file| paths::expand(file.as_ref(), home)).transpose()?,
-        })
-    }
 }
 
 /// Has no `Debug`, so that it cannot reach a log.
@@ -51,7 +36,7 @@ pub struct Login {
 
 impl Login {
     /// Unless the operator set a URL, the address is `port` on loopback, whatever the gateway binds to.
-    pub fn read(config: &Document, overrides: &Overrides, paths: &Paths, port: u16) -> Result<Self> {
+    pub fn read(config: &Document, overrides: &LoginOverrides, paths: &Paths, port: u16) -> Result<Self> {
         let tls = config.root().get("gateway.tls.enabled")?;
         if overrides.url.is_none() && tls.flag()? == Some(true) {
             return Err(tls.error("the worker does not speak TLS; run a local tunnel and name it in its gateway.url"));
@@ -104,7 +89,7 @@ fn named_variable(text: &str) -> Option<&str> {
 }
 
 fn read_secret_file(path: &Path) -> Result<String> {
-    let text = read_text(path, MAX_SECRET_FILE_BYTES).map_err(Error::usage)?;
+    let text = read_text(path, MAX_SECRET_FILE_BYTES).map_err(Error::into_usage)?;
     text.ok_or_else(|| Error::usage("no such file; it should hold the gateway's secret")).at(path)
 }
 
@@ -138,7 +123,7 @@ mod tests {
 
     use super::*;
 
-    fn login(config: Value, overrides: impl Fn(&Path) -> Overrides) -> Result<Login> {
+    fn login(config: Value, overrides: impl Fn(&Path) -> LoginOverrides) -> Result<Login> {
         let folder = tempfile::tempdir().unwrap();
         let paths = Paths::in_state(folder.path().to_owned(), folder.path().to_owned());
         let write = |name: &str, text: &str| std::fs::write(folder.path().join(name), text).unwrap();
@@ -151,7 +136,7 @@ mod tests {
 
     fn with_auth(auth: Value) -> Result<Login> {
         let providers = json!({"many": {"path": "~/secrets.json"}, "one": {"path": "~/secret", "mode": "singleValue"}});
-        login(json!({"gateway": {"auth": auth}, "secrets": {"providers": providers}}), |_| Overrides::default())
+        login(json!({"gateway": {"auth": auth}, "secrets": {"providers": providers}}), |_| LoginOverrides::default())
     }
 
     #[test]
@@ -177,7 +162,7 @@ mod tests {
     fn a_secret_out_of_reach_names_the_fix() {
         let command = json!({"token": {"source": "exec", "provider": "vault", "id": "x"}});
         assert!(with_auth(command.clone()).err().unwrap().to_string().contains("gateway.secretFile"));
-        let from_file = |folder: &Path| Overrides { secret_file: Some(folder.join("secret")), url: None };
+        let from_file = |folder: &Path| LoginOverrides { secret_file: Some(folder.join("secret")), url: None };
         assert!(
             login(json!({"gateway": {"auth": command}}), from_file).unwrap().secret
                 == Secret::Token("from-file".into())
@@ -188,6 +173,9 @@ mod tests {
     fn credentials_stay_on_loopback_whatever_the_gateways_config_names() {
         let gateway =
             json!({"auth": {"token": "t"}, "customBindHost": "a.invalid", "remote": {"url": "ws://b.invalid"}});
-        assert_eq!(login(json!({"gateway": gateway}), |_| Overrides::default()).unwrap().url, "ws://127.0.0.1:4242/");
+        assert_eq!(
+            login(json!({"gateway": gateway}), |_| LoginOverrides::default()).unwrap().url,
+            "ws://127.0.0.1:4242/"
+        );
     }
 }

@@ -27,14 +27,23 @@ pub struct Document {
     pub exists: bool,
     value: Value,
     /// Each file as written, with the keys under which it was included; the weakest first.
-    sources: Vec<Source>,
+    sources: Vec<SourceFile>,
     variables: HashMap<String, String>,
     /// Folders besides its own from which it may include files.
     include_roots: Vec<PathBuf>,
+    repeated_keys: RepeatedKeys,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+enum RepeatedKeys {
+    /// As in the gateway.
+    LastWins,
+    /// A block that was pasted in a second time must not replace the first.
+    Refused,
 }
 
 #[derive(Clone, Debug)]
-struct Source {
+struct SourceFile {
     path: PathBuf,
     mount: Vec<String>,
     value: Value,
@@ -45,12 +54,18 @@ pub(super) fn parse(text: &str, path: &Path) -> Result<Value> {
         .map_err(|problem| Error::usage(format!("{}: {problem}; correct the JSON5", path.display())))
 }
 
-fn read(path: &Path) -> Result<Option<Value>> {
-    text_of(path)?.map(|text| parse(&text, path)).transpose()
+fn read(path: &Path, repeated_keys: RepeatedKeys) -> Result<Option<Value>> {
+    let Some(text) = text_of(path)? else { return Ok(None) };
+    let value = parse(&text, path)?;
+    if repeated_keys == RepeatedKeys::Refused {
+        crate::base::json5::refuse_repeated_keys(&text)
+            .map_err(|problem| Error::usage(format!("{}: {problem}; merge the two", path.display())))?;
+    }
+    Ok(Some(value))
 }
 
 fn text_of(path: &Path) -> Result<Option<String>> {
-    match read_text(path, MAX_FILE_BYTES).map_err(Error::usage)? {
+    match read_text(path, MAX_FILE_BYTES).map_err(Error::into_usage)? {
         // It may be half-way through being saved, so it does not count as "no settings".
         Some(text) if text.trim().is_empty() => {
             Err(Error::usage(format!("{}: is empty; write {{}} in it for the defaults", path.display())))
@@ -80,7 +95,7 @@ impl Document {
         let roots = document.variable("OPENCLAW_INCLUDE_ROOTS").unwrap_or_default();
         let roots = roots.split(':').filter_map(non_blank).map(|root| expand(root.as_ref(), &paths.home));
         document.include_roots = roots.collect::<Result<_>>()?;
-        let mut document = document.holding(read(&paths.config)?)?;
+        let mut document = document.holding(read(&paths.config, RepeatedKeys::LastWins)?)?;
         if paths.config_required && !document.exists {
             return Err(Error::usage(format!(
                 "{}: no such file; put it back, or name another with --config",
@@ -100,14 +115,10 @@ impl Document {
         Ok(document)
     }
 
-    /// One of the worker's own files. A block that was pasted in a second time must not replace the first.
+    /// One of the worker's own files.
     pub fn load(path: &Path) -> Result<Self> {
-        let parse_strictly = |text: String| {
-            let value = parse(&text, path)?;
-            let repeated = |problem| Error::usage(format!("{}: {problem}; merge the two", path.display()));
-            crate::base::json5::refuse_repeated_keys(&text).map(|()| value).map_err(repeated)
-        };
-        Self::empty(path).holding(text_of(path)?.map(parse_strictly).transpose()?)
+        let repeated_keys = RepeatedKeys::Refused;
+        Self { repeated_keys, ..Self::empty(path) }.holding(read(path, repeated_keys)?)
     }
 
     /// `path` is named in errors, and anchors includes.
@@ -124,6 +135,7 @@ impl Document {
             sources: Vec::new(),
             variables: HashMap::new(),
             include_roots: std::env::split_paths(&roots).collect(),
+            repeated_keys: RepeatedKeys::LastWins,
         }
     }
 
@@ -136,7 +148,7 @@ impl Document {
         if !value.is_object() {
             return Err(Error::usage(format!("{}: must hold one object, in braces", path.display())));
         }
-        self.sources.push(Source { path, mount: Vec::new(), value: written });
+        self.sources.push(SourceFile { path, mount: Vec::new(), value: written });
         self.value = value;
         Ok(self)
     }
@@ -164,7 +176,7 @@ impl Document {
 
     /// The file in which the most of this key path is written.
     pub(super) fn file_of(&self, keys: &[String]) -> &Path {
-        let depth = |source: &Source| {
+        let depth = |source: &SourceFile| {
             let inside = keys.strip_prefix(source.mount.as_slice())?;
             let found = inside.iter().scan(&source.value, |value, key| value.get(key).inspect(|child| *value = child));
             Some(
@@ -215,10 +227,10 @@ impl Document {
                     "{name} is outside the config's folder; move it, or set OPENCLAW_INCLUDE_ROOTS"
                 )));
             }
-            let written = read(&path)?.ok_or_else(|| refuse(&format!("{name} is gone")))?;
+            let written = read(&path, self.repeated_keys)?.ok_or_else(|| refuse(&format!("{name} is gone")))?;
             let mut value = written.clone();
             self.include_into(&mut value, &path, mount, depth + 1);
-            self.sources.push(Source { path, mount: mount.clone(), value: written });
+            self.sources.push(SourceFile { path, mount: mount.clone(), value: written });
             merge(&mut merged, value);
         }
         Ok(merged)

@@ -4,8 +4,10 @@ use std::time::Duration;
 
 use croner::Cron;
 use croner::parser::{CronParser, Seconds};
+use serde::{Deserialize, Deserializer, de};
 
-use super::{Document, Paths, document, worker};
+use super::deserialize::{parsed, span};
+use super::{Document, Paths, document};
 use crate::base::{Error, Result, files};
 use crate::policy::{Millis, Worded, worded_enum};
 
@@ -46,13 +48,35 @@ pub struct JobConfig {
     pub enabled: bool,
 }
 
+/// A job's file as it is written.
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+struct JobFile {
+    #[serde(deserialize_with = "schedule")]
+    schedule: Option<String>,
+    #[serde(deserialize_with = "budget")]
+    budget: Option<Duration>,
+    enabled: Option<bool>,
+}
+
+fn schedule<'de, D: Deserializer<'de>>(value: D) -> Result<Option<String>, D::Error> {
+    parsed(value, six_fields)
+}
+
+fn budget<'de, D: Deserializer<'de>>(value: D) -> Result<Option<Duration>, D::Error> {
+    match span(value)? {
+        Some(0) => Err(de::Error::custom("must be more than 0; to stop the job, set enabled: false")),
+        span => Ok(span.map(|span| Duration::from_millis(span.unsigned_abs()))),
+    }
+}
+
 /// The same dialect as the scheduler's.
 fn cron(schedule: &str) -> Result<Cron, croner::errors::CronError> {
     CronParser::builder().seconds(Seconds::Required).dom_and_dow(true).build().parse(schedule)
 }
 
 /// Also takes crontab's five fields, as second 0.
-fn schedule(text: &str) -> Result<String, String> {
+fn six_fields(text: &str) -> Result<String, String> {
     let fields: Vec<_> = text.split_whitespace().collect();
     if let [_, _, day, _, weekday] = fields[..]
         && day != "*"
@@ -72,23 +96,20 @@ fn schedule(text: &str) -> Result<String, String> {
 
 impl JobConfig {
     pub fn next_tick(&self, now: Millis) -> Option<Millis> {
-        let now = chrono::DateTime::from_timestamp(now / 1000, 0).filter(|_| self.enabled)?;
+        if !self.enabled {
+            return None;
+        }
+        let now = chrono::DateTime::from_timestamp(now / 1000, 0)?;
         Some(cron(&self.schedule).ok()?.find_next_occurrence(&now, false).ok()?.timestamp_millis())
     }
 
     fn overlay(&mut self, document: &Document) -> Result<()> {
-        let root = document.root();
-        root.allow_only(&["schedule", "budget", "enabled"])?;
-        if let Some(schedule) = root.get("schedule")?.parsed(schedule)? {
+        let file: JobFile = document.root().deserialize()?;
+        if let Some(schedule) = file.schedule {
             self.schedule = schedule;
         }
-        let budget = root.get("budget")?;
-        match worker::span(&budget)? {
-            Some(0) => return Err(budget.error("must be more than 0; to stop the job, set enabled: false")),
-            Some(span) => self.budget = Duration::from_millis(span.unsigned_abs()),
-            None => {}
-        }
-        self.enabled = root.get("enabled")?.flag()?.unwrap_or(self.enabled);
+        self.budget = file.budget.unwrap_or(self.budget);
+        self.enabled = file.enabled.unwrap_or(self.enabled);
         Ok(())
     }
 }

@@ -2,11 +2,13 @@
 
 mod channels;
 pub mod credentials;
+mod deserialize;
 mod document;
 pub mod jobs;
 pub mod layout;
 mod node;
 mod paths;
+mod retention_rules;
 mod routing;
 mod rule_names;
 mod session;
@@ -18,18 +20,22 @@ pub use layout::{Layout, StorePaths};
 pub use node::Node;
 pub use paths::{Locations, Paths, expand};
 pub use rule_names::check_rule_names;
+pub use session::UnknownKeys;
 pub use worker::{Offline, WorkerConfig};
 pub use zone::{default_zone, named_zone};
 
 use crate::base::Result;
 use crate::policy::{RuleSet, Settings};
 
-/// `strict` refuses unknown keys under `session`, as the gateway does. It is off beside a release
-/// newer than we know, which may have added some.
-pub fn settings(gateway: &Document, worker: &WorkerConfig, rules: RuleSet, strict: bool) -> Result<Settings> {
+pub fn settings(
+    gateway: &Document,
+    worker: &WorkerConfig,
+    rules: RuleSet,
+    unknown_keys: UnknownKeys,
+) -> Result<Settings> {
     let root = gateway.root();
     let session = root.get("session")?;
-    let reader = session::Reader { rules, strict };
+    let reader = session::SessionReader { rules, unknown_keys };
     reader.check_keys(&session)?;
     Ok(Settings {
         rules,

@@ -91,22 +91,21 @@ impl<'a> Node<'a> {
 
     /// JSON5's `Infinity` and `NaN` arrive as null. Taking `pruneAfter: Infinity` for "not set" would prune at 30 days.
     pub fn refuse_nulls(&self) -> Result<()> {
-        let null = self.entries()?.into_iter().find(|(_, node)| !node.is_set());
-        null.map_or(Ok(()), |(_, node)| {
-            Err(node.error("cannot be null, NaN or Infinity; give a value, or leave the key out"))
-        })
+        for (_, node) in self.entries()? {
+            if !node.is_set() {
+                return Err(node.error("cannot be null, NaN or Infinity; give a value, or leave the key out"));
+            }
+        }
+        Ok(())
     }
 
     pub fn allow_only(&self, known: &[&str]) -> Result<()> {
-        let Some((key, value)) = self.object()?.into_iter().flatten().find(|(key, _)| !known.contains(&key.as_str()))
-        else {
-            return self.refuse_nulls();
-        };
-        let advice = match known.iter().find(|name| name.eq_ignore_ascii_case(&key.replace(['_', '-', ' '], ""))) {
-            Some(name) => format!("write it as {name}"),
-            None => format!("the keys here are {}", known.join(", ")),
-        };
-        Err(self.child(key.clone(), value)?.error(format!("unknown key; {advice}")))
+        for (key, value) in self.object()?.into_iter().flatten() {
+            if !known.contains(&key.as_str()) {
+                return Err(self.child(key.clone(), value)?.error(unknown_key(key, known)));
+            }
+        }
+        self.refuse_nulls()
     }
 
     /// A number counts as its digits, since ids are often written bare.
@@ -148,27 +147,11 @@ impl<'a> Node<'a> {
     }
 
     pub fn integer<T: TryFrom<u64>>(&self, range: RangeInclusive<u64>) -> Result<Option<T>> {
-        self.parsed(|text| {
-            let whole = text.trim().parse::<f64>().ok().filter(|number| number.fract() == 0.0 && *number >= 0.0);
-            let number = whole.map(|number| number as u64).filter(|number| range.contains(number));
-            number
-                .and_then(|number| T::try_from(number).ok())
-                .ok_or_else(|| format!("must be a whole number from {} to {}", range.start(), range.end()))
-        })
+        self.parsed(|text| whole_number(text, range))
     }
 
     pub fn duration(&self, bare_unit: Option<Millis>) -> Result<Option<Millis>> {
-        self.parsed(|text| {
-            // Units ignore letter case, so someone's six months would be six minutes.
-            if text.trim().strip_suffix('M').is_some_and(|number| number.parse::<f64>().is_ok()) {
-                return Err(
-                    "M could mean minutes or months; write m for minutes, or give the days, as in \"180d\"".into()
-                );
-            }
-            parse_duration(text, bare_unit).ok_or_else(|| {
-                "must be a duration such as \"30d\", \"12h\" or \"1h30m\" (units: ms, s, m, h, d)".into()
-            })
-        })
+        self.parsed(|text| duration(text, bare_unit))
     }
 
     pub fn size(&self) -> Result<Option<u64>> {
@@ -208,4 +191,32 @@ impl<'a> Node<'a> {
         }
         Ok(expanded + left)
     }
+}
+
+pub(super) fn unknown_key(key: &str, known: &[&str]) -> String {
+    match known.iter().find(|name| name.eq_ignore_ascii_case(&key.replace(['_', '-', ' '], ""))) {
+        Some(name) => format!("unknown key; write it as {name}"),
+        None => format!("unknown key; the keys here are {}", known.join(", ")),
+    }
+}
+
+pub(super) fn whole_number<T: TryFrom<u64>>(text: &str, range: RangeInclusive<u64>) -> Result<T, String> {
+    if let Ok(number) = text.trim().parse::<f64>()
+        && number.fract() == 0.0
+        && number >= 0.0
+        && range.contains(&(number as u64))
+        && let Ok(number) = T::try_from(number as u64)
+    {
+        return Ok(number);
+    }
+    Err(format!("must be a whole number from {} to {}", range.start(), range.end()))
+}
+
+pub(super) fn duration(text: &str, bare_unit: Option<Millis>) -> Result<Millis, String> {
+    // Units ignore letter case, so someone's six months would be six minutes.
+    if text.trim().strip_suffix('M').is_some_and(|number| number.parse::<f64>().is_ok()) {
+        return Err("M could mean minutes or months; write m for minutes, or give the days, as in \"180d\"".into());
+    }
+    parse_duration(text, bare_unit)
+        .ok_or_else(|| "must be a duration such as \"30d\", \"12h\" or \"1h30m\" (units: ms, s, m, h, d)".into())
 }

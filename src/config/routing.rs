@@ -9,10 +9,10 @@ use crate::policy::routing::{Binding, Diversion, DivertedBy, IdentityLink, Routi
 
 pub fn read(root: &Node, rules: RuleSet) -> Result<Routing> {
     let session = root.get("session")?;
-    let (agents, default_agent) = roster(&root.get("agents")?, rules)?;
+    let Roster { agents, default_agent } = roster(&root.get("agents")?, rules)?;
     let is_explicit = root.get("agents.ownership")?.id()?.as_deref() == Some("explicit");
     // Under explicit ownership of several agents, no agent's binding makes an account the default one.
-    let owner = default_agent.as_deref().filter(|_| !is_explicit || agents.len() == 1);
+    let owner = if is_explicit && agents.len() != 1 { None } else { default_agent.as_deref() };
     // From 2026.8, `default: true` among several agents stands for a binding of each configured channel to that agent.
     let binds_every_channel = rules != RuleSet::V7 && !is_explicit && agents.len() > 1;
     let mut routing = Routing {
@@ -80,7 +80,12 @@ fn is_global(scope: &str) -> Result<bool, String> {
     }
 }
 
-fn roster(block: &Node, rules: RuleSet) -> Result<(Vec<String>, Option<String>)> {
+struct Roster {
+    agents: Vec<String>,
+    default_agent: Option<String>,
+}
+
+fn roster(block: &Node, rules: RuleSet) -> Result<Roster> {
     let entries = block.get("entries")?;
     let mut listed: Vec<_> = entries.entries()?.into_iter().map(|(id, node)| (ids::agent_id(id), node)).collect();
     if listed.is_empty() {
@@ -90,9 +95,12 @@ fn roster(block: &Node, rules: RuleSet) -> Result<(Vec<String>, Option<String>)>
         }
     }
     let marked = listed.iter().find(|(_, node)| node.raw()["default"] == true);
-    let default = if block.get("ownership")?.id()?.as_deref() == Some("explicit") {
-        let named = block.get("defaults.systemAgent.agentId")?.id()?.map(|id| ids::agent_id(&id));
-        named.or_else(|| listed.first().filter(|_| listed.len() == 1).map(|(id, _)| id.clone()))
+    let default_agent = if block.get("ownership")?.id()?.as_deref() == Some("explicit") {
+        match (block.get("defaults.systemAgent.agentId")?.id()?, &listed[..]) {
+            (Some(named), _) => Some(ids::agent_id(&named)),
+            (None, [(only, _)]) => Some(only.clone()),
+            (None, _) => None,
+        }
     } else if marked.is_none() && listed.len() > 1 && entries.is_set() && rules != RuleSet::V7 {
         return Err(entries.error(
             "has several agents and no default; mark one with default: true, or set agents.ownership to \"explicit\"",
@@ -100,7 +108,7 @@ fn roster(block: &Node, rules: RuleSet) -> Result<(Vec<String>, Option<String>)>
     } else {
         Some(marked.or(listed.first()).map_or(MAIN_AGENT, |(id, _)| id).to_owned())
     };
-    Ok((listed.into_iter().map(|(id, _)| id).collect(), default))
+    Ok(Roster { agents: listed.into_iter().map(|(id, _)| id).collect(), default_agent })
 }
 
 /// `None` for a binding that can route nothing.

@@ -48,14 +48,26 @@ const MAINTENANCE_KEYS: &[&str] = &[
 /// Bundled hooks that listen for something other than a reset.
 const OTHER_HOOKS: [&str; 3] = ["boot-md", "bootstrap-extra-files", "compaction-notifier"];
 
-pub struct Reader {
-    pub rules: RuleSet,
-    pub strict: bool,
+/// What an unknown key under `session` does.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum UnknownKeys {
+    /// As in the gateway.
+    Refuse,
+    /// Beside a release newer than we know, which may have added some.
+    Allow,
 }
 
-impl Reader {
+pub struct SessionReader {
+    pub rules: RuleSet,
+    pub unknown_keys: UnknownKeys,
+}
+
+impl SessionReader {
     fn allow_only(&self, node: &Node, known: &[&str]) -> Result<()> {
-        if self.strict { node.allow_only(known) } else { node.refuse_nulls() }
+        match self.unknown_keys {
+            UnknownKeys::Refuse => node.allow_only(known),
+            UnknownKeys::Allow => node.refuse_nulls(),
+        }
     }
 
     pub fn check_keys(&self, session: &Node) -> Result<()> {

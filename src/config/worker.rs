@@ -3,13 +3,16 @@
 use std::net::SocketAddr;
 use std::path::PathBuf;
 
-use wildmatch::WildMatch;
+use serde::{Deserialize, Deserializer};
+use tungstenite::http::Uri;
 
-use super::{Document, Node, Paths, credentials, named_zone, paths};
+use super::credentials::LoginOverrides;
+use super::deserialize::{parsed, span, word};
+use super::{Document, Paths, named_zone, paths, retention_rules};
 use crate::base::Result;
-use crate::policy::ids::{self, canonical_channel};
+use crate::policy::ids::non_blank;
 use crate::policy::live::{LiveRules, When};
-use crate::policy::rules::{Keep, Rule};
+use crate::policy::rules::Rule;
 use crate::policy::time::{DAY, MINUTE, Zone};
 use crate::policy::{Millis, RuleSet, worded_enum};
 
@@ -27,7 +30,7 @@ pub struct WorkerConfig {
     pub timezone: Option<Zone>,
     /// How long a gateway that was seen running counts as restarting.
     pub grace: Millis,
-    pub login: credentials::Overrides,
+    pub login: LoginOverrides,
     pub live: LiveRules,
     pub offline: Option<Offline>,
     pub quiet: Millis,
@@ -39,87 +42,112 @@ pub struct WorkerConfig {
 
 impl WorkerConfig {
     pub fn read(document: &Document, paths: &Paths) -> Result<Self> {
-        let root = document.root();
-        root.allow_only(&["rules", "timezone", "gateway", "spool", "reset", "retention", "journal", "metrics"])?;
-        let block = |name, keys: &[&str]| root.get(name).and_then(|node| node.allow_only(keys).map(|()| node));
-        let gateway = block("gateway", &["grace", "url", "secretFile"])?;
-        let reset = block("reset", &["quiet", "live"])?;
-        let metrics = block("metrics", &["listen", "file"])?;
-        let retention = block("retention", &["rules", "live"])?;
-        let rules = retention.get("rules")?.items()?;
-        let address = |text: &str| {
-            text.trim().parse().map_err(|_| "must be an address and port, such as \"127.0.0.1:9464\"".into())
+        let file: WorkerFile = document.root().deserialize()?;
+        let rule_places = document.root().get("retention.rules")?.items()?;
+        let rules = file.retention.rules.into_iter().zip(&rule_places);
+        let path = |written: Option<String>| match written.as_deref().and_then(non_blank) {
+            Some(path) => paths::expand(path.as_ref(), &paths.home).map(Some),
+            None => Ok(None),
         };
         Ok(Self {
-            rules: root.get("rules")?.word()?,
-            timezone: root.get("timezone")?.parsed(named_zone)?,
-            grace: span(&gateway.get("grace")?)?.unwrap_or(5 * MINUTE),
-            login: credentials::Overrides::read(&gateway, &paths.home)?,
+            rules: file.rules,
+            timezone: file.timezone,
+            grace: file.gateway.grace.unwrap_or(5 * MINUTE),
+            login: LoginOverrides { url: file.gateway.url, secret_file: path(file.gateway.secret_file)? },
             live: LiveRules {
-                resets: reset.get("live")?.word()? != Some(When::Never),
-                archives: retention.get("live")?.word()? != Some(When::Never),
+                resets: file.reset.live != Some(When::Never),
+                archives: file.retention.live != Some(When::Never),
             },
-            offline: block("spool", &["offline"])?.get("offline")?.word()?,
-            quiet: span(&reset.get("quiet")?)?.unwrap_or(10 * MINUTE),
-            retention_rules: rules.iter().map(rule).collect::<Result<_>>()?,
-            history_age: span(&block("journal", &["keep"])?.get("keep")?)?.unwrap_or(90 * DAY),
-            metrics_listen: metrics.get("listen")?.parsed(address)?,
-            metrics_file: metrics
-                .get("file")?
-                .id()?
-                .map(|file| paths::expand(file.as_ref(), &paths.home))
-                .transpose()?,
+            offline: file.spool.offline,
+            quiet: file.reset.quiet.unwrap_or(10 * MINUTE),
+            retention_rules: rules.map(|(rule, place)| rule.check(place)).collect::<Result<_>>()?,
+            history_age: file.journal.keep.unwrap_or(90 * DAY),
+            metrics_listen: file.metrics.listen,
+            metrics_file: path(file.metrics.file)?,
         })
     }
 }
 
-/// A bare number could be minutes or days, so only 0 may go without a unit.
-pub(super) fn span(node: &Node) -> Result<Option<Millis>> {
-    if node.id()?.as_deref() == Some("0") { Ok(Some(0)) } else { node.duration(None) }
+/// The file as it is written.
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+struct WorkerFile {
+    #[serde(deserialize_with = "word")]
+    rules: Option<RuleSet>,
+    #[serde(deserialize_with = "zone")]
+    timezone: Option<Zone>,
+    gateway: GatewayBlock,
+    spool: SpoolBlock,
+    reset: ResetBlock,
+    retention: RetentionBlock,
+    journal: JournalBlock,
+    metrics: MetricsBlock,
 }
 
-fn rule(node: &Node) -> Result<Rule> {
-    node.allow_only(&["name", "kind", "agent", "channel", "key", "olderThan", "keepLast", "keep", "action"])?;
-    // An empty selector would quietly select every session.
-    let selector = |key| -> Result<Vec<String>> {
-        let list = node.get(key)?;
-        let values = list.ids()?;
-        if list.is_set() && values.is_empty() {
-            Err(list.error("is empty; name something, or leave the key out"))
-        } else {
-            Ok(values)
-        }
-    };
-    let kind = |word: &String| {
-        crate::policy::Worded::from_word(&word.replace('-', ""))
-            .map_err(|choices| node.error(format!("kind {choices}")))
-    };
-    let forever = |word: &str| match ids::fold(word).as_str() {
-        "forever" | "for ever" => Ok(Keep::Forever),
-        _ => Err("must be \"forever\"; for an age, write olderThan".to_owned()),
-    };
-    let age = node.get("olderThan")?;
-    let limits = [
-        span(&age)?.map(Keep::For),
-        node.get("keepLast")?.integer(1..=1 << 32)?.map(Keep::Last),
-        node.get("keep")?.parsed(forever)?,
-    ];
-    let keep = match limits.into_iter().flatten().collect::<Vec<_>>()[..] {
-        [Keep::For(0)] => return Err(age.error("must be more than 0")),
-        [keep] => keep,
-        _ => return Err(node.error("needs exactly one of olderThan, keepLast and keep")),
-    };
-    let rule = Rule {
-        name: node.get("name")?.id()?.unwrap_or_else(|| node.place()),
-        kinds: selector("kind")?.iter().map(kind).collect::<Result<_>>()?,
-        agents: selector("agent")?.iter().map(|id| ids::agent_id(id)).collect(),
-        channels: selector("channel")?.iter().map(|id| canonical_channel(id)).collect(),
-        keys: selector("key")?.iter().map(|glob| WildMatch::new_case_insensitive(glob)).collect(),
-        keep,
-        disposal: node.get("action")?.word()?,
-    };
-    if matches!(keep, Keep::Last(_)) && rule.kinds.iter().any(|kind| *kind != crate::policy::key::Kind::Cron) {
-        return Err(node.error("keepLast counts the runs of a cron job, so kind can only be cron"));
-    }
-    Ok(rule)
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields, rename_all = "camelCase")]
+struct GatewayBlock {
+    #[serde(deserialize_with = "span")]
+    grace: Option<Millis>,
+    #[serde(deserialize_with = "url")]
+    url: Option<Uri>,
+    secret_file: Option<String>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+struct SpoolBlock {
+    #[serde(deserialize_with = "word")]
+    offline: Option<Offline>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+struct ResetBlock {
+    #[serde(deserialize_with = "span")]
+    quiet: Option<Millis>,
+    #[serde(deserialize_with = "word")]
+    live: Option<When>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+struct RetentionBlock {
+    rules: Vec<retention_rules::WrittenRule>,
+    #[serde(deserialize_with = "word")]
+    live: Option<When>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+struct JournalBlock {
+    #[serde(deserialize_with = "span")]
+    keep: Option<Millis>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+struct MetricsBlock {
+    #[serde(deserialize_with = "address")]
+    listen: Option<SocketAddr>,
+    file: Option<String>,
+}
+
+fn zone<'de, D: Deserializer<'de>>(value: D) -> Result<Option<Zone>, D::Error> {
+    parsed(value, named_zone)
+}
+
+fn address<'de, D: Deserializer<'de>>(value: D) -> Result<Option<SocketAddr>, D::Error> {
+    parsed(value, |text| {
+        text.trim().parse().map_err(|_| "must be an address and port, such as \"127.0.0.1:9464\"".into())
+    })
+}
+
+fn url<'de, D: Deserializer<'de>>(value: D) -> Result<Option<Uri>, D::Error> {
+    // A password in the URL would end up in logs.
+    let has_plain_host = |url: &Uri| url.authority().is_some_and(|authority| !authority.as_str().contains('@'));
+    parsed(value, |text| match text.trim().parse::<Uri>() {
+        Ok(url) if url.scheme_str() == Some("ws") && has_plain_host(&url) => Ok(url),
+        _ => Err("must look like \"ws://127.0.0.1:18789\"; for wss, put a local tunnel in between".into()),
+    })
 }

@@ -5,8 +5,8 @@ use std::sync::OnceLock;
 use super::filesystem::unsafe_for_wal;
 use super::user::require_owner_of;
 use super::{Gateway, Locks, Release, Ties};
-use crate::base::{Error, Result, sqlite};
-use crate::config::{self, Document, Layout, Offline, Paths, StorePaths, WorkerConfig};
+use crate::base::{Error, Fault, Result, sqlite};
+use crate::config::{self, Document, Layout, Offline, Paths, StorePaths, UnknownKeys, WorkerConfig};
 use crate::policy::units::show_duration;
 use crate::policy::{Millis, RuleSet, Settings};
 use crate::store::{Reader, Stores};
@@ -21,10 +21,19 @@ pub struct Site {
     pub rules_reason: String,
     pub layout: Layout,
     pub gateway: Gateway,
-    /// Changes when either config, or what we know of the gateway, does.
-    pub fingerprint: (u64, u64, Option<Release>, bool, bool),
+    pub fingerprint: Fingerprint,
     pub has_worker_config: bool,
     ties: OnceLock<Result<Ties>>,
+}
+
+/// Changes when either config, or what we know of the gateway, does.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Fingerprint {
+    gateway_config: u64,
+    worker_config: u64,
+    release: Option<Release>,
+    running: bool,
+    file_backed: bool,
 }
 
 /// What the command line says in place of the worker's config.
@@ -45,15 +54,13 @@ pub enum Access {
 
 impl Site {
     pub fn load(paths: &Paths, overrides: Overrides) -> Result<Self> {
-        Self::read(paths, overrides).map_err(|error| {
-            // Being the wrong user is the likelier cause of an unreadable file, and the more useful thing to say.
-            let denied = error.to_string().contains("ermission denied") || error.to_string().contains("unable to open");
-            [&paths.shared_database(), &paths.config]
-                .into_iter()
-                .filter(|_| denied)
-                .find_map(|path| require_owner_of(path).err())
-                .unwrap_or(error)
-        })
+        let loaded = Self::read(paths, overrides);
+        // Being the wrong user is the likelier cause of an unreadable file, and the more useful thing to say.
+        if loaded.as_ref().is_err_and(|error| error.fault == Fault::NoAccess) {
+            require_owner_of(&paths.shared_database())?;
+            require_owner_of(&paths.config)?;
+        }
+        loaded
     }
 
     /// Nothing may be changed or created, the worker's own files included, until this has succeeded.
@@ -87,10 +94,18 @@ impl Site {
             (None, Some(rules)) => (rules, "the worker's config says so".to_owned()),
             (None, None) => gateway.rules(),
         };
-        let settings = config::settings(&config, &worker, rules, gateway.release <= Some(Release::NEWEST_KNOWN))?;
+        let is_known = gateway.release <= Some(Release::NEWEST_KNOWN);
+        let unknown_keys = if is_known { UnknownKeys::Refuse } else { UnknownKeys::Allow };
+        let settings = config::settings(&config, &worker, rules, unknown_keys)?;
         config::check_rule_names(&worker_file, &config, &layout, &settings)?;
-        let fingerprint =
-            (config.fingerprint(), worker_file.fingerprint(), gateway.release, gateway.running, gateway.file_backed);
+        let fingerprint = Fingerprint {
+            gateway_config: config.fingerprint(),
+            worker_config: worker_file.fingerprint(),
+            release: gateway.release,
+            running: gateway.running,
+            file_backed: gateway.file_backed,
+        };
+        tracing::trace!(%rules, gateway_running = gateway.running, "read the configs");
         Ok(Self {
             paths: paths.clone(),
             config,
@@ -130,7 +145,10 @@ impl Site {
     /// A snapshot of a SQLite store; `None` if it has no session tables.
     pub fn read_store(&self, stores: &Stores, store: &StorePaths) -> Result<Option<Reader>> {
         let filesystem = unsafe_for_wal(&store.database);
-        if let Some(name) = filesystem.filter(|_| !self.gateway.running && sqlite::wal_of(&store.database).exists()) {
+        if let Some(name) = filesystem
+            && !self.gateway.running
+            && sqlite::wal_of(&store.database).exists()
+        {
             let path = store.database.display();
             return Err(Error::failed(format!(
                 "{path} is on {name} and may be open on another host, so reading it is unsafe; use a local volume"

@@ -43,7 +43,7 @@ pub struct Record {
     pub job: String,
     pub key: String,
     pub deed: Deed,
-    /// One of a few fixed words, for totals. It is not kept with the record.
+    /// One of a few fixed words, for totals and for programs. Empty if a journal before format 4 held the record.
     pub cause: String,
     pub reason: String,
     /// The session acted on: for a reset, the one that ended.
@@ -56,7 +56,8 @@ pub(super) fn write(db: &Connection, agent: &str, records: &[Record]) -> Result<
     for record in records {
         let undo = record.undo.as_ref().map(serde_json::to_string).transpose()?;
         db.run(
-            "INSERT INTO history (at, job, agent, key, deed, reason, session_id, undo) VALUES (?, ?, ?, ?, ?, ?, ?, ?)",
+            "INSERT INTO history (at, job, agent, key, deed, reason, session_id, undo, cause)
+             VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)",
             params![
                 record.at,
                 record.job,
@@ -65,7 +66,8 @@ pub(super) fn write(db: &Connection, agent: &str, records: &[Record]) -> Result<
                 record.deed.word(),
                 record.reason,
                 record.session_id,
-                undo
+                undo,
+                record.cause
             ],
         )?;
         *tallies.entry((record.deed, &record.cause)).or_default() += 1;
@@ -89,7 +91,7 @@ pub(super) fn forget_undo(db: &Connection, agent: &str, session_ids: &[String]) 
     Ok(())
 }
 
-const COLUMNS: &str = "agent, at, job, key, deed, reason, session_id, undo";
+const COLUMNS: &str = "agent, at, job, key, deed, reason, session_id, undo, cause";
 
 fn read(row: &Row) -> rusqlite::Result<(String, Record)> {
     let unreadable =
@@ -99,7 +101,7 @@ fn read(row: &Row) -> rusqlite::Result<(String, Record)> {
         job: row.get(2)?,
         key: row.get(3)?,
         deed: Deed::from_word(row.get_ref(4)?.as_str()?).map_err(unreadable)?,
-        cause: String::new(),
+        cause: row.get::<_, Option<String>>(8)?.unwrap_or_default(),
         reason: row.get(5)?,
         session_id: row.get(6)?,
         undo: row.get_ref(7)?.as_str_or_null()?.and_then(|json| serde_json::from_str(json).ok()),

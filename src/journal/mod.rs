@@ -27,11 +27,18 @@ pub use messages::{Identity, Notice, Receipt};
 pub use runs::{JobRun, Outcome};
 
 use crate::base::sqlite::{self, user_version};
-use crate::base::{Context, Error, Result};
+use crate::base::{Context, Error, Fault, Result};
 
 /// Step N takes a journal from format N to N + 1. A released step never changes.
-const MIGRATIONS: [&str; 3] =
-    [include_str!("format-1.sql"), include_str!("format-2.sql"), include_str!("format-3.sql")];
+const MIGRATIONS: [&str; 4] = [
+    include_str!("format-1.sql"),
+    include_str!("format-2.sql"),
+    include_str!("format-3.sql"),
+    include_str!("format-4.sql"),
+];
+
+const IF_DAMAGED: &str = "the file is damaged and was left as it is; restore it from a backup, or move it away with \
+    its -wal and -shm: a new journal starts with no history and no queued notices";
 
 pub struct Journal {
     /// Threads take turns, a statement or a transaction at a time.
@@ -99,10 +106,8 @@ impl Journal {
     }
 
     fn access<T>(&self, work: impl FnOnce(&Connection) -> Result<T>) -> Result<T> {
-        work(&self.db.lock()).at(&self.path).map_err(|error| match error.to_string() {
-            text if text.ends_with("from a backup") => Error::failed(format!(
-                "{text}, or move it away with its -wal and -shm: a new journal starts with no history and no queued notices"
-            )),
+        work(&self.db.lock()).at(&self.path).map_err(|error| match error.fault {
+            Fault::Damaged => error.with_advice(IF_DAMAGED),
             _ => error,
         })
     }

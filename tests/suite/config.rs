@@ -77,6 +77,16 @@ fn the_workers_own_files_are_checked_too() {
         ),
         ("config.json5", "{retention: {rules: [{kind: [], olderThan: '1d'}]}}", "is empty"),
         ("config.json5", "{retention: {rules: [{kind: 'cron'}]}}", "needs exactly one of"),
+        ("config.json5", "{retention: {rules: {olderThan: 0}}}", "retention.rules.olderThan: must be more than 0"),
+        ("config.json5", "{retention: {rules: [{keepLast: 1.5}]}}", "rules[0].keepLast: must be a whole number"),
+        ("config.json5", "{gateway: {secret_file: 'x'}}", "gateway.secret_file: unknown key; write it as secretFile"),
+        ("config.json5", "{'reset.quiet': '1m'}", "config.json5: reset.quiet: unknown key; the keys here are rules, "),
+        ("config.json5", "{gateway: {url: 'ws://a:b@localhost'}}", "gateway.url: must look like"),
+        ("config.json5", "{journal: {keep: Infinity}}", "journal.keep: cannot be null, NaN or Infinity"),
+        ("config.json5", "{reset: ['1m']}", "reset: must be an object"),
+        ("config.json5", "{metrics: {file: '${NOWHERE}'}}", "metrics.file: ${NOWHERE} is not set"),
+        ("jobs/retention.json5", "{enabled: 'no'}", "retention.json5: enabled: must be true or false"),
+        ("jobs/retention.json5", "{budget: 0}", "budget: must be more than 0; to stop the job"),
         ("jobs/retention.json5", "{schedule: 'often'}", "retention.json5: schedule:"),
         ("jobs/retension.json5", "{}", "the file's name must be one of"),
     ] {
@@ -84,6 +94,21 @@ fn the_workers_own_files_are_checked_too() {
         sandbox.write(&format!("sessionwarden/{file}"), content);
         sandbox.run("--run-once").exits(2).says(error);
     }
+}
+
+#[test]
+fn the_workers_file_takes_includes_variables_and_loose_spelling() {
+    let sandbox = Sandbox::new(json!({}));
+    sandbox.seed([("hook:a", json!({"age": 2 * DAY})), ("hook:b", json!({"age": 2 * DAY}))]);
+    sandbox.write("sessionwarden/config.json5", "{rules: 2026.9, reset: {quiet: 0}, retention: {$include: 'r.json5'}}");
+    let with_rules = |rules: &str| {
+        sandbox.write("sessionwarden/r.json5", rules);
+        Ran::of(sandbox.command("--run-once --job Retention").env("AGE", "1D"))
+    };
+    with_rules("{rules: [{olderThan: '1'}]}").exits(2).says("r.json5: retention.rules[0].olderThan: must be a");
+    with_rules("{rules: {keep: 'forever'}, rules: {olderThan: '1d'}}").exits(2).says("rules is given twice");
+    with_rules("{rules: {name: 7, kind: ' Hook ', key: ['', '*:a'], olderThan: '${AGE}', action: 'DELETE'}}").exits(0);
+    assert_eq!(sandbox.active_keys(), ["hook:b"]);
 }
 
 #[test]

@@ -116,9 +116,32 @@ fn the_kept_rows_and_the_intent_of_format_3_are_read() {
         assert_eq!(sandbox.texts(key), ["said"], "{key}");
     }
     assert_eq!(["delete", "archive"].map(|action| sandbox.history(action).len()), [2, 1]);
+    let causes: Vec<_> = sandbox.history("delete").iter().map(|record| record["cause"].clone()).collect();
+    assert_eq!(causes, [json!(null), json!("prune-stale")], "only the intent had kept its cause");
     let widgets = "SELECT quote(html) || ' ' || ratio || ' ' || hex(title) || ' ' || owner_actor_id
         FROM widgets JOIN session_nodes USING (session_key)";
     assert_eq!(sandbox.column(widgets), ["X'00FF' 0.5 EDA0BD ada"; 4]);
     assert_eq!(sandbox.column("SELECT markdown FROM session_progress_cards"), ["half done"; 4]);
     sandbox.assert_sound();
+}
+
+/// After two messages, a reset, and a cleanup that archived one session and deleted the other.
+#[test]
+fn the_causes_of_format_4_are_read() {
+    let sandbox = Sandbox::new(json!({}));
+    let db = Connection::open(sandbox.write("sessionwarden/journal.sqlite", "")).unwrap();
+    db.execute_batch(include_str!("../formats/4/journal.sql")).unwrap();
+    sandbox.ingest(&[dm("7", "m1", "later")]).exits(0);
+    let history = sandbox.json("history")["history"].take();
+    let causes: Vec<_> = history.as_array().unwrap().iter().map(|record| &record["cause"]).collect();
+    assert_eq!(causes, ["spool", "spool", "manual", "archive-age", "prune-stale", "spool"]);
+}
+
+#[test]
+fn a_damaged_journal_says_how_to_go_on_without_it() {
+    let sandbox = Sandbox::new(json!({}));
+    sandbox.write("sessionwarden/journal.sqlite", "not a database ".repeat(100));
+    for command in ["history", "cleanup"] {
+        assert_eq!(sandbox.run(command).exits(1).err.matches("or move it away").count(), 1, "{command}");
+    }
 }

@@ -20,7 +20,12 @@ fn cases(file: &str, expected: usize) -> Vec<Value> {
 pub fn settings_from(gateway: &Value, worker: &Value, rules: RuleSet) -> sessionwarden::base::Result<Settings> {
     let paths = Paths::in_state("/nowhere".into(), "/nowhere".into());
     let worker = WorkerConfig::read(&Document::from_value(&paths.worker_config(), worker.clone())?, &paths)?;
-    config::settings(&Document::from_value(&paths.config, gateway.clone())?, &worker, rules, true)
+    config::settings(
+        &Document::from_value(&paths.config, gateway.clone())?,
+        &worker,
+        rules,
+        config::UnknownKeys::Refuse,
+    )
 }
 
 fn settings(case: &Value) -> sessionwarden::base::Result<Settings> {

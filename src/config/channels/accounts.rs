@@ -31,8 +31,10 @@ fn bound_accounts(root: &Node, channel: &str) -> Result<Vec<Bound>> {
     for binding in root.get("bindings")?.items()? {
         let account = binding.get("match.accountId")?.id()?.filter(|id| id != "*");
         let is_ours = binding.get("match.channel")?.id()?.is_some_and(|name| fold(&name) == channel);
-        if let Some(account) = account.filter(|_| is_ours) {
-            let agent = binding.get("agentId")?.id()?.filter(|_| binding.raw()["type"] != "acp");
+        if let Some(account) = account
+            && is_ours
+        {
+            let agent = if binding.raw()["type"] == "acp" { None } else { binding.get("agentId")?.id()? };
             bound.push(Bound { account: ids::account_id(&account), agent: agent.as_deref().map(ids::agent_id) });
         }
     }
@@ -50,7 +52,9 @@ fn preferred(block: &Node, accounts: Vec<String>) -> Result<String> {
 
 fn configured(root: &Node, channel: &str, block: &Node) -> Result<Vec<String>> {
     let mut accounts: Vec<_> = block.get("accounts")?.entries()?.iter().map(|(id, _)| ids::account_id(id)).collect();
-    accounts.extend(has_own_account(root, channel, block).then(|| DEFAULT_ACCOUNT.to_owned()));
+    if has_own_account(root, channel, block) {
+        accounts.extend([DEFAULT_ACCOUNT.to_owned()]);
+    }
     Ok(accounts)
 }
 

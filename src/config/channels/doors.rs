@@ -1,6 +1,6 @@
 //! A channel's access settings, with what each account inherits filled in as that channel's adapter does it.
 
-use super::unknown::{self, Reach};
+use super::unknown::{self, AppliesTo};
 use super::{accounts, senders};
 use crate::base::Result;
 use crate::config::Node;
@@ -123,11 +123,11 @@ impl<'a> DoorReader<'a> {
 
     fn door(&self) -> Result<Door> {
         let (mut unknown_for_dms, mut unknown_for_rooms) = (None, None);
-        for (reach, unknown) in self.unknown_settings()? {
-            if reach != Reach::Rooms {
+        for (applies_to, unknown) in self.unknown_settings()? {
+            if applies_to != AppliesTo::Rooms {
                 unknown_for_dms.get_or_insert(unknown.clone());
             }
-            if reach != Reach::Dms {
+            if applies_to != AppliesTo::Dms {
                 unknown_for_rooms.get_or_insert(unknown);
             }
         }
@@ -144,14 +144,14 @@ impl<'a> DoorReader<'a> {
             group_allow_from: self.senders(&self.get(&["groupAllowFrom"])?)?,
             group_sender_allow_from: self.senders(&self.get(&["groupSenderAllowFrom"])?)?,
             rooms: self.room_list()?,
-            group_dms: takes_group_dms.then(|| self.senders(&dm.get("groupChannels")?)).transpose()?,
+            group_dms: if takes_group_dms { Some(self.senders(&dm.get("groupChannels")?)?) } else { None },
             room_sessions: room_sessions(&self.layers, &mut unknown_for_rooms)?,
             unknown_for_dms,
             unknown_for_rooms,
         })
     }
 
-    fn unknown_settings(&self) -> Result<Vec<(Reach, Unknown)>> {
+    fn unknown_settings(&self) -> Result<Vec<(AppliesTo, Unknown)>> {
         let particular: &[&str] = match self.channel {
             "feishu" => &["groupSenderAllowFrom"],
             "matrix" => &["allowlistOnly"],
@@ -166,9 +166,9 @@ impl<'a> DoorReader<'a> {
             found.extend(unknown::settings(&layer.place(), layer.raw(), &evaluated.concat()));
             let dm = layer.get("dm")?;
             let in_dm = unknown::settings(&dm.place(), dm.raw(), &["policy", "allowFrom", "groupChannels"]);
-            found.extend(
-                in_dm.into_iter().map(|(reach, key)| (if reach == Reach::Both { Reach::Dms } else { reach }, key)),
-            );
+            found.extend(in_dm.into_iter().map(|(applies_to, key)| {
+                (if applies_to == AppliesTo::Both { AppliesTo::Dms } else { applies_to }, key)
+            }));
         }
         Ok(found)
     }
@@ -265,7 +265,10 @@ impl<'a> DoorReader<'a> {
         rooms
             .entries
             .retain(|id, _| channels.raw()[id]["account"].as_str().is_none_or(|only| ids::account_id(only) == self.id));
-        for (id, room) in own.entries.into_iter().filter(|_| !is_inherited_whole) {
+        if is_inherited_whole {
+            return Ok(rooms);
+        }
+        for (id, room) in own.entries {
             let merged = room.filled_from(rooms.entries.get(&id));
             rooms.entries.insert(id, merged);
         }

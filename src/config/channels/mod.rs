@@ -51,9 +51,10 @@ pub fn commands(root: &Node) -> Result<Commands> {
     let defaults =
         [default, &default["primary"]].into_iter().chain(default["fallbacks"].as_array().into_iter().flatten());
     commands.models.extend(defaults.filter_map(|reference| model(reference.as_str()?, None)));
-    for (provider, block) in
-        raw("models.providers").as_object().into_iter().flatten().filter(|_| !commands.only_listed_models)
-    {
+    if commands.only_listed_models {
+        return Ok(commands);
+    }
+    for (provider, block) in raw("models.providers").as_object().into_iter().flatten() {
         let names = block["models"].as_array().into_iter().flatten().filter_map(|model| model["id"].as_str());
         commands.models.extend(names.filter_map(|name| model(&format!("{provider}/{name}"), None)));
     }

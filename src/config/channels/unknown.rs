@@ -68,7 +68,7 @@ const ROOM_LISTS: [&str; 7] = ["channels", "groups", "guilds", "rooms", "teams",
 
 /// Whose messages a setting bears on.
 #[derive(Clone, Copy, PartialEq)]
-pub enum Reach {
+pub enum AppliesTo {
     Dms,
     Rooms,
     Both,
@@ -80,26 +80,28 @@ fn words(key: &str) -> Vec<String> {
     spaced.split([' ', '_', '-']).map(str::to_lowercase).collect()
 }
 
-fn reach(key: &str) -> Option<Reach> {
+fn applies_to(key: &str) -> Option<AppliesTo> {
     let words = words(key);
     let has = |choices: &[&str]| words.iter().any(|word| choices.contains(&word.as_str()));
     if ROOM_LISTS.contains(&key) {
-        Some(Reach::Rooms)
+        Some(AppliesTo::Rooms)
     } else if !has(&ACCESS_WORDS) || has(&OTHER_SUBJECTS) {
         None
     } else if has(&["group", "groups", "room", "rooms", "channel", "channels", "guild", "guilds"]) {
-        Some(Reach::Rooms)
+        Some(AppliesTo::Rooms)
     } else if has(&["dm", "dms", "direct"]) {
-        Some(Reach::Dms)
+        Some(AppliesTo::Dms)
     } else {
-        Some(Reach::Both)
+        Some(AppliesTo::Both)
     }
 }
 
 /// The access settings in one object, but for those that are `evaluated`.
-pub fn settings(source: &str, block: &Value, evaluated: &[&str]) -> Vec<(Reach, Unknown)> {
+pub fn settings(source: &str, block: &Value, evaluated: &[&str]) -> Vec<(AppliesTo, Unknown)> {
     let advice = "an access setting that sessionwarden does not know; remove it, or send the text as a hook message";
     let fields = block.as_object().into_iter().flatten();
     let others = fields.filter(|(key, value)| !evaluated.contains(&key.as_str()) && !value.is_null());
-    others.filter_map(|(key, _)| Some((reach(key)?, Unknown { source: format!("{source}.{key}"), advice }))).collect()
+    others
+        .filter_map(|(key, _)| Some((applies_to(key)?, Unknown { source: format!("{source}.{key}"), advice })))
+        .collect()
 }

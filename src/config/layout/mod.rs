@@ -110,10 +110,11 @@ impl Layout {
         let configured: BTreeSet<_> =
             routing.agents.iter().chain(bound).chain(&routing.default_agent).cloned().collect();
         let named_home = root.get("agents.defaults.sessionStore.agentId")?.id()?.map(|agent| ids::agent_id(&agent));
-        let home_agent = named_home.or_else(|| routing.default_agent.clone()).unwrap_or_else(|| {
-            let first = configured.first().filter(|_| !configured.contains(MAIN_AGENT));
-            first.map_or(MAIN_AGENT, String::as_str).to_owned()
-        });
+        let first_agent = match configured.first() {
+            Some(first) if !configured.contains(MAIN_AGENT) => first,
+            _ => MAIN_AGENT,
+        };
+        let home_agent = named_home.or(routing.default_agent.clone()).unwrap_or(first_agent.to_owned());
         let mut layout = Self {
             workspaces: Workspaces::read(document, paths, routing.default_agent.as_deref())?,
             state: paths.state.clone(),
@@ -216,8 +217,9 @@ impl Layout {
 
     fn with_database(&self, agent: &str) -> StorePaths {
         let in_folder = self.in_folder(agent);
-        let Some(path) = self.configured_path(agent).filter(|_| !self.folders.contains_key(agent)) else {
-            return in_folder;
+        let path = match self.configured_path(agent) {
+            Some(path) if !self.folders.contains_key(agent) => path,
+            _ => return in_folder,
         };
         match Place::of(&path) {
             Place::Folder(folder) if agent_of_folder(&folder) == agent => StorePaths::standard(&folder, agent),
