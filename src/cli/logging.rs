@@ -2,8 +2,8 @@
 
 use std::sync::OnceLock;
 
-use tracing::Level;
-use tracing_subscriber::filter::Targets;
+use tracing_subscriber::filter::{LevelFilter, ParseError, Targets};
+use tracing_subscriber::fmt::format::FmtSpan;
 use tracing_subscriber::prelude::*;
 
 use crate::policy::worded_enum;
@@ -15,21 +15,51 @@ worded_enum! {
     }
 }
 
+const OURS: &str = env!("CARGO_CRATE_NAME");
+
 static FORMAT: OnceLock<Format> = OnceLock::new();
 
 pub fn is_json() -> bool {
     FORMAT.get() == Some(&Format::Json)
 }
 
-pub fn start(format: Format) {
+/// `verbosity` counts `-v`, which overrides `RUST_LOG`.
+pub fn start(format: Format, verbosity: u8) {
     FORMAT.get_or_init(|| format);
-    // Libraries may log what passes through them, so only our own events are let out.
-    let ours = tracing_subscriber::registry().with(Targets::new().with_target(env!("CARGO_CRATE_NAME"), Level::INFO));
-    let format =
-        tracing_subscriber::fmt::layer().with_writer(std::io::stderr).with_target(false).log_internal_errors(false);
-    if is_json() {
-        ours.with(format.json().flatten_event(true)).init();
-    } else {
-        ours.with(format).init();
+    let asked = match verbosity {
+        0 => levels_in(&std::env::var("RUST_LOG").unwrap_or_default()),
+        1 => Ok(everywhere(LevelFilter::DEBUG)),
+        _ => Ok(everywhere(LevelFilter::TRACE)),
+    };
+    let levels = asked.as_ref().map_or_else(|_| everywhere(LevelFilter::INFO), Targets::clone);
+    // A span's end says how long it took. Its start shows what never ends.
+    let shows_starts = levels.default_level() == Some(LevelFilter::TRACE)
+        || levels.iter().any(|(target, level)| target.starts_with(OURS) && level == LevelFilter::TRACE);
+    let lines = tracing_subscriber::fmt::layer()
+        .with_writer(std::io::stderr)
+        .with_target(false)
+        .with_span_events(if shows_starts { FmtSpan::NEW | FmtSpan::CLOSE } else { FmtSpan::CLOSE })
+        .log_internal_errors(false);
+    // Libraries may log what passes through them, so only our own events are let out, whatever `RUST_LOG` names.
+    let only_ours = Targets::new().with_target(OURS, LevelFilter::TRACE);
+    let filtered = tracing_subscriber::registry().with(only_ours).with(levels);
+    match format {
+        Format::Json => filtered.with(lines.json().flatten_event(true).with_span_list(false)).init(),
+        Format::Text => filtered.with(lines).init(),
     }
+    if let Err(error) = asked {
+        tracing::warn!("RUST_LOG is ignored: {error}. Write a level such as debug, or sessionwarden=debug");
+    }
+}
+
+fn everywhere(level: LevelFilter) -> Targets {
+    Targets::new().with_default(level)
+}
+
+/// A value that was set for another program, such as `hyper=debug`, must not silence our errors.
+fn levels_in(rust_log: &str) -> Result<Targets, ParseError> {
+    let directives: Vec<_> = rust_log.split(',').map(str::trim).filter(|directive| !directive.is_empty()).collect();
+    let levels: Targets = if directives.is_empty() { Targets::new() } else { directives.join(",").parse()? };
+    let default = levels.default_level().unwrap_or(LevelFilter::INFO);
+    Ok(levels.with_default(default))
 }

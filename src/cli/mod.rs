@@ -21,6 +21,7 @@ mod sessions;
 mod spool;
 mod status;
 mod transcript;
+mod words;
 
 use std::path::PathBuf;
 use std::process::ExitCode;
@@ -33,7 +34,7 @@ use crate::config::{Locations, Offline, Paths};
 use crate::gateway::Overrides;
 use crate::journal::Outcome;
 use crate::ops::{Options, Runner};
-use crate::policy::{RuleSet, Worded, ids, time, units};
+use crate::policy::{RuleSet, ids, time, units};
 use crate::worker;
 
 const AFTER_HELP: &str = "\
@@ -54,8 +55,8 @@ struct Cli {
     command: Option<Command>,
     #[command(flatten)]
     once: run_once::Args,
-    /// What spooled messages do while the gateway is down: store or wait. Overrides spool.offline
-    #[arg(long, value_name = "MODE", value_parser = Offline::from_word)]
+    /// What spooled messages do while the gateway is down. Overrides spool.offline
+    #[arg(long, value_name = "MODE", value_parser = words::one_of::<Offline>())]
     offline: Option<Offline>,
     #[command(flatten)]
     monitoring: monitoring::Args,
@@ -75,8 +76,8 @@ struct Global {
     /// The gateway's config [default: $OPENCLAW_CONFIG_PATH, else openclaw.json in the state directory]
     #[arg(long, global = true, value_name = "FILE")]
     config: Option<PathBuf>,
-    /// Use this release's defaults: 2026.7, 2026.8 or 2026.9 [default: the gateway's]
-    #[arg(long, global = true, value_name = "RELEASE", value_parser = RuleSet::from_word)]
+    /// Use this release's defaults [default: the gateway's]
+    #[arg(long, global = true, value_name = "RELEASE", value_parser = words::one_of::<RuleSet>())]
     rules: Option<RuleSet>,
     /// Only this agent
     #[arg(long, global = true, value_name = "ID", value_parser = agent_id)]
@@ -84,9 +85,12 @@ struct Global {
     /// Print JSON; for the daemon, log in JSON
     #[arg(long, global = true)]
     json: bool,
-    /// How to write standard error: text, or json for one object a line
-    #[arg(long, global = true, value_name = "FORMAT", value_parser = logging::Format::from_word)]
+    /// How to write standard error; json is one object a line
+    #[arg(long, global = true, value_name = "FORMAT", value_parser = words::one_of::<logging::Format>())]
     log_format: Option<logging::Format>,
+    /// Log how long each job, agent's work and gateway call took; -vv also logs their starts. Overrides RUST_LOG
+    #[arg(long, short, global = true, action = clap::ArgAction::Count)]
+    verbose: u8,
 }
 
 fn agent_id(text: &str) -> Result<String, &'static str> {
@@ -208,7 +212,7 @@ pub fn command() -> clap::Command {
 pub fn main() -> ExitCode {
     let cli = Cli::parse();
     let implied = if cli.global.json && cli.command.is_none() { logging::Format::Json } else { logging::Format::Text };
-    logging::start(cli.global.log_format.unwrap_or(implied));
+    logging::start(cli.global.log_format.unwrap_or(implied), cli.global.verbose);
     let result = run(cli).and_then(|outcome| output::finish().map(|()| outcome));
     if let Err(error) = &result {
         // What was printed before the error still goes out; a second failure has nothing to add.

@@ -13,8 +13,8 @@ pub struct Args {
     /// Run each job once, then exit
     #[arg(long)]
     pub run_once: bool,
-    /// Only this job, even if it is disabled: legacy-import, spool-ingest, probe-prune, retention, daily-reset, idle-sweep or reclaim
-    #[arg(long = "job", value_name = "NAME", requires = "run_once", value_delimiter = ',', value_parser = JobName::from_word)]
+    /// Only this job, even if it is disabled
+    #[arg(long = "job", value_name = "NAME", requires = "run_once", value_delimiter = ',', value_parser = super::words::one_of::<JobName>())]
     jobs: Vec<JobName>,
     /// Print the plan and change nothing
     #[arg(long)]

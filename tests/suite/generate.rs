@@ -17,3 +17,11 @@ fn every_command_has_a_manual_page_and_completions() {
         assert!(scripts.iter().all(|script| script.contains(command)), "{command}");
     }
 }
+
+#[test]
+fn flags_complete_their_words() {
+    let script = Sandbox::new(json!({})).ok("generate completions bash").out;
+    for words in ["2026.7 2026.8 2026.9", "store wait", "text json", "legacy-import spool-ingest"] {
+        assert!(script.contains(words), "{words}");
+    }
+}

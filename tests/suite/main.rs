@@ -25,6 +25,7 @@ mod import_upgrade;
 mod layers;
 mod layouts;
 mod live;
+mod logging;
 mod mistakes;
 mod monitoring;
 mod output;

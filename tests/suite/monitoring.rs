@@ -219,7 +219,12 @@ fn bad_and_idle_clients_shut_nobody_out() {
     assert_eq!(served.exchange(b"HEAD /healthz HTTP/1.0\r\n\r\n"), (200, String::new()));
     assert_eq!(served.exchange(b"POST /metrics HTTP/1.1\r\n\r\n").0, 405);
     assert_eq!(served.exchange(b"\x16\x03\x01 not HTTP").0, 400);
-    assert_eq!(served.exchange(format!("GET /{}", "a".repeat(8187)).as_bytes()).0, 400);
+    assert_eq!(served.exchange(format!("GET /{}", "a".repeat(8187)).as_bytes()).0, 431);
+
+    let mut half_closed = TcpStream::connect(&served.address).unwrap();
+    half_closed.write_all(b"GET /metrics HTTP/1.1\r\n\r\n").unwrap();
+    half_closed.shutdown(std::net::Shutdown::Write).unwrap();
+    assert!(std::io::read_to_string(half_closed).unwrap().starts_with("HTTP/1.1 "));
 
     let mut idle: Vec<_> = (0..100).map(|_| TcpStream::connect(&served.address).unwrap()).collect();
     assert_eq!(served.get("/healthz").0, 200);

@@ -1,11 +1,17 @@
 //! Three read-only endpoints, one request for each connection.
 
 use std::collections::VecDeque;
+use std::convert::Infallible;
 use std::sync::Arc;
 use std::time::Duration;
 
+use hyper::body::Incoming;
+use hyper::header::{self, HeaderValue};
+use hyper::server::conn::http1;
+use hyper::service::service_fn;
+use hyper::{Method, Request, Response, StatusCode};
+use hyper_util::rt::TokioIo;
 use prometheus_client::encoding::prometheus_text::CONTENT_TYPE;
-use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::{TcpListener, TcpStream};
 use tokio::task::JoinHandle;
 
@@ -16,9 +22,6 @@ const MAX_REQUEST_BYTES: usize = 8192;
 const MAX_CONNECTIONS: usize = 64;
 /// From accepting a connection to closing it.
 const CONNECTION_TIME: Duration = Duration::from_secs(10);
-
-const OK: &str = "200 OK";
-const UNAVAILABLE: &str = "503 Service Unavailable";
 
 pub async fn serve(listener: TcpListener, feed: Feed, health: Arc<Health>) {
     let mut open: VecDeque<JoinHandle<_>> = VecDeque::new();
@@ -35,57 +38,47 @@ pub async fn serve(listener: TcpListener, feed: Feed, health: Arc<Health>) {
         {
             oldest.abort();
         }
-        let exchange = exchange(stream, feed.clone(), Arc::clone(&health));
-        open.push_back(tokio::spawn(tokio::time::timeout(CONNECTION_TIME, exchange)));
+        let connection = serve_connection(stream, feed.clone(), Arc::clone(&health));
+        open.push_back(tokio::spawn(tokio::time::timeout(CONNECTION_TIME, connection)));
     }
 }
 
-async fn exchange(mut stream: TcpStream, mut feed: Feed, health: Arc<Health>) -> std::io::Result<()> {
-    let request = read_request(&mut stream).await?;
-    let (status, body) = match request.as_ref().map(|(method, path)| (method.as_str(), path.as_str())) {
-        None => ("400 Bad Request", format!("send an HTTP/1 request of at most {MAX_REQUEST_BYTES} bytes\n")),
-        Some(("GET" | "HEAD", path)) => answer(path, &mut feed, &health).await,
-        Some(_) => ("405 Method Not Allowed", "use GET\n".to_owned()),
-    };
-    let (length, is_head) = (body.len(), request.is_some_and(|(method, _)| method == "HEAD"));
-    let response = format!(
-        "HTTP/1.1 {status}\r\nContent-Type: {CONTENT_TYPE}\r\nContent-Length: {length}\r\n\
-         Allow: GET, HEAD\r\nConnection: close\r\n\r\n{}",
-        if is_head { "" } else { &body }
-    );
-    stream.write_all(response.as_bytes()).await?;
-    stream.shutdown().await
-}
-
-/// The method, and the path without its query. `None` if the request is malformed or too long.
-async fn read_request(stream: &mut TcpStream) -> std::io::Result<Option<(String, String)>> {
-    let (mut buffer, mut filled) = (vec![0; MAX_REQUEST_BYTES], 0);
-    loop {
-        let read = stream.read(&mut buffer[filled..]).await?;
-        filled += read;
-        let mut headers = [httparse::EMPTY_HEADER; 64];
-        let mut request = httparse::Request::new(&mut headers);
-        match request.parse(&buffer[..filled]) {
-            Ok(httparse::Status::Complete(_)) => {
-                let path = request.path.and_then(|target| target.split('?').next());
-                return Ok(request.method.map(str::to_owned).zip(path.map(str::to_owned)));
-            }
-            Ok(httparse::Status::Partial) if read > 0 && filled < MAX_REQUEST_BYTES => {}
-            _ => return Ok(None),
+async fn serve_connection(stream: TcpStream, feed: Feed, health: Arc<Health>) -> hyper::Result<()> {
+    let service = service_fn(|request: Request<Incoming>| {
+        let (feed, health) = (feed.clone(), Arc::clone(&health));
+        async move {
+            let response = match *request.method() {
+                Method::GET | Method::HEAD => answer(request.uri().path(), feed, &health).await,
+                _ => response(StatusCode::METHOD_NOT_ALLOWED, "use GET\n"),
+            };
+            Ok::<_, Infallible>(response)
         }
-    }
+    });
+    // A probe such as `nc` closes its side once it has sent the request.
+    let mut server = http1::Builder::new();
+    server.keep_alive(false).half_close(true).max_buf_size(MAX_REQUEST_BYTES);
+    server.serve_connection(TokioIo::new(stream), service).await
 }
 
 /// Anyone who reaches the port can read these, so they quote no error: one may name a session.
-async fn answer(path: &str, feed: &mut Feed, health: &Health) -> (&'static str, String) {
+async fn answer(path: &str, mut feed: Feed, health: &Health) -> Response<String> {
+    let unavailable = |reason: &str| response(StatusCode::SERVICE_UNAVAILABLE, &format!("{reason}\n"));
     match (path, health.stuck()) {
         ("/metrics", _) => match feed.text().await {
-            Some(text) => (OK, text.to_string()),
-            None => (UNAVAILABLE, "the first count is still under way\n".into()),
+            Some(text) => response(StatusCode::OK, &text),
+            None => unavailable("the first count is still under way"),
         },
-        ("/healthz" | "/readyz", Some(stuck)) => (UNAVAILABLE, stuck + "\n"),
-        ("/readyz", _) if health.is_refusing() => (UNAVAILABLE, "jobs cannot start; the log says why\n".into()),
-        ("/healthz" | "/readyz", _) => (OK, "ok\n".into()),
-        _ => ("404 Not Found", "try /metrics, /healthz or /readyz\n".into()),
+        ("/healthz" | "/readyz", Some(stuck)) => unavailable(&stuck),
+        ("/readyz", _) if health.is_refusing() => unavailable("jobs cannot start; the log says why"),
+        ("/healthz" | "/readyz", _) => response(StatusCode::OK, "ok\n"),
+        _ => response(StatusCode::NOT_FOUND, "try /metrics, /healthz or /readyz\n"),
     }
+}
+
+fn response(status: StatusCode, text: &str) -> Response<String> {
+    let mut response = Response::new(text.to_owned());
+    *response.status_mut() = status;
+    response.headers_mut().insert(header::CONTENT_TYPE, HeaderValue::from_static(CONTENT_TYPE));
+    response.headers_mut().insert(header::ALLOW, HeaderValue::from_static("GET, HEAD"));
+    response
 }

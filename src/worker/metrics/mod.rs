@@ -94,9 +94,10 @@ impl Feed {
             loop {
                 let text = collector.collect(health.is_refusing());
                 let written = file.as_ref().map_or(Ok(()), |file| write_file(file, &text));
-                if let (true, Err(error)) = (std::mem::replace(&mut was_written, written.is_ok()), written) {
+                if was_written && let Err(error) = &written {
                     tracing::error!("{}", printable(&error.to_string()));
                 }
+                was_written = written.is_ok();
                 publish.send_replace(Some(text.into()));
                 let _ = requested.recv_timeout(interval);
             }
