@@ -12,8 +12,7 @@ use super::logging;
 use crate::base::Result;
 use crate::base::text::{is_unprintable, printable};
 use crate::jobs::{PlannedRow, Report};
-use crate::policy::Millis;
-use crate::policy::units::show_duration;
+pub use crate::policy::units::show_relative as relative;
 
 thread_local! {
     /// The first failed write ends the output but not the command, which may be in the middle of a change.
@@ -130,15 +129,6 @@ pub fn plan_totals<'a>(planned: impl IntoIterator<Item = &'a PlannedRow>) {
             totals.into_iter().map(|((action, reason), number)| [number.to_string(), action.into(), reason.into()]);
         table(["IN ALL", "WOULD", "BECAUSE"], rows);
         line("");
-    }
-}
-
-/// `3h ago` or `in 2d4h`.
-pub fn relative(at: Millis, now: Millis) -> String {
-    match now.saturating_sub(at) {
-        -999..=999 => "now".into(),
-        past @ 1.. => format!("{} ago", show_duration(past)),
-        future => format!("in {}", show_duration(future.saturating_neg())),
     }
 }
 

@@ -1,5 +1,7 @@
 //! `--run-once`: one pass over the jobs.
 
+use serde::Serialize;
+
 use super::{App, logging, monitoring, output};
 use crate::base::Result;
 use crate::config::jobs::JobName;
@@ -24,6 +26,14 @@ pub struct Args {
     at: Option<String>,
 }
 
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+struct Printed<'a> {
+    dry_run: bool,
+    outcome: Outcome,
+    jobs: &'a [JobResult],
+}
+
 pub fn run(mut app: App, args: &Args, monitoring: &monitoring::Args) -> Result<Outcome> {
     app.travel_to(args.at.as_deref())?;
     app.finish_transactions_on_signal()?;
@@ -35,7 +45,7 @@ fn run_and_print(app: &App, args: &Args) -> Result<Outcome> {
     let results = worker::run_once(&app.runner, &args.jobs, args.dry_run)?;
     let outcome = results.iter().map(|result| result.outcome).max().unwrap_or(Outcome::Done);
     if app.json {
-        output::json(&serde_json::json!({"dryRun": args.dry_run, "outcome": outcome, "jobs": results}))?;
+        output::json(&Printed { dry_run: args.dry_run, outcome, jobs: &results })?;
     } else if logging::is_json() && !args.dry_run {
         // A container's log takes both streams, and a table would be the one thing in it that is not JSON.
         for JobResult { job, outcome, report } in &results {

@@ -1,1 +1,192 @@
-//! `explain`.
+//! `explain`: what will happen to each session, when and why. It asks the policy as the jobs do.
+
+use serde::Serialize;
+
+use super::{Located, Runner, chosen_stores, locate, no_such_session};
+use crate::apply::Env;
+use crate::base::{Error, Result};
+use crate::config::StorePaths;
+use crate::jobs::{self, Pass, resets};
+use crate::policy::key::Kind;
+use crate::policy::reset::{self, ResetType};
+use crate::policy::retention::{self, Action, Mode};
+use crate::policy::schedule::{self, Hold, Timing};
+use crate::policy::units::show_relative;
+use crate::policy::{Millis, Settings};
+
+pub struct Request {
+    /// With or without `agent:<id>:`. None stands for every session.
+    pub keys: Vec<String>,
+    pub all_agents: bool,
+}
+
+#[derive(Debug, Serialize)]
+pub struct Explanations {
+    pub sessions: Vec<Explanation>,
+    #[serde(skip)]
+    pub as_of: Millis,
+    /// Why some agents' sessions are missing.
+    #[serde(skip)]
+    pub problems: Vec<Error>,
+}
+
+#[derive(Debug, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Explanation {
+    pub key: String,
+    pub agent_id: String,
+    pub kind: Kind,
+    #[serde(skip)]
+    pub last_active_at: Option<Millis>,
+    pub reset: NextReset,
+    pub retention: NextRetention,
+}
+
+#[derive(Debug, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct NextReset {
+    #[serde(rename = "type")]
+    pub reset_type: ResetType,
+    pub mode: reset::Mode,
+    pub at_hour: u8,
+    pub idle_minutes: Option<u32>,
+    pub fresh: bool,
+    pub reason: reset::Reason,
+    pub due_at: Option<Millis>,
+    pub source: Option<String>,
+    pub held_by: Option<Hold>,
+    pub detail: String,
+}
+
+#[derive(Debug, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct NextRetention {
+    pub action: Action,
+    pub reason: String,
+    pub due_at: Option<Millis>,
+    pub detail: String,
+}
+
+/// Every session of the store if `keys` is empty.
+struct Wanted {
+    store: StorePaths,
+    keys: Vec<String>,
+}
+
+pub fn explain(runner: &Runner, request: &Request) -> Result<Explanations> {
+    runner.read("explain", |pass| {
+        let wanted = wanted(pass, request)?;
+        let mut all = Explanations { sessions: Vec::new(), as_of: pass.env.now(), problems: Vec::new() };
+        for Wanted { store, keys } in &wanted {
+            match explain_store(pass.env, store, keys) {
+                Ok(explanations) => all.sessions.extend(explanations),
+                Err(error) if request.all_agents && wanted.len() > 1 => all.problems.push(error),
+                Err(error) => return Err(error),
+            }
+        }
+        Ok(all)
+    })
+}
+
+fn wanted(pass: Pass, request: &Request) -> Result<Vec<Wanted>> {
+    if request.keys.is_empty() {
+        let stores = chosen_stores(pass, request.all_agents)?;
+        return Ok(stores.into_iter().map(|store| Wanted { store, keys: Vec::new() }).collect());
+    }
+    let mut wanted: Vec<Wanted> = Vec::new();
+    for typed in &request.keys {
+        let Located { store, key } = locate(pass, typed)?;
+        match wanted.iter_mut().find(|known| known.store == store) {
+            Some(known) => known.keys.push(key),
+            None => wanted.push(Wanted { store, keys: vec![key] }),
+        }
+    }
+    Ok(wanted)
+}
+
+fn explain_store(env: Env, store: &StorePaths, keys: &[String]) -> Result<Vec<Explanation>> {
+    let (settings, now) = (&env.site.settings, env.now());
+    let sessions = env.catalog(store).sessions()?.sessions;
+    let decisions = jobs::retention::decisions(env, store, &sessions);
+    let position =
+        |key: &String| sessions.binary_search_by(|session| session.key.cmp(key)).map_err(|_| no_such_session(key));
+    let positions: Vec<usize> = if keys.is_empty() {
+        (0..sessions.len()).collect()
+    } else {
+        keys.iter().map(position).collect::<Result<_>>()?
+    };
+    resets::with_schedule(env, store, |schedule| {
+        let explain = |position: usize| {
+            let session = &sessions[position];
+            Explanation {
+                key: session.key.clone(),
+                agent_id: store.agent.clone(),
+                kind: session.kind(),
+                last_active_at: session.updated_at(),
+                reset: NextReset::of(schedule.forecast(session), settings, now),
+                retention: NextRetention::of(decisions[position], settings, now),
+            }
+        };
+        positions.into_iter().map(explain).collect()
+    })
+}
+
+fn when(at: Millis, settings: &Settings, now: Millis) -> String {
+    format!("{} {} ({})", settings.zone.show(at), settings.zone.name, show_relative(at, now))
+}
+
+impl NextReset {
+    fn of(decision: schedule::Decision, settings: &Settings, now: Millis) -> Self {
+        let schedule::Decision { verdict, timing } = decision;
+        let why = verdict.describe(verdict.reason, settings);
+        let detail = match timing {
+            Timing::Fresh(Some(due)) => format!("Next at {}: {why}.", when(due, settings, now)),
+            Timing::Fresh(None) => format!("Never: {why}."),
+            Timing::Due(reason) => format!("Due now: {}.", verdict.describe(reason, settings)),
+            Timing::Held(hold, Some(until)) => {
+                let until = when(until, settings, now);
+                format!("Due, since {why}; but it waits until {until}, because {}.", hold.describe(settings))
+            }
+            Timing::Held(hold, None) if hold.is_passing() => {
+                format!("Due, since {why}; but it waits, because {}.", hold.describe(settings))
+            }
+            Timing::Held(hold, None) => format!("None scheduled: {}.", hold.describe(settings)),
+        };
+        Self {
+            reset_type: verdict.reset_type,
+            mode: verdict.policy.mode,
+            at_hour: verdict.policy.at_hour,
+            idle_minutes: verdict.policy.idle_minutes,
+            fresh: verdict.is_fresh(),
+            reason: verdict.reason,
+            due_at: verdict.due_at(settings),
+            source: verdict.policy.source.map(str::to_owned),
+            held_by: if let Timing::Held(hold, _) = timing { Some(hold) } else { None },
+            detail,
+        }
+    }
+}
+
+impl NextRetention {
+    fn of(decision: retention::Decision, settings: &Settings, now: Millis) -> Self {
+        let why = decision.reason.describe(settings);
+        let warn = match settings.maintenance.mode {
+            Mode::Warn => " Nothing changes while session.maintenance.mode is \"warn\".",
+            Mode::Enforce => "",
+        };
+        let detail = match (decision.action, decision.due_at) {
+            (Action::Keep, Some(due)) => format!("Kept until {}: {why}.{warn}", when(due, settings, now)),
+            (Action::Keep, None) => format!("Kept: {why}."),
+            (action, _) if action.deletes() => {
+                format!("The next pass deletes it and archives its transcript: {why}.{warn}")
+            }
+            _ => format!("The next pass archives it, until a message revives it: {why}.{warn}"),
+        };
+        Self {
+            action: decision.action,
+            reason: decision.reason.code(settings).to_owned(),
+            due_at: decision.due_at,
+            detail,
+        }
+    }
+}

@@ -14,12 +14,15 @@ pub mod facts;
 pub mod ids;
 pub mod key;
 pub mod live;
+mod maintenance;
 pub mod message;
 pub mod plan;
 pub mod privacy;
 pub mod reset;
+mod reset_rules;
 pub mod retention;
 pub mod routing;
+mod rule_set;
 pub mod rules;
 pub mod schedule;
 pub mod session;
@@ -33,8 +36,9 @@ pub mod units;
 pub use capabilities::{Capabilities, GatewayState};
 pub use entry::Entry;
 pub use facts::Facts;
+pub use rule_set::RuleSet;
 pub use session::Session;
-pub use settings::{RuleSet, Settings};
+pub use settings::Settings;
 pub use time::Millis;
 
 /// Declares an enum whose variants each have one spelling in configs, the journal and output.

@@ -152,6 +152,19 @@ impl Session {
         RealActivity { updated_at: self.updated_at().unwrap_or_else(|| self.active_at()), active_at: self.used_at() }
     }
 
+    /// Why only the gateway can archive, revive or delete it.
+    pub fn needs_gateway(&self) -> Option<Tie> {
+        self.reset_needs_gateway().or(self.facts.has_worktree.then_some(Tie::Worktree))
+    }
+
+    /// Why only the gateway can reset it. A reset leaves a worktree as it is.
+    pub fn reset_needs_gateway(&self) -> Option<Tie> {
+        let in_entry =
+            [(self.facts.has_undelivered_reply, Tie::UndeliveredReply), (self.facts.has_tombstone, Tie::Tombstone)];
+        let in_entry = in_entry.into_iter().filter(|(applies, _)| *applies).map(|(_, tie)| tie);
+        self.shared_ties.iter().copied().chain(in_entry).min()
+    }
+
     pub fn kind(&self) -> Kind {
         let (key, facts) = (self.key.as_str(), &self.facts);
         key::automation(key).unwrap_or_else(|| {

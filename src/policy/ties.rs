@@ -1,6 +1,6 @@
 //! What a session has outside its agent's store. Only the gateway can change those things along with it.
 
-use super::{Session, worded_enum};
+use super::worded_enum;
 
 worded_enum! {
     pub enum Tie {
@@ -27,20 +27,5 @@ impl Tie {
             Self::Tombstone => "the gateway gave up on resuming it after a restart",
             Self::Worktree => "it has a Git worktree",
         }
-    }
-}
-
-impl Session {
-    /// Why only the gateway can archive, revive or delete it.
-    pub fn needs_gateway(&self) -> Option<Tie> {
-        self.reset_needs_gateway().or(self.facts.has_worktree.then_some(Tie::Worktree))
-    }
-
-    /// Why only the gateway can reset it. A reset leaves a worktree as it is.
-    pub fn reset_needs_gateway(&self) -> Option<Tie> {
-        let in_entry =
-            [(self.facts.has_undelivered_reply, Tie::UndeliveredReply), (self.facts.has_tombstone, Tie::Tombstone)];
-        let in_entry = in_entry.into_iter().filter(|(applies, _)| *applies).map(|(_, tie)| tie);
-        self.shared_ties.iter().copied().chain(in_entry).min()
     }
 }

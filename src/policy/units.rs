@@ -80,6 +80,15 @@ pub fn show_size(bytes: u64) -> String {
     }
 }
 
+/// `3h ago` or `in 2d4h`.
+pub fn show_relative(at: Millis, now: Millis) -> String {
+    match now.saturating_sub(at) {
+        -999..=999 => "now".into(),
+        past @ 1.. => format!("{} ago", show_duration(past)),
+        future => format!("in {}", show_duration(future.saturating_neg())),
+    }
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

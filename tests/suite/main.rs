@@ -10,6 +10,7 @@ mod catalog;
 mod config;
 mod daemon;
 mod destroy;
+mod dry_run;
 mod env_files;
 mod examples;
 mod export;

@@ -23,7 +23,7 @@ pub fn seeded(cases: u32) -> Config {
     }
 }
 
-fn session() -> impl Strategy<Value = (String, Value)> {
+pub fn session() -> impl Strategy<Value = (String, Value)> {
     let shapes = vec![
         "main",
         "direct:N",
@@ -51,7 +51,7 @@ fn session() -> impl Strategy<Value = (String, Value)> {
     })
 }
 
-fn rule() -> impl Strategy<Value = Value> {
+pub fn rule() -> impl Strategy<Value = Value> {
     let selectors = vec![
         json!({}),
         json!({"kind": ["thread", "group"]}),

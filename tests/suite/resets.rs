@@ -174,3 +174,13 @@ fn a_stopped_gateway_with_reset_hooks_does_its_own_resets() {
     assert_eq!(explain(&sandbox, "main")["heldBy"], "reset-hooks");
     assert!(sandbox.history("reset").is_empty());
 }
+
+#[test]
+fn a_reset_records_the_notices_that_it_drops() {
+    let sandbox = Sandbox::new(json!({}));
+    sandbox.seed([("main", json!({}))]);
+    let notice = |text| json!({"kind": "system", "event": "heartbeat", "sessionKey": "agent:main:main", "text": text});
+    sandbox.ingest(&[notice("one"), notice("two")]).exits(0);
+    sandbox.ok("reset main");
+    assert_eq!(sandbox.history("notice").last().unwrap()["reason"], "2 queued notices dropped by a reset");
+}

@@ -2,9 +2,11 @@
 
 mod destroy;
 mod give_back;
+mod previewed;
 
 pub use destroy::{Destroyed, destroy, erase_if_due};
 pub use give_back::give_back;
+pub use previewed::with_limits;
 
 use super::Env;
 use super::shrink::FILE_BACKED;

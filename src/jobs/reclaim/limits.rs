@@ -3,6 +3,7 @@
 use serde::Serialize;
 
 use super::Holdings;
+use crate::apply::Env;
 use crate::apply::reclaim::{self, Destroyed};
 use crate::base::Result;
 use crate::config::StorePaths;
@@ -10,7 +11,7 @@ use crate::jobs::retention::list_withheld;
 use crate::jobs::{Pass, Report};
 use crate::policy::budget::{self, Standing};
 use crate::policy::plan;
-use crate::policy::retention::Options;
+use crate::policy::retention::{Mode, Options};
 use crate::policy::step::Namers;
 use crate::policy::units::show_size;
 
@@ -42,7 +43,7 @@ pub fn enforce_limits(
             .note("all agents share this database, so maxDiskBytes and resetArchiveRetention are left to the gateway");
         return Ok(None);
     }
-    let budget = if has_limits { plan_and_destroy(pass, store, options, report) } else { Ok(None) };
+    let budget = if has_limits { plan_and_destroy(pass.env, store, options, report) } else { Ok(None) };
     if let Err(error) = reclaim::erase_if_due(pass.env, store, report) {
         report.error(&error);
     }
@@ -50,23 +51,34 @@ pub fn enforce_limits(
 }
 
 fn plan_and_destroy(
-    pass: Pass,
+    env: Env,
     store: &StorePaths,
     options: &Options,
     report: &mut Report,
 ) -> Result<Option<DiskBudget>> {
-    let (env, agent, settings) = (pass.env, &store.agent, &pass.env.site.settings);
     let listing = env.catalog(store).sessions()?;
     let holdings = Holdings::read(env, store, &listing)?;
-    let limits = budget::plan(&holdings.inventory(store, &listing), settings, options, env.now());
-    report.due(limits.next_due);
+    let (namers, mode) = (Namers::of(&listing.sessions), options.mode(&env.site.settings));
+    reclaim::with_limits(env, holdings.inventory(store, &listing), options, |limits| {
+        destroy(env, store, limits, &namers, mode, report)
+    })
+}
 
-    let namers = Namers::of(&listing.sessions);
-    let plan = plan::destroy(&limits.victims, &namers, options.mode(settings));
+fn destroy(
+    env: Env,
+    store: &StorePaths,
+    limits: &budget::Plan,
+    namers: &Namers,
+    mode: Mode,
+    report: &mut Report,
+) -> Result<Option<DiskBudget>> {
+    let (agent, settings) = (&store.agent, &env.site.settings);
+    report.due(limits.next_due);
+    let plan = plan::destroy(&limits.victims, namers, mode);
     list_withheld(env, store, &plan, report);
     let mut destroyed = Destroyed::all_of(&limits.victims);
     if !plan.steps.is_empty() {
-        destroyed = reclaim::destroy(env, store, &limits, &namers, report)?;
+        destroyed = reclaim::destroy(env, store, limits, namers, report)?;
         if destroyed.transcripts > 0 {
             report.count("destroyed", destroyed.transcripts);
         }

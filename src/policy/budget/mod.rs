@@ -9,6 +9,7 @@ mod queue;
 
 use std::collections::BTreeMap;
 
+pub use super::maintenance::Budget;
 pub use inventory::{ArchiveForm, Inventory, StoredArchive, Transcript};
 pub use owners::Kept;
 
@@ -23,13 +24,6 @@ const QUICKLY_REWRITTEN: u64 = 64 << 20;
 /// Removing rows frees at most twice their share of the tables, plus a page or two of each table.
 const ESTIMATE_FACTOR: u64 = 2;
 const ESTIMATE_SLACK: u64 = 128 << 10;
-
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub struct Budget {
-    pub max_bytes: u64,
-    /// Destruction starts above `max_bytes` and works down to this.
-    pub high_water_bytes: u64,
-}
 
 worded_enum! {
     pub enum Cause {

@@ -6,45 +6,19 @@ mod reason;
 use std::cmp::Reverse;
 use std::collections::{HashMap, HashSet};
 
+pub use super::maintenance::{Maintenance, Mode};
 pub use protection::{is_untouchable, protection};
 pub use reason::{Action, Protection, Reason};
 
 use super::rules::{Disposal, Keep};
 use super::ties::Tie;
 use super::time::DAY;
-use super::{Capabilities, Millis, Session, Settings, dm_scope, key, worded_enum};
+use super::{Capabilities, Millis, Session, Settings, dm_scope, key};
 
 pub const PROBE_AGE: Millis = DAY;
 
 /// A cap that protected sessions fill would take every other session as soon as it is made.
 const SPARED_BY_FULL_CAP: Millis = DAY;
-
-worded_enum! {
-    pub enum Mode {
-        Enforce = "enforce",
-        Warn = "warn",
-    }
-}
-
-/// `session.maintenance`.
-#[derive(Clone, Debug)]
-pub struct Maintenance {
-    pub mode: Mode,
-    pub prune_after: Millis,
-    pub max_entries: usize,
-    pub archive_dashboard_after: Option<Millis>,
-    pub preserve_recent: Option<Millis>,
-    pub archive_retention: Option<Millis>,
-    pub disk_budget: Option<super::budget::Budget>,
-}
-
-impl Maintenance {
-    /// The count at which a write starts a pass. The slack lets evictions happen in batches.
-    pub fn high_water(&self) -> usize {
-        let max = self.max_entries;
-        max.saturating_add(if max <= 49 { 1 } else { max.div_ceil(10).max(25) })
-    }
-}
 
 #[derive(Clone, Debug, Default)]
 pub struct Options {

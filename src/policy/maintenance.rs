@@ -1,0 +1,37 @@
+//! The settings of `session.maintenance`.
+
+use super::{Millis, worded_enum};
+
+worded_enum! {
+    pub enum Mode {
+        Enforce = "enforce",
+        Warn = "warn",
+    }
+}
+
+/// `session.maintenance`.
+#[derive(Clone, Debug)]
+pub struct Maintenance {
+    pub mode: Mode,
+    pub prune_after: Millis,
+    pub max_entries: usize,
+    pub archive_dashboard_after: Option<Millis>,
+    pub preserve_recent: Option<Millis>,
+    pub archive_retention: Option<Millis>,
+    pub disk_budget: Option<Budget>,
+}
+
+impl Maintenance {
+    /// The count at which a write starts a pass. The slack lets evictions happen in batches.
+    pub fn high_water(&self) -> usize {
+        let max = self.max_entries;
+        max.saturating_add(if max <= 49 { 1 } else { max.div_ceil(10).max(25) })
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Budget {
+    pub max_bytes: u64,
+    /// Destruction starts above `max_bytes` and works down to this.
+    pub high_water_bytes: u64,
+}

@@ -1,0 +1,31 @@
+//! One gateway release's defaults.
+
+use super::time::{DAY, Millis};
+use super::worded_enum;
+
+worded_enum! {
+    /// Gateway releases differ in their defaults. The differences are data for one engine.
+    pub enum RuleSet {
+        V7 = "2026.7",
+        V8 = "2026.8",
+        V9 = "2026.9",
+    }
+}
+
+impl RuleSet {
+    pub fn resets_daily_by_default(self) -> bool {
+        self == Self::V7
+    }
+
+    pub fn default_max_entries(self) -> usize {
+        if self == Self::V9 { 5000 } else { 500 }
+    }
+
+    pub fn keeps_direct_messages(self) -> bool {
+        self == Self::V9
+    }
+
+    pub fn default_dashboard_age(self) -> Option<Millis> {
+        (self != Self::V7).then_some(7 * DAY)
+    }
+}
