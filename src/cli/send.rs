@@ -2,15 +2,11 @@
 
 use std::io::Read;
 
-use serde_json::json;
-
 use super::{App, output};
 use crate::base::{Context, Error, Result};
-use crate::gateway::Router;
 use crate::journal::Outcome;
-use crate::policy::arrival::notices;
-use crate::policy::ids::non_blank;
-use crate::spool::{self, Item, MAX_MESSAGE_BYTES, Queue};
+use crate::ops::send::{Peer, Request, Sender, send};
+use crate::spool::MAX_MESSAGE_BYTES;
 
 /// Put a message in the spool
 #[derive(clap::Args)]
@@ -61,47 +57,39 @@ pub struct Args {
 }
 
 pub fn run(app: &App, args: &Args) -> Result<Outcome> {
-    let (site, now) = (app.runner.own_site()?, app.runner.options.clock.now());
-    let mut text = args.text.clone().filter(|text| text != "-").unwrap_or_default();
-    if args.text.as_deref().is_none_or(|text| text == "-") {
-        let mut input = encoding_rs_io::DecodeReaderBytes::new(std::io::stdin().take(MAX_MESSAGE_BYTES as u64 * 2 + 4));
-        input.read_to_string(&mut text).context(|| "standard input").map_err(Error::usage)?;
-        text.truncate(text.trim_end_matches(['\r', '\n']).len());
-    }
-    non_blank(&text).ok_or_else(|| Error::usage("the text is blank; give it as an argument or on standard input"))?;
-    let kinds = [("cron", &args.cron), ("hook", &args.hook), ("system", &args.system)];
-    let mut fields = json!({
-        "id": args.id,
-        "kind": kinds.iter().find(|(_, given)| given.is_some()).map(|(kind, _)| kind),
-        "channel": args.channel,
-        "accountId": args.account,
-        "peer": args.peer.as_ref().map(|id| json!({"kind": args.peer_kind, "id": id})),
-        "threadId": args.thread,
-        "sender": args.sender.as_ref().map(|id| json!({"id": id})),
-        "jobId": args.cron,
-        "hookId": args.hook,
-        "event": args.system,
-        "agentId": app.runner.options.agent,
-        "sessionKey": args.session_key,
-        "timestamp": args.timestamp.clone().unwrap_or_else(|| crate::policy::time::iso(now)),
-        "text": text,
-    });
-    fields.as_object_mut().into_iter().for_each(|fields| fields.retain(|_, value| !value.is_null()));
-    let item = Item::Json(fields.to_string());
-    let json = item.json().map_err(Error::usage)?;
-    let mut message = spool::parse_message(json, &site.settings.zone).map_err(Error::usage)?;
-    notices::check_size(&message).map_err(Error::usage)?;
-    let route = Router::new(&site).route(&mut message, now, || "<run>".into())?.map_err(Error::usage)?;
-    let path = Queue::at(&site.paths).put(format!("{json}\n").as_bytes(), now)?;
+    let text = match args.text.as_deref() {
+        None | Some("-") => read_standard_input()?,
+        Some(text) => text.to_owned(),
+    };
+    let request = Request {
+        id: args.id.clone(),
+        channel: args.channel.clone(),
+        account_id: args.account.clone(),
+        peer: args.peer.clone().map(|id| Peer { kind: args.peer_kind.clone(), id }),
+        thread_id: args.thread.clone(),
+        sender: args.sender.clone().map(|id| Sender { id }),
+        job_id: args.cron.clone(),
+        hook_id: args.hook.clone(),
+        event: args.system.clone(),
+        session_key: args.session_key.clone(),
+        timestamp: args.timestamp.clone(),
+        text,
+    };
+    let queued = send(&app.runner, &request)?;
     if app.json {
-        output::json(&json!({"file": path.to_string_lossy(), "agentId": route.agent, "sessionKey": route.key}))?;
+        output::json(&queued)?;
     } else {
-        let who = if crate::apply::lock::is_daemon_running(&site.paths) {
-            "the daemon"
-        } else {
-            "`sessionwarden --run-once`"
-        };
-        output::line(format!("Queued for {}; {who} delivers it.", route.key));
+        let who = if queued.daemon_runs { "the daemon" } else { "`sessionwarden --run-once`" };
+        output::line(format!("Queued for {}; {who} delivers it.", queued.session_key));
     }
     Ok(Outcome::Done)
+}
+
+/// Reads enough to see that a text is over the limit, even in UTF-16.
+fn read_standard_input() -> Result<String> {
+    let mut text = String::new();
+    let mut input = encoding_rs_io::DecodeReaderBytes::new(std::io::stdin().take(MAX_MESSAGE_BYTES as u64 * 2 + 4));
+    input.read_to_string(&mut text).context(|| "standard input").map_err(Error::usage)?;
+    text.truncate(text.trim_end_matches(['\r', '\n']).len());
+    Ok(text)
 }

@@ -1,12 +1,10 @@
 //! `spool`: the messages that were set aside.
 
-use serde_json::json;
-
 use super::{App, output};
+use crate::base::Result;
 use crate::base::text::count;
-use crate::base::{Error, Result};
-use crate::journal::{Deed, Effects, Outcome};
-use crate::spool::{Queue, SetAside};
+use crate::journal::Outcome;
+use crate::ops::spool::{self, Listing};
 
 /// List, retry or drop the messages that were set aside
 #[derive(clap::Args)]
@@ -40,70 +38,45 @@ struct Choice {
     all: bool,
 }
 
+impl From<&Choice> for spool::Choice {
+    fn from(choice: &Choice) -> Self {
+        if choice.all { Self::All } else { Self::Named(choice.names.clone()) }
+    }
+}
+
 pub fn run(app: &App, args: &Args) -> Result<Outcome> {
-    let queue = Queue::at(&app.runner.options.paths);
     match &args.action {
-        None | Some(Action::List) => list(app, &queue)?,
-        Some(Action::Retry(choice)) => handle(app, &queue, choice, "retried", Deed::Retry, Queue::retry)?,
-        Some(Action::Drop(choice)) => handle(app, &queue, choice, "dropped", Deed::Destroy, Queue::discard)?,
+        None | Some(Action::List) => print_listing(app, &spool::list(&app.runner)?)?,
+        Some(Action::Retry(choice)) => {
+            let result = spool::retry(&app.runner, &choice.into())?;
+            print_result(app, &result, format!("{} retried.", count(result.retried.len(), "file")))?;
+        }
+        Some(Action::Drop(choice)) => {
+            let result = spool::discard(&app.runner, &choice.into())?;
+            print_result(app, &result, format!("{} dropped.", count(result.dropped.len(), "file")))?;
+        }
     }
     Ok(Outcome::Done)
 }
 
-fn list(app: &App, queue: &Queue) -> Result<()> {
-    let (failed, (waiting, _), now) = (queue.list_set_aside()?, queue.depth()?, app.runner.options.clock.now());
+fn print_listing(app: &App, listing: &Listing) -> Result<()> {
     if app.json {
-        return output::json(&json!({"waiting": waiting, "failed": failed}));
+        return output::json(listing);
     }
-    for item in &failed {
-        output::line(format!("{} ({})", item.name, output::relative(item.set_aside_at, now)));
-        output::line(format!("  {}", item.reason));
+    let now = app.runner.options.clock.now();
+    for file in &listing.failed {
+        output::line(format!("{} ({})", file.name, output::relative(file.set_aside_at, now)));
+        output::line(format!("  {}", file.reason));
     }
-    output::line(format!(
-        "{} set aside in {}; {waiting} waiting.",
-        count(failed.len(), "file"),
-        queue.failed.display()
-    ));
+    let files = count(listing.failed.len(), "file");
+    output::line(format!("{files} set aside in {}; {} waiting.", listing.folder.display(), listing.waiting));
     Ok(())
 }
 
-fn handle(
-    app: &App,
-    queue: &Queue,
-    choice: &Choice,
-    verb: &str,
-    deed: Deed,
-    act: fn(&Queue, &SetAside) -> Result<()>,
-) -> Result<()> {
-    let names = app.runner.change("spool", &[], |pass| {
-        let mut chosen = queue.list_set_aside()?;
-        let is_named =
-            |item: &SetAside, name: &String| std::path::Path::new(name).file_name() == Some(item.name.as_ref());
-        if let Some(unknown) = choice.names.iter().find(|name| !chosen.iter().any(|item| is_named(item, name))) {
-            return Err(Error::usage(format!(
-                "{unknown} is not among the messages set aside; see `sessionwarden spool list`"
-            )));
-        }
-        chosen.retain(|item| choice.all || choice.names.iter().any(|name| is_named(item, name)));
-        queue.create()?;
-        let mut effects = Effects::default();
-        let acted = chosen.iter().try_for_each(|item| {
-            act(queue, item)?;
-            effects.records.push(pass.env.record(
-                "",
-                deed,
-                "manual",
-                format!("{}: {verb} by the operator", item.name),
-                None,
-            ));
-            Ok(())
-        });
-        pass.env.journal.record("", &effects).and(acted)?;
-        Ok(chosen.into_iter().map(|item| item.name).collect::<Vec<_>>())
-    })?;
+fn print_result(app: &App, result: &impl serde::Serialize, sentence: String) -> Result<()> {
     if app.json {
-        return output::json(&json!({verb: names}));
+        return output::json(result);
     }
-    output::line(format!("{} {verb}.", count(names.len(), "file")));
+    output::line(sentence);
     Ok(())
 }

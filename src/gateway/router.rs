@@ -6,7 +6,7 @@ use super::Site;
 use super::bindings::bound_conversations;
 use crate::base::Result;
 use crate::policy::message::Message;
-use crate::policy::routing::{Diversion, Route, refuse_diverted};
+use crate::policy::routing::{Diversion, Route, Unroutable, refuse_diverted};
 use crate::policy::{Millis, ids};
 
 /// With no roster, messages can create agents' stores until there are this many.
@@ -31,8 +31,11 @@ impl<'a> Router<'a> {
         message: &mut Message,
         now: Millis,
         run_id: impl FnOnce() -> String,
-    ) -> Result<Result<Route, String>> {
-        let route = match message.written_at(now).and_then(|_| self.site.settings.route(message, run_id)) {
+    ) -> Result<Result<Route, Unroutable>> {
+        if let Err(reason) = message.written_at(now) {
+            return Ok(Err(reason.into()));
+        }
+        let route = match self.site.settings.route(message, run_id) {
             Ok(route) => route,
             refused => return Ok(refused),
         };
@@ -42,14 +45,14 @@ impl<'a> Router<'a> {
                 empty => empty.insert(bound_conversations(&self.site.paths, now)?),
             };
             if let Err(reason) = refuse_diverted(bound, message) {
-                return Ok(Err(reason));
+                return Ok(Err(reason.into()));
             }
         }
         // A key's own agent wins over `agentId`, but a mistake in either is a mistake.
         let requested = message.agent_id.as_deref().map(ids::agent_id);
         for agent in requested.iter().chain([&route.agent]) {
             if let Err(reason) = self.check_agent(agent)? {
-                return Ok(Err(reason));
+                return Ok(Err(reason.into()));
             }
         }
         Ok(Ok(route))

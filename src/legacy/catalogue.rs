@@ -6,59 +6,13 @@ use std::rc::Rc;
 
 use sha2::{Digest, Sha256};
 
-use super::entry::{self, word};
 use super::folder::SourceFile;
 use super::index::{Index, Member, Position};
-use super::{Findings, Flaw, Folder, Transcript, transcript};
+use super::keys::recovered_key;
+use super::{Findings, Flaw, Folder, Transcript, entry, fields, transcript};
 use crate::base::{Context, Error, Result};
 use crate::config::layout::Owners;
-use crate::policy::{Entry, Facts, Millis, Session, ids, key, time};
-
-pub(super) struct Key {
-    pub agent: String,
-    pub name: String,
-    /// It named an agent that never reads this index.
-    pub is_stray: bool,
-}
-
-impl Owners {
-    /// The canonical form of a key that an entry refers to, which may be another agent's.
-    pub(super) fn related_key(&self, written: &str) -> String {
-        let folded = key::normalise_case(written);
-        match key::split(&folded) {
-            Some((agent, rest)) => format!("agent:{}:{}", ids::agent_id(agent), ids::trim(rest)),
-            None if folded == key::GLOBAL || folded == "unknown" => folded,
-            None => key::normalise_case(&format!("agent:{}:{}", self.home, ids::trim(written))),
-        }
-    }
-
-    pub(super) fn key(&self, written: &str, entry: &Entry, session_id: &str) -> Key {
-        let (home, folded) = (&self.home, ids::fold(written));
-        let name = if folded.is_empty() {
-            recovered_key(home, session_id)
-        } else if folded.starts_with("group:") || folded.starts_with("channel:") {
-            // The oldest keys of rooms did not name their channel.
-            let whatsapp = folded.ends_with("@g.us").then(|| "whatsapp".to_owned());
-            let named =
-                ["channel", "provider", "lastChannel", "lastProvider"].iter().find_map(|field| word(entry, field));
-            self.related_key(&format!("{}:{}", whatsapp.or(named).as_deref().unwrap_or("unknown"), ids::trim(written)))
-        } else {
-            self.related_key(written)
-        };
-        let (agent, name, is_stray) = match key::split(&name) {
-            None => (home.as_str(), name.clone(), false),
-            Some((agent, _)) if agent == home || self.others.contains(agent) => (agent, name.clone(), false),
-            Some((ids::MAIN_AGENT, "main")) => (home.as_str(), key::main_of(home), false),
-            // No message could reach it before. Under this agent's own key it would be shown to someone new.
-            Some((agent, rest)) => (home.as_str(), recovered_key(home, &format!("{agent}:{rest}")), true),
-        };
-        Key { agent: agent.to_owned(), name, is_stray }
-    }
-}
-
-fn recovered_key(agent: &str, name: &str) -> String {
-    format!("agent:{agent}:recovered:{}", name.to_lowercase())
-}
+use crate::policy::{Entry, Facts, Millis, Session, ids, time};
 
 #[derive(Clone, Copy, Debug)]
 pub enum Source {
@@ -176,7 +130,7 @@ impl Catalogue {
         let file = self.folder.transcript_of(&entry);
         let path = file.as_ref().map(|file| file.path.as_path());
         let opening = || transcript::opening(path?).ok().flatten();
-        let session_id = match entry::session_id(&entry).ok_or_else(|| opening()?.session_id) {
+        let session_id = match fields::session_id(&entry).ok_or_else(|| opening()?.session_id) {
             Ok(own) => own,
             Err(Some(from_header)) => {
                 note(Flaw::SessionId, format!("has no usable sessionId; took {from_header} from its transcript"));

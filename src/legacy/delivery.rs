@@ -3,7 +3,7 @@
 use serde::Serialize;
 use serde_json::value::RawValue;
 
-use super::entry::{id_of, word};
+use super::fields::{id_of, word};
 use crate::policy::{Entry, ids};
 
 const OLD_FIELDS: [&str; 8] =

@@ -2,14 +2,10 @@
 
 use std::path::Path;
 
-use serde_json::value::RawValue;
-
-use super::folder::is_transcript_name;
+use super::fields::{instant, word};
 use super::{Findings, Transcript, delivery};
 use crate::config::layout::Owners;
-use crate::policy::entry::text_of;
-use crate::policy::time::{self, Zone};
-use crate::policy::{Entry, Millis, ids};
+use crate::policy::{Entry, Millis, time};
 
 /// `updatedAt` comes first: an unreadable mark borrows it.
 const TIMES: [&str; 10] = [
@@ -24,9 +20,6 @@ const TIMES: [&str; 10] = [
     "archivedAt",
     "pinnedAt",
 ];
-
-/// Smaller numbers are marks, such as the 0 that asks for a reset. As seconds this is in 1973.
-const LEAST_EPOCH: f64 = 1e8;
 
 /// Fields that SQLite gateways no longer have, once what they said has been carried over.
 const RETIRED: [&str; 18] = [
@@ -49,36 +42,6 @@ const RETIRED: [&str; 18] = [
     "pendingFinalDeliveryLastError",
     "createdBy",
 ];
-
-/// An id, be it a string or a number, trimmed and not blank.
-pub(super) fn id_of(raw: &RawValue) -> Option<String> {
-    let number = || raw.get().starts_with(|c: char| c.is_ascii_digit() || c == '-').then(|| raw.get().to_owned());
-    text_of(raw).or_else(number).as_deref().and_then(ids::non_blank).map(str::to_owned)
-}
-
-pub(super) fn word(entry: &Entry, field: &str) -> Option<String> {
-    entry.text(field).as_deref().and_then(ids::non_blank).map(str::to_owned)
-}
-
-/// `None` if it has none that the gateway would accept.
-pub(super) fn session_id(entry: &Entry) -> Option<String> {
-    id_of(entry.raw("sessionId")?).filter(|id| ids::is_safe_session_id(id))
-}
-
-/// The names that its transcript may have, the likeliest first. None of them is a path.
-pub(super) fn file_names(entry: &Entry) -> impl Iterator<Item = String> {
-    let named = word(entry, "sessionFile").and_then(|file| file.rsplit(['/', '\\']).next().map(str::to_owned));
-    named.into_iter().chain(session_id(entry).map(|id| format!("{id}.jsonl"))).filter(|name| is_transcript_name(name))
-}
-
-/// A time in any spelling: milliseconds or seconds, as a number or digits, or a date.
-pub(super) fn instant(raw: &RawValue) -> Option<Millis> {
-    let text = raw.get().trim_matches('"');
-    match text.parse::<f64>() {
-        Ok(mark) if (0.0..LEAST_EPOCH).contains(&mark) && text == raw.get() => Some(mark as Millis),
-        _ => time::parse(text, &Zone::utc()).or_else(|| time::parse(&text_of(raw)?, &Zone::utc())),
-    }
-}
 
 /// Makes each time a whole number of milliseconds, and tells `note` of each change.
 pub(super) fn mend_times(entry: &mut Entry, mut note: impl FnMut(String)) {

@@ -9,7 +9,7 @@ use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
 
-use super::entry::{file_names, word};
+use super::fields::{file_names, is_transcript_name, word};
 use super::{Findings, Flaw};
 use crate::base::files::{self, if_exists};
 use crate::base::{Context, Error, Result, crash};
@@ -24,11 +24,6 @@ fn is_sidecar(name: &str) -> bool {
     name.ends_with(".trajectory.jsonl")
         || name.ends_with(".trajectory-path.json")
         || checkpoint.is_some_and(|(_, id)| uuid::Uuid::try_parse(id).is_ok())
-}
-
-/// Whether an entry may name this as its transcript. That keeps it from naming a database or a config.
-pub(super) fn is_transcript_name(name: &str) -> bool {
-    name.ends_with(".jsonl") && !name.ends_with(".trajectory.jsonl") && !name.contains('\0')
 }
 
 /// The file that `sessionFile` names, if it truly lies below `folder`.

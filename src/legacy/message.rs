@@ -2,23 +2,10 @@
 
 use serde_json::value::RawValue;
 
-use super::entry::word;
+use super::fields::{MEDIA_FIELDS, word};
 use super::record::{Record, is};
 use crate::policy::entry::text_of;
 use crate::policy::{Entry, ids};
-
-/// Parallel lists that became one `__openclaw.media`.
-pub(super) const MEDIA_FIELDS: [&str; 9] = [
-    "MediaPath",
-    "MediaPaths",
-    "MediaUrl",
-    "MediaUrls",
-    "MediaType",
-    "MediaTypes",
-    "MediaTranscribedIndexes",
-    "MediaStaged",
-    "MediaWorkspaceDir",
-];
 
 /// Words that stand where a MIME type should.
 const MEDIA_KINDS: [&str; 6] = ["image", "audio", "video", "document", "sticker", "unknown"];

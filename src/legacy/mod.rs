@@ -7,9 +7,11 @@ mod catalogue;
 mod delivery;
 mod entry;
 pub mod export;
+mod fields;
 mod finding;
 mod folder;
 mod index;
+mod keys;
 mod lines;
 mod message;
 mod placement;
@@ -45,7 +47,7 @@ pub fn read_sessions(store: &StorePaths) -> Result<Vec<(Session, Entry)>> {
         let mut entry = member.entry;
         let path = transcript_path(store, &entry);
         let opening = || transcript::opening(path.as_deref()?).ok().flatten();
-        let Some(session_id) = entry::session_id(&entry).or_else(|| opening()?.session_id) else { return };
+        let Some(session_id) = fields::session_id(&entry).or_else(|| opening()?.session_id) else { return };
         let key = owners.key(&member.key, &entry, &session_id);
         if key.is_stray || key.agent != store.agent {
             return;
@@ -70,7 +72,7 @@ pub fn read_sessions(store: &StorePaths) -> Result<Vec<(Session, Entry)>> {
 /// The entry's transcript, if it exists in the store's folder.
 pub fn transcript_path(store: &StorePaths, entry: &Entry) -> Option<PathBuf> {
     let is_file = |path: &PathBuf| path.symlink_metadata().is_ok_and(|file| file.is_file());
-    let beside = entry::file_names(entry).map(|name| store.index.with_file_name(name)).find(is_file);
+    let beside = fields::file_names(entry).map(|name| store.index.with_file_name(name)).find(is_file);
     beside.or_else(|| folder::in_subfolder(store.index.parent()?, entry))
 }
 

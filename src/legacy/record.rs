@@ -5,7 +5,7 @@ use std::borrow::Cow;
 use serde::de::{DeserializeSeed, Deserializer, MapAccess, Visitor};
 use serde_json::value::RawValue;
 
-use super::entry::id_of;
+use super::fields::{MEDIA_FIELDS, id_of};
 use crate::policy::entry::text_of;
 use crate::policy::ids;
 
@@ -111,7 +111,7 @@ impl<'de> Visitor<'de> for Fields {
                 "api" => record.api = value,
                 "idempotencyKey" => record.idempotency_key = value,
                 "excludeFromContext" => record.is_excluded = value.is_some_and(|flag| flag.get() == "true"),
-                name => record.has_old_media |= super::message::MEDIA_FIELDS.contains(&name),
+                name => record.has_old_media |= MEDIA_FIELDS.contains(&name),
             }
         }
         Ok(record)

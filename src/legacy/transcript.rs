@@ -10,7 +10,7 @@ use std::path::{Path, PathBuf};
 use serde_json::json;
 use sha2::{Digest, Sha256};
 
-use super::entry::{id_of, instant};
+use super::fields::{id_of, instant};
 use super::lines::{Lines, Piece};
 use super::record::{self, Record};
 use super::seen::{Fact, Seen};

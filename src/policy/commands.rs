@@ -2,11 +2,12 @@
 
 use std::collections::HashMap;
 
+use super::RuleSet;
 use super::admission::{SenderList, Standing};
 use super::delivery::Address;
 use super::ids::{canonical_channel, fold, trim};
 use super::message::Chat;
-use super::{RuleSet, Settings};
+use super::routing::Routing;
 
 pub const DEFAULT_TRIGGERS: [&str; 2] = ["/new", "/reset"];
 
@@ -33,10 +34,18 @@ pub struct Model {
     pub alias: Option<String>,
 }
 
+/// Which of the gateway's two hooks a reset fires. Every trigger but `/reset` counts as `/new`.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum ResetHook {
+    New,
+    Reset,
+}
+
 #[derive(Clone, Debug, PartialEq)]
 pub enum Command {
     /// `prompt` is the rest of the text, the new session's first message; it may be empty.
     Reset {
+        hook: ResetHook,
         model: Option<Model>,
         prompt: String,
     },
@@ -46,15 +55,15 @@ pub enum Command {
 }
 
 /// `None` if the text is no command, or its sender may not give one: then it is an ordinary message.
-pub fn interpret(settings: &Settings, chat: &Chat, standing: Standing, text: &str) -> Option<Command> {
-    let commands = &settings.commands;
+pub fn interpret(commands: &Commands, rules: RuleSet, chat: &Chat, standing: Standing, text: &str) -> Option<Command> {
     let text = if chat.is_direct() { trim(text) } else { without_mentions(text) };
     let command = if let Some(rest) = commands.triggers.iter().find_map(|trigger| after_trigger(text, trigger)) {
-        if after_trigger(text, "/reset").is_some() && after_trigger(rest, "soft").is_some() {
+        let hook = if after_trigger(text, "/reset").is_some() { ResetHook::Reset } else { ResetHook::New };
+        if hook == ResetHook::Reset && after_trigger(rest, "soft").is_some() {
             return None;
         }
         let (model, prompt) = commands.take_model(rest).map_or((None, rest), |(model, prompt)| (Some(model), prompt));
-        Command::Reset { model, prompt: prompt.to_owned() }
+        Command::Reset { hook, model, prompt: prompt.to_owned() }
     } else {
         let (head, channel) = text.split_at_checked("/dock-".len())?;
         let is_name = !channel.is_empty() && channel.chars().all(|c| c.is_ascii_alphanumeric() || c == '-' || c == '_');
@@ -63,15 +72,15 @@ pub fn interpret(settings: &Settings, chat: &Chat, standing: Standing, text: &st
         }
         Command::Dock { channel: canonical_channel(channel) }
     };
-    may_command(settings, chat, standing).then_some(command)
+    may_command(commands, rules, chat, standing).then_some(command)
 }
 
-fn may_command(settings: &Settings, chat: &Chat, standing: Standing) -> bool {
-    let lists = &settings.commands.allow_from;
+fn may_command(commands: &Commands, rules: RuleSet, chat: &Chat, standing: Standing) -> bool {
+    let lists = &commands.allow_from;
     match lists.get(&canonical_channel(&chat.channel)).or_else(|| lists.get("*")) {
-        Some(list) => list.admits(chat) || (settings.rules == RuleSet::V7 && standing == Standing::Listed),
+        Some(list) => list.admits(chat) || (rules == RuleSet::V7 && standing == Standing::Listed),
         None => {
-            let is_owner = |id| settings.commands.telegram_owners.names("telegram", id);
+            let is_owner = |id| commands.telegram_owners.names("telegram", id);
             standing != Standing::Guest || (chat.channel == "telegram" && chat.writer().is_some_and(is_owner))
         }
     }
@@ -135,13 +144,13 @@ impl Commands {
 }
 
 /// Where `/dock-<channel>` sends the replies; `None` if they already go there.
-pub fn dock(settings: &Settings, chat: &Chat, channel: &str) -> Result<Option<Address>, String> {
+pub fn dock(routing: &Routing, chat: &Chat, channel: &str) -> Result<Option<Address>, String> {
     if canonical_channel(&chat.channel) == channel {
         return Ok(None);
     } else if !chat.is_direct() {
         return Err("docking works only in a direct chat".to_owned());
     }
-    let links = settings.routing.identity_links.iter();
+    let links = routing.identity_links.iter();
     let mut ids =
         links.filter(|link| chat.writer().is_some_and(|id| link.lists(&chat.channel, id))).flat_map(|link| &link.ids);
     let target = ids.find_map(|id| id.split_once(':').filter(|(prefix, to)| fold(prefix) == channel && !to.is_empty()));

@@ -27,7 +27,7 @@ fn verdict(config: &Value, message: &Value) -> Result<Standing, String> {
     let settings = settings(config);
     let mut message = parse_message(&message.to_string(), &settings.zone)?;
     settings.route(&mut message, String::new)?;
-    admission::admit(&settings, message.chat().unwrap(), &SenderList::default())
+    settings.admit(message.chat().unwrap(), &SenderList::default())
 }
 
 /// For each place: "" if the message is let in, else part of the reason.
@@ -46,7 +46,9 @@ fn check(channel: &str, block: Value, cases: &[(&str, &str)]) {
 fn key_of(config: &Value, message: &Value) -> String {
     let settings = settings(config);
     let parsed = parse_message(&message.to_string(), &settings.zone);
-    parsed.and_then(|mut message| settings.route(&mut message, || "r".into())).map_or_else(|why| why, |route| route.key)
+    parsed
+        .and_then(|mut message| Ok(settings.route(&mut message, || "r".into())?))
+        .map_or_else(|why| why, |route| route.key)
 }
 
 #[test]

@@ -8,7 +8,6 @@ pub mod telegram;
 pub use door::{ChannelDoors, DmPolicy, Door, Doors, GroupPolicy, Room, RoomSessions, Rooms, Unknown};
 pub use senders::{SenderList, comparable};
 
-use super::Settings;
 use super::ids::{DEFAULT_ACCOUNT, canonical_channel};
 use super::message::Chat;
 
@@ -36,9 +35,9 @@ pub fn depends_on_pairings(doors: &Doors, chat: &Chat) -> bool {
 }
 
 /// `paired` holds the senders whom the operator approved on this account.
-pub fn admit(settings: &Settings, chat: &Chat, paired: &SenderList) -> Verdict {
+pub fn admit(doors: &Doors, account: telegram::Account, chat: &Chat, paired: &SenderList) -> Verdict {
     let name = canonical_channel(&chat.channel);
-    let Some(channel) = settings.doors.get(&name) else { return Ok(Standing::Vouched) };
+    let Some(channel) = doors.get(&name) else { return Ok(Standing::Vouched) };
     let door = match channel.accounts.get(&chat.account) {
         Some(door) => door,
         None if channel.accounts.is_empty() || chat.account == DEFAULT_ACCOUNT => &channel.base,
@@ -54,7 +53,7 @@ pub fn admit(settings: &Settings, chat: &Chat, paired: &SenderList) -> Verdict {
     if let Some(unknown) = unknown {
         Err(unknown.refusal())
     } else if name == "telegram" {
-        telegram::admit(door, &settings.routing, chat, paired)
+        telegram::admit(door, account, chat, paired)
     } else if chat.is_direct() {
         admit_dm(door.dm_policy, &door.source, &door.allow_from, chat, paired)
     } else {

@@ -5,7 +5,13 @@ use super::{
     require_member, rooms_disabled,
 };
 use crate::policy::message::{Chat, PeerKind};
-use crate::policy::routing::Routing;
+
+/// Whether the bindings give an account's messages an agent.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Account {
+    Routed,
+    Unbound,
+}
 
 /// The chat and the topic of a peer id such as `-100:topic:3`. The DMs to a channel have `direct-topic`.
 pub fn split_topic(peer: &str) -> (&str, Option<&str>) {
@@ -61,7 +67,7 @@ pub(super) fn dm_policy(door: &Door, chat: &Chat) -> DmPolicy {
     Place::of(door, chat).chat.and_then(|entry| entry.dm_policy).unwrap_or(door.dm_policy)
 }
 
-pub(super) fn admit(door: &Door, routing: &Routing, chat: &Chat, paired: &SenderList) -> Verdict {
+pub(super) fn admit(door: &Door, account: Account, chat: &Chat, paired: &SenderList) -> Verdict {
     let place = Place::of(door, chat);
     place.innermost_first().try_for_each(Room::require_usable)?;
     if let Some(list) = place.own_senders() {
@@ -75,7 +81,7 @@ pub(super) fn admit(door: &Door, routing: &Routing, chat: &Chat, paired: &Sender
         return admit_dm(dm_policy(door, chat), source, place.own_senders().unwrap_or(&door.allow_from), chat, paired);
     }
     let standing = admit_to_group(door, &place, chat)?;
-    if routing.is_unbound_telegram_account(chat) && place.agent().is_none() {
+    if account == Account::Unbound && place.agent().is_none() {
         return Err(format!(
             "the Telegram account {} is not the default one and no binding matches, so it takes no groups; add a binding for it",
             chat.account

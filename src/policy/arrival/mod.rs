@@ -1,73 +1,10 @@
-//! What a message does to its session when it arrives. A late one never makes the session older, and a time that a
-//! wrong clock left behind does not outlast it.
+//! What a message does when it arrives: [`decide`] says what, and a [`Draft`] works out the session that results.
 
+mod adapters;
+mod decision;
+mod draft;
 pub mod notices;
+mod times;
 
-use super::time::{SECOND, is_far_ahead};
-use super::{Millis, Session};
-
-/// Who a message counts as.
-#[derive(Clone, Copy, PartialEq)]
-pub enum Use {
-    /// The one whose session it is. This holds off an idle reset.
-    Interaction,
-    /// A job or hook that writes into someone's conversation, which is not that person coming back.
-    Activity,
-}
-
-/// Replaces each time that lies far in the future by `now`, the latest that it can have been.
-pub fn correct_times(session: &mut Session, now: Millis) {
-    let facts = &mut session.facts;
-    let times = [
-        &mut facts.updated_at,
-        &mut facts.started_at,
-        &mut facts.last_interaction_at,
-        &mut facts.last_activity_at,
-        &mut session.header_time,
-    ];
-    for time in times.into_iter().flatten().filter(|time| is_far_ahead(**time, now)) {
-        *time = now;
-    }
-}
-
-fn start(session: &Session) -> Option<Millis> {
-    session.facts.started_at.or(session.header_time).or(session.facts.updated_at)
-}
-
-/// When the conversation began or was last written to, as far as the clock can vouch for it.
-fn reached(session: &Session, now: Millis) -> Option<Millis> {
-    [start(session), session.facts.last_interaction_at].into_iter().flatten().filter(|time| *time <= now).max()
-}
-
-/// Whether the conversation has moved on since a message was written. Many timestamps are in whole seconds.
-pub fn is_late(session: &Session, written_at: Millis, now: Millis) -> bool {
-    reached(session, now).is_some_and(|reached| written_at + SECOND <= reached)
-}
-
-/// The start of the conversation that follows this one, if a message written at `written_at` ends it.
-pub fn next_start(session: &Session, written_at: Millis, now: Millis) -> Millis {
-    reached(session, now).map_or(written_at, |reached| reached.max(written_at))
-}
-
-/// Keeps a session that a message has just reset from looking older than it did.
-pub fn carry_times(old: &Session, new: &mut Session) {
-    new.facts.updated_at = new.facts.updated_at.max(old.facts.updated_at);
-    new.facts.last_activity_at = old.facts.last_activity_at.filter(|at| Some(*at) > new.facts.started_at);
-}
-
-/// Moves the session's times for a message that is stored in it. None of them goes back.
-pub fn note_message(session: &mut Session, written_at: Millis, counts_as: Use) {
-    // Otherwise the start would go on following `updatedAt`, and the session would never be due.
-    session.facts.started_at = start(session);
-    let facts = &mut session.facts;
-    let at = Some(written_at).max(facts.started_at);
-    if facts.last_interaction_at.or(facts.last_activity_at).is_none() && facts.updated_at > at {
-        // Until now `updatedAt` has stood in for the last use.
-        facts.last_activity_at = facts.updated_at;
-    }
-    match counts_as {
-        Use::Interaction => facts.last_interaction_at = facts.last_interaction_at.max(at),
-        Use::Activity => facts.last_activity_at = facts.last_activity_at.max(at),
-    }
-    facts.updated_at = facts.updated_at.max(at);
-}
+pub use decision::{Arrival, Decision, Delivery, Recipient, Renewal, decide};
+pub use draft::{Addition, Conversation, Draft, Effect, Logged, Stored};

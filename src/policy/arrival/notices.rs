@@ -28,6 +28,45 @@ pub enum Queued {
     Added { dropped: usize },
 }
 
+/// One session's notices, as a batch of messages changes them.
+#[derive(Debug, Default)]
+pub struct NoticeQueue {
+    /// Those that were queued before the batch, then its own.
+    pub all: Vec<Notice>,
+    /// How many of `all` were queued before, as long as none of those has gone.
+    pub kept: usize,
+    /// Some that were queued before have gone, so `all` takes the place of them all.
+    pub replaces_earlier: bool,
+    /// So many other sessions have notices that a key with no session gets none.
+    pub has_no_room: bool,
+}
+
+impl NoticeQueue {
+    /// `sessions_with_notices` counts those of the whole agent.
+    pub fn new(queued: Vec<Notice>, sessions_with_notices: usize) -> Self {
+        let has_no_room = queued.is_empty() && sessions_with_notices >= MAX_SESSIONS;
+        Self { kept: queued.len(), all: queued, replaces_earlier: false, has_no_room }
+    }
+
+    pub(super) fn add(&mut self, notice: Notice) -> Queued {
+        let queued = enqueue(&mut self.all, notice);
+        if matches!(queued, Queued::Added { dropped: 1.. }) {
+            self.replace_earlier();
+        }
+        queued
+    }
+
+    pub(super) fn take(&mut self) -> Vec<Notice> {
+        self.replace_earlier();
+        std::mem::take(&mut self.all)
+    }
+
+    fn replace_earlier(&mut self) {
+        self.replaces_earlier |= self.kept > 0;
+        self.kept = 0;
+    }
+}
+
 fn prefix(at: Millis) -> String {
     format!("System: [{}] ", iso(at))
 }
@@ -48,7 +87,7 @@ pub fn check_size(message: &Message) -> Result<(), String> {
     Ok(())
 }
 
-pub fn enqueue(queue: &mut Vec<Notice>, notice: Notice) -> Queued {
+fn enqueue(queue: &mut Vec<Notice>, notice: Notice) -> Queued {
     if queue.last().is_some_and(|last| ids::trim(&last.text) == ids::trim(&notice.text)) {
         return Queued::Repeat;
     }

@@ -1,8 +1,8 @@
 //! Which agent and session a message belongs to.
 
-mod adapters;
+mod diversion;
 
-pub use adapters::{Diversion, DivertedBy, refuse_diverted};
+pub use diversion::{Diversion, DivertedBy, refuse_diverted};
 
 use super::ids::{self, MAIN_AGENT, fold};
 use super::message::{Chat, Message, Peer, PeerKind, Source};
@@ -140,9 +140,52 @@ pub enum DmRouting {
     Isolated,
 }
 
+/// Why a message or a key leads to no session. Its text has the fix.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Unroutable {
+    /// There are several agents, and nothing names one.
+    AgentSelectionRequired,
+    Other(String),
+}
+
+impl Unroutable {
+    /// The gateway's own name for it, if it has one.
+    pub fn code(&self) -> Option<&'static str> {
+        (*self == Self::AgentSelectionRequired).then_some("agent-selection-required")
+    }
+
+    pub fn advice(&self) -> &str {
+        match self {
+            Self::AgentSelectionRequired => "name an agent, add a binding, or set agents.defaults.systemAgent.agentId",
+            Self::Other(reason) => reason,
+        }
+    }
+}
+
+impl std::fmt::Display for Unroutable {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        match self.code() {
+            Some(code) => write!(f, "{code}: {}", self.advice()),
+            None => f.write_str(self.advice()),
+        }
+    }
+}
+
+impl From<String> for Unroutable {
+    fn from(reason: String) -> Self {
+        Self::Other(reason)
+    }
+}
+
+impl From<Unroutable> for String {
+    fn from(refusal: Unroutable) -> Self {
+        refusal.to_string()
+    }
+}
+
 impl Routing {
     /// By the bindings alone; `Settings::route` adds what the adapters do.
-    pub fn route(&self, message: &Message, run_id: impl FnOnce() -> String) -> Result<Route, String> {
+    pub fn route(&self, message: &Message, run_id: impl FnOnce() -> String) -> Result<Route, Unroutable> {
         let requested = message.agent_id.as_deref().map(ids::agent_id);
         let supplied = match (&message.session_key, &message.source) {
             (Some(key), _) => key.clone(),
@@ -157,7 +200,7 @@ impl Routing {
     }
 
     /// The agent and stored key for a key that a person or a producer typed.
-    pub fn resolve_key(&self, supplied: &str, agent: Option<&str>) -> Result<(String, String), String> {
+    pub fn resolve_key(&self, supplied: &str, agent: Option<&str>) -> Result<(String, String), Unroutable> {
         let in_key = key::split(ids::trim(supplied)).map(|(agent, _)| agent.to_lowercase());
         let is_alias = fold(supplied) == key::main_of(MAIN_AGENT) && !self.agents.is_empty() && !self.lists(MAIN_AGENT);
         let acting = match (agent, in_key) {
@@ -170,7 +213,7 @@ impl Routing {
         match key::split(&key) {
             Some((owner, _)) if owner == ids::agent_id(owner) => Ok((owner.to_owned(), key)),
             None if key == key::GLOBAL => Ok((acting, key)),
-            _ => Err("the session key must be agent:<agent id>:<rest>, or the rest alone".to_owned()),
+            _ => Err("the session key must be agent:<agent id>:<rest>, or the rest alone".to_owned().into()),
         }
     }
 
@@ -178,11 +221,8 @@ impl Routing {
         self.agents.iter().any(|listed| listed == agent)
     }
 
-    pub fn require_default_agent(&self) -> Result<&str, String> {
-        self.default_agent.as_deref().ok_or_else(|| {
-            "agent-selection-required: name an agent, add a binding, or set agents.defaults.systemAgent.agentId"
-                .to_owned()
-        })
+    pub fn require_default_agent(&self) -> Result<&str, Unroutable> {
+        self.default_agent.as_deref().ok_or(Unroutable::AgentSelectionRequired)
     }
 
     /// The name under which `identityLinks` knows a peer.
@@ -198,7 +238,7 @@ impl Routing {
             && self.bindings.iter().all(|binding| binding.matches(chat).is_none())
     }
 
-    pub fn route_chat(&self, chat: &Chat, requested: Option<String>) -> Result<Route, String> {
+    pub fn route_chat(&self, chat: &Chat, requested: Option<String>) -> Result<Route, Unroutable> {
         let candidates = self.bindings.iter().filter_map(|binding| Some((binding.matches(chat)?, binding)));
         let winner = candidates.min_by_key(|(tier, _)| *tier);
         let (agent, matched_by) = match (requested, winner) {

@@ -1,84 +1,29 @@
-//! What a channel's adapter does around the bindings: it names the conversation, and may hand it to another session.
+//! What a channel's adapter does around the bindings: it names the conversation, and lets the sender in or not.
 
-use super::{MatchedBy, Route};
 use crate::policy::Settings;
-use crate::policy::admission::{self, RoomSessions, comparable, telegram};
+use crate::policy::admission::{self, RoomSessions, SenderList, Standing, telegram};
 use crate::policy::delivery::bare_id;
 use crate::policy::ids::{DEFAULT_ACCOUNT, canonical_channel, non_blank};
 use crate::policy::message::{Chat, Message, Peer, PeerKind, Source};
-
-/// A conversation that the gateway takes past routing, to a session or to agents that only it can run.
-#[derive(Clone, Debug)]
-pub struct Diversion {
-    pub channel: String,
-    /// `None` is any account.
-    pub account: Option<String>,
-    pub conversation: String,
-    pub by: DivertedBy,
-}
-
-#[derive(Clone, Debug)]
-pub enum DivertedBy {
-    /// With its place in the config.
-    AcpBinding(String),
-    /// With its place in the config.
-    Broadcast(String),
-    /// Made from a chat, such as by `/acp spawn` or `/focus`. With the key of the session.
-    RunTimeBinding(String),
-}
-
-impl Diversion {
-    fn takes(&self, chat: &Chat) -> bool {
-        let (channel, Some(peer)) = (self.channel.as_str(), &chat.peer) else { return false };
-        if channel != canonical_channel(&chat.channel) || self.account.as_ref().is_some_and(|id| *id != chat.account) {
-            return false;
-        }
-        let is = |id: &str| comparable(channel, id) == comparable(channel, &self.conversation);
-        let is_parent = chat.parent_peer.as_ref().is_some_and(|parent| is(&parent.id));
-        match (&self.by, channel) {
-            // Only a group's topic can be bound in the config.
-            (DivertedBy::AcpBinding(_), "telegram") => {
-                let (_, topic) = telegram::split_topic(&peer.id);
-                topic.is_some() && (is(&peer.id) || is(&peer.id.replace(":topic:", ":")))
-            }
-            (DivertedBy::RunTimeBinding(_), "telegram") => {
-                is(&peer.id) || chat.thread_id.as_ref().is_some_and(|thread| is(&thread.replace(':', ":topic:")))
-            }
-            (DivertedBy::RunTimeBinding(_), _) => is(&peer.id) || chat.thread_id.as_deref().is_some_and(is),
-            _ => is(&peer.id) || is_parent || chat.thread_id.as_deref().is_some_and(is),
-        }
-    }
-
-    fn refusal(&self) -> String {
-        match &self.by {
-            DivertedBy::AcpBinding(source) => format!(
-                "{source} binds this conversation to an ACP session, which only the gateway can open; give a sessionKey"
-            ),
-            DivertedBy::Broadcast(source) => {
-                format!("{source} sends this conversation to several agents; give an agentId, once for each")
-            }
-            DivertedBy::RunTimeBinding(key) => format!(
-                "the gateway has bound this conversation to the session {key}; give that or another as sessionKey, or end the binding"
-            ),
-        }
-    }
-}
-
-/// Refuses a message that would be routed to a session in which the gateway does not keep its conversation.
-pub fn refuse_diverted(diversions: &[Diversion], message: &Message) -> Result<(), String> {
-    let is_routed = message.session_key.is_none() && message.agent_id.is_none();
-    let Some(chat) = message.chat().filter(|_| is_routed) else { return Ok(()) };
-    diversions.iter().find(|diversion| diversion.takes(chat)).map_or(Ok(()), |diversion| Err(diversion.refusal()))
-}
+use crate::policy::routing::{MatchedBy, Route, Unroutable, refuse_diverted};
 
 impl Settings {
+    /// `paired` holds the senders whom the operator approved on this account.
+    /// The error is the reason for setting the message aside, with its fix.
+    pub fn admit(&self, chat: &Chat, paired: &SenderList) -> Result<Standing, String> {
+        let is_unbound = self.routing.is_unbound_telegram_account(chat);
+        let account = if is_unbound { telegram::Account::Unbound } else { telegram::Account::Routed };
+        admission::admit(&self.doors, account, chat, paired)
+    }
+
     /// Also rewrites the message's account, peer and thread as the channel's adapter would give them.
     /// `run_id` names a cron run whose message has no id of its own.
-    pub fn route(&self, message: &mut Message, run_id: impl FnOnce() -> String) -> Result<Route, String> {
+    pub fn route(&self, message: &mut Message, run_id: impl FnOnce() -> String) -> Result<Route, Unroutable> {
         if let Source::Chat(chat) = &mut message.source {
             if chat.peer.is_none() && message.session_key.is_none() && non_blank(&message.text).is_some() {
                 return Err("there is no peer, so nothing says whose message this is; \
                     write \"peer\":{\"kind\":\"direct\",\"id\":\"42\"}, or give a sessionKey"
+                    .to_owned()
                     .into());
             }
             self.name_conversation(chat)?;
