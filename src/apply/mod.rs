@@ -1,8 +1,10 @@
 //! Carries out a plan, directly or through the gateway, or previews it. Each step is checked again at the moment of change.
 
 mod applier;
+mod arrival;
 mod control;
 mod direct;
+pub mod import;
 pub mod installer;
 mod live;
 pub mod lock;
@@ -12,6 +14,7 @@ pub mod reclaim;
 mod recovery;
 mod report;
 pub mod shrink;
+pub mod spool;
 mod undo;
 mod witness;
 
@@ -19,7 +22,7 @@ use std::time::{Duration, Instant};
 
 pub use applier::Applier;
 pub use control::Control;
-pub use direct::{Direct, Importing};
+pub use direct::Direct;
 pub use live::{Link, Live, was_taken};
 pub use plan::{Applied, Parcel, Restored};
 pub use preview::DryRun;

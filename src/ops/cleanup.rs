@@ -126,9 +126,7 @@ fn clean(
     report: &mut Report,
 ) -> Result<StoreCleanup> {
     let (env, site) = (pass.env, pass.env.site);
-    if !request.dry_run && !env.capabilities().needs_gateway() && crate::legacy::has_index(store) {
-        legacy_import::import_unattended(pass, store, report)?;
-    }
+    legacy_import::import_if_due(pass, store, report)?;
     let store = &site.layout.store(&store.agent);
     let Sweep { sessions, planned, done } = retention::sweep(env, store, retention, report)?;
     let disk_budget = reclaim::enforce_limits(pass, store, &retention.options, report)?;

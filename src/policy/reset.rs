@@ -7,7 +7,7 @@ use super::ids::fold;
 use super::message::Chat;
 use super::time::Millis;
 use super::units::show_duration;
-use super::{RuleSet, Session, Settings, arrival, key, worded_enum};
+use super::{RuleSet, Session, Settings, key, worded_enum};
 
 worded_enum! {
     pub enum Reason {
@@ -154,24 +154,4 @@ pub fn verdict<'a>(session: &Session, venue: Venue, settings: &'a Settings, now:
         }
     };
     verdict
-}
-
-/// Why a message written at `written_at` starts a new session, if it does. A late one does not, unless the
-/// gateway has marked the session for a reset. Call [`arrival::correct_times`] first.
-pub fn on_arrival(
-    session: &Session,
-    venue: Venue,
-    settings: &Settings,
-    written_at: Millis,
-    now: Millis,
-) -> Option<Reason> {
-    let facts = &session.facts;
-    // Judged as of a moment before its own times, a session would lose them as implausible, and be reset.
-    let known = [facts.started_at.or(session.header_time).or(facts.updated_at), facts.last_interaction_at];
-    let is_behind = known.iter().flatten().any(|time| *time > now) || arrival::is_late(session, written_at, now);
-    if is_behind && facts.updated_at != Some(0) {
-        return None;
-    }
-    let verdict = verdict(session, venue, settings, known.into_iter().flatten().fold(written_at, Millis::max));
-    (!verdict.is_fresh() && !facts.model_locked).then_some(verdict.reason)
 }

@@ -4,6 +4,7 @@ mod legacy_files;
 mod sandbox;
 
 mod admission;
+mod arrival;
 mod beside_gateway;
 mod busy;
 mod catalog;

@@ -8,6 +8,7 @@ mod reset;
 mod restore;
 mod retire;
 mod undelete;
+mod writable;
 
 use std::cell::RefCell;
 use std::collections::HashSet;
@@ -15,7 +16,8 @@ use std::rc::{Rc, Weak};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-pub use import::Importing;
+pub(super) use import::DirectImport;
+pub(super) use writable::require_writable;
 
 use super::lock::{Lock, Sharing};
 use super::{Applied, Applier, Env, Parcel, Restored, recovery, witness};

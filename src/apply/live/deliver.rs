@@ -3,22 +3,22 @@
 use std::collections::VecDeque;
 use std::time::{Duration, Instant};
 
-use indexmap::IndexMap;
 use serde_json::json;
 
 use super::Live;
 use super::courier::{self, Progress};
 use super::view::{View, lifecycle};
+use crate::apply::arrival::{RESET_BY_THE_SENDER, REVIVED_BY_A_MESSAGE, by_session};
 use crate::apply::{Applied, Env, Parcel};
-use crate::base::{Error, ErrorKind, Result, crash};
+use crate::base::{ErrorKind, Result, crash};
 use crate::config::StorePaths;
-use crate::gateway::rpc::Rights;
-use crate::journal::{Deed, Effects, Notice, Record};
-use crate::policy::commands::{Command, Model};
+use crate::journal::{Deed, Dispatch, Effects, Notice, Record};
+use crate::policy::arrival::{Decision, Delivery, Recipient, Renewal, decide};
+use crate::policy::commands::ResetHook;
 use crate::policy::message::Source;
 use crate::policy::time::iso;
 use crate::policy::turn::Turn;
-use crate::policy::{RuleSet, Worded, key};
+use crate::policy::{Entry, Session, Worded};
 use crate::spool::{Item, Place, Queue, Refused};
 
 /// The gateway runs only a few turns at once, and more than this would just queue there.
@@ -26,22 +26,21 @@ const SESSIONS_SIDE_BY_SIDE: usize = 16;
 /// After this long, a call to `deliver` only looks once at each session that it has begun.
 const STEP_TIME: Duration = Duration::from_millis(200);
 const RESET_RETRIES: usize = 2;
+const REVIVAL_RETRIES: usize = 4;
 
 impl Live<'_> {
     /// Does what can be done without waiting for a turn. `UnderWay` marks a message that is under way, or behind one that
     /// is: call again with it.
     pub fn deliver(&self, parcels: &[Parcel]) -> Result<Vec<Applied>> {
         let (started, dispatched) = (Instant::now(), self.env.journal.dispatched()?);
-        let mut by_session: IndexMap<&str, VecDeque<usize>> = IndexMap::new();
-        for (position, parcel) in parcels.iter().enumerate() {
-            by_session.entry(&parcel.key).or_default().push_back(position);
-        }
+        let mut by_session = by_session(parcels);
         // What an earlier call began keeps its place.
         by_session.sort_by_key(|_, positions| !dispatched.contains(&parcels[positions[0]].receipt.0));
 
         let mut outcomes = vec![Applied::UnderWay; parcels.len()];
         let mut under_way = 0;
-        for (number, mut positions) in by_session.into_values().enumerate() {
+        for (number, positions) in by_session.into_values().enumerate() {
+            let mut positions = VecDeque::from(positions);
             let is_late = number >= SESSIONS_SIDE_BY_SIDE && started.elapsed() > STEP_TIME;
             if under_way == SESSIONS_SIDE_BY_SIDE || is_late || self.env.control.is_stopping() {
                 break;
@@ -109,97 +108,110 @@ impl Live<'_> {
         self.env.record(&parcel.key, Deed::Deliver, "spool", format!("a message from the spool; {remark}"), None)
     }
 
+    /// Carries out as much of policy's decision as can be done now. It is made anew until the message has been sent.
     fn advance_parcel(&self, parcel: &Parcel) -> Result<Progress> {
-        let (message, key) = (&parcel.message, &parcel.key);
-        let text = match (&message.source, &parcel.command) {
-            (Source::System { .. }, _) => {
-                let queued = self.queue_notice(key, &message.text)?;
-                return Ok(
-                    queued.map_or_else(Progress::GivenUp, |()| Progress::Taken("put in the gateway's queue".into()))
-                );
-            }
-            (_, Some(Command::Dock { .. })) => {
-                let reason =
-                    "a running gateway has no call that moves a session's route; retry this while it is stopped";
-                return Ok(Progress::GivenUp(format!("cannot dock: {reason}")));
-            }
-            (_, Some(Command::Reset { model, prompt })) => match self.start_afresh(parcel, model.as_ref())? {
-                Some(unfinished) => return Ok(unfinished),
-                None if prompt.is_empty() => return Ok(Progress::Taken("it began a new conversation".into())),
-                None => prompt,
-            },
-            (_, None) => &message.text,
-        };
-        self.advance(key, parcel.receipt.0, &Turn::spooled(&message.source, text, parcel.at))
-    }
-
-    /// Carries out a reset command. `None` once that is done.
-    fn start_afresh(&self, parcel: &Parcel, model: Option<&Model>) -> Result<Option<Progress>> {
-        let (key, identity) = (&parcel.key, parcel.receipt.0);
-        let mut dispatch = self.env.journal.dispatch(identity)?.unwrap_or_default();
-        if dispatch.first_sent_at.is_some() {
-            return Ok(None);
+        let (env, key, identity) = (self.env, &parcel.key, parcel.receipt.0);
+        let Some(_held) = self.lock_session(key)? else { return Ok(Progress::UnderWay) };
+        let dispatch = env.journal.dispatch(identity)?.unwrap_or_default();
+        if dispatch.sent_at.is_some() {
+            return self.advance_turn(parcel);
         } else if let Some(resting) = courier::resting(&dispatch) {
-            return Ok(Some(resting));
+            return Ok(resting);
         }
-        // The conversation to end is noted first, so that after a crash the next one is not ended too.
-        let current = self.view.session(key)?;
-        let to_end = current.filter(|(_, entry)| dispatch.ends.as_ref().is_none_or(|ends| *ends == lifecycle(entry)));
-        if let Some((session, entry)) = to_end {
-            if session.facts.model_locked {
-                return Ok(Some(Progress::GivenUp("the session's model is locked, so it cannot be reset".into())));
-            } else if self.is_busy(&session)? {
-                return Ok(Some(Progress::UnderWay));
-            } else if session.facts.is_archived() {
-                let revived = self.revive(key, &entry, "spool", "a message arrived for it")?;
-                return Ok(Some(revived.map_or_else(Progress::GivenUp, |()| Progress::UnderWay)));
-            } else if dispatch.ends.replace(lifecycle(&entry)).is_none() {
-                self.env.journal.put_dispatch(identity, &dispatch)?;
+        // The gateway queues a notice whatever the state of its session.
+        let is_notice = matches!(parcel.message.source, Source::System { .. });
+        let found = if is_notice { None } else { self.view.session(key)? };
+        let recipient = found.as_ref().map(|(session, _)| Recipient { session, is_empty: false });
+        Ok(match decide(&parcel.arrival(), recipient, &env.site.settings, env.capabilities(), env.now()) {
+            Decision::Deliver(delivery) => self.advance_delivery(parcel, &delivery, found, dispatch)?,
+            Decision::Notice(_) => match self.send_notice(key, &parcel.message.text)? {
+                Ok(()) => Progress::Taken("put in the gateway's queue".into()),
+                Err(reason) => Progress::GivenUp(reason),
+            },
+            Decision::Nothing => Progress::Taken("it changed nothing".into()),
+            Decision::Wait(reason) => Progress::Resting(reason),
+            // An earlier try may have got in after all.
+            Decision::Refuse(_) if courier::is_stored(&self.view, key, identity, &dispatch)? => {
+                Progress::Taken("the gateway has it".into())
             }
-            let reason = "the sender asked for a new session";
-            let record = self.env.record(key, Deed::Reset, "manual", reason, Some(&session.facts.session_id));
-            let hook = if parcel.message.text.to_lowercase().contains("/reset") { "reset" } else { "new" };
-            match self.reset_session(&session, record, hook)? {
-                Applied::Done => {}
-                Applied::Refused(reason) => return Ok(Some(Progress::GivenUp(reason))),
-                Applied::Failed(error) => {
-                    return self.failed(identity, dispatch, error.to_string(), RESET_RETRIES).map(Some);
-                }
-                _ => return Ok(Some(Progress::UnderWay)),
-            }
-        }
-        let Some(model) = model else { return Ok(None) };
-        // From 2026.8 on, an admin's choice could become the agent's default. Before, only an admin may choose.
-        let rights = if self.dialect == RuleSet::V7 { Rights::Admin } else { Rights::Stranger };
-        let choice =
-            json!({"key": key, "agentId": self.agent(), "model": format!("{}/{}", model.provider, model.name)});
-        let refusal = self.call(rights, "sessions.patch", choice)?.err();
-        Ok(refusal.map(|refusal| {
-            Progress::GivenUp(format!("the session was reset, but the gateway refused the model: {refusal}"))
-        }))
+            Decision::Refuse(reason) => Progress::GivenUp(reason),
+            Decision::Dock(_) => Progress::GivenUp("cannot dock through a running gateway".into()),
+        })
     }
 
-    /// The gateway drops a notice that repeats the one before it, so sending one again after a crash is harmless.
-    fn queue_notice(&self, key: &str, text: &str) -> Result<Result<(), String>> {
-        let answer = if self.dialect == RuleSet::V7 {
-            // Its only call that reaches any session. Naming one also brings its heartbeat forward, if it has one.
-            let mut wake = json!({"mode": "next-heartbeat", "agentId": self.agent(), "text": text});
-            if !key::is_main(key) {
-                wake["sessionKey"] = json!(key);
+    fn advance_turn(&self, parcel: &Parcel) -> Result<Progress> {
+        let turn = Turn::spooled(&parcel.message.source, parcel.arrival().text(), parcel.at);
+        self.advance(&parcel.key, parcel.receipt.0, &turn)
+    }
+
+    fn advance_delivery(
+        &self,
+        parcel: &Parcel,
+        delivery: &Delivery,
+        found: Option<(Session, Entry)>,
+        dispatch: Dispatch,
+    ) -> Result<Progress> {
+        let (key, identity) = (&parcel.key, parcel.receipt.0);
+        // What comes before the turn is done once the turn has been tried.
+        let was_tried = dispatch.first_sent_at.is_some();
+        if let Some((session, entry)) = &found {
+            if delivery.revives && !courier::is_stored(&self.view, key, identity, &dispatch)? {
+                if self.is_busy(session)? {
+                    return Ok(Progress::UnderWay);
+                }
+                return match self.revive(key, entry, "spool", REVIVED_BY_A_MESSAGE)? {
+                    Ok(()) => Ok(Progress::UnderWay),
+                    Err(reason) => self.failed(identity, dispatch, reason, REVIVAL_RETRIES),
+                };
             }
-            self.call(Rights::Stranger, "wake", wake)?
-        } else {
-            // A text that begins "Node:" would be read as a device's presence.
-            let text = if text.trim_start().starts_with("Node:") { format!("> {text}") } else { text.to_owned() };
-            self.call(Rights::Admin, "system-event", json!({"sessionKey": key, "text": text}))?
-        };
-        Ok(match answer {
-            Ok(result) if result["ok"] == false => Err("the gateway queues no events for this kind of session".into()),
-            Ok(_) => Ok(()),
-            Err(refusal) if refusal.code == "UNAVAILABLE" => {
-                return Err(Error::try_later(format!("the gateway is not ready: {refusal}")));
+            if let Some(Renewal::Asked(hook)) = delivery.renewal
+                && !was_tried
+                && let Some(unfinished) = self.reset_once(parcel, session, entry, hook, dispatch)?
+            {
+                return Ok(unfinished);
             }
-            Err(refusal) => Err(format!("the gateway refused the event: {refusal}")),
+        }
+        if let Some(model) = delivery.model
+            && !was_tried
+            && let Err(refusal) = self.choose_model(key, model)?
+        {
+            return Ok(Progress::GivenUp(format!(
+                "the session was reset, but the gateway refused the model: {refusal}"
+            )));
+        }
+        if parcel.arrival().text().is_empty() {
+            return Ok(Progress::Taken("it began a new conversation".into()));
+        }
+        self.advance_turn(parcel)
+    }
+
+    /// `None` once the conversation has ended. Which one that is goes into the journal first, so that after a crash
+    /// the next one is not ended too.
+    fn reset_once(
+        &self,
+        parcel: &Parcel,
+        session: &Session,
+        entry: &Entry,
+        hook: ResetHook,
+        mut dispatch: Dispatch,
+    ) -> Result<Option<Progress>> {
+        let identity = parcel.receipt.0;
+        if dispatch.ends.as_ref().is_some_and(|ends| *ends != lifecycle(entry)) {
+            return Ok(None);
+        } else if self.is_busy(session)? {
+            return Ok(Some(Progress::UnderWay));
+        } else if dispatch.ends.is_none() {
+            dispatch.ends = Some(lifecycle(entry));
+            self.env.journal.put_dispatch(identity, &dispatch)?;
+        }
+        let session_id = Some(session.facts.session_id.as_str());
+        let record = self.env.record(&session.key, Deed::Reset, "manual", RESET_BY_THE_SENDER, session_id);
+        let hook = if hook == ResetHook::Reset { "reset" } else { "new" };
+        Ok(match self.reset_session(session, record, hook)? {
+            Applied::Done => None,
+            Applied::Refused(reason) => Some(Progress::GivenUp(reason)),
+            Applied::Failed(error) => Some(self.failed(identity, dispatch, error.to_string(), RESET_RETRIES)?),
+            _ => Some(Progress::UnderWay),
         })
     }
 
@@ -220,7 +232,7 @@ impl Live<'_> {
             let mut effects = Effects { cleared_notices: vec![key.clone()], ..Effects::default() };
             let mut refused = Vec::new();
             for (number, notice) in (1..).zip(journal.notices(agent, &key)?) {
-                let (deed, fate) = match self.queue_notice(&key, &notice.text)? {
+                let (deed, fate) = match self.send_notice(&key, &notice.text)? {
                     Ok(()) => (Deed::Notice, "put in the gateway's queue".to_owned()),
                     Err(reason) => {
                         refused.push(self.refused_notice(&key, number, &notice, &reason));
@@ -268,6 +280,6 @@ pub fn was_taken(env: Env, store: &StorePaths, parcel: &Parcel) -> Result<bool> 
             None,
         ));
     }
-    env.journal.end_dispatch(identity, &store.agent, &effects)?;
+    env.remember(|journal| journal.end_dispatch(identity, &store.agent, &effects))?;
     Ok(is_stored)
 }

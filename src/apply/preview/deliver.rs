@@ -1,15 +1,142 @@
-//! What spooled messages would do.
+//! What spooled messages would do. Their sessions go into the overlay, for later batches and jobs to plan on.
 
-use super::Preview;
-use crate::apply::{Applied, Parcel};
+use std::collections::{HashMap, HashSet};
+use std::path::PathBuf;
+
+use super::{DryRun, Preview};
+use crate::apply::arrival::{self, Sessions};
+use crate::apply::{Applied, Env, Parcel, direct};
 use crate::base::Result;
+use crate::catalog::overlay::Written;
+use crate::config::StorePaths;
+use crate::journal::{Deed, Identity, Record};
+use crate::legacy;
+use crate::policy::arrival::notices::{Notice, NoticeQueue};
+use crate::policy::arrival::{Draft, Stored};
+use crate::policy::schedule::Tail;
+use crate::policy::{Entry, Facts, Session};
+use crate::store::Reader;
 
-/// What the dry run has taken from the spool so far.
+/// What the journal would have by now from the spool and the import.
 #[derive(Default)]
-pub struct Delivered;
+pub struct Delivered {
+    pub(in crate::apply) receipts: HashMap<Identity, i64>,
+    /// By agent and key. An agent's are read from the journal when its first message comes.
+    notices: HashMap<String, HashMap<String, Vec<Notice>>>,
+    /// By agent: the resets and the like that are still to be listed.
+    pub(in crate::apply) records: HashMap<String, Vec<Record>>,
+    /// The indexes that would be gone.
+    pub(in crate::apply) imported: HashSet<PathBuf>,
+}
 
 impl Preview<'_> {
     pub(super) fn deliver_messages(&self, parcels: &[Parcel]) -> Result<Vec<Applied>> {
-        Ok(vec![Applied::Done; parcels.len()])
+        let (env, store) = (self.env, &self.store);
+        let is_imported = self.dry_run.delivered.lock().imported.contains(&store.index);
+        if !env.capabilities().is_live() && !is_imported {
+            direct::require_writable(env, store)?;
+        }
+        let remembered = self.dry_run.delivered.lock().notices.remove(&store.agent);
+        let notices = remembered.map_or_else(|| queued_notices(env, &store.agent), Ok)?;
+        let reader = env.catalog(store).database()?;
+        let mut indexed = HashMap::new();
+        if reader.is_none() && env.capabilities().file_backed {
+            indexed.extend(legacy::read_sessions(store)?.into_iter().map(|found| (found.0.key.clone(), found)));
+        }
+        let mut sessions = Previewed {
+            env,
+            store,
+            dry_run: self.dry_run,
+            reader,
+            indexed,
+            notices,
+            tail: Tail::default(),
+            records: Vec::new(),
+        };
+        let results = arrival::deliver(env, &mut sessions, parcels)?;
+
+        let mut delivered = self.dry_run.delivered.lock();
+        delivered.receipts.extend(arrival::taken(parcels, &results).map(|parcel| (parcel.receipt.0, parcel.receipt.1)));
+        delivered.notices.insert(store.agent.clone(), sessions.notices);
+        delivered.records.entry(store.agent.clone()).or_default().extend(sessions.records);
+        Ok(results)
+    }
+}
+
+/// A running gateway has been handed them by now.
+fn queued_notices(env: Env, agent: &str) -> Result<HashMap<String, Vec<Notice>>> {
+    let mut queued = HashMap::new();
+    if !env.capabilities().is_live() {
+        for key in env.journal.keys_with_notices(agent)? {
+            queued.insert(key.clone(), env.journal.notices(agent, &key)?);
+        }
+    }
+    Ok(queued)
+}
+
+struct Previewed<'a> {
+    env: Env<'a>,
+    store: &'a StorePaths,
+    dry_run: &'a DryRun,
+    reader: Option<Reader>,
+    /// A file-backed gateway's sessions, read once for the batch.
+    indexed: HashMap<String, (Session, Entry)>,
+    notices: HashMap<String, Vec<Notice>>,
+    /// That of the open session.
+    tail: Tail,
+    records: Vec<Record>,
+}
+
+impl Sessions for Previewed<'_> {
+    fn open(&mut self, key: &str) -> Result<Option<Stored>> {
+        let (overlay, agent) = (&self.dry_run.overlay, &self.store.agent);
+        self.tail = Tail::default();
+        let stored = match &self.reader {
+            Some(reader) => reader.session(key)?,
+            None => self.indexed.remove(key),
+        };
+        let Some((session, entry)) = overlay.session(agent, key, stored) else { return Ok(None) };
+        let mut is_empty = false;
+        if let Some(tail) = overlay.tail(agent, key) {
+            self.tail = tail;
+            is_empty = !tail.has_messages && !tail.follows_reset;
+        } else if let Some(reader) = &self.reader {
+            self.tail = reader.tail(&session.facts.session_id)?;
+            is_empty = reader.event_count(&session.facts.session_id)? <= 1;
+        }
+        Ok(Some(Stored { session, entry, is_empty }))
+    }
+
+    fn notices(&self, key: &str) -> Result<NoticeQueue> {
+        Ok(NoticeQueue::new(self.notices.get(key).cloned().unwrap_or_default(), self.notices.len()))
+    }
+
+    fn has_message(&self, session_id: &str, idempotency_key: &str) -> Result<bool> {
+        match &self.reader {
+            // A turn is sent on the word of the journal alone.
+            Some(reader) if !self.env.capabilities().is_live() => reader.has_message(session_id, idempotency_key),
+            _ => Ok(false),
+        }
+    }
+
+    fn close(&mut self, mut draft: Draft, records: Vec<Record>) -> Result<()> {
+        if records.iter().any(|record| record.deed == Deed::Reset) {
+            self.tail = Tail::default();
+        }
+        if let Some(last) = draft.changed.pop() {
+            let tail = Tail { has_messages: self.tail.has_messages || last.messages() > 0, ..self.tail };
+            let mut session = last.session;
+            session.facts = Facts::of(&last.entry);
+            self.dry_run.overlay.put(&self.store.agent, Written { session, entry: last.entry, tail });
+        }
+        if draft.notices.all.is_empty() {
+            self.notices.remove(draft.key);
+        } else {
+            self.notices.insert(draft.key.to_owned(), draft.notices.all);
+        }
+        // The messages themselves are listed by their place in the spool.
+        let is_listed = |record: &Record| matches!(record.deed, Deed::Reset | Deed::Revive | Deed::Dock);
+        self.records.extend(records.into_iter().filter(is_listed).map(|record| Record { undo: None, ..record }));
+        Ok(())
     }
 }

@@ -5,8 +5,8 @@ use std::path::{Path, PathBuf};
 
 use serde::Serialize;
 
-use super::{agents_of, go_on, indexes};
-use crate::apply::Env;
+use super::{agents_of, indexes};
+use crate::apply::{Env, import};
 use crate::base::{Context, Result};
 use crate::jobs::Pass;
 use crate::journal::Deed;
@@ -56,7 +56,7 @@ fn verify_one(env: Env, agent: &str, index: &Path, originals: PathBuf) -> Result
     for agent in agents_of(&catalogue) {
         let store = env.site.layout.store(&agent);
         let reader = env.read(&store)?;
-        let placements = legacy::place(&catalogue, &agent, reader.as_ref(), &mut ignored, &|| go_on(env))?;
+        let placements = import::place(env, &store, &catalogue, &mut ignored)?;
         let deleted = deleted_sessions(env, &agent, reader.as_ref()).at(&store.database)?;
         for placement in placements {
             let item = &catalogue.items[placement.item];

@@ -3,20 +3,19 @@
 use std::collections::{HashMap, HashSet};
 use std::path::Path;
 use std::rc::Rc;
-use std::time::Instant;
 
 use indexmap::IndexMap;
 
-use super::Agents;
+use super::Context;
+use super::admission::{Admission, Admitted};
 use super::refusals::{Destination, Refusal, Refusals};
-use super::screen::Screen;
-use crate::apply::{Applied, Parcel, was_taken};
-use crate::base::{Result, crash};
-use crate::jobs::{Pass, Report};
+use crate::apply::{self, Applied, Parcel, was_taken};
+use crate::base::Result;
+use crate::jobs::Report;
 use crate::journal::{Identity, Receipt};
 use crate::policy::arrival::notices;
 use crate::policy::message::Message;
-use crate::spool::{self, Item, Place, Position, Queue, Refused, SpoolFile};
+use crate::spool::{self, Item, Place, Position, Refused, SpoolFile};
 
 /// Enough to make the commits' cost small, and few enough for a transaction of about a fifth of a second.
 const MAX_MESSAGES: usize = 5000;
@@ -36,8 +35,52 @@ impl Envelope {
         Place { file_id: self.file.id, number: self.number }
     }
 
+    fn origin(&self) -> String {
+        format!("{}:{}", self.file.name, self.number)
+    }
+
     fn identity(&self) -> Identity {
         self.place().identity(self.item.bytes())
+    }
+}
+
+/// A message that has been read, and is still to be admitted.
+struct Pending {
+    envelope: Envelope,
+    message: Message,
+    receipt: Receipt,
+}
+
+/// A message on its way to an agent.
+struct Sent {
+    envelope: Envelope,
+    key: String,
+}
+
+#[derive(Default)]
+struct AgentsShare {
+    sent: Vec<Sent>,
+    parcels: Vec<Parcel>,
+}
+
+/// Agents and sessions in which a message waits, so that later ones must too.
+#[derive(Default)]
+pub struct Holds {
+    everything: bool,
+    agents: HashSet<String>,
+    /// By agent.
+    sessions: HashMap<String, HashSet<String>>,
+}
+
+impl Holds {
+    pub fn everything() -> Self {
+        Self { everything: true, ..Self::default() }
+    }
+
+    fn contains(&self, agent: &str, key: &str) -> bool {
+        self.everything
+            || self.agents.contains(agent)
+            || self.sessions.get(agent).is_some_and(|keys| keys.contains(key))
     }
 }
 
@@ -51,12 +94,10 @@ struct Reading {
 }
 
 pub struct Ingest<'a, 'r> {
-    pass: Pass<'a>,
-    agents: &'a dyn Agents,
-    queue: &'a Queue,
+    context: Context<'a>,
     pub report: &'r mut Report,
-    screen: Screen<'a>,
-    pending: Vec<(Envelope, Message, Receipt)>,
+    admission: Admission<'a>,
+    pending: Vec<Pending>,
     refusals: Refusals<'a>,
     /// The messages and whole files in this batch, refused or not.
     size: usize,
@@ -66,37 +107,29 @@ pub struct Ingest<'a, 'r> {
     finished: Vec<Rc<SpoolFile>>,
     /// Files with a message that has to wait.
     kept: HashSet<u64>,
-    /// Agents and sessions in which a message waits, so that later ones must too.
-    held_agents: HashSet<String>,
-    held_sessions: HashSet<(String, String)>,
+    holds: Holds,
     /// For each agent that got a message, the key written last.
     pub written: IndexMap<String, String>,
     /// A running gateway is still to answer some message.
     pub under_way: bool,
-    /// When a file last left the queue.
-    pub taken_at: Option<Instant>,
 }
 
 impl<'a, 'r> Ingest<'a, 'r> {
-    pub fn new(pass: Pass<'a>, agents: &'a dyn Agents, queue: &'a Queue, report: &'r mut Report) -> Self {
+    pub fn new(context: Context<'a>, holds: Holds, report: &'r mut Report) -> Self {
         Self {
-            pass,
-            agents,
-            queue,
+            context,
             report,
-            screen: Screen::new(pass.env, !pass.dry_run),
+            admission: Admission::new(context.pass.env),
             pending: Vec::new(),
-            refusals: Refusals::new(pass, queue),
+            refusals: Refusals::new(context),
             size: 0,
             bytes: 0,
             reading: Reading::default(),
             finished: Vec::new(),
             kept: HashSet::new(),
-            held_agents: HashSet::new(),
-            held_sessions: HashSet::new(),
+            holds,
             written: IndexMap::new(),
             under_way: false,
-            taken_at: None,
         }
     }
 
@@ -113,12 +146,12 @@ impl<'a, 'r> Ingest<'a, 'r> {
         self.bytes += if matches!(item, Item::Oversized(_)) { MAX_BYTES } else { item.bytes().len() };
         let envelope = Envelope { file: Rc::clone(file), number, item, order: self.size };
         let parsed = envelope.item.json().and_then(|json| {
-            let message = spool::parse_message(json, &self.pass.env.site.settings.zone)?;
+            let message = spool::parse_message(json, &self.context.pass.env.site.settings.zone)?;
             notices::check_size(&message)?;
             Ok((spool::receipt(&message, envelope.place(), json), message))
         });
         match parsed {
-            Ok((receipt, message)) => self.pending.push((envelope, message, receipt)),
+            Ok((receipt, message)) => self.pending.push(Pending { envelope, message, receipt }),
             Err(reason) => self.refuse(envelope, Destination::default(), reason),
         }
     }
@@ -134,7 +167,7 @@ impl<'a, 'r> Ingest<'a, 'r> {
 
     /// Lets the next reading go on from `position`, unless a message before it waits. Call it after a flush.
     pub fn leave_file(&self, file: &SpoolFile, position: Position) -> Result<()> {
-        if self.pass.dry_run || self.kept.contains(&file.id) { Ok(()) } else { self.queue.bookmark(file, position) }
+        if self.kept.contains(&file.id) { Ok(()) } else { self.context.spool.bookmark(file, position) }
     }
 
     /// How many of the file's messages were set aside, up to the last flush, with nothing else between them.
@@ -150,34 +183,48 @@ impl<'a, 'r> Ingest<'a, 'r> {
         let all_refused = refused == std::mem::take(&mut self.reading.in_batch);
         self.reading.refused_in_a_row = if all_refused { self.reading.refused_in_a_row + refused } else { 0 };
         for file in std::mem::take(&mut self.finished) {
-            if !self.kept.remove(&file.id) && !self.pass.dry_run {
-                self.queue.take_out(&file)?;
-                self.taken_at = Some(Instant::now());
-                crash::point("after-file-removal");
+            if !self.kept.remove(&file.id) {
+                self.context.spool.take_out(&file)?;
             }
         }
         Ok(())
     }
 
     fn deliver_pending(&mut self) -> Result<()> {
-        let (env, mut pending) = (self.pass.env, std::mem::take(&mut self.pending));
-        // Before the receipts are read: another thread may settle such a batch at any moment, and add to them.
-        for agent in env.journal.agents_with_unsettled_messages()?.into_iter().filter(|_| !self.pass.dry_run) {
+        for agent in self.context.spool.unsettled_agents()? {
             self.report.wait(format!("agent {agent}: an interrupted batch has to be settled first"));
-            self.held_agents.insert(agent);
+            self.holds.agents.insert(agent);
         }
-        if env.site.gateway.running {
-            // The gateway might take a message this time, though it is in `failed/` and later ones have passed it.
-            // One without an id has the receipt of its place, and is passed over below.
-            let mut places = env.journal.digests(pending.iter().map(|(envelope, ..)| envelope.identity()))?.into_iter();
-            pending.retain(|(_, message, _)| places.next() == Some(None) || message.id.is_none());
+        let (mut sent, mut messages) = (Vec::new(), Vec::new());
+        for (agent, share) in self.admit_pending()? {
+            sent.push((agent.clone(), share.sent));
+            messages.push((agent, share.parcels));
         }
-        let (known, now) = (env.journal.digests(pending.iter().map(|(.., receipt)| receipt.0))?, env.now());
+        for ((agent, sent), results) in sent.into_iter().zip(self.context.agents.deliver(messages)) {
+            match results {
+                Ok(results) => self.take_results(&agent, sent, results),
+                Err(error) => {
+                    self.report.error(&error);
+                    sent.iter().for_each(|message| self.keep(&message.envelope, &agent, &message.key));
+                    self.holds.agents.insert(agent);
+                }
+            }
+        }
+        Ok(())
+    }
+
+    /// By agent, the pending messages that are new and may go to their sessions now. It deals with the others.
+    fn admit_pending(&mut self) -> Result<IndexMap<String, AgentsShare>> {
+        let (env, mut pending) = (self.context.pass.env, std::mem::take(&mut self.pending));
+        let mut passed_over =
+            apply::spool::passed_over(env, pending.iter().map(|pending| pending.envelope.identity()))?.into_iter();
+        // One without an id has the receipt of its place, and is passed over below.
+        pending.retain(|pending| passed_over.next() == Some(false) || pending.message.id.is_none());
+        let identities: Vec<Identity> = pending.iter().map(|pending| pending.receipt.0).collect();
+        let (known, in_flight) = (self.context.spool.digests(&identities)?, apply::spool::left_in_flight(env)?);
         let mut in_batch: HashMap<Identity, i64> = HashMap::with_capacity(pending.len());
-        let mut by_agent: IndexMap<String, (Vec<Envelope>, Vec<Parcel>)> = IndexMap::new();
-        let may_store = !env.site.gateway.running && !self.pass.dry_run;
-        let sent_before = if may_store { env.journal.dispatched()? } else { HashSet::new() };
-        for ((envelope, message, receipt), known) in pending.into_iter().zip(known) {
+        let (mut by_agent, now) = (IndexMap::<String, AgentsShare>::new(), env.now());
+        for (Pending { envelope, message, receipt }, known) in pending.into_iter().zip(known) {
             let Receipt(identity, digest) = receipt;
             match known.or_else(|| in_batch.get(&identity).copied()) {
                 Some(earlier) if earlier == digest => self.report.count("duplicate", 1),
@@ -187,105 +234,70 @@ impl<'a, 'r> Ingest<'a, 'r> {
                         "a message with this id and source came before, with other text; give it an id of its own";
                     self.refuse(envelope, Destination::default(), reason.into());
                 }
-                None => match self.screen.screen(message, receipt, now) {
-                    Ok(Ok((agent, parcel))) if self.is_held(&agent, &parcel.key) => self.keep(&envelope),
-                    Ok(Ok((agent, parcel)))
-                        if sent_before.contains(&identity)
-                            && was_taken(env, &env.site.layout.store(&agent), &parcel)? =>
-                    {
-                        self.report.count("delivered", 1)
-                    }
-                    Ok(Ok((agent, parcel))) => {
-                        in_batch.insert(identity, digest);
-                        let (envelopes, parcels) = by_agent.entry(agent).or_default();
-                        envelopes.push(envelope);
-                        parcels.push(parcel);
+                None => match self.admission.check(message, receipt, now) {
+                    Ok(Ok(Admitted { agent, parcel })) => {
+                        if self.is_held(&agent, &parcel.key) {
+                            self.keep(&envelope, &agent, &parcel.key);
+                        } else if in_flight.contains(&identity)
+                            && was_taken(env, &env.site.layout.store(&agent), &parcel)?
+                        {
+                            self.report.count("delivered", 1);
+                        } else {
+                            in_batch.insert(identity, digest);
+                            let share = by_agent.entry(agent).or_default();
+                            share.sent.push(Sent { envelope, key: parcel.key.clone() });
+                            share.parcels.push(parcel);
+                        }
                     }
                     Ok(Err(reason)) => self.refuse(envelope, Destination::default(), reason),
                     Err(error) => {
                         self.report.error(&error);
-                        self.keep(&envelope);
+                        self.keep(&envelope, "", "");
                     }
                 },
             }
         }
-        if self.pass.dry_run {
-            for (agent, (envelopes, parcels)) in by_agent {
-                for (envelope, parcel) in envelopes.iter().zip(&parcels) {
-                    self.report.plan(
-                        &agent,
-                        &parcel.key,
-                        "deliver",
-                        &format!("{}:{}", envelope.file.name, envelope.number),
-                    );
-                }
-                self.report.count("delivered", parcels.len());
-            }
-            return Ok(());
-        }
-        let (mut sent, mut messages) = (Vec::new(), Vec::new());
-        for (agent, (envelopes, parcels)) in by_agent {
-            let keys: Vec<String> = parcels.iter().map(|parcel| parcel.key.clone()).collect();
-            sent.push((agent.clone(), envelopes, keys));
-            messages.push((agent, parcels));
-        }
-        for ((agent, envelopes, keys), outcomes) in sent.into_iter().zip(self.agents.deliver(messages)) {
-            self.take_outcomes(&agent, envelopes, &keys, outcomes);
-        }
-        Ok(())
+        Ok(by_agent)
     }
 
     fn is_held(&self, agent: &str, key: &str) -> bool {
-        self.pass.agent.is_some_and(|only| only != agent)
-            || self.held_agents.contains(agent)
-            || (!self.held_sessions.is_empty() && self.held_sessions.contains(&(agent.to_owned(), key.to_owned())))
+        self.context.pass.agent.is_some_and(|only| only != agent) || self.holds.contains(agent, key)
     }
 
-    fn keep(&mut self, envelope: &Envelope) {
+    fn keep(&mut self, envelope: &Envelope, agent: &str, key: &str) {
         self.kept.insert(envelope.file.id);
         self.report.count("waiting", 1);
+        self.context.pass.env.list(self.report, agent, key, "wait", || envelope.origin());
     }
 
-    fn take_outcomes(
-        &mut self,
-        agent: &str,
-        envelopes: Vec<Envelope>,
-        keys: &[String],
-        outcomes: Result<Vec<Applied>>,
-    ) {
-        let outcomes = match outcomes {
-            Ok(outcomes) => outcomes,
-            Err(error) => {
-                self.report.error(&error);
-                self.held_agents.insert(agent.to_owned());
-                envelopes.iter().for_each(|envelope| self.keep(envelope));
-                return;
-            }
-        };
+    fn take_results(&mut self, agent: &str, sent: Vec<Sent>, results: Vec<Applied>) {
         self.report.any_success = true;
+        self.context.spool.list_changes(agent, self.report);
         let (mut delivered, mut last_key) = (0, None);
-        for ((envelope, key), outcome) in envelopes.into_iter().zip(keys).zip(outcomes) {
-            match outcome {
-                Applied::Done => (delivered, last_key) = (delivered + 1, Some(key)),
-                Applied::Already => self.report.count("duplicate", 1),
-                Applied::Refused(reason) => {
-                    self.refuse(envelope, Destination { agent: agent.to_owned(), key: key.clone() }, reason)
+        for (Sent { envelope, key }, applied) in sent.into_iter().zip(results) {
+            match applied {
+                Applied::Done => {
+                    self.context.pass.env.list(self.report, agent, &key, "deliver", || envelope.origin());
+                    delivered += 1;
+                    last_key = Some(key);
                 }
+                Applied::Already => self.report.count("duplicate", 1),
+                Applied::Refused(reason) => self.refuse(envelope, Destination { agent: agent.to_owned(), key }, reason),
                 waiting => {
                     match waiting {
                         Applied::Failed(error) => self.report.error(&error),
                         Applied::Busy(reason) => self.report.wait(format!("{key}: {reason}")),
                         _ => self.under_way = true,
                     }
-                    self.held_sessions.insert((agent.to_owned(), key.clone()));
-                    self.keep(&envelope);
+                    self.keep(&envelope, agent, &key);
+                    self.holds.sessions.entry(agent.to_owned()).or_default().insert(key);
                 }
             }
         }
         if let Some(key) = last_key {
             self.report.count("delivered", delivered);
             self.report.changed = true;
-            self.written.insert(agent.to_owned(), key.clone());
+            self.written.insert(agent.to_owned(), key);
         }
     }
 

@@ -1,22 +1,19 @@
 //! `spool-ingest`: takes the spool's files, oldest first, and delivers each message once.
 
+mod admission;
 mod batch;
 mod reading;
 mod refusals;
-mod removal;
-mod screen;
 
-use std::time::Instant;
+use std::ffi::OsString;
 
-use batch::Ingest;
+use batch::{Holds, Ingest};
 
-use super::retention::keep_cap;
-use super::{Pass, Report};
-use crate::apply::{Applied, Live, Parcel};
+use super::{Pass, Report, retention};
+use crate::apply::spool::{self, NextRun, SpoolApplier};
+use crate::apply::{Applied, Parcel};
 use crate::base::Result;
 use crate::base::text::count;
-use crate::config::Offline;
-use crate::gateway::Access;
 use crate::spool::Queue;
 
 /// The agents' tasks, as the spool sees them.
@@ -31,29 +28,25 @@ pub trait Agents {
     fn start_retention(&self);
 }
 
-#[derive(Default)]
-struct Round {
-    /// A running gateway is still to answer some message, or a file gave way to others.
-    has_more: bool,
-    /// When a file last left the queue.
-    taken_at: Option<Instant>,
+/// What the parts of the job work with.
+#[derive(Clone, Copy)]
+struct Context<'a> {
+    pass: Pass<'a>,
+    agents: &'a dyn Agents,
+    queue: &'a Queue,
+    spool: &'a dyn SpoolApplier,
 }
 
 /// The spool is read in rounds: beside a running gateway a message takes a whole model turn, and a file of bad lines
 /// must not keep new files waiting.
 pub fn run(pass: Pass, agents: &dyn Agents, report: &mut Report) -> Result<()> {
-    let env = pass.env;
+    let queue = Queue::at(&pass.env.site.paths);
+    let spool = spool::applier(pass.env, &queue);
+    let context = Context { pass, agents, queue: &queue, spool: &*spool };
     let mut is_first = true;
     loop {
         let mut part = Report::default();
-        if env.site.gateway.running
-            && !pass.dry_run
-            && let Err(error) = Live::hand_over_notices(env)
-        {
-            part.error(&error);
-        }
-        agents.begin_round();
-        let has_more = round(pass, agents, &mut part);
+        let has_more = round(context, &mut part);
         if !std::mem::take(&mut is_first) {
             // A file that stays is read again, with the messages that earlier rounds delivered.
             part.counts.shift_remove("duplicate");
@@ -63,68 +56,56 @@ pub fn run(pass: Pass, agents: &dyn Agents, report: &mut Report) -> Result<()> {
         report.absorb(part);
         if !has_more? {
             return Ok(());
-        } else if env.must_stop() {
+        } else if pass.env.must_stop() {
             report.out_of_time();
             return Ok(());
         }
     }
 }
 
-/// One reading of the spool. True if another should follow.
-fn round(pass: Pass, agents: &dyn Agents, report: &mut Report) -> Result<bool> {
-    let queue = Queue::at(&pass.env.site.paths);
-    if pass.dry_run {
-        return Ok(ingest_queue(pass, agents, &queue, report)?.has_more);
-    }
-    queue.create()?;
-    removal::requeue_changed(&queue)?;
-    let round = ingest_queue(pass, agents, &queue, report)?;
-    removal::remove_taken(pass, &queue, round.taken_at, report)?;
-    Ok(round.has_more)
+/// One reading of the spool. True if a gateway is still to answer some message, or a file gave way to others.
+fn round(context: Context, report: &mut Report) -> Result<bool> {
+    context.agents.begin_round();
+    context.spool.begin_round(report)?;
+    let has_more = ingest_queue(context, report)?;
+    let next_run = if context.pass.is_scheduled { NextRun::Scheduled } else { NextRun::Never };
+    context.spool.end_round(next_run, report)?;
+    Ok(has_more)
 }
 
-fn ingest_queue(pass: Pass, agents: &dyn Agents, queue: &Queue, report: &mut Report) -> Result<Round> {
-    let (names, more) = queue.oldest_first()?;
+fn ingest_queue(context: Context, report: &mut Report) -> Result<bool> {
+    let pass = context.pass;
+    let (names, has_unlisted) = context.queue.oldest_first()?;
     if names.is_empty() {
-        return Ok(Round::default());
+        return Ok(false);
     }
-    if let Some(reason) = reason_to_wait(pass)? {
+    if let Some(reason) = spool::reason_to_wait(pass.env)? {
         report.wait(format!("{} in the spool: {reason}", count(names.len(), "file")));
-        if !pass.dry_run {
-            return Ok(Round::default());
+        if context.spool.lists_waiting_messages() {
+            list_waiting(context, &names, report)?;
         }
+        return Ok(false);
     }
-    let mut ingest = Ingest::new(pass, agents, queue, report);
-    let leftovers = reading::read_files(pass, queue, &names, &mut ingest)?;
-    ingest.flush()?;
-    let round = Round { has_more: ingest.under_way || leftovers.gave_way, taken_at: ingest.taken_at };
-    let written = ingest.written;
-    report.unfinished |= more && report.changed;
+    let mut ingest = Ingest::new(context, Holds::default(), report);
+    let leftovers = reading::read_files(context, &names, &mut ingest)?;
+    let (under_way, written) = (ingest.under_way, ingest.written);
+    report.unfinished |= has_unlisted && report.changed;
     report.due(leftovers.settling.map(|wait| pass.env.now() + wait.as_millis() as i64 + 1));
     for (agent, key) in written {
-        if let Err(error) = keep_cap(pass, &agent, key, || agents.start_retention(), report) {
+        if let Err(error) = retention::keep_cap(pass, &agent, key, || context.agents.start_retention(), report) {
             report.error(&error);
         }
     }
-    Ok(round)
+    Ok(under_way || leftovers.gave_way)
 }
 
-/// What keeps every message in the spool, so that there is no point in reading it.
-fn reason_to_wait(pass: Pass) -> Result<Option<String>> {
-    let (env, site) = (pass.env, pass.env.site);
-    if site.gateway.running {
-        return Ok(None);
+/// Nothing happens to any message now, but each row says whether it will be let in.
+fn list_waiting(context: Context, names: &[OsString], report: &mut Report) -> Result<()> {
+    let mut later = Report::default();
+    reading::read_files(context, names, &mut Ingest::new(context, Holds::everything(), &mut later))?;
+    for row in later.planned {
+        let reason = if row.action == "wait" { row.reason } else { format!("it will be set aside: {}", row.reason) };
+        report.plan(&row.agent_id, &row.key, "wait", &reason);
     }
-    let seen_at = env.journal.gateway_seen_at()?;
-    let store =
-        site.layout.store(site.settings.routing.default_agent.as_deref().unwrap_or(crate::policy::ids::MAIN_AGENT));
-    Ok(match (site.worker.offline, site.access(&store, seen_at, env.now())) {
-        (Some(Offline::Wait), _) => Some("they wait for the gateway (spool.offline is \"wait\")".into()),
-        (None, _) if seen_at.is_some() => Some(
-            "they wait for the gateway, so that they get answered; to store them now, set spool.offline to \"store\""
-                .into(),
-        ),
-        (_, Access::Wait(reason)) => Some(reason),
-        _ => None,
-    })
+    Ok(())
 }

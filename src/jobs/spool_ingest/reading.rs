@@ -4,10 +4,10 @@ use std::ffi::OsString;
 use std::rc::Rc;
 use std::time::Duration;
 
+use super::Context;
 use super::batch::Ingest;
-use crate::base::{Context, Result};
-use crate::jobs::Pass;
-use crate::spool::{Items, Opened, Queue, SpoolFile};
+use crate::base::{Context as _, Result};
+use crate::spool::{Items, Opened, SpoolFile};
 
 /// After this many refusals in a row, a file lets those behind it go first. It is a fraction of a second's work.
 const GIVE_WAY_AFTER: usize = 50_000;
@@ -29,15 +29,16 @@ enum Next {
     Stop,
 }
 
-pub fn read_files(pass: Pass, queue: &Queue, names: &[OsString], ingest: &mut Ingest) -> Result<Leftovers> {
-    let scratch = (!pass.dry_run).then_some(queue.tmp.as_path());
-    let is_stopping = || pass.env.control.is_stopping();
+/// Ends with a flush.
+pub fn read_files(context: Context, names: &[OsString], ingest: &mut Ingest) -> Result<Leftovers> {
+    let is_stopping = || context.pass.env.control.is_stopping();
     let mut leftovers = Leftovers::default();
     for name in names {
-        let (path, mut next) = (queue.new.join(name), flush_if_full(pass, ingest, None)?);
+        let path = context.queue.new.join(name);
+        let mut next = flush_if_full(context, ingest, None)?;
         let note = || format!("{} is still being written", path.display());
         if next == Next::GoOn {
-            match SpoolFile::open(&path, scratch, &is_stopping) {
+            match SpoolFile::open(&path, context.spool.scratch(), &is_stopping) {
                 Ok(Opened::Gone) => {}
                 Ok(Opened::BeingWritten) => ingest.report.note(note()),
                 Ok(Opened::Settling(wait)) => leftovers.settling = leftovers.settling.max(Some(wait)),
@@ -46,7 +47,7 @@ pub fn read_files(pass: Pass, queue: &Queue, names: &[OsString], ingest: &mut In
                     if file.has_writer {
                         ingest.report.note(note());
                     }
-                    next = read_file(pass, Rc::new(file), items, ingest)?;
+                    next = read_file(context, Rc::new(file), items, ingest)?;
                 }
                 Err(_) if is_stopping() => next = Next::Stop,
                 Err(error) => return Err(error),
@@ -58,18 +59,19 @@ pub fn read_files(pass: Pass, queue: &Queue, names: &[OsString], ingest: &mut In
             break;
         }
     }
+    ingest.flush()?;
     Ok(leftovers)
 }
 
-fn read_file(pass: Pass, file: Rc<SpoolFile>, mut items: Items, ingest: &mut Ingest) -> Result<Next> {
+fn read_file(context: Context, file: Rc<SpoolFile>, mut items: Items, ingest: &mut Ingest) -> Result<Next> {
     let mut position = items.position();
     while let Some(item) = items.next() {
-        if item.is_err() && pass.env.control.is_stopping() {
+        if item.is_err() && context.pass.env.control.is_stopping() {
             return Ok(Next::Stop);
         }
         let (number, item) = item.at(&file.path)?;
         // The batch ends before this message, so that a file which fills it exactly is not left with nothing in it.
-        let next = flush_if_full(pass, ingest, Some(&file))?;
+        let next = flush_if_full(context, ingest, Some(&file))?;
         if next != Next::GoOn {
             ingest.leave_file(&file, position)?;
             return Ok(next);
@@ -83,17 +85,18 @@ fn read_file(pass: Pass, file: Rc<SpoolFile>, mut items: Items, ingest: &mut Ing
     Ok(Next::GoOn)
 }
 
-fn flush_if_full(pass: Pass, ingest: &mut Ingest, half_read: Option<&SpoolFile>) -> Result<Next> {
+fn flush_if_full(context: Context, ingest: &mut Ingest, half_read: Option<&SpoolFile>) -> Result<Next> {
     if !ingest.is_full() {
         return Ok(Next::GoOn);
     }
     ingest.flush()?;
     // Skipping what an earlier run delivered is no progress, and must not use up every run's budget.
-    let is_late = pass.env.must_stop() && ingest.report.changed;
+    let is_late = context.pass.env.must_stop() && ingest.report.changed;
     let patience = if is_late { GIVE_WAY_WHEN_LATE_AFTER } else { GIVE_WAY_AFTER };
-    Ok(if pass.env.control.is_stopping() {
+    Ok(if context.pass.env.control.is_stopping() {
         Next::Stop
-    } else if !pass.dry_run && half_read.is_some_and(|file| ingest.refused_in_a_row(file) >= patience) {
+    } else if context.spool.keeps_bookmarks() && half_read.is_some_and(|file| ingest.refused_in_a_row(file) >= patience)
+    {
         Next::GiveWay
     } else if is_late {
         Next::Stop

@@ -1,15 +1,16 @@
 //! A batch's refused messages and files, set aside together: one sync for each copy, and one for the folder.
 
 use std::collections::HashMap;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use indexmap::IndexMap;
 
-use crate::base::text::{count, printable};
-use crate::base::{Result, crash};
-use crate::jobs::{Pass, Report};
+use super::Context;
+use crate::base::Result;
+use crate::base::text::count;
+use crate::jobs::Report;
 use crate::journal::{Deed, Effects, Identity, Receipt};
-use crate::spool::{self, Queue, Refused};
+use crate::spool::{self, Refused};
 
 /// Up to this many messages get a file each, to be mended one by one. More than this share a file.
 const MAX_SINGLE_FILES: usize = 20;
@@ -30,16 +31,15 @@ pub struct Refusal {
 }
 
 pub struct Refusals<'a> {
-    pass: Pass<'a>,
-    queue: &'a Queue,
+    context: Context<'a>,
     messages: Vec<Refusal>,
     /// By agent: what the journal is still to record.
     effects: IndexMap<String, Effects>,
 }
 
 impl<'a> Refusals<'a> {
-    pub fn new(pass: Pass<'a>, queue: &'a Queue) -> Self {
-        Self { pass, queue, messages: Vec::new(), effects: IndexMap::new() }
+    pub fn new(context: Context<'a>) -> Self {
+        Self { context, messages: Vec::new(), effects: IndexMap::new() }
     }
 
     pub fn add(&mut self, refusal: Refusal) {
@@ -48,19 +48,20 @@ impl<'a> Refusals<'a> {
 
     /// It moves at once, while it is still the file that was judged.
     pub fn set_aside_file(&mut self, path: &Path, reason: &str, report: &mut Report) -> Result<()> {
-        let moved = (!self.pass.dry_run).then(|| self.queue.set_aside_file(path, reason)).transpose()?;
+        self.context.spool.set_aside_file(path, reason)?;
         let reason = format!("{}: {reason}", path.file_name().unwrap_or_default().to_string_lossy());
         report.count("set-aside", 1);
-        self.note(moved, &Destination::default(), reason, report);
+        self.note(&Destination::default(), reason, report);
         Ok(())
     }
 
     /// Each place gets a receipt once its copy is durable, so that a file which stays for other messages does not
     /// set it aside again. Returns how many messages of each file were set aside now.
     pub fn commit(&mut self, report: &mut Report) -> Result<HashMap<u64, usize>> {
-        let (journal, mut messages) = (self.pass.env.journal, std::mem::take(&mut self.messages));
+        let mut messages = std::mem::take(&mut self.messages);
         if !messages.is_empty() {
-            let mut known = journal.digests(messages.iter().map(|refusal| refusal.identity))?.into_iter();
+            let mut known =
+                self.context.pass.env.journal.digests(messages.iter().map(|refusal| refusal.identity))?.into_iter();
             messages.retain(|_| known.next() == Some(None));
         }
         messages.sort_by_key(|refusal| refusal.order);
@@ -72,9 +73,7 @@ impl<'a> Refusals<'a> {
             self.set_aside(group, report)?;
         }
         if !self.effects.is_empty() {
-            self.queue.sync_set_aside()?;
-            crash::point("after-set-aside");
-            self.effects.drain(..).try_for_each(|(agent, effects)| journal.record(&agent, &effects))?;
+            self.context.spool.commit_set_aside(std::mem::take(&mut self.effects))?;
         }
         Ok(by_file)
     }
@@ -87,23 +86,22 @@ impl<'a> Refusals<'a> {
         if messages.len() > 1 {
             reason = format!("{}, starting with {reason}", count(messages.len(), "message"));
         }
-        let path = (!self.pass.dry_run).then(|| self.queue.set_aside(messages)).transpose()?;
+        self.context.spool.set_aside(messages, &reason)?;
         report.count("set-aside", receipts.len());
-        self.note(path, &destination, reason, report);
+        self.note(&destination, reason, report);
         if let Some(effects) = self.effects.get_mut(&destination.agent) {
             effects.receipts.extend(receipts);
         }
         Ok(())
     }
 
-    /// A dry run has no `path`.
-    fn note(&mut self, path: Option<PathBuf>, destination: &Destination, reason: String, report: &mut Report) {
-        let Destination { agent, key } = destination;
-        (report.partial, report.any_success) = (true, true);
-        let Some(path) = path else { return report.plan(agent, key, "set-aside", &reason) };
+    fn note(&mut self, destination: &Destination, reason: String, report: &mut Report) {
+        let (env, Destination { agent, key }) = (self.context.pass.env, destination);
+        report.partial = true;
+        report.any_success = true;
         report.changed = true;
-        tracing::warn!(file = %printable(&path.to_string_lossy()), "set aside: {}", printable(&reason));
-        let record = self.pass.env.record(key, Deed::SetAside, "spool", reason, None);
+        env.list(report, agent, key, "set-aside", || reason.clone());
+        let record = env.record(key, Deed::SetAside, "spool", reason, None);
         self.effects.entry(agent.clone()).or_default().records.push(record);
     }
 }

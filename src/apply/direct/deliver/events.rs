@@ -2,18 +2,12 @@
 
 use serde::Serialize;
 
-use crate::apply::Parcel;
 use crate::base::Result;
 use crate::policy::Millis;
-use crate::policy::arrival::notices::{self, Notice};
+use crate::policy::arrival::{Addition, notices};
 use crate::policy::message::Chat;
 use crate::policy::time::iso;
 use crate::store::{Cursor, EventHead, Writer, new_event_id};
-
-pub enum Event<'a> {
-    Notices(Vec<Notice>, Millis),
-    Message(&'a Parcel, &'a str),
-}
 
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
@@ -56,16 +50,13 @@ struct Sender<'a> {
     sender_name: Option<&'a str>,
 }
 
-pub fn append(writer: &Writer, cursor: &mut Cursor, event: &Event) -> Result<()> {
+pub fn append(writer: &Writer, cursor: &mut Cursor, addition: &Addition) -> Result<()> {
     let (id, parent) = (new_event_id(), cursor.leaf.take());
-    // A message with no id is new each time it arrives, so it gets no key that a later one could collide with.
-    let idempotency_key = match event {
-        Event::Message(parcel, _) if parcel.message.id.is_some() => Some(parcel.idempotency_key()),
-        _ => None,
-    };
-    let (kind, at, body) = match event {
-        Event::Message(parcel, text) => {
-            let chat = parcel.message.chat();
+    let mut idempotency_key = None;
+    let (kind, at, body) = match addition {
+        Addition::Message(arrival) => {
+            idempotency_key = arrival.idempotency_key.as_deref();
+            let chat = arrival.message.chat();
             let sender = Sender {
                 sender_is_owner: false,
                 sender_id: chat.and_then(Chat::writer),
@@ -73,14 +64,14 @@ pub fn append(writer: &Writer, cursor: &mut Cursor, event: &Event) -> Result<()>
             };
             let message = UserMessage {
                 role: "user",
-                content: text,
-                timestamp: parcel.at,
-                idempotency_key: idempotency_key.as_deref(),
+                content: arrival.text(),
+                timestamp: arrival.written_at,
+                idempotency_key,
                 sender,
             };
-            ("message", parcel.at, Body::Message { message })
+            ("message", arrival.written_at, Body::Message { message })
         }
-        Event::Notices(queued, at) => {
+        Addition::Notices { notices: queued, at } => {
             let content = notices::show(queued);
             ("custom_message", *at, Body::Notices { custom_type: "sessionwarden.notices", content, display: true })
         }

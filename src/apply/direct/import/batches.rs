@@ -5,7 +5,7 @@
 
 use std::time::{Duration, Instant};
 
-use super::Direct;
+use crate::apply::direct::Direct;
 use crate::base::{Context, Error, Result};
 use crate::journal::{Deed, Effects};
 use crate::legacy::{self, Catalogue, Findings, Item, Placement, Role, Source, Transcript};
@@ -88,7 +88,7 @@ struct Batch<'a> {
 
 impl Direct<'_> {
     /// One transaction. After an error the `Importing` must be dropped.
-    pub fn import(&self, import: &mut Importing) -> Result<()> {
+    pub(super) fn import(&self, import: &mut Importing) -> Result<()> {
         self.batch(|writer, effects| {
             let mut batch =
                 Batch { writer, effects, search: SearchQueue::default(), bytes: 0, started: Instant::now() };
@@ -198,7 +198,7 @@ impl Direct<'_> {
     }
 
     /// Fails unless the committed store has each entry, and each event as it came from its file.
-    pub fn check_import(&self, import: &Importing) -> Result<()> {
+    pub(super) fn check_import(&self, import: &Importing) -> Result<()> {
         let store = self.store.read()?;
         for (placement, written) in import.placements.iter().zip(&import.added) {
             let (Some(written), id) = (written, &placement.session_id) else { continue };

@@ -15,61 +15,70 @@ use crate::policy::privacy::{self, Correspondent};
 use crate::policy::routing::Route;
 use crate::policy::{Millis, commands, ids};
 
-pub struct Screen<'a> {
+pub struct Admission<'a> {
     env: Env<'a>,
-    /// Whether to remember in the journal who has been let in.
-    remember: bool,
     paired: HashMap<(String, String), SenderList>,
     correspondents: HashMap<(String, String), Vec<Correspondent>>,
     router: Router<'a>,
 }
 
-/// A fault, or else either an answer or the reason for setting the message aside.
-type Screened<T> = Result<Result<T, String>>;
+pub struct Admitted {
+    pub agent: String,
+    pub parcel: Parcel,
+}
 
-impl<'a> Screen<'a> {
-    pub fn new(env: Env<'a>, remember: bool) -> Self {
-        Self { env, remember, paired: HashMap::new(), correspondents: HashMap::new(), router: Router::new(env.site) }
+/// A fault, or else either an answer or the reason for setting the message aside.
+type Checked<T> = Result<Result<T, String>>;
+
+impl<'a> Admission<'a> {
+    pub fn new(env: Env<'a>) -> Self {
+        Self { env, paired: HashMap::new(), correspondents: HashMap::new(), router: Router::new(env.site) }
     }
 
-    pub fn screen(&mut self, mut message: Message, receipt: Receipt, now: Millis) -> Screened<(String, Parcel)> {
+    pub fn check(&mut self, mut message: Message, receipt: Receipt, now: Millis) -> Checked<Admitted> {
         let settings = &self.env.site.settings;
         if ids::non_blank(&message.text).is_none() {
             return Ok(Err("text is missing or blank; give one".into()));
         }
         let route = match self.router.route(&mut message, now, || receipt.0.to_string())? {
             Ok(route) => route,
-            Err(reason) => return Ok(Err(reason)),
+            Err(refusal) => return Ok(Err(refusal.into())),
         };
         let mut command = None;
         if let Some(chat) = message.chat() {
             match self.admit(chat, &route)? {
-                Ok(standing) => command = commands::interpret(settings, chat, standing, &message.text),
+                Ok(standing) => {
+                    command = commands::interpret(&settings.commands, settings.rules, chat, standing, &message.text)
+                }
                 Err(reason) => return Ok(Err(reason)),
             }
         }
-        Ok(message.written_at(now).map(|at| (route.agent, Parcel { message, receipt, key: route.key, at, command })))
+        Ok(message.written_at(now).map(|at| Admitted {
+            agent: route.agent,
+            parcel: Parcel { message, receipt, key: route.key, at, command },
+        }))
     }
 
-    fn admit(&mut self, chat: &Chat, route: &Route) -> Screened<Standing> {
+    fn admit(&mut self, chat: &Chat, route: &Route) -> Checked<Standing> {
         let (site, nobody) = (self.env.site, SenderList::default());
-        let pairs = admission::depends_on_pairings(&site.settings.doors, chat);
-        let paired =
-            match pairs.then(|| self.paired.entry((ids::canonical_channel(&chat.channel), chat.account.clone()))) {
-                None => &nobody,
-                Some(Entry::Occupied(known)) => known.into_mut(),
-                Some(Entry::Vacant(slot)) => {
-                    let senders = paired_senders(site, &slot.key().0, &slot.key().1)?;
+        let mut paired = &nobody;
+        if admission::depends_on_pairings(&site.settings.doors, chat) {
+            paired = match self.paired.entry((ids::canonical_channel(&chat.channel), chat.account.clone())) {
+                Entry::Occupied(known) => known.into_mut(),
+                Entry::Vacant(slot) => {
+                    let (channel, account) = slot.key();
+                    let senders = paired_senders(site, channel, account)?;
                     slot.insert(senders)
                 }
             };
-        match admission::admit(&site.settings, chat, paired) {
+        }
+        match site.settings.admit(chat, paired) {
             Ok(standing) => Ok(self.keep_apart(chat, route)?.map(|()| standing)),
             Err(reason) => Ok(Err(reason)),
         }
     }
 
-    fn keep_apart(&mut self, chat: &Chat, route: &Route) -> Screened<()> {
+    fn keep_apart(&mut self, chat: &Chat, route: &Route) -> Checked<()> {
         let (env, Some(dm)) = (self.env, route.dm) else { return Ok(Ok(())) };
         let Some(sender) = Correspondent::of(chat).filter(|_| privacy::depends_on_correspondents(chat, dm)) else {
             return Ok(privacy::check(&env.site.settings, chat, dm, &[]));
@@ -81,9 +90,7 @@ impl<'a> Screen<'a> {
         let verdict = privacy::check(&env.site.settings, chat, dm, known);
         if verdict.is_ok() && !known.contains(&sender) {
             // Before the message is stored, so that no crash can leave it there with its sender unknown.
-            if self.remember {
-                env.journal.add_correspondent(&route.agent, &route.key, &sender)?;
-            }
+            env.remember(|journal| journal.add_correspondent(&route.agent, &route.key, &sender))?;
             known.push(sender);
         }
         Ok(verdict)

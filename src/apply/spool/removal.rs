@@ -2,8 +2,9 @@
 
 use std::time::{Duration, Instant};
 
+use crate::apply::{Env, Report};
 use crate::base::{Context, Result, crash, files};
-use crate::jobs::{Pass, Report};
+use crate::journal::Journal;
 use crate::spool::{Queue, Taken};
 
 /// How long a producer may be held up inside `open`, having found its file but not yet counting as a writer.
@@ -14,16 +15,30 @@ const COMMAND_GRACE: Duration = Duration::from_millis(50);
 /// How many share one commit to the journal.
 const FILES_AT_ONCE: usize = 5000;
 
+/// Whether this process will read the spool again.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum NextRun {
+    Scheduled,
+    Never,
+}
+
 /// Call this before listing the queue, so that a late write comes before what its producer wrote next.
 pub fn requeue_changed(queue: &Queue) -> Result<()> {
     queue.list_taken()?.into_iter().try_for_each(|path| queue.check_taken(path).map(drop))
 }
 
 /// `taken_at` is when this run last took a file out of the queue.
-pub fn remove_taken(pass: Pass, queue: &Queue, taken_at: Option<Instant>, report: &mut Report) -> Result<()> {
-    let control = pass.env.control;
-    let grace = if pass.is_scheduled { DAEMON_GRACE } else { COMMAND_GRACE };
-    if let Some(taken_at) = taken_at.filter(|_| !pass.is_scheduled) {
+pub fn remove_taken(
+    env: Env,
+    queue: &Queue,
+    taken_at: Option<Instant>,
+    next_run: NextRun,
+    report: &mut Report,
+) -> Result<()> {
+    let grace = if next_run == NextRun::Scheduled { DAEMON_GRACE } else { COMMAND_GRACE };
+    if next_run == NextRun::Never
+        && let Some(taken_at) = taken_at
+    {
         std::thread::sleep(grace.saturating_sub(taken_at.elapsed()));
     }
     for paths in queue.list_taken()?.chunks(FILES_AT_ONCE) {
@@ -35,8 +50,8 @@ pub fn remove_taken(pass: Pass, queue: &Queue, taken_at: Option<Instant>, report
                 None => report.unfinished = true,
             }
         }
-        remove(pass, queue, &quiet)?;
-        if control.is_stopping() {
+        remove(env.journal, queue, &quiet)?;
+        if env.control.is_stopping() {
             break;
         }
     }
@@ -45,8 +60,7 @@ pub fn remove_taken(pass: Pass, queue: &Queue, taken_at: Option<Instant>, report
 
 /// The receipts that name places in a file go once it cannot return to the queue, and before its inode is free
 /// to become another file with the same id.
-fn remove(pass: Pass, queue: &Queue, taken: &[Taken]) -> Result<()> {
-    let journal = pass.env.journal;
+fn remove(journal: &Journal, queue: &Queue, taken: &[Taken]) -> Result<()> {
     let with_receipts = journal.files_with_receipts(taken.iter().map(|file| file.id))?;
     if !with_receipts.is_empty() {
         queue.sync_taken()?;

@@ -4,9 +4,9 @@ use std::path::{Path, PathBuf};
 
 use serde::{Serialize, Serializer};
 
+use crate::apply::{PlannedRow, Report};
 use crate::base::Error;
 use crate::base::text::count;
-use crate::jobs::Report;
 use crate::legacy::{Findings, Flaw, Item, Placement, Role, Source, lossy};
 
 /// A job's notes go to the log, so they stay few. The originals have the whole list.
@@ -29,7 +29,7 @@ pub struct Counts {
 
 impl Counts {
     /// False if the placement changes nothing.
-    pub(super) fn add(&mut self, item: &Item, placement: &Placement, events: i64) -> bool {
+    pub(in crate::apply) fn add(&mut self, item: &Item, placement: &Placement, events: i64) -> bool {
         self.events += events as usize;
         *match (placement.role, item.source) {
             (Role::Current, Source::Listed(_)) => &mut self.sessions,
@@ -56,9 +56,9 @@ pub struct Summary {
     /// With any of these, the index is still in its place.
     #[serde(serialize_with = "texts")]
     pub errors: Vec<Error>,
-    /// For a dry run: the agent, key and reason of each change.
+    /// For a dry run: each change.
     #[serde(skip)]
-    pub(super) planned: Vec<(String, String, String)>,
+    pub(in crate::apply) planned: Vec<PlannedRow>,
 }
 
 fn optional_path<S: Serializer>(path: &Option<PathBuf>, serializer: S) -> Result<S::Ok, S::Error> {
@@ -70,7 +70,7 @@ fn texts<S: Serializer>(errors: &[Error], serializer: S) -> Result<S::Ok, S::Err
 }
 
 impl Summary {
-    pub(super) fn new(agent: &str, index: &Path) -> Self {
+    pub fn new(agent: &str, index: &Path) -> Self {
         Self {
             agent_id: agent.to_owned(),
             index: index.to_owned(),
@@ -87,14 +87,14 @@ impl Summary {
     }
 
     /// Adds all but the errors.
-    pub(super) fn add_to(&self, report: &mut Report, dry_run: bool) {
+    pub fn add_to(&self, report: &mut Report) {
         let Counts { sessions, recovered, history, events, .. } = self.counts;
         report.count("imported", sessions + history);
         let others = [("recovered", recovered), ("events", events), ("repairs", self.repairs.len())];
         others.into_iter().filter(|(_, number)| *number > 0).for_each(|(name, number)| report.count(name, number));
-        report.changed |= !dry_run && (sessions + recovered + history > 0 || self.originals.is_some());
+        report.changed |= sessions + recovered + history > 0 || self.originals.is_some();
         report.any_success |= report.changed;
-        self.planned.iter().for_each(|(agent, key, reason)| report.plan(agent, key, "import", reason));
+        report.planned.extend(self.planned.iter().cloned());
         self.repairs.iter().take(MAX_NOTED_REPAIRS).for_each(|finding| report.note(finding));
         if self.repairs.len() > MAX_NOTED_REPAIRS {
             let list = if self.originals.is_some() {

@@ -1,0 +1,132 @@
+//! Takes a batch of messages through policy's drafts, session by session. A direct delivery and its preview differ only
+//! in where the drafts come from and go to.
+
+use indexmap::IndexMap;
+
+use super::{Applied, Env, Parcel};
+use crate::base::Result;
+use crate::base::text::count;
+use crate::journal::{Deed, Record, Undo};
+use crate::policy::Worded;
+use crate::policy::arrival::notices::{self, NoticeQueue};
+use crate::policy::arrival::{Arrival, Decision, Draft, Effect, Logged, Stored};
+use crate::store::new_id;
+
+/// One agent's sessions. Each is opened, and then closed before the next.
+pub(super) trait Sessions {
+    fn open(&mut self, key: &str) -> Result<Option<Stored>>;
+
+    fn notices(&self, key: &str) -> Result<NoticeQueue>;
+
+    fn has_message(&self, session_id: &str, idempotency_key: &str) -> Result<bool>;
+
+    /// Takes a finished draft, and the history that goes with it.
+    fn close(&mut self, draft: Draft, records: Vec<Record>) -> Result<()>;
+}
+
+impl Parcel {
+    pub(super) fn arrival(&self) -> Arrival<'_> {
+        Arrival {
+            key: &self.key,
+            message: &self.message,
+            written_at: self.at,
+            command: self.command.as_ref(),
+            idempotency_key: self.message.id.as_ref().map(|_| self.idempotency_key()),
+        }
+    }
+}
+
+/// For each key, the positions of its messages.
+pub(super) fn by_session(parcels: &[Parcel]) -> IndexMap<&str, Vec<usize>> {
+    let mut positions: IndexMap<&str, Vec<usize>> = IndexMap::new();
+    for (position, parcel) in parcels.iter().enumerate() {
+        positions.entry(&parcel.key).or_default().push(position);
+    }
+    positions
+}
+
+/// Those that need a receipt, as they have taken effect.
+pub(super) fn taken<'a>(parcels: &'a [Parcel], results: &'a [Applied]) -> impl Iterator<Item = &'a Parcel> {
+    let is_taken = |applied: &Applied| matches!(applied, Applied::Done | Applied::Already);
+    parcels.iter().zip(results).filter(move |(_, applied)| is_taken(applied)).map(|(parcel, _)| parcel)
+}
+
+/// A result for each message. A session that cannot be read holds up no other.
+pub(super) fn deliver(env: Env, sessions: &mut impl Sessions, parcels: &[Parcel]) -> Result<Vec<Applied>> {
+    let mut results = vec![Applied::Done; parcels.len()];
+    for (key, positions) in by_session(parcels) {
+        let mut stored = match sessions.open(key) {
+            Ok(stored) => stored,
+            Err(error) => {
+                positions.iter().for_each(|&position| results[position] = Applied::Failed(error.clone()));
+                continue;
+            }
+        };
+        if let Some(stored) = &mut stored {
+            env.site.ties()?.mark(&mut stored.session);
+        }
+        let mut draft = Draft::new(key, stored, sessions.notices(key)?, env.now(), new_id);
+        for (number, &position) in positions.iter().enumerate() {
+            let applied = take(env, sessions, &mut draft, parcels[position].arrival())?;
+            if matches!(applied, Applied::Busy(_)) {
+                positions[number..].iter().for_each(|&position| results[position] = applied.clone());
+                break;
+            }
+            results[position] = applied;
+        }
+        draft.finish();
+        let records = draft.log.drain(..).map(|logged| record(env, key, logged)).collect();
+        sessions.close(draft, records)?;
+    }
+    Ok(results)
+}
+
+fn take<'a>(env: Env, sessions: &impl Sessions, draft: &mut Draft<'a>, arrival: Arrival<'a>) -> Result<Applied> {
+    // The journal normally knows. This keeps a lost journal from doubling a message.
+    if let (Some(session_id), Some(mark)) = (draft.stored_conversation(), &arrival.idempotency_key)
+        && sessions.has_message(session_id, mark)?
+    {
+        return Ok(Applied::Already);
+    }
+    Ok(match draft.take(arrival, &env.site.settings, env.capabilities()) {
+        Decision::Deliver(_) | Decision::Notice(_) | Decision::Dock(_) | Decision::Nothing => Applied::Done,
+        Decision::Wait(reason) => Applied::Busy(reason),
+        Decision::Refuse(reason) => Applied::Refused(reason),
+    })
+}
+
+pub(super) const REVIVED_BY_A_MESSAGE: &str = "a message arrived for it";
+pub(super) const RESET_BY_THE_SENDER: &str = "the sender asked for a new session";
+
+fn record(env: Env, key: &str, logged: Logged) -> Record {
+    let record = |deed, cause: &str, reason: String| env.record(key, deed, cause, reason, logged.session_id.as_deref());
+    let from_spool = |messages| format!("{} from the spool", count(messages, "message"));
+    match logged.effect {
+        Effect::Created { messages } => record(Deed::Create, "spool", from_spool(messages)),
+        Effect::Appended { messages } => record(Deed::Append, "spool", from_spool(messages)),
+        Effect::Revived => record(Deed::Revive, "spool", REVIVED_BY_A_MESSAGE.into()),
+        Effect::Reset { staleness, ended } => {
+            let reset = match staleness {
+                Some(reason) => {
+                    record(Deed::Reset, reason.word(), format!("it was stale ({reason}) when a message arrived"))
+                }
+                None => record(Deed::Reset, "manual", RESET_BY_THE_SENDER.into()),
+            };
+            Record { undo: Some(Undo { entry: ended, archives: Vec::new() }), ..reset }
+        }
+        Effect::Docked { channel } => record(Deed::Dock, "spool", format!("the sender moved the replies to {channel}")),
+        Effect::NoticeQueued(event) => {
+            record(Deed::Notice, event.word(), format!("a system event ({event}), queued for the next message"))
+        }
+        Effect::NoticeRepeated(event) => {
+            record(Deed::Notice, "repeat", format!("a system event ({event}) that repeats the last one queued"))
+        }
+        Effect::NoticesDisplaced(dropped) => {
+            let (oldest, limit) = (count(dropped, "older notice"), notices::MAX_QUEUED);
+            record(Deed::Notice, "dropped", format!("{oldest} dropped, as a session keeps its latest {limit}"))
+        }
+        Effect::NoticesDroppedByReset(dropped) => {
+            record(Deed::Notice, "dropped", format!("{} dropped by a reset", count(dropped, "queued notice")))
+        }
+    }
+}

@@ -1,0 +1,89 @@
+//! The import itself. The files move only after the store has been read back.
+
+mod batches;
+
+use std::time::Instant;
+
+use batches::Importing;
+
+use super::Direct;
+use crate::apply::import::{self, Importer, Request, Summary};
+use crate::apply::{Env, Report};
+use crate::base::{Error, Result, crash, files};
+use crate::config::StorePaths;
+use crate::legacy::{Catalogue, Findings};
+
+pub struct DirectImport<'a> {
+    pub env: Env<'a>,
+}
+
+impl DirectImport<'_> {
+    fn mark_upgraded(&self) -> Result<()> {
+        let paths = &self.env.site.paths;
+        files::write_atomically(&paths.upgrade_marker(), &paths.worker, b"")
+    }
+}
+
+impl Importer for DirectImport<'_> {
+    fn store(
+        &self,
+        store: &StorePaths,
+        catalogue: &mut Catalogue,
+        request: Request,
+        summary: &mut Summary,
+    ) -> Result<()> {
+        let (env, direct) = (self.env, Direct::create(self.env, store)?);
+        // A transcript that is half removed would pass for one that is half imported.
+        if !direct.finish_purges()? {
+            return Err(Error::try_later("a large deletion is still being finished; try again"));
+        }
+        let placements = import::place(env, store, catalogue, &mut summary.repairs)?;
+        let total = import::total_bytes(catalogue, &placements);
+        let mut findings = Findings::default();
+        let mut importing = Importing::new(catalogue, &placements, &mut findings);
+        let mut committed = 0;
+        let mut run = || loop {
+            import::go_on(env)?;
+            let started = Instant::now();
+            direct.import(&mut importing)?;
+            committed = importing.results().count();
+            (request.progress)(importing.bytes_read(), total);
+            if importing.is_finished() {
+                return direct.check_import(&importing);
+            }
+            env.control.rest_after(started.elapsed());
+        };
+        let written = run();
+        for (item, placement, events) in importing.results().take(committed) {
+            summary.counts.add(item, placement, events);
+        }
+        summary.errors.append(&mut importing.failures);
+        summary.repairs.append(findings);
+        written
+    }
+
+    fn put_away(&self, catalogue: Catalogue, request: Request, summary: &mut Summary) -> Result<()> {
+        crash::point("import-after-verify");
+        self.env.site.gateway.locks.require_free()?;
+        catalogue.folder.require_unchanged()?;
+        if request.upgrade {
+            // It counts only once no index is left. Written later, a crash could leave a directory that no gateway owns.
+            self.mark_upgraded()?;
+        }
+        catalogue.folder.put_away(&summary.repairs)?;
+        summary.originals = Some(catalogue.folder.originals);
+        Ok(())
+    }
+
+    fn finish_upgrade(&self) -> Result<bool> {
+        if !self.env.site.gateway.file_backed {
+            return Ok(false);
+        }
+        self.mark_upgraded()?;
+        Ok(true)
+    }
+
+    fn refuse(&self, refusal: Error, _: &mut Report) -> Result<()> {
+        Err(refusal)
+    }
+}

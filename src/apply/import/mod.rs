@@ -1,0 +1,165 @@
+//! Whether a legacy index may be imported now, and the two ways to do it: for real, and as a preview.
+
+mod summary;
+
+pub use summary::{Counts, Summary};
+
+use super::direct::DirectImport;
+use super::preview::import::PreviewImport;
+use super::{Env, Report};
+use crate::base::{Context, Error, Result};
+use crate::config::{Offline, StorePaths};
+use crate::gateway::{Access, Locks, adoption_needs_doctor, unsafe_for_wal};
+use crate::legacy::{self, Catalogue, Placement};
+use crate::store::Schema;
+
+#[derive(Clone, Copy)]
+pub struct Request<'a> {
+    /// Go on where the index is missing or cannot be read.
+    pub recover: bool,
+    /// The operator is leaving a file-backed gateway.
+    pub upgrade: bool,
+    /// Takes the bytes read of an agent's transcripts, and their total.
+    pub progress: &'a dyn Fn(u64, u64),
+}
+
+pub trait Importer {
+    /// Stores the sessions of the catalogue that belong in this store.
+    fn store(
+        &self,
+        store: &StorePaths,
+        catalogue: &mut Catalogue,
+        request: Request,
+        summary: &mut Summary,
+    ) -> Result<()>;
+
+    /// Moves the files out of the gateway's way, once all that they hold is stored.
+    fn put_away(&self, catalogue: Catalogue, request: Request, summary: &mut Summary) -> Result<()>;
+
+    /// Ends a file-backed gateway's hold on the directory. False if it had none, or keeps it.
+    fn finish_upgrade(&self) -> Result<bool>;
+
+    /// Ends a command that may not import. Its dry run says so, and goes on.
+    fn refuse(&self, refusal: Error, report: &mut Report) -> Result<()>;
+}
+
+pub fn importer<'a>(env: Env<'a>) -> Box<dyn Importer + 'a> {
+    match env.dry_run {
+        Some(dry_run) => Box::new(PreviewImport { env, dry_run }),
+        None => Box::new(DirectImport { env }),
+    }
+}
+
+/// What asks for an import.
+#[derive(Clone, Copy)]
+pub enum Occasion<'a> {
+    /// `import`. The operator has stopped the gateway for this, so `gateway.grace` is no reason to wait.
+    Command,
+    /// `import --upgrade`.
+    Upgrade,
+    Job(&'a StorePaths),
+    /// It works beside a running gateway, which takes no notice of an index.
+    Cleanup(&'a StorePaths),
+}
+
+pub enum Permission {
+    Granted,
+    /// The files are where the gateway wants them, or are not in the way.
+    NotDue,
+    Refused(Error),
+}
+
+pub fn may_import(env: Env, occasion: Occasion) -> Result<Permission> {
+    let gateway = &env.site.gateway;
+    Ok(match occasion {
+        Occasion::Job(_) | Occasion::Cleanup(_) if gateway.file_backed => Permission::NotDue,
+        Occasion::Cleanup(_) if gateway.running => Permission::NotDue,
+        Occasion::Job(store) | Occasion::Cleanup(store) => match reason_to_wait(env, store)? {
+            Some(reason) => Permission::Refused(not_yet(store, &reason)),
+            None => Permission::Granted,
+        },
+        _ if gateway.running => Permission::Refused(Error::try_later("the gateway is running; stop it, then import")),
+        _ if gateway.command_runs => Permission::Refused(Error::try_later(Locks::HELD_BY_A_COMMAND)),
+        Occasion::Command if gateway.file_backed => {
+            let release = gateway.release.map_or_else(String::new, |release| format!(" {release}"));
+            Permission::Refused(Error::usage(format!(
+                "OpenClaw{release} keeps its sessions in these files and would lose sight of them, so nothing was changed. \
+                 If you are moving to 2026.9, run `sessionwarden import --upgrade`"
+            )))
+        }
+        Occasion::Command | Occasion::Upgrade => Permission::Granted,
+    })
+}
+
+pub fn not_yet(store: &StorePaths, reason: &str) -> Error {
+    Error::try_later(format!("{} is not imported yet: {reason}", store.index.display()))
+}
+
+/// For an import that nobody asked for by name.
+fn reason_to_wait(env: Env, store: &StorePaths) -> Result<Option<String>> {
+    // A sidecar may start first. A gateway that then turns out to be file-backed must find its files.
+    let awaits_gateway = env.site.worker.offline == Some(Offline::Wait) && !env.site.gateway.has_run;
+    Ok(match env.access(store)? {
+        Access::Live => Some("the gateway is running, and will not start again while the file is there".into()),
+        Access::Wait(reason) => Some(reason),
+        Access::Direct if awaits_gateway && env.read(store)?.is_none() => {
+            Some("no gateway has run here, and spool.offline is \"wait\"; `sessionwarden import` does it now".into())
+        }
+        Access::Direct => None,
+    })
+}
+
+/// What the operator has to do after an upgrade from a file-backed gateway, before the new one starts.
+pub fn steps_after_upgrade(env: Env) -> Result<Vec<String>> {
+    let steps = env.site.steps_after_upgrade()?;
+    Ok(steps.iter().map(|step| format!("a step is left: {}; {}", step.problem, step.fix)).collect())
+}
+
+/// What the operator has to do before the gateway takes over the stores that an import made.
+pub fn steps_for_starters(env: Env, agent: Option<&str>) -> Result<Vec<String>> {
+    let mut steps = Vec::new();
+    if env.site.gateway.running || !adoption_needs_doctor(&env.site.paths) {
+        return Ok(steps);
+    }
+    for store in env.site.stores(agent)? {
+        let is_starter = match env.read(&store) {
+            Ok(Some(reader)) => reader.schema == Schema::Starter,
+            Ok(None) => env.dry_run.is_some() && legacy::has_index(&store),
+            // Whatever works on the store reports that.
+            Err(_) => false,
+        };
+        if is_starter {
+            let database = store.database.display();
+            steps.push(format!(
+                "after the import, run `openclaw doctor --fix`; until then the gateway exits 78 over the new {database}"
+            ));
+        }
+    }
+    Ok(steps)
+}
+
+pub fn require_local_volume(store: &StorePaths) -> Result<()> {
+    let Some(name) = unsafe_for_wal(&store.database) else { return Ok(()) };
+    Err(Error::failed(format!("it is on {name}, where SQLite's WAL is unsafe; use a local volume"))).at(&store.database)
+}
+
+pub(super) fn go_on(env: Env) -> Result<()> {
+    if env.must_stop() {
+        return Err(Error::try_later("the import was stopped, or its time ran out; the next run goes on from here"));
+    }
+    Ok(())
+}
+
+/// Where each of the store's sessions goes, in the order in which to write them.
+pub fn place(
+    env: Env,
+    store: &StorePaths,
+    catalogue: &Catalogue,
+    findings: &mut legacy::Findings,
+) -> Result<Vec<Placement>> {
+    legacy::place(catalogue, &store.agent, env.read(store)?.as_ref(), findings, &|| go_on(env))
+}
+
+pub(super) fn total_bytes(catalogue: &Catalogue, placements: &[Placement]) -> u64 {
+    placements.iter().map(|placement| catalogue.items[placement.item].bytes()).sum()
+}
