@@ -1,7 +1,7 @@
 //! Who the spool lets in, and where it sends them. The expected values are those of each channel's adapter.
 
 use serde_json::{Value, json};
-use sessionwarden::policy::admission::{self, SenderList, Standing};
+use sessionwarden::policy::admission::{SenderList, Standing};
 use sessionwarden::policy::{RuleSet, Settings};
 use sessionwarden::spool::parse_message;
 

@@ -8,6 +8,9 @@ use sessionwarden::spool::parse_message;
 
 use crate::sandbox::*;
 
+/// Noon on 15 June 2026.
+const NOW: i64 = 1_781_524_800_000;
+
 /// `state` is the session's entry, or null. It may also say `cold` or `empty`.
 fn decision(state: &Value, message: &Value, gateway: GatewayState) -> String {
     let links = json!({"ada": ["telegram:1", "slack:U1"]});
@@ -17,12 +20,12 @@ fn decision(state: &Value, message: &Value, gateway: GatewayState) -> String {
     let interpret =
         |chat| commands::interpret(&settings.commands, settings.rules, chat, Standing::Vouched, &message.text);
     let command = message.chat().and_then(interpret);
-    let (key, written_at) = ("agent:main:main", message.written_at(T0).unwrap());
+    let (key, written_at) = ("agent:main:main", message.written_at(NOW).unwrap());
     let arrival = Arrival { key, message: &message, written_at, command: command.as_ref(), idempotency_key: None };
     let facts = Facts::of(&Entry::parse(&state.to_string()).unwrap_or_default());
     let session = Session { cold: state["cold"] == true, ..Session::new(key, facts) };
     let recipient = (!state.is_null()).then_some(Recipient { session: &session, is_empty: state["empty"] == true });
-    match decide(&arrival, recipient, &settings, Capabilities { gateway, file_backed: false }, T0) {
+    match decide(&arrival, recipient, &settings, Capabilities { gateway, file_backed: false }, NOW) {
         Decision::Deliver(delivery) => {
             let mut words = Vec::new();
             words.extend(delivery.revives.then(|| "revive".to_owned()));
@@ -43,12 +46,12 @@ fn decision(state: &Value, message: &Value, gateway: GatewayState) -> String {
 #[test]
 fn each_state_and_message_has_one_decision_with_a_gateway_and_one_without() {
     let used = |at: i64| json!({"sessionId": "s", "updatedAt": at, "sessionStartedAt": at, "lastInteractionAt": at});
-    let fresh = |more| with(used(T0 - HOUR), more);
-    let stale = |more| with(used(T0 - 2 * DAY), more);
+    let fresh = |more| with(used(NOW - HOUR), more);
+    let stale = |more| with(used(NOW - 2 * DAY), more);
     let says = |text| dm("1", "m", text);
     let (plain, locked) = (|| json!({}), || json!({"modelSelectionLocked": true}));
     let tombstone = json!({"archivedAt": 1, "mainRestartRecovery": {"tombstone": {}}});
-    let old = with(says("hi"), json!({"timestamp": T0 - 3 * DAY}));
+    let old = with(says("hi"), json!({"timestamp": NOW - 3 * DAY}));
     let hook = json!({"kind": "hook", "hookId": "h", "text": "hi"});
     let notice = json!({"kind": "system", "text": "hi"});
     const SAME: &str = "";
@@ -61,7 +64,7 @@ fn each_state_and_message_has_one_decision_with_a_gateway_and_one_without() {
         (stale(plain()), notice.clone(), "notice", SAME),
         (stale(locked()), says("hi"), r#""hi""#, SAME),
         (stale(json!({"empty": true, "previousSessionId": "r"})), says("hi"), r#"StillEmpty "hi""#, SAME),
-        (stale(json!({"status": "running", "updatedAt": T0})), says("hi"), r#""hi""#, SAME),
+        (stale(json!({"status": "running", "updatedAt": NOW})), says("hi"), r#""hi""#, SAME),
         (stale(json!({"pendingFinalDelivery": {}})), says("hi"), "wait", r#"Stale(Daily) "hi""#),
         (fresh(json!({"updatedAt": 0})), says("hi"), r#"Stale(PendingReset) "hi""#, SAME),
         (fresh(plain()), says("/new"), r#"Asked(New) """#, SAME),
