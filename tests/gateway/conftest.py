@@ -36,14 +36,15 @@ def pytest_addoption(parser):
     parser.addoption(
         "--thorough",
         action="store_true",
-        help="run the tests marked `thorough` on the older releases too",
+        help="also run the tests marked `long`, and those marked `thorough` on the older releases",
     )
 
 
 def pytest_collection_modifyitems(config, items):
     def is_left_out(item):
         params = item.callspec.params.values() if hasattr(item, "callspec") else ()
-        return item.get_closest_marker("thorough") and (V7 in params or V8 in params)
+        is_older = V7 in params or V8 in params
+        return item.get_closest_marker("long") or (item.get_closest_marker("thorough") and is_older)
 
     if not config.getoption("--thorough"):
         config.hook.pytest_deselected(items=[item for item in items if is_left_out(item)])

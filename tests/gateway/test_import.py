@@ -77,7 +77,7 @@ def generate(state, *args):
     subprocess.run([sys.executable, GENERATOR, state, *args], check=True)
 
 
-@pytest.mark.parametrize("agent_database", ["absent", "present"])
+@pytest.mark.parametrize("agent_database", [pytest.param("absent", marks=pytest.mark.long), "present"])
 def test_an_upgrade_from_a_file_backed_gateway(new_site, old_state, agent_database):
     site = new_site(V7, CONFIG, telegram=True)
     skipped = shutil.ignore_patterns("openclaw.json*", "sessionwarden")
@@ -143,6 +143,7 @@ def assert_the_old_release_lists_an_export(site, old):
     assert "#t-again" in old.worker.run("transcript", ADA).stdout
 
 
+@pytest.mark.long
 def test_a_leftover_index_that_stops_the_gateway(new_site, old_state):
     """First with no agent database, then with the one that this leaves."""
     site = new_site(V9, CONFIG, telegram=True)

@@ -30,6 +30,7 @@ def site(new_site, release):
     return new_site(release, telegram=True)
 
 
+@pytest.mark.thorough
 @pytest.mark.parametrize("release", RELEASES)
 def test_spooled_messages_survive_crashes_of_both_sides(site, release, request):
     """100 messages over 10 sessions; in the short pass on an older release, 20 over 4."""

@@ -86,6 +86,7 @@ def start_with_an_older_plugin(site):
 
 
 @pytest.mark.thorough
+@pytest.mark.long
 @pytest.mark.parametrize("release", [V9, V8])
 def test_install_makes_a_running_gateway_load_the_new_version(new_site, release):
     site = new_site(release)
