@@ -4,6 +4,7 @@ mod applier;
 mod arrival;
 mod control;
 mod direct;
+mod gateway_status;
 pub mod import;
 pub mod installer;
 mod live;
@@ -30,6 +31,7 @@ pub use recovery::{recover, resume_purges};
 pub use report::{PlannedRow, Report};
 pub use undo::{forget_lost_undo, past};
 
+pub use gateway_status::{GatewayStatus, PluginStatus};
 use lock::{Lock, Sharing};
 
 use crate::base::{Clock, Error, Result};

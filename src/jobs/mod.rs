@@ -7,7 +7,6 @@ pub mod reclaim;
 pub mod resets;
 pub mod retention;
 pub mod spool_ingest;
-pub mod usage;
 
 pub use crate::apply::{PlannedRow, Report};
 pub use pass::{Memory, Pass};

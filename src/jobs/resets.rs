@@ -24,11 +24,8 @@ pub fn with_schedule<'a, T>(
     decide: impl FnOnce(&Schedule<'a, '_>) -> T,
 ) -> Result<T> {
     let catalog = env.catalog(store);
-    let reader = catalog.database()?;
-    let tail = |session: &Session| {
-        let previewed = catalog.overlay.and_then(|overlay| overlay.tail(&store.agent, &session.key));
-        previewed.unwrap_or_else(|| crate::catalog::tail(reader.as_ref(), session))
-    };
+    let tails = catalog.tails()?;
+    let tail = |session: &Session| tails.of(session);
     Ok(decide(&Schedule {
         settings: &env.site.settings,
         capabilities: env.capabilities(),

@@ -10,6 +10,7 @@ mod kept;
 mod live;
 mod messages;
 mod runs;
+mod transcripts;
 mod wrong_times;
 
 use std::path::{Path, PathBuf};

@@ -15,6 +15,7 @@ mod keys;
 mod lines;
 mod message;
 mod placement;
+mod precedence;
 mod record;
 mod seen;
 mod transcript;
@@ -25,6 +26,7 @@ pub use catalogue::{Catalogue, Item, Source};
 pub use finding::{Finding, Findings, Flaw, lossy};
 pub use folder::{Folder, finished_imports, originals_bytes};
 pub use placement::{Placement, Role, place};
+pub use precedence::replaces_stored;
 pub use transcript::{Event, Transcript, digest};
 
 use crate::base::Result;

@@ -1,1 +1,241 @@
-//! One line of a transcript.
+//! One line of a transcript, read without copying. A field of the wrong type counts as absent.
+
+use std::borrow::Cow;
+
+use serde::{Deserialize, Deserializer};
+use serde_json::value::RawValue;
+
+use super::json::text;
+
+type Field<'a> = Option<&'a RawValue>;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum EventKind {
+    Header,
+    Message,
+    Notice,
+    /// A new conversation begins here, in the same transcript.
+    Reset,
+    /// A compaction.
+    Summary,
+    /// Chooses the event from which the conversation goes on, as a rewind does.
+    Leaf,
+    /// A change of model, a label or the like. It has a place among the messages.
+    Setting,
+    Unknown,
+}
+
+/// How one event names another.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Reference<'a> {
+    NotGiven,
+    /// The start of the transcript.
+    Start,
+    Event(Cow<'a, str>),
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Event<'a> {
+    #[serde(borrow)]
+    r#type: Field<'a>,
+    id: Field<'a>,
+    timestamp: Field<'a>,
+    #[serde(default, deserialize_with = "even_if_null")]
+    parent_id: Field<'a>,
+    #[serde(default, deserialize_with = "even_if_null")]
+    target_id: Field<'a>,
+    #[serde(default, deserialize_with = "even_if_null")]
+    append_parent_id: Field<'a>,
+    append_mode: Field<'a>,
+    message: Field<'a>,
+    content: Field<'a>,
+    reason: Field<'a>,
+    summary: Field<'a>,
+}
+
+fn even_if_null<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Field<'de>, D::Error> {
+    Deserialize::deserialize(deserializer).map(Some)
+}
+
+/// Serde would also fill a struct from an array.
+fn object<'a, T: Deserialize<'a>>(json: &'a str) -> Option<T> {
+    if json.trim_start().starts_with('{') { serde_json::from_str(json).ok() } else { None }
+}
+
+fn reference(field: Field<'_>) -> Reference<'_> {
+    match field {
+        Some(raw) if raw.get() == "null" => Reference::Start,
+        _ => text(field).map_or(Reference::NotGiven, Reference::Event),
+    }
+}
+
+impl<'a> Event<'a> {
+    pub fn parse(json: &'a str) -> Option<Self> {
+        object(json)
+    }
+
+    pub fn kind(&self) -> EventKind {
+        match text(self.r#type).as_deref() {
+            Some("session") => EventKind::Header,
+            Some("message") => EventKind::Message,
+            Some("custom_message") => EventKind::Notice,
+            Some("reset") => EventKind::Reset,
+            Some("compaction") => EventKind::Summary,
+            Some("leaf") => EventKind::Leaf,
+            Some("branch_summary" | "model_change" | "thinking_level_change" | "custom" | "label" | "session_info") => {
+                EventKind::Setting
+            }
+            _ => EventKind::Unknown,
+        }
+    }
+
+    pub fn id(&self) -> Option<Cow<'a, str>> {
+        text(self.id)
+    }
+
+    pub fn timestamp(&self) -> Option<Cow<'a, str>> {
+        text(self.timestamp)
+    }
+
+    pub fn parent(&self) -> Reference<'a> {
+        reference(self.parent_id)
+    }
+
+    /// Where a [`EventKind::Leaf`] makes the conversation go on.
+    pub fn target(&self) -> Reference<'a> {
+        reference(self.target_id)
+    }
+
+    /// What the event after a [`EventKind::Leaf`] will name as its parent, if not the target.
+    pub fn next_parent(&self) -> Reference<'a> {
+        reference(self.append_parent_id)
+    }
+
+    /// It was recorded beside the conversation, which does not go on from it.
+    pub fn is_aside(&self) -> bool {
+        text(self.append_mode).is_some_and(|mode| mode == "side")
+    }
+
+    pub fn message(&self) -> Option<Message<'a>> {
+        object(self.message?.get())
+    }
+
+    /// A notice's.
+    pub fn content(&self) -> Content<'a> {
+        Content(self.content)
+    }
+
+    /// A reset's.
+    pub fn reason(&self) -> Option<Cow<'a, str>> {
+        text(self.reason)
+    }
+
+    pub fn summary(&self) -> Option<Cow<'a, str>> {
+        text(self.summary)
+    }
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Message<'a> {
+    #[serde(borrow)]
+    role: Field<'a>,
+    content: Field<'a>,
+    stop_reason: Field<'a>,
+    error_message: Field<'a>,
+    #[serde(rename = "__openclaw")]
+    about: Field<'a>,
+}
+
+/// Why the model gave no answer, or only a part of one.
+#[derive(Debug, PartialEq, Eq)]
+pub enum Failure<'a> {
+    Error(Option<Cow<'a, str>>),
+    Aborted,
+}
+
+impl<'a> Message<'a> {
+    pub fn role(&self) -> Option<Cow<'a, str>> {
+        text(self.role)
+    }
+
+    /// The sender's name, or else their id.
+    pub fn sender(&self) -> Option<Cow<'a, str>> {
+        #[derive(Deserialize)]
+        #[serde(rename_all = "camelCase")]
+        struct About<'a> {
+            #[serde(borrow)]
+            sender_name: Field<'a>,
+            sender_id: Field<'a>,
+        }
+        let about: About = object(self.about?.get())?;
+        text(about.sender_name).or_else(|| text(about.sender_id))
+    }
+
+    pub fn content(&self) -> Content<'a> {
+        Content(self.content)
+    }
+
+    pub fn failure(&self) -> Option<Failure<'a>> {
+        match text(self.stop_reason).as_deref() {
+            Some("error") => Some(Failure::Error(text(self.error_message))),
+            Some("aborted") => Some(Failure::Aborted),
+            _ => None,
+        }
+    }
+}
+
+/// What a message or a notice holds: a string, or a list of blocks.
+#[derive(Clone, Copy)]
+pub struct Content<'a>(pub Field<'a>);
+
+#[derive(Debug, PartialEq, Eq)]
+pub enum Block<'a> {
+    Text(Cow<'a, str>),
+    /// An image, a tool call or the like.
+    Other {
+        kind: Cow<'a, str>,
+        name: Option<Cow<'a, str>>,
+    },
+}
+
+impl<'a> Block<'a> {
+    fn parse(raw: &'a RawValue) -> Option<Self> {
+        #[derive(Deserialize)]
+        struct Fields<'a> {
+            #[serde(borrow)]
+            r#type: Field<'a>,
+            text: Field<'a>,
+            name: Field<'a>,
+        }
+        let fields: Fields = object(raw.get())?;
+        let kind = text(fields.r#type)?;
+        match &*kind {
+            "text" | "input_text" | "output_text" => text(fields.text).map(Self::Text),
+            _ => Some(Self::Other { kind, name: text(fields.name) }),
+        }
+    }
+}
+
+impl<'a> Content<'a> {
+    pub fn blocks(self) -> Vec<Block<'a>> {
+        if let Some(whole) = text(self.0) {
+            return vec![Block::Text(whole)];
+        }
+        let Some(list) = self.0 else { return Vec::new() };
+        let blocks: Vec<&RawValue> = serde_json::from_str(list.get()).unwrap_or_default();
+        blocks.into_iter().filter_map(Block::parse).collect()
+    }
+
+    pub fn texts(self) -> impl Iterator<Item = Cow<'a, str>> {
+        self.blocks().into_iter().filter_map(|block| match block {
+            Block::Text(text) => Some(text),
+            Block::Other { .. } => None,
+        })
+    }
+
+    pub fn text(self) -> String {
+        self.texts().collect::<Vec<_>>().join("\n")
+    }
+}

@@ -1,3 +1,4 @@
 //! The types that every layer shares.
 
 pub mod event;
+pub mod json;

@@ -3,13 +3,13 @@
 use indexmap::IndexMap;
 use serde::Serialize;
 
-use super::{Runner, chosen_stores, locate, store_file};
+use super::{Runner, chosen_stores, locate};
 use crate::base::Result;
 use crate::config::StorePaths;
 use crate::config::jobs::JobName;
 use crate::jobs::reclaim::{self, DiskBudget};
 use crate::jobs::retention::{self, Sweep, Totals};
-use crate::jobs::{Pass, Report, legacy_import, usage};
+use crate::jobs::{Pass, Report, legacy_import};
 use crate::policy::retention::{Action, Mode, Options};
 use crate::policy::{Millis, Session};
 
@@ -143,7 +143,7 @@ fn clean(
     let frees_bytes = disk_budget.as_ref().is_some_and(|budget| budget.freed_bytes > 0);
     Ok(StoreCleanup {
         agent_id: store.agent.clone(),
-        store_path: store_file(site, store).to_string_lossy().into_owned(),
+        store_path: pass.env.catalog(store).path().to_string_lossy().into_owned(),
         mode,
         dry_run: request.dry_run,
         before_count: sessions.len(),
@@ -175,11 +175,11 @@ impl Taken {
 
 impl UnreferencedArtifacts {
     fn find(pass: Pass, store: &StorePaths, sessions: &[Session]) -> Result<Self> {
-        let (_, unreferenced) = usage::loose_files(pass.env, store, sessions)?;
+        let loose = pass.env.catalog(store).loose_files_of(sessions)?;
         Ok(Self {
-            scanned_files: unreferenced.scanned,
+            scanned_files: loose.scanned,
             older_than_ms: pass.env.site.settings.maintenance.prune_after,
-            kept_files: unreferenced.files.len(),
+            kept_files: loose.unreferenced.len(),
             ..Self::default()
         })
     }

@@ -1,1 +1,188 @@
-//! `export`.
+//! `export`: the sessions as `sessions.json`, and every transcript as a JSONL file.
+
+use std::collections::HashSet;
+use std::path::{Path, PathBuf};
+
+use serde::Serialize;
+
+use super::Runner;
+use crate::base::{Context, Error, Result, files};
+use crate::catalog::{Catalog, Location, Snapshot, State, StoredTranscript, TranscriptCounts, Transcripts};
+use crate::journal::Outcome;
+use crate::legacy::export::{ExportFolder, Suffix};
+use crate::policy::ids;
+
+/// One snapshot for all would keep a running gateway from emptying its WAL.
+const KEYS_PER_SNAPSHOT: usize = 32;
+
+pub struct Request<'a> {
+    /// New or empty.
+    pub dir: &'a Path,
+}
+
+#[derive(Serialize)]
+pub struct Exported {
+    pub dir: String,
+    pub outcome: Outcome,
+    pub stores: Vec<ExportedStore>,
+    pub errors: Vec<String>,
+}
+
+#[derive(Default, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct ExportedStore {
+    pub agent_id: String,
+    pub index: String,
+    pub sessions: usize,
+    /// The `.reset.` files.
+    pub earlier_transcripts: usize,
+    /// The `.deleted.` files.
+    pub deleted_transcripts: usize,
+    pub transcripts: TranscriptCounts,
+    pub events: usize,
+}
+
+/// A row of `transcripts.json`. No file's name or content tells whose it is.
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+struct ListedFile {
+    file: String,
+    key: Option<String>,
+    session_id: String,
+    state: State,
+}
+
+pub fn export(runner: &Runner, request: &Request) -> Result<Exported> {
+    let dir =
+        std::path::absolute(request.dir).map_err(|error| Error::usage(format!("the folder to export to: {error}")))?;
+    if dir.is_file() || files::list(&dir)?.next().is_some() {
+        return Err(Error::usage(format!("{} is not an empty folder; name a new one", dir.display())));
+    }
+    runner.read("export", |pass| {
+        let (mut stores, mut errors) = (Vec::new(), Vec::new());
+        for store in pass.env.site.stores(pass.agent)? {
+            match export_store(pass.env.catalog(&store), &dir.join("agents").join(&store.agent), &mut errors) {
+                Ok(exported) => stores.extend(exported),
+                Err(error) => errors.push(error.to_string()),
+            }
+        }
+        let outcome = match (errors.is_empty(), stores.is_empty()) {
+            (true, _) => Outcome::Done,
+            (false, false) => Outcome::Partial,
+            (false, true) => Outcome::Failed,
+        };
+        Ok(Exported { dir: dir.to_string_lossy().into_owned(), outcome, stores, errors })
+    })
+}
+
+/// `None` if the agent has never had a session.
+fn export_store(catalog: Catalog, agent_folder: &Path, errors: &mut Vec<String>) -> Result<Option<ExportedStore>> {
+    let transcripts = catalog.transcripts()?;
+    let keys: Vec<_> = transcripts.keys().collect();
+    if keys.is_empty() && transcripts.without_key().is_empty() && catalog.database()?.is_none() {
+        return Ok(None);
+    }
+    let mut writer = StoreWriter {
+        folder: ExportFolder::begin(agent_folder.join("sessions"))?,
+        totals: ExportedStore { agent_id: catalog.store.agent.clone(), ..ExportedStore::default() },
+        listed: Vec::new(),
+        current: HashSet::new(),
+        errors,
+    };
+    for keys in keys.chunks(KEYS_PER_SNAPSHOT) {
+        let snapshot = catalog.snapshot()?;
+        for key in keys {
+            if let Err(error) = writer.add_key(&transcripts, &snapshot, key) {
+                writer.errors.push(format!("{key} is not exported: {error}"));
+            }
+        }
+    }
+    for transcript in transcripts.without_key() {
+        writer.add_past(&catalog.snapshot()?, transcript);
+    }
+    let StoreWriter { folder, totals, listed, .. } = writer;
+    files::write_atomically(
+        &agent_folder.join("transcripts.json"),
+        agent_folder,
+        &serde_json::to_vec_pretty(&listed)?,
+    )?;
+    Ok(Some(ExportedStore { index: folder.finish()?.to_string_lossy().into_owned(), ..totals }))
+}
+
+struct StoreWriter<'a> {
+    folder: ExportFolder,
+    totals: ExportedStore,
+    listed: Vec<ListedFile>,
+    /// The current transcripts so far, by session id and file. Two keys can share one.
+    current: HashSet<(String, Option<PathBuf>)>,
+    errors: &'a mut Vec<String>,
+}
+
+impl StoreWriter<'_> {
+    /// After an error the index does not have the key.
+    fn add_key(&mut self, transcripts: &Transcripts, snapshot: &Snapshot, key: &str) -> Result<()> {
+        let (current, past): (Vec<_>, Vec<_>) =
+            transcripts.of(snapshot, key)?.into_iter().partition(|transcript| transcript.state == State::Current);
+        for transcript in &past {
+            if !snapshot.is_anothers_current(transcript)? {
+                self.add_past(snapshot, transcript);
+            }
+        }
+        for transcript in current.iter().filter(|transcript| transcript.location != Location::Nowhere) {
+            if !ids::is_safe_session_id(&transcript.session_id) {
+                return Err(Error::failed("its session id cannot be a file name; run `openclaw doctor --fix`"));
+            }
+            let identity = (transcript.session_id.clone(), snapshot.plain_file(transcript));
+            if !self.current.contains(&identity) {
+                self.write(snapshot, transcript)?;
+                self.current.insert(identity);
+            }
+        }
+        if let Some(entry) = transcripts.entry(snapshot, key)? {
+            self.folder.add_entry(key, entry)?;
+            self.totals.sessions += 1;
+        }
+        Ok(())
+    }
+
+    /// One that cannot be read costs nothing else.
+    fn add_past(&mut self, snapshot: &Snapshot, transcript: &StoredTranscript) {
+        let whose = transcript.key.as_deref().unwrap_or("no key");
+        let written = self.write(snapshot, transcript);
+        if let Err(error) =
+            written.context(|| format!("transcript {} of {whose} is not exported", transcript.session_id))
+        {
+            self.errors.push(error.to_string());
+        }
+    }
+
+    fn write(&mut self, snapshot: &Snapshot, transcript: &StoredTranscript) -> Result<()> {
+        let suffix = suffix(transcript);
+        let mut file = self.folder.create_transcript(&transcript.session_id, suffix)?;
+        match snapshot.plain_file(transcript) {
+            Some(path) => file.copy_from(&path)?,
+            None => snapshot.events(transcript, |json| file.add_event(json))?,
+        }
+        let name = file.name();
+        self.totals.events += file.finish()?;
+        self.totals.transcripts.add(transcript);
+        match suffix {
+            Suffix::None => {}
+            Suffix::Reset(_) => self.totals.earlier_transcripts += 1,
+            Suffix::Deleted(_) => self.totals.deleted_transcripts += 1,
+        }
+        let StoredTranscript { key, session_id, state, .. } = transcript.clone();
+        self.listed.push(ListedFile { file: name, key, session_id, state });
+        Ok(())
+    }
+}
+
+/// An importer makes a session of a file without one. So whatever had ended gets one.
+fn suffix(transcript: &StoredTranscript) -> Suffix {
+    match &transcript.location {
+        Location::Archive(archive) if archive.is_from_reset() => Suffix::Reset(archive.created_at),
+        Location::Archive(archive) => Suffix::Deleted(archive.created_at),
+        _ if transcript.state == State::Current || transcript.key.is_none() => Suffix::None,
+        _ => Suffix::Reset(transcript.changed_at),
+    }
+}

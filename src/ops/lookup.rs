@@ -2,7 +2,6 @@
 
 use crate::base::{Error, Result};
 use crate::config::StorePaths;
-use crate::gateway::Site;
 use crate::jobs::Pass;
 use crate::policy::plan::Refusal;
 use crate::policy::{ids, key};
@@ -46,13 +45,4 @@ pub fn no_such_session(key: &str) -> Error {
 pub(super) fn refused(pass: Pass, key: &str, refusal: Refusal) -> Error {
     let reason = refusal.describe(key, &pass.env.site.settings);
     if refusal.is_passing() { Error::try_later(reason) } else { Error::failed(reason) }
-}
-
-/// The file that holds a store's sessions.
-pub fn store_file<'a>(site: &Site, store: &'a StorePaths) -> &'a std::path::Path {
-    if store.index.exists() && (site.gateway.file_backed || !store.database.exists()) {
-        &store.index
-    } else {
-        &store.database
-    }
 }

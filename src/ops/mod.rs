@@ -20,5 +20,5 @@ pub mod spool;
 pub mod status;
 pub mod transcript;
 
-pub use lookup::{Located, chosen_stores, locate, no_such_session, store_file};
+pub use lookup::{Located, chosen_stores, locate, no_such_session};
 pub use runner::{Options, Run, Runner, Terms};

@@ -1,1 +1,186 @@
-//! `sessions`.
+//! `sessions`: the list, in the JSON envelope of the gateway's own command.
+
+use std::cmp::Reverse;
+
+use indexmap::IndexMap;
+use serde::Serialize;
+use serde_json::value::RawValue;
+
+use super::{Runner, chosen_stores};
+use crate::base::Result;
+use crate::catalog::StoredSession;
+use crate::config::StorePaths;
+use crate::journal::Outcome;
+use crate::policy::time::MINUTE;
+use crate::policy::{Millis, Session, key};
+
+/// Copied into a row as they are stored.
+const FIELDS: [&str; 21] = [
+    "sessionId",
+    "label",
+    "displayName",
+    "chatType",
+    "status",
+    "systemSent",
+    "abortedLastRun",
+    "thinkingLevel",
+    "verboseLevel",
+    "reasoningLevel",
+    "responseUsage",
+    "groupActivation",
+    "inputTokens",
+    "outputTokens",
+    "totalTokens",
+    "totalTokensFresh",
+    "contextTokens",
+    "model",
+    "modelProvider",
+    "providerOverride",
+    "modelOverride",
+];
+
+pub struct Request {
+    /// Only those updated in so many minutes.
+    pub active_minutes: Option<u32>,
+    pub limit: Option<usize>,
+    pub all_agents: bool,
+}
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct SessionList {
+    pub path: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub stores: Option<Vec<ListedStore>>,
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub all_agents: bool,
+    pub count: usize,
+    pub total_count: usize,
+    pub limit_applied: Option<usize>,
+    pub has_more: bool,
+    pub active_minutes: Option<u32>,
+    /// Newest first.
+    pub sessions: Vec<SessionRow>,
+    #[serde(skip)]
+    pub state_dir: String,
+    #[serde(skip)]
+    pub now: Millis,
+    #[serde(skip)]
+    pub errors: Vec<String>,
+    #[serde(skip)]
+    pub outcome: Outcome,
+}
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct ListedStore {
+    pub agent_id: String,
+    pub path: String,
+}
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct SessionRow {
+    pub key: String,
+    pub agent_id: String,
+    #[serde(rename = "kind")]
+    pub gateway_kind: &'static str,
+    pub updated_at: Option<Millis>,
+    pub age_ms: Option<Millis>,
+    pub session_started_at: Option<Millis>,
+    pub last_interaction_at: Option<Millis>,
+    pub archived_at: Option<Millis>,
+    #[serde(flatten)]
+    pub stored_fields: IndexMap<&'static str, Box<RawValue>>,
+    #[serde(skip)]
+    pub kind: key::Kind,
+    #[serde(skip)]
+    pub state: &'static str,
+    /// Its label, or else what the channel calls it.
+    #[serde(skip)]
+    pub title: Option<String>,
+}
+
+pub fn sessions(runner: &Runner, request: &Request) -> Result<SessionList> {
+    runner.read("sessions", |pass| {
+        let (env, now, stores) = (pass.env, pass.env.now(), chosen_stores(pass, request.all_agents)?);
+        let since = request.active_minutes.map_or(Millis::MIN, |minutes| now - Millis::from(minutes) * MINUTE);
+        let limit = request.limit.unwrap_or(usize::MAX);
+        let (mut rows, mut total_count, mut errors, mut outcome) = (Vec::new(), 0, Vec::new(), Outcome::Done);
+        for store in &stores {
+            match env.catalog(store).newest(since, limit) {
+                Ok(newest) => {
+                    total_count += newest.total;
+                    errors.extend(newest.problems);
+                    rows.extend(newest.sessions.into_iter().map(|stored| SessionRow::of(&store.agent, stored, now)));
+                    rows.sort_by_key(|row| Reverse(row.updated_at));
+                    rows.truncate(limit);
+                }
+                Err(error) if stores.len() == 1 => return Err(error),
+                Err(error) => {
+                    errors.push(error);
+                    outcome = Outcome::Partial;
+                }
+            }
+        }
+        let path = |store: &StorePaths| env.catalog(store).path().to_string_lossy().into_owned();
+        let listed = |store: &StorePaths| ListedStore { agent_id: store.agent.clone(), path: path(store) };
+        Ok(SessionList {
+            path: if request.all_agents { None } else { stores.first().map(path) },
+            stores: request.all_agents.then(|| stores.iter().map(listed).collect()),
+            all_agents: request.all_agents,
+            count: rows.len(),
+            total_count,
+            limit_applied: request.limit,
+            has_more: total_count > rows.len(),
+            active_minutes: request.active_minutes,
+            sessions: rows,
+            state_dir: env.site.paths.state.display().to_string(),
+            now,
+            errors: errors.iter().map(ToString::to_string).collect(),
+            outcome,
+        })
+    })
+}
+
+impl SessionRow {
+    fn of(agent: &str, StoredSession { session, entry }: StoredSession, now: Millis) -> Self {
+        let facts = &session.facts;
+        let stored_field = |field: &'static str| Some((field, entry.raw(field)?.to_owned()));
+        Self {
+            key: session.key.clone(),
+            agent_id: agent.to_owned(),
+            gateway_kind: gateway_kind(&session),
+            updated_at: facts.updated_at,
+            age_ms: facts.updated_at.map(|at| now - at),
+            session_started_at: facts.started_at,
+            last_interaction_at: facts.last_interaction_at,
+            archived_at: facts.archived_at,
+            stored_fields: FIELDS.into_iter().filter_map(stored_field).collect(),
+            kind: session.kind(),
+            state: state(&session),
+            title: ["label", "subject", "displayName"].into_iter().find_map(|field| entry.text(field)),
+        }
+    }
+}
+
+fn state(session: &Session) -> &'static str {
+    match &session.facts {
+        facts if facts.is_archived() => "archived",
+        facts if facts.running => "running",
+        facts if facts.pinned => "pinned",
+        _ => "active",
+    }
+}
+
+/// The gateway's coarser kinds, so that scripts written for its output work on ours.
+fn gateway_kind(session: &Session) -> &'static str {
+    match session.key.as_str() {
+        key::GLOBAL => "global",
+        "unknown" => "unknown",
+        key if key::automation(key) == Some(key::Kind::Cron) => "cron",
+        _ if session.facts.spawned_by.is_some() => "spawn-child",
+        key if session.facts.in_room() || key.contains(":group:") || key.contains(":channel:") => "group",
+        _ => "direct",
+    }
+}

@@ -10,6 +10,7 @@ use std::fs::{self, File};
 use std::io::{BufRead, BufReader, Read, Write};
 use std::path::{Path, PathBuf};
 
+use indexmap::IndexMap;
 use rusqlite::{Row, params};
 use sha2::{Digest, Sha256};
 use zstd::zstd_safe::{CCtx, CParameter, ResetDirective};
@@ -28,6 +29,9 @@ const MAX_ROW_BYTES: u64 = 8 * 1024 * 1024;
 
 /// At the default level, compressing headed a cleanup's profile and made the archives only 7% smaller.
 const COMPRESSION_LEVEL: i32 = 1;
+
+/// A header has a few ids and paths.
+const MAX_HEADER_BYTES: u64 = 64 * 1024;
 
 /// The staged file that is being written. Only a whole archive gets an archive's name.
 const PARTIAL: &str = "partial";
@@ -71,7 +75,7 @@ pub struct Archive {
     pub bytes: u64,
 }
 
-/// The archives that are files in the store's folder.
+/// The archives that are files in the store's folder, by name.
 pub fn archive_files(paths: &StorePaths) -> Result<Vec<Archive>> {
     let archive = |entry: fs::DirEntry| {
         let name = entry.file_name().into_string().ok()?;
@@ -79,7 +83,9 @@ pub fn archive_files(paths: &StorePaths) -> Result<Vec<Archive>> {
         let bytes = entry.metadata().ok().filter(fs::Metadata::is_file)?.len();
         Some(Archive { name, session_id: stem, key: None, created_at, bytes })
     };
-    Ok(files::list(&paths.artifacts)?.filter_map(archive).collect())
+    let mut archives: Vec<_> = files::list(&paths.artifacts)?.filter_map(archive).collect();
+    archives.sort_unstable_by(|a, b| a.name.cmp(&b.name));
+    Ok(archives)
 }
 
 /// Writes what `fill` produces to `sink` as one zstd frame, with a checksum.
@@ -103,24 +109,39 @@ fn on_one_line(json: &str) -> Cow<'_, str> {
     if json.contains('\n') { json.replace('\n', " ").into() } else { json.into() }
 }
 
-pub(super) fn for_each_line(
-    source: impl Read,
-    compressed: bool,
-    mut visit: impl FnMut(&str) -> Result<()>,
-) -> Result<()> {
-    let plain: Box<dyn Read> = if compressed { Box::new(zstd::Decoder::new(source)?) } else { Box::new(source) };
-    for line in BufReader::new(plain).split(b'\n') {
-        let line = line?;
-        if !line.trim_ascii().is_empty() {
-            visit(&String::from_utf8_lossy(&line))?;
-        }
-    }
-    Ok(())
+pub(super) fn for_each_line(source: impl Read, compressed: bool, visit: impl FnMut(&str) -> Result<()>) -> Result<()> {
+    EventLines::new(source, compressed)?.for_each(visit)
 }
 
-/// Calls `visit` with each event of an archive file or a plain JSONL transcript.
-pub fn read_archive_file(path: &Path, visit: impl FnMut(&str) -> Result<()>) -> Result<()> {
-    for_each_line(File::open(path).at(path)?, path.extension().is_some_and(|end| end == "zst"), visit).at(path)
+/// An open archive, or a plain JSONL transcript.
+pub struct EventLines<'a>(BufReader<Box<dyn Read + 'a>>);
+
+impl<'a> EventLines<'a> {
+    fn new(source: impl Read + 'a, compressed: bool) -> Result<Self> {
+        let plain: Box<dyn Read> = if compressed { Box::new(zstd::Decoder::new(source)?) } else { Box::new(source) };
+        Ok(Self(BufReader::new(plain)))
+    }
+
+    pub fn open(path: &Path) -> Result<Self> {
+        Self::new(File::open(path).at(path)?, path.extension().is_some_and(|end| end == "zst")).at(path)
+    }
+
+    pub fn for_each(self, mut visit: impl FnMut(&str) -> Result<()>) -> Result<()> {
+        for line in self.0.split(b'\n') {
+            let line = line?;
+            if !line.trim_ascii().is_empty() {
+                visit(&String::from_utf8_lossy(&line))?;
+            }
+        }
+        Ok(())
+    }
+
+    /// As much of the first line as a header could fill.
+    pub fn first_line(self) -> Result<String> {
+        let mut line = Vec::new();
+        self.0.take(MAX_HEADER_BYTES).read_until(b'\n', &mut line)?;
+        Ok(String::from_utf8_lossy(&line).trim_start_matches('\u{feff}').to_owned())
+    }
 }
 
 #[derive(Debug)]
@@ -248,29 +269,27 @@ impl Reader {
         staging_dir(paths).is_dir()
     }
 
-    /// Every archive, whether it has a row, a file or both; oldest first.
+    /// Every archive, whether it has a row, a file or both; in the order in which they were made.
     pub fn archives(&self) -> Result<Vec<Archive>> {
-        let sql = "SELECT archive_name, session_id, session_key, created_at, length(archive_blob) FROM session_transcript_archives";
+        let sql = "SELECT archive_name, session_id, session_key, created_at, length(archive_blob)
+            FROM session_transcript_archives ORDER BY rowid";
         let read = |row: &Row| {
-            let bytes = row.get::<_, i64>(4)?.unsigned_abs();
-            Ok((
-                row.get(0)?,
-                Archive {
-                    name: row.get(0)?,
-                    session_id: row.get(1)?,
-                    key: row.get(2)?,
-                    created_at: row.get(3)?,
-                    bytes,
-                },
-            ))
+            let archive = Archive {
+                name: row.get(0)?,
+                session_id: row.get(1)?,
+                key: row.get(2)?,
+                created_at: row.get(3)?,
+                bytes: row.get::<_, i64>(4)?.unsigned_abs(),
+            };
+            Ok((archive.name.clone(), archive))
         };
-        let mut archives: std::collections::HashMap<String, Archive> = self.db.all(sql, [], read)?;
+        let mut archives: IndexMap<String, Archive> = self.db.all(sql, [], read)?;
         for file in archive_files(&self.paths)? {
             archives.entry(file.name.clone()).and_modify(|row| row.bytes += file.bytes).or_insert(file);
         }
         let mut archives: Vec<_> = archives.into_values().collect();
         archives.retain(|archive| archive.key.as_deref().is_none_or(|key| self.paths.holds(key)));
-        archives.sort_by(|a, b| (a.created_at, &a.name).cmp(&(b.created_at, &b.name)));
+        archives.sort_by_key(|archive| archive.created_at);
         Ok(archives)
     }
 
@@ -278,13 +297,18 @@ impl Reader {
         self.db.any("SELECT 1 FROM session_transcript_archives WHERE session_id = ?", [session_id])
     }
 
-    /// Calls `visit` with each event: from the row if its checksum holds, else from the file.
+    /// Calls `visit` with each event.
     pub fn read_archive(&self, archive: &Archive, visit: impl FnMut(&str) -> Result<()>) -> Result<()> {
+        self.open_archive(archive)?.for_each(visit).context(|| &archive.name)
+    }
+
+    /// The row if its checksum holds, else the file.
+    pub fn open_archive(&self, archive: &Archive) -> Result<EventLines<'static>> {
         let sql = "SELECT archive_blob, archive_sha256, encoding FROM session_transcript_archives WHERE session_id = ? AND archive_name = ?";
         let row: Option<(Vec<u8>, String, String)> =
             self.db.one(sql, [&archive.session_id, &archive.name], |row: &Row| row.try_into())?;
         let Some((mut blob, checksum, encoding)) = row else {
-            return read_archive_file(&archive.path(&self.paths)?, visit);
+            return EventLines::open(&archive.path(&self.paths)?);
         };
         if hex::encode(Sha256::digest(&blob)) != checksum {
             let path = archive.path(&self.paths)?;
@@ -296,7 +320,7 @@ impl Reader {
             }
             blob = file;
         }
-        for_each_line(blob.as_slice(), encoding == "zstd", visit).context(|| &archive.name)
+        EventLines::new(std::io::Cursor::new(blob), encoding == "zstd")
     }
 
     /// Whether some archive can be read to its end, and begins with every event that the store has of the transcript.
@@ -324,6 +348,10 @@ impl Reader {
 }
 
 impl Archive {
+    pub fn is_from_reset(&self) -> bool {
+        self.name.contains(".jsonl.reset.")
+    }
+
     /// A file-backed gateway adds the topic to the file name of a topic's transcript.
     pub fn transcript_id(&self) -> &str {
         match self.session_id.split_once("-topic-") {

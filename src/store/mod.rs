@@ -2,6 +2,7 @@
 
 mod active_path;
 mod archives;
+mod cold;
 mod conversations;
 mod entries;
 mod import;
@@ -15,7 +16,8 @@ mod transaction;
 mod transcript;
 
 pub use active_path::{ActivePath, PathStep, SearchQueue};
-pub use archives::{Archive, ArchiveName, StagedArchive, archive_files, read_archive_file};
+pub use archives::{Archive, ArchiveName, EventLines, StagedArchive, archive_files};
+pub use cold::COLD_FOLDER;
 pub use pools::{Store, Stores};
 pub use schema::Schema;
 pub use sessions::{Listing, Window};

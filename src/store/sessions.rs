@@ -139,6 +139,21 @@ impl Reader {
         Ok(updated)
     }
 
+    /// Every key, also one whose entry is damaged or that only holds history; in no order.
+    pub fn all_keys(&self) -> Result<Vec<String>> {
+        let mut keys: Vec<String> = self.db.all("SELECT session_key FROM session_nodes", [], |row: &Row| row.get(0))?;
+        keys.retain(|key| self.paths.holds(key));
+        Ok(keys)
+    }
+
+    /// The id of the key's current transcript, even if its entry is damaged.
+    pub fn current_transcript(&self, key: &str) -> Result<Option<String>> {
+        if !self.paths.holds(key) {
+            return Ok(None);
+        }
+        self.db.value(&format!("SELECT current_session_id {ENTRIES} AND session_key = ?"), [key])
+    }
+
     /// Oldest first.
     pub fn windows(&self, key: &str) -> Result<Vec<Window>> {
         let sql = "SELECT session_id, session_key, created_at, updated_at FROM session_windows WHERE session_key = ? ORDER BY created_at, rowid";

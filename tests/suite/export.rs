@@ -75,8 +75,9 @@ fn what_cannot_be_exported_is_named_and_costs_nothing_else() {
         .execute_batch("UPDATE transcript_events SET event_json = NULL WHERE session_id = 'b' AND seq = 2")
         .unwrap();
     sandbox.put_legacy(&[Old::new("pending", 1)]);
-    let ran =
-        sandbox.run("export out").exits(3).says("agent:main:a is not exported").says("agent:main:b is not exported");
-    ran.says("import it first");
-    assert_eq!(Vec::from_iter(exported(&sandbox, "main").into_keys()), ["c.jsonl", "sessions.json"]);
+    sandbox.run("export out").exits(3).says("agent:main:a is not exported").says("agent:main:b is not exported");
+    assert_eq!(
+        Vec::from_iter(exported(&sandbox, "main").into_keys()),
+        ["c.jsonl", "id-pending.jsonl", "sessions.json"]
+    );
 }

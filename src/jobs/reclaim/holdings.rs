@@ -6,7 +6,6 @@ use std::os::unix::fs::MetadataExt;
 use crate::apply::Env;
 use crate::base::{Context, Result};
 use crate::config::StorePaths;
-use crate::jobs::usage::loose_files;
 use crate::policy::budget::{ArchiveForm, Inventory, StoredArchive, Transcript};
 use crate::store::{Listing, Reader, Window, archive_files};
 
@@ -25,7 +24,7 @@ pub struct Holdings {
 impl Holdings {
     pub fn read(env: Env, store: &StorePaths, listing: &Listing) -> Result<Self> {
         let mut files = archives_in_folder(store)?;
-        let legacy_bytes = loose_files(env, store, &listing.sessions)?.0.values().sum();
+        let legacy_bytes = env.catalog(store).loose_files_of(&listing.sessions)?.referenced_bytes();
         let mut holdings = Self { legacy_bytes, ..Self::default() };
         if let Some(reader) = env.catalog(store).database()? {
             let file_bytes = legacy_bytes + files.values().map(|file| file.file_bytes).sum::<u64>();

@@ -6,7 +6,6 @@ mod limits;
 pub use holdings::Holdings;
 pub use limits::{DiskBudget, enforce_limits};
 
-use super::usage::loose_files;
 use super::{Pass, Report};
 use crate::apply::{Env, forget_lost_undo, reclaim};
 use crate::base::Result;
@@ -40,12 +39,11 @@ pub fn erase_journal(pass: Pass, report: &mut Report) {
 }
 
 fn report_unreferenced_files(env: Env, store: &StorePaths, report: &mut Report) -> Result<()> {
-    let sessions = if env.catalog(store).index_counts() { env.catalog(store).sessions()?.sessions } else { Vec::new() };
-    let (_, unreferenced) = loose_files(env, store, &sessions)?;
-    if let Some((example, _)) = unreferenced.files.first() {
+    let loose = env.catalog(store).loose_files()?;
+    if let Some(example) = loose.unreferenced.first() {
         let (files, size) =
-            (count(unreferenced.files.len(), "unreferenced transcript file"), show_size(unreferenced.bytes()));
-        report.note(format!("kept {files} ({size}), such as {}", example.display()));
+            (count(loose.unreferenced.len(), "unreferenced transcript file"), show_size(loose.unreferenced_bytes()));
+        report.note(format!("kept {files} ({size}), such as {}", example.path.display()));
     }
     Ok(())
 }

@@ -6,7 +6,6 @@ use std::time::Instant;
 use crate::apply::Env;
 use crate::base::Result;
 use crate::config::StorePaths;
-use crate::policy::Session;
 use crate::policy::key::Kind;
 use crate::store::Stamp;
 
@@ -52,14 +51,10 @@ impl Census {
 
 fn count(env: Env, store: &StorePaths, seen: Option<(Stamp, bool)>) -> Result<Counted> {
     let (started, mut counts) = (Instant::now(), Counts::new());
-    let add = |session: Session| *counts.entry((session.kind(), session.facts.is_archived())).or_default() += 1;
-    if env.catalog(store).index_counts() {
-        env.catalog(store).sessions()?.sessions.into_iter().for_each(add);
-    } else if let Some(reader) = env.catalog(store).database()? {
-        // One row at a time: the allocator would keep a whole listing's memory for this thread.
-        reader.shrink_cache()?;
-        reader.each_session(add)?;
-    }
+    // One at a time: the allocator would keep a whole listing's memory for this thread.
+    env.catalog(store).each_session(|session| {
+        *counts.entry((session.kind(), session.facts.is_archived())).or_default() += 1;
+    })?;
     env.stores.close_all();
     Ok(Counted { seen, rests_until: started + started.elapsed() * REST_FACTOR, counts })
 }

@@ -1,12 +1,49 @@
-//! The plugin's part of `status`: its state, and what mends it.
+//! The gateway and its plugin as `status` reports them.
 
 use serde::Serialize;
 
-use crate::apply::Env;
-use crate::gateway::plugin;
+use super::{Env, Link};
+use crate::base::Result;
+use crate::config::StorePaths;
+use crate::gateway::{Access, plugin};
 use crate::policy::live::Plugin;
 
 const INSTALL: &str = "run `sessionwarden plugin install`; in a container, `sessionwarden plugin write DIR`";
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct GatewayStatus {
+    pub has_run: bool,
+    pub release: Option<String>,
+    pub file_backed: bool,
+    pub running: bool,
+    /// `direct`, `live` or `wait`.
+    pub access: &'static str,
+    pub detail: String,
+}
+
+impl GatewayStatus {
+    pub fn of(env: Env, store: &StorePaths) -> Result<Self> {
+        let gateway = &env.site.gateway;
+        let (access, detail) = match env.access(store)? {
+            Access::Direct => ("direct", "changes are written straight to the store".to_owned()),
+            Access::Live => match Link::describe(env.site) {
+                Ok(way) => ("live", format!("changes go through its RPC at {way}")),
+                Err(error) => ("wait", format!("changes wait: {error}")),
+            },
+            Access::Wait(reason) => ("wait", format!("changes wait: {reason}")),
+        };
+        let release = gateway.release.map(|release| release.to_string());
+        Ok(Self {
+            has_run: gateway.has_run,
+            release,
+            file_backed: gateway.file_backed,
+            running: gateway.running,
+            access,
+            detail,
+        })
+    }
+}
 
 #[derive(Serialize)]
 pub struct PluginStatus {

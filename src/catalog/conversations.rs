@@ -1,0 +1,153 @@
+//! A key's conversations in order: its transcripts, divided at each reset, with no event twice.
+
+use std::io::{BufRead, BufReader, BufWriter, Read, Seek, SeekFrom, Write};
+use std::ops::Range;
+
+use serde_json::value::RawValue;
+use tempfile::SpooledTempFile;
+
+use super::outline::Outline;
+use super::{Catalog, State, StoredTranscript};
+use crate::base::text::count;
+use crate::base::{Error, Result};
+
+/// A larger transcript goes through a temporary file.
+const MAX_BYTES_IN_MEMORY: usize = 4 << 20;
+
+/// What was said in a session between two resets.
+pub struct Conversation<'a> {
+    pub state: State,
+    copy: &'a mut TranscriptCopy,
+    positions: Range<usize>,
+}
+
+pub struct ConversationEvent<'a> {
+    /// On one line.
+    pub json: &'a str,
+    /// The conversation went on from an earlier event, so the gateway no longer shows this one.
+    pub is_rewound: bool,
+}
+
+impl Conversation<'_> {
+    pub fn transcript(&self) -> &StoredTranscript {
+        &self.copy.transcript
+    }
+
+    /// The session ids under which its events are stored too. A rewind copies the transcript.
+    pub fn copied_from(&self) -> &[String] {
+        &self.copy.copied_from
+    }
+
+    /// Oldest first. It can be called again.
+    pub fn each_event(&mut self, mut visit: impl FnMut(ConversationEvent)) -> Result<()> {
+        let TranscriptCopy { events, offsets, outline, .. } = &mut *self.copy;
+        let (start, end) = (offsets[self.positions.start], offsets[self.positions.end]);
+        events.seek(SeekFrom::Start(start))?;
+        for (position, line) in self.positions.clone().zip(BufReader::new(events.take(end - start)).lines()) {
+            visit(ConversationEvent { json: &line?, is_rewound: outline.is_rewound(position) });
+        }
+        Ok(())
+    }
+}
+
+/// A pager can hold the output for hours. So the events are copied first, and no snapshot is open meanwhile.
+struct TranscriptCopy {
+    transcript: StoredTranscript,
+    events: SpooledTempFile,
+    /// Where each event starts, and where the last one ends.
+    offsets: Vec<u64>,
+    outline: Outline,
+    copied_from: Vec<String>,
+}
+
+impl TranscriptCopy {
+    /// What cannot be read is left out, and named in `problems`.
+    fn read(catalog: Catalog, transcript: StoredTranscript, problems: &mut Vec<Error>) -> Result<Self> {
+        let mut events = BufWriter::new(tempfile::spooled_tempfile(MAX_BYTES_IN_MEMORY));
+        let (mut outline, mut offsets, mut end, mut damaged) = (Outline::default(), vec![0], 0, 0);
+        let read = catalog.snapshot()?.events(&transcript, |json| {
+            let Ok(event) = serde_json::from_str::<&RawValue>(json.trim_start_matches('\u{feff}')) else {
+                damaged += 1;
+                return Ok(());
+            };
+            // In valid JSON a line break can only be layout.
+            let line = event.get().replace(['\n', '\r'], " ");
+            writeln!(events, "{line}")?;
+            outline.add(&line);
+            end += line.len() as u64 + 1;
+            offsets.push(end);
+            Ok(())
+        });
+        outline.end_conversation();
+        problems.extend(read.err());
+        if damaged > 0 {
+            problems.push(Error::failed(format!(
+                "{}: {} left out",
+                transcript.session_id,
+                count(damaged, "damaged event")
+            )));
+        }
+        let events = events.into_inner().map_err(|failure| Error::from(failure.into_error()))?;
+        Ok(Self { transcript, events, offsets, outline, copied_from: Vec::new() })
+    }
+
+    /// True after a rewind, and for a transcript that lies in two places, as during a deletion or an import.
+    fn stands_for(&self, other: &Self) -> bool {
+        let is_related = self.outline.has_leaf() || self.transcript.session_id == other.transcript.session_id;
+        is_related && other.transcript.state != State::Current && self.outline.contains(&other.outline)
+    }
+
+    fn take_over(&mut self, other: Self) {
+        self.copied_from.extend(other.copied_from);
+        if other.transcript.session_id != self.transcript.session_id {
+            self.copied_from.push(other.transcript.session_id);
+        }
+    }
+
+    fn each_conversation(mut self, visit: &mut impl FnMut(Conversation) -> Result<()>) -> Result<()> {
+        let (last_state, mut start) = (self.transcript.state, 0);
+        let ended_state = if last_state == State::Archive { State::Archive } else { State::Earlier };
+        for reset in self.outline.resets().to_vec() {
+            visit(Conversation { state: ended_state, copy: &mut self, positions: start..reset })?;
+            start = reset;
+        }
+        let positions = start..self.offsets.len() - 1;
+        visit(Conversation { state: last_state, copy: &mut self, positions })
+    }
+}
+
+impl Catalog<'_> {
+    /// Calls `visit` with each conversation in one key's transcripts, oldest first. Returns what could not be read.
+    pub fn each_conversation(
+        &self,
+        mut transcripts: Vec<StoredTranscript>,
+        mut visit: impl FnMut(Conversation) -> Result<()>,
+    ) -> Result<Vec<Error>> {
+        let snapshot = self.snapshot()?;
+        // One deletion archives all of a key's transcripts at once, so only their headers tell the order.
+        transcripts.sort_by_cached_key(|transcript| {
+            let began_at = transcript.began_at.or_else(|| snapshot.header(transcript).at);
+            (transcript.state == State::Current, began_at.unwrap_or(transcript.changed_at))
+        });
+        drop(snapshot);
+        let mut problems = Vec::new();
+        let mut previous: Option<TranscriptCopy> = None;
+        for transcript in transcripts {
+            let mut next = TranscriptCopy::read(*self, transcript, &mut problems)?;
+            match previous {
+                Some(earlier) if next.stands_for(&earlier) => next.take_over(earlier),
+                Some(mut earlier) if earlier.stands_for(&next) => {
+                    earlier.take_over(next);
+                    next = earlier;
+                }
+                Some(earlier) => earlier.each_conversation(&mut visit)?,
+                None => {}
+            }
+            previous = Some(next);
+        }
+        if let Some(last) = previous {
+            last.each_conversation(&mut visit)?;
+        }
+        Ok(problems)
+    }
+}

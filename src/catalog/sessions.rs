@@ -1,0 +1,160 @@
+//! An agent's sessions. Where an import is pending, they are as it will leave them.
+
+use std::cmp::Reverse;
+use std::collections::HashSet;
+
+use super::{Catalog, Snapshot};
+use crate::base::{Context, Error, Result};
+use crate::legacy;
+use crate::policy::session::{NotedActivity, WrongTime};
+use crate::policy::time::FURTHEST_AHEAD;
+use crate::policy::{Entry, Facts, Millis, Session};
+use crate::store::Listing;
+
+#[derive(Clone, Debug)]
+pub struct StoredSession {
+    pub session: Session,
+    pub entry: Entry,
+}
+
+#[derive(Default)]
+pub struct Newest {
+    /// How many match, before the limit.
+    pub total: usize,
+    /// In no order, and as their entries alone show them. The newest `limit` are among them.
+    pub sessions: Vec<StoredSession>,
+    /// Damaged entries.
+    pub problems: Vec<Error>,
+}
+
+impl Catalog<'_> {
+    /// The sessions of a legacy index, if it counts.
+    pub(super) fn index(&self) -> Result<Vec<StoredSession>> {
+        if !self.index_counts() {
+            return Ok(Vec::new());
+        }
+        let listed = legacy::read_sessions(self.store)?;
+        Ok(listed.into_iter().map(|(session, entry)| StoredSession { session, entry }).collect())
+    }
+
+    /// Those that an import would make current.
+    fn winners_in_index(&self, snapshot: &Snapshot) -> Result<Vec<StoredSession>> {
+        let mut listed = self.index()?;
+        listed.retain(|listed| snapshot.index_wins(&listed.session));
+        Ok(listed)
+    }
+
+    /// In key order.
+    pub fn sessions(&self) -> Result<Listing> {
+        let snapshot = self.snapshot()?;
+        let mut listing = match &snapshot.reader {
+            Some(reader) => reader.sessions().at(&self.store.database)?,
+            None => Listing::default(),
+        };
+        let winners = self.winners_in_index(&snapshot)?;
+        drop(snapshot);
+        if !winners.is_empty() {
+            let replaced = keys_of(&winners);
+            listing.sessions.retain(|session| !replaced.contains(session.key.as_str()));
+            listing.sessions.extend(winners.into_iter().map(|winner| winner.session));
+            listing.sessions.sort_unstable_by(|a, b| a.key.cmp(&b.key));
+        }
+        if let Some(overlay) = self.overlay {
+            overlay.apply(&self.store.agent, &mut listing.sessions);
+        }
+        self.add_outside_facts(&mut listing.sessions)?;
+        Session::mark_parents_of_running(&mut listing.sessions);
+        Ok(listing)
+    }
+
+    /// One session as [`Self::sessions`] gives it, except that its children are not looked for.
+    pub fn session(&self, key: &str) -> Result<Option<StoredSession>> {
+        let snapshot = self.snapshot()?;
+        let listed = self.index()?.into_iter().find(|listed| listed.session.key == key);
+        let mut found = match (listed, &snapshot.reader) {
+            (Some(listed), _) if snapshot.index_wins(&listed.session) => Some((listed.session, listed.entry)),
+            (_, Some(reader)) => reader.session(key).at(&self.store.database)?,
+            (_, None) => None,
+        };
+        if let Some(overlay) = self.overlay {
+            found = overlay.session(&self.store.agent, key, found);
+        }
+        let Some((mut session, entry)) = found else { return Ok(None) };
+        self.add_outside_facts(std::slice::from_mut(&mut session))?;
+        Ok(Some(StoredSession { session, entry }))
+    }
+
+    /// Visits each session as its entry alone shows it, in no order. Of the database's, memory holds one at a time.
+    pub fn each_session(&self, mut visit: impl FnMut(&Session)) -> Result<()> {
+        let snapshot = self.snapshot()?;
+        let winners = self.winners_in_index(&snapshot)?;
+        winners.iter().for_each(|winner| visit(&winner.session));
+        let Some(reader) = &snapshot.reader else { return Ok(()) };
+        let replaced = keys_of(&winners);
+        reader.shrink_cache()?;
+        reader.each_session(|session| {
+            if !replaced.contains(session.key.as_str()) {
+                visit(&session);
+            }
+        })?;
+        Ok(())
+    }
+
+    /// The sessions updated since `since`. Of the database's, only the newest `limit` are parsed.
+    pub fn newest(&self, since: Millis, limit: usize) -> Result<Newest> {
+        let snapshot = self.snapshot()?;
+        let mut sessions = self.winners_in_index(&snapshot)?;
+        let mut stored = Vec::new();
+        if let Some(reader) = &snapshot.reader {
+            stored = reader.shrink_cache().and_then(|()| reader.updated_since(since)).at(&self.store.database)?;
+            let replaced = keys_of(&sessions);
+            stored.retain(|(key, _)| !replaced.contains(key.as_str()));
+        }
+        sessions.retain(|listed| listed.session.facts.updated_at.unwrap_or(0) >= since);
+        let mut newest = Newest { total: sessions.len() + stored.len(), sessions, problems: Vec::new() };
+        let Some(reader) = &snapshot.reader else { return Ok(newest) };
+        stored.sort_unstable_by(|(a_key, a_at), (b_key, b_at)| (Reverse(a_at), a_key).cmp(&(Reverse(b_at), b_key)));
+        for (key, _) in stored.into_iter().take(limit) {
+            match reader.entry(&key) {
+                Ok(Some(entry)) => {
+                    newest.sessions.push(StoredSession { session: Session::new(key, Facts::of(&entry)), entry });
+                }
+                Ok(None) => {}
+                Err(error) => newest.problems.push(error),
+            }
+        }
+        Ok(newest)
+    }
+
+    /// Adds what the gateway's shared database and the journal know.
+    fn add_outside_facts(&self, sessions: &mut [Session]) -> Result<()> {
+        let (ties, now) = (self.site.ties()?, self.clock.now());
+        let real_activity = self.journal.real_activity(&self.store.agent)?;
+        let wrong_times = self.journal.wrong_times(&self.store.agent)?;
+        for session in sessions {
+            ties.mark(session);
+            let noted = real_activity.get(&session.key).map(|&(stamp, real)| NotedActivity { stamp, real });
+            session.noted = session.noted.or(noted);
+            if let Some(name) = wrong_time_name(session, now) {
+                let first_seen = wrong_times.get(&name).map_or(now, |seen| now.min(*seen));
+                session.wrong_time = Some(WrongTime { limit: now + FURTHEST_AHEAD, first_seen });
+            }
+        }
+        Ok(())
+    }
+
+    /// Remembers when each time far in the future was first seen, so that its session ages from then.
+    pub fn note_wrong_times(&self, sessions: &[Session]) -> Result<()> {
+        let now = self.clock.now();
+        let first_seen = |session: &Session| Some((wrong_time_name(session, now)?, session.wrong_time?.first_seen));
+        self.journal.set_wrong_times(&self.store.agent, &sessions.iter().filter_map(first_seen).collect())
+    }
+}
+
+fn keys_of(sessions: &[StoredSession]) -> HashSet<&str> {
+    sessions.iter().map(|stored| stored.session.key.as_str()).collect()
+}
+
+fn wrong_time_name(session: &Session, now: Millis) -> Option<String> {
+    session.far_future_time(now).map(|time| format!("{time}:{}", session.key))
+}

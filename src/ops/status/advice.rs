@@ -1,0 +1,98 @@
+//! What in a status needs the operator, each with the command or setting that fixes it.
+
+use super::figures::{Advice, Status};
+use crate::base::text::count;
+use crate::gateway::Site;
+use crate::journal::Outcome;
+use crate::policy::Millis;
+use crate::policy::retention::{Mode, Protection};
+use crate::policy::time::MINUTE;
+use crate::policy::units::show_duration;
+
+/// A message that has waited longer than this is stuck, not in passing.
+const STUCK: Millis = 5 * MINUTE;
+const RUN: &str = "run `sessionwarden --run-once`, or start the daemon";
+
+pub fn on_setup(status: &Status, site: &Site) -> Vec<Advice> {
+    let (settings, mut advice) = (&site.settings, Vec::new());
+    if !site.paths.state.exists() {
+        advice.push(Advice::new(
+            format!("{} does not exist", status.state_dir),
+            "name the gateway's directory with --state-dir, or try `sessionwarden demo`",
+        ));
+    }
+    advice.extend(site.steps_left().unwrap_or_default().into_iter().map(|step| Advice::new(step.problem, step.fix)));
+    if let Some(fix) = status.plugin.fix
+        && settings.live.need_plugin()
+    {
+        let state = status.plugin.state;
+        advice
+            .push(Advice::new(format!("the plugin is {state}, so resets and archiving are left to the gateway"), fix));
+    }
+    if settings.reset.is_empty() && !settings.rules.resets_daily_by_default() {
+        advice.push(Advice::new(
+            format!("no reset is configured, so under OpenClaw {} conversations go on for ever", settings.rules),
+            r#"run `openclaw config set session.reset '{"mode":"daily","atHour":4}'`; mode "none" says that you want none"#,
+        ));
+    }
+    advice
+}
+
+pub fn on_jobs(status: &Status) -> Vec<Advice> {
+    let mut advice = Vec::new();
+    for job in &status.jobs {
+        let Some(last) = &job.last_run else { continue };
+        let trouble = match last.outcome {
+            Outcome::Failed => "failed",
+            // Beside a running gateway this is a login, a pairing or a turn that does not go through.
+            Outcome::Waiting if status.gateway.running => "had to wait",
+            _ => continue,
+        };
+        advice.push(Advice::new(
+            format!("{} {trouble}: {}", job.name, last.summary),
+            format!("mend the cause, then run `sessionwarden --run-once --job {}`", job.name),
+        ));
+    }
+    advice
+}
+
+pub fn on_spool(status: &Status) -> Vec<Advice> {
+    let mut advice = Vec::new();
+    if status.spool.set_aside > 0 {
+        advice.push(Advice::new(
+            format!("{} set aside in the spool", count(status.spool.set_aside, "file")),
+            "`sessionwarden spool list` gives the reasons",
+        ));
+    }
+    let waited = status.spool.oldest_at.map_or(0, |oldest| status.now - oldest);
+    if waited > STUCK {
+        let fix = if status.daemon_running { "`sessionwarden --run-once --job spool-ingest` says why" } else { RUN };
+        advice.push(Advice::new(format!("a spooled message has waited {}", show_duration(waited)), fix));
+    }
+    advice
+}
+
+pub fn on_due_work(status: &Status, site: &Site) -> Vec<Advice> {
+    let mut advice = Vec::new();
+    let due: usize = status.totals.kinds.values().map(|of_kind| of_kind.due).sum();
+    if due > 0 && site.settings.maintenance.mode == Mode::Warn {
+        advice.push(Advice::new(
+            format!("{} due, but session.maintenance.mode is \"warn\"", count(due, "session")),
+            "set session.maintenance.mode to \"enforce\", or run `sessionwarden cleanup --enforce`",
+        ));
+    } else if due > 0 && !status.daemon_running {
+        advice.push(Advice::new(
+            format!("{} due for retention", count(due, "session")),
+            format!("preview with `sessionwarden --run-once --dry-run`; then {RUN}"),
+        ));
+    }
+    if let Some(&held) = status.totals.overdue_but_protected.get(&Protection::LeftToGateway)
+        && !site.settings.live.archives
+    {
+        advice.push(Advice::new(
+            format!("{} due to be archived, which waits while the gateway runs", count(held, "session")),
+            format!("remove retention.live from {}, and install the plugin", site.paths.worker_config().display()),
+        ));
+    }
+    advice
+}

@@ -1,0 +1,151 @@
+//! What `status` reports. The JSON form is documented in docs/commands.md.
+
+use std::collections::BTreeMap;
+
+use serde::Serialize;
+
+use crate::apply::{GatewayStatus, PluginStatus};
+use crate::catalog::{FileKind, TranscriptCounts};
+use crate::config::jobs::JobName;
+use crate::journal::{JobRun, Outcome};
+use crate::policy::key::Kind;
+use crate::policy::retention::{Mode, Protection};
+use crate::policy::{Millis, RuleSet};
+use crate::store::Contents;
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Status {
+    pub state_dir: String,
+    pub gateway: GatewayStatus,
+    pub plugin: PluginStatus,
+    pub rules: Rules,
+    pub daemon_running: bool,
+    pub stores: Vec<StoreStatus>,
+    #[serde(flatten)]
+    pub totals: Totals,
+    pub spool: Spool,
+    pub jobs: Vec<Job>,
+    pub attention: Vec<Advice>,
+    #[serde(skip)]
+    pub now: Millis,
+}
+
+impl Status {
+    pub fn outcome(&self) -> Outcome {
+        if self.stores.iter().any(|store| store.error.is_some()) { Outcome::Partial } else { Outcome::Done }
+    }
+}
+
+/// Over all stores.
+#[derive(Default, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Totals {
+    pub kinds: BTreeMap<Kind, KindTotals>,
+    /// Older than `pruneAfter`, or due to be archived, but kept, by what protects them.
+    pub overdue_but_protected: BTreeMap<Protection, usize>,
+    pub transcripts: TranscriptCounts,
+    pub space: Space,
+    pub largest: Vec<LargeSession>,
+}
+
+#[derive(Serialize)]
+pub struct Rules {
+    pub set: RuleSet,
+    pub reason: String,
+    pub timezone: String,
+    #[serde(skip)]
+    pub limits: Limits,
+}
+
+pub struct Limits {
+    pub mode: Mode,
+    pub prune_after: Millis,
+    pub max_entries: usize,
+    pub retention_rules: usize,
+    pub archive_retention: Option<Millis>,
+    pub max_disk_bytes: Option<u64>,
+}
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct StoreStatus {
+    pub agent_id: String,
+    pub path: String,
+    pub format: String,
+    pub import_pending: bool,
+    pub error: Option<String>,
+}
+
+#[derive(Default, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct KindTotals {
+    pub active: usize,
+    pub archived: usize,
+    /// The next retention pass takes these.
+    pub due: usize,
+    /// Older than `pruneAfter`, but protected.
+    pub overdue: usize,
+    pub bytes: u64,
+    /// The part of `bytes` in sessions that are overdue or archived, or about to be, and that no rule speaks of.
+    #[serde(skip)]
+    pub idle_bytes: u64,
+}
+
+#[derive(Default, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Space {
+    /// The sum of `files`.
+    pub total_bytes: u64,
+    pub files: BTreeMap<FileKind, u64>,
+    pub live_bytes: u64,
+    pub contents: Contents,
+    pub free_bytes: u64,
+    pub wal_bytes: u64,
+    pub legacy_bytes: u64,
+    pub archives: usize,
+    pub archive_bytes: u64,
+    pub unreferenced_files: usize,
+    pub unreferenced_bytes: u64,
+    pub journal_bytes: u64,
+    /// The files that imports have kept.
+    pub originals_bytes: u64,
+}
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct LargeSession {
+    pub agent_id: String,
+    pub key: String,
+    pub bytes: u64,
+}
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Spool {
+    pub waiting: usize,
+    pub oldest_at: Option<Millis>,
+    pub set_aside: usize,
+}
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Job {
+    pub name: JobName,
+    pub enabled: bool,
+    pub running: bool,
+    pub last_run: Option<JobRun>,
+    pub next_run_at: Option<Millis>,
+}
+
+#[derive(Serialize)]
+pub struct Advice {
+    pub problem: String,
+    pub fix: String,
+}
+
+impl Advice {
+    pub(super) fn new(problem: impl Into<String>, fix: impl Into<String>) -> Self {
+        Self { problem: problem.into(), fix: fix.into() }
+    }
+}

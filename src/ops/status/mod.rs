@@ -1,0 +1,156 @@
+//! `status`: everything that an operator needs, on one screen.
+
+mod advice;
+mod figures;
+mod limits;
+mod totals;
+
+pub use figures::{Advice, Job, KindTotals, LargeSession, Limits, Rules, Space, Spool, Status, StoreStatus, Totals};
+pub use limits::besides_conversations;
+
+use super::Runner;
+use crate::apply::lock::{self, Lock};
+use crate::apply::{Env, GatewayStatus, PluginStatus};
+use crate::base::Result;
+use crate::config::StorePaths;
+use crate::config::jobs::JobConfig;
+use crate::gateway::{Site, adoption_needs_doctor};
+use crate::jobs::{Pass, retention};
+use crate::policy::{Worded, ids};
+use crate::spool::Queue;
+use crate::store::Schema;
+
+/// What the stores themselves need of the operator.
+#[derive(Default)]
+struct StoreAdvice {
+    faults: Vec<Advice>,
+    limits: Vec<Advice>,
+}
+
+pub fn status(runner: &Runner) -> Result<Status> {
+    let jobs = runner.load_jobs()?;
+    runner.read("status", |pass| {
+        let (env, site) = (pass.env, pass.env.site);
+        let stores = site.stores(pass.agent)?;
+        let (mut totals, mut store_advice) = (Totals::default(), StoreAdvice::default());
+        // First, as opening a store makes files beside it.
+        totals.add_files(pass)?;
+        let rows = stores.iter().map(|store| add_store(pass, store, &mut totals, &mut store_advice)).collect();
+        let first_store = stores.first().cloned().unwrap_or_else(|| site.layout.store(ids::MAIN_AGENT));
+        let daemon_running = lock::is_daemon_running(&site.paths);
+        let mut status = Status {
+            state_dir: site.paths.state.to_string_lossy().into_owned(),
+            gateway: GatewayStatus::of(env, &first_store)?,
+            plugin: PluginStatus::of(env),
+            rules: rules(site),
+            daemon_running,
+            stores: rows,
+            totals,
+            spool: spool(site)?,
+            jobs: jobs.iter().map(|config| job(env, config)).collect::<Result<_>>()?,
+            attention: Vec::new(),
+            now: env.now(),
+        };
+        if !daemon_running {
+            status.jobs.iter_mut().for_each(|job| job.next_run_at = None);
+        }
+        status.attention = [
+            store_advice.faults,
+            advice::on_setup(&status, site),
+            advice::on_jobs(&status),
+            advice::on_spool(&status),
+            advice::on_due_work(&status, site),
+            store_advice.limits,
+            limits::on_space(&status, site),
+        ]
+        .into_iter()
+        .flatten()
+        .collect();
+        Ok(status)
+    })
+}
+
+/// A store that cannot be read gets an error in its row, and hides no other.
+fn add_store(pass: Pass, store: &StorePaths, totals: &mut Totals, advice: &mut StoreAdvice) -> StoreStatus {
+    let (catalog, agent) = (pass.env.catalog(store), &store.agent);
+    let mut row = StoreStatus {
+        agent_id: agent.clone(),
+        path: catalog.path().to_string_lossy().into_owned(),
+        format: "unreadable".to_owned(),
+        import_pending: catalog.awaits_import(),
+        error: None,
+    };
+    let schema = match measure_store(pass, store, totals, &mut advice.limits) {
+        Ok(schema) => schema,
+        Err(error) => {
+            row.error = Some(error.to_string());
+            advice.faults.push(Advice::new(error.to_string(), "mend the store, then run `sessionwarden status` again"));
+            return row;
+        }
+    };
+    row.format = match schema {
+        Some(schema) => schema.describe(),
+        None if store.has_pending_index() => "sessions.json".to_owned(),
+        None => "empty".to_owned(),
+    };
+    if row.import_pending {
+        let problem = format!("agent {agent} has a sessions.json, with which a 2026.8 or later gateway will not start");
+        advice.faults.push(Advice::new(problem, "run `sessionwarden import`"));
+    } else if schema == Some(Schema::Starter) && adoption_needs_doctor(&pass.env.site.paths) {
+        let problem = format!("agent {agent} has a starter store, with which this gateway will not start");
+        advice.faults.push(Advice::new(problem, "run `openclaw doctor --fix`"));
+    }
+    row
+}
+
+fn measure_store(
+    pass: Pass,
+    store: &StorePaths,
+    totals: &mut Totals,
+    advice: &mut Vec<Advice>,
+) -> Result<Option<Schema>> {
+    let (env, catalog) = (pass.env, pass.env.catalog(store));
+    let listing = catalog.sessions()?;
+    let usage = catalog.usage(&listing.sessions)?;
+    let decisions = retention::decisions(env, store, &listing.sessions);
+    advice.extend(limits::on_full_cap(env.site, &store.agent, &listing.sessions, &decisions));
+    advice.extend(limits::on_disk_budget(env, store, &listing, &usage.contents)?);
+    for (session, decision) in listing.sessions.iter().zip(&decisions) {
+        totals.add_session(env, &store.agent, session, decision, &usage);
+    }
+    totals.add_usage(&store.agent, &usage);
+    // A database that all agents share counts once.
+    if store.agent == store.database_owner || pass.agent.is_some() {
+        totals.add_database(&usage);
+    }
+    Ok(usage.schema)
+}
+
+fn rules(site: &Site) -> Rules {
+    let (settings, maintenance) = (&site.settings, &site.settings.maintenance);
+    let limits = Limits {
+        mode: maintenance.mode,
+        prune_after: maintenance.prune_after,
+        max_entries: maintenance.max_entries,
+        retention_rules: settings.retention_rules.len(),
+        archive_retention: maintenance.archive_retention,
+        max_disk_bytes: maintenance.disk_budget.map(|budget| budget.max_bytes),
+    };
+    Rules { set: settings.rules, reason: site.rules_reason.clone(), timezone: settings.zone.name.clone(), limits }
+}
+
+fn spool(site: &Site) -> Result<Spool> {
+    let queue = Queue::at(&site.paths);
+    let (waiting, oldest_at) = queue.depth()?;
+    Ok(Spool { waiting, oldest_at, set_aside: queue.count_set_aside()? })
+}
+
+fn job(env: Env, config: &JobConfig) -> Result<Job> {
+    Ok(Job {
+        name: config.name,
+        enabled: config.enabled,
+        running: Lock::is_held(&env.site.paths, config.name.word()),
+        last_run: env.journal.last_run(config.name)?,
+        next_run_at: config.next_tick(env.now()),
+    })
+}

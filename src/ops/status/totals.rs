@@ -1,0 +1,84 @@
+//! Adds up what the catalog says of each store.
+
+use std::cmp::Reverse;
+use std::collections::HashSet;
+
+use super::figures::{LargeSession, Totals};
+use crate::apply::Env;
+use crate::base::Result;
+use crate::catalog::{FileKind, Usage};
+use crate::jobs::Pass;
+use crate::policy::Session;
+use crate::policy::retention::{Action, Decision, Protection, Reason};
+
+const LARGEST_SHOWN: usize = 3;
+
+impl Totals {
+    /// Also those of an agent that has no store any more. A file that agents share counts once.
+    pub(super) fn add_files(&mut self, pass: Pass) -> Result<()> {
+        let (site, space) = (pass.env.site, &mut self.space);
+        let mut counted = HashSet::new();
+        for agent in site.layout.agents()?.iter().filter(|agent| pass.agent.is_none_or(|only| only == *agent)) {
+            // What is wrong with a store shows in its row.
+            for file in pass.env.catalog(&site.layout.store(agent)).files().unwrap_or_default() {
+                if counted.insert(file.path) {
+                    *space.files.entry(file.kind).or_default() += file.bytes;
+                }
+            }
+        }
+        space.journal_bytes = site.paths.journal().metadata().map_or(0, |file| file.len());
+        space.files.insert(FileKind::Journal, space.journal_bytes);
+        space.files.retain(|_, bytes| *bytes > 0);
+        space.total_bytes = space.files.values().sum();
+        space.archive_bytes = space.files.get(&FileKind::Archives).copied().unwrap_or(0);
+        space.originals_bytes = space.files.get(&FileKind::Originals).copied().unwrap_or(0);
+        Ok(())
+    }
+
+    pub(super) fn add_session(&mut self, env: Env, agent: &str, session: &Session, decision: &Decision, usage: &Usage) {
+        let (settings, is_archived) = (&env.site.settings, session.facts.is_archived());
+        let bytes = usage.bytes_by_key.get(&session.key).copied().unwrap_or(0);
+        let of_kind = self.kinds.entry(session.kind()).or_default();
+        if is_archived {
+            of_kind.archived += 1;
+        } else {
+            of_kind.active += 1;
+        }
+        of_kind.bytes += bytes;
+        of_kind.due += usize::from(decision.action != Action::Keep);
+        let is_overdue =
+            !is_archived && session.updated_at().is_some_and(|at| at + settings.maintenance.prune_after < env.now());
+        let is_exempt = matches!(decision.reason, Reason::Protected(by) if is_overdue && by.yields_to_rules());
+        if (is_exempt || is_archived || decision.action.archive_reason().is_some())
+            && !settings.retention_rules.iter().any(|rule| rule.matches(agent, session))
+        {
+            of_kind.idle_bytes += bytes;
+        }
+        if let Reason::Protected(protection) = decision.reason
+            && (is_overdue || protection == Protection::LeftToGateway)
+        {
+            of_kind.overdue += 1;
+            *self.overdue_but_protected.entry(protection).or_default() += 1;
+        }
+    }
+
+    pub(super) fn add_usage(&mut self, agent: &str, usage: &Usage) {
+        self.transcripts += usage.transcripts;
+        self.space.legacy_bytes += usage.loose_files.referenced_bytes();
+        self.space.archives += usage.archives;
+        self.space.unreferenced_files += usage.loose_files.unreferenced.len();
+        self.space.unreferenced_bytes += usage.loose_files.unreferenced_bytes();
+        for (key, &bytes) in &usage.bytes_by_key {
+            self.largest.push(LargeSession { agent_id: agent.to_owned(), key: key.clone(), bytes });
+        }
+        self.largest.sort_by(|a, b| (Reverse(a.bytes), &a.key).cmp(&(Reverse(b.bytes), &b.key)));
+        self.largest.truncate(LARGEST_SHOWN);
+    }
+
+    pub(super) fn add_database(&mut self, usage: &Usage) {
+        self.space.live_bytes += usage.space.live_bytes;
+        self.space.contents += usage.contents;
+        self.space.free_bytes += usage.space.free_bytes;
+        self.space.wal_bytes += usage.space.wal_bytes;
+    }
+}

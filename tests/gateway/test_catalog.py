@@ -1,0 +1,108 @@
+"""`transcript`, `export` and `status` agree on a store that the real gateway has worked on."""
+
+import collections
+import contextlib
+import json
+import sqlite3
+import time
+from datetime import UTC, datetime
+
+from harness.model import TAG, text_of
+from harness.releases import V9
+from harness.waiting import wait_for
+
+TALK, GONE, COLD = (f"agent:main:explicit:{name}" for name in ("talk", "gone", "cold"))
+THEN = int(time.time() - 5 * 86_400) * 1000
+
+
+def import_an_old_session(site):
+    stamp = {"timestamp": datetime.fromtimestamp(THEN / 1000, UTC).isoformat()}
+    said = {"role": "user", "content": 'say "#t-frozen"\né', "timestamp": THEN}
+    events = [
+        {"type": "session", "version": 3, "id": "old", "cwd": str(site.home.path)},
+        {"type": "message", "id": "0000000a", "parentId": None, "message": said},
+    ]
+    index = site.home.legacy_index()
+    index.parent.mkdir(parents=True)
+    index.with_name("old.jsonl").write_text("".join(json.dumps(e | stamp) + "\n" for e in events))
+    index.write_text(json.dumps({COLD: {"sessionId": "old", "updatedAt": THEN}}))
+    site.worker.run("import")
+
+
+def move_it_to_cold_storage(site):
+    with contextlib.closing(sqlite3.connect(site.home.store())) as store, store:
+        sql = "UPDATE session_windows SET transcript_updated_at = ? WHERE session_id = 'old'"
+        store.execute(sql, [THEN])
+    site.rpc.call("sessions.storage.run")
+    cold = "SELECT 1 FROM session_transcript_cold_archives"
+    wait_for(lambda: site.home.query(cold), "cold storage", 40)
+
+
+def messages(events):
+    return [(e["message"]["role"], text_of(e["message"])) for e in events if "message" in e]
+
+
+def tags(events):
+    return [tag for role, text in messages(events) if role == "user" for tag in TAG.findall(text)]
+
+
+def reset_rewind_and_delete(site):
+    for key, name in (TALK, "talk"), (GONE, "gone"):
+        site.rpc.turn(key, f"#t-{name}-before")
+        site.rpc.call("sessions.reset", key=key)
+        site.rpc.turn(key, f"#t-{name}-after")
+    site.rpc.turn(TALK, "#t-regretted")
+    site.wait_until_idle(TALK, GONE)
+    (regretted,) = (e for e in site.home.events(TALK) if tags([e]) == ["#t-regretted"])
+    site.rpc.call("sessions.rewind", sessionKey=TALK, entryId=regretted["id"])
+    site.rpc.turn(TALK, "#t-instead")
+    site.wait_until_idle(TALK)
+    site.rpc.call("sessions.delete", key=GONE)
+
+
+def test_resets_rewinds_deletions_and_cold_storage(new_site):
+    cold_storage = {"coldStorage": {"enabled": True, "afterDays": 1}}
+    site = new_site(V9, {"session": {"maintenance": cold_storage}})
+    import_an_old_session(site)
+    site.start()
+    move_it_to_cold_storage(site)
+    reset_rewind_and_delete(site)
+
+    shown = {k: site.worker.json("transcript", k)["conversations"] for k in (TALK, GONE, COLD)}
+    summary = {
+        key: [(c["state"], c["location"], tags(c["events"]), tags(c["rewound"])) for c in found]
+        for key, found in shown.items()
+    }
+    assert summary == {
+        TALK: [
+            ("earlier", "database", ["#t-talk-before"], []),
+            ("current", "database", ["#t-talk-after", "#t-instead"], ["#t-regretted"]),
+        ],
+        GONE: [
+            ("archive", "archive", ["#t-gone-before"], []),
+            ("archive", "archive", ["#t-gone-after"], []),
+        ],
+        COLD: [("current", "cold-storage", ["#t-frozen"], [])],
+    }
+    spoken = [(role, text) for role, text in site.rpc.history(TALK) if role != "system"]
+    assert messages(shown[TALK][-1]["events"]) == spoken
+
+    (exported,) = site.worker.json("export", "out")["stores"]
+    folder, in_export = site.home.path / "out/agents/main", collections.defaultdict(dict)
+    for listed in json.loads((folder / "transcripts.json").read_text()):
+        lines = (folder / "sessions" / listed["file"]).read_bytes().splitlines()
+        in_export[listed["key"]] |= {e["id"]: e for e in map(json.loads, lines[1:])}
+    assert in_export == {
+        key: {e["id"]: e for c in found for e in c["events"] + c["rewound"] if e["type"] != "session"}
+        for key, found in shown.items()
+    }
+
+    counts = {"current": 2, "earlier": 1, "archives": 1, "withoutKey": 0, "inColdStorage": 1}
+    assert site.worker.json("status")["transcripts"] == exported["transcripts"] == counts
+    site.gateway.stop()
+    space = site.worker.json("status")["space"]
+    sessions = site.home.legacy_index().parent
+    files = [*sessions.rglob("*"), *site.home.store().parent.glob("openclaw-agent.sqlite*")]
+    on_disk = sum(f.stat().st_size for f in files if f.is_file() and not f.name.endswith("-shm"))
+    assert space["totalBytes"] == on_disk + space["journalBytes"]
+    assert space["files"]["coldStorage"] == sum(f.stat().st_size for f in sessions.glob("cold/*"))
