@@ -148,11 +148,10 @@ fn space(space: &Space) -> String {
 fn files_of(kind: FileKind, space: &Space) -> String {
     let words = match kind {
         FileKind::Database => {
-            let free = format!("{} in free pages", show_size(space.free_bytes));
-            return format!(
-                "in databases ({})",
-                joined(besides_conversations(&space.contents).into_iter().chain([free]))
-            );
+            let (live, free) = (show_size(space.live_bytes), show_size(space.free_bytes));
+            let besides =
+                besides_conversations(&space.contents).map_or_else(String::new, |parts| format!(" ({parts})"));
+            return format!("in databases with {live} live{besides} and {free} of free pages");
         }
         FileKind::Archives => return format!("in {}", count(space.archives, "archive")),
         FileKind::Wal => "WAL",
