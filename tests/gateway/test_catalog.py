@@ -9,6 +9,7 @@ from datetime import UTC, datetime
 
 from harness.model import TAG, text_of
 from harness.releases import V9
+from harness.rpc import RpcError
 from harness.waiting import wait_for
 
 TALK, GONE, COLD = (f"agent:main:explicit:{name}" for name in ("talk", "gone", "cold"))
@@ -33,9 +34,15 @@ def move_it_to_cold_storage(site):
     with contextlib.closing(sqlite3.connect(site.home.store())) as store, store:
         sql = "UPDATE session_windows SET transcript_updated_at = ? WHERE session_id = 'old'"
         store.execute(sql, [THEN])
-    site.rpc.call("sessions.storage.run")
-    cold = "SELECT 1 FROM session_transcript_cold_archives"
-    wait_for(lambda: site.home.query(cold), "cold storage", 40)
+
+    def is_cold():
+        # The gateway refuses this until its background work has started.
+        with contextlib.suppress(RpcError):
+            site.rpc.call("sessions.storage.run")
+        time.sleep(1)
+        return site.home.query("SELECT 1 FROM session_transcript_cold_archives")
+
+    wait_for(is_cold, "cold storage", 30)
 
 
 def messages(events):
@@ -65,8 +72,8 @@ def test_resets_rewinds_deletions_and_cold_storage(new_site):
     site = new_site(V9, {"session": {"maintenance": cold_storage}})
     import_an_old_session(site)
     site.start()
-    move_it_to_cold_storage(site)
     reset_rewind_and_delete(site)
+    move_it_to_cold_storage(site)
 
     shown = {k: site.worker.json("transcript", k)["conversations"] for k in (TALK, GONE, COLD)}
     summary = {
