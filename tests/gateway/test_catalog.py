@@ -100,7 +100,9 @@ def test_resets_rewinds_deletions_and_cold_storage(new_site):
         lines = (folder / "sessions" / listed["file"]).read_bytes().splitlines()
         in_export[listed["key"]] |= {e["id"]: e for e in map(json.loads, lines[1:])}
     assert in_export == {
-        key: {e["id"]: e for c in found for e in c["events"] + c["rewound"] if e["type"] != "session"}
+        key: {
+            e["id"]: e for c in found for e in c["events"] + c["rewound"] if e["type"] != "session"
+        }
         for key, found in shown.items()
     }
 
