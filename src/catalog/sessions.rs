@@ -46,17 +46,22 @@ impl Catalog<'_> {
 
     /// In key order.
     pub fn sessions(&self) -> Result<Listing> {
+        self.sessions_with(self.index()?.into_iter().map(|listed| listed.session).collect())
+    }
+
+    /// For a caller that has read the legacy index.
+    pub(super) fn sessions_with(&self, mut indexed: Vec<Session>) -> Result<Listing> {
         let snapshot = self.snapshot()?;
         let mut listing = match &snapshot.reader {
             Some(reader) => reader.sessions().at(&self.store.database)?,
             None => Listing::default(),
         };
-        let winners = self.winners_in_index(&snapshot)?;
+        indexed.retain(|session| snapshot.index_wins(session));
         drop(snapshot);
-        if !winners.is_empty() {
-            let replaced = keys_of(&winners);
-            listing.sessions.retain(|session| !replaced.contains(session.key.as_str()));
-            listing.sessions.extend(winners.into_iter().map(|winner| winner.session));
+        if !indexed.is_empty() {
+            let replaced: HashSet<_> = indexed.iter().map(|session| &session.key).collect();
+            listing.sessions.retain(|session| !replaced.contains(&session.key));
+            listing.sessions.append(&mut indexed);
             listing.sessions.sort_unstable_by(|a, b| a.key.cmp(&b.key));
         }
         if let Some(overlay) = self.overlay {
@@ -65,23 +70,6 @@ impl Catalog<'_> {
         self.add_outside_facts(&mut listing.sessions)?;
         Session::mark_parents_of_running(&mut listing.sessions);
         Ok(listing)
-    }
-
-    /// One session as [`Self::sessions`] gives it, except that its children are not looked for.
-    pub fn session(&self, key: &str) -> Result<Option<StoredSession>> {
-        let snapshot = self.snapshot()?;
-        let listed = self.index()?.into_iter().find(|listed| listed.session.key == key);
-        let mut found = match (listed, &snapshot.reader) {
-            (Some(listed), _) if snapshot.index_wins(&listed.session) => Some((listed.session, listed.entry)),
-            (_, Some(reader)) => reader.session(key).at(&self.store.database)?,
-            (_, None) => None,
-        };
-        if let Some(overlay) = self.overlay {
-            found = overlay.session(&self.store.agent, key, found);
-        }
-        let Some((mut session, entry)) = found else { return Ok(None) };
-        self.add_outside_facts(std::slice::from_mut(&mut session))?;
-        Ok(Some(StoredSession { session, entry }))
     }
 
     /// Visits each session as its entry alone shows it, in no order. Of the database's, memory holds one at a time.

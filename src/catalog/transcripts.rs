@@ -178,7 +178,12 @@ fn in_database(reader: &Reader, key: &str, current: Option<String>) -> Result<Ve
 
 impl Catalog<'_> {
     pub fn transcripts(&self) -> Result<Transcripts> {
-        let mut transcripts = self.transcripts_in_folder()?;
+        self.transcripts_with(self.index()?)
+    }
+
+    /// For a caller that has read the legacy index.
+    pub(super) fn transcripts_with(&self, index: Vec<StoredSession>) -> Result<Transcripts> {
+        let mut transcripts = self.transcripts_in_folder(index)?;
         if !transcripts.without_key.is_empty() {
             self.leave_others_files(&mut transcripts.without_key)?;
         }
@@ -194,14 +199,15 @@ impl Catalog<'_> {
             return Ok(());
         }
         for store in others {
-            let theirs = Catalog { store, ..*self }.transcripts_in_folder()?.without_key;
+            let other = Catalog { store, ..*self };
+            let theirs = other.transcripts_in_folder(other.index()?)?.without_key;
             let unclaimed: HashSet<_> = theirs.iter().map(file_name).collect();
             without_key.retain(|transcript| unclaimed.contains(&file_name(transcript)));
         }
         Ok(())
     }
 
-    fn transcripts_in_folder(&self) -> Result<Transcripts> {
+    fn transcripts_in_folder(&self, index: Vec<StoredSession>) -> Result<Transcripts> {
         let snapshot = self.snapshot()?;
         let mut found = Transcripts {
             keys: BTreeSet::new(),
@@ -217,7 +223,6 @@ impl Catalog<'_> {
             None => archive_files(self.store)?,
         };
         let mut outside: Vec<_> = archives.into_iter().map(StoredTranscript::of_archive).collect();
-        let index = self.index()?;
         outside.extend(self.legacy_transcripts(&snapshot, &index)?);
         if outside.iter().any(|transcript| transcript.key.is_none()) {
             let keys = self.keys_by_id(&snapshot, &index, &outside)?;

@@ -6,11 +6,11 @@ use serde::Serialize;
 
 use super::{Catalog, Location, LooseFiles, State, StoredTranscript};
 use crate::base::{Context, Result};
-use crate::policy::Session;
-use crate::store::{Contents, Reader, Schema, Space};
+use crate::store::{Contents, Listing, Reader, Schema, Space};
 
 #[derive(Debug, Default)]
 pub struct Usage {
+    pub listing: Listing,
     pub schema: Option<Schema>,
     pub space: Space,
     pub contents: Contents,
@@ -70,9 +70,11 @@ impl Usage {
 
 impl Catalog<'_> {
     /// Reads every event's size, so it costs about as much as reading the store.
-    pub fn usage(&self, sessions: &[Session]) -> Result<Usage> {
-        let mut usage = Usage { loose_files: self.loose_files_of(sessions)?, ..Usage::default() };
-        let (transcripts, snapshot) = (self.transcripts()?, self.snapshot()?);
+    pub fn usage(&self) -> Result<Usage> {
+        let index = self.index()?;
+        let listing = self.sessions_with(index.iter().map(|listed| listed.session.clone()).collect())?;
+        let mut usage = Usage { loose_files: self.loose_files_of(&listing.sessions)?, listing, ..Usage::default() };
+        let (transcripts, snapshot) = (self.transcripts_with(index)?, self.snapshot()?);
         let mut stored_bytes = HashMap::new();
         if let Some(reader) = &snapshot.reader {
             stored_bytes = usage.measure_database(reader).at(&self.store.database)?;

@@ -122,13 +122,13 @@ fn stores(status: &Status) -> String {
 
 fn transcripts(counts: &TranscriptCounts) -> String {
     let total = counts.current + counts.earlier + counts.archives + counts.without_key;
-    let mut text = format!("{}: {} current, {} earlier", count(total, "transcript"), counts.current, counts.earlier);
-    if counts.in_cold_storage > 0 {
-        text += &format!(" ({} of these in cold storage)", counts.in_cold_storage);
-    }
-    text += &format!(", {}", count(counts.archives, "archive"));
+    let (all, archives) = (count(total, "transcript"), count(counts.archives, "archive"));
+    let mut text = format!("{all}: {} current, {} earlier, {archives}", counts.current, counts.earlier);
     if counts.without_key > 0 {
         text += &format!(", {} under no key", counts.without_key);
+    }
+    if counts.in_cold_storage > 0 {
+        text += &format!("; cold storage holds {}", counts.in_cold_storage);
     }
     text
 }

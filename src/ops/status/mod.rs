@@ -110,11 +110,11 @@ fn measure_store(
     advice: &mut Vec<Advice>,
 ) -> Result<Option<Schema>> {
     let (env, catalog) = (pass.env, pass.env.catalog(store));
-    let listing = catalog.sessions()?;
-    let usage = catalog.usage(&listing.sessions)?;
+    let usage = catalog.usage()?;
+    let listing = &usage.listing;
     let decisions = retention::decisions(env, store, &listing.sessions);
     advice.extend(limits::on_full_cap(env.site, &store.agent, &listing.sessions, &decisions));
-    advice.extend(limits::on_disk_budget(env, store, &listing, &usage.contents)?);
+    advice.extend(limits::on_disk_budget(env, store, listing, &usage.contents)?);
     for (session, decision) in listing.sessions.iter().zip(&decisions) {
         totals.add_session(env, &store.agent, session, decision, &usage);
     }

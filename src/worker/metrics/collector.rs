@@ -4,9 +4,9 @@ use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use super::census::Census;
 use super::exposition::{Exposition, sample};
 use super::reach::Reach;
+use super::session_counts::{Class, SessionCounter};
 use crate::base::{Result, sqlite};
 use crate::config::jobs::{self, JobName};
 use crate::config::{Paths, StorePaths};
@@ -20,7 +20,7 @@ use crate::spool::Queue;
 
 pub struct Collector {
     options: Options,
-    census: Census,
+    sessions: SessionCounter,
     reach: Reach,
 }
 
@@ -34,7 +34,7 @@ fn bytes(path: &Path) -> u64 {
 
 impl Collector {
     pub fn new(options: Options) -> Self {
-        Self { options, census: Census::default(), reach: Reach::default() }
+        Self { options, sessions: SessionCounter::default(), reach: Reach::default() }
     }
 
     /// A part that cannot be read is left out and makes `ready` 0, so a bad config hides no spool backlog.
@@ -70,16 +70,20 @@ impl Collector {
 
     fn stores(&mut self, out: &mut Exposition, pass: Pass) -> Result<()> {
         let stores = pass.env.site.stores(pass.agent)?;
-        let (counts, unreadable) = self.census.take(pass.env, &stores);
+        let counts = self.sessions.count(pass.env, &stores);
         let sessions = Kind::ALL.iter().flat_map(|&kind| {
-            [("active", false), ("archived", true)].map(|(state, archived)| {
-                let number = counts.get(&(kind, archived)).copied().unwrap_or(0);
+            [("active", false), ("archived", true)].map(|(state, is_archived)| {
+                let number = counts.by_class.get(&Class { kind, is_archived }).copied().unwrap_or(0);
                 sample([("kind", kind.word()), ("state", state)], number as f64)
             })
         });
         out.gauges("sessions", "Sessions in all stores.", sessions);
         out.gauge("stores", "Agent stores.", stores.len() as f64);
-        out.gauge("stores_unreadable", "Agent stores whose sessions could not be read.", unreadable as f64);
+        out.gauge(
+            "stores_unreadable",
+            "Agent stores whose sessions could not be read.",
+            counts.unreadable_stores as f64,
+        );
         // Agents may share a file.
         let total = |file: fn(&StorePaths) -> PathBuf| {
             stores.iter().map(file).collect::<BTreeSet<_>>().iter().map(|file| bytes(file)).sum::<u64>()

@@ -1,10 +1,10 @@
 //! Prometheus metrics, as a text file or over HTTP beside the health endpoints. All are off unless asked for.
 
-mod census;
 mod collector;
 mod exposition;
 mod http;
 mod reach;
+mod session_counts;
 
 use std::fs::Permissions;
 use std::io::Write;

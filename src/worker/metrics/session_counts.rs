@@ -1,0 +1,85 @@
+//! Counts sessions by kind, without opening a store that has not changed.
+
+use std::collections::{BTreeMap, HashMap};
+use std::time::Instant;
+
+use crate::apply::Env;
+use crate::base::Result;
+use crate::config::StorePaths;
+use crate::policy::key::Kind;
+use crate::store::Stamp;
+
+/// A store that keeps changing is left alone for this many times as long as counting it took:
+/// 2% of a core at most, however often the metrics are scraped.
+const REST_FACTOR: u32 = 50;
+
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Class {
+    pub kind: Kind,
+    pub is_archived: bool,
+}
+
+#[derive(Default)]
+pub struct SessionCounts {
+    pub by_class: BTreeMap<Class, usize>,
+    pub unreadable_stores: usize,
+}
+
+#[derive(Default)]
+pub struct SessionCounter {
+    by_agent: HashMap<String, Counted>,
+}
+
+/// While this stays the same, so do a store's counts.
+#[derive(PartialEq)]
+struct Version {
+    files: Stamp,
+    index_counts: bool,
+}
+
+struct Counted {
+    version: Option<Version>,
+    rests_until: Instant,
+    by_class: BTreeMap<Class, usize>,
+}
+
+impl Counted {
+    fn still_serves(&self, version: Option<&Version>) -> bool {
+        (version.is_some() && self.version.as_ref() == version) || Instant::now() < self.rests_until
+    }
+}
+
+impl SessionCounter {
+    pub fn count(&mut self, env: Env, stores: &[StorePaths]) -> SessionCounts {
+        let mut earlier = std::mem::take(&mut self.by_agent);
+        let mut totals = SessionCounts::default();
+        for store in stores {
+            let index_counts = env.catalog(store).index_counts();
+            let version = Stamp::of(store).map(|files| Version { files, index_counts });
+            let counted = match earlier.remove(&store.agent) {
+                Some(known) if known.still_serves(version.as_ref()) => Ok(known),
+                _ => count_store(env, store, version),
+            };
+            // The jobs report what is wrong with a store.
+            let Ok(counted) = counted else {
+                totals.unreadable_stores += 1;
+                continue;
+            };
+            for (class, number) in &counted.by_class {
+                *totals.by_class.entry(*class).or_default() += number;
+            }
+            self.by_agent.insert(store.agent.clone(), counted);
+        }
+        totals
+    }
+}
+
+fn count_store(env: Env, store: &StorePaths, version: Option<Version>) -> Result<Counted> {
+    let (started, mut by_class) = (Instant::now(), BTreeMap::new());
+    // One at a time: the allocator would keep a whole listing's memory for this thread.
+    env.catalog(store).each_session(|session| {
+        *by_class.entry(Class { kind: session.kind(), is_archived: session.facts.is_archived() }).or_default() += 1;
+    })?;
+    env.stores.close_all();
+    Ok(Counted { version, rests_until: started + started.elapsed() * REST_FACTOR, by_class })
+}
