@@ -1,12 +1,15 @@
-//! What ends work in hand early: a shutdown, or settings that have changed.
+//! What governs all the work of one process: a shutdown, settings that have changed, and the pace beside a gateway.
 
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;
 
 use parking_lot::{Condvar, Mutex};
 
+use super::live::Pace;
+
 #[derive(Default)]
 pub struct Control {
+    pub pace: Pace,
     stopping: Mutex<bool>,
     stopped: Condvar,
     settings_version: AtomicU64,

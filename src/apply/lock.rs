@@ -5,8 +5,11 @@
 //! and cannot take the lock again ahead of the one who waits.
 
 use std::fs::{File, TryLockError};
-use std::path::Path;
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
+
+use sha2::{Digest, Sha256};
 
 use super::Control;
 use crate::base::{Context, Result, files};
@@ -72,6 +75,41 @@ fn wait_for(path: &Path, sharing: Sharing, deadline: Instant, control: &Control)
             Err(TryLockError::WouldBlock) if Instant::now() >= deadline || control.is_stopping() => return Ok(None),
             Err(TryLockError::WouldBlock) => std::thread::sleep(POLL),
         }
+    }
+}
+
+/// Held around each call that changes a session through the gateway, or starts a turn in it. So no two of the worker's
+/// calls meet in one session, and recovery takes no call in flight for a lost one.
+pub struct SessionLock {
+    path: PathBuf,
+    _held: File,
+}
+
+impl SessionLock {
+    /// `None` if someone else holds it.
+    pub fn try_take(paths: &Paths, agent: &str, key: &str) -> Result<Option<Self>> {
+        files::create_private_dir(&paths.locks())?;
+        let name = hex::encode(&Sha256::digest(format!("{agent}\n{key}"))[..16]);
+        let path = paths.locks().join(format!("session-{name}"));
+        let file = files::open_private(&path)?;
+        match file.try_lock() {
+            Ok(()) => {}
+            Err(TryLockError::WouldBlock) => return Ok(None),
+            Err(TryLockError::Error(error)) => return Err(error).at(&path),
+        }
+        // The last holder may have removed the file between our opening and our locking it.
+        let inode = file.metadata().at(&path)?.ino();
+        if !path.metadata().is_ok_and(|named| named.ino() == inode) {
+            return Ok(None);
+        }
+        Ok(Some(Self { path, _held: file }))
+    }
+}
+
+impl Drop for SessionLock {
+    /// While it is still held. A file that a crash leaves is used, and removed, by the next holder.
+    fn drop(&mut self) {
+        let _ = std::fs::remove_file(&self.path);
     }
 }
 

@@ -9,11 +9,12 @@ use parking_lot::Mutex;
 
 use super::last_seen::LastSeen;
 use crate::apply::lock::{self, Lock, Sharing};
-use crate::apply::{self, Control, DryRun, Env, Link};
+use crate::apply::{self, Control, DryRun, Env};
 use crate::base::text::printable;
 use crate::base::{Clock, Error, Result};
 use crate::config::Paths;
 use crate::config::jobs::{JobConfig, JobName};
+use crate::gateway::Link;
 use crate::gateway::{Overrides, Site};
 use crate::jobs::{Memory, Pass};
 use crate::journal::Journal;

@@ -1,19 +1,38 @@
 //! Takes each step to the gateway's call for it, one at a time.
+//!
+//! A step first waits for its turn, then locks its session, and only then reads it. So what it checks is fresh, and no
+//! message waits for a step that is itself waiting.
 
 use super::Live;
+use super::pace::{Place, Queue};
 use crate::apply::{Applied, Applier, Parcel, Restored};
-use crate::base::Result;
+use crate::base::{Error, Result};
+use crate::policy::Session;
 use crate::policy::step::{Change, Step};
 
+const IN_USE: &str = "sessionwarden is sending it a message, or making another change to it";
+
+/// A step's places at the front of the gateway-wide queues.
+#[derive(Default)]
+struct Places<'a> {
+    _delete: Option<Place<'a>>,
+    reset_or_archiving: Option<Place<'a>>,
+}
+
 impl Applier for Live<'_> {
+    /// No outcome means that the job had to stop before the step's turn came.
     fn apply(&self, steps: &[Step]) -> Result<Vec<Applied>> {
         let Some(step) = steps.first() else { return Ok(Vec::new()) };
+        let Some(places) = self.wait_for_turn(step)? else { return Ok(Vec::new()) };
+        let Some(_held) = self.lock_session(step.key)? else { return Ok(vec![Applied::Busy(IN_USE.into())]) };
+        let record = self.env.record_of(step);
         Ok(vec![match (step.change, step.expect) {
-            (Change::Restore(_), _) => Live::restore(self, step.key).map(|_| Applied::Done)?,
+            (Change::Restore(_), _) => self.unarchive(step.key).map(|_| Applied::Done)?,
             (Change::Destroy(..), _) => Applied::Refused("text is destroyed only while the gateway is stopped".into()),
             (_, None) => Applied::Changed,
-            (Change::Reset, Some(session)) => self.reset(step, session)?,
-            (Change::Archive { .. } | Change::Delete(_), Some(session)) => self.retire(step, session)?,
+            (Change::Reset, Some(session)) => self.reset_session(session, record, "reset")?,
+            (Change::Archive { archive_reason }, Some(session)) => self.archive(session, record, archive_reason)?,
+            (Change::Delete(_), Some(session)) => self.delete(session, record, places.reset_or_archiving)?,
         }])
     }
 
@@ -22,6 +41,36 @@ impl Applier for Live<'_> {
     }
 
     fn restore(&self, step: &Step) -> Result<Restored> {
-        Live::restore(self, step.key).map(Restored::whole)
+        let in_use = || Error::try_later(format!("{}: {IN_USE}; try again", step.key));
+        let _held = self.lock_session(step.key)?.ok_or_else(in_use)?;
+        self.unarchive(step.key).map(Restored::whole)
+    }
+}
+
+impl<'a> Live<'a> {
+    /// `None` if the job must stop first.
+    fn wait_for_turn(&self, step: &Step) -> Result<Option<Places<'a>>> {
+        let pace = &self.env.control.pace;
+        let wait_in = |queue: &'a Queue| queue.wait(|| self.env.must_stop());
+        let mut places = Places::default();
+        let resets_or_archives = match (step.change, step.expect) {
+            (Change::Reset | Change::Archive { .. }, _) => !step.is_asked_for(),
+            (Change::Delete(_), Some(session)) => {
+                let Some(place) = wait_in(&pace.deletes) else { return Ok(None) };
+                places._delete = Some(place);
+                self.archives_before_deleting(session)?
+            }
+            _ => false,
+        };
+        if resets_or_archives {
+            let Some(place) = wait_in(&pace.resets_and_archivings) else { return Ok(None) };
+            places.reset_or_archiving = Some(place);
+        }
+        Ok(Some(places))
+    }
+
+    fn archives_before_deleting(&self, session: &Session) -> Result<bool> {
+        let is_conversation = crate::policy::key::automation(&session.key).is_none();
+        Ok(is_conversation && !session.facts.is_archived() && self.has_plugin()?)
     }
 }

@@ -6,20 +6,19 @@ use std::time::{Duration, Instant};
 use serde_json::json;
 
 use super::Live;
-use super::courier::{self, Progress};
+use super::turns::{self, Progress};
 use super::view::{View, lifecycle};
 use crate::apply::arrival::{RESET_BY_THE_SENDER, REVIVED_BY_A_MESSAGE, by_session};
 use crate::apply::{Applied, Env, Parcel};
-use crate::base::{Error, ErrorKind, Result, crash};
+use crate::base::{ErrorKind, Result, crash};
 use crate::config::StorePaths;
-use crate::gateway::rpc::Rights;
 use crate::journal::{Deed, Dispatch, Effects, Notice, Record};
 use crate::policy::arrival::{Decision, Delivery, Recipient, Renewal, decide};
 use crate::policy::commands::ResetHook;
 use crate::policy::message::Source;
 use crate::policy::time::iso;
 use crate::policy::turn::Turn;
-use crate::policy::{Entry, RuleSet, Session, Worded, key};
+use crate::policy::{Entry, Session, Worded};
 use crate::spool::{Item, Place, Queue, Refused};
 
 /// The gateway runs only a few turns at once, and more than this would just queue there.
@@ -27,7 +26,6 @@ const SESSIONS_SIDE_BY_SIDE: usize = 16;
 /// After this long, a call to `deliver` only looks once at each session that it has begun.
 const STEP_TIME: Duration = Duration::from_millis(200);
 const RESET_RETRIES: usize = 2;
-const REVIVAL_RETRIES: usize = 4;
 
 impl Live<'_> {
     /// Does what can be done without waiting for a turn. `UnderWay` marks a message that is under way, or behind one that
@@ -112,10 +110,11 @@ impl Live<'_> {
     /// Carries out as much of policy's decision as can be done now. It is made anew until the message has been sent.
     fn advance_parcel(&self, parcel: &Parcel) -> Result<Progress> {
         let (env, key, identity) = (self.env, &parcel.key, parcel.receipt.0);
+        let Some(_held) = self.lock_session(key)? else { return Ok(Progress::UnderWay) };
         let dispatch = env.journal.dispatch(identity)?.unwrap_or_default();
         if dispatch.sent_at.is_some() {
             return self.advance_turn(parcel);
-        } else if let Some(resting) = courier::resting(&dispatch) {
+        } else if let Some(resting) = turns::resting(&dispatch) {
             return Ok(resting);
         }
         // The gateway queues a notice whatever the state of its session.
@@ -124,14 +123,14 @@ impl Live<'_> {
         let recipient = found.as_ref().map(|(session, _)| Recipient { session, is_empty: false });
         Ok(match decide(&parcel.arrival(), recipient, &env.site.settings, env.capabilities(), env.now()) {
             Decision::Deliver(delivery) => self.advance_delivery(parcel, &delivery, found, dispatch)?,
-            Decision::Notice(_) => match self.queue_notice(key, &parcel.message.text)? {
+            Decision::Notice(_) => match self.send_notice(key, &parcel.message.text)? {
                 Ok(()) => Progress::Taken("put in the gateway's queue".into()),
                 Err(reason) => Progress::GivenUp(reason),
             },
             Decision::Nothing => Progress::Taken("it changed nothing".into()),
             Decision::Wait(reason) => Progress::Resting(reason),
             // An earlier try may have got in after all.
-            Decision::Refuse(_) if courier::is_stored(&self.view, key, identity, &dispatch)? => {
+            Decision::Refuse(_) if turns::is_stored(&self.view, key, identity, &dispatch)? => {
                 Progress::Taken("the gateway has it".into())
             }
             Decision::Refuse(reason) => Progress::GivenUp(reason),
@@ -155,13 +154,13 @@ impl Live<'_> {
         // What comes before the turn is done once the turn has been tried.
         let was_tried = dispatch.first_sent_at.is_some();
         if let Some((session, entry)) = &found {
-            if delivery.revives && !courier::is_stored(&self.view, key, identity, &dispatch)? {
+            if delivery.revives && !turns::is_stored(&self.view, key, identity, &dispatch)? {
                 if self.is_busy(session)? {
                     return Ok(Progress::UnderWay);
                 }
                 return match self.revive(key, entry, "spool", REVIVED_BY_A_MESSAGE)? {
                     Ok(()) => Ok(Progress::UnderWay),
-                    Err(reason) => self.failed(identity, dispatch, reason, REVIVAL_RETRIES),
+                    Err(reason) => self.failed(identity, dispatch, reason, turns::MOST_RETRIES),
                 };
             }
             if let Some(Renewal::Asked(hook)) = delivery.renewal
@@ -173,7 +172,7 @@ impl Live<'_> {
         }
         if let Some(model) = delivery.model
             && !was_tried
-            && let Err(refusal) = self.patch_model(key, model)?
+            && let Err(refusal) = self.choose_model(key, model)?
         {
             return Ok(Progress::GivenUp(format!(
                 "the session was reset, but the gateway refused the model: {refusal}"
@@ -215,38 +214,6 @@ impl Live<'_> {
         })
     }
 
-    fn patch_model(&self, key: &str, model: &crate::policy::commands::Model) -> Result<Result<(), String>> {
-        // From 2026.8 on, an admin's choice could become the agent's default. Before, only an admin may choose.
-        let rights = if self.dialect == RuleSet::V7 { Rights::Admin } else { Rights::Stranger };
-        let choice =
-            json!({"key": key, "agentId": self.agent(), "model": format!("{}/{}", model.provider, model.name)});
-        Ok(self.call(rights, "sessions.patch", choice)?.map(drop).map_err(|refusal| refusal.to_string()))
-    }
-
-    /// The gateway drops a notice that repeats the one before it, so sending one again after a crash is harmless.
-    fn queue_notice(&self, key: &str, text: &str) -> Result<Result<(), String>> {
-        let answer = if self.dialect == RuleSet::V7 {
-            // Its only call that reaches any session. Naming one also brings its heartbeat forward, if it has one.
-            let mut wake = json!({"mode": "next-heartbeat", "agentId": self.agent(), "text": text});
-            if !key::is_main(key) {
-                wake["sessionKey"] = json!(key);
-            }
-            self.call(Rights::Stranger, "wake", wake)?
-        } else {
-            // A text that begins "Node:" would be read as a device's presence.
-            let text = if text.trim_start().starts_with("Node:") { format!("> {text}") } else { text.to_owned() };
-            self.call(Rights::Admin, "system-event", json!({"sessionKey": key, "text": text}))?
-        };
-        Ok(match answer {
-            Ok(result) if result["ok"] == false => Err("the gateway queues no events for this kind of session".into()),
-            Ok(_) => Ok(()),
-            Err(refusal) if refusal.code == "UNAVAILABLE" => {
-                return Err(Error::try_later(format!("the gateway is not ready: {refusal}")));
-            }
-            Err(refusal) => Err(format!("the gateway refused the event: {refusal}")),
-        })
-    }
-
     /// Moves the notices that were queued while no gateway ran into the gateway's own queue.
     pub fn hand_over_notices(env: Env) -> Result<()> {
         for agent in env.journal.agents_with_notices()? {
@@ -264,7 +231,7 @@ impl Live<'_> {
             let mut effects = Effects { cleared_notices: vec![key.clone()], ..Effects::default() };
             let mut refused = Vec::new();
             for (number, notice) in (1..).zip(journal.notices(agent, &key)?) {
-                let (deed, fate) = match self.queue_notice(&key, &notice.text)? {
+                let (deed, fate) = match self.send_notice(&key, &notice.text)? {
                     Ok(()) => (Deed::Notice, "put in the gateway's queue".to_owned()),
                     Err(reason) => {
                         refused.push(self.refused_notice(&key, number, &notice, &reason));
@@ -300,7 +267,7 @@ impl Live<'_> {
 pub fn was_taken(env: Env, store: &StorePaths, parcel: &Parcel) -> Result<bool> {
     let identity = parcel.receipt.0;
     let Some(dispatch) = env.journal.dispatch(identity)? else { return Ok(false) };
-    let is_stored = courier::is_stored(&View::new(env, store), &parcel.key, identity, &dispatch)?;
+    let is_stored = turns::is_stored(&View::new(env, store), &parcel.key, identity, &dispatch)?;
     let mut effects = Effects::default();
     if is_stored {
         effects.receipts.push(parcel.receipt);

@@ -20,9 +20,11 @@ impl Live<'_> {
         let inbox = Inbox::open(&self.env.site.paths)?;
         let wait = |reason: &str| Ok(Some(Applied::Busy(reason.to_owned())));
         if let Some(row) = self.listed(&planned.key, &planned.facts.session_id)? {
-            if row["hasActiveRun"] == true || row["hasActiveSubagentRun"] == true {
+            if row.has_active_run || row.has_active_subagent_run {
                 return wait("it has a run in progress");
-            } else if row["updatedAt"].as_i64() > planned.facts.updated_at.or(Some(Millis::MAX)) {
+            } else if let (Some(listed), Some(seen)) = (row.updated_at, planned.facts.updated_at)
+                && listed as Millis > seen
+            {
                 return Ok(Some(Applied::Changed));
             }
         }

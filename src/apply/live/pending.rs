@@ -1,18 +1,22 @@
 //! Keeps the history right across a crash. A call is in the journal before it is made, and if its answer is lost,
 //! the store tells whether it took effect.
 
-use std::collections::BTreeSet;
-use std::time::Duration;
-
 use super::view::{View, lifecycle};
 use super::{Live, system_now};
-use crate::apply::lock::Sharing;
+use crate::apply::lock::SessionLock;
 use crate::apply::{Applied, Env};
-use crate::base::text::printable;
+use crate::base::text::{count, printable};
 use crate::base::{Result, crash};
 use crate::gateway::rpc::CALL_TIMEOUT;
 use crate::journal::{Deed, Effects, PendingCall, Record};
 use crate::policy::{Entry, Millis, Session};
+
+/// What keeps a call from aborting a turn.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Safeguard {
+    Plugin,
+    LastCheck,
+}
 
 impl Live<'_> {
     /// Runs `call`, which may add to the record, and writes the record if it answers `Done`.
@@ -21,6 +25,7 @@ impl Live<'_> {
         planned: &Session,
         entry: &Entry,
         record: Record,
+        safeguard: Safeguard,
         call: impl FnOnce(&mut Record) -> Result<Applied>,
     ) -> Result<Applied> {
         let mut pending = PendingCall {
@@ -33,6 +38,13 @@ impl Live<'_> {
         };
         self.env.journal.begin_call(&pending)?;
         crash::point("before-live-call");
+        // After the journal's sync, which is slow. If the check fails too, no call was made.
+        if safeguard == Safeguard::LastCheck
+            && let Some(objection) = self.last_check(planned, entry).transpose()
+        {
+            self.env.journal.drop_call(&pending)?;
+            return objection;
+        }
         let outcome = call(&mut pending.record)?;
         crash::point("after-live-call");
         if outcome == Applied::Done {
@@ -44,18 +56,14 @@ impl Live<'_> {
     }
 }
 
-/// A store that cannot be read, or for which some call is in flight, keeps its calls for the next time.
+/// A store that cannot be read keeps its calls for the next time.
 pub fn settle_calls(env: Env) -> Result<()> {
-    let agents: BTreeSet<String> = env.journal.pending_calls()?.into_iter().map(|call| call.agent).collect();
-    for agent in agents {
-        let Some(_held) = env.try_lock_store(&env.site.layout.store(&agent), Sharing::Exclusive, Duration::ZERO)?
-        else {
-            continue;
-        };
-        for call in env.journal.pending_calls()?.iter().filter(|call| call.agent == agent) {
-            if let Err(error) = settle(env, call) {
-                tracing::warn!(agent, "cannot settle an interrupted call yet: {}", printable(&error.to_string()));
-            }
+    for call in env.journal.pending_calls()? {
+        // Whoever holds the lock may have this very call in flight.
+        let Some(_held) = SessionLock::try_take(&env.site.paths, &call.agent, &call.record.key)? else { continue };
+        let is_still_pending = env.journal.pending_calls()?.iter().any(|pending| pending.id == call.id);
+        if is_still_pending && let Err(error) = settle(env, &call) {
+            tracing::warn!(call.agent, "cannot settle an interrupted call yet: {}", printable(&error.to_string()));
         }
     }
     Ok(())
@@ -100,6 +108,11 @@ fn complete(env: Env, view: &View, call: &PendingCall) -> Result<()> {
     if call.record.deed == Deed::Delete {
         effects.deleted.push(key.clone());
     } else if call.record.deed == Deed::Reset {
+        let notices = env.journal.notices(&call.agent, key)?.len();
+        if notices > 0 {
+            let reason = format!("{} dropped by a reset", count(notices, "queued notice"));
+            effects.records.push(Record { deed: Deed::Notice, cause: "dropped".into(), reason, ..call.record.clone() });
+        }
         effects.cleared_notices.push(key.clone());
         if let Some(entry) = view.entry(key)?
             && entry.time("lastInteractionAt").is_none()

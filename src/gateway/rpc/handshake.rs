@@ -3,10 +3,11 @@
 use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
-use serde_json::{Value, json};
+use serde::{Deserialize, Serialize};
 
-use super::socket::Socket;
-use super::{Answer, Device, Refusal};
+use super::calls::Call;
+use super::socket::{Challenge, Socket};
+use super::{Answer, Device, Dialect, Refusal};
 use crate::base::{Error, Result};
 use crate::config::credentials::{Login, Secret};
 
@@ -32,9 +33,10 @@ impl Rights {
     }
 }
 
-#[derive(Clone, Debug)]
+#[derive(Debug)]
 pub struct Hello {
     pub version: String,
+    pub dialect: Dialect,
     /// Told to admins only.
     pub state_dir: Option<PathBuf>,
     /// The calls that it offers, its plugins' included.
@@ -45,8 +47,95 @@ pub struct Hello {
 
 impl Hello {
     pub fn uptime(&self) -> Duration {
-        self.uptime + self.received.elapsed()
+        self.uptime + self.age()
     }
+
+    /// How long ago the gateway said this.
+    pub fn age(&self) -> Duration {
+        self.received.elapsed()
+    }
+}
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+struct Connect<'a> {
+    min_protocol: u32,
+    max_protocol: u32,
+    client: Program,
+    role: &'static str,
+    scopes: [&'static str; 1],
+    auth: Credentials<'a>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    device: Option<Proof<'a>>,
+}
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+struct Program {
+    id: &'static str,
+    mode: &'static str,
+    display_name: &'static str,
+    version: &'static str,
+    platform: &'static str,
+}
+
+#[derive(Serialize)]
+#[serde(untagged)]
+enum Credentials<'a> {
+    Token { token: &'a str },
+    Password { password: &'a str },
+    None {},
+}
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+struct Proof<'a> {
+    id: String,
+    public_key: String,
+    signature: String,
+    signed_at: u64,
+    nonce: &'a str,
+}
+
+/// What is missing here counts against the login: no scope, no directory, no plugin, and a gateway that has just started.
+#[derive(Deserialize)]
+struct Connected {
+    server: Server,
+    #[serde(default)]
+    auth: Granted,
+    #[serde(default)]
+    snapshot: Snapshot,
+    #[serde(default)]
+    features: Features,
+}
+
+#[derive(Deserialize)]
+struct Server {
+    version: String,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Granted {
+    scopes: Vec<String>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Snapshot {
+    state_dir: Option<PathBuf>,
+    uptime_ms: u64,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Features {
+    methods: Vec<String>,
+}
+
+impl Call for Connect<'_> {
+    const METHOD: &'static str = "connect";
+    type Answer = Connected;
 }
 
 pub struct Connection {
@@ -57,58 +146,59 @@ pub struct Connection {
 impl Connection {
     /// Without a `device`, the gateway records nothing, but grants rights on loopback only.
     pub fn open(login: &Login, rights: Rights, device: Option<&Device>) -> Result<Self> {
-        let (mut socket, challenge) = Socket::open(&login.url)?;
-        let hello = socket.call("connect", request(login, rights, device, &challenge))?;
-        let hello = hello.map_err(|refusal| Error::try_later(advice(login, &refusal)))?;
-        check_scopes(&hello, rights, device)?;
+        let (socket, challenge) = Socket::open(&login.url)?;
+        let answer = socket.call(&request(login, rights, device, &challenge))?;
+        let Connected { server, auth, snapshot, features } =
+            answer.map_err(|refusal| Error::try_later(advice(login, &refusal)))?;
+        check_scopes(&auth.scopes, rights, device)?;
         let hello = Hello {
-            version: hello["server"]["version"].as_str().unwrap_or_default().to_owned(),
-            state_dir: hello["snapshot"]["stateDir"].as_str().map(PathBuf::from),
-            methods: serde_json::from_value(hello["features"]["methods"].clone()).unwrap_or_default(),
-            uptime: Duration::from_millis(hello["snapshot"]["uptimeMs"].as_u64().unwrap_or(0)),
+            dialect: Dialect::of(&server.version),
+            version: server.version,
+            state_dir: snapshot.state_dir,
+            methods: features.methods,
+            uptime: Duration::from_millis(snapshot.uptime_ms),
             received: Instant::now(),
         };
         Ok(Self { socket, hello })
     }
 
-    pub fn call(&mut self, method: &str, params: Value) -> Result<Answer> {
-        self.socket.call(method, params)
+    pub fn is_open(&self) -> bool {
+        self.socket.is_open()
+    }
+
+    pub fn call<C: Call>(&self, request: &C) -> Result<Answer<C::Answer>> {
+        self.socket.call(request)
     }
 }
 
-fn request(login: &Login, rights: Rights, device: Option<&Device>, challenge: &Value) -> Value {
+fn request<'a>(login: &'a Login, rights: Rights, device: Option<&Device>, challenge: &'a Challenge) -> Connect<'a> {
     let (platform, scope) = (std::env::consts::OS, rights.scope());
-    let name = if rights == Rights::Stranger { "sessionwarden spool" } else { "sessionwarden" };
     let (auth, token) = match &login.secret {
-        Secret::Token(token) => (json!({"token": token}), token.as_str()),
-        Secret::Password(password) => (json!({"password": password}), ""),
-        Secret::None => (json!({}), ""),
+        Secret::Token(token) => (Credentials::Token { token }, token.as_str()),
+        Secret::Password(password) => (Credentials::Password { password }, ""),
+        Secret::None => (Credentials::None {}, ""),
     };
-    let mut request = json!({
-        "minProtocol": PROTOCOL,
-        "maxProtocol": PROTOCOL,
-        "client": {
-            "id": CLIENT, "mode": CLIENT, "displayName": name,
-            "version": env!("CARGO_PKG_VERSION"), "platform": platform,
-        },
-        "role": ROLE,
-        "scopes": [scope],
-        "auth": auth,
-    });
-    if let Some(device) = device {
-        let (id, at, nonce) = (device.id(), &challenge["ts"], challenge["nonce"].as_str().unwrap_or_default());
+    let prove = |device: &Device| {
+        let (id, Challenge { nonce, ts }) = (device.id(), challenge);
         let signature =
-            device.sign(&format!("v3|{id}|{CLIENT}|{CLIENT}|{ROLE}|{scope}|{at}|{token}|{nonce}|{platform}|"));
-        request["device"] =
-            json!({"id": id, "publicKey": device.public_key(), "signature": signature, "signedAt": at, "nonce": nonce});
+            device.sign(&format!("v3|{id}|{CLIENT}|{CLIENT}|{ROLE}|{scope}|{ts}|{token}|{nonce}|{platform}|"));
+        Proof { id, public_key: device.public_key(), signature, signed_at: *ts, nonce }
+    };
+    let display_name = if rights == Rights::Stranger { "sessionwarden spool" } else { "sessionwarden" };
+    Connect {
+        min_protocol: PROTOCOL,
+        max_protocol: PROTOCOL,
+        client: Program { id: CLIENT, mode: CLIENT, display_name, version: env!("CARGO_PKG_VERSION"), platform },
+        role: ROLE,
+        scopes: [scope],
+        auth,
+        device: device.map(prove),
     }
-    request
 }
 
 /// A login can succeed with no scope at all, and 2026.7 gives a device every scope that it ever had.
-fn check_scopes(hello: &Value, rights: Rights, device: Option<&Device>) -> Result<()> {
-    let granted =
-        |rights: Rights| hello["auth"]["scopes"].as_array().is_some_and(|all| all.contains(&rights.scope().into()));
+fn check_scopes(scopes: &[String], rights: Rights, device: Option<&Device>) -> Result<()> {
+    let granted = |rights: Rights| scopes.iter().any(|scope| scope == rights.scope());
     let fix = match device {
         Some(device) => format!("run `openclaw devices remove {}`, and the worker pairs afresh", device.id()),
         None => "run the worker on the gateway's host, or in its network namespace".to_owned(),
@@ -123,16 +213,16 @@ fn check_scopes(hello: &Value, rights: Rights, device: Option<&Device>) -> Resul
 }
 
 fn advice(login: &Login, refusal: &Refusal) -> String {
-    let (url, code) = (&login.url, refusal.details["code"].as_str().unwrap_or_default());
+    let (url, code) = (&login.url, refusal.detail("code").unwrap_or_default());
     if code == "PAIRING_REQUIRED" {
-        let request = refusal.details["requestId"].as_str().unwrap_or("--latest").escape_debug();
+        let request = refusal.detail("requestId").unwrap_or("--latest").escape_debug();
         format!(
             "the gateway at {url} wants this worker approved; on its host, run `openclaw devices approve {request}`"
         )
     } else if code.starts_with("AUTH_") || code == "DEVICE_IDENTITY_REQUIRED" {
         let fix = format!("the worker went by {}; give it the secret that the gateway was started with", login.source);
         format!("the gateway at {url} refused the login ({}); {fix}", code.escape_debug())
-    } else if refusal.code == "UNAVAILABLE" {
+    } else if refusal.is_unavailable() {
         format!("the gateway at {url} is starting or stopping")
     } else {
         format!("the gateway at {url} refused the login: {refusal}")

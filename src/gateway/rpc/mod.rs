@@ -1,11 +1,17 @@
-//! The gateway's WebSocket RPC. It blocks, as the jobs that use it run on a thread of their own.
+//! The gateway's WebSocket RPC: a struct for each request and answer, and many calls in flight on one connection.
 
 mod backoff;
+pub mod calls;
 mod device;
+mod dialect;
+mod frame;
 mod handshake;
 mod socket;
 
-pub use backoff::Backoff;
-pub use device::Device;
-pub use handshake::{Connection, Hello, Rights};
-pub use socket::{Answer, CALL_TIMEOUT, Refusal};
+pub(super) use backoff::Backoff;
+pub(super) use device::Device;
+pub use dialect::Dialect;
+pub use frame::{Answer, Refusal};
+pub(super) use handshake::Connection;
+pub use handshake::{Hello, Rights};
+pub use socket::CALL_TIMEOUT;

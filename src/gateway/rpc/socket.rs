@@ -1,59 +1,57 @@
-//! Requests, their answers and events, as JSON frames on one WebSocket.
+//! One WebSocket, with any number of calls in flight.
+//!
+//! A task sends the requests, hands each answer to its caller, and drains the events. Commands have no runtime, so the
+//! task brings its own, on a thread that ends with the socket. A caller blocks on its own answer only.
 
-use std::fmt::{self, Display};
-use std::io::ErrorKind::{Interrupted, TimedOut, WouldBlock};
-use std::net::{TcpStream, ToSocketAddrs};
+use std::collections::HashMap;
+use std::fmt::Display;
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::mpsc::{RecvTimeoutError, SyncSender, sync_channel};
+use std::sync::{Arc, OnceLock};
+use std::thread::JoinHandle;
 use std::time::{Duration, Instant};
 
+use futures_util::{SinkExt, Stream, StreamExt};
+use parking_lot::Mutex;
 use serde::Deserialize;
-use serde_json::{Value, json};
-use tungstenite::http::Uri;
-use tungstenite::{Message, WebSocket};
+use serde_json::json;
+use tokio::net::TcpStream;
+use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender, unbounded_channel};
+use tokio::time::timeout;
+use tokio_tungstenite::tungstenite::http::Uri;
+use tokio_tungstenite::tungstenite::{self, Message};
+use tokio_tungstenite::{MaybeTlsStream, WebSocketStream};
 
+use super::calls::Call;
+use super::frame::{Answer, Frame};
 use crate::base::{Error, Result};
 
 /// A starting gateway accepts the socket seconds before it answers.
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(20);
 /// The gateway itself waits 15 s for a run to stop before it gives up on a reset or a delete.
 pub const CALL_TIMEOUT: Duration = Duration::from_secs(60);
+const CLOSE_TIMEOUT: Duration = Duration::from_millis(100);
 
-/// The gateway's "no". An `Err` around an `Answer` means that nobody knows what became of the request.
-pub type Answer = std::result::Result<Value, Refusal>;
+type WebSocket = WebSocketStream<MaybeTlsStream<TcpStream>>;
 
-#[derive(Clone, Debug, Default, Deserialize)]
-#[serde(default)]
-pub struct Refusal {
-    pub code: String,
-    pub message: String,
-    pub details: Value,
+/// What a device signs to log in.
+#[derive(Deserialize)]
+pub(super) struct Challenge {
+    pub nonce: String,
+    pub ts: u64,
 }
 
-impl Refusal {
-    /// A guard failed: the session is no longer the one that the caller saw.
-    pub fn is_session_changed(&self) -> bool {
-        self.details["reason"] == "session-changed"
-    }
-}
-
-impl Display for Refusal {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{} ({})", self.message.escape_debug(), self.code.escape_debug())
-    }
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default)]
-struct Frame {
-    id: String,
-    event: String,
-    ok: bool,
-    payload: Value,
-    error: Option<Refusal>,
+enum Outgoing {
+    Request { id: String, text: String, reply: SyncSender<Frame> },
+    Close,
 }
 
 pub(super) struct Socket {
-    socket: WebSocket<TcpStream>,
-    requests_sent: u64,
+    outgoing: UnboundedSender<Outgoing>,
+    requests_sent: AtomicU64,
+    /// Why it takes no more calls.
+    loss: Arc<OnceLock<Error>>,
+    thread: Option<JoinHandle<()>>,
 }
 
 fn lost(cause: impl Display) -> Error {
@@ -61,94 +59,142 @@ fn lost(cause: impl Display) -> Error {
 }
 
 impl Socket {
-    /// Connects, and returns the payload of the gateway's challenge.
-    pub fn open(url: &Uri) -> Result<(Self, Value)> {
-        let unreachable = |cause: &dyn Display| Error::try_later(format!("cannot reach the gateway at {url}: {cause}"));
-        let host = url.host().unwrap_or_default().trim_matches(['[', ']']);
-        let addresses = (host, url.port_u16().unwrap_or(80)).to_socket_addrs().map_err(|error| unreachable(&error))?;
-        let mut stream = Err(std::io::ErrorKind::AddrNotAvailable.into());
-        for address in addresses {
-            stream = stream.or_else(|_| TcpStream::connect_timeout(&address, CONNECT_TIMEOUT));
-        }
-        let stream = stream.map_err(|error| unreachable(&error))?;
-        // A call that follows a check must leave at once.
-        stream.set_nodelay(true)?;
-        stream.set_read_timeout(Some(CONNECT_TIMEOUT))?;
-        stream.set_write_timeout(Some(CALL_TIMEOUT))?;
-        // Unlike `tungstenite::connect`, this follows no redirect, so credentials go to `url` alone.
-        let (socket, _) = tungstenite::client(url, stream).map_err(|error| unreachable(&error))?;
-
-        let mut socket = Self { socket, requests_sent: 0 };
-        let deadline = Instant::now() + CONNECT_TIMEOUT;
-        while let Some(frame) = socket.read(deadline)? {
-            if frame.event == "connect.challenge" {
-                return Ok((socket, frame.payload));
-            }
-        }
-        Err(unreachable(&"what listens there sent no challenge"))
-    }
-
-    /// The first answer. Events, and the second answers of earlier calls, are dropped.
-    pub fn call(&mut self, method: &str, params: Value) -> Result<Answer> {
-        self.requests_sent += 1;
-        let id = self.requests_sent.to_string();
-        let request = json!({"type": "req", "id": id, "method": method, "params": params});
-        self.socket.send(Message::text(request.to_string())).map_err(lost)?;
-        let deadline = Instant::now() + CALL_TIMEOUT;
-        while let Some(frame) = self.read(deadline)? {
-            if frame.id == id {
-                // A run that failed can give its cause in the payload alone.
-                let summary = || frame.payload["summary"].as_str().unwrap_or("no reason given").to_owned();
-                let refusal = frame.error.unwrap_or_else(|| Refusal { message: summary(), ..Refusal::default() });
-                return Ok(if frame.ok { Ok(frame.payload) } else { Err(refusal) });
-            }
-        }
-        Err(lost(format!("no answer to {method} in {} s", CALL_TIMEOUT.as_secs())))
-    }
-
-    fn read(&mut self, deadline: Instant) -> Result<Option<Frame>> {
-        while let Some(left) = deadline.checked_duration_since(Instant::now()).filter(|left| !left.is_zero()) {
-            self.socket.get_ref().set_read_timeout(Some(left)).map_err(lost)?;
-            match self.socket.read() {
-                Ok(Message::Text(text)) => return parse(&text).map(Some),
-                Ok(Message::Close(Some(close))) => return Err(lost(close.reason.escape_debug())),
-                Ok(_) => {}
-                Err(tungstenite::Error::Io(error)) if matches!(error.kind(), WouldBlock | TimedOut | Interrupted) => {}
-                Err(error) => return Err(lost(error)),
-            }
-        }
-        Ok(None)
-    }
-}
-
-/// JavaScript can cut a label or a reply inside a surrogate pair, which `Value` refuses. Nothing that is
-/// read here depends on such text, so in a frame that fails, every surrogate becomes U+FFFD.
-fn parse(text: &str) -> Result<Frame> {
-    serde_json::from_str(text)
-        .or_else(|_| {
-            let mut mended = text.to_owned();
-            for (at, _) in text.match_indices("\\ud") {
-                if text.get(at + 3..at + 6).is_some_and(|rest| rest.is_ascii() && rest >= "800") {
-                    mended.replace_range(at + 2..at + 6, "fffd");
+    pub fn open(url: &Uri) -> Result<(Self, Challenge)> {
+        let (outgoing, to_send) = unbounded_channel();
+        let (opened, challenge) = sync_channel(1);
+        let loss = Arc::new(OnceLock::new());
+        let (url, its_loss) = (url.clone(), Arc::clone(&loss));
+        let task = async move {
+            match connect(&url).await {
+                Ok((socket, challenge)) => {
+                    let _ = opened.send(Ok(challenge));
+                    serve(socket, to_send, &its_loss).await;
+                }
+                Err(cause) => {
+                    let _ = opened.send(Err(Error::try_later(format!("cannot reach the gateway at {url}: {cause}"))));
                 }
             }
-            serde_json::from_str(&mended)
+        };
+        let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+        let thread = std::thread::Builder::new().name("rpc".into()).spawn(move || runtime.block_on(task))?;
+        let socket = Self { outgoing, requests_sent: AtomicU64::new(0), loss, thread: Some(thread) };
+        Ok((socket, challenge.recv().map_err(lost)??))
+    }
+
+    pub fn is_open(&self) -> bool {
+        self.loss.get().is_none()
+    }
+
+    /// The first answer. A second one, such as the reply of a turn, is dropped.
+    pub fn call<C: Call>(&self, params: &C) -> Result<Answer<C::Answer>> {
+        // The parameters hold tokens and users' text, so they stay out of the log.
+        let _span = tracing::debug_span!("rpc", method = %C::METHOD).entered();
+        let began = Instant::now();
+        let answer = self.exchange(params).and_then(|frame| frame.into_answer(C::METHOD));
+        let ending = match &answer {
+            Ok(Ok(_)) => "answered",
+            Ok(Err(_)) => "refused",
+            Err(_) => "failed",
+        };
+        tracing::debug!(ms = began.elapsed().as_millis(), "{ending}");
+        answer
+    }
+
+    fn exchange<C: Call>(&self, params: &C) -> Result<Frame> {
+        if let Some(loss) = self.loss.get() {
+            return Err(loss.clone());
+        }
+        let id = (self.requests_sent.fetch_add(1, Ordering::Relaxed) + 1).to_string();
+        let params = serde_json::to_value(params)?;
+        let text = json!({"type": "req", "id": id, "method": C::METHOD, "params": params}).to_string();
+        let (reply, answer) = sync_channel(1);
+        // If the task has ended, this drops `reply`, which ends the wait.
+        let _ = self.outgoing.send(Outgoing::Request { id, text, reply });
+        answer.recv_timeout(CALL_TIMEOUT).map_err(|failure| {
+            let loss = match failure {
+                RecvTimeoutError::Timeout => {
+                    lost(format!("no answer to {} in {} s", C::METHOD, CALL_TIMEOUT.as_secs()))
+                }
+                RecvTimeoutError::Disconnected => lost("it was closed"),
+            };
+            self.loss.get_or_init(|| loss).clone()
         })
-        .map_err(|error| lost(format!("it sent a frame that cannot be read ({:?})", error.classify())))
+    }
 }
 
 impl Drop for Socket {
+    /// Waits for the close to be sent, which keeps an abnormal closure out of the gateway's log.
     fn drop(&mut self) {
-        // Only a courtesy: it keeps an abnormal closure out of the gateway's log.
-        let _ = self.socket.close(None);
+        let _ = self.outgoing.send(Outgoing::Close);
+        if let Some(thread) = self.thread.take() {
+            let _ = thread.join();
+        }
     }
 }
 
-#[cfg(test)]
-mod tests {
-    #[test]
-    fn half_a_surrogate_pair_does_not_cost_the_answer() {
-        let frame = super::parse(r#"{"id":"7","ok":true,"payload":{"label":"cut \ud83d","key":"k"}}"#).unwrap();
-        assert_eq!(frame.payload, serde_json::json!({"label": "cut \u{fffd}", "key": "k"}));
+/// It follows no redirect, so credentials go to `url` alone.
+async fn connect(url: &Uri) -> Result<(WebSocket, Challenge)> {
+    let connect = async {
+        // A call that follows a check must leave at once.
+        let disable_nagle = true;
+        let connected = tokio_tungstenite::connect_async_with_config(url, None, disable_nagle).await;
+        let (mut socket, _) = connected.map_err(Error::failed)?;
+        loop {
+            let frame = next_frame(&mut socket).await?;
+            if frame.event == "connect.challenge" {
+                return Ok::<_, Error>((socket, frame.into_event()?));
+            }
+        }
+    };
+    let silent = |_| Error::failed(format!("nothing there sent a challenge in {} s", CONNECT_TIMEOUT.as_secs()));
+    timeout(CONNECT_TIMEOUT, connect).await.map_err(silent)?
+}
+
+/// Runs until the socket is closed or lost. The loss is set before the callers that wait are let go.
+async fn serve(socket: WebSocket, mut to_send: UnboundedReceiver<Outgoing>, loss: &OnceLock<Error>) {
+    let (mut sink, mut stream) = socket.split();
+    let waiting = Mutex::new(HashMap::new());
+    let send = async {
+        while let Some(Outgoing::Request { id, text, reply }) = to_send.recv().await {
+            waiting.lock().insert(id, reply);
+            let sent = timeout(CALL_TIMEOUT, sink.send(Message::text(text))).await;
+            sent.map_err(Error::failed)?.map_err(Error::failed)?;
+        }
+        let _ = timeout(CLOSE_TIMEOUT, sink.close()).await;
+        Ok::<_, Error>(())
+    };
+    let ended = tokio::select! {
+        ended = send => ended,
+        ended = receive(&mut stream, &waiting) => ended,
+    };
+    if let Err(cause) = ended {
+        loss.get_or_init(|| lost(cause));
     }
+}
+
+async fn receive(
+    stream: &mut (impl Stream<Item = tungstenite::Result<Message>> + Unpin),
+    waiting: &Mutex<HashMap<String, SyncSender<Frame>>>,
+) -> Result<()> {
+    loop {
+        let frame = next_frame(stream).await?;
+        if let Some(reply) = waiting.lock().remove(&frame.id) {
+            let _ = reply.send(frame);
+        }
+    }
+}
+
+async fn next_frame(stream: &mut (impl Stream<Item = tungstenite::Result<Message>> + Unpin)) -> Result<Frame> {
+    while let Some(message) = stream.next().await {
+        match message.map_err(Error::failed)? {
+            Message::Text(text) => {
+                return Frame::parse(&text).map_err(|error| {
+                    Error::failed(format!("it sent a frame that cannot be read ({:?})", error.classify()))
+                });
+            }
+            Message::Close(Some(close)) => return Err(Error::failed(close.reason.escape_debug())),
+            _ => {}
+        }
+    }
+    Err(Error::failed("it was closed"))
 }

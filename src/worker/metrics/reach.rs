@@ -2,9 +2,9 @@
 
 use std::time::{Duration, Instant};
 
-use crate::apply::Link;
 use crate::base::Result;
 use crate::base::text::printable;
+use crate::gateway::Link;
 use crate::gateway::{Overrides, Site};
 use crate::policy::live::Plugin;
 
@@ -45,6 +45,6 @@ fn log_in(site: &Site, overrides: Overrides) -> Result<Plugin> {
     // A first login makes the worker's device key, which only the stores' owner may do.
     let site = Site::load_as_owner(&site.paths, overrides)?;
     let link = Link::default();
-    link.hello(&site)?;
+    link.connect(&site)?;
     link.plugin(&site)
 }

@@ -5,22 +5,20 @@
 
 use std::time::Duration;
 
-use serde_json::{Value, json};
-
 use super::view::View;
 use super::{Live, system_now};
 use crate::base::text::printable;
 use crate::base::{Result, crash};
-use crate::gateway::rpc::Rights;
+use crate::gateway::rpc::calls::{ListChannels, ReplyRoute, RunStatus, StartTurn, WaitForTurn};
 use crate::journal::{Dispatch, Identity};
 use crate::policy::delivery::Address;
-use crate::policy::ties::Tie;
 use crate::policy::time::{HOUR, SECOND};
 use crate::policy::turn::Turn;
 use crate::policy::{Millis, Session, ids};
 
 /// The pauses between tries. The try after the last pause is the last.
 const RETRY_DELAYS: [Millis; 4] = [SECOND, 4 * SECOND, 15 * SECOND, 60 * SECOND];
+pub const MOST_RETRIES: usize = RETRY_DELAYS.len();
 /// A request that the gateway calls invalid rarely becomes valid, so it gets only the short pauses.
 const RETRIES_IF_INVALID: usize = 2;
 /// How soon after a start the gateway resumes the turns that its end interrupted; 8 s was measured.
@@ -61,33 +59,31 @@ impl Live<'_> {
     pub(super) fn advance(&self, key: &str, identity: Identity, turn: &Turn) -> Result<Progress> {
         let mut dispatch = self.env.journal.dispatch(identity)?.unwrap_or_default();
         let Some(sent_at) = dispatch.sent_at else { return self.send(key, identity, turn, dispatch) };
-        let run = self.ask("agent.wait", json!({"runId": run_id(identity, &dispatch), "timeoutMs": 0}))?;
+        let run = self.ask(&WaitForTurn { run_id: run_id(identity, &dispatch), timeout_ms: 0 })?;
         let (age, is_stored) = (system_now() - sent_at, || is_stored(&self.view, key, identity, &dispatch));
-        let sent_to_this_process = age < self.hello.uptime().as_millis() as Millis;
-        match run["status"].as_str() {
-            Some("ok") => self.answered(turn),
-            Some("error") => {
-                let error = run["error"].as_str().unwrap_or("no reason given").escape_debug();
+        let sent_to_this_process = age < self.gateway.hello().uptime().as_millis() as Millis;
+        match run.status {
+            RunStatus::Ok => self.answered(turn),
+            RunStatus::Error => {
+                let error = run.error.as_str().unwrap_or("no reason given").escape_debug();
                 if is_stored()? {
                     tracing::warn!(key = %printable(key), "the session has the message, but its turn or its reply failed: {error}");
                     return Ok(Progress::Taken(format!("its turn or its reply failed: {error}")));
                 }
-                self.failed(identity, dispatch, format!("its turn failed: {error}"), RETRY_DELAYS.len())
+                self.failed(identity, dispatch, format!("its turn failed: {error}"), MOST_RETRIES)
             }
             // Any other answer fits a run that goes on, one that was aborted, and one that the gateway never had.
-            _ if (0..FOLLOWED_CHEAPLY).contains(&age) || self.has_active_run(key)? => Ok(Progress::UnderWay),
+            _ if (0..FOLLOWED_CHEAPLY).contains(&age) => Ok(Progress::UnderWay),
+            _ if !self.env.control.pace.may_list_turn(key) || self.has_active_run(key)? => Ok(Progress::UnderWay),
             _ if is_stored()? => Ok(Progress::Taken("the gateway has it".into())),
             _ if sent_to_this_process => {
                 // Under the same run id, the gateway starts it only if it has not already.
                 dispatch.sent_at = None;
                 self.send(key, identity, turn, dispatch)
             }
-            _ => self.failed(
-                identity,
-                dispatch,
-                "the gateway stopped before it stored the message".into(),
-                RETRY_DELAYS.len(),
-            ),
+            _ => {
+                self.failed(identity, dispatch, "the gateway stopped before it stored the message".into(), MOST_RETRIES)
+            }
         }
     }
 
@@ -95,45 +91,43 @@ impl Live<'_> {
         if let Some(resting) = resting(&dispatch) {
             return Ok(resting);
         }
-        if let Some((session, entry)) = self.view.session(key)? {
+        if let Some((session, _)) = self.view.session(key)? {
             if self.is_busy(&session)? {
                 return Ok(Progress::UnderWay);
             } else if is_stored(&self.view, key, identity, &dispatch)? {
                 return Ok(Progress::Taken("the gateway has it".into()));
-            } else if session.facts.is_archived() && session.facts.has_tombstone {
-                // The gateway's own channels do not revive such a session either.
-                let reason =
-                    format!("its session is archived, and {}; restore it, or name another", Tie::Tombstone.describe());
-                return Ok(Progress::GivenUp(reason));
-            } else if session.facts.is_archived()
-                && let Err(reason) = self.revive(key, &entry, "spool", "a message arrived for it")?
-            {
-                return self.failed(identity, dispatch, reason, RETRY_DELAYS.len());
             }
             if !dispatch.session_ids.contains(&session.facts.session_id) {
                 dispatch.session_ids.push(session.facts.session_id);
             }
         }
-        let mut params = self.route(turn)?;
-        self.env.link.prepare(self.env.site, Rights::Stranger)?;
+        self.start_turn(key, identity, turn, dispatch)
+    }
+
+    fn start_turn(&self, key: &str, identity: Identity, turn: &Turn, mut dispatch: Dispatch) -> Result<Progress> {
+        let route = self.route(turn)?;
+        self.gateway.prepare_for_turns(self.env.site)?;
         dispatch.sent_at = Some(system_now());
         dispatch.first_sent_at = dispatch.first_sent_at.or(dispatch.sent_at);
-        params["agentId"] = json!(self.agent());
-        params["sessionKey"] = json!(key);
-        params["message"] = json!(turn.prompt(identity));
-        params["idempotencyKey"] = json!(run_id(identity, &dispatch));
+        let request = StartTurn {
+            agent_id: self.agent(),
+            session_key: key,
+            message: turn.prompt(identity),
+            idempotency_key: run_id(identity, &dispatch),
+            route,
+        };
         self.env.journal.put_dispatch(identity, &dispatch)?;
         crash::point("before-live-send");
-        let answer = self.call(Rights::Stranger, "agent", params)?;
+        let answer = self.call(&request)?;
         crash::point("after-live-send");
         match answer {
-            Ok(run) => match run["status"].as_str() {
-                Some("accepted" | "in_flight") => Ok(Progress::UnderWay),
-                Some("ok") => self.answered(turn),
-                _ => self.failed(identity, dispatch, "its turn was aborted before it began".into(), RETRY_DELAYS.len()),
+            Ok(run) => match run.status {
+                RunStatus::Accepted | RunStatus::InFlight => Ok(Progress::UnderWay),
+                RunStatus::Ok => self.answered(turn),
+                _ => self.failed(identity, dispatch, "its turn was aborted before it began".into(), MOST_RETRIES),
             },
             Err(refusal) => {
-                let retries = if refusal.code == "INVALID_REQUEST" { RETRIES_IF_INVALID } else { RETRY_DELAYS.len() };
+                let retries = if refusal.is_invalid_request() { RETRIES_IF_INVALID } else { MOST_RETRIES };
                 self.failed(identity, dispatch, format!("the gateway refused it: {refusal}"), retries)
             }
         }
@@ -145,7 +139,7 @@ impl Live<'_> {
     }
 
     pub(super) fn awaits_recovery(&self, session: &Session) -> bool {
-        session.facts.running && self.hello.uptime() < RECOVERY_TIME
+        session.facts.running && self.gateway.hello().uptime() < RECOVERY_TIME
     }
 
     pub(super) fn failed(
@@ -178,38 +172,36 @@ impl Live<'_> {
     }
 
     /// Left to itself, the gateway falls back on the session's last route, or on the channel's default account.
-    fn route(&self, turn: &Turn) -> Result<Value> {
-        let Some(address) = self.deliverable(turn)? else { return Ok(json!({"deliver": false, "channel": "webchat"})) };
-        let channel = ids::canonical_channel(&address.channel);
-        let mut params = json!({"deliver": true, "channel": channel, "accountId": address.account, "to": address.to});
-        if let Some(thread) = &address.thread_id {
-            params["threadId"] = json!(thread);
-        }
-        Ok(params)
+    fn route<'t>(&self, turn: &'t Turn) -> Result<ReplyRoute<'t>> {
+        Ok(match self.deliverable(turn)? {
+            Some(address) => ReplyRoute {
+                deliver: true,
+                channel: ids::canonical_channel(&address.channel).to_string(),
+                account_id: Some(&address.account),
+                to: Some(&address.to),
+                thread_id: address.thread_id.as_deref(),
+            },
+            None => ReplyRoute { deliver: false, channel: "webchat".into(), ..ReplyRoute::default() },
+        })
     }
 
     /// The turn's reply address, if the gateway has that very account of that channel.
     fn deliverable<'t>(&self, turn: &'t Turn) -> Result<Option<&'t Address>> {
         let Some(address) = &turn.reply_to else { return Ok(None) };
-        let status = match self.channels.get() {
-            Some(status) => status,
+        let channels = match self.channels.get() {
+            Some(channels) => channels,
             None => {
-                let status = self.ask("channels.status", json!({}))?;
-                self.channels.get_or_init(|| status)
+                let channels = self.ask(&ListChannels {})?;
+                self.channels.get_or_init(|| channels)
             }
         };
-        let mut accounts =
-            status["channelAccounts"][ids::canonical_channel(&address.channel)].as_array().into_iter().flatten();
-        let is_usable = |account: &Value| account["configured"] != false && account["enabled"] != false;
-        Ok(accounts
-            .any(|account| account["accountId"] == address.account.as_str() && is_usable(account))
-            .then_some(address))
+        Ok(channels.can_send(&ids::canonical_channel(&address.channel), &address.account).then_some(address))
     }
 }
 
 /// `None` once the next try is due. A short pause is sat out; a long one frees the worker for other jobs.
 pub fn resting(dispatch: &Dispatch) -> Option<Progress> {
-    let (left, longest) = (dispatch.retry_at - system_now(), RETRY_DELAYS[RETRY_DELAYS.len() - 1]);
+    let (left, longest) = (dispatch.retry_at - system_now(), RETRY_DELAYS[MOST_RETRIES - 1]);
     // More than the longest pause is left only if the clock was set back.
     (1..=longest).contains(&left).then(|| {
         if left <= RETRY_DELAYS[RETRIES_IF_INVALID - 1] {

@@ -1,0 +1,187 @@
+//! The connections to the gateway, and the proof that it serves this very directory.
+
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, OnceLock};
+use std::time::{Duration, Instant};
+
+use parking_lot::Mutex;
+
+use super::rpc::calls::Call;
+use super::rpc::{Answer, Backoff, Connection, Device, Hello, Rights};
+use super::{DEFAULT_PORT, Site, configured_port, self_test};
+use crate::base::{Error, Result};
+use crate::config::credentials::Login;
+use crate::policy::live::Plugin;
+
+/// Only a new login shows a plugin that was loaded since the last, and a busy worker is never without a job.
+const RENEW_AFTER: Duration = Duration::from_secs(60);
+
+/// Connects when first used, and again after a loss. Threads share it. Once closed, it has no thread and no socket.
+#[derive(Default)]
+pub struct Link {
+    state: Mutex<State>,
+    /// It outlasts each client, as `State::backoff` does.
+    stranger_backoff: Arc<Mutex<Backoff>>,
+    /// It makes no device key, and so pairs nothing with the gateway.
+    only_reads: bool,
+}
+
+#[derive(Default)]
+struct State {
+    client: Option<Arc<Client>>,
+    backoff: Backoff,
+}
+
+/// A login to one gateway process. It never connects again, so what it knows of that process stays true.
+pub struct Client {
+    admin: Connection,
+    /// Opened only while `admin` is, whose gateway is the proven one.
+    stranger: OnceLock<Connection>,
+    stranger_backoff: Arc<Mutex<Backoff>>,
+    plugin: Mutex<Option<Plugin>>,
+}
+
+impl Link {
+    /// For a command that changes nothing.
+    pub fn for_reading() -> Self {
+        Self { only_reads: true, ..Self::default() }
+    }
+
+    /// Where a login would go and what it would go by. It dials nothing.
+    pub fn describe(site: &Site) -> Result<String> {
+        login(site).map(|login| format!("{}, logging in by {}", login.url, login.source))
+    }
+
+    pub fn connect(&self, site: &Site) -> Result<Arc<Client>> {
+        let mut state = self.state.lock();
+        if let Some(client) = &state.client
+            && client.is_open()
+            && client.hello().age() < RENEW_AFTER
+        {
+            return Ok(Arc::clone(client));
+        }
+        state.client = None;
+        let admin = state.backoff.attempt(Instant::now, || {
+            let login = login(site)?;
+            if self.only_reads { open_unpaired(site, &login) } else { open_admin(site, &login) }
+        })?;
+        let stranger_backoff = Arc::clone(&self.stranger_backoff);
+        let client = Client { admin, stranger: OnceLock::new(), stranger_backoff, plugin: Mutex::default() };
+        Ok(Arc::clone(state.client.insert(Arc::new(client))))
+    }
+
+    pub fn plugin(&self, site: &Site) -> Result<Plugin> {
+        if site.gateway.file_backed {
+            return Ok(Plugin::Unproven("it cannot protect a message in OpenClaw 2026.7 or earlier".into()));
+        }
+        self.connect(site)?.plugin(site)
+    }
+
+    /// Call this when no job runs. Whoever still holds a client keeps its connections until done.
+    pub fn close(&self) {
+        self.state.lock().client = None;
+    }
+}
+
+impl Client {
+    pub fn hello(&self) -> &Hello {
+        &self.admin.hello
+    }
+
+    fn is_open(&self) -> bool {
+        self.admin.is_open() && self.stranger.get().is_none_or(Connection::is_open)
+    }
+
+    /// Blocks until this call's answer, while other threads make theirs.
+    pub fn call<C: Call>(&self, site: &Site, request: &C) -> Result<Answer<C::Answer>> {
+        match C::rights(self.hello().dialect) {
+            Rights::Admin => self.admin.call(request),
+            Rights::Stranger => self.stranger(site)?.call(request),
+        }
+    }
+
+    /// Logs in now with the rights that a turn needs, so that its call later leaves without delay.
+    pub fn prepare_for_turns(&self, site: &Site) -> Result<()> {
+        self.stranger(site).map(drop)
+    }
+
+    /// Runs the plugin's self-test, once.
+    pub fn plugin(&self, site: &Site) -> Result<Plugin> {
+        let mut known = self.plugin.lock();
+        match &*known {
+            Some(plugin) => Ok(plugin.clone()),
+            None => Ok(known.insert(self_test::examine(site, &self.admin)?).clone()),
+        }
+    }
+
+    fn stranger(&self, site: &Site) -> Result<&Connection> {
+        let mut backoff = self.stranger_backoff.lock();
+        if !self.admin.is_open() {
+            return Err(Error::try_later("lost the connection to the gateway"));
+        } else if let Some(connection) = self.stranger.get() {
+            return Ok(connection);
+        }
+        let connection = backoff.attempt(Instant::now, || open(site, &login(site)?, Rights::Stranger))?;
+        Ok(self.stranger.get_or_init(|| connection))
+    }
+}
+
+fn login(site: &Site) -> Result<Login> {
+    let in_lock = site.gateway.holder.as_ref().and_then(|holder| holder.port);
+    let read = || {
+        let port = in_lock.map_or_else(|| configured_port(&site.config), |port| Ok(Some(port)))?;
+        Login::read(&site.config, &site.worker.login, &site.paths, port.unwrap_or(DEFAULT_PORT))
+    };
+    read().map_err(|error| Error::try_later(format!("cannot log in to the running gateway: {error}")))
+}
+
+/// Each kind of rights has its own key, since 2026.7 never grants a device less than it once had.
+fn device_file(site: &Site, rights: Rights) -> PathBuf {
+    site.paths.worker.join("devices").join(if rights == Rights::Admin { "admin.key" } else { "spool.key" })
+}
+
+fn open(site: &Site, login: &Login, rights: Rights) -> Result<Connection> {
+    Connection::open(login, rights, Some(&Device::load_or_create(&device_file(site, rights))?))
+}
+
+/// Without a device the gateway grants rights on loopback only. Elsewhere it takes the key of an earlier pass.
+fn open_unpaired(site: &Site, login: &Login) -> Result<Connection> {
+    if device_file(site, Rights::Admin).exists() {
+        return open_admin(site, login);
+    }
+    let connection = Connection::open(login, Rights::Admin, None)?;
+    require_same_directory(site, &connection.hello)?;
+    Ok(connection)
+}
+
+fn open_admin(site: &Site, login: &Login) -> Result<Connection> {
+    // A copy of a state directory has the original's port and token, and a device's login already pairs it.
+    // So unless our own lock gave the address, a login without a device, which leaves no record, asks first.
+    let lock_gave_address =
+        site.worker.login.url.is_none() && site.gateway.holder.as_ref().is_some_and(|holder| holder.port.is_some());
+    if !lock_gave_address && let Ok(look) = Connection::open(login, Rights::Admin, None) {
+        require_same_directory(site, &look.hello)?;
+    }
+    let connection = open(site, login, Rights::Admin)?;
+    require_same_directory(site, &connection.hello)?;
+    Ok(connection)
+}
+
+fn require_same_directory(site: &Site, hello: &Hello) -> Result<()> {
+    let identity = |path: &Path| path.metadata().ok().map(|folder| (folder.dev(), folder.ino()));
+    let (ours, theirs) = (&site.paths.state, hello.state_dir.as_deref());
+    let is_same = theirs.is_some_and(|theirs| match identity(theirs) {
+        Some(folder) => identity(ours) == Some(folder),
+        // In another container the same volume has another path, which the holder of our lock has noted.
+        None => site.gateway.holder.as_ref().is_some_and(|holder| holder.state_dir.as_deref() == Some(theirs)),
+    });
+    if is_same {
+        return Ok(());
+    }
+    let theirs = theirs.map_or_else(|| "a directory that it does not name".into(), |path| path.display().to_string());
+    Err(Error::try_later(format!(
+        "the gateway that answers serves {theirs}, not {}, so it is sent no change; in a copy, set another gateway.port",
+        ours.display()
+    )))
+}

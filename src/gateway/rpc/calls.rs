@@ -1,0 +1,406 @@
+//! Each call that the worker makes, and what it reads of the answer.
+//!
+//! A field that a decision rests on is required, or its absence means "busy" or "not done". An answer that lacks a
+//! required field counts as lost, and the store then tells what happened.
+
+use std::collections::HashMap;
+
+use serde::de::{DeserializeOwned, IgnoredAny};
+use serde::{Deserialize, Serialize};
+
+use super::{Dialect, Rights};
+use crate::policy::{Entry, Millis};
+
+pub trait Call: Serialize {
+    const METHOD: &'static str;
+    type Answer: DeserializeOwned;
+
+    fn rights(_: Dialect) -> Rights {
+        Rights::Admin
+    }
+}
+
+#[derive(Clone, Copy, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct SessionName<'a> {
+    pub key: &'a str,
+    pub agent_id: &'a str,
+}
+
+/// The gateway's own calls refuse a session that has moved on from this conversation.
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Guard {
+    expected_session_id: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    expected_lifecycle_revision: Option<String>,
+}
+
+impl Guard {
+    pub fn of(entry: &Entry) -> Self {
+        Self {
+            expected_session_id: entry.text("sessionId").unwrap_or_default(),
+            expected_lifecycle_revision: entry.text("lifecycleRevision"),
+        }
+    }
+}
+
+/// Lists neither archived sessions nor single cron runs.
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct ListSessions<'a> {
+    pub agent_id: &'a str,
+    pub search: &'a str,
+    pub include_global: bool,
+    pub include_unknown: bool,
+}
+
+#[derive(Deserialize)]
+pub struct SessionList {
+    pub sessions: Vec<ListedSession>,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct ListedSession {
+    pub key: String,
+    /// Required, but null for an entry that has no such time.
+    #[serde(deserialize_with = "Option::deserialize")]
+    pub updated_at: Option<f64>,
+    pub has_active_run: bool,
+    /// The gateway leaves it out for a session that has had no sub-agent.
+    #[serde(default)]
+    pub has_active_subagent_run: bool,
+}
+
+impl Call for ListSessions<'_> {
+    const METHOD: &'static str = "sessions.list";
+    type Answer = SessionList;
+}
+
+/// Aborts any turn in the session.
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct ResetSession<'a> {
+    #[serde(flatten)]
+    pub session: SessionName<'a>,
+    /// `new` or `reset`. It names the hook that fires.
+    pub reason: &'a str,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub expected_session_id: Option<&'a str>,
+}
+
+impl Call for ResetSession<'_> {
+    const METHOD: &'static str = "sessions.reset";
+    type Answer = IgnoredAny;
+}
+
+/// Aborts any turn in the session.
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct DeleteSession<'a> {
+    #[serde(flatten)]
+    pub session: SessionName<'a>,
+    #[serde(flatten)]
+    pub guard: Guard,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub expected_session_updated_at: Option<Millis>,
+    /// The gateway's word for moving the transcript to an archive. Otherwise it is left unreferenced.
+    pub delete_transcript: bool,
+    pub archived_only: bool,
+}
+
+#[derive(Deserialize)]
+pub struct Deletion {
+    pub deleted: bool,
+    /// The paths of the transcripts' archives.
+    #[serde(default)]
+    pub archived: Vec<String>,
+}
+
+impl Call for DeleteSession<'_> {
+    const METHOD: &'static str = "sessions.delete";
+    type Answer = Deletion;
+}
+
+/// Its answer holds users' text, and is not read.
+#[derive(Clone, Copy, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct ReadHistory<'a> {
+    pub session_key: &'a str,
+    pub agent_id: &'a str,
+    pub limit: u32,
+    #[serde(flatten)]
+    pub earlier: Option<EarlierTranscript<'a>>,
+}
+
+/// The gateway takes a transcript's id only together with a message's.
+#[derive(Clone, Copy, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct EarlierTranscript<'a> {
+    pub session_id: &'a str,
+    pub message_id: &'a str,
+}
+
+impl Call for ReadHistory<'_> {
+    const METHOD: &'static str = "chat.history";
+    type Answer = IgnoredAny;
+}
+
+#[derive(Serialize)]
+pub struct SetArchived<'a> {
+    #[serde(flatten)]
+    pub session: SessionName<'a>,
+    #[serde(flatten)]
+    pub guard: Option<Guard>,
+    pub archived: bool,
+}
+
+impl Call for SetArchived<'_> {
+    const METHOD: &'static str = "sessions.patch";
+    type Answer = IgnoredAny;
+
+    fn rights(_: Dialect) -> Rights {
+        Rights::Stranger
+    }
+}
+
+#[derive(Serialize)]
+pub struct SetModel<'a> {
+    #[serde(flatten)]
+    pub session: SessionName<'a>,
+    /// `provider/name`.
+    pub model: String,
+}
+
+impl Call for SetModel<'_> {
+    const METHOD: &'static str = "sessions.patch";
+    type Answer = IgnoredAny;
+
+    /// From 2026.8 on, an admin's choice could become the agent's default. Before, only an admin may choose.
+    fn rights(dialect: Dialect) -> Rights {
+        if dialect == Dialect::V7 { Rights::Admin } else { Rights::Stranger }
+    }
+}
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct StartTurn<'a> {
+    pub agent_id: &'a str,
+    pub session_key: &'a str,
+    pub message: String,
+    /// It becomes the run's id.
+    pub idempotency_key: String,
+    #[serde(flatten)]
+    pub route: ReplyRoute<'a>,
+}
+
+#[derive(Default, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct ReplyRoute<'a> {
+    pub deliver: bool,
+    pub channel: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub account_id: Option<&'a str>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub to: Option<&'a str>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub thread_id: Option<&'a str>,
+}
+
+#[derive(Deserialize)]
+pub struct Run {
+    pub status: RunStatus,
+    /// Text, in the releases that are known.
+    #[serde(default)]
+    pub error: serde_json::Value,
+}
+
+#[derive(Clone, Copy, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum RunStatus {
+    Accepted,
+    InFlight,
+    Ok,
+    Error,
+    #[serde(other)]
+    Other,
+}
+
+impl Call for StartTurn<'_> {
+    const METHOD: &'static str = "agent";
+    type Answer = Run;
+
+    fn rights(_: Dialect) -> Rights {
+        Rights::Stranger
+    }
+}
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct WaitForTurn {
+    pub run_id: String,
+    pub timeout_ms: u32,
+}
+
+impl Call for WaitForTurn {
+    const METHOD: &'static str = "agent.wait";
+    type Answer = Run;
+}
+
+#[derive(Serialize)]
+pub struct ListChannels {}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Channels {
+    channel_accounts: HashMap<String, Vec<Account>>,
+}
+
+/// The gateway's schema makes both flags optional, and an account that it lists without them works.
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Account {
+    account_id: String,
+    configured: Option<bool>,
+    enabled: Option<bool>,
+}
+
+impl Channels {
+    pub fn can_send(&self, channel: &str, account_id: &str) -> bool {
+        let is_usable = |account: &Account| account.configured != Some(false) && account.enabled != Some(false);
+        let mut accounts = self.channel_accounts.get(channel).into_iter().flatten();
+        accounts.any(|account| account.account_id == account_id && is_usable(account))
+    }
+}
+
+impl Call for ListChannels {
+    const METHOD: &'static str = "channels.status";
+    type Answer = Channels;
+}
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct SystemEvent<'a> {
+    pub session_key: &'a str,
+    pub text: String,
+}
+
+#[derive(Deserialize)]
+pub struct Queued {
+    pub ok: bool,
+}
+
+impl Call for SystemEvent<'_> {
+    const METHOD: &'static str = "system-event";
+    type Answer = Queued;
+}
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Wake<'a> {
+    pub mode: &'static str,
+    pub agent_id: &'a str,
+    pub text: &'a str,
+    /// Naming one also brings its heartbeat forward, if it has one. `None` is the main session.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub session_key: Option<&'a str>,
+}
+
+impl Call for Wake<'_> {
+    const METHOD: &'static str = "wake";
+    type Answer = Queued;
+
+    fn rights(_: Dialect) -> Rights {
+        Rights::Stranger
+    }
+}
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct SelfTest<'a> {
+    pub agent_id: &'a str,
+}
+
+/// A missing field fails the test.
+#[derive(Default, Deserialize)]
+#[serde(default)]
+pub struct SelfTestResult {
+    pub version: String,
+    pub ok: bool,
+    pub failed: Vec<String>,
+}
+
+impl Call for SelfTest<'_> {
+    const METHOD: &'static str = "sessionwarden.selfTest";
+    type Answer = SelfTestResult;
+}
+
+/// The plugin refuses a session that differs from this. Null means that the entry has no such field.
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Expected {
+    session_id: Option<String>,
+    updated_at: Option<Millis>,
+    last_interaction_at: Option<Millis>,
+    lifecycle_revision: Option<String>,
+}
+
+impl Expected {
+    pub fn of(entry: &Entry) -> Self {
+        Self {
+            session_id: entry.text("sessionId"),
+            updated_at: entry.time("updatedAt"),
+            last_interaction_at: entry.time("lastInteractionAt"),
+            lifecycle_revision: entry.text("lifecycleRevision"),
+        }
+    }
+}
+
+#[derive(Serialize)]
+pub struct ResetIfIdle<'a> {
+    #[serde(flatten)]
+    pub session: SessionName<'a>,
+    pub expect: Expected,
+    /// As in [`ResetSession`].
+    pub reason: &'a str,
+}
+
+impl Call for ResetIfIdle<'_> {
+    const METHOD: &'static str = "sessionwarden.resetIfIdle";
+    type Answer = IfIdle;
+}
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct ArchiveIfIdle<'a> {
+    #[serde(flatten)]
+    pub session: SessionName<'a>,
+    pub expect: Expected,
+    pub archive_reason: &'a str,
+}
+
+impl Call for ArchiveIfIdle<'_> {
+    const METHOD: &'static str = "sessionwarden.archiveIfIdle";
+    type Answer = IfIdle;
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct IfIdle {
+    pub done: bool,
+    pub reason: Option<NotDone>,
+    /// Whether a turn runs in any session. If it is missing, one may.
+    pub has_turns: Option<bool>,
+}
+
+#[derive(Clone, Copy, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum NotDone {
+    Busy,
+    Changed,
+    Missing,
+    Protected,
+    #[serde(other)]
+    Unsupported,
+}
