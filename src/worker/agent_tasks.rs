@@ -6,13 +6,15 @@
 use std::collections::{HashMap, VecDeque};
 use std::pin::Pin;
 use std::sync::Arc;
+use std::time::Duration;
 
 use parking_lot::Mutex;
 use tokio::runtime::Handle;
-use tokio::sync::{Semaphore, mpsc, oneshot};
+use tokio::sync::{Semaphore, SemaphorePermit, mpsc, oneshot};
 use tokio::task::JoinSet;
 use tracing::Instrument;
 
+use crate::apply::Control;
 use crate::base::{Error, Result};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -24,6 +26,11 @@ pub enum Priority {
 
 /// For each priority, how many agents may have a thread at once. Each such thread may hold a store's sessions in memory.
 const THREADS: [usize; 3] = [4, 4, 2];
+/// For each priority, how many more may have one beside those, to wait for their turn at a gateway. Otherwise two agents
+/// with a backlog of deletes would keep every other from starting.
+const WAITING_THREADS: usize = 32;
+/// Longer than planning takes for most stores, so that few of those threads are started only to plan.
+const LONG_WORK: Duration = Duration::from_millis(100);
 
 struct Request {
     priority: Priority,
@@ -34,12 +41,20 @@ pub struct AgentTasks {
     runtime: Handle,
     tasks: Mutex<HashMap<String, mpsc::UnboundedSender<Request>>>,
     threads: [Semaphore; 3],
+    waiting_threads: [Semaphore; 3],
+    control: Arc<Control>,
 }
 
 impl AgentTasks {
     /// Call this inside the runtime.
-    pub fn new() -> Arc<Self> {
-        Arc::new(Self { runtime: Handle::current(), tasks: Mutex::default(), threads: THREADS.map(Semaphore::new) })
+    pub fn new(control: Arc<Control>) -> Arc<Self> {
+        Arc::new(Self {
+            runtime: Handle::current(),
+            tasks: Mutex::default(),
+            threads: THREADS.map(Semaphore::new),
+            waiting_threads: [WAITING_THREADS; 3].map(Semaphore::new),
+            control,
+        })
     }
 
     /// Queues `work` at once. The future gives its result.
@@ -72,8 +87,24 @@ impl AgentTasks {
         priority: Priority,
         work: impl FnOnce() -> Result<T> + Send + 'static,
     ) -> Result<T> {
-        let _turn = self.threads[priority as usize].acquire().await.map_err(Error::failed)?;
-        super::blocking(work).await
+        let thread = self.threads[priority as usize].acquire().await.map_err(Error::failed)?;
+        let mut work = std::pin::pin!(super::blocking(work));
+        let _waiting_thread = tokio::select! {
+            result = &mut work => return result,
+            waiting_thread = self.waiting_thread(priority) => waiting_thread?,
+        };
+        drop(thread);
+        work.await
+    }
+
+    /// Comes only once the work has lasted a while, and changes are queued for a gateway.
+    async fn waiting_thread(&self, priority: Priority) -> Result<SemaphorePermit<'_>> {
+        loop {
+            tokio::time::sleep(LONG_WORK).await;
+            if self.control.pace.has_backlog() {
+                return self.waiting_threads[priority as usize].acquire().await.map_err(Error::failed);
+            }
+        }
     }
 
     /// For a blocking thread.

@@ -45,7 +45,9 @@ pub fn run_daemon(options: Options, outlets: Outlets, stuck_after: Duration) -> 
         metrics::start(outlets.or_configured(&site.worker), &options, &health).await?;
         // Beside a gateway a message takes a whole turn, which no other job should wait for.
         let first: &[_] = if site.gateway.running { &[JobName::LegacyImport] } else { &[JobName::LegacyImport, JobName::SpoolIngest] };
-        let jobs = Jobs::new(Runner::new(options, Arc::clone(&control)), Arc::clone(&wakeups), Mode::Scheduled);
+        let runner = Runner::new(options, Arc::clone(&control));
+        tokio::spawn(watch_settings(runner.clone(), Arc::clone(&health)));
+        let jobs = Jobs::new(runner, Arc::clone(&wakeups), Mode::Scheduled);
         let mut dispatcher = tokio::spawn(Dispatcher::new(jobs, Arc::clone(&health), first.to_vec()).run());
         let mut upkeep = tokio::time::interval(UPKEEP);
         upkeep.set_missed_tick_behavior(tokio::time::MissedTickBehavior::Delay);
@@ -83,6 +85,23 @@ pub fn run_daemon(options: Options, outlets: Outlets, stuck_after: Duration) -> 
             was_stuck = stuck.is_some();
         }
     })
+}
+
+/// Each job reads the configs when it starts. While a long one runs, no other may start for minutes.
+async fn watch_settings(runner: Runner, health: Arc<Health>) {
+    let mut was_bad = false;
+    loop {
+        tokio::time::sleep(UPKEEP).await;
+        if !health.has_run_older_than(UPKEEP) {
+            continue;
+        }
+        let (version, its_runner) = (runner.control.settings_version(), runner.clone());
+        let is_bad = super::blocking(move || its_runner.site()).await.is_err();
+        if runner.control.settings_version() != version && !(is_bad && was_bad) {
+            tracing::info!("the settings have changed, so the jobs in hand end early");
+        }
+        was_bad = is_bad;
+    }
 }
 
 fn notify_systemd(state: NotifyState) {

@@ -14,10 +14,13 @@ use crate::base::{Error, ErrorKind, Result};
 use crate::config::jobs::JobName;
 use crate::jobs::Report;
 use crate::ops::Runner;
-use crate::policy::Worded;
+use crate::policy::time::SECOND;
+use crate::policy::{Millis, Worded};
 
 /// The longest sleep before the wall clock is read again. After one with nothing to do, the stores are closed.
 const LONGEST_SLEEP: Duration = Duration::from_secs(2);
+/// A plan that went stale is made again after a second, and then after twice as long each time, up to this.
+const LONGEST_REPLAN_DELAY: Millis = 600 * SECOND;
 
 /// `None` for a job that is switched off.
 type Ended = Result<Option<Report>>;
@@ -32,6 +35,8 @@ pub struct Dispatcher {
     /// What each job last had to complain of, so that the log says it once.
     last_trouble: HashMap<JobName, Vec<String>>,
     last_refusal: Option<Error>,
+    /// For each job whose last plan went stale, how long it then waited.
+    replan_delays: HashMap<JobName, Millis>,
 }
 
 impl Dispatcher {
@@ -44,6 +49,7 @@ impl Dispatcher {
             first: first.into(),
             last_trouble: HashMap::new(),
             last_refusal: None,
+            replan_delays: HashMap::new(),
         }
     }
 
@@ -51,6 +57,7 @@ impl Dispatcher {
     pub async fn run(mut self) -> Result<()> {
         let (runner, wakeups) = (self.jobs.runner.clone(), Arc::clone(&self.jobs.wakeups));
         let mut has_open_stores = false;
+        let mut is_stopping = false;
         loop {
             let now = runner.options.clock.now();
             let until_due = wakeups.wake_due(now).map(|due| Duration::from_millis((due - now).unsigned_abs()));
@@ -58,6 +65,8 @@ impl Dispatcher {
                 self.start_woken();
             } else if self.runs.is_empty() {
                 return Ok(());
+            } else if !std::mem::replace(&mut is_stopping, true) {
+                tracing::info!("stopping, once the transactions and calls in hand have ended");
             }
             tokio::select! {
                 () = wakeups.changed() => {}
@@ -77,13 +86,21 @@ impl Dispatcher {
 
     fn start_woken(&mut self) {
         for &job in JobName::ALL {
-            let is_held = self.first.front().is_some_and(|first| *first != job)
-                || (Runner::runs_alone(job) && self.running.values().any(|running| *running == job));
-            if !is_held && self.jobs.wakeups.take(job) {
+            if !self.must_wait(job) && self.jobs.wakeups.take(job) {
                 let run = self.runs.spawn(run_if_enabled(self.jobs.clone(), Arc::clone(&self.health), job));
                 self.running.insert(run.id(), job);
             }
         }
+    }
+
+    fn must_wait(&self, job: JobName) -> bool {
+        let is_running = |job: JobName| self.running.values().any(|running| *running == job);
+        // In an agent's queue behind a backlog of deletes, it would spend its budget, and keep its lock from `cleanup`.
+        let follows_deletes =
+            job == JobName::Reclaim && (is_running(JobName::Retention) || is_running(JobName::ProbePrune));
+        self.first.front().is_some_and(|first| *first != job)
+            || (Runner::runs_alone(job) && is_running(job))
+            || follows_deletes
     }
 
     fn end(&mut self, id: tokio::task::Id, ended: Ended) {
@@ -115,7 +132,7 @@ impl Dispatcher {
         }
     }
 
-    fn follow_up(&self, job: JobName, report: &Report) {
+    fn follow_up(&mut self, job: JobName, report: &Report) {
         let wakeups = &self.jobs.wakeups;
         let goes_on = match job {
             // Turns may be in flight.
@@ -123,10 +140,13 @@ impl Dispatcher {
             JobName::ProbePrune | JobName::Retention => false,
             _ => report.unfinished && report.changed,
         };
+        let last_delay = self.replan_delays.remove(&job);
         if goes_on {
             wakeups.wake(job);
         } else if report.plan_is_stale {
-            wakeups.wake_at(job, self.jobs.runner.options.clock.now() + crate::policy::time::SECOND);
+            let delay = last_delay.map_or(SECOND, |last| LONGEST_REPLAN_DELAY.min(last * 2));
+            self.replan_delays.insert(job, delay);
+            wakeups.wake_at(job, self.jobs.runner.options.clock.now() + delay);
         }
         if job == JobName::LegacyImport && report.changed {
             JobName::ALL.iter().filter(|other| **other != job).for_each(|&other| wakeups.wake(other));

@@ -44,6 +44,10 @@ impl Health {
         Watch(progress)
     }
 
+    pub fn has_run_older_than(&self, span: Duration) -> bool {
+        self.runs.lock().iter().filter_map(Weak::upgrade).any(|run| run.since.elapsed() > span)
+    }
+
     /// What is stuck, if anything is.
     pub fn stuck(&self) -> Option<String> {
         let is_stuck = |run: &Arc<Progress>| run.since.elapsed() > run.budget.lock().saturating_add(self.patience);

@@ -54,7 +54,8 @@ fn priority(job: JobName) -> Priority {
 impl Jobs {
     /// Call this inside the runtime.
     pub fn new(runner: Runner, wakeups: Arc<Wakeups>, mode: Mode) -> Self {
-        Self { runner, wakeups, mode, dry_run: Arc::default(), tasks: AgentTasks::new(), in_hand: Arc::default() }
+        let tasks = AgentTasks::new(Arc::clone(&runner.control));
+        Self { runner, wakeups, mode, dry_run: Arc::default(), tasks, in_hand: Arc::default() }
     }
 
     /// An error means that the job could not start. `all` are the configs of every job.

@@ -67,7 +67,7 @@ fn it_changes_nothing_while_a_config_is_invalid_or_gone_and_then_reloads() {
 }
 
 #[test]
-fn there_is_one_daemon_and_commands_work_beside_it() {
+fn there_is_one_daemon_and_commands_work_beside_it_when_idle() {
     let sandbox = Sandbox::new(json!({}));
     sandbox.seed([("main", json!({}))]);
     let daemon = sandbox.daemon();

@@ -2,11 +2,8 @@
 
 use serde_json::{Value, json};
 
-use crate::fake_gateway::{FakeGateway, passed_self_test};
+use crate::fake_gateway::{ARCHIVE, FakeGateway, RESET, passed_self_test};
 use crate::sandbox::*;
-
-const RESET: &str = "sessionwarden.resetIfIdle";
-const ARCHIVE: &str = "sessionwarden.archiveIfIdle";
 
 fn agree(_: &str, _: &Value) -> Value {
     json!({"done": true, "deleted": true, "sessions": []})

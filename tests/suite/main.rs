@@ -27,6 +27,7 @@ mod import_upgrade;
 mod layers;
 mod layouts;
 mod live;
+mod live_faults;
 mod logging;
 mod mistakes;
 mod monitoring;

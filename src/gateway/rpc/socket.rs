@@ -9,7 +9,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::mpsc::{RecvTimeoutError, SyncSender, sync_channel};
 use std::sync::{Arc, OnceLock};
 use std::thread::JoinHandle;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use futures_util::{SinkExt, Stream, StreamExt};
 use parking_lot::Mutex;
@@ -89,15 +89,7 @@ impl Socket {
     pub fn call<C: Call>(&self, params: &C) -> Result<Answer<C::Answer>> {
         // The parameters hold tokens and users' text, so they stay out of the log.
         let _span = tracing::debug_span!("rpc", method = %C::METHOD).entered();
-        let began = Instant::now();
-        let answer = self.exchange(params).and_then(|frame| frame.into_answer(C::METHOD));
-        let ending = match &answer {
-            Ok(Ok(_)) => "answered",
-            Ok(Err(_)) => "refused",
-            Err(_) => "failed",
-        };
-        tracing::debug!(ms = began.elapsed().as_millis(), "{ending}");
-        answer
+        self.exchange(params)?.into_answer(C::METHOD)
     }
 
     fn exchange<C: Call>(&self, params: &C) -> Result<Frame> {

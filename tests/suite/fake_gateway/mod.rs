@@ -1,0 +1,197 @@
+//! A stand-in for a running gateway. It holds the lock, takes logins, and answers calls side by side.
+//!
+//! `script.json` is played against it here, and against the real 2026.9.6 by `tests/gateway/test_fake.py`.
+
+mod script;
+mod server;
+mod sessions;
+
+use std::collections::HashSet;
+use std::sync::Arc;
+
+use parking_lot::{Condvar, Mutex};
+use serde_json::{Value, json};
+
+use crate::sandbox::*;
+use sessions::Sessions;
+
+pub const RESET: &str = "sessionwarden.resetIfIdle";
+pub const ARCHIVE: &str = "sessionwarden.archiveIfIdle";
+pub const DELETE: &str = "sessions.delete";
+
+/// The payload, or the error.
+type Answer = Result<Value, Value>;
+type Handler = dyn Fn(&str, &Value) -> Answer + Send + Sync;
+
+pub struct FakeGateway {
+    port: u16,
+    shared: Arc<Shared>,
+    sessions: Arc<Sessions>,
+    _lock: std::fs::File,
+}
+
+struct Shared {
+    handler: Box<Handler>,
+    state: Mutex<State>,
+    released: Condvar,
+}
+
+#[derive(Default)]
+struct State {
+    calls: Vec<Value>,
+    connections: usize,
+    held_methods: HashSet<String>,
+    /// How many held calls may still go on.
+    passes: usize,
+    /// A method, and a field that its answers lack.
+    dropped_fields: Vec<(String, String)>,
+    /// The next call of each takes effect, and then its connection is cut.
+    lost_answers: HashSet<String>,
+}
+
+pub fn passed_self_test() -> Value {
+    json!({"version": sessionwarden::gateway::plugin::version(), "ok": true, "failed": []})
+}
+
+impl FakeGateway {
+    /// The test answers each call, and the store stays as it is. Without a `self_test` answer it has no plugin.
+    pub fn start(
+        sandbox: &Sandbox,
+        release: &str,
+        self_test: Option<Value>,
+        answer: impl Fn(&str, &Value) -> Value + Send + Sync + 'static,
+    ) -> Self {
+        Self::listen(sandbox, release, self_test, move |_, method, params| Ok(answer(method, params)))
+    }
+
+    /// 2026.9.6 with the plugin. Its turns, resets, archivings and deletes change the stores.
+    /// The turn of a message that says `HOLD` lasts until `end_turns`.
+    pub fn with_sessions(sandbox: &Sandbox) -> Self {
+        Self::listen(sandbox, "2026.9.6", Some(passed_self_test()), Sessions::answer)
+    }
+
+    fn listen(
+        sandbox: &Sandbox,
+        release: &str,
+        self_test: Option<Value>,
+        answer: impl Fn(&Sessions, &str, &Value) -> Answer + Send + Sync + 'static,
+    ) -> Self {
+        let methods: Vec<_> = self_test.iter().map(|_| "sessionwarden.selfTest").collect();
+        let hello = json!({
+            "server": {"version": release},
+            "features": {"methods": methods},
+            "snapshot": {"stateDir": sandbox.state, "uptimeMs": HOUR},
+        });
+        let sessions = Arc::new(Sessions::of(sandbox));
+        let its_sessions = Arc::clone(&sessions);
+        let handler = Box::new(move |method: &str, params: &Value| match method {
+            "connect" => Ok(with(hello.clone(), json!({"auth": {"scopes": params["scopes"]}}))),
+            "sessionwarden.selfTest" => Ok(self_test.clone().unwrap()),
+            _ => answer(&its_sessions, method, params),
+        });
+        let shared = Arc::new(Shared { handler, state: Mutex::default(), released: Condvar::new() });
+        let port = server::listen(Arc::clone(&shared));
+
+        let config: Value =
+            serde_json::from_slice(&std::fs::read(sandbox.state.join("openclaw.json")).unwrap()).unwrap();
+        let gateway = json!({"port": port, "auth": {"token": "made-up-token"}});
+        sandbox.write("openclaw.json", with(config, json!({"gateway": gateway})).to_string());
+        sandbox.gateway_has_run(release, 18);
+        Self { port, shared, sessions, _lock: sandbox.hold_gateway_lock() }
+    }
+
+    /// The calls that have arrived, but for logins, self-tests and listings.
+    pub fn changes(&self) -> Vec<Value> {
+        let reads = ["connect", "sessionwarden.selfTest", "sessions.list"];
+        let state = self.shared.state.lock();
+        state.calls.iter().filter(|call| !reads.contains(&call["method"].as_str().unwrap())).cloned().collect()
+    }
+
+    pub fn methods(&self) -> Vec<Value> {
+        self.changes().iter().map(|call| call["method"].clone()).collect()
+    }
+
+    /// The session of each call of `method` that has arrived, held ones included.
+    pub fn keys(&self, method: &str) -> Vec<String> {
+        let key = |params: &Value| params["key"].as_str().or(params["sessionKey"].as_str()).unwrap().to_owned();
+        self.changes().iter().filter(|call| call["method"] == method).map(|call| key(&call["params"])).collect()
+    }
+
+    #[track_caller]
+    pub fn wait_for(&self, method: &str, count: usize) {
+        wait_until(&format!("{count} calls of {method} have come"), || self.keys(method).len() >= count);
+    }
+
+    pub fn connections(&self) -> usize {
+        self.shared.state.lock().connections
+    }
+
+    /// From now on, a call of `method` waits before it takes effect.
+    pub fn hold(&self, method: &str) {
+        self.shared.state.lock().held_methods.insert(method.to_owned());
+    }
+
+    pub fn release_one(&self) {
+        self.shared.state.lock().passes += 1;
+        self.shared.released.notify_all();
+    }
+
+    pub fn release_all(&self) {
+        self.shared.state.lock().held_methods.clear();
+        self.shared.released.notify_all();
+    }
+
+    pub fn end_turns(&self) {
+        self.sessions.end_turns();
+    }
+
+    /// At any depth.
+    pub fn drop_field(&self, method: &str, field: &str) {
+        self.shared.state.lock().dropped_fields.push((method.to_owned(), field.to_owned()));
+    }
+
+    pub fn lose_next_answer(&self, method: &str) {
+        self.shared.state.lock().lost_answers.insert(method.to_owned());
+    }
+}
+
+impl Shared {
+    /// The frame that answers `call`. `None` cuts the connection.
+    fn respond(&self, call: &Value) -> Option<Value> {
+        let method = call["method"].as_str().unwrap();
+        self.wait_while_held(method);
+        let answer = (self.handler)(method, &call["params"]);
+        let mut state = self.state.lock();
+        if state.lost_answers.remove(method) {
+            return None;
+        }
+        Some(match answer {
+            Ok(mut payload) => {
+                for (_, field) in state.dropped_fields.iter().filter(|(of, _)| of == method) {
+                    remove_field(&mut payload, field);
+                }
+                json!({"type": "res", "id": call["id"], "ok": true, "payload": payload})
+            }
+            Err(error) => json!({"type": "res", "id": call["id"], "ok": false, "error": error}),
+        })
+    }
+
+    fn wait_while_held(&self, method: &str) {
+        let mut state = self.state.lock();
+        self.released.wait_while(&mut state, |state| state.held_methods.contains(method) && state.passes == 0);
+        if state.held_methods.contains(method) {
+            state.passes -= 1;
+        }
+    }
+}
+
+fn remove_field(value: &mut Value, field: &str) {
+    match value {
+        Value::Object(fields) => {
+            fields.remove(field);
+            fields.values_mut().for_each(|value| remove_field(value, field));
+        }
+        Value::Array(items) => items.iter_mut().for_each(|item| remove_field(item, field)),
+        _ => {}
+    }
+}
