@@ -18,6 +18,7 @@ from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
 import beside_gateway
+import busy
 import inputs
 from inputs import SESSIONS, SPOOL, STATE, STORE, fresh, ours, row_counts
 from measure import Cost, Score, measure, median
@@ -245,12 +246,13 @@ def main() -> int:
     parser = argparse.ArgumentParser(prog="tests/bench/run")
     parser.add_argument("parts", nargs="*", metavar="PART")
     parser.add_argument(
-        "--release", choices=(releases.V9, releases.V8), default=releases.V9, help="for `live`"
+        "--release", choices=(releases.V9, releases.V8), default=releases.V9, help="`live`, `busy`"
     )
     parser.add_argument("--scale", type=float, default=1, help="for `live`: times the input")
     args = parser.parse_args()
     parts = PARTS | {
-        "live": functools.partial(beside_gateway.run, release=args.release, scale=args.scale)
+        "live": functools.partial(beside_gateway.run, release=args.release, scale=args.scale),
+        "busy": functools.partial(busy.run, release=args.release),
     }
     chosen, score = args.parts or list(PARTS), Score()
     if not set(chosen) <= set(parts):

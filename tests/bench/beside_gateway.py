@@ -84,17 +84,19 @@ def judge_turns(score: Score, during: Turns, quiet: Turns) -> None:
     score.at_most("times the quiet latency", ratio, 1.5)
 
 
-def write_sessions(home: Home, count: int) -> None:
-    """DMs last used an hour ago: past `reset.quiet`, and fresh until the next boundary."""
+def write_sessions(home: Home, keys: list[str]) -> None:
+    """Last used an hour ago: past `reset.quiet`, and fresh until the next boundary."""
     folder, rng, used_at = home.legacy_index().parent, random.Random(1), time.time() - 3600
     millis, iso = int(used_at * 1000), datetime.fromtimestamp(used_at, UTC).isoformat()
     folder.mkdir(parents=True)
     index = {}
-    for peer in range(1, count + 1):
+    for key in keys:
         session_id = str(uuid.UUID(int=rng.getrandbits(128), version=4))
         times = dict.fromkeys(("updatedAt", "sessionStartedAt", "lastInteractionAt"), millis)
-        route = {"chatType": "direct", "lastChannel": "telegram", "lastTo": f"telegram:{peer}"}
-        index[f"{DUE}{peer}"] = {"sessionId": session_id, **times, **route}
+        index[key] = {"sessionId": session_id, **times}
+        if key.startswith(DUE):
+            to = f"telegram:{key.removeprefix(DUE)}"
+            index[key] |= {"chatType": "direct", "lastChannel": "telegram", "lastTo": to}
         events: list[dict[str, object]] = [
             {"type": "session", "version": 3, "id": session_id, "timestamp": iso, "cwd": "/w"}
         ]
@@ -200,7 +202,7 @@ def run(score: Score, scratch: Path, release: str, scale: float) -> None:
         },
     }
     with Site(scratch, release, config) as site:
-        write_sessions(site.home, sessions)
+        write_sessions(site.home, [f"{DUE}{peer}" for peer in range(1, sessions + 1)])
         site.worker.run("import")
         site.start()
         quiet_turns(site, WARM_UP_TURNS)
