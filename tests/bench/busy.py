@@ -10,6 +10,7 @@ from beside_gateway import DUE, write_sessions, zone_with_boundary
 from measure import Score
 
 from harness.relay import Call, Relay
+from harness.rpc import RpcError
 from harness.site import Site
 from harness.waiting import wait_for
 
@@ -53,6 +54,21 @@ def spool(site: Site, agent: str, name: str, text: str) -> str:
     key = f"agent:{agent}:explicit:{name}"
     site.worker.spool({"agentId": agent, "sessionKey": key, "text": text})
     return key
+
+
+def warm_up(site: Site, agent: str) -> None:
+    """An agent's first turn loads its code, and can fail while the gateway opens its store."""
+
+    def is_answered() -> bool:
+        try:
+            site.rpc.turn(f"agent:{agent}:main", "warming up")
+        except RpcError as error:
+            print(f"  {agent}'s first turn failed: {error}")
+            time.sleep(2)
+            return False
+        return True
+
+    wait_for(is_answered, f"a first turn of {agent}", 30)
 
 
 def time_command(site: Site, calls: Calls, number: int) -> float:
@@ -113,9 +129,8 @@ def run(score: Score, scratch: Path, release: str) -> None:
         write_sessions(site.home, dms + [f"{HOOK}{number}" for number in range(BACKLOG)])
         site.worker.run("import")
         site.start()
-        # An agent's first turn loads its code, which takes seconds.
         for agent in agents:
-            site.rpc.turn(f"agent:{agent}:main", "warming up")
+            warm_up(site, agent)
         score.begin(f"Beside {release}, with six agents in slow turns and a backlog of deletes")
         with Relay(site.gateway.port) as relay:
             calls = Calls()

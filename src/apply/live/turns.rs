@@ -44,9 +44,8 @@ pub fn is_stored(view: &View, key: &str, identity: Identity, dispatch: &Dispatch
     let Some(sent_at) = dispatch.first_sent_at else { return Ok(false) };
     let header = Turn::header_start(identity);
     // The gateway may put a time or an earlier message in front. A sender's copy of the header would be quoted.
-    let has_header = |text: String| text.lines().any(|line| !line.starts_with('>') && line.contains(&header));
-    let messages = view.messages(key, &dispatch.session_ids, sent_at - CLOCK_SLACK)?;
-    Ok(messages.iter().any(|said| said.is_from("user") && has_header(said.text())))
+    let has_header = |text: &String| text.lines().any(|line| !line.starts_with('>') && line.contains(&header));
+    Ok(view.user_texts(key, &dispatch.session_ids, sent_at - CLOCK_SLACK)?.iter().any(has_header))
 }
 
 /// The gateway takes a run id once, so each try has its own.

@@ -7,6 +7,7 @@ use crate::base::{Context, Result, files};
 use crate::config::StorePaths;
 use crate::journal::Lifecycle;
 use crate::legacy;
+use crate::model::event::Event;
 use crate::policy::time::{self, Zone};
 use crate::policy::{Entry, Millis, Session, ids};
 
@@ -15,35 +16,19 @@ pub struct View<'a> {
     pub store: StorePaths,
 }
 
-/// A message in a transcript.
-#[derive(Debug)]
-pub struct Said {
-    message: Entry,
-}
-
-impl Said {
-    pub fn is_from(&self, role: &str) -> bool {
-        self.message.text("role").is_some_and(|own| own == role)
-    }
-
-    pub fn text(&self) -> String {
-        self.message.text("content").unwrap_or_else(|| {
-            let blocks: Vec<Entry> = self.message.get("content").unwrap_or_default();
-            blocks.iter().filter_map(|block| block.text("text")).collect::<Vec<_>>().join("\n")
-        })
-    }
-}
-
 pub fn lifecycle(entry: &Entry) -> Lifecycle {
     Lifecycle { session_id: entry.text("sessionId").unwrap_or_default(), revision: entry.text("lifecycleRevision") }
 }
 
-/// Adds the event if it is a message. False if it is from before `since`.
-fn collect(json: &str, since: Millis, messages: &mut Vec<Said>) -> bool {
-    let Ok(event) = Entry::parse(json) else { return true };
-    let Some(at) = event.text("timestamp").and_then(|text| time::parse(&text, &Zone::utc())) else { return true };
-    if at >= since {
-        messages.extend(event.get("message").map(|message| Said { message }));
+/// Adds the text of a user's message. False if the event is from before `since`.
+fn collect(json: &str, since: Millis, texts: &mut Vec<String>) -> bool {
+    let Some(event) = Event::parse(json) else { return true };
+    let Some(at) = event.timestamp().and_then(|text| time::parse(&text, &Zone::utc())) else { return true };
+    if at >= since
+        && let Some(message) = event.message()
+        && message.role().as_deref() == Some("user")
+    {
+        texts.push(message.content().text());
     }
     at >= since
 }
@@ -72,8 +57,8 @@ impl<'a> View<'a> {
         Ok(self.session(key)?.map(|(_, entry)| entry))
     }
 
-    /// The messages since `since`, in no order, in the transcripts `earlier` and the key's current one.
-    pub fn messages(&self, key: &str, earlier: &[String], since: Millis) -> Result<Vec<Said>> {
+    /// What users wrote since `since`, in no order, in the transcripts `earlier` and the key's current one.
+    pub fn user_texts(&self, key: &str, earlier: &[String], since: Millis) -> Result<Vec<String>> {
         let mut session_ids = indexmap::IndexSet::<String>::from_iter(earlier.iter().cloned());
         if let Some((session, _)) = self.session(key)? {
             session_ids.extend(session.facts.other_windows.into_iter().chain([session.facts.session_id]));
@@ -92,7 +77,7 @@ impl<'a> View<'a> {
     }
 
     /// A reset or a delete renames a transcript, by adding to the end of its name.
-    fn read_files(&self, session_id: &str, since: Millis, messages: &mut Vec<Said>) -> Result<()> {
+    fn read_files(&self, session_id: &str, since: Millis, messages: &mut Vec<String>) -> Result<()> {
         let Some(folder) = self.store.index.parent().filter(|_| ids::is_safe_session_id(session_id)) else {
             return Ok(());
         };
