@@ -5,7 +5,7 @@ use indicatif::{ProgressBar, ProgressStyle};
 use super::{App, output};
 use crate::base::text::count;
 use crate::base::{Error, Result};
-use crate::jobs::legacy_import::Verdict;
+use crate::jobs::legacy_import::ImportCheck;
 use crate::journal::Outcome;
 use crate::ops::import::{self, Import, Progress, Request, StoreImport, Verification};
 
@@ -113,16 +113,16 @@ fn verify(app: &App) -> Result<Outcome> {
 }
 
 fn print_verification(result: &Verification) {
-    for found in result.imports.iter().flat_map(|verdict| &verdict.mismatches) {
+    for found in result.imports.iter().flat_map(|check| &check.mismatches) {
         output::line(format!("{}:{}: {}: {}", found.file.display(), found.line, found.key, found.message));
     }
-    let row = |verdict: &Verdict| {
+    let row = |check: &ImportCheck| {
         [
-            verdict.agent_id.clone(),
-            verdict.verified.to_string(),
-            verdict.deleted_since.to_string(),
-            verdict.mismatches.len().to_string(),
-            verdict.originals.display().to_string(),
+            check.agent_id.clone(),
+            check.verified.to_string(),
+            check.deleted_since.to_string(),
+            check.mismatches.len().to_string(),
+            check.originals.display().to_string(),
         ]
     };
     output::table(["AGENT", "VERIFIED", "DELETED SINCE", "MISMATCHES", "ORIGINALS"], result.imports.iter().map(row));

@@ -11,7 +11,7 @@ use nix::fcntl::OFlag;
 use serde_json::value::RawValue;
 
 use super::Flaw;
-use super::record::Record;
+use super::record::LineFields;
 use crate::base::{Context, Error, Result, json5};
 
 /// Several times the largest line met in the field, which was a pasted file of 20 MB.
@@ -23,7 +23,7 @@ const MAX_JSON5_BYTES: usize = 1 << 20;
 const BUFFER_BYTES: usize = 64 << 10;
 
 pub(super) enum Piece<'a> {
-    Object(&'a str, &'a Record<'a>),
+    Object(&'a str, &'a LineFields<'a>),
     Damage(Flaw, &'static str),
 }
 
@@ -77,9 +77,9 @@ impl Lines {
             visit(piece)
         };
         let json = text.trim_ascii();
-        match Record::parse(json) {
+        match LineFields::parse(json) {
             Some(record) => visit(Piece::Object(json, &record))?,
-            None => match as_json5(json).as_deref().and_then(|strict| Some((strict, Record::parse(strict)?))) {
+            None => match as_json5(json).as_deref().and_then(|strict| Some((strict, LineFields::parse(strict)?))) {
                 Some((strict, record)) => {
                     visit(Piece::Damage(Flaw::LineSyntax, "is not strict JSON; read as JSON5"))?;
                     visit(Piece::Object(strict, &record))?;
@@ -139,7 +139,7 @@ fn salvage(line: &str, visit: &mut dyn FnMut(Piece) -> Result<()>) -> Result<()>
         // What goes on like this is a value inside the torn event.
         let is_nested = line[from..].starts_with([',', '}', ']'])
             && !matches!(line[used..start].trim_matches(is_filler), "" | "[" | ",");
-        if let Some(record) = Record::parse(object.get()).filter(|record| record.is_event() && !is_nested) {
+        if let Some(record) = LineFields::parse(object.get()).filter(|record| record.is_event() && !is_nested) {
             report(&line[used..start], visit)?;
             visit(Piece::Object(object.get(), &record))?;
             used = from;

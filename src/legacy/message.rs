@@ -3,14 +3,14 @@
 use serde_json::value::RawValue;
 
 use super::fields::{MEDIA_FIELDS, word};
-use super::record::{Record, is};
+use super::record::{LineFields, is};
 use crate::policy::entry::text_of;
 use crate::policy::{Entry, ids};
 
 /// Words that stand where a MIME type should.
 const MEDIA_KINDS: [&str; 6] = ["image", "audio", "video", "document", "sticker", "unknown"];
 
-fn has_bare_content(message: &Record) -> bool {
+fn has_bare_content(message: &LineFields) -> bool {
     match message.content.and_then(|content| content.get().bytes().next()) {
         Some(b'"') => is(message.role, "assistant") || is(message.role, "toolResult"),
         Some(b'{') => is(message.role, "toolResult"),
@@ -18,15 +18,15 @@ fn has_bare_content(message: &Record) -> bool {
     }
 }
 
-fn has_old_provider(message: &Record) -> bool {
+fn has_old_provider(message: &LineFields) -> bool {
     is(message.provider, "openai-codex") || is(message.provider, "codex")
 }
 
-fn has_old_api(message: &Record) -> bool {
+fn has_old_api(message: &LineFields) -> bool {
     is(message.api, "openai-codex-responses")
 }
 
-pub(super) fn is_old(message: &Record) -> bool {
+pub(super) fn is_old(message: &LineFields) -> bool {
     has_bare_content(message)
         || is(message.role, "hookMessage")
         || has_old_provider(message)
@@ -35,7 +35,7 @@ pub(super) fn is_old(message: &Record) -> bool {
 }
 
 /// `message` and `fields` are two views of the same object.
-pub(super) fn modernise(message: &Record, fields: &mut Entry) {
+pub(super) fn modernise(message: &LineFields, fields: &mut Entry) {
     if let Some(content) = message.content.filter(|_| has_bare_content(message)) {
         if content.get().starts_with('"') {
             let mut block = Entry::default();

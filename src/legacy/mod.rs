@@ -1,9 +1,8 @@
 //! The file store of OpenClaw 2026.7 and earlier: `sessions.json` and JSONL transcripts.
 //!
-//! An import lists what the files hold ([`Catalogue`]), finds each session's place in the database ([`place`]),
+//! An import lists what the files hold ([`Manifest`]), finds each session's place in the database ([`place`]),
 //! streams its repaired events ([`Transcript`]), and at last moves the files away ([`Folder::put_away`]).
 
-mod catalogue;
 mod delivery;
 mod entry;
 pub mod export;
@@ -13,6 +12,7 @@ mod folder;
 mod index;
 mod keys;
 mod lines;
+mod manifest;
 mod message;
 mod placement;
 mod precedence;
@@ -22,9 +22,9 @@ mod transcript;
 
 use std::path::PathBuf;
 
-pub use catalogue::{Catalogue, Item, Source};
 pub use finding::{Finding, Findings, Flaw, lossy};
 pub use folder::{Folder, finished_imports, originals_bytes};
+pub use manifest::{Damage, FoundAs, Item, Manifest, Unlisted};
 pub use placement::{Placement, Role, place};
 pub use precedence::replaces_stored;
 pub use transcript::{Event, Transcript, digest};
@@ -82,8 +82,8 @@ pub fn transcript_path(store: &StorePaths, entry: &Entry) -> Option<PathBuf> {
 pub fn keys_with_messages(store: &StorePaths) -> Result<Vec<String>> {
     let mut ignored = Findings::default();
     let folder = Folder::pending(&store.index, &mut ignored)?;
-    let catalogue = Catalogue::read(folder, store.index_owners.clone(), false, true, &mut ignored)?;
-    Ok(catalogue.items.into_iter().filter(may_have_messages).map(|item| item.key).collect())
+    let manifest = Manifest::read(folder, store.index_owners.clone(), Damage::Fail, Unlisted::Take, &mut ignored)?;
+    Ok(manifest.items.into_iter().filter(may_have_messages).map(|item| item.key).collect())
 }
 
 /// What cannot be read may be a message.

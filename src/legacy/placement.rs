@@ -1,11 +1,11 @@
-//! Where each session of a catalogue goes in a database that may already hold it, a part of it, or a rival.
+//! Where each session of a manifest goes in a database that may already hold it, a part of it, or a rival.
 
 use std::collections::HashMap;
 use std::rc::Rc;
 
 use serde_json::Value;
 
-use super::{Catalogue, Findings, Flaw, Item, Source};
+use super::{Findings, Flaw, FoundAs, Item, Manifest};
 use crate::base::{Context, Result};
 use crate::policy::{Facts, Session};
 use crate::store::Reader;
@@ -23,7 +23,7 @@ pub enum Role {
 
 #[derive(Debug)]
 pub struct Placement {
-    /// Its position in the catalogue.
+    /// Its position in the manifest.
     pub item: usize,
     pub key: String,
     pub session_id: String,
@@ -99,11 +99,11 @@ fn fit(item: &Item, session_id: &str, store: Option<&Reader>, findings: &mut Fin
 }
 
 /// The key and role of each of the agent's items.
-fn assign(catalogue: &Catalogue, agent: &str, store: Option<&Reader>) -> Result<Vec<Placement>> {
-    let items = || catalogue.items.iter().enumerate().filter(|(_, item)| item.agent == agent);
+fn assign(manifest: &Manifest, agent: &str, store: Option<&Reader>) -> Result<Vec<Placement>> {
+    let items = || manifest.items.iter().enumerate().filter(|(_, item)| item.agent == agent);
     let mut newest: HashMap<&str, (_, usize)> = HashMap::new();
-    for (position, item) in items().filter(|(_, item)| !matches!(item.source, Source::Unlisted { is_named: true })) {
-        let rank = (matches!(item.source, Source::Listed(_)), item.active_at, item.was_canonical);
+    for (position, item) in items().filter(|(_, item)| !matches!(item.found_as, FoundAs::Unlisted { is_named: true })) {
+        let rank = (matches!(item.found_as, FoundAs::Listed(_)), item.active_at, item.was_canonical);
         let best = newest.entry(&item.key).or_insert((rank, position));
         if rank > best.0 {
             *best = (rank, position);
@@ -114,7 +114,7 @@ fn assign(catalogue: &Catalogue, agent: &str, store: Option<&Reader>) -> Result<
         let mut key = item.key.clone();
         let mut is_current = newest.get(&*item.key).is_some_and(|(_, best)| *best == position);
         if let Some(store) = store {
-            if let Source::Unlisted { is_named: false } = item.source
+            if let FoundAs::Unlisted { is_named: false } = item.found_as
                 && let Some(window) = store.window(&item.session_id)?
             {
                 (key, is_current) = (window.key, false);
@@ -145,17 +145,17 @@ fn assign(catalogue: &Catalogue, agent: &str, store: Option<&Reader>) -> Result<
 /// A stored transcript is only ever extended. Where the file has taken another course, it is stored whole beside
 /// the other, under the first id of the form `<id>-import-<n>` that is free or already holds it.
 pub fn place(
-    catalogue: &Catalogue,
+    manifest: &Manifest,
     agent: &str,
     store: Option<&Reader>,
     findings: &mut Findings,
     go_on: &dyn Fn() -> Result<()>,
 ) -> Result<Vec<Placement>> {
-    let mut placements = assign(catalogue, agent, store)?;
+    let mut placements = assign(manifest, agent, store)?;
     let mut claimed = HashMap::new();
     for placement in &mut placements {
         go_on()?;
-        let item = &catalogue.items[placement.item];
+        let item = &manifest.items[placement.item];
         let Some(file) = &item.file else { continue };
         for copy in 1.. {
             let line = match claimed.get(&placement.session_id) {
@@ -181,20 +181,20 @@ pub fn place(
         }
         claimed.entry(placement.session_id.clone()).or_insert_with(|| Rc::clone(file));
     }
-    report_roles(catalogue, &placements, store, findings);
+    report_roles(manifest, &placements, store, findings);
     Ok(placements)
 }
 
-fn report_roles(catalogue: &Catalogue, placements: &[Placement], store: Option<&Reader>, findings: &mut Findings) {
+fn report_roles(manifest: &Manifest, placements: &[Placement], store: Option<&Reader>, findings: &mut Findings) {
     let stored_id = |key: &str| store?.current_session_id(key).ok()?;
     for placement in placements {
-        let (item, key) = (&catalogue.items[placement.item], &placement.key);
+        let (item, key) = (&manifest.items[placement.item], &placement.key);
         let rival = || stored_id(key).filter(|id| *id != placement.session_id);
-        let (flaw, message) = match (item.source, placement.role) {
-            (Source::Unlisted { .. }, Role::Kept) if *key != item.key || !key.contains(":recovered:") => {
+        let (flaw, message) = match (item.found_as, placement.role) {
+            (FoundAs::Unlisted { .. }, Role::Kept) if *key != item.key || !key.contains(":recovered:") => {
                 (Flaw::Unlisted, format!("is in no entry; kept as history of {key}"))
             }
-            (Source::Unlisted { .. }, _) => {
+            (FoundAs::Unlisted { .. }, _) => {
                 (Flaw::Unlisted, format!("is in no entry; kept as the archived session {key}"))
             }
             (_, Role::Current) if rival().is_some() => {
@@ -205,7 +205,7 @@ fn report_roles(catalogue: &Catalogue, placements: &[Placement], store: Option<&
             }
             _ => continue,
         };
-        let (file, line) = item.origin(&catalogue.folder.index);
+        let (file, line) = item.origin(&manifest.folder.index);
         findings.add(file, line, flaw, message);
     }
 }

@@ -27,7 +27,7 @@ const TREE_TYPES: [&str; 10] = [
 
 /// An event, or the message in one, or a block of that message's content.
 #[derive(Default)]
-pub(super) struct Record<'a> {
+pub(super) struct LineFields<'a> {
     pub kind: Field<'a>,
     pub id: Field<'a>,
     pub parent_id: Field<'a>,
@@ -36,7 +36,7 @@ pub(super) struct Record<'a> {
     pub first_kept_index: Field<'a>,
     pub has_message: bool,
     /// Only where `message` is an object.
-    pub message: Option<Box<Record<'a>>>,
+    pub message: Option<Box<LineFields<'a>>>,
     pub role: Field<'a>,
     pub content: Field<'a>,
     pub text: Field<'a>,
@@ -72,23 +72,23 @@ struct Fields {
 }
 
 impl<'de> DeserializeSeed<'de> for Fields {
-    type Value = Record<'de>;
+    type Value = LineFields<'de>;
 
-    fn deserialize<D: Deserializer<'de>>(self, deserializer: D) -> Result<Record<'de>, D::Error> {
+    fn deserialize<D: Deserializer<'de>>(self, deserializer: D) -> Result<LineFields<'de>, D::Error> {
         deserializer.deserialize_map(self)
     }
 }
 
 impl<'de> Visitor<'de> for Fields {
-    type Value = Record<'de>;
+    type Value = LineFields<'de>;
 
     fn expecting(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         f.write_str("an object")
     }
 
     // Keys and values stay raw, since a `str` cannot hold the half surrogates that JavaScript writes.
-    fn visit_map<A: MapAccess<'de>>(self, mut map: A) -> Result<Record<'de>, A::Error> {
-        let mut record = Record::default();
+    fn visit_map<A: MapAccess<'de>>(self, mut map: A) -> Result<LineFields<'de>, A::Error> {
+        let mut record = LineFields::default();
         while let Some(name) = map.next_key::<&RawValue>()? {
             let name = text(Some(name)).unwrap_or_default();
             record.has_message |= name == "message";
@@ -118,7 +118,7 @@ impl<'de> Visitor<'de> for Fields {
     }
 }
 
-impl<'a> Record<'a> {
+impl<'a> LineFields<'a> {
     /// `None` unless the whole text is one valid JSON object.
     pub fn parse(json: &'a str) -> Option<Self> {
         let attempt = |into_message| {

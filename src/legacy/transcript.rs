@@ -12,7 +12,7 @@ use sha2::{Digest, Sha256};
 
 use super::fields::{id_of, instant};
 use super::lines::{Lines, Piece};
-use super::record::{self, Record};
+use super::record::{self, LineFields};
 use super::seen::{Fact, Seen};
 use super::{Findings, Flaw, message};
 use crate::base::{Error, Result};
@@ -35,7 +35,7 @@ pub struct Event<'a> {
     pub line: u64,
     /// It always has an id and a time.
     pub head: EventHead<'a>,
-    record: &'a Record<'a>,
+    record: &'a LineFields<'a>,
 }
 
 impl Event<'_> {
@@ -188,7 +188,7 @@ impl Mender {
         Ok(())
     }
 
-    fn header(&mut self, json: &str, record: &Record, out: &mut Output) -> Result<()> {
+    fn header(&mut self, json: &str, record: &LineFields, out: &mut Output) -> Result<()> {
         let mut header = Entry::parse(json).unwrap_or_default();
         let before = header.to_json();
         let version =
@@ -231,7 +231,7 @@ impl Mender {
     }
 
     /// The parent to write, if it is not the one that the event gives.
-    fn mended_parent(&self, record: &Record, out: &mut Output) -> Result<Option<Option<String>>> {
+    fn mended_parent(&self, record: &LineFields, out: &mut Output) -> Result<Option<Option<String>>> {
         let Some(parent) = record::id(record.parent_id) else {
             let is_unlinked = record.parent_id.is_none() && record::id(record.id).is_none() && record.is_in_tree();
             return Ok(is_unlinked.then(|| self.last_id.clone()));
@@ -249,7 +249,7 @@ impl Mender {
         Ok(record::text(record.parent_id).is_none().then(|| Some(parent.into_owned())))
     }
 
-    fn event(&mut self, json: &str, record: &Record, out: &mut Output) -> Result<()> {
+    fn event(&mut self, json: &str, record: &LineFields, out: &mut Output) -> Result<()> {
         let (line_digest, id) = (digest(json), record::id(record.id));
         let earlier = id.as_ref().map(|id| self.seen.get(Fact::Id(id))).transpose()?.flatten();
         if earlier == Some(line_digest)
@@ -307,11 +307,11 @@ impl Mender {
     }
 
     fn emit_text(&mut self, json: &str, line_digest: u64, out: &mut Output) -> Result<()> {
-        let record = Record::parse(json).ok_or_else(|| Error::failed("a repaired line cannot be read back"))?;
+        let record = LineFields::parse(json).ok_or_else(|| Error::failed("a repaired line cannot be read back"))?;
         self.emit(json, &record, digest(json), line_digest, out)
     }
 
-    fn emit(&mut self, json: &str, record: &Record, digest: u64, line_digest: u64, out: &mut Output) -> Result<()> {
+    fn emit(&mut self, json: &str, record: &LineFields, digest: u64, line_digest: u64, out: &mut Output) -> Result<()> {
         let id = record::id(record.id).unwrap_or_default();
         self.seen.set(Fact::Id(&id), line_digest)?;
         // The store takes a key once. A later message with the same one is kept, but not indexed by it.

@@ -9,7 +9,7 @@ use crate::apply::import::{self, Occasion, Permission, Summary, may_import};
 use crate::base::{Error, Result};
 use crate::config::jobs::JobName;
 use crate::config::layout::Imported;
-use crate::jobs::legacy_import::{self, Verdict};
+use crate::jobs::legacy_import::{self, ImportCheck};
 use crate::jobs::{Pass, Report};
 use crate::journal::Outcome;
 use crate::legacy::Flaw;
@@ -55,14 +55,14 @@ pub struct StoreImport {
 #[derive(Serialize)]
 pub struct Verification {
     pub outcome: Outcome,
-    pub imports: Vec<Verdict>,
+    pub imports: Vec<ImportCheck>,
     /// The indexes that have not been imported.
     pub pending: Vec<String>,
 }
 
 impl Verification {
     pub fn mismatches(&self) -> usize {
-        self.imports.iter().map(|verdict| verdict.mismatches.len()).sum()
+        self.imports.iter().map(|check| check.mismatches.len()).sum()
     }
 }
 

@@ -107,12 +107,7 @@ impl SpoolFile {
         } else if is_lines {
             lines_from(snapshot, start, scratch, is_stopping).at(path)?
         } else {
-            let mut bytes = snapshot.head;
-            let known = bytes.len();
-            bytes.resize(length as usize, 0);
-            if snapshot.file.read_exact_at(&mut bytes[known..], known as u64).is_err() {
-                return Ok(Opened::BeingWritten);
-            }
+            let Some(bytes) = read_whole(snapshot) else { return Ok(Opened::BeingWritten) };
             let mut items = match Items::values(&bytes) {
                 Ok(items) => items,
                 Err(reason) => return Ok(unfinished(reason)),
@@ -139,6 +134,15 @@ impl SpoolFile {
     pub(super) fn label(&self, resume_at: Position) -> Label {
         Label { tag: self.id ^ self.inode_id, fingerprint: self.fingerprint, resume_at, name: self.name.clone() }
     }
+}
+
+/// `None` if the file has become shorter.
+fn read_whole(snapshot: Snapshot) -> Option<Vec<u8>> {
+    let mut bytes = snapshot.head;
+    let known = bytes.len();
+    bytes.resize(snapshot.metadata.len() as usize, 0);
+    snapshot.file.read_exact_at(&mut bytes[known..], known as u64).ok()?;
+    Some(bytes)
 }
 
 fn lines_from<'a>(

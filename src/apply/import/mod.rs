@@ -10,7 +10,7 @@ use super::{Env, Report};
 use crate::base::{Context, Error, Result};
 use crate::config::{Offline, StorePaths};
 use crate::gateway::{Access, Locks, adoption_needs_doctor, unsafe_for_wal};
-use crate::legacy::{self, Catalogue, Placement};
+use crate::legacy::{self, Manifest, Placement};
 use crate::store::Schema;
 
 #[derive(Clone, Copy)]
@@ -24,17 +24,12 @@ pub struct Request<'a> {
 }
 
 pub trait Importer {
-    /// Stores the sessions of the catalogue that belong in this store.
-    fn store(
-        &self,
-        store: &StorePaths,
-        catalogue: &mut Catalogue,
-        request: Request,
-        summary: &mut Summary,
-    ) -> Result<()>;
+    /// Stores the sessions of the manifest that belong in this store.
+    fn store(&self, store: &StorePaths, manifest: &mut Manifest, request: Request, summary: &mut Summary)
+    -> Result<()>;
 
     /// Moves the files out of the gateway's way, once all that they hold is stored.
-    fn put_away(&self, catalogue: Catalogue, request: Request, summary: &mut Summary) -> Result<()>;
+    fn put_away(&self, manifest: Manifest, request: Request, summary: &mut Summary) -> Result<()>;
 
     /// Ends a file-backed gateway's hold on the directory. False if it had none, or keeps it.
     fn finish_upgrade(&self) -> Result<bool>;
@@ -154,12 +149,12 @@ pub(super) fn go_on(env: Env) -> Result<()> {
 pub fn place(
     env: Env,
     store: &StorePaths,
-    catalogue: &Catalogue,
+    manifest: &Manifest,
     findings: &mut legacy::Findings,
 ) -> Result<Vec<Placement>> {
-    legacy::place(catalogue, &store.agent, env.read(store)?.as_ref(), findings, &|| go_on(env))
+    legacy::place(manifest, &store.agent, env.read(store)?.as_ref(), findings, &|| go_on(env))
 }
 
-pub(super) fn total_bytes(catalogue: &Catalogue, placements: &[Placement]) -> u64 {
-    placements.iter().map(|placement| catalogue.items[placement.item].bytes()).sum()
+pub(super) fn total_bytes(manifest: &Manifest, placements: &[Placement]) -> u64 {
+    placements.iter().map(|placement| manifest.items[placement.item].bytes()).sum()
 }

@@ -7,7 +7,7 @@ use serde::{Serialize, Serializer};
 use crate::apply::{PlannedRow, Report};
 use crate::base::Error;
 use crate::base::text::count;
-use crate::legacy::{Findings, Flaw, Item, Placement, Role, Source, lossy};
+use crate::legacy::{Findings, Flaw, FoundAs, Item, Placement, Role, lossy};
 
 /// A job's notes go to the log, so they stay few. The originals have the whole list.
 const MAX_NOTED_REPAIRS: usize = 20;
@@ -31,9 +31,9 @@ impl Counts {
     /// False if the placement changes nothing.
     pub(in crate::apply) fn add(&mut self, item: &Item, placement: &Placement, events: i64) -> bool {
         self.events += events as usize;
-        *match (placement.role, item.source) {
-            (Role::Current, Source::Listed(_)) => &mut self.sessions,
-            (Role::Current, Source::Unlisted { .. }) => &mut self.recovered,
+        *match (placement.role, item.found_as) {
+            (Role::Current, FoundAs::Listed(_)) => &mut self.sessions,
+            (Role::Current, FoundAs::Unlisted { .. }) => &mut self.recovered,
             (Role::Kept, _) if events > 0 => &mut self.history,
             (Role::Kept, _) => &mut self.unchanged,
         } += 1;

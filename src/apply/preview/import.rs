@@ -7,7 +7,7 @@ use crate::base::text::count;
 use crate::base::{Error, Result};
 use crate::catalog::overlay::Written;
 use crate::config::StorePaths;
-use crate::legacy::{Catalogue, Findings, Item, Placement, Role};
+use crate::legacy::{Findings, Item, Manifest, Placement, Role};
 use crate::policy::schedule::Tail;
 use crate::policy::{Facts, Session};
 
@@ -49,11 +49,11 @@ impl PreviewImport<'_> {
     fn make_current(
         &self,
         store: &StorePaths,
-        catalogue: &mut Catalogue,
+        manifest: &mut Manifest,
         placement: &Placement,
         mut tail: Tail,
     ) -> Result<()> {
-        let mut entry = catalogue.entry(placement.item, &placement.session_id)?;
+        let mut entry = manifest.entry(placement.item, &placement.session_id)?;
         BULKY_FIELDS.iter().for_each(|field| drop(entry.remove(field)));
         if !placement.copies
             && let Some(reader) = self.env.read(store)?
@@ -70,15 +70,15 @@ impl Importer for PreviewImport<'_> {
     fn store(
         &self,
         store: &StorePaths,
-        catalogue: &mut Catalogue,
+        manifest: &mut Manifest,
         request: Request,
         summary: &mut Summary,
     ) -> Result<()> {
-        let placements = import::place(self.env, store, catalogue, &mut summary.repairs)?;
-        let (total, mut done) = (import::total_bytes(catalogue, &placements), 0);
+        let placements = import::place(self.env, store, manifest, &mut summary.repairs)?;
+        let (total, mut done) = (import::total_bytes(manifest, &placements), 0);
         for placement in &placements {
             import::go_on(self.env)?;
-            let item = &catalogue.items[placement.item];
+            let item = &manifest.items[placement.item];
             let contents = read(item, placement, &mut summary.repairs);
             done += item.bytes();
             (request.progress)(done, total);
@@ -96,14 +96,14 @@ impl Importer for PreviewImport<'_> {
                 summary.planned.push(PlannedRow { agent_id, key, action: "import".into(), reason });
             }
             if placement.role == Role::Current {
-                self.make_current(store, catalogue, placement, tail)?;
+                self.make_current(store, manifest, placement, tail)?;
             }
         }
         Ok(())
     }
 
-    fn put_away(&self, catalogue: Catalogue, _: Request, _: &mut Summary) -> Result<()> {
-        self.dry_run.delivered.lock().imported.insert(catalogue.folder.index);
+    fn put_away(&self, manifest: Manifest, _: Request, _: &mut Summary) -> Result<()> {
+        self.dry_run.delivered.lock().imported.insert(manifest.folder.index);
         Ok(())
     }
 

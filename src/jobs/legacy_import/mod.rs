@@ -6,7 +6,7 @@ mod verify;
 use std::collections::{BTreeSet, HashSet};
 use std::path::{Path, PathBuf};
 
-pub use verify::{Verdict, verify};
+pub use verify::{ImportCheck, verify};
 
 use super::{Pass, Report};
 pub use crate::apply::import::Request;
@@ -15,7 +15,7 @@ use crate::base::Result;
 use crate::config::StorePaths;
 use crate::config::layout::Imported;
 use crate::gateway::Site;
-use crate::legacy::{self, Catalogue, Folder};
+use crate::legacy::{self, Damage, Folder, Manifest, Unlisted};
 
 const CHANGED_SINCE_IMPORT: &str = "the gateway has imported an earlier version of it. Put that back, or run \
     `sessionwarden import`, which also brings back the sessions in it that were deleted since";
@@ -98,8 +98,8 @@ fn is_last_in_folder(site: &Site, index: &Path) -> Result<bool> {
     Ok(!site.layout.agents()?.iter().any(|agent| site.layout.indexes(agent).iter().any(is_neighbour)))
 }
 
-fn agents_of(catalogue: &Catalogue) -> BTreeSet<String> {
-    catalogue.items.iter().map(|item| item.agent.clone()).collect()
+fn agents_of(manifest: &Manifest) -> BTreeSet<String> {
+    manifest.items.iter().map(|item| item.agent.clone()).collect()
 }
 
 /// Imports one index. The caller has asked [`may_import`].
@@ -117,21 +117,23 @@ fn import_into(pass: Pass, request: Request, summary: &mut Summary) -> Result<()
     let owners = site.layout.owners(&summary.agent_id, &summary.index);
     // In the standard layout each agent has a folder to itself.
     let is_last = site.layout.finds_unconfigured_agents() || is_last_in_folder(site, &summary.index)?;
+    let unlisted = if is_last { Unlisted::Take } else { Unlisted::Leave };
+    let damage = if request.recover { Damage::Recover } else { Damage::Fail };
     summary.agent_id.clone_from(&owners.home);
     let folder = Folder::pending(&summary.index, &mut summary.repairs)?;
     if folder.is_empty() {
         return Ok(());
     }
-    let mut catalogue = Catalogue::read(folder, owners, request.recover, is_last, &mut summary.repairs)?;
+    let mut manifest = Manifest::read(folder, owners, damage, unlisted, &mut summary.repairs)?;
     let importer = import::importer(env);
-    for agent in agents_of(&catalogue) {
+    for agent in agents_of(&manifest) {
         let store = site.layout.store(&agent);
         import::require_local_volume(&store)?;
-        importer.store(&store, &mut catalogue, request, summary)?;
+        importer.store(&store, &mut manifest, request, summary)?;
     }
     if !summary.errors.is_empty() {
         return Ok(());
     }
     summary.repairs.sort();
-    importer.put_away(catalogue, request, summary)
+    importer.put_away(manifest, request, summary)
 }

@@ -10,13 +10,13 @@ use crate::apply::{Env, import};
 use crate::base::{Context, Result};
 use crate::jobs::Pass;
 use crate::journal::Deed;
-use crate::legacy::{self, Catalogue, Findings, Folder, Item, Placement, Role, lossy};
+use crate::legacy::{self, Damage, Findings, Folder, Item, Manifest, Placement, Role, Unlisted, lossy};
 use crate::store::Reader;
 
 /// The check of one import.
 #[derive(Debug, Default, Serialize)]
 #[serde(rename_all = "camelCase")]
-pub struct Verdict {
+pub struct ImportCheck {
     pub agent_id: String,
     #[serde(serialize_with = "lossy")]
     pub originals: PathBuf,
@@ -36,41 +36,41 @@ pub struct Mismatch {
     pub message: &'static str,
 }
 
-pub fn verify(pass: Pass) -> Result<Vec<Verdict>> {
-    let mut verdicts = Vec::new();
+pub fn verify(pass: Pass) -> Result<Vec<ImportCheck>> {
+    let mut checks = Vec::new();
     for (agent, index) in indexes(pass)? {
         for originals in legacy::finished_imports(&index)? {
-            verdicts.push(verify_one(pass.env, &agent, &index, originals)?);
+            checks.push(verify_one(pass.env, &agent, &index, originals)?);
         }
     }
-    Ok(verdicts)
+    Ok(checks)
 }
 
 /// An import of the originals would have to change nothing.
-fn verify_one(env: Env, agent: &str, index: &Path, originals: PathBuf) -> Result<Verdict> {
+fn verify_one(env: Env, agent: &str, index: &Path, originals: PathBuf) -> Result<ImportCheck> {
     let owners = env.site.layout.owners(agent, index);
-    let mut verdict = Verdict { agent_id: owners.home.clone(), originals, ..Verdict::default() };
-    let (folder, mut ignored) = (Folder::kept(index, &verdict.originals)?, Findings::default());
-    let kept_index = verdict.originals.join(index.file_name().unwrap_or_default());
-    let catalogue = Catalogue::read(folder, owners, true, true, &mut ignored)?;
-    for agent in agents_of(&catalogue) {
+    let mut check = ImportCheck { agent_id: owners.home.clone(), originals, ..ImportCheck::default() };
+    let (folder, mut ignored) = (Folder::kept(index, &check.originals)?, Findings::default());
+    let kept_index = check.originals.join(index.file_name().unwrap_or_default());
+    let manifest = Manifest::read(folder, owners, Damage::Recover, Unlisted::Take, &mut ignored)?;
+    for agent in agents_of(&manifest) {
         let store = env.site.layout.store(&agent);
         let reader = env.read(&store)?;
-        let placements = import::place(env, &store, &catalogue, &mut ignored)?;
+        let placements = import::place(env, &store, &manifest, &mut ignored)?;
         let deleted = deleted_sessions(env, &agent, reader.as_ref()).at(&store.database)?;
         for placement in placements {
-            let item = &catalogue.items[placement.item];
+            let item = &manifest.items[placement.item];
             let is_gone = |reader: &Reader| reader.window(&placement.session_id).map(|window| window.is_none());
             match mismatch(item, &placement, &kept_index)? {
-                None => verdict.verified += 1,
+                None => check.verified += 1,
                 Some(_) if deleted.contains(&placement.session_id) && reader.as_ref().map_or(Ok(false), is_gone)? => {
-                    verdict.deleted_since += 1;
+                    check.deleted_since += 1;
                 }
-                Some(mismatch) => verdict.mismatches.push(mismatch),
+                Some(mismatch) => check.mismatches.push(mismatch),
             }
         }
     }
-    Ok(verdict)
+    Ok(check)
 }
 
 fn deleted_sessions(env: Env, agent: &str, reader: Option<&Reader>) -> Result<HashSet<String>> {

@@ -1,4 +1,4 @@
-//! Writes a legacy catalogue in short transactions, and reads back what it wrote.
+//! Writes a legacy manifest in short transactions, and reads back what it wrote.
 //!
 //! A transcript may span many transactions. After each one the stored events are a start of the file's,
 //! which is how the next run finds its place.
@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 use crate::apply::direct::Direct;
 use crate::base::{Context, Error, Result};
 use crate::journal::{Deed, Effects};
-use crate::legacy::{self, Catalogue, Findings, Item, Placement, Role, Source, Transcript};
+use crate::legacy::{self, Findings, FoundAs, Item, Manifest, Placement, Role, Transcript};
 use crate::store::{ActivePath, Cursor, SearchQueue, Writer};
 
 /// Longer than other batches: every commit rewrites pages all over the indexes, and no gateway is waiting.
@@ -31,7 +31,7 @@ impl Sum {
 }
 
 /// A transcript on its way in.
-struct Copy {
+struct Transfer {
     transcript: Transcript,
     cursor: Cursor,
     path: Option<ActivePath>,
@@ -42,19 +42,27 @@ struct Copy {
 
 /// One agent's part of an import.
 pub struct Importing<'a> {
-    catalogue: &'a mut Catalogue,
+    manifest: &'a mut Manifest,
     placements: &'a [Placement],
     findings: &'a mut Findings,
     /// For each placement that is finished, what it added; `None` if its file could not be opened.
     added: Vec<Option<Sum>>,
-    copy: Option<Copy>,
+    transfer: Option<Transfer>,
     finished_bytes: u64,
     pub failures: Vec<Error>,
 }
 
 impl<'a> Importing<'a> {
-    pub fn new(catalogue: &'a mut Catalogue, placements: &'a [Placement], findings: &'a mut Findings) -> Self {
-        Self { catalogue, placements, findings, added: Vec::new(), copy: None, finished_bytes: 0, failures: Vec::new() }
+    pub fn new(manifest: &'a mut Manifest, placements: &'a [Placement], findings: &'a mut Findings) -> Self {
+        Self {
+            manifest,
+            placements,
+            findings,
+            added: Vec::new(),
+            transfer: None,
+            finished_bytes: 0,
+            failures: Vec::new(),
+        }
     }
 
     pub fn is_finished(&self) -> bool {
@@ -62,17 +70,17 @@ impl<'a> Importing<'a> {
     }
 
     pub fn bytes_read(&self) -> u64 {
-        self.finished_bytes + self.copy.as_ref().map_or(0, |copy| copy.transcript.bytes_read())
+        self.finished_bytes + self.transfer.as_ref().map_or(0, |transfer| transfer.transcript.bytes_read())
     }
 
     /// Each finished placement whose file could be read, with the number of events that it added.
     pub fn results(&self) -> impl Iterator<Item = (&Item, &Placement, i64)> {
         let finished = self.placements.iter().zip(&self.added);
-        finished.filter_map(|(placement, sum)| Some((&self.catalogue.items[placement.item], placement, (*sum)?.events)))
+        finished.filter_map(|(placement, sum)| Some((&self.manifest.items[placement.item], placement, (*sum)?.events)))
     }
 
     fn finish(&mut self, placement: &Placement, added: Option<Sum>) {
-        self.finished_bytes += self.catalogue.items[placement.item].bytes();
+        self.finished_bytes += self.manifest.items[placement.item].bytes();
         self.added.push(added);
     }
 }
@@ -106,29 +114,35 @@ impl Direct<'_> {
         batch.bytes > BATCH_BYTES || batch.started.elapsed() > BATCH_TIME || self.must_give_way(batch.started)
     }
 
+    /// Writes the entry and opens the transcript. False if that cannot be opened, which finishes the placement.
+    fn begin_placement(&self, import: &mut Importing, placement: &Placement, batch: &mut Batch) -> Result<bool> {
+        let (item, id) = (&import.manifest.items[placement.item], &placement.session_id);
+        let opened = if placement.copies { item.transcript(id) } else { Ok(None) };
+        let transcript = match opened {
+            Ok(transcript) => transcript,
+            Err(error) => {
+                import.failures.push(error);
+                import.finish(placement, None);
+                return Ok(false);
+            }
+        };
+        self.import_entry(import.manifest, placement, batch)?;
+        if let Some(transcript) = transcript {
+            let cursor = Cursor { next_seq: placement.stored_events, ..Cursor::at_start(id) };
+            let path = batch.writer.open_active_path(&cursor)?;
+            import.transfer =
+                Some(Transfer { transcript, cursor, path, to_skip: placement.stored_events, sum: Sum::default() });
+        }
+        Ok(true)
+    }
+
     /// Goes on with one placement until it is finished or the batch is full.
     fn import_some(&self, import: &mut Importing, placement: &Placement, batch: &mut Batch) -> Result<()> {
         let (writer, id) = (batch.writer, &placement.session_id);
-        let is_beginning = import.copy.is_none();
-        if is_beginning {
-            let item = &import.catalogue.items[placement.item];
-            let transcript = match if placement.copies { item.transcript(id) } else { Ok(None) } {
-                Ok(transcript) => transcript,
-                Err(error) => {
-                    import.failures.push(error);
-                    import.finish(placement, None);
-                    return Ok(());
-                }
-            };
-            self.import_entry(import.catalogue, placement, batch)?;
-            if let Some(transcript) = transcript {
-                let cursor = Cursor { next_seq: placement.stored_events, ..Cursor::at_start(id) };
-                let path = writer.open_active_path(&cursor)?;
-                import.copy =
-                    Some(Copy { transcript, cursor, path, to_skip: placement.stored_events, sum: Sum::default() });
-            }
+        if import.transfer.is_none() && !self.begin_placement(import, placement, batch)? {
+            return Ok(());
         }
-        let Some(Copy { transcript, cursor, path, to_skip, sum }) = &mut import.copy else {
+        let Some(Transfer { transcript, cursor, path, to_skip, sum }) = &mut import.transfer else {
             import.finish(placement, Some(Sum::default()));
             return Ok(());
         };
@@ -146,7 +160,9 @@ impl Direct<'_> {
                 self.note_import(batch, placement, "transcript", reason);
             }
             writer.append(cursor, &event.head, event.json, 0)?;
-            if let Some(path) = path.as_mut().filter(|_| !event.is_header()) {
+            if !event.is_header()
+                && let Some(path) = path.as_mut()
+            {
                 writer.extend_active_path(path, cursor, &event.head, event.path_step(), &mut batch.search)?;
             }
             sum.add(event.digest);
@@ -155,32 +171,34 @@ impl Direct<'_> {
         })?;
         if cursor.next_seq > first_seq {
             // The gateway orders transcripts by this time, so it is the file's and not the import's.
-            let file = import.catalogue.items[placement.item].file.as_ref();
+            let file = import.manifest.items[placement.item].file.as_ref();
             let at = file.map_or(0, |file| file.modified_ms);
             writer.close_transcript(cursor, at)?;
-            path.iter().try_for_each(|path| writer.close_active_path(path, cursor, at))?;
+            if let Some(path) = path {
+                writer.close_active_path(path, cursor, at)?;
+            }
         }
         if is_finished {
             let sum = *sum;
-            import.copy = None;
+            import.transfer = None;
             import.finish(placement, Some(sum));
         }
         Ok(())
     }
 
-    fn import_entry(&self, catalogue: &mut Catalogue, placement: &Placement, batch: &mut Batch) -> Result<()> {
+    fn import_entry(&self, manifest: &mut Manifest, placement: &Placement, batch: &mut Batch) -> Result<()> {
         let (key, id) = (&placement.key, &placement.session_id);
         if placement.role == Role::Current {
-            batch.writer.put_entry(key, &catalogue.entry(placement.item, id)?)?;
-            let item = &catalogue.items[placement.item];
-            let (cause, reason) = match item.source {
-                Source::Listed(_) => ("session", "it was in the legacy index"),
-                Source::Unlisted { .. } => ("recovered", "its transcript was in no entry of the legacy index"),
+            batch.writer.put_entry(key, &manifest.entry(placement.item, id)?)?;
+            let item = &manifest.items[placement.item];
+            let (cause, reason) = match item.found_as {
+                FoundAs::Listed(_) => ("session", "it was in the legacy index"),
+                FoundAs::Unlisted { .. } => ("recovered", "its transcript was in no entry of the legacy index"),
             };
             self.note_import(batch, placement, cause, reason);
         } else if placement.copies && batch.writer.window(id)?.is_none() {
-            batch.writer.put_window(key, &catalogue.entry(placement.item, id)?)?;
-            if let Source::Unlisted { .. } = catalogue.items[placement.item].source {
+            batch.writer.put_window(key, &manifest.entry(placement.item, id)?)?;
+            if let FoundAs::Unlisted { .. } = manifest.items[placement.item].found_as {
                 batch.writer.mark_origin_unknown(id)?;
             }
         }

@@ -11,7 +11,7 @@ use crate::apply::import::{self, Importer, Request, Summary};
 use crate::apply::{Env, Report};
 use crate::base::{Error, Result, crash, files};
 use crate::config::StorePaths;
-use crate::legacy::{Catalogue, Findings};
+use crate::legacy::{Findings, Manifest};
 
 pub struct DirectImport<'a> {
     pub env: Env<'a>,
@@ -28,7 +28,7 @@ impl Importer for DirectImport<'_> {
     fn store(
         &self,
         store: &StorePaths,
-        catalogue: &mut Catalogue,
+        manifest: &mut Manifest,
         request: Request,
         summary: &mut Summary,
     ) -> Result<()> {
@@ -37,10 +37,10 @@ impl Importer for DirectImport<'_> {
         if !direct.finish_purges()? {
             return Err(Error::try_later("a large deletion is still being finished; try again"));
         }
-        let placements = import::place(env, store, catalogue, &mut summary.repairs)?;
-        let total = import::total_bytes(catalogue, &placements);
+        let placements = import::place(env, store, manifest, &mut summary.repairs)?;
+        let total = import::total_bytes(manifest, &placements);
         let mut findings = Findings::default();
-        let mut importing = Importing::new(catalogue, &placements, &mut findings);
+        let mut importing = Importing::new(manifest, &placements, &mut findings);
         let mut committed = 0;
         let mut run = || loop {
             import::go_on(env)?;
@@ -62,16 +62,16 @@ impl Importer for DirectImport<'_> {
         written
     }
 
-    fn put_away(&self, catalogue: Catalogue, request: Request, summary: &mut Summary) -> Result<()> {
+    fn put_away(&self, manifest: Manifest, request: Request, summary: &mut Summary) -> Result<()> {
         crash::point("import-after-verify");
         self.env.site.gateway.locks.require_free()?;
-        catalogue.folder.require_unchanged()?;
+        manifest.folder.require_unchanged()?;
         if request.upgrade {
             // It counts only once no index is left. Written later, a crash could leave a directory that no gateway owns.
             self.mark_upgraded()?;
         }
-        catalogue.folder.put_away(&summary.repairs)?;
-        summary.originals = Some(catalogue.folder.originals);
+        manifest.folder.put_away(&summary.repairs)?;
+        summary.originals = Some(manifest.folder.originals);
         Ok(())
     }
 

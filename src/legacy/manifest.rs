@@ -15,7 +15,7 @@ use crate::config::layout::Owners;
 use crate::policy::{Entry, Facts, Millis, Session, ids, time};
 
 #[derive(Clone, Copy, Debug)]
-pub enum Source {
+pub enum FoundAs {
     /// An entry of the index.
     Listed(Position),
     /// A transcript that no entry has as its current one. `is_named` if one has it as an earlier one.
@@ -27,7 +27,7 @@ pub struct Item {
     pub agent: String,
     pub key: String,
     pub session_id: String,
-    pub source: Source,
+    pub found_as: FoundAs,
     pub file: Option<Rc<SourceFile>>,
     pub updated_at: Millis,
     pub started_at: Option<Millis>,
@@ -52,14 +52,14 @@ impl Item {
 
     /// The file and line that it comes from.
     pub fn origin<'a>(&'a self, index: &'a Path) -> (&'a Path, u64) {
-        match (self.source, &self.file) {
-            (Source::Listed(position), _) => (index, position.line),
+        match (self.found_as, &self.file) {
+            (FoundAs::Listed(position), _) => (index, position.line),
             (_, file) => (file.as_ref().map_or(index, |file| &file.path), 1),
         }
     }
 }
 
-pub struct Catalogue {
+pub struct Manifest {
     pub folder: Folder,
     /// In the order of the index, then the unlisted.
     pub items: Vec<Item>,
@@ -70,50 +70,66 @@ pub struct Catalogue {
 /// For the ids of earlier transcripts: the position of the item whose entry names it.
 type Lineage = HashMap<String, usize>;
 
-impl Catalogue {
-    /// With `recover`, an index that cannot be read gives what it has before the damage.
-    /// `owns_unlisted` is false while another index in the same folder may list the other transcripts.
+/// What to do about an index that cannot be read to its end.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Damage {
+    Fail,
+    /// Take what it has before the damage.
+    Recover,
+}
+
+/// What to do about the transcripts that the index does not name.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Unlisted {
+    Take,
+    /// Another index in the same folder may list them.
+    Leave,
+}
+
+impl Manifest {
     pub fn read(
         folder: Folder,
         owners: Owners,
-        recover: bool,
-        owns_unlisted: bool,
+        damage: Damage,
+        unlisted: Unlisted,
         findings: &mut Findings,
     ) -> Result<Self> {
         let path = folder.index_file.as_ref().map(|file| file.path.clone());
         let mut index = path.as_deref().map(Index::open).transpose()?.flatten();
-        let mut catalogue = Self { folder, items: Vec::new(), owners, index: None };
+        let mut manifest = Self { folder, items: Vec::new(), owners, index: None };
         let mut lineage = Lineage::new();
         if let Some(index) = &mut index {
             let modified = index.modified_ms;
             let mut members = 0;
             let read = index.read(findings, |member, findings| {
                 members += 1;
-                catalogue.add_listed(member, modified, &mut lineage, findings);
+                manifest.add_listed(member, modified, &mut lineage, findings);
             });
-            catalogue.require_an_index(members > 0 || read.is_err())?;
+            if members > 0 || read.is_err() {
+                manifest.require_an_index()?;
+            }
             match read {
-                Err(_) if recover => {
+                Err(_) if damage == Damage::Recover => {
                     let message = "cannot be read from here on; the other sessions are rebuilt from their transcripts";
-                    findings.add(&catalogue.folder.index, index.line(), Flaw::IndexLost, message);
+                    findings.add(&manifest.folder.index, index.line(), Flaw::IndexLost, message);
                 }
                 read => read?,
             }
         }
-        catalogue.index = index;
-        catalogue.add_unlisted(&lineage, owns_unlisted, findings);
-        for item in catalogue.items.iter().filter(|item| item.file.is_none()) {
-            let (file, line) = item.origin(&catalogue.folder.index);
+        manifest.index = index;
+        manifest.add_unlisted(&lineage, unlisted, findings);
+        for item in manifest.items.iter().filter(|item| item.file.is_none()) {
+            let (file, line) = item.origin(&manifest.folder.index);
             findings.add(file, line, Flaw::TranscriptMissing, format!("{} has no transcript in this folder", item.key));
         }
-        Ok(catalogue)
+        Ok(manifest)
     }
 
     /// `session.store` can name any file. Only its name or a session in it shows that it is an index.
-    fn require_an_index(&self, has_other_content: bool) -> Result<()> {
+    fn require_an_index(&self) -> Result<()> {
         let (index, file) = (&self.folder.index, self.folder.index_file.as_ref());
         let is_pending = file.is_some_and(|file| file.path == *index && file.bytes > 0);
-        if is_pending && has_other_content && self.items.is_empty() && !index.ends_with("sessions.json") {
+        if is_pending && self.items.is_empty() && !index.ends_with("sessions.json") {
             return Err(Error::failed(
                 "no session can be read in it, so it stays where it is. Correct session.store; or, if this is the \
                  index, move it away yourself and run `sessionwarden import --recover`",
@@ -159,7 +175,7 @@ impl Catalogue {
             agent: key.agent,
             key: key.name,
             session_id,
-            source: Source::Listed(position),
+            found_as: FoundAs::Listed(position),
             file,
             updated_at: session.facts.updated_at.unwrap_or(index_time),
             started_at: session.facts.started_at,
@@ -167,7 +183,7 @@ impl Catalogue {
         });
     }
 
-    fn add_unlisted(&mut self, lineage: &Lineage, owns_unlisted: bool, findings: &mut Findings) {
+    fn add_unlisted(&mut self, lineage: &Lineage, unlisted: Unlisted, findings: &mut Findings) {
         let listed: HashSet<_> = self.items.iter().filter_map(|item| item.file.as_ref().map(Rc::as_ptr)).collect();
         let by_id: HashMap<String, usize> = self.items.iter().map(|item| item.session_id.clone()).zip(0..).collect();
         for file in self.folder.transcripts().into_iter().filter(|file| !listed.contains(&Rc::as_ptr(file))) {
@@ -191,7 +207,7 @@ impl Catalogue {
                     continue;
                 }
                 Some(owner) => (owner.agent.clone(), owner.key.clone(), true),
-                None if owns_unlisted => {
+                None if unlisted == Unlisted::Take => {
                     (self.owners.home.clone(), recovered_key(&self.owners.home, &session_id), false)
                 }
                 None => {
@@ -204,7 +220,7 @@ impl Catalogue {
                     agent,
                     key,
                     session_id,
-                    source: Source::Unlisted { is_named },
+                    found_as: FoundAs::Unlisted { is_named },
                     updated_at: file.modified_ms.max(1),
                     started_at: opening.at,
                     active_at: 0,
@@ -218,10 +234,10 @@ impl Catalogue {
     /// The entry to store for `items[item]`.
     pub fn entry(&mut self, item: usize, stored_id: &str) -> Result<Entry> {
         let item = &self.items[item];
-        let mut entry = match (item.source, &mut self.index) {
-            (Source::Listed(position), Some(index)) => index.entry_at(position)?,
-            (Source::Listed(_), None) => return Err(Error::failed("a listed session has no index")),
-            (Source::Unlisted { .. }, _) => Entry::default(),
+        let mut entry = match (item.found_as, &mut self.index) {
+            (FoundAs::Listed(position), Some(index)) => index.entry_at(position)?,
+            (FoundAs::Listed(_), None) => return Err(Error::failed("a listed session has no index")),
+            (FoundAs::Unlisted { .. }, _) => Entry::default(),
         };
         entry.set("sessionId", stored_id);
         entry::mend_times(&mut entry, |_| {});
@@ -232,7 +248,7 @@ impl Catalogue {
                 entry.set("lastInteractionAt", at);
             }
         }
-        if let Source::Unlisted { .. } = item.source {
+        if let FoundAs::Unlisted { .. } = item.found_as {
             entry.set("archivedAt", item.updated_at);
         }
         entry.remove("sessionFile");
