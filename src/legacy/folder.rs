@@ -97,13 +97,6 @@ pub fn finished_imports(index: &Path) -> Result<Vec<PathBuf>> {
         .collect())
 }
 
-pub fn originals_bytes(index: &Path) -> Result<u64> {
-    let size = |folder: &PathBuf| -> Result<u64> {
-        Ok(files::list(folder)?.filter_map(|file| Some(file.metadata().ok()?.len())).sum())
-    };
-    finished_imports(index)?.iter().map(size).sum()
-}
-
 impl Folder {
     /// What is waiting to be imported.
     pub fn pending(index: &Path, findings: &mut Findings) -> Result<Self> {

@@ -23,7 +23,7 @@ mod transcript;
 use std::path::PathBuf;
 
 pub use finding::{Finding, Findings, Flaw, lossy};
-pub use folder::{Folder, finished_imports, originals_bytes};
+pub use folder::{Folder, finished_imports};
 pub use manifest::{Damage, FoundAs, Item, Manifest, Unlisted};
 pub use placement::{Placement, Role, place};
 pub use precedence::replaces_stored;

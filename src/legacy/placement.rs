@@ -7,7 +7,6 @@ use serde_json::Value;
 
 use super::{Findings, Flaw, FoundAs, Item, Manifest};
 use crate::base::{Context, Result};
-use crate::policy::{Facts, Session};
 use crate::store::Reader;
 
 /// The gateway accepts session ids of 128 characters, and a copy's suffix has to fit.
@@ -120,7 +119,7 @@ fn assign(manifest: &Manifest, agent: &str, store: Option<&Reader>) -> Result<Ve
                 (key, is_current) = (window.key, false);
             }
             // On a tie the database wins, so a second run changes nothing. A damaged entry is never overwritten.
-            let is_older = |entry| Session::new("", Facts::of(&entry)).active_at() < item.active_at;
+            let is_older = |entry| super::precedence::replaces_stored(item.active_at, &entry);
             is_current &= store.entry(&key).is_ok_and(|stored| stored.is_none_or(is_older));
         }
         let role = if is_current { Role::Current } else { Role::Kept };

@@ -6,7 +6,8 @@ use serde::de::{DeserializeSeed, Deserializer, MapAccess, Visitor};
 use serde_json::value::RawValue;
 
 use super::fields::{MEDIA_FIELDS, id_of};
-use crate::policy::entry::text_of;
+use crate::model::event::Content;
+pub(super) use crate::model::json::text;
 use crate::policy::ids;
 
 type Field<'a> = Option<&'a RawValue>;
@@ -45,13 +46,6 @@ pub(super) struct LineFields<'a> {
     pub idempotency_key: Field<'a>,
     pub is_excluded: bool,
     pub has_old_media: bool,
-}
-
-/// A JSON string, borrowed unless it has escapes.
-pub(super) fn text(field: Field<'_>) -> Option<Cow<'_, str>> {
-    let raw = field?;
-    let inner = raw.get().strip_prefix('"')?.strip_suffix('"')?;
-    if inner.contains('\\') { text_of(raw).map(Cow::Owned) } else { Some(Cow::Borrowed(inner)) }
 }
 
 /// An id as the gateway indexes it: trimmed, and not blank. A number counts too.
@@ -152,9 +146,7 @@ impl<'a> LineFields<'a> {
         if let Some(whole) = text(message.content).or_else(|| text(message.text)) {
             return Some((role, ids::non_blank(&whole)?.to_owned().into()));
         }
-        let blocks: Vec<&RawValue> = serde_json::from_str(message.content?.get()).ok()?;
-        let is_text = |block: &Self| ["text", "input_text", "output_text"].iter().any(|kind| is(block.kind, kind));
-        let texts = blocks.into_iter().filter_map(|block| text(Self::parse(block.get()).filter(is_text)?.text));
+        let texts = Content(message.content).texts();
         let joined = texts.filter(|text| ids::non_blank(text).is_some()).reduce(|mut all, next| {
             all.to_mut().extend(["\n", &next]);
             all
