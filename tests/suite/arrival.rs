@@ -6,6 +6,7 @@ use sessionwarden::policy::arrival::{Arrival, Decision, Recipient, decide};
 use sessionwarden::policy::{Capabilities, Entry, Facts, GatewayState, RuleSet, Session, commands};
 use sessionwarden::spool::parse_message;
 
+use crate::fake_gateway::{FakeGateway, RESET};
 use crate::sandbox::*;
 
 /// Noon on 15 June 2026.
@@ -159,4 +160,32 @@ fn the_dry_run_delivers_into_what_a_pending_import_brings() {
     assert_eq!(actions(&plan_and_apply(&sandbox, "--job spool-ingest")), ["wait"]);
     let plan = plan_and_apply(&sandbox, "--job legacy-import --job spool-ingest --job daily-reset");
     assert_eq!(actions(&plan), ["import", "reset", "deliver"]);
+}
+
+#[test]
+fn beside_a_gateway_the_dry_run_sends_nothing_and_shows_what_the_real_one_does() {
+    let sandbox = Sandbox::new(json!({}));
+    let tombstone = json!({"archivedAt": 1, "mainRestartRecovery": {"tombstone": {}}});
+    let archived = json!({"archivedAt": 1});
+    sandbox.seed([("telegram:direct:1", json!({})), ("telegram:direct:2", archived), ("telegram:direct:3", tombstone)]);
+    let gateway = FakeGateway::with_sessions(&sandbox);
+    sandbox.spool(&[
+        dm("1", "a", "/new what is /reset"),
+        dm("2", "b", "back"),
+        dm("3", "c", "hi"),
+        dm("1", "d", "/dock-slack"),
+    ]);
+    let planned = sandbox.run("--run-once --json --job spool-ingest --dry-run").exits(3).json()["jobs"][0].take();
+    assert_eq!(gateway.changes(), [Value::Null; 0]);
+    let rows: Vec<_> = planned["planned"].as_array().unwrap().iter().map(|row| &row["action"]).collect();
+    assert_eq!(rows, ["reset", "revive", "deliver", "deliver", "set-aside", "set-aside"]);
+
+    let applied = sandbox.run("--run-once --json --job spool-ingest").exits(3).json()["jobs"][0].take();
+    assert_eq!(applied["counts"], planned["counts"]);
+    assert_eq!(
+        [sandbox.history("reset").len(), sandbox.history("revive").len(), gateway.keys("agent").len()],
+        [1, 1, 2]
+    );
+    let reset = gateway.changes().into_iter().find(|call| call["method"] == RESET).unwrap();
+    assert_eq!(reset["params"]["reason"], "new");
 }
