@@ -42,10 +42,9 @@ impl<'a> Env<'a> {
         if steps.is_empty() {
             return Ok(Vec::new());
         }
-        if self.dry_run.is_none() {
-            steps.sort_by_key(place_in_batches);
-        } else if let Access::Wait(reason) = self.access(store)? {
-            report.note(format!("a real run would have to wait: {reason}"));
+        match self.dry_run {
+            Some(dry_run) => dry_run.note_obstacle(*self, store, report)?,
+            None => steps.sort_by_key(place_in_batches),
         }
         let results = self.in_batches(&*self.applier(store)?, steps, report)?;
         for (step, applied) in steps.iter().zip(&results) {

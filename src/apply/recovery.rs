@@ -14,7 +14,10 @@ use crate::store::{Archive, ArchiveName, Reader};
 
 /// Empties the staging folder. `committed` names the archives whose deletion is known to have committed.
 pub(super) fn publish_archives(env: Env, store: &StorePaths, committed: &HashSet<&str>) -> Result<()> {
-    match Reader::has_staged(store).then(|| env.read(store)).transpose()?.flatten() {
+    if !Reader::has_staged(store) {
+        return Ok(());
+    }
+    match env.read(store)? {
         Some(reader) => reader.publish_staged(committed),
         None => Ok(()),
     }
@@ -33,7 +36,10 @@ pub(super) fn finish_files(env: Env, store: &StorePaths, effects: &Effects) -> R
 /// In formats 1 and 2 a deletion may have left no witness, so the archive of any transcript that is gone is kept.
 fn archives_to_keep<'a>(effects: &'a Effects, store: &Reader) -> Result<HashSet<&'a str>> {
     let mut names = HashSet::new();
-    for name in effects.new_archives().into_iter().filter(|_| effects.archives.is_empty()) {
+    if !effects.archives.is_empty() {
+        return Ok(names);
+    }
+    for name in effects.new_archives() {
         if let Some(parsed) = ArchiveName::parse(name)
             && store.is_deleted(&parsed.stem)?
         {

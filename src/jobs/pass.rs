@@ -14,7 +14,6 @@ use crate::store::Stamp;
 #[derive(Clone, Copy)]
 pub struct Pass<'a> {
     pub env: Env<'a>,
-    pub dry_run: bool,
     /// Only this agent's store.
     pub agent: Option<&'a str>,
     /// False if retention is switched off.

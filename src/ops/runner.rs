@@ -110,7 +110,6 @@ impl Run {
         };
         Pass {
             env,
-            dry_run: self.reading.is_some(),
             agent: options.agent.as_deref(),
             may_retain: self.may_retain,
             memory: self.reading.as_ref().map_or(&shared.memory, |reading| &reading.memory),

@@ -7,6 +7,7 @@ use serde_json::value::{RawValue, to_raw_value};
 
 use super::Millis;
 use super::key::{self, Kind};
+pub use crate::model::json::text_of;
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(transparent)]
@@ -256,31 +257,6 @@ impl Entry {
         self.set("modelOverride", model);
         self.set("modelOverrideSource", "user");
     }
-}
-
-/// A JSON string. Half a surrogate pair, which JavaScript leaves when it cuts an emoji, becomes U+FFFD.
-pub fn text_of(raw: &RawValue) -> Option<String> {
-    struct Lossy;
-    impl serde::de::Visitor<'_> for Lossy {
-        type Value = String;
-
-        fn expecting(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-            f.write_str("a string")
-        }
-
-        fn visit_bytes<E>(self, bytes: &[u8]) -> Result<String, E> {
-            let mut text = String::with_capacity(bytes.len());
-            for chunk in bytes.utf8_chunks() {
-                text.push_str(chunk.valid());
-                // A surrogate is three invalid bytes, of which the first is 0xED.
-                if chunk.invalid().first() == Some(&0xED) {
-                    text.push(char::REPLACEMENT_CHARACTER);
-                }
-            }
-            Ok(text)
-        }
-    }
-    serde::Deserializer::deserialize_bytes(raw, Lossy).ok()
 }
 
 /// A JSON number as whole milliseconds, within the range that JavaScript's dates have.

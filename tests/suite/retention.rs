@@ -267,3 +267,27 @@ fn a_dry_run_of_a_whole_pass_counts_as_the_real_one_does() {
     assert_eq!([&foreseen[0]["deleted"], &foreseen[1]["deleted"]], [1, 25]);
     assert_eq!(counts(""), foreseen);
 }
+
+#[test]
+fn only_a_rule_deletes_a_cold_session_and_only_beside_a_gateway() {
+    use sessionwarden::policy::{Capabilities, GatewayState, RuleSet, Session, retention};
+    let rules = json!({"timezone": "UTC", "retention": {"rules": [{"kind": "direct", "olderThan": "90d", "action": "delete"}]}});
+    let settings = crate::vectors::settings_from(&json!({}), &rules, RuleSet::V9).unwrap();
+    let facts = json!({"sessionId": "s", "updatedAt": at(NOON) - 100 * DAY}).to_string();
+    let cold = |key: &str| Session { cold: true, ..Session::new(key, serde_json::from_str(&facts).unwrap()) };
+    let sessions = [cold(&dm_key("1")), cold("agent:main:hook:old"), cold("agent:main:explicit:looks-empty")];
+    let options = retention::Options { missing: [sessions[2].key.clone()].into(), ..Default::default() };
+    let decide = |gateway| {
+        let capabilities = Capabilities { gateway, file_backed: false };
+        let decisions = retention::plan("main", &sessions, &settings, &options, capabilities, at(NOON), || true);
+        decisions
+            .iter()
+            .map(|decision| format!("{} {}", decision.action, decision.reason.code(&settings)))
+            .collect::<Vec<_>>()
+    };
+    assert_eq!(decide(GatewayState::Stopped), ["keep cold-storage"; 3]);
+    assert_eq!(
+        decide(GatewayState::Running),
+        ["prune-stale retention.rules[0]", "keep cold-storage", "keep cold-storage"]
+    );
+}

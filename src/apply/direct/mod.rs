@@ -21,7 +21,7 @@ pub(super) use writable::require_writable;
 
 use super::lock::{Lock, Sharing};
 use super::{Applied, Applier, Env, Parcel, Restored, recovery, witness};
-use crate::base::{Context, Error, Result, crash};
+use crate::base::{Context, Result, crash};
 use crate::config::StorePaths;
 use crate::journal::Effects;
 use crate::policy::step::{Change, Step};
@@ -43,19 +43,14 @@ pub struct Direct<'a> {
 impl<'a> Direct<'a> {
     /// Where no gateway has run, a missing store is created as a starter.
     pub fn open(env: Env<'a>, paths: &StorePaths) -> Result<Self> {
-        if crate::legacy::has_index(paths) {
-            let index = paths.index.display();
-            return Err(Error::try_later(format!("{index} has to be imported first; run `sessionwarden import`")));
+        writable::require_imported(paths)?;
+        if let Some(store) = env.stores.for_writing(paths)?
+            && store.read()?.schema != Schema::Bare
+        {
+            return Ok(Self { env, store, lock: RefCell::default() });
         }
-        let existing = env.stores.for_writing(paths)?;
-        match existing.as_ref().map(|store| store.read().map(|reader| reader.schema)).transpose()? {
-            None | Some(Schema::Bare) if env.site.gateway.has_run => Err(Error::try_later(format!(
-                "agent {} has no store yet, and only the gateway may create it; start the gateway",
-                paths.agent
-            ))),
-            None | Some(Schema::Bare) => Self::create(env, paths),
-            Some(_) => Self::ready(env, existing),
-        }
+        writable::require_creatable(env, paths)?;
+        Self::create(env, paths)
     }
 
     /// Makes a starter if there are no session tables, wherever that is. Only an import may call this beside a gateway.
@@ -64,11 +59,7 @@ impl<'a> Direct<'a> {
         // A file-backed gateway's successor is taken to be the newest release.
         let adopter =
             gateway.release.map(|release| release.rules()).filter(|rules| *rules != RuleSet::V7).unwrap_or(RuleSet::V9);
-        Self::ready(env, Some(env.stores.create(paths, adopter, env.now(), &|| gateway.locks.require_free())?))
-    }
-
-    fn ready(env: Env<'a>, store: Option<Arc<Store>>) -> Result<Self> {
-        let store = store.ok_or_else(|| Error::failed("the store has vanished"))?;
+        let store = env.stores.create(paths, adopter, env.now(), &|| gateway.locks.require_free())?;
         Ok(Self { env, store, lock: RefCell::default() })
     }
 
@@ -98,14 +89,8 @@ impl<'a> Direct<'a> {
     fn begin(&self) -> Result<Writer> {
         let writer = self.store.write()?;
         self.env.site.gateway.locks.require_free()?;
-        match writer.schema {
-            Schema::Starter | Schema::V19 | Schema::V23 => Ok(writer),
-            other => Err(Error::try_later(format!(
-                "{} is not written directly; start the gateway, or upgrade sessionwarden",
-                other.describe()
-            ))),
-        }
-        .at(&self.paths().database)
+        writable::require_known(writer.schema, self.paths())?;
+        Ok(writer)
     }
 
     /// One transaction. The order makes a crash anywhere harmless: the intent is durable before the store

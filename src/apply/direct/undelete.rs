@@ -10,6 +10,7 @@ use crate::apply::Restored;
 use crate::base::text::count;
 use crate::base::{Context, Error, Result};
 use crate::journal::{Deed, Effects, KeptRows, Record, Undo, Witness};
+use crate::policy::plan::keeps_archived;
 use crate::policy::step::Restoring;
 use crate::policy::ties::Tie;
 use crate::policy::{Entry, Facts, Millis};
@@ -26,7 +27,7 @@ struct Wanted<'a> {
 }
 
 /// An archive that has been read to its end.
-struct Source {
+struct ReadArchive {
     archive: Archive,
     events: i64,
     began_at: Option<Millis>,
@@ -36,7 +37,7 @@ struct Source {
 struct Remains<'a> {
     entry: Entry,
     /// Those that are not in the store.
-    transcripts: Vec<(Wanted<'a>, Option<Source>)>,
+    transcripts: Vec<(Wanted<'a>, Option<ReadArchive>)>,
     missing: Vec<String>,
 }
 
@@ -55,13 +56,8 @@ impl Direct<'_> {
         let Remains { mut entry, transcripts, mut missing } = remains;
         require_whole(key, &missing, restoring)?;
         let facts = Facts::of(&entry);
-        let session_id = facts.session_id.clone();
-        // The gateway's delete removes a worktree as its archiving does, so its unarchiving can rebuild that.
-        let stays_archived = if facts.has_worktree {
-            Some(Tie::Worktree)
-        } else {
-            (facts.has_tombstone && facts.is_archived()).then_some(Tie::Tombstone)
-        };
+        let stays_archived = keeps_archived(&facts);
+        let session_id = facts.session_id;
         match stays_archived {
             Some(_) => entry.archive("manual", now),
             None => entry.unarchive(),
@@ -88,19 +84,23 @@ impl Direct<'_> {
                 writer.put_entry(key, &entry)?;
             }
 
-            let events: i64 = transcripts.iter().flat_map(|(_, source)| source).map(|source| source.events).sum();
-            let part = if missing.is_empty() { "" } else { "part of " };
-            let mut what = format!("{part}the deleted session, with {}", count(events as usize, "event"));
-            if let Some(tie) = stays_archived {
-                what += &format!(
-                    ". It is archived, because {}; start the gateway and restore it once more",
-                    tie.describe()
-                );
-            }
+            let events = transcripts.iter().flat_map(|(_, source)| source).map(|source| source.events).sum();
+            let what = describe(events, &missing, stays_archived);
             effects.destroyed.push(session_id.clone());
             self.record_restore(effects, key, "delete", &what, &session_id, now);
             Ok(Restored { what, missing })
         })
+    }
+}
+
+fn describe(events: i64, missing: &[String], stays_archived: Option<Tie>) -> String {
+    let part = if missing.is_empty() { "" } else { "part of " };
+    let what = format!("{part}the deleted session, with {}", count(events as usize, "event"));
+    match stays_archived {
+        Some(tie) => {
+            format!("{what}. It is archived, because {}; start the gateway and restore it once more", tie.describe())
+        }
+        None => what,
     }
 }
 
@@ -216,7 +216,7 @@ fn best_source(
     wanted: &Wanted,
     named: Option<&String>,
     archives: &[Archive],
-) -> (Option<Source>, Option<String>) {
+) -> (Option<ReadArchive>, Option<String>) {
     let own = archives.iter().filter(|archive| archive.session_id == wanted.id);
     let candidates: Vec<&Archive> = match named.and_then(|name| ArchiveName::parse(name)) {
         Some(name) => {
@@ -226,7 +226,7 @@ fn best_source(
     };
     let (mut sources, mut damage) = (Vec::new(), None);
     for archive in candidates {
-        match Source::read(store, archive) {
+        match ReadArchive::read(store, archive) {
             Ok(source) => sources.push(source),
             Err(error) => damage = Some(format!("an archive cannot be read ({error})")),
         }
@@ -255,7 +255,7 @@ fn head_of(json: &str) -> serde_json::Result<EventHead<'static>> {
     EventHead::parse(json).or_else(|_| serde_json::from_str::<IgnoredAny>(json).map(|_| EventHead::default()))
 }
 
-impl Source {
+impl ReadArchive {
     fn read(store: &Reader, archive: &Archive) -> Result<Self> {
         let mut source = Self { archive: archive.clone(), events: 0, began_at: None };
         store.read_archive(archive, |json| {
@@ -274,7 +274,7 @@ fn put_transcript(
     effects: &mut Effects,
     key: &str,
     wanted: &Wanted,
-    source: Option<&Source>,
+    source: Option<&ReadArchive>,
     now: Millis,
 ) -> Result<Vec<String>> {
     let mut cursor = Cursor::at_start(&wanted.id);
@@ -286,7 +286,10 @@ fn put_transcript(
         }
         _ => Ok(()),
     };
-    let problems = wanted.rows.map(|rows| writer.put_back(rows, &mut put_events)).transpose()?.unwrap_or_default();
+    let problems = match wanted.rows {
+        Some(rows) => writer.put_back(rows, &mut put_events)?,
+        None => Vec::new(),
+    };
     put_events(&[])?;
     if let Some(source) = source {
         writer.remove_archive_row(&source.archive)?;
@@ -303,7 +306,7 @@ fn put_transcript(
 fn unpack(
     writer: &Writer,
     key: &str,
-    source: &Source,
+    source: &ReadArchive,
     places: &[EventPlace],
     cursor: &mut Cursor,
     now: Millis,
@@ -319,9 +322,13 @@ fn unpack(
             (cursor.next_seq, head.at) = (seq, Some(created_at));
         }
         // The gateway indexes only the first of two events with one id or key.
-        if head.id.as_ref().map(|event_id| writer.has_event(id, event_id)).transpose()? == Some(true) {
+        if let Some(event_id) = &head.id
+            && writer.has_event(id, event_id)?
+        {
             head.id = None;
-        } else if head.idempotency_key.as_ref().map(|key| writer.has_message(id, key)).transpose()? == Some(true) {
+        } else if let Some(key) = &head.idempotency_key
+            && writer.has_message(id, key)?
+        {
             head.idempotency_key = None;
         }
         events += 1;

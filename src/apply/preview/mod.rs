@@ -5,10 +5,11 @@ pub(super) mod import;
 
 use parking_lot::Mutex;
 
-use super::{Applied, Applier, Env, Parcel, Report, Restored};
+use super::{Applied, Applier, Env, Parcel, Report, Restored, direct};
 use crate::base::{Error, Result};
 use crate::catalog::overlay::{Edit, Overlay};
 use crate::config::StorePaths;
+use crate::gateway::Access;
 use crate::journal::Journal;
 use crate::policy::budget::Text;
 use crate::policy::session::NotedActivity;
@@ -20,6 +21,27 @@ use crate::store::new_id;
 pub struct DryRun {
     pub overlay: Overlay,
     pub delivered: Mutex<deliver::Delivered>,
+}
+
+impl DryRun {
+    pub(super) fn has_imported(&self, store: &StorePaths) -> bool {
+        self.delivered.lock().imported.contains(&store.index)
+    }
+
+    /// The plan is worth seeing even while the store cannot be changed, so this is a note and no refusal.
+    pub(super) fn note_obstacle(&self, env: Env, store: &StorePaths, report: &mut Report) -> Result<()> {
+        let obstacle = match env.access(store)? {
+            Access::Wait(reason) => Some(reason),
+            Access::Direct if !self.has_imported(store) => {
+                direct::require_writable(env, store).err().map(|error| error.to_string())
+            }
+            Access::Direct | Access::Live => None,
+        };
+        if let Some(reason) = obstacle {
+            report.note(format!("a real run would have to wait: {reason}"));
+        }
+        Ok(())
+    }
 }
 
 pub struct Preview<'a> {

@@ -34,6 +34,7 @@ fn direct_obstacle(env: Env, store: &StorePaths) -> Result<Option<String>> {
         _ if env.site.gateway.file_backed => Some(FILE_BACKED.into()),
         Access::Live => Some("that needs the gateway stopped; stop it and run this again".into()),
         Access::Wait(reason) => Some(reason),
+        Access::Direct if env.dry_run.is_some_and(|dry_run| dry_run.has_imported(store)) => None,
         Access::Direct if crate::legacy::has_index(store) => {
             Some(format!("{} has to be imported first; run `sessionwarden import`", store.index.display()))
         }

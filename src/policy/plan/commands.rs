@@ -3,7 +3,7 @@
 use crate::policy::schedule::Hold;
 use crate::policy::step::{Change, Reason, Restoration, Restoring, Step};
 use crate::policy::ties::Tie;
-use crate::policy::{Capabilities, Millis, Session, Settings};
+use crate::policy::{Capabilities, Facts, Millis, Session, Settings};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Refusal {
@@ -86,6 +86,18 @@ pub struct Past {
     pub has_messages: bool,
     /// An earlier session under this key was deleted, and its undo is kept.
     pub was_deleted: bool,
+}
+
+/// Why a deleted session comes back archived, for the gateway to revive. Its delete removes a worktree as its archiving
+/// does, so its unarchiving can rebuild that.
+pub fn keeps_archived(facts: &Facts) -> Option<Tie> {
+    if facts.has_worktree {
+        Some(Tie::Worktree)
+    } else if facts.has_tombstone && facts.is_archived() {
+        Some(Tie::Tombstone)
+    } else {
+        None
+    }
 }
 
 /// Undoes the latest archiving, deletion or direct reset. Nothing newer is overwritten.

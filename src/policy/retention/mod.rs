@@ -73,7 +73,7 @@ pub fn plan(
     has_plugin: impl FnOnce() -> bool,
 ) -> Vec<Decision> {
     let planner = Planner { agent, sessions, settings, options, capabilities, now };
-    let mut rows: Vec<Row> = sessions.iter().map(|session| planner.standing(session)).collect();
+    let mut rows: Vec<Row> = sessions.iter().map(|session| planner.first_row(session)).collect();
     planner.repair(&mut rows);
     planner.prune_probes(&mut rows);
     planner.expire(&mut rows);
@@ -97,12 +97,19 @@ struct Planner<'a> {
     now: Millis,
 }
 
+struct Deadline {
+    at: Millis,
+    action: Action,
+    reason: Reason,
+}
+
 struct Row<'a> {
     session: &'a Session,
     decision: Decision,
     rule: Option<usize>,
     /// The cap may take it.
     evictable: bool,
+    capabilities: Capabilities,
 }
 
 impl Row<'_> {
@@ -115,7 +122,9 @@ impl Row<'_> {
     }
 
     fn take(&mut self, action: Action, reason: Reason) {
-        if action.deletes() && self.session.cold {
+        // Only the gateway can bring a transcript out of cold storage, for it to be archived.
+        let reaches_cold = matches!(reason, Reason::Rule(_)) && self.capabilities.is_live();
+        if action.deletes() && self.session.cold && !reaches_cold {
             self.spare(Protection::Cold);
         } else {
             self.decision = Decision { action, reason, ..self.decision };
@@ -134,37 +143,42 @@ impl Row<'_> {
 }
 
 impl<'a> Planner<'a> {
-    fn standing(&self, session: &'a Session) -> Row<'a> {
+    fn first_row(&self, session: &'a Session) -> Row<'a> {
         let rules = &self.settings.retention_rules;
         let rule = rules.iter().position(|rule| rule.matches(self.agent, session));
-        let shield = if self.options.active_keys.contains(&session.key) {
+        let protected_by = if self.options.active_keys.contains(&session.key) {
             Some(Protection::Active)
         } else {
             protection(session, self.settings, self.now)
         };
         let archived = session.facts.is_archived();
         let rule = rule.filter(|&position| {
-            shield.is_none_or(Protection::yields_to_rules)
+            protected_by.is_none_or(Protection::yields_to_rules)
                 && (!archived || rules[position].disposal == Some(Disposal::Delete))
         });
-        let reason = match (rule, shield) {
+        let reason = match (rule, protected_by) {
             (Some(position), _) => Reason::Rule(position),
             _ if archived => Reason::Protected(Protection::Archived),
-            (None, Some(shield)) => Reason::Protected(shield),
+            (None, Some(protected_by)) => Reason::Protected(protected_by),
             (None, None) => Reason::Fresh,
         };
-        let evictable =
-            !archived && shield.is_none() && rule.is_none_or(|position| matches!(rules[position].keep, Keep::For(_)));
+        let evictable = !archived
+            && protected_by.is_none()
+            && rule.is_none_or(|position| matches!(rules[position].keep, Keep::For(_)));
         Row {
             session,
             decision: Decision { action: Action::Keep, reason, due_at: None, fills_cap: false },
             rule,
             evictable,
+            capabilities: self.capabilities,
         }
     }
 
     fn repair(&self, rows: &mut [Row]) {
-        for row in rows.iter_mut().filter(|_| self.options.fix_dm_scope || !self.options.missing.is_empty()) {
+        if !self.options.fix_dm_scope && self.options.missing.is_empty() {
+            return;
+        }
+        for row in rows {
             let (session, facts) = (row.session, &row.session.facts);
             if self.options.active_keys.contains(&session.key)
                 || facts.is_archived()
@@ -207,37 +221,40 @@ impl<'a> Planner<'a> {
     }
 
     fn expire(&self, rows: &mut [Row]) {
-        let limits = &self.settings.maintenance;
         for row in rows.iter_mut().filter(|row| row.is_kept()) {
-            let session = row.session;
-            let active_at = Some(session.active_at()).filter(|at| *at > 0);
-            let by_age = self.choose(row, Action::ArchiveAge, Action::PruneStale);
             let deadlines = match row.decision.reason {
-                Reason::Fresh => {
-                    let dashboard = limits
-                        .archive_dashboard_after
-                        .filter(|_| key::is_dashboard(&session.key) && self.capabilities.can_archive());
-                    [
-                        active_at
-                            .zip(dashboard)
-                            .map(|(at, age)| (at + age, Action::ArchiveDashboard, Reason::Dashboard)),
-                        session.updated_at().map(|at| (at + limits.prune_after, by_age, Reason::Age)),
-                    ]
-                }
-                Reason::Rule(position) => match self.settings.retention_rules[position].keep {
-                    Keep::For(age) => {
-                        let used_at = Some(session.used_at()).filter(|at| *at > 0);
-                        [used_at.map(|at| (at + age, by_age, row.decision.reason)), None]
-                    }
-                    _ => continue,
-                },
+                Reason::Fresh => [self.dashboard_deadline(row), self.age_deadline(row)],
+                Reason::Rule(position) => [self.rule_deadline(row, position), None],
                 _ => continue,
             };
-            row.decision.due_at = deadlines.iter().flatten().map(|(due, ..)| *due).min();
-            if let Some((_, action, reason)) = deadlines.into_iter().flatten().find(|(due, ..)| *due < self.now) {
-                row.take(action, reason);
+            row.decision.due_at = deadlines.iter().flatten().map(|deadline| deadline.at).min();
+            if let Some(passed) = deadlines.into_iter().flatten().find(|deadline| deadline.at < self.now) {
+                row.take(passed.action, passed.reason);
             }
         }
+    }
+
+    fn dashboard_deadline(&self, row: &Row) -> Option<Deadline> {
+        let age = self.settings.maintenance.archive_dashboard_after?;
+        let active_at = row.session.active_at();
+        if active_at <= 0 || !key::is_dashboard(&row.session.key) || !self.capabilities.can_archive() {
+            return None;
+        }
+        Some(Deadline { at: active_at + age, action: Action::ArchiveDashboard, reason: Reason::Dashboard })
+    }
+
+    fn age_deadline(&self, row: &Row) -> Option<Deadline> {
+        let at = row.session.updated_at()? + self.settings.maintenance.prune_after;
+        Some(Deadline { at, action: self.action_by_age(row), reason: Reason::Age })
+    }
+
+    fn rule_deadline(&self, row: &Row, position: usize) -> Option<Deadline> {
+        let Keep::For(age) = self.settings.retention_rules[position].keep else { return None };
+        let used_at = row.session.used_at();
+        if used_at <= 0 {
+            return None;
+        }
+        Some(Deadline { at: used_at + age, action: self.action_by_age(row), reason: Reason::Rule(position) })
     }
 
     fn trim_cron_runs(&self, rows: &mut [Row]) {
@@ -253,7 +270,7 @@ impl<'a> Planner<'a> {
         for ((position, count, _), mut job_runs) in runs {
             job_runs.sort_by_key(|row| (Reverse(row.session.active_at()), &row.session.key));
             for row in job_runs.into_iter().skip(count) {
-                row.take(self.choose(row, Action::ArchiveAge, Action::PruneStale), Reason::Rule(position));
+                row.take(self.action_by_age(row), Reason::Rule(position));
             }
         }
     }
@@ -322,10 +339,11 @@ impl<'a> Planner<'a> {
         row.rule.and_then(|position| self.settings.retention_rules[position].disposal)
     }
 
-    fn choose(&self, row: &Row, archive: Action, delete: Action) -> Action {
-        let deletes = self
-            .disposal(row)
-            .map_or_else(|| key::automation(&row.session.key).is_some(), |chosen| chosen == Disposal::Delete);
-        if deletes || !self.capabilities.can_archive() { delete } else { archive }
+    fn action_by_age(&self, row: &Row) -> Action {
+        let deletes = match self.disposal(row) {
+            Some(chosen) => chosen == Disposal::Delete,
+            None => key::automation(&row.session.key).is_some(),
+        };
+        if deletes || !self.capabilities.can_archive() { Action::PruneStale } else { Action::ArchiveAge }
     }
 }

@@ -79,7 +79,9 @@ impl Protection {
             Self::Direct => {
                 "under rules 2026.9 DMs are exempt from pruneAfter and maxEntries; only a retention rule reaches them"
             }
-            Self::Cold => "the gateway has its transcript in cold storage",
+            Self::Cold => {
+                "its transcript is in cold storage, so only a retention rule deletes it, and only while the gateway runs"
+            }
             Self::LeftToGateway if settings.live.archives => {
                 "beside a running gateway, retention needs the plugin for a conversation; see `sessionwarden status`"
             }
