@@ -14,8 +14,8 @@ use crate::config::jobs::JobConfig;
 /// A step of the wall clock, or a suspend, longer than this restarts the schedule.
 const CLOCK_STEP: Duration = Duration::from_secs(30);
 
-/// How long a thread with no work stays.
-const IDLE_THREAD: Duration = Duration::from_secs(20);
+/// How long a thread with no work stays. Well under the ticks' spacing, or they would keep a busy moment's threads alive.
+const IDLE_THREAD: Duration = Duration::from_secs(2);
 
 pub fn runtime() -> Result<tokio::runtime::Runtime> {
     Ok(tokio::runtime::Builder::new_current_thread().enable_all().thread_keep_alive(IDLE_THREAD).build()?)

@@ -106,6 +106,7 @@ def measure(score: Score, site: Site, calls: Calls) -> None:
     score.at_most("seconds until a due reset", due, 1)
     deletes = calls.count("sessions.delete")
     print(f"  {deletes} of {BACKLOG} deletes were made meanwhile")
+    wait_for(lambda: calls.count("sessions.delete") > deletes, "the deletes to go on", 30)
     assert due >= 0 and deletes < BACKLOG, "the gateway was not busy throughout"
     site.model.release()
     assert site.worker.stop() == 0, site.worker.log[-2000:]
