@@ -19,7 +19,7 @@ pub mod spool;
 mod undo;
 mod witness;
 
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
 pub use applier::Applier;
 pub use control::Control;
@@ -83,15 +83,12 @@ impl<'a> Env<'a> {
             || self.deadline.is_some_and(|deadline| Instant::now() >= deadline)
     }
 
-    /// A direct batch holds it alone. Calls to a gateway share it, so that recovery takes none in flight for a lost one.
-    fn try_lock_store(&self, store: &StorePaths, sharing: Sharing, patience: Duration) -> Result<Option<Lock>> {
-        Lock::take(&self.site.paths, &format!("store-{}", store.database_owner), sharing, patience, self.control)
-    }
-
-    fn lock_store(&self, store: &StorePaths, sharing: Sharing) -> Result<Lock> {
+    /// Held for one direct batch, or to settle what a crash left open.
+    fn lock_store(&self, store: &StorePaths) -> Result<Lock> {
+        let name = format!("store-{}", store.database_owner);
         let busy =
             || Error::try_later(format!("sessionwarden is busy with the store of agent {}; try again", store.agent));
-        self.try_lock_store(store, sharing, lock::PATIENCE)?.ok_or_else(busy)
+        Lock::take(&self.site.paths, &name, Sharing::Exclusive, lock::PATIENCE, self.control)?.ok_or_else(busy)
     }
 
     pub fn read(&self, store: &StorePaths) -> Result<Option<Reader>> {

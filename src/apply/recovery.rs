@@ -2,7 +2,6 @@
 
 use std::collections::HashSet;
 
-use super::lock::Sharing;
 use super::witness::has_committed;
 use super::{Direct, Env, live};
 use crate::base::files::if_exists;
@@ -93,7 +92,7 @@ pub fn recover(env: Env) -> Result<()> {
     live::settle_calls(env)?;
     for agent in env.journal.agents_with_intents()? {
         let store = env.site.layout.store(&agent);
-        warn_unfinished(&agent, env.lock_store(&store, Sharing::Exclusive).and_then(|_held| settle_store(env, &store)));
+        warn_unfinished(&agent, env.lock_store(&store).and_then(|_held| settle_store(env, &store)));
     }
     Ok(())
 }

@@ -19,7 +19,7 @@ use std::time::{Duration, Instant};
 pub(super) use import::DirectImport;
 pub(super) use writable::require_writable;
 
-use super::lock::{Lock, Sharing};
+use super::lock::Lock;
 use super::{Applied, Applier, Env, Parcel, Restored, recovery, witness};
 use crate::base::{Context, Result, crash};
 use crate::config::StorePaths;
@@ -69,7 +69,7 @@ impl<'a> Direct<'a> {
         if let Some(held) = self.lock.borrow().upgrade() {
             return Ok(held);
         }
-        let held = Rc::new(self.env.lock_store(self.paths(), Sharing::Exclusive)?);
+        let held = Rc::new(self.env.lock_store(self.paths())?);
         recovery::settle_store(self.env, self.paths())?;
         self.lock.replace(Rc::downgrade(&held));
         Ok(held)
