@@ -8,7 +8,7 @@ use crate::base::files::if_exists;
 use crate::base::{Context, Result};
 use crate::config::StorePaths;
 use crate::gateway::Access;
-use crate::journal::{Effects, Intent};
+use crate::journal::{Commit, Effects, Intent};
 use crate::store::{Archive, ArchiveName, Reader};
 
 /// Empties the staging folder. `committed` names the archives whose deletion is known to have committed.
@@ -59,7 +59,7 @@ fn settle(env: Env, store: &StorePaths, intent: &Intent) -> Result<()> {
     } else {
         publish_archives(env, store, &to_keep)?;
     }
-    env.journal.settle(intent, committed)?;
+    env.journal.settle(intent, if committed { Commit::Happened } else { Commit::NeverHappened })?;
     let verdict = if committed { "had committed" } else { "had not committed, and will be done again" };
     tracing::info!(agent = store.agent, "a batch was interrupted; it {verdict}");
     Ok(())

@@ -13,7 +13,7 @@ use crate::store::removal::Keeper;
 
 /// Newest first.
 pub(super) fn history_of(env: Env, agent: &str, key: &str) -> Result<Vec<Record>> {
-    Ok(env.journal.history(Some(agent), Some(key), None)?.into_iter().map(|(_, record)| record).collect())
+    Ok(env.journal.history(Some(agent), Some(key), None)?.into_iter().map(|found| found.record).collect())
 }
 
 /// The id of the conversation that a direct reset ended, if the store still has it under this key.

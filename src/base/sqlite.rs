@@ -15,6 +15,14 @@ use super::{Context, Error, Result};
 pub const READ_WRITE: OpenFlags = OpenFlags::SQLITE_OPEN_READ_WRITE.union(OpenFlags::SQLITE_OPEN_NO_MUTEX);
 const READ_ONLY: OpenFlags = OpenFlags::SQLITE_OPEN_READ_ONLY.union(OpenFlags::SQLITE_OPEN_NO_MUTEX);
 
+/// Whether a reader may take the locks of a database that nobody has open.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Locking {
+    Allowed,
+    /// The file is not ours to touch, or its filesystem's locks cannot be trusted.
+    Never,
+}
+
 pub fn wal_of(path: &Path) -> PathBuf {
     with_suffix(path, "-wal")
 }
@@ -23,12 +31,12 @@ pub fn wal_of(path: &Path) -> PathBuf {
 ///
 /// A read-only connection to a closed WAL database creates `-wal` and `-shm` and cannot remove them.
 /// So a closed one is opened writable, which tidies up after itself, or, where that cannot be or
-/// `may_lock` forbids it, as an immutable file.
-pub fn for_reading(path: &Path, may_lock: bool) -> (PathBuf, OpenFlags) {
+/// `locking` forbids it, as an immutable file.
+pub fn for_reading(path: &Path, locking: Locking) -> (PathBuf, OpenFlags) {
     let writable = |path: &Path| access(path, AccessFlags::W_OK).is_ok();
     if wal_of(path).exists() {
         (path.to_owned(), READ_ONLY)
-    } else if may_lock && writable(path) && path.parent().is_some_and(writable) {
+    } else if locking == Locking::Allowed && writable(path) && path.parent().is_some_and(writable) {
         (path.to_owned(), READ_WRITE)
     } else {
         let uri = path.as_os_str().as_bytes().iter().fold("file:".to_owned(), |mut uri, byte| {
@@ -39,8 +47,8 @@ pub fn for_reading(path: &Path, may_lock: bool) -> (PathBuf, OpenFlags) {
     }
 }
 
-pub fn open_for_reading(path: &Path, may_lock: bool) -> Result<Connection> {
-    let (name, flags) = for_reading(path, may_lock);
+pub fn open_for_reading(path: &Path, locking: Locking) -> Result<Connection> {
+    let (name, flags) = for_reading(path, locking);
     let connection = Connection::open_with_flags(name, flags).at(path)?;
     connection.pragma_update(None, "query_only", true).at(path)?;
     Ok(connection)

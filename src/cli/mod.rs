@@ -182,7 +182,7 @@ fn run(cli: Cli) -> Result<Outcome> {
             Err(Error::usage("write --run-once --dry-run, cleanup --dry-run or import --dry-run"))
         }
         None if cli.once.run_once => run_once::run(app, &cli.once, &cli.monitoring),
-        None => worker::run_daemon(app.runner.options, cli.monitoring.outlets()?, cli.monitoring.stuck_after)
+        None => worker::run_daemon(app.runner.options, cli.monitoring.destinations()?, cli.monitoring.stuck_after)
             .map(|()| Outcome::Done),
         Some(Command::Demo(_)) => demo::run(&app),
         Some(Command::Status(_)) => status::run(&app),

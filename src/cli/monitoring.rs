@@ -10,7 +10,7 @@ use crate::config::{Document, WorkerConfig};
 use crate::journal::Outcome;
 use crate::ops::Options;
 use crate::policy::units::parse_duration;
-use crate::worker::metrics::{self, Outlets};
+use crate::worker::metrics::{self, Destinations};
 
 #[derive(clap::Args)]
 #[group(id = "monitoring")]
@@ -37,21 +37,21 @@ fn span(text: &str) -> Result<Duration, &'static str> {
 }
 
 impl Args {
-    pub fn outlets(&self) -> Result<Outlets> {
+    pub fn destinations(&self) -> Result<Destinations> {
         let file = self.metrics_file.as_ref().map(|file| std::path::absolute(file).at(file)).transpose()?;
-        Ok(Outlets { listen: self.metrics_listen, file })
+        Ok(Destinations { listen: self.metrics_listen, file })
     }
 
     /// Writes the text file, if one is asked for, however the pass went: a failure is what it is there to show.
     pub fn after_pass(&self, options: &Options, result: Result<Outcome>) -> Result<Outcome> {
-        let mut outlets = self.outlets()?;
+        let mut destinations = self.destinations()?;
         // Read apart from openclaw.json, which may be what is broken. The pass has reported any fault in it.
         let worker_file = Document::load(&options.paths.worker_config());
         if let Ok(config) = worker_file.and_then(|file| WorkerConfig::read(&file, &options.paths)) {
-            outlets = outlets.or_configured(&config);
+            destinations = destinations.or_configured(&config);
         }
         let refused = result.as_ref().is_err_and(|error| error.kind != crate::base::ErrorKind::TryLater);
-        if let Some(Err(error)) = outlets.file.map(|file| metrics::write_once(options, &file, refused)) {
+        if let Some(Err(error)) = destinations.file.map(|file| metrics::write_once(options, &file, refused)) {
             output::error(&error);
             return result.map(|outcome| outcome.max(Outcome::Partial));
         }

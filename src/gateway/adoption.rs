@@ -14,7 +14,7 @@ pub fn adoption_needs_doctor(paths: &Paths) -> bool {
             && db.any("SELECT 1 FROM schema_meta WHERE meta_key = 'startup-migrations'", []).unwrap_or(false)
     };
     paths.shared_database().exists()
-        && sqlite::open_for_reading(&paths.shared_database(), false).is_ok_and(has_migrated)
+        && sqlite::open_for_reading(&paths.shared_database(), sqlite::Locking::Never).is_ok_and(has_migrated)
 }
 
 /// Something about the directory that only the operator can put right.

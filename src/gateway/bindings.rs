@@ -52,7 +52,7 @@ fn read(path: &Path, now: Millis) -> Result<Vec<Diversion>> {
     if !path.exists() {
         return Ok(bound);
     }
-    let db = sqlite::open_for_reading(path, false)?;
+    let db = sqlite::open_for_reading(path, sqlite::Locking::Never)?;
     let diversion = |row: &Row| {
         Ok(Diversion {
             channel: row.get(0)?,

@@ -37,7 +37,10 @@ impl Arrival {
 impl Inbox {
     pub fn open(paths: &Paths) -> Result<Self> {
         let path = paths.shared_database();
-        Ok(Self { db: path.exists().then(|| sqlite::open_for_reading(&path, false)).transpose()?, path })
+        Ok(Self {
+            db: path.exists().then(|| sqlite::open_for_reading(&path, sqlite::Locking::Never)).transpose()?,
+            path,
+        })
     }
 
     /// The events that are open, or were at some time since `since`.

@@ -13,7 +13,7 @@ use crate::policy::ids::DEFAULT_ACCOUNT;
 pub fn paired_senders(site: &Site, channel: &str, account: &str) -> Result<SenderList> {
     let shared = site.paths.shared_database();
     if shared.exists() && !site.gateway.file_backed {
-        let db = sqlite::open_for_reading(&shared, false)?;
+        let db = sqlite::open_for_reading(&shared, sqlite::Locking::Never)?;
         // Until its first start after an upgrade, the gateway's pairings are still in files.
         if sqlite::user_version(&db).at(&shared)? > 1
             && db.table_exists(None, "channel_pairing_allow_entries").at(&shared)?

@@ -154,7 +154,7 @@ impl Site {
                 "{path} is on {name} and may be open on another host, so reading it is unsafe; use a local volume"
             )));
         }
-        stores.read(store, filesystem.is_none())
+        stores.read(store, if filesystem.is_some() { sqlite::Locking::Never } else { sqlite::Locking::Allowed })
     }
 
     /// `seen_at` is when the gateway was last seen running.

@@ -32,7 +32,7 @@ impl Ties {
         if !path.exists() {
             return Ok(ties);
         }
-        let db = sqlite::open_for_reading(path, false)?;
+        let db = sqlite::open_for_reading(path, sqlite::Locking::Never)?;
         let sources = [
             (Tie::UndeliveredResult, "subagent_runs", "child_session_key", UNDELIVERED),
             (Tie::AwaitedResult, "subagent_runs", "requester_session_key", UNDELIVERED),

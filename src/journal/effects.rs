@@ -125,6 +125,13 @@ impl Effects {
     }
 }
 
+/// What became of the store's side of an intent.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Commit {
+    Happened,
+    NeverHappened,
+}
+
 #[derive(Debug)]
 pub struct Intent {
     id: i64,
@@ -147,9 +154,9 @@ impl Journal {
         })
     }
 
-    pub fn settle(&self, intent: &Intent, committed: bool) -> Result<()> {
+    pub fn settle(&self, intent: &Intent, store: Commit) -> Result<()> {
         self.transact(|db| {
-            if db.run("DELETE FROM intents WHERE id = ?", [intent.id])? == 1 && committed {
+            if db.run("DELETE FROM intents WHERE id = ?", [intent.id])? == 1 && store == Commit::Happened {
                 intent.effects.write(db, &intent.agent)?;
             }
             Ok(())

@@ -51,6 +51,18 @@ pub struct Record {
     pub undo: Option<Undo>,
 }
 
+pub struct AgentRecord {
+    pub agent: String,
+    pub record: Record,
+}
+
+/// How often an action was taken for one cause, ever.
+pub struct Tally {
+    pub action: String,
+    pub cause: String,
+    pub count: i64,
+}
+
 pub(super) fn write(db: &Connection, agent: &str, records: &[Record]) -> Result<()> {
     let mut tallies: HashMap<(Deed, &str), i64> = HashMap::new();
     for record in records {
@@ -92,8 +104,10 @@ pub(super) fn forget_undo(db: &Connection, agent: &str, session_ids: &[String]) 
 }
 
 const COLUMNS: &str = "agent, at, job, key, deed, reason, session_id, undo, cause";
+/// A deletion's record holds the only copy of its entry, so it stays for as long as its archive does.
+const OLD: &str = "FROM history WHERE at < ? AND NOT (deed = 'delete' AND undo IS NOT NULL)";
 
-fn read(row: &Row) -> rusqlite::Result<(String, Record)> {
+fn read(row: &Row) -> rusqlite::Result<AgentRecord> {
     let unreadable =
         |problem: String| rusqlite::Error::FromSqlConversionFailure(4, rusqlite::types::Type::Text, problem.into());
     let record = Record {
@@ -106,17 +120,12 @@ fn read(row: &Row) -> rusqlite::Result<(String, Record)> {
         session_id: row.get(6)?,
         undo: row.get_ref(7)?.as_str_or_null()?.and_then(|json| serde_json::from_str(json).ok()),
     };
-    Ok((row.get(0)?, record))
+    Ok(AgentRecord { agent: row.get(0)?, record })
 }
 
 impl Journal {
-    /// The newest records with their agents, newest first.
-    pub fn history(
-        &self,
-        agent: Option<&str>,
-        key: Option<&str>,
-        limit: Option<usize>,
-    ) -> Result<Vec<(String, Record)>> {
+    /// Newest first.
+    pub fn history(&self, agent: Option<&str>, key: Option<&str>, limit: Option<usize>) -> Result<Vec<AgentRecord>> {
         let sql = format!(
             "SELECT {COLUMNS} FROM history WHERE (?1 IS NULL OR agent = ?1) AND (?2 IS NULL OR key = ?2) ORDER BY id DESC LIMIT ?3"
         );
@@ -132,24 +141,25 @@ impl Journal {
         self.access(|db| db.all(sql, params![agent, cutoff], |row: &Row| row.get(0)))
     }
 
-    /// How often each deed was done for each cause, ever.
-    pub fn tallies(&self) -> Result<Vec<(String, String, i64)>> {
-        self.access(|db| db.all("SELECT deed, cause, count FROM tallies", [], |row: &Row| row.try_into()))
+    pub fn tallies(&self) -> Result<Vec<Tally>> {
+        let read = |row: &Row| Ok(Tally { action: row.get(0)?, cause: row.get(1)?, count: row.get(2)? });
+        self.access(|db| db.all("SELECT deed, cause, count FROM tallies", [], read))
     }
 
-    /// Drops history from before `cutoff`, or with `dry_run` counts it. A deletion's record holds the only
-    /// copy of its entry, so it stays for as long as its archive does.
-    pub fn trim_history(&self, cutoff: Millis, dry_run: bool) -> Result<usize> {
-        const OLD: &str = "FROM history WHERE at < ? AND NOT (deed = 'delete' AND undo IS NOT NULL)";
+    /// How many records [`Self::trim_history`] would drop.
+    pub fn count_old_history(&self, cutoff: Millis) -> Result<usize> {
+        let count: Option<i64> = self.access(|db| db.value(&format!("SELECT count(*) {OLD}"), [cutoff]))?;
+        Ok(count.unwrap_or(0) as usize)
+    }
+
+    /// Drops the records from before `cutoff`, and says how many there were.
+    pub fn trim_history(&self, cutoff: Millis) -> Result<usize> {
         self.access(|db| {
-            let count: i64 = db.value(&format!("SELECT count(*) {OLD}"), [cutoff])?.unwrap_or(0);
-            if count > 0 && !dry_run {
-                db.run(&format!("DELETE {OLD}"), [cutoff])?;
-            }
-            if !dry_run && count as usize + super::kept::forget_unused(db)? > 0 {
+            let dropped = db.run(&format!("DELETE {OLD}"), [cutoff])?;
+            if dropped + super::kept::forget_unused(db)? > 0 {
                 db.all::<(), ()>("PRAGMA incremental_vacuum", [], |_: &Row| Ok(()))?;
             }
-            Ok(count as usize)
+            Ok(dropped)
         })
     }
 }

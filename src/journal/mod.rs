@@ -20,12 +20,12 @@ use parking_lot::ReentrantMutex;
 use rusqlite::Connection;
 use rusqlite::backup::Backup;
 
-pub use effects::{Effects, Extent, Intent, Purge, Witness};
-pub use history::{Deed, Record, Undo};
+pub use effects::{Commit, Effects, Extent, Intent, Purge, Witness};
+pub use history::{AgentRecord, Deed, Record, Tally, Undo};
 pub use kept::KeptRows;
 pub use live::{Dispatch, Lifecycle, PendingCall};
 pub use messages::{Identity, Notice, Receipt};
-pub use runs::{JobRun, Outcome};
+pub use runs::{EndedRun, JobRun, Outcome};
 
 use crate::base::sqlite::{self, user_version};
 use crate::base::{Context, Error, Fault, Result};
@@ -71,7 +71,7 @@ impl Journal {
     /// from a private copy, which SQLite removes when it is closed.
     pub fn open_for_reading(path: &Path) -> Result<Self> {
         let stored = if path.exists() {
-            Some(Self { db: sqlite::open_for_reading(path, true)?.into(), path: path.to_owned() })
+            Some(Self { db: sqlite::open_for_reading(path, sqlite::Locking::Allowed)?.into(), path: path.to_owned() })
         } else {
             None
         };

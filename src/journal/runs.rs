@@ -35,21 +35,22 @@ pub struct JobRun {
     pub failures: i64,
 }
 
+pub struct EndedRun<'a> {
+    pub span: std::ops::Range<Millis>,
+    pub outcome: Outcome,
+    /// No part of the job hit a fault.
+    pub is_healthy: bool,
+    pub summary: &'a str,
+}
+
 impl Journal {
-    /// `healthy` is false if any part of the job hit a fault.
-    pub fn record_run(
-        &self,
-        job: JobName,
-        span: std::ops::Range<Millis>,
-        outcome: Outcome,
-        healthy: bool,
-        summary: &str,
-    ) -> Result<()> {
+    pub fn record_run(&self, job: JobName, run: EndedRun) -> Result<()> {
+        let EndedRun { span, outcome, is_healthy, summary } = run;
         let sql = "INSERT INTO job_runs VALUES (?, ?, ?, ?, ?, ?, 1, ?) ON CONFLICT DO UPDATE SET
             started_at = excluded.started_at, duration_ms = excluded.duration_ms, outcome = excluded.outcome,
             summary = excluded.summary, last_success_at = coalesce(excluded.last_success_at, last_success_at),
             runs = runs + 1, failures = failures + excluded.failures";
-        let succeeded = (healthy && outcome != Outcome::Waiting).then_some(span.end);
+        let succeeded = (is_healthy && outcome != Outcome::Waiting).then_some(span.end);
         let values = params![
             job.word(),
             span.start,
@@ -57,7 +58,7 @@ impl Journal {
             outcome.word(),
             summary,
             succeeded,
-            !healthy
+            !is_healthy
         ];
         self.access(|db| db.run(sql, values).map(drop))
     }

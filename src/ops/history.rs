@@ -5,7 +5,7 @@ use serde::Serialize;
 use super::{Runner, locate};
 
 use crate::base::Result;
-use crate::journal::{Deed, Record};
+use crate::journal::{AgentRecord, Deed, Record};
 use crate::policy::Millis;
 use crate::policy::time::Zone;
 
@@ -45,7 +45,7 @@ pub struct HistoryRow {
 }
 
 impl HistoryRow {
-    fn new(agent_id: String, record: Record) -> Self {
+    fn new(AgentRecord { agent: agent_id, record }: AgentRecord) -> Self {
         let Record { at, job, key, deed, cause, reason, session_id, .. } = record;
         let cause = if cause.is_empty() { None } else { Some(cause) };
         Self { at, job, agent_id, key, action: deed, cause, reason, session_id }
@@ -65,7 +65,7 @@ pub fn history(runner: &Runner, request: &Request) -> Result<History> {
         // One more than is shown tells whether there are more.
         let newest = pass.env.journal.history(agent.as_deref(), key.as_deref(), limit.checked_add(1))?;
         let has_more = newest.len() > limit;
-        let rows = newest.into_iter().take(limit).rev().map(|(agent, record)| HistoryRow::new(agent, record));
+        let rows = newest.into_iter().take(limit).rev().map(HistoryRow::new);
         Ok(History { history: rows.collect(), has_more, key, zone: pass.env.site.settings.zone.clone() })
     })
 }

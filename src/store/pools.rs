@@ -53,16 +53,15 @@ impl Drop for Stores {
 
 impl Stores {
     /// A snapshot of the store, or `None` if there are no session tables yet.
-    /// `may_lock` is false on a filesystem whose locks cannot be trusted.
-    pub fn read(&self, paths: &StorePaths, may_lock: bool) -> Result<Option<Reader>> {
-        let Some(store) = self.get(paths, false, may_lock)? else { return Ok(None) };
+    pub fn read(&self, paths: &StorePaths, locking: sqlite::Locking) -> Result<Option<Reader>> {
+        let Some(store) = self.get(paths, false, locking)? else { return Ok(None) };
         let reader = store.read()?;
         Ok((reader.schema != Schema::Bare).then_some(reader))
     }
 
     /// `None` if the file does not exist.
     pub fn for_writing(&self, paths: &StorePaths) -> Result<Option<Arc<Store>>> {
-        self.get(paths, true, true)
+        self.get(paths, true, sqlite::Locking::Allowed)
     }
 
     /// Makes a starter for `release` where there are no session tables, and fits an existing starter to it.
@@ -105,7 +104,7 @@ impl Stores {
         let _ = wait.recv();
     }
 
-    fn get(&self, paths: &StorePaths, writable: bool, may_lock: bool) -> Result<Option<Arc<Store>>> {
+    fn get(&self, paths: &StorePaths, writable: bool, locking: sqlite::Locking) -> Result<Option<Arc<Store>>> {
         let path = &paths.database;
         let inode = if_exists(path.metadata()).at(path)?.map(|metadata| metadata.ino());
         let mut open = self.open.lock();
@@ -115,7 +114,7 @@ impl Stores {
             Some(store) => store,
             None => {
                 let (name, flags) =
-                    if writable { (path.clone(), sqlite::READ_WRITE) } else { sqlite::for_reading(path, may_lock) };
+                    if writable { (path.clone(), sqlite::READ_WRITE) } else { sqlite::for_reading(path, locking) };
                 // r2d2 would wait out its timeout and then report only text.
                 Connection::open_with_flags(&name, flags).at(path)?;
                 let manager = SqliteConnectionManager::file(name).with_flags(flags).with_init(move |db| {
@@ -133,7 +132,7 @@ impl Stores {
                     .thread_pool(Arc::clone(&self.threads))
                     .build_unchecked(manager);
                 let store = Arc::new(Store { paths: Arc::new(paths.clone()), pool, writable, inode });
-                if !may_lock {
+                if locking == sqlite::Locking::Never {
                     // An immutable connection would never notice a later change.
                     return Ok(Some(store));
                 }

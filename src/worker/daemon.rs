@@ -8,7 +8,7 @@ use sd_notify::NotifyState;
 use super::dispatcher::Dispatcher;
 use super::health::Health;
 use super::job::{Jobs, Mode};
-use super::metrics::{self, Outlets};
+use super::metrics::{self, Destinations};
 use super::scheduler::{self, Ticks};
 use super::wakeups::Wakeups;
 use crate::apply::{Control, lock};
@@ -22,7 +22,7 @@ use crate::spool::{Queue, Watcher};
 const UPKEEP: Duration = Duration::from_secs(2);
 
 /// `stuck_after` is how far a job may overrun its time budget before the daemon counts as unhealthy.
-pub fn run_daemon(options: Options, outlets: Outlets, stuck_after: Duration) -> Result<()> {
+pub fn run_daemon(options: Options, destinations: Destinations, stuck_after: Duration) -> Result<()> {
     let (control, health) = (Arc::new(Control::default()), Arc::new(Health::new(stuck_after)));
     let (paths, queue) = (options.paths.clone(), Queue::at(&options.paths));
     // A config that is wrong from the start ends the process, so that whoever started it finds out.
@@ -42,7 +42,7 @@ pub fn run_daemon(options: Options, outlets: Outlets, stuck_after: Duration) -> 
     scheduler::runtime()?.block_on(async {
         tokio::spawn(scheduler::signals(Arc::clone(&control), Arc::clone(&wakeups))?);
         let mut ticks = Ticks::start(Arc::clone(&wakeups)).await?;
-        metrics::start(outlets.or_configured(&site.worker), &options, &health).await?;
+        metrics::start(destinations.or_configured(&site.worker), &options, &health).await?;
         // Beside a gateway a message takes a whole turn, which no other job should wait for.
         let first: &[_] = if site.gateway.running { &[JobName::LegacyImport] } else { &[JobName::LegacyImport, JobName::SpoolIngest] };
         let runner = Runner::new(options, Arc::clone(&control));

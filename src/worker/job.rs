@@ -15,6 +15,7 @@ use crate::base::Result;
 use crate::config::StorePaths;
 use crate::config::jobs::{JobConfig, JobName};
 use crate::jobs::{self, Report, StoreJob, legacy_import, reclaim, spool_ingest};
+use crate::journal::EndedRun;
 use crate::ops::{Run, Runner, Terms};
 use crate::policy::Worded;
 
@@ -190,10 +191,13 @@ fn finish(job: JobName, runner: &Runner, run: &Run, started: i64, report: Result
     {
         report.error(&error);
     }
-    let (times, is_healthy) = (started..pass.env.now(), report.problems.is_empty());
-    if let Err(error) =
-        pass.env.remember(|journal| journal.record_run(job, times, report.outcome(), is_healthy, &report.summary()))
-    {
+    let run = EndedRun {
+        span: started..pass.env.now(),
+        outcome: report.outcome(),
+        is_healthy: report.problems.is_empty(),
+        summary: &report.summary(),
+    };
+    if let Err(error) = pass.env.remember(|journal| journal.record_run(job, run)) {
         report.error(&error);
     }
     if !report.problems.is_empty() {

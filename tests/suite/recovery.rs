@@ -206,7 +206,12 @@ fn a_transcript_that_a_limit_doomed_stays_if_it_has_grown_since() {
     for has_grown in [false, true] {
         let sandbox = with_old_hook(2);
         sandbox.ok("reset hook:a");
-        let extent = Stores::default().read(&sandbox.store("main"), true).unwrap().unwrap().extent("old").unwrap();
+        let extent = Stores::default()
+            .read(&sandbox.store("main"), sessionwarden::base::sqlite::Locking::Allowed)
+            .unwrap()
+            .unwrap()
+            .extent("old")
+            .unwrap();
         let effects = Effects {
             purges: vec![Purge { key: "agent:main:hook:a".into(), session_id: "old".into() }],
             doomed: [("old".to_owned(), extent)].into(),

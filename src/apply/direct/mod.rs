@@ -23,7 +23,7 @@ use super::lock::Lock;
 use super::{Applied, Applier, Env, Parcel, Restored, recovery, witness};
 use crate::base::{Context, Result, crash};
 use crate::config::StorePaths;
-use crate::journal::Effects;
+use crate::journal::{Commit, Effects};
 use crate::policy::step::{Change, Step};
 use crate::policy::{Entry, RuleSet, Session};
 use crate::store::{Reader, Schema, Store, Writer};
@@ -116,7 +116,7 @@ impl<'a> Direct<'a> {
         crash::point("after-store-commit");
         recovery::finish_files(self.env, paths, &intent.effects)?;
         crash::point("after-archives");
-        journal.settle(&intent, true)?;
+        journal.settle(&intent, Commit::Happened)?;
         crash::point("after-settle");
         Ok(result)
     }

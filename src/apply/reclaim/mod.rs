@@ -17,7 +17,8 @@ use crate::store::{Schema, Space};
 
 /// Drops the history that is past `journal.keep`, and says how many records that was.
 pub fn trim_history(env: Env) -> Result<usize> {
-    env.journal.trim_history(env.now() - env.site.worker.history_age, env.dry_run.is_some())
+    let cutoff = env.now() - env.site.worker.history_age;
+    if env.dry_run.is_some() { env.journal.count_old_history(cutoff) } else { env.journal.trim_history(cutoff) }
 }
 
 fn measure(env: Env, store: &StorePaths) -> Result<Space> {

@@ -53,7 +53,7 @@ pub(super) enum Occupant {
 impl Occupant {
     pub fn recorded_in(database: &Path) -> Self {
         let read = || -> Result<Self> {
-            let db = sqlite::open_for_reading(database, false)?;
+            let db = sqlite::open_for_reading(database, sqlite::Locking::Never)?;
             if !db.any("SELECT 1 FROM sqlite_schema", [])? {
                 return Ok(Self::Unclaimed);
             } else if !db.column_exists(None, "schema_meta", "agent_id")? {
@@ -70,7 +70,7 @@ impl Occupant {
 pub(super) fn agents_with_sessions(database: &Path) -> Vec<String> {
     let sql = "SELECT DISTINCT substr(session_key, 7, instr(substr(session_key, 7), ':') - 1) FROM session_nodes
         WHERE session_key LIKE 'agent:%:%'";
-    let read = || sqlite::open_for_reading(database, false)?.all(sql, [], |row: &Row| row.get(0));
+    let read = || sqlite::open_for_reading(database, sqlite::Locking::Never)?.all(sql, [], |row: &Row| row.get(0));
     let agents: Vec<String> = if database.is_file() { read().unwrap_or_default() } else { Vec::new() };
     agents.iter().map(|agent| ids::agent_id(agent)).collect()
 }

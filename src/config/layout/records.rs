@@ -73,7 +73,7 @@ impl Records {
         if !path.exists() {
             return Ok(Self::default());
         }
-        Self::from_database(&sqlite::open_for_reading(&path, false)?, &paths.state).at(&path)
+        Self::from_database(&sqlite::open_for_reading(&path, sqlite::Locking::Never)?, &paths.state).at(&path)
     }
 
     fn from_database(db: &Connection, state: &Path) -> Result<Self> {

@@ -75,7 +75,7 @@ fn verify_one(env: Env, agent: &str, index: &Path, originals: PathBuf) -> Result
 
 fn deleted_sessions(env: Env, agent: &str, reader: Option<&Reader>) -> Result<HashSet<String>> {
     let archived = reader.map(Reader::archives).transpose()?.into_iter().flatten().map(|archive| archive.session_id);
-    let history = env.journal.history(Some(agent), None, None)?.into_iter().map(|(_, record)| record);
+    let history = env.journal.history(Some(agent), None, None)?.into_iter().map(|found| found.record);
     let journalled = history.filter(|record| matches!(record.deed, Deed::Delete | Deed::Destroy));
     Ok(archived.chain(journalled.filter_map(|record| record.session_id)).collect())
 }

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use super::exposition::{Exposition, sample};
-use super::reach::Reach;
+use super::gateway_probe::GatewayProbe;
 use super::session_counts::{Class, SessionCounter};
 use crate::base::{Result, sqlite};
 use crate::config::jobs::{self, JobName};
@@ -21,7 +21,7 @@ use crate::spool::Queue;
 pub struct Collector {
     options: Options,
     sessions: SessionCounter,
-    reach: Reach,
+    gateway_probe: GatewayProbe,
 }
 
 fn seconds(millis: Millis) -> f64 {
@@ -34,7 +34,7 @@ fn bytes(path: &Path) -> u64 {
 
 impl Collector {
     pub fn new(options: Options) -> Self {
-        Self { options, sessions: SessionCounter::default(), reach: Reach::default() }
+        Self { options, sessions: SessionCounter::default(), gateway_probe: GatewayProbe::default() }
     }
 
     /// A part that cannot be read is left out and makes `ready` 0, so a bad config hides no spool backlog.
@@ -61,7 +61,7 @@ impl Collector {
     fn gateway(&mut self, out: &mut Exposition, pass: Pass) {
         let running = pass.env.site.gateway.running;
         out.gauge("gateway_running", "1 if a gateway is running on the state directory.", running.into());
-        let plugin = self.reach.check(pass.env.site, self.options.overrides);
+        let plugin = self.gateway_probe.check(pass.env.site, self.options.overrides);
         out.gauge("gateway_reachable", "1 if it also accepts the worker's login.", plugin.is_some().into());
         let current = plugin.filter(|_| pass.env.site.settings.live.need_plugin()).map(Plugin::state);
         let states = Plugin::STATES.map(|state| sample([("state", state)], (current == Some(state)).into()));
@@ -126,7 +126,7 @@ fn journal(out: &mut Exposition, paths: &Paths) -> Result<()> {
     );
     let tallies = journal.tallies()?;
     let actions =
-        tallies.iter().map(|(deed, cause, number)| sample([("action", deed), ("reason", cause)], *number as f64));
+        tallies.iter().map(|tally| sample([("action", &tally.action), ("reason", &tally.cause)], tally.count as f64));
     out.counters("actions", "Changes made, by what was done and why.", actions);
     Ok(())
 }

@@ -2,8 +2,8 @@
 
 mod collector;
 mod exposition;
+mod gateway_probe;
 mod http;
-mod reach;
 mod session_counts;
 
 use std::fs::Permissions;
@@ -28,14 +28,13 @@ const FILE_INTERVAL: Duration = Duration::from_secs(30);
 /// A scrape that waits longer than this gets the figures from before. Prometheus gives up after 10 s.
 const SCRAPE_PATIENCE: Duration = Duration::from_secs(4);
 
-/// Where metrics go.
 #[derive(Clone, Debug, Default)]
-pub struct Outlets {
+pub struct Destinations {
     pub listen: Option<SocketAddr>,
     pub file: Option<PathBuf>,
 }
 
-impl Outlets {
+impl Destinations {
     /// The worker's config fills in what the command line left out.
     pub fn or_configured(self, config: &WorkerConfig) -> Self {
         Self { listen: self.listen.or(config.metrics_listen), file: self.file.or_else(|| config.metrics_file.clone()) }
@@ -59,12 +58,12 @@ fn write_file(path: &Path, text: &str) -> Result<()> {
 }
 
 /// Call this inside the daemon's runtime. It fails if the address cannot be had.
-pub(super) async fn start(outlets: Outlets, options: &Options, health: &Arc<Health>) -> Result<()> {
-    if outlets.listen.is_none() && outlets.file.is_none() {
+pub(super) async fn start(destinations: Destinations, options: &Options, health: &Arc<Health>) -> Result<()> {
+    if destinations.listen.is_none() && destinations.file.is_none() {
         return Ok(());
     }
-    let feed = Feed::start(Collector::new(options.clone()), outlets.file, Arc::clone(health))?;
-    if let Some(address) = outlets.listen {
+    let feed = Feed::start(Collector::new(options.clone()), destinations.file, Arc::clone(health))?;
+    if let Some(address) = destinations.listen {
         let listener = tokio::net::TcpListener::bind(address).await.map_err(|error| {
             Error::failed(format!("cannot listen on {address}: {error}; give the metrics another address"))
         })?;

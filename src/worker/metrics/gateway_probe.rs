@@ -14,13 +14,13 @@ const AFTER_SUCCESS: Duration = Duration::from_secs(60);
 const AFTER_FAILURE: Duration = Duration::from_secs(15);
 
 #[derive(Default)]
-pub struct Reach {
+pub struct GatewayProbe {
     checked_at: Option<Instant>,
     /// `None` if the gateway was not reached.
     plugin: Option<Plugin>,
 }
 
-impl Reach {
+impl GatewayProbe {
     /// The state of the plugin, if the gateway can be reached.
     pub fn check(&mut self, site: &Site, overrides: Overrides) -> Option<&Plugin> {
         if !site.gateway.running {
