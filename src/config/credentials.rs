@@ -2,8 +2,8 @@
 
 use std::path::Path;
 
+use hyper::Uri;
 use serde_json::Value;
-use tungstenite::http::Uri;
 
 use super::{Document, Node, Paths, paths};
 use crate::base::files::read_text;

@@ -3,8 +3,8 @@
 use std::net::SocketAddr;
 use std::path::PathBuf;
 
+use hyper::Uri;
 use serde::{Deserialize, Deserializer};
-use tungstenite::http::Uri;
 
 use super::credentials::LoginOverrides;
 use super::deserialize::{parsed, span, word};

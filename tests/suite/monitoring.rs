@@ -169,7 +169,9 @@ fn scrapes_follow_the_stores_and_the_gateway() {
     drop(lock);
     served.wait_for("gateway_running", 0.0);
     #[cfg(target_os = "linux")]
-    assert!(fs::read_dir(format!("/proc/{}/task", served.daemon.child.id())).unwrap().count() <= 16);
+    wait_until("it is down to 16 threads", || {
+        fs::read_dir(format!("/proc/{}/task", served.daemon.child.id())).unwrap().count() <= 16
+    });
     assert_eq!(served.daemon.stop(), Some(0));
 }
 
