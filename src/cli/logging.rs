@@ -6,13 +6,13 @@ use tracing_subscriber::filter::{LevelFilter, ParseError, Targets};
 use tracing_subscriber::fmt::format::FmtSpan;
 use tracing_subscriber::prelude::*;
 
-use crate::policy::worded_enum;
-
-worded_enum! {
-    pub enum Format {
-        Text = "text",
-        Json = "json",
-    }
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+#[derive(serde::Serialize, strum::Display, strum::IntoStaticStr, strum::VariantArray)]
+#[strum(serialize_all = "kebab-case")]
+#[serde(into = "&str")]
+pub enum Format {
+    Text,
+    Json,
 }
 
 const OURS: &str = env!("CARGO_CRATE_NAME");

@@ -23,6 +23,6 @@ impl<T: Worded + Send + Sync> TypedValueParser for OneOf<T> {
     }
 
     fn possible_values(&self) -> Option<Box<dyn Iterator<Item = PossibleValue> + '_>> {
-        Some(Box::new(T::ALL.iter().map(|choice| PossibleValue::new(choice.word()))))
+        Some(Box::new(T::VARIANTS.iter().map(|choice| PossibleValue::new(choice.word()))))
     }
 }

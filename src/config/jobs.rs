@@ -5,24 +5,27 @@ use std::time::Duration;
 use croner::Cron;
 use croner::parser::{CronParser, Seconds};
 use serde::{Deserialize, Deserializer, de};
+use strum::VariantArray;
 
 use super::deserialize::{parsed, span};
 use super::{Document, Paths, document};
 use crate::base::{Error, Result, files};
-use crate::policy::{Millis, Worded, worded_enum};
+use crate::policy::{Millis, Worded};
 
-worded_enum! {
-    /// In the order of a pass: messages land before anything judges their sessions,
-    /// and retention comes before resets so that no doomed session is reset.
-    pub enum JobName {
-        LegacyImport = "legacy-import",
-        SpoolIngest = "spool-ingest",
-        ProbePrune = "probe-prune",
-        Retention = "retention",
-        DailyReset = "daily-reset",
-        IdleSweep = "idle-sweep",
-        Reclaim = "reclaim",
-    }
+/// In the order of a pass: messages land before anything judges their sessions,
+/// and retention comes before resets so that no doomed session is reset.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+#[derive(serde::Serialize, strum::Display, strum::IntoStaticStr, strum::VariantArray)]
+#[strum(serialize_all = "kebab-case")]
+#[serde(into = "&str")]
+pub enum JobName {
+    LegacyImport,
+    SpoolIngest,
+    ProbePrune,
+    Retention,
+    DailyReset,
+    IdleSweep,
+    Reclaim,
 }
 
 impl JobName {
@@ -117,7 +120,7 @@ impl JobConfig {
 /// Every job, in the order of a pass.
 pub fn read(paths: &Paths) -> Result<Vec<JobConfig>> {
     let mut jobs = Vec::new();
-    for &name in JobName::ALL {
+    for &name in JobName::VARIANTS {
         let mut job = JobConfig { name, schedule: String::new(), budget: Duration::ZERO, enabled: true };
         let path = name.word().as_ref();
         job.overlay(&Document::from_value(path, document::parse(name.built_in(), path)?)?)?;

@@ -1,5 +1,7 @@
 //! The reset and maintenance parts of `openclaw.json`'s `session` block.
 
+use strum::VariantArray;
+
 use super::Node;
 use crate::base::Result;
 use crate::policy::budget::Budget;
@@ -104,7 +106,7 @@ impl SessionReader {
             let by_type = rules.by_type.insert(Default::default());
             let dm = block.get("dm")?;
             by_type.extend(self.rule(dm)?.map(|rule| (ResetType::Direct, rule)));
-            for &reset_type in ResetType::ALL {
+            for &reset_type in ResetType::VARIANTS {
                 by_type.extend(self.rule(block.get(reset_type.word())?)?.map(|rule| (reset_type, rule)));
             }
         }

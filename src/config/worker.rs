@@ -14,14 +14,16 @@ use crate::policy::ids::non_blank;
 use crate::policy::live::{LiveRules, When};
 use crate::policy::rules::Rule;
 use crate::policy::time::{DAY, MINUTE, Zone};
-use crate::policy::{Millis, RuleSet, worded_enum};
+use crate::policy::{Millis, RuleSet};
 
-worded_enum! {
-    /// What spooled messages do while the gateway is down.
-    pub enum Offline {
-        Store = "store",
-        Wait = "wait",
-    }
+/// What spooled messages do while the gateway is down.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+#[derive(serde::Serialize, strum::Display, strum::IntoStaticStr, strum::VariantArray)]
+#[strum(serialize_all = "kebab-case")]
+#[serde(into = "&str")]
+pub enum Offline {
+    Store,
+    Wait,
 }
 
 #[derive(Clone, Debug)]

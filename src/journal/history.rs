@@ -8,25 +8,27 @@ use serde::{Deserialize, Serialize};
 use super::Journal;
 use crate::base::Result;
 use crate::base::sqlite::Sql;
-use crate::policy::{Entry, Millis, Worded, worded_enum};
+use crate::policy::{Entry, Millis, Worded};
 
-worded_enum! {
-    pub enum Deed {
-        Create = "create",
-        Append = "append",
-        Deliver = "deliver",
-        Notice = "notice",
-        Dock = "dock",
-        SetAside = "set-aside",
-        Retry = "retry",
-        Reset = "reset",
-        Archive = "archive",
-        Revive = "revive",
-        Delete = "delete",
-        Restore = "restore",
-        Import = "import",
-        Destroy = "destroy",
-    }
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+#[derive(serde::Serialize, serde::Deserialize, strum::Display, strum::IntoStaticStr, strum::VariantArray)]
+#[strum(serialize_all = "kebab-case")]
+#[serde(rename_all = "kebab-case")]
+pub enum Deed {
+    Create,
+    Append,
+    Deliver,
+    Notice,
+    Dock,
+    SetAside,
+    Retry,
+    Reset,
+    Archive,
+    Revive,
+    Delete,
+    Restore,
+    Import,
+    Destroy,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]

@@ -7,20 +7,22 @@ use crate::base::Result;
 use crate::base::sqlite::Sql;
 use crate::config::jobs::JobName;
 use crate::policy::time::SECOND;
-use crate::policy::{Millis, Worded, worded_enum};
+use crate::policy::{Millis, Worded};
 
 const GATEWAY_SEEN: &str = "gateway-seen";
 
-worded_enum! {
-    /// From best to worst.
-    pub enum Outcome {
-        Done = "done",
-        /// The work needs a gateway that cannot be reached, or more time.
-        Waiting = "waiting",
-        /// Something was set aside, or one store of several failed.
-        Partial = "partial",
-        Failed = "failed",
-    }
+/// From best to worst.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+#[derive(serde::Serialize, strum::Display, strum::IntoStaticStr, strum::VariantArray)]
+#[strum(serialize_all = "kebab-case")]
+#[serde(into = "&str")]
+pub enum Outcome {
+    Done,
+    /// The work needs a gateway that cannot be reached, or more time.
+    Waiting,
+    /// Something was set aside, or one store of several failed.
+    Partial,
+    Failed,
 }
 
 #[derive(Clone, Debug, serde::Serialize)]

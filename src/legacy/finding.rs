@@ -4,35 +4,36 @@ use std::path::{Path, PathBuf};
 
 use serde::Serialize;
 
-use crate::policy::worded_enum;
-
 /// A file of noise must not make a report without end. Neighbouring lines count as one finding.
 const MAX_PER_TRANSCRIPT: usize = 1000;
 
-worded_enum! {
-    pub enum Flaw {
-        IndexSyntax = "index-syntax",
-        IndexLost = "index-lost",
-        EntrySkipped = "entry-skipped",
-        SessionId = "session-id",
-        Key = "key",
-        Time = "time",
-        Superseded = "superseded",
-        Diverged = "diverged",
-        TranscriptMissing = "transcript-missing",
-        Unlisted = "unlisted",
-        LeftInPlace = "left-in-place",
-        UnreadableLine = "unreadable-line",
-        LineSyntax = "line-syntax",
-        Padding = "padding",
-        InvalidUtf8 = "invalid-utf8",
-        Header = "header",
-        OldVersion = "old-version",
-        RepeatedLine = "repeated-line",
-        EventId = "event-id",
-        Relinked = "relinked",
-        More = "more",
-    }
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+#[derive(serde::Serialize, strum::Display, strum::IntoStaticStr, strum::VariantArray)]
+#[strum(serialize_all = "kebab-case")]
+#[serde(into = "&str")]
+pub enum Flaw {
+    IndexSyntax,
+    IndexLost,
+    EntrySkipped,
+    SessionId,
+    Key,
+    Time,
+    Superseded,
+    Diverged,
+    TranscriptMissing,
+    Unlisted,
+    LeftInPlace,
+    UnreadableLine,
+    LineSyntax,
+    Padding,
+    #[strum(serialize = "invalid-utf8")]
+    InvalidUtf8,
+    Header,
+    OldVersion,
+    RepeatedLine,
+    EventId,
+    Relinked,
+    More,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize)]

@@ -1,23 +1,24 @@
 //! What a session key says about its session.
 
 use super::ids::{self, MAIN_AGENT};
-use super::worded_enum;
 
 pub const GLOBAL: &str = "global";
 
-worded_enum! {
-    pub enum Kind {
-        Direct = "direct",
-        Group = "group",
-        Thread = "thread",
-        Cron = "cron",
-        Hook = "hook",
-        Heartbeat = "heartbeat",
-        Subagent = "subagent",
-        Acp = "acp",
-        Probe = "probe",
-        Other = "other",
-    }
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+#[derive(serde::Serialize, strum::Display, strum::IntoStaticStr, strum::VariantArray)]
+#[strum(serialize_all = "kebab-case")]
+#[serde(into = "&str")]
+pub enum Kind {
+    Direct,
+    Group,
+    Thread,
+    Cron,
+    Hook,
+    Heartbeat,
+    Subagent,
+    Acp,
+    Probe,
+    Other,
 }
 
 /// The agent and the rest of `agent:<id>:<rest>`.

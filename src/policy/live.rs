@@ -1,19 +1,21 @@
 //! What may be done unasked beside a running gateway. Its own reset and archive calls abort a turn that has just
 //! begun, so that work needs the plugin, which tests for idleness in the same tick as the change.
 
+use super::Millis;
 use super::time::DAY;
-use super::{Millis, worded_enum};
 
 /// A live reset makes the session look new to the gateway's own retention and listing, so one that
 /// nobody has used for this long is left to the gateway, which resets it on its next message.
 pub const LONGEST_UNUSED: Millis = 7 * DAY;
 
-worded_enum! {
-    pub enum When {
-        Never = "never",
-        /// The default: wherever the plugin is ready.
-        Always = "always",
-    }
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+#[derive(serde::Serialize, strum::Display, strum::IntoStaticStr, strum::VariantArray)]
+#[strum(serialize_all = "kebab-case")]
+#[serde(into = "&str")]
+pub enum When {
+    Never,
+    /// The default: wherever the plugin is ready.
+    Always,
 }
 
 #[derive(Clone, Copy, Debug)]

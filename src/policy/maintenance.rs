@@ -1,12 +1,14 @@
 //! The settings of `session.maintenance`.
 
-use super::{Millis, worded_enum};
+use super::Millis;
 
-worded_enum! {
-    pub enum Mode {
-        Enforce = "enforce",
-        Warn = "warn",
-    }
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+#[derive(serde::Serialize, strum::Display, strum::IntoStaticStr, strum::VariantArray)]
+#[strum(serialize_all = "kebab-case")]
+#[serde(into = "&str")]
+pub enum Mode {
+    Enforce,
+    Warn,
 }
 
 /// `session.maintenance`.

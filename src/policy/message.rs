@@ -1,17 +1,19 @@
 //! A spooled message, after parsing.
 
+use super::Millis;
 use super::time::{FURTHEST_AHEAD, is_far_ahead, iso};
-use super::{Millis, worded_enum};
 
 /// The start of 2010. The usual epochs (1601, 1900, 1970, 1980, 2001) lie before it, and nearly every chat after it.
 const EARLIEST: Millis = 1_262_304_000_000;
 
-worded_enum! {
-    pub enum PeerKind {
-        Direct = "direct",
-        Group = "group",
-        Channel = "channel",
-    }
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+#[derive(serde::Serialize, serde::Deserialize, strum::Display, strum::IntoStaticStr, strum::VariantArray)]
+#[strum(serialize_all = "kebab-case")]
+#[serde(rename_all = "kebab-case")]
+pub enum PeerKind {
+    Direct,
+    Group,
+    Channel,
 }
 
 impl PeerKind {
@@ -69,12 +71,14 @@ pub enum Source {
     System { event: SystemEvent },
 }
 
-worded_enum! {
-    pub enum SystemEvent {
-        Heartbeat = "heartbeat",
-        Cron = "cron",
-        Exec = "exec",
-    }
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+#[derive(serde::Serialize, strum::Display, strum::IntoStaticStr, strum::VariantArray)]
+#[strum(serialize_all = "kebab-case")]
+#[serde(into = "&str")]
+pub enum SystemEvent {
+    Heartbeat,
+    Cron,
+    Exec,
 }
 
 #[derive(Clone, Debug, PartialEq)]

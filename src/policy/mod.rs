@@ -41,40 +41,21 @@ pub use session::Session;
 pub use settings::Settings;
 pub use time::Millis;
 
-/// Declares an enum whose variants each have one spelling in configs, the journal and output.
-macro_rules! worded_enum {
-    ($(#[$meta:meta])* pub enum $name:ident { $($(#[$note:meta])* $variant:ident = $word:literal,)+ }) => {
-        $(#[$meta])*
-        #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, serde::Serialize, serde::Deserialize)]
-        pub enum $name { $($(#[$note])* #[serde(rename = $word)] $variant,)+ }
-
-        impl $crate::policy::Worded for $name {
-            const ALL: &'static [Self] = &[$(Self::$variant,)+];
-
-            fn word(self) -> &'static str {
-                match self { $(Self::$variant => $word,)+ }
-            }
-        }
-
-        impl std::fmt::Display for $name {
-            fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-                f.write_str($crate::policy::Worded::word(*self))
-            }
-        }
-    };
-}
-pub(crate) use worded_enum;
-
-pub trait Worded: Copy + 'static {
-    const ALL: &'static [Self];
-
-    fn word(self) -> &'static str;
+/// An enum whose variants each have one spelling in configs, the journal and output. It derives strum's
+/// `IntoStaticStr` and `VariantArray`.
+pub trait Worded: Copy + Into<&'static str> + strum::VariantArray {
+    fn word(self) -> &'static str {
+        self.into()
+    }
 
     /// Ignores letter case and outer spaces. The error lists the choices.
     fn from_word(text: &str) -> Result<Self, String> {
-        Self::ALL.iter().copied().find(|choice| choice.word().eq_ignore_ascii_case(text.trim())).ok_or_else(|| {
-            let choices: Vec<_> = Self::ALL.iter().map(|choice| choice.word()).collect();
-            format!("must be one of {}", choices.join(", "))
-        })
+        if let Some(choice) = Self::VARIANTS.iter().find(|choice| choice.word().eq_ignore_ascii_case(text.trim())) {
+            return Ok(*choice);
+        }
+        let choices: Vec<_> = Self::VARIANTS.iter().map(|choice| choice.word()).collect();
+        Err(format!("must be one of {}", choices.join(", ")))
     }
 }
+
+impl<T: Copy + Into<&'static str> + strum::VariantArray> Worded for T {}

@@ -7,18 +7,20 @@ use super::ids::fold;
 use super::message::Chat;
 use super::time::Millis;
 use super::units::show_duration;
-use super::{RuleSet, Session, Settings, key, worded_enum};
+use super::{RuleSet, Session, Settings, key};
 
-worded_enum! {
-    pub enum Reason {
-        NotExpired = "not-expired",
-        ModeNone = "mode-none",
-        ProviderOwned = "provider-owned",
-        ModelLocked = "model-locked",
-        Daily = "daily",
-        Idle = "idle",
-        PendingReset = "pending-reset",
-    }
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+#[derive(serde::Serialize, strum::Display, strum::IntoStaticStr, strum::VariantArray)]
+#[strum(serialize_all = "kebab-case")]
+#[serde(into = "&str")]
+pub enum Reason {
+    NotExpired,
+    ModeNone,
+    ProviderOwned,
+    ModelLocked,
+    Daily,
+    Idle,
+    PendingReset,
 }
 
 /// What the message, or for a scheduled reset the stored route, says about the conversation.

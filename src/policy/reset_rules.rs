@@ -2,26 +2,30 @@
 
 use indexmap::IndexMap;
 
+use super::RuleSet;
 use super::ids::canonical_channel;
 use super::time::{MINUTE, Millis};
-use super::{RuleSet, worded_enum};
 
 const DEFAULT_HOUR: u8 = 4;
 
-worded_enum! {
-    pub enum Mode {
-        Daily = "daily",
-        Idle = "idle",
-        None = "none",
-    }
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+#[derive(serde::Serialize, strum::Display, strum::IntoStaticStr, strum::VariantArray)]
+#[strum(serialize_all = "kebab-case")]
+#[serde(into = "&str")]
+pub enum Mode {
+    Daily,
+    Idle,
+    None,
 }
 
-worded_enum! {
-    pub enum ResetType {
-        Direct = "direct",
-        Group = "group",
-        Thread = "thread",
-    }
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+#[derive(serde::Serialize, strum::Display, strum::IntoStaticStr, strum::VariantArray)]
+#[strum(serialize_all = "kebab-case")]
+#[serde(into = "&str")]
+pub enum ResetType {
+    Direct,
+    Group,
+    Thread,
 }
 
 /// One reset block of the config.

@@ -1,15 +1,18 @@
 //! One gateway release's defaults.
 
 use super::time::{DAY, Millis};
-use super::worded_enum;
 
-worded_enum! {
-    /// Gateway releases differ in their defaults. The differences are data for one engine.
-    pub enum RuleSet {
-        V7 = "2026.7",
-        V8 = "2026.8",
-        V9 = "2026.9",
-    }
+/// Gateway releases differ in their defaults. The differences are data for one engine.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+#[derive(serde::Serialize, strum::Display, strum::IntoStaticStr, strum::VariantArray)]
+#[serde(into = "&str")]
+pub enum RuleSet {
+    #[strum(serialize = "2026.7")]
+    V7,
+    #[strum(serialize = "2026.8")]
+    V8,
+    #[strum(serialize = "2026.9")]
+    V9,
 }
 
 impl RuleSet {

@@ -5,13 +5,15 @@ use wildmatch::WildMatch;
 use super::ids::canonical_channel;
 use super::key::{self, Kind};
 use super::units::show_duration;
-use super::{Millis, Session, worded_enum};
+use super::{Millis, Session};
 
-worded_enum! {
-    pub enum Disposal {
-        Archive = "archive",
-        Delete = "delete",
-    }
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+#[derive(serde::Serialize, strum::Display, strum::IntoStaticStr, strum::VariantArray)]
+#[strum(serialize_all = "kebab-case")]
+#[serde(into = "&str")]
+pub enum Disposal {
+    Archive,
+    Delete,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]

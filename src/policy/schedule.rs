@@ -2,27 +2,31 @@
 
 use super::reset::{self, Reason, Venue, Verdict};
 use super::time::HOUR;
-use super::{Capabilities, GatewayState, Millis, Session, Settings, key, live, worded_enum};
+use super::{Capabilities, GatewayState, Millis, Session, Settings, key, live};
 
 /// How long a time far in the future holds a reset back. A clock that is behind after a boot is set within minutes.
 const CLOCK_PATIENCE: Millis = HOUR;
 
-worded_enum! {
-    pub enum Hold {
-        Archived = "archived",
-        Automation = "automation",
-        ModelLocked = "model-locked",
-        Running = "running",
-        RunningChild = "running-child",
-        PendingInput = "pending-input",
-        Quiet = "quiet-period",
-        ClockBehind = "clock-behind",
-        NothingNew = "no-message-since-reset",
-        ResetHooks = "reset-hooks",
-        LeftToGateway = "left-to-gateway",
-        LongUnused = "long-unused",
-        NeedsGateway = "needs-gateway",
-    }
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+#[derive(serde::Serialize, strum::Display, strum::IntoStaticStr, strum::VariantArray)]
+#[strum(serialize_all = "kebab-case")]
+#[serde(into = "&str")]
+pub enum Hold {
+    Archived,
+    Automation,
+    ModelLocked,
+    Running,
+    RunningChild,
+    PendingInput,
+    #[strum(serialize = "quiet-period")]
+    Quiet,
+    ClockBehind,
+    #[strum(serialize = "no-message-since-reset")]
+    NothingNew,
+    ResetHooks,
+    LeftToGateway,
+    LongUnused,
+    NeedsGateway,
 }
 
 impl Hold {

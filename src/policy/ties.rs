@@ -1,18 +1,20 @@
 //! What a session has outside its agent's store. Only the gateway can change those things along with it.
 
-use super::worded_enum;
-
-worded_enum! {
-    pub enum Tie {
-        RemoteWorker = "remote-worker",
-        UndeliveredResult = "undelivered-result",
-        AwaitedResult = "awaited-result",
-        UndeliveredReply = "undelivered-reply",
-        Binding = "bound-conversation",
-        ExternalAgent = "external-agent",
-        Tombstone = "failed-recovery",
-        Worktree = "worktree",
-    }
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+#[derive(serde::Serialize, strum::Display, strum::IntoStaticStr, strum::VariantArray)]
+#[strum(serialize_all = "kebab-case")]
+#[serde(into = "&str")]
+pub enum Tie {
+    RemoteWorker,
+    UndeliveredResult,
+    AwaitedResult,
+    UndeliveredReply,
+    #[strum(serialize = "bound-conversation")]
+    Binding,
+    ExternalAgent,
+    #[strum(serialize = "failed-recovery")]
+    Tombstone,
+    Worktree,
 }
 
 impl Tie {

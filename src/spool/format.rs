@@ -12,7 +12,7 @@ use crate::policy::entry::text_of;
 use crate::policy::ids::{self, fold, non_blank};
 use crate::policy::message::{Chat, Message, Peer, PeerKind, Source, SystemEvent};
 use crate::policy::time::{self, Zone};
-use crate::policy::{Millis, Worded, worded_enum};
+use crate::policy::{Millis, Worded};
 
 const FIELDS: [&str; 19] = [
     "id",
@@ -36,13 +36,15 @@ const FIELDS: [&str; 19] = [
     "hookId",
 ];
 
-worded_enum! {
-    pub enum Kind {
-        Message = "message",
-        Cron = "cron",
-        Hook = "hook",
-        System = "system",
-    }
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+#[derive(serde::Serialize, strum::Display, strum::IntoStaticStr, strum::VariantArray)]
+#[strum(serialize_all = "kebab-case")]
+#[serde(into = "&str")]
+pub enum Kind {
+    Message,
+    Cron,
+    Hook,
+    System,
 }
 
 /// An object's fields. A name matches in any case, with or without `_` and `-`; `null` counts as absent.

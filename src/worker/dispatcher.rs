@@ -4,6 +4,7 @@ use std::collections::{HashMap, VecDeque};
 use std::sync::Arc;
 use std::time::Duration;
 
+use strum::VariantArray;
 use tokio::task::JoinSet;
 
 use super::blocking;
@@ -14,8 +15,8 @@ use crate::base::{Error, ErrorKind, Result};
 use crate::config::jobs::JobName;
 use crate::jobs::Report;
 use crate::ops::Runner;
+use crate::policy::Millis;
 use crate::policy::time::SECOND;
-use crate::policy::{Millis, Worded};
 
 /// The longest sleep before the wall clock is read again. After one with nothing to do, the stores are closed.
 const LONGEST_SLEEP: Duration = Duration::from_secs(2);
@@ -85,7 +86,7 @@ impl Dispatcher {
     }
 
     fn start_woken(&mut self) {
-        for &job in JobName::ALL {
+        for &job in JobName::VARIANTS {
             if !self.must_wait(job) && self.jobs.wakeups.take(job) {
                 let run = self.runs.spawn(run_if_enabled(self.jobs.clone(), Arc::clone(&self.health), job));
                 self.running.insert(run.id(), job);
@@ -149,7 +150,7 @@ impl Dispatcher {
             wakeups.wake_at(job, self.jobs.runner.options.clock.now() + delay);
         }
         if job == JobName::LegacyImport && report.changed {
-            JobName::ALL.iter().filter(|other| **other != job).for_each(|&other| wakeups.wake(other));
+            JobName::VARIANTS.iter().filter(|other| **other != job).for_each(|&other| wakeups.wake(other));
         } else if job == JobName::SpoolIngest {
             self.jobs.note_deadline(job, report);
         }

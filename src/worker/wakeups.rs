@@ -3,10 +3,11 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use parking_lot::Mutex;
+use strum::VariantArray;
 use tokio::sync::Notify;
 
 use crate::config::jobs::JobName;
-use crate::policy::{Millis, Worded};
+use crate::policy::Millis;
 
 #[derive(Default)]
 pub struct Wakeups {
@@ -23,7 +24,7 @@ impl Wakeups {
     }
 
     pub fn wake_all(&self) {
-        JobName::ALL.iter().for_each(|&job| self.wake(job));
+        JobName::VARIANTS.iter().for_each(|&job| self.wake(job));
     }
 
     /// The earliest of a job's deadlines holds.

@@ -5,33 +5,41 @@ use std::collections::HashMap;
 use indexmap::IndexMap;
 
 use super::SenderList;
-use crate::policy::worded_enum;
 
-worded_enum! {
-    pub enum DmPolicy {
-        Pairing = "pairing",
-        Allowlist = "allowlist",
-        Open = "open",
-        Disabled = "disabled",
-    }
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+#[derive(serde::Serialize, strum::Display, strum::IntoStaticStr, strum::VariantArray)]
+#[strum(serialize_all = "kebab-case")]
+#[serde(into = "&str")]
+pub enum DmPolicy {
+    Pairing,
+    Allowlist,
+    Open,
+    Disabled,
 }
 
-worded_enum! {
-    pub enum GroupPolicy {
-        Allowlist = "allowlist",
-        Open = "open",
-        Disabled = "disabled",
-    }
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+#[derive(serde::Serialize, strum::Display, strum::IntoStaticStr, strum::VariantArray)]
+#[strum(serialize_all = "kebab-case")]
+#[serde(into = "&str")]
+pub enum GroupPolicy {
+    Allowlist,
+    Open,
+    Disabled,
 }
 
-worded_enum! {
-    /// Feishu's `groupSessionScope`: how many sessions a room has.
-    pub enum RoomSessions {
-        One = "group",
-        BySender = "group_sender",
-        ByTopic = "group_topic",
-        ByTopicAndSender = "group_topic_sender",
-    }
+/// Feishu's `groupSessionScope`: how many sessions a room has.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+#[derive(serde::Serialize, strum::Display, strum::IntoStaticStr, strum::VariantArray)]
+#[serde(into = "&str")]
+pub enum RoomSessions {
+    #[strum(serialize = "group")]
+    One,
+    #[strum(serialize = "group_sender")]
+    BySender,
+    #[strum(serialize = "group_topic")]
+    ByTopic,
+    #[strum(serialize = "group_topic_sender")]
+    ByTopicAndSender,
 }
 
 /// The configured channels, by canonical name.

@@ -15,7 +15,7 @@ pub use owners::Kept;
 
 use super::retention::Options;
 use super::time::{DAY, HOUR};
-use super::{Millis, RuleSet, Session, Settings, worded_enum};
+use super::{Millis, RuleSet, Session, Settings};
 use queue::{Candidate, Queue};
 
 /// Destroying anything costs a rewrite of the database. Above this size, expired archives wait for a day's worth.
@@ -25,11 +25,14 @@ const QUICKLY_REWRITTEN: u64 = 64 << 20;
 const ESTIMATE_FACTOR: u64 = 2;
 const ESTIMATE_SLACK: u64 = 128 << 10;
 
-worded_enum! {
-    pub enum Cause {
-        Expired = "resetArchiveRetention",
-        OverBudget = "maxDiskBytes",
-    }
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+#[derive(serde::Serialize, strum::Display, strum::IntoStaticStr, strum::VariantArray)]
+#[serde(into = "&str")]
+pub enum Cause {
+    #[strum(serialize = "resetArchiveRetention")]
+    Expired,
+    #[strum(serialize = "maxDiskBytes")]
+    OverBudget,
 }
 
 #[derive(Clone, Debug, PartialEq)]

@@ -2,20 +2,22 @@
 
 use crate::policy::ties::Tie;
 use crate::policy::units::show_duration;
-use crate::policy::{Facts, Settings, Worded, worded_enum};
+use crate::policy::{Facts, Settings, Worded};
 
-worded_enum! {
-    pub enum Action {
-        Keep = "keep",
-        PruneMissing = "prune-missing",
-        RetireDmScope = "retire-dm-scope",
-        PruneModelRun = "prune-model-run",
-        PruneStale = "prune-stale",
-        CapOverflow = "cap-overflow",
-        ArchiveDashboard = "archive-dashboard",
-        ArchiveAge = "archive-age",
-        ArchiveCap = "archive-cap",
-    }
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+#[derive(serde::Serialize, strum::Display, strum::IntoStaticStr, strum::VariantArray)]
+#[strum(serialize_all = "kebab-case")]
+#[serde(into = "&str")]
+pub enum Action {
+    Keep,
+    PruneMissing,
+    RetireDmScope,
+    PruneModelRun,
+    PruneStale,
+    CapOverflow,
+    ArchiveDashboard,
+    ArchiveAge,
+    ArchiveCap,
 }
 
 impl Action {
@@ -34,24 +36,27 @@ impl Action {
     }
 }
 
-worded_enum! {
-    pub enum Protection {
-        Archived = "archived",
-        Active = "active",
-        Main = "main",
-        Running = "running",
-        RemoteWorker = "remote-worker",
-        UndeliveredResult = "undelivered-result",
-        ModelLocked = "model-locked",
-        Pinned = "pinned",
-        Recent = "recent",
-        StaleRun = "stale-run",
-        Thread = "thread",
-        Group = "group",
-        Direct = "direct",
-        Cold = "cold-storage",
-        LeftToGateway = "left-to-gateway",
-    }
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+#[derive(serde::Serialize, strum::Display, strum::IntoStaticStr, strum::VariantArray)]
+#[strum(serialize_all = "kebab-case")]
+#[serde(into = "&str")]
+pub enum Protection {
+    Archived,
+    Active,
+    Main,
+    Running,
+    RemoteWorker,
+    UndeliveredResult,
+    ModelLocked,
+    Pinned,
+    Recent,
+    StaleRun,
+    Thread,
+    Group,
+    Direct,
+    #[strum(serialize = "cold-storage")]
+    Cold,
+    LeftToGateway,
 }
 
 impl Protection {

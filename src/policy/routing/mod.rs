@@ -5,41 +5,55 @@ mod diversion;
 pub use diversion::{Diversion, DivertedBy, refuse_diverted};
 
 use super::ids::{self, MAIN_AGENT, fold};
+use super::key;
 use super::message::{Chat, Message, Peer, PeerKind, Source};
-use super::{key, worded_enum};
 
-worded_enum! {
-    pub enum DmScope {
-        Main = "main",
-        PerPeer = "per-peer",
-        PerChannelPeer = "per-channel-peer",
-        PerAccountChannelPeer = "per-account-channel-peer",
-    }
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+#[derive(serde::Serialize, strum::Display, strum::IntoStaticStr, strum::VariantArray)]
+#[strum(serialize_all = "kebab-case")]
+#[serde(into = "&str")]
+pub enum DmScope {
+    Main,
+    PerPeer,
+    PerChannelPeer,
+    PerAccountChannelPeer,
 }
 
-worded_enum! {
-    pub enum GroupScope {
-        PerGroup = "per-group",
-        Main = "main",
-    }
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+#[derive(serde::Serialize, strum::Display, strum::IntoStaticStr, strum::VariantArray)]
+#[strum(serialize_all = "kebab-case")]
+#[serde(into = "&str")]
+pub enum GroupScope {
+    PerGroup,
+    Main,
 }
 
-worded_enum! {
-    /// In order of precedence.
-    pub enum MatchedBy {
-        Request = "request",
-        /// A Telegram topic that names its own agent.
-        Topic = "topic",
-        Peer = "binding.peer",
-        ParentPeer = "binding.peer.parent",
-        AnyPeer = "binding.peer.wildcard",
-        GuildAndRoles = "binding.guild+roles",
-        Guild = "binding.guild",
-        Team = "binding.team",
-        Account = "binding.account",
-        Channel = "binding.channel",
-        Default = "default",
-    }
+/// In order of precedence.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+#[derive(serde::Serialize, strum::Display, strum::IntoStaticStr, strum::VariantArray)]
+#[strum(serialize_all = "kebab-case")]
+#[serde(into = "&str")]
+pub enum MatchedBy {
+    Request,
+    /// A Telegram topic that names its own agent.
+    Topic,
+    #[strum(serialize = "binding.peer")]
+    Peer,
+    #[strum(serialize = "binding.peer.parent")]
+    ParentPeer,
+    #[strum(serialize = "binding.peer.wildcard")]
+    AnyPeer,
+    #[strum(serialize = "binding.guild+roles")]
+    GuildAndRoles,
+    #[strum(serialize = "binding.guild")]
+    Guild,
+    #[strum(serialize = "binding.team")]
+    Team,
+    #[strum(serialize = "binding.account")]
+    Account,
+    #[strum(serialize = "binding.channel")]
+    Channel,
+    Default,
 }
 
 #[derive(Clone, Debug, Default)]

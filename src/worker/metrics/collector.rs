@@ -4,6 +4,8 @@ use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use strum::VariantArray;
+
 use super::exposition::{Exposition, sample};
 use super::gateway_probe::GatewayProbe;
 use super::session_counts::{Class, SessionCounter};
@@ -71,7 +73,7 @@ impl Collector {
     fn stores(&mut self, out: &mut Exposition, pass: Pass) -> Result<()> {
         let stores = pass.env.site.stores(pass.agent)?;
         let counts = self.sessions.count(pass.env, &stores);
-        let sessions = Kind::ALL.iter().flat_map(|&kind| {
+        let sessions = Kind::VARIANTS.iter().flat_map(|&kind| {
             [("active", false), ("archived", true)].map(|(state, is_archived)| {
                 let number = counts.by_class.get(&Class { kind, is_archived }).copied().unwrap_or(0);
                 sample([("kind", kind.word()), ("state", state)], number as f64)
@@ -112,7 +114,7 @@ fn job_switches(out: &mut Exposition, paths: &Paths) -> Result<()> {
 
 fn journal(out: &mut Exposition, paths: &Paths) -> Result<()> {
     let journal = Journal::open_for_reading(&paths.journal())?;
-    let runs: Vec<_> = JobName::ALL.iter().map(|&job| Ok((job, journal.last_run(job)?))).collect::<Result<_>>()?;
+    let runs: Vec<_> = JobName::VARIANTS.iter().map(|&job| Ok((job, journal.last_run(job)?))).collect::<Result<_>>()?;
     let by_job = |figure: fn(&JobRun) -> f64| {
         runs.iter().map(move |(job, run)| sample([(JOB_LABEL, job.word())], run.as_ref().map_or(0.0, figure)))
     };
