@@ -3,7 +3,7 @@
 use std::time::{Duration, Instant};
 
 use super::preview::Preview;
-use super::{Applied, Direct, Env, Live, Parcel, Report, Restored};
+use super::{Applied, Direct, Env, Live, Report, Restored, RoutedMessage};
 use crate::base::{Error, Result};
 use crate::config::StorePaths;
 use crate::gateway::Access;
@@ -15,7 +15,7 @@ pub trait Applier {
     fn apply(&self, steps: &[Step]) -> Result<Vec<Applied>>;
 
     /// A result for every message. Once one waits, so do those behind it in its session.
-    fn deliver(&self, parcels: &[Parcel]) -> Result<Vec<Applied>>;
+    fn deliver(&self, routed_messages: &[RoutedMessage]) -> Result<Vec<Applied>>;
 
     /// Applies a [`Change::Restore`], and says what came back.
     fn restore(&self, step: &Step) -> Result<Restored>;
@@ -80,7 +80,9 @@ impl<'a> Env<'a> {
         match applied {
             Applied::Done => {
                 report.changed = true;
-                self.list(report, &store.agent, step.key, step.action(), || step.reason.describe(&self.site.settings));
+                self.list(report, &store.agent, step.key, step.action(), || {
+                    step.reason.describe(&self.directory.settings)
+                });
             }
             Applied::Already => {}
             Applied::Changed => {

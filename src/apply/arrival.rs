@@ -3,10 +3,10 @@
 
 use indexmap::IndexMap;
 
-use super::{Applied, Env, Parcel};
+use super::{Applied, Env, RoutedMessage};
 use crate::base::Result;
 use crate::base::text::count;
-use crate::journal::{Deed, Record, Undo};
+use crate::journal::{ChangeKind, Record, Undo};
 use crate::policy::Worded;
 use crate::policy::arrival::notices::{self, NoticeQueue};
 use crate::policy::arrival::{Arrival, Decision, Draft, Effect, Logged, Stored};
@@ -24,7 +24,7 @@ pub(super) trait Sessions {
     fn close(&mut self, draft: Draft, records: Vec<Record>) -> Result<()>;
 }
 
-impl Parcel {
+impl RoutedMessage {
     pub(super) fn arrival(&self) -> Arrival<'_> {
         Arrival {
             key: &self.key,
@@ -37,24 +37,31 @@ impl Parcel {
 }
 
 /// For each key, the positions of its messages.
-pub(super) fn by_session(parcels: &[Parcel]) -> IndexMap<&str, Vec<usize>> {
+pub(super) fn by_session(routed_messages: &[RoutedMessage]) -> IndexMap<&str, Vec<usize>> {
     let mut positions: IndexMap<&str, Vec<usize>> = IndexMap::new();
-    for (position, parcel) in parcels.iter().enumerate() {
-        positions.entry(&parcel.key).or_default().push(position);
+    for (position, routed) in routed_messages.iter().enumerate() {
+        positions.entry(&routed.key).or_default().push(position);
     }
     positions
 }
 
 /// Those that need a receipt, as they have taken effect.
-pub(super) fn taken<'a>(parcels: &'a [Parcel], results: &'a [Applied]) -> impl Iterator<Item = &'a Parcel> {
+pub(super) fn taken<'a>(
+    routed_messages: &'a [RoutedMessage],
+    results: &'a [Applied],
+) -> impl Iterator<Item = &'a RoutedMessage> {
     let is_taken = |applied: &Applied| matches!(applied, Applied::Done | Applied::Already);
-    parcels.iter().zip(results).filter(move |(_, applied)| is_taken(applied)).map(|(parcel, _)| parcel)
+    routed_messages.iter().zip(results).filter(move |(_, applied)| is_taken(applied)).map(|(routed, _)| routed)
 }
 
 /// A result for each message. A session that cannot be read holds up no other.
-pub(super) fn deliver(env: Env, sessions: &mut impl Sessions, parcels: &[Parcel]) -> Result<Vec<Applied>> {
-    let mut results = vec![Applied::Done; parcels.len()];
-    for (key, positions) in by_session(parcels) {
+pub(super) fn deliver(
+    env: Env,
+    sessions: &mut impl Sessions,
+    routed_messages: &[RoutedMessage],
+) -> Result<Vec<Applied>> {
+    let mut results = vec![Applied::Done; routed_messages.len()];
+    for (key, positions) in by_session(routed_messages) {
         let mut stored = match sessions.open(key) {
             Ok(stored) => stored,
             Err(error) => {
@@ -63,11 +70,11 @@ pub(super) fn deliver(env: Env, sessions: &mut impl Sessions, parcels: &[Parcel]
             }
         };
         if let Some(stored) = &mut stored {
-            env.site.ties()?.mark(&mut stored.session);
+            env.directory.ties()?.mark(&mut stored.session);
         }
         let mut draft = Draft::new(key, stored, sessions.notices(key)?, env.now(), new_id);
         for (number, &position) in positions.iter().enumerate() {
-            let applied = take(env, sessions, &mut draft, parcels[position].arrival())?;
+            let applied = take(env, sessions, &mut draft, routed_messages[position].arrival())?;
             if matches!(applied, Applied::Busy(_)) {
                 positions[number..].iter().for_each(|&position| results[position] = applied.clone());
                 break;
@@ -88,7 +95,7 @@ fn take<'a>(env: Env, sessions: &impl Sessions, draft: &mut Draft<'a>, arrival: 
     {
         return Ok(Applied::Already);
     }
-    Ok(match draft.take(arrival, &env.site.settings, env.capabilities()) {
+    Ok(match draft.take(arrival, &env.directory.settings, env.capabilities()) {
         Decision::Deliver(_) | Decision::Notice(_) | Decision::Dock(_) | Decision::Nothing => Applied::Done,
         Decision::Wait(reason) => Applied::Busy(reason),
         Decision::Refuse(reason) => Applied::Refused(reason),
@@ -99,34 +106,38 @@ pub(super) const REVIVED_BY_A_MESSAGE: &str = "a message arrived for it";
 pub(super) const RESET_BY_THE_SENDER: &str = "the sender asked for a new session";
 
 fn record(env: Env, key: &str, logged: Logged) -> Record {
-    let record = |deed, cause: &str, reason: String| env.record(key, deed, cause, reason, logged.session_id.as_deref());
+    let record = |change_kind, cause: &str, reason: String| {
+        env.record(key, change_kind, cause, reason, logged.session_id.as_deref())
+    };
     let from_spool = |messages| format!("{} from the spool", count(messages, "message"));
     match logged.effect {
-        Effect::Created { messages } => record(Deed::Create, "spool", from_spool(messages)),
-        Effect::Appended { messages } => record(Deed::Append, "spool", from_spool(messages)),
-        Effect::Revived => record(Deed::Revive, "spool", REVIVED_BY_A_MESSAGE.into()),
+        Effect::Created { messages } => record(ChangeKind::Create, "spool", from_spool(messages)),
+        Effect::Appended { messages } => record(ChangeKind::Append, "spool", from_spool(messages)),
+        Effect::Revived => record(ChangeKind::Revive, "spool", REVIVED_BY_A_MESSAGE.into()),
         Effect::Reset { staleness, ended } => {
             let reset = match staleness {
                 Some(reason) => {
-                    record(Deed::Reset, reason.word(), format!("it was stale ({reason}) when a message arrived"))
+                    record(ChangeKind::Reset, reason.word(), format!("it was stale ({reason}) when a message arrived"))
                 }
-                None => record(Deed::Reset, "manual", RESET_BY_THE_SENDER.into()),
+                None => record(ChangeKind::Reset, "manual", RESET_BY_THE_SENDER.into()),
             };
             Record { undo: Some(Undo { entry: ended, archives: Vec::new() }), ..reset }
         }
-        Effect::Docked { channel } => record(Deed::Dock, "spool", format!("the sender moved the replies to {channel}")),
+        Effect::Docked { channel } => {
+            record(ChangeKind::Dock, "spool", format!("the sender moved the replies to {channel}"))
+        }
         Effect::NoticeQueued(event) => {
-            record(Deed::Notice, event.word(), format!("a system event ({event}), queued for the next message"))
+            record(ChangeKind::Notice, event.word(), format!("a system event ({event}), queued for the next message"))
         }
         Effect::NoticeRepeated(event) => {
-            record(Deed::Notice, "repeat", format!("a system event ({event}) that repeats the last one queued"))
+            record(ChangeKind::Notice, "repeat", format!("a system event ({event}) that repeats the last one queued"))
         }
         Effect::NoticesDisplaced(dropped) => {
             let (oldest, limit) = (count(dropped, "older notice"), notices::MAX_QUEUED);
-            record(Deed::Notice, "dropped", format!("{oldest} dropped, as a session keeps its latest {limit}"))
+            record(ChangeKind::Notice, "dropped", format!("{oldest} dropped, as a session keeps its latest {limit}"))
         }
         Effect::NoticesDroppedByReset(dropped) => {
-            record(Deed::Notice, "dropped", format!("{} dropped by a reset", count(dropped, "queued notice")))
+            record(ChangeKind::Notice, "dropped", format!("{} dropped by a reset", count(dropped, "queued notice")))
         }
     }
 }

@@ -24,10 +24,10 @@ pub struct GatewayStatus {
 
 impl GatewayStatus {
     pub fn of(env: Env, store: &StorePaths) -> Result<Self> {
-        let gateway = &env.site.gateway;
+        let gateway = &env.directory.gateway;
         let (access, detail) = match env.access(store)? {
             Access::Direct => ("direct", "changes are written straight to the store".to_owned()),
-            Access::Live => match Link::describe(env.site) {
+            Access::Live => match Link::describe(env.directory) {
                 Ok(way) => ("live", format!("changes go through its RPC at {way}")),
                 Err(error) => ("wait", format!("changes wait: {error}")),
             },
@@ -57,16 +57,16 @@ pub struct PluginStatus {
 
 impl PluginStatus {
     pub fn of(env: Env) -> Self {
-        let site = env.site;
+        let directory = env.directory;
         let unknown = |detail: String| Self { state: "unknown", detail, fix: None };
-        if !site.gateway.running {
-            if plugin::is_stale_on_disk(&site.paths) {
+        if !directory.gateway.running {
+            if plugin::is_stale_on_disk(&directory.paths) {
                 let detail = format!("its installed files are not those of version {}", plugin::version());
                 return Self { state: "outdated", detail, fix: Some(INSTALL) };
             }
             return unknown("only a running gateway can tell".into());
         }
-        let found = match env.link.plugin(site) {
+        let found = match env.link.plugin(directory) {
             Ok(found) => found,
             Err(error) => return unknown(error.to_string()),
         };
@@ -77,7 +77,7 @@ impl PluginStatus {
                 format!("the gateway has version {loaded:?}, and this worker needs {}", plugin::version()),
                 Some(INSTALL),
             ),
-            Plugin::Unproven(why) if site.gateway.file_backed => {
+            Plugin::Unproven(why) if directory.gateway.file_backed => {
                 (why.clone(), Some("move to OpenClaw 2026.8 or 2026.9 with `sessionwarden import --upgrade`"))
             }
             Plugin::Unproven(why) => {

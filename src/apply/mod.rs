@@ -25,7 +25,7 @@ pub use applier::Applier;
 pub use control::Control;
 pub use direct::Direct;
 pub use live::{Live, was_taken};
-pub use plan::{Applied, Parcel, Restored};
+pub use plan::{Applied, Restored, RoutedMessage};
 pub use preview::DryRun;
 pub use recovery::{recover, resume_purges};
 pub use report::{PlannedRow, Report};
@@ -37,8 +37,8 @@ use lock::{Lock, Sharing};
 use crate::base::{Clock, Error, Result};
 use crate::catalog::Catalog;
 use crate::config::StorePaths;
-use crate::gateway::{Access, Link, Site};
-use crate::journal::{Deed, Journal, Record};
+use crate::gateway::{Access, Link, StateDir};
+use crate::journal::{ChangeKind, Journal, Record};
 use crate::policy::live::Plugin;
 use crate::policy::step::{Change, Step};
 use crate::policy::{Capabilities, GatewayState};
@@ -47,7 +47,7 @@ use crate::store::{Reader, Stores};
 /// What one job or command works with.
 #[derive(Clone, Copy)]
 pub struct Env<'a> {
-    pub site: &'a Site,
+    pub directory: &'a StateDir,
     pub journal: &'a Journal,
     pub stores: &'a Stores,
     pub link: &'a Link,
@@ -57,7 +57,7 @@ pub struct Env<'a> {
     pub job: &'a str,
     /// The end of its time budget.
     pub deadline: Option<Instant>,
-    /// That of `site`.
+    /// That of `directory`.
     pub settings_version: u64,
     /// The work ends early if someone waits for one of these.
     pub yielding_locks: &'a [Lock],
@@ -68,7 +68,14 @@ pub struct Env<'a> {
 impl<'a> Env<'a> {
     pub fn catalog(&self, store: &'a StorePaths) -> Catalog<'a> {
         let overlay = self.dry_run.map(|dry_run| &dry_run.overlay);
-        Catalog { site: self.site, journal: self.journal, stores: self.stores, clock: self.clock, store, overlay }
+        Catalog {
+            directory: self.directory,
+            journal: self.journal,
+            stores: self.stores,
+            clock: self.clock,
+            store,
+            overlay,
+        }
     }
 
     pub fn now(&self) -> crate::policy::Millis {
@@ -88,38 +95,38 @@ impl<'a> Env<'a> {
         let name = format!("store-{}", store.database_owner);
         let busy =
             || Error::try_later(format!("sessionwarden is busy with the store of agent {}; try again", store.agent));
-        Lock::take(&self.site.paths, &name, Sharing::Exclusive, lock::PATIENCE, self.control)?.ok_or_else(busy)
+        Lock::take(&self.directory.paths, &name, Sharing::Exclusive, lock::PATIENCE, self.control)?.ok_or_else(busy)
     }
 
     pub fn read(&self, store: &StorePaths) -> Result<Option<Reader>> {
-        self.site.read_store(self.stores, store)
+        self.directory.read_store(self.stores, store)
     }
 
     pub fn access(&self, store: &StorePaths) -> Result<Access> {
-        Ok(self.site.access(store, self.journal.gateway_seen_at()?, self.now()))
+        Ok(self.directory.access(store, self.journal.gateway_seen_at()?, self.now()))
     }
 
     pub fn capabilities(&self) -> Capabilities {
-        let gateway = match &self.site.gateway {
+        let gateway = match &self.directory.gateway {
             gateway if gateway.running => GatewayState::Running,
             gateway if gateway.has_run => GatewayState::Stopped,
             _ => GatewayState::NeverRan,
         };
-        Capabilities { gateway, file_backed: self.site.gateway.file_backed }
+        Capabilities { gateway, file_backed: self.directory.gateway.file_backed }
     }
 
     /// Asks the running gateway. One that cannot be reached counts as having none.
     pub fn has_plugin(&self) -> bool {
-        self.site.gateway.running && self.link.plugin(self.site) == Ok(Plugin::Ready)
+        self.directory.gateway.running && self.link.plugin(self.directory) == Ok(Plugin::Ready)
     }
 
     /// Says why `what`, which is due, is left to the gateway. If the gateway cannot be asked, the work is waiting.
     pub fn report_missing_plugin(&self, what: &str, report: &mut Report) {
-        let site = self.site;
-        if !site.gateway.running {
+        let directory = self.directory;
+        if !directory.gateway.running {
             return;
         }
-        match self.link.plugin(site) {
+        match self.link.plugin(directory) {
             Ok(plugin) => report.note(format!(
                 "{what} left to the gateway, as the plugin is {}; `sessionwarden status` says what to do",
                 plugin.state()
@@ -129,21 +136,27 @@ impl<'a> Env<'a> {
     }
 
     pub fn record_of(&self, step: &Step) -> Record {
-        let deed = match step.change {
-            Change::Reset => Deed::Reset,
-            Change::Archive { .. } => Deed::Archive,
-            Change::Delete(_) => Deed::Delete,
-            Change::Destroy(..) => Deed::Destroy,
-            Change::Restore(_) => Deed::Restore,
+        let change_kind = match step.change {
+            Change::Reset => ChangeKind::Reset,
+            Change::Archive { .. } => ChangeKind::Archive,
+            Change::Delete(_) => ChangeKind::Delete,
+            Change::Destroy(..) => ChangeKind::Destroy,
+            Change::Restore(_) => ChangeKind::Restore,
         };
-        self.record(step.key, deed, step.reason.cause(), step.reason.describe(&self.site.settings), step.session_id())
+        self.record(
+            step.key,
+            change_kind,
+            step.reason.cause(),
+            step.reason.describe(&self.directory.settings),
+            step.session_id(),
+        )
     }
 
     /// `cause` is one of a few fixed words; `reason` is for people.
     pub fn record(
         &self,
         key: &str,
-        deed: Deed,
+        change_kind: ChangeKind,
         cause: &str,
         reason: impl Into<String>,
         session_id: Option<&str>,
@@ -152,7 +165,7 @@ impl<'a> Env<'a> {
             at: self.now(),
             job: self.job.to_owned(),
             key: key.to_owned(),
-            deed,
+            change_kind,
             cause: cause.to_owned(),
             reason: reason.into(),
             session_id: session_id.map(str::to_owned),

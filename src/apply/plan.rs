@@ -38,7 +38,7 @@ impl Restored {
 
 /// A message that has been routed and admitted.
 #[derive(Clone, Debug)]
-pub struct Parcel {
+pub struct RoutedMessage {
     pub message: Message,
     pub receipt: Receipt,
     pub key: String,
@@ -48,7 +48,7 @@ pub struct Parcel {
     pub command: Option<Command>,
 }
 
-impl Parcel {
+impl RoutedMessage {
     /// Marks the message in a transcript.
     pub fn idempotency_key(&self) -> String {
         format!("spool:{}", self.receipt.0)

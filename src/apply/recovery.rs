@@ -68,7 +68,7 @@ fn settle(env: Env, store: &StorePaths, intent: &Intent) -> Result<()> {
 /// Settles the store's open intents, and empties its staging folder. The caller holds the store's lock alone.
 pub(super) fn settle_store(env: Env, store: &StorePaths) -> Result<()> {
     for agent in env.journal.agents_with_intents()? {
-        let theirs = env.site.layout.store(&agent);
+        let theirs = env.directory.layout.store(&agent);
         if theirs.database == store.database {
             env.journal.open_intents(&agent)?.iter().try_for_each(|intent| settle(env, &theirs, intent))?;
         }
@@ -91,7 +91,7 @@ fn warn_unfinished(agent: &str, result: Result<()>) {
 pub fn recover(env: Env) -> Result<()> {
     live::settle_calls(env)?;
     for agent in env.journal.agents_with_intents()? {
-        let store = env.site.layout.store(&agent);
+        let store = env.directory.layout.store(&agent);
         warn_unfinished(&agent, env.lock_store(&store).and_then(|_held| settle_store(env, &store)));
     }
     Ok(())
@@ -100,7 +100,7 @@ pub fn recover(env: Env) -> Result<()> {
 /// Goes on removing the large transcripts whose deletion has committed.
 pub fn resume_purges(env: Env) -> Result<()> {
     for agent in env.journal.agents_with_purges()? {
-        let store = env.site.layout.store(&agent);
+        let store = env.directory.layout.store(&agent);
         if env.access(&store)? == Access::Direct {
             warn_unfinished(&agent, Direct::open(env, &store).and_then(|direct| direct.finish_purges().map(drop)));
         }

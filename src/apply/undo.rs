@@ -5,11 +5,11 @@ use std::collections::HashSet;
 use super::Env;
 use crate::base::{Context, Result};
 use crate::config::StorePaths;
-use crate::journal::{Deed, Effects, KeptRows, Record};
+use crate::journal::{ChangeKind, Effects, KeptRows, Record};
 use crate::policy::Entry;
 use crate::policy::plan::Past;
 use crate::store::Reader;
-use crate::store::removal::Keeper;
+use crate::store::removal::RowCopier;
 
 /// Newest first.
 pub(super) fn history_of(env: Env, agent: &str, key: &str) -> Result<Vec<Record>> {
@@ -24,7 +24,7 @@ pub(super) fn previous_conversation(store: &Reader, key: &str, entry: &Entry) ->
 
 pub fn past(env: Env, store: &StorePaths, key: &str) -> Result<Past> {
     let history = history_of(env, &store.agent, key)?;
-    let was_deleted = history.iter().any(|record| record.deed == Deed::Delete && record.undo.is_some());
+    let was_deleted = history.iter().any(|record| record.change_kind == ChangeKind::Delete && record.undo.is_some());
     let mut past = Past { was_deleted, ..Past::default() };
     if let Some(reader) = env.catalog(store).database()?
         && let Some(entry) = reader.entry(key).at(&store.database)?
@@ -37,7 +37,7 @@ pub fn past(env: Env, store: &StorePaths, key: &str) -> Result<Past> {
 
 /// Copies to the journal the rows that go with a key. Call it just before asking the gateway to delete that key.
 pub fn keep_rows_for_undo(env: Env, store: &StorePaths, key: &str) -> Result<()> {
-    if env.site.gateway.file_backed {
+    if env.directory.gateway.file_backed {
         return Ok(());
     }
     let kept = match env.read(store)? {
@@ -49,17 +49,17 @@ pub fn keep_rows_for_undo(env: Env, store: &StorePaths, key: &str) -> Result<()>
 
 fn rows_of(store: &Reader, key: &str) -> Result<Vec<KeptRows>> {
     let Some(session_id) = store.entry(key)?.and_then(|entry| entry.text("sessionId")) else { return Ok(Vec::new()) };
-    let keeper = Keeper::new(store)?;
+    let copier = RowCopier::new(store)?;
     let windows = store.windows(key)?;
-    let transcripts = windows.iter().map(|window| keeper.transcript(key, &session_id, &window.session_id));
-    transcripts.chain([keeper.key(key, &session_id)]).collect()
+    let transcripts = windows.iter().map(|window| copier.transcript(key, &session_id, &window.session_id));
+    transcripts.chain([copier.key(key, &session_id)]).collect()
 }
 
 /// A running gateway applies the limits itself. Kept rows hold text, so they must not outlast an archive that it has
 /// destroyed. Without such a limit, a missing archive may only have been moved, and its undo stays.
 pub fn forget_lost_undo(env: Env, store: &StorePaths) -> Result<()> {
-    let limits = &env.site.settings.maintenance;
-    let ages = [limits.archive_retention, limits.disk_budget.map(|_| env.site.worker.history_age)];
+    let limits = &env.directory.settings.maintenance;
+    let ages = [limits.archive_retention, limits.disk_budget.map(|_| env.directory.worker.history_age)];
     let Some(age) = ages.into_iter().flatten().min() else { return Ok(()) };
     let mut destroyed = env.journal.undoable_deletions(&store.agent, env.now() - age)?;
     if destroyed.is_empty() {

@@ -4,7 +4,7 @@
 //! and times that it chose. Others can remove such a witness but not create it, so each row has one and any one is enough.
 
 use crate::base::Result;
-use crate::journal::{Deed, Effects, Record, Witness};
+use crate::journal::{ChangeKind, Effects, Record, Witness};
 use crate::policy::Facts;
 use crate::store::{Archive, ArchiveName, EventHead, Reader, Writer};
 
@@ -21,7 +21,7 @@ pub fn collect(writer: &Writer, effects: &mut Effects) -> Result<()> {
     for purge in &effects.purges {
         let session_id = purge.session_id.clone();
         let generation = writer.renew_generation(&session_id)?;
-        let is_destroyed = |record: &Record| record.deed == Deed::Destroy && record.key == purge.key;
+        let is_destroyed = |record: &Record| record.change_kind == ChangeKind::Destroy && record.key == purge.key;
         if !archived.contains(&session_id) && effects.records.iter().any(is_destroyed) {
             effects.doomed.insert(session_id.clone(), writer.extent(&session_id)?);
         }
@@ -36,16 +36,16 @@ pub fn collect(writer: &Writer, effects: &mut Effects) -> Result<()> {
 fn witnesses_of(store: &Reader, record: &Record) -> Result<Vec<Witness>> {
     let (key, Some(session_id)) = (record.key.clone(), record.session_id.clone()) else { return Ok(Vec::new()) };
     let entry = || Ok::<_, crate::base::Error>(store.entry(&record.key)?.unwrap_or_default());
-    Ok(match record.deed {
-        Deed::Create | Deed::Append => last_event(store, session_id)?,
-        Deed::Import if record.cause == "transcript" => last_event(store, session_id)?,
-        Deed::Import => Vec::from_iter(entry()?.time("updatedAt").map(|at| Witness::Updated { key, at })),
-        Deed::Reset => {
+    Ok(match record.change_kind {
+        ChangeKind::Create | ChangeKind::Append => last_event(store, session_id)?,
+        ChangeKind::Import if record.cause == "transcript" => last_event(store, session_id)?,
+        ChangeKind::Import => Vec::from_iter(entry()?.time("updatedAt").map(|at| Witness::Updated { key, at })),
+        ChangeKind::Reset => {
             // A header's id is that of its session.
             let next = Facts::of(&entry()?).session_id;
             vec![Witness::Event { session_id: next.clone(), event_id: next }]
         }
-        Deed::Archive => {
+        ChangeKind::Archive => {
             vec![Witness::Archived {
                 key,
                 at: record.at,
@@ -53,12 +53,14 @@ fn witnesses_of(store: &Reader, record: &Record) -> Result<Vec<Witness>> {
                 reason: entry()?.text("archiveReason"),
             }]
         }
-        Deed::Restore => Vec::from_iter(entry()?.time("updatedAt").map(|at| Witness::Revived { key, session_id, at })),
+        ChangeKind::Restore => {
+            Vec::from_iter(entry()?.time("updatedAt").map(|at| Witness::Revived { key, session_id, at }))
+        }
         // Its archives are the witnesses, unless it had no transcript of its own.
-        Deed::Delete if record.undo.as_ref().is_some_and(|undo| undo.archives.is_empty()) => {
+        ChangeKind::Delete if record.undo.as_ref().is_some_and(|undo| undo.archives.is_empty()) => {
             vec![Witness::Left { key, session_id }]
         }
-        Deed::Destroy => {
+        ChangeKind::Destroy => {
             let mut gone = Vec::new();
             for witness in [true, false].map(|archive| Witness::Destroyed { session_id: session_id.clone(), archive }) {
                 if holds(&witness, store)? {

@@ -191,7 +191,8 @@ impl Catalog<'_> {
     /// Each file once, under its real path. It opens none. Agents that share a folder or a database get the same ones.
     pub fn files(&self) -> Result<Vec<FolderFile>> {
         let in_real_folder = |index: &PathBuf| Some(real_folder(index.parent()?)?.join(index.file_name()?));
-        let indexes: Vec<_> = self.site.layout.indexes(&self.store.agent).iter().filter_map(in_real_folder).collect();
+        let indexes: Vec<_> =
+            self.directory.layout.indexes(&self.store.agent).iter().filter_map(in_real_folder).collect();
         let mut folders: BTreeSet<_> = indexes.iter().filter_map(|index| index.parent().map(Path::to_owned)).collect();
         folders.extend(real_folder(&self.store.artifacts));
         let mut found = Vec::new();
@@ -229,12 +230,12 @@ impl Catalog<'_> {
 
     /// The existing stores that keep their files in this one's folder, itself included, in the order of their agents.
     pub(super) fn stores_in_folder(&self) -> Result<Vec<StorePaths>> {
-        if self.site.layout.finds_unconfigured_agents() {
+        if self.directory.layout.finds_unconfigured_agents() {
             // Without `session.store`, each agent has a folder of its own.
             return Ok(vec![self.store.clone()]);
         }
         let folder = real_folder(&self.store.artifacts);
-        let mut stores = self.site.stores(None)?;
+        let mut stores = self.directory.stores(None)?;
         stores.retain(|store| real_folder(&store.artifacts) == folder);
         Ok(stores)
     }

@@ -28,14 +28,14 @@ pub use usage::{TranscriptCounts, Usage};
 
 use crate::base::{Clock, Result};
 use crate::config::StorePaths;
-use crate::gateway::Site;
+use crate::gateway::StateDir;
 use crate::journal::Journal;
 use crate::legacy;
 use crate::store::{Reader, Stores};
 
 #[derive(Clone, Copy)]
 pub struct Catalog<'a> {
-    pub site: &'a Site,
+    pub directory: &'a StateDir,
     pub journal: &'a Journal,
     pub stores: &'a Stores,
     pub clock: &'a Clock,
@@ -47,26 +47,26 @@ pub struct Catalog<'a> {
 impl<'a> Catalog<'a> {
     /// The SQLite store, unless a file-backed gateway keeps the sessions elsewhere.
     pub fn database(&self) -> Result<Option<Reader>> {
-        if self.site.gateway.file_backed && legacy::has_index(self.store) {
+        if self.directory.gateway.file_backed && legacy::has_index(self.store) {
             return Ok(None);
         }
-        self.site.read_store(self.stores, self.store)
+        self.directory.read_store(self.stores, self.store)
     }
 
     /// Whether a legacy index holds sessions that count: a running SQLite gateway takes no notice of one.
     pub fn index_counts(&self) -> bool {
-        let gateway = &self.site.gateway;
+        let gateway = &self.directory.gateway;
         (gateway.file_backed || !gateway.running) && legacy::has_index(self.store)
     }
 
     /// Whether there is a legacy index that the gateway cannot use.
     pub fn awaits_import(&self) -> bool {
-        !self.site.gateway.file_backed && legacy::has_index(self.store)
+        !self.directory.gateway.file_backed && legacy::has_index(self.store)
     }
 
     /// The file that holds the sessions.
     pub fn path(&self) -> &'a Path {
         let StorePaths { index, database, .. } = self.store;
-        if index.exists() && (self.site.gateway.file_backed || !database.exists()) { index } else { database }
+        if index.exists() && (self.directory.gateway.file_backed || !database.exists()) { index } else { database }
     }
 }

@@ -131,7 +131,7 @@ impl Overlay {
 impl Catalog<'_> {
     /// The sessions in the database that are not archived. Outside a dry run it reads no entry.
     pub fn active_count(&self) -> Result<usize> {
-        if self.overlay.is_some() && !self.site.gateway.file_backed {
+        if self.overlay.is_some() && !self.directory.gateway.file_backed {
             return Ok(self.sessions()?.sessions.iter().filter(|session| !session.facts.is_archived()).count());
         }
         match self.database()? {

@@ -116,7 +116,7 @@ impl Catalog<'_> {
 
     /// Adds what the gateway's shared database and the journal know.
     fn add_outside_facts(&self, sessions: &mut [Session]) -> Result<()> {
-        let (ties, now) = (self.site.ties()?, self.clock.now());
+        let (ties, now) = (self.directory.ties()?, self.clock.now());
         let real_activity = self.journal.real_activity(&self.store.agent)?;
         let wrong_times = self.journal.wrong_times(&self.store.agent)?;
         for session in sessions {

@@ -141,7 +141,7 @@ impl App {
         let Some(text) = at else { return Ok(()) };
         let instant = match text.strip_prefix('+') {
             Some(span) => units::parse_duration(span, None).map(|span| self.runner.options.clock.now() + span),
-            None => time::parse(text, &self.runner.site()?.settings.zone),
+            None => time::parse(text, &self.runner.directory()?.settings.zone),
         };
         let bad = || {
             Error::usage(
@@ -173,7 +173,7 @@ fn run(cli: Cli) -> Result<Outcome> {
     if cli.command.as_ref().is_some_and(Command::needs_existing_state) {
         app.runner.options.paths.require_named_state()?;
         if let Some(agent) = &app.runner.options.agent {
-            app.runner.site()?.stores(Some(agent))?;
+            app.runner.directory()?.stores(Some(agent))?;
         }
     }
     match cli.command {

@@ -5,7 +5,7 @@ use std::path::Path;
 use hyper::Uri;
 use serde_json::Value;
 
-use super::{Document, Node, Paths, paths};
+use super::{ConfigValue, Document, Paths, paths};
 use crate::base::files::read_text;
 use crate::base::{Context, Error, Result};
 use crate::policy::ids::{fold, non_blank};
@@ -94,7 +94,7 @@ fn read_secret_file(path: &Path) -> Result<String> {
 }
 
 /// `{source, provider, id}`. The worker runs no secret command.
-fn resolve_reference(reference: &Node, config: &Document, paths: &Paths) -> Result<String> {
+fn resolve_reference(reference: &ConfigValue, config: &Document, paths: &Paths) -> Result<String> {
     let id = reference.get("id")?.id()?.unwrap_or_default();
     match reference.get("source")?.id()?.as_deref() {
         Some("env") => config.variable(&id).ok_or_else(|| {

@@ -1,4 +1,4 @@
-//! Lets serde read the worker's own files with the tolerance and the messages of [`Node`]: `${VAR}` is expanded, a
+//! Lets serde read the worker's own files with the tolerance and the messages of [`ConfigValue`]: `${VAR}` is expanded, a
 //! number counts as its digits, and a single value as a list of one.
 
 use std::fmt::{self, Display};
@@ -7,7 +7,7 @@ use serde::de::value::{MapDeserializer, SeqDeserializer};
 use serde::de::{self, Deserialize, DeserializeOwned, Deserializer, IntoDeserializer, Visitor};
 use serde_path_to_error::Segment;
 
-use super::{Node, node};
+use super::{ConfigValue, node};
 use crate::base::{Error, Result};
 use crate::policy::{Millis, Worded};
 
@@ -45,7 +45,7 @@ impl de::Error for Problem {
     }
 }
 
-impl Node<'_> {
+impl ConfigValue<'_> {
     pub(super) fn deserialize<T: DeserializeOwned>(&self) -> Result<T> {
         let failure = match serde_path_to_error::deserialize(self.clone()) {
             Ok(value) => return Ok(value),
@@ -72,7 +72,7 @@ impl Node<'_> {
     }
 }
 
-impl<'de> Deserializer<'de> for Node<'_> {
+impl<'de> Deserializer<'de> for ConfigValue<'_> {
     type Error = Problem;
 
     /// Every other kind of value is parsed from its text.
@@ -112,7 +112,7 @@ impl<'de> Deserializer<'de> for Node<'_> {
     }
 }
 
-impl IntoDeserializer<'_, Problem> for Node<'_> {
+impl IntoDeserializer<'_, Problem> for ConfigValue<'_> {
     type Deserializer = Self;
 
     fn into_deserializer(self) -> Self {

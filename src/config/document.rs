@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 
 use serde_json::{Map, Value};
 
-use super::{Node, Paths, expand};
+use super::{ConfigValue, Paths, expand};
 use crate::base::files::read_text;
 use crate::base::{Error, Result};
 use crate::policy::ids::non_blank;
@@ -157,8 +157,8 @@ impl Document {
         self.sources.len() > 1
     }
 
-    pub fn root(&self) -> Node<'_> {
-        Node::root(self, &self.value)
+    pub fn root(&self) -> ConfigValue<'_> {
+        ConfigValue::root(self, &self.value)
     }
 
     /// Changes when anything in the document does.

@@ -17,7 +17,7 @@ mod zone;
 
 pub use document::Document;
 pub use layout::{Layout, StorePaths};
-pub use node::Node;
+pub use node::ConfigValue;
 pub use paths::{Locations, Paths, expand};
 pub use rule_names::check_rule_names;
 pub use session::UnknownKeys;
@@ -47,7 +47,7 @@ pub fn settings(
         live: worker.live,
         maintenance: reader.maintenance(&session.get("maintenance")?)?,
         retention_rules: worker.retention_rules.clone(),
-        doors: channels::doors(&root)?,
+        access_rules: channels::access_rules(&root)?,
         commands: channels::commands(&root)?,
     })
 }

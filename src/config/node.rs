@@ -14,13 +14,13 @@ use crate::policy::units::{parse_duration, parse_size};
 use crate::policy::{Millis, Worded};
 
 #[derive(Clone, Debug)]
-pub struct Node<'a> {
+pub struct ConfigValue<'a> {
     document: &'a Document,
     keys: Vec<String>,
     value: &'a Value,
 }
 
-impl<'a> Node<'a> {
+impl<'a> ConfigValue<'a> {
     pub(super) fn root(document: &'a Document, value: &'a Value) -> Self {
         Self { document, keys: Vec::new(), value }
     }

@@ -4,7 +4,7 @@ use serde::{Deserialize, Deserializer, de};
 use wildmatch::WildMatch;
 
 use super::deserialize::{parsed, span, word};
-use super::{Node, node};
+use super::{ConfigValue, node};
 use crate::base::Result;
 use crate::policy::Worded;
 use crate::policy::ids::{self, canonical_channel, non_blank};
@@ -35,7 +35,7 @@ pub struct WrittenRule {
 
 impl WrittenRule {
     /// `place` is where it is written, which names a rule that has no name.
-    pub fn check(self, place: &Node) -> Result<Rule> {
+    pub fn check(self, place: &ConfigValue) -> Result<Rule> {
         let keep = match [self.older_than, self.keep_last, self.keep] {
             [Some(keep), None, None] | [None, Some(keep), None] | [None, None, Some(keep)] => keep,
             _ => return Err(place.error("needs exactly one of olderThan, keepLast and keep")),

@@ -1,13 +1,13 @@
 //! The roster, bindings, scopes and identity links of `openclaw.json`.
 
-use super::Node;
+use super::ConfigValue;
 use crate::base::Result;
 use crate::policy::RuleSet;
 use crate::policy::ids::{self, MAIN_AGENT, fold};
 use crate::policy::message::{Peer, PeerKind};
 use crate::policy::routing::{Binding, Diversion, DivertedBy, IdentityLink, Routing};
 
-pub fn read(root: &Node, rules: RuleSet) -> Result<Routing> {
+pub fn read(root: &ConfigValue, rules: RuleSet) -> Result<Routing> {
     let session = root.get("session")?;
     let Roster { agents, default_agent } = roster(&root.get("agents")?, rules)?;
     let is_explicit = root.get("agents.ownership")?.id()?.as_deref() == Some("explicit");
@@ -40,7 +40,7 @@ pub fn read(root: &Node, rules: RuleSet) -> Result<Routing> {
 }
 
 /// ACP bindings and broadcast groups. They are the adapter's work, and only Telegram's starts with no config.
-fn diversions(root: &Node) -> Result<Vec<Diversion>> {
+fn diversions(root: &ConfigValue) -> Result<Vec<Diversion>> {
     let mut found = Vec::new();
     for node in root.get("bindings")?.items()?.iter().filter(|node| node.raw()["type"] == "acp") {
         if let (Some(channel), Some(conversation)) =
@@ -85,7 +85,7 @@ struct Roster {
     default_agent: Option<String>,
 }
 
-fn roster(block: &Node, rules: RuleSet) -> Result<Roster> {
+fn roster(block: &ConfigValue, rules: RuleSet) -> Result<Roster> {
     let entries = block.get("entries")?;
     let mut listed: Vec<_> = entries.entries()?.into_iter().map(|(id, node)| (ids::agent_id(id), node)).collect();
     if listed.is_empty() {
@@ -112,7 +112,7 @@ fn roster(block: &Node, rules: RuleSet) -> Result<Roster> {
 }
 
 /// `None` for a binding that can route nothing.
-fn binding(node: &Node) -> Result<Option<Binding>> {
+fn binding(node: &ConfigValue) -> Result<Option<Binding>> {
     if node.get("type")?.id()?.as_deref() == Some("acp") {
         return Ok(None);
     }
@@ -138,7 +138,7 @@ fn binding(node: &Node) -> Result<Option<Binding>> {
     }))
 }
 
-fn identity_links(block: &Node) -> Result<Vec<IdentityLink>> {
+fn identity_links(block: &ConfigValue) -> Result<Vec<IdentityLink>> {
     let mut links = block.entries()?;
     // The first link that lists a peer wins, and JavaScript walks integer-like keys before the others.
     links.sort_by_key(|(name, _)| {

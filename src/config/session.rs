@@ -2,7 +2,7 @@
 
 use strum::VariantArray;
 
-use super::Node;
+use super::ConfigValue;
 use crate::base::Result;
 use crate::policy::budget::Budget;
 use crate::policy::reset::{self, ResetRule, ResetRules, ResetType};
@@ -65,18 +65,18 @@ pub struct SessionReader {
 }
 
 impl SessionReader {
-    fn allow_only(&self, node: &Node, known: &[&str]) -> Result<()> {
+    fn allow_only(&self, node: &ConfigValue, known: &[&str]) -> Result<()> {
         match self.unknown_keys {
             UnknownKeys::Refuse => node.allow_only(known),
             UnknownKeys::Allow => node.refuse_nulls(),
         }
     }
 
-    pub fn check_keys(&self, session: &Node) -> Result<()> {
+    pub fn check_keys(&self, session: &ConfigValue) -> Result<()> {
         self.allow_only(session, SESSION_KEYS)
     }
 
-    fn rule(&self, node: Node) -> Result<Option<ResetRule>> {
+    fn rule(&self, node: ConfigValue) -> Result<Option<ResetRule>> {
         let Some(node) = node.if_set() else { return Ok(None) };
         self.allow_only(&node, &["mode", "atHour", "idleMinutes"])?;
         Ok(Some(ResetRule {
@@ -87,7 +87,7 @@ impl SessionReader {
         }))
     }
 
-    pub fn resets(&self, session: &Node) -> Result<ResetRules> {
+    pub fn resets(&self, session: &ConfigValue) -> Result<ResetRules> {
         let legacy = session.get("idleMinutes")?;
         let mut rules = ResetRules {
             base: self.rule(session.get("reset")?)?,
@@ -116,12 +116,12 @@ impl SessionReader {
         Ok(rules)
     }
 
-    pub fn maintenance(&self, block: &Node) -> Result<Maintenance> {
+    pub fn maintenance(&self, block: &ConfigValue) -> Result<Maintenance> {
         self.allow_only(block, MAINTENANCE_KEYS)?;
         let prune_days = block.get("pruneDays")?;
         let prune_after = block.get("pruneAfter")?.if_set().unwrap_or(prune_days);
         let dashboards = block.get("archiveDashboardAfter")?.if_set();
-        let max_bytes = unless_off(&block.get("maxDiskBytes")?, Node::size)?.filter(|bytes| *bytes > 0);
+        let max_bytes = unless_off(&block.get("maxDiskBytes")?, ConfigValue::size)?.filter(|bytes| *bytes > 0);
         let high_water = block.get("highWaterBytes")?.size()?.filter(|bytes| *bytes > 0);
         Ok(Maintenance {
             mode: block.get("mode")?.word()?.unwrap_or(Mode::Enforce),
@@ -145,21 +145,24 @@ impl SessionReader {
     }
 }
 
-fn minutes(node: &Node) -> Result<Option<u32>> {
+fn minutes(node: &ConfigValue) -> Result<Option<u32>> {
     node.integer(1..=u32::MAX.into())
 }
 
-fn unless_off<'a, T>(node: &Node<'a>, read: impl FnOnce(&Node<'a>) -> Result<Option<T>>) -> Result<Option<T>> {
+fn unless_off<'a, T>(
+    node: &ConfigValue<'a>,
+    read: impl FnOnce(&ConfigValue<'a>) -> Result<Option<T>>,
+) -> Result<Option<T>> {
     if node.raw() == false { Ok(None) } else { read(node) }
 }
 
 /// `false` and 0 switch it off.
-fn optional_age(node: &Node) -> Result<Option<Millis>> {
+fn optional_age(node: &ConfigValue) -> Result<Option<Millis>> {
     Ok(unless_off(node, |node| node.duration(Some(DAY)))?.filter(|age| *age > 0))
 }
 
 /// A hook that we do not know may listen for resets, so it counts.
-pub fn has_reset_hooks(root: &Node) -> Result<bool> {
+pub fn has_reset_hooks(root: &ConfigValue) -> Result<bool> {
     let hooks = root.get("hooks.internal")?;
     let hooks = hooks.raw();
     let enabled = |hook: &serde_json::Value| hook["enabled"] != false;

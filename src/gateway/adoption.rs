@@ -1,6 +1,6 @@
 //! What the operator has to do before a SQLite gateway takes over the directory whole.
 
-use super::Site;
+use super::StateDir;
 use crate::base::Result;
 use crate::base::sqlite::{self, Sql};
 use crate::config::Paths;
@@ -38,7 +38,7 @@ const RETIRED_KEYS: [&str; 8] = [
     "maintenance.rotateBytes",
 ];
 
-impl Site {
+impl StateDir {
     /// 2026.9 takes no notice of `default: true` when it picks a workspace. Its `doctor` writes the folder into the config.
     fn workspace_step(&self) -> Option<Step> {
         let workspaces = &self.layout.workspaces;

@@ -9,7 +9,7 @@ use parking_lot::Mutex;
 
 use super::rpc::calls::Call;
 use super::rpc::{Answer, Backoff, Connection, Device, Hello, Rights};
-use super::{DEFAULT_PORT, Site, configured_port, self_test};
+use super::{DEFAULT_PORT, StateDir, configured_port, self_test};
 use crate::base::{Error, Result};
 use crate::config::credentials::Login;
 use crate::policy::live::Plugin;
@@ -49,11 +49,11 @@ impl Link {
     }
 
     /// Where a login would go and what it would go by. It dials nothing.
-    pub fn describe(site: &Site) -> Result<String> {
-        login(site).map(|login| format!("{}, logging in by {}", login.url, login.source))
+    pub fn describe(directory: &StateDir) -> Result<String> {
+        login(directory).map(|login| format!("{}, logging in by {}", login.url, login.source))
     }
 
-    pub fn connect(&self, site: &Site) -> Result<Arc<Client>> {
+    pub fn connect(&self, directory: &StateDir) -> Result<Arc<Client>> {
         let mut state = self.state.lock();
         if let Some(client) = &state.client
             && client.is_open()
@@ -63,19 +63,19 @@ impl Link {
         }
         state.client = None;
         let admin = state.backoff.attempt(Instant::now, || {
-            let login = login(site)?;
-            if self.only_reads { open_unpaired(site, &login) } else { open_admin(site, &login) }
+            let login = login(directory)?;
+            if self.only_reads { open_unpaired(directory, &login) } else { open_admin(directory, &login) }
         })?;
         let stranger_backoff = Arc::clone(&self.stranger_backoff);
         let client = Client { admin, stranger: OnceLock::new(), stranger_backoff, plugin: Mutex::default() };
         Ok(Arc::clone(state.client.insert(Arc::new(client))))
     }
 
-    pub fn plugin(&self, site: &Site) -> Result<Plugin> {
-        if site.gateway.file_backed {
+    pub fn plugin(&self, directory: &StateDir) -> Result<Plugin> {
+        if directory.gateway.file_backed {
             return Ok(Plugin::Unproven("it cannot protect a message in OpenClaw 2026.7 or earlier".into()));
         }
-        self.connect(site)?.plugin(site)
+        self.connect(directory)?.plugin(directory)
     }
 
     /// Call this when no job runs. Whoever still holds a client keeps its connections until done.
@@ -94,87 +94,87 @@ impl Client {
     }
 
     /// Blocks until this call's answer, while other threads make theirs.
-    pub fn call<C: Call>(&self, site: &Site, request: &C) -> Result<Answer<C::Answer>> {
+    pub fn call<C: Call>(&self, directory: &StateDir, request: &C) -> Result<Answer<C::Answer>> {
         match C::rights(self.hello().dialect) {
             Rights::Admin => self.admin.call(request),
-            Rights::Stranger => self.stranger(site)?.call(request),
+            Rights::Stranger => self.stranger(directory)?.call(request),
         }
     }
 
     /// Logs in now with the rights that a turn needs, so that its call later leaves without delay.
-    pub fn prepare_for_turns(&self, site: &Site) -> Result<()> {
-        self.stranger(site).map(drop)
+    pub fn prepare_for_turns(&self, directory: &StateDir) -> Result<()> {
+        self.stranger(directory).map(drop)
     }
 
     /// Runs the plugin's self-test, once.
-    pub fn plugin(&self, site: &Site) -> Result<Plugin> {
+    pub fn plugin(&self, directory: &StateDir) -> Result<Plugin> {
         let mut known = self.plugin.lock();
         match &*known {
             Some(plugin) => Ok(plugin.clone()),
-            None => Ok(known.insert(self_test::examine(site, &self.admin)?).clone()),
+            None => Ok(known.insert(self_test::examine(directory, &self.admin)?).clone()),
         }
     }
 
-    fn stranger(&self, site: &Site) -> Result<&Connection> {
+    fn stranger(&self, directory: &StateDir) -> Result<&Connection> {
         let mut backoff = self.stranger_backoff.lock();
         if !self.admin.is_open() {
             return Err(Error::try_later("lost the connection to the gateway"));
         } else if let Some(connection) = self.stranger.get() {
             return Ok(connection);
         }
-        let connection = backoff.attempt(Instant::now, || open(site, &login(site)?, Rights::Stranger))?;
+        let connection = backoff.attempt(Instant::now, || open(directory, &login(directory)?, Rights::Stranger))?;
         Ok(self.stranger.get_or_init(|| connection))
     }
 }
 
-fn login(site: &Site) -> Result<Login> {
-    let in_lock = site.gateway.holder.as_ref().and_then(|holder| holder.port);
+fn login(directory: &StateDir) -> Result<Login> {
+    let in_lock = directory.gateway.holder.as_ref().and_then(|holder| holder.port);
     let read = || {
-        let port = in_lock.map_or_else(|| configured_port(&site.config), |port| Ok(Some(port)))?;
-        Login::read(&site.config, &site.worker.login, &site.paths, port.unwrap_or(DEFAULT_PORT))
+        let port = in_lock.map_or_else(|| configured_port(&directory.config), |port| Ok(Some(port)))?;
+        Login::read(&directory.config, &directory.worker.login, &directory.paths, port.unwrap_or(DEFAULT_PORT))
     };
     read().map_err(|error| Error::try_later(format!("cannot log in to the running gateway: {error}")))
 }
 
 /// Each kind of rights has its own key, since 2026.7 never grants a device less than it once had.
-fn device_file(site: &Site, rights: Rights) -> PathBuf {
-    site.paths.worker.join("devices").join(if rights == Rights::Admin { "admin.key" } else { "spool.key" })
+fn device_file(directory: &StateDir, rights: Rights) -> PathBuf {
+    directory.paths.worker.join("devices").join(if rights == Rights::Admin { "admin.key" } else { "spool.key" })
 }
 
-fn open(site: &Site, login: &Login, rights: Rights) -> Result<Connection> {
-    Connection::open(login, rights, Some(&Device::load_or_create(&device_file(site, rights))?))
+fn open(directory: &StateDir, login: &Login, rights: Rights) -> Result<Connection> {
+    Connection::open(login, rights, Some(&Device::load_or_create(&device_file(directory, rights))?))
 }
 
 /// Without a device the gateway grants rights on loopback only. Elsewhere it takes the key of an earlier pass.
-fn open_unpaired(site: &Site, login: &Login) -> Result<Connection> {
-    if device_file(site, Rights::Admin).exists() {
-        return open_admin(site, login);
+fn open_unpaired(directory: &StateDir, login: &Login) -> Result<Connection> {
+    if device_file(directory, Rights::Admin).exists() {
+        return open_admin(directory, login);
     }
     let connection = Connection::open(login, Rights::Admin, None)?;
-    require_same_directory(site, &connection.hello)?;
+    require_same_directory(directory, &connection.hello)?;
     Ok(connection)
 }
 
-fn open_admin(site: &Site, login: &Login) -> Result<Connection> {
+fn open_admin(directory: &StateDir, login: &Login) -> Result<Connection> {
     // A copy of a state directory has the original's port and token, and a device's login already pairs it.
     // So unless our own lock gave the address, a login without a device, which leaves no record, asks first.
-    let lock_gave_address =
-        site.worker.login.url.is_none() && site.gateway.holder.as_ref().is_some_and(|holder| holder.port.is_some());
+    let lock_gave_address = directory.worker.login.url.is_none()
+        && directory.gateway.holder.as_ref().is_some_and(|holder| holder.port.is_some());
     if !lock_gave_address && let Ok(look) = Connection::open(login, Rights::Admin, None) {
-        require_same_directory(site, &look.hello)?;
+        require_same_directory(directory, &look.hello)?;
     }
-    let connection = open(site, login, Rights::Admin)?;
-    require_same_directory(site, &connection.hello)?;
+    let connection = open(directory, login, Rights::Admin)?;
+    require_same_directory(directory, &connection.hello)?;
     Ok(connection)
 }
 
-fn require_same_directory(site: &Site, hello: &Hello) -> Result<()> {
+fn require_same_directory(directory: &StateDir, hello: &Hello) -> Result<()> {
     let identity = |path: &Path| path.metadata().ok().map(|folder| (folder.dev(), folder.ino()));
-    let (ours, theirs) = (&site.paths.state, hello.state_dir.as_deref());
+    let (ours, theirs) = (&directory.paths.state, hello.state_dir.as_deref());
     let is_same = theirs.is_some_and(|theirs| match identity(theirs) {
         Some(folder) => identity(ours) == Some(folder),
         // In another container the same volume has another path, which the holder of our lock has noted.
-        None => site.gateway.holder.as_ref().is_some_and(|holder| holder.state_dir.as_deref() == Some(theirs)),
+        None => directory.gateway.holder.as_ref().is_some_and(|holder| holder.state_dir.as_deref() == Some(theirs)),
     });
     if is_same {
         return Ok(());

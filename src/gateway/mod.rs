@@ -2,6 +2,7 @@
 
 mod adoption;
 mod bindings;
+mod directory;
 mod filesystem;
 mod inbox;
 mod link;
@@ -12,11 +13,11 @@ pub mod plugin;
 mod router;
 pub mod rpc;
 mod self_test;
-mod site;
 mod ties;
 mod user;
 
 pub use adoption::adoption_needs_doctor;
+pub use directory::{Access, Overrides, StateDir};
 pub use filesystem::unsafe_for_wal;
 pub use inbox::Inbox;
 pub use link::{Client, Link};
@@ -24,5 +25,4 @@ pub use locks::{Holder, Locks};
 pub use owner::{DEFAULT_PORT, Gateway, Release, configured_port};
 pub use pairings::paired_senders;
 pub use router::Router;
-pub use site::{Access, Overrides, Site};
 pub use ties::Ties;

@@ -2,7 +2,7 @@
 
 use rusqlite::Row;
 
-use super::Site;
+use super::StateDir;
 use crate::base::files::read_text;
 use crate::base::sqlite::{self, Sql};
 use crate::base::{Context, Result};
@@ -10,9 +10,9 @@ use crate::policy::admission::SenderList;
 use crate::policy::ids::DEFAULT_ACCOUNT;
 
 /// `channel` is one that the config names, and `account` is normalised.
-pub fn paired_senders(site: &Site, channel: &str, account: &str) -> Result<SenderList> {
-    let shared = site.paths.shared_database();
-    if shared.exists() && !site.gateway.file_backed {
+pub fn paired_senders(directory: &StateDir, channel: &str, account: &str) -> Result<SenderList> {
+    let shared = directory.paths.shared_database();
+    if shared.exists() && !directory.gateway.file_backed {
         let db = sqlite::open_for_reading(&shared, sqlite::Locking::Never)?;
         // Until its first start after an upgrade, the gateway's pairings are still in files.
         if sqlite::user_version(&db).at(&shared)? > 1
@@ -25,7 +25,7 @@ pub fn paired_senders(site: &Site, channel: &str, account: &str) -> Result<Sende
     let unscoped = (account == DEFAULT_ACCOUNT).then(|| format!("{channel}-allowFrom.json"));
     let mut senders = Vec::new();
     for name in [format!("{channel}-{account}-allowFrom.json")].into_iter().chain(unscoped) {
-        let path = site.paths.state.join("credentials").join(name);
+        let path = directory.paths.state.join("credentials").join(name);
         let Some(text) = read_text(&path, 16 << 20)? else { continue };
         let file: serde_json::Value = serde_json::from_str(&text).at(&path)?;
         let ids = file["allowFrom"].as_array().into_iter().flatten();

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use super::Site;
+use super::StateDir;
 use super::bindings::bound_conversations;
 use crate::base::Result;
 use crate::policy::message::Message;
@@ -14,14 +14,14 @@ const MAX_AGENTS: usize = 2000;
 
 /// Reads what it needs from disk once, when it first needs it.
 pub struct Router<'a> {
-    site: &'a Site,
+    directory: &'a StateDir,
     agents: Option<BTreeSet<String>>,
     bound: Option<Vec<Diversion>>,
 }
 
 impl<'a> Router<'a> {
-    pub fn new(site: &'a Site) -> Self {
-        Self { site, agents: None, bound: None }
+    pub fn new(directory: &'a StateDir) -> Self {
+        Self { directory, agents: None, bound: None }
     }
 
     /// A fault, or else either the route or the reason for refusing the message, with its fix.
@@ -35,14 +35,14 @@ impl<'a> Router<'a> {
         if let Err(reason) = message.written_at(now) {
             return Ok(Err(reason.into()));
         }
-        let route = match self.site.settings.route(message, run_id) {
+        let route = match self.directory.settings.route(message, run_id) {
             Ok(route) => route,
             refused => return Ok(refused),
         };
         if message.chat().is_some() {
             let bound = match &mut self.bound {
                 Some(bound) => bound,
-                empty => empty.insert(bound_conversations(&self.site.paths, now)?),
+                empty => empty.insert(bound_conversations(&self.directory.paths, now)?),
             };
             if let Err(reason) = refuse_diverted(bound, message) {
                 return Ok(Err(reason.into()));
@@ -59,17 +59,17 @@ impl<'a> Router<'a> {
     }
 
     fn check_agent(&mut self, agent: &str) -> Result<Result<(), String>> {
-        let site = self.site;
-        if site.layout.is_configured(agent) {
+        let directory = self.directory;
+        if directory.layout.is_configured(agent) {
             return Ok(Ok(()));
         }
         let agents = match &mut self.agents {
             Some(agents) => agents,
-            empty => empty.insert(site.layout.agents()?),
+            empty => empty.insert(directory.layout.agents()?),
         };
         Ok(if agents.contains(agent) {
             Ok(())
-        } else if !site.settings.routing.agents.is_empty() || !site.layout.finds_unconfigured_agents() {
+        } else if !directory.settings.routing.agents.is_empty() || !directory.layout.finds_unconfigured_agents() {
             Err(format!("there is no agent {agent}; correct agentId or sessionKey, or add the agent to openclaw.json"))
         } else if agents.len() >= MAX_AGENTS {
             Err(format!(

@@ -2,7 +2,7 @@
 
 use super::rpc::Connection;
 use super::rpc::calls::{Call, SelfTest};
-use super::{Release, Site, plugin};
+use super::{Release, StateDir, plugin};
 use crate::base::Result;
 use crate::policy::ids::MAIN_AGENT;
 use crate::policy::live::Plugin;
@@ -11,7 +11,7 @@ use crate::policy::live::Plugin;
 /// show that, so a series is added here, by year and month, only once it has passed them.
 const SERIES_THAT_PASSED_THE_TRIALS: [(u32, u32); 2] = [(2026, 8), (2026, 9)];
 
-pub(super) fn examine(site: &Site, connection: &Connection) -> Result<Plugin> {
+pub(super) fn examine(directory: &StateDir, connection: &Connection) -> Result<Plugin> {
     let release = &connection.hello.version;
     let series = Release::parse(release).map(|Release(year, month, _)| (year, month));
     if !series.is_some_and(|series| SERIES_THAT_PASSED_THE_TRIALS.contains(&series)) {
@@ -20,7 +20,7 @@ pub(super) fn examine(site: &Site, connection: &Connection) -> Result<Plugin> {
     if !connection.hello.methods.iter().any(|method| method == SelfTest::METHOD) {
         return Ok(Plugin::Missing);
     }
-    let routing = &site.settings.routing;
+    let routing = &directory.settings.routing;
     let agent_id = routing.default_agent.as_ref().or(routing.agents.first()).map_or(MAIN_AGENT, String::as_str);
     let test = match connection.call(&SelfTest { agent_id })? {
         Ok(test) => test,

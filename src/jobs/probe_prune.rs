@@ -8,7 +8,7 @@ use crate::policy::retention::{Mode, Options};
 
 pub fn run(pass: Pass, store: &StorePaths, report: &mut Report) -> Result<()> {
     // Under `warn`, the retention job reports the probes with everything else.
-    if pass.env.site.settings.maintenance.mode == Mode::Warn {
+    if pass.env.directory.settings.maintenance.mode == Mode::Warn {
         return Ok(());
     }
     let request = Request { options: Options { only_probes: true, ..Options::default() }, ..Request::default() };

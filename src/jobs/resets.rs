@@ -27,7 +27,7 @@ pub fn with_schedule<'a, T>(
     let tails = catalog.tails()?;
     let tail = |session: &Session| tails.of(session);
     Ok(decide(&Schedule {
-        settings: &env.site.settings,
+        settings: &env.directory.settings,
         capabilities: env.capabilities(),
         now: env.now(),
         tail: &tail,
@@ -36,7 +36,7 @@ pub fn with_schedule<'a, T>(
 }
 
 fn run(env: Env, store: &StorePaths, trigger: Trigger, report: &mut Report) -> Result<()> {
-    let (agent, settings, catalog) = (&store.agent, &env.site.settings, env.catalog(store));
+    let (agent, settings, catalog) = (&store.agent, &env.directory.settings, env.catalog(store));
     let sessions = catalog.sessions()?.sessions;
     env.remember(|_| catalog.note_wrong_times(&sessions))?;
     let mut plan = with_schedule(env, store, |schedule| plan::scheduled_resets(&sessions, trigger, schedule))?;

@@ -12,7 +12,7 @@ use crate::config::StorePaths;
 use crate::config::jobs::JobName;
 use crate::policy::plan::{self, Plan};
 use crate::policy::retention::{self, Action, Decision, Options, Protection, Reason};
-use crate::policy::step::Namers;
+use crate::policy::step::TranscriptUsers;
 use crate::policy::time::HOUR;
 use crate::policy::{Millis, Session, Worded};
 
@@ -73,7 +73,7 @@ pub fn run(pass: Pass, store: &StorePaths, report: &mut Report) -> Result<()> {
     let env = pass.env;
     let totals = sweep(env, store, &Request::default(), report)?.totals();
     totals.count_into(report);
-    if totals.active <= env.site.settings.maintenance.max_entries {
+    if totals.active <= env.directory.settings.maintenance.max_entries {
         env.remember(|journal| journal.note_cap_met(&store.agent))?;
     }
     Ok(())
@@ -85,12 +85,12 @@ pub fn decisions(env: Env, store: &StorePaths, sessions: &[Session]) -> Vec<Deci
 }
 
 fn decide(env: Env, store: &StorePaths, sessions: &[Session], options: &Options) -> Vec<Decision> {
-    let settings = &env.site.settings;
+    let settings = &env.directory.settings;
     retention::plan(&store.agent, sessions, settings, options, env.capabilities(), env.now(), || env.has_plugin())
 }
 
 pub fn sweep(env: Env, store: &StorePaths, request: &Request, report: &mut Report) -> Result<Sweep> {
-    let (settings, catalog) = (&env.site.settings, env.catalog(store));
+    let (settings, catalog) = (&env.directory.settings, env.catalog(store));
     let listing = catalog.sessions()?;
     if let Some(key) = listing.unreadable.first() {
         report.note(format!(
@@ -111,8 +111,8 @@ pub fn sweep(env: Env, store: &StorePaths, request: &Request, report: &mut Repor
     report_left_to_gateway(env, store, &decisions, report);
 
     let planned: Vec<Action> = decisions.iter().map(|decision| decision.action).collect();
-    let namers = Namers::of(if planned.iter().any(|action| action.deletes()) { &sessions } else { &[] });
-    let mut plan = plan::retention(&sessions, &decisions, &namers, options.mode(settings));
+    let users = TranscriptUsers::of(if planned.iter().any(|action| action.deletes()) { &sessions } else { &[] });
+    let mut plan = plan::retention(&sessions, &decisions, &users, options.mode(settings));
     if !plan.withheld.is_empty() {
         report.note(format!(
             "agent {}: session.maintenance.mode is \"warn\", so nothing changes; {} would go under \"enforce\"",
@@ -133,12 +133,12 @@ pub fn sweep(env: Env, store: &StorePaths, request: &Request, report: &mut Repor
 
 pub(super) fn list_withheld(env: Env, store: &StorePaths, plan: &Plan, report: &mut Report) {
     for step in &plan.withheld {
-        report.plan(&store.agent, step.key, step.action(), &step.reason.describe(&env.site.settings));
+        report.plan(&store.agent, step.key, step.action(), &step.reason.describe(&env.directory.settings));
     }
 }
 
 fn report_left_to_gateway(env: Env, store: &StorePaths, decisions: &[Decision], report: &mut Report) {
-    let settings = &env.site.settings;
+    let settings = &env.directory.settings;
     let left = decisions.iter().filter(|decision| decision.reason == Reason::Protected(Protection::LeftToGateway));
     let due = match left.count() {
         0 => return,
@@ -161,7 +161,7 @@ pub fn keep_cap(
     report: &mut Report,
 ) -> Result<()> {
     let env = Env { job: JobName::Retention.word(), ..pass.env };
-    let (store, limits) = (env.site.layout.store(agent), &env.site.settings.maintenance);
+    let (store, limits) = (env.directory.layout.store(agent), &env.directory.settings.maintenance);
     let note_cap_unmet = || env.remember(|journal| journal.note_cap_unmet(agent, env.now()));
     let is_paused = env.journal.cap_unmet_at(agent)?.is_some_and(|at| (at..at + CAP_PAUSE).contains(&env.now()));
     if is_paused || !pass.may_retain || env.must_stop() || env.catalog(&store).active_count()? < limits.high_water() {

@@ -14,7 +14,7 @@ use crate::policy::{Entry, Millis, Worded};
 #[derive(serde::Serialize, serde::Deserialize, strum::Display, strum::IntoStaticStr, strum::VariantArray)]
 #[strum(serialize_all = "kebab-case")]
 #[serde(rename_all = "kebab-case")]
-pub enum Deed {
+pub enum ChangeKind {
     Create,
     Append,
     Deliver,
@@ -44,7 +44,9 @@ pub struct Record {
     pub at: Millis,
     pub job: String,
     pub key: String,
-    pub deed: Deed,
+    /// The journal has always stored it under this name.
+    #[serde(rename = "deed")]
+    pub change_kind: ChangeKind,
     /// One of a few fixed words, for totals and for programs. Empty if a journal before format 4 held the record.
     pub cause: String,
     pub reason: String,
@@ -66,7 +68,7 @@ pub struct Tally {
 }
 
 pub(super) fn write(db: &Connection, agent: &str, records: &[Record]) -> Result<()> {
-    let mut tallies: HashMap<(Deed, &str), i64> = HashMap::new();
+    let mut tallies: HashMap<(ChangeKind, &str), i64> = HashMap::new();
     for record in records {
         let undo = record.undo.as_ref().map(serde_json::to_string).transpose()?;
         db.run(
@@ -77,19 +79,19 @@ pub(super) fn write(db: &Connection, agent: &str, records: &[Record]) -> Result<
                 record.job,
                 agent,
                 record.key,
-                record.deed.word(),
+                record.change_kind.word(),
                 record.reason,
                 record.session_id,
                 undo,
                 record.cause
             ],
         )?;
-        *tallies.entry((record.deed, &record.cause)).or_default() += 1;
+        *tallies.entry((record.change_kind, &record.cause)).or_default() += 1;
     }
-    for ((deed, cause), count) in tallies {
+    for ((change_kind, cause), count) in tallies {
         db.run(
             "INSERT INTO tallies VALUES (?, ?, ?) ON CONFLICT DO UPDATE SET count = count + excluded.count",
-            params![deed.word(), cause, count],
+            params![change_kind.word(), cause, count],
         )?;
     }
     Ok(())
@@ -116,7 +118,7 @@ fn read(row: &Row) -> rusqlite::Result<AgentRecord> {
         at: row.get(1)?,
         job: row.get(2)?,
         key: row.get(3)?,
-        deed: Deed::from_word(row.get_ref(4)?.as_str()?).map_err(unreadable)?,
+        change_kind: ChangeKind::from_word(row.get_ref(4)?.as_str()?).map_err(unreadable)?,
         cause: row.get::<_, Option<String>>(8)?.unwrap_or_default(),
         reason: row.get(5)?,
         session_id: row.get(6)?,

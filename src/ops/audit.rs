@@ -9,7 +9,7 @@ use crate::apply::Env;
 use crate::base::text::quoted;
 use crate::base::{Error, Result};
 use crate::config::{StorePaths, default_zone};
-use crate::gateway::{Site, paired_senders};
+use crate::gateway::{StateDir, paired_senders};
 use crate::policy::Millis;
 use crate::policy::audit::{self, Finding};
 use crate::policy::time::DAY;
@@ -21,8 +21,8 @@ pub struct Audit {
 
 pub fn audit(runner: &Runner) -> Result<Audit> {
     runner.read("audit", |pass| {
-        let site = pass.env.site;
-        let stores = site.stores(pass.agent)?;
+        let directory = pass.env.directory;
+        let stores = directory.stores(pass.agent)?;
         let mut findings = Vec::new();
         let mut in_stores = Vec::new();
         for store in &stores {
@@ -31,17 +31,17 @@ pub fn audit(runner: &Runner) -> Result<Audit> {
                 Err(error) => findings.push(unreadable(&error)),
             }
         }
-        let by_config = audit::shared_by_config(&site.settings, |channel, account| {
-            paired_senders(site, channel, account)
+        let by_config = audit::shared_by_config(&directory.settings, |channel, account| {
+            paired_senders(directory, channel, account)
                 .inspect_err(|error| findings.push(unreadable(error)))
                 .unwrap_or_default()
         });
         findings.extend(by_config);
         findings.extend(in_stores);
-        findings.extend(audit::identity_links(&site.settings));
-        findings.extend(audit::dead_reset_rules(&site.settings));
-        findings.extend(zone_differs(site, pass.env.now()));
-        findings.extend(loose_modes(site, &stores));
+        findings.extend(audit::identity_links(&directory.settings));
+        findings.extend(audit::dead_reset_rules(&directory.settings));
+        findings.extend(zone_differs(directory, pass.env.now()));
+        findings.extend(loose_modes(directory, &stores));
         Ok(Audit { findings })
     })
 }
@@ -52,13 +52,13 @@ fn unreadable(error: &Error) -> Finding {
 
 fn shared_in_store(env: Env, store: &StorePaths) -> Result<Vec<Finding>> {
     let Some(reader) = env.catalog(store).database()? else { return Ok(Vec::new()) };
-    Ok(audit::shared_in_store(&env.site.settings, reader.current_correspondents()?))
+    Ok(audit::shared_in_store(&env.directory.settings, reader.current_correspondents()?))
 }
 
 /// `TZ` alone is no finding, as a gateway in the same environment has it too. Two names for one zone are none either,
 /// so this compares the clocks through a year.
-fn zone_differs(site: &Site, now: Millis) -> Option<Finding> {
-    let ours = site.worker.timezone.as_ref()?;
+fn zone_differs(directory: &StateDir, now: Millis) -> Option<Finding> {
+    let ours = directory.worker.timezone.as_ref()?;
     let usual = default_zone().ok()?;
     if (0..366).map(|day| now + day * DAY).all(|at| ours.offset(at) == usual.offset(at)) {
         return None;
@@ -72,8 +72,8 @@ fn zone_differs(site: &Site, now: Millis) -> Option<Finding> {
     Some(Finding::new("zone-differs", problem, fix))
 }
 
-fn loose_modes(site: &Site, stores: &[StorePaths]) -> Vec<Finding> {
-    let paths = &site.paths;
+fn loose_modes(directory: &StateDir, stores: &[StorePaths]) -> Vec<Finding> {
+    let paths = &directory.paths;
     let ours = [paths.state.clone(), paths.config.clone(), paths.worker.clone(), paths.journal()];
     let theirs = stores.iter().flat_map(|store| [store.database.clone(), store.index.clone()]);
     let finding = |path: std::path::PathBuf| {

@@ -101,7 +101,7 @@ pub fn cleanup(runner: &Runner, request: &Request) -> Result<Cleanup> {
             is_command: true,
             ..Options::default()
         };
-        let mode = options.mode(&pass.env.site.settings);
+        let mode = options.mode(&pass.env.directory.settings);
         let retention = retention::Request { options, fix_missing: request.fix_missing };
         let chosen = chosen_stores(pass, request.all_agents)?;
         let (mut report, mut stores) = (Report::default(), Vec::new());
@@ -125,14 +125,14 @@ fn clean(
     retention: &retention::Request,
     report: &mut Report,
 ) -> Result<StoreCleanup> {
-    let (env, site) = (pass.env, pass.env.site);
+    let (env, directory) = (pass.env, pass.env.directory);
     legacy_import::import_if_due(pass, store, report)?;
-    let store = &site.layout.store(&store.agent);
+    let store = &directory.layout.store(&store.agent);
     let Sweep { sessions, planned, done } = retention::sweep(env, store, retention, report)?;
     let disk_budget = reclaim::enforce_limits(pass, store, &retention.options, report)?;
 
     // Under `warn` a real run reports what it did, which is nothing, and a dry run what `enforce` would do.
-    let mode = retention.options.mode(&site.settings);
+    let mode = retention.options.mode(&directory.settings);
     let actions = if request.dry_run { planned } else { done };
     let destroyed = match &disk_budget {
         Some(budget) if mode == Mode::Enforce || request.dry_run => budget.removed_entries,
@@ -178,7 +178,7 @@ impl UnreferencedArtifacts {
         let loose = pass.env.catalog(store).loose_files_of(sessions)?;
         Ok(Self {
             scanned_files: loose.scanned,
-            older_than_ms: pass.env.site.settings.maintenance.prune_after,
+            older_than_ms: pass.env.directory.settings.maintenance.prune_after,
             kept_files: loose.unreferenced.len(),
             ..Self::default()
         })

@@ -105,7 +105,7 @@ fn wanted(pass: Pass, request: &Request) -> Result<Vec<Wanted>> {
 }
 
 fn explain_store(env: Env, store: &StorePaths, keys: &[String]) -> Result<Vec<Explanation>> {
-    let (settings, now) = (&env.site.settings, env.now());
+    let (settings, now) = (&env.directory.settings, env.now());
     let sessions = env.catalog(store).sessions()?.sessions;
     let decisions = jobs::retention::decisions(env, store, &sessions);
     let position =

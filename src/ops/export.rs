@@ -60,7 +60,7 @@ pub fn export(runner: &Runner, request: &Request) -> Result<Exported> {
     }
     runner.read("export", |pass| {
         let (mut stores, mut errors) = (Vec::new(), Vec::new());
-        for store in pass.env.site.stores(pass.agent)? {
+        for store in pass.env.directory.stores(pass.agent)? {
             match export_store(pass.env.catalog(&store), &dir.join("agents").join(&store.agent), &mut errors) {
                 Ok(exported) => stores.extend(exported),
                 Err(error) => errors.push(error.to_string()),

@@ -5,7 +5,7 @@ use serde::Serialize;
 use super::{Runner, locate};
 
 use crate::base::Result;
-use crate::journal::{AgentRecord, Deed, Record};
+use crate::journal::{AgentRecord, ChangeKind, Record};
 use crate::policy::Millis;
 use crate::policy::time::Zone;
 
@@ -37,7 +37,7 @@ pub struct HistoryRow {
     pub job: String,
     pub agent_id: String,
     pub key: String,
-    pub action: Deed,
+    pub action: ChangeKind,
     /// `None` if the record is from before the journal kept causes.
     pub cause: Option<String>,
     pub reason: String,
@@ -46,9 +46,9 @@ pub struct HistoryRow {
 
 impl HistoryRow {
     fn new(AgentRecord { agent: agent_id, record }: AgentRecord) -> Self {
-        let Record { at, job, key, deed, cause, reason, session_id, .. } = record;
+        let Record { at, job, key, change_kind, cause, reason, session_id, .. } = record;
         let cause = if cause.is_empty() { None } else { Some(cause) };
-        Self { at, job, agent_id, key, action: deed, cause, reason, session_id }
+        Self { at, job, agent_id, key, action: change_kind, cause, reason, session_id }
     }
 }
 
@@ -66,6 +66,6 @@ pub fn history(runner: &Runner, request: &Request) -> Result<History> {
         let newest = pass.env.journal.history(agent.as_deref(), key.as_deref(), limit.checked_add(1))?;
         let has_more = newest.len() > limit;
         let rows = newest.into_iter().take(limit).rev().map(HistoryRow::new);
-        Ok(History { history: rows.collect(), has_more, key, zone: pass.env.site.settings.zone.clone() })
+        Ok(History { history: rows.collect(), has_more, key, zone: pass.env.directory.settings.zone.clone() })
     })
 }

@@ -129,9 +129,9 @@ fn import_indexes(pass: Pass, request: &Request, report: &mut Report) -> Result<
 
 /// Completes an upgrade, and says what the operator should know. True if a step is left before the gateway starts.
 fn finish(pass: Pass, request: &Request, stores: &[StoreImport], report: &mut Report) -> Result<bool> {
-    let (env, site) = (pass.env, pass.env.site);
+    let (env, directory) = (pass.env, pass.env.directory);
     for (_, index) in legacy_import::indexes(pass)? {
-        if site.layout.imported(&index) == Imported::Kept {
+        if directory.layout.imported(&index) == Imported::Kept {
             let index = index.display();
             report.note(format!("the gateway has imported {index}, and keeps it for a plugin's migration; it stays"));
         }
@@ -139,7 +139,7 @@ fn finish(pass: Pass, request: &Request, stores: &[StoreImport], report: &mut Re
     let has_upgraded =
         request.upgrade && report.outcome() == Outcome::Done && import::importer(env).finish_upgrade()?;
     let mut steps = Vec::new();
-    if request.upgrade || (!stores.is_empty() && site.has_main_workspace()) || site.awaits_new_gateway() {
+    if request.upgrade || (!stores.is_empty() && directory.has_main_workspace()) || directory.awaits_new_gateway() {
         steps = import::steps_after_upgrade(env)?;
     }
     steps.extend(import::steps_for_starters(env, pass.agent)?);

@@ -6,7 +6,7 @@ use std::thread::JoinHandle;
 use std::time::Duration;
 
 use crate::base::{Clock, Result};
-use crate::gateway::Site;
+use crate::gateway::StateDir;
 use crate::journal::Journal;
 use crate::policy::Millis;
 
@@ -51,10 +51,10 @@ fn lock(sightings: &Mutex<Sightings>) -> MutexGuard<'_, Sightings> {
 }
 
 impl LastSeen {
-    pub fn start(site: &Site, clock: &Clock) -> Self {
-        let sightings = Arc::new(Mutex::new(Sightings { grace: site.worker.grace, ..Sightings::default() }));
+    pub fn start(directory: &StateDir, clock: &Clock) -> Self {
+        let sightings = Arc::new(Mutex::new(Sightings { grace: directory.worker.grace, ..Sightings::default() }));
         let (stop, stopped) = mpsc::channel();
-        let (locks, journal) = (site.gateway.locks.clone(), site.paths.journal());
+        let (locks, journal) = (directory.gateway.locks.clone(), directory.paths.journal());
         let (shared, its_clock) = (Arc::clone(&sightings), clock.clone());
         let thread = std::thread::spawn(move || {
             while stopped.recv_timeout(LOOK_EVERY) == Err(RecvTimeoutError::Timeout) {
@@ -74,9 +74,9 @@ impl LastSeen {
     }
 
     /// Looks once more, and brings the journal up to date. Call it at the start and the end of a job.
-    pub fn record(&self, site: &Site, journal: &Journal) -> Result<()> {
-        let (mut sightings, gateway) = (lock(&self.sightings), &site.gateway);
-        sightings.grace = site.worker.grace;
+    pub fn record(&self, directory: &StateDir, journal: &Journal) -> Result<()> {
+        let (mut sightings, gateway) = (lock(&self.sightings), &directory.gateway);
+        sightings.grace = directory.worker.grace;
         // A file-backed gateway may be known only by its port.
         if (gateway.running && gateway.file_backed) || gateway.locks.show_a_gateway()? {
             sightings.unrecorded = Some(self.clock.now());

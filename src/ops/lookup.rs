@@ -8,14 +8,14 @@ use crate::policy::{ids, key};
 
 /// The stores that `sessions`, `explain` and `cleanup` look at: one agent's, existing or not, or all that exist.
 pub fn chosen_stores(pass: Pass, all_agents: bool) -> Result<Vec<StorePaths>> {
-    let site = pass.env.site;
+    let directory = pass.env.directory;
     if all_agents && pass.agent.is_none() {
-        return site.stores(None);
+        return directory.stores(None);
     }
     let several = |_| Error::usage("no agent is the default; give --agent or --all-agents");
-    let agent = pass.agent.map_or_else(|| site.settings.routing.require_default_agent().map_err(several), Ok)?;
-    site.stores(Some(agent))?;
-    Ok(vec![site.layout.store(agent)])
+    let agent = pass.agent.map_or_else(|| directory.settings.routing.require_default_agent().map_err(several), Ok)?;
+    directory.stores(Some(agent))?;
+    Ok(vec![directory.layout.store(agent)])
 }
 
 pub struct Located {
@@ -26,14 +26,14 @@ pub struct Located {
 
 /// `typed` may lack its `agent:<id>:`.
 pub fn locate(pass: Pass, typed: &str) -> Result<Located> {
-    let site = pass.env.site;
+    let directory = pass.env.directory;
     let in_key = key::split(typed.trim()).map(|(agent, _)| ids::agent_id(agent));
     let (agent, key) =
-        site.settings.routing.resolve_key(typed, in_key.as_deref().or(pass.agent)).map_err(Error::usage)?;
-    site.stores(Some(&agent))?;
+        directory.settings.routing.resolve_key(typed, in_key.as_deref().or(pass.agent)).map_err(Error::usage)?;
+    directory.stores(Some(&agent))?;
     // Under `scope: "global"` a main key from before that setting can still be in the store.
     let key = if in_key.is_some() { key::normalise_case(typed) } else { key };
-    Ok(Located { store: site.layout.store(&agent), key })
+    Ok(Located { store: directory.layout.store(&agent), key })
 }
 
 pub fn no_such_session(key: &str) -> Error {
@@ -43,6 +43,6 @@ pub fn no_such_session(key: &str) -> Error {
 }
 
 pub(super) fn refused(pass: Pass, key: &str, refusal: Refusal) -> Error {
-    let reason = refusal.describe(key, &pass.env.site.settings);
+    let reason = refusal.describe(key, &pass.env.directory.settings);
     if refusal.is_passing() { Error::try_later(reason) } else { Error::failed(reason) }
 }

@@ -60,17 +60,17 @@ pub fn remove(runner: &Runner, request: &Request) -> Result<PluginChange> {
 }
 
 fn change(runner: &Runner, request: &Request, work: fn(&Installer) -> Result<Ending>) -> Result<PluginChange> {
-    let site = runner.own_site()?;
+    let directory = runner.own_directory()?;
     let ending = work(&Installer {
-        site: &site,
-        reload: &|| runner.site(),
+        directory: &directory,
+        reload: &|| runner.directory(),
         program: request.openclaw,
         mode: request.mode,
         operator: request.operator,
     })?;
     Ok(PluginChange {
         version: plugin::version().to_string(),
-        folder: plugin::folder(&site.paths).to_string_lossy().into_owned(),
+        folder: plugin::folder(&directory.paths).to_string_lossy().into_owned(),
         dry_run: request.mode == InstallMode::Preview,
         changes: ending.changes,
         state: ending.loaded.as_ref().map_or("unknown", Plugin::state),

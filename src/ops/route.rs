@@ -43,8 +43,8 @@ impl From<Result<Route, Unroutable>> for Answer {
 
 /// Gives `sink` an answer for each message in `source`. The outcome is partial if any has no route.
 pub fn route(runner: &Runner, mut source: impl Read, mut sink: impl FnMut(Answer) -> Result<()>) -> Result<Outcome> {
-    let (site, now) = (runner.site()?, runner.options.clock.now());
-    let mut router = Router::new(&site);
+    let (directory, now) = (runner.directory()?, runner.options.clock.now());
+    let mut router = Router::new(&directory);
     // Standard input has no name to tell its form: what is not JSON as a whole is taken line by line.
     let mut head = Vec::new();
     source.by_ref().take(MAX_JSON_FILE_BYTES).read_to_end(&mut head)?;
@@ -55,7 +55,7 @@ pub fn route(runner: &Runner, mut source: impl Read, mut sink: impl FnMut(Answer
     let mut outcome = Outcome::Done;
     for item in items {
         let (_, item) = item?;
-        let route = match item.json().and_then(|json| spool::parse_message(json, &site.settings.zone)) {
+        let route = match item.json().and_then(|json| spool::parse_message(json, &directory.settings.zone)) {
             Ok(mut message) => router.route(&mut message, now, || "<run>".into())?,
             Err(reason) => Err(reason.into()),
         };

@@ -15,7 +15,7 @@ use crate::base::{Clock, Error, Result};
 use crate::config::Paths;
 use crate::config::jobs::{JobConfig, JobName};
 use crate::gateway::Link;
-use crate::gateway::{Overrides, Site};
+use crate::gateway::{Overrides, StateDir};
 use crate::jobs::{Memory, Pass};
 use crate::journal::Journal;
 use crate::policy::Worded;
@@ -46,7 +46,7 @@ struct Shared {
     /// Starts with the first work that may change something.
     last_seen: OnceLock<LastSeen>,
     journal: Mutex<Option<OpenJournal>>,
-    last_site: Mutex<Option<Arc<Site>>>,
+    last_directory: Mutex<Option<Arc<StateDir>>>,
     /// How many runs may be using `link`.
     changing: AtomicUsize,
 }
@@ -73,7 +73,7 @@ pub struct Terms<'a> {
 pub struct Run {
     runner: Runner,
     name: String,
-    site: Arc<Site>,
+    directory: Arc<StateDir>,
     settings_version: u64,
     journal: Arc<Journal>,
     /// Set if it only reads.
@@ -96,7 +96,7 @@ impl Run {
     pub fn pass(&self) -> Pass<'_> {
         let Runner { options, control, shared } = &self.runner;
         let env = Env {
-            site: &self.site,
+            directory: &self.directory,
             journal: &self.journal,
             stores: &shared.stores,
             link: self.reading.as_ref().map_or(&shared.link, |reading| &reading.link),
@@ -124,7 +124,9 @@ impl Drop for Run {
         if self.reading.is_some() {
             return;
         }
-        if let Some(Err(error)) = shared.last_seen.get().map(|last_seen| last_seen.record(&self.site, &self.journal)) {
+        if let Some(Err(error)) =
+            shared.last_seen.get().map(|last_seen| last_seen.record(&self.directory, &self.journal))
+        {
             tracing::warn!("cannot record when the gateway was last seen: {}", printable(&error.to_string()));
         }
         if shared.changing.fetch_sub(1, Ordering::SeqCst) == 1 {
@@ -152,29 +154,29 @@ impl Runner {
     }
 
     /// Reads the configs anew, and looks for the gateway.
-    pub fn site(&self) -> Result<Arc<Site>> {
-        self.load(Site::load).map(|(site, _)| site)
+    pub fn directory(&self) -> Result<Arc<StateDir>> {
+        self.load(StateDir::load).map(|(directory, _)| directory)
     }
 
-    /// As [`Self::site`], for work that is going to change something.
-    pub fn own_site(&self) -> Result<Arc<Site>> {
-        self.load(Site::load_as_owner).map(|(site, _)| site)
+    /// As [`Self::directory`], for work that is going to change something.
+    pub fn own_directory(&self) -> Result<Arc<StateDir>> {
+        self.load(StateDir::load_as_owner).map(|(directory, _)| directory)
     }
 
     /// With the version of its settings. If they have changed or gone bad, work in hand ends.
-    fn load(&self, read: fn(&Paths, Overrides) -> Result<Site>) -> Result<(Arc<Site>, u64)> {
-        let mut last = self.shared.last_site.lock();
-        let site =
+    fn load(&self, read: fn(&Paths, Overrides) -> Result<StateDir>) -> Result<(Arc<StateDir>, u64)> {
+        let mut last = self.shared.last_directory.lock();
+        let directory =
             read(&self.options.paths, self.options.overrides).inspect_err(|_| self.control.note_new_settings())?;
         if let Some(last) = &*last
-            && (last.fingerprint != site.fingerprint || last.config.exists != site.config.exists)
+            && (last.fingerprint != directory.fingerprint || last.config.exists != directory.config.exists)
         {
             self.control.note_new_settings();
-            require_same_files(last, &site)?;
+            require_same_files(last, &directory)?;
             self.shared.memory.forget();
-            tracing::info!(rules = %site.settings.rules, gateway_running = site.gateway.running, "the configuration or the gateway has changed");
+            tracing::info!(rules = %directory.settings.rules, gateway_running = directory.gateway.running, "the configuration or the gateway has changed");
         }
-        Ok((Arc::clone(last.insert(Arc::new(site))), self.control.settings_version()))
+        Ok((Arc::clone(last.insert(Arc::new(directory))), self.control.settings_version()))
     }
 
     pub fn load_jobs(&self) -> Result<Vec<JobConfig>> {
@@ -201,11 +203,18 @@ impl Runner {
         Ok(journal)
     }
 
-    fn run_on(&self, name: &str, terms: Terms, site: Arc<Site>, settings_version: u64, journal: Arc<Journal>) -> Run {
+    fn run_on(
+        &self,
+        name: &str,
+        terms: Terms,
+        directory: Arc<StateDir>,
+        settings_version: u64,
+        journal: Arc<Journal>,
+    ) -> Run {
         Run {
             runner: self.clone(),
             name: name.to_owned(),
-            site,
+            directory,
             settings_version,
             journal,
             reading: None,
@@ -218,29 +227,29 @@ impl Runner {
 
     /// For work that creates and changes nothing. What it would change is added to `dry_run`.
     pub fn begin_reading(&self, name: &str, terms: Terms, dry_run: Arc<DryRun>) -> Result<Run> {
-        let (site, version) = self.load(Site::load)?;
-        let journal = Arc::new(Journal::open_for_reading(&site.paths.journal())?);
-        let mut run = self.run_on(name, terms, site, version, journal);
+        let (directory, version) = self.load(StateDir::load)?;
+        let journal = Arc::new(Journal::open_for_reading(&directory.paths.journal())?);
+        let mut run = self.run_on(name, terms, directory, version, journal);
         run.reading = Some(Reading { link: Link::for_reading(), dry_run, memory: Memory::default() });
         Ok(run)
     }
 
     /// For work that may change something.
     pub fn begin_changing(&self, name: &str, terms: Terms) -> Result<Run> {
-        let (mut site, mut version) = self.load(Site::load_as_owner)?;
+        let (mut directory, mut version) = self.load(StateDir::load_as_owner)?;
         let asked_at = Instant::now();
         let locks = terms.jobs.iter().map(|&job| self.lock(job.word(), sharing(job))).collect::<Result<_>>()?;
         if asked_at.elapsed() > Duration::from_millis(20) {
             // Whoever held a lock may have changed the directory.
-            (site, version) = self.load(Site::load_as_owner)?;
+            (directory, version) = self.load(StateDir::load_as_owner)?;
         }
         let journal = self.journal()?;
         self.shared.changing.fetch_add(1, Ordering::SeqCst);
-        let mut run = self.run_on(name, terms, site, version, journal);
+        let mut run = self.run_on(name, terms, directory, version, journal);
         run.locks = locks;
         run.deadline = terms.budget.and_then(|budget| Instant::now().checked_add(budget));
-        let last_seen = self.shared.last_seen.get_or_init(|| LastSeen::start(&run.site, &self.options.clock));
-        let prepared = last_seen.record(&run.site, &run.journal).and_then(|()| apply::recover(run.pass().env));
+        let last_seen = self.shared.last_seen.get_or_init(|| LastSeen::start(&run.directory, &self.options.clock));
+        let prepared = last_seen.record(&run.directory, &run.journal).and_then(|()| apply::recover(run.pass().env));
         prepared.inspect_err(|_| self.release_files())?;
         Ok(run)
     }
@@ -281,11 +290,11 @@ impl Runner {
 }
 
 /// An editor or a failed mount can take a file away, and the defaults may be far harsher than it was.
-fn require_same_files(last: &Site, site: &Site) -> Result<()> {
-    let gone = if last.config.exists && !site.config.exists {
-        site.paths.config.clone()
-    } else if last.has_worker_config && !site.has_worker_config {
-        site.paths.worker_config()
+fn require_same_files(last: &StateDir, directory: &StateDir) -> Result<()> {
+    let gone = if last.config.exists && !directory.config.exists {
+        directory.paths.config.clone()
+    } else if last.has_worker_config && !directory.has_worker_config {
+        directory.paths.worker_config()
     } else {
         return Ok(());
     };

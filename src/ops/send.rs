@@ -71,7 +71,7 @@ impl Request {
 }
 
 pub fn send(runner: &Runner, request: &Request) -> Result<Queued> {
-    let (site, now) = (runner.own_site()?, runner.options.clock.now());
+    let (directory, now) = (runner.own_directory()?, runner.options.clock.now());
     if non_blank(&request.text).is_none() {
         return Err(Error::usage("the text is blank; give it as an argument or on standard input"));
     }
@@ -85,14 +85,14 @@ pub fn send(runner: &Runner, request: &Request) -> Result<Queued> {
     // What the ingest would set aside unrouted is refused now.
     let item = Item::Json(serde_json::to_string(&fields)?);
     let json = item.json().map_err(Error::usage)?;
-    let mut message = spool::parse_message(json, &site.settings.zone).map_err(Error::usage)?;
+    let mut message = spool::parse_message(json, &directory.settings.zone).map_err(Error::usage)?;
     notices::check_size(&message).map_err(Error::usage)?;
-    let route = Router::new(&site).route(&mut message, now, || "<run>".into())?.map_err(Error::usage)?;
-    let file = Queue::at(&site.paths).put(format!("{json}\n").as_bytes(), now)?;
+    let route = Router::new(&directory).route(&mut message, now, || "<run>".into())?.map_err(Error::usage)?;
+    let file = Queue::at(&directory.paths).put(format!("{json}\n").as_bytes(), now)?;
     Ok(Queued {
         file,
         agent_id: route.agent,
         session_key: route.key,
-        daemon_runs: lock::is_daemon_running(&site.paths),
+        daemon_runs: lock::is_daemon_running(&directory.paths),
     })
 }

@@ -135,7 +135,7 @@ pub fn sessions(runner: &Runner, request: &Request) -> Result<SessionList> {
             has_more: total_count > rows.len(),
             active_minutes: request.active_minutes,
             sessions: rows,
-            state_dir: env.site.paths.state.display().to_string(),
+            state_dir: env.directory.paths.state.display().to_string(),
             now,
             errors: errors.iter().map(ToString::to_string).collect(),
             outcome,

@@ -6,7 +6,7 @@ use serde::Serialize;
 
 use super::Runner;
 use crate::base::{Error, Result};
-use crate::journal::{Deed, Effects};
+use crate::journal::{ChangeKind, Effects};
 use crate::spool::{Queue, SetAside};
 
 #[derive(Debug, Serialize)]
@@ -45,12 +45,12 @@ pub fn list(runner: &Runner) -> Result<Listing> {
 
 /// Puts files back in the queue.
 pub fn retry(runner: &Runner, choice: &Choice) -> Result<Retried> {
-    Ok(Retried { retried: handle(runner, choice, Deed::Retry, "retried", Queue::retry)? })
+    Ok(Retried { retried: handle(runner, choice, ChangeKind::Retry, "retried", Queue::retry)? })
 }
 
 /// Deletes files for good.
 pub fn discard(runner: &Runner, choice: &Choice) -> Result<Dropped> {
-    Ok(Dropped { dropped: handle(runner, choice, Deed::Destroy, "dropped", Queue::discard)? })
+    Ok(Dropped { dropped: handle(runner, choice, ChangeKind::Destroy, "dropped", Queue::discard)? })
 }
 
 fn chosen(queue: &Queue, choice: &Choice) -> Result<Vec<SetAside>> {
@@ -70,19 +70,19 @@ fn chosen(queue: &Queue, choice: &Choice) -> Result<Vec<SetAside>> {
 fn handle(
     runner: &Runner,
     choice: &Choice,
-    deed: Deed,
+    change_kind: ChangeKind,
     verb: &str,
     act: fn(&Queue, &SetAside) -> Result<()>,
 ) -> Result<Vec<String>> {
     runner.change("spool", &[], |pass| {
-        let queue = Queue::at(&pass.env.site.paths);
+        let queue = Queue::at(&pass.env.directory.paths);
         let files = chosen(&queue, choice)?;
         queue.create()?;
         let mut effects = Effects::default();
         let acted = files.iter().try_for_each(|file| {
             act(&queue, file)?;
             let reason = format!("{}: {verb} by the operator", file.name);
-            effects.records.push(pass.env.record("", deed, "manual", reason, None));
+            effects.records.push(pass.env.record("", change_kind, "manual", reason, None));
             Ok(())
         });
         pass.env.journal.record("", &effects).and(acted)?;

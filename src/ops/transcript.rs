@@ -34,7 +34,7 @@ pub fn transcript(runner: &Runner, request: &Request, sink: &mut impl Sink) -> R
         let catalog = pass.env.catalog(&store);
         let transcripts = find(catalog, &key, request.key.trim())?;
         let Some(first) = transcripts.first() else { return Err(no_such_session(&key)) };
-        sink.begin(first.key.as_deref(), &pass.env.site.settings.zone);
+        sink.begin(first.key.as_deref(), &pass.env.directory.settings.zone);
         let problems = catalog.each_conversation(transcripts, |conversation| sink.conversation(conversation))?;
         let outcome = if problems.is_empty() { Outcome::Done } else { Outcome::Partial };
         Ok(Shown { outcome, errors: problems.iter().map(ToString::to_string).collect() })

@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 
 use super::RuleSet;
-use super::admission::{SenderList, Standing};
+use super::admission::{SenderList, SenderRights};
 use super::delivery::Address;
 use super::ids::{canonical_channel, fold, trim};
 use super::message::Chat;
@@ -55,7 +55,13 @@ pub enum Command {
 }
 
 /// `None` if the text is no command, or its sender may not give one: then it is an ordinary message.
-pub fn interpret(commands: &Commands, rules: RuleSet, chat: &Chat, standing: Standing, text: &str) -> Option<Command> {
+pub fn interpret(
+    commands: &Commands,
+    rules: RuleSet,
+    chat: &Chat,
+    sender_rights: SenderRights,
+    text: &str,
+) -> Option<Command> {
     let text = if chat.is_direct() { trim(text) } else { without_mentions(text) };
     let command = if let Some(rest) = commands.triggers.iter().find_map(|trigger| after_trigger(text, trigger)) {
         let hook = if after_trigger(text, "/reset").is_some() { ResetHook::Reset } else { ResetHook::New };
@@ -72,16 +78,16 @@ pub fn interpret(commands: &Commands, rules: RuleSet, chat: &Chat, standing: Sta
         }
         Command::Dock { channel: canonical_channel(channel) }
     };
-    may_command(commands, rules, chat, standing).then_some(command)
+    may_command(commands, rules, chat, sender_rights).then_some(command)
 }
 
-fn may_command(commands: &Commands, rules: RuleSet, chat: &Chat, standing: Standing) -> bool {
+fn may_command(commands: &Commands, rules: RuleSet, chat: &Chat, sender_rights: SenderRights) -> bool {
     let lists = &commands.allow_from;
     match lists.get(&canonical_channel(&chat.channel)).or_else(|| lists.get("*")) {
-        Some(list) => list.admits(chat) || (rules == RuleSet::V7 && standing == Standing::Listed),
+        Some(list) => list.admits(chat) || (rules == RuleSet::V7 && sender_rights == SenderRights::Listed),
         None => {
             let is_owner = |id| commands.telegram_owners.names("telegram", id);
-            standing != Standing::Guest || (chat.channel == "telegram" && chat.writer().is_some_and(is_owner))
+            sender_rights != SenderRights::Guest || (chat.channel == "telegram" && chat.writer().is_some_and(is_owner))
         }
     }
 }

@@ -42,7 +42,7 @@ pub fn check(settings: &Settings, chat: &Chat, dm: DmRouting, known: &[Correspon
     let mut strangers =
         known.iter().filter(|other| other.channel == sender.channel && !other.is_same_person(&sender, settings));
     match dm {
-        DmRouting::SharedByDefault if !is_linked && admission::door(&settings.doors, chat).is_some_and(|door| door.is_open_to_everyone()) => {
+        DmRouting::SharedByDefault if !is_linked && admission::access(&settings.access_rules, chat).is_some_and(|access| access.is_open_to_everyone()) => {
             Err(format!("the channel is open to everyone and session.dmScope is not set, so strangers would share the main session; {ISOLATE}"))
         }
         DmRouting::SharedByDefault if strangers.clone().any(|other| other.account == sender.account) => {

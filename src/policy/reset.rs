@@ -25,7 +25,7 @@ pub enum Reason {
 
 /// What the message, or for a scheduled reset the stored route, says about the conversation.
 #[derive(Clone, Copy, Debug, Default)]
-pub struct Venue<'a> {
+pub struct ResetScope<'a> {
     pub channel: Option<&'a str>,
     pub is_group: bool,
     pub is_thread: bool,
@@ -33,7 +33,7 @@ pub struct Venue<'a> {
     pub in_webchat: bool,
 }
 
-impl<'a> Venue<'a> {
+impl<'a> ResetScope<'a> {
     pub fn of_chat(chat: &'a Chat) -> Self {
         let is_thread = chat.thread_id.is_some() || chat.parent_peer.is_some();
         Self { channel: Some(&chat.channel), is_group: !chat.is_direct(), is_thread, in_webchat: false }
@@ -117,11 +117,11 @@ fn is_provider_owned(session: &Session, rules: RuleSet) -> bool {
     })
 }
 
-pub fn verdict<'a>(session: &Session, venue: Venue, settings: &'a Settings, now: Millis) -> Verdict<'a> {
+pub fn verdict<'a>(session: &Session, reset_scope: ResetScope, settings: &'a Settings, now: Millis) -> Verdict<'a> {
     let (facts, rules) = (&session.facts, settings.rules);
-    let reset_type = venue.reset_type(&session.key);
-    let has_webchat_rule = venue.in_webchat && settings.reset.by_channel.contains_key(WEBCHAT);
-    let channel = if has_webchat_rule { Some(WEBCHAT) } else { venue.channel };
+    let reset_type = reset_scope.reset_type(&session.key);
+    let has_webchat_rule = reset_scope.in_webchat && settings.reset.by_channel.contains_key(WEBCHAT);
+    let channel = if has_webchat_rule { Some(WEBCHAT) } else { reset_scope.channel };
     let policy = settings.reset.policy(rules, reset_type, channel);
     let plausible = |time: Option<Millis>| time.filter(|time| (0..=now).contains(time));
     let start = facts.started_at.filter(|time| *time >= 0).or(session.header_time);

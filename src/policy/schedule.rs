@@ -1,6 +1,6 @@
 //! Whether a stale session is reset now, with no message arriving, or waits.
 
-use super::reset::{self, Reason, Venue, Verdict};
+use super::reset::{self, Reason, ResetScope, Verdict};
 use super::time::HOUR;
 use super::{Capabilities, GatewayState, Millis, Session, Settings, key, live};
 
@@ -103,7 +103,7 @@ pub struct Schedule<'a, 'b> {
 
 impl<'a> Schedule<'a, '_> {
     pub fn decide(&self, session: &Session) -> Decision<'a> {
-        let verdict = reset::verdict(session, Venue::of_session(session), self.settings, self.now);
+        let verdict = reset::verdict(session, ResetScope::of_session(session), self.settings, self.now);
         Decision { verdict, timing: self.timing(session, &verdict) }
     }
 

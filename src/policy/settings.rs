@@ -1,7 +1,7 @@
 //! Everything that the configs decide, with defaults filled in.
 
 use super::RuleSet;
-use super::admission::Doors;
+use super::admission::AccessRules;
 use super::commands::Commands;
 use super::live::LiveRules;
 use super::maintenance::Maintenance;
@@ -23,6 +23,6 @@ pub struct Settings {
     pub live: LiveRules,
     pub maintenance: Maintenance,
     pub retention_rules: Vec<Rule>,
-    pub doors: Doors,
+    pub access_rules: AccessRules,
     pub commands: Commands,
 }

@@ -24,8 +24,8 @@ pub enum Change<'a> {
         archive_reason: &'static str,
     },
     /// A transcript that another session names stays with that session.
-    Delete(&'a Namers<'a>),
-    Destroy(&'a Text, &'a Namers<'a>),
+    Delete(&'a TranscriptUsers<'a>),
+    Destroy(&'a Text, &'a TranscriptUsers<'a>),
     Restore(Restoration),
 }
 
@@ -103,20 +103,20 @@ impl Reason<'_> {
 
 /// For each session id, the keys whose entries name it.
 #[derive(Debug)]
-pub struct Namers<'a>(HashMap<&'a str, Vec<&'a str>>);
+pub struct TranscriptUsers<'a>(HashMap<&'a str, Vec<&'a str>>);
 
-impl<'a> Namers<'a> {
+impl<'a> TranscriptUsers<'a> {
     pub fn of(sessions: &'a [Session]) -> Self {
-        let mut namers: HashMap<_, Vec<_>> = HashMap::new();
+        let mut users: HashMap<_, Vec<_>> = HashMap::new();
         for session in sessions {
             for id in session.facts.other_windows.iter().chain([&session.facts.session_id]) {
-                namers.entry(id.as_str()).or_default().push(session.key.as_str());
+                users.entry(id.as_str()).or_default().push(session.key.as_str());
             }
         }
-        Self(namers)
+        Self(users)
     }
 
     pub fn besides(&self, key: &str, session_id: &str) -> impl Iterator<Item = &'a str> {
-        self.0.get(session_id).into_iter().flatten().copied().filter(move |namer| *namer != key)
+        self.0.get(session_id).into_iter().flatten().copied().filter(move |user| *user != key)
     }
 }

@@ -26,8 +26,8 @@ pub fn run_daemon(options: Options, destinations: Destinations, stuck_after: Dur
     let (control, health) = (Arc::new(Control::default()), Arc::new(Health::new(stuck_after)));
     let (paths, queue) = (options.paths.clone(), Queue::at(&options.paths));
     // A config that is wrong from the start ends the process, so that whoever started it finds out.
-    let site = crate::gateway::Site::load_as_owner(&paths, options.overrides)?;
-    site.stores(options.agent.as_deref())?;
+    let directory = crate::gateway::StateDir::load_as_owner(&paths, options.overrides)?;
+    directory.stores(options.agent.as_deref())?;
     jobs::read(&paths)?;
     let taken =
         || Error::try_later(format!("another sessionwarden daemon is already looking after {}", paths.state.display()));
@@ -42,16 +42,16 @@ pub fn run_daemon(options: Options, destinations: Destinations, stuck_after: Dur
     scheduler::runtime()?.block_on(async {
         tokio::spawn(scheduler::signals(Arc::clone(&control), Arc::clone(&wakeups))?);
         let mut ticks = Ticks::start(Arc::clone(&wakeups)).await?;
-        metrics::start(destinations.or_configured(&site.worker), &options, &health).await?;
+        metrics::start(destinations.or_configured(&directory.worker), &options, &health).await?;
         // Beside a gateway a message takes a whole turn, which no other job should wait for.
-        let first: &[_] = if site.gateway.running { &[JobName::LegacyImport] } else { &[JobName::LegacyImport, JobName::SpoolIngest] };
+        let first: &[_] = if directory.gateway.running { &[JobName::LegacyImport] } else { &[JobName::LegacyImport, JobName::SpoolIngest] };
         let runner = Runner::new(options, Arc::clone(&control));
         tokio::spawn(watch_settings(runner.clone(), Arc::clone(&health)));
         let jobs = Jobs::new(runner, Arc::clone(&wakeups), Mode::Scheduled);
         let mut dispatcher = tokio::spawn(Dispatcher::new(jobs, Arc::clone(&health), first.to_vec()).run());
         let mut upkeep = tokio::time::interval(UPKEEP);
         upkeep.set_missed_tick_behavior(tokio::time::MissedTickBehavior::Delay);
-        tracing::info!(state = %printable(&paths.state.to_string_lossy()), rules = %site.settings.rules, "started; {}", site.rules_reason);
+        tracing::info!(state = %printable(&paths.state.to_string_lossy()), rules = %directory.settings.rules, "started; {}", directory.rules_reason);
         notify_systemd(NotifyState::Ready);
         let (mut watch_failed, mut was_stuck) = (false, false);
         loop {
@@ -96,7 +96,7 @@ async fn watch_settings(runner: Runner, health: Arc<Health>) {
             continue;
         }
         let (version, its_runner) = (runner.control.settings_version(), runner.clone());
-        let is_bad = super::blocking(move || its_runner.site()).await.is_err();
+        let is_bad = super::blocking(move || its_runner.directory()).await.is_err();
         if runner.control.settings_version() != version && !(is_bad && was_bad) {
             tracing::info!("the settings have changed, so the jobs in hand end early");
         }

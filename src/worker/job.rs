@@ -87,7 +87,7 @@ impl Jobs {
         };
         let pass = run.pass();
         if job != JobName::SpoolIngest && pass.agent.is_some() {
-            pass.env.site.stores(pass.agent)?;
+            pass.env.directory.stores(pass.agent)?;
         }
         if priority(job) == Priority::Upkeep && self.mode != Mode::DryRun {
             apply::resume_purges(pass.env)?;

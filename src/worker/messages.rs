@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 
 use super::agent_tasks::{AgentTasks, Priority};
 use super::wakeups::Wakeups;
-use crate::apply::{Applied, Parcel};
+use crate::apply::{Applied, RoutedMessage};
 use crate::base::Result;
 use crate::config::jobs::JobName;
 use crate::jobs::spool_ingest::Agents;
@@ -29,10 +29,14 @@ impl Agents for Messages {
         self.wakeups.take(JobName::SpoolIngest);
     }
 
-    fn deliver(&self, messages: Vec<(String, Vec<Parcel>)>) -> Vec<Result<Vec<Applied>>> {
+    fn deliver(&self, messages: Vec<(String, Vec<RoutedMessage>)>) -> Vec<Result<Vec<Applied>>> {
         let started = Instant::now();
-        let submit = |(agent, parcels): (String, _)| {
-            self.tasks.submit(&agent.clone(), Priority::Message, self.clone().deliver_to(agent, parcels, started))
+        let submit = |(agent, routed_messages): (String, _)| {
+            self.tasks.submit(
+                &agent.clone(),
+                Priority::Message,
+                self.clone().deliver_to(agent, routed_messages, started),
+            )
         };
         let results: Vec<_> = messages.into_iter().map(submit).collect();
         results.into_iter().map(|result| self.tasks.wait_for(result)).collect()
@@ -44,20 +48,25 @@ impl Agents for Messages {
 }
 
 impl Messages {
-    async fn deliver_to(self, agent: String, mut parcels: Vec<Parcel>, started: Instant) -> Result<Vec<Applied>> {
-        let mut outcomes = vec![Applied::UnderWay; parcels.len()];
+    async fn deliver_to(
+        self,
+        agent: String,
+        mut routed_messages: Vec<RoutedMessage>,
+        started: Instant,
+    ) -> Result<Vec<Applied>> {
+        let mut outcomes = vec![Applied::UnderWay; routed_messages.len()];
         let mut last_progress = started;
         loop {
-            let (run, agent, count) = (Arc::clone(&self.run), agent.clone(), parcels.len());
+            let (run, agent, count) = (Arc::clone(&self.run), agent.clone(), routed_messages.len());
             let step = self.tasks.on_thread(Priority::Message, move || {
                 let env = run.pass().env;
-                let found = env.applier(&env.site.layout.store(&agent))?.deliver(&parcels)?;
+                let found = env.applier(&env.directory.layout.store(&agent))?.deliver(&routed_messages)?;
                 let mut of_each = found.iter();
-                parcels.retain(|_| of_each.next() == Some(&Applied::UnderWay));
-                Ok((found, parcels))
+                routed_messages.retain(|_| of_each.next() == Some(&Applied::UnderWay));
+                Ok((found, routed_messages))
             });
             let found;
-            (found, parcels) = match step.await {
+            (found, routed_messages) = match step.await {
                 Ok(step) => step,
                 Err(error) if count == outcomes.len() => return Err(error),
                 // What was delivered keeps its outcome.
@@ -65,11 +74,11 @@ impl Messages {
             };
             let open = outcomes.iter_mut().filter(|outcome| **outcome == Applied::UnderWay);
             open.zip(found).for_each(|(outcome, found)| *outcome = found);
-            if parcels.len() < count {
+            if routed_messages.len() < count {
                 last_progress = Instant::now();
             }
             // The longer a turn has taken, the less it matters how soon its end is noticed.
-            if parcels.is_empty() || !self.pause(last_progress.elapsed() / 4, started).await {
+            if routed_messages.is_empty() || !self.pause(last_progress.elapsed() / 4, started).await {
                 return Ok(outcomes);
             }
         }

@@ -1,7 +1,7 @@
 //! Who the spool lets in, and where it sends them. The expected values are those of each channel's adapter.
 
 use serde_json::{Value, json};
-use sessionwarden::policy::admission::{SenderList, Standing};
+use sessionwarden::policy::admission::{SenderList, SenderRights};
 use sessionwarden::policy::{RuleSet, Settings};
 use sessionwarden::spool::parse_message;
 
@@ -23,7 +23,7 @@ fn message(channel: &str, place: &str) -> Value {
     message
 }
 
-fn verdict(config: &Value, message: &Value) -> Result<Standing, String> {
+fn verdict(config: &Value, message: &Value) -> Result<SenderRights, String> {
     let settings = settings(config);
     let mut message = parse_message(&message.to_string(), &settings.zone)?;
     settings.route(&mut message, String::new)?;

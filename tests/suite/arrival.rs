@@ -1,7 +1,7 @@
 //! What a message does when it arrives: the decision as a table, and its dry run against the real one.
 
 use serde_json::{Value, json};
-use sessionwarden::policy::admission::Standing;
+use sessionwarden::policy::admission::SenderRights;
 use sessionwarden::policy::arrival::{Arrival, Decision, Recipient, decide};
 use sessionwarden::policy::{Capabilities, Entry, Facts, GatewayState, RuleSet, Session, commands};
 use sessionwarden::spool::parse_message;
@@ -19,7 +19,7 @@ fn decision(state: &Value, message: &Value, gateway: GatewayState) -> String {
     let settings = crate::vectors::settings_from(&config, &json!({"timezone": "UTC"}), RuleSet::V9).unwrap();
     let message = parse_message(&message.to_string(), &settings.zone).unwrap();
     let interpret =
-        |chat| commands::interpret(&settings.commands, settings.rules, chat, Standing::Vouched, &message.text);
+        |chat| commands::interpret(&settings.commands, settings.rules, chat, SenderRights::Vouched, &message.text);
     let command = message.chat().and_then(interpret);
     let (key, written_at) = ("agent:main:main", message.written_at(NOW).unwrap());
     let arrival = Arrival { key, message: &message, written_at, command: command.as_ref(), idempotency_key: None };

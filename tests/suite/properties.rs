@@ -4,7 +4,7 @@ use proptest::prelude::*;
 use proptest::sample::select;
 use proptest::test_runner::{Config, RngSeed};
 use serde_json::{Value, json};
-use sessionwarden::policy::admission::Standing;
+use sessionwarden::policy::admission::SenderRights;
 use sessionwarden::policy::message::Chat;
 use sessionwarden::policy::time::{self, Zone};
 use sessionwarden::policy::{RuleSet, commands, ids, key, units};
@@ -180,7 +180,7 @@ proptest! {
     #[test]
     fn a_command_keeps_the_rest_of_its_text(text in tricky_text()) {
         let settings = crate::vectors::settings_from(&json!({}), &json!({"timezone": "UTC"}), RuleSet::V9).unwrap();
-        let command = commands::interpret(&settings.commands, settings.rules, &Chat::default(), Standing::Vouched, &text);
+        let command = commands::interpret(&settings.commands, settings.rules, &Chat::default(), SenderRights::Vouched, &text);
         prop_assert!(command.is_none() || ids::trim(&text).starts_with('/'));
         if let Some(commands::Command::Reset { prompt, .. }) = command {
             prop_assert!(ids::trim(&text).ends_with(&prompt));

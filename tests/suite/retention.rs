@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 use sessionwarden::apply::Applied;
 use sessionwarden::policy::plan;
 use sessionwarden::policy::retention::Action;
-use sessionwarden::policy::step::Namers;
+use sessionwarden::policy::step::TranscriptUsers;
 
 use crate::sandbox::*;
 
@@ -118,8 +118,8 @@ fn field_13_a_session_touched_after_the_plan_stays() {
         let decisions = sessionwarden::jobs::retention::decisions(pass.env, &store, &sessions);
         let actions: Vec<_> = decisions.iter().map(|decision| decision.action).collect();
         assert_eq!(actions, [Action::ArchiveAge, Action::PruneStale, Action::PruneStale]);
-        let namers = Namers::of(&sessions);
-        let mut plan = plan::retention(&sessions, &decisions, &namers, sessionwarden::policy::retention::Mode::Enforce);
+        let users = TranscriptUsers::of(&sessions);
+        let mut plan = plan::retention(&sessions, &decisions, &users, sessionwarden::policy::retention::Mode::Enforce);
         sandbox.seed(["direct:1", "hook:a"].map(|key| (key, json!({"sessionId": key.replace(':', "-")}))));
         pass.env.carry_out(&store, &mut plan.steps, &mut Default::default())
     });

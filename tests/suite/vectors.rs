@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, HashSet};
 
 use serde_json::{Value, json};
 use sessionwarden::config::{self, Document, Paths, WorkerConfig};
-use sessionwarden::policy::reset::{self, Venue};
+use sessionwarden::policy::reset::{self, ResetScope};
 use sessionwarden::policy::retention::{self, Mode, Options};
 use sessionwarden::policy::time::{DAY, HOUR};
 use sessionwarden::policy::{RuleSet, Session, Settings, Worded};
@@ -90,13 +90,13 @@ fn resets() {
             case["sessionKey"].as_str().unwrap(),
             serde_json::from_str(&case["entry"].to_string()).unwrap(),
         );
-        let venue = Venue {
+        let reset_scope = ResetScope {
             channel: case["channel"].as_str(),
             is_group: case["isGroup"] == true,
             is_thread: case["isThread"] == true,
             in_webchat: false,
         };
-        let verdict = reset::verdict(&session, venue, &settings, now);
+        let verdict = reset::verdict(&session, reset_scope, &settings, now);
         let policy = verdict.policy;
         let got = json!({
             "resetType": verdict.reset_type,

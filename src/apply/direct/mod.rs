@@ -20,7 +20,7 @@ pub(super) use import::DirectImport;
 pub(super) use writable::require_writable;
 
 use super::lock::Lock;
-use super::{Applied, Applier, Env, Parcel, Restored, recovery, witness};
+use super::{Applied, Applier, Env, Restored, RoutedMessage, recovery, witness};
 use crate::base::{Context, Result, crash};
 use crate::config::StorePaths;
 use crate::journal::{Commit, Effects};
@@ -55,7 +55,7 @@ impl<'a> Direct<'a> {
 
     /// Makes a starter if there are no session tables, wherever that is. Only an import may call this beside a gateway.
     pub fn create(env: Env<'a>, paths: &StorePaths) -> Result<Self> {
-        let gateway = &env.site.gateway;
+        let gateway = &env.directory.gateway;
         // A file-backed gateway's successor is taken to be the newest release.
         let adopter =
             gateway.release.map(|release| release.rules()).filter(|rules| *rules != RuleSet::V7).unwrap_or(RuleSet::V9);
@@ -88,7 +88,7 @@ impl<'a> Direct<'a> {
     /// Takes the write lock, then makes sure that no gateway has started and that the schema is one we know.
     fn begin(&self) -> Result<Writer> {
         let writer = self.store.write()?;
-        self.env.site.gateway.locks.require_free()?;
+        self.env.directory.gateway.locks.require_free()?;
         writable::require_known(writer.schema, self.paths())?;
         Ok(writer)
     }
@@ -167,8 +167,8 @@ impl Applier for Direct<'_> {
         }
     }
 
-    fn deliver(&self, parcels: &[Parcel]) -> Result<Vec<Applied>> {
-        Direct::deliver(self, parcels)
+    fn deliver(&self, routed_messages: &[RoutedMessage]) -> Result<Vec<Applied>> {
+        Direct::deliver(self, routed_messages)
     }
 
     fn restore(&self, step: &Step) -> Result<Restored> {

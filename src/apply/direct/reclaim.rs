@@ -6,7 +6,7 @@ use super::retire::{Removed, Transcripts, is_large};
 use super::{BATCH_TIME, Direct, unchanged};
 use crate::apply::Applied;
 use crate::base::{Error, Result};
-use crate::journal::{Deed, Effects, Purge};
+use crate::journal::{ChangeKind, Effects, Purge};
 use crate::policy::budget::{Text, Victim};
 use crate::policy::step::{Change, Step};
 use crate::policy::{Session, Worded};
@@ -38,7 +38,7 @@ impl Direct<'_> {
         let results = self.batch(|writer, effects| {
             let mut removed = Removed::default();
             let results = self.first_rows(steps, |step| {
-                let Change::Destroy(text, namers) = step.change else { return Ok(None) };
+                let Change::Destroy(text, users) = step.change else { return Ok(None) };
                 if has_changed(writer, step.expect)? {
                     return Ok(Some(Applied::Changed));
                 }
@@ -55,7 +55,7 @@ impl Direct<'_> {
                     }
                     Text::Earlier { session_id } => remove_earlier(writer, effects, &mut removed, session_id)?,
                     Text::Session { .. } => {
-                        removed.add_session(writer, effects, step.key, Transcripts::of(writer, step.key, namers)?)?;
+                        removed.add_session(writer, effects, step.key, Transcripts::of(writer, step.key, users)?)?;
                     }
                 }
                 effects.destroyed.push(text.session_id().to_owned());
@@ -84,7 +84,7 @@ impl Direct<'_> {
             // A purge removes no row before it has read the archive back.
             effects.purges.push(Purge { key: victim.key().to_owned(), session_id: session_id.to_owned() });
             let (cause, reason) = (victim.cause.word(), victim.reason());
-            effects.records.push(self.env.record(victim.key(), Deed::Delete, cause, reason, Some(session_id)));
+            effects.records.push(self.env.record(victim.key(), ChangeKind::Delete, cause, reason, Some(session_id)));
             Ok(Some(staged.name.clone()))
         })?;
         self.finish_purges()?;
@@ -99,7 +99,7 @@ impl Direct<'_> {
         }
         // For its checks of the schema and the gateway's locks.
         drop(self.begin()?);
-        let (locks, control) = (&self.env.site.gateway.locks, self.env.control);
+        let (locks, control) = (&self.env.directory.gateway.locks, self.env.control);
         self.store.rewrite(&|| {
             if control.is_stopping() { Err(Error::try_later("the worker was stopped")) } else { locks.require_free() }
         })?;
@@ -116,7 +116,7 @@ impl Direct<'_> {
                 Ok(finished || started.elapsed() > BATCH_TIME)
             })?;
         }
-        self.env.site.gateway.locks.require_free()?;
+        self.env.directory.gateway.locks.require_free()?;
         self.store.checkpoint()?;
         Ok(finished)
     }

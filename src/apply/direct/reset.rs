@@ -4,13 +4,13 @@ use super::{Direct, unchanged};
 use crate::apply::Applied;
 use crate::base::Result;
 use crate::base::text::count;
-use crate::journal::{Deed, Effects, Record, Undo};
+use crate::journal::{ChangeKind, Effects, Record, Undo};
 use crate::policy::step::{Change, Step};
 use crate::store::{Cursor, Writer, new_id};
 
 /// For each reset of a batch, whatever led to it: does to the rows beside the entry what `sessions.reset` does.
 pub(super) fn finish_resets(writer: &Writer, effects: &mut Effects) -> Result<()> {
-    for record in effects.records.iter().filter(|record| record.deed == Deed::Reset) {
+    for record in effects.records.iter().filter(|record| record.change_kind == ChangeKind::Reset) {
         let Some(ended) = &record.session_id else { continue };
         writer.carry_route_context(&record.key, ended)?;
         effects.kept.extend(writer.clear_progress_card(&record.key, ended, record.at)?);
@@ -21,7 +21,7 @@ pub(super) fn finish_resets(writer: &Writer, effects: &mut Effects) -> Result<()
 impl Direct<'_> {
     pub(super) fn reset(&self, steps: &[Step]) -> Result<Vec<Applied>> {
         let (agent, journal) = (&self.paths().agent, self.env.journal);
-        let workspace = self.env.site.layout.workspace(agent);
+        let workspace = self.env.directory.layout.workspace(agent);
         self.batch(|writer, effects| {
             let parents = writer.parents_of_running()?;
             let with_notices = journal.keys_with_notices(agent)?;
@@ -42,7 +42,13 @@ impl Direct<'_> {
                 if with_notices.contains(key) {
                     let reason =
                         format!("{} dropped by a reset", count(journal.notices(agent, key)?.len(), "queued notice"));
-                    effects.records.push(self.env.record(key, Deed::Notice, "dropped", reason, step.session_id()));
+                    effects.records.push(self.env.record(
+                        key,
+                        ChangeKind::Notice,
+                        "dropped",
+                        reason,
+                        step.session_id(),
+                    ));
                 }
                 effects.cleared_notices.push(key.clone());
                 effects.real_activity.push((key.clone(), now, session.real_activity()));

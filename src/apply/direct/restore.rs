@@ -5,8 +5,8 @@ use super::{Direct, unchanged};
 use crate::apply::Restored;
 use crate::apply::undo::{history_of, previous_conversation};
 use crate::base::{Error, Result};
-use crate::journal::{Deed, Effects, Record};
-use crate::policy::reset::{self, Venue};
+use crate::journal::{ChangeKind, Effects, Record};
+use crate::policy::reset::{self, ResetScope};
 use crate::policy::session::RealActivity;
 use crate::policy::step::{Change, Restoration, Step};
 use crate::policy::{Entry, Facts, Millis, Session};
@@ -59,7 +59,7 @@ impl Direct<'_> {
         effects.real_activity.push((key.to_owned(), now, RealActivity { updated_at: now, active_at: now }));
         effects.records.push(self.env.record(
             key,
-            Deed::Restore,
+            ChangeKind::Restore,
             cause,
             format!("brought back {what}"),
             Some(session_id),
@@ -69,7 +69,7 @@ impl Direct<'_> {
     /// Starts the session's clocks again, or the next pass, ours or the gateway's, would take it at once.
     pub(super) fn freshen(&self, key: &str, entry: &mut Entry, now: Millis) {
         let session = Session::new(key, Facts::of(entry));
-        if !reset::verdict(&session, Venue::of_session(&session), &self.env.site.settings, now).is_fresh()
+        if !reset::verdict(&session, ResetScope::of_session(&session), &self.env.directory.settings, now).is_fresh()
             || session.facts.started_at.is_none()
         {
             entry.set("sessionStartedAt", now);
@@ -92,8 +92,9 @@ impl Direct<'_> {
         if writer.has_any_message(empty_id) {
             return Ok(None);
         }
-        let before =
-            history.iter().filter(|record| record.deed == Deed::Reset && record.session_id.as_ref() == Some(&previous));
+        let before = history
+            .iter()
+            .filter(|record| record.change_kind == ChangeKind::Reset && record.session_id.as_ref() == Some(&previous));
         let mut entry = before
             .filter_map(|record| record.undo.clone())
             .next()

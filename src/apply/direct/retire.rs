@@ -5,8 +5,8 @@ use crate::apply::Applied;
 use crate::base::Result;
 use crate::journal::{Effects, KeptRows, Purge, Record, Undo};
 use crate::policy::Session;
-use crate::policy::step::{Change, Namers, Step};
-use crate::store::removal::Keeper;
+use crate::policy::step::{Change, Step, TranscriptUsers};
+use crate::store::removal::RowCopier;
 use crate::store::{Reader, StagedArchive, Window, Writer};
 
 /// A session with more events than this cannot be archived and removed within one short transaction.
@@ -35,13 +35,13 @@ pub(super) struct Transcripts {
 }
 
 impl Transcripts {
-    pub fn of(store: &Reader, key: &str, namers: &Namers) -> Result<Self> {
+    pub fn of(store: &Reader, key: &str, users: &TranscriptUsers) -> Result<Self> {
         let mut transcripts = Self { own: Vec::new(), inherited: Vec::new(), needs_purge: false };
         for window in store.windows(key)? {
             let mut heir = store.other_holder(&window.session_id, key)?;
-            for namer in namers.besides(key, &window.session_id) {
-                if heir.is_none() && store.entry(namer)?.is_some() {
-                    heir = Some(namer.to_owned());
+            for user in users.besides(key, &window.session_id) {
+                if heir.is_none() && store.entry(user)?.is_some() {
+                    heir = Some(user.to_owned());
                 }
             }
             match heir {
@@ -104,7 +104,7 @@ struct Deletions<'a> {
     writer: &'a Writer,
     removed: Removed,
     /// Made for the first deletion, as it reads the schema.
-    keeper: Option<Keeper<'a>>,
+    copier: Option<RowCopier<'a>>,
     /// The first step's, if its session is large.
     copied_ahead: Option<Copies>,
     is_first_step: bool,
@@ -114,15 +114,15 @@ impl Direct<'_> {
     pub(super) fn retire(&self, steps: &[Step]) -> Result<Vec<Applied>> {
         let _held = self.lock()?;
         let mut copied_ahead = None;
-        if let Some(Step { change: Change::Delete(namers), expect: Some(session), .. }) = steps.first() {
-            match self.copy_if_large(session, namers) {
+        if let Some(Step { change: Change::Delete(users), expect: Some(session), .. }) = steps.first() {
+            match self.copy_if_large(session, users) {
                 Ok(copies) => copied_ahead = copies,
                 Err(error) => return Ok(vec![Applied::Failed(error)]),
             }
         }
         let results = self.batch(|writer, effects| {
             let mut deletions =
-                Deletions { writer, removed: Removed::default(), keeper: None, copied_ahead, is_first_step: true };
+                Deletions { writer, removed: Removed::default(), copier: None, copied_ahead, is_first_step: true };
             let results = self.first_rows(steps, |step| {
                 let applied = match (step.change, step.expect) {
                     _ if deletions.removed.keys.len() == MAX_DELETIONS => None,
@@ -130,8 +130,8 @@ impl Direct<'_> {
                     (Change::Archive { archive_reason }, Some(session)) => {
                         Some(archive(writer, effects, session, archive_reason, self.env.record_of(step))?)
                     }
-                    (Change::Delete(namers), Some(session)) => {
-                        self.delete(&mut deletions, effects, session, namers, self.env.record_of(step))?
+                    (Change::Delete(users), Some(session)) => {
+                        self.delete(&mut deletions, effects, session, users, self.env.record_of(step))?
                     }
                     _ => None,
                 };
@@ -151,23 +151,23 @@ impl Direct<'_> {
         batch: &mut Deletions,
         effects: &mut Effects,
         session: &Session,
-        namers: &Namers,
+        users: &TranscriptUsers,
         record: Record,
     ) -> Result<Option<Applied>> {
         let (writer, key) = (batch.writer, &session.key);
         let copied_ahead = batch.copied_ahead.take();
         let Some(entry) = unchanged(writer, session)? else { return Ok(Some(Applied::Changed)) };
-        let mut transcripts = Transcripts::of(writer, key, namers)?;
-        let keeper = match &mut batch.keeper {
-            Some(keeper) => keeper,
-            unmade => unmade.insert(Keeper::new(writer)?),
+        let mut transcripts = Transcripts::of(writer, key, users)?;
+        let copier = match &mut batch.copier {
+            Some(copier) => copier,
+            unmade => unmade.insert(RowCopier::new(writer)?),
         };
         let Copies { archives, rows } = match copied_ahead {
             Some(copies) if covers(&copies.archives, writer, &transcripts)? => copies,
             Some(_) => return Ok(Some(Applied::Changed)),
             // A large one is archived outside the lock. If the first is large only now, it has grown.
             None if is_large(writer, &transcripts.own)? => return Ok(batch.is_first_step.then_some(Applied::Changed)),
-            None => match self.copy(writer, keeper, session, &transcripts) {
+            None => match self.copy(writer, copier, session, &transcripts) {
                 Ok(copies) => copies,
                 Err(error) => return Ok(Some(Applied::Failed(error))),
             },
@@ -179,29 +179,29 @@ impl Direct<'_> {
         // From here on, a row that belongs to both the key and a transcript that stays counts as the key's.
         transcripts.hand_over(writer)?;
         effects.kept.extend(rows);
-        effects.kept.push(keeper.key(key, &session.facts.session_id)?);
+        effects.kept.push(copier.key(key, &session.facts.session_id)?);
         batch.removed.add_session(writer, effects, key, transcripts)?;
         let undo = Undo { entry, archives: archives.into_iter().map(|archive| archive.name).collect() };
         effects.records.push(Record { undo: Some(undo), ..record });
         Ok(Some(Applied::Done))
     }
 
-    fn copy(&self, store: &Reader, keeper: &Keeper, session: &Session, transcripts: &Transcripts) -> Result<Copies> {
+    fn copy(&self, store: &Reader, copier: &RowCopier, session: &Session, transcripts: &Transcripts) -> Result<Copies> {
         let (mut copies, now) = (Copies::default(), self.env.now());
         for window in &transcripts.own {
             copies.archives.push(store.stage_archive(&window.session_id, now)?);
-            copies.rows.push(keeper.transcript(&session.key, &session.facts.session_id, &window.session_id)?);
+            copies.rows.push(copier.transcript(&session.key, &session.facts.session_id, &window.session_id)?);
         }
         Ok(copies)
     }
 
-    fn copy_if_large(&self, session: &Session, namers: &Namers) -> Result<Option<Copies>> {
+    fn copy_if_large(&self, session: &Session, users: &TranscriptUsers) -> Result<Option<Copies>> {
         let reader = self.store.read()?;
-        let transcripts = Transcripts::of(&reader, &session.key, namers)?;
+        let transcripts = Transcripts::of(&reader, &session.key, users)?;
         if !is_large(&reader, &transcripts.own)? {
             return Ok(None);
         }
-        let copies = self.copy(&reader, &Keeper::new(&reader)?, session, &transcripts)?;
+        let copies = self.copy(&reader, &RowCopier::new(&reader)?, session, &transcripts)?;
         reader.sync_staged()?;
         Ok(Some(copies))
     }

@@ -9,7 +9,7 @@ use super::restore::changed_just_now;
 use crate::apply::Restored;
 use crate::base::text::count;
 use crate::base::{Context, Error, Result};
-use crate::journal::{Deed, Effects, KeptRows, Record, Undo, Witness};
+use crate::journal::{ChangeKind, Effects, KeptRows, Record, Undo, Witness};
 use crate::policy::plan::keeps_archived;
 use crate::policy::step::Restoring;
 use crate::policy::ties::Tie;
@@ -46,8 +46,10 @@ impl Direct<'_> {
     pub(super) fn undelete(&self, key: &str, history: &[Record], restoring: Restoring) -> Result<Restored> {
         let now = self.env.now();
         // A disk budget's deletion of one earlier transcript has no undo.
-        let since_restore = history.iter().take_while(|record| record.deed != Deed::Restore);
-        let undo = since_restore.filter(|record| record.deed == Deed::Delete).find_map(|record| record.undo.as_ref());
+        let since_restore = history.iter().take_while(|record| record.change_kind != ChangeKind::Restore);
+        let undo = since_restore
+            .filter(|record| record.change_kind == ChangeKind::Delete)
+            .find_map(|record| record.undo.as_ref());
         let kept = match undo {
             Some(undo) => self.env.journal.kept_rows(&self.paths().agent, key, &Facts::of(&undo.entry).session_id)?,
             None => Vec::new(),
@@ -189,7 +191,7 @@ fn by_kept_rows(kept: &[KeptRows]) -> Vec<Wanted<'_>> {
 fn by_undo(undo: &Undo, archives: &[Archive], history: &[Record]) -> Vec<Wanted<'static>> {
     let facts = Facts::of(&undo.entry);
     let was_destroyed = |id: &String| {
-        history.iter().any(|record| record.deed == Deed::Destroy && record.session_id.as_ref() == Some(id))
+        history.iter().any(|record| record.change_kind == ChangeKind::Destroy && record.session_id.as_ref() == Some(id))
     };
     let named = undo.archives.iter().filter_map(|name| transcript_of(name)).filter(|id| !was_destroyed(id));
     let earlier =

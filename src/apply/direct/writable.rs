@@ -15,7 +15,7 @@ pub(super) fn require_imported(paths: &StorePaths) -> Result<()> {
 
 /// Where a gateway has run, only it or an import may make a store.
 pub(super) fn require_creatable(env: Env, paths: &StorePaths) -> Result<()> {
-    if env.site.gateway.has_run {
+    if env.directory.gateway.has_run {
         let agent = &paths.agent;
         return Err(Error::try_later(format!(
             "agent {agent} has no store yet, and only the gateway may create it; start the gateway"

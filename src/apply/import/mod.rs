@@ -65,7 +65,7 @@ pub enum Permission {
 }
 
 pub fn may_import(env: Env, occasion: Occasion) -> Result<Permission> {
-    let gateway = &env.site.gateway;
+    let gateway = &env.directory.gateway;
     Ok(match occasion {
         Occasion::Job(_) | Occasion::Cleanup(_) if gateway.file_backed => Permission::NotDue,
         Occasion::Cleanup(_) if gateway.running => Permission::NotDue,
@@ -93,7 +93,7 @@ pub fn not_yet(store: &StorePaths, reason: &str) -> Error {
 /// For an import that nobody asked for by name.
 fn reason_to_wait(env: Env, store: &StorePaths) -> Result<Option<String>> {
     // A sidecar may start first. A gateway that then turns out to be file-backed must find its files.
-    let awaits_gateway = env.site.worker.offline == Some(Offline::Wait) && !env.site.gateway.has_run;
+    let awaits_gateway = env.directory.worker.offline == Some(Offline::Wait) && !env.directory.gateway.has_run;
     Ok(match env.access(store)? {
         Access::Live => Some("the gateway is running, and will not start again while the file is there".into()),
         Access::Wait(reason) => Some(reason),
@@ -106,17 +106,17 @@ fn reason_to_wait(env: Env, store: &StorePaths) -> Result<Option<String>> {
 
 /// What the operator has to do after an upgrade from a file-backed gateway, before the new one starts.
 pub fn steps_after_upgrade(env: Env) -> Result<Vec<String>> {
-    let steps = env.site.steps_after_upgrade()?;
+    let steps = env.directory.steps_after_upgrade()?;
     Ok(steps.iter().map(|step| format!("a step is left: {}; {}", step.problem, step.fix)).collect())
 }
 
 /// What the operator has to do before the gateway takes over the stores that an import made.
 pub fn steps_for_starters(env: Env, agent: Option<&str>) -> Result<Vec<String>> {
     let mut steps = Vec::new();
-    if env.site.gateway.running || !adoption_needs_doctor(&env.site.paths) {
+    if env.directory.gateway.running || !adoption_needs_doctor(&env.directory.paths) {
         return Ok(steps);
     }
-    for store in env.site.stores(agent)? {
+    for store in env.directory.stores(agent)? {
         let is_starter = match env.read(&store) {
             Ok(Some(reader)) => reader.schema == Schema::Starter,
             Ok(None) => env.dry_run.is_some() && legacy::has_index(&store),

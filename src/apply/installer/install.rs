@@ -18,30 +18,30 @@ const NOT_ON_2026_7: &str = "the plugin is not for OpenClaw 2026.7 or earlier: a
 
 impl Installer<'_> {
     pub fn install(&self) -> Result<Ending> {
-        let site = self.site;
-        if site.gateway.file_backed {
+        let directory = self.directory;
+        if directory.gateway.file_backed {
             return Err(Error::failed(NOT_ON_2026_7));
         }
-        let openclaw = Openclaw::find(self.program, site)?;
+        let openclaw = Openclaw::find(self.program, directory)?;
         if openclaw.series() == RuleSet::V7 {
             return Err(Error::failed(NOT_ON_2026_7));
         }
-        let folder = plugin::folder(&site.paths);
-        let settings = PluginSettings::read(site)?;
-        settings.require_plugins_on(site)?;
+        let folder = plugin::folder(&directory.paths);
+        let settings = PluginSettings::read(directory)?;
+        settings.require_plugins_on(directory)?;
 
         let mut changes = Vec::new();
         if !plugin::is_current(&folder) {
             changes.push(format!("Write version {} of the plugin to {}.", plugin::version(), folder.display()));
         }
-        changes.extend(config_notice(site, &settings.edits_to_install()));
-        if site.gateway.running {
+        changes.extend(config_notice(directory, &settings.edits_to_install()));
+        if directory.gateway.running {
             let mut condition = "";
             if changes.is_empty() && self.mode == InstallMode::Preview {
                 // A login leaves a record in the gateway, so a dry run does not ask.
                 condition = ", unless it has this version already";
             } else if changes.is_empty() {
-                let loaded = Link::default().plugin(site);
+                let loaded = Link::default().plugin(directory);
                 if !matches!(loaded, Ok(Plugin::Missing | Plugin::Outdated(_))) {
                     return Ok(ending_for(loaded));
                 }
@@ -59,15 +59,15 @@ impl Installer<'_> {
     }
 
     fn write_and_load(&self, openclaw: &Openclaw, settings: &PluginSettings) -> Result<Ending> {
-        let folder = plugin::folder(&self.site.paths);
+        let folder = plugin::folder(&self.directory.paths);
         // The files come first: 2026.8 does not start while its config names a folder that is missing.
-        plugin::write_in_state(&self.site.paths, &folder)?;
+        plugin::write_in_state(&self.directory.paths, &folder)?;
         openclaw.link(&folder)?;
         if settings.enabled == Some(false) {
             // The installer keeps this setting, and 2026.9 leaves it behind when it uninstalls.
             openclaw.enable()?;
         }
-        if !self.site.gateway.running {
+        if !self.directory.gateway.running {
             return Ok(Ending::done("Installed. The gateway loads the plugin when it starts."));
         }
         let loaded = match openclaw.series() {

@@ -9,7 +9,7 @@ use std::path::Path;
 use std::sync::Arc;
 
 use crate::base::Result;
-use crate::gateway::Site;
+use crate::gateway::StateDir;
 use crate::journal::Outcome;
 use crate::policy::live::Plugin;
 
@@ -28,9 +28,9 @@ pub trait Operator {
 }
 
 pub struct Installer<'a> {
-    pub site: &'a Site,
+    pub directory: &'a StateDir,
     /// The state directory as it is at a later moment.
-    pub reload: &'a dyn Fn() -> Result<Arc<Site>>,
+    pub reload: &'a dyn Fn() -> Result<Arc<StateDir>>,
     /// The gateway's program, if not the `openclaw` on `PATH`.
     pub program: Option<&'a Path>,
     pub mode: InstallMode,
@@ -64,13 +64,13 @@ impl Installer<'_> {
     }
 }
 
-fn config_notice(site: &Site, edits: &[String]) -> Option<String> {
+fn config_notice(directory: &StateDir, edits: &[String]) -> Option<String> {
     if edits.is_empty() {
         return None;
     }
     Some(format!(
         "Have the gateway's installer edit {}: {}. It rewrites the file without comments, and keeps a .bak copy.",
-        site.paths.config.display(),
+        directory.paths.config.display(),
         edits.join("; ")
     ))
 }

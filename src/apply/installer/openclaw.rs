@@ -7,7 +7,7 @@ use std::process::{Command, Stdio};
 use crate::base::{Error, Result};
 use crate::config::Paths;
 use crate::gateway::plugin::ID;
-use crate::gateway::{Release, Site};
+use crate::gateway::{Release, StateDir};
 use crate::policy::RuleSet;
 
 pub struct Openclaw {
@@ -19,24 +19,24 @@ pub struct Openclaw {
 impl Openclaw {
     /// `named` is `--openclaw`. A program of another series than the gateway's is refused: it would migrate
     /// the gateway's config and shared database, or fail to read them.
-    pub fn find(named: Option<&Path>, site: &Site) -> Result<Self> {
+    pub fn find(named: Option<&Path>, directory: &StateDir) -> Result<Self> {
         let program = named.unwrap_or(Path::new("openclaw"));
-        let printed = run(program, &site.paths, &["--version"])?;
+        let printed = run(program, &directory.paths, &["--version"])?;
         let Some(release) = printed.split_whitespace().find_map(Release::parse) else {
             return Err(Error::usage(format!(
                 "`{} --version` names no OpenClaw release; give the gateway's program with --openclaw",
                 program.display()
             )));
         };
-        if let Some(owner) = site.gateway.release.filter(|owner| owner.rules() != release.rules()) {
+        if let Some(owner) = directory.gateway.release.filter(|owner| owner.rules() != release.rules()) {
             return Err(Error::usage(format!(
                 "{} is OpenClaw {release}, but {owner} owns {}; nothing was changed. Give that gateway's program \
                  with --openclaw or, after an upgrade, start the new gateway first",
                 program.display(),
-                site.paths.state.display()
+                directory.paths.state.display()
             )));
         }
-        Ok(Self { program: program.to_owned(), paths: site.paths.clone(), release })
+        Ok(Self { program: program.to_owned(), paths: directory.paths.clone(), release })
     }
 
     pub fn series(&self) -> RuleSet {

@@ -9,15 +9,15 @@ use crate::policy::RuleSet;
 
 impl Installer<'_> {
     pub fn remove(&self) -> Result<Ending> {
-        let site = self.site;
-        let folder = plugin::folder(&site.paths);
-        let settings = PluginSettings::read(site)?;
+        let directory = self.directory;
+        let folder = plugin::folder(&directory.paths);
+        let settings = PluginSettings::read(directory)?;
         let mut changes = Vec::new();
         let mut openclaw = None;
         if settings.is_linked {
-            let found = Openclaw::find(self.program, site)?;
-            changes.extend(config_notice(site, &settings.edits_to_remove(found.series())));
-            if site.gateway.running {
+            let found = Openclaw::find(self.program, directory)?;
+            changes.extend(config_notice(directory, &settings.edits_to_remove(found.series())));
+            if directory.gateway.running {
                 changes.push(match found.series() {
                     RuleSet::V9 => "Have the running gateway unload the plugin, with no restart.".into(),
                     _ => "Restart the gateway, since before 2026.9 it drops a plugin only when it starts.".into(),
@@ -28,7 +28,7 @@ impl Installer<'_> {
         if plugin::is_written(&folder) {
             changes.push(format!("Delete the plugin's files in {}.", folder.display()));
         }
-        let extension = plugin::extensions_folder(&site.paths);
+        let extension = plugin::extensions_folder(&directory.paths);
         if plugin::is_written(&extension) {
             self.operator.warn(&format!(
                 "{} holds a copy from `plugin write`, which stays; delete that folder and restart the gateway to remove it",
@@ -48,18 +48,18 @@ impl Installer<'_> {
     }
 
     fn unlink(&self, openclaw: &Openclaw) -> Result<()> {
-        let site = self.site;
-        let folder = plugin::folder(&site.paths);
+        let directory = self.directory;
+        let folder = plugin::folder(&directory.paths);
         // While the linked folder is missing, 2026.8 holds its config to be invalid and will not edit it.
         if !plugin::is_current(&folder) {
-            plugin::write_in_state(&site.paths, &folder)?;
+            plugin::write_in_state(&directory.paths, &folder)?;
         }
         let still_linked = |cause: String| {
             Error::failed(format!(
                 "{cause}. The files stay, since the gateway may not start without them. Take {} out of \
                  plugins.load.paths in {}, then run this again",
                 folder.display(),
-                site.paths.config.display()
+                directory.paths.config.display()
             ))
         };
         openclaw.uninstall().map_err(|error| still_linked(error.to_string()))?;

@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use crate::base::{Error, Result};
 use crate::config::expand;
-use crate::gateway::Site;
+use crate::gateway::StateDir;
 use crate::gateway::plugin::{self, ID};
 use crate::policy::RuleSet;
 
@@ -20,13 +20,13 @@ pub struct PluginSettings {
 }
 
 impl PluginSettings {
-    pub fn read(site: &Site) -> Result<Self> {
-        let plugins = site.config.root().get("plugins")?;
+    pub fn read(directory: &StateDir) -> Result<Self> {
+        let plugins = directory.config.root().get("plugins")?;
         let real = |path: PathBuf| path.canonicalize().unwrap_or(path);
-        let folder = real(plugin::folder(&site.paths));
+        let folder = real(plugin::folder(&directory.paths));
         let mut is_linked = false;
         for path in plugins.get("load.paths")?.ids()? {
-            is_linked |= real(expand(Path::new(&path), &site.paths.home)?).starts_with(&folder);
+            is_linked |= real(expand(Path::new(&path), &directory.paths.home)?).starts_with(&folder);
         }
         Ok(Self {
             is_linked,
@@ -37,14 +37,14 @@ impl PluginSettings {
         })
     }
 
-    pub fn require_plugins_on(&self, site: &Site) -> Result<()> {
+    pub fn require_plugins_on(&self, directory: &StateDir) -> Result<()> {
         if self.are_plugins_on {
             return Ok(());
         }
         Err(Error::usage(format!(
             "{}: plugins.enabled is false, so the gateway loads no plugin; nothing was changed. Set it to true, and \
              list the plugins that you want in plugins.allow",
-            site.paths.config.display()
+            directory.paths.config.display()
         )))
     }
 

@@ -5,7 +5,7 @@
 
 use super::Live;
 use super::pace::{Place, Queue};
-use crate::apply::{Applied, Applier, Parcel, Restored};
+use crate::apply::{Applied, Applier, Restored, RoutedMessage};
 use crate::base::{Error, Result};
 use crate::policy::Session;
 use crate::policy::step::{Change, Step};
@@ -36,8 +36,8 @@ impl Applier for Live<'_> {
         }])
     }
 
-    fn deliver(&self, parcels: &[Parcel]) -> Result<Vec<Applied>> {
-        Live::deliver(self, parcels)
+    fn deliver(&self, routed_messages: &[RoutedMessage]) -> Result<Vec<Applied>> {
+        Live::deliver(self, routed_messages)
     }
 
     fn restore(&self, step: &Step) -> Result<Restored> {

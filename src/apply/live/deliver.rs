@@ -9,10 +9,10 @@ use super::Live;
 use super::turns::{self, Progress};
 use super::view::{View, lifecycle};
 use crate::apply::arrival::{RESET_BY_THE_SENDER, REVIVED_BY_A_MESSAGE, by_session};
-use crate::apply::{Applied, Env, Parcel};
+use crate::apply::{Applied, Env, RoutedMessage};
 use crate::base::{ErrorKind, Result, crash};
 use crate::config::StorePaths;
-use crate::journal::{Deed, Dispatch, Effects, Notice, Record};
+use crate::journal::{ChangeKind, Dispatch, Effects, Notice, Record};
 use crate::policy::arrival::{Decision, Delivery, Recipient, Renewal, decide};
 use crate::policy::commands::ResetHook;
 use crate::policy::message::Source;
@@ -30,13 +30,13 @@ const RESET_RETRIES: usize = 2;
 impl Live<'_> {
     /// Does what can be done without waiting for a turn. `UnderWay` marks a message that is under way, or behind one that
     /// is: call again with it.
-    pub fn deliver(&self, parcels: &[Parcel]) -> Result<Vec<Applied>> {
+    pub fn deliver(&self, routed_messages: &[RoutedMessage]) -> Result<Vec<Applied>> {
         let (started, dispatched) = (Instant::now(), self.env.journal.dispatched()?);
-        let mut by_session = by_session(parcels);
+        let mut by_session = by_session(routed_messages);
         // What an earlier call began keeps its place.
-        by_session.sort_by_key(|_, positions| !dispatched.contains(&parcels[positions[0]].receipt.0));
+        by_session.sort_by_key(|_, positions| !dispatched.contains(&routed_messages[positions[0]].receipt.0));
 
-        let mut outcomes = vec![Applied::UnderWay; parcels.len()];
+        let mut outcomes = vec![Applied::UnderWay; routed_messages.len()];
         let mut under_way = 0;
         for (number, positions) in by_session.into_values().enumerate() {
             let mut positions = VecDeque::from(positions);
@@ -44,7 +44,7 @@ impl Live<'_> {
             if under_way == SESSIONS_SIDE_BY_SIDE || is_late || self.env.control.is_stopping() {
                 break;
             }
-            match self.advance_session(&mut positions, parcels, &mut outcomes, started) {
+            match self.advance_session(&mut positions, routed_messages, &mut outcomes, started) {
                 Ok(()) => under_way += usize::from(!positions.is_empty()),
                 // What was delivered keeps its outcome, and a fault that is one session's own holds up no other.
                 Err(error) if error.kind == ErrorKind::TryLater => {
@@ -64,13 +64,13 @@ impl Live<'_> {
     fn advance_session(
         &self,
         positions: &mut VecDeque<usize>,
-        parcels: &[Parcel],
+        routed_messages: &[RoutedMessage],
         outcomes: &mut [Applied],
         started: Instant,
     ) -> Result<()> {
         while let Some(&position) = positions.front() {
-            let (parcel, mut effects) = (&parcels[position], Effects::default());
-            outcomes[position] = match self.advance_parcel(parcel)? {
+            let (routed, mut effects) = (&routed_messages[position], Effects::default());
+            outcomes[position] = match self.advance_routed(routed)? {
                 Progress::UnderWay => break,
                 Progress::Resting(reason) => {
                     let outcome = Applied::Busy(format!("{reason}; it will be tried again"));
@@ -78,14 +78,14 @@ impl Live<'_> {
                     break;
                 }
                 Progress::Taken(remark) => {
-                    effects.records.push(self.receipt_record(parcel, &remark));
-                    effects.receipts.push(parcel.receipt);
+                    effects.records.push(self.receipt_record(routed, &remark));
+                    effects.receipts.push(routed.receipt);
                     Applied::Done
                 }
                 Progress::GivenUp(reason) => Applied::Refused(reason),
             };
             crash::point("before-live-receipt");
-            self.env.journal.end_dispatch(parcel.receipt.0, self.agent(), &effects)?;
+            self.env.journal.end_dispatch(routed.receipt.0, self.agent(), &effects)?;
             positions.pop_front();
             if started.elapsed() > STEP_TIME {
                 break;
@@ -94,36 +94,36 @@ impl Live<'_> {
         Ok(())
     }
 
-    fn receipt_record(&self, parcel: &Parcel, remark: &str) -> Record {
-        if let Source::System { event } = parcel.message.source {
+    fn receipt_record(&self, routed: &RoutedMessage, remark: &str) -> Record {
+        if let Source::System { event } = routed.message.source {
             return self.env.record(
-                &parcel.key,
-                Deed::Notice,
+                &routed.key,
+                ChangeKind::Notice,
                 event.word(),
                 format!("a system event ({event}), {remark}"),
                 None,
             );
         }
-        self.env.record(&parcel.key, Deed::Deliver, "spool", format!("a message from the spool; {remark}"), None)
+        self.env.record(&routed.key, ChangeKind::Deliver, "spool", format!("a message from the spool; {remark}"), None)
     }
 
     /// Carries out as much of policy's decision as can be done now. It is made anew until the message has been sent.
-    fn advance_parcel(&self, parcel: &Parcel) -> Result<Progress> {
-        let (env, key, identity) = (self.env, &parcel.key, parcel.receipt.0);
+    fn advance_routed(&self, routed: &RoutedMessage) -> Result<Progress> {
+        let (env, key, identity) = (self.env, &routed.key, routed.receipt.0);
         let Some(_held) = self.lock_session(key)? else { return Ok(Progress::UnderWay) };
         let dispatch = env.journal.dispatch(identity)?.unwrap_or_default();
         if dispatch.sent_at.is_some() {
-            return self.advance_turn(parcel);
+            return self.advance_turn(routed);
         } else if let Some(resting) = turns::resting(&dispatch) {
             return Ok(resting);
         }
         // The gateway queues a notice whatever the state of its session.
-        let is_notice = matches!(parcel.message.source, Source::System { .. });
+        let is_notice = matches!(routed.message.source, Source::System { .. });
         let found = if is_notice { None } else { self.view.session(key)? };
         let recipient = found.as_ref().map(|(session, _)| Recipient { session, is_empty: false });
-        Ok(match decide(&parcel.arrival(), recipient, &env.site.settings, env.capabilities(), env.now()) {
-            Decision::Deliver(delivery) => self.advance_delivery(parcel, &delivery, found, dispatch)?,
-            Decision::Notice(_) => match self.send_notice(key, &parcel.message.text)? {
+        Ok(match decide(&routed.arrival(), recipient, &env.directory.settings, env.capabilities(), env.now()) {
+            Decision::Deliver(delivery) => self.advance_delivery(routed, &delivery, found, dispatch)?,
+            Decision::Notice(_) => match self.send_notice(key, &routed.message.text)? {
                 Ok(()) => Progress::Taken("put in the gateway's queue".into()),
                 Err(reason) => Progress::GivenUp(reason),
             },
@@ -138,19 +138,19 @@ impl Live<'_> {
         })
     }
 
-    fn advance_turn(&self, parcel: &Parcel) -> Result<Progress> {
-        let turn = Turn::spooled(&parcel.message.source, parcel.arrival().text(), parcel.at);
-        self.advance(&parcel.key, parcel.receipt.0, &turn)
+    fn advance_turn(&self, routed: &RoutedMessage) -> Result<Progress> {
+        let turn = Turn::spooled(&routed.message.source, routed.arrival().text(), routed.at);
+        self.advance(&routed.key, routed.receipt.0, &turn)
     }
 
     fn advance_delivery(
         &self,
-        parcel: &Parcel,
+        routed: &RoutedMessage,
         delivery: &Delivery,
         found: Option<(Session, Entry)>,
         dispatch: Dispatch,
     ) -> Result<Progress> {
-        let (key, identity) = (&parcel.key, parcel.receipt.0);
+        let (key, identity) = (&routed.key, routed.receipt.0);
         // What comes before the turn is done once the turn has been tried.
         let was_tried = dispatch.first_sent_at.is_some();
         if let Some((session, entry)) = &found {
@@ -165,7 +165,7 @@ impl Live<'_> {
             }
             if let Some(Renewal::Asked(hook)) = delivery.renewal
                 && !was_tried
-                && let Some(unfinished) = self.reset_once(parcel, session, entry, hook, dispatch)?
+                && let Some(unfinished) = self.reset_once(routed, session, entry, hook, dispatch)?
             {
                 return Ok(unfinished);
             }
@@ -178,23 +178,23 @@ impl Live<'_> {
                 "the session was reset, but the gateway refused the model: {refusal}"
             )));
         }
-        if parcel.arrival().text().is_empty() {
+        if routed.arrival().text().is_empty() {
             return Ok(Progress::Taken("it began a new conversation".into()));
         }
-        self.advance_turn(parcel)
+        self.advance_turn(routed)
     }
 
     /// `None` once the conversation has ended. Which one that is goes into the journal first, so that after a crash
     /// the next one is not ended too.
     fn reset_once(
         &self,
-        parcel: &Parcel,
+        routed: &RoutedMessage,
         session: &Session,
         entry: &Entry,
         hook: ResetHook,
         mut dispatch: Dispatch,
     ) -> Result<Option<Progress>> {
-        let identity = parcel.receipt.0;
+        let identity = routed.receipt.0;
         if dispatch.ends.as_ref().is_some_and(|ends| *ends != lifecycle(entry)) {
             return Ok(None);
         } else if self.is_busy(session)? {
@@ -204,7 +204,7 @@ impl Live<'_> {
             self.env.journal.put_dispatch(identity, &dispatch)?;
         }
         let session_id = Some(session.facts.session_id.as_str());
-        let record = self.env.record(&session.key, Deed::Reset, "manual", RESET_BY_THE_SENDER, session_id);
+        let record = self.env.record(&session.key, ChangeKind::Reset, "manual", RESET_BY_THE_SENDER, session_id);
         let hook = if hook == ResetHook::Reset { "reset" } else { "new" };
         Ok(match self.reset_session(session, record, hook)? {
             Applied::Done => None,
@@ -217,7 +217,7 @@ impl Live<'_> {
     /// Moves the notices that were queued while no gateway ran into the gateway's own queue.
     pub fn hand_over_notices(env: Env) -> Result<()> {
         for agent in env.journal.agents_with_notices()? {
-            Live::open(env, &env.site.layout.store(&agent))?.hand_over_own_notices()?;
+            Live::open(env, &env.directory.layout.store(&agent))?.hand_over_own_notices()?;
         }
         Ok(())
     }
@@ -231,19 +231,19 @@ impl Live<'_> {
             let mut effects = Effects { cleared_notices: vec![key.clone()], ..Effects::default() };
             let mut refused = Vec::new();
             for (number, notice) in (1..).zip(journal.notices(agent, &key)?) {
-                let (deed, fate) = match self.send_notice(&key, &notice.text)? {
-                    Ok(()) => (Deed::Notice, "put in the gateway's queue".to_owned()),
+                let (change_kind, fate) = match self.send_notice(&key, &notice.text)? {
+                    Ok(()) => (ChangeKind::Notice, "put in the gateway's queue".to_owned()),
                     Err(reason) => {
                         refused.push(self.refused_notice(&key, number, &notice, &reason));
-                        (Deed::SetAside, reason)
+                        (ChangeKind::SetAside, reason)
                     }
                 };
                 let reason = format!("an event from while the gateway was down; {fate}");
-                effects.records.push(self.env.record(&key, deed, "handover", reason, None));
+                effects.records.push(self.env.record(&key, change_kind, "handover", reason, None));
             }
             // The copy is durable before the journal forgets the notices.
             if !refused.is_empty() {
-                let queue = Queue::at(&self.env.site.paths);
+                let queue = Queue::at(&self.env.directory.paths);
                 queue.create()?;
                 queue.set_aside(refused)?;
                 queue.sync_set_aside()?;
@@ -264,16 +264,16 @@ impl Live<'_> {
 
 /// For a message that was sent to a gateway which has stopped since: whether it got into the session.
 /// If so it gets its receipt, and if not it may be stored directly.
-pub fn was_taken(env: Env, store: &StorePaths, parcel: &Parcel) -> Result<bool> {
-    let identity = parcel.receipt.0;
+pub fn was_taken(env: Env, store: &StorePaths, routed: &RoutedMessage) -> Result<bool> {
+    let identity = routed.receipt.0;
     let Some(dispatch) = env.journal.dispatch(identity)? else { return Ok(false) };
-    let is_stored = turns::is_stored(&View::new(env, store), &parcel.key, identity, &dispatch)?;
+    let is_stored = turns::is_stored(&View::new(env, store), &routed.key, identity, &dispatch)?;
     let mut effects = Effects::default();
     if is_stored {
-        effects.receipts.push(parcel.receipt);
+        effects.receipts.push(routed.receipt);
         effects.records.push(env.record(
-            &parcel.key,
-            Deed::Deliver,
+            &routed.key,
+            ChangeKind::Deliver,
             "spool",
             "a message from the spool; the gateway has it",
             None,

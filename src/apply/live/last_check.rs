@@ -17,7 +17,7 @@ const WAY_IN: Millis = 3 * SECOND;
 impl Live<'_> {
     /// The outcome, if the call must not be made. Nothing slow may come between this and the call.
     pub(super) fn last_check(&self, planned: &Session, entry: &Entry) -> Result<Option<Applied>> {
-        let inbox = Inbox::open(&self.env.site.paths)?;
+        let inbox = Inbox::open(&self.env.directory.paths)?;
         let wait = |reason: &str| Ok(Some(Applied::Busy(reason.to_owned())));
         if let Some(row) = self.listed(&planned.key, &planned.facts.session_id)? {
             if row.has_active_run || row.has_active_subagent_run {

@@ -43,8 +43,8 @@ fn system_now() -> Millis {
 
 impl<'a> Live<'a> {
     pub fn open(env: Env<'a>, store: &StorePaths) -> Result<Self> {
-        let gateway = env.link.connect(env.site)?;
-        if gateway.hello().dialect.is_file_backed() != env.site.gateway.file_backed {
+        let gateway = env.link.connect(env.directory)?;
+        if gateway.hello().dialect.is_file_backed() != env.directory.gateway.file_backed {
             return Err(Error::try_later("the gateway has changed its release; the next pass goes by the new one"));
         }
         Ok(Self { env, view: View::new(env, store), gateway, channels: OnceCell::new() })
@@ -64,11 +64,11 @@ impl<'a> Live<'a> {
 
     /// Take it before reading a session to change it. `None` if another thread or worker is at that session.
     fn lock_session(&self, key: &str) -> Result<Option<SessionLock>> {
-        SessionLock::try_take(&self.env.site.paths, self.agent(), key)
+        SessionLock::try_take(&self.env.directory.paths, self.agent(), key)
     }
 
     fn call<C: Call>(&self, request: &C) -> Result<Answer<C::Answer>> {
-        self.gateway.call(self.env.site, request)
+        self.gateway.call(self.env.directory, request)
     }
 
     /// A call that only reads, and that a working gateway has no reason to refuse.

@@ -8,7 +8,7 @@ use crate::apply::{Applied, Env};
 use crate::base::text::{count, printable};
 use crate::base::{Result, crash};
 use crate::gateway::rpc::CALL_TIMEOUT;
-use crate::journal::{Deed, Effects, PendingCall, Record};
+use crate::journal::{ChangeKind, Effects, PendingCall, Record};
 use crate::policy::{Entry, Millis, Session};
 
 /// What keeps a call from aborting a turn.
@@ -60,7 +60,7 @@ impl Live<'_> {
 pub fn settle_calls(env: Env) -> Result<()> {
     for call in env.journal.pending_calls()? {
         // Whoever holds the lock may have this very call in flight.
-        let Some(_held) = SessionLock::try_take(&env.site.paths, &call.agent, &call.record.key)? else { continue };
+        let Some(_held) = SessionLock::try_take(&env.directory.paths, &call.agent, &call.record.key)? else { continue };
         let is_still_pending = env.journal.pending_calls()?.iter().any(|pending| pending.id == call.id);
         if is_still_pending && let Err(error) = settle(env, &call) {
             tracing::warn!(call.agent, "cannot settle an interrupted call yet: {}", printable(&error.to_string()));
@@ -70,13 +70,13 @@ pub fn settle_calls(env: Env) -> Result<()> {
 }
 
 fn settle(env: Env, call: &PendingCall) -> Result<()> {
-    let view = View::new(env, &env.site.layout.store(&call.agent));
+    let view = View::new(env, &env.directory.layout.store(&call.agent));
     let entry = view.entry(&call.record.key)?;
-    let took_effect = match call.record.deed {
-        Deed::Archive => entry.is_some_and(|entry| {
+    let took_effect = match call.record.change_kind {
+        ChangeKind::Archive => entry.is_some_and(|entry| {
             entry.time("archivedAt").is_some() && lifecycle(&entry).session_id == call.before.session_id
         }),
-        Deed::Reset => entry.is_some_and(|entry| lifecycle(&entry) != call.before),
+        ChangeKind::Reset => entry.is_some_and(|entry| lifecycle(&entry) != call.before),
         _ => match entry {
             // A reset can change the id too, but leaves the transcript in the store.
             Some(entry) => lifecycle(&entry).session_id != call.before.session_id && !has_transcript(env, &view, call)?,
@@ -84,8 +84,8 @@ fn settle(env: Env, call: &PendingCall) -> Result<()> {
         },
     };
     // The gateway finishes a call whose caller has died, and may still be at it.
-    let may_be_under_way =
-        env.site.gateway.running && (0..CALL_TIMEOUT.as_millis() as Millis).contains(&(system_now() - call.sent_at));
+    let may_be_under_way = env.directory.gateway.running
+        && (0..CALL_TIMEOUT.as_millis() as Millis).contains(&(system_now() - call.sent_at));
     if took_effect {
         complete(env, &view, call)
     } else if may_be_under_way {
@@ -105,13 +105,18 @@ fn has_transcript(env: Env, view: &View, call: &PendingCall) -> Result<bool> {
 fn complete(env: Env, view: &View, call: &PendingCall) -> Result<()> {
     let key = &call.record.key;
     let mut effects = Effects { records: vec![call.record.clone()], ..Effects::default() };
-    if call.record.deed == Deed::Delete {
+    if call.record.change_kind == ChangeKind::Delete {
         effects.deleted.push(key.clone());
-    } else if call.record.deed == Deed::Reset {
+    } else if call.record.change_kind == ChangeKind::Reset {
         let notices = env.journal.notices(&call.agent, key)?.len();
         if notices > 0 {
             let reason = format!("{} dropped by a reset", count(notices, "queued notice"));
-            effects.records.push(Record { deed: Deed::Notice, cause: "dropped".into(), reason, ..call.record.clone() });
+            effects.records.push(Record {
+                change_kind: ChangeKind::Notice,
+                cause: "dropped".into(),
+                reason,
+                ..call.record.clone()
+            });
         }
         effects.cleared_notices.push(key.clone());
         if let Some(entry) = view.entry(key)?

@@ -11,7 +11,7 @@ use crate::policy::live::Plugin;
 
 impl Live<'_> {
     pub(super) fn has_plugin(&self) -> Result<bool> {
-        Ok(self.gateway.plugin(self.env.site)? == Plugin::Ready)
+        Ok(self.gateway.plugin(self.env.directory)? == Plugin::Ready)
     }
 
     /// `reason` is `new` or `reset`, and names the hook that fires.

@@ -105,7 +105,7 @@ impl Live<'_> {
 
     fn start_turn(&self, key: &str, identity: Identity, turn: &Turn, mut dispatch: Dispatch) -> Result<Progress> {
         let route = self.route(turn)?;
-        self.gateway.prepare_for_turns(self.env.site)?;
+        self.gateway.prepare_for_turns(self.env.directory)?;
         dispatch.sent_at = Some(system_now());
         dispatch.first_sent_at = dispatch.first_sent_at.or(dispatch.sent_at);
         let request = StartTurn {

@@ -9,7 +9,7 @@ use crate::base::{Error, Result};
 use crate::gateway::rpc::calls::{
     Call, DeleteSession, EarlierTranscript, Guard, ReadHistory, ResetSession, SetArchived, SetModel,
 };
-use crate::journal::{Deed, Effects, Record, Undo};
+use crate::journal::{ChangeKind, Effects, Record, Undo};
 use crate::policy::commands::Model;
 use crate::policy::session::RealActivity;
 use crate::policy::{Entry, Session};
@@ -66,7 +66,8 @@ impl Live<'_> {
         let mut is_archived = session.facts.is_archived();
         if let Some(_place) = archiving {
             let reason = format!("a step towards deleting it: {}", record.reason);
-            let step = Record { deed: Deed::Archive, cause: "before-delete".into(), reason, ..record.clone() };
+            let step =
+                Record { change_kind: ChangeKind::Archive, cause: "before-delete".into(), reason, ..record.clone() };
             match self.archive(session, step, "manual")? {
                 Applied::Done => is_archived = true,
                 // It has a worktree, say, which the gateway's delete knows how to handle.
@@ -145,7 +146,7 @@ impl Live<'_> {
         if let Err(refusal) = self.call(&SetArchived { session: self.name(key), guard, archived: false })? {
             return Ok(Err(format!("the gateway would not revive the session: {refusal}")));
         }
-        let records = vec![self.env.record(key, Deed::Revive, cause, reason, entry.text("sessionId").as_deref())];
+        let records = vec![self.env.record(key, ChangeKind::Revive, cause, reason, entry.text("sessionId").as_deref())];
         // Or a rule's `olderThan` would take it again at once.
         let now = self.env.now();
         let real_activity = vec![(key.to_owned(), now, RealActivity { updated_at: now, active_at: now })];

@@ -40,7 +40,7 @@ impl<'a> View<'a> {
 
     /// With `running_child`.
     pub fn session(&self, key: &str) -> Result<Option<(Session, Entry)>> {
-        if self.env.site.gateway.file_backed {
+        if self.env.directory.gateway.file_backed {
             let (mut sessions, entries): (Vec<_>, Vec<_>) = legacy::read_sessions(&self.store)?.into_iter().unzip();
             Session::mark_parents_of_running(&mut sessions);
             return Ok(sessions.into_iter().zip(entries).find(|(session, _)| session.key == key));
@@ -65,7 +65,7 @@ impl<'a> View<'a> {
         }
         let mut messages = Vec::new();
         for session_id in &session_ids {
-            if self.env.site.gateway.file_backed {
+            if self.env.directory.gateway.file_backed {
                 self.read_files(session_id, since, &mut messages)?;
             } else if let Some(reader) = self.env.read(&self.store)? {
                 reader

@@ -5,11 +5,11 @@ use std::path::PathBuf;
 
 use super::{DryRun, Preview};
 use crate::apply::arrival::{self, Sessions};
-use crate::apply::{Applied, Env, Parcel, direct};
+use crate::apply::{Applied, Env, RoutedMessage, direct};
 use crate::base::Result;
 use crate::catalog::overlay::Written;
 use crate::config::StorePaths;
-use crate::journal::{Deed, Identity, Record};
+use crate::journal::{ChangeKind, Identity, Record};
 use crate::legacy;
 use crate::policy::arrival::notices::{Notice, NoticeQueue};
 use crate::policy::arrival::{Draft, Stored};
@@ -30,7 +30,7 @@ pub struct Delivered {
 }
 
 impl Preview<'_> {
-    pub(super) fn deliver_messages(&self, parcels: &[Parcel]) -> Result<Vec<Applied>> {
+    pub(super) fn deliver_messages(&self, routed_messages: &[RoutedMessage]) -> Result<Vec<Applied>> {
         let (env, store) = (self.env, &self.store);
         let is_imported = self.dry_run.delivered.lock().imported.contains(&store.index);
         if !env.capabilities().is_live() && !is_imported {
@@ -53,10 +53,12 @@ impl Preview<'_> {
             tail: Tail::default(),
             records: Vec::new(),
         };
-        let results = arrival::deliver(env, &mut sessions, parcels)?;
+        let results = arrival::deliver(env, &mut sessions, routed_messages)?;
 
         let mut delivered = self.dry_run.delivered.lock();
-        delivered.receipts.extend(arrival::taken(parcels, &results).map(|parcel| (parcel.receipt.0, parcel.receipt.1)));
+        delivered
+            .receipts
+            .extend(arrival::taken(routed_messages, &results).map(|routed| (routed.receipt.0, routed.receipt.1)));
         delivered.notices.insert(store.agent.clone(), sessions.notices);
         delivered.records.entry(store.agent.clone()).or_default().extend(sessions.records);
         Ok(results)
@@ -120,7 +122,7 @@ impl Sessions for Previewed<'_> {
     }
 
     fn close(&mut self, mut draft: Draft, records: Vec<Record>) -> Result<()> {
-        if records.iter().any(|record| record.deed == Deed::Reset) {
+        if records.iter().any(|record| record.change_kind == ChangeKind::Reset) {
             self.tail = Tail::default();
         }
         if let Some(last) = draft.changed.pop() {
@@ -135,7 +137,8 @@ impl Sessions for Previewed<'_> {
             self.notices.insert(draft.key.to_owned(), draft.notices.all);
         }
         // The messages themselves are listed by their place in the spool.
-        let is_listed = |record: &Record| matches!(record.deed, Deed::Reset | Deed::Revive | Deed::Dock);
+        let is_listed =
+            |record: &Record| matches!(record.change_kind, ChangeKind::Reset | ChangeKind::Revive | ChangeKind::Dock);
         self.records.extend(records.into_iter().filter(is_listed).map(|record| Record { undo: None, ..record }));
         Ok(())
     }

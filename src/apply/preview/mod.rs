@@ -5,7 +5,7 @@ pub(super) mod import;
 
 use parking_lot::Mutex;
 
-use super::{Applied, Applier, Env, Parcel, Report, Restored, direct};
+use super::{Applied, Applier, Env, Report, Restored, RoutedMessage, direct};
 use crate::base::{Error, Result};
 use crate::catalog::overlay::{Edit, Overlay};
 use crate::config::StorePaths;
@@ -71,8 +71,8 @@ impl Applier for Preview<'_> {
         Ok(vec![Applied::Done; steps.len()])
     }
 
-    fn deliver(&self, parcels: &[Parcel]) -> Result<Vec<Applied>> {
-        self.deliver_messages(parcels)
+    fn deliver(&self, routed_messages: &[RoutedMessage]) -> Result<Vec<Applied>> {
+        self.deliver_messages(routed_messages)
     }
 
     fn restore(&self, _step: &Step) -> Result<Restored> {
@@ -104,10 +104,10 @@ impl Env<'_> {
 
     /// The stores that exist, and those that this dry run would have created: all of them, or one agent's.
     pub fn stores_to_visit(&self, only: Option<&str>) -> Result<Vec<StorePaths>> {
-        let mut stores = self.site.stores(only)?;
+        let mut stores = self.directory.stores(only)?;
         for agent in self.dry_run.iter().flat_map(|dry_run| dry_run.overlay.agents()) {
             if only.is_none_or(|only| only == agent) && stores.iter().all(|store| store.agent != agent) {
-                stores.push(self.site.layout.store(&agent));
+                stores.push(self.directory.layout.store(&agent));
             }
         }
         Ok(stores)

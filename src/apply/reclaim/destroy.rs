@@ -8,7 +8,7 @@ use crate::config::StorePaths;
 use crate::policy::budget::{self, Round, Text, Victim};
 use crate::policy::plan;
 use crate::policy::retention::Mode;
-use crate::policy::step::Namers;
+use crate::policy::step::TranscriptUsers;
 
 /// What went, or would go.
 #[derive(Default)]
@@ -39,7 +39,7 @@ pub fn destroy(
     env: Env,
     store: &StorePaths,
     limits: &budget::Plan,
-    namers: &Namers,
+    users: &TranscriptUsers,
     report: &mut Report,
 ) -> Result<Destroyed> {
     let obstacle = obstacle(env, store)?;
@@ -48,12 +48,12 @@ pub fn destroy(
         env.cannot(report, format!("agent {agent}: {transcripts} past the limits cannot be destroyed now: {why}"));
     }
     if env.dry_run.is_some() {
-        env.carry_out(store, &mut plan::destroy(&limits.victims, namers, Mode::Enforce).steps, report)?;
+        env.carry_out(store, &mut plan::destroy(&limits.victims, users, Mode::Enforce).steps, report)?;
         Ok(Destroyed::all_of(&limits.victims))
     } else if obstacle.is_some() {
         Ok(Destroyed::default())
     } else {
-        destroy_in_rounds(env, store, limits, namers, report)
+        destroy_in_rounds(env, store, limits, users, report)
     }
 }
 
@@ -71,7 +71,7 @@ fn destroy_in_rounds(
     env: Env,
     store: &StorePaths,
     limits: &budget::Plan,
-    namers: &Namers,
+    users: &TranscriptUsers,
     report: &mut Report,
 ) -> Result<Destroyed> {
     let mut victims = limits.victims.clone();
@@ -87,7 +87,7 @@ fn destroy_in_rounds(
         }
         if let Round::Destroy(number) = round {
             let taken: Vec<_> = victims.drain(..number).collect();
-            let results = env.carry_out(store, &mut plan::destroy(&taken, namers, Mode::Enforce).steps, report)?;
+            let results = env.carry_out(store, &mut plan::destroy(&taken, users, Mode::Enforce).steps, report)?;
             as_planned = results == vec![Applied::Done; number];
             for (victim, _) in taken.iter().zip(results).filter(|(_, applied)| *applied == Applied::Done) {
                 destroyed.add(victim);

@@ -38,7 +38,7 @@ pub fn give_back(env: Env, store: &StorePaths, report: &mut Report) -> Result<()
     }
     let obstacle = match env.access(store)? {
         Access::Direct => Some(obstacle),
-        Access::Live | Access::Wait(_) => shrink::obstacle(&env.site.gateway, store, schema),
+        Access::Live | Access::Wait(_) => shrink::obstacle(&env.directory.gateway, store, schema),
     };
     if let Some(why) = obstacle {
         env.cannot(report, format!("agent {agent}: {} cannot go back to the disk: {why}", show_size(spare_bytes)));

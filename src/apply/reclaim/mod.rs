@@ -17,7 +17,7 @@ use crate::store::{Schema, Space};
 
 /// Drops the history that is past `journal.keep`, and says how many records that was.
 pub fn trim_history(env: Env) -> Result<usize> {
-    let cutoff = env.now() - env.site.worker.history_age;
+    let cutoff = env.now() - env.directory.worker.history_age;
     if env.dry_run.is_some() { env.journal.count_old_history(cutoff) } else { env.journal.trim_history(cutoff) }
 }
 
@@ -32,7 +32,7 @@ fn measure(env: Env, store: &StorePaths) -> Result<Space> {
 fn direct_obstacle(env: Env, store: &StorePaths) -> Result<Option<String>> {
     let schema = env.read(store)?.map_or(Schema::Bare, |reader| reader.schema);
     Ok(match env.access(store)? {
-        _ if env.site.gateway.file_backed => Some(FILE_BACKED.into()),
+        _ if env.directory.gateway.file_backed => Some(FILE_BACKED.into()),
         Access::Live => Some("that needs the gateway stopped; stop it and run this again".into()),
         Access::Wait(reason) => Some(reason),
         Access::Direct if env.dry_run.is_some_and(|dry_run| dry_run.has_imported(store)) => None,

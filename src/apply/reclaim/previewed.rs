@@ -9,7 +9,7 @@ use crate::policy::time;
 
 /// Lends `work` the plan of the limits.
 pub fn with_limits<T>(env: Env, stored: Inventory, options: &Options, work: impl FnOnce(&budget::Plan) -> T) -> T {
-    let (settings, now) = (&env.site.settings, env.now());
+    let (settings, now) = (&env.directory.settings, env.now());
     let deleted = env.dry_run.map(|dry_run| dry_run.overlay.deleted_keys(stored.agent)).unwrap_or_default();
     if deleted.is_empty() {
         return work(&budget::plan(&stored, settings, options, now));

@@ -69,9 +69,9 @@ pub fn applier<'a>(env: Env<'a>, queue: &'a Queue) -> Box<dyn SpoolApplier + 'a>
 
 /// What keeps every message in the spool, if anything does.
 pub fn reason_to_wait(env: Env) -> Result<Option<String>> {
-    let site = env.site;
-    let store = site.layout.store(site.settings.routing.default_agent.as_deref().unwrap_or(MAIN_AGENT));
-    Ok(match (env.access(&store)?, site.worker.offline) {
+    let directory = env.directory;
+    let store = directory.layout.store(directory.settings.routing.default_agent.as_deref().unwrap_or(MAIN_AGENT));
+    Ok(match (env.access(&store)?, directory.worker.offline) {
         (Access::Live, _) => None,
         (_, Some(Offline::Wait)) => Some("they wait for the gateway (spool.offline is \"wait\")".into()),
         (_, None) if env.journal.gateway_seen_at()?.is_some() => Some(

@@ -50,7 +50,7 @@ impl SpoolApplier for Preview<'_> {
 
     fn list_changes(&self, agent: &str, report: &mut Report) {
         for record in self.dry_run.delivered.lock().records.remove(agent).unwrap_or_default() {
-            report.plan(agent, &record.key, record.deed.word(), &record.reason);
+            report.plan(agent, &record.key, record.change_kind.word(), &record.reason);
         }
     }
 

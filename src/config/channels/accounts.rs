@@ -1,14 +1,14 @@
 //! Which of a channel's accounts is its default one.
 
 use crate::base::Result;
-use crate::config::Node;
+use crate::config::ConfigValue;
 use crate::policy::ids::{self, DEFAULT_ACCOUNT, fold};
 
 /// Keys whose presence at a channel's top makes it an account of its own, called `default`.
 const CREDENTIALS: [&str; 9] =
     ["token", "secret", "password", "privatekey", "serviceaccount", "appid", "authdir", "clipath", "accountsid"];
 
-fn has_own_account(root: &Node, channel: &str, block: &Node) -> bool {
+fn has_own_account(root: &ConfigValue, channel: &str, block: &ConfigValue) -> bool {
     let is_credential = |key: &str| match channel {
         "telegram" => ["botToken", "tokenFile"].contains(&key),
         _ => key == "account" || key == "nick" || CREDENTIALS.iter().any(|word| key.to_lowercase().contains(word)),
@@ -26,7 +26,7 @@ struct Bound {
     agent: Option<String>,
 }
 
-fn bound_accounts(root: &Node, channel: &str) -> Result<Vec<Bound>> {
+fn bound_accounts(root: &ConfigValue, channel: &str) -> Result<Vec<Bound>> {
     let mut bound = Vec::new();
     for binding in root.get("bindings")?.items()? {
         let account = binding.get("match.accountId")?.id()?.filter(|id| id != "*");
@@ -42,7 +42,7 @@ fn bound_accounts(root: &Node, channel: &str) -> Result<Vec<Bound>> {
 }
 
 /// `defaultAccount`, else `default`, else the first in JavaScript's `localeCompare` order: `_`, `-`, digits, letters.
-fn preferred(block: &Node, accounts: Vec<String>) -> Result<String> {
+fn preferred(block: &ConfigValue, accounts: Vec<String>) -> Result<String> {
     let named = block.get("defaultAccount")?.id()?.map(|id| ids::account_id(&id));
     let mut choices = named.into_iter().chain([DEFAULT_ACCOUNT.to_owned()]);
     let chosen = choices.find(|choice| accounts.contains(choice));
@@ -50,7 +50,7 @@ fn preferred(block: &Node, accounts: Vec<String>) -> Result<String> {
     Ok(chosen.or(first).unwrap_or_else(|| DEFAULT_ACCOUNT.to_owned()))
 }
 
-fn configured(root: &Node, channel: &str, block: &Node) -> Result<Vec<String>> {
+fn configured(root: &ConfigValue, channel: &str, block: &ConfigValue) -> Result<Vec<String>> {
     let mut accounts: Vec<_> = block.get("accounts")?.entries()?.iter().map(|(id, _)| ids::account_id(id)).collect();
     if has_own_account(root, channel, block) {
         accounts.extend([DEFAULT_ACCOUNT.to_owned()]);
@@ -59,7 +59,7 @@ fn configured(root: &Node, channel: &str, block: &Node) -> Result<Vec<String>> {
 }
 
 /// The account of a message that names none: the one called `default`, if the channel has it.
-pub fn unnamed(root: &Node, channel: &str, block: &Node) -> Result<String> {
+pub fn unnamed(root: &ConfigValue, channel: &str, block: &ConfigValue) -> Result<String> {
     let accounts = configured(root, channel, block)?;
     if accounts.iter().any(|id| id == DEFAULT_ACCOUNT) {
         Ok(DEFAULT_ACCOUNT.into())
@@ -70,7 +70,7 @@ pub fn unnamed(root: &Node, channel: &str, block: &Node) -> Result<String> {
 
 /// The account whose messages Telegram's adapter routes with no binding. `owner` is the agent whose first bound
 /// account it is, if there is one.
-pub fn default_for_telegram(root: &Node, owner: Option<&str>) -> Result<String> {
+pub fn default_for_telegram(root: &ConfigValue, owner: Option<&str>) -> Result<String> {
     let block = root.get("channels.telegram")?;
     let mut accounts = configured(root, "telegram", &block)?;
     // With no account there is no adapter, and a binding's account is only a name that the producer uses.

@@ -1,33 +1,33 @@
 //! Who may write and give commands: the `channels`, `commands` and model parts of `openclaw.json`.
 
+mod access_rules;
 mod accounts;
-mod doors;
 mod senders;
 mod unknown;
 
 pub use accounts::default_for_telegram;
 
-use super::Node;
+use super::ConfigValue;
 use crate::base::Result;
-use crate::policy::admission::Doors;
+use crate::policy::admission::AccessRules;
 use crate::policy::commands::{Commands, DEFAULT_TRIGGERS, Model};
 use crate::policy::ids::{canonical_channel, fold};
 
 /// Keys under `channels` that are not channels.
 const SHARED_BLOCKS: [&str; 2] = ["defaults", "modelByChannel"];
 
-pub fn doors(root: &Node) -> Result<Doors> {
-    let mut doors = Doors::new();
+pub fn access_rules(root: &ConfigValue) -> Result<AccessRules> {
+    let mut access_rules = AccessRules::new();
     for (name, node) in root.get("channels")?.entries()? {
         if !SHARED_BLOCKS.contains(&name) && node.raw().is_object() {
             let channel = canonical_channel(name);
-            doors.insert(channel.clone(), doors::read(root, &channel, &node)?);
+            access_rules.insert(channel.clone(), access_rules::read(root, &channel, &node)?);
         }
     }
-    Ok(doors)
+    Ok(access_rules)
 }
 
-pub fn commands(root: &Node) -> Result<Commands> {
+pub fn commands(root: &ConfigValue) -> Result<Commands> {
     let mut commands = Commands { triggers: root.get("session.resetTriggers")?.ids()?, ..Commands::default() };
     if commands.triggers.is_empty() {
         commands.triggers = DEFAULT_TRIGGERS.map(str::to_owned).into();

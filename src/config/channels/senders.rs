@@ -1,12 +1,12 @@
 //! A list of senders, with the members of its access groups.
 
 use crate::base::Result;
-use crate::config::Node;
+use crate::config::ConfigValue;
 use crate::policy::admission::{SenderList, Unknown};
 
 const ACCESS_GROUP: &str = "accessGroup:";
 
-pub fn read(root: &Node, channel: &str, node: &Node) -> Result<SenderList> {
+pub fn read(root: &ConfigValue, channel: &str, node: &ConfigValue) -> Result<SenderList> {
     let mut list = SenderList { source: node.place(), is_set: node.is_set(), ..SenderList::default() };
     for item in node.items()? {
         let Some(entry) = add_entry(&mut list, channel, &item)? else { continue };
@@ -28,7 +28,7 @@ pub fn read(root: &Node, channel: &str, node: &Node) -> Result<SenderList> {
 }
 
 /// An entry that cannot be evaluated stays in the list, which must not pass for an empty one.
-fn add_entry(list: &mut SenderList, channel: &str, item: &Node) -> Result<Option<String>> {
+fn add_entry(list: &mut SenderList, channel: &str, item: &ConfigValue) -> Result<Option<String>> {
     let (entry, doubt) = match (item.id(), item.raw().as_str()) {
         (Ok(None), _) => return Ok(None),
         (Ok(Some(entry)), _) => {

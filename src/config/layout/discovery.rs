@@ -7,11 +7,11 @@ use super::databases::{Occupant, Place, agent_of_folder, agents_with_sessions, i
 use super::records::{Records, real_path};
 use super::{AGENT_PLACEHOLDER, Layout, StorePaths, workspaces};
 use crate::base::{Result, files};
-use crate::config::{Node, Paths, expand};
+use crate::config::{ConfigValue, Paths, expand};
 use crate::policy::ids::{self, MAIN_AGENT};
 
 /// The external coding agents that may have a store without being in the roster.
-pub(super) fn acp_agents(root: &Node) -> Vec<String> {
+pub(super) fn acp_agents(root: &ConfigValue) -> Vec<String> {
     let read = || -> Result<Vec<String>> {
         let mut agents = root.get("acp.allowedAgents")?.ids()?;
         agents.extend(root.get("acp.defaultAgent")?.id()?);

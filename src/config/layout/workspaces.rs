@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::path::PathBuf;
 
 use crate::base::Result;
-use crate::config::{Document, Node, Paths, expand};
+use crate::config::{ConfigValue, Document, Paths, expand};
 use crate::policy::ids::{self, MAIN_AGENT};
 
 #[derive(Clone, Debug)]
@@ -22,12 +22,12 @@ pub struct Workspaces {
 }
 
 /// Each agent's id and entry, from either form of the roster.
-pub(super) fn roster<'a>(block: &Node<'a>) -> Result<Vec<(String, Node<'a>)>> {
+pub(super) fn roster<'a>(block: &ConfigValue<'a>) -> Result<Vec<(String, ConfigValue<'a>)>> {
     let entries = block.get("entries")?.entries()?;
     if !entries.is_empty() {
         return Ok(entries.into_iter().map(|(id, entry)| (ids::agent_id(id), entry)).collect());
     }
-    let with_id = |entry: Node<'a>| Ok((ids::agent_id(&entry.get("id")?.id()?.unwrap_or_default()), entry));
+    let with_id = |entry: ConfigValue<'a>| Ok((ids::agent_id(&entry.get("id")?.id()?.unwrap_or_default()), entry));
     block.get("list")?.items()?.into_iter().map(with_id).collect()
 }
 
@@ -35,7 +35,7 @@ impl Workspaces {
     pub(super) fn read(document: &Document, paths: &Paths, default_agent: Option<&str>) -> Result<Self> {
         let folder = |path: &str| expand(path.as_ref(), &paths.home).ok();
         // No change depends on a workspace, so one with an unset variable must not stop the worker.
-        let named_in = |entry: &Node| folder(&entry.get("workspace").ok()?.id().ok()??);
+        let named_in = |entry: &ConfigValue| folder(&entry.get("workspace").ok()?.id().ok()??);
         let block = document.root().get("agents")?;
         let roster = roster(&block)?;
         let named: BTreeMap<_, _> =

@@ -14,7 +14,7 @@ use crate::apply::import::{self, Occasion, Permission, Summary, may_import};
 use crate::base::Result;
 use crate::config::StorePaths;
 use crate::config::layout::Imported;
-use crate::gateway::Site;
+use crate::gateway::StateDir;
 use crate::legacy::{self, Damage, Folder, Manifest, Unlisted};
 
 const CHANGED_SINCE_IMPORT: &str = "the gateway has imported an earlier version of it. Put that back, or run \
@@ -25,7 +25,7 @@ const UNATTENDED: Request = Request { recover: false, upgrade: false, progress: 
 pub fn run(pass: Pass, report: &mut Report) -> Result<()> {
     // Agents may share one index.
     let mut tried = HashSet::new();
-    for store in pass.env.site.stores(pass.agent)? {
+    for store in pass.env.directory.stores(pass.agent)? {
         report.absorb(pass.visit(&store, |report| {
             if !legacy::has_index(&store) || !tried.insert(store.index.clone()) {
                 return Ok(());
@@ -53,9 +53,9 @@ pub fn import_if_due(pass: Pass, store: &StorePaths, report: &mut Report) -> Res
 }
 
 fn import_unattended(pass: Pass, store: &StorePaths, report: &mut Report) -> Result<()> {
-    let site = pass.env.site;
-    for index in site.layout.indexes(&store.agent).iter().filter(|index| index.exists()) {
-        match site.layout.imported(index) {
+    let directory = pass.env.directory;
+    for index in directory.layout.indexes(&store.agent).iter().filter(|index| index.exists()) {
+        match directory.layout.imported(index) {
             Imported::No => {}
             Imported::Kept => continue,
             Imported::ThenChanged => return Err(import::not_yet(store, CHANGED_SINCE_IMPORT)),
@@ -65,7 +65,7 @@ fn import_unattended(pass: Pass, store: &StorePaths, report: &mut Report) -> Res
         summary.errors.into_iter().try_for_each(Err)?;
     }
     let mut steps = import::steps_for_starters(pass.env, pass.agent)?;
-    if site.has_main_workspace() || site.awaits_new_gateway() {
+    if directory.has_main_workspace() || directory.awaits_new_gateway() {
         steps.splice(0..0, import::steps_after_upgrade(pass.env)?);
     }
     report.partial |= !steps.is_empty();
@@ -75,11 +75,11 @@ fn import_unattended(pass: Pass, store: &StorePaths, report: &mut Report) -> Res
 
 /// Each place where an index may be, with the first agent that uses it.
 pub fn indexes(pass: Pass) -> Result<Vec<(String, PathBuf)>> {
-    let site = pass.env.site;
-    site.stores(pass.agent)?;
+    let directory = pass.env.directory;
+    directory.stores(pass.agent)?;
     let (mut found, mut known) = (Vec::new(), HashSet::new());
-    for agent in site.layout.agents()?.into_iter().filter(|agent| pass.agent.is_none_or(|only| only == agent)) {
-        let new = site.layout.indexes(&agent).into_iter().filter(|index| known.insert(index.clone()));
+    for agent in directory.layout.agents()?.into_iter().filter(|agent| pass.agent.is_none_or(|only| only == agent)) {
+        let new = directory.layout.indexes(&agent).into_iter().filter(|index| known.insert(index.clone()));
         found.extend(new.map(|index| (agent.clone(), index)));
     }
     Ok(found)
@@ -88,14 +88,14 @@ pub fn indexes(pass: Pass) -> Result<Vec<(String, PathBuf)>> {
 /// Those of [`indexes`] that are ours to import, whether or not they exist.
 pub fn indexes_not_kept(pass: Pass) -> Result<Vec<(String, PathBuf)>> {
     let mut found = indexes(pass)?;
-    found.retain(|(_, index)| pass.env.site.layout.imported(index) != Imported::Kept);
+    found.retain(|(_, index)| pass.env.directory.layout.imported(index) != Imported::Kept);
     Ok(found)
 }
 
 /// Whether no other agent has an index in the same folder, which might list the other transcripts there.
-fn is_last_in_folder(site: &Site, index: &Path) -> Result<bool> {
+fn is_last_in_folder(directory: &StateDir, index: &Path) -> Result<bool> {
     let is_neighbour = |other: &PathBuf| other != index && other.parent() == index.parent() && other.exists();
-    Ok(!site.layout.agents()?.iter().any(|agent| site.layout.indexes(agent).iter().any(is_neighbour)))
+    Ok(!directory.layout.agents()?.iter().any(|agent| directory.layout.indexes(agent).iter().any(is_neighbour)))
 }
 
 fn agents_of(manifest: &Manifest) -> BTreeSet<String> {
@@ -113,10 +113,10 @@ pub fn import(pass: Pass, agent: &str, index: &Path, request: Request) -> Summar
 }
 
 fn import_into(pass: Pass, request: Request, summary: &mut Summary) -> Result<()> {
-    let (env, site) = (pass.env, pass.env.site);
-    let owners = site.layout.owners(&summary.agent_id, &summary.index);
+    let (env, directory) = (pass.env, pass.env.directory);
+    let owners = directory.layout.owners(&summary.agent_id, &summary.index);
     // In the standard layout each agent has a folder to itself.
-    let is_last = site.layout.finds_unconfigured_agents() || is_last_in_folder(site, &summary.index)?;
+    let is_last = directory.layout.finds_unconfigured_agents() || is_last_in_folder(directory, &summary.index)?;
     let unlisted = if is_last { Unlisted::Take } else { Unlisted::Leave };
     let damage = if request.recover { Damage::Recover } else { Damage::Fail };
     summary.agent_id.clone_from(&owners.home);
@@ -127,7 +127,7 @@ fn import_into(pass: Pass, request: Request, summary: &mut Summary) -> Result<()
     let mut manifest = Manifest::read(folder, owners, damage, unlisted, &mut summary.repairs)?;
     let importer = import::importer(env);
     for agent in agents_of(&manifest) {
-        let store = site.layout.store(&agent);
+        let store = directory.layout.store(&agent);
         import::require_local_volume(&store)?;
         importer.store(&store, &mut manifest, request, summary)?;
     }

@@ -9,7 +9,7 @@ use super::{agents_of, indexes};
 use crate::apply::{Env, import};
 use crate::base::{Context, Result};
 use crate::jobs::Pass;
-use crate::journal::Deed;
+use crate::journal::ChangeKind;
 use crate::legacy::{self, Damage, Findings, Folder, Item, Manifest, Placement, Role, Unlisted, lossy};
 use crate::store::Reader;
 
@@ -48,13 +48,13 @@ pub fn verify(pass: Pass) -> Result<Vec<ImportCheck>> {
 
 /// An import of the originals would have to change nothing.
 fn verify_one(env: Env, agent: &str, index: &Path, originals: PathBuf) -> Result<ImportCheck> {
-    let owners = env.site.layout.owners(agent, index);
+    let owners = env.directory.layout.owners(agent, index);
     let mut check = ImportCheck { agent_id: owners.home.clone(), originals, ..ImportCheck::default() };
     let (folder, mut ignored) = (Folder::kept(index, &check.originals)?, Findings::default());
     let kept_index = check.originals.join(index.file_name().unwrap_or_default());
     let manifest = Manifest::read(folder, owners, Damage::Recover, Unlisted::Take, &mut ignored)?;
     for agent in agents_of(&manifest) {
-        let store = env.site.layout.store(&agent);
+        let store = env.directory.layout.store(&agent);
         let reader = env.read(&store)?;
         let placements = import::place(env, &store, &manifest, &mut ignored)?;
         let deleted = deleted_sessions(env, &agent, reader.as_ref()).at(&store.database)?;
@@ -76,7 +76,7 @@ fn verify_one(env: Env, agent: &str, index: &Path, originals: PathBuf) -> Result
 fn deleted_sessions(env: Env, agent: &str, reader: Option<&Reader>) -> Result<HashSet<String>> {
     let archived = reader.map(Reader::archives).transpose()?.into_iter().flatten().map(|archive| archive.session_id);
     let history = env.journal.history(Some(agent), None, None)?.into_iter().map(|found| found.record);
-    let journalled = history.filter(|record| matches!(record.deed, Deed::Delete | Deed::Destroy));
+    let journalled = history.filter(|record| matches!(record.change_kind, ChangeKind::Delete | ChangeKind::Destroy));
     Ok(archived.chain(journalled.filter_map(|record| record.session_id)).collect())
 }
 

@@ -28,7 +28,7 @@ impl Holdings {
         let mut holdings = Self { legacy_bytes, ..Self::default() };
         if let Some(reader) = env.catalog(store).database()? {
             let file_bytes = legacy_bytes + files.values().map(|file| file.file_bytes).sum::<u64>();
-            let max_bytes = env.site.settings.maintenance.disk_budget.map_or(u64::MAX, |budget| budget.max_bytes);
+            let max_bytes = env.directory.settings.maintenance.disk_budget.map_or(u64::MAX, |budget| budget.max_bytes);
             holdings.read_database(&reader, max_bytes.saturating_sub(file_bytes)).at(&store.database)?;
         }
         for row in &mut holdings.archives {
@@ -101,7 +101,7 @@ fn archives_in_folder(store: &StorePaths) -> Result<HashMap<String, StoredArchiv
 }
 
 fn shares_folder(env: Env, store: &StorePaths) -> Result<bool> {
-    let (layout, folder) = (&env.site.layout, store.artifacts.canonicalize().at(&store.artifacts)?);
+    let (layout, folder) = (&env.directory.layout, store.artifacts.canonicalize().at(&store.artifacts)?);
     let agents = layout.agents()?;
     let mut others = agents.iter().map(String::as_str).chain([ANY_OTHER_AGENT]).filter(|agent| *agent != store.agent);
     Ok(others.any(|agent| layout.store(agent).artifacts.canonicalize().is_ok_and(|theirs| theirs == folder)))

@@ -9,10 +9,10 @@ use crate::base::Result;
 use crate::config::StorePaths;
 use crate::jobs::retention::list_withheld;
 use crate::jobs::{Pass, Report};
-use crate::policy::budget::{self, Standing};
+use crate::policy::budget::{self, BudgetState};
 use crate::policy::plan;
 use crate::policy::retention::{Mode, Options};
-use crate::policy::step::Namers;
+use crate::policy::step::TranscriptUsers;
 use crate::policy::units::show_size;
 
 /// In the gateway's words, for `cleanup --json`.
@@ -35,7 +35,7 @@ pub fn enforce_limits(
     options: &Options,
     report: &mut Report,
 ) -> Result<Option<DiskBudget>> {
-    let limits = &pass.env.site.settings.maintenance;
+    let limits = &pass.env.directory.settings.maintenance;
     let has_limits = limits.archive_retention.is_some() || limits.disk_budget.is_some();
     if has_limits && store.is_shared {
         // One agent's sessions do not show all that is protected there.
@@ -58,9 +58,9 @@ fn plan_and_destroy(
 ) -> Result<Option<DiskBudget>> {
     let listing = env.catalog(store).sessions()?;
     let holdings = Holdings::read(env, store, &listing)?;
-    let (namers, mode) = (Namers::of(&listing.sessions), options.mode(&env.site.settings));
+    let (users, mode) = (TranscriptUsers::of(&listing.sessions), options.mode(&env.directory.settings));
     reclaim::with_limits(env, holdings.inventory(store, &listing), options, |limits| {
-        destroy(env, store, limits, &namers, mode, report)
+        destroy(env, store, limits, &users, mode, report)
     })
 }
 
@@ -68,24 +68,24 @@ fn destroy(
     env: Env,
     store: &StorePaths,
     limits: &budget::Plan,
-    namers: &Namers,
+    users: &TranscriptUsers,
     mode: Mode,
     report: &mut Report,
 ) -> Result<Option<DiskBudget>> {
-    let (agent, settings) = (&store.agent, &env.site.settings);
+    let (agent, settings) = (&store.agent, &env.directory.settings);
     report.due(limits.next_due);
-    let plan = plan::destroy(&limits.victims, namers, mode);
+    let plan = plan::destroy(&limits.victims, users, mode);
     list_withheld(env, store, &plan, report);
     let mut destroyed = Destroyed::all_of(&limits.victims);
     if !plan.steps.is_empty() {
-        destroyed = reclaim::destroy(env, store, limits, namers, report)?;
+        destroyed = reclaim::destroy(env, store, limits, users, report)?;
         if destroyed.transcripts > 0 {
             report.count("destroyed", destroyed.transcripts);
         }
     }
 
     let Some(budget) = settings.maintenance.disk_budget else { return Ok(None) };
-    if matches!(limits.standing, Standing::OutOfReach { .. }) {
+    if matches!(limits.budget_state, BudgetState::OutOfReach { .. }) {
         let (size, max) = (show_size(limits.used_bytes), show_size(budget.max_bytes));
         report.note(format!(
             "agent {agent}: {size} is over maxDiskBytes ({max}), which cannot be met, so nothing is destroyed for it; \

@@ -3,12 +3,12 @@
 use std::collections::HashMap;
 use std::collections::hash_map::Entry;
 
-use crate::apply::{Env, Parcel};
+use crate::apply::{Env, RoutedMessage};
 use crate::base::Result;
 use crate::gateway::{Router, paired_senders};
 use crate::journal::Receipt;
 use crate::legacy;
-use crate::policy::admission::{self, SenderList, Standing};
+use crate::policy::admission::{self, SenderList, SenderRights};
 use crate::policy::delivery::bare_id;
 use crate::policy::message::{Chat, Message};
 use crate::policy::privacy::{self, Correspondent};
@@ -24,7 +24,7 @@ pub struct Admission<'a> {
 
 pub struct Admitted {
     pub agent: String,
-    pub parcel: Parcel,
+    pub routed: RoutedMessage,
 }
 
 /// A fault, or else either an answer or the reason for setting the message aside.
@@ -32,11 +32,11 @@ type Checked<T> = Result<Result<T, String>>;
 
 impl<'a> Admission<'a> {
     pub fn new(env: Env<'a>) -> Self {
-        Self { env, paired: HashMap::new(), correspondents: HashMap::new(), router: Router::new(env.site) }
+        Self { env, paired: HashMap::new(), correspondents: HashMap::new(), router: Router::new(env.directory) }
     }
 
     pub fn check(&mut self, mut message: Message, receipt: Receipt, now: Millis) -> Checked<Admitted> {
-        let settings = &self.env.site.settings;
+        let settings = &self.env.directory.settings;
         if ids::non_blank(&message.text).is_none() {
             return Ok(Err("text is missing or blank; give one".into()));
         }
@@ -47,33 +47,34 @@ impl<'a> Admission<'a> {
         let mut command = None;
         if let Some(chat) = message.chat() {
             match self.admit(chat, &route)? {
-                Ok(standing) => {
-                    command = commands::interpret(&settings.commands, settings.rules, chat, standing, &message.text)
+                Ok(sender_rights) => {
+                    command =
+                        commands::interpret(&settings.commands, settings.rules, chat, sender_rights, &message.text)
                 }
                 Err(reason) => return Ok(Err(reason)),
             }
         }
         Ok(message.written_at(now).map(|at| Admitted {
             agent: route.agent,
-            parcel: Parcel { message, receipt, key: route.key, at, command },
+            routed: RoutedMessage { message, receipt, key: route.key, at, command },
         }))
     }
 
-    fn admit(&mut self, chat: &Chat, route: &Route) -> Checked<Standing> {
-        let (site, nobody) = (self.env.site, SenderList::default());
+    fn admit(&mut self, chat: &Chat, route: &Route) -> Checked<SenderRights> {
+        let (directory, nobody) = (self.env.directory, SenderList::default());
         let mut paired = &nobody;
-        if admission::depends_on_pairings(&site.settings.doors, chat) {
+        if admission::depends_on_pairings(&directory.settings.access_rules, chat) {
             paired = match self.paired.entry((ids::canonical_channel(&chat.channel), chat.account.clone())) {
                 Entry::Occupied(known) => known.into_mut(),
                 Entry::Vacant(slot) => {
                     let (channel, account) = slot.key();
-                    let senders = paired_senders(site, channel, account)?;
+                    let senders = paired_senders(directory, channel, account)?;
                     slot.insert(senders)
                 }
             };
         }
-        match site.settings.admit(chat, paired) {
-            Ok(standing) => Ok(self.keep_apart(chat, route)?.map(|()| standing)),
+        match directory.settings.admit(chat, paired) {
+            Ok(sender_rights) => Ok(self.keep_apart(chat, route)?.map(|()| sender_rights)),
             Err(reason) => Ok(Err(reason)),
         }
     }
@@ -81,13 +82,13 @@ impl<'a> Admission<'a> {
     fn keep_apart(&mut self, chat: &Chat, route: &Route) -> Checked<()> {
         let (env, Some(dm)) = (self.env, route.dm) else { return Ok(Ok(())) };
         let Some(sender) = Correspondent::of(chat).filter(|_| privacy::depends_on_correspondents(chat, dm)) else {
-            return Ok(privacy::check(&env.site.settings, chat, dm, &[]));
+            return Ok(privacy::check(&env.directory.settings, chat, dm, &[]));
         };
         let known = match self.correspondents.entry((route.agent.clone(), route.key.clone())) {
             Entry::Occupied(known) => known.into_mut(),
             Entry::Vacant(slot) => slot.insert(known_correspondents(env, route)?),
         };
-        let verdict = privacy::check(&env.site.settings, chat, dm, known);
+        let verdict = privacy::check(&env.directory.settings, chat, dm, known);
         if verdict.is_ok() && !known.contains(&sender) {
             // Before the message is stored, so that no crash can leave it there with its sender unknown.
             env.remember(|journal| journal.add_correspondent(&route.agent, &route.key, &sender))?;
@@ -99,7 +100,7 @@ impl<'a> Admission<'a> {
 
 /// Those whom the spool let in, and those whom the gateway did.
 fn known_correspondents(env: Env, route: &Route) -> Result<Vec<Correspondent>> {
-    let store = env.site.layout.store(&route.agent);
+    let store = env.directory.layout.store(&route.agent);
     let mut known = env.journal.correspondents(&route.agent, &route.key)?;
     if let Some(reader) = env.catalog(&store).database()? {
         known.extend(reader.correspondents(&route.key)?);

@@ -9,7 +9,7 @@ use indexmap::IndexMap;
 use super::Context;
 use super::admission::{Admission, Admitted};
 use super::refusals::{Destination, Refusal, Refusals};
-use crate::apply::{self, Applied, Parcel, was_taken};
+use crate::apply::{self, Applied, RoutedMessage, was_taken};
 use crate::base::Result;
 use crate::jobs::Report;
 use crate::journal::{Identity, Receipt};
@@ -22,7 +22,7 @@ const MAX_MESSAGES: usize = 5000;
 const MAX_BYTES: usize = 4 * 1024 * 1024;
 
 /// A message as it stands in its file.
-struct Envelope {
+struct SpooledMessage {
     file: Rc<SpoolFile>,
     number: u64,
     item: Item,
@@ -30,7 +30,7 @@ struct Envelope {
     order: usize,
 }
 
-impl Envelope {
+impl SpooledMessage {
     fn place(&self) -> Place {
         Place { file_id: self.file.id, number: self.number }
     }
@@ -46,21 +46,21 @@ impl Envelope {
 
 /// A message that has been read, and is still to be admitted.
 struct Pending {
-    envelope: Envelope,
+    spooled: SpooledMessage,
     message: Message,
     receipt: Receipt,
 }
 
 /// A message on its way to an agent.
 struct Sent {
-    envelope: Envelope,
+    spooled: SpooledMessage,
     key: String,
 }
 
 #[derive(Default)]
 struct AgentsShare {
     sent: Vec<Sent>,
-    parcels: Vec<Parcel>,
+    routed_messages: Vec<RoutedMessage>,
 }
 
 /// Agents and sessions in which a message waits, so that later ones must too.
@@ -144,15 +144,15 @@ impl<'a, 'r> Ingest<'a, 'r> {
         self.reading.in_batch += 1;
         self.size += 1;
         self.bytes += if matches!(item, Item::Oversized(_)) { MAX_BYTES } else { item.bytes().len() };
-        let envelope = Envelope { file: Rc::clone(file), number, item, order: self.size };
-        let parsed = envelope.item.json().and_then(|json| {
-            let message = spool::parse_message(json, &self.context.pass.env.site.settings.zone)?;
+        let spooled = SpooledMessage { file: Rc::clone(file), number, item, order: self.size };
+        let parsed = spooled.item.json().and_then(|json| {
+            let message = spool::parse_message(json, &self.context.pass.env.directory.settings.zone)?;
             notices::check_size(&message)?;
-            Ok((spool::receipt(&message, envelope.place(), json), message))
+            Ok((spool::receipt(&message, spooled.place(), json), message))
         });
         match parsed {
-            Ok((receipt, message)) => self.pending.push(Pending { envelope, message, receipt }),
-            Err(reason) => self.refuse(envelope, Destination::default(), reason),
+            Ok((receipt, message)) => self.pending.push(Pending { spooled, message, receipt }),
+            Err(reason) => self.refuse(spooled, Destination::default(), reason),
         }
     }
 
@@ -198,14 +198,14 @@ impl<'a, 'r> Ingest<'a, 'r> {
         let (mut sent, mut messages) = (Vec::new(), Vec::new());
         for (agent, share) in self.admit_pending()? {
             sent.push((agent.clone(), share.sent));
-            messages.push((agent, share.parcels));
+            messages.push((agent, share.routed_messages));
         }
         for ((agent, sent), results) in sent.into_iter().zip(self.context.agents.deliver(messages)) {
             match results {
                 Ok(results) => self.take_results(&agent, sent, results),
                 Err(error) => {
                     self.report.error(&error);
-                    sent.iter().for_each(|message| self.keep(&message.envelope, &agent, &message.key));
+                    sent.iter().for_each(|message| self.keep(&message.spooled, &agent, &message.key));
                     self.holds.agents.insert(agent);
                 }
             }
@@ -217,14 +217,14 @@ impl<'a, 'r> Ingest<'a, 'r> {
     fn admit_pending(&mut self) -> Result<IndexMap<String, AgentsShare>> {
         let (env, mut pending) = (self.context.pass.env, std::mem::take(&mut self.pending));
         let mut passed_over =
-            apply::spool::passed_over(env, pending.iter().map(|pending| pending.envelope.identity()))?.into_iter();
+            apply::spool::passed_over(env, pending.iter().map(|pending| pending.spooled.identity()))?.into_iter();
         // One without an id has the receipt of its place, and is passed over below.
         pending.retain(|pending| passed_over.next() == Some(false) || pending.message.id.is_none());
         let identities: Vec<Identity> = pending.iter().map(|pending| pending.receipt.0).collect();
         let (known, in_flight) = (self.context.spool.digests(&identities)?, apply::spool::left_in_flight(env)?);
         let mut in_batch: HashMap<Identity, i64> = HashMap::with_capacity(pending.len());
         let (mut by_agent, now) = (IndexMap::<String, AgentsShare>::new(), env.now());
-        for (Pending { envelope, message, receipt }, known) in pending.into_iter().zip(known) {
+        for (Pending { spooled, message, receipt }, known) in pending.into_iter().zip(known) {
             let Receipt(identity, digest) = receipt;
             match known.or_else(|| in_batch.get(&identity).copied()) {
                 Some(earlier) if earlier == digest => self.report.count("duplicate", 1),
@@ -232,27 +232,27 @@ impl<'a, 'r> Ingest<'a, 'r> {
                 Some(_) => {
                     let reason =
                         "a message with this id and source came before, with other text; give it an id of its own";
-                    self.refuse(envelope, Destination::default(), reason.into());
+                    self.refuse(spooled, Destination::default(), reason.into());
                 }
                 None => match self.admission.check(message, receipt, now) {
-                    Ok(Ok(Admitted { agent, parcel })) => {
-                        if self.is_held(&agent, &parcel.key) {
-                            self.keep(&envelope, &agent, &parcel.key);
+                    Ok(Ok(Admitted { agent, routed })) => {
+                        if self.is_held(&agent, &routed.key) {
+                            self.keep(&spooled, &agent, &routed.key);
                         } else if in_flight.contains(&identity)
-                            && was_taken(env, &env.site.layout.store(&agent), &parcel)?
+                            && was_taken(env, &env.directory.layout.store(&agent), &routed)?
                         {
                             self.report.count("delivered", 1);
                         } else {
                             in_batch.insert(identity, digest);
                             let share = by_agent.entry(agent).or_default();
-                            share.sent.push(Sent { envelope, key: parcel.key.clone() });
-                            share.parcels.push(parcel);
+                            share.sent.push(Sent { spooled, key: routed.key.clone() });
+                            share.routed_messages.push(routed);
                         }
                     }
-                    Ok(Err(reason)) => self.refuse(envelope, Destination::default(), reason),
+                    Ok(Err(reason)) => self.refuse(spooled, Destination::default(), reason),
                     Err(error) => {
                         self.report.error(&error);
-                        self.keep(&envelope, "", "");
+                        self.keep(&spooled, "", "");
                     }
                 },
             }
@@ -264,32 +264,32 @@ impl<'a, 'r> Ingest<'a, 'r> {
         self.context.pass.agent.is_some_and(|only| only != agent) || self.holds.contains(agent, key)
     }
 
-    fn keep(&mut self, envelope: &Envelope, agent: &str, key: &str) {
-        self.kept.insert(envelope.file.id);
+    fn keep(&mut self, spooled: &SpooledMessage, agent: &str, key: &str) {
+        self.kept.insert(spooled.file.id);
         self.report.count("waiting", 1);
-        self.context.pass.env.list(self.report, agent, key, "wait", || envelope.origin());
+        self.context.pass.env.list(self.report, agent, key, "wait", || spooled.origin());
     }
 
     fn take_results(&mut self, agent: &str, sent: Vec<Sent>, results: Vec<Applied>) {
         self.report.any_success = true;
         self.context.spool.list_changes(agent, self.report);
         let (mut delivered, mut last_key) = (0, None);
-        for (Sent { envelope, key }, applied) in sent.into_iter().zip(results) {
+        for (Sent { spooled, key }, applied) in sent.into_iter().zip(results) {
             match applied {
                 Applied::Done => {
-                    self.context.pass.env.list(self.report, agent, &key, "deliver", || envelope.origin());
+                    self.context.pass.env.list(self.report, agent, &key, "deliver", || spooled.origin());
                     delivered += 1;
                     last_key = Some(key);
                 }
                 Applied::Already => self.report.count("duplicate", 1),
-                Applied::Refused(reason) => self.refuse(envelope, Destination { agent: agent.to_owned(), key }, reason),
+                Applied::Refused(reason) => self.refuse(spooled, Destination { agent: agent.to_owned(), key }, reason),
                 waiting => {
                     match waiting {
                         Applied::Failed(error) => self.report.error(&error),
                         Applied::Busy(reason) => self.report.wait(format!("{key}: {reason}")),
                         _ => self.under_way = true,
                     }
-                    self.keep(&envelope, agent, &key);
+                    self.keep(&spooled, agent, &key);
                     self.holds.sessions.entry(agent.to_owned()).or_default().insert(key);
                 }
             }
@@ -301,9 +301,9 @@ impl<'a, 'r> Ingest<'a, 'r> {
         }
     }
 
-    fn refuse(&mut self, envelope: Envelope, destination: Destination, reason: String) {
-        let (order, identity, place) = (envelope.order, envelope.identity(), envelope.place());
-        let message = Refused { source: envelope.file.name.clone(), place, item: envelope.item, reason };
+    fn refuse(&mut self, spooled: SpooledMessage, destination: Destination, reason: String) {
+        let (order, identity, place) = (spooled.order, spooled.identity(), spooled.place());
+        let message = Refused { source: spooled.file.name.clone(), place, item: spooled.item, reason };
         self.refusals.add(Refusal { order, identity, message, destination });
     }
 }

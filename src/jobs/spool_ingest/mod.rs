@@ -11,7 +11,7 @@ use batch::{Holds, Ingest};
 
 use super::{Pass, Report, retention};
 use crate::apply::spool::{self, NextRun, SpoolApplier};
-use crate::apply::{Applied, Parcel};
+use crate::apply::{Applied, RoutedMessage};
 use crate::base::Result;
 use crate::base::text::count;
 use crate::spool::Queue;
@@ -22,7 +22,7 @@ pub trait Agents {
     fn begin_round(&self);
 
     /// Has each agent take its messages, side by side. `UnderWay` marks one that a gateway is still to answer.
-    fn deliver(&self, messages: Vec<(String, Vec<Parcel>)>) -> Vec<Result<Vec<Applied>>>;
+    fn deliver(&self, messages: Vec<(String, Vec<RoutedMessage>)>) -> Vec<Result<Vec<Applied>>>;
 
     /// Starts the retention job, with no waiting for it. Only for a scheduled pass.
     fn start_retention(&self);
@@ -40,7 +40,7 @@ struct Context<'a> {
 /// The spool is read in rounds: beside a running gateway a message takes a whole model turn, and a file of bad lines
 /// must not keep new files waiting.
 pub fn run(pass: Pass, agents: &dyn Agents, report: &mut Report) -> Result<()> {
-    let queue = Queue::at(&pass.env.site.paths);
+    let queue = Queue::at(&pass.env.directory.paths);
     let spool = spool::applier(pass.env, &queue);
     let context = Context { pass, agents, queue: &queue, spool: &*spool };
     let mut is_first = true;

@@ -9,7 +9,7 @@ use super::Context;
 use crate::base::Result;
 use crate::base::text::count;
 use crate::jobs::Report;
-use crate::journal::{Deed, Effects, Identity, Receipt};
+use crate::journal::{ChangeKind, Effects, Identity, Receipt};
 use crate::spool::{self, Refused};
 
 /// Up to this many messages get a file each, to be mended one by one. More than this share a file.
@@ -101,7 +101,7 @@ impl<'a> Refusals<'a> {
         report.any_success = true;
         report.changed = true;
         env.list(report, agent, key, "set-aside", || reason.clone());
-        let record = env.record(key, Deed::SetAside, "spool", reason, None);
+        let record = env.record(key, ChangeKind::SetAside, "spool", reason, None);
         self.effects.entry(agent.clone()).or_default().records.push(record);
     }
 }

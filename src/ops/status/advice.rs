@@ -2,7 +2,7 @@
 
 use super::figures::{Advice, Status};
 use crate::base::text::count;
-use crate::gateway::Site;
+use crate::gateway::StateDir;
 use crate::journal::Outcome;
 use crate::policy::Millis;
 use crate::policy::retention::{Mode, Protection};
@@ -13,15 +13,16 @@ use crate::policy::units::show_duration;
 const STUCK: Millis = 5 * MINUTE;
 const RUN: &str = "run `sessionwarden --run-once`, or start the daemon";
 
-pub fn on_setup(status: &Status, site: &Site) -> Vec<Advice> {
-    let (settings, mut advice) = (&site.settings, Vec::new());
-    if !site.paths.state.exists() {
+pub fn on_setup(status: &Status, directory: &StateDir) -> Vec<Advice> {
+    let (settings, mut advice) = (&directory.settings, Vec::new());
+    if !directory.paths.state.exists() {
         advice.push(Advice::new(
             format!("{} does not exist", status.state_dir),
             "name the gateway's directory with --state-dir, or try `sessionwarden demo`",
         ));
     }
-    advice.extend(site.steps_left().unwrap_or_default().into_iter().map(|step| Advice::new(step.problem, step.fix)));
+    advice
+        .extend(directory.steps_left().unwrap_or_default().into_iter().map(|step| Advice::new(step.problem, step.fix)));
     if let Some(fix) = status.plugin.fix
         && settings.live.need_plugin()
     {
@@ -72,10 +73,10 @@ pub fn on_spool(status: &Status) -> Vec<Advice> {
     advice
 }
 
-pub fn on_due_work(status: &Status, site: &Site) -> Vec<Advice> {
+pub fn on_due_work(status: &Status, directory: &StateDir) -> Vec<Advice> {
     let mut advice = Vec::new();
     let due: usize = status.totals.kinds.values().map(|of_kind| of_kind.due).sum();
-    if due > 0 && site.settings.maintenance.mode == Mode::Warn {
+    if due > 0 && directory.settings.maintenance.mode == Mode::Warn {
         advice.push(Advice::new(
             format!("{} due, but session.maintenance.mode is \"warn\"", count(due, "session")),
             "set session.maintenance.mode to \"enforce\", or run `sessionwarden cleanup --enforce`",
@@ -87,11 +88,11 @@ pub fn on_due_work(status: &Status, site: &Site) -> Vec<Advice> {
         ));
     }
     if let Some(&held) = status.totals.overdue_but_protected.get(&Protection::LeftToGateway)
-        && !site.settings.live.archives
+        && !directory.settings.live.archives
     {
         advice.push(Advice::new(
             format!("{} due to be archived, which waits while the gateway runs", count(held, "session")),
-            format!("remove retention.live from {}, and install the plugin", site.paths.worker_config().display()),
+            format!("remove retention.live from {}, and install the plugin", directory.paths.worker_config().display()),
         ));
     }
     advice

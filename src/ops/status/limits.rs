@@ -8,10 +8,10 @@ use crate::apply::Env;
 use crate::base::Result;
 use crate::base::text::count;
 use crate::config::StorePaths;
-use crate::gateway::Site;
+use crate::gateway::StateDir;
 use crate::jobs::reclaim::Holdings;
 use crate::policy::Session;
-use crate::policy::budget::{self, Standing};
+use crate::policy::budget::{self, BudgetState};
 use crate::policy::key::Kind;
 use crate::policy::retention::{self, Decision, Mode, Reason};
 use crate::policy::units::{show_duration, show_size};
@@ -25,13 +25,13 @@ const WORTH_DELETING: u64 = 50 * MIB;
 const PARTS_SHOWN: usize = 4;
 
 /// If protected sessions alone fill `maxEntries`.
-pub fn on_full_cap(site: &Site, agent: &str, sessions: &[Session], decisions: &[Decision]) -> Option<Advice> {
-    let protected = retention::protected_over_cap(decisions, &site.settings.maintenance)?;
+pub fn on_full_cap(directory: &StateDir, agent: &str, sessions: &[Session], decisions: &[Decision]) -> Option<Advice> {
+    let protected = retention::protected_over_cap(decisions, &directory.settings.maintenance)?;
     let problem = format!(
         "agent {agent} has {}, which alone fill session.maintenance.maxEntries ({}). So the cap takes every other \
          session: the worker after a day without use, and the gateway or `cleanup` at once",
         count(protected, "protected session"),
-        site.settings.maintenance.max_entries,
+        directory.settings.maintenance.max_entries,
     );
     let mut fix = format!("run `openclaw config set session.maintenance.maxEntries {}`", protected * 2);
     let mut within_reach_of_rules: BTreeMap<Kind, usize> = BTreeMap::new();
@@ -42,14 +42,15 @@ pub fn on_full_cap(site: &Site, agent: &str, sessions: &[Session], decisions: &[
     }
     if let Some((kind, _)) = within_reach_of_rules.into_iter().max_by_key(|(_, count)| *count) {
         let rule = format!("{{kind: \"{kind}\", olderThan: \"30d\", action: \"archive\"}}");
-        fix += &format!("; or archive the old ones, which their next message revives: {}", how_to_add(&rule, site));
+        fix +=
+            &format!("; or archive the old ones, which their next message revives: {}", how_to_add(&rule, directory));
     }
     Some(Advice { problem, fix })
 }
 
-fn how_to_add(rule: &str, site: &Site) -> String {
-    let file = site.paths.worker_config();
-    if site.has_worker_config {
+fn how_to_add(rule: &str, directory: &StateDir) -> String {
+    let file = directory.paths.worker_config();
+    if directory.has_worker_config {
         format!("add {rule} to retention.rules in {}", file.display())
     } else {
         format!("put {{retention: {{rules: [{rule}]}}}} in {}", file.display())
@@ -58,13 +59,13 @@ fn how_to_add(rule: &str, site: &Site) -> String {
 
 /// If the store is over `maxDiskBytes`.
 pub fn on_disk_budget(env: Env, store: &StorePaths, listing: &Listing, contents: &Contents) -> Result<Option<Advice>> {
-    let (site, agent) = (env.site, &store.agent);
-    let Some(limit) = site.settings.maintenance.disk_budget else { return Ok(None) };
+    let (directory, agent) = (env.directory, &store.agent);
+    let Some(limit) = directory.settings.maintenance.disk_budget else { return Ok(None) };
     if store.is_shared {
         return Ok(None);
     }
     let holdings = Holdings::read(env, store, listing)?;
-    let plan = budget::plan(&holdings.inventory(store, listing), &site.settings, &Default::default(), env.now());
+    let plan = budget::plan(&holdings.inventory(store, listing), &directory.settings, &Default::default(), env.now());
     if plan.used_bytes <= limit.max_bytes {
         return Ok(None);
     }
@@ -74,7 +75,7 @@ pub fn on_disk_budget(env: Env, store: &StorePaths, listing: &Listing, contents:
         "run `openclaw config set session.maintenance.maxDiskBytes {}mb`",
         (plan.used_bytes + plan.used_bytes / 4).div_ceil(MIB)
     );
-    if let Standing::OutOfReach { least_bytes } = plan.standing {
+    if let BudgetState::OutOfReach { least_bytes } = plan.budget_state {
         let kept = plan.kept.iter().map(|(reason, bytes)| (*bytes, reason.describe()));
         let parts = largest(kept.chain(other_than_text(contents)), 1);
         let problem = format!(
@@ -85,9 +86,9 @@ pub fn on_disk_budget(env: Env, store: &StorePaths, listing: &Listing, contents:
         );
         return Ok(Some(Advice { problem, fix: format!("{raise}, or set it to false") }));
     }
-    let consequence = match (site.settings.maintenance.mode, plan.standing) {
+    let consequence = match (directory.settings.maintenance.mode, plan.budget_state) {
         (Mode::Warn, _) => "nothing is destroyed while session.maintenance.mode is \"warn\"",
-        (_, Standing::RetentionFirst) => "it fits if the sessions past pruneAfter or maxEntries are deleted",
+        (_, BudgetState::RetentionFirst) => "it fits if the sessions past pruneAfter or maxEntries are deleted",
         _ => "old text will be destroyed for good",
     };
     let fix = format!("see what would go with `sessionwarden cleanup --dry-run --agent {agent}`; to keep it, {raise}");
@@ -115,8 +116,8 @@ pub fn besides_conversations(contents: &Contents) -> Option<String> {
     largest(other_than_text(contents), WORTH_RECLAIMING)
 }
 
-pub fn on_space(status: &Status, site: &Site) -> Vec<Advice> {
-    let (space, limits) = (&status.totals.space, &site.settings.maintenance);
+pub fn on_space(status: &Status, directory: &StateDir) -> Vec<Advice> {
+    let (space, limits) = (&status.totals.space, &directory.settings.maintenance);
     let mut advice = Vec::new();
     let mut add = |problem: String, fix: &str| advice.push(Advice { problem, fix: fix.to_owned() });
 
@@ -128,7 +129,7 @@ pub fn on_space(status: &Status, site: &Site) -> Vec<Advice> {
             "old {kind} sessions hold {}: they are exempt from pruneAfter ({age}) or only archived, which frees no space",
             show_size(totals.idle_bytes),
         );
-        let edit = how_to_add(&format!("{{kind: \"{kind}\", olderThan: \"{age}\", action: \"delete\"}}"), site);
+        let edit = how_to_add(&format!("{{kind: \"{kind}\", olderThan: \"{age}\", action: \"delete\"}}"), directory);
         add(problem, &format!("{edit} (a compressed archive is kept), then `sessionwarden --run-once --dry-run`"));
     }
     if space.originals_bytes > WORTH_RECLAIMING {

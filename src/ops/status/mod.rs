@@ -14,7 +14,7 @@ use crate::apply::{Env, GatewayStatus, PluginStatus};
 use crate::base::Result;
 use crate::config::StorePaths;
 use crate::config::jobs::JobConfig;
-use crate::gateway::{Site, adoption_needs_doctor};
+use crate::gateway::{StateDir, adoption_needs_doctor};
 use crate::jobs::{Pass, retention};
 use crate::policy::{Worded, ids};
 use crate::spool::Queue;
@@ -30,23 +30,23 @@ struct StoreAdvice {
 pub fn status(runner: &Runner) -> Result<Status> {
     let jobs = runner.load_jobs()?;
     runner.read("status", |pass| {
-        let (env, site) = (pass.env, pass.env.site);
-        let stores = site.stores(pass.agent)?;
+        let (env, directory) = (pass.env, pass.env.directory);
+        let stores = directory.stores(pass.agent)?;
         let (mut totals, mut store_advice) = (Totals::default(), StoreAdvice::default());
         // First, as opening a store makes files beside it.
         totals.add_files(pass)?;
         let rows = stores.iter().map(|store| add_store(pass, store, &mut totals, &mut store_advice)).collect();
-        let first_store = stores.first().cloned().unwrap_or_else(|| site.layout.store(ids::MAIN_AGENT));
-        let daemon_running = lock::is_daemon_running(&site.paths);
+        let first_store = stores.first().cloned().unwrap_or_else(|| directory.layout.store(ids::MAIN_AGENT));
+        let daemon_running = lock::is_daemon_running(&directory.paths);
         let mut status = Status {
-            state_dir: site.paths.state.to_string_lossy().into_owned(),
+            state_dir: directory.paths.state.to_string_lossy().into_owned(),
             gateway: GatewayStatus::of(env, &first_store)?,
             plugin: PluginStatus::of(env),
-            rules: rules(site),
+            rules: rules(directory),
             daemon_running,
             stores: rows,
             totals,
-            spool: spool(site)?,
+            spool: spool(directory)?,
             jobs: jobs.iter().map(|config| job(env, config)).collect::<Result<_>>()?,
             attention: Vec::new(),
             now: env.now(),
@@ -56,12 +56,12 @@ pub fn status(runner: &Runner) -> Result<Status> {
         }
         status.attention = [
             store_advice.faults,
-            advice::on_setup(&status, site),
+            advice::on_setup(&status, directory),
             advice::on_jobs(&status),
             advice::on_spool(&status),
-            advice::on_due_work(&status, site),
+            advice::on_due_work(&status, directory),
             store_advice.limits,
-            limits::on_space(&status, site),
+            limits::on_space(&status, directory),
         ]
         .into_iter()
         .flatten()
@@ -96,7 +96,7 @@ fn add_store(pass: Pass, store: &StorePaths, totals: &mut Totals, advice: &mut S
     if row.import_pending {
         let problem = format!("agent {agent} has a sessions.json, with which a 2026.8 or later gateway will not start");
         advice.faults.push(Advice::new(problem, "run `sessionwarden import`"));
-    } else if schema == Some(Schema::Starter) && adoption_needs_doctor(&pass.env.site.paths) {
+    } else if schema == Some(Schema::Starter) && adoption_needs_doctor(&pass.env.directory.paths) {
         let problem = format!("agent {agent} has a starter store, with which this gateway will not start");
         advice.faults.push(Advice::new(problem, "run `openclaw doctor --fix`"));
     }
@@ -113,7 +113,7 @@ fn measure_store(
     let usage = catalog.usage()?;
     let listing = &usage.listing;
     let decisions = retention::decisions(env, store, &listing.sessions);
-    advice.extend(limits::on_full_cap(env.site, &store.agent, &listing.sessions, &decisions));
+    advice.extend(limits::on_full_cap(env.directory, &store.agent, &listing.sessions, &decisions));
     advice.extend(limits::on_disk_budget(env, store, listing, &usage.contents)?);
     for (session, decision) in listing.sessions.iter().zip(&decisions) {
         totals.add_session(env, &store.agent, session, decision, &usage);
@@ -126,8 +126,8 @@ fn measure_store(
     Ok(usage.schema)
 }
 
-fn rules(site: &Site) -> Rules {
-    let (settings, maintenance) = (&site.settings, &site.settings.maintenance);
+fn rules(directory: &StateDir) -> Rules {
+    let (settings, maintenance) = (&directory.settings, &directory.settings.maintenance);
     let limits = Limits {
         mode: maintenance.mode,
         prune_after: maintenance.prune_after,
@@ -136,11 +136,11 @@ fn rules(site: &Site) -> Rules {
         archive_retention: maintenance.archive_retention,
         max_disk_bytes: maintenance.disk_budget.map(|budget| budget.max_bytes),
     };
-    Rules { set: settings.rules, reason: site.rules_reason.clone(), timezone: settings.zone.name.clone(), limits }
+    Rules { set: settings.rules, reason: directory.rules_reason.clone(), timezone: settings.zone.name.clone(), limits }
 }
 
-fn spool(site: &Site) -> Result<Spool> {
-    let queue = Queue::at(&site.paths);
+fn spool(directory: &StateDir) -> Result<Spool> {
+    let queue = Queue::at(&directory.paths);
     let (waiting, oldest_at) = queue.depth()?;
     Ok(Spool { waiting, oldest_at, set_aside: queue.count_set_aside()? })
 }
@@ -149,7 +149,7 @@ fn job(env: Env, config: &JobConfig) -> Result<Job> {
     Ok(Job {
         name: config.name,
         enabled: config.enabled,
-        running: Lock::is_held(&env.site.paths, config.name.word()),
+        running: Lock::is_held(&env.directory.paths, config.name.word()),
         last_run: env.journal.last_run(config.name)?,
         next_run_at: config.next_tick(env.now()),
     })

@@ -16,17 +16,17 @@ const LARGEST_SHOWN: usize = 3;
 impl Totals {
     /// Also those of an agent that has no store any more. A file that agents share counts once.
     pub(super) fn add_files(&mut self, pass: Pass) -> Result<()> {
-        let (site, space) = (pass.env.site, &mut self.space);
+        let (directory, space) = (pass.env.directory, &mut self.space);
         let mut counted = HashSet::new();
-        for agent in site.layout.agents()?.iter().filter(|agent| pass.agent.is_none_or(|only| only == *agent)) {
+        for agent in directory.layout.agents()?.iter().filter(|agent| pass.agent.is_none_or(|only| only == *agent)) {
             // What is wrong with a store shows in its row.
-            for file in pass.env.catalog(&site.layout.store(agent)).files().unwrap_or_default() {
+            for file in pass.env.catalog(&directory.layout.store(agent)).files().unwrap_or_default() {
                 if counted.insert(file.path) {
                     *space.files.entry(file.kind).or_default() += file.bytes;
                 }
             }
         }
-        space.journal_bytes = site.paths.journal().metadata().map_or(0, |file| file.len());
+        space.journal_bytes = directory.paths.journal().metadata().map_or(0, |file| file.len());
         space.files.insert(FileKind::Journal, space.journal_bytes);
         space.files.retain(|_, bytes| *bytes > 0);
         space.total_bytes = space.files.values().sum();
@@ -36,7 +36,7 @@ impl Totals {
     }
 
     pub(super) fn add_session(&mut self, env: Env, agent: &str, session: &Session, decision: &Decision, usage: &Usage) {
-        let (settings, is_archived) = (&env.site.settings, session.facts.is_archived());
+        let (settings, is_archived) = (&env.directory.settings, session.facts.is_archived());
         let bytes = usage.bytes_by_key.get(&session.key).copied().unwrap_or(0);
         let of_kind = self.kinds.entry(session.kind()).or_default();
         if is_archived {

@@ -1,11 +1,13 @@
-//! Whether the gateway's channel would let a sender in. The spool is no way around that door.
+//! Whether the gateway's channel would let a sender in. The spool is no way around its rules.
 
-mod door;
+mod access;
 mod rooms;
 mod senders;
 pub mod telegram;
 
-pub use door::{ChannelDoors, DmPolicy, Door, Doors, GroupPolicy, Room, RoomSessions, Rooms, Unknown};
+pub use access::{
+    AccessRules, ChannelAccess, ChannelAccounts, DmPolicy, GroupPolicy, Room, RoomSessions, Rooms, Unknown,
+};
 pub use senders::{SenderList, comparable};
 
 use super::ids::{DEFAULT_ACCOUNT, canonical_channel};
@@ -13,7 +15,7 @@ use super::message::Chat;
 
 /// On what footing a sender came in.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Standing {
+pub enum SenderRights {
     /// The channel is not in the gateway's config, so the producer answers for the sender.
     Vouched,
     Listed,
@@ -22,42 +24,43 @@ pub enum Standing {
 }
 
 /// The error is the reason for setting the message aside, with its fix.
-type Verdict = Result<Standing, String>;
+type Verdict = Result<SenderRights, String>;
 
-pub fn door<'a>(doors: &'a Doors, chat: &Chat) -> Option<&'a Door> {
-    let channel = doors.get(&canonical_channel(&chat.channel))?;
+pub fn access<'a>(access_rules: &'a AccessRules, chat: &Chat) -> Option<&'a ChannelAccess> {
+    let channel = access_rules.get(&canonical_channel(&chat.channel))?;
     Some(channel.accounts.get(&chat.account).unwrap_or(&channel.base))
 }
 
 /// Whether [`admit`] needs the senders whom the operator approved by pairing.
-pub fn depends_on_pairings(doors: &Doors, chat: &Chat) -> bool {
-    chat.is_direct() && door(doors, chat).is_some_and(|door| telegram::dm_policy(door, chat) == DmPolicy::Pairing)
+pub fn depends_on_pairings(access_rules: &AccessRules, chat: &Chat) -> bool {
+    chat.is_direct()
+        && access(access_rules, chat).is_some_and(|access| telegram::dm_policy(access, chat) == DmPolicy::Pairing)
 }
 
 /// `paired` holds the senders whom the operator approved on this account.
-pub fn admit(doors: &Doors, account: telegram::Account, chat: &Chat, paired: &SenderList) -> Verdict {
+pub fn admit(access_rules: &AccessRules, account: telegram::Account, chat: &Chat, paired: &SenderList) -> Verdict {
     let name = canonical_channel(&chat.channel);
-    let Some(channel) = doors.get(&name) else { return Ok(Standing::Vouched) };
-    let door = match channel.accounts.get(&chat.account) {
-        Some(door) => door,
+    let Some(channel) = access_rules.get(&name) else { return Ok(SenderRights::Vouched) };
+    let access = match channel.accounts.get(&chat.account) {
+        Some(access) => access,
         None if channel.accounts.is_empty() || chat.account == DEFAULT_ACCOUNT => &channel.base,
         None => {
             let source = &channel.base.source;
             return Err(format!("{source}.accounts has no such account; correct accountId, or add the account"));
         }
     };
-    if let Some(switch) = &door.switched_off_by {
-        return Err(format!("{} is not enabled ({switch}); enable it", door.source));
+    if let Some(switch) = &access.switched_off_by {
+        return Err(format!("{} is not enabled ({switch}); enable it", access.source));
     }
-    let unknown = if chat.is_direct() { &door.unknown_for_dms } else { &door.unknown_for_rooms };
+    let unknown = if chat.is_direct() { &access.unknown_for_dms } else { &access.unknown_for_rooms };
     if let Some(unknown) = unknown {
         Err(unknown.refusal())
     } else if name == "telegram" {
-        telegram::admit(door, account, chat, paired)
+        telegram::admit(access, account, chat, paired)
     } else if chat.is_direct() {
-        admit_dm(door.dm_policy, &door.source, &door.allow_from, chat, paired)
+        admit_dm(access.dm_policy, &access.source, &access.allow_from, chat, paired)
     } else {
-        rooms::admit(&name, door, chat)
+        rooms::admit(&name, access, chat)
     }
 }
 
@@ -66,8 +69,8 @@ fn admit_dm(policy: DmPolicy, source: &str, listed: &SenderList, chat: &Chat, pa
     let list = &listed.source;
     let refusal = match policy {
         DmPolicy::Disabled => return Err(format!("{source}.dmPolicy is disabled; change it to accept DMs")),
-        _ if listed.admits(chat) => return Ok(Standing::Listed),
-        DmPolicy::Pairing if paired.admits(chat) => return Ok(Standing::Listed),
+        _ if listed.admits(chat) => return Ok(SenderRights::Listed),
+        DmPolicy::Pairing if paired.admits(chat) => return Ok(SenderRights::Listed),
         DmPolicy::Pairing => {
             format!("the sender is not paired (dmPolicy is pairing); approve the pairing, or add the sender to {list}")
         }
@@ -77,10 +80,10 @@ fn admit_dm(policy: DmPolicy, source: &str, listed: &SenderList, chat: &Chat, pa
     Err(listed.with_doubt(refusal))
 }
 
-/// Lets in only those on a list that the door keeps for all its rooms.
+/// Lets in only those on a list that the account keeps for all its rooms.
 fn require_listed(list: &SenderList, chat: &Chat) -> Verdict {
     if list.admits(chat) {
-        return Ok(Standing::Listed);
+        return Ok(SenderRights::Listed);
     }
     Err(list.with_doubt(format!("the sender is not in {}; add the sender there, and give sender.id", list.source)))
 }
@@ -88,7 +91,7 @@ fn require_listed(list: &SenderList, chat: &Chat) -> Verdict {
 /// Lets in only those on a list that one room keeps.
 fn require_member(list: &SenderList, chat: &Chat) -> Verdict {
     if list.admits(chat) {
-        return Ok(Standing::Listed);
+        return Ok(SenderRights::Listed);
     }
     let source = &list.source;
     Err(list.with_doubt(format!(
@@ -98,7 +101,7 @@ fn require_member(list: &SenderList, chat: &Chat) -> Verdict {
 
 /// Lets anyone in. The list says who may give commands.
 fn open_to_guests(list: &SenderList, chat: &Chat) -> Verdict {
-    Ok(if list.admits(chat) { Standing::Listed } else { Standing::Guest })
+    Ok(if list.admits(chat) { SenderRights::Listed } else { SenderRights::Guest })
 }
 
 fn rooms_disabled(source: &str) -> String {

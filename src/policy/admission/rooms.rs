@@ -2,19 +2,19 @@
 
 use super::senders::is_number;
 use super::{
-    Door, GroupPolicy, Room, Rooms, SenderList, Standing, Unknown, Verdict, comparable, open_to_guests, require_listed,
-    require_member, rooms_disabled,
+    ChannelAccess, GroupPolicy, Room, Rooms, SenderList, SenderRights, Unknown, Verdict, comparable, open_to_guests,
+    require_listed, require_member, rooms_disabled,
 };
 use crate::policy::delivery::bare_id;
 use crate::policy::message::{Chat, PeerKind};
 
-pub(super) fn admit(channel: &str, door: &Door, chat: &Chat) -> Verdict {
-    let visit = Visit { channel, door, chat, id: chat.peer.as_ref().map_or("", |peer| &peer.id) };
+pub(super) fn admit(channel: &str, access: &ChannelAccess, chat: &Chat) -> Verdict {
+    let visit = Visit { channel, access, chat, id: chat.peer.as_ref().map_or("", |peer| &peer.id) };
     let is_group = chat.kind() == PeerKind::Group;
     match channel {
         "discord" if is_group && chat.guild_id.is_none() => visit.group_dm(),
-        "slack" if is_group => visit.group_dm().and_then(|_| require_listed(&door.allow_from, chat)),
-        _ if door.group_policy == GroupPolicy::Disabled => Err(rooms_disabled(&door.source)),
+        "slack" if is_group => visit.group_dm().and_then(|_| require_listed(&access.allow_from, chat)),
+        _ if access.group_policy == GroupPolicy::Disabled => Err(rooms_disabled(&access.source)),
         "discord" => visit.discord(),
         "slack" => visit.slack(),
         "msteams" => visit.teams(),
@@ -55,10 +55,10 @@ fn is_name(channel: &str, key: &str, room_id: &str) -> bool {
     }
 }
 
-/// One message at one door.
+/// One message, with the access rules of its account.
 struct Visit<'a> {
     channel: &'a str,
-    door: &'a Door,
+    access: &'a ChannelAccess,
     chat: &'a Chat,
     /// The room's.
     id: &'a str,
@@ -66,7 +66,7 @@ struct Visit<'a> {
 
 impl Visit<'_> {
     fn is_open(&self) -> bool {
-        self.door.group_policy == GroupPolicy::Open
+        self.access.group_policy == GroupPolicy::Open
     }
 
     fn find<'r>(&self, rooms: &'r Rooms, id: &str) -> Option<&'r Room> {
@@ -99,24 +99,24 @@ impl Visit<'_> {
     }
 
     fn judge_room(&self, verdict: impl Fn(Option<&Room>) -> Verdict) -> Verdict {
-        self.judge(&self.door.rooms, &self.ids(), verdict)
+        self.judge(&self.access.rooms, &self.ids(), verdict)
     }
 
     fn require_listed_if_any_are(&self, room: Option<&Room>) -> Result<(), String> {
-        if room.is_none() && !self.door.rooms.is_empty() { Err(self.door.rooms.not_listed()) } else { Ok(()) }
+        if room.is_none() && !self.access.rooms.is_empty() { Err(self.access.rooms.not_listed()) } else { Ok(()) }
     }
 
     fn require_listed_unless_open(&self, room: Option<&Room>) -> Result<(), String> {
-        if room.is_none() && !self.is_open() { Err(self.door.rooms.not_listed()) } else { Ok(()) }
+        if room.is_none() && !self.is_open() { Err(self.access.rooms.not_listed()) } else { Ok(()) }
     }
 
     /// `groupAllowFrom`, or the list for DMs where that has no entries.
     fn senders_or_dm_list(&self) -> &SenderList {
-        let door = self.door;
-        if door.group_allow_from.is_empty() && !door.allow_from.is_empty() {
-            &door.allow_from
+        let access = self.access;
+        if access.group_allow_from.is_empty() && !access.allow_from.is_empty() {
+            &access.allow_from
         } else {
-            &door.group_allow_from
+            &access.group_allow_from
         }
     }
 
@@ -127,20 +127,20 @@ impl Visit<'_> {
     /// A list with entries binds even where the policy is open, and one without lets anyone in.
     fn by_list_if_any(&self, senders: &SenderList) -> Verdict {
         if senders.is_empty() {
-            open_to_guests(&self.door.allow_from, self.chat)
+            open_to_guests(&self.access.allow_from, self.chat)
         } else {
             require_listed(senders, self.chat)
         }
     }
 
     fn group_dm(&self) -> Verdict {
-        match &self.door.group_dms {
+        match &self.access.group_dms {
             None => Err(format!(
                 "group DMs are off; set {}.dm.groupEnabled, or, if this is a channel, give peer.kind \"channel\"",
-                self.door.source
+                self.access.source
             )),
             Some(list) if list.is_empty() || list.has_wildcard() || list.names(self.channel, self.id) => {
-                open_to_guests(&self.door.allow_from, self.chat)
+                open_to_guests(&self.access.allow_from, self.chat)
             }
             Some(list) => Err(format!("the group DM is not in {}; add its id there", list.source)),
         }
@@ -148,7 +148,7 @@ impl Visit<'_> {
 
     /// The id of the guild or team. Without it, an entry that would refuse the sender might be passed over.
     fn outer_id<'i>(&self, id: Option<&'i str>, field: &str) -> Result<Vec<&'i str>, String> {
-        let rooms = &self.door.rooms;
+        let rooms = &self.access.rooms;
         if id.is_none() && rooms.entries.keys().any(|key| key != "*") {
             return Err(format!("cannot evaluate {} without {field}; give it", rooms.source));
         }
@@ -157,7 +157,7 @@ impl Visit<'_> {
 
     fn discord(&self) -> Verdict {
         let chat = self.chat;
-        self.judge(&self.door.rooms, &self.outer_id(chat.guild_id.as_deref(), "guildId")?, |guild| {
+        self.judge(&self.access.rooms, &self.outer_id(chat.guild_id.as_deref(), "guildId")?, |guild| {
             self.require_listed_if_any_are(guild)?;
             self.require_listed_unless_open(guild)?;
             let Some(guild) = guild else { return Ok(self.discord_owner_or_guest()) };
@@ -171,7 +171,7 @@ impl Visit<'_> {
                 if users.is_empty() && roles.is_empty() {
                     Ok(self.discord_owner_or_guest())
                 } else if roles.iter().any(|role| chat.role_ids.iter().any(|held| held == bare_id("role", role))) {
-                    Ok(Standing::Listed)
+                    Ok(SenderRights::Listed)
                 } else {
                     require_member(users, chat)
                 }
@@ -180,13 +180,13 @@ impl Visit<'_> {
     }
 
     /// `*` in `allowFrom` opens DMs, but gives nobody commands in a guild.
-    fn discord_owner_or_guest(&self) -> Standing {
-        let is_owner = self.chat.writer().is_some_and(|id| self.door.allow_from.names(self.channel, id));
-        if is_owner { Standing::Listed } else { Standing::Guest }
+    fn discord_owner_or_guest(&self) -> SenderRights {
+        let is_owner = self.chat.writer().is_some_and(|id| self.access.allow_from.names(self.channel, id));
+        if is_owner { SenderRights::Listed } else { SenderRights::Guest }
     }
 
     fn slack(&self) -> Verdict {
-        let rooms = &self.door.rooms;
+        let rooms = &self.access.rooms;
         let in_workspace = self.chat.team_id.as_ref().map(|team| format!("team:{team}:channel:{}", self.id));
         let suffix = format!(":channel:{}", self.id.to_lowercase());
         let by_workspace = rooms.entries.iter().find(|(key, _)| key.to_lowercase().ends_with(&suffix));
@@ -200,7 +200,7 @@ impl Visit<'_> {
             room.require_usable()?;
             match room.members() {
                 Some(members) => require_member(members, self.chat),
-                None => open_to_guests(&self.door.allow_from, self.chat),
+                None => open_to_guests(&self.access.allow_from, self.chat),
             }
         })
     }
@@ -212,16 +212,16 @@ impl Visit<'_> {
             PeerKind::Channel => self.outer_id(self.chat.team_id.as_deref(), "teamId")?,
             _ => self.chat.team_id.as_deref().into_iter().collect(),
         };
-        self.judge(&self.door.rooms, &team, |team| {
+        self.judge(&self.access.rooms, &team, |team| {
             self.require_listed_if_any_are(team)?;
             if let Some(team) = team.filter(|team| !team.inner.is_empty()) {
                 let is_listed =
-                    |room: Option<&Room>| room.map(|_| Standing::Guest).ok_or_else(|| team.inner.not_listed());
+                    |room: Option<&Room>| room.map(|_| SenderRights::Guest).ok_or_else(|| team.inner.not_listed());
                 self.judge(&team.inner, &[conversation], is_listed)?;
             }
             let senders = self.senders_or_dm_list();
             if senders.entries.iter().any(|entry| bare_id(self.channel, entry) == conversation) {
-                return Ok(Standing::Listed);
+                return Ok(SenderRights::Listed);
             }
             self.by_policy(senders)
         })
@@ -231,70 +231,71 @@ impl Visit<'_> {
         let senders = self.senders_or_dm_list();
         // Case matters in a group's id.
         if senders.entries.iter().any(|entry| bare_id(self.channel, entry) == bare_id(self.channel, self.id)) {
-            return Ok(Standing::Listed);
+            return Ok(SenderRights::Listed);
         }
         self.by_policy(senders)
     }
 
     fn imessage(&self, room: Option<&Room>) -> Verdict {
         self.require_listed_if_any_are(room)?;
-        let door = self.door;
-        let senders = if door.group_allow_from.is_set { &door.group_allow_from } else { self.senders_or_dm_list() };
+        let access = self.access;
+        let senders = if access.group_allow_from.is_set { &access.group_allow_from } else { self.senders_or_dm_list() };
         let kinds = ["chat_id", "chatid", "chat", "chat_guid", "chatguid", "guid", "chat_identifier"];
         let names_chat = |entry: &String| {
             let target = bare_id(self.channel, entry).split_once(':');
             target.is_some_and(|(kind, id)| kinds.contains(&kind.to_lowercase().as_str()) && id.trim() == self.id)
         };
-        if senders.entries.iter().any(names_chat) { Ok(Standing::Listed) } else { self.by_policy(senders) }
+        if senders.entries.iter().any(names_chat) { Ok(SenderRights::Listed) } else { self.by_policy(senders) }
     }
 
     fn line(&self, room: Option<&Room>) -> Verdict {
-        let room = room.map(|room| room.filled_from(self.door.rooms.wildcard())).unwrap_or_default();
+        let room = room.map(|room| room.filled_from(self.access.rooms.wildcard())).unwrap_or_default();
         room.require_usable()?;
         match &room.senders {
             Some(members) => require_member(members, self.chat),
-            None => self.by_policy(&self.door.group_allow_from),
+            None => self.by_policy(&self.access.group_allow_from),
         }
     }
 
     fn feishu(&self) -> Verdict {
-        let (door, chat_id) = (self.door, self.id.split(':').next().unwrap_or(self.id));
-        let chats = &door.group_allow_from;
+        let (access, chat_id) = (self.access, self.id.split(':').next().unwrap_or(self.id));
+        let chats = &access.group_allow_from;
         let is_listed =
-            self.find(&door.rooms, chat_id).is_some() || chats.has_wildcard() || chats.names(self.channel, chat_id);
+            self.find(&access.rooms, chat_id).is_some() || chats.has_wildcard() || chats.names(self.channel, chat_id);
         if !is_listed && !self.is_open() {
-            let refusal = format!("the room is not listed in {} or under {}; add it", chats.source, door.rooms.source);
+            let refusal =
+                format!("the room is not listed in {} or under {}; add it", chats.source, access.rooms.source);
             return Err(chats.with_doubt(refusal));
         }
-        self.judge(&door.rooms, &[chat_id], |room| match room.and_then(Room::members) {
+        self.judge(&access.rooms, &[chat_id], |room| match room.and_then(Room::members) {
             Some(members) => require_member(members, self.chat),
-            None if door.group_sender_allow_from.is_empty() => open_to_guests(&door.allow_from, self.chat),
-            None => require_listed(&door.group_sender_allow_from, self.chat)
-                .and_then(|_| open_to_guests(&door.allow_from, self.chat)),
+            None if access.group_sender_allow_from.is_empty() => open_to_guests(&access.allow_from, self.chat),
+            None => require_listed(&access.group_sender_allow_from, self.chat)
+                .and_then(|_| open_to_guests(&access.allow_from, self.chat)),
         })
     }
 
     fn matrix(&self, room: Option<&Room>) -> Verdict {
         self.require_listed_unless_open(room)?;
-        let senders = &self.door.group_allow_from;
+        let senders = &self.access.group_allow_from;
         match room.and_then(Room::members) {
             Some(members) => require_member(members, self.chat),
-            None if senders.is_empty() => Ok(Standing::Guest),
+            None if senders.is_empty() => Ok(SenderRights::Guest),
             None => self.by_policy(senders),
         }
     }
 
     fn google_chat(&self, room: Option<&Room>) -> Verdict {
         self.require_listed_unless_open(room)?;
-        let senders = room.and_then(|room| room.senders.as_ref()).unwrap_or(&self.door.group_allow_from);
-        if senders.is_empty() && self.is_open() { Ok(Standing::Guest) } else { require_listed(senders, self.chat) }
+        let senders = room.and_then(|room| room.senders.as_ref()).unwrap_or(&self.access.group_allow_from);
+        if senders.is_empty() && self.is_open() { Ok(SenderRights::Guest) } else { require_listed(senders, self.chat) }
     }
 
     fn irc(&self, room: Option<&Room>) -> Verdict {
         self.require_listed_unless_open(room)?;
-        let wildcard = self.door.rooms.wildcard();
+        let wildcard = self.access.rooms.wildcard();
         wildcard.map_or(Ok(()), Room::require_usable)?;
-        let senders = &self.door.group_allow_from;
+        let senders = &self.access.group_allow_from;
         match room.into_iter().chain(wildcard).find_map(Room::members) {
             Some(members) => require_member(members, self.chat),
             None if self.is_open() => self.by_list_if_any(senders),
@@ -306,9 +307,9 @@ impl Visit<'_> {
         self.require_listed_if_any_are(room)?;
         let senders = self.senders_or_dm_list();
         if let Some(members) = room.and_then(Room::members).filter(|_| !self.is_open()) {
-            let standing = require_member(members, self.chat)?;
+            let sender_rights = require_member(members, self.chat)?;
             if senders.is_empty() {
-                return Ok(standing);
+                return Ok(sender_rights);
             }
         }
         self.by_policy(senders)
@@ -316,7 +317,7 @@ impl Visit<'_> {
 
     fn zalo_personal(&self, room: Option<&Room>) -> Verdict {
         self.require_listed_unless_open(room)?;
-        let senders = &self.door.group_allow_from;
+        let senders = &self.access.group_allow_from;
         if self.is_open() { self.by_list_if_any(senders) } else { require_listed(senders, self.chat) }
     }
 
@@ -326,7 +327,7 @@ impl Visit<'_> {
         if let Some(room) = room.filter(|room| room.policy == Some(GroupPolicy::Disabled)) {
             return Err(rooms_disabled(&room.source));
         }
-        let senders = &self.door.group_allow_from;
+        let senders = &self.access.group_allow_from;
         let is_open = self.is_open() && room.is_none_or(|room| room.policy != Some(GroupPolicy::Allowlist));
         match room.and_then(|room| room.senders.as_ref()) {
             Some(members) if senders.is_empty() => require_member(members, self.chat),

@@ -1,8 +1,8 @@
 //! Who Telegram's adapter lets in. `tests/gateway/test_admission.py` compares this with the adapter itself.
 
 use super::{
-    DmPolicy, Door, GroupPolicy, Room, SenderList, Standing, Verdict, admit_dm, open_to_guests, require_listed,
-    require_member, rooms_disabled,
+    ChannelAccess, DmPolicy, GroupPolicy, Room, SenderList, SenderRights, Verdict, admit_dm, open_to_guests,
+    require_listed, require_member, rooms_disabled,
 };
 use crate::policy::message::{Chat, PeerKind};
 
@@ -31,10 +31,10 @@ struct Place<'a> {
 }
 
 impl<'a> Place<'a> {
-    fn of(door: &'a Door, chat: &Chat) -> Self {
+    fn of(access: &'a ChannelAccess, chat: &Chat) -> Self {
         let (id, topic) = split_topic(chat.peer.as_ref().map_or("", |peer| &peer.id));
         let topic = topic.or_else(|| chat.thread_id.as_deref()?.rsplit(':').next());
-        let chats = if chat.is_direct() { &door.direct } else { &door.rooms };
+        let chats = if chat.is_direct() { &access.direct } else { &access.rooms };
         let entry = chats.entries.get(id).or(chats.wildcard());
         let topic = entry.zip(topic).and_then(|(entry, topic)| {
             let own = entry.inner.entries.get(topic).or(entry.inner.wildcard())?;
@@ -58,17 +58,17 @@ impl<'a> Place<'a> {
 }
 
 /// The agent that the message's topic names for itself.
-pub fn topic_agent(door: &Door, chat: &Chat) -> Option<String> {
-    Place::of(door, chat).agent().map(str::to_owned)
+pub fn topic_agent(access: &ChannelAccess, chat: &Chat) -> Option<String> {
+    Place::of(access, chat).agent().map(str::to_owned)
 }
 
 /// The policy for this DM. On other channels no DM has one of its own.
-pub(super) fn dm_policy(door: &Door, chat: &Chat) -> DmPolicy {
-    Place::of(door, chat).chat.and_then(|entry| entry.dm_policy).unwrap_or(door.dm_policy)
+pub(super) fn dm_policy(access: &ChannelAccess, chat: &Chat) -> DmPolicy {
+    Place::of(access, chat).chat.and_then(|entry| entry.dm_policy).unwrap_or(access.dm_policy)
 }
 
-pub(super) fn admit(door: &Door, account: Account, chat: &Chat, paired: &SenderList) -> Verdict {
-    let place = Place::of(door, chat);
+pub(super) fn admit(access: &ChannelAccess, account: Account, chat: &Chat, paired: &SenderList) -> Verdict {
+    let place = Place::of(access, chat);
     place.innermost_first().try_for_each(Room::require_usable)?;
     if let Some(list) = place.own_senders() {
         require_member(list, chat)?;
@@ -77,41 +77,47 @@ pub(super) fn admit(door: &Door, account: Account, chat: &Chat, paired: &SenderL
         if let Some(entry) = place.chat.filter(|entry| entry.requires_topic && chat.thread_id.is_none()) {
             return Err(format!("{}.requireTopic is set; give the topic as threadId", entry.source));
         }
-        let source = place.chat.filter(|entry| entry.dm_policy.is_some()).map_or(&door.source, |entry| &entry.source);
-        return admit_dm(dm_policy(door, chat), source, place.own_senders().unwrap_or(&door.allow_from), chat, paired);
+        let source = place.chat.filter(|entry| entry.dm_policy.is_some()).map_or(&access.source, |entry| &entry.source);
+        return admit_dm(
+            dm_policy(access, chat),
+            source,
+            place.own_senders().unwrap_or(&access.allow_from),
+            chat,
+            paired,
+        );
     }
-    let standing = admit_to_group(door, &place, chat)?;
+    let sender_rights = admit_to_group(access, &place, chat)?;
     if account == Account::Unbound && place.agent().is_none() {
         return Err(format!(
             "the Telegram account {} is not the default one and no binding matches, so it takes no groups; add a binding for it",
             chat.account
         ));
     }
-    Ok(standing)
+    Ok(sender_rights)
 }
 
-fn admit_to_group(door: &Door, place: &Place, chat: &Chat) -> Verdict {
+fn admit_to_group(access: &ChannelAccess, place: &Place, chat: &Chat) -> Verdict {
     // A group's own policy cannot lift the account's `disabled`, nor its need to be listed.
     let own_policy = place.innermost_first().find(|room| room.policy.is_some());
-    let policy = own_policy.and_then(|room| room.policy).unwrap_or(door.group_policy);
-    if door.group_policy == GroupPolicy::Disabled {
-        return Err(rooms_disabled(&door.source));
+    let policy = own_policy.and_then(|room| room.policy).unwrap_or(access.group_policy);
+    if access.group_policy == GroupPolicy::Disabled {
+        return Err(rooms_disabled(&access.source));
     } else if let Some(room) = own_policy.filter(|_| policy == GroupPolicy::Disabled) {
         return Err(rooms_disabled(&room.source));
     }
     let must_be_listed =
-        door.group_policy == GroupPolicy::Allowlist || !door.rooms.is_empty() || chat.kind() == PeerKind::Channel;
+        access.group_policy == GroupPolicy::Allowlist || !access.rooms.is_empty() || chat.kind() == PeerKind::Channel;
     if must_be_listed && place.chat.is_none() {
-        return Err(door.rooms.not_listed());
+        return Err(access.rooms.not_listed());
     }
     if place.own_senders().is_some() {
-        return Ok(Standing::Listed);
+        return Ok(SenderRights::Listed);
     }
-    let senders = if door.group_allow_from.is_set { &door.group_allow_from } else { &door.allow_from };
+    let senders = if access.group_allow_from.is_set { &access.group_allow_from } else { &access.allow_from };
     if policy == GroupPolicy::Open || (place.is_listed_by_id && senders.is_empty()) {
         open_to_guests(senders, chat)
     } else if senders.is_empty() {
-        require_listed(&door.group_allow_from, chat)
+        require_listed(&access.group_allow_from, chat)
     } else {
         require_listed(senders, chat)
     }

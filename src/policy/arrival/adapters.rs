@@ -1,7 +1,7 @@
 //! What a channel's adapter does around the bindings: it names the conversation, and lets the sender in or not.
 
 use crate::policy::Settings;
-use crate::policy::admission::{self, RoomSessions, SenderList, Standing, telegram};
+use crate::policy::admission::{self, RoomSessions, SenderList, SenderRights, telegram};
 use crate::policy::delivery::bare_id;
 use crate::policy::ids::{DEFAULT_ACCOUNT, canonical_channel, non_blank};
 use crate::policy::message::{Chat, Message, Peer, PeerKind, Source};
@@ -10,10 +10,10 @@ use crate::policy::routing::{MatchedBy, Route, Unroutable, refuse_diverted};
 impl Settings {
     /// `paired` holds the senders whom the operator approved on this account.
     /// The error is the reason for setting the message aside, with its fix.
-    pub fn admit(&self, chat: &Chat, paired: &SenderList) -> Result<Standing, String> {
+    pub fn admit(&self, chat: &Chat, paired: &SenderList) -> Result<SenderRights, String> {
         let is_unbound = self.routing.is_unbound_telegram_account(chat);
         let account = if is_unbound { telegram::Account::Unbound } else { telegram::Account::Routed };
-        admission::admit(&self.doors, account, chat, paired)
+        admission::admit(&self.access_rules, account, chat, paired)
     }
 
     /// Also rewrites the message's account, peer and thread as the channel's adapter would give them.
@@ -31,7 +31,8 @@ impl Settings {
         refuse_diverted(&self.routing.diversions, message)?;
         let is_routed = message.session_key.is_none() && message.agent_id.is_none();
         if let Some(chat) = message.chat().filter(|chat| is_routed && chat.channel == "telegram")
-            && let Some(agent) = admission::door(&self.doors, chat).and_then(|door| telegram::topic_agent(door, chat))
+            && let Some(agent) =
+                admission::access(&self.access_rules, chat).and_then(|access| telegram::topic_agent(access, chat))
         {
             return Ok(Route { matched_by: MatchedBy::Topic, ..self.routing.route_chat(chat, Some(agent))? });
         }
@@ -40,8 +41,8 @@ impl Settings {
 
     fn name_conversation(&self, chat: &mut Chat) -> Result<(), String> {
         let channel = canonical_channel(&chat.channel);
-        if let Some(doors) = self.doors.get(&channel).filter(|_| chat.account == DEFAULT_ACCOUNT) {
-            chat.account.clone_from(&doors.unnamed_account);
+        if let Some(access_rules) = self.access_rules.get(&channel).filter(|_| chat.account == DEFAULT_ACCOUNT) {
+            chat.account.clone_from(&access_rules.unnamed_account);
         }
         match channel.as_str() {
             "telegram" => name_telegram_topic(chat),
@@ -52,13 +53,14 @@ impl Settings {
 
     /// Feishu can give each sender or topic in a room a session of its own.
     fn name_feishu_session(&self, chat: &mut Chat) -> Result<(), String> {
-        let door = admission::door(&self.doors, chat);
-        let (Some(door), Some(peer)) = (door, chat.peer.as_mut().filter(|peer| peer.kind != PeerKind::Direct)) else {
+        let access = admission::access(&self.access_rules, chat);
+        let (Some(access), Some(peer)) = (access, chat.peer.as_mut().filter(|peer| peer.kind != PeerKind::Direct))
+        else {
             return Ok(());
         };
         let room = Peer { kind: peer.kind, id: peer.id.split(':').next().unwrap_or_default().to_owned() };
-        let entry = door.rooms.entries.get(&room.id).or(door.rooms.wildcard());
-        let sessions = entry.and_then(|entry| entry.sessions).or(door.room_sessions).unwrap_or(RoomSessions::One);
+        let entry = access.rooms.entries.get(&room.id).or(access.rooms.wildcard());
+        let sessions = entry.and_then(|entry| entry.sessions).or(access.room_sessions).unwrap_or(RoomSessions::One);
         if sessions == RoomSessions::One {
             return Ok(());
         }
@@ -72,7 +74,7 @@ impl Settings {
         }
         if sessions != RoomSessions::ByTopic && !peer.id.contains(":sender:") {
             let sender = chat.sender_id.as_ref().ok_or_else(|| {
-                format!("groupSessionScope under {} gives each sender a session; give sender.id", door.source)
+                format!("groupSessionScope under {} gives each sender a session; give sender.id", access.source)
             })?;
             peer.id = format!("{}:sender:{sender}", peer.id);
         }

@@ -4,7 +4,7 @@ use super::times::{self, Use};
 use crate::policy::commands::{self, Command, Model, ResetHook};
 use crate::policy::delivery::Address;
 use crate::policy::message::{Chat, Message, Source, SystemEvent};
-use crate::policy::reset::{self, Venue};
+use crate::policy::reset::{self, ResetScope};
 use crate::policy::ties::Tie;
 use crate::policy::{Capabilities, Millis, Session, Settings, key};
 
@@ -141,7 +141,8 @@ fn delivery<'a>(
     if delivery.renewal.is_none()
         && is_own
         && !session.is_running(now)
-        && let Some(reason) = times::staleness(session, chat.map(Venue::of_chat).unwrap_or_default(), settings, at, now)
+        && let Some(reason) =
+            times::staleness(session, chat.map(ResetScope::of_chat).unwrap_or_default(), settings, at, now)
     {
         let follows_reset = !session.facts.other_windows.is_empty();
         delivery.renewal = Some(if is_empty && follows_reset { Renewal::StillEmpty } else { Renewal::Stale(reason) });

@@ -1,7 +1,7 @@
 //! What a message does to its session's times. A late one never makes the session older, and a time that a wrong clock
 //! left behind does not outlast it.
 
-use crate::policy::reset::{self, Venue};
+use crate::policy::reset::{self, ResetScope};
 use crate::policy::time::{SECOND, is_far_ahead};
 use crate::policy::{Millis, Session, Settings};
 
@@ -47,7 +47,7 @@ pub fn is_late(session: &Session, written_at: Millis, now: Millis) -> bool {
 /// gateway has marked the session for a reset. Call [`correct_times`] first.
 pub fn staleness(
     session: &Session,
-    venue: Venue,
+    reset_scope: ResetScope,
     settings: &Settings,
     written_at: Millis,
     now: Millis,
@@ -59,7 +59,8 @@ pub fn staleness(
     if is_behind && facts.updated_at != Some(0) {
         return None;
     }
-    let verdict = reset::verdict(session, venue, settings, known.into_iter().flatten().fold(written_at, Millis::max));
+    let verdict =
+        reset::verdict(session, reset_scope, settings, known.into_iter().flatten().fold(written_at, Millis::max));
     (!verdict.is_fresh() && !facts.model_locked).then_some(verdict.reason)
 }
 

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, HashSet};
 
 use super::Finding;
 use crate::policy::Settings;
-use crate::policy::admission::{DmPolicy, Door, SenderList, comparable};
+use crate::policy::admission::{ChannelAccess, DmPolicy, SenderList, comparable};
 use crate::policy::ids::DEFAULT_ACCOUNT;
 use crate::policy::message::{Chat, Peer, PeerKind};
 use crate::policy::privacy::Correspondent;
@@ -36,29 +36,30 @@ fn crowd(settings: &Settings, people: &[Correspondent]) -> usize {
 pub fn shared_by_config(settings: &Settings, mut paired: impl FnMut(&str, &str) -> SenderList) -> Vec<Finding> {
     let mut findings = Vec::new();
     let mut by_session: BTreeMap<String, Vec<Correspondent>> = BTreeMap::new();
-    for (channel, doors) in settings.doors.iter().collect::<BTreeMap<_, _>>() {
-        let mut accounts: BTreeMap<&str, &Door> = doors.accounts.iter().map(|(id, door)| (id.as_str(), door)).collect();
+    for (channel, access_rules) in settings.access_rules.iter().collect::<BTreeMap<_, _>>() {
+        let mut accounts: BTreeMap<&str, &ChannelAccess> =
+            access_rules.accounts.iter().map(|(id, access)| (id.as_str(), access)).collect();
         if accounts.is_empty() {
-            accounts.insert(DEFAULT_ACCOUNT, &doors.base);
+            accounts.insert(DEFAULT_ACCOUNT, &access_rules.base);
         }
-        for (account, door) in accounts.into_iter().filter(|(_, door)| door.takes_dms()) {
+        for (account, access) in accounts.into_iter().filter(|(_, access)| access.takes_dms()) {
             let session_of = |peer: &str| {
                 let peer = Some(Peer { kind: PeerKind::Direct, id: peer.to_owned() });
                 let chat = Chat { channel: channel.clone(), account: account.to_owned(), peer, ..Chat::default() };
                 settings.routing.route_chat(&chat, None).ok().map(|route| route.key)
             };
             if let Some(key) = session_of("a stranger")
-                .filter(|key| door.is_open_to_everyone() && Some(key) == session_of("another").as_ref())
+                .filter(|key| access.is_open_to_everyone() && Some(key) == session_of("another").as_ref())
             {
                 findings.push(Finding::new(
                     "dm-open-and-shared",
-                    format!("{} is open to everyone, and everyone's DMs go to {key}", door.source),
+                    format!("{} is open to everyone, and everyone's DMs go to {key}", access.source),
                     isolate(settings),
                 ));
             }
             let approved =
-                if door.dm_policy == DmPolicy::Pairing { paired(channel, account).entries } else { Vec::new() };
-            for id in door
+                if access.dm_policy == DmPolicy::Pairing { paired(channel, account).entries } else { Vec::new() };
+            for id in access
                 .allow_from
                 .entries
                 .iter()

@@ -98,7 +98,7 @@ impl Victim<'_> {
 
 /// How a store stands against `maxDiskBytes`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Standing {
+pub enum BudgetState {
     Within,
     /// It fits once retention has deleted what is due.
     RetentionFirst,
@@ -114,7 +114,7 @@ pub enum Standing {
 pub struct Plan<'a> {
     /// In the order of destruction.
     pub victims: Vec<Victim<'a>>,
-    pub standing: Standing,
+    pub budget_state: BudgetState,
     /// What `maxDiskBytes` is compared with.
     pub used_bytes: u64,
     /// The part of `used_bytes` that is outside the database.
@@ -142,21 +142,21 @@ pub fn plan<'a>(inventory: &Inventory<'a>, settings: &Settings, options: &Option
     let left = used_bytes.saturating_sub(expired.iter().map(|candidate| candidate.item.bytes).sum());
     let victim = |candidate: Candidate<'a>| Victim { item: candidate.item, cause: Cause::Expired, while_above: 0 };
     let mut victims: Vec<_> = expired.into_iter().map(victim).collect();
-    let standing = match settings.maintenance.disk_budget.filter(|budget| left > budget.max_bytes) {
-        None => Standing::Within,
-        Some(budget) if left.saturating_sub(due_bytes) <= budget.max_bytes => Standing::RetentionFirst,
+    let budget_state = match settings.maintenance.disk_budget.filter(|budget| left > budget.max_bytes) {
+        None => BudgetState::Within,
+        Some(budget) if left.saturating_sub(due_bytes) <= budget.max_bytes => BudgetState::RetentionFirst,
         Some(budget) => {
             let taken = take_down_to(budget.high_water_bytes + due_bytes, left, rest);
             let least_bytes = left.saturating_sub(due_bytes + taken.iter().map(|taken| taken.item.bytes).sum::<u64>());
             if least_bytes > budget.max_bytes {
-                Standing::OutOfReach { least_bytes }
+                BudgetState::OutOfReach { least_bytes }
             } else {
                 victims.extend(taken);
-                Standing::Reachable
+                BudgetState::Reachable
             }
         }
     };
-    Plan { victims, standing, used_bytes, file_bytes, kept, next_due }
+    Plan { victims, budget_state, used_bytes, file_bytes, kept, next_due }
 }
 
 /// 2026.8 and 2026.9 age only the archives of deleted sessions, though their manuals name `.reset.` files too.

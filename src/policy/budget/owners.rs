@@ -54,7 +54,7 @@ pub struct Owners<'a, 'b> {
     newest: Settings,
     by_key: HashMap<&'a str, &'a Session>,
     /// By session id: the keys whose entries name it.
-    namers: HashMap<&'a str, Vec<&'a str>>,
+    users: HashMap<&'a str, Vec<&'a str>>,
     /// By session id: the key under which the transcript lies.
     holders: HashMap<&'a str, &'a str>,
     /// What the gateway's cleanup does to a session before it looks at the budget.
@@ -66,10 +66,10 @@ pub struct Owners<'a, 'b> {
 impl<'a, 'b> Owners<'a, 'b> {
     pub fn of(inventory: &'b Inventory<'a>, settings: &'b Settings, options: &'b Options, now: Millis) -> Self {
         let (agent, sessions) = (inventory.agent, inventory.sessions);
-        let mut namers: HashMap<_, Vec<_>> = HashMap::new();
+        let mut users: HashMap<_, Vec<_>> = HashMap::new();
         for session in sessions {
             for id in session.facts.other_windows.iter().chain([&session.facts.session_id]) {
-                namers.entry(ids::trim(id)).or_default().push(session.key.as_str());
+                users.entry(ids::trim(id)).or_default().push(session.key.as_str());
             }
         }
         let gateways = Settings { retention_rules: Vec::new(), ..settings.clone() };
@@ -84,7 +84,7 @@ impl<'a, 'b> Owners<'a, 'b> {
             now,
             newest: Settings { rules: RuleSet::V9, ..gateways },
             by_key: sessions.iter().map(|session| (session.key.as_str(), session)).collect(),
-            namers,
+            users,
             holders: inventory.transcripts.iter().map(|held| (held.session_id.as_str(), held.key.as_str())).collect(),
             due: actions.filter(|(_, action)| *action != Action::Keep).collect(),
             has_marked_sessions: sessions.iter().any(is_marked),
@@ -95,8 +95,8 @@ impl<'a, 'b> Owners<'a, 'b> {
         self.by_key.get(key).copied()
     }
 
-    pub fn namers(&self, session_id: &str) -> &[&'a str] {
-        self.namers.get(session_id).map_or(&[], Vec::as_slice)
+    pub fn users(&self, session_id: &str) -> &[&'a str] {
+        self.users.get(session_id).map_or(&[], Vec::as_slice)
     }
 
     /// 2026.8 deletes where later releases archive.
@@ -161,7 +161,7 @@ impl<'a, 'b> Owners<'a, 'b> {
     pub fn claimants(&self, archive: &'a StoredArchive) -> Vec<&'a str> {
         let mut keys: Vec<&str> = archive.key.as_deref().into_iter().collect();
         for id in archive.possible_ids() {
-            keys.extend(self.namers(id).iter().chain(self.holders.get(id)).copied());
+            keys.extend(self.users(id).iter().chain(self.holders.get(id)).copied());
         }
         keys
     }

@@ -82,7 +82,7 @@ impl<'a> Queue<'a> {
         let mut session_bytes = HashMap::new();
         for transcript in transcripts {
             let (key, id, bytes) = (transcript.key.as_str(), &transcript.session_id, transcript.bytes);
-            let (owner, namers) = (owners.session(key), owners.namers(id));
+            let (owner, users) = (owners.session(key), owners.users(id));
             let item =
                 Item { text: Text::Earlier { session_id: id.clone() }, key: key.into(), owner, bytes, file_bytes: 0 };
             let Some(owner) = owner else {
@@ -90,16 +90,16 @@ impl<'a> Queue<'a> {
                 continue;
             };
             let protection = owners.protects(owner);
-            if namers.iter().any(|namer| *namer != key) {
+            if users.iter().any(|user| *user != key) {
                 self.keep(Kept::Named, bytes);
             } else if owners.gateway_deletes(key) {
                 self.due_bytes += bytes;
                 self.keep(protection.unwrap_or(Kept::DueForRetention), bytes);
-            } else if namers.is_empty() && !owners.gateway_keeps_earlier(owner) {
+            } else if users.is_empty() && !owners.gateway_keeps_earlier(owner) {
                 // Once the gateway has archived a session for its age, it keeps all of its transcripts.
                 let kept = protection.or(owners.is_due(key).then_some(Kept::DueForRetention));
                 self.push(Candidate { item, archive: None, kept });
-            } else if owners.gateway_may_destroy(owner) && !namers.is_empty() {
+            } else if owners.gateway_may_destroy(owner) && !users.is_empty() {
                 *session_bytes.entry(key).or_default() += bytes;
             } else if *id == owner.facts.session_id && !owner.facts.is_archived() {
                 self.keep(Kept::Current, bytes);

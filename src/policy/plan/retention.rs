@@ -2,7 +2,7 @@
 
 use crate::policy::budget::Victim;
 use crate::policy::retention::{Action, Decision, Mode, PROBE_AGE};
-use crate::policy::step::{Change, Namers, Reason, Step};
+use crate::policy::step::{Change, Reason, Step, TranscriptUsers};
 use crate::policy::{Millis, Session, Settings, key};
 
 pub struct Plan<'a> {
@@ -21,12 +21,17 @@ impl<'a> Plan<'a> {
 }
 
 /// `decisions` has one for each session.
-pub fn retention<'a>(sessions: &'a [Session], decisions: &[Decision], namers: &'a Namers<'a>, mode: Mode) -> Plan<'a> {
+pub fn retention<'a>(
+    sessions: &'a [Session],
+    decisions: &[Decision],
+    users: &'a TranscriptUsers<'a>,
+    mode: Mode,
+) -> Plan<'a> {
     let mut steps = Vec::new();
     for (session, decision) in sessions.iter().zip(decisions).filter(|(_, decision)| decision.action != Action::Keep) {
         let change = match decision.action.archive_reason() {
             Some(archive_reason) => Change::Archive { archive_reason },
-            None => Change::Delete(namers),
+            None => Change::Delete(users),
         };
         steps.push(Step::on(session, change, Reason::Retention(decision.action, decision.reason)));
     }
@@ -51,11 +56,11 @@ pub fn next_retention(
 }
 
 /// A step for each victim, in their order.
-pub fn destroy<'a>(victims: &'a [Victim<'a>], namers: &'a Namers<'a>, mode: Mode) -> Plan<'a> {
+pub fn destroy<'a>(victims: &'a [Victim<'a>], users: &'a TranscriptUsers<'a>, mode: Mode) -> Plan<'a> {
     let step = |victim: &'a Victim<'a>| Step {
         key: victim.key(),
         expect: victim.item.owner,
-        change: Change::Destroy(&victim.item.text, namers),
+        change: Change::Destroy(&victim.item.text, users),
         reason: Reason::Limit(victim),
     };
     Plan::under(mode, victims.iter().map(step).collect())

@@ -151,7 +151,7 @@ impl Step {
 }
 
 /// Copies rows within one transaction, to which no row may be added meanwhile. It reads the schema once.
-pub struct Keeper<'a> {
+pub struct RowCopier<'a> {
     store: &'a Reader,
     of_key: Vec<Step>,
     of_transcript: Vec<Step>,
@@ -160,7 +160,7 @@ pub struct Keeper<'a> {
     keys_with_deliveries: HashSet<String>,
 }
 
-impl<'a> Keeper<'a> {
+impl<'a> RowCopier<'a> {
     pub fn new(store: &'a Reader) -> Result<Self> {
         let keys = ForeignKeys::of(store)?;
         let (of_key, of_transcript) = (keys.of_key(), keys.of_transcript());

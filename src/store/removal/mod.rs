@@ -5,7 +5,7 @@ mod kept;
 
 use rusqlite::{Row, params};
 
-pub use kept::{EventPlace, Keeper};
+pub use kept::{EventPlace, RowCopier};
 
 use super::{Schema, Writer};
 use crate::base::Result;

@@ -61,17 +61,17 @@ impl Collector {
     }
 
     fn gateway(&mut self, out: &mut Exposition, pass: Pass) {
-        let running = pass.env.site.gateway.running;
+        let running = pass.env.directory.gateway.running;
         out.gauge("gateway_running", "1 if a gateway is running on the state directory.", running.into());
-        let plugin = self.gateway_probe.check(pass.env.site, self.options.overrides);
+        let plugin = self.gateway_probe.check(pass.env.directory, self.options.overrides);
         out.gauge("gateway_reachable", "1 if it also accepts the worker's login.", plugin.is_some().into());
-        let current = plugin.filter(|_| pass.env.site.settings.live.need_plugin()).map(Plugin::state);
+        let current = plugin.filter(|_| pass.env.directory.settings.live.need_plugin()).map(Plugin::state);
         let states = Plugin::STATES.map(|state| sample([("state", state)], (current == Some(state)).into()));
         out.gauges("plugin", "1 for the state of the plugin in the running gateway, if the worker needs it.", states);
     }
 
     fn stores(&mut self, out: &mut Exposition, pass: Pass) -> Result<()> {
-        let stores = pass.env.site.stores(pass.agent)?;
+        let stores = pass.env.directory.stores(pass.agent)?;
         let counts = self.sessions.count(pass.env, &stores);
         let sessions = Kind::VARIANTS.iter().flat_map(|&kind| {
             [("active", false), ("archived", true)].map(|(state, is_archived)| {

@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 use crate::base::Result;
 use crate::base::text::printable;
 use crate::gateway::Link;
-use crate::gateway::{Overrides, Site};
+use crate::gateway::{Overrides, StateDir};
 use crate::policy::live::Plugin;
 
 /// Each login costs the gateway some work, and may cost it a line in its log.
@@ -22,14 +22,14 @@ pub struct GatewayProbe {
 
 impl GatewayProbe {
     /// The state of the plugin, if the gateway can be reached.
-    pub fn check(&mut self, site: &Site, overrides: Overrides) -> Option<&Plugin> {
-        if !site.gateway.running {
+    pub fn check(&mut self, directory: &StateDir, overrides: Overrides) -> Option<&Plugin> {
+        if !directory.gateway.running {
             *self = Self::default();
             return None;
         }
         let pause = if self.plugin.is_some() { AFTER_SUCCESS } else { AFTER_FAILURE };
         if self.checked_at.is_none_or(|at| at.elapsed() >= pause) {
-            let found = log_in(site, overrides);
+            let found = log_in(directory, overrides);
             if let Err(error) = &found
                 && (self.checked_at.is_none() || self.plugin.is_some())
             {
@@ -41,10 +41,10 @@ impl GatewayProbe {
     }
 }
 
-fn log_in(site: &Site, overrides: Overrides) -> Result<Plugin> {
+fn log_in(directory: &StateDir, overrides: Overrides) -> Result<Plugin> {
     // A first login makes the worker's device key, which only the stores' owner may do.
-    let site = Site::load_as_owner(&site.paths, overrides)?;
+    let directory = StateDir::load_as_owner(&directory.paths, overrides)?;
     let link = Link::default();
-    link.connect(&site)?;
-    link.plugin(&site)
+    link.connect(&directory)?;
+    link.plugin(&directory)
 }

@@ -6,7 +6,7 @@ use std::collections::HashSet;
 
 use super::Direct;
 use crate::apply::arrival::{self, Sessions};
-use crate::apply::{Applied, Env, Parcel};
+use crate::apply::{Applied, Env, RoutedMessage};
 use crate::base::Result;
 use crate::journal::{Effects, Record};
 use crate::policy::arrival::notices::NoticeQueue;
@@ -14,13 +14,13 @@ use crate::policy::arrival::{Conversation, Draft, Stored};
 use crate::store::{Cursor, Writer};
 
 impl Direct<'_> {
-    pub fn deliver(&self, parcels: &[Parcel]) -> Result<Vec<Applied>> {
+    pub fn deliver(&self, routed_messages: &[RoutedMessage]) -> Result<Vec<Applied>> {
         let _held = self.lock()?;
         let with_notices = self.env.journal.keys_with_notices(&self.paths().agent)?;
         self.batch(|writer, effects| {
             let mut transaction = Transaction { env: self.env, writer, effects, with_notices, cursor: None };
-            let results = arrival::deliver(self.env, &mut transaction, parcels)?;
-            effects.receipts.extend(arrival::taken(parcels, &results).map(|parcel| parcel.receipt));
+            let results = arrival::deliver(self.env, &mut transaction, routed_messages)?;
+            effects.receipts.extend(arrival::taken(routed_messages, &results).map(|routed| routed.receipt));
             Ok(results)
         })
     }
@@ -82,7 +82,7 @@ impl Transaction<'_> {
         let first_seq = cursor.next_seq;
         if first_seq == 0 {
             let started = conversation.session.facts.started_at.unwrap_or(now);
-            writer.append_header(&mut cursor, &self.env.site.layout.workspace(&writer.paths.agent), started)?;
+            writer.append_header(&mut cursor, &self.env.directory.layout.workspace(&writer.paths.agent), started)?;
         }
         for addition in &conversation.additions {
             events::append(writer, &mut cursor, addition)?;

@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 
 use crate::apply::direct::Direct;
 use crate::base::{Context, Error, Result};
-use crate::journal::{Deed, Effects};
+use crate::journal::{ChangeKind, Effects};
 use crate::legacy::{self, Findings, FoundAs, Item, Manifest, Placement, Role, Transcript};
 use crate::store::{ActivePath, Cursor, SearchQueue, Writer};
 
@@ -208,7 +208,7 @@ impl Direct<'_> {
     fn note_import(&self, batch: &mut Batch, placement: &Placement, cause: &str, reason: &str) {
         batch.effects.records.push(self.env.record(
             &placement.key,
-            Deed::Import,
+            ChangeKind::Import,
             cause,
             reason,
             Some(&placement.session_id),

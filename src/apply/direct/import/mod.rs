@@ -19,7 +19,7 @@ pub struct DirectImport<'a> {
 
 impl DirectImport<'_> {
     fn mark_upgraded(&self) -> Result<()> {
-        let paths = &self.env.site.paths;
+        let paths = &self.env.directory.paths;
         files::write_atomically(&paths.upgrade_marker(), &paths.worker, b"")
     }
 }
@@ -64,7 +64,7 @@ impl Importer for DirectImport<'_> {
 
     fn put_away(&self, manifest: Manifest, request: Request, summary: &mut Summary) -> Result<()> {
         crash::point("import-after-verify");
-        self.env.site.gateway.locks.require_free()?;
+        self.env.directory.gateway.locks.require_free()?;
         manifest.folder.require_unchanged()?;
         if request.upgrade {
             // It counts only once no index is left. Written later, a crash could leave a directory that no gateway owns.
@@ -76,7 +76,7 @@ impl Importer for DirectImport<'_> {
     }
 
     fn finish_upgrade(&self) -> Result<bool> {
-        if !self.env.site.gateway.file_backed {
+        if !self.env.directory.gateway.file_backed {
             return Ok(false);
         }
         self.mark_upgraded()?;

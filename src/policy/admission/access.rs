@@ -43,13 +43,13 @@ pub enum RoomSessions {
 }
 
 /// The configured channels, by canonical name.
-pub type Doors = HashMap<String, ChannelDoors>;
+pub type AccessRules = HashMap<String, ChannelAccounts>;
 
 #[derive(Clone, Debug)]
-pub struct ChannelDoors {
-    pub base: Door,
+pub struct ChannelAccounts {
+    pub base: ChannelAccess,
     /// Each with the channel's own settings filled in.
-    pub accounts: HashMap<String, Door>,
+    pub accounts: HashMap<String, ChannelAccess>,
     /// The account of a message that names none.
     pub unnamed_account: String,
 }
@@ -70,7 +70,7 @@ impl Unknown {
 }
 
 #[derive(Clone, Debug)]
-pub struct Door {
+pub struct ChannelAccess {
     /// Its place in the config, such as `channels.telegram`.
     pub source: String,
     /// The place of the setting that turns the account off.
@@ -93,7 +93,7 @@ pub struct Door {
     pub unknown_for_rooms: Option<Unknown>,
 }
 
-impl Door {
+impl ChannelAccess {
     pub fn takes_dms(&self) -> bool {
         self.switched_off_by.is_none() && self.dm_policy != DmPolicy::Disabled
     }

@@ -3,10 +3,10 @@
 use super::unknown::{self, AppliesTo};
 use super::{accounts, senders};
 use crate::base::Result;
-use crate::config::Node;
+use crate::config::ConfigValue;
 use crate::policy::Worded;
 use crate::policy::admission::{
-    ChannelDoors, DmPolicy, Door, GroupPolicy, Room, RoomSessions, Rooms, SenderList, Unknown,
+    ChannelAccess, ChannelAccounts, DmPolicy, GroupPolicy, Room, RoomSessions, Rooms, SenderList, Unknown,
 };
 use crate::policy::ids::{self, DEFAULT_ACCOUNT};
 
@@ -31,51 +31,51 @@ const OWN_GROUP_DEFAULT: [&str; 14] = [
 /// The gateway fills it in for each account of these too, so an account does not inherit `open`.
 const OWN_ACCOUNT_DEFAULT: [&str; 5] = ["irc", "line", "mattermost", "nextcloud-talk", "zalouser"];
 
-pub fn read(root: &Node, channel: &str, block: &Node) -> Result<ChannelDoors> {
+pub fn read(root: &ConfigValue, channel: &str, block: &ConfigValue) -> Result<ChannelAccounts> {
     read_accounts(root, channel, block, &block.get("accounts")?.entries()?)
 }
 
 fn read_accounts<'a>(
-    root: &'a Node<'a>,
+    root: &'a ConfigValue<'a>,
     channel: &'a str,
-    block: &'a Node<'a>,
-    listed: &'a [(&'a str, Node<'a>)],
-) -> Result<ChannelDoors> {
+    block: &'a ConfigValue<'a>,
+    listed: &'a [(&'a str, ConfigValue<'a>)],
+) -> Result<ChannelAccounts> {
     let shared = listed.iter().find(|(id, _)| ids::account_id(id) == DEFAULT_ACCOUNT).map(|(_, node)| node);
-    let reader = |id: String, account: Option<&'a Node<'a>>| {
-        let layers: Vec<&Node> = match channel {
+    let reader = |id: String, account: Option<&'a ConfigValue<'a>>| {
+        let layers: Vec<&ConfigValue> = match channel {
             "whatsapp" => account.into_iter().chain(shared).chain([block]).collect(),
             "googlechat" => account.into_iter().chain([block]).chain(shared).collect(),
             _ => account.into_iter().chain([block]).collect(),
         };
-        DoorReader { root, channel, block, account, id, layers, has_several_accounts: listed.len() > 1 }.door()
+        DoorReader { root, channel, block, account, id, layers, has_several_accounts: listed.len() > 1 }.access()
     };
-    let mut doors = ChannelDoors {
+    let mut access_rules = ChannelAccounts {
         base: reader(DEFAULT_ACCOUNT.to_owned(), None)?,
         accounts: Default::default(),
         unnamed_account: accounts::unnamed(root, channel, block)?,
     };
     for (id, account) in listed {
-        doors.accounts.insert(ids::account_id(id), reader(ids::account_id(id), Some(account))?);
+        access_rules.accounts.insert(ids::account_id(id), reader(ids::account_id(id), Some(account))?);
     }
-    Ok(doors)
+    Ok(access_rules)
 }
 
 struct DoorReader<'a> {
-    root: &'a Node<'a>,
+    root: &'a ConfigValue<'a>,
     channel: &'a str,
     /// The channel's own.
-    block: &'a Node<'a>,
-    account: Option<&'a Node<'a>>,
+    block: &'a ConfigValue<'a>,
+    account: Option<&'a ConfigValue<'a>>,
     /// The account's.
     id: String,
     /// The blocks that a setting is looked for in, in order.
-    layers: Vec<&'a Node<'a>>,
+    layers: Vec<&'a ConfigValue<'a>>,
     has_several_accounts: bool,
 }
 
 /// The first of several spellings that is set, in the first block that has one. Else the first spelling in the first.
-fn first_set<'a>(layers: &[&Node<'a>], spellings: &[&str]) -> Result<Node<'a>> {
+fn first_set<'a>(layers: &[&ConfigValue<'a>], spellings: &[&str]) -> Result<ConfigValue<'a>> {
     for layer in layers {
         for spelling in spellings {
             if let Some(node) = layer.get(spelling)?.if_set() {
@@ -87,7 +87,7 @@ fn first_set<'a>(layers: &[&Node<'a>], spellings: &[&str]) -> Result<Node<'a>> {
 }
 
 /// A word that we do not know, or an unset variable, is noted in `unknown`.
-fn policy<T: Worded>(node: &Node, unknown: &mut Option<Unknown>) -> Option<T> {
+fn policy<T: Worded>(node: &ConfigValue, unknown: &mut Option<Unknown>) -> Option<T> {
     // Feishu's older word.
     let word = node.parsed(|word| T::from_word(if word == "allowall" { "open" } else { word }));
     word.unwrap_or_else(|_| {
@@ -97,17 +97,17 @@ fn policy<T: Worded>(node: &Node, unknown: &mut Option<Unknown>) -> Option<T> {
     })
 }
 
-fn room_sessions(layers: &[&Node], unknown: &mut Option<Unknown>) -> Result<Option<RoomSessions>> {
+fn room_sessions(layers: &[&ConfigValue], unknown: &mut Option<Unknown>) -> Result<Option<RoomSessions>> {
     let by_topic = first_set(layers, &["topicSessionMode"])?.raw() == "enabled";
     Ok(policy(&first_set(layers, &["groupSessionScope"])?, unknown).or(by_topic.then_some(RoomSessions::ByTopic)))
 }
 
 impl<'a> DoorReader<'a> {
-    fn get(&self, spellings: &[&str]) -> Result<Node<'a>> {
+    fn get(&self, spellings: &[&str]) -> Result<ConfigValue<'a>> {
         first_set(&self.layers, spellings)
     }
 
-    fn senders(&self, node: &Node) -> Result<SenderList> {
+    fn senders(&self, node: &ConfigValue) -> Result<SenderList> {
         senders::read(self.root, self.channel, node)
     }
 
@@ -121,7 +121,7 @@ impl<'a> DoorReader<'a> {
         }
     }
 
-    fn door(&self) -> Result<Door> {
+    fn access(&self) -> Result<ChannelAccess> {
         let (mut unknown_for_dms, mut unknown_for_rooms) = (None, None);
         for (applies_to, unknown) in self.unknown_settings()? {
             if applies_to != AppliesTo::Rooms {
@@ -134,7 +134,7 @@ impl<'a> DoorReader<'a> {
         let dm = self.get(&["dm"])?;
         let takes_group_dms = dm.get("groupEnabled")?.flag()? == Some(true);
         let direct = if self.channel == "telegram" { self.rooms(&self.get(&["direct"])?)? } else { Rooms::default() };
-        Ok(Door {
+        Ok(ChannelAccess {
             source: self.layers[0].place(),
             switched_off_by: self.switched_off_by()?,
             dm_policy: self.dm_policy(&mut unknown_for_dms)?,
@@ -259,7 +259,7 @@ impl<'a> DoorReader<'a> {
     }
 
     /// An account's rooms add to the channel's, and one of the channel's may be meant for one account.
-    fn matrix_rooms(&self, own: Rooms, channels: &Node) -> Result<Rooms> {
+    fn matrix_rooms(&self, own: Rooms, channels: &ConfigValue) -> Result<Rooms> {
         let mut rooms = self.rooms(channels)?;
         let is_inherited_whole = rooms.source == own.source;
         rooms
@@ -275,7 +275,7 @@ impl<'a> DoorReader<'a> {
         Ok(rooms)
     }
 
-    fn rooms(&self, block: &Node) -> Result<Rooms> {
+    fn rooms(&self, block: &ConfigValue) -> Result<Rooms> {
         let entries = if block.raw().is_array() {
             block.ids()?.into_iter().map(|id| (id, Room::default())).collect()
         } else {
@@ -284,7 +284,7 @@ impl<'a> DoorReader<'a> {
         Ok(Rooms { source: block.place(), entries })
     }
 
-    fn room(&self, node: &Node) -> Result<Room> {
+    fn room(&self, node: &ConfigValue) -> Result<Room> {
         let source = node.place();
         if !node.raw().is_object() {
             return Ok(Room { source, enabled: node.raw().as_bool(), ..Room::default() });

@@ -11,7 +11,7 @@ use crate::policy::units::show_duration;
 use crate::policy::{Millis, RuleSet, Settings};
 use crate::store::{Reader, Stores};
 
-pub struct Site {
+pub struct StateDir {
     pub paths: Paths,
     /// `openclaw.json`.
     pub config: Document,
@@ -52,7 +52,7 @@ pub enum Access {
     Wait(String),
 }
 
-impl Site {
+impl StateDir {
     pub fn load(paths: &Paths, overrides: Overrides) -> Result<Self> {
         let loaded = Self::read(paths, overrides);
         // Being the wrong user is the likelier cause of an unreadable file, and the more useful thing to say.
@@ -72,12 +72,12 @@ impl Site {
         // Before anything is opened: even reading a database touches its -shm file.
         require_owner_of(&paths.shared_database())?;
         require_owner_of(&paths.journal())?;
-        let site = Self::load(paths, overrides)?;
-        for store in site.stores(None)? {
+        let directory = Self::load(paths, overrides)?;
+        for store in directory.stores(None)? {
             require_owner_of(&store.database)?;
             require_owner_of(&store.index)?;
         }
-        Ok(site)
+        Ok(directory)
     }
 
     fn read(paths: &Paths, overrides: Overrides) -> Result<Self> {
