@@ -7,7 +7,7 @@ use super::{Applied, Env, RoutedMessage};
 use crate::base::Result;
 use crate::base::text::count;
 use crate::journal::{ChangeKind, Record, Undo};
-use crate::policy::Worded;
+use crate::model::Worded;
 use crate::policy::arrival::notices::{self, NoticeQueue};
 use crate::policy::arrival::{Arrival, Decision, Draft, Effect, Logged, Stored};
 use crate::store::new_id;

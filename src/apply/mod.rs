@@ -78,7 +78,7 @@ impl<'a> Env<'a> {
         }
     }
 
-    pub fn now(&self) -> crate::policy::Millis {
+    pub fn now(&self) -> crate::model::Millis {
         self.clock.now()
     }
 

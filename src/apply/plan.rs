@@ -2,7 +2,7 @@
 
 use crate::base::Error;
 use crate::journal::Receipt;
-use crate::policy::Millis;
+use crate::model::Millis;
 use crate::policy::commands::Command;
 use crate::policy::message::Message;
 

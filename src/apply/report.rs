@@ -5,8 +5,8 @@ use serde::Serialize;
 
 use crate::base::{Error, ErrorKind};
 use crate::journal::Outcome;
-use crate::policy::Millis;
-use crate::policy::units::show_size;
+use crate::model::Millis;
+use crate::model::units::show_size;
 
 /// Reasons repeat, but a thousand failing stores must not make a report without end.
 const MAX_LISTED: usize = 100;

@@ -6,7 +6,7 @@ use super::Env;
 use crate::base::{Context, Result};
 use crate::config::StorePaths;
 use crate::journal::{ChangeKind, Effects, KeptRows, Record};
-use crate::policy::Entry;
+use crate::model::Entry;
 use crate::policy::plan::Past;
 use crate::store::Reader;
 use crate::store::removal::RowCopier;

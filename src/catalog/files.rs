@@ -9,7 +9,8 @@ use super::Catalog;
 use crate::base::{Result, files};
 use crate::config::StorePaths;
 use crate::config::layout::is_database_name;
-use crate::policy::{Millis, Session};
+use crate::model::Millis;
+use crate::policy::Session;
 use crate::store::{ArchiveName, COLD_FOLDER};
 
 /// Beside an agent's `sessions` folder. The gateway's own importer moves the originals there.

@@ -7,9 +7,10 @@ use parking_lot::Mutex;
 
 use super::Catalog;
 use crate::base::{Context, Result};
+use crate::model::{Entry, Millis};
 use crate::policy::schedule::Tail;
 use crate::policy::session::NotedActivity;
-use crate::policy::{Entry, Facts, Millis, Session};
+use crate::policy::{Facts, Session};
 
 /// A session as messages would have left it.
 #[derive(Clone, Debug)]

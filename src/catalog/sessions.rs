@@ -6,9 +6,10 @@ use std::collections::HashSet;
 use super::{Catalog, Snapshot};
 use crate::base::{Context, Error, Result};
 use crate::legacy;
+use crate::model::time::FURTHEST_AHEAD;
+use crate::model::{Entry, Millis};
 use crate::policy::session::{NotedActivity, WrongTime};
-use crate::policy::time::FURTHEST_AHEAD;
-use crate::policy::{Entry, Facts, Millis, Session};
+use crate::policy::{Facts, Session};
 use crate::store::Listing;
 
 #[derive(Clone, Debug)]

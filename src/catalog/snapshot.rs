@@ -6,9 +6,10 @@ use super::{Catalog, Location, StoredTranscript};
 use crate::base::{Context, Error, Result};
 use crate::config::StorePaths;
 use crate::legacy::{self, Findings, Flaw};
+use crate::model::Millis;
 use crate::model::event::{Event, EventKind};
-use crate::policy::time::{self, Zone};
-use crate::policy::{Millis, Session};
+use crate::model::time::{self, Zone};
+use crate::policy::Session;
 use crate::store::{Archive, EventLines, Reader};
 
 /// The database at one moment, and the files beside it. Keep it briefly: meanwhile the gateway cannot empty its WAL.

@@ -9,7 +9,8 @@ use super::files::{FileKind, ids_in_name, jsonl_files};
 use super::{Catalog, Snapshot, StoredSession};
 use crate::base::{Context, Result};
 use crate::legacy;
-use crate::policy::{Entry, Facts, Millis};
+use crate::model::{Entry, Millis};
+use crate::policy::Facts;
 use crate::store::{Archive, Reader, archive_files};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, strum::Display)]

@@ -3,9 +3,9 @@
 use super::{App, output};
 use crate::base::Result;
 use crate::journal::Outcome;
+use crate::model::Millis;
+use crate::model::units::show_relative;
 use crate::ops::explain::{Explanation, Request, explain};
-use crate::policy::Millis;
-use crate::policy::units::show_relative;
 
 /// Say what will happen to each session, when and why
 #[derive(clap::Args)]

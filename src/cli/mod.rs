@@ -33,8 +33,9 @@ use crate::base::{Clock, Error, ErrorKind, Result, TEST_CLOCK_VARIABLE};
 use crate::config::{Locations, Offline, Paths};
 use crate::gateway::Overrides;
 use crate::journal::Outcome;
+use crate::model::{ids, time, units};
 use crate::ops::{Options, Runner};
-use crate::policy::{RuleSet, ids, time, units};
+use crate::policy::RuleSet;
 use crate::worker;
 
 const AFTER_HELP: &str = "\

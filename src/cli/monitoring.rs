@@ -8,8 +8,8 @@ use super::output;
 use crate::base::{Context, Result};
 use crate::config::{Document, WorkerConfig};
 use crate::journal::Outcome;
+use crate::model::units::parse_duration;
 use crate::ops::Options;
-use crate::policy::units::parse_duration;
 use crate::worker::metrics::{self, Destinations};
 
 #[derive(clap::Args)]

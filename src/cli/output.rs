@@ -12,7 +12,7 @@ use super::logging;
 use crate::base::Result;
 use crate::base::text::{is_unprintable, printable};
 use crate::jobs::{PlannedRow, Report};
-pub use crate::policy::units::show_relative as relative;
+pub use crate::model::units::show_relative as relative;
 
 thread_local! {
     /// The first failed write ends the output but not the command, which may be in the middle of a change.

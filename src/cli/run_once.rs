@@ -6,7 +6,7 @@ use super::{App, logging, monitoring, output};
 use crate::base::Result;
 use crate::config::jobs::JobName;
 use crate::journal::Outcome;
-use crate::policy::Worded;
+use crate::model::Worded;
 use crate::worker::{self, JobResult};
 
 #[derive(clap::Args)]

@@ -3,8 +3,8 @@
 use super::{App, output};
 use crate::base::Result;
 use crate::journal::Outcome;
+use crate::model::Millis;
 use crate::ops::sessions::{Request, SessionRow, sessions};
-use crate::policy::Millis;
 
 /// List sessions, newest first
 #[derive(clap::Args)]

@@ -9,9 +9,9 @@ use crate::base::Result;
 use crate::base::text::count;
 use crate::catalog::{FileKind, TranscriptCounts};
 use crate::journal::Outcome;
+use crate::model::Millis;
+use crate::model::units::{show_duration, show_size};
 use crate::ops::status::{Job, Rules, Space, Status, besides_conversations, status};
-use crate::policy::Millis;
-use crate::policy::units::{show_duration, show_size};
 
 /// Show the gateway, the rules, what fills the stores, the spool and the jobs
 #[derive(clap::Args)]

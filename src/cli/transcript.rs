@@ -7,8 +7,8 @@ use crate::base::Result;
 use crate::catalog::{Conversation, ConversationEvent, Location};
 use crate::journal::Outcome;
 use crate::model::event::{Block, Content, Event, EventKind, Failure, Message};
+use crate::model::time::{self, Zone};
 use crate::ops::transcript::{Request, Sink, transcript};
-use crate::policy::time::{self, Zone};
 
 /// Print a session's conversations, oldest first: archived, earlier and current
 #[derive(clap::Args)]

@@ -5,7 +5,7 @@ use std::marker::PhantomData;
 
 use clap::builder::{PossibleValue, TypedValueParser};
 
-use crate::policy::Worded;
+use crate::model::Worded;
 
 /// Reads a word as the configs do, in any letter case, and gives help and completions the choices.
 #[derive(Clone)]

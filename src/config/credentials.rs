@@ -8,7 +8,7 @@ use serde_json::Value;
 use super::{ConfigValue, Document, Paths, paths};
 use crate::base::files::read_text;
 use crate::base::{Context, Error, Result};
-use crate::policy::ids::{fold, non_blank};
+use crate::model::ids::{fold, non_blank};
 
 const MAX_SECRET_FILE_BYTES: u64 = 1024 * 1024;
 

@@ -9,7 +9,7 @@ use serde_path_to_error::Segment;
 
 use super::{ConfigValue, node};
 use crate::base::{Error, Result};
-use crate::policy::{Millis, Worded};
+use crate::model::{Millis, Worded};
 
 #[derive(Debug)]
 pub enum Problem {

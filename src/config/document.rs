@@ -9,7 +9,7 @@ use serde_json::{Map, Value};
 use super::{ConfigValue, Paths, expand};
 use crate::base::files::read_text;
 use crate::base::{Error, Result};
-use crate::policy::ids::non_blank;
+use crate::model::ids::non_blank;
 
 /// The gateway's limits.
 const MAX_FILE_BYTES: u64 = 2 * 1024 * 1024;

@@ -10,7 +10,7 @@ use strum::VariantArray;
 use super::deserialize::{parsed, span};
 use super::{Document, Paths, document};
 use crate::base::{Error, Result, files};
-use crate::policy::{Millis, Worded};
+use crate::model::{Millis, Worded};
 
 /// In the order of a pass: messages land before anything judges their sessions,
 /// and retention comes before resets so that no doomed session is reset.

@@ -9,9 +9,9 @@ use serde_json::Value;
 use super::Document;
 use super::document::BROKEN;
 use crate::base::{Error, Result};
-use crate::policy::ids::non_blank;
-use crate::policy::units::{parse_duration, parse_size};
-use crate::policy::{Millis, Worded};
+use crate::model::ids::non_blank;
+use crate::model::units::{parse_duration, parse_size};
+use crate::model::{Millis, Worded};
 
 #[derive(Clone, Debug)]
 pub struct ConfigValue<'a> {

@@ -2,8 +2,8 @@
 
 use super::ConfigValue;
 use crate::base::Result;
+use crate::model::ids::{self, MAIN_AGENT, fold};
 use crate::policy::RuleSet;
-use crate::policy::ids::{self, MAIN_AGENT, fold};
 use crate::policy::message::{Peer, PeerKind};
 use crate::policy::routing::{Binding, Diversion, DivertedBy, IdentityLink, Routing};
 

@@ -2,7 +2,7 @@
 
 use super::{Document, Layout};
 use crate::base::Result;
-use crate::policy::ids::{canonical_channel, named_agent};
+use crate::model::ids::{canonical_channel, named_agent};
 use crate::policy::{Settings, channels};
 
 pub fn check_rule_names(worker: &Document, gateway: &Document, layout: &Layout, settings: &Settings) -> Result<()> {

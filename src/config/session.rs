@@ -4,11 +4,12 @@ use strum::VariantArray;
 
 use super::ConfigValue;
 use crate::base::Result;
+use crate::model::time::DAY;
+use crate::model::{Millis, Worded};
+use crate::policy::RuleSet;
 use crate::policy::budget::Budget;
 use crate::policy::reset::{self, ResetRule, ResetRules, ResetType};
 use crate::policy::retention::{Maintenance, Mode};
-use crate::policy::time::DAY;
-use crate::policy::{Millis, RuleSet, Worded};
 
 /// Every key that a supported release accepts, or migrates by itself.
 const SESSION_KEYS: &[&str] = &[

@@ -10,11 +10,12 @@ use super::credentials::LoginOverrides;
 use super::deserialize::{parsed, span, word};
 use super::{Document, Paths, named_zone, paths, retention_rules};
 use crate::base::Result;
-use crate::policy::ids::non_blank;
+use crate::model::Millis;
+use crate::model::ids::non_blank;
+use crate::model::time::{DAY, MINUTE, Zone};
+use crate::policy::RuleSet;
 use crate::policy::live::{LiveRules, When};
 use crate::policy::rules::Rule;
-use crate::policy::time::{DAY, MINUTE, Zone};
-use crate::policy::{Millis, RuleSet};
 
 /// What spooled messages do while the gateway is down.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]

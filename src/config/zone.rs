@@ -3,7 +3,7 @@
 use jiff::tz::TimeZone;
 
 use crate::base::{Error, Result};
-use crate::policy::time::Zone;
+use crate::model::time::Zone;
 
 pub fn named_zone(name: &str) -> Result<Zone, String> {
     let name = name.trim();

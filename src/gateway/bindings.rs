@@ -7,8 +7,8 @@ use rusqlite::Row;
 use crate::base::sqlite::{self, Sql};
 use crate::base::{Context, Result, files};
 use crate::config::Paths;
-use crate::policy::Millis;
-use crate::policy::ids::account_id;
+use crate::model::Millis;
+use crate::model::ids::account_id;
 use crate::policy::routing::{Diversion, DivertedBy};
 
 /// Most channels keep them here.

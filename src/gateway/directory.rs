@@ -7,8 +7,9 @@ use super::user::require_owner_of;
 use super::{Gateway, Locks, Release, Ties};
 use crate::base::{Error, Fault, Result, sqlite};
 use crate::config::{self, Document, Layout, Offline, Paths, StorePaths, UnknownKeys, WorkerConfig};
-use crate::policy::units::show_duration;
-use crate::policy::{Millis, RuleSet, Settings};
+use crate::model::Millis;
+use crate::model::units::show_duration;
+use crate::policy::{RuleSet, Settings};
 use crate::store::{Reader, Stores};
 
 pub struct StateDir {

@@ -7,10 +7,10 @@ use rusqlite::{Connection, Row};
 use crate::base::sqlite::{self, Sql};
 use crate::base::{Context, Result};
 use crate::config::Paths;
-use crate::policy::Millis;
+use crate::model::Millis;
 
 /// An event that has been open for longer is stuck, and not about to start a turn.
-const STUCK_AFTER: Millis = 5 * crate::policy::time::MINUTE;
+const STUCK_AFTER: Millis = 5 * crate::model::time::MINUTE;
 
 pub struct Inbox {
     /// `None` if the gateway has no shared database.

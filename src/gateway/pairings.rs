@@ -6,8 +6,8 @@ use super::StateDir;
 use crate::base::files::read_text;
 use crate::base::sqlite::{self, Sql};
 use crate::base::{Context, Result};
+use crate::model::ids::DEFAULT_ACCOUNT;
 use crate::policy::admission::SenderList;
-use crate::policy::ids::DEFAULT_ACCOUNT;
 
 /// `channel` is one that the config names, and `account` is normalised.
 pub fn paired_senders(directory: &StateDir, channel: &str, account: &str) -> Result<SenderList> {

@@ -5,9 +5,9 @@ use std::collections::BTreeSet;
 use super::StateDir;
 use super::bindings::bound_conversations;
 use crate::base::Result;
+use crate::model::{Millis, ids};
 use crate::policy::message::Message;
 use crate::policy::routing::{Diversion, Route, Unroutable, refuse_diverted};
-use crate::policy::{Millis, ids};
 
 /// With no roster, messages can create agents' stores until there are this many.
 const MAX_AGENTS: usize = 2000;

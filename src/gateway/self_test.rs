@@ -4,7 +4,7 @@ use super::rpc::Connection;
 use super::rpc::calls::{Call, SelfTest};
 use super::{Release, StateDir, plugin};
 use crate::base::Result;
-use crate::policy::ids::MAIN_AGENT;
+use crate::model::ids::MAIN_AGENT;
 use crate::policy::live::Plugin;
 
 /// The self-test cannot prove that a message which waits out a change is then answered. The trials in `docs/live.md`

@@ -8,7 +8,7 @@ use super::Report;
 use crate::apply::{Applier, Env};
 use crate::base::Result;
 use crate::config::StorePaths;
-use crate::policy::Millis;
+use crate::model::Millis;
 use crate::store::Stamp;
 
 #[derive(Clone, Copy)]

@@ -10,11 +10,12 @@ use crate::base::Result;
 use crate::base::text::count;
 use crate::config::StorePaths;
 use crate::config::jobs::JobName;
+use crate::model::time::HOUR;
+use crate::model::{Millis, Worded};
+use crate::policy::Session;
 use crate::policy::plan::{self, Plan};
 use crate::policy::retention::{self, Action, Decision, Options, Protection, Reason};
 use crate::policy::step::TranscriptUsers;
-use crate::policy::time::HOUR;
-use crate::policy::{Millis, Session, Worded};
 
 /// How long the cap is left to the scheduled passes, after a plan that could not meet it.
 const CAP_PAUSE: Millis = HOUR;

@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 use super::{Journal, KeptRows, Notice, Receipt, Record};
 use crate::base::Result;
 use crate::base::sqlite::Sql;
-use crate::policy::Millis;
+use crate::model::Millis;
 use crate::policy::session::RealActivity;
 
 /// Something that is true of the store once a batch has committed.

@@ -7,7 +7,7 @@ use rusqlite::{Row, params};
 use super::Journal;
 use crate::base::Result;
 use crate::base::sqlite::{self, Sql};
-use crate::policy::Millis;
+use crate::model::Millis;
 
 /// Notices and messages pass through the journal, so its file can hold their text too.
 const OWN_MARK: &str = "unerased-journal";

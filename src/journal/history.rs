@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use super::Journal;
 use crate::base::Result;
 use crate::base::sqlite::Sql;
-use crate::policy::{Entry, Millis, Worded};
+use crate::model::{Entry, Millis, Worded};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 #[derive(serde::Serialize, serde::Deserialize, strum::Display, strum::IntoStaticStr, strum::VariantArray)]

@@ -11,7 +11,7 @@ use serde::{Deserialize, Serialize};
 use super::{Effects, Identity, Journal, Record};
 use crate::base::Result;
 use crate::base::sqlite::Sql;
-use crate::policy::Millis;
+use crate::model::Millis;
 use crate::policy::session::RealActivity;
 
 /// How far one message has got.

@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 use super::Journal;
 use crate::base::Result;
 use crate::base::sqlite::Sql;
-use crate::policy::Millis;
+use crate::model::Millis;
 pub use crate::policy::arrival::notices::Notice;
 use crate::policy::privacy::Correspondent;
 

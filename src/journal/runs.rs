@@ -6,8 +6,8 @@ use super::Journal;
 use crate::base::Result;
 use crate::base::sqlite::Sql;
 use crate::config::jobs::JobName;
-use crate::policy::time::SECOND;
-use crate::policy::{Millis, Worded};
+use crate::model::time::SECOND;
+use crate::model::{Millis, Worded};
 
 const GATEWAY_SEEN: &str = "gateway-seen";
 

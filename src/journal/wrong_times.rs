@@ -7,7 +7,7 @@ use rusqlite::{Row, params};
 use super::Journal;
 use crate::base::Result;
 use crate::base::sqlite::Sql;
-use crate::policy::Millis;
+use crate::model::Millis;
 
 /// By `<the stored time>:<session key>`.
 pub type FirstSeen = HashMap<String, Millis>;

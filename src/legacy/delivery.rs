@@ -4,7 +4,7 @@ use serde::Serialize;
 use serde_json::value::RawValue;
 
 use super::fields::{id_of, word};
-use crate::policy::{Entry, ids};
+use crate::model::{Entry, ids};
 
 const OLD_FIELDS: [&str; 8] =
     ["route", "deliveryContext", "origin", "channel", "lastChannel", "lastTo", "lastAccountId", "lastThreadId"];

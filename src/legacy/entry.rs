@@ -5,7 +5,7 @@ use std::path::Path;
 use super::fields::{instant, word};
 use super::{Findings, Transcript, delivery};
 use crate::config::layout::Owners;
-use crate::policy::{Entry, Millis, time};
+use crate::model::{Entry, Millis, time};
 
 /// `updatedAt` comes first: an unreadable mark borrows it.
 const TIMES: [&str; 10] = [

@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 use super::delivery;
 use super::transcript::VERSION;
 use crate::base::{Context, Error, Result, files};
-use crate::policy::{Entry, Millis, time};
+use crate::model::{Entry, Millis, time};
 
 const DRAFT: &str = "sessions.json.partial";
 const MAX_NAMES_TRIED: usize = 1000;

@@ -2,9 +2,9 @@
 
 use serde_json::value::RawValue;
 
-use crate::policy::entry::text_of;
-use crate::policy::time::{self, Zone};
-use crate::policy::{Entry, Millis, ids};
+use crate::model::entry::text_of;
+use crate::model::time::{self, Zone};
+use crate::model::{Entry, Millis, ids};
 
 /// Smaller numbers are marks, such as the 0 that asks for a reset. As seconds this is in 1973.
 const LEAST_EPOCH: f64 = 1e8;

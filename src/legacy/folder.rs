@@ -13,7 +13,7 @@ use super::fields::{file_names, is_transcript_name, word};
 use super::{Findings, Flaw};
 use crate::base::files::{self, if_exists};
 use crate::base::{Context, Error, Result, crash};
-use crate::policy::{Entry, Millis};
+use crate::model::{Entry, Millis};
 use crate::store::ArchiveName;
 
 const ORIGINALS: &str = "imported";

@@ -11,8 +11,8 @@ use super::{Findings, Flaw};
 use crate::base::files::{if_exists, modified_ms};
 use crate::base::{Context, Error, Result, json5};
 use crate::config::layout::{is_database_name, real_path};
-use crate::policy::entry::text_of;
-use crate::policy::{Entry, Millis};
+use crate::model::entry::text_of;
+use crate::model::{Entry, Millis};
 
 /// The gateway keeps up to 512 KiB of prompt in an entry.
 const MAX_ENTRY_BYTES: usize = 16 << 20;

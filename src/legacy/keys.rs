@@ -2,7 +2,7 @@
 
 use super::fields::word;
 use crate::config::layout::Owners;
-use crate::policy::{Entry, ids, key};
+use crate::model::{Entry, ids, key};
 
 pub(super) struct Key {
     pub agent: String,

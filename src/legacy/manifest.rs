@@ -12,7 +12,8 @@ use super::keys::recovered_key;
 use super::{Findings, Flaw, Folder, Transcript, entry, fields, transcript};
 use crate::base::{Context, Error, Result};
 use crate::config::layout::Owners;
-use crate::policy::{Entry, Facts, Millis, Session, ids, time};
+use crate::model::{Entry, Millis, ids, time};
+use crate::policy::{Facts, Session};
 
 #[derive(Clone, Copy, Debug)]
 pub enum FoundAs {

@@ -4,8 +4,8 @@ use serde_json::value::RawValue;
 
 use super::fields::{MEDIA_FIELDS, word};
 use super::record::{LineFields, is};
-use crate::policy::entry::text_of;
-use crate::policy::{Entry, ids};
+use crate::model::entry::text_of;
+use crate::model::{Entry, ids};
 
 /// Words that stand where a MIME type should.
 const MEDIA_KINDS: [&str; 6] = ["image", "audio", "video", "document", "sticker", "unknown"];

@@ -32,7 +32,8 @@ pub use transcript::{Event, Transcript, digest};
 use crate::base::Result;
 use crate::config::StorePaths;
 use crate::config::layout::Owners;
-use crate::policy::{Entry, Facts, Session};
+use crate::model::Entry;
+use crate::policy::{Facts, Session};
 
 /// Whether the store has a legacy index that has not been imported.
 pub fn has_index(store: &StorePaths) -> bool {

@@ -1,6 +1,7 @@
 //! Which of two entries counts, where an index and the database both have a key.
 
-use crate::policy::{Entry, Facts, Millis, Session};
+use crate::model::{Entry, Millis};
+use crate::policy::{Facts, Session};
 
 /// The one with the later activity. On a tie the database wins, so that a second import changes nothing.
 pub fn replaces_stored(index_active_at: Millis, stored: &Entry) -> bool {

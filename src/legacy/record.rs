@@ -7,8 +7,8 @@ use serde_json::value::RawValue;
 
 use super::fields::{MEDIA_FIELDS, id_of};
 use crate::model::event::Content;
+use crate::model::ids;
 pub(super) use crate::model::json::text;
-use crate::policy::ids;
 
 type Field<'a> = Option<&'a RawValue>;
 

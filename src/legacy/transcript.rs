@@ -16,7 +16,7 @@ use super::record::{self, LineFields};
 use super::seen::{Fact, Seen};
 use super::{Findings, Flaw, message};
 use crate::base::{Error, Result};
-use crate::policy::{Entry, Millis, ids, time};
+use crate::model::{Entry, Millis, ids, time};
 use crate::store::{EventHead, PathStep};
 
 /// The version that every gateway with ids in its transcripts reads.

@@ -10,9 +10,9 @@ use crate::base::text::quoted;
 use crate::base::{Error, Result};
 use crate::config::{StorePaths, default_zone};
 use crate::gateway::{StateDir, paired_senders};
-use crate::policy::Millis;
+use crate::model::Millis;
+use crate::model::time::DAY;
 use crate::policy::audit::{self, Finding};
-use crate::policy::time::DAY;
 
 #[derive(Serialize)]
 pub struct Audit {

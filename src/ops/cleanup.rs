@@ -10,8 +10,9 @@ use crate::config::jobs::JobName;
 use crate::jobs::reclaim::{self, DiskBudget};
 use crate::jobs::retention::{self, Sweep, Totals};
 use crate::jobs::{Pass, Report, legacy_import};
+use crate::model::Millis;
+use crate::policy::Session;
 use crate::policy::retention::{Action, Mode, Options};
-use crate::policy::{Millis, Session};
 
 #[derive(Default)]
 pub struct Request {

@@ -10,8 +10,8 @@ use super::{Options, Runner};
 use crate::base::{Clock, Context, Result, files};
 use crate::config::Paths;
 use crate::gateway::Overrides;
-use crate::policy::Millis;
-use crate::policy::time::{DAY, HOUR, MINUTE, iso};
+use crate::model::Millis;
+use crate::model::time::{DAY, HOUR, MINUTE, iso};
 use crate::spool::Queue;
 use crate::store::new_id;
 

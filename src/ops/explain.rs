@@ -7,12 +7,13 @@ use crate::apply::Env;
 use crate::base::{Error, Result};
 use crate::config::StorePaths;
 use crate::jobs::{self, Pass, resets};
-use crate::policy::key::Kind;
+use crate::model::Millis;
+use crate::model::key::Kind;
+use crate::model::units::show_relative;
+use crate::policy::Settings;
 use crate::policy::reset::{self, ResetType};
 use crate::policy::retention::{self, Action, Mode};
 use crate::policy::schedule::{self, Hold, Timing};
-use crate::policy::units::show_relative;
-use crate::policy::{Millis, Settings};
 
 pub struct Request {
     /// With or without `agent:<id>:`. None stands for every session.

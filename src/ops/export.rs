@@ -10,7 +10,7 @@ use crate::base::{Context, Error, Result, files};
 use crate::catalog::{Catalog, Location, Snapshot, State, StoredTranscript, TranscriptCounts, Transcripts};
 use crate::journal::Outcome;
 use crate::legacy::export::{ExportFolder, Suffix};
-use crate::policy::ids;
+use crate::model::ids;
 
 /// One snapshot for all would keep a running gateway from emptying its WAL.
 const KEYS_PER_SNAPSHOT: usize = 32;

@@ -6,8 +6,8 @@ use super::{Runner, locate};
 
 use crate::base::Result;
 use crate::journal::{AgentRecord, ChangeKind, Record};
-use crate::policy::Millis;
-use crate::policy::time::Zone;
+use crate::model::Millis;
+use crate::model::time::Zone;
 
 #[derive(Default)]
 pub struct Request<'a> {

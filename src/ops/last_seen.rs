@@ -8,7 +8,7 @@ use std::time::Duration;
 use crate::base::{Clock, Result};
 use crate::gateway::StateDir;
 use crate::journal::Journal;
-use crate::policy::Millis;
+use crate::model::Millis;
 
 const LOOK_EVERY: Duration = Duration::from_millis(500);
 /// While the gateway runs, the journal is told this often in each `gateway.grace`, in case we are killed with it.

@@ -3,8 +3,8 @@
 use crate::base::{Error, Result};
 use crate::config::StorePaths;
 use crate::jobs::Pass;
+use crate::model::{ids, key};
 use crate::policy::plan::Refusal;
-use crate::policy::{ids, key};
 
 /// The stores that `sessions`, `explain` and `cleanup` look at: one agent's, existing or not, or all that exist.
 pub fn chosen_stores(pass: Pass, all_agents: bool) -> Result<Vec<StorePaths>> {

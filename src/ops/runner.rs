@@ -18,7 +18,7 @@ use crate::gateway::Link;
 use crate::gateway::{Overrides, StateDir};
 use crate::jobs::{Memory, Pass};
 use crate::journal::Journal;
-use crate::policy::Worded;
+use crate::model::Worded;
 use crate::store::Stores;
 
 #[derive(Clone, Debug)]

@@ -9,9 +9,9 @@ use crate::apply::lock;
 use crate::base::{Error, Result};
 use crate::gateway::Router;
 use crate::legacy::lossy;
+use crate::model::ids::non_blank;
+use crate::model::time::iso;
 use crate::policy::arrival::notices;
-use crate::policy::ids::non_blank;
-use crate::policy::time::iso;
 use crate::spool::{self, Item, Queue};
 
 /// The message, with the spool's names for its fields. Its agent is the runner's.

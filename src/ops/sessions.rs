@@ -11,8 +11,9 @@ use crate::base::Result;
 use crate::catalog::StoredSession;
 use crate::config::StorePaths;
 use crate::journal::Outcome;
-use crate::policy::time::MINUTE;
-use crate::policy::{Millis, Session, key};
+use crate::model::time::MINUTE;
+use crate::model::{Millis, key};
+use crate::policy::Session;
 
 /// Copied into a row as they are stored.
 const FIELDS: [&str; 21] = [

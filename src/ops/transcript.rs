@@ -6,7 +6,7 @@ use super::{Located, Runner, locate, no_such_session};
 use crate::base::Result;
 use crate::catalog::{Catalog, Conversation, StoredTranscript};
 use crate::journal::Outcome;
-use crate::policy::time::Zone;
+use crate::model::time::Zone;
 
 pub struct Request<'a> {
     /// A key, with or without `agent:<id>:`; or else the session id of one transcript.

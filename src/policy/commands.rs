@@ -5,9 +5,9 @@ use std::collections::HashMap;
 use super::RuleSet;
 use super::admission::{SenderList, SenderRights};
 use super::delivery::Address;
-use super::ids::{canonical_channel, fold, trim};
 use super::message::Chat;
 use super::routing::Routing;
+use crate::model::ids::{canonical_channel, fold, trim};
 
 pub const DEFAULT_TRIGGERS: [&str; 2] = ["/new", "/reset"];
 

@@ -2,9 +2,9 @@
 
 use serde_json::{Value, json};
 
-use super::Entry;
-use super::ids::DEFAULT_ACCOUNT;
 use super::message::{Chat, PeerKind};
+use crate::model::Entry;
+use crate::model::ids::DEFAULT_ACCOUNT;
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash, serde::Serialize, serde::Deserialize)]
 pub struct Address {

@@ -1,9 +1,9 @@
 //! `--fix-dm-scope`: which per-person DM sessions nothing can reach since `dmScope` went back to `main`.
 
-use super::ids::{DEFAULT_ACCOUNT, fold};
-use super::key::{self, DirectKey};
 use super::message::PeerKind;
 use super::routing::{Binding, DmScope, Routing};
+use crate::model::ids::{DEFAULT_ACCOUNT, fold};
+use crate::model::key::{self, DirectKey};
 
 pub fn is_stranded(routing: &Routing, agent: &str, key: &str) -> bool {
     let own = key::split(key).is_some_and(|(owner, _)| owner == agent);

@@ -9,9 +9,9 @@ use serde_json::Value;
 use serde_json::value::RawValue;
 
 use super::channels::WEBCHAT;
-use super::entry::{text_of, time_of};
-use super::ids::{fold, non_blank};
-use super::{Entry, Millis};
+use crate::model::entry::{text_of, time_of};
+use crate::model::ids::{fold, non_blank};
+use crate::model::{Entry, Millis};
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Facts {

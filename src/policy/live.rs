@@ -1,8 +1,8 @@
 //! What may be done unasked beside a running gateway. Its own reset and archive calls abort a turn that has just
 //! begun, so that work needs the plugin, which tests for idleness in the same tick as the change.
 
-use super::Millis;
-use super::time::DAY;
+use crate::model::Millis;
+use crate::model::time::DAY;
 
 /// A live reset makes the session look new to the gateway's own retention and listing, so one that
 /// nobody has used for this long is left to the gateway, which resets it on its next message.

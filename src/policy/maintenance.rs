@@ -1,6 +1,6 @@
 //! The settings of `session.maintenance`.
 
-use super::Millis;
+use crate::model::Millis;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 #[derive(serde::Serialize, strum::Display, strum::IntoStaticStr, strum::VariantArray)]

@@ -1,7 +1,7 @@
 //! A spooled message, after parsing.
 
-use super::Millis;
-use super::time::{FURTHEST_AHEAD, is_far_ahead, iso};
+use crate::model::Millis;
+use crate::model::time::{FURTHEST_AHEAD, is_far_ahead, iso};
 
 /// The start of 2010. The usual epochs (1601, 1900, 1970, 1980, 2001) lie before it, and nearly every chat after it.
 const EARLIEST: Millis = 1_262_304_000_000;
@@ -19,7 +19,7 @@ pub enum PeerKind {
 impl PeerKind {
     /// Also reads `dm`, the older word for `direct`.
     pub fn parse(text: &str) -> Result<Self, String> {
-        if text.trim().eq_ignore_ascii_case("dm") { Ok(Self::Direct) } else { super::Worded::from_word(text) }
+        if text.trim().eq_ignore_ascii_case("dm") { Ok(Self::Direct) } else { crate::model::Worded::from_word(text) }
     }
 }
 

@@ -9,10 +9,7 @@ pub mod channels;
 pub mod commands;
 pub mod delivery;
 pub mod dm_scope;
-pub mod entry;
 pub mod facts;
-pub mod ids;
-pub mod key;
 pub mod live;
 mod maintenance;
 pub mod message;
@@ -29,33 +26,10 @@ pub mod session;
 pub mod settings;
 pub mod step;
 pub mod ties;
-pub mod time;
 pub mod turn;
-pub mod units;
 
 pub use capabilities::{Capabilities, GatewayState};
-pub use entry::Entry;
 pub use facts::Facts;
 pub use rule_set::RuleSet;
 pub use session::Session;
 pub use settings::Settings;
-pub use time::Millis;
-
-/// An enum whose variants each have one spelling in configs, the journal and output. It derives strum's
-/// `IntoStaticStr` and `VariantArray`.
-pub trait Worded: Copy + Into<&'static str> + strum::VariantArray {
-    fn word(self) -> &'static str {
-        self.into()
-    }
-
-    /// Ignores letter case and outer spaces. The error lists the choices.
-    fn from_word(text: &str) -> Result<Self, String> {
-        if let Some(choice) = Self::VARIANTS.iter().find(|choice| choice.word().eq_ignore_ascii_case(text.trim())) {
-            return Ok(*choice);
-        }
-        let choices: Vec<_> = Self::VARIANTS.iter().map(|choice| choice.word()).collect();
-        Err(format!("must be one of {}", choices.join(", ")))
-    }
-}
-
-impl<T: Copy + Into<&'static str> + strum::VariantArray> Worded for T {}

@@ -2,9 +2,9 @@
 
 use super::Settings;
 use super::admission::{self, comparable};
-use super::ids::fold;
 use super::message::Chat;
 use super::routing::DmRouting;
+use crate::model::ids::fold;
 
 /// Someone who has written to a session.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, serde::Serialize, serde::Deserialize)]

@@ -3,11 +3,12 @@
 pub use super::reset_rules::{Mode, Policy, ResetRule, ResetRules, ResetType};
 
 use super::channels::WEBCHAT;
-use super::ids::fold;
 use super::message::Chat;
-use super::time::Millis;
-use super::units::show_duration;
-use super::{RuleSet, Session, Settings, key};
+use super::{RuleSet, Session, Settings};
+use crate::model::ids::fold;
+use crate::model::key;
+use crate::model::time::Millis;
+use crate::model::units::show_duration;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 #[derive(serde::Serialize, strum::Display, strum::IntoStaticStr, strum::VariantArray)]

@@ -3,8 +3,8 @@
 use indexmap::IndexMap;
 
 use super::RuleSet;
-use super::ids::canonical_channel;
-use super::time::{MINUTE, Millis};
+use crate::model::ids::canonical_channel;
+use crate::model::time::{MINUTE, Millis};
 
 const DEFAULT_HOUR: u8 = 4;
 

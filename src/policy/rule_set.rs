@@ -1,6 +1,6 @@
 //! One gateway release's defaults.
 
-use super::time::{DAY, Millis};
+use crate::model::time::{DAY, Millis};
 
 /// Gateway releases differ in their defaults. The differences are data for one engine.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]

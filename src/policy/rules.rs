@@ -2,10 +2,11 @@
 
 use wildmatch::WildMatch;
 
-use super::ids::canonical_channel;
-use super::key::{self, Kind};
-use super::units::show_duration;
-use super::{Millis, Session};
+use super::Session;
+use crate::model::Millis;
+use crate::model::ids::canonical_channel;
+use crate::model::key::{self, Kind};
+use crate::model::units::show_duration;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 #[derive(serde::Serialize, strum::Display, strum::IntoStaticStr, strum::VariantArray)]

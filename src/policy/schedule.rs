@@ -1,8 +1,9 @@
 //! Whether a stale session is reset now, with no message arriving, or waits.
 
 use super::reset::{self, Reason, ResetScope, Verdict};
-use super::time::HOUR;
-use super::{Capabilities, GatewayState, Millis, Session, Settings, key, live};
+use super::{Capabilities, GatewayState, Session, Settings, live};
+use crate::model::time::HOUR;
+use crate::model::{Millis, key};
 
 /// How long a time far in the future holds a reset back. A clock that is behind after a boot is set within minutes.
 const CLOCK_PATIENCE: Millis = HOUR;

@@ -4,11 +4,12 @@ use std::collections::HashMap;
 
 use serde::{Deserialize, Serialize};
 
+use super::Facts;
 use super::channels::WEBCHAT;
-use super::key::{self, Kind};
 use super::ties::Tie;
-use super::time::{self, DAY};
-use super::{Facts, Millis};
+use crate::model::Millis;
+use crate::model::key::{self, Kind};
+use crate::model::time::{self, DAY};
 
 /// A crash can leave `status: "running"` behind. Just after one the gateway may resume the turn, so the mark is
 /// believed until the session has shown no activity for this long. A gateway that runs is asked about real runs.

@@ -8,7 +8,7 @@ use super::maintenance::Maintenance;
 use super::reset_rules::ResetRules;
 use super::routing::Routing;
 use super::rules::Rule;
-use super::time::{Millis, Zone};
+use crate::model::time::{Millis, Zone};
 
 #[derive(Clone, Debug)]
 pub struct Settings {

@@ -5,7 +5,8 @@ use std::collections::HashMap;
 use super::budget::{Text, Victim};
 use super::reset::{self, Verdict};
 use super::retention::{self, Action};
-use super::{Session, Settings, Worded};
+use super::{Session, Settings};
+use crate::model::Worded;
 
 #[derive(Clone, Copy, Debug)]
 pub struct Step<'a> {

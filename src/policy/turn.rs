@@ -1,9 +1,9 @@
 //! A message as the text of a model turn. The gateway's call has no field for a sender, so a first line names one.
 
-use super::Millis;
 use super::delivery::Address;
 use super::message::{Chat, Source};
-use super::time::iso;
+use crate::model::Millis;
+use crate::model::time::iso;
 
 /// Starts every turn that the worker sends. A gateway command has to come first in a text, so none can run.
 const HEADER_START: &str = "[sessionwarden ";

@@ -13,7 +13,7 @@ use super::{Item, Place, Queue};
 use crate::base::files::{self, if_exists, with_suffix};
 use crate::base::text::printable;
 use crate::base::{Context, Result};
-use crate::policy::Millis;
+use crate::model::Millis;
 
 const REASON_SUFFIX: &str = ".reason";
 /// How many of one file's reasons a listing shows.

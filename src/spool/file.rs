@@ -14,7 +14,7 @@ use super::snapshot::Snapshot;
 use super::{Items, MAX_JSON_FILE_BYTES, MAX_JSONL_FILE_BYTES, Position};
 use crate::base::files::if_exists;
 use crate::base::{Context, Result};
-use crate::policy::units::show_size;
+use crate::model::units::show_size;
 
 /// A file that ends in mid-message may be growing by separate appends. It is given this long to go on.
 const SETTLE: Duration = Duration::from_secs(2);

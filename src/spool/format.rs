@@ -8,11 +8,11 @@ use serde_json::value::RawValue;
 
 use super::MAX_ID_BYTES;
 use crate::base::json5::{MAX_DEPTH, is_too_deep};
-use crate::policy::entry::text_of;
-use crate::policy::ids::{self, fold, non_blank};
+use crate::model::entry::text_of;
+use crate::model::ids::{self, fold, non_blank};
+use crate::model::time::{self, Zone};
+use crate::model::{Millis, Worded};
 use crate::policy::message::{Chat, Message, Peer, PeerKind, Source, SystemEvent};
-use crate::policy::time::{self, Zone};
-use crate::policy::{Millis, Worded};
 
 const FIELDS: [&str; 19] = [
     "id",

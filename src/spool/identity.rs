@@ -3,7 +3,7 @@
 use sha2::{Digest, Sha256};
 
 use crate::journal::{Identity, Receipt};
-use crate::policy::Worded;
+use crate::model::Worded;
 use crate::policy::message::{Message, Source};
 
 /// Set in the second half of an identity that is a hash, clear in one that is the id itself.

@@ -7,7 +7,7 @@ use serde_json::value::RawValue;
 use tempfile::NamedTempFile;
 
 use super::{MAX_JSON_FILE_MESSAGES, MAX_MESSAGE_BYTES};
-use crate::policy::units::show_size;
+use crate::model::units::show_size;
 
 pub enum Item {
     Json(String),
@@ -159,7 +159,7 @@ impl Iterator for Items<'_> {
                 Ok(Item::Json(json)) if json.starts_with('\u{feff}') && json.len() > 3 => {
                     return Some(Ok((self.position.number, Item::Json(json[3..].to_owned()))));
                 }
-                Ok(Item::Json(json)) if crate::policy::ids::non_blank(&json).is_none() => {}
+                Ok(Item::Json(json)) if crate::model::ids::non_blank(&json).is_none() => {}
                 other => return Some(other.map(|item| (self.position.number, item))),
             }
         }

@@ -9,7 +9,7 @@ use super::label::{Label, short_stem};
 use crate::base::files;
 use crate::base::{Context, Result};
 use crate::config::Paths;
-use crate::policy::Millis;
+use crate::model::Millis;
 
 /// A longer queue is taken in turns, which bounds the memory for its names.
 const LISTING_LIMIT: usize = 100_000;

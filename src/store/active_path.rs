@@ -10,7 +10,7 @@ use rusqlite::{Row, params};
 use super::{Cursor, EventHead, Schema, Writer};
 use crate::base::Result;
 use crate::base::sqlite::Sql;
-use crate::policy::Millis;
+use crate::model::Millis;
 
 /// Bounds the text held back for the search index.
 const MAX_QUEUED_BYTES: usize = 1 << 20;

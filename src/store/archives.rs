@@ -20,9 +20,9 @@ use crate::base::sqlite::Sql;
 use crate::base::{Context, Error, Result, files};
 use crate::config::StorePaths;
 use crate::journal::Extent;
-use crate::policy::Millis;
-use crate::policy::ids::is_safe_session_id;
-use crate::policy::time::{self, Zone};
+use crate::model::Millis;
+use crate::model::ids::is_safe_session_id;
+use crate::model::time::{self, Zone};
 
 /// SQLite holds a row in memory to write it, so a larger archive is kept as a file alone.
 const MAX_ROW_BYTES: u64 = 8 * 1024 * 1024;

@@ -6,9 +6,9 @@ use sha2::{Digest, Sha256};
 use super::{Reader, Writer};
 use crate::base::Result;
 use crate::base::sqlite::Sql;
+use crate::model::{Millis, Worded};
 use crate::policy::delivery::Address;
 use crate::policy::privacy::Correspondent;
-use crate::policy::{Millis, Worded};
 
 /// Derived as the gateway derives it, so that both find the same row.
 fn conversation_id(address: &Address) -> Result<String> {

@@ -5,8 +5,8 @@ use rusqlite::params;
 use super::Writer;
 use crate::base::sqlite::Sql;
 use crate::base::{Error, Result};
+use crate::model::{Entry, Millis, ids};
 use crate::policy::delivery::Address;
-use crate::policy::{Entry, Millis, ids};
 
 /// An upsert, since a replace would cascade to the key's transcripts.
 const PUT_NODE: &str = "

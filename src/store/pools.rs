@@ -13,7 +13,8 @@ use super::{Reader, Schema, Writer, schema};
 use crate::base::files::if_exists;
 use crate::base::{Context, Result, sqlite};
 use crate::config::StorePaths;
-use crate::policy::{Millis, RuleSet};
+use crate::model::Millis;
+use crate::policy::RuleSet;
 
 /// Each open store costs three descriptors and its cache.
 const MAX_OPEN_STORES: usize = 3;

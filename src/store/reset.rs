@@ -6,7 +6,7 @@ use super::{Reader, Writer};
 use crate::base::Result;
 use crate::base::sqlite::Sql;
 use crate::journal::KeptRows;
-use crate::policy::Millis;
+use crate::model::Millis;
 
 const CARDS: &str = "session_progress_cards";
 

@@ -4,7 +4,8 @@ use rusqlite::{Connection, Row, params};
 
 use crate::base::sqlite::{Sql, user_version};
 use crate::base::{Error, Result};
-use crate::policy::{Millis, RuleSet};
+use crate::model::Millis;
+use crate::policy::RuleSet;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Schema {

@@ -7,7 +7,8 @@ use rusqlite::{Row, params};
 use super::Reader;
 use crate::base::sqlite::Sql;
 use crate::base::{Error, Result};
-use crate::policy::{Entry, Facts, Millis, Session};
+use crate::model::{Entry, Millis};
+use crate::policy::{Facts, Session};
 
 /// `entry_valid = -1` marks a placeholder that only holds history.
 const ENTRIES: &str = "FROM session_nodes WHERE entry_valid != -1";

@@ -10,10 +10,10 @@ use super::{Reader, Writer};
 use crate::base::sqlite::Sql;
 use crate::base::{Context, Error, Result};
 use crate::journal::Extent;
-use crate::policy::entry::text_of;
+use crate::model::entry::text_of;
+use crate::model::time::{self, Zone};
+use crate::model::{Entry, Millis};
 use crate::policy::schedule::Tail;
-use crate::policy::time::{self, Zone};
-use crate::policy::{Entry, Millis};
 
 /// The gateway compresses no event larger than this.
 const MAX_COMPRESSED_EVENT_BYTES: usize = 4 * 1024 * 1024;

@@ -14,9 +14,9 @@ use crate::base::text::printable;
 use crate::base::{Error, ErrorKind, Result};
 use crate::config::jobs::JobName;
 use crate::jobs::Report;
+use crate::model::Millis;
+use crate::model::time::SECOND;
 use crate::ops::Runner;
-use crate::policy::Millis;
-use crate::policy::time::SECOND;
 
 /// The longest sleep before the wall clock is read again. After one with nothing to do, the stores are closed.
 const LONGEST_SLEEP: Duration = Duration::from_secs(2);

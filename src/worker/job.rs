@@ -16,8 +16,8 @@ use crate::config::StorePaths;
 use crate::config::jobs::{JobConfig, JobName};
 use crate::jobs::{self, Report, StoreJob, legacy_import, reclaim, spool_ingest};
 use crate::journal::EndedRun;
+use crate::model::Worded;
 use crate::ops::{Run, Runner, Terms};
-use crate::policy::Worded;
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Mode {

@@ -7,7 +7,7 @@ use strum::VariantArray;
 use tokio::sync::Notify;
 
 use crate::config::jobs::JobName;
-use crate::policy::Millis;
+use crate::model::Millis;
 
 #[derive(Default)]
 pub struct Wakeups {

@@ -13,7 +13,7 @@ use rusqlite::{Connection, params};
 use serde::Deserialize;
 use serde_json::json;
 use serde_json::value::RawValue;
-use sessionwarden::policy::time::iso;
+use sessionwarden::model::time::iso;
 use sessionwarden::store::{new_event_id, new_id};
 
 type Result<T> = std::result::Result<T, Box<dyn Error>>;

@@ -1,9 +1,10 @@
 //! What a message does when it arrives: the decision as a table, and its dry run against the real one.
 
 use serde_json::{Value, json};
+use sessionwarden::model::Entry;
 use sessionwarden::policy::admission::SenderRights;
 use sessionwarden::policy::arrival::{Arrival, Decision, Recipient, decide};
-use sessionwarden::policy::{Capabilities, Entry, Facts, GatewayState, RuleSet, Session, commands};
+use sessionwarden::policy::{Capabilities, Facts, GatewayState, RuleSet, Session, commands};
 use sessionwarden::spool::parse_message;
 
 use crate::fake_gateway::{FakeGateway, RESET};

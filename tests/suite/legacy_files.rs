@@ -5,7 +5,7 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use serde_json::{Value, json};
-use sessionwarden::policy::time::iso;
+use sessionwarden::model::time::iso;
 
 use crate::sandbox::*;
 

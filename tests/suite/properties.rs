@@ -4,10 +4,11 @@ use proptest::prelude::*;
 use proptest::sample::select;
 use proptest::test_runner::{Config, RngSeed};
 use serde_json::{Value, json};
+use sessionwarden::model::time::{self, Zone};
+use sessionwarden::model::{ids, key, units};
 use sessionwarden::policy::admission::SenderRights;
 use sessionwarden::policy::message::Chat;
-use sessionwarden::policy::time::{self, Zone};
-use sessionwarden::policy::{RuleSet, commands, ids, key, units};
+use sessionwarden::policy::{RuleSet, commands};
 
 use crate::sandbox::*;
 

@@ -11,12 +11,13 @@ use rusqlite::Connection;
 use serde_json::{Value, json};
 use sessionwarden::base::Clock;
 use sessionwarden::config::{Paths, StorePaths};
+use sessionwarden::model::Entry;
+use sessionwarden::model::time::{self, Zone};
 use sessionwarden::ops::{Options, Runner};
-use sessionwarden::policy::time::{self, Zone};
-use sessionwarden::policy::{Entry, RuleSet};
+use sessionwarden::policy::RuleSet;
 use sessionwarden::store::{Cursor, EventHead, Stores, new_id};
 
-pub use sessionwarden::policy::time::{DAY, HOUR, MINUTE};
+pub use sessionwarden::model::time::{DAY, HOUR, MINUTE};
 
 /// Where every sandbox's clock starts.
 pub const NOON: &str = "2026-06-15T12:00:00Z";
@@ -246,7 +247,7 @@ impl Sandbox {
         let store = stores.create(&self.store(agent), RuleSet::V9, now, &|| Ok(())).unwrap();
         let writer = store.write().unwrap();
         for (key, fields) in sessions {
-            let key = sessionwarden::policy::key::canonical(agent, key.as_ref(), false);
+            let key = sessionwarden::model::key::canonical(agent, key.as_ref(), false);
             let time = now - fields["age"].as_i64().unwrap_or(0);
             let mut entry = with(
                 json!({"sessionId": new_id(), "updatedAt": time, "sessionStartedAt": time, "lastInteractionAt": time}),
@@ -290,7 +291,7 @@ impl Sandbox {
 
     /// `Null` if there is none.
     pub fn entry(&self, key: &str) -> Value {
-        self.entries().remove(&sessionwarden::policy::key::canonical("main", key, false)).unwrap_or_default()
+        self.entries().remove(&sessionwarden::model::key::canonical("main", key, false)).unwrap_or_default()
     }
 
     /// The keys that are not archived, without `agent:main:`.

@@ -4,10 +4,11 @@ use std::collections::{BTreeMap, HashSet};
 
 use serde_json::{Value, json};
 use sessionwarden::config::{self, Document, Paths, WorkerConfig};
+use sessionwarden::model::Worded;
+use sessionwarden::model::time::{DAY, HOUR};
 use sessionwarden::policy::reset::{self, ResetScope};
 use sessionwarden::policy::retention::{self, Mode, Options};
-use sessionwarden::policy::time::{DAY, HOUR};
-use sessionwarden::policy::{RuleSet, Session, Settings, Worded};
+use sessionwarden::policy::{RuleSet, Session, Settings};
 use sessionwarden::spool::parse_message;
 
 fn cases(file: &str, expected: usize) -> Vec<Value> {
@@ -51,8 +52,8 @@ fn routing() {
     check_all(&cases("routing", 600), |case| {
         let (settings, expect, request) = (settings(case).unwrap(), &case["expect"], &case["request"]);
         if request.is_object() {
-            let agent = sessionwarden::policy::ids::agent_id(request["agentId"].as_str().unwrap());
-            let key = sessionwarden::policy::key::canonical(
+            let agent = sessionwarden::model::ids::agent_id(request["agentId"].as_str().unwrap());
+            let key = sessionwarden::model::key::canonical(
                 &agent,
                 request["key"].as_str().unwrap(),
                 settings.routing.global_scope,

@@ -24,8 +24,9 @@ use super::{Applied, Applier, Env, Restored, RoutedMessage, recovery, witness};
 use crate::base::{Context, Result, crash};
 use crate::config::StorePaths;
 use crate::journal::{Commit, Effects};
+use crate::model::Entry;
 use crate::policy::step::{Change, Step};
-use crate::policy::{Entry, RuleSet, Session};
+use crate::policy::{RuleSet, Session};
 use crate::store::{Reader, Schema, Store, Writer};
 
 /// How long a batch holds the write lock. The gateway's own writes give up after 5 s.

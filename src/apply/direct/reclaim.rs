@@ -7,9 +7,10 @@ use super::{BATCH_TIME, Direct, unchanged};
 use crate::apply::Applied;
 use crate::base::{Error, Result};
 use crate::journal::{ChangeKind, Effects, Purge};
+use crate::model::Worded;
+use crate::policy::Session;
 use crate::policy::budget::{Text, Victim};
 use crate::policy::step::{Change, Step};
-use crate::policy::{Session, Worded};
 use crate::store::{Archive, Writer};
 
 fn has_changed(writer: &Writer, owner: Option<&Session>) -> Result<bool> {

@@ -6,10 +6,11 @@ use crate::apply::Restored;
 use crate::apply::undo::{history_of, previous_conversation};
 use crate::base::{Error, Result};
 use crate::journal::{ChangeKind, Effects, Record};
+use crate::model::{Entry, Millis};
 use crate::policy::reset::{self, ResetScope};
 use crate::policy::session::RealActivity;
 use crate::policy::step::{Change, Restoration, Step};
-use crate::policy::{Entry, Facts, Millis, Session};
+use crate::policy::{Facts, Session};
 use crate::store::{Writer, new_id};
 
 impl Direct<'_> {

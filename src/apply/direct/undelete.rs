@@ -10,10 +10,11 @@ use crate::apply::Restored;
 use crate::base::text::count;
 use crate::base::{Context, Error, Result};
 use crate::journal::{ChangeKind, Effects, KeptRows, Record, Undo, Witness};
+use crate::model::{Entry, Millis};
+use crate::policy::Facts;
 use crate::policy::plan::keeps_archived;
 use crate::policy::step::Restoring;
 use crate::policy::ties::Tie;
-use crate::policy::{Entry, Facts, Millis};
 use crate::store::removal::EventPlace;
 use crate::store::{Archive, ArchiveName, Cursor, EventHead, Reader, Writer, new_id};
 

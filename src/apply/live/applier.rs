@@ -70,7 +70,7 @@ impl<'a> Live<'a> {
     }
 
     fn archives_before_deleting(&self, session: &Session) -> Result<bool> {
-        let is_conversation = crate::policy::key::automation(&session.key).is_none();
+        let is_conversation = crate::model::key::automation(&session.key).is_none();
         Ok(is_conversation && !session.facts.is_archived() && self.has_plugin()?)
     }
 }

@@ -13,12 +13,13 @@ use crate::apply::{Applied, Env, RoutedMessage};
 use crate::base::{ErrorKind, Result, crash};
 use crate::config::StorePaths;
 use crate::journal::{ChangeKind, Dispatch, Effects, Notice, Record};
+use crate::model::time::iso;
+use crate::model::{Entry, Worded};
+use crate::policy::Session;
 use crate::policy::arrival::{Decision, Delivery, Recipient, Renewal, decide};
 use crate::policy::commands::ResetHook;
 use crate::policy::message::Source;
-use crate::policy::time::iso;
 use crate::policy::turn::Turn;
-use crate::policy::{Entry, Session, Worded};
 use crate::spool::{Item, Place, Queue, Refused};
 
 /// The gateway runs only a few turns at once, and more than this would just queue there.

@@ -7,9 +7,10 @@ use super::{Live, system_now};
 use crate::apply::Applied;
 use crate::base::Result;
 use crate::gateway::Inbox;
+use crate::model::time::SECOND;
+use crate::model::{Entry, Millis, key};
+use crate::policy::Session;
 use crate::policy::delivery::Address;
-use crate::policy::time::SECOND;
-use crate::policy::{Entry, Millis, Session, key};
 
 /// How long a message may take from the gateway's inbox to its session. About 0.4 s was measured.
 const WAY_IN: Millis = 3 * SECOND;

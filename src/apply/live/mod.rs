@@ -25,7 +25,7 @@ use crate::config::StorePaths;
 use crate::gateway::Client;
 use crate::gateway::rpc::calls::{Call, Channels, ListSessions, ListedSession, SessionName};
 use crate::gateway::rpc::{Answer, Dialect};
-use crate::policy::Millis;
+use crate::model::Millis;
 use view::View;
 
 pub struct Live<'a> {

@@ -3,7 +3,7 @@
 use super::Live;
 use crate::base::{Error, Result};
 use crate::gateway::rpc::calls::{SystemEvent, Wake};
-use crate::policy::key;
+use crate::model::key;
 
 impl Live<'_> {
     /// The inner error is why the gateway will not take it. It drops a notice that repeats the one before it, so

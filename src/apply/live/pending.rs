@@ -9,7 +9,8 @@ use crate::base::text::{count, printable};
 use crate::base::{Result, crash};
 use crate::gateway::rpc::CALL_TIMEOUT;
 use crate::journal::{ChangeKind, Effects, PendingCall, Record};
-use crate::policy::{Entry, Millis, Session};
+use crate::model::{Entry, Millis};
+use crate::policy::Session;
 
 /// What keeps a call from aborting a turn.
 #[derive(Clone, Copy, PartialEq)]

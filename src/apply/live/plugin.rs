@@ -6,7 +6,7 @@ use super::Live;
 use crate::apply::Applied;
 use crate::base::{Error, Result};
 use crate::gateway::rpc::calls::{ArchiveIfIdle, Call, Expected, IfIdle, NotDone, ResetIfIdle};
-use crate::policy::Entry;
+use crate::model::Entry;
 use crate::policy::live::Plugin;
 
 impl Live<'_> {

@@ -11,10 +11,11 @@ use crate::base::text::printable;
 use crate::base::{Result, crash};
 use crate::gateway::rpc::calls::{ListChannels, ReplyRoute, RunStatus, StartTurn, WaitForTurn};
 use crate::journal::{Dispatch, Identity};
+use crate::model::time::{HOUR, SECOND};
+use crate::model::{Millis, ids};
+use crate::policy::Session;
 use crate::policy::delivery::Address;
-use crate::policy::time::{HOUR, SECOND};
 use crate::policy::turn::Turn;
-use crate::policy::{Millis, Session, ids};
 
 /// The pauses between tries. The try after the last pause is the last.
 const RETRY_DELAYS: [Millis; 4] = [SECOND, 4 * SECOND, 15 * SECOND, 60 * SECOND];

@@ -10,9 +10,10 @@ use crate::gateway::rpc::calls::{
     Call, DeleteSession, EarlierTranscript, Guard, ReadHistory, ResetSession, SetArchived, SetModel,
 };
 use crate::journal::{ChangeKind, Effects, Record, Undo};
+use crate::model::Entry;
+use crate::policy::Session;
 use crate::policy::commands::Model;
 use crate::policy::session::RealActivity;
-use crate::policy::{Entry, Session};
 
 /// The `cause` of a reset that someone asked for.
 const ASKED_FOR: &str = "manual";

@@ -8,8 +8,9 @@ use crate::config::StorePaths;
 use crate::journal::Lifecycle;
 use crate::legacy;
 use crate::model::event::Event;
-use crate::policy::time::{self, Zone};
-use crate::policy::{Entry, Millis, Session, ids};
+use crate::model::time::{self, Zone};
+use crate::model::{Entry, Millis, ids};
+use crate::policy::Session;
 
 pub struct View<'a> {
     env: Env<'a>,

@@ -11,10 +11,11 @@ use crate::catalog::overlay::Written;
 use crate::config::StorePaths;
 use crate::journal::{ChangeKind, Identity, Record};
 use crate::legacy;
+use crate::model::Entry;
 use crate::policy::arrival::notices::{Notice, NoticeQueue};
 use crate::policy::arrival::{Draft, Stored};
 use crate::policy::schedule::Tail;
-use crate::policy::{Entry, Facts, Session};
+use crate::policy::{Facts, Session};
 use crate::store::Reader;
 
 /// What the journal would have by now from the spool and the import.

@@ -8,8 +8,8 @@ use crate::apply::{Direct, Env, Report};
 use crate::base::{Context, Result};
 use crate::config::StorePaths;
 use crate::gateway::Access;
-use crate::policy::time::HOUR;
-use crate::policy::units::show_size;
+use crate::model::time::HOUR;
+use crate::model::units::show_size;
 use crate::store::Reader;
 
 pub fn give_back(env: Env, store: &StorePaths, report: &mut Report) -> Result<()> {

@@ -3,9 +3,9 @@
 use std::collections::HashSet;
 
 use crate::apply::Env;
+use crate::model::time;
 use crate::policy::budget::{self, ArchiveForm, Inventory, StoredArchive};
 use crate::policy::retention::Options;
-use crate::policy::time;
 
 /// Lends `work` the plan of the limits.
 pub fn with_limits<T>(env: Env, stored: Inventory, options: &Options, work: impl FnOnce(&budget::Plan) -> T) -> T {

@@ -16,7 +16,7 @@ use crate::base::Result;
 use crate::config::Offline;
 use crate::gateway::Access;
 use crate::journal::{Effects, Identity};
-use crate::policy::ids::MAIN_AGENT;
+use crate::model::ids::MAIN_AGENT;
 use crate::spool::{Position, Queue, Refused, SpoolFile};
 
 pub trait SpoolApplier {

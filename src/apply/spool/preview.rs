@@ -8,7 +8,7 @@ use super::{NextRun, SpoolApplier};
 use crate::apply::{DryRun, Env, Report};
 use crate::base::Result;
 use crate::journal::{Effects, Identity};
-use crate::policy::Worded;
+use crate::model::Worded;
 use crate::spool::{Position, Refused, SpoolFile};
 
 pub(super) struct Preview<'a> {

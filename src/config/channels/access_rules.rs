@@ -4,11 +4,11 @@ use super::unknown::{self, AppliesTo};
 use super::{accounts, senders};
 use crate::base::Result;
 use crate::config::ConfigValue;
-use crate::policy::Worded;
+use crate::model::Worded;
+use crate::model::ids::{self, DEFAULT_ACCOUNT};
 use crate::policy::admission::{
     ChannelAccess, ChannelAccounts, DmPolicy, GroupPolicy, Room, RoomSessions, Rooms, SenderList, Unknown,
 };
-use crate::policy::ids::{self, DEFAULT_ACCOUNT};
 
 /// The gateway fills in `groupPolicy: "allowlist"` for these, so `channels.defaults.groupPolicy` never reaches them.
 const OWN_GROUP_DEFAULT: [&str; 14] = [

@@ -2,7 +2,7 @@
 
 use crate::base::Result;
 use crate::config::ConfigValue;
-use crate::policy::ids::{self, DEFAULT_ACCOUNT, fold};
+use crate::model::ids::{self, DEFAULT_ACCOUNT, fold};
 
 /// Keys whose presence at a channel's top makes it an account of its own, called `default`.
 const CREDENTIALS: [&str; 9] =

@@ -9,9 +9,9 @@ pub use accounts::default_for_telegram;
 
 use super::ConfigValue;
 use crate::base::Result;
+use crate::model::ids::{canonical_channel, fold};
 use crate::policy::admission::AccessRules;
 use crate::policy::commands::{Commands, DEFAULT_TRIGGERS, Model};
-use crate::policy::ids::{canonical_channel, fold};
 
 /// Keys under `channels` that are not channels.
 const SHARED_BLOCKS: [&str; 2] = ["defaults", "modelByChannel"];

@@ -9,7 +9,7 @@ use rusqlite::Row;
 use super::records::{Records, real_path};
 use crate::base::sqlite::{self, Sql};
 use crate::base::{Result, files};
-use crate::policy::ids;
+use crate::model::ids;
 
 pub(super) enum Place {
     /// `agents/<id>`, which names the owner.

@@ -8,7 +8,7 @@ use super::records::{Records, real_path};
 use super::{AGENT_PLACEHOLDER, Layout, StorePaths, workspaces};
 use crate::base::{Result, files};
 use crate::config::{ConfigValue, Paths, expand};
-use crate::policy::ids::{self, MAIN_AGENT};
+use crate::model::ids::{self, MAIN_AGENT};
 
 /// The external coding agents that may have a store without being in the roster.
 pub(super) fn acp_agents(root: &ConfigValue) -> Vec<String> {

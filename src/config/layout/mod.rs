@@ -15,8 +15,9 @@ pub use workspaces::Workspaces;
 
 use super::{Document, Paths};
 use crate::base::Result;
-use crate::policy::ids::{self, MAIN_AGENT};
-use crate::policy::{RuleSet, key};
+use crate::model::ids::{self, MAIN_AGENT};
+use crate::model::key;
+use crate::policy::RuleSet;
 
 const AGENT_PLACEHOLDER: &str = "{agentId}";
 

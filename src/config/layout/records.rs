@@ -11,7 +11,7 @@ use sha2::{Digest, Sha256};
 use crate::base::sqlite::{self, Sql};
 use crate::base::{Context, Result, files};
 use crate::config::Paths;
-use crate::policy::{Millis, ids};
+use crate::model::{Millis, ids};
 
 #[derive(Clone, Debug, Default)]
 pub struct Records {

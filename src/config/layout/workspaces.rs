@@ -5,7 +5,7 @@ use std::path::PathBuf;
 
 use crate::base::Result;
 use crate::config::{ConfigValue, Document, Paths, expand};
-use crate::policy::ids::{self, MAIN_AGENT};
+use crate::model::ids::{self, MAIN_AGENT};
 
 #[derive(Clone, Debug)]
 pub struct Workspaces {

@@ -9,7 +9,7 @@ use serde::de::{DeserializeOwned, IgnoredAny};
 use serde::{Deserialize, Serialize};
 
 use super::{Dialect, Rights};
-use crate::policy::{Entry, Millis};
+use crate::model::{Entry, Millis};
 
 pub trait Call: Serialize {
     const METHOD: &'static str;

@@ -9,11 +9,11 @@ use crate::base::Result;
 use crate::config::StorePaths;
 use crate::jobs::retention::list_withheld;
 use crate::jobs::{Pass, Report};
+use crate::model::units::show_size;
 use crate::policy::budget::{self, BudgetState};
 use crate::policy::plan;
 use crate::policy::retention::{Mode, Options};
 use crate::policy::step::TranscriptUsers;
-use crate::policy::units::show_size;
 
 /// In the gateway's words, for `cleanup --json`.
 #[derive(Debug, Serialize)]

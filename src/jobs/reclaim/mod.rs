@@ -12,7 +12,7 @@ use crate::base::Result;
 use crate::base::text::count;
 use crate::config::StorePaths;
 use crate::journal::Journal;
-use crate::policy::units::show_size;
+use crate::model::units::show_size;
 
 pub fn run(pass: Pass, store: &StorePaths, report: &mut Report) -> Result<()> {
     forget_lost_undo(pass.env, store)?;

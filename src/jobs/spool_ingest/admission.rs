@@ -8,12 +8,13 @@ use crate::base::Result;
 use crate::gateway::{Router, paired_senders};
 use crate::journal::Receipt;
 use crate::legacy;
+use crate::model::{Millis, ids};
 use crate::policy::admission::{self, SenderList, SenderRights};
+use crate::policy::commands;
 use crate::policy::delivery::bare_id;
 use crate::policy::message::{Chat, Message};
 use crate::policy::privacy::{self, Correspondent};
 use crate::policy::routing::Route;
-use crate::policy::{Millis, commands, ids};
 
 pub struct Admission<'a> {
     env: Env<'a>,
@@ -109,8 +110,8 @@ fn known_correspondents(env: Env, route: &Route) -> Result<Vec<Correspondent>> {
         let entry = legacy::read_sessions(&store)?.into_iter().find(|(session, _)| session.key == route.key);
         let origin = entry.and_then(|(_, entry)| {
             entry
-                .get::<crate::policy::Entry>("origin")
-                .or_else(|| entry.get::<crate::policy::Entry>("delivery")?.get("origin"))
+                .get::<crate::model::Entry>("origin")
+                .or_else(|| entry.get::<crate::model::Entry>("delivery")?.get("origin"))
         });
         known.extend(origin.and_then(|origin| {
             let channel = origin.text("provider")?;

@@ -4,10 +4,10 @@ use super::figures::{Advice, Status};
 use crate::base::text::count;
 use crate::gateway::StateDir;
 use crate::journal::Outcome;
-use crate::policy::Millis;
+use crate::model::Millis;
+use crate::model::time::MINUTE;
+use crate::model::units::show_duration;
 use crate::policy::retention::{Mode, Protection};
-use crate::policy::time::MINUTE;
-use crate::policy::units::show_duration;
 
 /// A message that has waited longer than this is stuck, not in passing.
 const STUCK: Millis = 5 * MINUTE;

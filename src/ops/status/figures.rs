@@ -8,9 +8,10 @@ use crate::apply::{GatewayStatus, PluginStatus};
 use crate::catalog::{FileKind, TranscriptCounts};
 use crate::config::jobs::JobName;
 use crate::journal::{JobRun, Outcome};
-use crate::policy::key::Kind;
+use crate::model::Millis;
+use crate::model::key::Kind;
+use crate::policy::RuleSet;
 use crate::policy::retention::{Mode, Protection};
-use crate::policy::{Millis, RuleSet};
 use crate::store::Contents;
 
 #[derive(Serialize)]

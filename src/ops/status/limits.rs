@@ -10,11 +10,11 @@ use crate::base::text::count;
 use crate::config::StorePaths;
 use crate::gateway::StateDir;
 use crate::jobs::reclaim::Holdings;
+use crate::model::key::Kind;
+use crate::model::units::{show_duration, show_size};
 use crate::policy::Session;
 use crate::policy::budget::{self, BudgetState};
-use crate::policy::key::Kind;
 use crate::policy::retention::{self, Decision, Mode, Reason};
-use crate::policy::units::{show_duration, show_size};
 use crate::store::{Contents, Listing};
 
 const MIB: u64 = 1 << 20;

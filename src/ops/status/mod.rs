@@ -16,7 +16,7 @@ use crate::config::StorePaths;
 use crate::config::jobs::JobConfig;
 use crate::gateway::{StateDir, adoption_needs_doctor};
 use crate::jobs::{Pass, retention};
-use crate::policy::{Worded, ids};
+use crate::model::{Worded, ids};
 use crate::spool::Queue;
 use crate::store::Schema;
 

@@ -10,8 +10,8 @@ pub use access::{
 };
 pub use senders::{SenderList, comparable};
 
-use super::ids::{DEFAULT_ACCOUNT, canonical_channel};
 use super::message::Chat;
+use crate::model::ids::{DEFAULT_ACCOUNT, canonical_channel};
 
 /// On what footing a sender came in.
 #[derive(Clone, Copy, Debug, PartialEq)]

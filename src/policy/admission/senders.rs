@@ -1,8 +1,8 @@
 //! Lists of senders, and the ways in which each channel spells an id.
 
 use super::Unknown;
+use crate::model::ids::{canonical_channel, fold};
 use crate::policy::delivery::bare_id;
-use crate::policy::ids::{canonical_channel, fold};
 use crate::policy::message::Chat;
 
 #[derive(Clone, Debug, Default)]

@@ -1,9 +1,9 @@
 //! What a channel's adapter does around the bindings: it names the conversation, and lets the sender in or not.
 
+use crate::model::ids::{DEFAULT_ACCOUNT, canonical_channel, non_blank};
 use crate::policy::Settings;
 use crate::policy::admission::{self, RoomSessions, SenderList, SenderRights, telegram};
 use crate::policy::delivery::bare_id;
-use crate::policy::ids::{DEFAULT_ACCOUNT, canonical_channel, non_blank};
 use crate::policy::message::{Chat, Message, Peer, PeerKind, Source};
 use crate::policy::routing::{MatchedBy, Route, Unroutable, refuse_diverted};
 

@@ -1,12 +1,13 @@
 //! The one decision on a message that has been routed and admitted, whoever carries it out.
 
 use super::times::{self, Use};
+use crate::model::{Millis, key};
 use crate::policy::commands::{self, Command, Model, ResetHook};
 use crate::policy::delivery::Address;
 use crate::policy::message::{Chat, Message, Source, SystemEvent};
 use crate::policy::reset::{self, ResetScope};
 use crate::policy::ties::Tie;
-use crate::policy::{Capabilities, Millis, Session, Settings, key};
+use crate::policy::{Capabilities, Session, Settings};
 
 #[derive(Clone, Debug)]
 pub struct Arrival<'a> {

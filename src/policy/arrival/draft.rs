@@ -6,9 +6,10 @@ use indexmap::IndexSet;
 use super::decision::{Arrival, Decision, Delivery, Recipient, Renewal, decide};
 use super::notices::{self, Notice, NoticeQueue, Queued};
 use super::times;
+use crate::model::{Entry, Millis};
 use crate::policy::delivery::Address;
 use crate::policy::message::{Source, SystemEvent};
-use crate::policy::{Capabilities, Entry, Facts, Millis, Session, Settings, reset};
+use crate::policy::{Capabilities, Facts, Session, Settings, reset};
 
 /// A session as the batch finds it.
 pub struct Stored {

@@ -2,10 +2,10 @@
 
 use serde::{Deserialize, Serialize};
 
+use crate::model::time::iso;
+use crate::model::units::show_size;
+use crate::model::{Millis, ids};
 use crate::policy::message::{Message, Source};
-use crate::policy::time::iso;
-use crate::policy::units::show_size;
-use crate::policy::{Millis, ids};
 
 /// The gateway's limit for one session, in every release.
 pub const MAX_QUEUED: usize = 20;

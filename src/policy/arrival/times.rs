@@ -1,9 +1,10 @@
 //! What a message does to its session's times. A late one never makes the session older, and a time that a wrong clock
 //! left behind does not outlast it.
 
+use crate::model::Millis;
+use crate::model::time::{SECOND, is_far_ahead};
 use crate::policy::reset::{self, ResetScope};
-use crate::policy::time::{SECOND, is_far_ahead};
-use crate::policy::{Millis, Session, Settings};
+use crate::policy::{Session, Settings};
 
 /// Who a message counts as.
 #[derive(Clone, Copy, Debug, PartialEq)]

@@ -3,8 +3,8 @@
 use std::collections::{BTreeMap, HashSet};
 
 use super::Finding;
+use crate::model::ids::fold;
 use crate::policy::Settings;
-use crate::policy::ids::fold;
 use crate::policy::routing::DmScope;
 
 pub fn identity_links(settings: &Settings) -> Vec<Finding> {

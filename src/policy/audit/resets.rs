@@ -1,8 +1,8 @@
 //! Reset rules that never fire.
 
 use super::Finding;
+use crate::model::ids::canonical_channel;
 use crate::policy::Settings;
-use crate::policy::ids::canonical_channel;
 use crate::policy::reset::{Mode, ResetRule, ResetType};
 
 pub fn dead_reset_rules(settings: &Settings) -> Vec<Finding> {

@@ -3,9 +3,9 @@
 use std::collections::{BTreeMap, HashSet};
 
 use super::Finding;
+use crate::model::ids::DEFAULT_ACCOUNT;
 use crate::policy::Settings;
 use crate::policy::admission::{ChannelAccess, DmPolicy, SenderList, comparable};
-use crate::policy::ids::DEFAULT_ACCOUNT;
 use crate::policy::message::{Chat, Peer, PeerKind};
 use crate::policy::privacy::Correspondent;
 use crate::policy::routing::{DmScope, GroupScope};

@@ -1,6 +1,7 @@
 //! What a store holds, as far as the limits need to know.
 
-use crate::policy::{Millis, Session};
+use crate::model::Millis;
+use crate::policy::Session;
 
 pub struct Inventory<'a> {
     pub agent: &'a str,

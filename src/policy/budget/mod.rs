@@ -14,8 +14,9 @@ pub use inventory::{ArchiveForm, Inventory, StoredArchive, Transcript};
 pub use owners::Kept;
 
 use super::retention::Options;
-use super::time::{DAY, HOUR};
-use super::{Millis, RuleSet, Session, Settings};
+use super::{RuleSet, Session, Settings};
+use crate::model::Millis;
+use crate::model::time::{DAY, HOUR};
 use queue::{Candidate, Queue};
 
 /// Destroying anything costs a rewrite of the database. Above this size, expired archives wait for a day's worth.

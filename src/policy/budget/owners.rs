@@ -3,9 +3,10 @@
 use std::collections::HashMap;
 
 use super::{Inventory, StoredArchive};
+use crate::model::{Millis, ids, key};
 use crate::policy::retention::{self, Action, Options};
 use crate::policy::rules::Keep;
-use crate::policy::{Capabilities, Facts, Millis, RuleSet, Session, Settings, ids, key};
+use crate::policy::{Capabilities, Facts, RuleSet, Session, Settings};
 
 /// Why no limit may take some text.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]

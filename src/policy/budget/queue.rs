@@ -4,8 +4,9 @@ use std::collections::{BTreeMap, HashMap};
 
 use super::owners::Owners;
 use super::{ArchiveForm, Inventory, Item, Kept, StoredArchive, Text};
+use crate::model::Millis;
+use crate::policy::Settings;
 use crate::policy::retention::Options;
-use crate::policy::{Millis, Settings};
 
 pub struct Candidate<'a> {
     pub item: Item<'a>,

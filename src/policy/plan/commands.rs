@@ -1,9 +1,10 @@
 //! The step that `reset` or `restore` makes, or why it makes none.
 
+use crate::model::Millis;
 use crate::policy::schedule::Hold;
 use crate::policy::step::{Change, Reason, Restoration, Restoring, Step};
 use crate::policy::ties::Tie;
-use crate::policy::{Capabilities, Facts, Millis, Session, Settings};
+use crate::policy::{Capabilities, Facts, Session, Settings};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Refusal {

@@ -1,9 +1,10 @@
 //! The scheduled resets of one store.
 
+use crate::model::Millis;
+use crate::policy::Session;
 use crate::policy::reset::{self, Mode, Verdict};
 use crate::policy::schedule::{Decision, Hold, Schedule, Timing};
 use crate::policy::step::{Change, Reason, Step};
-use crate::policy::{Millis, Session};
 
 /// Which stale sessions a job takes. One that is stale on both counts goes to whichever job comes first.
 #[derive(Clone, Copy, Debug, PartialEq)]

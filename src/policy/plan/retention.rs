@@ -1,9 +1,10 @@
 //! The steps of retention and of the limits, and what `mode: "warn"` does to them.
 
+use crate::model::{Millis, key};
 use crate::policy::budget::Victim;
 use crate::policy::retention::{Action, Decision, Mode, PROBE_AGE};
 use crate::policy::step::{Change, Reason, Step, TranscriptUsers};
-use crate::policy::{Millis, Session, Settings, key};
+use crate::policy::{Session, Settings};
 
 pub struct Plan<'a> {
     pub steps: Vec<Step<'a>>,

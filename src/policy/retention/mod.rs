@@ -12,8 +12,9 @@ pub use reason::{Action, Protection, Reason};
 
 use super::rules::{Disposal, Keep};
 use super::ties::Tie;
-use super::time::DAY;
-use super::{Capabilities, Millis, Session, Settings, dm_scope, key};
+use super::{Capabilities, Session, Settings, dm_scope};
+use crate::model::time::DAY;
+use crate::model::{Millis, key};
 
 pub const PROBE_AGE: Millis = DAY;
 

@@ -1,9 +1,10 @@
 //! What keeps a session out of retention's reach.
 
 use super::Protection;
+use crate::model::{Millis, key};
 use crate::policy::rules::Keep;
 use crate::policy::ties::Tie;
-use crate::policy::{Millis, Session, Settings, key};
+use crate::policy::{Session, Settings};
 
 /// The strongest protection that applies, leaving aside whether the session is archived.
 pub fn protection(session: &Session, settings: &Settings, now: Millis) -> Option<Protection> {

@@ -1,8 +1,9 @@
 //! What retention does to a session, and why.
 
+use crate::model::Worded;
+use crate::model::units::show_duration;
 use crate::policy::ties::Tie;
-use crate::policy::units::show_duration;
-use crate::policy::{Facts, Settings, Worded};
+use crate::policy::{Facts, Settings};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 #[derive(serde::Serialize, strum::Display, strum::IntoStaticStr, strum::VariantArray)]

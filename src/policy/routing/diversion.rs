@@ -1,7 +1,7 @@
 //! Conversations that the gateway hands to another session than the bindings give.
 
+use crate::model::ids::canonical_channel;
 use crate::policy::admission::{comparable, telegram};
-use crate::policy::ids::canonical_channel;
 use crate::policy::message::{Chat, Message};
 
 /// A conversation that the gateway takes past routing, to a session or to agents that only it can run.

@@ -4,9 +4,9 @@ mod diversion;
 
 pub use diversion::{Diversion, DivertedBy, refuse_diverted};
 
-use super::ids::{self, MAIN_AGENT, fold};
-use super::key;
 use super::message::{Chat, Message, Peer, PeerKind, Source};
+use crate::model::ids::{self, MAIN_AGENT, fold};
+use crate::model::key;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 #[derive(serde::Serialize, strum::Display, strum::IntoStaticStr, strum::VariantArray)]

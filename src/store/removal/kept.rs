@@ -16,7 +16,7 @@ use super::cascade::{Conditions, ForeignKeys, NODES, OF_KEY, quoted, quoted_list
 use crate::base::sqlite::Sql;
 use crate::base::{Error, Result};
 use crate::journal::KeptRows;
-use crate::policy::Millis;
+use crate::model::Millis;
 use crate::store::archives::{compress, for_each_line};
 use crate::store::{Reader, Writer};
 

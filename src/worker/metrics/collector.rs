@@ -14,10 +14,10 @@ use crate::config::jobs::{self, JobName};
 use crate::config::{Paths, StorePaths};
 use crate::jobs::Pass;
 use crate::journal::{JobRun, Journal};
+use crate::model::key::Kind;
+use crate::model::{Millis, Worded};
 use crate::ops::{Options, Runner};
-use crate::policy::key::Kind;
 use crate::policy::live::Plugin;
-use crate::policy::{Millis, Worded};
 use crate::spool::Queue;
 
 pub struct Collector {

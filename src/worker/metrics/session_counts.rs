@@ -6,7 +6,7 @@ use std::time::Instant;
 use crate::apply::Env;
 use crate::base::Result;
 use crate::config::StorePaths;
-use crate::policy::key::Kind;
+use crate::model::key::Kind;
 use crate::store::Stamp;
 
 /// A store that keeps changing is left alone for this many times as long as counting it took:

@@ -7,7 +7,8 @@ use parking_lot::Mutex;
 use serde_json::{Value, json};
 use sessionwarden::base::Clock;
 use sessionwarden::config::StorePaths;
-use sessionwarden::policy::{Entry, RuleSet, time};
+use sessionwarden::model::{Entry, time};
+use sessionwarden::policy::RuleSet;
 use sessionwarden::store::{EventHead, Stores, Writer, new_id};
 
 use super::{ARCHIVE, Answer, DELETE, RESET};

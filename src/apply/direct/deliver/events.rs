@@ -3,10 +3,10 @@
 use serde::Serialize;
 
 use crate::base::Result;
-use crate::policy::Millis;
+use crate::model::Millis;
+use crate::model::time::iso;
 use crate::policy::arrival::{Addition, notices};
 use crate::policy::message::Chat;
-use crate::policy::time::iso;
 use crate::store::{Cursor, EventHead, Writer, new_event_id};
 
 #[derive(Serialize)]
