@@ -114,6 +114,29 @@ fn a_busy_conversation_is_not_deleted_and_nothing_is_recorded() {
 }
 
 #[test]
+fn a_cold_session_is_deleted_only_once_the_gateway_has_brought_it_back() {
+    for (comes_back, expected) in
+        [(true, vec!["chat.history", ARCHIVE, "sessions.delete"]), (false, vec!["chat.history"])]
+    {
+        let sandbox = Sandbox::new(json!({}));
+        sandbox.seed([(dm_key("1"), json!({"age": 10 * DAY}))]);
+        sandbox.configure_worker(json!({"retention": {"rules": [{"olderThan": "9d", "action": "delete"}]}}));
+        let make_cold = "CREATE TABLE session_transcript_cold_archives AS SELECT session_id FROM session_windows";
+        sandbox.db().execute_batch(make_cold).unwrap();
+        let db = std::sync::Mutex::new(sandbox.db());
+        let gateway = FakeGateway::start(&sandbox, "2026.9.6", Some(passed_self_test()), move |method, params| {
+            if method == "chat.history" && comes_back {
+                db.lock().unwrap().execute_batch("DELETE FROM session_transcript_cold_archives").unwrap();
+            }
+            agree(method, params)
+        });
+        let ran = sandbox.ok("--run-once --job retention");
+        assert_eq!(gateway.methods(), expected, "{ran:?}");
+        ran.says(if comes_back { "1 deleted" } else { "cold storage" });
+    }
+}
+
+#[test]
 fn a_reset_whose_answer_was_lost_is_recorded_once_when_the_store_shows_it() {
     let sandbox = with_work_due();
     let _gateway = FakeGateway::start(&sandbox, "2026.9.6", Some(passed_self_test()), agree);

@@ -79,7 +79,10 @@ def test_spooled_text_runs_no_command_and_cannot_pose_as_another_sender(site):
 
 
 def test_the_worker_carries_out_reset_commands_and_refuses_to_dock(site, relay):
-    site.worker.spool(message(71, "the old secret"), message(71, "/new mock/m2 then #t-after-new"))
+    ingest(site, message(71, "the old secret"))
+    # Just after a turn the plugin can put a reset off. The crash has to follow one that is made.
+    site.wait_until_idle(dm(71))
+    site.worker.spool(message(71, "/new mock/m2 then #t-after-new"))
     site.worker.run_until_crash("after-live-call", "--run-once", "--job", "spool-ingest")
     ingest(site, message(71, "/dock-slack"), code=3)
 
