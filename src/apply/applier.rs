@@ -7,6 +7,7 @@ use super::{Applied, Direct, Env, Live, Report, Restored, RoutedMessage};
 use crate::base::{Error, Result};
 use crate::config::StorePaths;
 use crate::gateway::Access;
+use crate::model::SessionId;
 use crate::policy::step::{Change, Step};
 
 /// The way to change one store at this moment. An error of kind `TryLater` means that the gateway has started or stopped.
@@ -105,7 +106,7 @@ impl<'a> Env<'a> {
 
 /// Archivings come before deletions, which are slow. Each go in the order of the transcripts' indexes, so that a batch
 /// rewrites few of their pages. Other steps keep their order.
-fn place_in_batches<'a>(step: &Step<'a>) -> Option<(bool, Option<&'a str>)> {
+fn place_in_batches<'a>(step: &Step<'a>) -> Option<(bool, Option<&'a SessionId>)> {
     match step.change {
         Change::Archive { .. } => Some((false, step.session_id())),
         Change::Delete(_) => Some((true, step.session_id())),

@@ -7,18 +7,18 @@ use super::{Applied, Env, RoutedMessage};
 use crate::base::Result;
 use crate::base::text::count;
 use crate::journal::{ChangeKind, Record, Undo};
-use crate::model::Worded;
+use crate::model::{SessionId, SessionKey, Worded};
 use crate::policy::arrival::notices::{self, NoticeQueue};
 use crate::policy::arrival::{Arrival, Decision, Draft, Effect, Logged, Stored};
 use crate::store::new_id;
 
 /// One agent's sessions. Each is opened, and then closed before the next.
 pub(super) trait Sessions {
-    fn open(&mut self, key: &str) -> Result<Option<Stored>>;
+    fn open(&mut self, key: &SessionKey) -> Result<Option<Stored>>;
 
-    fn notices(&self, key: &str) -> Result<NoticeQueue>;
+    fn notices(&self, key: &SessionKey) -> Result<NoticeQueue>;
 
-    fn has_message(&self, session_id: &str, idempotency_key: &str) -> Result<bool>;
+    fn has_message(&self, session_id: &SessionId, idempotency_key: &str) -> Result<bool>;
 
     /// Takes a finished draft, and the history that goes with it.
     fn close(&mut self, draft: Draft, records: Vec<Record>) -> Result<()>;
@@ -37,8 +37,8 @@ impl RoutedMessage {
 }
 
 /// For each key, the positions of its messages.
-pub(super) fn by_session(routed_messages: &[RoutedMessage]) -> IndexMap<&str, Vec<usize>> {
-    let mut positions: IndexMap<&str, Vec<usize>> = IndexMap::new();
+pub(super) fn by_session(routed_messages: &[RoutedMessage]) -> IndexMap<&SessionKey, Vec<usize>> {
+    let mut positions: IndexMap<&SessionKey, Vec<usize>> = IndexMap::new();
     for (position, routed) in routed_messages.iter().enumerate() {
         positions.entry(&routed.key).or_default().push(position);
     }
@@ -105,9 +105,9 @@ fn take<'a>(env: Env, sessions: &impl Sessions, draft: &mut Draft<'a>, arrival: 
 pub(super) const REVIVED_BY_A_MESSAGE: &str = "a message arrived for it";
 pub(super) const RESET_BY_THE_SENDER: &str = "the sender asked for a new session";
 
-fn record(env: Env, key: &str, logged: Logged) -> Record {
+fn record(env: Env, key: &SessionKey, logged: Logged) -> Record {
     let record = |change_kind, cause: &str, reason: String| {
-        env.record(key, change_kind, cause, reason, logged.session_id.as_deref())
+        env.record(key, change_kind, cause, reason, logged.session_id.as_ref())
     };
     let from_spool = |messages| format!("{} from the spool", count(messages, "message"));
     match logged.effect {

@@ -14,6 +14,7 @@ use sha2::{Digest, Sha256};
 use super::Control;
 use crate::base::{Context, Result, files};
 use crate::config::Paths;
+use crate::model::{AgentId, SessionKey};
 
 /// How long a job or command waits for another to finish a batch, or to give way.
 pub const PATIENCE: Duration = Duration::from_secs(10);
@@ -87,7 +88,7 @@ pub struct SessionLock {
 
 impl SessionLock {
     /// `None` if someone else holds it.
-    pub fn try_take(paths: &Paths, agent: &str, key: &str) -> Result<Option<Self>> {
+    pub fn try_take(paths: &Paths, agent: &AgentId, key: &SessionKey) -> Result<Option<Self>> {
         files::create_private_dir(&paths.locks())?;
         let name = hex::encode(&Sha256::digest(format!("{agent}\n{key}"))[..16]);
         let path = paths.locks().join(format!("session-{name}"));

@@ -39,6 +39,7 @@ use crate::catalog::Catalog;
 use crate::config::StorePaths;
 use crate::gateway::{Access, Link, StateDir};
 use crate::journal::{ChangeKind, Journal, Record};
+use crate::model::{SessionId, SessionKey, Timestamp};
 use crate::policy::live::Plugin;
 use crate::policy::step::{Change, Step};
 use crate::policy::{Capabilities, GatewayState};
@@ -78,7 +79,7 @@ impl<'a> Env<'a> {
         }
     }
 
-    pub fn now(&self) -> crate::model::Millis {
+    pub fn now(&self) -> Timestamp {
         self.clock.now()
     }
 
@@ -155,11 +156,11 @@ impl<'a> Env<'a> {
     /// `cause` is one of a few fixed words; `reason` is for people.
     pub fn record(
         &self,
-        key: &str,
+        key: &SessionKey,
         change_kind: ChangeKind,
         cause: &str,
         reason: impl Into<String>,
-        session_id: Option<&str>,
+        session_id: Option<&SessionId>,
     ) -> Record {
         Record {
             at: self.now(),
@@ -168,7 +169,7 @@ impl<'a> Env<'a> {
             change_kind,
             cause: cause.to_owned(),
             reason: reason.into(),
-            session_id: session_id.map(str::to_owned),
+            session_id: session_id.cloned(),
             undo: None,
         }
     }

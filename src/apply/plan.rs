@@ -2,7 +2,7 @@
 
 use crate::base::Error;
 use crate::journal::Receipt;
-use crate::model::Millis;
+use crate::model::{SessionKey, Timestamp};
 use crate::policy::commands::Command;
 use crate::policy::message::Message;
 
@@ -41,9 +41,9 @@ impl Restored {
 pub struct RoutedMessage {
     pub message: Message,
     pub receipt: Receipt,
-    pub key: String,
+    pub key: SessionKey,
     /// When it was written, and no later than now.
-    pub at: Millis,
+    pub at: Timestamp,
     /// Set only if the sender may give it.
     pub command: Option<Command>,
 }

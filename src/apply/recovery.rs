@@ -9,6 +9,7 @@ use crate::base::{Context, Result};
 use crate::config::StorePaths;
 use crate::gateway::Access;
 use crate::journal::{Commit, Effects, Intent};
+use crate::model::{AgentId, SessionId};
 use crate::store::{Archive, ArchiveName, Reader};
 
 /// Empties the staging folder. `committed` names the archives whose deletion is known to have committed.
@@ -40,7 +41,7 @@ fn archives_to_keep<'a>(effects: &'a Effects, store: &Reader) -> Result<HashSet<
     }
     for name in effects.new_archives() {
         if let Some(parsed) = ArchiveName::parse(name)
-            && store.is_deleted(&parsed.stem)?
+            && store.is_deleted(&SessionId::new(parsed.stem))?
         {
             names.insert(name);
         }
@@ -61,7 +62,7 @@ fn settle(env: Env, store: &StorePaths, intent: &Intent) -> Result<()> {
     }
     env.journal.settle(intent, if committed { Commit::Happened } else { Commit::NeverHappened })?;
     let verdict = if committed { "had committed" } else { "had not committed, and will be done again" };
-    tracing::info!(agent = store.agent, "a batch was interrupted; it {verdict}");
+    tracing::info!(agent = store.agent.as_str(), "a batch was interrupted; it {verdict}");
     Ok(())
 }
 
@@ -76,10 +77,10 @@ pub(super) fn settle_store(env: Env, store: &StorePaths) -> Result<()> {
     publish_archives(env, store, &HashSet::new())
 }
 
-fn warn_unfinished(agent: &str, result: Result<()>) {
+fn warn_unfinished(agent: &AgentId, result: Result<()>) {
     if let Err(error) = result {
         tracing::warn!(
-            agent,
+            agent = agent.as_str(),
             "cannot finish an interrupted batch yet: {}",
             crate::base::text::printable(&error.to_string())
         );

@@ -5,8 +5,8 @@ use serde::Serialize;
 
 use crate::base::{Error, ErrorKind};
 use crate::journal::Outcome;
-use crate::model::Millis;
 use crate::model::units::show_size;
+use crate::model::{AgentId, SessionKey, Timestamp};
 
 /// Reasons repeat, but a thousand failing stores must not make a report without end.
 const MAX_LISTED: usize = 100;
@@ -14,8 +14,8 @@ const MAX_LISTED: usize = 100;
 #[derive(Clone, Debug, Serialize)]
 #[serde(rename_all = "camelCase")]
 pub struct PlannedRow {
-    pub agent_id: String,
-    pub key: String,
+    pub agent_id: AgentId,
+    pub key: SessionKey,
     pub action: String,
     pub reason: String,
 }
@@ -48,7 +48,7 @@ pub struct Report {
     pub plan_is_stale: bool,
     /// When there will next be something to do, as far as is known.
     #[serde(skip)]
-    pub next_due: Option<Millis>,
+    pub next_due: Option<Timestamp>,
 }
 
 impl Report {
@@ -56,10 +56,10 @@ impl Report {
         *self.counts.entry(name).or_default() += number;
     }
 
-    pub fn plan(&mut self, agent: &str, key: &str, action: &str, reason: &str) {
+    pub fn plan(&mut self, agent: &AgentId, key: &SessionKey, action: &str, reason: &str) {
         self.planned.push(PlannedRow {
-            agent_id: agent.into(),
-            key: key.into(),
+            agent_id: agent.clone(),
+            key: key.clone(),
             action: action.into(),
             reason: reason.into(),
         });
@@ -91,7 +91,7 @@ impl Report {
         self.wait("it was stopped, or its time budget ran out; the next run goes on from here");
     }
 
-    pub fn due(&mut self, at: Option<Millis>) {
+    pub fn due(&mut self, at: Option<Timestamp>) {
         self.next_due = self.next_due.into_iter().chain(at).min();
     }
 

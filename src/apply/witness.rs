@@ -5,6 +5,7 @@
 
 use crate::base::Result;
 use crate::journal::{ChangeKind, Effects, Record, Witness};
+use crate::model::SessionId;
 use crate::policy::Facts;
 use crate::store::{Archive, ArchiveName, EventHead, Reader, Writer};
 
@@ -14,7 +15,7 @@ pub fn collect(writer: &Writer, effects: &mut Effects) -> Result<()> {
     for name in writer.staged_names()? {
         let Some((stem, _)) = ArchiveName::split(&name) else { continue };
         if writer.has_archive_row(&name)? || effects.purges.iter().any(|purge| purge.session_id == stem) {
-            archived.push(stem.to_owned());
+            archived.push(SessionId::new(stem));
             effects.archives.push(name);
         }
     }
@@ -43,7 +44,7 @@ fn witnesses_of(store: &Reader, record: &Record) -> Result<Vec<Witness>> {
         ChangeKind::Reset => {
             // A header's id is that of its session.
             let next = Facts::of(&entry()?).session_id;
-            vec![Witness::Event { session_id: next.clone(), event_id: next }]
+            vec![Witness::Event { session_id: next.clone(), event_id: next.into() }]
         }
         ChangeKind::Archive => {
             vec![Witness::Archived {
@@ -74,7 +75,7 @@ fn witnesses_of(store: &Reader, record: &Record) -> Result<Vec<Witness>> {
     })
 }
 
-fn last_event(store: &Reader, session_id: String) -> Result<Vec<Witness>> {
+fn last_event(store: &Reader, session_id: SessionId) -> Result<Vec<Witness>> {
     let mut last = None;
     store.scan_back(&session_id, |json| {
         last = EventHead::parse(json).ok().and_then(|head| head.id).map(String::from);
@@ -119,7 +120,7 @@ fn holds(witness: &Witness, store: &Reader) -> Result<bool> {
             store.extent(session_id)?.generation.as_ref() == Some(generation)
         }
         Witness::Archived { key, at, session_id, reason } => store.entry(key)?.is_some_and(|entry| {
-            let is_same = entry.text("sessionId") == *session_id && entry.text("archiveReason") == *reason;
+            let is_same = entry.session_id() == *session_id && entry.text("archiveReason") == *reason;
             entry.time("archivedAt") == Some(*at) && (is_same || session_id.is_none())
         }),
         Witness::Revived { key, session_id, at } => store.entry(key)?.is_some_and(|entry| {

@@ -6,6 +6,7 @@ use std::os::unix::fs::{DirBuilderExt, MetadataExt, OpenOptionsExt};
 use std::path::Path;
 
 use super::{Context, Error, Result};
+use crate::model::Timestamp;
 
 /// Creates the folder and its missing parents, each durably.
 pub fn create_private_dir(path: &Path) -> Result<()> {
@@ -62,8 +63,8 @@ pub fn read_text(path: &Path, max_bytes: u64) -> Result<Option<String>> {
     }
 }
 
-pub fn modified_ms(metadata: &fs::Metadata) -> i64 {
-    metadata.mtime().saturating_mul(1000).saturating_add(metadata.mtime_nsec() / 1_000_000)
+pub fn modified_at(metadata: &fs::Metadata) -> Timestamp {
+    Timestamp::from_millis(metadata.mtime().saturating_mul(1000).saturating_add(metadata.mtime_nsec() / 1_000_000))
 }
 
 /// `path` with text added to its file name.

@@ -1,6 +1,7 @@
 //! Plumbing that every layer may use: errors, the clock, private files, opening SQLite, and crash points.
 
 pub mod clock;
+mod columns;
 pub mod crash;
 pub mod error;
 pub mod files;

@@ -10,6 +10,7 @@ use super::outline::Outline;
 use super::{Catalog, State, StoredTranscript};
 use crate::base::text::count;
 use crate::base::{Error, Result};
+use crate::model::SessionId;
 
 /// A larger transcript goes through a temporary file.
 const MAX_BYTES_IN_MEMORY: usize = 4 << 20;
@@ -34,7 +35,7 @@ impl Conversation<'_> {
     }
 
     /// The session ids under which its events are stored too. A rewind copies the transcript.
-    pub fn copied_from(&self) -> &[String] {
+    pub fn copied_from(&self) -> &[SessionId] {
         &self.copy.copied_from
     }
 
@@ -57,7 +58,7 @@ struct TranscriptCopy {
     /// Where each event starts, and where the last one ends.
     offsets: Vec<u64>,
     outline: Outline,
-    copied_from: Vec<String>,
+    copied_from: Vec<SessionId>,
 }
 
 impl TranscriptCopy {

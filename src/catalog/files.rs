@@ -9,7 +9,7 @@ use super::Catalog;
 use crate::base::{Result, files};
 use crate::config::StorePaths;
 use crate::config::layout::is_database_name;
-use crate::model::Millis;
+use crate::model::{SessionId, Timestamp};
 use crate::policy::Session;
 use crate::store::{ArchiveName, COLD_FOLDER};
 
@@ -73,14 +73,14 @@ pub struct FolderFile {
     pub path: PathBuf,
     pub kind: FileKind,
     pub bytes: u64,
-    pub modified_at: Millis,
+    pub modified_at: Timestamp,
 }
 
 impl FolderFile {
     /// `None` for a folder or a link, and for a file that has just gone.
     fn at(path: PathBuf, kind: FileKind) -> Option<Self> {
         let metadata = path.symlink_metadata().ok().filter(|metadata| metadata.is_file())?;
-        Some(Self { path, kind, bytes: metadata.len(), modified_at: files::modified_ms(&metadata) })
+        Some(Self { path, kind, bytes: metadata.len(), modified_at: files::modified_at(&metadata) })
     }
 
     /// The name without `.jsonl`.
@@ -101,7 +101,7 @@ pub struct LooseFiles {
     /// How many entries the folder has.
     pub scanned: usize,
     /// By session id, the bytes of those that belong to a session of a legacy index.
-    pub referenced: HashMap<String, u64>,
+    pub referenced: HashMap<SessionId, u64>,
     /// No session names these. They may hold someone's conversation, so they are never removed.
     pub unreferenced: Vec<FolderFile>,
 }
@@ -213,16 +213,16 @@ impl Catalog<'_> {
 
     /// For a caller that has the sessions at hand.
     pub fn loose_files_of(&self, sessions: &[Session]) -> Result<LooseFiles> {
-        let mut ids = HashSet::new();
+        let mut ids: HashSet<SessionId> = HashSet::new();
         if self.index_counts() {
-            ids.extend(sessions.iter().map(|session| session.facts.session_id.as_str()));
+            ids.extend(sessions.iter().map(|session| session.facts.session_id.clone()));
         }
         let (files, scanned) = jsonl_files(&self.store.artifacts)?;
         let mut loose = LooseFiles { scanned, ..LooseFiles::default() };
         for file in files {
             let stem = file.stem();
-            match ids_in_name(&stem).find(|id| ids.contains(id)) {
-                Some(id) => *loose.referenced.entry(id.to_owned()).or_default() += file.bytes,
+            match ids_in_name(&stem).find_map(|id| ids.get(id)) {
+                Some(id) => *loose.referenced.entry(id.clone()).or_default() += file.bytes,
                 None => loose.unreferenced.push(file),
             }
         }

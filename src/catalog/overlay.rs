@@ -7,7 +7,7 @@ use parking_lot::Mutex;
 
 use super::Catalog;
 use crate::base::{Context, Result};
-use crate::model::{Entry, Millis};
+use crate::model::{AgentId, Entry, SessionId, SessionKey, Timestamp};
 use crate::policy::schedule::Tail;
 use crate::policy::session::NotedActivity;
 use crate::policy::{Facts, Session};
@@ -23,22 +23,22 @@ pub struct Written {
 /// What a step would have done. It holds no entry, as a plan can have a step for every session of a store.
 #[derive(Clone, Debug)]
 pub enum Edit {
-    Archived { at: Millis, archive_reason: &'static str },
-    Reset { session_id: String, noted: NotedActivity },
+    Archived { at: Timestamp, archive_reason: &'static str },
+    Reset { session_id: SessionId, noted: NotedActivity },
     Deleted,
     Destroyed,
 }
 
 #[derive(Default)]
 pub struct Overlay {
-    agents: Mutex<BTreeMap<String, Changes>>,
+    agents: Mutex<BTreeMap<AgentId, Changes>>,
 }
 
 /// By key. An edit comes after what was written.
 #[derive(Default)]
 struct Changes {
-    written: HashMap<String, Written>,
-    edits: HashMap<String, Edit>,
+    written: HashMap<SessionKey, Written>,
+    edits: HashMap<SessionKey, Edit>,
 }
 
 impl Edit {
@@ -66,30 +66,30 @@ impl Edit {
 }
 
 impl Overlay {
-    pub fn put(&self, agent: &str, written: Written) {
+    pub fn put(&self, agent: &AgentId, written: Written) {
         let mut agents = self.agents.lock();
-        let changes = agents.entry(agent.to_owned()).or_default();
+        let changes = agents.entry(agent.clone()).or_default();
         changes.edits.remove(&written.session.key);
         changes.written.insert(written.session.key.clone(), written);
     }
 
-    pub fn edit(&self, agent: &str, edits: impl IntoIterator<Item = (String, Edit)>) {
-        self.agents.lock().entry(agent.to_owned()).or_default().edits.extend(edits);
+    pub fn edit(&self, agent: &AgentId, edits: impl IntoIterator<Item = (SessionKey, Edit)>) {
+        self.agents.lock().entry(agent.clone()).or_default().edits.extend(edits);
     }
 
     /// Those whose sessions would have changed.
-    pub fn agents(&self) -> Vec<String> {
+    pub fn agents(&self) -> Vec<AgentId> {
         self.agents.lock().keys().cloned().collect()
     }
 
-    pub fn deleted_keys(&self, agent: &str) -> HashSet<String> {
+    pub fn deleted_keys(&self, agent: &AgentId) -> HashSet<SessionKey> {
         let agents = self.agents.lock();
         let edits = agents.get(agent).into_iter().flat_map(|changes| &changes.edits);
         edits.filter(|(_, edit)| matches!(edit, Edit::Deleted)).map(|(key, _)| key.clone()).collect()
     }
 
     /// `sessions` are in key order, and stay so.
-    pub fn apply(&self, agent: &str, sessions: &mut Vec<Session>) {
+    pub fn apply(&self, agent: &AgentId, sessions: &mut Vec<Session>) {
         let agents = self.agents.lock();
         let Some(changes) = agents.get(agent) else { return };
         if !changes.written.is_empty() {
@@ -100,7 +100,12 @@ impl Overlay {
         sessions.retain_mut(|session| changes.edits.get(&session.key).is_none_or(|edit| edit.apply(session)));
     }
 
-    pub fn session(&self, agent: &str, key: &str, stored: Option<(Session, Entry)>) -> Option<(Session, Entry)> {
+    pub fn session(
+        &self,
+        agent: &AgentId,
+        key: &SessionKey,
+        stored: Option<(Session, Entry)>,
+    ) -> Option<(Session, Entry)> {
         let agents = self.agents.lock();
         let Some(changes) = agents.get(agent) else { return stored };
         let (mut session, mut entry) = match changes.written.get(key) {
@@ -119,7 +124,7 @@ impl Overlay {
     }
 
     /// `None` if the stored transcript tells.
-    pub fn tail(&self, agent: &str, key: &str) -> Option<Tail> {
+    pub fn tail(&self, agent: &AgentId, key: &SessionKey) -> Option<Tail> {
         let agents = self.agents.lock();
         let changes = agents.get(agent)?;
         match changes.edits.get(key) {

@@ -6,8 +6,8 @@ use std::collections::HashSet;
 use super::{Catalog, Snapshot};
 use crate::base::{Context, Error, Result};
 use crate::legacy;
+use crate::model::{Entry, SessionKey, Timestamp};
 use crate::model::time::FURTHEST_AHEAD;
-use crate::model::{Entry, Millis};
 use crate::policy::session::{NotedActivity, WrongTime};
 use crate::policy::{Facts, Session};
 use crate::store::Listing;
@@ -82,7 +82,7 @@ impl Catalog<'_> {
         let replaced = keys_of(&winners);
         reader.shrink_cache()?;
         reader.each_session(|session| {
-            if !replaced.contains(session.key.as_str()) {
+            if !replaced.contains(&session.key) {
                 visit(&session);
             }
         })?;
@@ -90,16 +90,16 @@ impl Catalog<'_> {
     }
 
     /// The sessions updated since `since`. Of the database's, only the newest `limit` are parsed.
-    pub fn newest(&self, since: Millis, limit: usize) -> Result<Newest> {
+    pub fn newest(&self, since: Timestamp, limit: usize) -> Result<Newest> {
         let snapshot = self.snapshot()?;
         let mut sessions = self.winners_in_index(&snapshot)?;
         let mut stored = Vec::new();
         if let Some(reader) = &snapshot.reader {
             stored = reader.shrink_cache().and_then(|()| reader.updated_since(since)).at(&self.store.database)?;
             let replaced = keys_of(&sessions);
-            stored.retain(|(key, _)| !replaced.contains(key.as_str()));
+            stored.retain(|(key, _)| !replaced.contains(key));
         }
-        sessions.retain(|listed| listed.session.facts.updated_at.unwrap_or(0) >= since);
+        sessions.retain(|listed| listed.session.facts.updated_at.unwrap_or(Timestamp::EPOCH) >= since);
         let mut newest = Newest { total: sessions.len() + stored.len(), sessions, problems: Vec::new() };
         let Some(reader) = &snapshot.reader else { return Ok(newest) };
         stored.sort_unstable_by(|(a_key, a_at), (b_key, b_at)| (Reverse(a_at), a_key).cmp(&(Reverse(b_at), b_key)));
@@ -140,10 +140,10 @@ impl Catalog<'_> {
     }
 }
 
-fn keys_of(sessions: &[StoredSession]) -> HashSet<&str> {
-    sessions.iter().map(|stored| stored.session.key.as_str()).collect()
+fn keys_of(sessions: &[StoredSession]) -> HashSet<&SessionKey> {
+    sessions.iter().map(|stored| &stored.session.key).collect()
 }
 
-fn wrong_time_name(session: &Session, now: Millis) -> Option<String> {
-    session.far_future_time(now).map(|time| format!("{time}:{}", session.key))
+fn wrong_time_name(session: &Session, now: Timestamp) -> Option<String> {
+    session.far_future_time(now).map(|time| format!("{}:{}", time.millis(), session.key))
 }

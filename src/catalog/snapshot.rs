@@ -6,9 +6,9 @@ use super::{Catalog, Location, StoredTranscript};
 use crate::base::{Context, Error, Result};
 use crate::config::StorePaths;
 use crate::legacy::{self, Findings, Flaw};
-use crate::model::Millis;
 use crate::model::event::{Event, EventKind};
 use crate::model::time::{self, Zone};
+use crate::model::{SessionId, Timestamp};
 use crate::policy::Session;
 use crate::store::{Archive, EventLines, Reader};
 
@@ -21,8 +21,8 @@ pub struct Snapshot<'a> {
 /// What a transcript's first line tells.
 #[derive(Default)]
 pub(super) struct Header {
-    pub session_id: Option<String>,
-    pub at: Option<Millis>,
+    pub session_id: Option<SessionId>,
+    pub at: Option<Timestamp>,
 }
 
 impl<'a> Catalog<'a> {
@@ -37,7 +37,7 @@ impl Snapshot<'_> {
         let Some(reader) = &self.reader else { return true };
         match reader.entry(&listed.key) {
             Ok(Some(stored)) => {
-                legacy::replaces_stored(listed.active_at().max(listed.header_time.unwrap_or(0)), &stored)
+                legacy::replaces_stored(listed.active_at().max(listed.header_time.unwrap_or(Timestamp::EPOCH)), &stored)
             }
             Ok(None) => true,
             Err(_) => false,
@@ -99,15 +99,15 @@ impl Snapshot<'_> {
         };
         let line = lines.and_then(EventLines::first_line).unwrap_or_default();
         let Some(event) = Event::parse(&line) else { return Header::default() };
-        let session_id = if event.kind() == EventKind::Header { event.id().map(Into::into) } else { None };
+        let session_id = if event.kind() == EventKind::Header { event.id().map(SessionId::new) } else { None };
         Header { session_id, at: event.timestamp().and_then(|text| time::parse(&text, &Zone::utc())) }
     }
 }
 
 pub(super) fn read_file(
     path: &Path,
-    session_id: &str,
-    undated: Millis,
+    session_id: &SessionId,
+    undated: Timestamp,
     mut visit: impl FnMut(&str) -> Result<()>,
 ) -> Result<()> {
     let mut findings = Findings::default();

@@ -9,6 +9,7 @@ use super::{Catalog, Snapshot};
 use crate::base::Result;
 use crate::legacy;
 use crate::model::event::{Event, EventKind};
+use crate::model::{SessionId, SessionKey, Timestamp};
 use crate::policy::Session;
 use crate::policy::schedule::Tail;
 
@@ -17,7 +18,7 @@ pub struct Tails<'a> {
     catalog: Catalog<'a>,
     snapshot: Snapshot<'a>,
     /// The transcripts of a legacy index, by session id. Most passes ask for none.
-    files: OnceCell<HashMap<String, PathBuf>>,
+    files: OnceCell<HashMap<SessionId, PathBuf>>,
 }
 
 impl Tails<'_> {
@@ -43,7 +44,7 @@ impl Tails<'_> {
         self.files.get_or_init(|| self.list_files()).get(id).map_or_else(Tail::default, |path| of_file(path, id))
     }
 
-    fn list_files(&self) -> HashMap<String, PathBuf> {
+    fn list_files(&self) -> HashMap<SessionId, PathBuf> {
         let mut files = HashMap::new();
         for listed in self.catalog.index().unwrap_or_default() {
             if let Some(path) = legacy::transcript_path(self.catalog.store, &listed.entry) {
@@ -54,10 +55,10 @@ impl Tails<'_> {
     }
 }
 
-fn of_file(path: &Path, session_id: &str) -> Tail {
+fn of_file(path: &Path, session_id: &SessionId) -> Tail {
     let mut tail = Tail::default();
     // An import too keeps the lines that can be read, and it reports the others.
-    let _ = read_file(path, session_id, 0, |json| add_event(&mut tail, json));
+    let _ = read_file(path, session_id, Timestamp::EPOCH, |json| add_event(&mut tail, json));
     tail
 }
 
@@ -76,9 +77,9 @@ impl<'a> Catalog<'a> {
     }
 
     /// The keys none of whose transcripts has a message. One that was only just reset still has its old one.
-    pub fn without_messages(&self, sessions: &[Session]) -> Result<HashSet<String>> {
+    pub fn without_messages(&self, sessions: &[Session]) -> Result<HashSet<SessionKey>> {
         let not_cold = || sessions.iter().filter(|session| !session.cold);
-        let mut keys: HashSet<String> = not_cold().map(|session| session.key.clone()).collect();
+        let mut keys: HashSet<SessionKey> = not_cold().map(|session| session.key.clone()).collect();
         if self.index_counts() {
             for key in legacy::keys_with_messages(self.store)? {
                 keys.remove(&key);

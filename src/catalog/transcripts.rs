@@ -9,7 +9,7 @@ use super::files::{FileKind, ids_in_name, jsonl_files};
 use super::{Catalog, Snapshot, StoredSession};
 use crate::base::{Context, Result};
 use crate::legacy;
-use crate::model::{Entry, Millis};
+use crate::model::{Entry, SessionId, SessionKey, Timestamp};
 use crate::policy::Facts;
 use crate::store::{Archive, Reader, archive_files};
 
@@ -51,14 +51,14 @@ impl Location {
 #[derive(Clone, Debug)]
 pub struct StoredTranscript {
     /// `None` if nothing tells whose it is.
-    pub key: Option<String>,
-    pub session_id: String,
+    pub key: Option<SessionKey>,
+    pub session_id: SessionId,
     pub state: State,
     pub location: Location,
     /// Known if the database has it. Otherwise only its header tells.
-    pub began_at: Option<Millis>,
+    pub began_at: Option<Timestamp>,
     /// When it was last written to, or archived.
-    pub changed_at: Millis,
+    pub changed_at: Timestamp,
 }
 
 impl StoredTranscript {
@@ -77,24 +77,24 @@ impl StoredTranscript {
 /// An agent's transcripts. The archives and files are listed once. The database is asked key by key, so that a key's
 /// entry, transcripts and events can come from one snapshot.
 pub struct Transcripts {
-    keys: BTreeSet<String>,
+    keys: BTreeSet<SessionKey>,
     /// The legacy entries that count, by key.
-    indexed: HashMap<String, Entry>,
-    outside_database: BTreeMap<String, Vec<StoredTranscript>>,
+    indexed: HashMap<SessionKey, Entry>,
+    outside_database: BTreeMap<SessionKey, Vec<StoredTranscript>>,
     without_key: Vec<StoredTranscript>,
 }
 
 impl Transcripts {
     /// In order. Some have no session any more.
-    pub fn keys(&self) -> impl Iterator<Item = &str> {
-        self.keys.iter().map(String::as_str)
+    pub fn keys(&self) -> impl Iterator<Item = &SessionKey> {
+        self.keys.iter()
     }
 
     pub fn without_key(&self) -> &[StoredTranscript] {
         &self.without_key
     }
 
-    pub fn entry(&self, snapshot: &Snapshot, key: &str) -> Result<Option<Entry>> {
+    pub fn entry(&self, snapshot: &Snapshot, key: &SessionKey) -> Result<Option<Entry>> {
         match (self.indexed.get(key), &snapshot.reader) {
             (Some(entry), _) => Ok(Some(entry.clone())),
             (None, Some(reader)) => reader.entry(key),
@@ -103,13 +103,13 @@ impl Transcripts {
     }
 
     /// Those outside the database first, then the database's, oldest first.
-    pub fn of(&self, snapshot: &Snapshot, key: &str) -> Result<Vec<StoredTranscript>> {
+    pub fn of(&self, snapshot: &Snapshot, key: &SessionKey) -> Result<Vec<StoredTranscript>> {
         let mut transcripts = self.outside_database.get(key).cloned().unwrap_or_default();
         let Some(reader) = &snapshot.reader else { return Ok(transcripts) };
         let current = match self.indexed.get(key) {
             // An import that was cut short may have brought the events already.
             Some(_) if transcripts.iter().any(|transcript| transcript.state == State::Current) => None,
-            Some(entry) => entry.text("sessionId"),
+            Some(entry) => entry.session_id(),
             None => reader.current_transcript(key).at(&reader.paths.database)?,
         };
         transcripts.extend(in_database(reader, key, current).at(&reader.paths.database)?);
@@ -126,7 +126,7 @@ impl Transcripts {
         let mut seen = HashSet::new();
         all.retain(|transcript| match &transcript.location {
             Location::Database | Location::ColdStorage => seen.insert((transcript.session_id.clone(), None)),
-            Location::File(path) => seen.insert((String::new(), Some(path.clone()))),
+            Location::File(path) => seen.insert((SessionId::default(), Some(path.clone()))),
             Location::Archive(_) => true,
             Location::Nowhere => false,
         });
@@ -145,7 +145,7 @@ impl Transcripts {
     }
 }
 
-fn in_database(reader: &Reader, key: &str, current: Option<String>) -> Result<Vec<StoredTranscript>> {
+fn in_database(reader: &Reader, key: &SessionKey, current: Option<SessionId>) -> Result<Vec<StoredTranscript>> {
     let mut windows = reader.windows(key)?;
     // Where two keys share a transcript, its row names one of them.
     if let Some(current) = &current
@@ -166,7 +166,7 @@ fn in_database(reader: &Reader, key: &str, current: Option<String>) -> Result<Ve
             continue;
         };
         transcripts.push(StoredTranscript {
-            key: Some(key.to_owned()),
+            key: Some(key.clone()),
             session_id: window.session_id,
             state,
             location,
@@ -257,7 +257,7 @@ impl Catalog<'_> {
                 state,
                 location,
                 began_at: None,
-                changed_at: session.facts.updated_at.unwrap_or(0),
+                changed_at: session.facts.updated_at.unwrap_or(Timestamp::EPOCH),
             });
         }
         let folders = BTreeSet::from_iter(self.store.index.parent().into_iter().chain([&*self.store.artifacts]));
@@ -266,7 +266,7 @@ impl Catalog<'_> {
                 if file.kind == FileKind::Transcripts && file.bytes > 0 && !listed_paths.contains(&file.path) {
                     transcripts.push(StoredTranscript {
                         key: None,
-                        session_id: file.stem(),
+                        session_id: SessionId::new(file.stem()),
                         state: State::Earlier,
                         began_at: None,
                         changed_at: file.modified_at,
@@ -284,12 +284,12 @@ impl Catalog<'_> {
         snapshot: &Snapshot,
         index: &[StoredSession],
         outside: &[StoredTranscript],
-    ) -> Result<HashMap<String, String>> {
+    ) -> Result<HashMap<SessionId, SessionKey>> {
         // Each source overrides those before it.
         let mut keys = self.journal.transcript_keys(&self.store.agent)?;
-        let mut add_entry = |key: &str, facts: &Facts| {
+        let mut add_entry = |key: &SessionKey, facts: &Facts| {
             let ids = facts.other_windows.iter().chain([&facts.session_id]);
-            keys.extend(ids.map(|id| (id.clone(), key.to_owned())));
+            keys.extend(ids.map(|id| (id.clone(), key.clone())));
         };
         index.iter().for_each(|listed| add_entry(&listed.session.key, &listed.session.facts));
         if let Some(reader) = &snapshot.reader {
@@ -302,7 +302,7 @@ impl Catalog<'_> {
             keys.entry(transcript.session_id.clone()).or_insert_with(|| key.clone());
             // A file-backed gateway may go on with one file name through several resets.
             if let Location::File(path) = &transcript.location {
-                let stem = path.file_stem().unwrap_or_default().to_string_lossy().into_owned();
+                let stem = SessionId::new(path.file_stem().unwrap_or_default().to_string_lossy());
                 keys.entry(stem).or_insert_with(|| key.clone());
             }
         }
@@ -311,11 +311,9 @@ impl Catalog<'_> {
 }
 
 /// Finds the key of a file, by its name or else by its header.
-fn identify(transcript: &mut StoredTranscript, keys: &HashMap<String, String>, snapshot: &Snapshot) {
-    let in_name = ids_in_name(&transcript.session_id).find(|id| keys.contains_key(*id)).map(str::to_owned);
-    if let Some(id) = in_name.or_else(|| snapshot.header(transcript).session_id) {
-        transcript.key = keys.get(&id).cloned();
-    }
+fn identify(transcript: &mut StoredTranscript, keys: &HashMap<SessionId, SessionKey>, snapshot: &Snapshot) {
+    let in_name = ids_in_name(&transcript.session_id).find_map(|id| keys.get(id));
+    transcript.key = in_name.or_else(|| keys.get(&snapshot.header(transcript).session_id?)).cloned();
 }
 
 fn file_name(transcript: &StoredTranscript) -> Option<std::ffi::OsString> {

@@ -7,6 +7,7 @@ use serde::Serialize;
 use super::{Catalog, Location, LooseFiles, State, StoredTranscript};
 use crate::base::{Context, Result};
 use crate::store::{Contents, Listing, Reader, Schema, Space};
+use crate::model::{SessionId, SessionKey};
 
 #[derive(Debug, Default)]
 pub struct Usage {
@@ -19,7 +20,7 @@ pub struct Usage {
     /// With or without a key.
     pub archives: usize,
     /// The stored bytes of each key's transcripts, the earlier ones included. Archives are not.
-    pub bytes_by_key: HashMap<String, u64>,
+    pub bytes_by_key: HashMap<SessionKey, u64>,
 }
 
 /// The first four add up to all transcripts.
@@ -58,7 +59,7 @@ impl std::ops::AddAssign for TranscriptCounts {
 
 impl Usage {
     /// Returns the stored bytes of each transcript, by session id.
-    fn measure_database(&mut self, reader: &Reader) -> Result<HashMap<String, u64>> {
+    fn measure_database(&mut self, reader: &Reader) -> Result<HashMap<SessionId, u64>> {
         self.schema = Some(reader.schema);
         self.space = reader.space()?;
         self.contents = reader.contents()?;

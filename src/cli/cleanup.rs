@@ -63,14 +63,14 @@ fn print(cleanup: &Cleanup) {
     if !report.planned.is_empty() {
         output::table(
             ["WOULD", "SESSION", "BECAUSE"],
-            report.planned.iter().map(|change| [&change.action, &change.key, &change.reason].map(String::clone)),
+            report.planned.iter().map(|change| [change.action.clone(), change.key.to_string(), change.reason.clone()]),
         );
         output::line("");
         output::plan_totals(&report.planned);
     }
     let row = |store: &StoreCleanup| {
         [
-            store.agent_id.clone(),
+            store.agent_id.to_string(),
             store.before_count.to_string(),
             store.totals.active.to_string(),
             store.totals.archived.to_string(),

@@ -48,7 +48,7 @@ pub fn run(app: &App) -> Result<Outcome> {
     run_once::print(&results, false);
     output::line("");
     let rows = history::history(&runner, &history::Request::default())?.history.into_iter();
-    output::table(["DID", "SESSION", "BECAUSE"], rows.map(|row| [row.action.to_string(), row.key, row.reason]));
+    output::table(["DID", "SESSION", "BECAUSE"], rows.map(|row| [row.action.to_string(), row.key.into(), row.reason]));
     output::line("");
     output::line("Try next:");
     let program = quoted(std::env::args_os().next().unwrap_or_default().as_ref());

@@ -3,7 +3,7 @@
 use super::{App, output};
 use crate::base::Result;
 use crate::journal::Outcome;
-use crate::model::Millis;
+use crate::model::Timestamp;
 use crate::model::units::show_relative;
 use crate::ops::explain::{Explanation, Request, explain};
 
@@ -36,7 +36,7 @@ pub fn run(mut app: App, args: &Args) -> Result<Outcome> {
     Ok(if all.problems.is_empty() { Outcome::Done } else { Outcome::Partial })
 }
 
-fn print(session: &Explanation, now: Millis) {
+fn print(session: &Explanation, now: Timestamp) {
     let active =
         session.last_active_at.map_or_else(String::new, |at| format!(", last active {}", show_relative(at, now)));
     output::line(format!("{} ({}{active})", session.key, session.kind));

@@ -31,7 +31,7 @@ pub fn run(app: &App, args: &Args) -> Result<Outcome> {
 
 fn row(store: &ExportedStore) -> [String; 6] {
     [
-        store.agent_id.clone(),
+        store.agent_id.to_string(),
         store.sessions.to_string(),
         store.earlier_transcripts.to_string(),
         store.deleted_transcripts.to_string(),

@@ -41,8 +41,8 @@ pub fn run(app: &App, args: &Args) -> Result<Outcome> {
     let progress = &|progress: Progress| {
         bar.set_length(progress.total);
         bar.set_position(progress.done);
-        if bar.message() != progress.agent {
-            bar.set_message(progress.agent.to_owned());
+        if bar.message() != progress.agent.as_str() {
+            bar.set_message(progress.agent.to_string());
         }
     };
     let result = import::import(
@@ -71,7 +71,7 @@ fn print(result: &Import) {
     }
     let row = |StoreImport { summary, skipped, .. }: &StoreImport| {
         [
-            summary.agent_id.clone(),
+            summary.agent_id.to_string(),
             summary.counts.sessions.to_string(),
             summary.counts.recovered.to_string(),
             summary.counts.history.to_string(),
@@ -118,7 +118,7 @@ fn print_verification(result: &Verification) {
     }
     let row = |check: &ImportCheck| {
         [
-            check.agent_id.clone(),
+            check.agent_id.to_string(),
             check.verified.to_string(),
             check.deleted_since.to_string(),
             check.mismatches.len().to_string(),

@@ -33,7 +33,7 @@ use crate::base::{Clock, Error, ErrorKind, Result, TEST_CLOCK_VARIABLE};
 use crate::config::{Locations, Offline, Paths};
 use crate::gateway::Overrides;
 use crate::journal::Outcome;
-use crate::model::{ids, time, units};
+use crate::model::{AgentId, ids, time, units};
 use crate::ops::{Options, Runner};
 use crate::policy::RuleSet;
 use crate::worker;
@@ -53,7 +53,7 @@ Exit codes: 0 done, 1 failed, 2 bad usage or config, 3 done in part, 75 try late
 #[command(name = "sessionwarden", version, after_help = AFTER_HELP)]
 struct Cli {
     #[command(subcommand)]
-    command: Option<Command>,
+    command: Option<CliCommand>,
     #[command(flatten)]
     once: run_once::Args,
     /// What spooled messages do while the gateway is down. Overrides spool.offline
@@ -82,7 +82,7 @@ struct Global {
     rules: Option<RuleSet>,
     /// Only this agent
     #[arg(long, global = true, value_name = "ID", value_parser = agent_id)]
-    agent: Option<String>,
+    agent: Option<AgentId>,
     /// Print JSON; for the daemon, log in JSON
     #[arg(long, global = true)]
     json: bool,
@@ -94,12 +94,12 @@ struct Global {
     verbose: u8,
 }
 
-fn agent_id(text: &str) -> Result<String, &'static str> {
+fn agent_id(text: &str) -> Result<AgentId, &'static str> {
     ids::named_agent(text).ok_or("an agent's id needs a letter or a digit; name one, or leave --agent out")
 }
 
 #[derive(Subcommand)]
-enum Command {
+enum CliCommand {
     Demo(demo::Args),
     Status(status::Args),
     Sessions(sessions::Args),
@@ -119,7 +119,7 @@ enum Command {
     Generate(generate::Args),
 }
 
-impl Command {
+impl CliCommand {
     /// The others may be the first to use a state directory or an agent, or use none.
     fn needs_existing_state(&self) -> bool {
         match self {
@@ -171,7 +171,7 @@ fn run(cli: Cli) -> Result<Outcome> {
         tracing::warn!("{TEST_CLOCK_VARIABLE} is set, so this run goes by a test clock and not by the real time");
     }
     let app = App { runner: Runner::new(options, Arc::default()), json };
-    if cli.command.as_ref().is_some_and(Command::needs_existing_state) {
+    if cli.command.as_ref().is_some_and(CliCommand::needs_existing_state) {
         app.runner.options.paths.require_named_state()?;
         if let Some(agent) = &app.runner.options.agent {
             app.runner.directory()?.stores(Some(agent))?;
@@ -185,23 +185,23 @@ fn run(cli: Cli) -> Result<Outcome> {
         None if cli.once.run_once => run_once::run(app, &cli.once, &cli.monitoring),
         None => worker::run_daemon(app.runner.options, cli.monitoring.destinations()?, cli.monitoring.stuck_after)
             .map(|()| Outcome::Done),
-        Some(Command::Demo(_)) => demo::run(&app),
-        Some(Command::Status(_)) => status::run(&app),
-        Some(Command::Sessions(args)) => sessions::run(&app, &args),
-        Some(Command::Explain(args)) => explain::run(app, &args),
-        Some(Command::Cleanup(args)) => cleanup::run(app, &args),
-        Some(Command::Route(args)) => route::run(&app, &args),
-        Some(Command::Send(args)) => send::run(&app, &args),
-        Some(Command::Spool(args)) => spool::run(&app, &args),
-        Some(Command::Import(args)) => import::run(&app, &args),
-        Some(Command::Export(args)) => export::run(&app, &args),
-        Some(Command::Reset(args)) => reset::run(&app, &args),
-        Some(Command::Restore(args)) => restore::run(&app, &args),
-        Some(Command::History(args)) => history::run(&app, &args),
-        Some(Command::Transcript(args)) => transcript::run(&app, &args),
-        Some(Command::Audit(_)) => audit::run(&app),
-        Some(Command::Plugin(args)) => plugin::run(&app, &args),
-        Some(Command::Generate(args)) => generate::run(&args),
+        Some(CliCommand::Demo(_)) => demo::run(&app),
+        Some(CliCommand::Status(_)) => status::run(&app),
+        Some(CliCommand::Sessions(args)) => sessions::run(&app, &args),
+        Some(CliCommand::Explain(args)) => explain::run(app, &args),
+        Some(CliCommand::Cleanup(args)) => cleanup::run(app, &args),
+        Some(CliCommand::Route(args)) => route::run(&app, &args),
+        Some(CliCommand::Send(args)) => send::run(&app, &args),
+        Some(CliCommand::Spool(args)) => spool::run(&app, &args),
+        Some(CliCommand::Import(args)) => import::run(&app, &args),
+        Some(CliCommand::Export(args)) => export::run(&app, &args),
+        Some(CliCommand::Reset(args)) => reset::run(&app, &args),
+        Some(CliCommand::Restore(args)) => restore::run(&app, &args),
+        Some(CliCommand::History(args)) => history::run(&app, &args),
+        Some(CliCommand::Transcript(args)) => transcript::run(&app, &args),
+        Some(CliCommand::Audit(_)) => audit::run(&app),
+        Some(CliCommand::Plugin(args)) => plugin::run(&app, &args),
+        Some(CliCommand::Generate(args)) => generate::run(&args),
     }
 }
 

@@ -8,6 +8,7 @@ use super::output;
 use crate::base::{Context, Result};
 use crate::config::{Document, WorkerConfig};
 use crate::journal::Outcome;
+use crate::model::Span;
 use crate::model::units::parse_duration;
 use crate::ops::Options;
 use crate::worker::metrics::{self, Destinations};
@@ -32,8 +33,8 @@ fn address(text: &str) -> Result<SocketAddr, &'static str> {
 }
 
 fn span(text: &str) -> Result<Duration, &'static str> {
-    let millis = parse_duration(text, None).filter(|millis| *millis > 0).ok_or("must be a span such as 90s or 10m")?;
-    Ok(Duration::from_millis(millis.unsigned_abs()))
+    let span = parse_duration(text, None).filter(|span| *span > Span::ZERO).ok_or("must be a span such as 90s or 10m")?;
+    Ok(span.to_duration())
 }
 
 impl Args {

@@ -19,17 +19,17 @@ Examples:
   sessionwarden plugin write /srv/plugins/sessionwarden")]
 pub struct Args {
     #[command(subcommand)]
-    action: Action,
+    action: PluginCommand,
 }
 
 impl Args {
     pub fn only_writes(&self) -> bool {
-        matches!(self.action, Action::Write { .. })
+        matches!(self.action, PluginCommand::Write { .. })
     }
 }
 
 #[derive(clap::Subcommand)]
-enum Action {
+enum PluginCommand {
     /// Install or upgrade the plugin with the gateway's own installer, which changes the gateway's config
     Install(ChangeArgs),
     /// Take the plugin out of the gateway's config with its own installer, then delete the files
@@ -56,9 +56,9 @@ struct ChangeArgs {
 
 pub fn run(app: &App, args: &Args) -> Result<Outcome> {
     match &args.action {
-        Action::Install(args) => change(app, args, plugin::install),
-        Action::Remove(args) => change(app, args, plugin::remove),
-        Action::Write { dir } => {
+        PluginCommand::Install(args) => change(app, args, plugin::install),
+        PluginCommand::Remove(args) => change(app, args, plugin::remove),
+        PluginCommand::Write { dir } => {
             let files = plugin::write(&app.runner, dir.as_deref())?;
             if app.json {
                 output::json(&files)?;

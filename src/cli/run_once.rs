@@ -66,7 +66,7 @@ pub fn print(results: &[JobResult], dry_run: bool) {
     if !planned.is_empty() {
         let rows = planned
             .iter()
-            .map(|(job, change)| [job.to_string(), change.action.clone(), change.key.clone(), change.reason.clone()]);
+            .map(|(job, change)| [job.to_string(), change.action.clone(), change.key.to_string(), change.reason.clone()]);
         output::table(["JOB", "WOULD", "SESSION", "BECAUSE"], rows);
         output::line("");
         output::plan_totals(planned.iter().map(|(_, change)| *change));

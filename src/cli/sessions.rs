@@ -3,7 +3,7 @@
 use super::{App, output};
 use crate::base::Result;
 use crate::journal::Outcome;
-use crate::model::Millis;
+use crate::model::Timestamp;
 use crate::ops::sessions::{Request, SessionRow, sessions};
 
 /// List sessions, newest first
@@ -52,9 +52,9 @@ pub fn run(app: &App, args: &Args) -> Result<Outcome> {
     Ok(list.outcome)
 }
 
-fn cells(row: &SessionRow, now: Millis) -> [String; 5] {
+fn cells(row: &SessionRow, now: Timestamp) -> [String; 5] {
     [
-        row.key.clone(),
+        row.key.to_string(),
         row.kind.to_string(),
         row.updated_at.map_or_else(String::new, |at| output::relative(at, now)),
         row.state.to_owned(),

@@ -11,25 +11,25 @@ use crate::ops::spool::{self, Listing};
 #[command(after_help = "Example:\n  sessionwarden spool retry --all")]
 pub struct Args {
     #[command(subcommand)]
-    action: Option<Action>,
+    action: Option<SpoolCommand>,
 }
 
 #[derive(clap::Subcommand)]
-enum Action {
+enum SpoolCommand {
     /// Show each with its reason
     #[command(after_help = "Example:\n  sessionwarden spool list --json")]
     List,
     /// Put them back in the queue, once the cause is mended
     #[command(after_help = "Example:\n  sessionwarden spool retry --all")]
-    Retry(Choice),
+    Retry(ChoiceArgs),
     /// Delete them for good
     #[command(after_help = "Example:\n  sessionwarden spool drop broken.json")]
-    Drop(Choice),
+    Drop(ChoiceArgs),
 }
 
 #[derive(clap::Args)]
 #[group(required = true, multiple = false)]
-struct Choice {
+struct ChoiceArgs {
     /// Names from `spool list`
     #[arg(value_name = "NAME")]
     names: Vec<String>,
@@ -38,20 +38,20 @@ struct Choice {
     all: bool,
 }
 
-impl From<&Choice> for spool::Choice {
-    fn from(choice: &Choice) -> Self {
+impl From<&ChoiceArgs> for spool::Choice {
+    fn from(choice: &ChoiceArgs) -> Self {
         if choice.all { Self::All } else { Self::Named(choice.names.clone()) }
     }
 }
 
 pub fn run(app: &App, args: &Args) -> Result<Outcome> {
     match &args.action {
-        None | Some(Action::List) => print_listing(app, &spool::list(&app.runner)?)?,
-        Some(Action::Retry(choice)) => {
+        None | Some(SpoolCommand::List) => print_listing(app, &spool::list(&app.runner)?)?,
+        Some(SpoolCommand::Retry(choice)) => {
             let result = spool::retry(&app.runner, &choice.into())?;
             print_result(app, &result, format!("{} retried.", count(result.retried.len(), "file")))?;
         }
-        Some(Action::Drop(choice)) => {
+        Some(SpoolCommand::Drop(choice)) => {
             let result = spool::discard(&app.runner, &choice.into())?;
             print_result(app, &result, format!("{} dropped.", count(result.dropped.len(), "file")))?;
         }

@@ -9,7 +9,7 @@ use crate::base::Result;
 use crate::base::text::count;
 use crate::catalog::{FileKind, TranscriptCounts};
 use crate::journal::Outcome;
-use crate::model::Millis;
+use crate::model::Timestamp;
 use crate::model::units::{show_duration, show_size};
 use crate::ops::status::{Job, Rules, Space, Status, besides_conversations, status};
 
@@ -169,12 +169,12 @@ fn files_of(kind: FileKind, space: &Space) -> String {
     words.to_owned()
 }
 
-fn spool(status: &Status, now: Millis) -> String {
+fn spool(status: &Status, now: Timestamp) -> String {
     let oldest = status.spool.oldest_at.map_or_else(String::new, |at| format!(" (oldest: {})", relative(at, now)));
     format!("{} waiting{oldest}, {} set aside", count(status.spool.waiting, "file"), status.spool.set_aside)
 }
 
-fn job_row(job: &Job, now: Millis) -> [String; 4] {
+fn job_row(job: &Job, now: Timestamp) -> [String; 4] {
     let next = match job.next_run_at {
         _ if job.running => "running".to_owned(),
         _ if !job.enabled => "disabled".to_owned(),

@@ -6,6 +6,7 @@ use super::{App, output};
 use crate::base::Result;
 use crate::catalog::{Conversation, ConversationEvent, Location};
 use crate::journal::Outcome;
+use crate::model::SessionKey;
 use crate::model::event::{Block, Content, Event, EventKind, Failure, Message};
 use crate::model::time::{self, Zone};
 use crate::ops::transcript::{Request, Sink, transcript};
@@ -36,7 +37,7 @@ struct AsJson {
 }
 
 impl Sink for AsJson {
-    fn begin(&mut self, key: Option<&str>, _: &Zone) {
+    fn begin(&mut self, key: Option<&SessionKey>, _: &Zone) {
         output::json_text(&format!("{{\"key\":{},\"conversations\":[", json!(key)));
     }
 
@@ -77,8 +78,8 @@ struct AsText {
 }
 
 impl Sink for AsText {
-    fn begin(&mut self, key: Option<&str>, zone: &Zone) {
-        self.key = key.unwrap_or("no key").to_owned();
+    fn begin(&mut self, key: Option<&SessionKey>, zone: &Zone) {
+        self.key = key.map_or("no key", SessionKey::as_str).to_owned();
         self.zone = zone.clone();
     }
 

@@ -9,7 +9,7 @@ use serde_path_to_error::Segment;
 
 use super::{ConfigValue, node};
 use crate::base::{Error, Result};
-use crate::model::{Millis, Worded};
+use crate::model::{Span, Worded};
 
 #[derive(Debug)]
 pub enum Problem {
@@ -129,8 +129,8 @@ pub fn parsed<'de, D: Deserializer<'de>, T>(
 }
 
 /// A bare number could be minutes or days, so only 0 may go without a unit.
-pub fn span<'de, D: Deserializer<'de>>(value: D) -> Result<Option<Millis>, D::Error> {
-    parsed(value, |text| if text.trim() == "0" { Ok(0) } else { node::duration(text, None) })
+pub fn span<'de, D: Deserializer<'de>>(value: D) -> Result<Option<Span>, D::Error> {
+    parsed(value, |text| if text.trim() == "0" { Ok(Span::ZERO) } else { node::duration(text, None) })
 }
 
 pub fn word<'de, D: Deserializer<'de>, T: Worded>(value: D) -> Result<Option<T>, D::Error> {

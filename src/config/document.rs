@@ -27,7 +27,7 @@ pub struct Document {
     pub exists: bool,
     value: Value,
     /// Each file as written, with the keys under which it was included; the weakest first.
-    sources: Vec<SourceFile>,
+    sources: Vec<ConfigFile>,
     variables: HashMap<String, String>,
     /// Folders besides its own from which it may include files.
     include_roots: Vec<PathBuf>,
@@ -43,7 +43,7 @@ enum RepeatedKeys {
 }
 
 #[derive(Clone, Debug)]
-struct SourceFile {
+struct ConfigFile {
     path: PathBuf,
     mount: Vec<String>,
     value: Value,
@@ -148,7 +148,7 @@ impl Document {
         if !value.is_object() {
             return Err(Error::usage(format!("{}: must hold one object, in braces", path.display())));
         }
-        self.sources.push(SourceFile { path, mount: Vec::new(), value: written });
+        self.sources.push(ConfigFile { path, mount: Vec::new(), value: written });
         self.value = value;
         Ok(self)
     }
@@ -176,7 +176,7 @@ impl Document {
 
     /// The file in which the most of this key path is written.
     pub(super) fn file_of(&self, keys: &[String]) -> &Path {
-        let depth = |source: &SourceFile| {
+        let depth = |source: &ConfigFile| {
             let inside = keys.strip_prefix(source.mount.as_slice())?;
             let found = inside.iter().scan(&source.value, |value, key| value.get(key).inspect(|child| *value = child));
             Some(
@@ -230,7 +230,7 @@ impl Document {
             let written = read(&path, self.repeated_keys)?.ok_or_else(|| refuse(&format!("{name} is gone")))?;
             let mut value = written.clone();
             self.include_into(&mut value, &path, mount, depth + 1);
-            self.sources.push(SourceFile { path, mount: mount.clone(), value: written });
+            self.sources.push(ConfigFile { path, mount: mount.clone(), value: written });
             merge(&mut merged, value);
         }
         Ok(merged)

@@ -10,7 +10,7 @@ use strum::VariantArray;
 use super::deserialize::{parsed, span};
 use super::{Document, Paths, document};
 use crate::base::{Error, Result, files};
-use crate::model::{Millis, Worded};
+use crate::model::{Span, Timestamp, Worded};
 
 /// In the order of a pass: messages land before anything judges their sessions,
 /// and retention comes before resets so that no doomed session is reset.
@@ -68,8 +68,8 @@ fn schedule<'de, D: Deserializer<'de>>(value: D) -> Result<Option<String>, D::Er
 
 fn budget<'de, D: Deserializer<'de>>(value: D) -> Result<Option<Duration>, D::Error> {
     match span(value)? {
-        Some(0) => Err(de::Error::custom("must be more than 0; to stop the job, set enabled: false")),
-        span => Ok(span.map(|span| Duration::from_millis(span.unsigned_abs()))),
+        Some(Span::ZERO) => Err(de::Error::custom("must be more than 0; to stop the job, set enabled: false")),
+        span => Ok(span.map(Span::to_duration)),
     }
 }
 
@@ -98,12 +98,13 @@ fn six_fields(text: &str) -> Result<String, String> {
 }
 
 impl JobConfig {
-    pub fn next_tick(&self, now: Millis) -> Option<Millis> {
+    pub fn next_tick(&self, now: Timestamp) -> Option<Timestamp> {
         if !self.enabled {
             return None;
         }
-        let now = chrono::DateTime::from_timestamp(now / 1000, 0)?;
-        Some(cron(&self.schedule).ok()?.find_next_occurrence(&now, false).ok()?.timestamp_millis())
+        let now = chrono::DateTime::from_timestamp(now.millis() / 1000, 0)?;
+        let next = cron(&self.schedule).ok()?.find_next_occurrence(&now, false).ok()?;
+        Some(Timestamp::from_millis(next.timestamp_millis()))
     }
 
     fn overlay(&mut self, document: &Document) -> Result<()> {

@@ -11,7 +11,7 @@ use super::document::BROKEN;
 use crate::base::{Error, Result};
 use crate::model::ids::non_blank;
 use crate::model::units::{parse_duration, parse_size};
-use crate::model::{Millis, Worded};
+use crate::model::{Span, Worded};
 
 #[derive(Clone, Debug)]
 pub struct ConfigValue<'a> {
@@ -150,7 +150,7 @@ impl<'a> ConfigValue<'a> {
         self.parsed(|text| whole_number(text, range))
     }
 
-    pub fn duration(&self, bare_unit: Option<Millis>) -> Result<Option<Millis>> {
+    pub fn duration(&self, bare_unit: Option<Span>) -> Result<Option<Span>> {
         self.parsed(|text| duration(text, bare_unit))
     }
 
@@ -212,7 +212,7 @@ pub(super) fn whole_number<T: TryFrom<u64>>(text: &str, range: RangeInclusive<u6
     Err(format!("must be a whole number from {} to {}", range.start(), range.end()))
 }
 
-pub(super) fn duration(text: &str, bare_unit: Option<Millis>) -> Result<Millis, String> {
+pub(super) fn duration(text: &str, bare_unit: Option<Span>) -> Result<Span, String> {
     // Units ignore letter case, so someone's six months would be six minutes.
     if text.trim().strip_suffix('M').is_some_and(|number| number.parse::<f64>().is_ok()) {
         return Err("M could mean minutes or months; write m for minutes, or give the days, as in \"180d\"".into());

@@ -6,7 +6,7 @@ use wildmatch::WildMatch;
 use super::deserialize::{parsed, span, word};
 use super::{ConfigValue, node};
 use crate::base::Result;
-use crate::model::Worded;
+use crate::model::{Span, Worded};
 use crate::model::ids::{self, canonical_channel, non_blank};
 use crate::model::key::Kind;
 use crate::policy::rules::{Disposal, Keep, Rule};
@@ -71,7 +71,7 @@ fn selector<'de, D: Deserializer<'de>>(value: D) -> Result<Vec<String>, D::Error
 
 fn older_than<'de, D: Deserializer<'de>>(value: D) -> Result<Option<Keep>, D::Error> {
     match span(value)? {
-        Some(0) => Err(de::Error::custom("must be more than 0")),
+        Some(Span::ZERO) => Err(de::Error::custom("must be more than 0")),
         age => Ok(age.map(Keep::For)),
     }
 }

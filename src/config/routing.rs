@@ -2,6 +2,7 @@
 
 use super::ConfigValue;
 use crate::base::Result;
+use crate::model::AgentId;
 use crate::model::ids::{self, MAIN_AGENT, fold};
 use crate::policy::RuleSet;
 use crate::policy::message::{Peer, PeerKind};
@@ -12,7 +13,7 @@ pub fn read(root: &ConfigValue, rules: RuleSet) -> Result<Routing> {
     let Roster { agents, default_agent } = roster(&root.get("agents")?, rules)?;
     let is_explicit = root.get("agents.ownership")?.id()?.as_deref() == Some("explicit");
     // Under explicit ownership of several agents, no agent's binding makes an account the default one.
-    let owner = if is_explicit && agents.len() != 1 { None } else { default_agent.as_deref() };
+    let owner = if is_explicit && agents.len() != 1 { None } else { default_agent.as_ref() };
     // From 2026.8, `default: true` among several agents stands for a binding of each configured channel to that agent.
     let binds_every_channel = rules != RuleSet::V7 && !is_explicit && agents.len() > 1;
     let mut routing = Routing {
@@ -81,8 +82,8 @@ fn is_global(scope: &str) -> Result<bool, String> {
 }
 
 struct Roster {
-    agents: Vec<String>,
-    default_agent: Option<String>,
+    agents: Vec<AgentId>,
+    default_agent: Option<AgentId>,
 }
 
 fn roster(block: &ConfigValue, rules: RuleSet) -> Result<Roster> {
@@ -106,7 +107,7 @@ fn roster(block: &ConfigValue, rules: RuleSet) -> Result<Roster> {
             "has several agents and no default; mark one with default: true, or set agents.ownership to \"explicit\"",
         ));
     } else {
-        Some(marked.or(listed.first()).map_or(MAIN_AGENT, |(id, _)| id).to_owned())
+        Some(marked.or(listed.first()).map_or_else(AgentId::main, |(id, _)| id.clone()))
     };
     Ok(Roster { agents: listed.into_iter().map(|(id, _)| id).collect(), default_agent })
 }

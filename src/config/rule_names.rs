@@ -2,6 +2,7 @@
 
 use super::{Document, Layout};
 use crate::base::Result;
+use crate::model::AgentId;
 use crate::model::ids::{canonical_channel, named_agent};
 use crate::policy::{Settings, channels};
 
@@ -11,7 +12,7 @@ pub fn check_rule_names(worker: &Document, gateway: &Document, layout: &Layout, 
         for name in node.ids()? {
             let agents = layout.agents()?;
             if !named_agent(&name).is_some_and(|agent| agents.contains(&agent)) {
-                let known: Vec<_> = agents.iter().take(10).map(String::as_str).collect();
+                let known: Vec<_> = agents.iter().take(10).map(AgentId::as_str).collect();
                 return Err(node.error(format!("there is no agent {name:?}; try {}", known.join(", "))));
             }
         }

@@ -5,7 +5,7 @@ use strum::VariantArray;
 use super::ConfigValue;
 use crate::base::Result;
 use crate::model::time::DAY;
-use crate::model::{Millis, Worded};
+use crate::model::{Span, Worded};
 use crate::policy::RuleSet;
 use crate::policy::budget::Budget;
 use crate::policy::reset::{self, ResetRule, ResetRules, ResetType};
@@ -127,10 +127,10 @@ impl SessionReader {
         Ok(Maintenance {
             mode: block.get("mode")?.word()?.unwrap_or(Mode::Enforce),
             prune_after: match prune_after.duration(Some(DAY))? {
-                Some(0) => {
+                Some(Span::ZERO) => {
                     return Err(prune_after.error("must be more than 0, which would expire every session at once"));
                 }
-                age => age.unwrap_or(30 * DAY),
+                age => age.unwrap_or(Span::days(30)),
             },
             max_entries: block.get("maxEntries")?.integer(1..=1 << 53)?.unwrap_or(self.rules.default_max_entries()),
             archive_dashboard_after: dashboards
@@ -158,8 +158,8 @@ fn unless_off<'a, T>(
 }
 
 /// `false` and 0 switch it off.
-fn optional_age(node: &ConfigValue) -> Result<Option<Millis>> {
-    Ok(unless_off(node, |node| node.duration(Some(DAY)))?.filter(|age| *age > 0))
+fn optional_age(node: &ConfigValue) -> Result<Option<Span>> {
+    Ok(unless_off(node, |node| node.duration(Some(DAY)))?.filter(|age| *age > Span::ZERO))
 }
 
 /// A hook that we do not know may listen for resets, so it counts.

@@ -10,9 +10,9 @@ use super::credentials::LoginOverrides;
 use super::deserialize::{parsed, span, word};
 use super::{Document, Paths, named_zone, paths, retention_rules};
 use crate::base::Result;
-use crate::model::Millis;
 use crate::model::ids::non_blank;
-use crate::model::time::{DAY, MINUTE, Zone};
+use crate::model::time::Zone;
+use crate::model::Span;
 use crate::policy::RuleSet;
 use crate::policy::live::{LiveRules, When};
 use crate::policy::rules::Rule;
@@ -32,13 +32,13 @@ pub struct WorkerConfig {
     pub rules: Option<RuleSet>,
     pub timezone: Option<Zone>,
     /// How long a gateway that was seen running counts as restarting.
-    pub grace: Millis,
+    pub grace: Span,
     pub login: LoginOverrides,
     pub live: LiveRules,
     pub offline: Option<Offline>,
-    pub quiet: Millis,
+    pub quiet: Span,
     pub retention_rules: Vec<Rule>,
-    pub history_age: Millis,
+    pub history_age: Span,
     pub metrics_listen: Option<SocketAddr>,
     pub metrics_file: Option<PathBuf>,
 }
@@ -55,16 +55,16 @@ impl WorkerConfig {
         Ok(Self {
             rules: file.rules,
             timezone: file.timezone,
-            grace: file.gateway.grace.unwrap_or(5 * MINUTE),
+            grace: file.gateway.grace.unwrap_or(Span::minutes(5)),
             login: LoginOverrides { url: file.gateway.url, secret_file: path(file.gateway.secret_file)? },
             live: LiveRules {
                 resets: file.reset.live != Some(When::Never),
                 archives: file.retention.live != Some(When::Never),
             },
             offline: file.spool.offline,
-            quiet: file.reset.quiet.unwrap_or(10 * MINUTE),
+            quiet: file.reset.quiet.unwrap_or(Span::minutes(10)),
             retention_rules: rules.map(|(rule, place)| rule.check(place)).collect::<Result<_>>()?,
-            history_age: file.journal.keep.unwrap_or(90 * DAY),
+            history_age: file.journal.keep.unwrap_or(Span::days(90)),
             metrics_listen: file.metrics.listen,
             metrics_file: path(file.metrics.file)?,
         })
@@ -91,7 +91,7 @@ struct WorkerFile {
 #[serde(default, deny_unknown_fields, rename_all = "camelCase")]
 struct GatewayBlock {
     #[serde(deserialize_with = "span")]
-    grace: Option<Millis>,
+    grace: Option<Span>,
     #[serde(deserialize_with = "url")]
     url: Option<Uri>,
     secret_file: Option<String>,
@@ -108,7 +108,7 @@ struct SpoolBlock {
 #[serde(default, deny_unknown_fields)]
 struct ResetBlock {
     #[serde(deserialize_with = "span")]
-    quiet: Option<Millis>,
+    quiet: Option<Span>,
     #[serde(deserialize_with = "word")]
     live: Option<When>,
 }
@@ -125,7 +125,7 @@ struct RetentionBlock {
 #[serde(default, deny_unknown_fields)]
 struct JournalBlock {
     #[serde(deserialize_with = "span")]
-    keep: Option<Millis>,
+    keep: Option<Span>,
 }
 
 #[derive(Default, Deserialize)]

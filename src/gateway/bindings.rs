@@ -7,7 +7,7 @@ use rusqlite::Row;
 use crate::base::sqlite::{self, Sql};
 use crate::base::{Context, Result, files};
 use crate::config::Paths;
-use crate::model::Millis;
+use crate::model::Timestamp;
 use crate::model::ids::account_id;
 use crate::policy::routing::{Diversion, DivertedBy};
 
@@ -30,7 +30,7 @@ const OF_PLUGINS: &str = "
         AND coalesce(record ->> 'lastActivityAt' + nullif(record ->> 'idleTimeoutMs', 0) > ?1, true)
         AND coalesce(record ->> 'boundAt' + nullif(record ->> 'maxAgeMs', 0) > ?1, true)";
 
-pub fn bound_conversations(paths: &Paths, now: Millis) -> Result<Vec<Diversion>> {
+pub fn bound_conversations(paths: &Paths, now: Timestamp) -> Result<Vec<Diversion>> {
     let mut bound = read(&paths.shared_database(), now)?;
     // Matrix has a database for each login: `<account>/<server and user>/<token's hash>`.
     let mut logins = vec![paths.state.join("matrix/accounts")];
@@ -47,7 +47,7 @@ pub fn bound_conversations(paths: &Paths, now: Millis) -> Result<Vec<Diversion>>
     Ok(bound)
 }
 
-fn read(path: &Path, now: Millis) -> Result<Vec<Diversion>> {
+fn read(path: &Path, now: Timestamp) -> Result<Vec<Diversion>> {
     let mut bound = Vec::new();
     if !path.exists() {
         return Ok(bound);

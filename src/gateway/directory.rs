@@ -7,8 +7,8 @@ use super::user::require_owner_of;
 use super::{Gateway, Locks, Release, Ties};
 use crate::base::{Error, Fault, Result, sqlite};
 use crate::config::{self, Document, Layout, Offline, Paths, StorePaths, UnknownKeys, WorkerConfig};
-use crate::model::Millis;
 use crate::model::units::show_duration;
+use crate::model::{AgentId, Timestamp};
 use crate::policy::{RuleSet, Settings};
 use crate::store::{Reader, Stores};
 
@@ -127,10 +127,10 @@ impl StateDir {
     }
 
     /// The stores that exist, as a database or a legacy index: all of them, or one agent's.
-    pub fn stores(&self, only: Option<&str>) -> Result<Vec<StorePaths>> {
+    pub fn stores(&self, only: Option<&AgentId>) -> Result<Vec<StorePaths>> {
         let agents = self.layout.agents()?;
         if let Some(agent) = only.filter(|agent| !agents.contains(*agent)) {
-            let known: Vec<_> = agents.iter().take(10).map(String::as_str).collect();
+            let known: Vec<_> = agents.iter().take(10).map(AgentId::as_str).collect();
             return Err(Error::usage(format!(
                 "there is no agent {agent} in {}; try {}",
                 self.paths.state.display(),
@@ -159,7 +159,7 @@ impl StateDir {
     }
 
     /// `seen_at` is when the gateway was last seen running.
-    pub fn access(&self, store: &StorePaths, seen_at: Option<Millis>, now: Millis) -> Access {
+    pub fn access(&self, store: &StorePaths, seen_at: Option<Timestamp>, now: Timestamp) -> Access {
         let grace = self.worker.grace;
         if self.gateway.running {
             Access::Live

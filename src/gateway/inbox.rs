@@ -7,10 +7,10 @@ use rusqlite::{Connection, Row};
 use crate::base::sqlite::{self, Sql};
 use crate::base::{Context, Result};
 use crate::config::Paths;
-use crate::model::Millis;
+use crate::model::{Span, Timestamp};
 
 /// An event that has been open for longer is stuck, and not about to start a turn.
-const STUCK_AFTER: Millis = 5 * crate::model::time::MINUTE;
+const STUCK_AFTER: Span = Span::minutes(5);
 
 pub struct Inbox {
     /// `None` if the gateway has no shared database.
@@ -23,7 +23,7 @@ pub struct Arrival {
     pub channel: String,
     /// Events of one lane are handled in order. A channel puts its chat's id in the name.
     lane: String,
-    pub received_at: Millis,
+    pub received_at: Timestamp,
     /// The gateway has yet to finish with it.
     pub open: bool,
 }
@@ -44,7 +44,7 @@ impl Inbox {
     }
 
     /// The events that are open, or were at some time since `since`.
-    pub fn arrivals(&self, since: Millis) -> Result<Vec<Arrival>> {
+    pub fn arrivals(&self, since: Timestamp) -> Result<Vec<Arrival>> {
         let sql = "SELECT channel_id, coalesce(lane_key, ''), received_at, status IN ('pending', 'claimed') AS open
             FROM channel_ingress_events WHERE updated_at >= iif(open, ?2, ?1)";
         let read = |row: &Row| {

@@ -20,15 +20,15 @@ const RENEW_AFTER: Duration = Duration::from_secs(60);
 /// Connects when first used, and again after a loss. Threads share it. Once closed, it has no thread and no socket.
 #[derive(Default)]
 pub struct Link {
-    state: Mutex<State>,
-    /// It outlasts each client, as `State::backoff` does.
+    state: Mutex<LinkState>,
+    /// It outlasts each client, as `LinkState::backoff` does.
     stranger_backoff: Arc<Mutex<Backoff>>,
     /// It makes no device key, and so pairs nothing with the gateway.
     only_reads: bool,
 }
 
 #[derive(Default)]
-struct State {
+struct LinkState {
     client: Option<Arc<Client>>,
     backoff: Backoff,
 }

@@ -5,7 +5,8 @@ use std::collections::BTreeSet;
 use super::StateDir;
 use super::bindings::bound_conversations;
 use crate::base::Result;
-use crate::model::{Millis, ids};
+use crate::model::ids;
+use crate::model::{AgentId, Timestamp};
 use crate::policy::message::Message;
 use crate::policy::routing::{Diversion, Route, Unroutable, refuse_diverted};
 
@@ -15,7 +16,7 @@ const MAX_AGENTS: usize = 2000;
 /// Reads what it needs from disk once, when it first needs it.
 pub struct Router<'a> {
     directory: &'a StateDir,
-    agents: Option<BTreeSet<String>>,
+    agents: Option<BTreeSet<AgentId>>,
     bound: Option<Vec<Diversion>>,
 }
 
@@ -29,7 +30,7 @@ impl<'a> Router<'a> {
     pub fn route(
         &mut self,
         message: &mut Message,
-        now: Millis,
+        now: Timestamp,
         run_id: impl FnOnce() -> String,
     ) -> Result<Result<Route, Unroutable>> {
         if let Err(reason) = message.written_at(now) {
@@ -58,7 +59,7 @@ impl<'a> Router<'a> {
         Ok(Ok(route))
     }
 
-    fn check_agent(&mut self, agent: &str) -> Result<Result<(), String>> {
+    fn check_agent(&mut self, agent: &AgentId) -> Result<Result<(), String>> {
         let directory = self.directory;
         if directory.layout.is_configured(agent) {
             return Ok(Ok(()));
@@ -76,7 +77,7 @@ impl<'a> Router<'a> {
                 "there are {MAX_AGENTS} agents already, and the spool creates no more; add the agent to openclaw.json"
             ))
         } else {
-            agents.insert(agent.to_owned());
+            agents.insert(agent.clone());
             Ok(())
         })
     }

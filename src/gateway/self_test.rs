@@ -4,7 +4,7 @@ use super::rpc::Connection;
 use super::rpc::calls::{Call, SelfTest};
 use super::{Release, StateDir, plugin};
 use crate::base::Result;
-use crate::model::ids::MAIN_AGENT;
+use crate::model::AgentId;
 use crate::policy::live::Plugin;
 
 /// The self-test cannot prove that a message which waits out a change is then answered. The trials in `docs/live.md`
@@ -21,8 +21,8 @@ pub(super) fn examine(directory: &StateDir, connection: &Connection) -> Result<P
         return Ok(Plugin::Missing);
     }
     let routing = &directory.settings.routing;
-    let agent_id = routing.default_agent.as_ref().or(routing.agents.first()).map_or(MAIN_AGENT, String::as_str);
-    let test = match connection.call(&SelfTest { agent_id })? {
+    let agent_id = routing.default_agent.as_ref().or(routing.agents.first()).cloned().unwrap_or_else(AgentId::main);
+    let test = match connection.call(&SelfTest { agent_id: &agent_id })? {
         Ok(test) => test,
         Err(refusal) => return Ok(Plugin::Unproven(format!("its self-test did not run: {refusal}"))),
     };

@@ -65,7 +65,7 @@ impl Ties {
 
     /// Sets the session's `shared_ties`.
     pub fn mark(&self, session: &mut Session) {
-        let names = [&session.key, &session.facts.session_id];
+        let names = [session.key.as_str(), session.facts.session_id.as_str()];
         session.shared_ties = names.into_iter().filter_map(|name| self.0.get(name)).flatten().copied().collect();
     }
 }

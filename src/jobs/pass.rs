@@ -8,14 +8,14 @@ use super::Report;
 use crate::apply::{Applier, Env};
 use crate::base::Result;
 use crate::config::StorePaths;
-use crate::model::Millis;
+use crate::model::{AgentId, Timestamp};
 use crate::store::Stamp;
 
 #[derive(Clone, Copy)]
 pub struct Pass<'a> {
     pub env: Env<'a>,
     /// Only this agent's store.
-    pub agent: Option<&'a str>,
+    pub agent: Option<&'a AgentId>,
     /// False if retention is switched off.
     pub may_retain: bool,
     pub memory: &'a Memory,
@@ -27,12 +27,12 @@ pub struct Pass<'a> {
 #[derive(Default)]
 pub struct Memory {
     /// By job and agent: a store that had nothing due, and need not be opened again until it or the time changes.
-    settled: Mutex<HashMap<(String, String), Settled>>,
+    settled: Mutex<HashMap<(String, AgentId), Settled>>,
 }
 
 struct Settled {
     stamp: Stamp,
-    during: std::ops::Range<Millis>,
+    during: std::ops::Range<Timestamp>,
     counts: Vec<(&'static str, usize)>,
 }
 
@@ -52,7 +52,7 @@ impl<'a> Pass<'a> {
             settled.get(&slot).filter(|settled| Some(settled.stamp) == stamp && settled.during.contains(&now))?;
         Some(Report {
             counts: settled.counts.iter().copied().collect(),
-            next_due: Some(settled.during.end).filter(|due| *due != Millis::MAX),
+            next_due: Some(settled.during.end).filter(|due| *due != Timestamp::MAX),
             any_success: true,
             ..Report::default()
         })
@@ -81,7 +81,7 @@ impl<'a> Pass<'a> {
             && is_quiet
             && self.env.control.settings_version() == self.env.settings_version
         {
-            let during = now..report.next_due.unwrap_or(Millis::MAX);
+            let during = now..report.next_due.unwrap_or(Timestamp::MAX);
             settled.insert(slot, Settled { stamp, during, counts: report.counts.clone().into_iter().collect() });
         }
         report

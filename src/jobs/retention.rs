@@ -11,14 +11,14 @@ use crate::base::text::count;
 use crate::config::StorePaths;
 use crate::config::jobs::JobName;
 use crate::model::time::HOUR;
-use crate::model::{Millis, Worded};
+use crate::model::{AgentId, SessionKey, Span, Worded};
 use crate::policy::Session;
 use crate::policy::plan::{self, Plan};
 use crate::policy::retention::{self, Action, Decision, Options, Protection, Reason};
 use crate::policy::step::TranscriptUsers;
 
 /// How long the cap is left to the scheduled passes, after a plan that could not meet it.
-const CAP_PAUSE: Millis = HOUR;
+const CAP_PAUSE: Span = HOUR;
 
 #[derive(Default)]
 pub struct Request {
@@ -124,9 +124,9 @@ pub fn sweep(env: Env, store: &StorePaths, request: &Request, report: &mut Repor
     list_withheld(env, store, &plan, report);
     let results = env.carry_out(store, &mut plan.steps, report)?;
     let not_done = plan.steps.iter().enumerate().filter(|(position, _)| results.get(*position) != Some(&Applied::Done));
-    let kept: HashSet<&str> = not_done.map(|(_, step)| step).chain(&plan.withheld).map(|step| step.key).collect();
+    let kept: HashSet<&SessionKey> = not_done.map(|(_, step)| step).chain(&plan.withheld).map(|step| step.key).collect();
     let done = |(session, action): (&Session, &Action)| {
-        if kept.contains(session.key.as_str()) { Action::Keep } else { *action }
+        if kept.contains(&session.key) { Action::Keep } else { *action }
     };
     let done = sessions.iter().zip(&planned).map(done).collect();
     Ok(Sweep { sessions, planned, done })
@@ -156,8 +156,8 @@ fn report_left_to_gateway(env: Env, store: &StorePaths, decisions: &[Decision], 
 /// In the daemon, `start_job` starts the retention job, and messages do not wait for it.
 pub fn keep_cap(
     pass: Pass,
-    agent: &str,
-    written_key: String,
+    agent: &AgentId,
+    written_key: SessionKey,
     start_job: impl FnOnce(),
     report: &mut Report,
 ) -> Result<()> {

@@ -9,28 +9,28 @@ use serde::{Deserialize, Serialize};
 use super::{Journal, KeptRows, Notice, Receipt, Record};
 use crate::base::Result;
 use crate::base::sqlite::Sql;
-use crate::model::Millis;
+use crate::model::{AgentId, SessionId, SessionKey, Timestamp};
 use crate::policy::session::RealActivity;
 
 /// Something that is true of the store once a batch has committed.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub enum Witness {
     /// An event with an id that the batch chose is in the transcript, or in an archive that was made of it since.
-    Event { session_id: String, event_id: String },
+    Event { session_id: SessionId, event_id: String },
     /// The batch gave this generation to a transcript that is to be purged.
-    Generation { session_id: String, generation: String },
+    Generation { session_id: SessionId, generation: String },
     /// The session is archived since this very millisecond. Formats 1 and 2 have no id and no reason.
-    Archived { key: String, at: Millis, session_id: Option<String>, reason: Option<String> },
+    Archived { key: SessionKey, at: Timestamp, session_id: Option<SessionId>, reason: Option<String> },
     /// The session is not archived, and was last updated in this very millisecond.
-    Revived { key: String, session_id: String, at: Millis },
+    Revived { key: SessionKey, session_id: SessionId, at: Timestamp },
     /// The entry was last updated in this very millisecond.
-    Updated { key: String, at: Millis },
+    Updated { key: SessionKey, at: Timestamp },
     /// A transcript that was deleted is in the store again.
-    Returned { session_id: String },
+    Returned { session_id: SessionId },
     /// The key has no session, or this transcript is gone.
-    Left { key: String, session_id: String },
+    Left { key: SessionKey, session_id: SessionId },
     /// The window, or every archive row of it, is gone.
-    Destroyed { session_id: String, archive: bool },
+    Destroyed { session_id: SessionId, archive: bool },
 }
 
 impl Witness {
@@ -42,8 +42,8 @@ impl Witness {
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Purge {
-    pub key: String,
-    pub session_id: String,
+    pub key: SessionKey,
+    pub session_id: SessionId,
 }
 
 /// How a transcript stood at one moment. Adding to it or rewriting it changes this.
@@ -51,7 +51,7 @@ pub struct Purge {
 pub struct Extent {
     pub events: i64,
     pub generation: Option<String>,
-    pub changed_at: Option<Millis>,
+    pub changed_at: Option<Timestamp>,
 }
 
 #[derive(Debug, Default, Serialize, Deserialize)]
@@ -63,17 +63,17 @@ pub struct Effects {
     pub records: Vec<Record>,
     pub receipts: Vec<Receipt>,
     /// Keys whose queued notices were delivered or dropped. This happens before `notices` are queued.
-    pub cleared_notices: Vec<String>,
-    pub notices: Vec<(String, Notice)>,
+    pub cleared_notices: Vec<SessionKey>,
+    pub notices: Vec<(SessionKey, Notice)>,
     /// A key, the `updatedAt` that a reset gave it, and its times from before.
-    pub real_activity: Vec<(String, Millis, RealActivity)>,
+    pub real_activity: Vec<(SessionKey, Timestamp, RealActivity)>,
     /// Keys that no longer exist.
-    pub deleted: Vec<String>,
+    pub deleted: Vec<SessionKey>,
     /// Transcripts that were destroyed or brought back, so that nothing about them is left to undo.
-    pub destroyed: Vec<String>,
+    pub destroyed: Vec<SessionId>,
     pub purges: Vec<Purge>,
     /// By session id: those of `purges` that are destroyed, and so need no archive.
-    pub doomed: HashMap<String, Extent>,
+    pub doomed: HashMap<SessionId, Extent>,
     /// Archive files to remove after the commit.
     pub spent_archives: Vec<String>,
     /// Written beside the intent, as they can be large.
@@ -92,12 +92,12 @@ impl Effects {
         self.archives.iter().chain(in_records).map(String::as_str).collect()
     }
 
-    pub(super) fn write(&self, db: &Connection, agent: &str) -> Result<()> {
+    pub(super) fn write(&self, db: &Connection, agent: &AgentId) -> Result<()> {
         super::history::write(db, agent, &self.records)?;
         super::history::forget_undo(db, agent, &self.destroyed)?;
         super::messages::write_receipts(db, &self.receipts)?;
         for key in self.cleared_notices.iter().chain(&self.deleted) {
-            db.run("DELETE FROM notices WHERE agent = ? AND key = ?", [agent, key])?;
+            db.run("DELETE FROM notices WHERE agent = ? AND key = ?", params![agent, key])?;
         }
         for (key, notice) in &self.notices {
             db.run(
@@ -112,7 +112,7 @@ impl Effects {
             )?;
         }
         for key in &self.deleted {
-            db.run("DELETE FROM real_activity WHERE agent = ? AND key = ?", [agent, key])?;
+            db.run("DELETE FROM real_activity WHERE agent = ? AND key = ?", params![agent, key])?;
         }
         for purge in &self.purges {
             let doomed = self.doomed.get(&purge.session_id).map(serde_json::to_string).transpose()?;
@@ -135,22 +135,22 @@ pub enum Commit {
 #[derive(Debug)]
 pub struct Intent {
     id: i64,
-    pub agent: String,
+    pub agent: AgentId,
     pub effects: Effects,
 }
 
 impl Journal {
     /// Records effects that depend on no store commit of ours.
-    pub fn record(&self, agent: &str, effects: &Effects) -> Result<()> {
+    pub fn record(&self, agent: &AgentId, effects: &Effects) -> Result<()> {
         self.transact(|db| effects.write(db, agent))?;
         self.erase_forgotten(effects)
     }
 
-    pub fn intend(&self, agent: &str, effects: Effects) -> Result<Intent> {
+    pub fn intend(&self, agent: &AgentId, effects: Effects) -> Result<Intent> {
         self.transact(|db| {
             super::kept::write(db, agent, &effects.kept)?;
-            db.run("INSERT INTO intents (agent, effects) VALUES (?, ?)", [agent, &serde_json::to_string(&effects)?])?;
-            Ok(Intent { id: db.last_insert_rowid(), agent: agent.to_owned(), effects })
+            db.run("INSERT INTO intents (agent, effects) VALUES (?, ?)", params![agent, serde_json::to_string(&effects)?])?;
+            Ok(Intent { id: db.last_insert_rowid(), agent: agent.clone(), effects })
         })
     }
 
@@ -173,34 +173,34 @@ impl Journal {
     }
 
     /// The agents with an open intent or an unfinished purge.
-    pub fn agents_with_intents(&self) -> Result<Vec<String>> {
+    pub fn agents_with_intents(&self) -> Result<Vec<AgentId>> {
         self.access(|db| db.all("SELECT DISTINCT agent FROM intents", [], |row: &Row| row.get(0)))
     }
 
     /// Those for which the receipts may not be complete, as a batch of messages is unsettled.
-    pub fn agents_with_unsettled_messages(&self) -> Result<Vec<String>> {
+    pub fn agents_with_unsettled_messages(&self) -> Result<Vec<AgentId>> {
         let sql = "SELECT DISTINCT agent FROM intents WHERE json_array_length(effects, '$.receipts') > 0";
         self.access(|db| db.all(sql, [], |row: &Row| row.get(0)))
     }
 
-    pub fn agents_with_purges(&self) -> Result<Vec<String>> {
+    pub fn agents_with_purges(&self) -> Result<Vec<AgentId>> {
         self.access(|db| db.all("SELECT DISTINCT agent FROM purges", [], |row: &Row| row.get(0)))
     }
 
-    pub fn open_intents(&self, agent: &str) -> Result<Vec<Intent>> {
+    pub fn open_intents(&self, agent: &AgentId) -> Result<Vec<Intent>> {
         self.access(|db| {
             let rows: Vec<(i64, String)> =
                 db.all("SELECT id, effects FROM intents WHERE agent = ? ORDER BY id", [agent], |row: &Row| {
                     row.try_into()
                 })?;
             rows.iter()
-                .map(|(id, json)| Ok(Intent { id: *id, agent: agent.to_owned(), effects: serde_json::from_str(json)? }))
+                .map(|(id, json)| Ok(Intent { id: *id, agent: agent.clone(), effects: serde_json::from_str(json)? }))
                 .collect()
         })
     }
 
     /// The unfinished purges. One that destroys its transcript comes with how that stood at the time.
-    pub fn purges(&self, agent: &str) -> Result<Vec<(Purge, Option<Extent>)>> {
+    pub fn purges(&self, agent: &AgentId) -> Result<Vec<(Purge, Option<Extent>)>> {
         self.access(|db| {
             let read = |row: &Row| Ok((Purge { key: row.get(0)?, session_id: row.get(1)? }, row.get(2)?));
             let rows: Vec<(Purge, Option<String>)> =
@@ -211,14 +211,14 @@ impl Journal {
         })
     }
 
-    pub fn finish_purge(&self, agent: &str, purge: &Purge) -> Result<()> {
+    pub fn finish_purge(&self, agent: &AgentId, purge: &Purge) -> Result<()> {
         self.access(|db| {
-            db.run("DELETE FROM purges WHERE agent = ? AND session_id = ?", [agent, &purge.session_id]).map(drop)
+            db.run("DELETE FROM purges WHERE agent = ? AND session_id = ?", params![agent, purge.session_id]).map(drop)
         })
     }
 
     /// By key: the `updatedAt` that a reset left, and the times from before it.
-    pub fn real_activity(&self, agent: &str) -> Result<HashMap<String, (Millis, RealActivity)>> {
+    pub fn real_activity(&self, agent: &AgentId) -> Result<HashMap<SessionKey, (Timestamp, RealActivity)>> {
         let read = |row: &Row| {
             Ok((row.get(0)?, (row.get(1)?, RealActivity { updated_at: row.get(2)?, active_at: row.get(3)? })))
         };

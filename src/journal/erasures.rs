@@ -7,27 +7,27 @@ use rusqlite::{Row, params};
 use super::Journal;
 use crate::base::Result;
 use crate::base::sqlite::{self, Sql};
-use crate::model::Millis;
+use crate::model::{AgentId, SessionId, SessionKey, Timestamp};
 
 /// Notices and messages pass through the journal, so its file can hold their text too.
 const OWN_MARK: &str = "unerased-journal";
 
-fn store_mark(agent: &str) -> String {
+fn store_mark(agent: &AgentId) -> String {
     format!("unerased-store:{agent}")
 }
 
 impl Journal {
     /// Call this before anything is destroyed, so that no crash can leave text behind unnoticed.
-    pub fn note_erasure_due(&self, agent: &str, now: Millis) -> Result<()> {
+    pub fn note_erasure_due(&self, agent: &AgentId, now: Timestamp) -> Result<()> {
         let sql = "INSERT OR IGNORE INTO marks VALUES (?1, ?3), (?2, ?3)";
         self.access(|db| db.run(sql, params![store_mark(agent), OWN_MARK, now]).map(drop))
     }
 
-    pub fn is_erasure_due(&self, agent: &str) -> Result<bool> {
+    pub fn is_erasure_due(&self, agent: &AgentId) -> Result<bool> {
         self.has_erasure_mark(&store_mark(agent))
     }
 
-    pub fn note_erased(&self, agent: &str) -> Result<()> {
+    pub fn note_erased(&self, agent: &AgentId) -> Result<()> {
         self.clear_erasure_mark(&store_mark(agent))
     }
 
@@ -49,7 +49,7 @@ impl Journal {
     }
 
     /// By session id, the key whose transcript a reset or a deletion ended.
-    pub fn former_owners(&self, agent: &str) -> Result<HashMap<String, String>> {
+    pub fn former_owners(&self, agent: &AgentId) -> Result<HashMap<SessionId, SessionKey>> {
         let sql = "SELECT session_id, key FROM history WHERE agent = ?1 AND deed IN ('reset', 'delete') AND session_id IS NOT NULL
             UNION ALL
             SELECT substr(archive.value, 1, instr(archive.value, '.jsonl.') - 1), history.key

@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use super::Journal;
 use crate::base::Result;
 use crate::base::sqlite::Sql;
-use crate::model::{Entry, Millis, Worded};
+use crate::model::{AgentId, Entry, SessionId, SessionKey, Timestamp, Worded};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 #[derive(serde::Serialize, serde::Deserialize, strum::Display, strum::IntoStaticStr, strum::VariantArray)]
@@ -41,9 +41,9 @@ pub struct Undo {
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Record {
-    pub at: Millis,
+    pub at: Timestamp,
     pub job: String,
-    pub key: String,
+    pub key: SessionKey,
     /// The journal has always stored it under this name.
     #[serde(rename = "deed")]
     pub change_kind: ChangeKind,
@@ -51,12 +51,12 @@ pub struct Record {
     pub cause: String,
     pub reason: String,
     /// The session acted on: for a reset, the one that ended.
-    pub session_id: Option<String>,
+    pub session_id: Option<SessionId>,
     pub undo: Option<Undo>,
 }
 
 pub struct AgentRecord {
-    pub agent: String,
+    pub agent: AgentId,
     pub record: Record,
 }
 
@@ -67,7 +67,7 @@ pub struct Tally {
     pub count: i64,
 }
 
-pub(super) fn write(db: &Connection, agent: &str, records: &[Record]) -> Result<()> {
+pub(super) fn write(db: &Connection, agent: &AgentId, records: &[Record]) -> Result<()> {
     let mut tallies: HashMap<(ChangeKind, &str), i64> = HashMap::new();
     for record in records {
         let undo = record.undo.as_ref().map(serde_json::to_string).transpose()?;
@@ -97,11 +97,11 @@ pub(super) fn write(db: &Connection, agent: &str, records: &[Record]) -> Result<
     Ok(())
 }
 
-pub(super) fn forget_undo(db: &Connection, agent: &str, session_ids: &[String]) -> Result<()> {
+pub(super) fn forget_undo(db: &Connection, agent: &AgentId, session_ids: &[SessionId]) -> Result<()> {
     if !session_ids.is_empty() {
         let sql = "UPDATE history SET undo = NULL WHERE undo IS NOT NULL AND agent = ? AND session_id IN (SELECT value FROM json_each(?))";
         let session_ids = serde_json::to_string(session_ids)?;
-        db.run(sql, [agent, &session_ids])?;
+        db.run(sql, params![agent, session_ids])?;
         super::kept::forget(db, agent, &session_ids)?;
     }
     Ok(())
@@ -129,7 +129,12 @@ fn read(row: &Row) -> rusqlite::Result<AgentRecord> {
 
 impl Journal {
     /// Newest first.
-    pub fn history(&self, agent: Option<&str>, key: Option<&str>, limit: Option<usize>) -> Result<Vec<AgentRecord>> {
+    pub fn history(
+        &self,
+        agent: Option<&AgentId>,
+        key: Option<&SessionKey>,
+        limit: Option<usize>,
+    ) -> Result<Vec<AgentRecord>> {
         let sql = format!(
             "SELECT {COLUMNS} FROM history WHERE (?1 IS NULL OR agent = ?1) AND (?2 IS NULL OR key = ?2) ORDER BY id DESC LIMIT ?3"
         );
@@ -139,7 +144,7 @@ impl Journal {
     }
 
     /// The session ids of the deletions from before `cutoff` that can still be undone.
-    pub fn undoable_deletions(&self, agent: &str, cutoff: Millis) -> Result<Vec<String>> {
+    pub fn undoable_deletions(&self, agent: &AgentId, cutoff: Timestamp) -> Result<Vec<SessionId>> {
         let sql = "SELECT session_id FROM history
             WHERE deed = 'delete' AND undo IS NOT NULL AND session_id IS NOT NULL AND agent = ? AND at < ?";
         self.access(|db| db.all(sql, params![agent, cutoff], |row: &Row| row.get(0)))
@@ -151,13 +156,13 @@ impl Journal {
     }
 
     /// How many records [`Self::trim_history`] would drop.
-    pub fn count_old_history(&self, cutoff: Millis) -> Result<usize> {
+    pub fn count_old_history(&self, cutoff: Timestamp) -> Result<usize> {
         let count: Option<i64> = self.access(|db| db.value(&format!("SELECT count(*) {OLD}"), [cutoff]))?;
         Ok(count.unwrap_or(0) as usize)
     }
 
     /// Drops the records from before `cutoff`, and says how many there were.
-    pub fn trim_history(&self, cutoff: Millis) -> Result<usize> {
+    pub fn trim_history(&self, cutoff: Timestamp) -> Result<usize> {
         self.access(|db| {
             let dropped = db.run(&format!("DELETE {OLD}"), [cutoff])?;
             if dropped + super::kept::forget_unused(db)? > 0 {

@@ -7,15 +7,16 @@ use rusqlite::{Connection, Row, params};
 use super::Journal;
 use crate::base::Result;
 use crate::base::sqlite::Sql;
+use crate::model::{AgentId, SessionId, SessionKey};
 
 /// The rows of one key, or of one of its transcripts.
 #[derive(Clone, Debug)]
 pub struct KeptRows {
-    pub key: String,
+    pub key: SessionKey,
     /// The key's session at the time, as in the history's record.
-    pub session_id: String,
+    pub session_id: SessionId,
     /// `None` for the rows of the key itself.
-    pub transcript_id: Option<String>,
+    pub transcript_id: Option<SessionId>,
     /// How many events the transcript had; for the key itself, its current transcript.
     pub events: i64,
     /// Only the store can read these.
@@ -23,10 +24,10 @@ pub struct KeptRows {
 }
 
 /// One change's rows must be next to each other. They replace those of an earlier try at it.
-pub(super) fn write(db: &Connection, agent: &str, kept: &[KeptRows]) -> Result<()> {
+pub(super) fn write(db: &Connection, agent: &AgentId, kept: &[KeptRows]) -> Result<()> {
     for change in kept.chunk_by(|a, b| a.key == b.key && a.session_id == b.session_id) {
         let (key, session_id) = (&change[0].key, &change[0].session_id);
-        db.run("DELETE FROM kept_rows WHERE agent = ? AND key = ? AND session_id = ?", [agent, key, session_id])?;
+        db.run("DELETE FROM kept_rows WHERE agent = ? AND key = ? AND session_id = ?", params![agent, key, session_id])?;
         for part in change {
             db.run(
                 "INSERT INTO kept_rows VALUES (?, ?, ?, ?, ?, ?)",
@@ -38,10 +39,10 @@ pub(super) fn write(db: &Connection, agent: &str, kept: &[KeptRows]) -> Result<(
 }
 
 /// `session_ids` is a JSON list.
-pub(super) fn forget(db: &Connection, agent: &str, session_ids: &str) -> Result<()> {
+pub(super) fn forget(db: &Connection, agent: &AgentId, session_ids: &str) -> Result<()> {
     let sql = "DELETE FROM kept_rows WHERE agent = ?1
         AND (session_id IN (SELECT value FROM json_each(?2)) OR transcript_id IN (SELECT value FROM json_each(?2)))";
-    db.run(sql, [agent, session_ids]).map(drop)
+    db.run(sql, params![agent, session_ids]).map(drop)
 }
 
 /// Drops the rows of changes that did not happen, or have left the history. Returns how many parts went.
@@ -54,18 +55,18 @@ pub(super) fn forget_unused(db: &Connection) -> Result<usize> {
 
 impl Journal {
     /// For a change that the gateway is about to make. A batch of our own puts them in its effects.
-    pub fn keep_rows(&self, agent: &str, kept: &[KeptRows]) -> Result<()> {
+    pub fn keep_rows(&self, agent: &AgentId, kept: &[KeptRows]) -> Result<()> {
         self.transact(|db| write(db, agent, kept))
     }
 
     /// In the order in which they were written.
-    pub fn kept_rows(&self, agent: &str, key: &str, session_id: &str) -> Result<Vec<KeptRows>> {
+    pub fn kept_rows(&self, agent: &AgentId, key: &SessionKey, session_id: &SessionId) -> Result<Vec<KeptRows>> {
         let sql = "SELECT key, session_id, transcript_id, events, rows FROM kept_rows
             WHERE agent = ? AND key = ? AND session_id = ? ORDER BY rowid";
         let read = |row: &Row| {
             let (key, session_id, transcript_id, events, rows) = row.try_into()?;
             Ok(KeptRows { key, session_id, transcript_id, events, rows })
         };
-        self.access(|db| db.all(sql, [agent, key, session_id], read))
+        self.access(|db| db.all(sql, params![agent, key, session_id], read))
     }
 }

@@ -11,7 +11,7 @@ use serde::{Deserialize, Serialize};
 use super::{Effects, Identity, Journal, Record};
 use crate::base::Result;
 use crate::base::sqlite::Sql;
-use crate::model::Millis;
+use crate::model::{AgentId, SessionId, Timestamp};
 use crate::policy::session::RealActivity;
 
 /// How far one message has got.
@@ -19,14 +19,14 @@ use crate::policy::session::RealActivity;
 #[serde(default)]
 pub struct Dispatch {
     /// Since when a transcript may hold it.
-    pub first_sent_at: Option<Millis>,
+    pub first_sent_at: Option<Timestamp>,
     /// Set while the gateway may be working on it.
-    pub sent_at: Option<Millis>,
+    pub sent_at: Option<Timestamp>,
     /// The transcripts that the session had when it was sent.
-    pub session_ids: Vec<String>,
+    pub session_ids: Vec<SessionId>,
     pub failures: u32,
     pub last_failure: String,
-    pub retry_at: Millis,
+    pub retry_at: Timestamp,
     /// For a reset command: the conversation that it ends.
     pub ends: Option<Lifecycle>,
 }
@@ -34,7 +34,7 @@ pub struct Dispatch {
 /// Tells a session's conversations apart. A reset changes one part or the other, by release.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Lifecycle {
-    pub session_id: String,
+    pub session_id: SessionId,
     pub revision: Option<String>,
 }
 
@@ -42,12 +42,12 @@ pub struct Lifecycle {
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct PendingCall {
     pub id: String,
-    pub agent: String,
+    pub agent: AgentId,
     pub before: Lifecycle,
     pub real_activity: RealActivity,
     /// For the history, if the call takes effect.
     pub record: Record,
-    pub sent_at: Millis,
+    pub sent_at: Timestamp,
 }
 
 impl Journal {
@@ -73,7 +73,7 @@ impl Journal {
     }
 
     /// Ends a dispatch together with what it leads to.
-    pub fn end_dispatch(&self, identity: Identity, agent: &str, effects: &Effects) -> Result<()> {
+    pub fn end_dispatch(&self, identity: Identity, agent: &AgentId, effects: &Effects) -> Result<()> {
         self.transact(|db| {
             db.run("DELETE FROM dispatches WHERE identity = ?", [identity.bytes()])?;
             effects.write(db, agent)
@@ -89,7 +89,8 @@ impl Journal {
     }
 
     pub fn begin_call(&self, call: &PendingCall) -> Result<()> {
-        let values = [&call.id, &call.agent, &call.record.key, &serde_json::to_string(call)?];
+        let state = serde_json::to_string(call)?;
+        let values = params![call.id, call.agent, call.record.key, state];
         self.access(|db| db.run("INSERT INTO calls VALUES (?, ?, ?, ?)", values).map(drop))
     }
 
@@ -101,14 +102,14 @@ impl Journal {
     /// For a call that took effect. Other pending calls for its key were tries at the same change, and end with it.
     pub fn complete_call(&self, call: &PendingCall, effects: &Effects) -> Result<()> {
         self.transact(|db| {
-            if db.run("DELETE FROM calls WHERE agent = ? AND key = ?", [&call.agent, &call.record.key])? > 0 {
+            if db.run("DELETE FROM calls WHERE agent = ? AND key = ?", params![call.agent, call.record.key])? > 0 {
                 effects.write(db, &call.agent)?;
             }
             Ok(())
         })
     }
 
-    pub fn agents_with_notices(&self) -> Result<Vec<String>> {
+    pub fn agents_with_notices(&self) -> Result<Vec<AgentId>> {
         self.access(|db| db.all("SELECT DISTINCT agent FROM notices", [], |row: &Row| row.get(0)))
     }
 }

@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 use super::Journal;
 use crate::base::Result;
 use crate::base::sqlite::Sql;
-use crate::model::Millis;
+use crate::model::{AgentId, SessionKey, Timestamp};
 pub use crate::policy::arrival::notices::Notice;
 use crate::policy::privacy::Correspondent;
 
@@ -38,7 +38,7 @@ fn places_in(file_id: u64) -> [[u8; 16]; 2] {
     [Identity(file_id, 0).bytes(), Identity(file_id, u64::MAX).bytes()]
 }
 
-fn cap_mark(agent: &str) -> String {
+fn cap_mark(agent: &AgentId) -> String {
     format!("cap-unmet:{agent}")
 }
 
@@ -88,42 +88,42 @@ impl Journal {
         })
     }
 
-    pub fn keys_with_notices(&self, agent: &str) -> Result<HashSet<String>> {
+    pub fn keys_with_notices(&self, agent: &AgentId) -> Result<HashSet<SessionKey>> {
         self.access(|db| db.all("SELECT DISTINCT key FROM notices WHERE agent = ?", [agent], |row: &Row| row.get(0)))
     }
 
-    pub fn notices(&self, agent: &str, key: &str) -> Result<Vec<Notice>> {
+    pub fn notices(&self, agent: &AgentId, key: &SessionKey) -> Result<Vec<Notice>> {
         let read = |row: &Row| Ok(Notice { at: row.get(0)?, text: row.get(1)? });
         self.access(|db| {
-            db.all("SELECT at, text FROM notices WHERE agent = ? AND key = ? ORDER BY id", [agent, key], read)
+            db.all("SELECT at, text FROM notices WHERE agent = ? AND key = ? ORDER BY id", params![agent, key], read)
         })
     }
 
     /// When a plan that followed a delivery last left the agent over `maxEntries`.
-    pub fn cap_unmet_at(&self, agent: &str) -> Result<Option<Millis>> {
+    pub fn cap_unmet_at(&self, agent: &AgentId) -> Result<Option<Timestamp>> {
         self.access(|db| db.value("SELECT at FROM marks WHERE name = ?", [cap_mark(agent)]))
     }
 
-    pub fn note_cap_unmet(&self, agent: &str, now: Millis) -> Result<()> {
+    pub fn note_cap_unmet(&self, agent: &AgentId, now: Timestamp) -> Result<()> {
         self.access(|db| db.run("INSERT OR REPLACE INTO marks VALUES (?, ?)", params![cap_mark(agent), now]).map(drop))
     }
 
-    pub fn note_cap_met(&self, agent: &str) -> Result<()> {
+    pub fn note_cap_met(&self, agent: &AgentId) -> Result<()> {
         if self.cap_unmet_at(agent)?.is_some() {
             self.access(|db| db.run("DELETE FROM marks WHERE name = ?", [cap_mark(agent)]))?;
         }
         Ok(())
     }
 
-    pub fn correspondents(&self, agent: &str, key: &str) -> Result<Vec<Correspondent>> {
+    pub fn correspondents(&self, agent: &AgentId, key: &SessionKey) -> Result<Vec<Correspondent>> {
         let read = |row: &Row| Ok(Correspondent { channel: row.get(0)?, account: row.get(1)?, peer: row.get(2)? });
         self.access(|db| {
-            db.all("SELECT channel, account, peer FROM correspondents WHERE agent = ? AND key = ?", [agent, key], read)
+            db.all("SELECT channel, account, peer FROM correspondents WHERE agent = ? AND key = ?", params![agent, key], read)
         })
     }
 
-    pub fn add_correspondent(&self, agent: &str, key: &str, who: &Correspondent) -> Result<()> {
+    pub fn add_correspondent(&self, agent: &AgentId, key: &SessionKey, who: &Correspondent) -> Result<()> {
         let sql = "INSERT OR IGNORE INTO correspondents VALUES (?, ?, ?, ?, ?)";
-        self.access(|db| db.run(sql, [agent, key, &who.channel, &who.account, &who.peer]).map(drop))
+        self.access(|db| db.run(sql, params![agent, key, who.channel, who.account, who.peer]).map(drop))
     }
 }

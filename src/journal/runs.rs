@@ -6,8 +6,8 @@ use super::Journal;
 use crate::base::Result;
 use crate::base::sqlite::Sql;
 use crate::config::jobs::JobName;
+use crate::model::{Span, Timestamp, Worded};
 use crate::model::time::SECOND;
-use crate::model::{Millis, Worded};
 
 const GATEWAY_SEEN: &str = "gateway-seen";
 
@@ -28,17 +28,17 @@ pub enum Outcome {
 #[derive(Clone, Debug, serde::Serialize)]
 #[serde(rename_all = "camelCase")]
 pub struct JobRun {
-    pub started_at: Millis,
-    pub duration_ms: Millis,
+    pub started_at: Timestamp,
+    pub duration_ms: Span,
     pub outcome: Outcome,
     pub summary: String,
-    pub last_success_at: Option<Millis>,
+    pub last_success_at: Option<Timestamp>,
     pub runs: i64,
     pub failures: i64,
 }
 
 pub struct EndedRun<'a> {
-    pub span: std::ops::Range<Millis>,
+    pub span: std::ops::Range<Timestamp>,
     pub outcome: Outcome,
     /// No part of the job hit a fault.
     pub is_healthy: bool,
@@ -56,7 +56,7 @@ impl Journal {
         let values = params![
             job.word(),
             span.start,
-            (span.end - span.start).max(0),
+            (span.end - span.start).max(Span::ZERO).millis(),
             outcome.word(),
             summary,
             succeeded,
@@ -69,7 +69,7 @@ impl Journal {
         let read = |row: &Row| {
             Ok(JobRun {
                 started_at: row.get(1)?,
-                duration_ms: row.get(2)?,
+                duration_ms: Span::from_millis(row.get(2)?),
                 outcome: Outcome::from_word(row.get_ref(3)?.as_str()?).unwrap_or(Outcome::Failed),
                 summary: row.get(4)?,
                 last_success_at: row.get(5)?,
@@ -80,11 +80,11 @@ impl Journal {
         self.access(|db| db.one("SELECT * FROM job_runs WHERE job = ?", [job.word()], read))
     }
 
-    pub fn gateway_seen_at(&self) -> Result<Option<Millis>> {
+    pub fn gateway_seen_at(&self) -> Result<Option<Timestamp>> {
         self.access(|db| db.value("SELECT at FROM marks WHERE name = ?", [GATEWAY_SEEN]))
     }
 
-    pub fn note_gateway_running(&self, now: Millis) -> Result<()> {
+    pub fn note_gateway_running(&self, now: Timestamp) -> Result<()> {
         if self.gateway_seen_at()?.is_some_and(|seen| (now - seen).abs() < SECOND) {
             return Ok(());
         }

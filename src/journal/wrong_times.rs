@@ -7,25 +7,25 @@ use rusqlite::{Row, params};
 use super::Journal;
 use crate::base::Result;
 use crate::base::sqlite::Sql;
-use crate::model::Millis;
+use crate::model::{AgentId, Timestamp};
 
 /// By `<the stored time>:<session key>`.
-pub type FirstSeen = HashMap<String, Millis>;
+pub type FirstSeen = HashMap<String, Timestamp>;
 
 /// An agent's id has no character that `GLOB` reads.
-fn prefix(agent: &str) -> String {
+fn prefix(agent: &AgentId) -> String {
     format!("wrong-time:{agent}:")
 }
 
 impl Journal {
-    pub fn wrong_times(&self, agent: &str) -> Result<FirstSeen> {
+    pub fn wrong_times(&self, agent: &AgentId) -> Result<FirstSeen> {
         let sql = "SELECT substr(name, length(?1) + 1), at FROM marks WHERE name GLOB ?2";
         let prefix = prefix(agent);
         self.access(|db| db.all(sql, [&prefix, &format!("{prefix}*")], |row: &Row| row.try_into()))
     }
 
     /// Replaces all of the agent's.
-    pub fn set_wrong_times(&self, agent: &str, first_seen: &FirstSeen) -> Result<()> {
+    pub fn set_wrong_times(&self, agent: &AgentId, first_seen: &FirstSeen) -> Result<()> {
         if self.wrong_times(agent)? == *first_seen {
             return Ok(());
         }

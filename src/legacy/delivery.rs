@@ -15,7 +15,7 @@ const INTERNAL_CHANNELS: [&str; 6] = ["webchat", "heartbeat", "cron", "webhook",
 /// What one of the places says. Serialised, it is a `context`.
 #[derive(Clone, Default, Serialize)]
 #[serde(rename_all = "camelCase")]
-struct Place {
+struct DeliveryPlace {
     #[serde(skip_serializing_if = "Option::is_none")]
     channel: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -35,7 +35,7 @@ fn thread(holder: &Entry, field: &str) -> Option<Box<RawValue>> {
     holder.raw(field).filter(|raw| id_of(raw).is_some()).map(RawValue::to_owned)
 }
 
-impl Place {
+impl DeliveryPlace {
     fn read(holder: &Entry, [channel_field, to, account, thread_field]: [&str; 4]) -> Self {
         Self {
             channel: channel(holder, channel_field),
@@ -84,22 +84,22 @@ fn set_if(holder: &mut Entry, field: &str, value: Option<impl Serialize>) {
 }
 
 /// The route that the old fields agree on, and the `route` whose details go with it.
-fn settle(entry: &Entry, origin: &Entry) -> (Place, Entry) {
+fn settle(entry: &Entry, origin: &Entry) -> (DeliveryPlace, Entry) {
     let route = part(entry, "route");
-    let routed = Place {
+    let routed = DeliveryPlace {
         to: part(&route, "target").raw("to").and_then(id_of),
         thread_id: thread(&part(&route, "thread"), "id"),
-        ..Place::read(&route, ["channel", "", "accountId", ""])
+        ..DeliveryPlace::read(&route, ["channel", "", "accountId", ""])
     };
-    let context = Place::read(&part(entry, "deliveryContext"), ["channel", "to", "accountId", "threadId"]);
-    let began = Place::read(origin, ["provider", "to", "accountId", "threadId"]);
-    let named = Place { channel: channel(entry, "channel"), ..Place::default() };
-    let mut last = Place::read(entry, ["lastChannel", "lastTo", "lastAccountId", "lastThreadId"]);
+    let context = DeliveryPlace::read(&part(entry, "deliveryContext"), ["channel", "to", "accountId", "threadId"]);
+    let began = DeliveryPlace::read(origin, ["provider", "to", "accountId", "threadId"]);
+    let named = DeliveryPlace { channel: channel(entry, "channel"), ..DeliveryPlace::default() };
+    let mut last = DeliveryPlace::read(entry, ["lastChannel", "lastTo", "lastAccountId", "lastThreadId"]);
     if last.channel.is_none() && last.has_address() {
         last.channel = named.channel.clone().or(began.channel.clone());
         let agrees = last.channel.is_some() && last.channel == context.channel;
         if !(agrees || last.is_internal() || last.is_reachable()) {
-            last = Place::default();
+            last = DeliveryPlace::default();
         }
     }
     // A heartbeat or the web page may have spoken last, but replies still belong in the chat.
@@ -109,13 +109,13 @@ fn settle(entry: &Entry, origin: &Entry) -> (Place, Entry) {
             let details = internal.or(last);
             let thread_id = context.thread_id.clone().or(details.thread_id);
             let account_id = context.account_id.clone().or(details.account_id);
-            (Place { thread_id, account_id, ..context }.or(began), Entry::default())
+            (DeliveryPlace { thread_id, account_id, ..context }.or(began), Entry::default())
         }
         _ => (routed.or(last.or(context.or(named.or(began.clone())))).or(began), route),
     }
 }
 
-fn external(place: &Place, old_route: &Entry, mut origin: Entry) -> Entry {
+fn external(place: &DeliveryPlace, old_route: &Entry, mut origin: Entry) -> Entry {
     let mut route = Entry::default();
     set_if(&mut route, "channel", place.channel.as_ref());
     set_if(&mut route, "accountId", place.account_id.as_ref());
@@ -173,7 +173,7 @@ pub(super) fn gather(entry: &mut Entry) {
     }
     let (place, route) = settle(entry, &origin);
     let (gathered_rank, gathered) = match &place {
-        Place { channel: None, .. } if !place.has_address() => (0, of_kind("none")),
+        DeliveryPlace { channel: None, .. } if !place.has_address() => (0, of_kind("none")),
         _ if place.is_internal() => (1, of_kind("internal")),
         _ => (2, external(&place, &route, origin)),
     };

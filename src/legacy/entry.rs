@@ -5,7 +5,7 @@ use std::path::Path;
 use super::fields::{instant, word};
 use super::{Findings, Transcript, delivery};
 use crate::config::layout::Owners;
-use crate::model::{Entry, Millis, time};
+use crate::model::{Entry, SessionId, Timestamp, time};
 
 /// `updatedAt` comes first: an unreadable mark borrows it.
 const TIMES: [&str; 10] = [
@@ -50,8 +50,8 @@ pub(super) fn mend_times(entry: &mut Entry, mut note: impl FnMut(String)) {
         let is_unset = matches!(raw.get(), "null" | "false" | "\"\"");
         // To drop one of these would unpin or revive the session.
         let is_mark = !is_unset && matches!(field, "archivedAt" | "pinnedAt");
-        match instant(raw).or_else(|| is_mark.then(|| entry.time("updatedAt").unwrap_or(1))) {
-            Some(at) if raw.get().parse() == Ok(at) => {}
+        match instant(raw).or_else(|| is_mark.then(|| entry.time("updatedAt").unwrap_or(Timestamp::EPOCH.just_after()))) {
+            Some(at) if raw.get().parse() == Ok(at.millis()) => {}
             Some(at) => {
                 note(format!("{field} is not in whole milliseconds; read as {}", time::iso(at)));
                 entry.set(field, at);
@@ -68,15 +68,19 @@ pub(super) fn mend_times(entry: &mut Entry, mut note: impl FnMut(String)) {
 
 /// Gives an entry without `updatedAt` the time of its last event, and returns that.
 /// Never the present: that would make a stale session look like the newest.
-pub(super) fn date_if_undated(entry: &mut Entry, transcript: Option<&Path>, index_time: Millis) -> Option<Millis> {
+pub(super) fn date_if_undated(
+    entry: &mut Entry,
+    transcript: Option<&Path>,
+    index_time: Timestamp,
+) -> Option<Timestamp> {
     if entry.raw("updatedAt").is_some() {
         return None;
     }
     let mut last = None;
-    if let Some(Ok(mut transcript)) = transcript.map(|path| Transcript::open(path, "", 0)) {
+    if let Some(Ok(mut transcript)) = transcript.map(|path| Transcript::open(path, &SessionId::default(), Timestamp::EPOCH)) {
         // The import itself reports a file that cannot be read.
         let _ = transcript.read(&mut Findings::default(), |event| {
-            last = event.head.at.filter(|at| *at > 0).or(last);
+            last = event.head.at.filter(|at| *at > Timestamp::EPOCH).or(last);
             Ok(true)
         });
     }

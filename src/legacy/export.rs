@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 use super::delivery;
 use super::transcript::VERSION;
 use crate::base::{Context, Error, Result, files};
-use crate::model::{Entry, Millis, time};
+use crate::model::{Entry, SessionKey, Timestamp, time};
 
 const DRAFT: &str = "sessions.json.partial";
 const MAX_NAMES_TRIED: usize = 1000;
@@ -24,8 +24,8 @@ pub struct ExportFolder {
 #[derive(Clone, Copy)]
 pub enum Suffix {
     None,
-    Reset(Millis),
-    Deleted(Millis),
+    Reset(Timestamp),
+    Deleted(Timestamp),
 }
 
 /// Removed when dropped unfinished, since a part of a transcript would pass for the whole.
@@ -58,7 +58,7 @@ impl ExportFolder {
         Ok(Self { folder, index, has_entries: false })
     }
 
-    pub fn add_entry(&mut self, key: &str, mut entry: Entry) -> Result<()> {
+    pub fn add_entry(&mut self, key: &SessionKey, mut entry: Entry) -> Result<()> {
         delivery::scatter(&mut entry);
         entry.remove("sessionFile");
         let comma = if self.has_entries { "," } else { "" };
@@ -76,9 +76,9 @@ impl ExportFolder {
         let stamp = |at| time::iso(at).replace(':', "-");
         for _ in 0..MAX_NAMES_TRIED {
             let (name, next) = match suffix {
-                Suffix::None => (format!("{stem}.jsonl"), Suffix::Reset(0)),
-                Suffix::Reset(at) => (format!("{stem}.jsonl.reset.{}", stamp(at)), Suffix::Reset(at + 1)),
-                Suffix::Deleted(at) => (format!("{stem}.jsonl.deleted.{}", stamp(at)), Suffix::Deleted(at + 1)),
+                Suffix::None => (format!("{stem}.jsonl"), Suffix::Reset(Timestamp::EPOCH)),
+                Suffix::Reset(at) => (format!("{stem}.jsonl.reset.{}", stamp(at)), Suffix::Reset(at.just_after())),
+                Suffix::Deleted(at) => (format!("{stem}.jsonl.deleted.{}", stamp(at)), Suffix::Deleted(at.just_after())),
             };
             let path = self.folder.join(name);
             match create(&path) {

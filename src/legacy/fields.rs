@@ -4,7 +4,7 @@ use serde_json::value::RawValue;
 
 use crate::model::entry::text_of;
 use crate::model::time::{self, Zone};
-use crate::model::{Entry, Millis, ids};
+use crate::model::{Entry, SessionId, Timestamp, ids};
 
 /// Smaller numbers are marks, such as the 0 that asks for a reset. As seconds this is in 1973.
 const LEAST_EPOCH: f64 = 1e8;
@@ -33,8 +33,8 @@ pub(super) fn word(entry: &Entry, field: &str) -> Option<String> {
 }
 
 /// `None` if it has none that the gateway would accept.
-pub(super) fn session_id(entry: &Entry) -> Option<String> {
-    id_of(entry.raw("sessionId")?).filter(|id| ids::is_safe_session_id(id))
+pub(super) fn session_id(entry: &Entry) -> Option<SessionId> {
+    id_of(entry.raw("sessionId")?).filter(|id| ids::is_safe_session_id(id)).map(SessionId::new)
 }
 
 /// The names that its transcript may have, the likeliest first. None of them is a path.
@@ -44,10 +44,10 @@ pub(super) fn file_names(entry: &Entry) -> impl Iterator<Item = String> {
 }
 
 /// A time in any spelling: milliseconds or seconds, as a number or digits, or a date.
-pub(super) fn instant(raw: &RawValue) -> Option<Millis> {
+pub(super) fn instant(raw: &RawValue) -> Option<Timestamp> {
     let text = raw.get().trim_matches('"');
     match text.parse::<f64>() {
-        Ok(mark) if (0.0..LEAST_EPOCH).contains(&mark) && text == raw.get() => Some(mark as Millis),
+        Ok(mark) if (0.0..LEAST_EPOCH).contains(&mark) && text == raw.get() => Some(Timestamp::from_millis(mark as i64)),
         _ => time::parse(text, &Zone::utc()).or_else(|| time::parse(&text_of(raw)?, &Zone::utc())),
     }
 }

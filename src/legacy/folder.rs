@@ -13,7 +13,7 @@ use super::fields::{file_names, is_transcript_name, word};
 use super::{Findings, Flaw};
 use crate::base::files::{self, if_exists};
 use crate::base::{Context, Error, Result, crash};
-use crate::model::{Entry, Millis};
+use crate::model::{Entry, Timestamp};
 use crate::store::ArchiveName;
 
 const ORIGINALS: &str = "imported";
@@ -41,7 +41,7 @@ pub(super) fn in_subfolder(folder: &Path, entry: &Entry) -> Option<PathBuf> {
 pub struct SourceFile {
     pub path: PathBuf,
     pub bytes: u64,
-    pub modified_ms: Millis,
+    pub modified_at: Timestamp,
     /// Differs if the file was replaced or written to.
     version: (u64, i64),
 }
@@ -49,7 +49,7 @@ pub struct SourceFile {
 impl SourceFile {
     fn new(path: PathBuf, metadata: &Metadata) -> Rc<Self> {
         let version = (metadata.ino(), metadata.mtime_nsec());
-        Rc::new(Self { path, bytes: metadata.len(), modified_ms: files::modified_ms(metadata), version })
+        Rc::new(Self { path, bytes: metadata.len(), modified_at: files::modified_at(metadata), version })
     }
 
     fn at(path: &Path) -> Result<Option<Rc<Self>>> {

@@ -8,11 +8,11 @@ use std::path::{Path, PathBuf};
 use serde_json::value::RawValue;
 
 use super::{Findings, Flaw};
-use crate::base::files::{if_exists, modified_ms};
+use crate::base::files::{if_exists, modified_at};
 use crate::base::{Context, Error, Result, json5};
 use crate::config::layout::{is_database_name, real_path};
 use crate::model::entry::text_of;
-use crate::model::{Entry, Millis};
+use crate::model::{Entry, Timestamp};
 
 /// The gateway keeps up to 512 KiB of prompt in an entry.
 const MAX_ENTRY_BYTES: usize = 16 << 20;
@@ -28,7 +28,7 @@ impl<T: Read + Seek> Input for T {}
 
 pub struct Index {
     path: PathBuf,
-    pub modified_ms: Millis,
+    pub modified_at: Timestamp,
     input: BufReader<Box<dyn Input>>,
     at: Position,
     /// The line of the first comment met.
@@ -44,13 +44,14 @@ pub struct Position {
 
 pub struct Member {
     pub position: Position,
+    /// As written, which may not be its stored form.
     pub key: String,
     pub entry: Entry,
 }
 
 /// One `key: value` without its layout and comments.
 #[derive(Default)]
-struct Text {
+struct MemberText {
     bytes: Vec<u8>,
     colon: Option<usize>,
 }
@@ -86,7 +87,7 @@ impl Index {
             };
             let mut index = Self {
                 path: path.to_owned(),
-                modified_ms: modified_ms(&metadata),
+                modified_at: modified_at(&metadata),
                 // About one entry: they are read again in another order.
                 input: BufReader::with_capacity(4096, input),
                 at: Position { offset, line: 1 },
@@ -173,8 +174,8 @@ impl Index {
     }
 
     /// Reads up to the comma or brace that follows the member, or the bracket that ends its value.
-    fn member_text(&mut self) -> io::Result<Text> {
-        let (mut text, mut depth, first_line) = (Text::default(), 0usize, self.at.line);
+    fn member_text(&mut self) -> io::Result<MemberText> {
+        let (mut text, mut depth, first_line) = (MemberText::default(), 0usize, self.at.line);
         loop {
             let before = self.at.offset;
             let unclosed = || malformed(format!("it ends inside the entry that begins on line {first_line}"));
@@ -271,7 +272,7 @@ impl Index {
     }
 }
 
-impl Text {
+impl MemberText {
     /// The error names the entry as well as it can.
     fn parse(&self, note: &mut dyn FnMut(Flaw, String)) -> Result<(String, Entry), String> {
         let unnamed = || "this entry".to_owned();

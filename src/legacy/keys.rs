@@ -2,27 +2,27 @@
 
 use super::fields::word;
 use crate::config::layout::Owners;
-use crate::model::{Entry, ids, key};
+use crate::model::{AgentId, Entry, SessionId, SessionKey, ids, key};
 
-pub(super) struct Key {
-    pub agent: String,
-    pub name: String,
+pub(super) struct RepairedKey {
+    pub agent: AgentId,
+    pub name: SessionKey,
     /// It named an agent that never reads this index.
     pub is_stray: bool,
 }
 
 impl Owners {
     /// The canonical form of a key that an entry refers to, which may be another agent's.
-    pub(super) fn related_key(&self, written: &str) -> String {
+    pub(super) fn related_key(&self, written: &str) -> SessionKey {
         let folded = key::normalise_case(written);
         match key::split(&folded) {
-            Some((agent, rest)) => format!("agent:{}:{}", ids::agent_id(agent), ids::trim(rest)),
+            Some((agent, rest)) => SessionKey::new(format!("agent:{}:{}", ids::agent_id(agent), ids::trim(rest))),
             None if folded == key::GLOBAL || folded == "unknown" => folded,
             None => key::normalise_case(&format!("agent:{}:{}", self.home, ids::trim(written))),
         }
     }
 
-    pub(super) fn key(&self, written: &str, entry: &Entry, session_id: &str) -> Key {
+    pub(super) fn key(&self, written: &str, entry: &Entry, session_id: &SessionId) -> RepairedKey {
         let (home, folded) = (&self.home, ids::fold(written));
         let name = if folded.is_empty() {
             recovered_key(home, session_id)
@@ -36,16 +36,16 @@ impl Owners {
             self.related_key(written)
         };
         let (agent, name, is_stray) = match key::split(&name) {
-            None => (home.as_str(), name.clone(), false),
-            Some((agent, _)) if agent == home || self.others.contains(agent) => (agent, name.clone(), false),
-            Some((ids::MAIN_AGENT, "main")) => (home.as_str(), key::main_of(home), false),
+            None => (home.clone(), name.clone(), false),
+            Some((agent, _)) if home == agent || self.others.contains(agent) => (AgentId::new(agent), name.clone(), false),
+            Some((ids::MAIN_AGENT, "main")) => (home.clone(), key::main_of(home), false),
             // No message could reach it before. Under this agent's own key it would be shown to someone new.
-            Some((agent, rest)) => (home.as_str(), recovered_key(home, &format!("{agent}:{rest}")), true),
+            Some((agent, rest)) => (home.clone(), recovered_key(home, &format!("{agent}:{rest}")), true),
         };
-        Key { agent: agent.to_owned(), name, is_stray }
+        RepairedKey { agent, name, is_stray }
     }
 }
 
-pub(super) fn recovered_key(agent: &str, name: &str) -> String {
-    format!("agent:{agent}:recovered:{}", name.to_lowercase())
+pub(super) fn recovered_key(agent: &AgentId, name: &str) -> SessionKey {
+    SessionKey::new(format!("agent:{agent}:recovered:{}", name.to_lowercase()))
 }

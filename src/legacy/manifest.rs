@@ -12,7 +12,7 @@ use super::keys::recovered_key;
 use super::{Findings, Flaw, Folder, Transcript, entry, fields, transcript};
 use crate::base::{Context, Error, Result};
 use crate::config::layout::Owners;
-use crate::model::{Entry, Millis, ids, time};
+use crate::model::{AgentId, Entry, SessionId, SessionKey, Timestamp, ids, time};
 use crate::policy::{Facts, Session};
 
 #[derive(Clone, Copy, Debug)]
@@ -25,22 +25,22 @@ pub enum FoundAs {
 
 #[derive(Debug)]
 pub struct Item {
-    pub agent: String,
-    pub key: String,
-    pub session_id: String,
+    pub agent: AgentId,
+    pub key: SessionKey,
+    pub session_id: SessionId,
     pub found_as: FoundAs,
     pub file: Option<Rc<SourceFile>>,
-    pub updated_at: Millis,
-    pub started_at: Option<Millis>,
+    pub updated_at: Timestamp,
+    pub started_at: Option<Timestamp>,
     /// Decides which of two sessions of one key stays current.
-    pub active_at: Millis,
+    pub active_at: Timestamp,
     /// Its key needed no repair.
     pub(super) was_canonical: bool,
 }
 
 impl Item {
     /// `stored_id` is the id that it has in the database.
-    pub fn transcript(&self, stored_id: &str) -> Result<Option<Transcript>> {
+    pub fn transcript(&self, stored_id: &SessionId) -> Result<Option<Transcript>> {
         let undated = self.started_at.unwrap_or(self.updated_at);
         let open =
             |file: &Rc<SourceFile>| Ok(Transcript::open(&file.path, &self.session_id, undated)?.stored_as(stored_id));
@@ -69,7 +69,7 @@ pub struct Manifest {
 }
 
 /// For the ids of earlier transcripts: the position of the item whose entry names it.
-type Lineage = HashMap<String, usize>;
+type Lineage = HashMap<SessionId, usize>;
 
 /// What to do about an index that cannot be read to its end.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -100,7 +100,7 @@ impl Manifest {
         let mut manifest = Self { folder, items: Vec::new(), owners, index: None };
         let mut lineage = Lineage::new();
         if let Some(index) = &mut index {
-            let modified = index.modified_ms;
+            let modified = index.modified_at;
             let mut members = 0;
             let read = index.read(findings, |member, findings| {
                 members += 1;
@@ -140,7 +140,7 @@ impl Manifest {
         Ok(())
     }
 
-    fn add_listed(&mut self, member: Member, index_time: Millis, lineage: &mut Lineage, findings: &mut Findings) {
+    fn add_listed(&mut self, member: Member, index_time: Timestamp, lineage: &mut Lineage, findings: &mut Findings) {
         let Member { position, key: written, mut entry } = member;
         let mut note =
             |flaw, message| findings.add(&self.folder.index, position.line, flaw, format!("{written}: {message}"));
@@ -161,18 +161,18 @@ impl Manifest {
             }
         };
         let key = self.owners.key(&written, &entry, &session_id);
-        if key.name != written {
+        if key.name != written.as_str() {
             note(Flaw::Key, format!("stored as {}", key.name));
         }
         entry::mend_times(&mut entry, |message| note(Flaw::Time, message));
         if let Some(at) = entry::date_if_undated(&mut entry, path, index_time) {
             note(Flaw::Time, format!("has no updatedAt; took {}, the latest time known of it", time::iso(at)));
         }
-        let mut session = Session::new("", Facts::of(&entry));
+        let mut session = Session::new(SessionKey::default(), Facts::of(&entry));
         session.facts.started_at = session.facts.started_at.or_else(|| opening()?.at);
         lineage.extend(std::mem::take(&mut session.facts.other_windows).into_iter().map(|id| (id, self.items.len())));
         self.items.push(Item {
-            was_canonical: key.name == written,
+            was_canonical: key.name == written.as_str(),
             agent: key.agent,
             key: key.name,
             session_id,
@@ -186,7 +186,7 @@ impl Manifest {
 
     fn add_unlisted(&mut self, lineage: &Lineage, unlisted: Unlisted, findings: &mut Findings) {
         let listed: HashSet<_> = self.items.iter().filter_map(|item| item.file.as_ref().map(Rc::as_ptr)).collect();
-        let by_id: HashMap<String, usize> = self.items.iter().map(|item| item.session_id.clone()).zip(0..).collect();
+        let by_id: HashMap<SessionId, usize> = self.items.iter().map(|item| item.session_id.clone()).zip(0..).collect();
         for file in self.folder.transcripts().into_iter().filter(|file| !listed.contains(&Rc::as_ptr(file))) {
             let opening = match transcript::opening(&file.path) {
                 Ok(Some(opening)) => opening,
@@ -203,7 +203,7 @@ impl Manifest {
                 // Its entry names a file that is not there, or none.
                 Some(owner) if owner.session_id == session_id && owner.file.is_none() => {
                     owner.started_at = owner.started_at.or(opening.at);
-                    owner.active_at = owner.active_at.max(owner.started_at.unwrap_or(0));
+                    owner.active_at = owner.active_at.max(owner.started_at.unwrap_or(Timestamp::EPOCH));
                     owner.file = Some(file);
                     continue;
                 }
@@ -222,9 +222,9 @@ impl Manifest {
                     key,
                     session_id,
                     found_as: FoundAs::Unlisted { is_named },
-                    updated_at: file.modified_ms.max(1),
+                    updated_at: file.modified_at.max(Timestamp::EPOCH.just_after()),
                     started_at: opening.at,
-                    active_at: 0,
+                    active_at: Timestamp::EPOCH,
                     was_canonical: true,
                     file: Some(file),
                 });
@@ -233,7 +233,7 @@ impl Manifest {
     }
 
     /// The entry to store for `items[item]`.
-    pub fn entry(&mut self, item: usize, stored_id: &str) -> Result<Entry> {
+    pub fn entry(&mut self, item: usize, stored_id: &SessionId) -> Result<Entry> {
         let item = &self.items[item];
         let mut entry = match (item.found_as, &mut self.index) {
             (FoundAs::Listed(position), Some(index)) => index.entry_at(position)?,
@@ -259,8 +259,9 @@ impl Manifest {
 }
 
 /// For a transcript whose header gives no id.
-fn id_from_name(path: &Path) -> String {
+fn id_from_name(path: &Path) -> SessionId {
     let stem = path.file_stem().unwrap_or_default().to_string_lossy();
     let stem = stem.split("-topic-").next().unwrap_or_default();
-    if ids::is_safe_session_id(stem) { stem.to_owned() } else { hex::encode(&Sha256::digest(stem)[..16]) }
+    let id = if ids::is_safe_session_id(stem) { stem.to_owned() } else { hex::encode(&Sha256::digest(stem)[..16]) };
+    SessionId::new(id)
 }

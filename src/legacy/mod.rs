@@ -32,7 +32,7 @@ pub use transcript::{Event, Transcript, digest};
 use crate::base::Result;
 use crate::config::StorePaths;
 use crate::config::layout::Owners;
-use crate::model::Entry;
+use crate::model::{Entry, SessionKey};
 use crate::policy::{Facts, Session};
 
 /// Whether the store has a legacy index that has not been imported.
@@ -44,7 +44,7 @@ pub fn has_index(store: &StorePaths) -> bool {
 /// Each entry also keeps its `sessionFile`. Keys of other agents, as in an index that several share, are left out.
 pub fn read_sessions(store: &StorePaths) -> Result<Vec<(Session, Entry)>> {
     let Some(mut index) = index::Index::open(&store.index)? else { return Ok(Vec::new()) };
-    let (owners, modified) = (&store.index_owners, index.modified_ms);
+    let (owners, modified) = (&store.index_owners, index.modified_at);
     let mut rows = Vec::new();
     index.read(&mut Findings::default(), |member, _| {
         let mut entry = member.entry;
@@ -63,7 +63,7 @@ pub fn read_sessions(store: &StorePaths) -> Result<Vec<(Session, Entry)>> {
         if session.facts.started_at.is_none() {
             session.header_time = opening().and_then(|opening| opening.at);
         }
-        let was_canonical = session.key == member.key;
+        let was_canonical = session.key == member.key.as_str();
         rows.push((session, entry, was_canonical));
     })?;
     // Of two entries for a key the newer comes first, and so survives.
@@ -80,7 +80,7 @@ pub fn transcript_path(store: &StorePaths, entry: &Entry) -> Option<PathBuf> {
 }
 
 /// The keys that an import would leave with a message, in their current transcript or an earlier one.
-pub fn keys_with_messages(store: &StorePaths) -> Result<Vec<String>> {
+pub fn keys_with_messages(store: &StorePaths) -> Result<Vec<SessionKey>> {
     let mut ignored = Findings::default();
     let folder = Folder::pending(&store.index, &mut ignored)?;
     let manifest = Manifest::read(folder, store.index_owners.clone(), Damage::Fail, Unlisted::Take, &mut ignored)?;

@@ -7,6 +7,7 @@ use serde_json::Value;
 
 use super::{Findings, Flaw, FoundAs, Item, Manifest};
 use crate::base::{Context, Result};
+use crate::model::{AgentId, SessionId, SessionKey};
 use crate::store::Reader;
 
 /// The gateway accepts session ids of 128 characters, and a copy's suffix has to fit.
@@ -24,8 +25,8 @@ pub enum Role {
 pub struct Placement {
     /// Its position in the manifest.
     pub item: usize,
-    pub key: String,
-    pub session_id: String,
+    pub key: SessionKey,
+    pub session_id: SessionId,
     pub role: Role,
     /// Its transcript has events that the database lacks, and no earlier placement adds them.
     pub copies: bool,
@@ -65,7 +66,7 @@ fn same_event(a: &str, b: &str) -> bool {
     a == b || parse(a).zip(parse(b)).is_some_and(|(a, b)| same_value(&a, &b))
 }
 
-fn fit(item: &Item, session_id: &str, store: Option<&Reader>, findings: &mut Findings) -> Result<Fit> {
+fn fit(item: &Item, session_id: &SessionId, store: Option<&Reader>, findings: &mut Findings) -> Result<Fit> {
     let untouched = Fit::Start { events: 0, line: 1 };
     let Some(store) = store else { return Ok(untouched) };
     if store.is_cold(session_id)? {
@@ -98,9 +99,9 @@ fn fit(item: &Item, session_id: &str, store: Option<&Reader>, findings: &mut Fin
 }
 
 /// The key and role of each of the agent's items.
-fn assign(manifest: &Manifest, agent: &str, store: Option<&Reader>) -> Result<Vec<Placement>> {
-    let items = || manifest.items.iter().enumerate().filter(|(_, item)| item.agent == agent);
-    let mut newest: HashMap<&str, (_, usize)> = HashMap::new();
+fn assign(manifest: &Manifest, agent: &AgentId, store: Option<&Reader>) -> Result<Vec<Placement>> {
+    let items = || manifest.items.iter().enumerate().filter(|(_, item)| item.agent == *agent);
+    let mut newest: HashMap<&SessionKey, (_, usize)> = HashMap::new();
     for (position, item) in items().filter(|(_, item)| !matches!(item.found_as, FoundAs::Unlisted { is_named: true })) {
         let rank = (matches!(item.found_as, FoundAs::Listed(_)), item.active_at, item.was_canonical);
         let best = newest.entry(&item.key).or_insert((rank, position));
@@ -111,7 +112,7 @@ fn assign(manifest: &Manifest, agent: &str, store: Option<&Reader>) -> Result<Ve
     let mut placements = Vec::new();
     for (position, item) in items() {
         let mut key = item.key.clone();
-        let mut is_current = newest.get(&*item.key).is_some_and(|(_, best)| *best == position);
+        let mut is_current = newest.get(&item.key).is_some_and(|(_, best)| *best == position);
         if let Some(store) = store {
             if let FoundAs::Unlisted { is_named: false } = item.found_as
                 && let Some(window) = store.window(&item.session_id)?
@@ -145,7 +146,7 @@ fn assign(manifest: &Manifest, agent: &str, store: Option<&Reader>) -> Result<Ve
 /// the other, under the first id of the form `<id>-import-<n>` that is free or already holds it.
 pub fn place(
     manifest: &Manifest,
-    agent: &str,
+    agent: &AgentId,
     store: Option<&Reader>,
     findings: &mut Findings,
     go_on: &dyn Fn() -> Result<()>,
@@ -171,7 +172,7 @@ pub fn place(
                 },
             };
             placement.first_new_line = placement.first_new_line.max(line);
-            placement.session_id = format!("{:.MAX_COPY_STEM$}-import-{copy}", item.session_id);
+            placement.session_id = SessionId::new(format!("{:.MAX_COPY_STEM$}-import-{copy}", item.session_id));
         }
         if placement.session_id != item.session_id {
             let message =
@@ -185,7 +186,7 @@ pub fn place(
 }
 
 fn report_roles(manifest: &Manifest, placements: &[Placement], store: Option<&Reader>, findings: &mut Findings) {
-    let stored_id = |key: &str| store?.current_session_id(key).ok()?;
+    let stored_id = |key: &SessionKey| store?.current_session_id(key).ok()?;
     for placement in placements {
         let (item, key) = (&manifest.items[placement.item], &placement.key);
         let rival = || stored_id(key).filter(|id| *id != placement.session_id);

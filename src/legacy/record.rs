@@ -10,7 +10,7 @@ use crate::model::event::Content;
 use crate::model::ids;
 pub(super) use crate::model::json::text;
 
-type Field<'a> = Option<&'a RawValue>;
+type RawField<'a> = Option<&'a RawValue>;
 
 /// The types that form a conversation's tree, apart from the `leaf` that moves its tip.
 const TREE_TYPES: [&str; 10] = [
@@ -29,34 +29,34 @@ const TREE_TYPES: [&str; 10] = [
 /// An event, or the message in one, or a block of that message's content.
 #[derive(Default)]
 pub(super) struct LineFields<'a> {
-    pub kind: Field<'a>,
-    pub id: Field<'a>,
-    pub parent_id: Field<'a>,
-    pub timestamp: Field<'a>,
-    pub append_mode: Field<'a>,
-    pub first_kept_index: Field<'a>,
+    pub kind: RawField<'a>,
+    pub id: RawField<'a>,
+    pub parent_id: RawField<'a>,
+    pub timestamp: RawField<'a>,
+    pub append_mode: RawField<'a>,
+    pub first_kept_index: RawField<'a>,
     pub has_message: bool,
     /// Only where `message` is an object.
     pub message: Option<Box<LineFields<'a>>>,
-    pub role: Field<'a>,
-    pub content: Field<'a>,
-    pub text: Field<'a>,
-    pub provider: Field<'a>,
-    pub api: Field<'a>,
-    pub idempotency_key: Field<'a>,
+    pub role: RawField<'a>,
+    pub content: RawField<'a>,
+    pub text: RawField<'a>,
+    pub provider: RawField<'a>,
+    pub api: RawField<'a>,
+    pub idempotency_key: RawField<'a>,
     pub is_excluded: bool,
     pub has_old_media: bool,
 }
 
 /// An id as the gateway indexes it: trimmed, and not blank. A number counts too.
-pub(super) fn id(field: Field<'_>) -> Option<Cow<'_, str>> {
+pub(super) fn id(field: RawField<'_>) -> Option<Cow<'_, str>> {
     match text(field) {
         Some(Cow::Borrowed(id)) => ids::non_blank(id).map(Cow::Borrowed),
         _ => id_of(field?).map(Cow::Owned),
     }
 }
 
-pub(super) fn is(field: Field, word: &str) -> bool {
+pub(super) fn is(field: RawField, word: &str) -> bool {
     text(field).is_some_and(|text| text == word)
 }
 

@@ -16,7 +16,7 @@ use super::record::{self, LineFields};
 use super::seen::{Fact, Seen};
 use super::{Findings, Flaw, message};
 use crate::base::{Error, Result};
-use crate::model::{Entry, Millis, ids, time};
+use crate::model::{Entry, SessionId, Timestamp, ids, time};
 use crate::store::{EventHead, PathStep};
 
 /// The version that every gateway with ids in its transcripts reads.
@@ -57,8 +57,8 @@ impl Event<'_> {
 /// What the start of a file tells.
 pub(super) struct Opening {
     /// From the header, if the gateway would accept it.
-    pub session_id: Option<String>,
-    pub at: Option<Millis>,
+    pub session_id: Option<SessionId>,
+    pub at: Option<Timestamp>,
     /// There is something after the header.
     pub has_events: bool,
 }
@@ -75,7 +75,7 @@ pub(super) fn opening(path: &Path) -> Result<Option<Opening>> {
             if record.is_header() && !is_transcript {
                 let header = Entry::parse(json).unwrap_or_default();
                 let id = header.raw("id").or(header.raw("sessionId")).and_then(id_of);
-                opening.session_id = id.filter(|id| ids::is_safe_session_id(id));
+                opening.session_id = id.filter(|id| ids::is_safe_session_id(id)).map(SessionId::new);
             }
             opening.at = opening.at.or(record.timestamp.and_then(instant));
             is_transcript |= record.is_header() || record.is_event() || record.message.is_some();
@@ -111,9 +111,9 @@ impl Output<'_> {
 
 #[derive(Default)]
 struct Mender {
-    session_id: String,
+    session_id: SessionId,
     /// The id that the files give the session. It differs from `session_id` for a copy kept beside a stored one.
-    source_id: String,
+    source_id: SessionId,
     /// The objects so far. A version 1 compaction refers to events by this count.
     records: u64,
     has_header: bool,
@@ -122,20 +122,20 @@ struct Mender {
     has_lost_lines: bool,
     has_renamed: bool,
     last_id: Option<String>,
-    last_time: Millis,
+    last_time: Timestamp,
     seen: Seen,
 }
 
 impl Transcript {
     /// `undated` is the time of events before the first that has one.
-    pub fn open(path: &Path, session_id: &str, undated: Millis) -> Result<Self> {
-        let (session_id, source_id) = (session_id.to_owned(), session_id.to_owned());
+    pub fn open(path: &Path, session_id: &SessionId, undated: Timestamp) -> Result<Self> {
+        let (session_id, source_id) = (session_id.clone(), session_id.clone());
         let mender = Mender { session_id, source_id, last_time: undated, ..Mender::default() };
         Ok(Self { path: path.to_owned(), lines: Lines::open(path)?, mender })
     }
 
     /// Gives the header another id than the one that the file is expected to have.
-    pub fn stored_as(mut self, session_id: &str) -> Self {
+    pub fn stored_as(mut self, session_id: &SessionId) -> Self {
         session_id.clone_into(&mut self.mender.session_id);
         self
     }
@@ -198,7 +198,7 @@ impl Mender {
             out.note(Flaw::OldVersion, &format!("is in format {version}; upgraded to {VERSION}"));
         }
         let other_spelling = header.remove("sessionId");
-        if header.raw("id").or(other_spelling.as_deref()).and_then(id_of).as_ref() != Some(&self.source_id) {
+        if header.raw("id").or(other_spelling.as_deref()).and_then(id_of).as_deref() != Some(self.source_id.as_str()) {
             out.note(Flaw::Header, &format!("the header names another session; changed to {}", self.source_id));
         }
         header.set("type", "session");
@@ -218,7 +218,7 @@ impl Mender {
 
     /// An id for the event with this number. It is the same wherever the file lies.
     fn made_id(&self, number: u64) -> String {
-        format!("{}-{number:x}", hex::encode(&Sha256::digest(&self.source_id)[..8]))
+        format!("{}-{number:x}", hex::encode(&Sha256::digest(self.source_id.as_str())[..8]))
     }
 
     /// The number of a made id that no event has.

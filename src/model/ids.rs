@@ -1,5 +1,7 @@
 //! Ids normalised as the gateway does it, so that both arrive at the same keys.
 
+use super::AgentId;
+
 pub const MAIN_AGENT: &str = "main";
 pub const DEFAULT_ACCOUNT: &str = "default";
 
@@ -38,13 +40,13 @@ fn slug(text: &str) -> String {
 }
 
 /// `None` for text with no letter or digit, which [`agent_id`] would take for the main agent.
-pub fn named_agent(text: &str) -> Option<String> {
-    Some(slug(text)).filter(|id| !id.is_empty())
+pub fn named_agent(text: &str) -> Option<AgentId> {
+    Some(slug(text)).filter(|id| !id.is_empty()).map(AgentId::new)
 }
 
 /// Always safe as a folder name.
-pub fn agent_id(text: &str) -> String {
-    named_agent(text).unwrap_or_else(|| MAIN_AGENT.to_owned())
+pub fn agent_id(text: &str) -> AgentId {
+    named_agent(text).unwrap_or_else(AgentId::main)
 }
 
 pub fn account_id(text: &str) -> String {

@@ -1,5 +1,6 @@
 //! What a session key says about its session.
 
+use super::SessionKey;
 use super::ids::{self, MAIN_AGENT};
 
 pub const GLOBAL: &str = "global";
@@ -33,8 +34,8 @@ pub fn rest(key: &str) -> &str {
     split(key).map_or(key, |(_, rest)| rest)
 }
 
-pub fn main_of(agent: &str) -> String {
-    format!("agent:{agent}:main")
+pub fn main_of(agent: &str) -> SessionKey {
+    SessionKey::new(format!("agent:{agent}:main"))
 }
 
 pub fn is_main(key: &str) -> bool {
@@ -46,7 +47,7 @@ fn after_prefix<'a>(text: &'a str, prefix: &str) -> Option<&'a str> {
 }
 
 /// Lower case, except for the ids in which case matters: Signal groups, and Matrix rooms with their threads.
-pub fn normalise_case(key: &str) -> String {
+pub fn normalise_case(key: &str) -> SessionKey {
     let key = ids::trim(key);
     let rest = rest(key);
     let kept = if let Some(tail) = after_prefix(rest, "signal:group:") {
@@ -54,26 +55,26 @@ pub fn normalise_case(key: &str) -> String {
     } else if let Some(tail) = after_prefix(rest, "matrix:channel:").or_else(|| after_prefix(rest, "matrix:group:")) {
         (tail, tail.len())
     } else {
-        return key.to_lowercase();
+        return SessionKey::new(key.to_lowercase());
     };
     let (tail, length) = kept;
     let mut opaque = tail[..length].to_owned();
     if let Some(marker) = opaque.to_ascii_lowercase().rfind(":thread:") {
         opaque[marker..marker + ":thread:".len()].make_ascii_lowercase();
     }
-    key[..key.len() - tail.len()].to_lowercase() + &opaque + &tail[length..].to_lowercase()
+    SessionKey::new(key[..key.len() - tail.len()].to_lowercase() + &opaque + &tail[length..].to_lowercase())
 }
 
 /// The stored form of a key that a caller supplied while acting for `agent`.
-pub fn canonical(agent: &str, supplied: &str, global_scope: bool) -> String {
+pub fn canonical(agent: &str, supplied: &str, global_scope: bool) -> SessionKey {
     let key = normalise_case(supplied);
     let key = match key.as_str() {
         "" | "main" => main_of(agent),
         _ if key.starts_with("agent:") => key,
-        _ => format!("agent:{agent}:{key}"),
+        _ => SessionKey::new(format!("agent:{agent}:{key}")),
     };
     match (key == main_of(MAIN_AGENT) || key == main_of(agent), global_scope) {
-        (true, true) => GLOBAL.to_owned(),
+        (true, true) => SessionKey::new(GLOBAL),
         (true, false) => main_of(agent),
         (false, _) => key,
     }

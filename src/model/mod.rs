@@ -3,12 +3,15 @@
 pub mod entry;
 pub mod event;
 pub mod ids;
+mod instants;
 pub mod json;
 pub mod key;
+mod names;
 pub mod time;
 pub mod units;
 mod words;
 
 pub use entry::Entry;
-pub use time::Millis;
+pub use instants::{Span, Timestamp};
+pub use names::{AgentId, SessionId, SessionKey};
 pub use words::Worded;

@@ -2,44 +2,43 @@
 
 use chrono::{DateTime, NaiveDateTime, Offset, SecondsFormat, TimeZone};
 
-/// Epoch milliseconds, or a span of milliseconds.
-pub type Millis = i64;
+use super::{Span, Timestamp};
 
-pub const SECOND: Millis = 1000;
-pub const MINUTE: Millis = 60 * SECOND;
-pub const HOUR: Millis = 60 * MINUTE;
-pub const DAY: Millis = 24 * HOUR;
+pub const SECOND: Span = Span::seconds(1);
+pub const MINUTE: Span = Span::minutes(1);
+pub const HOUR: Span = Span::hours(1);
+pub const DAY: Span = Span::days(1);
 
 /// Clocks differ by less, and one that was set a day wrong is waited out.
-pub const FURTHEST_AHEAD: Millis = DAY;
+pub const FURTHEST_AHEAD: Span = DAY;
 
 /// Whether a time is too far in the future to be believed. If `now` is before 2026, when no gateway that we support
 /// existed, it is our own clock that is wrong.
-pub fn is_far_ahead(time: Millis, now: Millis) -> bool {
-    const YEAR_2026: Millis = 1_767_225_600_000;
+pub fn is_far_ahead(time: Timestamp, now: Timestamp) -> bool {
+    const YEAR_2026: Timestamp = Timestamp::from_millis(1_767_225_600_000);
     now >= YEAR_2026 && time > now + FURTHEST_AHEAD
 }
 
 /// The last millisecond of the year 9999.
-const LATEST: Millis = 253_402_300_799_999;
+const LATEST: i64 = 253_402_300_799_999;
 
 /// Spelled as JavaScript's `toISOString` does.
-pub fn iso(at: Millis) -> String {
+pub fn iso(at: Timestamp) -> String {
     utc(at).to_rfc3339_opts(SecondsFormat::Millis, true)
 }
 
-fn utc(at: Millis) -> DateTime<chrono::Utc> {
-    DateTime::from_timestamp_millis(at.clamp(-LATEST, LATEST)).unwrap_or_default()
+fn utc(at: Timestamp) -> DateTime<chrono::Utc> {
+    DateTime::from_timestamp_millis(at.millis().clamp(-LATEST, LATEST)).unwrap_or_default()
 }
 
 /// Reads an epoch number. Below 10^11 it is seconds: as milliseconds that would be before 1974.
-pub fn from_epoch(number: f64) -> Option<Millis> {
+pub fn from_epoch(number: f64) -> Option<Timestamp> {
     let millis = if number < 1e11 { number * 1000.0 } else { number };
-    (0.0..=LATEST as f64).contains(&millis).then_some(millis as Millis)
+    (0.0..=LATEST as f64).contains(&millis).then_some(Timestamp::from_millis(millis as i64))
 }
 
 /// Reads ISO 8601, RFC 2822 or an epoch number. A time with no offset is in `zone`.
-pub fn parse(text: &str, zone: &Zone) -> Option<Millis> {
+pub fn parse(text: &str, zone: &Zone) -> Option<Timestamp> {
     let text = text.trim();
     // Shorter numbers are dates such as 20261231, or years.
     if text.len() > 8
@@ -48,15 +47,15 @@ pub fn parse(text: &str, zone: &Zone) -> Option<Millis> {
         return from_epoch(number);
     }
     if let Ok(time) = DateTime::parse_from_rfc3339(text).or_else(|_| DateTime::parse_from_rfc2822(text)) {
-        return Some(time.timestamp_millis());
+        return Some(Timestamp::from_millis(time.timestamp_millis()));
     }
     let text = text.replace('/', "-").replace(" UTC", "Z");
     if let Ok(time) = text.parse::<jiff::Timestamp>() {
-        return Some(time.as_millisecond());
+        return Some(Timestamp::from_millis(time.as_millisecond()));
     }
     let local = text.parse::<jiff::civil::DateTime>().ok()?;
     let wall = jiff::tz::Offset::UTC.to_timestamp(local).ok()?;
-    Some(zone.instant_of(wall.as_millisecond()))
+    Some(zone.instant_of(Timestamp::from_millis(wall.as_millisecond())))
 }
 
 #[derive(Clone, Debug)]
@@ -85,45 +84,45 @@ impl Zone {
     }
 
     /// How far local clocks are ahead of UTC at an instant.
-    pub fn offset(&self, at: Millis) -> Millis {
+    pub fn offset(&self, at: Timestamp) -> Span {
         let seconds = match &self.rules {
             ZoneRules::Host(rules) => {
-                rules.to_offset(jiff::Timestamp::from_millisecond(at).unwrap_or(jiff::Timestamp::MAX)).seconds()
+                rules.to_offset(jiff::Timestamp::from_millisecond(at.millis()).unwrap_or(jiff::Timestamp::MAX)).seconds()
             }
             ZoneRules::Bundled(rules) => rules.offset_from_utc_datetime(&utc(at).naive_utc()).fix().local_minus_utc(),
         };
-        Millis::from(seconds) * SECOND
+        Span::seconds(seconds.into())
     }
 
     /// The instant at which local clocks show `wall`. A repeated time means its first occurrence,
     /// and a skipped one moves forward by the length of the gap.
-    fn instant_of(&self, wall: Millis) -> Millis {
+    fn instant_of(&self, wall: Timestamp) -> Timestamp {
         let (before, after) = (self.offset(wall - DAY), self.offset(wall + DAY));
-        let shows_wall = |offset: Millis| self.offset(wall - offset) == offset;
+        let shows_wall = |offset: Span| self.offset(wall - offset) == offset;
         wall - if shows_wall(before) || !shows_wall(after) { before } else { after }
     }
 
-    fn boundaries(&self, hour: u8, near: Millis) -> impl DoubleEndedIterator<Item = Millis> {
-        let today = (near + self.offset(near)).div_euclid(DAY);
-        (today - 2..=today + 2).map(move |day| self.instant_of(day * DAY + Millis::from(hour) * HOUR))
+    fn boundaries(&self, hour: u8, near: Timestamp) -> impl DoubleEndedIterator<Item = Timestamp> {
+        let today = (near + self.offset(near)).millis().div_euclid(DAY.millis());
+        (today - 2..=today + 2).map(move |day| self.instant_of(Timestamp::EPOCH + Span::days(day) + Span::hours(hour.into())))
     }
 
     /// The latest `hour`:00 local time that is not after `now`.
-    pub fn last_boundary(&self, hour: u8, now: Millis) -> Millis {
+    pub fn last_boundary(&self, hour: u8, now: Timestamp) -> Timestamp {
         self.boundaries(hour, now).rfind(|&boundary| boundary <= now).unwrap_or(now - DAY)
     }
 
     /// The first `hour`:00 local time after `at`.
-    pub fn next_boundary(&self, hour: u8, at: Millis) -> Millis {
+    pub fn next_boundary(&self, hour: u8, at: Timestamp) -> Timestamp {
         self.boundaries(hour, at).find(|&boundary| boundary > at).unwrap_or(at + DAY)
     }
 
-    fn local(&self, at: Millis) -> NaiveDateTime {
-        utc(at.saturating_add(self.offset(at))).naive_utc()
+    fn local(&self, at: Timestamp) -> NaiveDateTime {
+        utc(at + self.offset(at)).naive_utc()
     }
 
     /// Local time to the minute, for people.
-    pub fn show(&self, at: Millis) -> String {
+    pub fn show(&self, at: Timestamp) -> String {
         self.local(at).format("%Y-%m-%d %H:%M").to_string()
     }
 }
@@ -146,7 +145,7 @@ mod tests {
             "1798704000",
             " 1798704000000 ",
         ] {
-            assert_eq!(parse(text, &rome), Some(1_798_704_000_000), "{text}");
+            assert_eq!(parse(text, &rome), Some(Timestamp::from_millis(1_798_704_000_000)), "{text}");
         }
         for text in ["", "01/02/2026", "yesterday", "-1798704000", "1e30000000", "infinity "] {
             assert_eq!(parse(text, &rome), None, "{text}");

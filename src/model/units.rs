@@ -1,7 +1,8 @@
 //! Durations and sizes as OpenClaw's config spells them, and as people read them.
 
 use super::ids::fold;
-use super::time::{DAY, HOUR, MINUTE, Millis, SECOND};
+use super::{Span, Timestamp};
+use super::time::{DAY, HOUR, MINUTE, SECOND};
 
 /// JavaScript's largest exact integer. Sums of two such values cannot overflow.
 const LARGEST: f64 = 9_007_199_254_740_991.0;
@@ -17,7 +18,7 @@ fn number_and_unit(text: &str) -> Option<(f64, &str, &str)> {
 }
 
 /// `90m`, `1.5h` or `1d12h`. A bare number counts in `bare_unit`, if there is one.
-pub fn parse_duration(text: &str, bare_unit: Option<Millis>) -> Option<Millis> {
+pub fn parse_duration(text: &str, bare_unit: Option<Span>) -> Option<Span> {
     let text = fold(text);
     let mut left = text.as_str();
     let mut total = 0.0;
@@ -25,16 +26,16 @@ pub fn parse_duration(text: &str, bare_unit: Option<Millis>) -> Option<Millis> {
         let (number, unit, rest) = number_and_unit(left)?;
         let unit = match unit {
             "" if left.len() == text.len() && rest.is_empty() => bare_unit?,
-            "ms" => 1,
+            "ms" => Span::from_millis(1),
             "s" => SECOND,
             "m" => MINUTE,
             "h" => HOUR,
             "d" => DAY,
             _ => return None,
         };
-        total += number * unit as f64;
+        total += number * unit.millis() as f64;
         if rest.is_empty() {
-            return (total <= LARGEST).then_some(total.round() as Millis);
+            return (total <= LARGEST).then_some(Span::from_millis(total.round() as i64));
         }
         left = rest;
     }
@@ -57,8 +58,9 @@ pub fn parse_size(text: &str) -> Option<u64> {
 }
 
 /// The two largest units, such as `3d4h`.
-pub fn show_duration(span: Millis) -> String {
-    let units = [(DAY, "d"), (HOUR, "h"), (MINUTE, "m"), (SECOND, "s")];
+pub fn show_duration(span: Span) -> String {
+    let span = span.millis();
+    let units = [(DAY, "d"), (HOUR, "h"), (MINUTE, "m"), (SECOND, "s")].map(|(size, name)| (size.millis(), name));
     let Some(first) = units.iter().position(|(size, _)| span >= *size) else { return format!("{}ms", span.max(0)) };
     let (size, name) = units[first];
     match units.get(first + 1) {
@@ -81,11 +83,11 @@ pub fn show_size(bytes: u64) -> String {
 }
 
 /// `3h ago` or `in 2d4h`.
-pub fn show_relative(at: Millis, now: Millis) -> String {
-    match now.saturating_sub(at) {
+pub fn show_relative(at: Timestamp, now: Timestamp) -> String {
+    match (now - at).millis() {
         -999..=999 => "now".into(),
-        past @ 1.. => format!("{} ago", show_duration(past)),
-        future => format!("in {}", show_duration(future.saturating_neg())),
+        1.. => format!("{} ago", show_duration(now - at)),
+        _ => format!("in {}", show_duration(at - now)),
     }
 }
 
@@ -95,14 +97,16 @@ mod tests {
 
     #[test]
     fn durations() {
-        for (text, expected) in [("30", 30 * DAY), (" 1D12H ", 36 * HOUR), ("1.5h", 90 * MINUTE), ("0.4ms", 0)] {
+        for (text, expected) in
+            [("30", Span::days(30)), (" 1D12H ", Span::hours(36)), ("1.5h", Span::minutes(90)), ("0.4ms", Span::ZERO)]
+        {
             assert_eq!(parse_duration(text, Some(DAY)), Some(expected), "{text}");
         }
         for text in ["", "2w", "-1d", "1d 2h", "1d2", ".5h", "1.h", "1.2.3h", "d", "99999999999999999999d"] {
             assert_eq!(parse_duration(text, Some(DAY)), None, "{text}");
         }
         assert_eq!(parse_duration("5", None), None);
-        assert_eq!(show_duration(36 * HOUR + MINUTE), "1d12h");
+        assert_eq!(show_duration(Span::hours(36) + MINUTE), "1d12h");
     }
 
     #[test]

@@ -10,8 +10,7 @@ use crate::base::text::quoted;
 use crate::base::{Error, Result};
 use crate::config::{StorePaths, default_zone};
 use crate::gateway::{StateDir, paired_senders};
-use crate::model::Millis;
-use crate::model::time::DAY;
+use crate::model::{Span, Timestamp};
 use crate::policy::audit::{self, Finding};
 
 #[derive(Serialize)]
@@ -57,10 +56,10 @@ fn shared_in_store(env: Env, store: &StorePaths) -> Result<Vec<Finding>> {
 
 /// `TZ` alone is no finding, as a gateway in the same environment has it too. Two names for one zone are none either,
 /// so this compares the clocks through a year.
-fn zone_differs(directory: &StateDir, now: Millis) -> Option<Finding> {
+fn zone_differs(directory: &StateDir, now: Timestamp) -> Option<Finding> {
     let ours = directory.worker.timezone.as_ref()?;
     let usual = default_zone().ok()?;
-    if (0..366).map(|day| now + day * DAY).all(|at| ours.offset(at) == usual.offset(at)) {
+    if (0..366).map(|day| now + Span::days(day)).all(|at| ours.offset(at) == usual.offset(at)) {
         return None;
     }
     let problem = format!(

@@ -10,7 +10,7 @@ use crate::config::jobs::JobName;
 use crate::jobs::reclaim::{self, DiskBudget};
 use crate::jobs::retention::{self, Sweep, Totals};
 use crate::jobs::{Pass, Report, legacy_import};
-use crate::model::Millis;
+use crate::model::{AgentId, SessionKey, Span};
 use crate::policy::Session;
 use crate::policy::retention::{Action, Mode, Options};
 
@@ -42,7 +42,7 @@ pub struct Cleanup {
 #[derive(Debug, Serialize)]
 #[serde(rename_all = "camelCase")]
 pub struct StoreCleanup {
-    pub agent_id: String,
+    pub agent_id: AgentId,
     pub store_path: String,
     pub mode: Mode,
     pub dry_run: bool,
@@ -58,7 +58,7 @@ pub struct StoreCleanup {
     #[serde(flatten)]
     pub application: Option<Application>,
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub actions: Option<IndexMap<String, Action>>,
+    pub actions: Option<IndexMap<SessionKey, Action>>,
 }
 
 /// How many sessions went, by the reason.
@@ -81,7 +81,7 @@ pub struct UnreferencedArtifacts {
     pub scanned_files: usize,
     pub removed_files: usize,
     pub freed_bytes: u64,
-    pub older_than_ms: Millis,
+    pub older_than_ms: Span,
     pub kept_files: usize,
 }
 

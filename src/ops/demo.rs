@@ -10,8 +10,8 @@ use super::{Options, Runner};
 use crate::base::{Clock, Context, Result, files};
 use crate::config::Paths;
 use crate::gateway::Overrides;
-use crate::model::Millis;
-use crate::model::time::{DAY, HOUR, MINUTE, iso};
+use crate::model::time::iso;
+use crate::model::{Span, Timestamp};
 use crate::spool::Queue;
 use crate::store::new_id;
 
@@ -41,22 +41,22 @@ pub fn sample_state(clock: &Clock) -> Result<Runner> {
     Ok(Runner::new(options, Arc::default()))
 }
 
-fn messages(now: Millis) -> Vec<Value> {
-    let chat = |channel, kind, peer: &str, age: Millis, text| json!({"channel": channel, "peer": {"kind": kind, "id": peer}, "timestamp": iso(now - age), "text": text});
+fn messages(now: Timestamp) -> Vec<Value> {
+    let chat = |channel, kind, peer: &str, age: Span, text| json!({"channel": channel, "peer": {"kind": kind, "id": peer}, "timestamp": iso(now - age), "text": text});
     vec![
-        chat("whatsapp", "direct", "+15550100", 45 * DAY, "Remind me to renew the passport."),
-        json!({"kind": "hook", "hookId": "deploy", "timestamp": iso(now - 40 * DAY), "text": "Build 81 failed."}),
-        chat("telegram", "direct", "42", 30 * HOUR, "What is on for tomorrow?"),
-        chat("slack", "channel", "C1", 3 * HOUR, "Stand-up moves to 09:30."),
-        chat("telegram", "direct", "77", 2 * MINUTE, "Plan a trip to Lisbon."),
-        chat("telegram", "direct", "77", MINUTE, "/new Find me a soup recipe."),
+        chat("whatsapp", "direct", "+15550100", Span::days(45), "Remind me to renew the passport."),
+        json!({"kind": "hook", "hookId": "deploy", "timestamp": iso(now - Span::days(40)), "text": "Build 81 failed."}),
+        chat("telegram", "direct", "42", Span::hours(30), "What is on for tomorrow?"),
+        chat("slack", "channel", "C1", Span::hours(3), "Stand-up moves to 09:30."),
+        chat("telegram", "direct", "77", Span::minutes(2), "Plan a trip to Lisbon."),
+        chat("telegram", "direct", "77", Span::minutes(1), "/new Find me a soup recipe."),
         json!({"kind": "cron", "jobId": "digest", "id": "r1", "text": "Write the digest."}),
     ]
 }
 
 /// What a file-backed gateway leaves behind: an index with an old key, and a transcript that a crash tore.
-fn write_legacy_store(state: &Path, now: Millis) -> Result<()> {
-    let (folder, id, at) = (state.join("agents/main/sessions"), new_id(), now - 3 * DAY);
+fn write_legacy_store(state: &Path, now: Timestamp) -> Result<()> {
+    let (folder, id, at) = (state.join("agents/main/sessions"), new_id(), now - Span::days(3));
     let message = |number: u8, role, text| {
         let parent = (number > 1).then(|| format!("e{}", number - 1));
         let message = json!({"role": role, "content": [{"type": "text", "text": text}]});

@@ -7,9 +7,9 @@ use crate::apply::Env;
 use crate::base::{Error, Result};
 use crate::config::StorePaths;
 use crate::jobs::{self, Pass, resets};
-use crate::model::Millis;
 use crate::model::key::Kind;
 use crate::model::units::show_relative;
+use crate::model::{AgentId, SessionKey, Timestamp};
 use crate::policy::Settings;
 use crate::policy::reset::{self, ResetType};
 use crate::policy::retention::{self, Action, Mode};
@@ -25,7 +25,7 @@ pub struct Request {
 pub struct Explanations {
     pub sessions: Vec<Explanation>,
     #[serde(skip)]
-    pub as_of: Millis,
+    pub as_of: Timestamp,
     /// Why some agents' sessions are missing.
     #[serde(skip)]
     pub problems: Vec<Error>,
@@ -34,11 +34,11 @@ pub struct Explanations {
 #[derive(Debug, Serialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Explanation {
-    pub key: String,
-    pub agent_id: String,
+    pub key: SessionKey,
+    pub agent_id: AgentId,
     pub kind: Kind,
     #[serde(skip)]
-    pub last_active_at: Option<Millis>,
+    pub last_active_at: Option<Timestamp>,
     pub reset: NextReset,
     pub retention: NextRetention,
 }
@@ -53,7 +53,7 @@ pub struct NextReset {
     pub idle_minutes: Option<u32>,
     pub fresh: bool,
     pub reason: reset::Reason,
-    pub due_at: Option<Millis>,
+    pub due_at: Option<Timestamp>,
     pub source: Option<String>,
     pub held_by: Option<Hold>,
     pub detail: String,
@@ -64,21 +64,21 @@ pub struct NextReset {
 pub struct NextRetention {
     pub action: Action,
     pub reason: String,
-    pub due_at: Option<Millis>,
+    pub due_at: Option<Timestamp>,
     pub detail: String,
 }
 
 /// Every session of the store if `keys` is empty.
-struct Wanted {
+struct WantedSessions {
     store: StorePaths,
-    keys: Vec<String>,
+    keys: Vec<SessionKey>,
 }
 
 pub fn explain(runner: &Runner, request: &Request) -> Result<Explanations> {
     runner.read("explain", |pass| {
         let wanted = wanted(pass, request)?;
         let mut all = Explanations { sessions: Vec::new(), as_of: pass.env.now(), problems: Vec::new() };
-        for Wanted { store, keys } in &wanted {
+        for WantedSessions { store, keys } in &wanted {
             match explain_store(pass.env, store, keys) {
                 Ok(explanations) => all.sessions.extend(explanations),
                 Err(error) if request.all_agents && wanted.len() > 1 => all.problems.push(error),
@@ -89,28 +89,28 @@ pub fn explain(runner: &Runner, request: &Request) -> Result<Explanations> {
     })
 }
 
-fn wanted(pass: Pass, request: &Request) -> Result<Vec<Wanted>> {
+fn wanted(pass: Pass, request: &Request) -> Result<Vec<WantedSessions>> {
     if request.keys.is_empty() {
         let stores = chosen_stores(pass, request.all_agents)?;
-        return Ok(stores.into_iter().map(|store| Wanted { store, keys: Vec::new() }).collect());
+        return Ok(stores.into_iter().map(|store| WantedSessions { store, keys: Vec::new() }).collect());
     }
-    let mut wanted: Vec<Wanted> = Vec::new();
+    let mut wanted: Vec<WantedSessions> = Vec::new();
     for typed in &request.keys {
         let Located { store, key } = locate(pass, typed)?;
         match wanted.iter_mut().find(|known| known.store == store) {
             Some(known) => known.keys.push(key),
-            None => wanted.push(Wanted { store, keys: vec![key] }),
+            None => wanted.push(WantedSessions { store, keys: vec![key] }),
         }
     }
     Ok(wanted)
 }
 
-fn explain_store(env: Env, store: &StorePaths, keys: &[String]) -> Result<Vec<Explanation>> {
+fn explain_store(env: Env, store: &StorePaths, keys: &[SessionKey]) -> Result<Vec<Explanation>> {
     let (settings, now) = (&env.directory.settings, env.now());
     let sessions = env.catalog(store).sessions()?.sessions;
     let decisions = jobs::retention::decisions(env, store, &sessions);
     let position =
-        |key: &String| sessions.binary_search_by(|session| session.key.cmp(key)).map_err(|_| no_such_session(key));
+        |key: &SessionKey| sessions.binary_search_by(|session| session.key.cmp(key)).map_err(|_| no_such_session(key));
     let positions: Vec<usize> = if keys.is_empty() {
         (0..sessions.len()).collect()
     } else {
@@ -132,12 +132,12 @@ fn explain_store(env: Env, store: &StorePaths, keys: &[String]) -> Result<Vec<Ex
     })
 }
 
-fn when(at: Millis, settings: &Settings, now: Millis) -> String {
+fn when(at: Timestamp, settings: &Settings, now: Timestamp) -> String {
     format!("{} {} ({})", settings.zone.show(at), settings.zone.name, show_relative(at, now))
 }
 
 impl NextReset {
-    fn of(decision: schedule::Decision, settings: &Settings, now: Millis) -> Self {
+    fn of(decision: schedule::Decision, settings: &Settings, now: Timestamp) -> Self {
         let schedule::Decision { verdict, timing } = decision;
         let why = verdict.describe(verdict.reason, settings);
         let detail = match timing {
@@ -169,7 +169,7 @@ impl NextReset {
 }
 
 impl NextRetention {
-    fn of(decision: retention::Decision, settings: &Settings, now: Millis) -> Self {
+    fn of(decision: retention::Decision, settings: &Settings, now: Timestamp) -> Self {
         let why = decision.reason.describe(settings);
         let warn = match settings.maintenance.mode {
             Mode::Warn => " Nothing changes while session.maintenance.mode is \"warn\".",

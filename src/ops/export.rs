@@ -10,7 +10,7 @@ use crate::base::{Context, Error, Result, files};
 use crate::catalog::{Catalog, Location, Snapshot, State, StoredTranscript, TranscriptCounts, Transcripts};
 use crate::journal::Outcome;
 use crate::legacy::export::{ExportFolder, Suffix};
-use crate::model::ids;
+use crate::model::{AgentId, SessionId, SessionKey, ids};
 
 /// One snapshot for all would keep a running gateway from emptying its WAL.
 const KEYS_PER_SNAPSHOT: usize = 32;
@@ -31,7 +31,7 @@ pub struct Exported {
 #[derive(Default, Serialize)]
 #[serde(rename_all = "camelCase")]
 pub struct ExportedStore {
-    pub agent_id: String,
+    pub agent_id: AgentId,
     pub index: String,
     pub sessions: usize,
     /// The `.reset.` files.
@@ -47,8 +47,8 @@ pub struct ExportedStore {
 #[serde(rename_all = "camelCase")]
 struct ListedFile {
     file: String,
-    key: Option<String>,
-    session_id: String,
+    key: Option<SessionKey>,
+    session_id: SessionId,
     state: State,
 }
 
@@ -61,7 +61,7 @@ pub fn export(runner: &Runner, request: &Request) -> Result<Exported> {
     runner.read("export", |pass| {
         let (mut stores, mut errors) = (Vec::new(), Vec::new());
         for store in pass.env.directory.stores(pass.agent)? {
-            match export_store(pass.env.catalog(&store), &dir.join("agents").join(&store.agent), &mut errors) {
+            match export_store(pass.env.catalog(&store), &dir.join("agents").join(store.agent.as_str()), &mut errors) {
                 Ok(exported) => stores.extend(exported),
                 Err(error) => errors.push(error.to_string()),
             }
@@ -114,13 +114,13 @@ struct StoreWriter<'a> {
     totals: ExportedStore,
     listed: Vec<ListedFile>,
     /// The current transcripts so far, by session id and file. Two keys can share one.
-    current: HashSet<(String, Option<PathBuf>)>,
+    current: HashSet<(SessionId, Option<PathBuf>)>,
     errors: &'a mut Vec<String>,
 }
 
 impl StoreWriter<'_> {
     /// After an error the index does not have the key.
-    fn add_key(&mut self, transcripts: &Transcripts, snapshot: &Snapshot, key: &str) -> Result<()> {
+    fn add_key(&mut self, transcripts: &Transcripts, snapshot: &Snapshot, key: &SessionKey) -> Result<()> {
         let (current, past): (Vec<_>, Vec<_>) =
             transcripts.of(snapshot, key)?.into_iter().partition(|transcript| transcript.state == State::Current);
         for transcript in &past {

@@ -3,11 +3,10 @@
 use serde::Serialize;
 
 use super::{Runner, locate};
-
 use crate::base::Result;
 use crate::journal::{AgentRecord, ChangeKind, Record};
-use crate::model::Millis;
 use crate::model::time::Zone;
+use crate::model::{AgentId, SessionId, SessionKey, Timestamp};
 
 #[derive(Default)]
 pub struct Request<'a> {
@@ -25,7 +24,7 @@ pub struct History {
     pub has_more: bool,
     /// The key that was asked for, as it is stored.
     #[serde(skip)]
-    pub key: Option<String>,
+    pub key: Option<SessionKey>,
     #[serde(skip)]
     pub zone: Zone,
 }
@@ -33,15 +32,15 @@ pub struct History {
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
 pub struct HistoryRow {
-    pub at: Millis,
+    pub at: Timestamp,
     pub job: String,
-    pub agent_id: String,
-    pub key: String,
+    pub agent_id: AgentId,
+    pub key: SessionKey,
     pub action: ChangeKind,
     /// `None` if the record is from before the journal kept causes.
     pub cause: Option<String>,
     pub reason: String,
-    pub session_id: Option<String>,
+    pub session_id: Option<SessionId>,
 }
 
 impl HistoryRow {
@@ -54,7 +53,7 @@ impl HistoryRow {
 
 pub fn history(runner: &Runner, request: &Request) -> Result<History> {
     runner.read("history", |pass| {
-        let mut agent = pass.agent.map(str::to_owned);
+        let mut agent = pass.agent.cloned();
         let mut key = None;
         if let Some(typed) = request.key {
             let located = locate(pass, typed)?;
@@ -63,7 +62,7 @@ pub fn history(runner: &Runner, request: &Request) -> Result<History> {
         }
         let limit = request.limit.unwrap_or(usize::MAX);
         // One more than is shown tells whether there are more.
-        let newest = pass.env.journal.history(agent.as_deref(), key.as_deref(), limit.checked_add(1))?;
+        let newest = pass.env.journal.history(agent.as_ref(), key.as_ref(), limit.checked_add(1))?;
         let has_more = newest.len() > limit;
         let rows = newest.into_iter().take(limit).rev().map(HistoryRow::new);
         Ok(History { history: rows.collect(), has_more, key, zone: pass.env.directory.settings.zone.clone() })

@@ -13,6 +13,7 @@ use crate::jobs::legacy_import::{self, ImportCheck};
 use crate::jobs::{Pass, Report};
 use crate::journal::Outcome;
 use crate::legacy::Flaw;
+use crate::model::AgentId;
 
 pub struct Request<'a> {
     pub dry_run: bool,
@@ -25,7 +26,7 @@ pub struct Request<'a> {
 
 /// How many bytes of an agent's transcripts have been read.
 pub struct Progress<'a> {
-    pub agent: &'a str,
+    pub agent: &'a AgentId,
     pub done: u64,
     pub total: u64,
 }

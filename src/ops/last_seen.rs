@@ -8,18 +8,18 @@ use std::time::Duration;
 use crate::base::{Clock, Result};
 use crate::gateway::StateDir;
 use crate::journal::Journal;
-use crate::model::Millis;
+use crate::model::{Span, Timestamp};
 
 const LOOK_EVERY: Duration = Duration::from_millis(500);
 /// While the gateway runs, the journal is told this often in each `gateway.grace`, in case we are killed with it.
-const RECORDS_PER_GRACE: Millis = 4;
+const RECORDS_PER_GRACE: i64 = 4;
 
 #[derive(Default)]
 struct Sightings {
     /// The latest, unless the journal has it.
-    unrecorded: Option<Millis>,
-    recorded: Option<Millis>,
-    grace: Millis,
+    unrecorded: Option<Timestamp>,
+    recorded: Option<Timestamp>,
+    grace: Span,
 }
 
 impl Sightings {
@@ -32,8 +32,9 @@ impl Sightings {
     }
 
     fn is_record_due(&self, gateway_runs: bool) -> bool {
-        let is_recent =
-            |at: Millis| self.recorded.is_some_and(|recorded| (at - recorded).abs() < self.grace / RECORDS_PER_GRACE);
+        let is_recent = |at: Timestamp| {
+            self.recorded.is_some_and(|recorded| (at - recorded).abs() < self.grace / RECORDS_PER_GRACE)
+        };
         self.unrecorded.is_some_and(|at| !gateway_runs || !is_recent(at))
     }
 }

@@ -3,7 +3,7 @@
 use crate::base::{Error, Result};
 use crate::config::StorePaths;
 use crate::jobs::Pass;
-use crate::model::{ids, key};
+use crate::model::{SessionKey, ids, key};
 use crate::policy::plan::Refusal;
 
 /// The stores that `sessions`, `explain` and `cleanup` look at: one agent's, existing or not, or all that exist.
@@ -21,7 +21,7 @@ pub fn chosen_stores(pass: Pass, all_agents: bool) -> Result<Vec<StorePaths>> {
 pub struct Located {
     pub store: StorePaths,
     /// As it is stored.
-    pub key: String,
+    pub key: SessionKey,
 }
 
 /// `typed` may lack its `agent:<id>:`.
@@ -29,20 +29,20 @@ pub fn locate(pass: Pass, typed: &str) -> Result<Located> {
     let directory = pass.env.directory;
     let in_key = key::split(typed.trim()).map(|(agent, _)| ids::agent_id(agent));
     let (agent, key) =
-        directory.settings.routing.resolve_key(typed, in_key.as_deref().or(pass.agent)).map_err(Error::usage)?;
+        directory.settings.routing.resolve_key(typed, in_key.as_ref().or(pass.agent)).map_err(Error::usage)?;
     directory.stores(Some(&agent))?;
     // Under `scope: "global"` a main key from before that setting can still be in the store.
     let key = if in_key.is_some() { key::normalise_case(typed) } else { key };
     Ok(Located { store: directory.layout.store(&agent), key })
 }
 
-pub fn no_such_session(key: &str) -> Error {
+pub fn no_such_session(key: &SessionKey) -> Error {
     Error::failed(format!(
         "there is no session {key}; `sessionwarden sessions --all-agents` lists them, `history` says what became of others, and `restore` brings a deleted one back"
     ))
 }
 
-pub(super) fn refused(pass: Pass, key: &str, refusal: Refusal) -> Error {
+pub(super) fn refused(pass: Pass, key: &SessionKey, refusal: Refusal) -> Error {
     let reason = refusal.describe(key, &pass.env.directory.settings);
     if refusal.is_passing() { Error::try_later(reason) } else { Error::failed(reason) }
 }

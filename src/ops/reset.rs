@@ -6,6 +6,7 @@ use super::lookup::refused;
 use super::{Located, Runner, locate, no_such_session};
 use crate::apply::Applied;
 use crate::base::{Error, Result};
+use crate::model::{AgentId, SessionId, SessionKey};
 use crate::policy::plan;
 
 pub struct Request {
@@ -16,9 +17,9 @@ pub struct Request {
 #[derive(Debug, Serialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Reset {
-    pub agent_id: String,
-    pub key: String,
-    pub previous_session_id: String,
+    pub agent_id: AgentId,
+    pub key: SessionKey,
+    pub previous_session_id: SessionId,
 }
 
 pub fn reset(runner: &Runner, request: &Request) -> Result<Reset> {

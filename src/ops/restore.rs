@@ -6,6 +6,7 @@ use super::lookup::refused;
 use super::{Located, Runner, locate, no_such_session};
 use crate::apply;
 use crate::base::Result;
+use crate::model::{AgentId, SessionKey};
 use crate::policy::plan;
 use crate::policy::step::Restoring;
 
@@ -18,8 +19,8 @@ pub struct Request {
 #[derive(Debug, Serialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Restore {
-    pub agent_id: String,
-    pub key: String,
+    pub agent_id: AgentId,
+    pub key: SessionKey,
     /// A phrase, such as "the archived session".
     pub restored: String,
     /// What did not come back.

@@ -8,6 +8,7 @@ use super::Runner;
 use crate::base::Result;
 use crate::gateway::Router;
 use crate::journal::Outcome;
+use crate::model::{AgentId, SessionKey};
 use crate::policy::routing::{MatchedBy, Route, Unroutable};
 use crate::spool::{self, Items, MAX_JSON_FILE_BYTES};
 
@@ -15,8 +16,8 @@ use crate::spool::{self, Items, MAX_JSON_FILE_BYTES};
 #[serde(untagged, rename_all_fields = "camelCase")]
 pub enum Answer {
     Routed {
-        agent_id: String,
-        session_key: String,
+        agent_id: AgentId,
+        session_key: SessionKey,
         matched_by: MatchedBy,
     },
     /// `error` is the gateway's name for the refusal.

@@ -18,6 +18,7 @@ use crate::gateway::Link;
 use crate::gateway::{Overrides, StateDir};
 use crate::jobs::{Memory, Pass};
 use crate::journal::Journal;
+use crate::model::AgentId;
 use crate::model::Worded;
 use crate::store::Stores;
 
@@ -26,7 +27,7 @@ pub struct Options {
     pub paths: Paths,
     pub overrides: Overrides,
     /// Only this agent's store.
-    pub agent: Option<String>,
+    pub agent: Option<AgentId>,
     pub clock: Clock,
 }
 
@@ -110,7 +111,7 @@ impl Run {
         };
         Pass {
             env,
-            agent: options.agent.as_deref(),
+            agent: options.agent.as_ref(),
             may_retain: self.may_retain,
             memory: self.reading.as_ref().map_or(&shared.memory, |reading| &reading.memory),
             is_scheduled: self.is_scheduled,

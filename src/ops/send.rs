@@ -11,6 +11,7 @@ use crate::gateway::Router;
 use crate::legacy::lossy;
 use crate::model::ids::non_blank;
 use crate::model::time::iso;
+use crate::model::{AgentId, SessionKey};
 use crate::policy::arrival::notices;
 use crate::spool::{self, Item, Queue};
 
@@ -49,8 +50,8 @@ pub struct Sender {
 pub struct Queued {
     #[serde(serialize_with = "lossy")]
     pub file: PathBuf,
-    pub agent_id: String,
-    pub session_key: String,
+    pub agent_id: AgentId,
+    pub session_key: SessionKey,
     /// Otherwise the message waits for `--run-once`.
     #[serde(skip)]
     pub daemon_runs: bool,
@@ -78,7 +79,7 @@ pub fn send(runner: &Runner, request: &Request) -> Result<Queued> {
     let mut fields: serde_json::Map<String, serde_json::Value> =
         serde_json::from_value(serde_json::to_value(request)?)?;
     fields.insert("kind".into(), request.kind().into());
-    fields.insert("agentId".into(), runner.options.agent.clone().into());
+    fields.insert("agentId".into(), runner.options.agent.as_deref().into());
     fields.retain(|_, value| !value.is_null());
     fields.entry("timestamp").or_insert_with(|| iso(now).into());
 

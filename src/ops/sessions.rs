@@ -11,9 +11,10 @@ use crate::base::Result;
 use crate::catalog::StoredSession;
 use crate::config::StorePaths;
 use crate::journal::Outcome;
-use crate::model::time::MINUTE;
-use crate::model::{Millis, key};
+use crate::model::{AgentId, SessionKey, Span, Timestamp, key};
 use crate::policy::Session;
+
+const EARLIEST: Timestamp = Timestamp::from_millis(i64::MIN);
 
 /// Copied into a row as they are stored.
 const FIELDS: [&str; 21] = [
@@ -65,7 +66,7 @@ pub struct SessionList {
     #[serde(skip)]
     pub state_dir: String,
     #[serde(skip)]
-    pub now: Millis,
+    pub now: Timestamp,
     #[serde(skip)]
     pub errors: Vec<String>,
     #[serde(skip)]
@@ -75,22 +76,22 @@ pub struct SessionList {
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
 pub struct ListedStore {
-    pub agent_id: String,
+    pub agent_id: AgentId,
     pub path: String,
 }
 
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
 pub struct SessionRow {
-    pub key: String,
-    pub agent_id: String,
+    pub key: SessionKey,
+    pub agent_id: AgentId,
     #[serde(rename = "kind")]
     pub gateway_kind: &'static str,
-    pub updated_at: Option<Millis>,
-    pub age_ms: Option<Millis>,
-    pub session_started_at: Option<Millis>,
-    pub last_interaction_at: Option<Millis>,
-    pub archived_at: Option<Millis>,
+    pub updated_at: Option<Timestamp>,
+    pub age_ms: Option<Span>,
+    pub session_started_at: Option<Timestamp>,
+    pub last_interaction_at: Option<Timestamp>,
+    pub archived_at: Option<Timestamp>,
     #[serde(flatten)]
     pub stored_fields: IndexMap<&'static str, Box<RawValue>>,
     #[serde(skip)]
@@ -105,7 +106,7 @@ pub struct SessionRow {
 pub fn sessions(runner: &Runner, request: &Request) -> Result<SessionList> {
     runner.read("sessions", |pass| {
         let (env, now, stores) = (pass.env, pass.env.now(), chosen_stores(pass, request.all_agents)?);
-        let since = request.active_minutes.map_or(Millis::MIN, |minutes| now - Millis::from(minutes) * MINUTE);
+        let since = request.active_minutes.map_or(EARLIEST, |minutes| now - Span::minutes(minutes.into()));
         let limit = request.limit.unwrap_or(usize::MAX);
         let (mut rows, mut total_count, mut errors, mut outcome) = (Vec::new(), 0, Vec::new(), Outcome::Done);
         for store in &stores {
@@ -145,12 +146,12 @@ pub fn sessions(runner: &Runner, request: &Request) -> Result<SessionList> {
 }
 
 impl SessionRow {
-    fn of(agent: &str, StoredSession { session, entry }: StoredSession, now: Millis) -> Self {
+    fn of(agent: &AgentId, StoredSession { session, entry }: StoredSession, now: Timestamp) -> Self {
         let facts = &session.facts;
         let stored_field = |field: &'static str| Some((field, entry.raw(field)?.to_owned()));
         Self {
             key: session.key.clone(),
-            agent_id: agent.to_owned(),
+            agent_id: agent.clone(),
             gateway_kind: gateway_kind(&session),
             updated_at: facts.updated_at,
             age_ms: facts.updated_at.map(|at| now - at),

@@ -7,6 +7,7 @@ use serde::Serialize;
 use super::Runner;
 use crate::base::{Error, Result};
 use crate::journal::{ChangeKind, Effects};
+use crate::model::{AgentId, SessionKey};
 use crate::spool::{Queue, SetAside};
 
 #[derive(Debug, Serialize)]
@@ -82,10 +83,10 @@ fn handle(
         let acted = files.iter().try_for_each(|file| {
             act(&queue, file)?;
             let reason = format!("{}: {verb} by the operator", file.name);
-            effects.records.push(pass.env.record("", change_kind, "manual", reason, None));
+            effects.records.push(pass.env.record(&SessionKey::default(), change_kind, "manual", reason, None));
             Ok(())
         });
-        pass.env.journal.record("", &effects).and(acted)?;
+        pass.env.journal.record(&AgentId::default(), &effects).and(acted)?;
         Ok(files.into_iter().map(|file| file.name).collect())
     })
 }

@@ -4,9 +4,10 @@ use super::message::PeerKind;
 use super::routing::{Binding, DmScope, Routing};
 use crate::model::ids::{DEFAULT_ACCOUNT, fold};
 use crate::model::key::{self, DirectKey};
+use crate::model::{AgentId, SessionKey};
 
-pub fn is_stranded(routing: &Routing, agent: &str, key: &str) -> bool {
-    let own = key::split(key).is_some_and(|(owner, _)| owner == agent);
+pub fn is_stranded(routing: &Routing, agent: &AgentId, key: &SessionKey) -> bool {
+    let own = key::split(key).is_some_and(|(owner, _)| agent == owner);
     let plain_dm = key::rest(key).split(':').take(3).any(|segment| segment == "direct")
         && key::automation(key).is_none()
         && !key::is_room(key)
@@ -18,12 +19,12 @@ pub fn is_stranded(routing: &Routing, agent: &str, key: &str) -> bool {
         && key::direct(key).is_some_and(|dm| !can_be_routed_to(routing, agent, &dm))
 }
 
-fn can_be_routed_to(routing: &Routing, agent: &str, dm: &DirectKey) -> bool {
+fn can_be_routed_to(routing: &Routing, agent: &AgentId, dm: &DirectKey) -> bool {
     // Which account is the default one can depend on the gateway's environment, so a named one is always spared.
     let may_be_isolated = |id| id != DEFAULT_ACCOUNT || id != routing.default_telegram_account;
     let named_telegram_account = dm.channel == Some("telegram") && dm.account.is_some_and(may_be_isolated);
     named_telegram_account
-        || routing.bindings.iter().any(|binding| binding.agent == agent && produces(routing, binding, dm))
+        || routing.bindings.iter().any(|binding| binding.agent == *agent && produces(routing, binding, dm))
 }
 
 fn produces(routing: &Routing, binding: &Binding, dm: &DirectKey) -> bool {

@@ -9,18 +9,19 @@ use serde_json::Value;
 use serde_json::value::RawValue;
 
 use super::channels::WEBCHAT;
+use crate::model::Entry;
 use crate::model::entry::{text_of, time_of};
 use crate::model::ids::{fold, non_blank};
-use crate::model::{Entry, Millis};
+use crate::model::{SessionId, SessionKey, Timestamp};
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Facts {
-    pub session_id: String,
-    pub updated_at: Option<Millis>,
-    pub started_at: Option<Millis>,
-    pub last_interaction_at: Option<Millis>,
-    pub last_activity_at: Option<Millis>,
-    pub archived_at: Option<Millis>,
+    pub session_id: SessionId,
+    pub updated_at: Option<Timestamp>,
+    pub started_at: Option<Timestamp>,
+    pub last_interaction_at: Option<Timestamp>,
+    pub last_activity_at: Option<Timestamp>,
+    pub archived_at: Option<Timestamp>,
     pub archived_by_cap: bool,
     pub pinned: bool,
     /// The mark alone, which a crash can leave behind. See [`super::Session::is_running`].
@@ -38,11 +39,11 @@ pub struct Facts {
     pub has_undelivered_reply: bool,
     /// The gateway gave up on resuming it after a restart.
     pub has_tombstone: bool,
-    pub spawned_by: Option<String>,
-    pub parent_key: Option<String>,
+    pub spawned_by: Option<SessionKey>,
+    pub parent_key: Option<SessionKey>,
     pub cli: CliBinding,
     /// Transcripts other than the current one that the entry names.
-    pub other_windows: Vec<String>,
+    pub other_windows: Vec<SessionId>,
 }
 
 /// Whether a provider's own command-line tool holds the conversation.
@@ -57,15 +58,15 @@ pub struct CliBinding {
 
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
-struct Address<'a> {
+struct StoredAddress<'a> {
     #[serde(borrow)]
     kind: Option<&'a RawValue>,
     channel: Option<&'a RawValue>,
     provider: Option<&'a RawValue>,
     chat_type: Option<&'a RawValue>,
     thread_id: Option<&'a RawValue>,
-    context: Option<Box<Address<'a>>>,
-    origin: Option<Box<Address<'a>>>,
+    context: Option<Box<StoredAddress<'a>>>,
+    origin: Option<Box<StoredAddress<'a>>>,
 }
 
 impl Facts {
@@ -80,9 +81,9 @@ impl Facts {
 
     fn absorb(&mut self, name: &str, value: &RawValue) {
         let text = || text_of(value).filter(|text| non_blank(text).is_some());
-        let address = || serde_json::from_str::<Address>(value.get()).unwrap_or_default();
+        let address = || serde_json::from_str::<StoredAddress>(value.get()).unwrap_or_default();
         match name {
-            "sessionId" => self.session_id = text().unwrap_or_default(),
+            "sessionId" => self.session_id = text().map(SessionId::new).unwrap_or_default(),
             "updatedAt" => self.updated_at = time_of(value),
             "sessionStartedAt" => self.started_at = time_of(value),
             "lastInteractionAt" => self.last_interaction_at = time_of(value),
@@ -109,8 +110,8 @@ impl Facts {
                 self.last_in_webchat |= delivery.kind.is_some_and(|kind| kind.get() == r#""internal""#);
                 [delivery.context, delivery.origin].iter().flatten().for_each(|part| self.absorb_address(part));
             }
-            "spawnedBy" => self.spawned_by = text(),
-            "parentSessionKey" => self.parent_key = text(),
+            "spawnedBy" => self.spawned_by = text().map(SessionKey::new),
+            "parentSessionKey" => self.parent_key = text().map(SessionKey::new),
             "providerOverride" => self.cli.provider_override = text(),
             "modelProvider" => self.cli.model_provider = text(),
             "model" => self.cli.has_model = text().is_some(),
@@ -125,23 +126,23 @@ impl Facts {
                     .extend(bindings.into_iter().filter(|(_, b)| bound(b)).map(|(provider, _)| provider));
                 self.cli.bound_providers.sort();
             }
-            "previousSessionId" => self.other_windows.extend(text()),
+            "previousSessionId" => self.other_windows.extend(text().map(SessionId::new)),
             "usageFamilySessionIds" => {
                 let ids = serde_json::from_str::<Vec<Value>>(value.get()).unwrap_or_default();
-                self.other_windows.extend(ids.iter().filter_map(Value::as_str).filter_map(non_blank).map(String::from));
+                self.other_windows.extend(ids.iter().filter_map(Value::as_str).filter_map(non_blank).map(SessionId::new));
             }
             "compactionCheckpoints" => {
                 for checkpoint in serde_json::from_str::<Vec<Value>>(value.get()).unwrap_or_default() {
                     let holders = [&checkpoint, &checkpoint["preCompaction"], &checkpoint["postCompaction"]];
                     self.other_windows
-                        .extend(holders.iter().filter_map(|holder| holder["sessionId"].as_str().map(String::from)));
+                        .extend(holders.iter().filter_map(|holder| holder["sessionId"].as_str().map(SessionId::new)));
                 }
             }
             _ => {}
         }
     }
 
-    fn absorb_address(&mut self, address: &Address) {
+    fn absorb_address(&mut self, address: &StoredAddress) {
         self.channel = self.channel.take().or_else(|| text_of(address.channel.or(address.provider)?));
         self.chat_type = self.chat_type.take().or_else(|| text_of(address.chat_type?).map(|text| fold(&text)));
         self.last_in_webchat |= address.provider.and_then(text_of).is_some_and(|provider| provider == WEBCHAT);

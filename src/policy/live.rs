@@ -1,12 +1,11 @@
 //! What may be done unasked beside a running gateway. Its own reset and archive calls abort a turn that has just
 //! begun, so that work needs the plugin, which tests for idleness in the same tick as the change.
 
-use crate::model::Millis;
-use crate::model::time::DAY;
+use crate::model::Span;
 
 /// A live reset makes the session look new to the gateway's own retention and listing, so one that
 /// nobody has used for this long is left to the gateway, which resets it on its next message.
-pub const LONGEST_UNUSED: Millis = 7 * DAY;
+pub const LONGEST_UNUSED: Span = Span::days(7);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 #[derive(serde::Serialize, strum::Display, strum::IntoStaticStr, strum::VariantArray)]

@@ -1,7 +1,6 @@
 //! The settings of `session.maintenance`.
 
-use crate::model::Millis;
-
+use crate::model::Span;
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 #[derive(serde::Serialize, strum::Display, strum::IntoStaticStr, strum::VariantArray)]
 #[strum(serialize_all = "kebab-case")]
@@ -15,11 +14,11 @@ pub enum Mode {
 #[derive(Clone, Debug)]
 pub struct Maintenance {
     pub mode: Mode,
-    pub prune_after: Millis,
+    pub prune_after: Span,
     pub max_entries: usize,
-    pub archive_dashboard_after: Option<Millis>,
-    pub preserve_recent: Option<Millis>,
-    pub archive_retention: Option<Millis>,
+    pub archive_dashboard_after: Option<Span>,
+    pub preserve_recent: Option<Span>,
+    pub archive_retention: Option<Span>,
     pub disk_budget: Option<Budget>,
 }
 

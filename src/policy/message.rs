@@ -1,10 +1,10 @@
 //! A spooled message, after parsing.
 
-use crate::model::Millis;
+use crate::model::Timestamp;
 use crate::model::time::{FURTHEST_AHEAD, is_far_ahead, iso};
 
 /// The start of 2010. The usual epochs (1601, 1900, 1970, 1980, 2001) lie before it, and nearly every chat after it.
-const EARLIEST: Millis = 1_262_304_000_000;
+const EARLIEST: Timestamp = Timestamp::from_millis(1_262_304_000_000);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 #[derive(serde::Serialize, serde::Deserialize, strum::Display, strum::IntoStaticStr, strum::VariantArray)]
@@ -85,10 +85,11 @@ pub enum SystemEvent {
 pub struct Message {
     pub id: Option<String>,
     pub source: Source,
+    /// As written, like `session_key`. Routing normalises both.
     pub agent_id: Option<String>,
     pub session_key: Option<String>,
     pub text: String,
-    pub timestamp: Option<Millis>,
+    pub timestamp: Option<Timestamp>,
 }
 
 impl Message {
@@ -100,14 +101,15 @@ impl Message {
     }
 
     /// Never after `now`. The error says why the timestamp is not believed.
-    pub fn written_at(&self, now: Millis) -> Result<Millis, String> {
+    pub fn written_at(&self, now: Timestamp) -> Result<Timestamp, String> {
         let Some(at) = self.timestamp else { return Ok(now) };
+        let as_seconds = Timestamp::from_millis(at.millis().saturating_mul(1000));
         let problem = if is_far_ahead(at, now) {
             format!("is more than a day ahead of this host's clock, {}; check both clocks", iso(now))
         } else if at >= EARLIEST {
             return Ok(at.min(now));
-        } else if (EARLIEST..=now + FURTHEST_AHEAD).contains(&at.saturating_mul(1000)) {
-            format!("looks like seconds that were taken for milliseconds; {} may be meant", iso(at * 1000))
+        } else if (EARLIEST..=now + FURTHEST_AHEAD).contains(&as_seconds) {
+            format!("looks like seconds that were taken for milliseconds; {} may be meant", iso(as_seconds))
         } else {
             "is before 2010, as from a clock or a variable that was not set".to_owned()
         };

@@ -18,6 +18,7 @@ pub mod privacy;
 pub mod reset;
 mod reset_rules;
 pub mod retention;
+mod rotation;
 pub mod routing;
 mod rule_set;
 pub mod rules;

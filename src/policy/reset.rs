@@ -7,8 +7,8 @@ use super::message::Chat;
 use super::{RuleSet, Session, Settings};
 use crate::model::ids::fold;
 use crate::model::key;
-use crate::model::time::Millis;
 use crate::model::units::show_duration;
+use crate::model::{SessionKey, Timestamp};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 #[derive(serde::Serialize, strum::Display, strum::IntoStaticStr, strum::VariantArray)]
@@ -49,7 +49,7 @@ impl<'a> ResetScope<'a> {
         }
     }
 
-    fn reset_type(&self, key: &str) -> ResetType {
+    fn reset_type(&self, key: &SessionKey) -> ResetType {
         if self.is_thread || key::has_thread(key) || key::is_telegram_topic(key, &["group"]) {
             ResetType::Thread
         } else if self.is_group || key.contains(":group:") || key.contains(":channel:") {
@@ -66,10 +66,10 @@ pub struct Verdict<'a> {
     pub policy: Policy<'a>,
     pub reason: Reason,
     /// The latest daily boundary, where the daily rule was evaluated.
-    pub daily_reset_at: Option<Millis>,
-    pub idle_expires_at: Option<Millis>,
+    pub daily_reset_at: Option<Timestamp>,
+    pub idle_expires_at: Option<Timestamp>,
     /// The start of the session as far as the clock can vouch for it.
-    pub started_at: Millis,
+    pub started_at: Timestamp,
 }
 
 impl Verdict<'_> {
@@ -103,7 +103,7 @@ impl Verdict<'_> {
     }
 
     /// When the session went stale, or will if nothing happens.
-    pub fn due_at(&self, settings: &Settings) -> Option<Millis> {
+    pub fn due_at(&self, settings: &Settings) -> Option<Timestamp> {
         let daily = self.daily_reset_at.map(|_| settings.zone.next_boundary(self.policy.at_hour, self.started_at));
         daily.into_iter().chain(self.idle_expires_at).min()
     }
@@ -118,15 +118,15 @@ fn is_provider_owned(session: &Session, rules: RuleSet) -> bool {
     })
 }
 
-pub fn verdict<'a>(session: &Session, reset_scope: ResetScope, settings: &'a Settings, now: Millis) -> Verdict<'a> {
+pub fn verdict<'a>(session: &Session, reset_scope: ResetScope, settings: &'a Settings, now: Timestamp) -> Verdict<'a> {
     let (facts, rules) = (&session.facts, settings.rules);
     let reset_type = reset_scope.reset_type(&session.key);
     let has_webchat_rule = reset_scope.in_webchat && settings.reset.by_channel.contains_key(WEBCHAT);
     let channel = if has_webchat_rule { Some(WEBCHAT) } else { reset_scope.channel };
     let policy = settings.reset.policy(rules, reset_type, channel);
-    let plausible = |time: Option<Millis>| time.filter(|time| (0..=now).contains(time));
-    let start = facts.started_at.filter(|time| *time >= 0).or(session.header_time);
-    let started_at = plausible(start).or(plausible(facts.updated_at)).unwrap_or(0);
+    let plausible = |time: Option<Timestamp>| time.filter(|time| (Timestamp::EPOCH..=now).contains(time));
+    let start = facts.started_at.filter(|time| *time >= Timestamp::EPOCH).or(session.header_time);
+    let started_at = plausible(start).or(plausible(facts.updated_at)).unwrap_or(Timestamp::EPOCH);
     let mut verdict = Verdict {
         reset_type,
         policy,
@@ -140,7 +140,7 @@ pub fn verdict<'a>(session: &Session, reset_scope: ResetScope, settings: &'a Set
         Reason::ModelLocked
     } else if policy.source.is_none() && is_provider_owned(session, rules) {
         Reason::ProviderOwned
-    } else if rules != RuleSet::V7 && facts.updated_at == Some(0) {
+    } else if rules != RuleSet::V7 && facts.updated_at == Some(Timestamp::EPOCH) {
         Reason::PendingReset
     } else if policy.mode == Mode::None {
         Reason::ModeNone

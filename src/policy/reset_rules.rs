@@ -3,8 +3,8 @@
 use indexmap::IndexMap;
 
 use super::RuleSet;
+use crate::model::Span;
 use crate::model::ids::canonical_channel;
-use crate::model::time::{MINUTE, Millis};
 
 const DEFAULT_HOUR: u8 = 4;
 
@@ -58,8 +58,8 @@ pub struct Policy<'a> {
 }
 
 impl Policy<'_> {
-    pub fn idle_limit(&self) -> Option<Millis> {
-        self.idle_minutes.filter(|minutes| *minutes > 0).map(|minutes| Millis::from(minutes) * MINUTE)
+    pub fn idle_limit(&self) -> Option<Span> {
+        self.idle_minutes.filter(|minutes| *minutes > 0).map(|minutes| Span::minutes(minutes.into()))
     }
 }
 

@@ -1,6 +1,6 @@
 //! One gateway release's defaults.
 
-use crate::model::time::{DAY, Millis};
+use crate::model::Span;
 
 /// Gateway releases differ in their defaults. The differences are data for one engine.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
@@ -28,7 +28,7 @@ impl RuleSet {
         self == Self::V9
     }
 
-    pub fn default_dashboard_age(self) -> Option<Millis> {
-        (self != Self::V7).then_some(7 * DAY)
+    pub fn default_dashboard_age(self) -> Option<Span> {
+        (self != Self::V7).then_some(Span::days(7))
     }
 }

@@ -3,10 +3,10 @@
 use wildmatch::WildMatch;
 
 use super::Session;
-use crate::model::Millis;
 use crate::model::ids::canonical_channel;
 use crate::model::key::{self, Kind};
 use crate::model::units::show_duration;
+use crate::model::{AgentId, Span};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 #[derive(serde::Serialize, strum::Display, strum::IntoStaticStr, strum::VariantArray)]
@@ -19,7 +19,7 @@ pub enum Disposal {
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Keep {
-    For(Millis),
+    For(Span),
     /// The newest runs of each cron job.
     Last(usize),
     Forever,
@@ -30,7 +30,7 @@ pub enum Keep {
 pub struct Rule {
     pub name: String,
     pub kinds: Vec<Kind>,
-    pub agents: Vec<String>,
+    pub agents: Vec<AgentId>,
     pub channels: Vec<String>,
     pub keys: Vec<WildMatch>,
     pub keep: Keep,
@@ -39,7 +39,7 @@ pub struct Rule {
 }
 
 impl Rule {
-    pub fn matches(&self, agent: &str, session: &Session) -> bool {
+    pub fn matches(&self, agent: &AgentId, session: &Session) -> bool {
         let key = session.key.as_str();
         let on_channel =
             || session.channel().is_some_and(|channel| self.channels.contains(&canonical_channel(channel)));

@@ -2,11 +2,12 @@
 
 use super::reset::{self, Reason, ResetScope, Verdict};
 use super::{Capabilities, GatewayState, Session, Settings, live};
+use crate::model::key;
 use crate::model::time::HOUR;
-use crate::model::{Millis, key};
+use crate::model::{Span, Timestamp};
 
 /// How long a time far in the future holds a reset back. A clock that is behind after a boot is set within minutes.
-const CLOCK_PATIENCE: Millis = HOUR;
+const CLOCK_PATIENCE: Span = HOUR;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 #[derive(serde::Serialize, strum::Display, strum::IntoStaticStr, strum::VariantArray)]
@@ -79,10 +80,10 @@ pub struct Tail {
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Timing {
     /// Fresh until that time, or for good.
-    Fresh(Option<Millis>),
+    Fresh(Option<Timestamp>),
     Due(Reason),
     /// Stale but held, until that time if the clock alone ends the hold.
-    Held(Hold, Option<Millis>),
+    Held(Hold, Option<Timestamp>),
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -95,7 +96,7 @@ pub struct Decision<'a> {
 pub struct Schedule<'a, 'b> {
     pub settings: &'a Settings,
     pub capabilities: Capabilities,
-    pub now: Millis,
+    pub now: Timestamp,
     /// Read only for a session that has no `lastInteractionAt`.
     pub tail: &'b dyn Fn(&Session) -> Tail,
     /// Asked only for a stale session beside a gateway.
@@ -153,14 +154,14 @@ impl<'a> Schedule<'a, '_> {
         if let Some(hold) = self.hold_beside_gateway(session).or_else(|| self.hold_while_busy(session)) {
             return Timing::Held(hold, None);
         }
-        let quiet = verdict.policy.idle_limit().unwrap_or(Millis::MAX).min(self.settings.quiet);
+        let quiet = verdict.policy.idle_limit().map_or(self.settings.quiet, |limit| limit.min(self.settings.quiet));
         match last_message_at(session) {
             Some(last) if self.now < last + quiet => Timing::Held(Hold::Quiet, Some(last + quiet)),
             _ => Timing::Due(reason),
         }
     }
 
-    pub fn next_boundary(&self, verdict: &Verdict) -> Millis {
+    pub fn next_boundary(&self, verdict: &Verdict) -> Timestamp {
         self.settings.zone.next_boundary(verdict.policy.at_hour, self.now)
     }
 
@@ -208,6 +209,6 @@ fn lasting_hold(session: &Session) -> Option<Hold> {
     }
 }
 
-fn last_message_at(session: &Session) -> Option<Millis> {
+fn last_message_at(session: &Session) -> Option<Timestamp> {
     session.facts.last_interaction_at.map(|at| session.believed(at))
 }

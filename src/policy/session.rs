@@ -7,25 +7,25 @@ use serde::{Deserialize, Serialize};
 use super::Facts;
 use super::channels::WEBCHAT;
 use super::ties::Tie;
-use crate::model::Millis;
 use crate::model::key::{self, Kind};
 use crate::model::time::{self, DAY};
+use crate::model::{SessionKey, Span, Timestamp};
 
 /// A crash can leave `status: "running"` behind. Just after one the gateway may resume the turn, so the mark is
 /// believed until the session has shown no activity for this long. A gateway that runs is asked about real runs.
-pub const RUNNING_MARK_LASTS: Millis = DAY;
+pub const RUNNING_MARK_LASTS: Span = DAY;
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Session {
-    pub key: String,
+    pub key: SessionKey,
     pub facts: Facts,
     /// The time in the transcript's header. Read only where the entry has no start of its own.
-    pub header_time: Option<Millis>,
+    pub header_time: Option<Timestamp>,
     pub pending_input: bool,
     /// A child is marked as running.
     pub running_child: bool,
     /// The latest activity of such a child.
-    pub child_active_at: Millis,
+    pub child_active_at: Timestamp,
     /// The gateway has moved a transcript of it to cold storage, so only the gateway can delete it.
     pub cold: bool,
     /// What the gateway's shared database holds for it.
@@ -37,34 +37,34 @@ pub struct Session {
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub struct RealActivity {
-    pub updated_at: Millis,
-    pub active_at: Millis,
+    pub updated_at: Timestamp,
+    pub active_at: Timestamp,
 }
 
 /// What the journal noted when the worker last reset or restored the session.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct NotedActivity {
     /// The `updatedAt` that the change left.
-    pub stamp: Millis,
+    pub stamp: Timestamp,
     pub real: RealActivity,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct WrongTime {
     /// The latest time that is believed.
-    pub limit: Millis,
+    pub limit: Timestamp,
     /// When the worker first saw it. The true time was no later, so this stands in for it.
-    pub first_seen: Millis,
+    pub first_seen: Timestamp,
 }
 
 impl Session {
-    pub fn new(key: impl Into<String>, facts: Facts) -> Self {
-        Self { key: key.into(), facts, ..Self::default() }
+    pub fn new(key: SessionKey, facts: Facts) -> Self {
+        Self { key, facts, ..Self::default() }
     }
 
     /// Sets `running_child` and `child_active_at` across one store's sessions.
     pub fn mark_parents_of_running(sessions: &mut [Self]) {
-        let mut parents: HashMap<String, Millis> = HashMap::new();
+        let mut parents: HashMap<SessionKey, Timestamp> = HashMap::new();
         for child in sessions.iter().filter(|session| session.facts.running) {
             for parent in [&child.facts.spawned_by, &child.facts.parent_key].into_iter().flatten() {
                 let latest = parents.entry(parent.clone()).or_default();
@@ -74,37 +74,37 @@ impl Session {
         for session in sessions {
             let latest = parents.get(&session.key);
             session.running_child = latest.is_some();
-            session.child_active_at = latest.copied().unwrap_or(0);
+            session.child_active_at = latest.copied().unwrap_or(Timestamp::EPOCH);
         }
     }
 
-    pub fn is_running(&self, now: Millis) -> bool {
+    pub fn is_running(&self, now: Timestamp) -> bool {
         self.facts.running && now - self.active_at() <= RUNNING_MARK_LASTS
     }
 
-    pub fn has_running_child(&self, now: Millis) -> bool {
+    pub fn has_running_child(&self, now: Timestamp) -> bool {
         self.running_child && now - self.child_active_at <= RUNNING_MARK_LASTS
     }
 
     /// When its own or a child's mark of running will next cease to be believed.
-    pub fn next_mark_expiry(&self, now: Millis) -> Option<Millis> {
+    pub fn next_mark_expiry(&self, now: Timestamp) -> Option<Timestamp> {
         let own = self.is_running(now).then(|| self.active_at());
         let childs = self.has_running_child(now).then_some(self.child_active_at);
-        own.into_iter().chain(childs).min().map(|active_at| active_at + RUNNING_MARK_LASTS + 1)
+        own.into_iter().chain(childs).min().map(|active_at| (active_at + RUNNING_MARK_LASTS).just_after())
     }
 
-    fn stored_times(&self) -> impl Iterator<Item = Millis> {
+    fn stored_times(&self) -> impl Iterator<Item = Timestamp> {
         let facts = &self.facts;
         [facts.updated_at, facts.last_interaction_at, facts.last_activity_at, facts.started_at].into_iter().flatten()
     }
 
     /// The latest stored time, if it is too far in the future to be believed.
-    pub fn far_future_time(&self, now: Millis) -> Option<Millis> {
+    pub fn far_future_time(&self, now: Timestamp) -> Option<Timestamp> {
         let noted = self.noted.map(|noted| noted.real.updated_at.max(noted.real.active_at));
         self.stored_times().chain(noted).max().filter(|latest| time::is_far_ahead(*latest, now))
     }
 
-    pub fn believed(&self, stored: Millis) -> Millis {
+    pub fn believed(&self, stored: Timestamp) -> Timestamp {
         match self.wrong_time {
             Some(wrong) if stored > wrong.limit => wrong.first_seen,
             _ => stored,
@@ -119,25 +119,25 @@ impl Session {
     }
 
     /// What `pruneAfter` goes by. A reset does not make a session younger, and 0 marks a pending reset, not an age.
-    pub fn updated_at(&self) -> Option<Millis> {
+    pub fn updated_at(&self) -> Option<Timestamp> {
         match (self.before_our_change(), self.facts.updated_at) {
             (Some(real), _) => Some(self.believed(real.updated_at)),
-            (None, Some(0)) => Some(self.active_at()).filter(|at| *at > 0),
+            (None, Some(Timestamp::EPOCH)) => Some(self.active_at()).filter(|at| *at > Timestamp::EPOCH),
             (None, updated_at) => updated_at.map(|at| self.believed(at)),
         }
     }
 
     /// The latest sign of life, which orders sessions for the cap.
-    pub fn active_at(&self) -> Millis {
+    pub fn active_at(&self) -> Timestamp {
         match self.before_our_change() {
             Some(real) => self.believed(real.active_at),
-            None => self.stored_times().map(|at| self.believed(at)).fold(0, Millis::max),
+            None => self.stored_times().map(|at| self.believed(at)).fold(Timestamp::EPOCH, Timestamp::max),
         }
     }
 
     /// What a rule's `olderThan` goes by. A heartbeat moves only `updatedAt`, so in a conversation that counts
     /// only where the entry is too old to have a better time.
-    pub fn used_at(&self) -> Millis {
+    pub fn used_at(&self) -> Timestamp {
         let facts = &self.facts;
         let uses = [facts.last_interaction_at, facts.last_activity_at, self.noted.map(|noted| noted.real.active_at)];
         if uses == [None; 3] || key::automation(&self.key).is_some() {
@@ -145,7 +145,7 @@ impl Session {
         }
         let our_reset = self.noted.map(|noted| noted.stamp);
         let anothers_start = facts.started_at.filter(|start| Some(*start) > our_reset);
-        uses.into_iter().flatten().chain(anothers_start).map(|at| self.believed(at)).fold(0, Millis::max)
+        uses.into_iter().flatten().chain(anothers_start).map(|at| self.believed(at)).fold(Timestamp::EPOCH, Timestamp::max)
     }
 
     /// What to note before a reset.

@@ -8,7 +8,8 @@ use super::maintenance::Maintenance;
 use super::reset_rules::ResetRules;
 use super::routing::Routing;
 use super::rules::Rule;
-use crate::model::time::{Millis, Zone};
+use crate::model::Span;
+use crate::model::time::Zone;
 
 #[derive(Clone, Debug)]
 pub struct Settings {
@@ -17,7 +18,7 @@ pub struct Settings {
     pub routing: Routing,
     pub reset: ResetRules,
     /// How long after a message a scheduled reset holds back.
-    pub quiet: Millis,
+    pub quiet: Span,
     /// The gateway has hooks that run on a reset, which a direct reset would skip.
     pub reset_hooks: bool,
     pub live: LiveRules,

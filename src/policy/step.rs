@@ -7,10 +7,11 @@ use super::reset::{self, Verdict};
 use super::retention::{self, Action};
 use super::{Session, Settings};
 use crate::model::Worded;
+use crate::model::{SessionId, SessionKey};
 
 #[derive(Clone, Copy, Debug)]
 pub struct Step<'a> {
-    pub key: &'a str,
+    pub key: &'a SessionKey,
     /// The session as the plan saw it, if the key had one. The step is dropped if that has changed since.
     pub expect: Option<&'a Session>,
     pub change: Change<'a>,
@@ -63,10 +64,10 @@ impl<'a> Step<'a> {
     }
 
     /// The transcript that it acts on: for a reset, the one that ends.
-    pub fn session_id(&self) -> Option<&'a str> {
+    pub fn session_id(&self) -> Option<&'a SessionId> {
         match self.change {
             Change::Destroy(text, _) => Some(text.session_id()),
-            _ => self.expect.map(|session| session.facts.session_id.as_str()),
+            _ => self.expect.map(|session| &session.facts.session_id),
         }
     }
 
@@ -104,20 +105,20 @@ impl Reason<'_> {
 
 /// For each session id, the keys whose entries name it.
 #[derive(Debug)]
-pub struct TranscriptUsers<'a>(HashMap<&'a str, Vec<&'a str>>);
+pub struct TranscriptUsers<'a>(HashMap<&'a SessionId, Vec<&'a SessionKey>>);
 
 impl<'a> TranscriptUsers<'a> {
     pub fn of(sessions: &'a [Session]) -> Self {
         let mut users: HashMap<_, Vec<_>> = HashMap::new();
         for session in sessions {
             for id in session.facts.other_windows.iter().chain([&session.facts.session_id]) {
-                users.entry(id.as_str()).or_default().push(session.key.as_str());
+                users.entry(id).or_default().push(&session.key);
             }
         }
         Self(users)
     }
 
-    pub fn besides(&self, key: &str, session_id: &str) -> impl Iterator<Item = &'a str> {
+    pub fn besides(&self, key: &SessionKey, session_id: &SessionId) -> impl Iterator<Item = &'a SessionKey> {
         self.0.get(session_id).into_iter().flatten().copied().filter(move |user| *user != key)
     }
 }

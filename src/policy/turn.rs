@@ -2,7 +2,7 @@
 
 use super::delivery::Address;
 use super::message::{Chat, Source};
-use crate::model::Millis;
+use crate::model::Timestamp;
 use crate::model::time::iso;
 
 /// Starts every turn that the worker sends. A gateway command has to come first in a text, so none can run.
@@ -34,7 +34,7 @@ fn sender(name: Option<&str>, id: Option<&str>) -> String {
 }
 
 impl Turn {
-    pub fn spooled(source: &Source, text: &str, written_at: Millis) -> Self {
+    pub fn spooled(source: &Source, text: &str, written_at: Timestamp) -> Self {
         let (from, reply_to) = match source {
             Source::Chat(chat) => (Self::chat_origin(chat), Address::of_chat(chat)),
             Source::Cron { job } => (format!("the scheduled job {}", quoted(job)), None),
@@ -76,7 +76,7 @@ mod tests {
             name in r#"[\n\r\u{85}\u{2028}"a:]{0,6}"#,
         ) {
             let chat = Chat { channel: name.clone(), sender_id: Some(name.clone()), sender_name: Some(name), ..Chat::default() };
-            let prompt = Turn::spooled(&Source::Chat(Box::new(chat)), &text, 0).prompt(7);
+            let prompt = Turn::spooled(&Source::Chat(Box::new(chat)), &text, Timestamp::EPOCH).prompt(7);
             let mut lines = prompt.split(LINE_BREAKS);
             prop_assert!(lines.next().unwrap().starts_with("[sessionwarden 7] Message from \""));
             prop_assert!(lines.all(|line| line.starts_with("> ")));

@@ -13,7 +13,7 @@ use super::{Item, Place, Queue};
 use crate::base::files::{self, if_exists, with_suffix};
 use crate::base::text::printable;
 use crate::base::{Context, Result};
-use crate::model::Millis;
+use crate::model::Timestamp;
 
 const REASON_SUFFIX: &str = ".reason";
 /// How many of one file's reasons a listing shows.
@@ -24,7 +24,7 @@ const REASONS_LISTED: usize = 3;
 pub struct SetAside {
     pub name: String,
     pub reason: String,
-    pub set_aside_at: Millis,
+    pub set_aside_at: Timestamp,
     #[serde(skip)]
     pub path: PathBuf,
 }
@@ -152,7 +152,7 @@ impl Queue {
                 let reason_file = with_suffix(&path, REASON_SUFFIX);
                 let reason = read_reasons(&reason_file).unwrap_or_else(|| "no reason is on record; retry it".into());
                 let set_aside_at =
-                    reason_file.metadata().or_else(|_| entry.metadata()).map_or(0, |file| files::modified_ms(&file));
+                    reason_file.metadata().or_else(|_| entry.metadata()).map_or(Timestamp::EPOCH, |file| files::modified_at(&file));
                 found.push(SetAside { name, reason, set_aside_at, path });
             }
         }

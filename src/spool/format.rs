@@ -8,10 +8,10 @@ use serde_json::value::RawValue;
 
 use super::MAX_ID_BYTES;
 use crate::base::json5::{MAX_DEPTH, is_too_deep};
+use crate::model::{Timestamp, Worded};
 use crate::model::entry::text_of;
 use crate::model::ids::{self, fold, non_blank};
 use crate::model::time::{self, Zone};
-use crate::model::{Millis, Worded};
 use crate::policy::message::{Chat, Message, Peer, PeerKind, Source, SystemEvent};
 
 const FIELDS: [&str; 19] = [
@@ -177,7 +177,7 @@ impl<'a> Object<'a> {
         }
     }
 
-    fn timestamp(&self, zone: &Zone) -> Result<Option<Millis>, String> {
+    fn timestamp(&self, zone: &Zone) -> Result<Option<Timestamp>, String> {
         let spelled = self.raw("timestamp")?.map(|raw| text_of(raw).unwrap_or_else(|| raw.get().to_owned()));
         let Some(text) = spelled.as_deref().and_then(non_blank) else { return Ok(None) };
         if let Some(at) = time::parse(text, zone) {

@@ -51,11 +51,11 @@ pub struct Position {
 
 /// The messages of a file, each with its number: the line, or the position in a `.json` file.
 pub struct Items<'a> {
-    source: Source<'a>,
+    source: ItemSource<'a>,
     position: Position,
 }
 
-enum Source<'a> {
+enum ItemSource<'a> {
     Values(std::vec::IntoIter<String>),
     Lines { text: Box<dyn BufRead + 'a>, scratch: Option<PathBuf> },
 }
@@ -68,7 +68,7 @@ impl<'a> Items<'a> {
 
     /// `text` is UTF-8, and starts at `position`.
     pub(super) fn rest_of_lines(text: impl Read + 'a, position: Position, scratch: Option<&Path>) -> Self {
-        let source = Source::Lines { text: Box::new(BufReader::new(text)), scratch: scratch.map(Path::to_owned) };
+        let source = ItemSource::Lines { text: Box::new(BufReader::new(text)), scratch: scratch.map(Path::to_owned) };
         Self { source, position }
     }
 
@@ -79,8 +79,8 @@ impl<'a> Items<'a> {
     /// Reads and drops everything up to `position`. Call it before anything else is read.
     pub(super) fn skip_to(&mut self, position: Position) -> std::io::Result<()> {
         match &mut self.source {
-            Source::Values(values) => values.take(position.number as usize).for_each(drop),
-            Source::Lines { text, .. } => {
+            ItemSource::Values(values) => values.take(position.number as usize).for_each(drop),
+            ItemSource::Lines { text, .. } => {
                 std::io::copy(&mut text.take(position.offset), &mut std::io::sink())?;
             }
         }
@@ -113,7 +113,7 @@ impl<'a> Items<'a> {
         if messages.len() > 1 && !messages.iter().any(|message| message.starts_with('{')) {
             return Err("a message must be a JSON object, in braces".into());
         }
-        Ok(Self { source: Source::Values(messages.into_iter()), position: Position::default() })
+        Ok(Self { source: ItemSource::Values(messages.into_iter()), position: Position::default() })
     }
 }
 
@@ -148,8 +148,8 @@ impl Iterator for Items<'_> {
     fn next(&mut self) -> Option<Self::Item> {
         loop {
             let item = match &mut self.source {
-                Source::Values(values) => Ok(Item::Json(values.next()?)),
-                Source::Lines { text, scratch } => {
+                ItemSource::Values(values) => Ok(Item::Json(values.next()?)),
+                ItemSource::Lines { text, scratch } => {
                     read_line(text, &mut self.position.offset, scratch.as_deref()).transpose()?
                 }
             };

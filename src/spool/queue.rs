@@ -9,7 +9,7 @@ use super::label::{Label, short_stem};
 use crate::base::files;
 use crate::base::{Context, Result};
 use crate::config::Paths;
-use crate::model::Millis;
+use crate::model::Timestamp;
 
 /// A longer queue is taken in turns, which bounds the memory for its names.
 const LISTING_LIMIT: usize = 100_000;
@@ -22,7 +22,7 @@ pub struct Queue {
     pub failed: PathBuf,
 }
 
-struct Waiting {
+struct WaitingFile {
     name: OsString,
     was_read: bool,
     /// In nanoseconds.
@@ -47,19 +47,19 @@ impl Queue {
             .try_for_each(|folder| files::create_private_dir(folder))
     }
 
-    fn waiting(&self) -> Result<impl Iterator<Item = Waiting>> {
+    fn waiting(&self) -> Result<impl Iterator<Item = WaitingFile>> {
         Ok(files::list(&self.new)?.filter_map(|entry| {
             let name = Some(entry.file_name()).filter(|name| !is_temporary(name))?;
             let file = entry.metadata().ok()?;
             let written_at = i128::from(file.mtime()) * 1_000_000_000 + i128::from(file.mtime_nsec());
-            Some(Waiting { was_read: Label::parse(&name).is_some(), written_at, name })
+            Some(WaitingFile { was_read: Label::parse(&name).is_some(), written_at, name })
         }))
     }
 
     /// The names in `new/`, oldest first, and whether there are more. Files of one instant go by name, 9 before 10.
     /// A file that was read from before comes first, whenever it was last written.
     pub fn oldest_first(&self) -> Result<(Vec<OsString>, bool)> {
-        let order = |a: &Waiting, b: &Waiting| {
+        let order = |a: &WaitingFile, b: &WaitingFile| {
             let by_name = || natord::compare(&a.name.to_string_lossy(), &b.name.to_string_lossy());
             b.was_read.cmp(&a.was_read).then(a.written_at.cmp(&b.written_at)).then_with(by_name)
         };
@@ -80,16 +80,16 @@ impl Queue {
     }
 
     /// How many files wait, and when the oldest was written.
-    pub fn depth(&self) -> Result<(usize, Option<Millis>)> {
+    pub fn depth(&self) -> Result<(usize, Option<Timestamp>)> {
         let (count, oldest) =
             self.waiting()?.fold((0, i128::MAX), |(count, oldest), file| (count + 1, oldest.min(file.written_at)));
-        Ok((count, Millis::try_from(oldest / 1_000_000).ok()))
+        Ok((count, i64::try_from(oldest / 1_000_000).ok().map(Timestamp::from_millis)))
     }
 
     /// Durably queues the content of a `.jsonl` file.
-    pub fn put(&self, content: &[u8], now: Millis) -> Result<PathBuf> {
+    pub fn put(&self, content: &[u8], now: Timestamp) -> Result<PathBuf> {
         self.create()?;
-        let path = self.new.join(format!("{now}-{}.jsonl", uuid::Uuid::new_v4().simple()));
+        let path = self.new.join(format!("{}-{}.jsonl", now.millis(), uuid::Uuid::new_v4().simple()));
         files::write_atomically(&path, &self.tmp, content)?;
         Ok(path)
     }

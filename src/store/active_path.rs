@@ -10,7 +10,7 @@ use rusqlite::{Row, params};
 use super::{Cursor, EventHead, Schema, Writer};
 use crate::base::Result;
 use crate::base::sqlite::Sql;
-use crate::model::Millis;
+use crate::model::{SessionId, Timestamp};
 
 /// Bounds the text held back for the search index.
 const MAX_QUEUED_BYTES: usize = 1 << 20;
@@ -35,11 +35,11 @@ pub struct ActivePath {
 
 struct SearchRow<'a> {
     id: i64,
-    session_id: String,
+    session_id: SessionId,
     event_id: String,
     role: &'static str,
     text: Cow<'a, str>,
-    at: Millis,
+    at: Timestamp,
 }
 
 /// Search text waiting for [`Writer::flush_search`]. FTS5 writes out what it has gathered whenever another
@@ -95,9 +95,9 @@ impl Writer {
         let Some((role, text)) = step.searchable else { return Ok(()) };
         self.db.run(
             "INSERT INTO session_transcript_fts_rows (session_id, message_id) VALUES (?, ?)",
-            [session_id, event_id],
+            params![session_id, event_id],
         )?;
-        let (id, at) = (self.db.last_insert_rowid(), head.at.unwrap_or(0));
+        let (id, at) = (self.db.last_insert_rowid(), head.at.unwrap_or(Timestamp::EPOCH));
         let row = SearchRow { id, session_id: session_id.clone(), event_id: event_id.to_owned(), role, text, at };
         queue.bytes += row.text.len() + size_of::<SearchRow>();
         if queue.bytes > MAX_QUEUED_BYTES {
@@ -109,7 +109,7 @@ impl Writer {
     }
 
     /// Call this for each transcript that was added to, before the commit.
-    pub fn close_active_path(&self, path: &ActivePath, cursor: &Cursor, now: Millis) -> Result<()> {
+    pub fn close_active_path(&self, path: &ActivePath, cursor: &Cursor, now: Timestamp) -> Result<()> {
         self.db.run(
             "INSERT INTO session_transcript_index_state (session_id, indexed_seq, leaf_event_id, needs_rebuild,
                 active_event_count, active_message_count, updated_at) VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7)
@@ -137,7 +137,7 @@ impl Writer {
     fn add_search_row(&self, row: &SearchRow) -> Result<()> {
         self.db.run(
             "INSERT INTO session_transcript_fts (rowid, text, session_id, message_id, role, timestamp) VALUES (?, ?, ?, ?, ?, ?)",
-            params![row.id, row.text, row.session_id, row.event_id, row.role, row.at as f64],
+            params![row.id, row.text, row.session_id, row.event_id, row.role, row.at.millis() as f64],
         )?;
         Ok(())
     }

@@ -20,9 +20,9 @@ use crate::base::sqlite::Sql;
 use crate::base::{Context, Error, Result, files};
 use crate::config::StorePaths;
 use crate::journal::Extent;
-use crate::model::Millis;
 use crate::model::ids::is_safe_session_id;
 use crate::model::time::{self, Zone};
+use crate::model::{SessionId, SessionKey, Timestamp};
 
 /// SQLite holds a row in memory to write it, so a larger archive is kept as a file alone.
 const MAX_ROW_BYTES: u64 = 8 * 1024 * 1024;
@@ -45,7 +45,7 @@ fn staging_dir(paths: &StorePaths) -> PathBuf {
 pub struct ArchiveName {
     /// The transcript's file name without `.jsonl`; as a rule, its session id.
     pub stem: String,
-    pub created_at: Millis,
+    pub created_at: Timestamp,
 }
 
 impl ArchiveName {
@@ -67,10 +67,10 @@ impl ArchiveName {
 #[derive(Clone, Debug, PartialEq)]
 pub struct Archive {
     pub name: String,
-    pub session_id: String,
+    pub session_id: SessionId,
     /// Known only for an archive that has a row.
-    pub key: Option<String>,
-    pub created_at: Millis,
+    pub key: Option<SessionKey>,
+    pub created_at: Timestamp,
     /// Row and file together.
     pub bytes: u64,
 }
@@ -81,7 +81,7 @@ pub fn archive_files(paths: &StorePaths) -> Result<Vec<Archive>> {
         let name = entry.file_name().into_string().ok()?;
         let ArchiveName { stem, created_at } = ArchiveName::parse(&name)?;
         let bytes = entry.metadata().ok().filter(fs::Metadata::is_file)?.len();
-        Some(Archive { name, session_id: stem, key: None, created_at, bytes })
+        Some(Archive { name, session_id: SessionId::new(stem), key: None, created_at, bytes })
     };
     let mut archives: Vec<_> = files::list(&paths.artifacts)?.filter_map(archive).collect();
     archives.sort_unstable_by(|a, b| a.name.cmp(&b.name));
@@ -146,11 +146,11 @@ impl<'a> EventLines<'a> {
 
 #[derive(Debug)]
 pub struct StagedArchive {
-    pub session_id: String,
+    pub session_id: SessionId,
     pub name: String,
     path: PathBuf,
     extent: Extent,
-    created_at: Millis,
+    created_at: Timestamp,
 }
 
 impl StagedArchive {
@@ -162,23 +162,29 @@ impl StagedArchive {
 
 impl Reader {
     /// Fails if any event cannot be read, or the file cannot be written.
-    pub fn stage_archive(&self, session_id: &str, now: Millis) -> Result<StagedArchive> {
+    pub fn stage_archive(&self, session_id: &SessionId, now: Timestamp) -> Result<StagedArchive> {
         let extent = self.extent(session_id)?;
         // The store has room for one archive row of each generation.
         let taken = "SELECT 1 FROM session_transcript_archives WHERE session_id = ? AND generation = ?";
         let generation = match &extent.generation {
-            Some(own) if is_generation(own) && !self.db.any(taken, [session_id, own])? => own.clone(),
+            Some(own) if is_generation(own) && !self.db.any(taken, params![session_id, own])? => own.clone(),
             _ => new_generation(),
         };
         self.stage_as(session_id, extent, &generation, now)
     }
 
     /// For a transcript that has been archived before. The name is one that no earlier archive can have.
-    pub fn stage_further_archive(&self, session_id: &str, now: Millis) -> Result<StagedArchive> {
+    pub fn stage_further_archive(&self, session_id: &SessionId, now: Timestamp) -> Result<StagedArchive> {
         self.stage_as(session_id, self.extent(session_id)?, &new_generation(), now)
     }
 
-    fn stage_as(&self, session_id: &str, extent: Extent, generation: &str, now: Millis) -> Result<StagedArchive> {
+    fn stage_as(
+        &self,
+        session_id: &SessionId,
+        extent: Extent,
+        generation: &str,
+        now: Timestamp,
+    ) -> Result<StagedArchive> {
         if !is_safe_session_id(session_id) {
             return Err(Error::failed("its session id is not safe as a file name"));
         }
@@ -201,7 +207,7 @@ impl Reader {
         };
         compress(&file, fill).at(&path)?;
         fs::rename(&partial, &path).at(&path)?;
-        Ok(StagedArchive { session_id: session_id.to_owned(), name, path, extent, created_at: now })
+        Ok(StagedArchive { session_id: session_id.clone(), name, path, extent, created_at: now })
     }
 
     /// Makes the staged files durable. Call it before the commit that deletes their sessions.
@@ -227,7 +233,7 @@ impl Reader {
             let Some((stem, _)) = ArchiveName::split(&name) else { continue };
             if committed.contains(name.as_str())
                 || self.has_archive_row(&name)?
-                || (!self.would_have_row(&name) && self.is_deleted(stem)?)
+                || (!self.would_have_row(&name) && self.is_deleted(&SessionId::new(stem))?)
             {
                 fs::rename(&path, self.paths.artifacts.join(name)).at(&path)?;
             } else {
@@ -258,7 +264,7 @@ impl Reader {
     }
 
     /// Whether the transcript is gone, or only a placeholder holds it.
-    pub fn is_deleted(&self, session_id: &str) -> Result<bool> {
+    pub fn is_deleted(&self, session_id: &SessionId) -> Result<bool> {
         match self.window(session_id)? {
             Some(window) => Ok(self.entry(&window.key)?.is_none()),
             None => Ok(true),
@@ -288,12 +294,12 @@ impl Reader {
             archives.entry(file.name.clone()).and_modify(|row| row.bytes += file.bytes).or_insert(file);
         }
         let mut archives: Vec<_> = archives.into_values().collect();
-        archives.retain(|archive| archive.key.as_deref().is_none_or(|key| self.paths.holds(key)));
+        archives.retain(|archive| archive.key.as_ref().is_none_or(|key| self.paths.holds(key)));
         archives.sort_by_key(|archive| archive.created_at);
         Ok(archives)
     }
 
-    pub fn has_archive(&self, session_id: &str) -> Result<bool> {
+    pub fn has_archive(&self, session_id: &SessionId) -> Result<bool> {
         self.db.any("SELECT 1 FROM session_transcript_archives WHERE session_id = ?", [session_id])
     }
 
@@ -306,7 +312,7 @@ impl Reader {
     pub fn open_archive(&self, archive: &Archive) -> Result<EventLines<'static>> {
         let sql = "SELECT archive_blob, archive_sha256, encoding FROM session_transcript_archives WHERE session_id = ? AND archive_name = ?";
         let row: Option<(Vec<u8>, String, String)> =
-            self.db.one(sql, [&archive.session_id, &archive.name], |row: &Row| row.try_into())?;
+            self.db.one(sql, params![archive.session_id, archive.name], |row: &Row| row.try_into())?;
         let Some((mut blob, checksum, encoding)) = row else {
             return EventLines::open(&archive.path(&self.paths)?);
         };
@@ -324,7 +330,7 @@ impl Reader {
     }
 
     /// Whether some archive can be read to its end, and begins with every event that the store has of the transcript.
-    pub fn is_archived_in_full(&self, session_id: &str) -> Result<bool> {
+    pub fn is_archived_in_full(&self, session_id: &SessionId) -> Result<bool> {
         let (mut events, mut stored) = (0, Sha256::new());
         self.for_each_event(session_id, |json| {
             events += 1;
@@ -343,7 +349,7 @@ impl Reader {
             });
             read.is_ok() && archived.finalize() == stored
         };
-        Ok(events == 0 || self.archives()?.iter().filter(|archive| archive.session_id == session_id).any(holds_all))
+        Ok(events == 0 || self.archives()?.iter().filter(|archive| archive.session_id == *session_id).any(holds_all))
     }
 }
 
@@ -353,10 +359,10 @@ impl Archive {
     }
 
     /// A file-backed gateway adds the topic to the file name of a topic's transcript.
-    pub fn transcript_id(&self) -> &str {
+    pub fn transcript_id(&self) -> SessionId {
         match self.session_id.split_once("-topic-") {
-            Some((id, _)) if self.key.is_none() => id,
-            _ => &self.session_id,
+            Some((id, _)) if self.key.is_none() => SessionId::new(id),
+            _ => self.session_id.clone(),
         }
     }
 
@@ -381,7 +387,7 @@ fn new_generation() -> String {
 }
 
 impl Writer {
-    pub fn add_archive_row(&self, key: &str, staged: &StagedArchive) -> Result<()> {
+    pub fn add_archive_row(&self, key: &SessionKey, staged: &StagedArchive) -> Result<()> {
         if staged.path.metadata().at(&staged.path)?.len() > MAX_ROW_BYTES {
             return Ok(());
         }
@@ -397,22 +403,22 @@ impl Writer {
     }
 
     /// A new generation tells the gateway's readers that the transcript is no longer the one they knew.
-    pub fn renew_generation(&self, session_id: &str) -> Result<String> {
+    pub fn renew_generation(&self, session_id: &SessionId) -> Result<String> {
         let generation = new_generation();
         self.db.run(
             "INSERT INTO transcript_rewrite_watermarks (session_id, generation, updated_at)
              SELECT session_id, ?2, updated_at FROM session_windows WHERE session_id = ?1
              ON CONFLICT (session_id) DO UPDATE SET generation = ?2",
-            [session_id, &generation],
+            params![session_id, generation],
         )?;
         Ok(generation)
     }
 
     /// The gateway cannot delete a transcript whose generation already has an archive row.
-    pub fn leave_archived_generation(&self, session_id: &str) -> Result<()> {
+    pub fn leave_archived_generation(&self, session_id: &SessionId) -> Result<()> {
         let sql = "UPDATE transcript_rewrite_watermarks SET generation = ?2 WHERE session_id = ?1
             AND generation IN (SELECT generation FROM session_transcript_archives WHERE session_id = ?1)";
-        self.db.run(sql, [session_id, &new_generation()]).map(drop)
+        self.db.run(sql, params![session_id, new_generation()]).map(drop)
     }
 
     /// The file is the caller's to remove, after the commit.
@@ -420,7 +426,7 @@ impl Writer {
         self.db
             .run(
                 "DELETE FROM session_transcript_archives WHERE session_id = ? AND archive_name = ?",
-                [&archive.session_id, &archive.name],
+                params![archive.session_id, archive.name],
             )
             .map(drop)
     }

@@ -12,6 +12,7 @@ use super::Reader;
 use super::archives::for_each_line;
 use crate::base::sqlite::Sql;
 use crate::base::{Context, Error, Result};
+use crate::model::SessionId;
 use crate::model::json::text;
 
 /// Inside the folder of archives.
@@ -28,7 +29,7 @@ struct ColdArchive {
 
 /// One line of the file. Other lines hold the rows that the gateway derives from the events.
 #[derive(Deserialize)]
-struct Line<'a> {
+struct ColdLine<'a> {
     #[serde(borrow)]
     row: Option<EventRow<'a>>,
 }
@@ -41,7 +42,7 @@ struct EventRow<'a> {
 
 impl Reader {
     /// Calls `visit` with each event of a transcript that [`Self::is_cold`], oldest first.
-    pub fn for_each_cold_event(&self, session_id: &str, mut visit: impl FnMut(&str) -> Result<()>) -> Result<()> {
+    pub fn for_each_cold_event(&self, session_id: &SessionId, mut visit: impl FnMut(&str) -> Result<()>) -> Result<()> {
         let sql =
             format!("SELECT archive_name, archive_sha256, event_count, archive_blob FROM {TABLE} WHERE session_id = ?");
         let read = |row: &Row| {
@@ -65,7 +66,7 @@ impl Reader {
         }
         let mut events = 0;
         for_each_line(bytes.as_slice(), true, |line| {
-            let line: Line = serde_json::from_str(line).at(&path)?;
+            let line: ColdLine = serde_json::from_str(line).at(&path)?;
             let Some(event) = line.row.and_then(|row| text(row.event_json)) else { return Ok(()) };
             events += 1;
             visit(&event)
@@ -77,7 +78,7 @@ impl Reader {
     }
 
     /// The compressed size of each transcript in cold storage, by session id.
-    pub fn cold_bytes(&self) -> Result<HashMap<String, u64>> {
+    pub fn cold_bytes(&self) -> Result<HashMap<SessionId, u64>> {
         if !self.has_table(TABLE)? {
             return Ok(HashMap::new());
         }

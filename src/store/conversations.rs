@@ -6,7 +6,7 @@ use sha2::{Digest, Sha256};
 use super::{Reader, Writer};
 use crate::base::Result;
 use crate::base::sqlite::Sql;
-use crate::model::{Millis, Worded};
+use crate::model::{SessionId, SessionKey, Timestamp, Worded};
 use crate::policy::delivery::Address;
 use crate::policy::privacy::Correspondent;
 
@@ -25,11 +25,11 @@ fn conversation_id(address: &Address) -> Result<String> {
 
 impl Writer {
     /// Records that an address has written to a transcript whose route now leads elsewhere.
-    pub fn add_participant(&self, session_id: &str, address: &Address, at: Millis) -> Result<()> {
+    pub fn add_participant(&self, session_id: &SessionId, address: &Address, at: Timestamp) -> Result<()> {
         self.link_conversation(session_id, &self.put_conversation(address, at)?, false, at)
     }
 
-    pub(super) fn put_conversation(&self, address: &Address, at: Millis) -> Result<String> {
+    pub(super) fn put_conversation(&self, address: &Address, at: Timestamp) -> Result<String> {
         let id = conversation_id(address)?;
         self.db.run(
             "INSERT INTO conversations (conversation_id, channel, account_id, kind, peer_id, delivery_target, thread_id, created_at, updated_at)
@@ -41,11 +41,17 @@ impl Writer {
     }
 
     /// An existing link is left alone: an update makes the gateway drop the route context that it keeps there.
-    pub(super) fn link_conversation(&self, session_id: &str, id: &str, is_primary: bool, at: Millis) -> Result<()> {
+    pub(super) fn link_conversation(
+        &self,
+        session_id: &SessionId,
+        id: &str,
+        is_primary: bool,
+        at: Timestamp,
+    ) -> Result<()> {
         let role = if is_primary { "primary" } else { "participant" };
         if self.db.any(
             "SELECT 1 FROM session_conversations WHERE session_id = ? AND conversation_id = ? AND role = ?",
-            [session_id, id, role],
+            params![session_id, id, role],
         )? {
             return Ok(());
         }
@@ -70,19 +76,19 @@ fn correspondent(row: &Row) -> rusqlite::Result<Correspondent> {
 
 impl Reader {
     /// Everyone whose DMs have reached the key, in any of its transcripts.
-    pub fn correspondents(&self, key: &str) -> Result<Vec<Correspondent>> {
+    pub fn correspondents(&self, key: &SessionKey) -> Result<Vec<Correspondent>> {
         self.db.all(&format!("{CORRESPONDENTS} AND w.session_key = ?"), [key], correspondent)
     }
 
     /// Those in each key's current conversation. A reset in place keeps the transcript, so there the times tell.
-    pub fn current_correspondents(&self) -> Result<Vec<(String, Correspondent)>> {
+    pub fn current_correspondents(&self) -> Result<Vec<(SessionKey, Correspondent)>> {
         let sql = format!(
             "{CORRESPONDENTS} AND EXISTS (SELECT 1 FROM session_nodes n
                 WHERE n.session_key = w.session_key AND n.current_session_id = w.session_id AND json_valid(entry_json)
                 AND (last_seen_at >= coalesce(entry_json ->> 'sessionStartedAt', 0) OR NOT EXISTS (
                     SELECT 1 FROM transcript_event_identities e WHERE e.session_id = w.session_id AND event_type = 'reset')))"
         );
-        let mut all: Vec<(String, _)> = self.db.all(&sql, [], |row: &Row| Ok((row.get(0)?, correspondent(row)?)))?;
+        let mut all: Vec<(SessionKey, _)> = self.db.all(&sql, [], |row: &Row| Ok((row.get(0)?, correspondent(row)?)))?;
         all.retain(|(key, _)| self.paths.holds(key));
         Ok(all)
     }

@@ -5,7 +5,7 @@ use rusqlite::params;
 use super::Writer;
 use crate::base::sqlite::Sql;
 use crate::base::{Error, Result};
-use crate::model::{Entry, Millis, ids};
+use crate::model::{Entry, SessionId, SessionKey, Timestamp, ids};
 use crate::policy::delivery::Address;
 
 /// An upsert, since a replace would cascade to the key's transcripts.
@@ -63,21 +63,21 @@ impl Columns<'_> {
         self.text("parentSessionKey").or_else(|| self.text("spawnedBy"))
     }
 
-    fn required(&self) -> Result<(String, Millis)> {
-        let both = self.0.text("sessionId").zip(self.0.time("updatedAt"));
+    fn required(&self) -> Result<(SessionId, Timestamp)> {
+        let both = self.0.session_id().zip(self.0.time("updatedAt"));
         both.ok_or_else(|| Error::failed("an entry lacks sessionId or updatedAt; run `openclaw doctor --fix`"))
     }
 }
 
 impl Writer {
     /// Writes the entry, its current window and its reply address.
-    pub fn put_entry(&self, key: &str, entry: &Entry) -> Result<()> {
+    pub fn put_entry(&self, key: &SessionKey, entry: &Entry) -> Result<()> {
         self.put_node(key, entry)?;
         self.put_window(key, entry)
     }
 
     /// Enough for a change that leaves the session, its route and its `updatedAt` alone.
-    pub fn put_node(&self, key: &str, entry: &Entry) -> Result<()> {
+    pub fn put_node(&self, key: &SessionKey, entry: &Entry) -> Result<()> {
         let columns = Columns(entry);
         if !self.paths.holds(key) {
             let owner = &self.paths.database_owner;
@@ -125,7 +125,7 @@ impl Writer {
 
     /// Writes the window that `entry` describes, under a key that already has its node.
     /// With an entry that is not the key's current one, this adds to the key's history.
-    pub fn put_window(&self, key: &str, entry: &Entry) -> Result<()> {
+    pub fn put_window(&self, key: &SessionKey, entry: &Entry) -> Result<()> {
         let columns = Columns(entry);
         let (session_id, updated_at) = columns.required()?;
         let chat_type = columns.one_of("chatType", &["direct", "group", "channel"]);

@@ -1,13 +1,16 @@
 //! What only an import asks of a store.
 
+use rusqlite::params;
+
 use super::transcript::decode;
 use super::{Reader, Writer};
 use crate::base::Result;
 use crate::base::sqlite::Sql;
+use crate::model::{SessionId, SessionKey};
 
 impl Writer {
     /// Records that no entry tells where this transcript's text came from.
-    pub fn mark_origin_unknown(&self, session_id: &str) -> Result<()> {
+    pub fn mark_origin_unknown(&self, session_id: &SessionId) -> Result<()> {
         self.db
             .run("UPDATE session_windows SET session_entry_provenance = 0 WHERE session_id = ?", [session_id])
             .map(drop)
@@ -16,22 +19,27 @@ impl Writer {
 
 impl Reader {
     /// What `look` makes of an event's JSON; `None` if there is no such event.
-    pub fn with_event<T>(&self, session_id: &str, event_id: &str, look: impl FnOnce(&str) -> T) -> Result<Option<T>> {
+    pub fn with_event<T>(
+        &self,
+        session_id: &SessionId,
+        event_id: &str,
+        look: impl FnOnce(&str) -> T,
+    ) -> Result<Option<T>> {
         let frame = if self.compresses_events() { "event_zstd" } else { "NULL" };
         let mut select = self.db.prepare_cached(&format!(
             "SELECT seq, event_json, {frame} FROM transcript_event_identities JOIN transcript_events USING (session_id, seq)
              WHERE session_id = ? AND event_id = ?"
         ))?;
-        let mut rows = select.query([session_id, event_id])?;
+        let mut rows = select.query(params![session_id, event_id])?;
         rows.next()?.map(|row| Ok(look(&decode(row)?))).transpose()
     }
 
-    pub fn current_session_id(&self, key: &str) -> Result<Option<String>> {
+    pub fn current_session_id(&self, key: &SessionKey) -> Result<Option<SessionId>> {
         self.db.value("SELECT current_session_id FROM session_nodes WHERE session_key = ? AND entry_valid = 1", [key])
     }
 
     /// Whether the gateway has moved the transcript's events out of the database.
-    pub fn is_cold(&self, session_id: &str) -> Result<bool> {
+    pub fn is_cold(&self, session_id: &SessionId) -> Result<bool> {
         Ok(self.has_table("session_transcript_cold_archives")?
             && self.db.any("SELECT 1 FROM session_transcript_cold_archives WHERE session_id = ?", [session_id])?)
     }

@@ -25,12 +25,18 @@ pub use space::{Contents, Shrinker, Space, Stamp, Vacuumed};
 pub use transaction::{Reader, Writer};
 pub use transcript::{Cursor, EventHead};
 
+use crate::model::SessionId;
+
 /// Later ones sort after earlier ones, so a transcript's index entries go to one page and not all over its range.
 pub fn new_event_id() -> String {
     uuid::Uuid::now_v7().to_string()
 }
 
-/// A fresh session or revision id.
+pub fn new_session_id() -> SessionId {
+    SessionId::new(new_id())
+}
+
+/// A fresh id for a revision or a call.
 pub fn new_id() -> String {
     uuid::Uuid::new_v4().to_string()
 }

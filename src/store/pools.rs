@@ -13,7 +13,7 @@ use super::{Reader, Schema, Writer, schema};
 use crate::base::files::if_exists;
 use crate::base::{Context, Result, sqlite};
 use crate::config::StorePaths;
-use crate::model::Millis;
+use crate::model::Timestamp;
 use crate::policy::RuleSet;
 
 /// Each open store costs three descriptors and its cache.
@@ -71,7 +71,7 @@ impl Stores {
         &self,
         paths: &StorePaths,
         release: RuleSet,
-        now: Millis,
+        now: Timestamp,
         guard: &dyn Fn() -> Result<()>,
     ) -> Result<Arc<Store>> {
         guard()?;

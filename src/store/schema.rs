@@ -4,7 +4,7 @@ use rusqlite::{Connection, Row, params};
 
 use crate::base::sqlite::{Sql, user_version};
 use crate::base::{Error, Result};
-use crate::model::Millis;
+use crate::model::{AgentId, Timestamp};
 use crate::policy::RuleSet;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -57,10 +57,10 @@ impl Schema {
 }
 
 /// The gateway refuses a store whose own record disagrees with its version or its agent. So do we.
-pub(super) fn check_identity(db: &Connection, agent: &str) -> Result<()> {
+pub(super) fn check_identity(db: &Connection, agent: &AgentId) -> Result<()> {
     let sql = "SELECT schema_version, agent_id FROM schema_meta WHERE meta_key = 'primary' AND role = 'agent'";
-    let recorded: Option<(i64, Option<String>)> = db.one(sql, [], |row: &Row| row.try_into())?;
-    if recorded != Some((user_version(db)?, Some(agent.to_owned()))) {
+    let recorded: Option<(i64, Option<AgentId>)> = db.one(sql, [], |row: &Row| row.try_into())?;
+    if recorded != Some((user_version(db)?, Some(agent.clone()))) {
         return Err(Error::failed(format!(
             "its schema_meta does not name agent {agent} at this version; run `openclaw doctor`"
         )));
@@ -69,7 +69,7 @@ pub(super) fn check_identity(db: &Connection, agent: &str) -> Result<()> {
 }
 
 /// Adds the session tables to a bare file, leaving whatever else it holds.
-pub(super) fn add_starter_tables(db: &Connection, agent: &str, now: Millis) -> Result<()> {
+pub(super) fn add_starter_tables(db: &Connection, agent: &AgentId, now: Timestamp) -> Result<()> {
     db.execute_batch(include_str!("starter.sql"))?;
     db.run(
         "INSERT OR IGNORE INTO schema_meta (meta_key, role, schema_version, agent_id, created_at, updated_at)

@@ -7,7 +7,7 @@ use rusqlite::{Row, params};
 use super::Reader;
 use crate::base::sqlite::Sql;
 use crate::base::{Error, Result};
-use crate::model::{Entry, Millis};
+use crate::model::{Entry, SessionId, SessionKey, Timestamp};
 use crate::policy::{Facts, Session};
 
 /// `entry_valid = -1` marks a placeholder that only holds history.
@@ -18,16 +18,16 @@ pub struct Listing {
     /// In key order.
     pub sessions: Vec<Session>,
     /// Keys whose entry is damaged. Nothing is ever done to them.
-    pub unreadable: Vec<String>,
+    pub unreadable: Vec<SessionKey>,
 }
 
 /// One transcript of a key.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Window {
-    pub session_id: String,
-    pub key: String,
-    pub created_at: Millis,
-    pub updated_at: Millis,
+    pub session_id: SessionId,
+    pub key: SessionKey,
+    pub created_at: Timestamp,
+    pub updated_at: Timestamp,
 }
 
 fn window(row: &Row) -> rusqlite::Result<Window> {
@@ -44,12 +44,12 @@ impl Reader {
     }
 
     /// Visits each session as its entry alone shows it, in no order. Returns the keys of damaged entries.
-    pub fn each_session(&self, mut visit: impl FnMut(Session)) -> Result<Vec<String>> {
+    pub fn each_session(&self, mut visit: impl FnMut(Session)) -> Result<Vec<SessionKey>> {
         let mut unreadable = Vec::new();
         let mut select = self.db.prepare_cached(&format!("SELECT session_key, entry_json {ENTRIES}"))?;
         let mut rows = select.query([])?;
         while let Some(row) = rows.next()? {
-            let key: String = row.get(0)?;
+            let key: SessionKey = row.get(0)?;
             if !self.paths.holds(&key) {
                 continue;
             }
@@ -68,9 +68,9 @@ impl Reader {
     }
 
     /// One session as [`Self::sessions`] would give it, except for `running_child`.
-    pub fn session(&self, key: &str) -> Result<Option<(Session, Entry)>> {
+    pub fn session(&self, key: &SessionKey) -> Result<Option<(Session, Entry)>> {
         let Some(entry) = self.entry(key)? else { return Ok(None) };
-        let mut sessions = [Session::new(key, Facts::of(&entry))];
+        let mut sessions = [Session::new(key.clone(), Facts::of(&entry))];
         self.add_store_facts(&mut sessions)?;
         let [session] = sessions;
         Ok(Some((session, entry)))
@@ -78,7 +78,7 @@ impl Reader {
 
     fn add_store_facts(&self, sessions: &mut [Session]) -> Result<()> {
         let only = if let [session] = &*sessions { Some(session.key.clone()) } else { None };
-        let keys = |table: &str, sql: &str| -> Result<HashSet<String>> {
+        let keys = |table: &str, sql: &str| -> Result<HashSet<SessionKey>> {
             match &only {
                 _ if !self.has_table(table)? => Ok(HashSet::new()),
                 Some(key) => self.db.all(&format!("{sql} AND session_key = ?"), [key], |row: &Row| row.get(0)),
@@ -97,7 +97,7 @@ impl Reader {
         for session in sessions {
             session.pending_input = waiting.contains(&session.key);
             session.cold = cold.contains(&session.key);
-            if session.facts.started_at.is_none_or(|time| time < 0) {
+            if session.facts.started_at.is_none_or(|time| time < Timestamp::EPOCH) {
                 session.header_time = self.header_time(&session.facts.session_id)?;
             }
         }
@@ -105,13 +105,13 @@ impl Reader {
     }
 
     /// The keys that have a running child.
-    pub fn parents_of_running(&self) -> Result<HashSet<String>> {
+    pub fn parents_of_running(&self) -> Result<HashSet<SessionKey>> {
         let sql = "SELECT parent_session_key, spawned_by FROM session_nodes WHERE status = 'running'";
-        let pairs: Vec<[Option<String>; 2]> = self.db.all(sql, [], |row: &Row| Ok([row.get(0)?, row.get(1)?]))?;
+        let pairs: Vec<[Option<SessionKey>; 2]> = self.db.all(sql, [], |row: &Row| Ok([row.get(0)?, row.get(1)?]))?;
         Ok(pairs.into_iter().flatten().flatten().collect())
     }
 
-    pub fn entry(&self, key: &str) -> Result<Option<Entry>> {
+    pub fn entry(&self, key: &SessionKey) -> Result<Option<Entry>> {
         if !self.paths.holds(key) {
             return Ok(None);
         }
@@ -125,7 +125,8 @@ impl Reader {
     pub fn active_count(&self) -> Result<usize> {
         let active = format!("{ENTRIES} AND archived_at IS NULL");
         if self.paths.is_shared {
-            let keys: Vec<String> = self.db.all(&format!("SELECT session_key {active}"), [], |row: &Row| row.get(0))?;
+            let keys: Vec<SessionKey> =
+                self.db.all(&format!("SELECT session_key {active}"), [], |row: &Row| row.get(0))?;
             return Ok(keys.iter().filter(|key| self.paths.holds(key)).count());
         }
         Ok(self.db.value::<u32>(&format!("SELECT count(*) {active}"), [])?.unwrap_or(0) as usize)
@@ -133,22 +134,23 @@ impl Reader {
 
     /// The keys updated since `since` with their `updatedAt`, in no order.
     /// The `+` asks for one scan: through the gateway's index, each page would be read several times.
-    pub fn updated_since(&self, since: Millis) -> Result<Vec<(String, Millis)>> {
+    pub fn updated_since(&self, since: Timestamp) -> Result<Vec<(SessionKey, Timestamp)>> {
         let sql = format!("SELECT session_key, updated_at {ENTRIES} AND +updated_at >= ?");
-        let mut updated: Vec<(String, Millis)> = self.db.all(&sql, [since], |row: &Row| row.try_into())?;
+        let mut updated: Vec<(SessionKey, Timestamp)> = self.db.all(&sql, [since], |row: &Row| row.try_into())?;
         updated.retain(|(key, _)| self.paths.holds(key));
         Ok(updated)
     }
 
     /// Every key, also one whose entry is damaged or that only holds history; in no order.
-    pub fn all_keys(&self) -> Result<Vec<String>> {
-        let mut keys: Vec<String> = self.db.all("SELECT session_key FROM session_nodes", [], |row: &Row| row.get(0))?;
+    pub fn all_keys(&self) -> Result<Vec<SessionKey>> {
+        let mut keys: Vec<SessionKey> =
+            self.db.all("SELECT session_key FROM session_nodes", [], |row: &Row| row.get(0))?;
         keys.retain(|key| self.paths.holds(key));
         Ok(keys)
     }
 
     /// The id of the key's current transcript, even if its entry is damaged.
-    pub fn current_transcript(&self, key: &str) -> Result<Option<String>> {
+    pub fn current_transcript(&self, key: &SessionKey) -> Result<Option<SessionId>> {
         if !self.paths.holds(key) {
             return Ok(None);
         }
@@ -156,7 +158,7 @@ impl Reader {
     }
 
     /// Oldest first.
-    pub fn windows(&self, key: &str) -> Result<Vec<Window>> {
+    pub fn windows(&self, key: &SessionKey) -> Result<Vec<Window>> {
         let sql = "SELECT session_id, session_key, created_at, updated_at FROM session_windows WHERE session_key = ? ORDER BY created_at, rowid";
         if self.paths.holds(key) { self.db.all(sql, [key], window) } else { Ok(Vec::new()) }
     }
@@ -169,7 +171,7 @@ impl Reader {
         Ok(windows)
     }
 
-    pub fn window(&self, session_id: &str) -> Result<Option<Window>> {
+    pub fn window(&self, session_id: &SessionId) -> Result<Option<Window>> {
         self.db.one(
             "SELECT session_id, session_key, created_at, updated_at FROM session_windows WHERE session_id = ?",
             [session_id],
@@ -178,7 +180,7 @@ impl Reader {
     }
 
     /// A key other than `except` whose current session this is.
-    pub fn other_holder(&self, session_id: &str, except: &str) -> Result<Option<String>> {
+    pub fn other_holder(&self, session_id: &SessionId, except: &SessionKey) -> Result<Option<SessionKey>> {
         self.db.value(
             &format!("SELECT session_key {ENTRIES} AND current_session_id = ? AND session_key != ?"),
             params![session_id, except],

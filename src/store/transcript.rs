@@ -10,9 +10,9 @@ use super::{Reader, Writer};
 use crate::base::sqlite::Sql;
 use crate::base::{Context, Error, Result};
 use crate::journal::Extent;
+use crate::model::{Entry, SessionId, Timestamp};
 use crate::model::entry::text_of;
 use crate::model::time::{self, Zone};
-use crate::model::{Entry, Millis};
 use crate::policy::schedule::Tail;
 
 /// The gateway compresses no event larger than this.
@@ -25,7 +25,7 @@ pub struct EventHead<'a> {
     pub kind: Option<Cow<'a, str>>,
     pub parent_id: Option<Cow<'a, str>>,
     pub idempotency_key: Option<Cow<'a, str>>,
-    pub at: Option<Millis>,
+    pub at: Option<Timestamp>,
 }
 
 impl EventHead<'_> {
@@ -57,15 +57,15 @@ impl EventHead<'_> {
 /// The end of a transcript that is being added to. Give it to [`Writer::close_transcript`] afterwards.
 #[derive(Debug)]
 pub struct Cursor {
-    pub session_id: String,
+    pub session_id: SessionId,
     pub next_seq: i64,
     /// The parent of the next event.
     pub leaf: Option<String>,
 }
 
 impl Cursor {
-    pub fn at_start(session_id: &str) -> Self {
-        Self { session_id: session_id.to_owned(), next_seq: 0, leaf: None }
+    pub fn at_start(session_id: &SessionId) -> Self {
+        Self { session_id: session_id.clone(), next_seq: 0, leaf: None }
     }
 }
 
@@ -90,7 +90,7 @@ pub(super) fn decode<'a>(row: &'a Row) -> Result<Cow<'a, str>> {
 
 impl Reader {
     /// Calls `visit` with each event's JSON until it returns false. Memory holds one event at a time.
-    fn scan(&self, session_id: &str, order: &str, mut visit: impl FnMut(&str) -> Result<bool>) -> Result<()> {
+    fn scan(&self, session_id: &SessionId, order: &str, mut visit: impl FnMut(&str) -> Result<bool>) -> Result<()> {
         let frame = if self.compresses_events() { "event_zstd" } else { "NULL" };
         let sql =
             format!("SELECT seq, event_json, {frame} FROM transcript_events WHERE session_id = ? ORDER BY seq {order}");
@@ -105,39 +105,39 @@ impl Reader {
     }
 
     /// Oldest first, header included.
-    pub fn for_each_event(&self, session_id: &str, mut visit: impl FnMut(&str) -> Result<()>) -> Result<()> {
+    pub fn for_each_event(&self, session_id: &SessionId, mut visit: impl FnMut(&str) -> Result<()>) -> Result<()> {
         self.scan(session_id, "ASC", |json| visit(json).map(|()| true))
     }
 
     /// Newest first, until `visit` returns false.
-    pub fn scan_back(&self, session_id: &str, visit: impl FnMut(&str) -> Result<bool>) -> Result<()> {
+    pub fn scan_back(&self, session_id: &SessionId, visit: impl FnMut(&str) -> Result<bool>) -> Result<()> {
         self.scan(session_id, "DESC", visit)
     }
 
-    pub fn event_count(&self, session_id: &str) -> Result<i64> {
+    pub fn event_count(&self, session_id: &SessionId) -> Result<i64> {
         Ok(self.db.value("SELECT max(seq) + 1 FROM transcript_events WHERE session_id = ?", [session_id])?.unwrap_or(0))
     }
 
-    pub fn has_event(&self, session_id: &str, event_id: &str) -> Result<bool> {
+    pub fn has_event(&self, session_id: &SessionId, event_id: &str) -> Result<bool> {
         self.db.any(
             "SELECT 1 FROM transcript_event_identities WHERE session_id = ? AND event_id = ?",
-            [session_id, event_id],
+            params![session_id, event_id],
         )
     }
 
-    pub fn has_message(&self, session_id: &str, idempotency_key: &str) -> Result<bool> {
+    pub fn has_message(&self, session_id: &SessionId, idempotency_key: &str) -> Result<bool> {
         self.db.any(
             "SELECT 1 FROM transcript_event_identities WHERE session_id = ? AND message_idempotency_key = ?",
-            [session_id, idempotency_key],
+            params![session_id, idempotency_key],
         )
     }
 
     /// Changes whenever the gateway rewrites the transcript rather than adding to it.
-    pub(super) fn generation(&self, session_id: &str) -> Result<Option<String>> {
+    pub(super) fn generation(&self, session_id: &SessionId) -> Result<Option<String>> {
         self.db.value("SELECT generation FROM transcript_rewrite_watermarks WHERE session_id = ?", [session_id])
     }
 
-    pub fn extent(&self, session_id: &str) -> Result<Extent> {
+    pub fn extent(&self, session_id: &SessionId) -> Result<Extent> {
         let changed = "SELECT transcript_updated_at FROM session_windows WHERE session_id = ?";
         Ok(Extent {
             events: self.event_count(session_id)?,
@@ -146,7 +146,7 @@ impl Reader {
         })
     }
 
-    pub(super) fn header_time(&self, session_id: &str) -> Result<Option<Millis>> {
+    pub(super) fn header_time(&self, session_id: &SessionId) -> Result<Option<Timestamp>> {
         let first: Option<String> =
             self.db.value("SELECT event_json FROM transcript_events WHERE session_id = ? AND seq = 0", [session_id])?;
         let head = first.and_then(|json| EventHead::parse(&json).ok());
@@ -154,7 +154,7 @@ impl Reader {
     }
 
     /// Whether any event is, or for all we can read might be, a message.
-    pub fn has_any_message(&self, session_id: &str) -> bool {
+    pub fn has_any_message(&self, session_id: &SessionId) -> bool {
         let mut found = false;
         let scanned = self.scan(session_id, "ASC", |json| {
             found = EventHead::parse(json)?.kind.as_deref().is_none_or(|kind| kind.ends_with("message"));
@@ -163,7 +163,7 @@ impl Reader {
         found || scanned.is_err()
     }
 
-    pub fn tail(&self, session_id: &str) -> Result<Tail> {
+    pub fn tail(&self, session_id: &SessionId) -> Result<Tail> {
         let mut tail = Tail::default();
         let last = "SELECT event_type FROM transcript_event_identities WHERE session_id = ? AND event_type IN ('message', 'reset') ORDER BY seq DESC";
         tail.has_messages = self.db.value::<String>(last, [session_id])?.is_some_and(|kind| kind == "message");
@@ -174,7 +174,7 @@ impl Reader {
         Ok(tail)
     }
 
-    pub fn open_transcript(&self, session_id: &str) -> Result<Cursor> {
+    pub fn open_transcript(&self, session_id: &SessionId) -> Result<Cursor> {
         let mut cursor = Cursor { next_seq: self.event_count(session_id)?, ..Cursor::at_start(session_id) };
         let sql = "SELECT leaf_event_id FROM session_transcript_index_state WHERE session_id = ? AND indexed_seq = ? AND needs_rebuild = 0";
         if self.has_table("session_transcript_index_state")?
@@ -200,7 +200,7 @@ impl Reader {
 
 impl Writer {
     /// Adds an event to a window that exists. `now` stands in where the event has no time.
-    pub fn append(&self, cursor: &mut Cursor, head: &EventHead, json: &str, now: Millis) -> Result<()> {
+    pub fn append(&self, cursor: &mut Cursor, head: &EventHead, json: &str, now: Timestamp) -> Result<()> {
         let (session_id, seq, at) = (&cursor.session_id, cursor.next_seq, head.at.unwrap_or(now));
         if self.compresses_events() {
             let sql = "INSERT INTO transcript_events (session_id, seq, created_at, event_json, event_utf8_bytes) VALUES (?, ?, ?, ?, ?)";
@@ -226,16 +226,16 @@ impl Writer {
     }
 
     /// Writes the header of an empty transcript.
-    pub fn append_header(&self, cursor: &mut Cursor, workspace: &std::path::Path, at: Millis) -> Result<()> {
+    pub fn append_header(&self, cursor: &mut Cursor, workspace: &std::path::Path, at: Timestamp) -> Result<()> {
         let id = cursor.session_id.clone();
         let version = self.schema.transcript_version();
         let header = serde_json::json!({"type": "session", "version": version, "id": id, "timestamp": time::iso(at), "cwd": workspace.to_string_lossy()});
-        let head = EventHead { id: Some(id.into()), kind: Some("session".into()), ..EventHead::default() };
+        let head = EventHead { id: Some(id.as_str().into()), kind: Some("session".into()), ..EventHead::default() };
         self.append(cursor, &head, &header.to_string(), at)
     }
 
     /// Tells the gateway that the transcript changed. Without a watermark it could never delete the session.
-    pub fn close_transcript(&self, cursor: &Cursor, now: Millis) -> Result<()> {
+    pub fn close_transcript(&self, cursor: &Cursor, now: Timestamp) -> Result<()> {
         self.db.run(
             "INSERT OR IGNORE INTO transcript_rewrite_watermarks (session_id, generation, updated_at) VALUES (?, lower(hex(randomblob(16))), ?)",
             params![cursor.session_id, now],

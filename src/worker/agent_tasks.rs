@@ -16,6 +16,7 @@ use tracing::Instrument;
 
 use crate::apply::Control;
 use crate::base::{Error, Result};
+use crate::model::AgentId;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Priority {
@@ -32,14 +33,14 @@ const WAITING_THREADS: usize = 32;
 /// Longer than planning takes for most stores, so that few of those threads are started only to plan.
 const LONG_WORK: Duration = Duration::from_millis(100);
 
-struct Request {
+struct QueuedWork {
     priority: Priority,
     work: Pin<Box<dyn Future<Output = ()> + Send>>,
 }
 
 pub struct AgentTasks {
     runtime: Handle,
-    tasks: Mutex<HashMap<String, mpsc::UnboundedSender<Request>>>,
+    tasks: Mutex<HashMap<AgentId, mpsc::UnboundedSender<QueuedWork>>>,
     threads: [Semaphore; 3],
     waiting_threads: [Semaphore; 3],
     control: Arc<Control>,
@@ -60,7 +61,7 @@ impl AgentTasks {
     /// Queues `work` at once. The future gives its result.
     pub fn submit<T, F>(
         self: &Arc<Self>,
-        agent: &str,
+        agent: &AgentId,
         priority: Priority,
         work: F,
     ) -> impl Future<Output = Result<T>> + use<T, F>
@@ -69,15 +70,15 @@ impl AgentTasks {
         F: Future<Output = Result<T>> + Send + 'static,
     {
         let (reply, result) = oneshot::channel();
-        let work = async move { drop(reply.send(work.await)) }.instrument(tracing::debug_span!("agent", agent));
+        let work = async move { drop(reply.send(work.await)) }.instrument(tracing::debug_span!("agent", agent = agent.as_str()));
         let mut tasks = self.tasks.lock();
-        let task = tasks.entry(agent.to_owned()).or_insert_with(|| {
+        let task = tasks.entry(agent.clone()).or_insert_with(|| {
             let (sender, requests) = mpsc::unbounded_channel();
-            self.runtime.spawn(Arc::clone(self).serve(agent.to_owned(), requests));
+            self.runtime.spawn(Arc::clone(self).serve(agent.clone(), requests));
             sender
         });
         // A request that is lost drops `reply`, which the caller sees.
-        let _ = task.send(Request { priority, work: Box::pin(work) });
+        let _ = task.send(QueuedWork { priority, work: Box::pin(work) });
         async move { result.await.map_err(|_| Error::failed("an agent's task ended before its work"))? }
     }
 
@@ -112,8 +113,8 @@ impl AgentTasks {
         self.runtime.block_on(future)
     }
 
-    async fn serve(self: Arc<Self>, agent: String, mut requests: mpsc::UnboundedReceiver<Request>) {
-        let mut queues: [VecDeque<Request>; 3] = Default::default();
+    async fn serve(self: Arc<Self>, agent: AgentId, mut requests: mpsc::UnboundedReceiver<QueuedWork>) {
+        let mut queues: [VecDeque<QueuedWork>; 3] = Default::default();
         let mut in_hand: [Option<tokio::task::Id>; 3] = [None; 3];
         let mut running = JoinSet::new();
         loop {

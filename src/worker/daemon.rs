@@ -27,7 +27,7 @@ pub fn run_daemon(options: Options, destinations: Destinations, stuck_after: Dur
     let (paths, queue) = (options.paths.clone(), Queue::at(&options.paths));
     // A config that is wrong from the start ends the process, so that whoever started it finds out.
     let directory = crate::gateway::StateDir::load_as_owner(&paths, options.overrides)?;
-    directory.stores(options.agent.as_deref())?;
+    directory.stores(options.agent.as_ref())?;
     jobs::read(&paths)?;
     let taken =
         || Error::try_later(format!("another sessionwarden daemon is already looking after {}", paths.state.display()));

@@ -14,14 +14,14 @@ use crate::base::text::printable;
 use crate::base::{Error, ErrorKind, Result};
 use crate::config::jobs::JobName;
 use crate::jobs::Report;
-use crate::model::Millis;
 use crate::model::time::SECOND;
+use crate::model::Span;
 use crate::ops::Runner;
 
 /// The longest sleep before the wall clock is read again. After one with nothing to do, the stores are closed.
 const LONGEST_SLEEP: Duration = Duration::from_secs(2);
 /// A plan that went stale is made again after a second, and then after twice as long each time, up to this.
-const LONGEST_REPLAN_DELAY: Millis = 600 * SECOND;
+const LONGEST_REPLAN_DELAY: Span = Span::minutes(10);
 
 /// `None` for a job that is switched off.
 type Ended = Result<Option<Report>>;
@@ -37,7 +37,7 @@ pub struct Dispatcher {
     last_trouble: HashMap<JobName, Vec<String>>,
     last_refusal: Option<Error>,
     /// For each job whose last plan went stale, how long it then waited.
-    replan_delays: HashMap<JobName, Millis>,
+    replan_delays: HashMap<JobName, Span>,
 }
 
 impl Dispatcher {
@@ -61,7 +61,7 @@ impl Dispatcher {
         let mut is_stopping = false;
         loop {
             let now = runner.options.clock.now();
-            let until_due = wakeups.wake_due(now).map(|due| Duration::from_millis((due - now).unsigned_abs()));
+            let until_due = wakeups.wake_due(now).map(|due| (due - now).to_duration());
             if !runner.control.is_stopping() {
                 self.start_woken();
             } else if self.runs.is_empty() {

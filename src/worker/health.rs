@@ -11,11 +11,11 @@ use crate::config::jobs::JobName;
 pub struct Health {
     /// How far a job may overrun. It finishes the transaction or gateway call in hand.
     patience: Duration,
-    runs: Mutex<Vec<Weak<Progress>>>,
+    runs: Mutex<Vec<Weak<WatchedRun>>>,
     refusing: AtomicBool,
 }
 
-struct Progress {
+struct WatchedRun {
     job: JobName,
     /// Monotonic, so that neither a step of the wall clock nor a suspend looks like a hang.
     since: Instant,
@@ -23,7 +23,7 @@ struct Progress {
 }
 
 /// Stands for one run of a job, until it is dropped.
-pub struct Watch(Arc<Progress>);
+pub struct Watch(Arc<WatchedRun>);
 
 impl Watch {
     pub fn allow(&mut self, budget: Duration) {
@@ -37,11 +37,11 @@ impl Health {
     }
 
     pub fn watch(&self, job: JobName) -> Watch {
-        let progress = Arc::new(Progress { job, since: Instant::now(), budget: Mutex::default() });
+        let watched = Arc::new(WatchedRun { job, since: Instant::now(), budget: Mutex::default() });
         let mut runs = self.runs.lock();
         runs.retain(|run| run.strong_count() > 0);
-        runs.push(Arc::downgrade(&progress));
-        Watch(progress)
+        runs.push(Arc::downgrade(&watched));
+        Watch(watched)
     }
 
     pub fn has_run_older_than(&self, span: Duration) -> bool {
@@ -50,7 +50,7 @@ impl Health {
 
     /// What is stuck, if anything is.
     pub fn stuck(&self) -> Option<String> {
-        let is_stuck = |run: &Arc<Progress>| run.since.elapsed() > run.budget.lock().saturating_add(self.patience);
+        let is_stuck = |run: &Arc<WatchedRun>| run.since.elapsed() > run.budget.lock().saturating_add(self.patience);
         let run = self.runs.lock().iter().filter_map(Weak::upgrade).find(is_stuck)?;
         Some(format!("{} is stuck: it has overrun its time budget by more than --stuck-after", run.job))
     }

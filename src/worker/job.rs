@@ -16,7 +16,7 @@ use crate::config::StorePaths;
 use crate::config::jobs::{JobConfig, JobName};
 use crate::jobs::{self, Report, StoreJob, legacy_import, reclaim, spool_ingest};
 use crate::journal::EndedRun;
-use crate::model::Worded;
+use crate::model::{AgentId, Timestamp, Worded};
 use crate::ops::{Run, Runner, Terms};
 
 #[derive(Clone, Copy, PartialEq)]
@@ -41,7 +41,7 @@ pub struct Jobs {
     /// What the jobs so far would have changed, if this is a dry run.
     dry_run: Arc<DryRun>,
     tasks: Arc<AgentTasks>,
-    in_hand: Arc<Mutex<HashMap<(JobName, String), Repeat>>>,
+    in_hand: Arc<Mutex<HashMap<(JobName, AgentId), Repeat>>>,
 }
 
 fn priority(job: JobName) -> Priority {
@@ -149,9 +149,9 @@ impl Jobs {
     }
 
     /// False if an earlier run is still at work there. It then wakes the job when it is through.
-    fn claim(&self, job: JobName, agent: &str) -> bool {
+    fn claim(&self, job: JobName, agent: &AgentId) -> bool {
         let mut in_hand = self.in_hand.lock();
-        let repeat = in_hand.entry((job, agent.to_owned())).and_modify(|repeat| *repeat = Repeat::Yes);
+        let repeat = in_hand.entry((job, agent.clone())).and_modify(|repeat| *repeat = Repeat::Yes);
         *repeat.or_insert(Repeat::No) == Repeat::No
     }
 
@@ -179,7 +179,7 @@ impl Jobs {
     }
 }
 
-fn finish(job: JobName, runner: &Runner, run: &Run, started: i64, report: Result<Report>) -> Report {
+fn finish(job: JobName, runner: &Runner, run: &Run, started: Timestamp, report: Result<Report>) -> Report {
     let pass = run.pass();
     let mut report = report.unwrap_or_else(|error| {
         let mut report = Report::default();

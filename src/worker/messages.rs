@@ -9,6 +9,7 @@ use crate::apply::{Applied, RoutedMessage};
 use crate::base::Result;
 use crate::config::jobs::JobName;
 use crate::jobs::spool_ingest::Agents;
+use crate::model::AgentId;
 use crate::ops::Run;
 
 /// How long turns are followed before the spool is read again. They go on in the gateway meanwhile.
@@ -29,9 +30,9 @@ impl Agents for Messages {
         self.wakeups.take(JobName::SpoolIngest);
     }
 
-    fn deliver(&self, messages: Vec<(String, Vec<RoutedMessage>)>) -> Vec<Result<Vec<Applied>>> {
+    fn deliver(&self, messages: Vec<(AgentId, Vec<RoutedMessage>)>) -> Vec<Result<Vec<Applied>>> {
         let started = Instant::now();
-        let submit = |(agent, routed_messages): (String, _)| {
+        let submit = |(agent, routed_messages): (AgentId, _)| {
             self.tasks.submit(
                 &agent.clone(),
                 Priority::Message,
@@ -50,7 +51,7 @@ impl Agents for Messages {
 impl Messages {
     async fn deliver_to(
         self,
-        agent: String,
+        agent: AgentId,
         mut routed_messages: Vec<RoutedMessage>,
         started: Instant,
     ) -> Result<Vec<Applied>> {

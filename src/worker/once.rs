@@ -1,7 +1,6 @@
 //! `--run-once`: one pass over the jobs, in their order.
 
 use std::sync::Arc;
-use std::time::Duration;
 
 use serde::Serialize;
 
@@ -49,7 +48,7 @@ async fn finish_spool(jobs: &Jobs, job: &JobConfig, all: &[JobConfig], report: &
             let Some(due) = settles_at.filter(|_| !has_waited) else { return Ok(()) };
             has_waited = true;
             let wait = due - jobs.runner.options.clock.now();
-            tokio::time::sleep(Duration::from_millis(wait.max(0).unsigned_abs())).await;
+            tokio::time::sleep(wait.to_duration()).await;
         }
         let again = jobs.run(job, all).await?;
         has_more = again.unfinished && again.changed && again.waiting.is_empty();

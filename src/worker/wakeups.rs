@@ -7,13 +7,13 @@ use strum::VariantArray;
 use tokio::sync::Notify;
 
 use crate::config::jobs::JobName;
-use crate::model::Millis;
+use crate::model::Timestamp;
 
 #[derive(Default)]
 pub struct Wakeups {
     /// A set, so that a job woken many times while it runs follows itself once.
     woken: Mutex<BTreeSet<JobName>>,
-    deadlines: Mutex<BTreeMap<JobName, Millis>>,
+    deadlines: Mutex<BTreeMap<JobName, Timestamp>>,
     changed: Notify,
 }
 
@@ -28,7 +28,7 @@ impl Wakeups {
     }
 
     /// The earliest of a job's deadlines holds.
-    pub fn wake_at(&self, job: JobName, at: Millis) {
+    pub fn wake_at(&self, job: JobName, at: Timestamp) {
         self.deadlines.lock().entry(job).and_modify(|due| *due = at.min(*due)).or_insert(at);
         self.changed.notify_one();
     }
@@ -47,7 +47,7 @@ impl Wakeups {
     }
 
     /// Wakes the jobs that are due, and gives the next deadline.
-    pub fn wake_due(&self, now: Millis) -> Option<Millis> {
+    pub fn wake_due(&self, now: Timestamp) -> Option<Timestamp> {
         let mut deadlines = self.deadlines.lock();
         let due: Vec<_> = deadlines.extract_if(.., |_, due| *due <= now).map(|(job, _)| job).collect();
         let next = deadlines.values().min().copied();

@@ -108,10 +108,21 @@ def test_resets_rewinds_deletions_and_cold_storage(new_site):
 
     counts = {"current": 2, "earlier": 1, "archives": 1, "withoutKey": 0, "inColdStorage": 1}
     assert site.worker.json("status")["transcripts"] == exported["transcripts"] == counts
+    sessions = site.home.legacy_index().parent
+    cold_bytes = sum(f.stat().st_size for f in sessions.glob("cold/*"))
+    assert site.worker.json("status")["space"]["files"]["coldStorage"] == cold_bytes
+
+    rule = {"key": COLD, "olderThan": "1d", "action": "delete"}
+    site.worker.configure({"retention": {"rules": [rule]}, "gateway": {"grace": "0s"}})
+    site.worker.run("--run-once", "--job", "retention")
+    assert COLD not in site.home.entries()
+
     site.gateway.stop()
     space = site.worker.json("status")["space"]
-    sessions = site.home.legacy_index().parent
     files = [*sessions.rglob("*"), *site.home.store().parent.glob("openclaw-agent.sqlite*")]
     on_disk = sum(f.stat().st_size for f in files if f.is_file() and not f.name.endswith("-shm"))
     assert space["totalBytes"] == on_disk + space["journalBytes"]
-    assert space["files"]["coldStorage"] == sum(f.stat().st_size for f in sessions.glob("cold/*"))
+
+    site.worker.run("restore", COLD)
+    (restored,) = site.worker.json("transcript", COLD)["conversations"]
+    assert restored["events"] == shown[COLD][0]["events"]

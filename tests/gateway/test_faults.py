@@ -200,7 +200,7 @@ def test_a_spool_file_goes_only_after_the_commits_are_synced(new_site):
 @pytest.mark.skipif(not shutil.which("strace"), reason="needs strace")
 def test_a_transcript_goes_only_after_its_archive_is_synced(new_site):
     site = new_site(V9, CONFIG)
-    trace, old = site.home.path / "trace", {"kind": "hook", "text": "old", "timestamp": 1e9}
+    trace, old = site.home.path / "trace", {"kind": "hook", "text": "old", "timestamp": 1.7e9}
     site.worker.spool(*(old | {"hookId": name} for name in "abc"))
     site.worker.run("--run-once", "--job", "spool-ingest")
     command = ["strace", "-fy", "-o", trace, "-e", "trace=pwrite64,fsync,fdatasync"]

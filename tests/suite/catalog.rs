@@ -25,7 +25,7 @@ fn conversations(sandbox: &Sandbox, key: &str) -> Vec<String> {
 
 /// A transcript that began `days` before the others.
 fn chat(id: &str, days: i64, events: &[Value]) -> Vec<u8> {
-    let at = sessionwarden::model::time::iso(T0 - days * DAY);
+    let at = iso(T0 - days * DAY);
     let header = json!({"type": "session", "version": 3, "id": id, "timestamp": at, "cwd": "/w"});
     [&header].into_iter().chain(events).flat_map(line).collect()
 }

@@ -71,7 +71,7 @@ fn write_legacy(sandbox: &Sandbox, sessions: &[(u8, i64, bool)]) {
         let (id, at) = (format!("legacy-{number}"), sandbox.ago(hours * HOUR + MINUTE));
         let used = if is_old { json!({}) } else { json!({"sessionStartedAt": at, "lastInteractionAt": at}) };
         index.insert(dm_key(&peer.to_string()), with(json!({"sessionId": id, "updatedAt": at}), used));
-        let time = sessionwarden::model::time::iso(at);
+        let time = iso(at);
         let header = json!({"type": "session", "version": 3, "id": id, "timestamp": time, "cwd": "/w"});
         let said = json!({"role": "user", "content": "from a file"});
         let event = json!({"type": "message", "id": "m1", "parentId": null, "timestamp": time, "message": said});

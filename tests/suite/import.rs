@@ -206,7 +206,7 @@ fn cleanup_plans_on_the_files_and_imports_before_it_acts() {
 
 #[test]
 fn readers_see_a_pending_index_as_the_import_will_leave_it() {
-    let yesterday = sessionwarden::model::time::iso(T0 - DAY);
+    let yesterday = iso(T0 - DAY);
     let mut old = Old::new("a", 2)
         .keyed("Main")
         .with(json!({"updatedAt": T0 / 1000, "lastProvider": "slack", "lastTo": "user:U1"}));

@@ -1,7 +1,6 @@
 //! Awkward legacy stores. Each has one healthy session beside the spoilt one.
 
 use serde_json::{Value, json};
-use sessionwarden::model::time::iso;
 
 use crate::legacy_files::*;
 use crate::sandbox::*;

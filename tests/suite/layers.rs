@@ -41,6 +41,13 @@ fn a_module_imports_only_from_those_above_it() {
 #[test]
 fn policy_has_no_io_and_no_clock() {
     let impure = ["rusqlite", "tokio", "std::fs", "std::env", "std::net", "std::process", "::now("].map(String::from);
-    assert_eq!(mentions("policy", &impure), [""; 0]);
+    assert_eq!([mentions("model", &impure), mentions("policy", &impure)].concat(), [""; 0]);
     assert_ne!(mentions("base", &impure), [""; 0]);
+}
+
+#[test]
+fn no_job_asks_about_a_dry_run_or_the_gateway() {
+    let questions = ["dry_run", "file_backed", ".gateway.", "GatewayState", "Access::", "Dialect", "RuleSet::"].map(String::from);
+    assert_eq!(mentions("jobs", &questions), [""; 0]);
+    assert_ne!(mentions("apply", &questions), [""; 0]);
 }

@@ -11,19 +11,26 @@ use rusqlite::Connection;
 use serde_json::{Value, json};
 use sessionwarden::base::Clock;
 use sessionwarden::config::{Paths, StorePaths};
-use sessionwarden::model::Entry;
+use sessionwarden::model::{Entry, Timestamp};
 use sessionwarden::model::time::{self, Zone};
 use sessionwarden::ops::{Options, Runner};
 use sessionwarden::policy::RuleSet;
 use sessionwarden::store::{Cursor, EventHead, Stores, new_id};
 
-pub use sessionwarden::model::time::{DAY, HOUR, MINUTE};
+/// Tests keep times as JSON has them, in milliseconds.
+pub const MINUTE: i64 = 60_000;
+pub const HOUR: i64 = 60 * MINUTE;
+pub const DAY: i64 = 24 * HOUR;
+
+pub fn iso(at: i64) -> String {
+    time::iso(Timestamp::from_millis(at))
+}
 
 /// Where every sandbox's clock starts.
 pub const NOON: &str = "2026-06-15T12:00:00Z";
 
 pub fn at(text: &str) -> i64 {
-    time::parse(text, &Zone::utc()).unwrap()
+    time::parse(text, &Zone::utc()).unwrap().millis()
 }
 
 pub fn dm(peer: &str, id: &str, text: &str) -> Value {
@@ -373,7 +380,7 @@ impl Sandbox {
 
 fn append_text(writer: &sessionwarden::store::Writer, cursor: &mut Cursor, text: &str, at: i64) {
     let message = json!({"role": "user", "content": text});
-    let event = json!({"type": "message", "id": new_id(), "parentId": cursor.leaf, "timestamp": time::iso(at), "message": message}).to_string();
+    let event = json!({"type": "message", "id": new_id(), "parentId": cursor.leaf, "timestamp": iso(at), "message": message}).to_string();
     writer.append(cursor, &EventHead::parse(&event).unwrap(), &event, at).unwrap();
 }
 

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, HashSet};
 use serde_json::{Value, json};
 use sessionwarden::config::{self, Document, Paths, WorkerConfig};
 use sessionwarden::model::Worded;
-use sessionwarden::model::time::{DAY, HOUR};
+use crate::sandbox::{DAY, HOUR};
 use sessionwarden::policy::reset::{self, ResetScope};
 use sessionwarden::policy::retention::{self, Mode, Options};
 use sessionwarden::policy::{RuleSet, Session, Settings};

@@ -10,11 +10,12 @@ use crate::apply::recovery;
 use crate::base::text::printable;
 use crate::base::{Context, Result};
 use crate::journal::{Extent, Purge};
+use crate::model::SessionKey;
 use crate::store::{Reader, Writer};
 
 /// Whether the transcript has become some key's current one, or has passed to another key.
 fn is_in_use(store: &Reader, purge: &Purge) -> Result<bool> {
-    Ok(store.other_holder(&purge.session_id, "")?.is_some()
+    Ok(store.other_holder(&purge.session_id, &SessionKey::default())?.is_some()
         || store.window(&purge.session_id)?.is_some_and(|window| window.key != purge.key))
 }
 
@@ -38,7 +39,7 @@ impl Direct<'_> {
                 Err(error) => {
                     let (key, error) = (printable(&purge.key), error.to_string());
                     tracing::warn!(
-                        agent,
+                        agent = agent.as_str(),
                         "{key}: its deleted rows stay until they are archived: {}",
                         printable(&error)
                     );
@@ -48,7 +49,7 @@ impl Direct<'_> {
             };
             let Some(mut expected) = removable else {
                 tracing::warn!(
-                    agent,
+                    agent = agent.as_str(),
                     "{}: a transcript that was being removed is in use again, and stays",
                     printable(&purge.key)
                 );

@@ -2,12 +2,12 @@
 
 use std::time::Instant;
 
-use super::retire::{Removed, Transcripts, is_large};
+use super::retire::{Removed, KeyTranscripts, is_large};
 use super::{BATCH_TIME, Direct, unchanged};
 use crate::apply::Applied;
 use crate::base::{Error, Result};
 use crate::journal::{ChangeKind, Effects, Purge};
-use crate::model::Worded;
+use crate::model::{SessionId, Timestamp, Worded};
 use crate::policy::Session;
 use crate::policy::budget::{Text, Victim};
 use crate::policy::step::{Change, Step};
@@ -21,7 +21,7 @@ fn has_changed(writer: &Writer, owner: Option<&Session>) -> Result<bool> {
 }
 
 /// A large one goes afterwards, in steps.
-fn remove_earlier(writer: &Writer, effects: &mut Effects, removed: &mut Removed, session_id: &str) -> Result<()> {
+fn remove_earlier(writer: &Writer, effects: &mut Effects, removed: &mut Removed, session_id: &SessionId) -> Result<()> {
     match writer.window(session_id)? {
         Some(window) if is_large(writer, std::slice::from_ref(&window))? => {
             effects.purges.push(Purge { key: window.key, session_id: window.session_id });
@@ -49,14 +49,14 @@ impl Direct<'_> {
                             name: name.clone(),
                             session_id: session_id.clone(),
                             key: None,
-                            created_at: 0,
+                            created_at: Timestamp::EPOCH,
                             bytes: 0,
                         })?;
                         effects.spent_archives.push(name.clone());
                     }
                     Text::Earlier { session_id } => remove_earlier(writer, effects, &mut removed, session_id)?,
                     Text::Session { .. } => {
-                        removed.add_session(writer, effects, step.key, Transcripts::of(writer, step.key, users)?)?;
+                        removed.add_session(writer, effects, step.key, KeyTranscripts::of(writer, step.key, users)?)?;
                     }
                 }
                 effects.destroyed.push(text.session_id().to_owned());
@@ -71,7 +71,7 @@ impl Direct<'_> {
     }
 
     /// Moves an earlier transcript into an archive, and returns that archive's name. `None` if it has changed.
-    pub fn compress(&self, victim: &Victim, session_id: &str) -> Result<Option<String>> {
+    pub fn compress(&self, victim: &Victim, session_id: &SessionId) -> Result<Option<String>> {
         let _held = self.lock()?;
         let reader = self.store.read()?;
         let staged = reader.stage_archive(session_id, self.env.now())?;

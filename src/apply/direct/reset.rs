@@ -6,7 +6,7 @@ use crate::base::Result;
 use crate::base::text::count;
 use crate::journal::{ChangeKind, Effects, Record, Undo};
 use crate::policy::step::{Change, Step};
-use crate::store::{Cursor, Writer, new_id};
+use crate::store::{Cursor, Writer, new_id, new_session_id};
 
 /// For each reset of a batch, whatever led to it: does to the rows beside the entry what `sessions.reset` does.
 pub(super) fn finish_resets(writer: &Writer, effects: &mut Effects) -> Result<()> {
@@ -34,7 +34,7 @@ impl Direct<'_> {
                 }
                 let Some(entry) = unchanged(writer, session)? else { return Ok(Some(Applied::Changed)) };
                 let record = self.env.record_of(step);
-                let (id, now) = (new_id(), record.at);
+                let (id, now) = (new_session_id(), record.at);
                 writer.put_entry(key, &entry.rotated(key, &id, &new_id(), now))?;
                 let mut cursor = Cursor::at_start(&id);
                 writer.append_header(&mut cursor, &workspace, now)?;

@@ -6,7 +6,7 @@ use crate::apply::Restored;
 use crate::apply::undo::{history_of, previous_conversation};
 use crate::base::{Error, Result};
 use crate::journal::{ChangeKind, Effects, Record};
-use crate::model::{Entry, Millis};
+use crate::model::{Entry, SessionId, SessionKey, Timestamp};
 use crate::policy::reset::{self, ResetScope};
 use crate::policy::session::RealActivity;
 use crate::policy::step::{Change, Restoration, Step};
@@ -17,7 +17,7 @@ impl Direct<'_> {
     pub(super) fn bring_back(&self, step: &Step) -> Result<Restored> {
         let _held = self.lock()?;
         let (agent, journal, key) = (&self.paths().agent, self.env.journal, step.key);
-        if !self.finish_purges()? && journal.purges(agent)?.iter().any(|(purge, _)| purge.key == key) {
+        if !self.finish_purges()? && journal.purges(agent)?.iter().any(|(purge, _)| purge.key == *key) {
             return Err(Error::try_later("a large deletion is still being finished; try again"));
         }
         let history = history_of(self.env, agent, key)?;
@@ -50,11 +50,11 @@ impl Direct<'_> {
     pub(super) fn record_restore(
         &self,
         effects: &mut Effects,
-        key: &str,
+        key: &SessionKey,
         cause: &str,
         what: &str,
-        session_id: &str,
-        now: Millis,
+        session_id: &SessionId,
+        now: Timestamp,
     ) {
         // Or a rule's `olderThan` would take it again at once.
         effects.real_activity.push((key.to_owned(), now, RealActivity { updated_at: now, active_at: now }));
@@ -68,8 +68,8 @@ impl Direct<'_> {
     }
 
     /// Starts the session's clocks again, or the next pass, ours or the gateway's, would take it at once.
-    pub(super) fn freshen(&self, key: &str, entry: &mut Entry, now: Millis) {
-        let session = Session::new(key, Facts::of(entry));
+    pub(super) fn freshen(&self, key: &SessionKey, entry: &mut Entry, now: Timestamp) {
+        let session = Session::new(key.clone(), Facts::of(entry));
         if !reset::verdict(&session, ResetScope::of_session(&session), &self.env.directory.settings, now).is_fresh()
             || session.facts.started_at.is_none()
         {
@@ -123,6 +123,6 @@ impl Direct<'_> {
     }
 }
 
-pub(super) fn changed_just_now(key: &str) -> Error {
+pub(super) fn changed_just_now(key: &SessionKey) -> Error {
     Error::try_later(format!("{key} changed just now, and was not restored; try again"))
 }

@@ -4,6 +4,7 @@ use super::{Direct, unchanged};
 use crate::apply::Applied;
 use crate::base::Result;
 use crate::journal::{Effects, KeptRows, Purge, Record, Undo};
+use crate::model::{SessionId, SessionKey};
 use crate::policy::Session;
 use crate::policy::step::{Change, Step, TranscriptUsers};
 use crate::store::removal::RowCopier;
@@ -18,8 +19,8 @@ const MAX_DELETIONS: usize = 64;
 /// What a batch has removed, for the rows that do not cascade.
 #[derive(Default)]
 pub(super) struct Removed {
-    keys: Vec<String>,
-    session_ids: Vec<String>,
+    keys: Vec<SessionKey>,
+    session_ids: Vec<SessionId>,
 }
 
 pub(super) fn is_large(store: &Reader, windows: &[Window]) -> Result<bool> {
@@ -27,15 +28,15 @@ pub(super) fn is_large(store: &Reader, windows: &[Window]) -> Result<bool> {
 }
 
 /// A key's transcripts: those that go with it, and those that another entry names, with that entry's key.
-pub(super) struct Transcripts {
+pub(super) struct KeyTranscripts {
     pub own: Vec<Window>,
-    inherited: Vec<(Window, String)>,
+    inherited: Vec<(Window, SessionKey)>,
     /// An archive is too large for a row. Then the purge's witness is the only one.
     needs_purge: bool,
 }
 
-impl Transcripts {
-    pub fn of(store: &Reader, key: &str, users: &TranscriptUsers) -> Result<Self> {
+impl KeyTranscripts {
+    pub fn of(store: &Reader, key: &SessionKey, users: &TranscriptUsers) -> Result<Self> {
         let mut transcripts = Self { own: Vec::new(), inherited: Vec::new(), needs_purge: false };
         for window in store.windows(key)? {
             let mut heir = store.other_holder(&window.session_id, key)?;
@@ -70,8 +71,8 @@ impl Removed {
         &mut self,
         writer: &Writer,
         effects: &mut Effects,
-        key: &str,
-        transcripts: Transcripts,
+        key: &SessionKey,
+        transcripts: KeyTranscripts,
     ) -> Result<()> {
         transcripts.hand_over(writer)?;
         if transcripts.needs_purge || is_large(writer, &transcripts.own)? {
@@ -87,7 +88,7 @@ impl Removed {
         Ok(())
     }
 
-    pub fn add_window(&mut self, writer: &Writer, session_id: &str) -> Result<()> {
+    pub fn add_window(&mut self, writer: &Writer, session_id: &SessionId) -> Result<()> {
         self.session_ids.push(session_id.to_owned());
         writer.remove_window(session_id)
     }
@@ -157,7 +158,7 @@ impl Direct<'_> {
         let (writer, key) = (batch.writer, &session.key);
         let copied_ahead = batch.copied_ahead.take();
         let Some(entry) = unchanged(writer, session)? else { return Ok(Some(Applied::Changed)) };
-        let mut transcripts = Transcripts::of(writer, key, users)?;
+        let mut transcripts = KeyTranscripts::of(writer, key, users)?;
         let copier = match &mut batch.copier {
             Some(copier) => copier,
             unmade => unmade.insert(RowCopier::new(writer)?),
@@ -186,7 +187,7 @@ impl Direct<'_> {
         Ok(Some(Applied::Done))
     }
 
-    fn copy(&self, store: &Reader, copier: &RowCopier, session: &Session, transcripts: &Transcripts) -> Result<Copies> {
+    fn copy(&self, store: &Reader, copier: &RowCopier, session: &Session, transcripts: &KeyTranscripts) -> Result<Copies> {
         let (mut copies, now) = (Copies::default(), self.env.now());
         for window in &transcripts.own {
             copies.archives.push(store.stage_archive(&window.session_id, now)?);
@@ -197,7 +198,7 @@ impl Direct<'_> {
 
     fn copy_if_large(&self, session: &Session, users: &TranscriptUsers) -> Result<Option<Copies>> {
         let reader = self.store.read()?;
-        let transcripts = Transcripts::of(&reader, &session.key, users)?;
+        let transcripts = KeyTranscripts::of(&reader, &session.key, users)?;
         if !is_large(&reader, &transcripts.own)? {
             return Ok(None);
         }
@@ -207,7 +208,7 @@ impl Direct<'_> {
     }
 }
 
-fn covers(staged: &[StagedArchive], store: &Reader, transcripts: &Transcripts) -> Result<bool> {
+fn covers(staged: &[StagedArchive], store: &Reader, transcripts: &KeyTranscripts) -> Result<bool> {
     let same_windows =
         staged.iter().map(|archive| &archive.session_id).eq(transcripts.own.iter().map(|window| &window.session_id));
     staged.iter().try_fold(same_windows, |all, archive| Ok(all && archive.is_current(store)?))

@@ -10,7 +10,7 @@ use crate::apply::Restored;
 use crate::base::text::count;
 use crate::base::{Context, Error, Result};
 use crate::journal::{ChangeKind, Effects, KeptRows, Record, Undo, Witness};
-use crate::model::{Entry, Millis};
+use crate::model::{Entry, SessionId, SessionKey, Timestamp};
 use crate::policy::Facts;
 use crate::policy::plan::keeps_archived;
 use crate::policy::step::Restoring;
@@ -21,7 +21,7 @@ use crate::store::{Archive, ArchiveName, Cursor, EventHead, Reader, Writer, new_
 /// A transcript that the deletion took.
 #[derive(Default)]
 struct Wanted<'a> {
-    id: String,
+    id: SessionId,
     /// Unknown without kept rows.
     events: Option<i64>,
     rows: Option<&'a KeptRows>,
@@ -31,7 +31,7 @@ struct Wanted<'a> {
 struct ReadArchive {
     archive: Archive,
     events: i64,
-    began_at: Option<Millis>,
+    began_at: Option<Timestamp>,
 }
 
 /// What is left of a deleted session.
@@ -44,7 +44,7 @@ struct Remains<'a> {
 
 impl Direct<'_> {
     /// `history` is the key's, newest first.
-    pub(super) fn undelete(&self, key: &str, history: &[Record], restoring: Restoring) -> Result<Restored> {
+    pub(super) fn undelete(&self, key: &SessionKey, history: &[Record], restoring: Restoring) -> Result<Restored> {
         let now = self.env.now();
         // A disk budget's deletion of one earlier transcript has no undo.
         let since_restore = history.iter().take_while(|record| record.change_kind != ChangeKind::Restore);
@@ -107,7 +107,7 @@ fn describe(events: i64, missing: &[String], stays_archived: Option<Tie>) -> Str
     }
 }
 
-fn require_whole(key: &str, missing: &[String], restoring: Restoring) -> Result<()> {
+fn require_whole(key: &SessionKey, missing: &[String], restoring: Restoring) -> Result<()> {
     if missing.is_empty() || restoring == Restoring::WhatIsLeft {
         return Ok(());
     }
@@ -121,11 +121,11 @@ fn require_whole(key: &str, missing: &[String], restoring: Restoring) -> Result<
 impl<'a> Remains<'a> {
     fn find(
         store: &Reader,
-        key: &str,
+        key: &SessionKey,
         undo: Option<&Undo>,
         kept: &'a [KeptRows],
         history: &[Record],
-        now: Millis,
+        now: Timestamp,
     ) -> Result<Self> {
         let archives = store.archives().at(&store.paths.database)?;
         let wanted = match undo {
@@ -169,8 +169,8 @@ impl<'a> Remains<'a> {
     }
 }
 
-fn transcript_of(archive_name: &str) -> Option<String> {
-    ArchiveName::parse(archive_name).map(|name| name.stem)
+fn transcript_of(archive_name: &str) -> Option<SessionId> {
+    ArchiveName::parse(archive_name).map(|name| SessionId::new(name.stem))
 }
 
 fn by_kept_rows(kept: &[KeptRows]) -> Vec<Wanted<'_>> {
@@ -191,7 +191,7 @@ fn by_kept_rows(kept: &[KeptRows]) -> Vec<Wanted<'_>> {
 /// For a deletion by a file-backed gateway, or from a journal of format 1 or 2.
 fn by_undo(undo: &Undo, archives: &[Archive], history: &[Record]) -> Vec<Wanted<'static>> {
     let facts = Facts::of(&undo.entry);
-    let was_destroyed = |id: &String| {
+    let was_destroyed = |id: &SessionId| {
         history.iter().any(|record| record.change_kind == ChangeKind::Destroy && record.session_id.as_ref() == Some(id))
     };
     let named = undo.archives.iter().filter_map(|name| transcript_of(name)).filter(|id| !was_destroyed(id));
@@ -202,14 +202,14 @@ fn by_undo(undo: &Undo, archives: &[Archive], history: &[Record]) -> Vec<Wanted<
     each_once(named.chain(earlier).chain(current))
 }
 
-fn by_key(key: &str, archives: &[Archive]) -> Vec<Wanted<'static>> {
+fn by_key(key: &SessionKey, archives: &[Archive]) -> Vec<Wanted<'static>> {
     each_once(
-        archives.iter().filter(|archive| archive.key.as_deref() == Some(key)).map(|archive| archive.session_id.clone()),
+        archives.iter().filter(|archive| archive.key.as_ref() == Some(key)).map(|archive| archive.session_id.clone()),
     )
 }
 
-fn each_once(ids: impl Iterator<Item = String>) -> Vec<Wanted<'static>> {
-    indexmap::IndexSet::<String>::from_iter(ids).into_iter().map(|id| Wanted { id, ..Wanted::default() }).collect()
+fn each_once(ids: impl Iterator<Item = SessionId>) -> Vec<Wanted<'static>> {
+    indexmap::IndexSet::<SessionId>::from_iter(ids).into_iter().map(|id| Wanted { id, ..Wanted::default() }).collect()
 }
 
 /// The archive to take a transcript from, and what is wrong with it. That is the one `named` by the deletion, unless
@@ -275,10 +275,10 @@ impl ReadArchive {
 fn put_transcript(
     writer: &Writer,
     effects: &mut Effects,
-    key: &str,
+    key: &SessionKey,
     wanted: &Wanted,
     source: Option<&ReadArchive>,
-    now: Millis,
+    now: Timestamp,
 ) -> Result<Vec<String>> {
     let mut cursor = Cursor::at_start(&wanted.id);
     let mut is_unpacked = false;
@@ -308,11 +308,11 @@ fn put_transcript(
 /// Puts an archive's events back, each in its old place as far as `places` go.
 fn unpack(
     writer: &Writer,
-    key: &str,
+    key: &SessionKey,
     source: &ReadArchive,
     places: &[EventPlace],
     cursor: &mut Cursor,
-    now: Millis,
+    now: Timestamp,
 ) -> Result<()> {
     let (archive, id) = (&source.archive, &source.archive.session_id);
     if source.events > 0 && writer.window(id)?.is_none() {

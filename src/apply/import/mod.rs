@@ -11,6 +11,7 @@ use crate::base::{Context, Error, Result};
 use crate::config::{Offline, StorePaths};
 use crate::gateway::{Access, Locks, adoption_needs_doctor, unsafe_for_wal};
 use crate::legacy::{self, Manifest, Placement};
+use crate::model::AgentId;
 use crate::store::Schema;
 
 #[derive(Clone, Copy)]
@@ -111,7 +112,7 @@ pub fn steps_after_upgrade(env: Env) -> Result<Vec<String>> {
 }
 
 /// What the operator has to do before the gateway takes over the stores that an import made.
-pub fn steps_for_starters(env: Env, agent: Option<&str>) -> Result<Vec<String>> {
+pub fn steps_for_starters(env: Env, agent: Option<&AgentId>) -> Result<Vec<String>> {
     let mut steps = Vec::new();
     if env.directory.gateway.running || !adoption_needs_doctor(&env.directory.paths) {
         return Ok(steps);

@@ -8,6 +8,7 @@ use crate::apply::{PlannedRow, Report};
 use crate::base::Error;
 use crate::base::text::count;
 use crate::legacy::{Findings, Flaw, FoundAs, Item, Placement, Role, lossy};
+use crate::model::AgentId;
 
 /// A job's notes go to the log, so they stay few. The originals have the whole list.
 const MAX_NOTED_REPAIRS: usize = 20;
@@ -44,7 +45,7 @@ impl Counts {
 #[derive(Debug, Serialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Summary {
-    pub agent_id: String,
+    pub agent_id: AgentId,
     #[serde(serialize_with = "lossy")]
     pub index: PathBuf,
     /// Set once the files have moved there.
@@ -70,7 +71,7 @@ fn texts<S: Serializer>(errors: &[Error], serializer: S) -> Result<S::Ok, S::Err
 }
 
 impl Summary {
-    pub fn new(agent: &str, index: &Path) -> Self {
+    pub fn new(agent: &AgentId, index: &Path) -> Self {
         Self {
             agent_id: agent.to_owned(),
             index: index.to_owned(),

@@ -4,7 +4,7 @@
 //! message waits for a step that is itself waiting.
 
 use super::Live;
-use super::pace::{Place, Queue};
+use super::pace::{PlaceInQueue, ChangeQueue};
 use crate::apply::{Applied, Applier, Restored, RoutedMessage};
 use crate::base::{Error, Result};
 use crate::policy::Session;
@@ -15,8 +15,8 @@ const IN_USE: &str = "sessionwarden is sending it a message, or making another c
 /// A step's places at the front of the gateway-wide queues.
 #[derive(Default)]
 struct Places<'a> {
-    _delete: Option<Place<'a>>,
-    reset_or_archiving: Option<Place<'a>>,
+    _delete: Option<PlaceInQueue<'a>>,
+    reset_or_archiving: Option<PlaceInQueue<'a>>,
 }
 
 impl Applier for Live<'_> {
@@ -51,7 +51,7 @@ impl<'a> Live<'a> {
     /// `None` if the job must stop first.
     fn wait_for_turn(&self, step: &Step) -> Result<Option<Places<'a>>> {
         let pace = &self.env.control.pace;
-        let wait_in = |queue: &'a Queue| queue.wait(|| self.env.must_stop());
+        let wait_in = |queue: &'a ChangeQueue| queue.wait(|| self.env.must_stop());
         let mut places = Places::default();
         let resets_or_archives = match (step.change, step.expect) {
             (Change::Reset | Change::Archive { .. }, _) => !step.is_asked_for(),

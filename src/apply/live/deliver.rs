@@ -14,7 +14,7 @@ use crate::base::{ErrorKind, Result, crash};
 use crate::config::StorePaths;
 use crate::journal::{ChangeKind, Dispatch, Effects, Notice, Record};
 use crate::model::time::iso;
-use crate::model::{Entry, Worded};
+use crate::model::{Entry, SessionKey, Worded};
 use crate::policy::Session;
 use crate::policy::arrival::{Decision, Delivery, Recipient, Renewal, decide};
 use crate::policy::commands::ResetHook;
@@ -204,7 +204,7 @@ impl Live<'_> {
             dispatch.ends = Some(lifecycle(entry));
             self.env.journal.put_dispatch(identity, &dispatch)?;
         }
-        let session_id = Some(session.facts.session_id.as_str());
+        let session_id = Some(&session.facts.session_id);
         let record = self.env.record(&session.key, ChangeKind::Reset, "manual", RESET_BY_THE_SENDER, session_id);
         let hook = if hook == ResetHook::Reset { "reset" } else { "new" };
         Ok(match self.reset_session(session, record, hook)? {
@@ -255,7 +255,7 @@ impl Live<'_> {
     }
 
     /// A queued notice as a spool message again, so that it can be retried.
-    fn refused_notice(&self, key: &str, number: u64, notice: &Notice, reason: &str) -> Refused {
+    fn refused_notice(&self, key: &SessionKey, number: u64, notice: &Notice, reason: &str) -> Refused {
         let (agent, at) = (self.agent(), iso(notice.at));
         let json = json!({"kind": "system", "agentId": agent, "sessionKey": key, "timestamp": at, "text": notice.text});
         let (place, item) = (Place { file_id: 0, number }, Item::Json(json.to_string()));

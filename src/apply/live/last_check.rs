@@ -7,13 +7,12 @@ use super::{Live, system_now};
 use crate::apply::Applied;
 use crate::base::Result;
 use crate::gateway::Inbox;
-use crate::model::time::SECOND;
-use crate::model::{Entry, Millis, key};
+use crate::model::{Entry, Span, Timestamp, key};
 use crate::policy::Session;
 use crate::policy::delivery::Address;
 
 /// How long a message may take from the gateway's inbox to its session. About 0.4 s was measured.
-const WAY_IN: Millis = 3 * SECOND;
+const WAY_IN: Span = Span::seconds(3);
 
 impl Live<'_> {
     /// The outcome, if the call must not be made. Nothing slow may come between this and the call.
@@ -24,7 +23,7 @@ impl Live<'_> {
             if row.has_active_run || row.has_active_subagent_run {
                 return wait("it has a run in progress");
             } else if let (Some(listed), Some(seen)) = (row.updated_at, planned.facts.updated_at)
-                && listed as Millis > seen
+                && Timestamp::from_millis(listed as i64) > seen
             {
                 return Ok(Some(Applied::Changed));
             }

@@ -25,7 +25,7 @@ use crate::config::StorePaths;
 use crate::gateway::Client;
 use crate::gateway::rpc::calls::{Call, Channels, ListSessions, ListedSession, SessionName};
 use crate::gateway::rpc::{Answer, Dialect};
-use crate::model::Millis;
+use crate::model::{AgentId, SessionId, SessionKey, Timestamp};
 use view::View;
 
 pub struct Live<'a> {
@@ -37,7 +37,7 @@ pub struct Live<'a> {
 }
 
 /// What the gateway stamps its events with, even when the worker's own clock is set to another time.
-fn system_now() -> Millis {
+fn system_now() -> Timestamp {
     crate::base::Clock::System.now()
 }
 
@@ -50,7 +50,7 @@ impl<'a> Live<'a> {
         Ok(Self { env, view: View::new(env, store), gateway, channels: OnceCell::new() })
     }
 
-    fn agent(&self) -> &str {
+    fn agent(&self) -> &AgentId {
         &self.view.store.agent
     }
 
@@ -58,12 +58,12 @@ impl<'a> Live<'a> {
         self.gateway.hello().dialect
     }
 
-    fn name<'n>(&'n self, key: &'n str) -> SessionName<'n> {
+    fn name<'n>(&'n self, key: &'n SessionKey) -> SessionName<'n> {
         SessionName { key, agent_id: self.agent() }
     }
 
     /// Take it before reading a session to change it. `None` if another thread or worker is at that session.
-    fn lock_session(&self, key: &str) -> Result<Option<SessionLock>> {
+    fn lock_session(&self, key: &SessionKey) -> Result<Option<SessionLock>> {
         SessionLock::try_take(&self.env.directory.paths, self.agent(), key)
     }
 
@@ -77,14 +77,14 @@ impl<'a> Live<'a> {
     }
 
     /// The gateway's own row for a session, which alone knows of every run.
-    fn listed(&self, key: &str, session_id: &str) -> Result<Option<ListedSession>> {
+    fn listed(&self, key: &SessionKey, session_id: &SessionId) -> Result<Option<ListedSession>> {
         let query =
             ListSessions { agent_id: self.agent(), search: session_id, include_global: true, include_unknown: true };
-        Ok(self.ask(&query)?.sessions.into_iter().find(|row| row.key == key))
+        Ok(self.ask(&query)?.sessions.into_iter().find(|row| row.key == *key))
     }
 
-    fn has_active_run(&self, key: &str) -> Result<bool> {
-        let Some(session_id) = self.view.entry(key)?.and_then(|entry| entry.text("sessionId")) else {
+    fn has_active_run(&self, key: &SessionKey) -> Result<bool> {
+        let Some(session_id) = self.view.entry(key)?.and_then(|entry| entry.session_id()) else {
             return Ok(false);
         };
         Ok(self.listed(key, &session_id)?.is_some_and(|row| row.has_active_run))

@@ -3,12 +3,12 @@
 use super::Live;
 use crate::base::{Error, Result};
 use crate::gateway::rpc::calls::{SystemEvent, Wake};
-use crate::model::key;
+use crate::model::{SessionKey, key};
 
 impl Live<'_> {
     /// The inner error is why the gateway will not take it. It drops a notice that repeats the one before it, so
     /// sending one again after a crash is harmless.
-    pub(super) fn send_notice(&self, key: &str, text: &str) -> Result<Result<(), String>> {
+    pub(super) fn send_notice(&self, key: &SessionKey, text: &str) -> Result<Result<(), String>> {
         let answer = if self.dialect().has_session_events() {
             // A text that begins "Node:" would be read as a device's presence.
             let text = if text.trim_start().starts_with("Node:") { format!("> {text}") } else { text.to_owned() };

@@ -7,6 +7,8 @@ use std::time::{Duration, Instant};
 
 use parking_lot::{Condvar, Mutex};
 
+use crate::model::SessionKey;
+
 /// A change occupies the gateway's one thread. With no pause, 1,000 resets made turns elsewhere 2.4 times as slow.
 /// So while turns run, the next change waits this many times as long as the last one took.
 const PAUSE_FACTOR: u32 = 3;
@@ -19,11 +21,11 @@ const LIST_A_TURN_EVERY: Duration = Duration::from_secs(2);
 
 #[derive(Default)]
 pub struct Pace {
-    pub(super) resets_and_archivings: Queue,
+    pub(super) resets_and_archivings: ChangeQueue,
     /// One takes 2026.9 most of a second, and several at once are no faster. So they have a queue of their own.
-    pub(super) deletes: Queue,
-    /// By session key, when the gateway was last asked whether its turn still runs.
-    listed_at: Mutex<HashMap<String, Instant>>,
+    pub(super) deletes: ChangeQueue,
+    /// When the gateway was last asked whether a session's turn still runs.
+    listed_at: Mutex<HashMap<SessionKey, Instant>>,
 }
 
 impl Pace {
@@ -33,26 +35,26 @@ impl Pace {
     }
 
     /// True at most once in `LIST_A_TURN_EVERY` for each key.
-    pub(super) fn may_list_turn(&self, key: &str) -> bool {
+    pub(super) fn may_list_turn(&self, key: &SessionKey) -> bool {
         let mut listed_at = self.listed_at.lock();
         listed_at.retain(|_, at| at.elapsed() < LIST_A_TURN_EVERY);
         if listed_at.contains_key(key) {
             return false;
         }
-        listed_at.insert(key.to_owned(), Instant::now());
+        listed_at.insert(key.clone(), Instant::now());
         true
     }
 }
 
 /// One at a time, in the order of asking. An agent asks anew for each change, so the agents take turns.
 #[derive(Default)]
-pub(super) struct Queue {
-    state: Mutex<State>,
+pub(super) struct ChangeQueue {
+    state: Mutex<QueueState>,
     moved: Condvar,
 }
 
 #[derive(Default)]
-struct State {
+struct QueueState {
     /// The first is being served.
     tickets: VecDeque<u64>,
     issued: u64,
@@ -60,14 +62,14 @@ struct State {
 }
 
 /// A place in a queue, given up when it is dropped.
-pub(super) struct Place<'a> {
-    queue: &'a Queue,
+pub(super) struct PlaceInQueue<'a> {
+    queue: &'a ChangeQueue,
     ticket: u64,
 }
 
-impl Queue {
+impl ChangeQueue {
     /// Waits for the front of the queue. `None` if `must_stop` comes first.
-    pub fn wait(&self, must_stop: impl Fn() -> bool) -> Option<Place<'_>> {
+    pub fn wait(&self, must_stop: impl Fn() -> bool) -> Option<PlaceInQueue<'_>> {
         let place = self.join();
         while !must_stop() {
             let mut state = self.state.lock();
@@ -81,12 +83,12 @@ impl Queue {
         None
     }
 
-    fn join(&self) -> Place<'_> {
+    fn join(&self) -> PlaceInQueue<'_> {
         let mut state = self.state.lock();
         state.issued += 1;
         let ticket = state.issued;
         state.tickets.push_back(ticket);
-        Place { queue: self, ticket }
+        PlaceInQueue { queue: self, ticket }
     }
 
     /// For a change that took `span` while turns ran.
@@ -96,7 +98,7 @@ impl Queue {
     }
 }
 
-impl Drop for Place<'_> {
+impl Drop for PlaceInQueue<'_> {
     fn drop(&mut self) {
         self.queue.state.lock().tickets.retain(|ticket| *ticket != self.ticket);
         self.queue.moved.notify_all();

@@ -9,7 +9,7 @@ use crate::base::text::{count, printable};
 use crate::base::{Result, crash};
 use crate::gateway::rpc::CALL_TIMEOUT;
 use crate::journal::{ChangeKind, Effects, PendingCall, Record};
-use crate::model::{Entry, Millis};
+use crate::model::{Entry, Span};
 use crate::policy::Session;
 
 /// What keeps a call from aborting a turn.
@@ -31,7 +31,7 @@ impl Live<'_> {
     ) -> Result<Applied> {
         let mut pending = PendingCall {
             id: crate::store::new_id(),
-            agent: self.agent().to_owned(),
+            agent: self.agent().clone(),
             before: lifecycle(entry),
             real_activity: planned.real_activity(),
             record,
@@ -64,7 +64,7 @@ pub fn settle_calls(env: Env) -> Result<()> {
         let Some(_held) = SessionLock::try_take(&env.directory.paths, &call.agent, &call.record.key)? else { continue };
         let is_still_pending = env.journal.pending_calls()?.iter().any(|pending| pending.id == call.id);
         if is_still_pending && let Err(error) = settle(env, &call) {
-            tracing::warn!(call.agent, "cannot settle an interrupted call yet: {}", printable(&error.to_string()));
+            tracing::warn!(call.agent = call.agent.as_str(), "cannot settle an interrupted call yet: {}", printable(&error.to_string()));
         }
     }
     Ok(())
@@ -86,7 +86,7 @@ fn settle(env: Env, call: &PendingCall) -> Result<()> {
     };
     // The gateway finishes a call whose caller has died, and may still be at it.
     let may_be_under_way = env.directory.gateway.running
-        && (0..CALL_TIMEOUT.as_millis() as Millis).contains(&(system_now() - call.sent_at));
+        && (Span::ZERO..Span::from(CALL_TIMEOUT)).contains(&(system_now() - call.sent_at));
     if took_effect {
         complete(env, &view, call)
     } else if may_be_under_way {

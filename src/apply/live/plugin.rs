@@ -6,7 +6,7 @@ use super::Live;
 use crate::apply::Applied;
 use crate::base::{Error, Result};
 use crate::gateway::rpc::calls::{ArchiveIfIdle, Call, Expected, IfIdle, NotDone, ResetIfIdle};
-use crate::model::Entry;
+use crate::model::{Entry, SessionKey};
 use crate::policy::live::Plugin;
 
 impl Live<'_> {
@@ -15,11 +15,11 @@ impl Live<'_> {
     }
 
     /// `reason` is `new` or `reset`, and names the hook that fires.
-    pub(super) fn reset_if_idle(&self, key: &str, entry: &Entry, reason: &str) -> Result<Applied> {
+    pub(super) fn reset_if_idle(&self, key: &SessionKey, entry: &Entry, reason: &str) -> Result<Applied> {
         self.if_idle(&ResetIfIdle { session: self.name(key), expect: Expected::of(entry), reason })
     }
 
-    pub(super) fn archive_if_idle(&self, key: &str, entry: &Entry, archive_reason: &str) -> Result<Applied> {
+    pub(super) fn archive_if_idle(&self, key: &SessionKey, entry: &Entry, archive_reason: &str) -> Result<Applied> {
         self.if_idle(&ArchiveIfIdle { session: self.name(key), expect: Expected::of(entry), archive_reason })
     }
 

@@ -12,13 +12,13 @@ use crate::base::{Result, crash};
 use crate::gateway::rpc::calls::{ListChannels, ReplyRoute, RunStatus, StartTurn, WaitForTurn};
 use crate::journal::{Dispatch, Identity};
 use crate::model::time::{HOUR, SECOND};
-use crate::model::{Millis, ids};
+use crate::model::{SessionKey, Span, ids};
 use crate::policy::Session;
 use crate::policy::delivery::Address;
 use crate::policy::turn::Turn;
 
 /// The pauses between tries. The try after the last pause is the last.
-const RETRY_DELAYS: [Millis; 4] = [SECOND, 4 * SECOND, 15 * SECOND, 60 * SECOND];
+const RETRY_DELAYS: [Span; 4] = [SECOND, Span::seconds(4), Span::seconds(15), Span::seconds(60)];
 pub const MOST_RETRIES: usize = RETRY_DELAYS.len();
 /// A request that the gateway calls invalid rarely becomes valid, so it gets only the short pauses.
 const RETRIES_IF_INVALID: usize = 2;
@@ -26,9 +26,9 @@ const RETRIES_IF_INVALID: usize = 2;
 /// A message sent before that pushes the interrupted one out of the conversation.
 const RECOVERY_TIME: Duration = Duration::from_secs(60);
 /// A turn younger than this is followed by `agent.wait` alone, which costs the gateway little.
-const FOLLOWED_CHEAPLY: Millis = 2 * SECOND;
+const FOLLOWED_CHEAPLY: Span = Span::seconds(2);
 /// Allows for a system clock that was set back.
-const CLOCK_SLACK: Millis = HOUR;
+const CLOCK_SLACK: Span = HOUR;
 
 pub enum Progress {
     /// Ask again shortly.
@@ -41,7 +41,7 @@ pub enum Progress {
 }
 
 /// Whether a transcript of the session holds the message.
-pub fn is_stored(view: &View, key: &str, identity: Identity, dispatch: &Dispatch) -> Result<bool> {
+pub fn is_stored(view: &View, key: &SessionKey, identity: Identity, dispatch: &Dispatch) -> Result<bool> {
     let Some(sent_at) = dispatch.first_sent_at else { return Ok(false) };
     let header = Turn::header_start(identity);
     // The gateway may put a time or an earlier message in front. A sender's copy of the header would be quoted.
@@ -51,17 +51,18 @@ pub fn is_stored(view: &View, key: &str, identity: Identity, dispatch: &Dispatch
 
 /// The gateway takes a run id once, so each try has its own.
 fn run_id(identity: Identity, dispatch: &Dispatch) -> String {
-    format!("sessionwarden-{identity}-{}", dispatch.first_sent_at.unwrap_or(0) + Millis::from(dispatch.failures))
+    let first_sent_at = dispatch.first_sent_at.unwrap_or_default();
+    format!("sessionwarden-{identity}-{}", first_sent_at.millis() + i64::from(dispatch.failures))
 }
 
 impl Live<'_> {
     /// Does whatever is next for this message, without waiting. After `Taken` or `GivenUp`, end its dispatch.
-    pub(super) fn advance(&self, key: &str, identity: Identity, turn: &Turn) -> Result<Progress> {
+    pub(super) fn advance(&self, key: &SessionKey, identity: Identity, turn: &Turn) -> Result<Progress> {
         let mut dispatch = self.env.journal.dispatch(identity)?.unwrap_or_default();
         let Some(sent_at) = dispatch.sent_at else { return self.send(key, identity, turn, dispatch) };
         let run = self.ask(&WaitForTurn { run_id: run_id(identity, &dispatch), timeout_ms: 0 })?;
         let (age, is_stored) = (system_now() - sent_at, || is_stored(&self.view, key, identity, &dispatch));
-        let sent_to_this_process = age < self.gateway.hello().uptime().as_millis() as Millis;
+        let sent_to_this_process = age < Span::from(self.gateway.hello().uptime());
         match run.status {
             RunStatus::Ok => self.answered(turn),
             RunStatus::Error => {
@@ -73,7 +74,7 @@ impl Live<'_> {
                 self.failed(identity, dispatch, format!("its turn failed: {error}"), MOST_RETRIES)
             }
             // Any other answer fits a run that goes on, one that was aborted, and one that the gateway never had.
-            _ if (0..FOLLOWED_CHEAPLY).contains(&age) => Ok(Progress::UnderWay),
+            _ if (Span::ZERO..FOLLOWED_CHEAPLY).contains(&age) => Ok(Progress::UnderWay),
             _ if !self.env.control.pace.may_list_turn(key) || self.has_active_run(key)? => Ok(Progress::UnderWay),
             _ if is_stored()? => Ok(Progress::Taken("the gateway has it".into())),
             _ if sent_to_this_process => {
@@ -87,7 +88,7 @@ impl Live<'_> {
         }
     }
 
-    fn send(&self, key: &str, identity: Identity, turn: &Turn, mut dispatch: Dispatch) -> Result<Progress> {
+    fn send(&self, key: &SessionKey, identity: Identity, turn: &Turn, mut dispatch: Dispatch) -> Result<Progress> {
         if let Some(resting) = resting(&dispatch) {
             return Ok(resting);
         }
@@ -104,7 +105,13 @@ impl Live<'_> {
         self.start_turn(key, identity, turn, dispatch)
     }
 
-    fn start_turn(&self, key: &str, identity: Identity, turn: &Turn, mut dispatch: Dispatch) -> Result<Progress> {
+    fn start_turn(
+        &self,
+        key: &SessionKey,
+        identity: Identity,
+        turn: &Turn,
+        mut dispatch: Dispatch,
+    ) -> Result<Progress> {
         let route = self.route(turn)?;
         self.gateway.prepare_for_turns(self.env.directory)?;
         dispatch.sent_at = Some(system_now());
@@ -149,7 +156,7 @@ impl Live<'_> {
         reason: String,
         retries: usize,
     ) -> Result<Progress> {
-        let Some(delay) = RETRY_DELAYS[..retries].get(dispatch.failures as usize) else {
+        let Some(&delay) = RETRY_DELAYS[..retries].get(dispatch.failures as usize) else {
             return Ok(Progress::GivenUp(format!("{reason}; tried {} times", dispatch.failures + 1)));
         };
         dispatch.failures += 1;
@@ -203,7 +210,7 @@ impl Live<'_> {
 pub fn resting(dispatch: &Dispatch) -> Option<Progress> {
     let (left, longest) = (dispatch.retry_at - system_now(), RETRY_DELAYS[MOST_RETRIES - 1]);
     // More than the longest pause is left only if the clock was set back.
-    (1..=longest).contains(&left).then(|| {
+    (left > Span::ZERO && left <= longest).then(|| {
         if left <= RETRY_DELAYS[RETRIES_IF_INVALID - 1] {
             Progress::UnderWay
         } else {

@@ -2,7 +2,7 @@
 //! session's lock.
 
 use super::Live;
-use super::pace::Place;
+use super::pace::PlaceInQueue;
 use super::pending::Safeguard;
 use crate::apply::{Applied, undo::keep_rows_for_undo};
 use crate::base::{Error, Result};
@@ -10,7 +10,7 @@ use crate::gateway::rpc::calls::{
     Call, DeleteSession, EarlierTranscript, Guard, ReadHistory, ResetSession, SetArchived, SetModel,
 };
 use crate::journal::{ChangeKind, Effects, Record, Undo};
-use crate::model::Entry;
+use crate::model::{Entry, SessionKey};
 use crate::policy::Session;
 use crate::policy::commands::Model;
 use crate::policy::session::RealActivity;
@@ -39,7 +39,7 @@ impl Live<'_> {
                 self.reset_if_idle(&session.key, &entry, reason)
             });
         }
-        let expected_session_id = self.dialect().guards_resets().then_some(session.facts.session_id.as_str());
+        let expected_session_id = self.dialect().guards_resets().then_some(&session.facts.session_id);
         let request = ResetSession { session: self.name(&session.key), reason, expected_session_id };
         self.recorded(session, &entry, record, Safeguard::LastCheck, |_| {
             Ok(self.stock_call(&request)?.err().unwrap_or(Applied::Done))
@@ -58,7 +58,7 @@ impl Live<'_> {
 
     /// Deleting is the gateway's own call, for its hooks. Given a place for `archiving`, the session is archived first:
     /// that proves it idle, RPC callers are refused from then on, and a message that revives it calls the delete off.
-    pub(super) fn delete(&self, session: &Session, record: Record, archiving: Option<Place>) -> Result<Applied> {
+    pub(super) fn delete(&self, session: &Session, record: Record, archiving: Option<PlaceInQueue>) -> Result<Applied> {
         if session.cold && !self.leave_cold_storage(session)? {
             let reason = "the gateway keeps a transcript of it in cold storage, and would delete it without an archive";
             return Ok(Applied::Refused(reason.into()));
@@ -124,7 +124,7 @@ impl Live<'_> {
         })
     }
 
-    fn is_active(&self, key: &str) -> Result<bool> {
+    fn is_active(&self, key: &SessionKey) -> Result<bool> {
         Ok(self.view.session(key)?.is_some_and(|(session, _)| !session.facts.is_archived()))
     }
 
@@ -142,20 +142,26 @@ impl Live<'_> {
     }
 
     /// Brings an archived session back. The error is the gateway's reason for refusing.
-    pub(super) fn revive(&self, key: &str, entry: &Entry, cause: &str, reason: &str) -> Result<Result<(), String>> {
+    pub(super) fn revive(
+        &self,
+        key: &SessionKey,
+        entry: &Entry,
+        cause: &str,
+        reason: &str,
+    ) -> Result<Result<(), String>> {
         let guard = self.dialect().guards_patches().then(|| Guard::of(entry));
         if let Err(refusal) = self.call(&SetArchived { session: self.name(key), guard, archived: false })? {
             return Ok(Err(format!("the gateway would not revive the session: {refusal}")));
         }
-        let records = vec![self.env.record(key, ChangeKind::Revive, cause, reason, entry.text("sessionId").as_deref())];
+        let records = vec![self.env.record(key, ChangeKind::Revive, cause, reason, entry.session_id().as_ref())];
         // Or a rule's `olderThan` would take it again at once.
         let now = self.env.now();
-        let real_activity = vec![(key.to_owned(), now, RealActivity { updated_at: now, active_at: now })];
+        let real_activity = vec![(key.clone(), now, RealActivity { updated_at: now, active_at: now })];
         self.env.journal.record(self.agent(), &Effects { records, real_activity, ..Default::default() }).map(Ok)
     }
 
     /// Only an archive can be undone through the gateway.
-    pub(super) fn unarchive(&self, key: &str) -> Result<String> {
+    pub(super) fn unarchive(&self, key: &SessionKey) -> Result<String> {
         let Some(entry) = self.view.entry(key)?.filter(|entry| entry.time("archivedAt").is_some()) else {
             let reason = format!(
                 "{key} is not archived, and a delete or a reset can only be undone while the gateway is stopped"
@@ -167,7 +173,7 @@ impl Live<'_> {
     }
 
     /// The inner error is the gateway's reason for refusing.
-    pub(super) fn choose_model(&self, key: &str, model: &Model) -> Result<Result<(), String>> {
+    pub(super) fn choose_model(&self, key: &SessionKey, model: &Model) -> Result<Result<(), String>> {
         let request = SetModel { session: self.name(key), model: format!("{}/{}", model.provider, model.name) };
         Ok(self.call(&request)?.map(drop).map_err(|refusal| refusal.to_string()))
     }

@@ -9,7 +9,7 @@ use crate::journal::Lifecycle;
 use crate::legacy;
 use crate::model::event::Event;
 use crate::model::time::{self, Zone};
-use crate::model::{Entry, Millis, ids};
+use crate::model::{Entry, SessionId, SessionKey, Timestamp, ids};
 use crate::policy::Session;
 
 pub struct View<'a> {
@@ -18,11 +18,11 @@ pub struct View<'a> {
 }
 
 pub fn lifecycle(entry: &Entry) -> Lifecycle {
-    Lifecycle { session_id: entry.text("sessionId").unwrap_or_default(), revision: entry.text("lifecycleRevision") }
+    Lifecycle { session_id: entry.session_id().unwrap_or_default(), revision: entry.text("lifecycleRevision") }
 }
 
 /// Adds the text of a user's message. False if the event is from before `since`.
-fn collect(json: &str, since: Millis, texts: &mut Vec<String>) -> bool {
+fn collect(json: &str, since: Timestamp, texts: &mut Vec<String>) -> bool {
     let Some(event) = Event::parse(json) else { return true };
     let Some(at) = event.timestamp().and_then(|text| time::parse(&text, &Zone::utc())) else { return true };
     if at >= since
@@ -40,11 +40,11 @@ impl<'a> View<'a> {
     }
 
     /// With `running_child`.
-    pub fn session(&self, key: &str) -> Result<Option<(Session, Entry)>> {
+    pub fn session(&self, key: &SessionKey) -> Result<Option<(Session, Entry)>> {
         if self.env.directory.gateway.file_backed {
             let (mut sessions, entries): (Vec<_>, Vec<_>) = legacy::read_sessions(&self.store)?.into_iter().unzip();
             Session::mark_parents_of_running(&mut sessions);
-            return Ok(sessions.into_iter().zip(entries).find(|(session, _)| session.key == key));
+            return Ok(sessions.into_iter().zip(entries).find(|(session, _)| session.key == *key));
         }
         let Some(reader) = self.env.read(&self.store)? else { return Ok(None) };
         let mut found = reader.session(key).at(&self.store.database)?;
@@ -54,13 +54,13 @@ impl<'a> View<'a> {
         Ok(found)
     }
 
-    pub fn entry(&self, key: &str) -> Result<Option<Entry>> {
+    pub fn entry(&self, key: &SessionKey) -> Result<Option<Entry>> {
         Ok(self.session(key)?.map(|(_, entry)| entry))
     }
 
     /// What users wrote since `since`, in no order, in the transcripts `earlier` and the key's current one.
-    pub fn user_texts(&self, key: &str, earlier: &[String], since: Millis) -> Result<Vec<String>> {
-        let mut session_ids = indexmap::IndexSet::<String>::from_iter(earlier.iter().cloned());
+    pub fn user_texts(&self, key: &SessionKey, earlier: &[SessionId], since: Timestamp) -> Result<Vec<String>> {
+        let mut session_ids = indexmap::IndexSet::<SessionId>::from_iter(earlier.iter().cloned());
         if let Some((session, _)) = self.session(key)? {
             session_ids.extend(session.facts.other_windows.into_iter().chain([session.facts.session_id]));
         }
@@ -78,18 +78,18 @@ impl<'a> View<'a> {
     }
 
     /// A reset or a delete renames a transcript, by adding to the end of its name.
-    fn read_files(&self, session_id: &str, since: Millis, messages: &mut Vec<String>) -> Result<()> {
+    fn read_files(&self, session_id: &SessionId, since: Timestamp, messages: &mut Vec<String>) -> Result<()> {
         let Some(folder) = self.store.index.parent().filter(|_| ids::is_safe_session_id(session_id)) else {
             return Ok(());
         };
         for file in files::list(folder)? {
             let (name, path) = (file.file_name(), file.path());
             let name = name.to_string_lossy();
-            let is_transcript = name.contains(session_id)
+            let is_transcript = name.contains(session_id.as_str())
                 && !name.contains(".trajectory")
                 && !name.contains(".checkpoint.")
                 && (name.ends_with(".jsonl") || name.contains(".jsonl.reset.") || name.contains(".jsonl.deleted."));
-            if is_transcript && file.metadata().is_ok_and(|file| file.is_file() && files::modified_ms(&file) >= since) {
+            if is_transcript && file.metadata().is_ok_and(|file| file.is_file() && files::modified_at(&file) >= since) {
                 for line in BufReader::new(std::fs::File::open(&path).at(&path)?).split(b'\n') {
                     collect(&String::from_utf8_lossy(&line.at(&path)?), since, messages);
                 }

@@ -11,7 +11,7 @@ use crate::catalog::overlay::Written;
 use crate::config::StorePaths;
 use crate::journal::{ChangeKind, Identity, Record};
 use crate::legacy;
-use crate::model::Entry;
+use crate::model::{AgentId, Entry, SessionId, SessionKey};
 use crate::policy::arrival::notices::{Notice, NoticeQueue};
 use crate::policy::arrival::{Draft, Stored};
 use crate::policy::schedule::Tail;
@@ -23,9 +23,9 @@ use crate::store::Reader;
 pub struct Delivered {
     pub(in crate::apply) receipts: HashMap<Identity, i64>,
     /// By agent and key. An agent's are read from the journal when its first message comes.
-    notices: HashMap<String, HashMap<String, Vec<Notice>>>,
+    notices: HashMap<AgentId, HashMap<SessionKey, Vec<Notice>>>,
     /// By agent: the resets and the like that are still to be listed.
-    pub(in crate::apply) records: HashMap<String, Vec<Record>>,
+    pub(in crate::apply) records: HashMap<AgentId, Vec<Record>>,
     /// The indexes that would be gone.
     pub(in crate::apply) imported: HashSet<PathBuf>,
 }
@@ -67,7 +67,7 @@ impl Preview<'_> {
 }
 
 /// A running gateway has been handed them by now.
-fn queued_notices(env: Env, agent: &str) -> Result<HashMap<String, Vec<Notice>>> {
+fn queued_notices(env: Env, agent: &AgentId) -> Result<HashMap<SessionKey, Vec<Notice>>> {
     let mut queued = HashMap::new();
     if !env.capabilities().is_live() {
         for key in env.journal.keys_with_notices(agent)? {
@@ -83,15 +83,15 @@ struct Previewed<'a> {
     dry_run: &'a DryRun,
     reader: Option<Reader>,
     /// A file-backed gateway's sessions, read once for the batch.
-    indexed: HashMap<String, (Session, Entry)>,
-    notices: HashMap<String, Vec<Notice>>,
+    indexed: HashMap<SessionKey, (Session, Entry)>,
+    notices: HashMap<SessionKey, Vec<Notice>>,
     /// That of the open session.
     tail: Tail,
     records: Vec<Record>,
 }
 
 impl Sessions for Previewed<'_> {
-    fn open(&mut self, key: &str) -> Result<Option<Stored>> {
+    fn open(&mut self, key: &SessionKey) -> Result<Option<Stored>> {
         let (overlay, agent) = (&self.dry_run.overlay, &self.store.agent);
         self.tail = Tail::default();
         let stored = match &self.reader {
@@ -110,11 +110,11 @@ impl Sessions for Previewed<'_> {
         Ok(Some(Stored { session, entry, is_empty }))
     }
 
-    fn notices(&self, key: &str) -> Result<NoticeQueue> {
+    fn notices(&self, key: &SessionKey) -> Result<NoticeQueue> {
         Ok(NoticeQueue::new(self.notices.get(key).cloned().unwrap_or_default(), self.notices.len()))
     }
 
-    fn has_message(&self, session_id: &str, idempotency_key: &str) -> Result<bool> {
+    fn has_message(&self, session_id: &SessionId, idempotency_key: &str) -> Result<bool> {
         match &self.reader {
             // A turn is sent on the word of the journal alone.
             Some(reader) if !self.env.capabilities().is_live() => reader.has_message(session_id, idempotency_key),

@@ -20,14 +20,14 @@ pub struct PreviewImport<'a> {
 }
 
 #[derive(Default)]
-struct Contents {
+struct PreviewedContents {
     /// Those that the database lacks.
     new_events: i64,
     tail: Tail,
 }
 
-fn read(item: &Item, placement: &Placement, findings: &mut Findings) -> Result<Contents> {
-    let mut contents = Contents::default();
+fn read(item: &Item, placement: &Placement, findings: &mut Findings) -> Result<PreviewedContents> {
+    let mut contents = PreviewedContents::default();
     if placement.copies
         && let Some(mut transcript) = item.transcript(&placement.session_id)?
     {
@@ -60,7 +60,7 @@ impl PreviewImport<'_> {
         {
             tail = reader.tail(&placement.session_id)?;
         }
-        let session = Session::new(&placement.key, Facts::of(&entry));
+        let session = Session::new(placement.key.clone(), Facts::of(&entry));
         self.dry_run.overlay.put(&store.agent, Written { session, entry, tail });
         Ok(())
     }
@@ -82,7 +82,7 @@ impl Importer for PreviewImport<'_> {
             let contents = read(item, placement, &mut summary.repairs);
             done += item.bytes();
             (request.progress)(done, total);
-            let Contents { new_events, tail } = match contents {
+            let PreviewedContents { new_events, tail } = match contents {
                 Ok(contents) => contents,
                 Err(error) => {
                     summary.errors.push(error);

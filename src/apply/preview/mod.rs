@@ -11,10 +11,11 @@ use crate::catalog::overlay::{Edit, Overlay};
 use crate::config::StorePaths;
 use crate::gateway::Access;
 use crate::journal::Journal;
+use crate::model::{AgentId, SessionKey};
 use crate::policy::budget::Text;
 use crate::policy::session::NotedActivity;
 use crate::policy::step::{Change, Step};
-use crate::store::new_id;
+use crate::store::new_session_id;
 
 /// What a dry run would have changed so far, through all of its jobs.
 #[derive(Default)]
@@ -61,7 +62,7 @@ impl Applier for Preview<'_> {
                 (Change::Delete(_), _) => Edit::Deleted,
                 (Change::Archive { archive_reason }, _) => Edit::Archived { at: now, archive_reason },
                 (Change::Reset, Some(session)) => Edit::Reset {
-                    session_id: new_id(),
+                    session_id: new_session_id(),
                     noted: NotedActivity { stamp: now, real: session.real_activity() },
                 },
             };
@@ -86,7 +87,14 @@ fn no_preview_of_restore() -> Error {
 
 impl Env<'_> {
     /// Adds a row to the plan that a dry run prints. A real run's rows are in the journal.
-    pub fn list(&self, report: &mut Report, agent: &str, key: &str, action: &str, reason: impl FnOnce() -> String) {
+    pub fn list(
+        &self,
+        report: &mut Report,
+        agent: &AgentId,
+        key: &SessionKey,
+        action: &str,
+        reason: impl FnOnce() -> String,
+    ) {
         if self.dry_run.is_some() {
             report.plan(agent, key, action, &reason());
         }
@@ -103,10 +111,10 @@ impl Env<'_> {
     }
 
     /// The stores that exist, and those that this dry run would have created: all of them, or one agent's.
-    pub fn stores_to_visit(&self, only: Option<&str>) -> Result<Vec<StorePaths>> {
+    pub fn stores_to_visit(&self, only: Option<&AgentId>) -> Result<Vec<StorePaths>> {
         let mut stores = self.directory.stores(only)?;
         for agent in self.dry_run.iter().flat_map(|dry_run| dry_run.overlay.agents()) {
-            if only.is_none_or(|only| only == agent) && stores.iter().all(|store| store.agent != agent) {
+            if only.is_none_or(|only| *only == agent) && stores.iter().all(|store| store.agent != agent) {
                 stores.push(self.directory.layout.store(&agent));
             }
         }

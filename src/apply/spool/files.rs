@@ -11,6 +11,7 @@ use crate::apply::{Env, Live, Report};
 use crate::base::text::printable;
 use crate::base::{Result, crash};
 use crate::journal::{Effects, Identity};
+use crate::model::AgentId;
 use crate::spool::{Position, Queue, Refused, SpoolFile};
 
 pub(super) struct Files<'a> {
@@ -53,7 +54,7 @@ impl SpoolApplier for Files<'_> {
         Some(&self.queue.tmp)
     }
 
-    fn unsettled_agents(&self) -> Result<Vec<String>> {
+    fn unsettled_agents(&self) -> Result<Vec<AgentId>> {
         self.env.journal.agents_with_unsettled_messages()
     }
 
@@ -62,7 +63,7 @@ impl SpoolApplier for Files<'_> {
     }
 
     /// They are in the history.
-    fn list_changes(&self, _: &str, _: &mut Report) {}
+    fn list_changes(&self, _: &AgentId, _: &mut Report) {}
 
     fn keeps_bookmarks(&self) -> bool {
         true
@@ -90,7 +91,7 @@ impl SpoolApplier for Files<'_> {
         Ok(())
     }
 
-    fn commit_set_aside(&self, effects: IndexMap<String, Effects>) -> Result<()> {
+    fn commit_set_aside(&self, effects: IndexMap<AgentId, Effects>) -> Result<()> {
         self.queue.sync_set_aside()?;
         crash::point("after-set-aside");
         effects.iter().try_for_each(|(agent, effects)| self.env.journal.record(agent, effects))

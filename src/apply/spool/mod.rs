@@ -16,7 +16,7 @@ use crate::base::Result;
 use crate::config::Offline;
 use crate::gateway::Access;
 use crate::journal::{Effects, Identity};
-use crate::model::ids::MAIN_AGENT;
+use crate::model::AgentId;
 use crate::spool::{Position, Queue, Refused, SpoolFile};
 
 pub trait SpoolApplier {
@@ -33,13 +33,13 @@ pub trait SpoolApplier {
     fn scratch(&self) -> Option<&Path>;
 
     /// Those whose receipts may not be complete. Ask before reading receipts: such a batch may be settled at any moment.
-    fn unsettled_agents(&self) -> Result<Vec<String>>;
+    fn unsettled_agents(&self) -> Result<Vec<AgentId>>;
 
     /// For each identity, the hash of the text with which it took effect, if it has.
     fn digests(&self, identities: &[Identity]) -> Result<Vec<Option<i64>>>;
 
     /// Lists what an agent's messages would do to their sessions, beside being added to them.
-    fn list_changes(&self, agent: &str, report: &mut Report);
+    fn list_changes(&self, agent: &AgentId, report: &mut Report);
 
     /// Whether [`Self::bookmark`] lasts, so that a file can be left half read for the sake of others.
     fn keeps_bookmarks(&self) -> bool;
@@ -57,12 +57,12 @@ pub trait SpoolApplier {
     fn set_aside_file(&self, path: &Path, reason: &str) -> Result<()>;
 
     /// Makes what was set aside durable, and then writes each agent's history and receipts.
-    fn commit_set_aside(&self, effects: IndexMap<String, Effects>) -> Result<()>;
+    fn commit_set_aside(&self, effects: IndexMap<AgentId, Effects>) -> Result<()>;
 }
 
 pub fn applier<'a>(env: Env<'a>, queue: &'a Queue) -> Box<dyn SpoolApplier + 'a> {
     match env.dry_run {
-        Some(dry_run) => Box::new(preview::Preview { env, dry_run }),
+        Some(dry_run) => Box::new(preview::SpoolPreview { env, dry_run }),
         None => Box::new(files::Files::new(env, queue)),
     }
 }
@@ -70,7 +70,8 @@ pub fn applier<'a>(env: Env<'a>, queue: &'a Queue) -> Box<dyn SpoolApplier + 'a>
 /// What keeps every message in the spool, if anything does.
 pub fn reason_to_wait(env: Env) -> Result<Option<String>> {
     let directory = env.directory;
-    let store = directory.layout.store(directory.settings.routing.default_agent.as_deref().unwrap_or(MAIN_AGENT));
+    let agent = directory.settings.routing.default_agent.clone().unwrap_or_else(AgentId::main);
+    let store = directory.layout.store(&agent);
     Ok(match (env.access(&store)?, directory.worker.offline) {
         (Access::Live, _) => None,
         (_, Some(Offline::Wait)) => Some("they wait for the gateway (spool.offline is \"wait\")".into()),

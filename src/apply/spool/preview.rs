@@ -8,15 +8,15 @@ use super::{NextRun, SpoolApplier};
 use crate::apply::{DryRun, Env, Report};
 use crate::base::Result;
 use crate::journal::{Effects, Identity};
-use crate::model::Worded;
+use crate::model::{AgentId, Worded};
 use crate::spool::{Position, Refused, SpoolFile};
 
-pub(super) struct Preview<'a> {
+pub(super) struct SpoolPreview<'a> {
     pub env: Env<'a>,
     pub dry_run: &'a DryRun,
 }
 
-impl SpoolApplier for Preview<'_> {
+impl SpoolApplier for SpoolPreview<'_> {
     fn begin_round(&self, _: &mut Report) -> Result<()> {
         Ok(())
     }
@@ -34,7 +34,7 @@ impl SpoolApplier for Preview<'_> {
     }
 
     /// A real run would have settled them as it began.
-    fn unsettled_agents(&self) -> Result<Vec<String>> {
+    fn unsettled_agents(&self) -> Result<Vec<AgentId>> {
         Ok(Vec::new())
     }
 
@@ -48,7 +48,7 @@ impl SpoolApplier for Preview<'_> {
             .collect())
     }
 
-    fn list_changes(&self, agent: &str, report: &mut Report) {
+    fn list_changes(&self, agent: &AgentId, report: &mut Report) {
         for record in self.dry_run.delivered.lock().records.remove(agent).unwrap_or_default() {
             report.plan(agent, &record.key, record.change_kind.word(), &record.reason);
         }
@@ -74,7 +74,7 @@ impl SpoolApplier for Preview<'_> {
         Ok(())
     }
 
-    fn commit_set_aside(&self, _: IndexMap<String, Effects>) -> Result<()> {
+    fn commit_set_aside(&self, _: IndexMap<AgentId, Effects>) -> Result<()> {
         Ok(())
     }
 }

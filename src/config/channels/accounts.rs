@@ -2,6 +2,7 @@
 
 use crate::base::Result;
 use crate::config::ConfigValue;
+use crate::model::AgentId;
 use crate::model::ids::{self, DEFAULT_ACCOUNT, fold};
 
 /// Keys whose presence at a channel's top makes it an account of its own, called `default`.
@@ -23,7 +24,7 @@ fn has_own_account(root: &ConfigValue, channel: &str, block: &ConfigValue) -> bo
 struct Bound {
     account: String,
     /// `None` for an ACP binding.
-    agent: Option<String>,
+    agent: Option<AgentId>,
 }
 
 fn bound_accounts(root: &ConfigValue, channel: &str) -> Result<Vec<Bound>> {
@@ -70,7 +71,7 @@ pub fn unnamed(root: &ConfigValue, channel: &str, block: &ConfigValue) -> Result
 
 /// The account whose messages Telegram's adapter routes with no binding. `owner` is the agent whose first bound
 /// account it is, if there is one.
-pub fn default_for_telegram(root: &ConfigValue, owner: Option<&str>) -> Result<String> {
+pub fn default_for_telegram(root: &ConfigValue, owner: Option<&AgentId>) -> Result<String> {
     let block = root.get("channels.telegram")?;
     let mut accounts = configured(root, "telegram", &block)?;
     // With no account there is no adapter, and a binding's account is only a name that the producer uses.
@@ -78,7 +79,7 @@ pub fn default_for_telegram(root: &ConfigValue, owner: Option<&str>) -> Result<S
         return Ok(DEFAULT_ACCOUNT.into());
     }
     let bound = bound_accounts(root, "telegram")?;
-    if let Some(binding) = bound.iter().find(|binding| owner.is_some() && binding.agent.as_deref() == owner) {
+    if let Some(binding) = bound.iter().find(|binding| owner.is_some() && binding.agent.as_ref() == owner) {
         return Ok(binding.account.clone());
     }
     // The gateway may have its token in a variable that we do not see.

@@ -9,9 +9,9 @@ use rusqlite::Row;
 use super::records::{Records, real_path};
 use crate::base::sqlite::{self, Sql};
 use crate::base::{Result, files};
-use crate::model::ids;
+use crate::model::{AgentId, ids};
 
-pub(super) enum Place {
+pub(super) enum StoreLocation {
     /// `agents/<id>`, which names the owner.
     Folder(PathBuf),
     /// A path that ends in `.sqlite` is the database itself.
@@ -20,7 +20,7 @@ pub(super) enum Place {
     Family(PathBuf),
 }
 
-impl Place {
+impl StoreLocation {
     pub fn of(store: &Path) -> Self {
         let is_standard = store.ends_with("sessions/sessions.json") || store.ends_with("agent/openclaw-agent.sqlite");
         let in_agents = |folder: &&Path| folder.parent().is_some_and(|parent| parent.ends_with("agents"));
@@ -37,13 +37,13 @@ pub fn is_database_name(path: &Path) -> bool {
     path.as_os_str().as_encoded_bytes().ends_with(b".sqlite")
 }
 
-pub(super) fn agent_of_folder(folder: &Path) -> String {
+pub(super) fn agent_of_folder(folder: &Path) -> AgentId {
     ids::agent_id(&folder.file_name().unwrap_or_default().to_string_lossy())
 }
 
 #[derive(Clone, Debug, PartialEq)]
 pub(super) enum Occupant {
-    Agent(String),
+    Agent(AgentId),
     /// Empty, or unreadable. It goes to the agent whose name it has, so that a fault in it gets reported.
     Unclaimed,
     /// Not an agent's database.
@@ -67,7 +67,7 @@ impl Occupant {
 }
 
 /// The agents that have a session in this database; none if it cannot be read.
-pub(super) fn agents_with_sessions(database: &Path) -> Vec<String> {
+pub(super) fn agents_with_sessions(database: &Path) -> Vec<AgentId> {
     let sql = "SELECT DISTINCT substr(session_key, 7, instr(substr(session_key, 7), ':') - 1) FROM session_nodes
         WHERE session_key LIKE 'agent:%:%'";
     let read = || sqlite::open_for_reading(database, sqlite::Locking::Never)?.all(sql, [], |row: &Row| row.get(0));
@@ -87,7 +87,7 @@ pub(super) fn is_in_family(name: &OsStr, plain: &Path) -> bool {
 }
 
 /// The gateway counts up from 2 when an agent's own name is taken.
-fn own_file(plain: &Path, agent: &str, number: usize) -> PathBuf {
+fn own_file(plain: &Path, agent: &AgentId, number: usize) -> PathBuf {
     plain.with_extension(if number == 1 { format!("{agent}.sqlite") } else { format!("{agent}.{number}.sqlite") })
 }
 
@@ -98,11 +98,11 @@ fn number_in(file: &Path) -> usize {
 }
 
 impl Occupants {
-    pub fn look_at(&mut self, place: &Place, records: &Records) {
+    pub fn look_at(&mut self, place: &StoreLocation, records: &Records) {
         let databases = match place {
-            Place::Folder(_) => Vec::new(),
-            Place::Database(database) => vec![database.clone()],
-            Place::Family(plain) => {
+            StoreLocation::Folder(_) => Vec::new(),
+            StoreLocation::Database(database) => vec![database.clone()],
+            StoreLocation::Family(plain) => {
                 let folder = plain.parent().unwrap_or(Path::new("/"));
                 // A folder that cannot be listed is reported by whatever opens the store.
                 let names = files::list(folder).into_iter().flatten().map(|entry| entry.file_name());
@@ -121,19 +121,19 @@ impl Occupants {
         }
     }
 
-    pub fn owner(&self, database: &Path) -> Option<&str> {
+    pub fn owner(&self, database: &Path) -> Option<&AgentId> {
         match self.0.get(database) {
             Some(Occupant::Agent(agent)) => Some(agent),
             _ => None,
         }
     }
 
-    pub fn owners(&self) -> impl Iterator<Item = &str> {
+    pub fn owners(&self) -> impl Iterator<Item = &AgentId> {
         self.0.keys().filter_map(|database| self.owner(database))
     }
 
     /// The agent's file in a family. `first` is the agent that gets the plain name while nobody has it.
-    pub fn file_of(&self, agent: &str, plain: &Path, first: &str) -> PathBuf {
+    pub fn file_of(&self, agent: &AgentId, plain: &Path, first: &AgentId) -> PathBuf {
         if self.owner(plain) == Some(agent) {
             return plain.to_owned();
         }

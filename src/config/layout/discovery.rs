@@ -3,15 +3,16 @@
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
-use super::databases::{Occupant, Place, agent_of_folder, agents_with_sessions, is_in_family};
+use super::databases::{Occupant, StoreLocation, agent_of_folder, agents_with_sessions, is_in_family};
 use super::records::{Records, real_path};
 use super::{AGENT_PLACEHOLDER, Layout, StorePaths, workspaces};
 use crate::base::{Result, files};
 use crate::config::{ConfigValue, Paths, expand};
+use crate::model::AgentId;
 use crate::model::ids::{self, MAIN_AGENT};
 
 /// The external coding agents that may have a store without being in the roster.
-pub(super) fn acp_agents(root: &ConfigValue) -> Vec<String> {
+pub(super) fn acp_agents(root: &ConfigValue) -> Vec<AgentId> {
     let read = || -> Result<Vec<String>> {
         let mut agents = root.get("acp.allowedAgents")?.ids()?;
         agents.extend(root.get("acp.defaultAgent")?.id()?);
@@ -41,9 +42,9 @@ pub(super) fn anchor(store: &str, paths: &Paths, records: &Records) -> Result<St
     for base in bases {
         let template = from(base)?;
         let leads_to =
-            |agent: &str, database: &Path| match Place::of(template.replace(AGENT_PLACEHOLDER, agent).as_ref()) {
-                Place::Folder(folder) => real_path(&StorePaths::standard(&folder, agent).database) == database,
-                Place::Database(file) | Place::Family(file) => {
+            |agent: &AgentId, database: &Path| match StoreLocation::of(template.replace(AGENT_PLACEHOLDER, agent).as_ref()) {
+                StoreLocation::Folder(folder) => real_path(&StorePaths::standard(&folder, agent).database) == database,
+                StoreLocation::Database(file) | StoreLocation::Family(file) => {
                     real_path(&file).parent() == database.parent()
                         && database.file_name().is_some_and(|name| is_in_family(name, &file))
                 }
@@ -64,7 +65,7 @@ pub(super) fn agent_folders(root: &Path) -> Result<Vec<PathBuf>> {
     let folders = files::list(root)?.filter(|entry| entry.file_type().is_ok_and(|kind| kind.is_dir()));
     let mut folders: Vec<_> = folders.map(|entry| entry.path()).filter(is_agents).collect();
     // Where two names give one id, the one that is the id comes first.
-    folders.sort_by_cached_key(|folder| (!folder.ends_with(agent_of_folder(folder)), folder.clone()));
+    folders.sort_by_cached_key(|folder| (!folder.ends_with(agent_of_folder(folder).as_str()), folder.clone()));
     Ok(folders)
 }
 
@@ -80,15 +81,15 @@ impl Layout {
     /// Fills in `occupants`, `known` and `folders`.
     pub(super) fn discover(&mut self) -> Result<()> {
         let folders = self.all_folders()?;
-        let mut candidates: BTreeSet<String> = self.known.clone();
+        let mut candidates = self.known.clone();
         candidates.extend(folders.iter().map(|folder| agent_of_folder(folder)));
         candidates.extend(self.records.databases.iter().map(|database| database.agent.clone()));
 
         let places: BTreeSet<_> = candidates.iter().filter_map(|agent| self.configured_path(agent)).collect();
         for path in &places {
-            self.occupants.look_at(&Place::of(path), &self.records);
+            self.occupants.look_at(&StoreLocation::of(path), &self.records);
         }
-        candidates.extend(self.occupants.owners().map(str::to_owned));
+        candidates.extend(self.occupants.owners().cloned());
         let home = self.store(&self.home_agent);
         let sharers = if home.is_shared { agents_with_sessions(&home.database) } else { Vec::new() };
         candidates.extend(sharers.iter().cloned());
@@ -119,7 +120,7 @@ impl Layout {
     fn all_folders(&self) -> Result<Vec<PathBuf>> {
         let usual = self.state.join("agents");
         let mut folders = agent_folders(&usual)?;
-        if let Some(Place::Folder(folder)) = self.configured_path(&self.home_agent).as_deref().map(Place::of)
+        if let Some(StoreLocation::Folder(folder)) = self.configured_path(&self.home_agent).as_deref().map(StoreLocation::of)
             && let Some(root) = folder.parent().filter(|root| real_path(root) != real_path(&usual))
         {
             folders.extend(agent_folders(root)?);

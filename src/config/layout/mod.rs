@@ -9,14 +9,14 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 
 pub use databases::is_database_name;
-use databases::{Occupants, Place, agent_of_folder};
+use databases::{Occupants, StoreLocation, agent_of_folder};
 pub use records::{Imported, Records, real_path};
 pub use workspaces::Workspaces;
 
 use super::{Document, Paths};
 use crate::base::Result;
 use crate::model::ids::{self, MAIN_AGENT};
-use crate::model::key;
+use crate::model::{AgentId, SessionKey, key};
 use crate::policy::RuleSet;
 
 const AGENT_PLACEHOLDER: &str = "{agentId}";
@@ -25,27 +25,27 @@ const AGENT_PLACEHOLDER: &str = "{agentId}";
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Owners {
     /// Takes the keys that name no agent.
-    pub home: String,
+    pub home: AgentId,
     /// All that share the index; empty if it is one agent's own.
-    pub others: BTreeSet<String>,
+    pub others: BTreeSet<AgentId>,
 }
 
 impl Owners {
-    pub fn only(agent: &str) -> Self {
-        Self { home: agent.to_owned(), others: BTreeSet::new() }
+    pub fn only(agent: &AgentId) -> Self {
+        Self { home: agent.clone(), others: BTreeSet::new() }
     }
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct StorePaths {
-    pub agent: String,
+    pub agent: AgentId,
     /// `sessions.json`: a file-backed gateway's store, which for later ones only locates the database.
     pub index: PathBuf,
     pub index_owners: Owners,
     pub index_imported: Imported,
     pub database: PathBuf,
     /// The agent that the database's own record names. It differs from `agent` only where `session.store` names a database.
-    pub database_owner: String,
+    pub database_owner: AgentId,
     /// The database holds the sessions of every agent.
     pub is_shared: bool,
     /// The folder of transcript archives.
@@ -54,14 +54,14 @@ pub struct StorePaths {
 
 impl StorePaths {
     /// The store in an agent's folder, `agents/<id>`.
-    pub fn standard(folder: &Path, agent: &str) -> Self {
+    pub fn standard(folder: &Path, agent: &AgentId) -> Self {
         Self {
-            agent: agent.to_owned(),
+            agent: agent.clone(),
             index: folder.join("sessions/sessions.json"),
             index_owners: Owners::only(agent),
             index_imported: Imported::No,
             database: folder.join("agent/openclaw-agent.sqlite"),
-            database_owner: agent.to_owned(),
+            database_owner: agent.clone(),
             is_shared: false,
             artifacts: folder.join("sessions"),
         }
@@ -72,8 +72,8 @@ impl StorePaths {
     }
 
     /// Whether a key in the database is this agent's. In a shared one, `global` is the database's owner's.
-    pub fn holds(&self, key: &str) -> bool {
-        !self.is_shared || key::split(key).map_or(self.database_owner.as_str(), |(agent, _)| agent) == self.agent
+    pub fn holds(&self, key: &SessionKey) -> bool {
+        !self.is_shared || self.agent == key::split(key).map_or(self.database_owner.as_str(), |(agent, _)| agent)
     }
 
     fn with_database(self, database: PathBuf) -> Self {
@@ -91,12 +91,12 @@ pub struct Layout {
     /// `session.store`, absolute.
     template: Option<String>,
     /// Where agents share a file, this one has the keys that name no agent.
-    home_agent: String,
-    configured: BTreeSet<String>,
+    home_agent: AgentId,
+    configured: BTreeSet<AgentId>,
     /// The configured agents, and those that had a store or a folder when the layout was read.
-    known: BTreeSet<String>,
+    known: BTreeSet<AgentId>,
     /// For agents that the config does not name, and whose store is not where theirs would be.
-    folders: BTreeMap<String, PathBuf>,
+    folders: BTreeMap<AgentId, PathBuf>,
     occupants: Occupants,
 }
 
@@ -112,12 +112,12 @@ impl Layout {
             routing.agents.iter().chain(bound).chain(&routing.default_agent).cloned().collect();
         let named_home = root.get("agents.defaults.sessionStore.agentId")?.id()?.map(|agent| ids::agent_id(&agent));
         let first_agent = match configured.first() {
-            Some(first) if !configured.contains(MAIN_AGENT) => first,
-            _ => MAIN_AGENT,
+            Some(first) if !configured.contains(MAIN_AGENT) => first.clone(),
+            _ => AgentId::main(),
         };
-        let home_agent = named_home.or(routing.default_agent.clone()).unwrap_or(first_agent.to_owned());
+        let home_agent = named_home.or(routing.default_agent.clone()).unwrap_or(first_agent);
         let mut layout = Self {
-            workspaces: Workspaces::read(document, paths, routing.default_agent.as_deref())?,
+            workspaces: Workspaces::read(document, paths, routing.default_agent.as_ref())?,
             state: paths.state.clone(),
             template: store.map(|store| discovery::anchor(&store, paths, &records)).transpose()?,
             known: configured.iter().cloned().chain(discovery::acp_agents(&root)).chain([home_agent.clone()]).collect(),
@@ -131,7 +131,7 @@ impl Layout {
         Ok(layout)
     }
 
-    pub fn is_configured(&self, agent: &str) -> bool {
+    pub fn is_configured(&self, agent: &AgentId) -> bool {
         self.configured.contains(agent)
     }
 
@@ -141,11 +141,11 @@ impl Layout {
     }
 
     /// The configured agents, and those with a store or a folder.
-    pub fn agents(&self) -> Result<BTreeSet<String>> {
+    pub fn agents(&self) -> Result<BTreeSet<AgentId>> {
         let mut agents = self.known.clone();
         for folder in discovery::agent_folders(&self.state.join("agents"))? {
             let agent = agent_of_folder(&folder);
-            if folder.ends_with(&agent) && !self.records.deleted_agents.contains(&agent) {
+            if folder.ends_with(agent.as_str()) && !self.records.deleted_agents.contains(&agent) {
                 agents.insert(agent);
             }
         }
@@ -153,12 +153,12 @@ impl Layout {
     }
 
     /// The agent's working folder, which a transcript's header names.
-    pub fn workspace(&self, agent: &str) -> PathBuf {
+    pub fn workspace(&self, agent: &AgentId) -> PathBuf {
         self.workspaces.of(agent)
     }
 
     /// `session.store` for this agent.
-    fn configured_path(&self, agent: &str) -> Option<PathBuf> {
+    fn configured_path(&self, agent: &AgentId) -> Option<PathBuf> {
         self.template.as_ref().map(|template| template.replace(AGENT_PLACEHOLDER, agent).into())
     }
 
@@ -172,15 +172,15 @@ impl Layout {
         self.state.join("sessions/sessions.json")
     }
 
-    fn in_folder(&self, agent: &str) -> StorePaths {
-        let folder = self.folders.get(agent).cloned().unwrap_or_else(|| self.state.join("agents").join(agent));
+    fn in_folder(&self, agent: &AgentId) -> StorePaths {
+        let folder = self.folders.get(agent).cloned().unwrap_or_else(|| self.state.join("agents").join(agent.as_str()));
         StorePaths::standard(&folder, agent)
     }
 
     /// Where the agent's legacy index may be, the usual place first. A file at any of them stops a SQLite gateway.
-    pub fn indexes(&self, agent: &str) -> Vec<PathBuf> {
+    pub fn indexes(&self, agent: &AgentId) -> Vec<PathBuf> {
         let configured = self.configured_path(agent).filter(|path| !is_database_name(path));
-        let oldest = (agent == self.home_agent).then(|| self.oldest_index());
+        let oldest = (*agent == self.home_agent).then(|| self.oldest_index());
         let mut indexes: Vec<PathBuf> = Vec::new();
         for index in configured.into_iter().chain([self.in_folder(agent).index]).chain(oldest) {
             if !indexes.iter().any(|known| *known == index || (index.exists() && real_path(known) == real_path(&index)))
@@ -196,19 +196,19 @@ impl Layout {
     }
 
     /// Whose sessions are in this one of the agent's indexes.
-    pub fn owners(&self, agent: &str, index: &Path) -> Owners {
+    pub fn owners(&self, agent: &AgentId, index: &Path) -> Owners {
         if Some(index) != self.fixed_path() && index != self.oldest_index() {
             return Owners::only(agent);
         }
-        let home = match Place::of(index) {
-            Place::Folder(folder) => agent_of_folder(&folder),
-            Place::Database(_) | Place::Family(_) => self.home_agent.clone(),
+        let home = match StoreLocation::of(index) {
+            StoreLocation::Folder(folder) => agent_of_folder(&folder),
+            StoreLocation::Database(_) | StoreLocation::Family(_) => self.home_agent.clone(),
         };
         Owners { home, others: self.known.clone() }
     }
 
     /// Its `index` is the first that is still to be imported, else the usual one.
-    pub fn store(&self, agent: &str) -> StorePaths {
+    pub fn store(&self, agent: &AgentId) -> StorePaths {
         let mut indexes = self.indexes(agent);
         let pending = indexes.iter().position(|index| index.exists() && self.imported(index) != Imported::Kept);
         let index = indexes.swap_remove(pending.unwrap_or(0));
@@ -216,23 +216,23 @@ impl Layout {
         StorePaths { index, index_owners, index_imported, ..self.with_database(agent) }
     }
 
-    fn with_database(&self, agent: &str) -> StorePaths {
+    fn with_database(&self, agent: &AgentId) -> StorePaths {
         let in_folder = self.in_folder(agent);
         let path = match self.configured_path(agent) {
             Some(path) if !self.folders.contains_key(agent) => path,
             _ => return in_folder,
         };
-        match Place::of(&path) {
-            Place::Folder(folder) if agent_of_folder(&folder) == agent => StorePaths::standard(&folder, agent),
+        match StoreLocation::of(&path) {
+            StoreLocation::Folder(folder) if agent_of_folder(&folder) == *agent => StorePaths::standard(&folder, agent),
             // The gateway lets no agent into another's folder.
-            Place::Folder(_) => in_folder,
-            Place::Database(database) => {
+            StoreLocation::Folder(_) => in_folder,
+            StoreLocation::Database(database) => {
                 let is_shared = self.fixed_path().is_some();
                 let first = if is_shared { &self.home_agent } else { agent };
-                let database_owner = self.occupants.owner(&database).unwrap_or(first).to_owned();
+                let database_owner = self.occupants.owner(&database).unwrap_or(first).clone();
                 StorePaths { database_owner, is_shared, ..in_folder.with_database(database) }
             }
-            Place::Family(plain) => {
+            StoreLocation::Family(plain) => {
                 let has_own_family = self.fixed_path().is_none() && plain.exists();
                 let first = if has_own_family { agent } else { &self.home_agent };
                 in_folder.with_database(self.occupants.file_of(agent, &plain, first))

@@ -11,7 +11,7 @@ use sha2::{Digest, Sha256};
 use crate::base::sqlite::{self, Sql};
 use crate::base::{Context, Result, files};
 use crate::config::Paths;
-use crate::model::{Millis, ids};
+use crate::model::{AgentId, Timestamp, ids};
 
 #[derive(Clone, Debug, Default)]
 pub struct Records {
@@ -21,24 +21,24 @@ pub struct Records {
     pub releases: Vec<String>,
     pub(super) databases: Vec<Registered>,
     /// The files of such an agent may still be there, and the gateway leaves them alone.
-    pub(super) deleted_agents: BTreeSet<String>,
-    receipts: Vec<Receipt>,
+    pub(super) deleted_agents: BTreeSet<AgentId>,
+    receipts: Vec<ImportReceipt>,
 }
 
 #[derive(Clone, Debug)]
 pub(super) struct Registered {
-    pub agent: String,
+    pub agent: AgentId,
     /// With links resolved.
     pub path: PathBuf,
 }
 
 /// The gateway has imported this index, and has left it in place for a plugin that is still to read it.
 #[derive(Clone, Debug)]
-struct Receipt {
+struct ImportReceipt {
     index: PathBuf,
     sha256: String,
     bytes: i64,
-    imported_at: Millis,
+    imported_at: Timestamp,
 }
 
 /// Whether the gateway has imported an index that is still in its place.
@@ -97,7 +97,7 @@ impl Records {
                 WHERE migration_kind = 'deferred-plugin-session-import'";
             records.receipts = db.all(sql, [], |row: &Row| {
                 let (index, sha256, bytes, imported_at): (String, _, _, _) = row.try_into()?;
-                Ok(Receipt { index: real_path(index.as_ref()), sha256, bytes, imported_at })
+                Ok(ImportReceipt { index: real_path(index.as_ref()), sha256, bytes, imported_at })
             })?;
         }
         Ok(records)
@@ -111,7 +111,7 @@ impl Records {
         let (index, mut imported) = (real_path(index), Imported::No);
         for receipt in &self.receipts {
             // The content counts under any path: the gateway may have this volume mounted elsewhere.
-            let is_untouched = receipt.index == index && files::modified_ms(&file) < receipt.imported_at;
+            let is_untouched = receipt.index == index && files::modified_at(&file) < receipt.imported_at;
             let has_same_size = file.is_file() && u64::try_from(receipt.bytes) == Ok(file.len());
             if has_same_size && (is_untouched || sha256_of(&index).is_ok_and(|sha256| sha256 == receipt.sha256)) {
                 return Imported::Kept;

@@ -5,14 +5,14 @@ use std::path::PathBuf;
 
 use crate::base::Result;
 use crate::config::{ConfigValue, Document, Paths, expand};
-use crate::model::ids::{self, MAIN_AGENT};
+use crate::model::{AgentId, ids};
 
 #[derive(Clone, Debug)]
 pub struct Workspaces {
     /// Those that the agents' own entries name.
-    named: BTreeMap<String, PathBuf>,
+    named: BTreeMap<AgentId, PathBuf>,
     /// The agent that has the main workspace without naming it. Under explicit ownership, only a sole agent does.
-    pub heir: Option<String>,
+    pub heir: Option<AgentId>,
     /// It is one of several, and has that workspace only because of its `default: true`.
     pub heir_is_by_mark: bool,
     main: PathBuf,
@@ -22,7 +22,7 @@ pub struct Workspaces {
 }
 
 /// Each agent's id and entry, from either form of the roster.
-pub(super) fn roster<'a>(block: &ConfigValue<'a>) -> Result<Vec<(String, ConfigValue<'a>)>> {
+pub(super) fn roster<'a>(block: &ConfigValue<'a>) -> Result<Vec<(AgentId, ConfigValue<'a>)>> {
     let entries = block.get("entries")?.entries()?;
     if !entries.is_empty() {
         return Ok(entries.into_iter().map(|(id, entry)| (ids::agent_id(id), entry)).collect());
@@ -32,7 +32,7 @@ pub(super) fn roster<'a>(block: &ConfigValue<'a>) -> Result<Vec<(String, ConfigV
 }
 
 impl Workspaces {
-    pub(super) fn read(document: &Document, paths: &Paths, default_agent: Option<&str>) -> Result<Self> {
+    pub(super) fn read(document: &Document, paths: &Paths, default_agent: Option<&AgentId>) -> Result<Self> {
         let folder = |path: &str| expand(path.as_ref(), &paths.home).ok();
         // No change depends on a workspace, so one with an unset variable must not stop the worker.
         let named_in = |entry: &ConfigValue| folder(&entry.get("workspace").ok()?.id().ok()??);
@@ -41,12 +41,11 @@ impl Workspaces {
         let named: BTreeMap<_, _> =
             roster.iter().filter_map(|(id, entry)| Some((id.clone(), named_in(entry)?))).collect();
         let is_explicit = block.get("ownership")?.id()?.as_deref() == Some("explicit") && roster.len() > 1;
-        let heir =
-            Some(default_agent.unwrap_or(MAIN_AGENT)).filter(|agent| !is_explicit && !named.contains_key(*agent));
+        let heir = default_agent.cloned().unwrap_or_else(AgentId::main);
         let parent = named_in(&block.get("defaults")?);
         let main = parent.clone().or_else(|| folder(&document.variable("OPENCLAW_WORKSPACE_DIR")?));
         Ok(Self {
-            heir: heir.map(str::to_owned),
+            heir: (!is_explicit && !named.contains_key(&heir)).then_some(heir),
             heir_is_by_mark: roster.len() > 1 && roster.iter().any(|(_, entry)| entry.raw()["default"] == true),
             named,
             main: main.unwrap_or_else(|| paths.state.join("workspace")),
@@ -55,18 +54,18 @@ impl Workspaces {
         })
     }
 
-    pub fn of(&self, agent: &str) -> PathBuf {
+    pub fn of(&self, agent: &AgentId) -> PathBuf {
         match self.named.get(agent) {
             Some(named) => named.clone(),
-            None if self.heir.as_deref() == Some(agent) => self.main.clone(),
+            None if self.heir.as_ref() == Some(agent) => self.main.clone(),
             None => self.by_id(agent),
         }
     }
 
     /// The workspace of an agent that names none and does not have the main one.
-    pub fn by_id(&self, agent: &str) -> PathBuf {
+    pub fn by_id(&self, agent: &AgentId) -> PathBuf {
         match &self.parent {
-            Some(parent) => parent.join(agent),
+            Some(parent) => parent.join(agent.as_str()),
             None => self.state.join(format!("workspace-{agent}")),
         }
     }

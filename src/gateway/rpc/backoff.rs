@@ -10,10 +10,10 @@ const LONGEST_DELAY: Duration = Duration::from_secs(15);
 
 #[derive(Default)]
 pub struct Backoff {
-    last_failure: Option<Failure>,
+    last_failure: Option<FailedAttempt>,
 }
 
-struct Failure {
+struct FailedAttempt {
     error: Error,
     at: Instant,
     delay: Duration,
@@ -28,7 +28,7 @@ impl Backoff {
         }
         let result = connect();
         let delay = self.last_failure.as_ref().map_or(FIRST_DELAY, |failure| LONGEST_DELAY.min(failure.delay * 2));
-        self.last_failure = result.as_ref().err().map(|error| Failure { error: error.clone(), at: now(), delay });
+        self.last_failure = result.as_ref().err().map(|error| FailedAttempt { error: error.clone(), at: now(), delay });
         result
     }
 }

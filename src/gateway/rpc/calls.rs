@@ -9,7 +9,7 @@ use serde::de::{DeserializeOwned, IgnoredAny};
 use serde::{Deserialize, Serialize};
 
 use super::{Dialect, Rights};
-use crate::model::{Entry, Millis};
+use crate::model::{AgentId, Entry, SessionId, SessionKey, Timestamp};
 
 pub trait Call: Serialize {
     const METHOD: &'static str;
@@ -23,15 +23,15 @@ pub trait Call: Serialize {
 #[derive(Clone, Copy, Serialize)]
 #[serde(rename_all = "camelCase")]
 pub struct SessionName<'a> {
-    pub key: &'a str,
-    pub agent_id: &'a str,
+    pub key: &'a SessionKey,
+    pub agent_id: &'a AgentId,
 }
 
 /// The gateway's own calls refuse a session that has moved on from this conversation.
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Guard {
-    expected_session_id: String,
+    expected_session_id: SessionId,
     #[serde(skip_serializing_if = "Option::is_none")]
     expected_lifecycle_revision: Option<String>,
 }
@@ -39,7 +39,7 @@ pub struct Guard {
 impl Guard {
     pub fn of(entry: &Entry) -> Self {
         Self {
-            expected_session_id: entry.text("sessionId").unwrap_or_default(),
+            expected_session_id: entry.session_id().unwrap_or_default(),
             expected_lifecycle_revision: entry.text("lifecycleRevision"),
         }
     }
@@ -49,7 +49,7 @@ impl Guard {
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
 pub struct ListSessions<'a> {
-    pub agent_id: &'a str,
+    pub agent_id: &'a AgentId,
     pub search: &'a str,
     pub include_global: bool,
     pub include_unknown: bool,
@@ -63,7 +63,7 @@ pub struct SessionList {
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct ListedSession {
-    pub key: String,
+    pub key: SessionKey,
     /// Required, but null for an entry that has no such time.
     #[serde(deserialize_with = "Option::deserialize")]
     pub updated_at: Option<f64>,
@@ -87,7 +87,7 @@ pub struct ResetSession<'a> {
     /// `new` or `reset`. It names the hook that fires.
     pub reason: &'a str,
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub expected_session_id: Option<&'a str>,
+    pub expected_session_id: Option<&'a SessionId>,
 }
 
 impl Call for ResetSession<'_> {
@@ -104,7 +104,7 @@ pub struct DeleteSession<'a> {
     #[serde(flatten)]
     pub guard: Guard,
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub expected_session_updated_at: Option<Millis>,
+    pub expected_session_updated_at: Option<Timestamp>,
     /// The gateway's word for moving the transcript to an archive. Otherwise it is left unreferenced.
     pub delete_transcript: bool,
     pub archived_only: bool,
@@ -127,8 +127,8 @@ impl Call for DeleteSession<'_> {
 #[derive(Clone, Copy, Serialize)]
 #[serde(rename_all = "camelCase")]
 pub struct ReadHistory<'a> {
-    pub session_key: &'a str,
-    pub agent_id: &'a str,
+    pub session_key: &'a SessionKey,
+    pub agent_id: &'a AgentId,
     pub limit: u32,
     #[serde(flatten)]
     pub earlier: Option<EarlierTranscript<'a>>,
@@ -138,7 +138,7 @@ pub struct ReadHistory<'a> {
 #[derive(Clone, Copy, Serialize)]
 #[serde(rename_all = "camelCase")]
 pub struct EarlierTranscript<'a> {
-    pub session_id: &'a str,
+    pub session_id: &'a SessionId,
     pub message_id: &'a str,
 }
 
@@ -186,8 +186,8 @@ impl Call for SetModel<'_> {
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
 pub struct StartTurn<'a> {
-    pub agent_id: &'a str,
-    pub session_key: &'a str,
+    pub agent_id: &'a AgentId,
+    pub session_key: &'a SessionKey,
     pub message: String,
     /// It becomes the run's id.
     pub idempotency_key: String,
@@ -254,13 +254,13 @@ pub struct ListChannels {}
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Channels {
-    channel_accounts: HashMap<String, Vec<Account>>,
+    channel_accounts: HashMap<String, Vec<ListedAccount>>,
 }
 
 /// The gateway's schema makes both flags optional, and an account that it lists without them works.
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
-struct Account {
+struct ListedAccount {
     account_id: String,
     configured: Option<bool>,
     enabled: Option<bool>,
@@ -268,7 +268,7 @@ struct Account {
 
 impl Channels {
     pub fn can_send(&self, channel: &str, account_id: &str) -> bool {
-        let is_usable = |account: &Account| account.configured != Some(false) && account.enabled != Some(false);
+        let is_usable = |account: &ListedAccount| account.configured != Some(false) && account.enabled != Some(false);
         let mut accounts = self.channel_accounts.get(channel).into_iter().flatten();
         accounts.any(|account| account.account_id == account_id && is_usable(account))
     }
@@ -282,7 +282,7 @@ impl Call for ListChannels {
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
 pub struct SystemEvent<'a> {
-    pub session_key: &'a str,
+    pub session_key: &'a SessionKey,
     pub text: String,
 }
 
@@ -300,11 +300,11 @@ impl Call for SystemEvent<'_> {
 #[serde(rename_all = "camelCase")]
 pub struct Wake<'a> {
     pub mode: &'static str,
-    pub agent_id: &'a str,
+    pub agent_id: &'a AgentId,
     pub text: &'a str,
     /// Naming one also brings its heartbeat forward, if it has one. `None` is the main session.
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub session_key: Option<&'a str>,
+    pub session_key: Option<&'a SessionKey>,
 }
 
 impl Call for Wake<'_> {
@@ -319,7 +319,7 @@ impl Call for Wake<'_> {
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
 pub struct SelfTest<'a> {
-    pub agent_id: &'a str,
+    pub agent_id: &'a AgentId,
 }
 
 /// A missing field fails the test.
@@ -340,16 +340,16 @@ impl Call for SelfTest<'_> {
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Expected {
-    session_id: Option<String>,
-    updated_at: Option<Millis>,
-    last_interaction_at: Option<Millis>,
+    session_id: Option<SessionId>,
+    updated_at: Option<Timestamp>,
+    last_interaction_at: Option<Timestamp>,
     lifecycle_revision: Option<String>,
 }
 
 impl Expected {
     pub fn of(entry: &Entry) -> Self {
         Self {
-            session_id: entry.text("sessionId"),
+            session_id: entry.session_id(),
             updated_at: entry.time("updatedAt"),
             last_interaction_at: entry.time("lastInteractionAt"),
             lifecycle_revision: entry.text("lifecycleRevision"),

@@ -104,7 +104,7 @@ struct Connected {
     #[serde(default)]
     auth: Granted,
     #[serde(default)]
-    snapshot: Snapshot,
+    snapshot: GatewaySnapshot,
     #[serde(default)]
     features: Features,
 }
@@ -122,7 +122,7 @@ struct Granted {
 
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
-struct Snapshot {
+struct GatewaySnapshot {
     state_dir: Option<PathBuf>,
     uptime_ms: u64,
 }

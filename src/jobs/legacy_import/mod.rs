@@ -16,6 +16,7 @@ use crate::config::StorePaths;
 use crate::config::layout::Imported;
 use crate::gateway::StateDir;
 use crate::legacy::{self, Damage, Folder, Manifest, Unlisted};
+use crate::model::AgentId;
 
 const CHANGED_SINCE_IMPORT: &str = "the gateway has imported an earlier version of it. Put that back, or run \
     `sessionwarden import`, which also brings back the sessions in it that were deleted since";
@@ -74,7 +75,7 @@ fn import_unattended(pass: Pass, store: &StorePaths, report: &mut Report) -> Res
 }
 
 /// Each place where an index may be, with the first agent that uses it.
-pub fn indexes(pass: Pass) -> Result<Vec<(String, PathBuf)>> {
+pub fn indexes(pass: Pass) -> Result<Vec<(AgentId, PathBuf)>> {
     let directory = pass.env.directory;
     directory.stores(pass.agent)?;
     let (mut found, mut known) = (Vec::new(), HashSet::new());
@@ -86,7 +87,7 @@ pub fn indexes(pass: Pass) -> Result<Vec<(String, PathBuf)>> {
 }
 
 /// Those of [`indexes`] that are ours to import, whether or not they exist.
-pub fn indexes_not_kept(pass: Pass) -> Result<Vec<(String, PathBuf)>> {
+pub fn indexes_not_kept(pass: Pass) -> Result<Vec<(AgentId, PathBuf)>> {
     let mut found = indexes(pass)?;
     found.retain(|(_, index)| pass.env.directory.layout.imported(index) != Imported::Kept);
     Ok(found)
@@ -98,12 +99,12 @@ fn is_last_in_folder(directory: &StateDir, index: &Path) -> Result<bool> {
     Ok(!directory.layout.agents()?.iter().any(|agent| directory.layout.indexes(agent).iter().any(is_neighbour)))
 }
 
-fn agents_of(manifest: &Manifest) -> BTreeSet<String> {
+fn agents_of(manifest: &Manifest) -> BTreeSet<AgentId> {
     manifest.items.iter().map(|item| item.agent.clone()).collect()
 }
 
 /// Imports one index. The caller has asked [`may_import`].
-pub fn import(pass: Pass, agent: &str, index: &Path, request: Request) -> Summary {
+pub fn import(pass: Pass, agent: &AgentId, index: &Path, request: Request) -> Summary {
     let mut summary = Summary::new(agent, index);
     if let Err(error) = import_into(pass, request, &mut summary) {
         summary.errors.push(error);

@@ -11,13 +11,14 @@ use crate::base::{Context, Result};
 use crate::jobs::Pass;
 use crate::journal::ChangeKind;
 use crate::legacy::{self, Damage, Findings, Folder, Item, Manifest, Placement, Role, Unlisted, lossy};
+use crate::model::{AgentId, SessionId, SessionKey};
 use crate::store::Reader;
 
 /// The check of one import.
 #[derive(Debug, Default, Serialize)]
 #[serde(rename_all = "camelCase")]
 pub struct ImportCheck {
-    pub agent_id: String,
+    pub agent_id: AgentId,
     #[serde(serialize_with = "lossy")]
     pub originals: PathBuf,
     /// Sessions of which the database has every event.
@@ -29,7 +30,7 @@ pub struct ImportCheck {
 
 #[derive(Debug, Serialize)]
 pub struct Mismatch {
-    pub key: String,
+    pub key: SessionKey,
     #[serde(serialize_with = "lossy")]
     pub file: PathBuf,
     pub line: u64,
@@ -47,7 +48,7 @@ pub fn verify(pass: Pass) -> Result<Vec<ImportCheck>> {
 }
 
 /// An import of the originals would have to change nothing.
-fn verify_one(env: Env, agent: &str, index: &Path, originals: PathBuf) -> Result<ImportCheck> {
+fn verify_one(env: Env, agent: &AgentId, index: &Path, originals: PathBuf) -> Result<ImportCheck> {
     let owners = env.directory.layout.owners(agent, index);
     let mut check = ImportCheck { agent_id: owners.home.clone(), originals, ..ImportCheck::default() };
     let (folder, mut ignored) = (Folder::kept(index, &check.originals)?, Findings::default());
@@ -73,7 +74,7 @@ fn verify_one(env: Env, agent: &str, index: &Path, originals: PathBuf) -> Result
     Ok(check)
 }
 
-fn deleted_sessions(env: Env, agent: &str, reader: Option<&Reader>) -> Result<HashSet<String>> {
+fn deleted_sessions(env: Env, agent: &AgentId, reader: Option<&Reader>) -> Result<HashSet<SessionId>> {
     let archived = reader.map(Reader::archives).transpose()?.into_iter().flatten().map(|archive| archive.session_id);
     let history = env.journal.history(Some(agent), None, None)?.into_iter().map(|found| found.record);
     let journalled = history.filter(|record| matches!(record.change_kind, ChangeKind::Delete | ChangeKind::Destroy));

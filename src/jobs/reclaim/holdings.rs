@@ -6,6 +6,7 @@ use std::os::unix::fs::MetadataExt;
 use crate::apply::Env;
 use crate::base::{Context, Result};
 use crate::config::StorePaths;
+use crate::model::AgentId;
 use crate::policy::budget::{ArchiveForm, Inventory, StoredArchive, Transcript};
 use crate::store::{Listing, Reader, Window, archive_files};
 
@@ -102,7 +103,7 @@ fn archives_in_folder(store: &StorePaths) -> Result<HashMap<String, StoredArchiv
 
 fn shares_folder(env: Env, store: &StorePaths) -> Result<bool> {
     let (layout, folder) = (&env.directory.layout, store.artifacts.canonicalize().at(&store.artifacts)?);
-    let agents = layout.agents()?;
-    let mut others = agents.iter().map(String::as_str).chain([ANY_OTHER_AGENT]).filter(|agent| *agent != store.agent);
-    Ok(others.any(|agent| layout.store(agent).artifacts.canonicalize().is_ok_and(|theirs| theirs == folder)))
+    let agents = layout.agents()?.into_iter().chain([AgentId::new(ANY_OTHER_AGENT)]);
+    let mut others = agents.filter(|agent| *agent != store.agent);
+    Ok(others.any(|agent| layout.store(&agent).artifacts.canonicalize().is_ok_and(|theirs| theirs == folder)))
 }

@@ -8,7 +8,7 @@ use crate::base::Result;
 use crate::gateway::{Router, paired_senders};
 use crate::journal::Receipt;
 use crate::legacy;
-use crate::model::{Millis, ids};
+use crate::model::{AgentId, SessionKey, Timestamp, ids};
 use crate::policy::admission::{self, SenderList, SenderRights};
 use crate::policy::commands;
 use crate::policy::delivery::bare_id;
@@ -19,12 +19,12 @@ use crate::policy::routing::Route;
 pub struct Admission<'a> {
     env: Env<'a>,
     paired: HashMap<(String, String), SenderList>,
-    correspondents: HashMap<(String, String), Vec<Correspondent>>,
+    correspondents: HashMap<(AgentId, SessionKey), Vec<Correspondent>>,
     router: Router<'a>,
 }
 
 pub struct Admitted {
-    pub agent: String,
+    pub agent: AgentId,
     pub routed: RoutedMessage,
 }
 
@@ -36,7 +36,7 @@ impl<'a> Admission<'a> {
         Self { env, paired: HashMap::new(), correspondents: HashMap::new(), router: Router::new(env.directory) }
     }
 
-    pub fn check(&mut self, mut message: Message, receipt: Receipt, now: Millis) -> Checked<Admitted> {
+    pub fn check(&mut self, mut message: Message, receipt: Receipt, now: Timestamp) -> Checked<Admitted> {
         let settings = &self.env.directory.settings;
         if ids::non_blank(&message.text).is_none() {
             return Ok(Err("text is missing or blank; give one".into()));

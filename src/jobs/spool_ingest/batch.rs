@@ -6,13 +6,14 @@ use std::rc::Rc;
 
 use indexmap::IndexMap;
 
-use super::Context;
+use super::IngestContext;
 use super::admission::{Admission, Admitted};
 use super::refusals::{Destination, Refusal, Refusals};
 use crate::apply::{self, Applied, RoutedMessage, was_taken};
 use crate::base::Result;
 use crate::jobs::Report;
 use crate::journal::{Identity, Receipt};
+use crate::model::{AgentId, SessionKey};
 use crate::policy::arrival::notices;
 use crate::policy::message::Message;
 use crate::spool::{self, Item, Place, Position, Refused, SpoolFile};
@@ -54,7 +55,7 @@ struct Pending {
 /// A message on its way to an agent.
 struct Sent {
     spooled: SpooledMessage,
-    key: String,
+    key: SessionKey,
 }
 
 #[derive(Default)]
@@ -67,9 +68,8 @@ struct AgentsShare {
 #[derive(Default)]
 pub struct Holds {
     everything: bool,
-    agents: HashSet<String>,
-    /// By agent.
-    sessions: HashMap<String, HashSet<String>>,
+    agents: HashSet<AgentId>,
+    sessions: HashMap<AgentId, HashSet<SessionKey>>,
 }
 
 impl Holds {
@@ -77,7 +77,7 @@ impl Holds {
         Self { everything: true, ..Self::default() }
     }
 
-    fn contains(&self, agent: &str, key: &str) -> bool {
+    fn contains(&self, agent: &AgentId, key: &SessionKey) -> bool {
         self.everything
             || self.agents.contains(agent)
             || self.sessions.get(agent).is_some_and(|keys| keys.contains(key))
@@ -86,7 +86,7 @@ impl Holds {
 
 /// The file being read, counted by messages.
 #[derive(Default)]
-struct Reading {
+struct CurrentFile {
     file_id: u64,
     in_batch: usize,
     /// In the latest batches that set aside all they had of this file.
@@ -94,7 +94,7 @@ struct Reading {
 }
 
 pub struct Ingest<'a, 'r> {
-    context: Context<'a>,
+    context: IngestContext<'a>,
     pub report: &'r mut Report,
     admission: Admission<'a>,
     pending: Vec<Pending>,
@@ -102,20 +102,20 @@ pub struct Ingest<'a, 'r> {
     /// The messages and whole files in this batch, refused or not.
     size: usize,
     bytes: usize,
-    reading: Reading,
+    reading: CurrentFile,
     /// Read to their end, and removable once `pending` is dealt with.
     finished: Vec<Rc<SpoolFile>>,
     /// Files with a message that has to wait.
     kept: HashSet<u64>,
     holds: Holds,
     /// For each agent that got a message, the key written last.
-    pub written: IndexMap<String, String>,
+    pub written: IndexMap<AgentId, SessionKey>,
     /// A running gateway is still to answer some message.
     pub under_way: bool,
 }
 
 impl<'a, 'r> Ingest<'a, 'r> {
-    pub fn new(context: Context<'a>, holds: Holds, report: &'r mut Report) -> Self {
+    pub fn new(context: IngestContext<'a>, holds: Holds, report: &'r mut Report) -> Self {
         Self {
             context,
             report,
@@ -124,7 +124,7 @@ impl<'a, 'r> Ingest<'a, 'r> {
             refusals: Refusals::new(context),
             size: 0,
             bytes: 0,
-            reading: Reading::default(),
+            reading: CurrentFile::default(),
             finished: Vec::new(),
             kept: HashSet::new(),
             holds,
@@ -139,7 +139,7 @@ impl<'a, 'r> Ingest<'a, 'r> {
 
     pub fn add(&mut self, file: &Rc<SpoolFile>, number: u64, item: Item) {
         if self.reading.file_id != file.id {
-            self.reading = Reading { file_id: file.id, ..Reading::default() };
+            self.reading = CurrentFile { file_id: file.id, ..CurrentFile::default() };
         }
         self.reading.in_batch += 1;
         self.size += 1;
@@ -214,7 +214,7 @@ impl<'a, 'r> Ingest<'a, 'r> {
     }
 
     /// By agent, the pending messages that are new and may go to their sessions now. It deals with the others.
-    fn admit_pending(&mut self) -> Result<IndexMap<String, AgentsShare>> {
+    fn admit_pending(&mut self) -> Result<IndexMap<AgentId, AgentsShare>> {
         let (env, mut pending) = (self.context.pass.env, std::mem::take(&mut self.pending));
         let mut passed_over =
             apply::spool::passed_over(env, pending.iter().map(|pending| pending.spooled.identity()))?.into_iter();
@@ -223,7 +223,7 @@ impl<'a, 'r> Ingest<'a, 'r> {
         let identities: Vec<Identity> = pending.iter().map(|pending| pending.receipt.0).collect();
         let (known, in_flight) = (self.context.spool.digests(&identities)?, apply::spool::left_in_flight(env)?);
         let mut in_batch: HashMap<Identity, i64> = HashMap::with_capacity(pending.len());
-        let (mut by_agent, now) = (IndexMap::<String, AgentsShare>::new(), env.now());
+        let (mut by_agent, now) = (IndexMap::<AgentId, AgentsShare>::new(), env.now());
         for (Pending { spooled, message, receipt }, known) in pending.into_iter().zip(known) {
             let Receipt(identity, digest) = receipt;
             match known.or_else(|| in_batch.get(&identity).copied()) {
@@ -252,7 +252,7 @@ impl<'a, 'r> Ingest<'a, 'r> {
                     Ok(Err(reason)) => self.refuse(spooled, Destination::default(), reason),
                     Err(error) => {
                         self.report.error(&error);
-                        self.keep(&spooled, "", "");
+                        self.keep(&spooled, &AgentId::default(), &SessionKey::default());
                     }
                 },
             }
@@ -260,17 +260,17 @@ impl<'a, 'r> Ingest<'a, 'r> {
         Ok(by_agent)
     }
 
-    fn is_held(&self, agent: &str, key: &str) -> bool {
+    fn is_held(&self, agent: &AgentId, key: &SessionKey) -> bool {
         self.context.pass.agent.is_some_and(|only| only != agent) || self.holds.contains(agent, key)
     }
 
-    fn keep(&mut self, spooled: &SpooledMessage, agent: &str, key: &str) {
+    fn keep(&mut self, spooled: &SpooledMessage, agent: &AgentId, key: &SessionKey) {
         self.kept.insert(spooled.file.id);
         self.report.count("waiting", 1);
         self.context.pass.env.list(self.report, agent, key, "wait", || spooled.origin());
     }
 
-    fn take_results(&mut self, agent: &str, sent: Vec<Sent>, results: Vec<Applied>) {
+    fn take_results(&mut self, agent: &AgentId, sent: Vec<Sent>, results: Vec<Applied>) {
         self.report.any_success = true;
         self.context.spool.list_changes(agent, self.report);
         let (mut delivered, mut last_key) = (0, None);
@@ -282,7 +282,7 @@ impl<'a, 'r> Ingest<'a, 'r> {
                     last_key = Some(key);
                 }
                 Applied::Already => self.report.count("duplicate", 1),
-                Applied::Refused(reason) => self.refuse(spooled, Destination { agent: agent.to_owned(), key }, reason),
+                Applied::Refused(reason) => self.refuse(spooled, Destination { agent: agent.clone(), key }, reason),
                 waiting => {
                     match waiting {
                         Applied::Failed(error) => self.report.error(&error),
@@ -290,14 +290,14 @@ impl<'a, 'r> Ingest<'a, 'r> {
                         _ => self.under_way = true,
                     }
                     self.keep(&spooled, agent, &key);
-                    self.holds.sessions.entry(agent.to_owned()).or_default().insert(key);
+                    self.holds.sessions.entry(agent.clone()).or_default().insert(key);
                 }
             }
         }
         if let Some(key) = last_key {
             self.report.count("delivered", delivered);
             self.report.changed = true;
-            self.written.insert(agent.to_owned(), key);
+            self.written.insert(agent.clone(), key);
         }
     }
 

@@ -14,6 +14,7 @@ use crate::apply::spool::{self, NextRun, SpoolApplier};
 use crate::apply::{Applied, RoutedMessage};
 use crate::base::Result;
 use crate::base::text::count;
+use crate::model::{AgentId, Span};
 use crate::spool::Queue;
 
 /// The agents' tasks, as the spool sees them.
@@ -22,7 +23,7 @@ pub trait Agents {
     fn begin_round(&self);
 
     /// Has each agent take its messages, side by side. `UnderWay` marks one that a gateway is still to answer.
-    fn deliver(&self, messages: Vec<(String, Vec<RoutedMessage>)>) -> Vec<Result<Vec<Applied>>>;
+    fn deliver(&self, messages: Vec<(AgentId, Vec<RoutedMessage>)>) -> Vec<Result<Vec<Applied>>>;
 
     /// Starts the retention job, with no waiting for it. Only for a scheduled pass.
     fn start_retention(&self);
@@ -30,7 +31,7 @@ pub trait Agents {
 
 /// What the parts of the job work with.
 #[derive(Clone, Copy)]
-struct Context<'a> {
+struct IngestContext<'a> {
     pass: Pass<'a>,
     agents: &'a dyn Agents,
     queue: &'a Queue,
@@ -42,7 +43,7 @@ struct Context<'a> {
 pub fn run(pass: Pass, agents: &dyn Agents, report: &mut Report) -> Result<()> {
     let queue = Queue::at(&pass.env.directory.paths);
     let spool = spool::applier(pass.env, &queue);
-    let context = Context { pass, agents, queue: &queue, spool: &*spool };
+    let context = IngestContext { pass, agents, queue: &queue, spool: &*spool };
     let mut is_first = true;
     loop {
         let mut part = Report::default();
@@ -64,7 +65,7 @@ pub fn run(pass: Pass, agents: &dyn Agents, report: &mut Report) -> Result<()> {
 }
 
 /// One reading of the spool. True if a gateway is still to answer some message, or a file gave way to others.
-fn round(context: Context, report: &mut Report) -> Result<bool> {
+fn round(context: IngestContext, report: &mut Report) -> Result<bool> {
     context.agents.begin_round();
     context.spool.begin_round(report)?;
     let has_more = ingest_queue(context, report)?;
@@ -73,7 +74,7 @@ fn round(context: Context, report: &mut Report) -> Result<bool> {
     Ok(has_more)
 }
 
-fn ingest_queue(context: Context, report: &mut Report) -> Result<bool> {
+fn ingest_queue(context: IngestContext, report: &mut Report) -> Result<bool> {
     let pass = context.pass;
     let (names, has_unlisted) = context.queue.oldest_first()?;
     if names.is_empty() {
@@ -90,7 +91,7 @@ fn ingest_queue(context: Context, report: &mut Report) -> Result<bool> {
     let leftovers = reading::read_files(context, &names, &mut ingest)?;
     let (under_way, written) = (ingest.under_way, ingest.written);
     report.unfinished |= has_unlisted && report.changed;
-    report.due(leftovers.settling.map(|wait| pass.env.now() + wait.as_millis() as i64 + 1));
+    report.due(leftovers.settling.map(|wait| (pass.env.now() + Span::from(wait)).just_after()));
     for (agent, key) in written {
         if let Err(error) = retention::keep_cap(pass, &agent, key, || context.agents.start_retention(), report) {
             report.error(&error);
@@ -100,7 +101,7 @@ fn ingest_queue(context: Context, report: &mut Report) -> Result<bool> {
 }
 
 /// Nothing happens to any message now, but each row says whether it will be let in.
-fn list_waiting(context: Context, names: &[OsString], report: &mut Report) -> Result<()> {
+fn list_waiting(context: IngestContext, names: &[OsString], report: &mut Report) -> Result<()> {
     let mut later = Report::default();
     reading::read_files(context, names, &mut Ingest::new(context, Holds::everything(), &mut later))?;
     for row in later.planned {

@@ -4,9 +4,9 @@ use std::ffi::OsString;
 use std::rc::Rc;
 use std::time::Duration;
 
-use super::Context;
+use super::IngestContext;
 use super::batch::Ingest;
-use crate::base::{Context as _, Result};
+use crate::base::{Context, Result};
 use crate::spool::{Items, Opened, SpoolFile};
 
 /// After this many refusals in a row, a file lets those behind it go first. It is a fraction of a second's work.
@@ -30,7 +30,7 @@ enum Next {
 }
 
 /// Ends with a flush.
-pub fn read_files(context: Context, names: &[OsString], ingest: &mut Ingest) -> Result<Leftovers> {
+pub fn read_files(context: IngestContext, names: &[OsString], ingest: &mut Ingest) -> Result<Leftovers> {
     let is_stopping = || context.pass.env.control.is_stopping();
     let mut leftovers = Leftovers::default();
     for name in names {
@@ -63,7 +63,7 @@ pub fn read_files(context: Context, names: &[OsString], ingest: &mut Ingest) -> 
     Ok(leftovers)
 }
 
-fn read_file(context: Context, file: Rc<SpoolFile>, mut items: Items, ingest: &mut Ingest) -> Result<Next> {
+fn read_file(context: IngestContext, file: Rc<SpoolFile>, mut items: Items, ingest: &mut Ingest) -> Result<Next> {
     let mut position = items.position();
     while let Some(item) = items.next() {
         if item.is_err() && context.pass.env.control.is_stopping() {
@@ -85,7 +85,7 @@ fn read_file(context: Context, file: Rc<SpoolFile>, mut items: Items, ingest: &m
     Ok(Next::GoOn)
 }
 
-fn flush_if_full(context: Context, ingest: &mut Ingest, half_read: Option<&SpoolFile>) -> Result<Next> {
+fn flush_if_full(context: IngestContext, ingest: &mut Ingest, half_read: Option<&SpoolFile>) -> Result<Next> {
     if !ingest.is_full() {
         return Ok(Next::GoOn);
     }

@@ -5,11 +5,12 @@ use std::path::Path;
 
 use indexmap::IndexMap;
 
-use super::Context;
+use super::IngestContext;
 use crate::base::Result;
 use crate::base::text::count;
 use crate::jobs::Report;
 use crate::journal::{ChangeKind, Effects, Identity, Receipt};
+use crate::model::{AgentId, SessionKey};
 use crate::spool::{self, Refused};
 
 /// Up to this many messages get a file each, to be mended one by one. More than this share a file.
@@ -18,8 +19,8 @@ const MAX_SINGLE_FILES: usize = 20;
 /// Where a refused message was going, if that was known.
 #[derive(Clone, Default)]
 pub struct Destination {
-    pub agent: String,
-    pub key: String,
+    pub agent: AgentId,
+    pub key: SessionKey,
 }
 
 pub struct Refusal {
@@ -31,14 +32,14 @@ pub struct Refusal {
 }
 
 pub struct Refusals<'a> {
-    context: Context<'a>,
+    context: IngestContext<'a>,
     messages: Vec<Refusal>,
-    /// By agent: what the journal is still to record.
-    effects: IndexMap<String, Effects>,
+    /// What the journal is still to record.
+    effects: IndexMap<AgentId, Effects>,
 }
 
 impl<'a> Refusals<'a> {
-    pub fn new(context: Context<'a>) -> Self {
+    pub fn new(context: IngestContext<'a>) -> Self {
         Self { context, messages: Vec::new(), effects: IndexMap::new() }
     }
 

@@ -4,13 +4,12 @@ use super::figures::{Advice, Status};
 use crate::base::text::count;
 use crate::gateway::StateDir;
 use crate::journal::Outcome;
-use crate::model::Millis;
-use crate::model::time::MINUTE;
+use crate::model::Span;
 use crate::model::units::show_duration;
 use crate::policy::retention::{Mode, Protection};
 
 /// A message that has waited longer than this is stuck, not in passing.
-const STUCK: Millis = 5 * MINUTE;
+const STUCK: Span = Span::minutes(5);
 const RUN: &str = "run `sessionwarden --run-once`, or start the daemon";
 
 pub fn on_setup(status: &Status, directory: &StateDir) -> Vec<Advice> {
@@ -65,7 +64,7 @@ pub fn on_spool(status: &Status) -> Vec<Advice> {
             "`sessionwarden spool list` gives the reasons",
         ));
     }
-    let waited = status.spool.oldest_at.map_or(0, |oldest| status.now - oldest);
+    let waited = status.spool.oldest_at.map_or(Span::ZERO, |oldest| status.now - oldest);
     if waited > STUCK {
         let fix = if status.daemon_running { "`sessionwarden --run-once --job spool-ingest` says why" } else { RUN };
         advice.push(Advice::new(format!("a spooled message has waited {}", show_duration(waited)), fix));

@@ -8,8 +8,8 @@ use crate::apply::{GatewayStatus, PluginStatus};
 use crate::catalog::{FileKind, TranscriptCounts};
 use crate::config::jobs::JobName;
 use crate::journal::{JobRun, Outcome};
-use crate::model::Millis;
 use crate::model::key::Kind;
+use crate::model::{AgentId, SessionKey, Span, Timestamp};
 use crate::policy::RuleSet;
 use crate::policy::retention::{Mode, Protection};
 use crate::store::Contents;
@@ -29,7 +29,7 @@ pub struct Status {
     pub jobs: Vec<Job>,
     pub attention: Vec<Advice>,
     #[serde(skip)]
-    pub now: Millis,
+    pub now: Timestamp,
 }
 
 impl Status {
@@ -61,17 +61,17 @@ pub struct Rules {
 
 pub struct Limits {
     pub mode: Mode,
-    pub prune_after: Millis,
+    pub prune_after: Span,
     pub max_entries: usize,
     pub retention_rules: usize,
-    pub archive_retention: Option<Millis>,
+    pub archive_retention: Option<Span>,
     pub max_disk_bytes: Option<u64>,
 }
 
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
 pub struct StoreStatus {
-    pub agent_id: String,
+    pub agent_id: AgentId,
     pub path: String,
     pub format: String,
     pub import_pending: bool,
@@ -116,8 +116,8 @@ pub struct Space {
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
 pub struct LargeSession {
-    pub agent_id: String,
-    pub key: String,
+    pub agent_id: AgentId,
+    pub key: SessionKey,
     pub bytes: u64,
 }
 
@@ -125,7 +125,7 @@ pub struct LargeSession {
 #[serde(rename_all = "camelCase")]
 pub struct Spool {
     pub waiting: usize,
-    pub oldest_at: Option<Millis>,
+    pub oldest_at: Option<Timestamp>,
     pub set_aside: usize,
 }
 
@@ -136,7 +136,7 @@ pub struct Job {
     pub enabled: bool,
     pub running: bool,
     pub last_run: Option<JobRun>,
-    pub next_run_at: Option<Millis>,
+    pub next_run_at: Option<Timestamp>,
 }
 
 #[derive(Serialize)]

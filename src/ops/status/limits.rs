@@ -10,6 +10,7 @@ use crate::base::text::count;
 use crate::config::StorePaths;
 use crate::gateway::StateDir;
 use crate::jobs::reclaim::Holdings;
+use crate::model::AgentId;
 use crate::model::key::Kind;
 use crate::model::units::{show_duration, show_size};
 use crate::policy::Session;
@@ -25,7 +26,12 @@ const WORTH_DELETING: u64 = 50 * MIB;
 const PARTS_SHOWN: usize = 4;
 
 /// If protected sessions alone fill `maxEntries`.
-pub fn on_full_cap(directory: &StateDir, agent: &str, sessions: &[Session], decisions: &[Decision]) -> Option<Advice> {
+pub fn on_full_cap(
+    directory: &StateDir,
+    agent: &AgentId,
+    sessions: &[Session],
+    decisions: &[Decision],
+) -> Option<Advice> {
     let protected = retention::protected_over_cap(decisions, &directory.settings.maintenance)?;
     let problem = format!(
         "agent {agent} has {}, which alone fill session.maintenance.maxEntries ({}). So the cap takes every other \

@@ -16,7 +16,7 @@ use crate::config::StorePaths;
 use crate::config::jobs::JobConfig;
 use crate::gateway::{StateDir, adoption_needs_doctor};
 use crate::jobs::{Pass, retention};
-use crate::model::{Worded, ids};
+use crate::model::{AgentId, Worded};
 use crate::spool::Queue;
 use crate::store::Schema;
 
@@ -36,7 +36,7 @@ pub fn status(runner: &Runner) -> Result<Status> {
         // First, as opening a store makes files beside it.
         totals.add_files(pass)?;
         let rows = stores.iter().map(|store| add_store(pass, store, &mut totals, &mut store_advice)).collect();
-        let first_store = stores.first().cloned().unwrap_or_else(|| directory.layout.store(ids::MAIN_AGENT));
+        let first_store = stores.first().cloned().unwrap_or_else(|| directory.layout.store(&AgentId::main()));
         let daemon_running = lock::is_daemon_running(&directory.paths);
         let mut status = Status {
             state_dir: directory.paths.state.to_string_lossy().into_owned(),

@@ -8,6 +8,7 @@ use crate::apply::Env;
 use crate::base::Result;
 use crate::catalog::{FileKind, Usage};
 use crate::jobs::Pass;
+use crate::model::AgentId;
 use crate::policy::Session;
 use crate::policy::retention::{Action, Decision, Protection, Reason};
 
@@ -35,7 +36,14 @@ impl Totals {
         Ok(())
     }
 
-    pub(super) fn add_session(&mut self, env: Env, agent: &str, session: &Session, decision: &Decision, usage: &Usage) {
+    pub(super) fn add_session(
+        &mut self,
+        env: Env,
+        agent: &AgentId,
+        session: &Session,
+        decision: &Decision,
+        usage: &Usage,
+    ) {
         let (settings, is_archived) = (&env.directory.settings, session.facts.is_archived());
         let bytes = usage.bytes_by_key.get(&session.key).copied().unwrap_or(0);
         let of_kind = self.kinds.entry(session.kind()).or_default();
@@ -62,14 +70,14 @@ impl Totals {
         }
     }
 
-    pub(super) fn add_usage(&mut self, agent: &str, usage: &Usage) {
+    pub(super) fn add_usage(&mut self, agent: &AgentId, usage: &Usage) {
         self.transcripts += usage.transcripts;
         self.space.legacy_bytes += usage.loose_files.referenced_bytes();
         self.space.archives += usage.archives;
         self.space.unreferenced_files += usage.loose_files.unreferenced.len();
         self.space.unreferenced_bytes += usage.loose_files.unreferenced_bytes();
         for (key, &bytes) in &usage.bytes_by_key {
-            self.largest.push(LargeSession { agent_id: agent.to_owned(), key: key.clone(), bytes });
+            self.largest.push(LargeSession { agent_id: agent.clone(), key: key.clone(), bytes });
         }
         self.largest.sort_by(|a, b| (Reverse(a.bytes), &a.key).cmp(&(Reverse(b.bytes), &b.key)));
         self.largest.truncate(LARGEST_SHOWN);

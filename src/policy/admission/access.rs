@@ -5,6 +5,7 @@ use std::collections::HashMap;
 use indexmap::IndexMap;
 
 use super::SenderList;
+use crate::model::AgentId;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 #[derive(serde::Serialize, strum::Display, strum::IntoStaticStr, strum::VariantArray)]
@@ -133,7 +134,7 @@ pub struct Room {
     pub senders: Option<SenderList>,
     pub roles: Option<Vec<String>>,
     /// A Telegram topic's own agent.
-    pub agent: Option<String>,
+    pub agent: Option<AgentId>,
     pub requires_topic: bool,
     pub sessions: Option<RoomSessions>,
     /// A guild's or a team's channels, or a group's topics.

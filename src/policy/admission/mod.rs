@@ -24,7 +24,7 @@ pub enum SenderRights {
 }
 
 /// The error is the reason for setting the message aside, with its fix.
-type Verdict = Result<SenderRights, String>;
+type Admittance = Result<SenderRights, String>;
 
 pub fn access<'a>(access_rules: &'a AccessRules, chat: &Chat) -> Option<&'a ChannelAccess> {
     let channel = access_rules.get(&canonical_channel(&chat.channel))?;
@@ -38,7 +38,7 @@ pub fn depends_on_pairings(access_rules: &AccessRules, chat: &Chat) -> bool {
 }
 
 /// `paired` holds the senders whom the operator approved on this account.
-pub fn admit(access_rules: &AccessRules, account: telegram::Account, chat: &Chat, paired: &SenderList) -> Verdict {
+pub fn admit(access_rules: &AccessRules, account: telegram::Account, chat: &Chat, paired: &SenderList) -> Admittance {
     let name = canonical_channel(&chat.channel);
     let Some(channel) = access_rules.get(&name) else { return Ok(SenderRights::Vouched) };
     let access = match channel.accounts.get(&chat.account) {
@@ -65,7 +65,7 @@ pub fn admit(access_rules: &AccessRules, account: telegram::Account, chat: &Chat
 }
 
 /// `source` is the block that the policy is to be changed in.
-fn admit_dm(policy: DmPolicy, source: &str, listed: &SenderList, chat: &Chat, paired: &SenderList) -> Verdict {
+fn admit_dm(policy: DmPolicy, source: &str, listed: &SenderList, chat: &Chat, paired: &SenderList) -> Admittance {
     let list = &listed.source;
     let refusal = match policy {
         DmPolicy::Disabled => return Err(format!("{source}.dmPolicy is disabled; change it to accept DMs")),
@@ -81,7 +81,7 @@ fn admit_dm(policy: DmPolicy, source: &str, listed: &SenderList, chat: &Chat, pa
 }
 
 /// Lets in only those on a list that the account keeps for all its rooms.
-fn require_listed(list: &SenderList, chat: &Chat) -> Verdict {
+fn require_listed(list: &SenderList, chat: &Chat) -> Admittance {
     if list.admits(chat) {
         return Ok(SenderRights::Listed);
     }
@@ -89,7 +89,7 @@ fn require_listed(list: &SenderList, chat: &Chat) -> Verdict {
 }
 
 /// Lets in only those on a list that one room keeps.
-fn require_member(list: &SenderList, chat: &Chat) -> Verdict {
+fn require_member(list: &SenderList, chat: &Chat) -> Admittance {
     if list.admits(chat) {
         return Ok(SenderRights::Listed);
     }
@@ -100,7 +100,7 @@ fn require_member(list: &SenderList, chat: &Chat) -> Verdict {
 }
 
 /// Lets anyone in. The list says who may give commands.
-fn open_to_guests(list: &SenderList, chat: &Chat) -> Verdict {
+fn open_to_guests(list: &SenderList, chat: &Chat) -> Admittance {
     Ok(if list.admits(chat) { SenderRights::Listed } else { SenderRights::Guest })
 }
 

@@ -2,13 +2,13 @@
 
 use super::senders::is_number;
 use super::{
-    ChannelAccess, GroupPolicy, Room, Rooms, SenderList, SenderRights, Unknown, Verdict, comparable, open_to_guests,
+    ChannelAccess, GroupPolicy, Room, Rooms, SenderList, SenderRights, Unknown, Admittance, comparable, open_to_guests,
     require_listed, require_member, rooms_disabled,
 };
 use crate::policy::delivery::bare_id;
 use crate::policy::message::{Chat, PeerKind};
 
-pub(super) fn admit(channel: &str, access: &ChannelAccess, chat: &Chat) -> Verdict {
+pub(super) fn admit(channel: &str, access: &ChannelAccess, chat: &Chat) -> Admittance {
     let visit = Visit { channel, access, chat, id: chat.peer.as_ref().map_or("", |peer| &peer.id) };
     let is_group = chat.kind() == PeerKind::Group;
     match channel {
@@ -76,7 +76,7 @@ impl Visit<'_> {
 
     /// The verdict under the entry for the first of `ids` that has one, else under `*` or no entry. An entry that goes
     /// by a name might be this room's, so the sender has to be let in under each of those too.
-    fn judge(&self, rooms: &Rooms, ids: &[&str], verdict: impl Fn(Option<&Room>) -> Verdict) -> Verdict {
+    fn judge(&self, rooms: &Rooms, ids: &[&str], verdict: impl Fn(Option<&Room>) -> Admittance) -> Admittance {
         let verdict = |room: Option<&Room>| room.map_or(Ok(()), Room::require_usable).and_then(|()| verdict(room));
         if let Some(room) = ids.iter().find_map(|id| self.find(rooms, id)) {
             return verdict(Some(room));
@@ -98,7 +98,7 @@ impl Visit<'_> {
         [self.id].into_iter().chain(self.chat.parent_peer.as_ref().map(|parent| parent.id.as_str())).collect()
     }
 
-    fn judge_room(&self, verdict: impl Fn(Option<&Room>) -> Verdict) -> Verdict {
+    fn judge_room(&self, verdict: impl Fn(Option<&Room>) -> Admittance) -> Admittance {
         self.judge(&self.access.rooms, &self.ids(), verdict)
     }
 
@@ -120,12 +120,12 @@ impl Visit<'_> {
         }
     }
 
-    fn by_policy(&self, senders: &SenderList) -> Verdict {
+    fn by_policy(&self, senders: &SenderList) -> Admittance {
         if self.is_open() { open_to_guests(senders, self.chat) } else { require_listed(senders, self.chat) }
     }
 
     /// A list with entries binds even where the policy is open, and one without lets anyone in.
-    fn by_list_if_any(&self, senders: &SenderList) -> Verdict {
+    fn by_list_if_any(&self, senders: &SenderList) -> Admittance {
         if senders.is_empty() {
             open_to_guests(&self.access.allow_from, self.chat)
         } else {
@@ -133,7 +133,7 @@ impl Visit<'_> {
         }
     }
 
-    fn group_dm(&self) -> Verdict {
+    fn group_dm(&self) -> Admittance {
         match &self.access.group_dms {
             None => Err(format!(
                 "group DMs are off; set {}.dm.groupEnabled, or, if this is a channel, give peer.kind \"channel\"",
@@ -155,7 +155,7 @@ impl Visit<'_> {
         Ok(id.into_iter().collect())
     }
 
-    fn discord(&self) -> Verdict {
+    fn discord(&self) -> Admittance {
         let chat = self.chat;
         self.judge(&self.access.rooms, &self.outer_id(chat.guild_id.as_deref(), "guildId")?, |guild| {
             self.require_listed_if_any_are(guild)?;
@@ -185,7 +185,7 @@ impl Visit<'_> {
         if is_owner { SenderRights::Listed } else { SenderRights::Guest }
     }
 
-    fn slack(&self) -> Verdict {
+    fn slack(&self) -> Admittance {
         let rooms = &self.access.rooms;
         let in_workspace = self.chat.team_id.as_ref().map(|team| format!("team:{team}:channel:{}", self.id));
         let suffix = format!(":channel:{}", self.id.to_lowercase());
@@ -205,7 +205,7 @@ impl Visit<'_> {
         })
     }
 
-    fn teams(&self) -> Verdict {
+    fn teams(&self) -> Admittance {
         let conversation = self.id.split(";messageid=").next().unwrap_or(self.id);
         // A group chat has no team.
         let team = match self.chat.kind() {
@@ -227,7 +227,7 @@ impl Visit<'_> {
         })
     }
 
-    fn signal(&self) -> Verdict {
+    fn signal(&self) -> Admittance {
         let senders = self.senders_or_dm_list();
         // Case matters in a group's id.
         if senders.entries.iter().any(|entry| bare_id(self.channel, entry) == bare_id(self.channel, self.id)) {
@@ -236,7 +236,7 @@ impl Visit<'_> {
         self.by_policy(senders)
     }
 
-    fn imessage(&self, room: Option<&Room>) -> Verdict {
+    fn imessage(&self, room: Option<&Room>) -> Admittance {
         self.require_listed_if_any_are(room)?;
         let access = self.access;
         let senders = if access.group_allow_from.is_set { &access.group_allow_from } else { self.senders_or_dm_list() };
@@ -248,7 +248,7 @@ impl Visit<'_> {
         if senders.entries.iter().any(names_chat) { Ok(SenderRights::Listed) } else { self.by_policy(senders) }
     }
 
-    fn line(&self, room: Option<&Room>) -> Verdict {
+    fn line(&self, room: Option<&Room>) -> Admittance {
         let room = room.map(|room| room.filled_from(self.access.rooms.wildcard())).unwrap_or_default();
         room.require_usable()?;
         match &room.senders {
@@ -257,7 +257,7 @@ impl Visit<'_> {
         }
     }
 
-    fn feishu(&self) -> Verdict {
+    fn feishu(&self) -> Admittance {
         let (access, chat_id) = (self.access, self.id.split(':').next().unwrap_or(self.id));
         let chats = &access.group_allow_from;
         let is_listed =
@@ -275,7 +275,7 @@ impl Visit<'_> {
         })
     }
 
-    fn matrix(&self, room: Option<&Room>) -> Verdict {
+    fn matrix(&self, room: Option<&Room>) -> Admittance {
         self.require_listed_unless_open(room)?;
         let senders = &self.access.group_allow_from;
         match room.and_then(Room::members) {
@@ -285,13 +285,13 @@ impl Visit<'_> {
         }
     }
 
-    fn google_chat(&self, room: Option<&Room>) -> Verdict {
+    fn google_chat(&self, room: Option<&Room>) -> Admittance {
         self.require_listed_unless_open(room)?;
         let senders = room.and_then(|room| room.senders.as_ref()).unwrap_or(&self.access.group_allow_from);
         if senders.is_empty() && self.is_open() { Ok(SenderRights::Guest) } else { require_listed(senders, self.chat) }
     }
 
-    fn irc(&self, room: Option<&Room>) -> Verdict {
+    fn irc(&self, room: Option<&Room>) -> Admittance {
         self.require_listed_unless_open(room)?;
         let wildcard = self.access.rooms.wildcard();
         wildcard.map_or(Ok(()), Room::require_usable)?;
@@ -303,7 +303,7 @@ impl Visit<'_> {
         }
     }
 
-    fn nextcloud(&self, room: Option<&Room>) -> Verdict {
+    fn nextcloud(&self, room: Option<&Room>) -> Admittance {
         self.require_listed_if_any_are(room)?;
         let senders = self.senders_or_dm_list();
         if let Some(members) = room.and_then(Room::members).filter(|_| !self.is_open()) {
@@ -315,14 +315,14 @@ impl Visit<'_> {
         self.by_policy(senders)
     }
 
-    fn zalo_personal(&self, room: Option<&Room>) -> Verdict {
+    fn zalo_personal(&self, room: Option<&Room>) -> Admittance {
         self.require_listed_unless_open(room)?;
         let senders = &self.access.group_allow_from;
         if self.is_open() { self.by_list_if_any(senders) } else { require_listed(senders, self.chat) }
     }
 
     /// For an adapter that we do not know: every list that is there binds, and the list for DMs admits nobody.
-    fn strictest(&self, room: Option<&Room>) -> Verdict {
+    fn strictest(&self, room: Option<&Room>) -> Admittance {
         self.require_listed_if_any_are(room)?;
         if let Some(room) = room.filter(|room| room.policy == Some(GroupPolicy::Disabled)) {
             return Err(rooms_disabled(&room.source));

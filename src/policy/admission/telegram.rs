@@ -1,9 +1,10 @@
 //! Who Telegram's adapter lets in. `tests/gateway/test_admission.py` compares this with the adapter itself.
 
 use super::{
-    ChannelAccess, DmPolicy, GroupPolicy, Room, SenderList, SenderRights, Verdict, admit_dm, open_to_guests,
+    ChannelAccess, DmPolicy, GroupPolicy, Room, SenderList, SenderRights, Admittance, admit_dm, open_to_guests,
     require_listed, require_member, rooms_disabled,
 };
+use crate::model::AgentId;
 use crate::policy::message::{Chat, PeerKind};
 
 /// Whether the bindings give an account's messages an agent.
@@ -22,7 +23,7 @@ pub fn split_topic(peer: &str) -> (&str, Option<&str>) {
 }
 
 /// The config's entries for where a message was written.
-struct Place<'a> {
+struct ChatEntries<'a> {
     /// An entry for the chat replaces `*` whole.
     chat: Option<&'a Room>,
     is_listed_by_id: bool,
@@ -30,7 +31,7 @@ struct Place<'a> {
     topic: Option<Room>,
 }
 
-impl<'a> Place<'a> {
+impl<'a> ChatEntries<'a> {
     fn of(access: &'a ChannelAccess, chat: &Chat) -> Self {
         let (id, topic) = split_topic(chat.peer.as_ref().map_or("", |peer| &peer.id));
         let topic = topic.or_else(|| chat.thread_id.as_deref()?.rsplit(':').next());
@@ -52,23 +53,23 @@ impl<'a> Place<'a> {
         self.innermost_first().find_map(|room| room.senders.as_ref())
     }
 
-    fn agent(&self) -> Option<&str> {
-        self.topic.as_ref()?.agent.as_deref().filter(|agent| !agent.is_empty())
+    fn agent(&self) -> Option<&AgentId> {
+        self.topic.as_ref()?.agent.as_ref().filter(|agent| !agent.is_empty())
     }
 }
 
 /// The agent that the message's topic names for itself.
-pub fn topic_agent(access: &ChannelAccess, chat: &Chat) -> Option<String> {
-    Place::of(access, chat).agent().map(str::to_owned)
+pub fn topic_agent(access: &ChannelAccess, chat: &Chat) -> Option<AgentId> {
+    ChatEntries::of(access, chat).agent().cloned()
 }
 
 /// The policy for this DM. On other channels no DM has one of its own.
 pub(super) fn dm_policy(access: &ChannelAccess, chat: &Chat) -> DmPolicy {
-    Place::of(access, chat).chat.and_then(|entry| entry.dm_policy).unwrap_or(access.dm_policy)
+    ChatEntries::of(access, chat).chat.and_then(|entry| entry.dm_policy).unwrap_or(access.dm_policy)
 }
 
-pub(super) fn admit(access: &ChannelAccess, account: Account, chat: &Chat, paired: &SenderList) -> Verdict {
-    let place = Place::of(access, chat);
+pub(super) fn admit(access: &ChannelAccess, account: Account, chat: &Chat, paired: &SenderList) -> Admittance {
+    let place = ChatEntries::of(access, chat);
     place.innermost_first().try_for_each(Room::require_usable)?;
     if let Some(list) = place.own_senders() {
         require_member(list, chat)?;
@@ -96,7 +97,7 @@ pub(super) fn admit(access: &ChannelAccess, account: Account, chat: &Chat, paire
     Ok(sender_rights)
 }
 
-fn admit_to_group(access: &ChannelAccess, place: &Place, chat: &Chat) -> Verdict {
+fn admit_to_group(access: &ChannelAccess, place: &ChatEntries, chat: &Chat) -> Admittance {
     // A group's own policy cannot lift the account's `disabled`, nor its need to be listed.
     let own_policy = place.innermost_first().find(|room| room.policy.is_some());
     let policy = own_policy.and_then(|room| room.policy).unwrap_or(access.group_policy);

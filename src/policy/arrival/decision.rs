@@ -1,7 +1,8 @@
 //! The one decision on a message that has been routed and admitted, whoever carries it out.
 
 use super::times::{self, Use};
-use crate::model::{Millis, key};
+use crate::model::key;
+use crate::model::{SessionKey, Timestamp};
 use crate::policy::commands::{self, Command, Model, ResetHook};
 use crate::policy::delivery::Address;
 use crate::policy::message::{Chat, Message, Source, SystemEvent};
@@ -11,10 +12,10 @@ use crate::policy::{Capabilities, Session, Settings};
 
 #[derive(Clone, Debug)]
 pub struct Arrival<'a> {
-    pub key: &'a str,
+    pub key: &'a SessionKey,
     pub message: &'a Message,
     /// No later than now.
-    pub written_at: Millis,
+    pub written_at: Timestamp,
     /// Set only if the sender may give it.
     pub command: Option<&'a Command>,
     /// Marks the message in a transcript. One with no id is new each time that it arrives, and has none.
@@ -61,7 +62,7 @@ pub struct Delivery<'a> {
     pub renewal: Option<Renewal>,
     pub model: Option<&'a Model>,
     /// The time that the session goes by.
-    pub at: Millis,
+    pub at: Timestamp,
     pub counts_as: Use,
     /// The conversation has moved on since, so its replies keep their route.
     pub is_late: bool,
@@ -82,7 +83,7 @@ pub fn decide<'a>(
     recipient: Option<Recipient>,
     settings: &Settings,
     capabilities: Capabilities,
-    now: Millis,
+    now: Timestamp,
 ) -> Decision<'a> {
     let session = recipient.map(|recipient| recipient.session);
     if !capabilities.is_live() && session.is_some_and(|session| session.cold) {
@@ -125,8 +126,8 @@ fn delivery<'a>(
     arrival: &Arrival<'a>,
     recipient: Option<Recipient>,
     settings: &Settings,
-    at: Millis,
-    now: Millis,
+    at: Timestamp,
+    now: Timestamp,
 ) -> Delivery<'a> {
     let chat = arrival.message.chat();
     let is_own = chat.is_some() || key::automation(arrival.key).is_some();

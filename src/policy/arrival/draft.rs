@@ -6,7 +6,8 @@ use indexmap::IndexSet;
 use super::decision::{Arrival, Decision, Delivery, Recipient, Renewal, decide};
 use super::notices::{self, Notice, NoticeQueue, Queued};
 use super::times;
-use crate::model::{Entry, Millis};
+use crate::model::Entry;
+use crate::model::{SessionId, SessionKey, Timestamp};
 use crate::policy::delivery::Address;
 use crate::policy::message::{Source, SystemEvent};
 use crate::policy::{Capabilities, Facts, Session, Settings, reset};
@@ -21,7 +22,7 @@ pub struct Stored {
 
 /// What goes into a transcript.
 pub enum Addition<'a> {
-    Notices { notices: Vec<Notice>, at: Millis },
+    Notices { notices: Vec<Notice>, at: Timestamp },
     Message(Arrival<'a>),
 }
 
@@ -51,7 +52,7 @@ pub enum Effect {
 pub struct Logged {
     pub effect: Effect,
     /// For a reset, the conversation that ended.
-    pub session_id: Option<String>,
+    pub session_id: Option<SessionId>,
 }
 
 /// What the batch does to one conversation.
@@ -83,15 +84,15 @@ impl Conversation<'_> {
         }
     }
 
-    fn begin(key: &str, entry: Entry) -> Self {
-        Self::of(Stored { session: Session::new(key, Facts::of(&entry)), entry, is_empty: true })
+    fn begin(key: &SessionKey, entry: Entry) -> Self {
+        Self::of(Stored { session: Session::new(key.clone(), Facts::of(&entry)), entry, is_empty: true })
     }
 
     pub fn messages(&self) -> usize {
         self.additions.iter().filter(|addition| matches!(addition, Addition::Message(_))).count()
     }
 
-    fn touch(&mut self, at: Millis) {
+    fn touch(&mut self, at: Timestamp) {
         self.session.facts.updated_at = self.session.facts.updated_at.max(Some(at));
         self.is_changed = true;
     }
@@ -134,22 +135,22 @@ impl Conversation<'_> {
 }
 
 pub struct Draft<'a> {
-    pub key: &'a str,
+    pub key: &'a SessionKey,
     /// The conversations that changed, oldest first. The last is there only after [`Self::finish`].
     pub changed: Vec<Conversation<'a>>,
     pub notices: NoticeQueue,
     pub log: Vec<Logged>,
     current: Option<Conversation<'a>>,
-    now: Millis,
+    now: Timestamp,
     new_id: fn() -> String,
 }
 
 impl<'a> Draft<'a> {
     pub fn new(
-        key: &'a str,
+        key: &'a SessionKey,
         mut stored: Option<Stored>,
         notices: NoticeQueue,
-        now: Millis,
+        now: Timestamp,
         new_id: fn() -> String,
     ) -> Self {
         if let Some(stored) = &mut stored {
@@ -159,7 +160,7 @@ impl<'a> Draft<'a> {
     }
 
     /// The id of the current conversation, if it had events before this batch.
-    pub fn stored_conversation(&self) -> Option<&str> {
+    pub fn stored_conversation(&self) -> Option<&SessionId> {
         let current = self.current.as_ref().filter(|current| !current.was_empty)?;
         Some(&current.session.facts.session_id)
     }
@@ -209,7 +210,7 @@ impl<'a> Draft<'a> {
     fn queue_notice(&mut self, event: SystemEvent, arrival: &Arrival) {
         // An `updatedAt` of 0 asks for a reset, which a system event must not cancel.
         if let Some(current) = &mut self.current
-            && current.session.facts.updated_at != Some(0)
+            && current.session.facts.updated_at != Some(Timestamp::EPOCH)
         {
             current.touch(arrival.written_at);
         }
@@ -224,7 +225,7 @@ impl<'a> Draft<'a> {
         }
     }
 
-    fn dock(&mut self, address: &Address, at: Millis) {
+    fn dock(&mut self, address: &Address, at: Timestamp) {
         let Some(current) = &mut self.current else { return };
         current.route_to(address.clone());
         current.touch(at);
@@ -265,7 +266,7 @@ impl<'a> Draft<'a> {
         current.additions.push(Addition::Message(arrival));
     }
 
-    fn renew(&mut self, renewal: Renewal, at: Millis) {
+    fn renew(&mut self, renewal: Renewal, at: Timestamp) {
         let dropped = self.notices.take().len();
         if dropped > 0 {
             self.note(Effect::NoticesDroppedByReset(dropped));
@@ -284,8 +285,8 @@ impl<'a> Draft<'a> {
             current.settle_entry();
         }
         let (ended, session_id) = (current.entry.clone(), Some(current.session.facts.session_id.clone()));
-        let mut next =
-            Conversation::begin(self.key, ended.rotated(self.key, &(self.new_id)(), &(self.new_id)(), start));
+        let (next_id, revision) = (SessionId::new((self.new_id)()), (self.new_id)());
+        let mut next = Conversation::begin(self.key, ended.rotated(self.key, &next_id, &revision, start));
         times::carry_times(&current.session, &mut next.session);
         self.finish();
         self.log.push(Logged { effect: Effect::Reset { staleness, ended }, session_id });
@@ -293,8 +294,8 @@ impl<'a> Draft<'a> {
     }
 }
 
-fn first_entry(source: &Source, at: Millis, new_id: fn() -> String) -> Entry {
-    let mut entry = Entry::new(&new_id(), &new_id(), at);
+fn first_entry(source: &Source, at: Timestamp, new_id: fn() -> String) -> Entry {
+    let mut entry = Entry::new(&SessionId::new(new_id()), &new_id(), at);
     let via = match source {
         Source::Chat(_) => "channel",
         Source::Cron { .. } => "cron",

@@ -2,9 +2,10 @@
 
 use serde::{Deserialize, Serialize};
 
+use crate::model::Timestamp;
+use crate::model::ids;
 use crate::model::time::iso;
 use crate::model::units::show_size;
-use crate::model::{Millis, ids};
 use crate::policy::message::{Message, Source};
 
 /// The gateway's limit for one session, in every release.
@@ -16,7 +17,7 @@ pub const MAX_SESSIONS: usize = 10_000;
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Notice {
-    pub at: Millis,
+    pub at: Timestamp,
     pub text: String,
 }
 
@@ -67,12 +68,12 @@ impl NoticeQueue {
     }
 }
 
-fn prefix(at: Millis) -> String {
+fn prefix(at: Timestamp) -> String {
     format!("System: [{}] ", iso(at))
 }
 
 fn is_too_large(text: &str) -> bool {
-    text.len() + text.lines().count() * prefix(0).len() > MAX_BYTES
+    text.len() + text.lines().count() * prefix(Timestamp::EPOCH).len() > MAX_BYTES
 }
 
 /// The reason for refusing a system event that is over the limit.
@@ -81,7 +82,7 @@ pub fn check_size(message: &Message) -> Result<(), String> {
         return Err(format!(
             "over the limit of {} for a system event, counting {} bytes more for each line; shorten it, or send it as a hook",
             show_size(MAX_BYTES as u64),
-            prefix(0).len()
+            prefix(Timestamp::EPOCH).len()
         ));
     }
     Ok(())

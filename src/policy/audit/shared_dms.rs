@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, HashSet};
 
 use super::Finding;
+use crate::model::SessionKey;
 use crate::model::ids::DEFAULT_ACCOUNT;
 use crate::policy::Settings;
 use crate::policy::admission::{ChannelAccess, DmPolicy, SenderList, comparable};
@@ -35,7 +36,7 @@ fn crowd(settings: &Settings, people: &[Correspondent]) -> usize {
 /// `paired` gives the approved senders of a channel and account.
 pub fn shared_by_config(settings: &Settings, mut paired: impl FnMut(&str, &str) -> SenderList) -> Vec<Finding> {
     let mut findings = Vec::new();
-    let mut by_session: BTreeMap<String, Vec<Correspondent>> = BTreeMap::new();
+    let mut by_session: BTreeMap<SessionKey, Vec<Correspondent>> = BTreeMap::new();
     for (channel, access_rules) in settings.access_rules.iter().collect::<BTreeMap<_, _>>() {
         let mut accounts: BTreeMap<&str, &ChannelAccess> =
             access_rules.accounts.iter().map(|(id, access)| (id.as_str(), access)).collect();
@@ -94,10 +95,10 @@ pub fn shared_by_config(settings: &Settings, mut paired: impl FnMut(&str, &str) 
 }
 
 /// `correspondents` pairs each key with someone whose DMs are in its current conversation.
-pub fn shared_in_store(settings: &Settings, correspondents: Vec<(String, Correspondent)>) -> Vec<Finding> {
-    let mut by_session: BTreeMap<String, Vec<Correspondent>> = BTreeMap::new();
+pub fn shared_in_store(settings: &Settings, correspondents: Vec<(SessionKey, Correspondent)>) -> Vec<Finding> {
+    let mut by_session: BTreeMap<SessionKey, Vec<Correspondent>> = BTreeMap::new();
     correspondents.into_iter().for_each(|(key, who)| by_session.entry(key).or_default().push(who));
-    let finding = |(key, people): (String, Vec<Correspondent>)| {
+    let finding = |(key, people): (SessionKey, Vec<Correspondent>)| {
         let count = Some(crowd(settings, &people)).filter(|count| *count > 1)?;
         let fix = format!(
             "{}, then run `sessionwarden reset {key}` to clear the shared context; {OR_LINK}",

@@ -1,13 +1,13 @@
 //! What a store holds, as far as the limits need to know.
 
-use crate::model::Millis;
+use crate::model::{AgentId, SessionId, SessionKey, Timestamp};
 use crate::policy::Session;
 
 pub struct Inventory<'a> {
-    pub agent: &'a str,
+    pub agent: &'a AgentId,
     pub sessions: &'a [Session],
     /// Keys whose entry is damaged.
-    pub unreadable: &'a [String],
+    pub unreadable: &'a [SessionKey],
     pub transcripts: &'a [Transcript],
     pub archives: &'a [StoredArchive],
     /// Without the free pages and the WAL, which go back without destroying anything.
@@ -21,9 +21,9 @@ pub struct Inventory<'a> {
 /// A transcript in the database.
 #[derive(Clone, Debug)]
 pub struct Transcript {
-    pub session_id: String,
-    pub key: String,
-    pub updated_at: Millis,
+    pub session_id: SessionId,
+    pub key: SessionKey,
+    pub updated_at: Timestamp,
     /// Its share of the database, with its indexes and search rows.
     pub bytes: u64,
 }
@@ -43,11 +43,11 @@ pub enum ArchiveForm {
 pub struct StoredArchive {
     pub name: String,
     /// For a file that stands alone, its transcript's name without `.jsonl`.
-    pub session_id: String,
+    pub session_id: SessionId,
     /// From its row, or from the journal.
-    pub key: Option<String>,
+    pub key: Option<SessionKey>,
     pub form: ArchiveForm,
-    pub created_at: Millis,
+    pub created_at: Timestamp,
     pub row_bytes: u64,
     pub file_bytes: u64,
 }

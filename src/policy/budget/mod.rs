@@ -15,8 +15,8 @@ pub use owners::Kept;
 
 use super::retention::Options;
 use super::{RuleSet, Session, Settings};
-use crate::model::Millis;
 use crate::model::time::{DAY, HOUR};
+use crate::model::{SessionId, SessionKey, Span, Timestamp};
 use queue::{Candidate, Queue};
 
 /// Destroying anything costs a rewrite of the database. Above this size, expired archives wait for a day's worth.
@@ -40,20 +40,20 @@ pub enum Cause {
 pub enum Text {
     Archive {
         name: String,
-        session_id: String,
+        session_id: SessionId,
     },
     /// A transcript in the store that no entry names.
     Earlier {
-        session_id: String,
+        session_id: SessionId,
     },
     /// A session that the cap archived, with its transcripts.
     Session {
-        session_id: String,
+        session_id: SessionId,
     },
 }
 
 impl Text {
-    pub fn session_id(&self) -> &str {
+    pub fn session_id(&self) -> &SessionId {
         match self {
             Self::Archive { session_id, .. } | Self::Earlier { session_id } | Self::Session { session_id } => {
                 session_id
@@ -66,7 +66,7 @@ impl Text {
 pub struct Item<'a> {
     pub text: Text,
     /// Its session's key or, where that is unknown, its file's name.
-    pub key: String,
+    pub key: SessionKey,
     /// As it was when the plan was made.
     pub owner: Option<&'a Session>,
     /// An estimate, with `file_bytes` in it.
@@ -83,7 +83,7 @@ pub struct Victim<'a> {
 }
 
 impl Victim<'_> {
-    pub fn key(&self) -> &str {
+    pub fn key(&self) -> &SessionKey {
         &self.item.key
     }
 
@@ -123,22 +123,22 @@ pub struct Plan<'a> {
     /// The bytes that no limit may take, by the reason.
     pub kept: BTreeMap<Kept, u64>,
     /// When to look again for expired archives.
-    pub next_due: Option<Millis>,
+    pub next_due: Option<Timestamp>,
 }
 
 /// Of `options`, only `active_keys` and `is_command` count.
-pub fn plan<'a>(inventory: &Inventory<'a>, settings: &Settings, options: &Options, now: Millis) -> Plan<'a> {
+pub fn plan<'a>(inventory: &Inventory<'a>, settings: &Settings, options: &Options, now: Timestamp) -> Plan<'a> {
     let Queue { candidates, kept, file_bytes, due_bytes } = Queue::of(inventory, settings, options, now);
     let used_bytes = inventory.database_bytes + file_bytes;
 
-    let wait = if options.is_command || inventory.database_bytes <= QUICKLY_REWRITTEN { 0 } else { DAY };
+    let wait = if options.is_command || inventory.database_bytes <= QUICKLY_REWRITTEN { Span::ZERO } else { DAY };
     let expiry = |candidate: &Candidate| expiry(candidate, settings);
     let is_expired = |candidate: &Candidate| candidate.kept.is_none() && expiry(candidate).is_some_and(|at| at < now);
     let is_time = candidates.iter().any(|next| is_expired(next) && expiry(next).is_some_and(|at| at + wait < now));
     let (expired, rest): (Vec<_>, Vec<_>) = candidates.into_iter().partition(|next| is_time && is_expired(next));
     // Of all the reasons to keep an archive, only this one passes with no write to the store.
     let may_expire = rest.iter().filter(|candidate| matches!(candidate.kept, None | Some(Kept::Recent)));
-    let next_due = may_expire.filter_map(expiry).min().map(|at| (at + wait + 1).max(now + HOUR));
+    let next_due = may_expire.filter_map(expiry).min().map(|at| (at + wait).just_after().max(now + HOUR));
 
     let left = used_bytes.saturating_sub(expired.iter().map(|candidate| candidate.item.bytes).sum());
     let victim = |candidate: Candidate<'a>| Victim { item: candidate.item, cause: Cause::Expired, while_above: 0 };
@@ -161,9 +161,9 @@ pub fn plan<'a>(inventory: &Inventory<'a>, settings: &Settings, options: &Option
 }
 
 /// 2026.8 and 2026.9 age only the archives of deleted sessions, though their manuals name `.reset.` files too.
-fn expiry(candidate: &Candidate, settings: &Settings) -> Option<Millis> {
+fn expiry(candidate: &Candidate, settings: &Settings) -> Option<Timestamp> {
     let archive = candidate.archive.filter(|archive| !archive.is_of_reset() || settings.rules == RuleSet::V7)?;
-    Some(archive.created_at.saturating_add(settings.maintenance.archive_retention?))
+    Some(archive.created_at + settings.maintenance.archive_retention?)
 }
 
 fn take_down_to<'a>(mut target: u64, mut left: u64, candidates: Vec<Candidate<'a>>) -> Vec<Victim<'a>> {
@@ -222,11 +222,11 @@ mod tests {
     fn a_round_takes_only_what_is_needed_even_if_each_frees_twice_its_estimate() {
         const MIB: u64 = 1 << 20;
         let victims = |text: Text| {
-            let item = Item { text, key: String::new(), owner: None, bytes: MIB, file_bytes: 0 };
+            let item = Item { text, key: SessionKey::default(), owner: None, bytes: MIB, file_bytes: 0 };
             vec![Victim { item, cause: Cause::OverBudget, while_above: 10 * MIB }; 9]
         };
-        let sessions = victims(Text::Session { session_id: String::new() });
-        let earlier = victims(Text::Earlier { session_id: String::new() });
+        let sessions = victims(Text::Session { session_id: SessionId::default() });
+        let earlier = victims(Text::Earlier { session_id: SessionId::default() });
         let rounds = |used| [next_round(&sessions, used), next_round(&earlier, used)];
         assert_eq!(rounds(10 * MIB), [Round::Stop, Round::Stop]);
         assert_eq!(rounds(10 * MIB + 1), [Round::Destroy(1), Round::Compress]);

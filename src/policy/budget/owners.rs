@@ -3,7 +3,8 @@
 use std::collections::HashMap;
 
 use super::{Inventory, StoredArchive};
-use crate::model::{Millis, ids, key};
+use crate::model::{AgentId, SessionKey, Timestamp};
+use crate::model::{ids, key};
 use crate::policy::retention::{self, Action, Options};
 use crate::policy::rules::Keep;
 use crate::policy::{Capabilities, Facts, RuleSet, Session, Settings};
@@ -50,33 +51,33 @@ pub struct Owners<'a, 'b> {
     inventory: &'b Inventory<'a>,
     settings: &'b Settings,
     options: &'b Options,
-    now: Millis,
+    now: Timestamp,
     /// Only 2026.9 destroys whole sessions, so its protections count for that. It adopts a store made under 2026.7.
     newest: Settings,
-    by_key: HashMap<&'a str, &'a Session>,
+    by_key: HashMap<&'a SessionKey, &'a Session>,
     /// By session id: the keys whose entries name it.
-    users: HashMap<&'a str, Vec<&'a str>>,
+    users: HashMap<&'a str, Vec<&'a SessionKey>>,
     /// By session id: the key under which the transcript lies.
-    holders: HashMap<&'a str, &'a str>,
+    holders: HashMap<&'a str, &'a SessionKey>,
     /// What the gateway's cleanup does to a session before it looks at the budget.
-    due: HashMap<&'a str, Action>,
+    due: HashMap<&'a SessionKey, Action>,
     /// The operator has pinned some session, or keeps one for ever.
     has_marked_sessions: bool,
 }
 
 impl<'a, 'b> Owners<'a, 'b> {
-    pub fn of(inventory: &'b Inventory<'a>, settings: &'b Settings, options: &'b Options, now: Millis) -> Self {
+    pub fn of(inventory: &'b Inventory<'a>, settings: &'b Settings, options: &'b Options, now: Timestamp) -> Self {
         let (agent, sessions) = (inventory.agent, inventory.sessions);
         let mut users: HashMap<_, Vec<_>> = HashMap::new();
         for session in sessions {
             for id in session.facts.other_windows.iter().chain([&session.facts.session_id]) {
-                users.entry(ids::trim(id)).or_default().push(session.key.as_str());
+                users.entry(ids::trim(id)).or_default().push(&session.key);
             }
         }
         let gateways = Settings { retention_rules: Vec::new(), ..settings.clone() };
         let cleanup = Options { is_command: true, active_keys: options.active_keys.clone(), ..Options::default() };
         let decisions = retention::plan(agent, sessions, &gateways, &cleanup, Capabilities::default(), now, || false);
-        let actions = sessions.iter().zip(decisions).map(|(session, decision)| (session.key.as_str(), decision.action));
+        let actions = sessions.iter().zip(decisions).map(|(session, decision)| (&session.key, decision.action));
         let is_marked = |session: &Session| session.facts.pinned || is_kept_forever(agent, session, settings);
         Self {
             inventory,
@@ -84,28 +85,28 @@ impl<'a, 'b> Owners<'a, 'b> {
             options,
             now,
             newest: Settings { rules: RuleSet::V9, ..gateways },
-            by_key: sessions.iter().map(|session| (session.key.as_str(), session)).collect(),
+            by_key: sessions.iter().map(|session| (&session.key, session)).collect(),
             users,
-            holders: inventory.transcripts.iter().map(|held| (held.session_id.as_str(), held.key.as_str())).collect(),
+            holders: inventory.transcripts.iter().map(|held| (held.session_id.as_str(), &held.key)).collect(),
             due: actions.filter(|(_, action)| *action != Action::Keep).collect(),
             has_marked_sessions: sessions.iter().any(is_marked),
         }
     }
 
-    pub fn session(&self, key: &str) -> Option<&'a Session> {
+    pub fn session(&self, key: &SessionKey) -> Option<&'a Session> {
         self.by_key.get(key).copied()
     }
 
-    pub fn users(&self, session_id: &str) -> &[&'a str] {
+    pub fn users(&self, session_id: &str) -> &[&'a SessionKey] {
         self.users.get(session_id).map_or(&[], Vec::as_slice)
     }
 
     /// 2026.8 deletes where later releases archive.
-    pub fn gateway_deletes(&self, key: &str) -> bool {
+    pub fn gateway_deletes(&self, key: &SessionKey) -> bool {
         self.due.get(key).is_some_and(|action| action.deletes() || self.settings.rules == RuleSet::V8)
     }
 
-    pub fn is_due(&self, key: &str) -> bool {
+    pub fn is_due(&self, key: &SessionKey) -> bool {
         self.due.contains_key(key)
     }
 
@@ -128,14 +129,14 @@ impl<'a, 'b> Owners<'a, 'b> {
     fn is_recent(&self, session: &Session) -> bool {
         let facts = &session.facts;
         let times = [facts.updated_at, facts.last_interaction_at, facts.last_activity_at, facts.started_at];
-        let is_within = |span| times.into_iter().flatten().any(|at| at > 0 && self.now - at <= span);
+        let is_within = |span| times.into_iter().flatten().any(|at| at > Timestamp::EPOCH && self.now - at <= span);
         key::automation(&session.key).is_none() && self.settings.maintenance.preserve_recent.is_some_and(is_within)
     }
 
     /// Why nothing that the session owns may go, in the store or outside it.
     pub fn protects(&self, session: &Session) -> Option<Kept> {
         let (agent, facts) = (self.inventory.agent, &session.facts);
-        if key::split(&session.key).is_some_and(|(owner, _)| owner != agent) {
+        if key::split(&session.key).is_some_and(|(owner, _)| agent != owner) {
             Some(Kept::OtherAgent)
         } else if key::is_main(&session.key) {
             Some(Kept::Main)
@@ -159,28 +160,28 @@ impl<'a, 'b> Owners<'a, 'b> {
     }
 
     /// Every key that has a claim to the archive.
-    pub fn claimants(&self, archive: &'a StoredArchive) -> Vec<&'a str> {
-        let mut keys: Vec<&str> = archive.key.as_deref().into_iter().collect();
+    pub fn claimants(&self, archive: &'a StoredArchive) -> Vec<&'a SessionKey> {
+        let mut keys: Vec<_> = archive.key.iter().collect();
         for id in archive.possible_ids() {
             keys.extend(self.users(id).iter().chain(self.holders.get(id)).copied());
         }
         keys
     }
 
-    pub fn protects_archive(&self, archive: &StoredArchive, claimants: &[&str]) -> Option<Kept> {
+    pub fn protects_archive(&self, archive: &StoredArchive, claimants: &[&SessionKey]) -> Option<Kept> {
         // A reset leaves its session alive, so a file that nobody claims could be any session's.
         if claimants.is_empty() && archive.is_of_reset() && self.has_marked_sessions {
             return Some(Kept::UnknownOwner);
         }
-        claimants.iter().find_map(|key| match self.session(key) {
+        claimants.iter().find_map(|&key| match self.session(key) {
             Some(session) => self.protects(session),
-            None if self.inventory.unreadable.iter().any(|damaged| damaged == key) => Some(Kept::UnknownOwner),
-            None => self.protects(&Session::new(*key, Facts::default())),
+            None if self.inventory.unreadable.contains(key) => Some(Kept::UnknownOwner),
+            None => self.protects(&Session::new(key.clone(), Facts::default())),
         })
     }
 }
 
-fn is_kept_forever(agent: &str, session: &Session, settings: &Settings) -> bool {
+fn is_kept_forever(agent: &AgentId, session: &Session, settings: &Settings) -> bool {
     let rule = settings.retention_rules.iter().find(|rule| rule.matches(agent, session));
     rule.is_some_and(|rule| rule.keep == Keep::Forever)
 }

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, HashMap};
 
 use super::owners::Owners;
 use super::{ArchiveForm, Inventory, Item, Kept, StoredArchive, Text};
-use crate::model::Millis;
+use crate::model::{SessionKey, Timestamp};
 use crate::policy::Settings;
 use crate::policy::retention::Options;
 
@@ -27,7 +27,7 @@ pub struct Queue<'a> {
 }
 
 impl<'a> Queue<'a> {
-    pub fn of(inventory: &Inventory<'a>, settings: &Settings, options: &Options, now: Millis) -> Self {
+    pub fn of(inventory: &Inventory<'a>, settings: &Settings, options: &Options, now: Timestamp) -> Self {
         let owners = Owners::of(inventory, settings, options, now);
         let mut queue = Self { file_bytes: inventory.legacy_bytes, ..Self::default() };
         queue.keep(Kept::Current, inventory.legacy_bytes);
@@ -67,7 +67,7 @@ impl<'a> Queue<'a> {
             }
             let item = Item {
                 text: Text::Archive { name: archive.name.clone(), session_id: archive.session_id.clone() },
-                key: claimants.first().map_or_else(|| archive.name.clone(), |key| (*key).to_owned()),
+                key: claimants.first().map_or_else(|| SessionKey::new(&archive.name), |&key| key.clone()),
                 owner: claimants.first().and_then(|key| owners.session(key)),
                 bytes,
                 file_bytes: archive.file_bytes,
@@ -77,15 +77,15 @@ impl<'a> Queue<'a> {
     }
 
     /// Returns, by key, the bytes that can go only with their whole session.
-    fn add_earlier_transcripts(&mut self, inventory: &Inventory<'a>, owners: &Owners<'a, '_>) -> HashMap<&'a str, u64> {
+    fn add_earlier_transcripts(&mut self, inventory: &Inventory<'a>, owners: &Owners<'a, '_>) -> HashMap<&'a SessionKey, u64> {
         let mut transcripts: Vec<_> = inventory.transcripts.iter().collect();
         transcripts.sort_by_key(|transcript| (transcript.updated_at, &transcript.session_id));
         let mut session_bytes = HashMap::new();
         for transcript in transcripts {
-            let (key, id, bytes) = (transcript.key.as_str(), &transcript.session_id, transcript.bytes);
+            let (key, id, bytes) = (&transcript.key, &transcript.session_id, transcript.bytes);
             let (owner, users) = (owners.session(key), owners.users(id));
             let item =
-                Item { text: Text::Earlier { session_id: id.clone() }, key: key.into(), owner, bytes, file_bytes: 0 };
+                Item { text: Text::Earlier { session_id: id.clone() }, key: key.clone(), owner, bytes, file_bytes: 0 };
             let Some(owner) = owner else {
                 self.push(Candidate { item, archive: None, kept: Some(Kept::UnknownOwner) });
                 continue;
@@ -111,7 +111,7 @@ impl<'a> Queue<'a> {
         session_bytes
     }
 
-    fn add_sessions(&mut self, inventory: &Inventory<'a>, owners: &Owners<'a, '_>, bytes: &HashMap<&str, u64>) {
+    fn add_sessions(&mut self, inventory: &Inventory<'a>, owners: &Owners<'a, '_>, bytes: &HashMap<&SessionKey, u64>) {
         let mut sessions: Vec<_> =
             inventory.sessions.iter().filter(|session| owners.gateway_may_destroy(session)).collect();
         sessions.sort_by_key(|session| (session.facts.archived_at, &session.key));
@@ -120,7 +120,7 @@ impl<'a> Queue<'a> {
                 text: Text::Session { session_id: session.facts.session_id.clone() },
                 key: session.key.clone(),
                 owner: Some(session),
-                bytes: bytes.get(session.key.as_str()).copied().unwrap_or(0),
+                bytes: bytes.get(&session.key).copied().unwrap_or(0),
                 file_bytes: 0,
             };
             self.push(Candidate { item, archive: None, kept: owners.protects(session) });

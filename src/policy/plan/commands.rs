@@ -1,6 +1,6 @@
 //! The step that `reset` or `restore` makes, or why it makes none.
 
-use crate::model::Millis;
+use crate::model::{SessionKey, Timestamp};
 use crate::policy::schedule::Hold;
 use crate::policy::step::{Change, Reason, Restoration, Restoring, Step};
 use crate::policy::ties::Tie;
@@ -26,7 +26,7 @@ impl Refusal {
         matches!(self, Self::Busy(_) | Self::ResetNeedsGateway(_) | Self::RevivalNeedsGateway(_) | Self::GatewayRuns)
     }
 
-    pub fn describe(self, key: &str, settings: &Settings) -> String {
+    pub fn describe(self, key: &SessionKey, settings: &Settings) -> String {
         match self {
             Self::ModelLocked => format!("{key} cannot be reset: {}", Hold::ModelLocked.describe(settings)),
             Self::Archived => format!("{key} is archived; `sessionwarden restore` brings it back first"),
@@ -60,7 +60,7 @@ impl Refusal {
     }
 }
 
-pub fn reset_now(session: &Session, capabilities: Capabilities, now: Millis) -> Result<Step<'_>, Refusal> {
+pub fn reset_now(session: &Session, capabilities: Capabilities, now: Timestamp) -> Result<Step<'_>, Refusal> {
     if session.facts.model_locked {
         Err(Refusal::ModelLocked)
     } else if session.facts.is_archived() {
@@ -103,7 +103,7 @@ pub fn keeps_archived(facts: &Facts) -> Option<Tie> {
 
 /// Undoes the latest archiving, deletion or direct reset. Nothing newer is overwritten.
 pub fn restore<'a>(
-    key: &'a str,
+    key: &'a SessionKey,
     session: Option<&'a Session>,
     past: Past,
     restoring: Restoring,

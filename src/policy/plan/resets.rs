@@ -1,6 +1,6 @@
 //! The scheduled resets of one store.
 
-use crate::model::Millis;
+use crate::model::{SessionKey, Timestamp};
 use crate::policy::Session;
 use crate::policy::reset::{self, Mode, Verdict};
 use crate::policy::schedule::{Decision, Hold, Schedule, Timing};
@@ -15,7 +15,7 @@ pub enum Trigger {
 }
 
 impl Trigger {
-    fn takes(self, verdict: &Verdict, now: Millis) -> bool {
+    fn takes(self, verdict: &Verdict, now: Timestamp) -> bool {
         match self {
             Self::Daily => verdict.is_past_daily_boundary() || verdict.reason == reset::Reason::PendingReset,
             Self::Idle => verdict.idle_expires_at.is_some_and(|expiry| expiry < now),
@@ -25,7 +25,7 @@ impl Trigger {
 
 /// A due reset whose hold will end by itself.
 pub struct Waiting<'a> {
-    pub key: &'a str,
+    pub key: &'a SessionKey,
     pub hold: Hold,
 }
 
@@ -36,11 +36,11 @@ pub struct ResetPlan<'a> {
     /// How many due resets only the plugin could make.
     pub left_to_gateway: usize,
     /// When the clock alone will next change the plan.
-    pub next_due: Option<Millis>,
+    pub next_due: Option<Timestamp>,
 }
 
 impl ResetPlan<'_> {
-    fn due(&mut self, at: Option<Millis>) {
+    fn due(&mut self, at: Option<Timestamp>) {
         self.next_due = self.next_due.into_iter().chain(at).min();
     }
 }
@@ -51,7 +51,7 @@ pub fn scheduled_resets<'a>(sessions: &'a [Session], trigger: Trigger, schedule:
         let Decision { verdict, timing } = schedule.decide(session);
         let is_ours = trigger.takes(&verdict, now);
         match timing {
-            Timing::Fresh(due_at) => plan.due(due_at.map(|due_at| due_at.max(now + 1))),
+            Timing::Fresh(due_at) => plan.due(due_at.map(|due_at| due_at.max(now.just_after()))),
             Timing::Due(reason) if is_ours => {
                 plan.steps.push(Step::on(session, Change::Reset, Reason::Stale(reason, verdict)));
             }
@@ -60,7 +60,7 @@ pub fn scheduled_resets<'a>(sessions: &'a [Session], trigger: Trigger, schedule:
                 if verdict.policy.mode == Mode::Daily {
                     plan.due(Some(schedule.next_boundary(&verdict)));
                 }
-                plan.due(verdict.idle_expires_at.map(|expiry| expiry + 1).filter(|due| *due > now));
+                plan.due(verdict.idle_expires_at.map(Timestamp::just_after).filter(|due| *due > now));
             }
             Timing::Held(hold, until) => {
                 plan.due(until.or(session.next_mark_expiry(now)));

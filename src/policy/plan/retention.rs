@@ -1,6 +1,7 @@
 //! The steps of retention and of the limits, and what `mode: "warn"` does to them.
 
-use crate::model::{Millis, key};
+use crate::model::Timestamp;
+use crate::model::key;
 use crate::policy::budget::Victim;
 use crate::policy::retention::{Action, Decision, Mode, PROBE_AGE};
 use crate::policy::step::{Change, Reason, Step, TranscriptUsers};
@@ -45,13 +46,13 @@ pub fn next_retention(
     sessions: &[Session],
     decisions: &[Decision],
     settings: &Settings,
-    now: Millis,
-) -> Option<Millis> {
+    now: Timestamp,
+) -> Option<Timestamp> {
     let next = |(session, decision): (&Session, &Decision)| {
         let probe_age = if key::is_probe(&session.key) { session.updated_at().map(|at| at + PROBE_AGE) } else { None };
         let recent = settings.maintenance.preserve_recent.map(|span| session.active_at() + span);
         let ages = [decision.due_at, probe_age, recent].into_iter().flatten().filter(|at| *at >= now);
-        ages.map(|at| at + 1).chain(session.next_mark_expiry(now)).min()
+        ages.map(Timestamp::just_after).chain(session.next_mark_expiry(now)).min()
     };
     sessions.iter().zip(decisions).filter_map(next).min()
 }

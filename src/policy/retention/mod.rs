@@ -13,22 +13,23 @@ pub use reason::{Action, Protection, Reason};
 use super::rules::{Disposal, Keep};
 use super::ties::Tie;
 use super::{Capabilities, Session, Settings, dm_scope};
+use crate::model::key;
 use crate::model::time::DAY;
-use crate::model::{Millis, key};
+use crate::model::{AgentId, SessionKey, Span, Timestamp};
 
-pub const PROBE_AGE: Millis = DAY;
+pub const PROBE_AGE: Span = DAY;
 
 /// A cap that protected sessions fill would take every other session as soon as it is made.
-const SPARED_BY_FULL_CAP: Millis = DAY;
+const SPARED_BY_FULL_CAP: Span = DAY;
 
 #[derive(Clone, Debug, Default)]
 pub struct Options {
     /// The pass follows a write, so the cap acts only from the high-water mark.
     pub after_write: bool,
-    pub active_keys: HashSet<String>,
+    pub active_keys: HashSet<SessionKey>,
     pub fix_dm_scope: bool,
     /// Keys whose transcript has no messages, for `--fix-missing`.
-    pub missing: HashSet<String>,
+    pub missing: HashSet<SessionKey>,
     /// Take nothing but old model probes.
     pub only_probes: bool,
     /// Act even under `mode: "warn"`.
@@ -48,7 +49,7 @@ pub struct Decision {
     pub action: Action,
     pub reason: Reason,
     /// When its age takes the session, or took it.
-    pub due_at: Option<Millis>,
+    pub due_at: Option<Timestamp>,
     /// It stays and counts toward the cap, which cannot take it.
     pub fills_cap: bool,
 }
@@ -65,12 +66,12 @@ pub fn protected_over_cap<'a>(
 /// One decision for each session, in the same order. It is the enforced outcome, whatever the mode.
 /// `has_plugin` is asked only if a session is due to be archived beside a running gateway.
 pub fn plan(
-    agent: &str,
+    agent: &AgentId,
     sessions: &[Session],
     settings: &Settings,
     options: &Options,
     capabilities: Capabilities,
-    now: Millis,
+    now: Timestamp,
     has_plugin: impl FnOnce() -> bool,
 ) -> Vec<Decision> {
     let planner = Planner { agent, sessions, settings, options, capabilities, now };
@@ -90,16 +91,16 @@ pub fn plan(
 }
 
 struct Planner<'a> {
-    agent: &'a str,
+    agent: &'a AgentId,
     sessions: &'a [Session],
     settings: &'a Settings,
     options: &'a Options,
     capabilities: Capabilities,
-    now: Millis,
+    now: Timestamp,
 }
 
 struct Deadline {
-    at: Millis,
+    at: Timestamp,
     action: Action,
     reason: Reason,
 }
@@ -238,7 +239,7 @@ impl<'a> Planner<'a> {
     fn dashboard_deadline(&self, row: &Row) -> Option<Deadline> {
         let age = self.settings.maintenance.archive_dashboard_after?;
         let active_at = row.session.active_at();
-        if active_at <= 0 || !key::is_dashboard(&row.session.key) || !self.capabilities.can_archive() {
+        if active_at <= Timestamp::EPOCH || !key::is_dashboard(&row.session.key) || !self.capabilities.can_archive() {
             return None;
         }
         Some(Deadline { at: active_at + age, action: Action::ArchiveDashboard, reason: Reason::Dashboard })
@@ -252,7 +253,7 @@ impl<'a> Planner<'a> {
     fn rule_deadline(&self, row: &Row, position: usize) -> Option<Deadline> {
         let Keep::For(age) = self.settings.retention_rules[position].keep else { return None };
         let used_at = row.session.used_at();
-        if used_at <= 0 {
+        if used_at <= Timestamp::EPOCH {
             return None;
         }
         Some(Deadline { at: used_at + age, action: self.action_by_age(row), reason: Reason::Rule(position) })

@@ -1,16 +1,17 @@
 //! What keeps a session out of retention's reach.
 
 use super::Protection;
-use crate::model::{Millis, key};
+use crate::model::key;
+use crate::model::{AgentId, SessionKey, Timestamp};
 use crate::policy::rules::Keep;
 use crate::policy::ties::Tie;
 use crate::policy::{Session, Settings};
 
 /// The strongest protection that applies, leaving aside whether the session is archived.
-pub fn protection(session: &Session, settings: &Settings, now: Millis) -> Option<Protection> {
+pub fn protection(session: &Session, settings: &Settings, now: Timestamp) -> Option<Protection> {
     let (key, facts) = (session.key.as_str(), &session.facts);
     let is_automation = key::automation(key).is_some();
-    let within = |span| session.active_at() > 0 && now - session.active_at() <= span;
+    let within = |span| session.active_at() > Timestamp::EPOCH && now - session.active_at() <= span;
     let is_recent = !is_automation && settings.maintenance.preserve_recent.is_some_and(within);
     if key::is_main(key) {
         Some(Protection::Main)
@@ -42,7 +43,7 @@ pub fn protection(session: &Session, settings: &Settings, now: Millis) -> Option
 }
 
 /// Whether even the session's earlier conversations are out of reach of the disk budget and of repairs.
-pub fn is_untouchable(agent: &str, session: &Session, settings: &Settings) -> bool {
+pub fn is_untouchable(agent: &AgentId, session: &Session, settings: &Settings) -> bool {
     let (facts, rule) = (&session.facts, settings.retention_rules.iter().find(|rule| rule.matches(agent, session)));
     key::is_main(&session.key)
         || facts.running
@@ -57,7 +58,7 @@ pub fn is_untouchable(agent: &str, session: &Session, settings: &Settings) -> bo
 fn is_pinned(session: &Session) -> bool {
     let facts = &session.facts;
     let under_main =
-        |parent: &String| key::split(&session.key).is_some_and(|(agent, _)| *parent == key::main_of(agent));
+        |parent: &SessionKey| key::split(&session.key).is_some_and(|(agent, _)| *parent == key::main_of(agent));
     facts.pinned
         && key::automation(&session.key) != Some(key::Kind::Subagent)
         && facts.spawned_by.is_none()

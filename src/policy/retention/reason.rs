@@ -146,7 +146,7 @@ impl Reason {
             ),
             Self::Dashboard => format!(
                 "session.maintenance.archiveDashboardAfter is {}",
-                show_duration(limits.archive_dashboard_after.unwrap_or(0))
+                show_duration(limits.archive_dashboard_after.unwrap_or_default())
             ),
             Self::Age => format!("it is older than session.maintenance.pruneAfter ({age})"),
             Self::Cap => format!("it is among the oldest in a store over session.maintenance.maxEntries ({cap})"),

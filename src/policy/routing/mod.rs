@@ -5,8 +5,9 @@ mod diversion;
 pub use diversion::{Diversion, DivertedBy, refuse_diverted};
 
 use super::message::{Chat, Message, Peer, PeerKind, Source};
-use crate::model::ids::{self, MAIN_AGENT, fold};
+use crate::model::ids::{self, fold};
 use crate::model::key;
+use crate::model::{AgentId, SessionKey};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 #[derive(serde::Serialize, strum::Display, strum::IntoStaticStr, strum::VariantArray)]
@@ -59,9 +60,9 @@ pub enum MatchedBy {
 #[derive(Clone, Debug, Default)]
 pub struct Routing {
     /// The roster; empty if the config has none.
-    pub agents: Vec<String>,
+    pub agents: Vec<AgentId>,
     /// `None` where ownership is explicit and nobody is named.
-    pub default_agent: Option<String>,
+    pub default_agent: Option<AgentId>,
     pub bindings: Vec<Binding>,
     pub global_scope: bool,
     /// `None` routes like `main`, but the operator has not chosen to share.
@@ -95,7 +96,7 @@ impl IdentityLink {
 
 #[derive(Clone, Debug)]
 pub struct Binding {
-    pub agent: String,
+    pub agent: AgentId,
     pub channel: String,
     /// `None` is any account.
     pub account: Option<String>,
@@ -139,8 +140,8 @@ impl Binding {
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Route {
-    pub agent: String,
-    pub key: String,
+    pub agent: AgentId,
+    pub key: SessionKey,
     pub matched_by: MatchedBy,
     /// How a DM's key was chosen; `None` for anything else.
     pub dm: Option<DmRouting>,
@@ -208,35 +209,36 @@ impl Routing {
             (None, Source::Hook { hook }) => format!("hook:{hook}"),
             (None, Source::System { .. }) => String::new(),
         };
-        let (agent, key) = self.resolve_key(&supplied, requested.as_deref())?;
+        let (agent, key) = self.resolve_key(&supplied, requested.as_ref())?;
         let named = message.session_key.is_some() || requested.is_some();
         Ok(Route { agent, key, matched_by: if named { MatchedBy::Request } else { MatchedBy::Default }, dm: None })
     }
 
     /// The agent and stored key for a key that a person or a producer typed.
-    pub fn resolve_key(&self, supplied: &str, agent: Option<&str>) -> Result<(String, String), Unroutable> {
+    pub fn resolve_key(&self, supplied: &str, agent: Option<&AgentId>) -> Result<(AgentId, SessionKey), Unroutable> {
         let in_key = key::split(ids::trim(supplied)).map(|(agent, _)| agent.to_lowercase());
-        let is_alias = fold(supplied) == key::main_of(MAIN_AGENT) && !self.agents.is_empty() && !self.lists(MAIN_AGENT);
+        let main = AgentId::main();
+        let is_alias = key::main_of(&main) == *fold(supplied) && !self.agents.is_empty() && !self.lists(&main);
         let acting = match (agent, in_key) {
-            (Some(agent), _) => agent.to_owned(),
+            (Some(agent), _) => agent.clone(),
             (None, Some(agent)) if !is_alias => ids::agent_id(&agent),
-            (None, _) => self.require_default_agent()?.to_owned(),
+            (None, _) => self.require_default_agent()?.clone(),
         };
         let is_global = fold(supplied) == key::GLOBAL;
-        let key = if is_global { key::GLOBAL.to_owned() } else { key::canonical(&acting, supplied, self.global_scope) };
+        let key = if is_global { SessionKey::new(key::GLOBAL) } else { key::canonical(&acting, supplied, self.global_scope) };
         match key::split(&key) {
-            Some((owner, _)) if owner == ids::agent_id(owner) => Ok((owner.to_owned(), key)),
+            Some((owner, _)) if ids::agent_id(owner) == owner => Ok((AgentId::new(owner), key)),
             None if key == key::GLOBAL => Ok((acting, key)),
             _ => Err("the session key must be agent:<agent id>:<rest>, or the rest alone".to_owned().into()),
         }
     }
 
-    pub fn lists(&self, agent: &str) -> bool {
-        self.agents.iter().any(|listed| listed == agent)
+    pub fn lists(&self, agent: &AgentId) -> bool {
+        self.agents.contains(agent)
     }
 
-    pub fn require_default_agent(&self) -> Result<&str, Unroutable> {
-        self.default_agent.as_deref().ok_or(Unroutable::AgentSelectionRequired)
+    pub fn require_default_agent(&self) -> Result<&AgentId, Unroutable> {
+        self.default_agent.as_ref().ok_or(Unroutable::AgentSelectionRequired)
     }
 
     /// The name under which `identityLinks` knows a peer.
@@ -252,13 +254,13 @@ impl Routing {
             && self.bindings.iter().all(|binding| binding.matches(chat).is_none())
     }
 
-    pub fn route_chat(&self, chat: &Chat, requested: Option<String>) -> Result<Route, Unroutable> {
+    pub fn route_chat(&self, chat: &Chat, requested: Option<AgentId>) -> Result<Route, Unroutable> {
         let candidates = self.bindings.iter().filter_map(|binding| Some((binding.matches(chat)?, binding)));
         let winner = candidates.min_by_key(|(tier, _)| *tier);
         let (agent, matched_by) = match (requested, winner) {
             (Some(agent), _) => (agent, MatchedBy::Request),
             (None, Some((tier, binding))) => (binding.agent.clone(), tier),
-            (None, None) => (self.require_default_agent()?.to_owned(), MatchedBy::Default),
+            (None, None) => (self.require_default_agent()?.clone(), MatchedBy::Default),
         };
         let binding = winner.map(|(_, binding)| binding);
         let (channel, account) = (&chat.channel, &chat.account);
@@ -294,7 +296,7 @@ impl Routing {
             rest = format!("{rest}:thread:{thread}");
         }
         let key = if rest == "main" && self.global_scope {
-            key::GLOBAL.to_owned()
+            SessionKey::new(key::GLOBAL)
         } else {
             key::normalise_case(&format!("agent:{agent}:{rest}"))
         };

@@ -16,7 +16,7 @@ use super::cascade::{Conditions, ForeignKeys, NODES, OF_KEY, quoted, quoted_list
 use crate::base::sqlite::Sql;
 use crate::base::{Error, Result};
 use crate::journal::KeptRows;
-use crate::model::Millis;
+use crate::model::{SessionId, SessionKey, Timestamp};
 use crate::store::archives::{compress, for_each_line};
 use crate::store::{Reader, Writer};
 
@@ -40,11 +40,11 @@ const PROGRESS_OF_SOURCE: &str = "scope = 'conversation-progress'
 
 /// An event's `seq` and `created_at`.
 #[derive(Clone, Copy, Serialize, Deserialize)]
-pub struct EventPlace(pub i64, pub Millis);
+pub struct EventPlace(pub i64, pub Timestamp);
 
 #[derive(Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
-enum Line<'a> {
+enum KeptLine<'a> {
     Table(Cow<'a, Table>),
     Row(Vec<Cell<'a>>),
     Events(Vec<EventPlace>),
@@ -129,12 +129,12 @@ impl rusqlite::ToSql for Decoded {
     }
 }
 
-enum Step {
+enum CopyStep {
     Rows { table: Table, select: String },
     Events,
 }
 
-impl Step {
+impl CopyStep {
     /// `None` for an empty table, as most are.
     fn rows(store: &Reader, name: &str, condition: &str, conflict: Conflict) -> Result<Option<Self>> {
         if !store.has_table(name)? || !store.db.prepare(&format!("SELECT 1 FROM {}", quoted(name)))?.exists([])? {
@@ -153,27 +153,27 @@ impl Step {
 /// Copies rows within one transaction, to which no row may be added meanwhile. It reads the schema once.
 pub struct RowCopier<'a> {
     store: &'a Reader,
-    of_key: Vec<Step>,
-    of_transcript: Vec<Step>,
-    of_deliveries: Vec<Step>,
+    of_key: Vec<CopyStep>,
+    of_transcript: Vec<CopyStep>,
+    of_deliveries: Vec<CopyStep>,
     /// The table has no index by key, so it is scanned only for these.
-    keys_with_deliveries: HashSet<String>,
+    keys_with_deliveries: HashSet<SessionKey>,
 }
 
 impl<'a> RowCopier<'a> {
     pub fn new(store: &'a Reader) -> Result<Self> {
         let keys = ForeignKeys::of(store)?;
         let (of_key, of_transcript) = (keys.of_key(), keys.of_transcript());
-        let steps = |conditions: &Conditions| -> Result<Vec<Step>> {
+        let steps = |conditions: &Conditions| -> Result<Vec<CopyStep>> {
             let mut steps = Vec::new();
             for (name, condition) in conditions.iter().filter(|(name, _)| !DERIVED.contains(&name.as_str())) {
                 let conflict = if name == NODES { Conflict::Replace } else { Conflict::Refuse };
                 if name == EVENTS {
-                    steps.push(Step::Events);
-                } else if let Some(rows) = Step::rows(store, name, condition, conflict)? {
+                    steps.push(CopyStep::Events);
+                } else if let Some(rows) = CopyStep::rows(store, name, condition, conflict)? {
                     for (parent, referred_to) in keys.parents_of(name, condition) {
                         if !of_key.contains_key(&parent) && !of_transcript.contains_key(&parent) {
-                            steps.extend(Step::rows(store, &parent, &referred_to, Conflict::Skip)?);
+                            steps.extend(CopyStep::rows(store, &parent, &referred_to, Conflict::Skip)?);
                         }
                     }
                     steps.push(rows);
@@ -199,11 +199,11 @@ impl<'a> RowCopier<'a> {
     }
 
     /// What goes with the key itself. `session_id` is its current session.
-    pub fn key(&self, key: &str, session_id: &str) -> Result<KeptRows> {
+    pub fn key(&self, key: &SessionKey, session_id: &SessionId) -> Result<KeptRows> {
         let deliveries = self.of_deliveries.iter().filter(|_| self.keys_with_deliveries.contains(key));
         Ok(KeptRows {
-            key: key.to_owned(),
-            session_id: session_id.to_owned(),
+            key: key.clone(),
+            session_id: session_id.clone(),
             transcript_id: None,
             events: self.store.events_held(session_id)?,
             rows: self.store.copy(self.of_key.iter().chain(deliveries), key)?,
@@ -211,18 +211,18 @@ impl<'a> RowCopier<'a> {
     }
 
     /// What goes with one of the key's transcripts.
-    pub fn transcript(&self, key: &str, session_id: &str, transcript_id: &str) -> Result<KeptRows> {
+    pub fn transcript(&self, key: &SessionKey, session_id: &SessionId, transcript_id: &SessionId) -> Result<KeptRows> {
         Ok(KeptRows {
-            key: key.to_owned(),
-            session_id: session_id.to_owned(),
-            transcript_id: Some(transcript_id.to_owned()),
+            key: key.clone(),
+            session_id: session_id.clone(),
+            transcript_id: Some(transcript_id.clone()),
             events: self.store.events_held(transcript_id)?,
             rows: self.store.copy(&self.of_transcript, transcript_id)?,
         })
     }
 }
 
-fn write_line(sink: &mut impl Write, line: &Line) -> Result<()> {
+fn write_line(sink: &mut impl Write, line: &KeptLine) -> Result<()> {
     serde_json::to_writer(&mut *sink, line)?;
     Ok(sink.write_all(b"\n")?)
 }
@@ -234,7 +234,7 @@ impl Reader {
     }
 
     /// How many lines an archive of the transcript has to have.
-    pub fn events_held(&self, session_id: &str) -> Result<i64> {
+    pub fn events_held(&self, session_id: &SessionId) -> Result<i64> {
         let count = |sql| Ok(self.db.value(sql, [session_id])?.unwrap_or(0));
         let stored: Result<i64> = count("SELECT count(*) FROM transcript_events WHERE session_id = ?");
         match stored? {
@@ -246,22 +246,22 @@ impl Reader {
     }
 
     /// A copy of the key's rows in one table, which takes the place of what is there when it is put back.
-    pub(in crate::store) fn copy_to_replace(&self, table: &str, key: &str) -> Result<Vec<u8>> {
-        self.copy(&Step::rows(self, table, OF_KEY, Conflict::Replace)?, key)
+    pub(in crate::store) fn copy_to_replace(&self, table: &str, key: &SessionKey) -> Result<Vec<u8>> {
+        self.copy(&CopyStep::rows(self, table, OF_KEY, Conflict::Replace)?, key)
     }
 
-    fn copy<'a>(&self, steps: impl IntoIterator<Item = &'a Step>, parameter: &str) -> Result<Vec<u8>> {
+    fn copy<'a>(&self, steps: impl IntoIterator<Item = &'a CopyStep>, parameter: &str) -> Result<Vec<u8>> {
         let mut copy = Vec::new();
         compress(&mut copy, |frame| {
             let mut sink = BufWriter::new(frame);
             for step in steps {
                 match step {
-                    Step::Rows { table, select } => self.copy_rows(table, select, parameter, &mut sink)?,
-                    Step::Events => {
+                    CopyStep::Rows { table, select } => self.copy_rows(table, select, parameter, &mut sink)?,
+                    CopyStep::Events => {
                         let sql = "SELECT seq, coalesce(created_at, 0) FROM transcript_events WHERE session_id = ? ORDER BY seq";
                         let places =
                             self.db.all(sql, [parameter], |row: &Row| Ok(EventPlace(row.get(0)?, row.get(1)?)))?;
-                        write_line(&mut sink, &Line::Events(places))?;
+                        write_line(&mut sink, &KeptLine::Events(places))?;
                     }
                 }
             }
@@ -273,13 +273,13 @@ impl Reader {
     fn copy_rows(&self, table: &Table, select: &str, parameter: &str, sink: &mut impl Write) -> Result<()> {
         let mut select = self.db.prepare_cached(select)?;
         let mut rows = select.query([parameter])?;
-        let mut heading = Some(Line::Table(Cow::Borrowed(table)));
+        let mut heading = Some(KeptLine::Table(Cow::Borrowed(table)));
         while let Some(row) = rows.next()? {
             if let Some(heading) = heading.take() {
                 write_line(sink, &heading)?;
             }
             let cells = (0..table.columns.len()).map(|column| row.get_ref(column).map(Cell::of));
-            write_line(sink, &Line::Row(cells.collect::<rusqlite::Result<_>>()?))?;
+            write_line(sink, &KeptLine::Row(cells.collect::<rusqlite::Result<_>>()?))?;
         }
         Ok(())
     }
@@ -299,9 +299,9 @@ impl Writer {
         let (mut current, mut problems) = (None, Vec::new());
         for_each_line(kept.rows.as_slice(), true, |line| {
             match serde_json::from_str(line)? {
-                Line::Table(table) => current = Some((self.columns(&table.name)?, table.into_owned())),
-                Line::Events(places) => put_events(&places)?,
-                Line::Row(cells) => {
+                KeptLine::Table(table) => current = Some((self.columns(&table.name)?, table.into_owned())),
+                KeptLine::Events(places) => put_events(&places)?,
+                KeptLine::Row(cells) => {
                     let (present, table) = current.as_ref().ok_or_else(|| Error::failed("a kept row has no table"))?;
                     self.insert(table, present, cells, &mut problems)?;
                 }

@@ -10,6 +10,7 @@ pub use kept::{EventPlace, RowCopier};
 use super::{Schema, Writer};
 use crate::base::Result;
 use crate::base::sqlite::Sql;
+use crate::model::{SessionId, SessionKey};
 
 /// Rows of one table removed in a step of a purge: some tens of milliseconds.
 const PURGE_STEP_ROWS: i64 = 2000;
@@ -24,23 +25,23 @@ const BULKY_TABLES: [&str; 4] = [
 
 impl Writer {
     /// Gives a transcript to another key that names it, so that it outlives its first owner.
-    pub fn hand_over_window(&self, session_id: &str, heir: &str) -> Result<()> {
-        self.db.run("UPDATE session_windows SET session_key = ? WHERE session_id = ?", [heir, session_id]).map(drop)
+    pub fn hand_over_window(&self, session_id: &SessionId, heir: &SessionKey) -> Result<()> {
+        self.db.run("UPDATE session_windows SET session_key = ? WHERE session_id = ?", params![heir, session_id]).map(drop)
     }
 
     /// Cascades to its transcripts. Follow with [`Self::remove_leftovers`] before the commit.
-    pub fn remove_node(&self, key: &str) -> Result<()> {
+    pub fn remove_node(&self, key: &SessionKey) -> Result<()> {
         self.db.run("DELETE FROM session_nodes WHERE session_key = ?", [key]).map(drop)
     }
 
     /// Follow with [`Self::remove_leftovers`] before the commit.
-    pub fn remove_window(&self, session_id: &str) -> Result<()> {
+    pub fn remove_window(&self, session_id: &SessionId) -> Result<()> {
         self.db.run("DELETE FROM session_windows WHERE session_id = ?", [session_id]).map(drop)
     }
 
     /// Leaves the placeholder that the gateway uses for a key with history but no session.
     /// Only the transcripts stay with it, or the key's next session would inherit its owner, members and board.
-    pub fn vacate_node(&self, key: &str) -> Result<()> {
+    pub fn vacate_node(&self, key: &SessionKey) -> Result<()> {
         for (table, condition) in cascade::ForeignKeys::of(self)?.children_of_node() {
             self.db.execute(&format!("DELETE FROM {} WHERE {condition}", cascade::quoted(&table)), [key])?;
         }
@@ -55,7 +56,7 @@ impl Writer {
     }
 
     /// Removes search rows and pending deliveries. Some of this scans a table, so it is done once for a batch.
-    pub fn remove_leftovers(&self, keys: &[String], session_ids: &[String]) -> Result<()> {
+    pub fn remove_leftovers(&self, keys: &[SessionKey], session_ids: &[SessionId]) -> Result<()> {
         const LISTED: &str = "IN (SELECT value FROM json_each(?))";
         let search = match self.schema {
             Schema::V19 => "session_transcript_fts",
@@ -80,7 +81,7 @@ impl Writer {
     }
 
     /// Removes a bounded part of a large transcript, from its end. True once nothing is left of it.
-    pub fn purge_step(&self, key: &str, session_id: &str) -> Result<bool> {
+    pub fn purge_step(&self, key: &SessionKey, session_id: &SessionId) -> Result<bool> {
         let search = (self.schema == Schema::V19).then_some("session_transcript_fts");
         for table in search.into_iter().chain(BULKY_TABLES).chain(["transcript_events"]) {
             let order = if table == "transcript_events" { "ORDER BY seq DESC" } else { "" };

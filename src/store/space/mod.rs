@@ -14,6 +14,7 @@ use super::{Reader, Store, Writer};
 use crate::base::sqlite::{READ_WRITE, Sql, user_version, wal_of};
 use crate::base::{Context, Error, Result};
 use crate::config::StorePaths;
+use crate::model::SessionId;
 
 /// Pages moved in one step of a vacuum: 8 MiB, some tens of milliseconds.
 const VACUUM_STEP_PAGES: u64 = 2048;
@@ -88,7 +89,7 @@ impl Reader {
     }
 
     /// The stored bytes of each transcript's events, by session id.
-    pub fn transcript_bytes(&self) -> Result<HashMap<String, u64>> {
+    pub fn transcript_bytes(&self) -> Result<HashMap<SessionId, u64>> {
         let size = self.event_size_sql();
         let sql = format!("SELECT session_id, total({size}) FROM transcript_events GROUP BY session_id");
         self.db.all(&sql, [], |row: &Row| Ok((row.get(0)?, row.get::<_, f64>(1)? as u64)))

@@ -1,14 +1,17 @@
 //! How the file's pages divide among tables, transcripts and archives.
 
 use std::collections::HashMap;
+use std::hash::Hash;
 
 use rusqlite::Row;
+use rusqlite::types::FromSql;
 
 use super::Contents;
 use crate::base::Result;
 use crate::base::sqlite::Sql;
 use crate::policy::budget::{ArchiveForm, StoredArchive};
 use crate::store::Reader;
+use crate::model::SessionId;
 
 const ARCHIVES: &str = "session_transcript_archives";
 
@@ -45,7 +48,7 @@ impl Reader {
     }
 
     /// By session id, an estimate of what destroying the transcript frees. This reads about the whole file.
-    pub fn transcript_shares(&self) -> Result<HashMap<String, u64>> {
+    pub fn transcript_shares(&self) -> Result<HashMap<SessionId, u64>> {
         let mut shares = HashMap::new();
         for (table, id, size) in [
             ("transcript_events", "session_id", self.event_size_sql()),
@@ -70,12 +73,15 @@ impl Reader {
     }
 
     /// Divides a table's pages among the values of the column `id`, by the `size` of their rows.
-    fn add_shares(&self, shares: &mut HashMap<String, u64>, table: &str, id: &str, size: &str) -> Result<()> {
+    fn add_shares<Id>(&self, shares: &mut HashMap<Id, u64>, table: &str, id: &str, size: &str) -> Result<()>
+    where
+        Id: FromSql + Eq + Hash,
+    {
         if !self.db.any("SELECT 1 FROM sqlite_schema WHERE name = ?", [table])? {
             return Ok(());
         }
         // Summed here, as GROUP BY would sort the texts in a temporary file.
-        let mut weights: HashMap<String, u64> = HashMap::new();
+        let mut weights: HashMap<Id, u64> = HashMap::new();
         let mut select = self.db.prepare(&format!("SELECT coalesce({id}, ''), coalesce({size}, 0) FROM {table}"))?;
         for row in select.query_map([], |row| Ok((row.get(0)?, row.get::<_, i64>(1)?)))? {
             let (id, bytes) = row?;

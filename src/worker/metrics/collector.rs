@@ -15,7 +15,7 @@ use crate::config::{Paths, StorePaths};
 use crate::jobs::Pass;
 use crate::journal::{JobRun, Journal};
 use crate::model::key::Kind;
-use crate::model::{Millis, Worded};
+use crate::model::{Span, Timestamp, Worded};
 use crate::ops::{Options, Runner};
 use crate::policy::live::Plugin;
 use crate::spool::Queue;
@@ -26,8 +26,12 @@ pub struct Collector {
     gateway_probe: GatewayProbe,
 }
 
-fn seconds(millis: Millis) -> f64 {
-    millis as f64 / 1000.0
+fn seconds(span: Span) -> f64 {
+    span.millis() as f64 / 1000.0
+}
+
+fn epoch_seconds(at: Timestamp) -> f64 {
+    seconds(at - Timestamp::EPOCH)
 }
 
 fn bytes(path: &Path) -> u64 {
@@ -55,7 +59,7 @@ impl Collector {
         ];
         let ready = !refusing && parts.iter().all(Result::is_ok);
         out.gauge("ready", "1 if jobs can start: the configs, the journal and the spool can be used.", ready.into());
-        out.gauge("collected_timestamp_seconds", "When these figures were gathered.", seconds(now));
+        out.gauge("collected_timestamp_seconds", "When these figures were gathered.", epoch_seconds(now));
         out.gauges("build_info", "The worker's version.", [sample([("version", env!("CARGO_PKG_VERSION"))], 1.0)]);
         out.into_text()
     }
@@ -124,7 +128,7 @@ fn journal(out: &mut Exposition, paths: &Paths) -> Result<()> {
     out.gauges(
         "job_last_success_timestamp_seconds",
         "When a run last ended with no fault and no work left waiting; 0 if none has.",
-        by_job(|run| seconds(run.last_success_at.unwrap_or(0))),
+        by_job(|run| run.last_success_at.map_or(0.0, epoch_seconds)),
     );
     let tallies = journal.tallies()?;
     let actions =
@@ -133,10 +137,10 @@ fn journal(out: &mut Exposition, paths: &Paths) -> Result<()> {
     Ok(())
 }
 
-fn spool(out: &mut Exposition, paths: &Paths, now: Millis) -> Result<()> {
+fn spool(out: &mut Exposition, paths: &Paths, now: Timestamp) -> Result<()> {
     let queue = Queue::at(paths);
     let (waiting, oldest) = queue.depth()?;
-    let age = oldest.map_or(0, |at| now.saturating_sub(at).max(0));
+    let age = oldest.map_or(Span::ZERO, |at| (now - at).max(Span::ZERO));
     out.gauge("spool_files", "Files waiting in the spool.", waiting as f64);
     out.gauge("spool_oldest_age_seconds", "The age of the oldest waiting file; 0 if none waits.", seconds(age));
     out.gauge("spool_set_aside_files", "Files set aside in spool/failed.", queue.count_set_aside()? as f64);

@@ -6,6 +6,7 @@ use std::time::Instant;
 use crate::apply::Env;
 use crate::base::Result;
 use crate::config::StorePaths;
+use crate::model::AgentId;
 use crate::model::key::Kind;
 use crate::store::Stamp;
 
@@ -27,7 +28,7 @@ pub struct SessionCounts {
 
 #[derive(Default)]
 pub struct SessionCounter {
-    by_agent: HashMap<String, Counted>,
+    by_agent: HashMap<AgentId, Counted>,
 }
 
 /// While this stays the same, so do a store's counts.

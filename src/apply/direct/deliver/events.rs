@@ -3,7 +3,7 @@
 use serde::Serialize;
 
 use crate::base::Result;
-use crate::model::Millis;
+use crate::model::Timestamp;
 use crate::model::time::iso;
 use crate::policy::arrival::{Addition, notices};
 use crate::policy::message::Chat;
@@ -11,7 +11,7 @@ use crate::store::{Cursor, EventHead, Writer, new_event_id};
 
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
-struct Line<'a, Body> {
+struct EventLine<'a, Body> {
     r#type: &'a str,
     id: &'a str,
     parent_id: Option<&'a str>,
@@ -32,17 +32,17 @@ enum Body<'a> {
 struct UserMessage<'a> {
     role: &'a str,
     content: &'a str,
-    timestamp: Millis,
+    timestamp: Timestamp,
     #[serde(skip_serializing_if = "Option::is_none")]
     idempotency_key: Option<&'a str>,
     #[serde(rename = "__openclaw")]
-    sender: Sender<'a>,
+    sender: SenderFields<'a>,
 }
 
 /// Kept apart from the text, which therefore cannot pose as another sender's.
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
-struct Sender<'a> {
+struct SenderFields<'a> {
     sender_is_owner: bool,
     #[serde(skip_serializing_if = "Option::is_none")]
     sender_id: Option<&'a str>,
@@ -57,7 +57,7 @@ pub fn append(writer: &Writer, cursor: &mut Cursor, addition: &Addition) -> Resu
         Addition::Message(arrival) => {
             idempotency_key = arrival.idempotency_key.as_deref();
             let chat = arrival.message.chat();
-            let sender = Sender {
+            let sender = SenderFields {
                 sender_is_owner: false,
                 sender_id: chat.and_then(Chat::writer),
                 sender_name: chat.and_then(|chat| chat.sender_name.as_deref()),
@@ -77,7 +77,7 @@ pub fn append(writer: &Writer, cursor: &mut Cursor, addition: &Addition) -> Resu
         }
     };
     let json =
-        serde_json::to_string(&Line { r#type: kind, id: &id, parent_id: parent.as_deref(), timestamp: iso(at), body })?;
+        serde_json::to_string(&EventLine { r#type: kind, id: &id, parent_id: parent.as_deref(), timestamp: iso(at), body })?;
     let head = EventHead {
         id: Some(id.into()),
         kind: Some(kind.into()),

@@ -9,6 +9,7 @@ use crate::apply::arrival::{self, Sessions};
 use crate::apply::{Applied, Env, RoutedMessage};
 use crate::base::Result;
 use crate::journal::{Effects, Record};
+use crate::model::{SessionId, SessionKey};
 use crate::policy::arrival::notices::NoticeQueue;
 use crate::policy::arrival::{Conversation, Draft, Stored};
 use crate::store::{Cursor, Writer};
@@ -31,25 +32,25 @@ struct Transaction<'a> {
     writer: &'a Writer,
     effects: &'a mut Effects,
     /// The keys that have notices waiting.
-    with_notices: HashSet<String>,
+    with_notices: HashSet<SessionKey>,
     /// The end of the open session's stored transcript.
     cursor: Option<Cursor>,
 }
 
 impl Sessions for Transaction<'_> {
-    fn open(&mut self, key: &str) -> Result<Option<Stored>> {
+    fn open(&mut self, key: &SessionKey) -> Result<Option<Stored>> {
         let Some((session, entry)) = self.writer.session(key)? else { return Ok(None) };
         let cursor = self.cursor.insert(self.writer.open_transcript(&session.facts.session_id)?);
         Ok(Some(Stored { session, entry, is_empty: cursor.next_seq <= 1 }))
     }
 
-    fn notices(&self, key: &str) -> Result<NoticeQueue> {
+    fn notices(&self, key: &SessionKey) -> Result<NoticeQueue> {
         let agent = &self.writer.paths.agent;
         let queued = if self.with_notices.contains(key) { self.env.journal.notices(agent, key)? } else { Vec::new() };
         Ok(NoticeQueue::new(queued, self.with_notices.len()))
     }
 
-    fn has_message(&self, session_id: &str, idempotency_key: &str) -> Result<bool> {
+    fn has_message(&self, session_id: &SessionId, idempotency_key: &str) -> Result<bool> {
         self.writer.has_message(session_id, idempotency_key)
     }
 

@@ -9,6 +9,7 @@ use crate::apply::direct::Direct;
 use crate::base::{Context, Error, Result};
 use crate::journal::{ChangeKind, Effects};
 use crate::legacy::{self, Findings, FoundAs, Item, Manifest, Placement, Role, Transcript};
+use crate::model::Timestamp;
 use crate::store::{ActivePath, Cursor, SearchQueue, Writer};
 
 /// Longer than other batches: every commit rewrites pages all over the indexes, and no gateway is waiting.
@@ -159,7 +160,7 @@ impl Direct<'_> {
                 let reason = "its transcript came from a legacy file; the key kept its entry";
                 self.note_import(batch, placement, "transcript", reason);
             }
-            writer.append(cursor, &event.head, event.json, 0)?;
+            writer.append(cursor, &event.head, event.json, Timestamp::EPOCH)?;
             if !event.is_header()
                 && let Some(path) = path.as_mut()
             {
@@ -172,7 +173,7 @@ impl Direct<'_> {
         if cursor.next_seq > first_seq {
             // The gateway orders transcripts by this time, so it is the file's and not the import's.
             let file = import.manifest.items[placement.item].file.as_ref();
-            let at = file.map_or(0, |file| file.modified_ms);
+            let at = file.map_or(Timestamp::EPOCH, |file| file.modified_at);
             writer.close_transcript(cursor, at)?;
             if let Some(path) = path {
                 writer.close_active_path(path, cursor, at)?;
