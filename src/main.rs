@@ -1,3 +1,3 @@
 fn main() -> std::process::ExitCode {
-    sessionwarden::cli::main()
+    sessionwarden::main()
 }

@@ -23,7 +23,9 @@ impl Clock {
         let injected = match self {
             Self::System => None,
             Self::Fixed(now) => Some(*now),
-            Self::File(path) => std::fs::read_to_string(path).ok().and_then(|text| text.trim().parse().ok()).map(Timestamp::from_millis),
+            Self::File(path) => {
+                std::fs::read_to_string(path).ok().and_then(|text| text.trim().parse().ok()).map(Timestamp::from_millis)
+            }
         };
         injected.unwrap_or_else(|| Timestamp::from_millis(chrono::Utc::now().timestamp_millis()))
     }

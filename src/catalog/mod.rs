@@ -18,11 +18,10 @@ mod usage;
 use std::path::Path;
 
 pub use conversations::{Conversation, ConversationEvent};
-pub use files::{FileKind, FolderFile, LooseFiles};
+pub use files::{FileKind, LooseFiles};
 use overlay::Overlay;
-pub use sessions::{Newest, StoredSession};
+pub use sessions::StoredSession;
 pub use snapshot::Snapshot;
-pub use tails::Tails;
 pub use transcripts::{Location, State, StoredTranscript, Transcripts};
 pub use usage::{TranscriptCounts, Usage};
 

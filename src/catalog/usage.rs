@@ -6,8 +6,8 @@ use serde::Serialize;
 
 use super::{Catalog, Location, LooseFiles, State, StoredTranscript};
 use crate::base::{Context, Result};
-use crate::store::{Contents, Listing, Reader, Schema, Space};
 use crate::model::{SessionId, SessionKey};
+use crate::store::{Contents, Listing, Reader, Schema, Space};
 
 #[derive(Debug, Default)]
 pub struct Usage {

@@ -34,7 +34,8 @@ fn print(found: History) {
             None => output::line("Nothing has been done yet."),
         };
     }
-    let cells = |row: HistoryRow| [found.zone.show(row.at), row.job, row.action.to_string(), row.key.into(), row.reason];
+    let cells =
+        |row: HistoryRow| [found.zone.show(row.at), row.job, row.action.to_string(), row.key.into(), row.reason];
     output::table(["WHEN", "BY", "DID", "SESSION", "BECAUSE"], found.history.into_iter().map(cells));
     if found.has_more {
         output::line("There is more; --limit all shows it.");

@@ -33,7 +33,8 @@ fn address(text: &str) -> Result<SocketAddr, &'static str> {
 }
 
 fn span(text: &str) -> Result<Duration, &'static str> {
-    let span = parse_duration(text, None).filter(|span| *span > Span::ZERO).ok_or("must be a span such as 90s or 10m")?;
+    let span =
+        parse_duration(text, None).filter(|span| *span > Span::ZERO).ok_or("must be a span such as 90s or 10m")?;
     Ok(span.to_duration())
 }
 

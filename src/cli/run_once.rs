@@ -64,9 +64,9 @@ pub fn print(results: &[JobResult], dry_run: bool) {
         .flat_map(|result| result.report.planned.iter().map(move |change| (result.job, change)))
         .collect();
     if !planned.is_empty() {
-        let rows = planned
-            .iter()
-            .map(|(job, change)| [job.to_string(), change.action.clone(), change.key.to_string(), change.reason.clone()]);
+        let rows = planned.iter().map(|(job, change)| {
+            [job.to_string(), change.action.clone(), change.key.to_string(), change.reason.clone()]
+        });
         output::table(["JOB", "WOULD", "SESSION", "BECAUSE"], rows);
         output::line("");
         output::plan_totals(planned.iter().map(|(_, change)| *change));

@@ -6,9 +6,9 @@ use wildmatch::WildMatch;
 use super::deserialize::{parsed, span, word};
 use super::{ConfigValue, node};
 use crate::base::Result;
-use crate::model::{Span, Worded};
 use crate::model::ids::{self, canonical_channel, non_blank};
 use crate::model::key::Kind;
+use crate::model::{Span, Worded};
 use crate::policy::rules::{Disposal, Keep, Rule};
 
 #[derive(Default, Deserialize)]

@@ -124,7 +124,8 @@ pub fn sweep(env: Env, store: &StorePaths, request: &Request, report: &mut Repor
     list_withheld(env, store, &plan, report);
     let results = env.carry_out(store, &mut plan.steps, report)?;
     let not_done = plan.steps.iter().enumerate().filter(|(position, _)| results.get(*position) != Some(&Applied::Done));
-    let kept: HashSet<&SessionKey> = not_done.map(|(_, step)| step).chain(&plan.withheld).map(|step| step.key).collect();
+    let kept: HashSet<&SessionKey> =
+        not_done.map(|(_, step)| step).chain(&plan.withheld).map(|step| step.key).collect();
     let done = |(session, action): (&Session, &Action)| {
         if kept.contains(&session.key) { Action::Keep } else { *action }
     };

@@ -149,7 +149,10 @@ impl Journal {
     pub fn intend(&self, agent: &AgentId, effects: Effects) -> Result<Intent> {
         self.transact(|db| {
             super::kept::write(db, agent, &effects.kept)?;
-            db.run("INSERT INTO intents (agent, effects) VALUES (?, ?)", params![agent, serde_json::to_string(&effects)?])?;
+            db.run(
+                "INSERT INTO intents (agent, effects) VALUES (?, ?)",
+                params![agent, serde_json::to_string(&effects)?],
+            )?;
             Ok(Intent { id: db.last_insert_rowid(), agent: agent.clone(), effects })
         })
     }

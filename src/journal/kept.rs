@@ -27,7 +27,10 @@ pub struct KeptRows {
 pub(super) fn write(db: &Connection, agent: &AgentId, kept: &[KeptRows]) -> Result<()> {
     for change in kept.chunk_by(|a, b| a.key == b.key && a.session_id == b.session_id) {
         let (key, session_id) = (&change[0].key, &change[0].session_id);
-        db.run("DELETE FROM kept_rows WHERE agent = ? AND key = ? AND session_id = ?", params![agent, key, session_id])?;
+        db.run(
+            "DELETE FROM kept_rows WHERE agent = ? AND key = ? AND session_id = ?",
+            params![agent, key, session_id],
+        )?;
         for part in change {
             db.run(
                 "INSERT INTO kept_rows VALUES (?, ?, ?, ?, ?, ?)",

@@ -118,7 +118,11 @@ impl Journal {
     pub fn correspondents(&self, agent: &AgentId, key: &SessionKey) -> Result<Vec<Correspondent>> {
         let read = |row: &Row| Ok(Correspondent { channel: row.get(0)?, account: row.get(1)?, peer: row.get(2)? });
         self.access(|db| {
-            db.all("SELECT channel, account, peer FROM correspondents WHERE agent = ? AND key = ?", params![agent, key], read)
+            db.all(
+                "SELECT channel, account, peer FROM correspondents WHERE agent = ? AND key = ?",
+                params![agent, key],
+                read,
+            )
         })
     }
 

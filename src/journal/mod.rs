@@ -21,7 +21,7 @@ use rusqlite::Connection;
 use rusqlite::backup::Backup;
 
 pub use effects::{Commit, Effects, Extent, Intent, Purge, Witness};
-pub use history::{AgentRecord, ChangeKind, Record, Tally, Undo};
+pub use history::{AgentRecord, ChangeKind, Record, Undo};
 pub use kept::KeptRows;
 pub use live::{Dispatch, Lifecycle, PendingCall};
 pub use messages::{Identity, Notice, Receipt};

@@ -6,8 +6,8 @@ use super::Journal;
 use crate::base::Result;
 use crate::base::sqlite::Sql;
 use crate::config::jobs::JobName;
-use crate::model::{Span, Timestamp, Worded};
 use crate::model::time::SECOND;
+use crate::model::{Span, Timestamp, Worded};
 
 const GATEWAY_SEEN: &str = "gateway-seen";
 

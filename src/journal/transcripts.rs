@@ -21,7 +21,9 @@ impl Journal {
                     && let Ok(undo) = serde_json::from_str::<Undo>(&json)
                 {
                     ids.extend(Facts::of(&undo.entry).other_windows);
-                    ids.extend(undo.archives.iter().filter_map(|name| Some(SessionId::new(name.split_once(".jsonl.")?.0))));
+                    ids.extend(
+                        undo.archives.iter().filter_map(|name| Some(SessionId::new(name.split_once(".jsonl.")?.0))),
+                    );
                 }
                 keys.extend(ids.into_iter().map(|id| (id, key.clone())));
             }

@@ -50,7 +50,8 @@ pub(super) fn mend_times(entry: &mut Entry, mut note: impl FnMut(String)) {
         let is_unset = matches!(raw.get(), "null" | "false" | "\"\"");
         // To drop one of these would unpin or revive the session.
         let is_mark = !is_unset && matches!(field, "archivedAt" | "pinnedAt");
-        match instant(raw).or_else(|| is_mark.then(|| entry.time("updatedAt").unwrap_or(Timestamp::EPOCH.just_after()))) {
+        match instant(raw).or_else(|| is_mark.then(|| entry.time("updatedAt").unwrap_or(Timestamp::EPOCH.just_after())))
+        {
             Some(at) if raw.get().parse() == Ok(at.millis()) => {}
             Some(at) => {
                 note(format!("{field} is not in whole milliseconds; read as {}", time::iso(at)));
@@ -77,7 +78,9 @@ pub(super) fn date_if_undated(
         return None;
     }
     let mut last = None;
-    if let Some(Ok(mut transcript)) = transcript.map(|path| Transcript::open(path, &SessionId::default(), Timestamp::EPOCH)) {
+    if let Some(Ok(mut transcript)) =
+        transcript.map(|path| Transcript::open(path, &SessionId::default(), Timestamp::EPOCH))
+    {
         // The import itself reports a file that cannot be read.
         let _ = transcript.read(&mut Findings::default(), |event| {
             last = event.head.at.filter(|at| *at > Timestamp::EPOCH).or(last);

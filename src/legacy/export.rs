@@ -78,7 +78,9 @@ impl ExportFolder {
             let (name, next) = match suffix {
                 Suffix::None => (format!("{stem}.jsonl"), Suffix::Reset(Timestamp::EPOCH)),
                 Suffix::Reset(at) => (format!("{stem}.jsonl.reset.{}", stamp(at)), Suffix::Reset(at.just_after())),
-                Suffix::Deleted(at) => (format!("{stem}.jsonl.deleted.{}", stamp(at)), Suffix::Deleted(at.just_after())),
+                Suffix::Deleted(at) => {
+                    (format!("{stem}.jsonl.deleted.{}", stamp(at)), Suffix::Deleted(at.just_after()))
+                }
             };
             let path = self.folder.join(name);
             match create(&path) {

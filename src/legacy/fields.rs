@@ -47,7 +47,9 @@ pub(super) fn file_names(entry: &Entry) -> impl Iterator<Item = String> {
 pub(super) fn instant(raw: &RawValue) -> Option<Timestamp> {
     let text = raw.get().trim_matches('"');
     match text.parse::<f64>() {
-        Ok(mark) if (0.0..LEAST_EPOCH).contains(&mark) && text == raw.get() => Some(Timestamp::from_millis(mark as i64)),
+        Ok(mark) if (0.0..LEAST_EPOCH).contains(&mark) && text == raw.get() => {
+            Some(Timestamp::from_millis(mark as i64))
+        }
         _ => time::parse(text, &Zone::utc()).or_else(|| time::parse(&text_of(raw)?, &Zone::utc())),
     }
 }

@@ -37,7 +37,9 @@ impl Owners {
         };
         let (agent, name, is_stray) = match key::split(&name) {
             None => (home.clone(), name.clone(), false),
-            Some((agent, _)) if home == agent || self.others.contains(agent) => (AgentId::new(agent), name.clone(), false),
+            Some((agent, _)) if home == agent || self.others.contains(agent) => {
+                (AgentId::new(agent), name.clone(), false)
+            }
             Some((ids::MAIN_AGENT, "main")) => (home.clone(), key::main_of(home), false),
             // No message could reach it before. Under this agent's own key it would be shown to someone new.
             Some((agent, rest)) => (home.clone(), recovered_key(home, &format!("{agent}:{rest}")), true),

@@ -22,12 +22,12 @@ mod transcript;
 
 use std::path::PathBuf;
 
-pub use finding::{Finding, Findings, Flaw, lossy};
+pub use finding::{Findings, Flaw, lossy};
 pub use folder::{Folder, finished_imports};
 pub use manifest::{Damage, FoundAs, Item, Manifest, Unlisted};
 pub use placement::{Placement, Role, place};
 pub use precedence::replaces_stored;
-pub use transcript::{Event, Transcript, digest};
+pub use transcript::{Transcript, digest};
 
 use crate::base::Result;
 use crate::config::StorePaths;

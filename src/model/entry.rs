@@ -76,7 +76,11 @@ impl Entry {
 
 /// A JSON number as whole milliseconds, within the range that JavaScript's dates have.
 pub fn time_of(raw: &RawValue) -> Option<Timestamp> {
-    raw.get().parse::<f64>().ok().filter(|time| time.abs() <= 8.64e15).map(|time| Timestamp::from_millis(time.floor() as i64))
+    raw.get()
+        .parse::<f64>()
+        .ok()
+        .filter(|time| time.abs() <= 8.64e15)
+        .map(|time| Timestamp::from_millis(time.floor() as i64))
 }
 
 #[cfg(test)]
@@ -91,5 +95,4 @@ mod tests {
         assert_eq!(entry.text("label").unwrap(), "cut \u{fffd}");
         assert_eq!(entry.time("far"), None);
     }
-
 }

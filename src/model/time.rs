@@ -86,9 +86,9 @@ impl Zone {
     /// How far local clocks are ahead of UTC at an instant.
     pub fn offset(&self, at: Timestamp) -> Span {
         let seconds = match &self.rules {
-            ZoneRules::Host(rules) => {
-                rules.to_offset(jiff::Timestamp::from_millisecond(at.millis()).unwrap_or(jiff::Timestamp::MAX)).seconds()
-            }
+            ZoneRules::Host(rules) => rules
+                .to_offset(jiff::Timestamp::from_millisecond(at.millis()).unwrap_or(jiff::Timestamp::MAX))
+                .seconds(),
             ZoneRules::Bundled(rules) => rules.offset_from_utc_datetime(&utc(at).naive_utc()).fix().local_minus_utc(),
         };
         Span::seconds(seconds.into())
@@ -104,7 +104,8 @@ impl Zone {
 
     fn boundaries(&self, hour: u8, near: Timestamp) -> impl DoubleEndedIterator<Item = Timestamp> {
         let today = (near + self.offset(near)).millis().div_euclid(DAY.millis());
-        (today - 2..=today + 2).map(move |day| self.instant_of(Timestamp::EPOCH + Span::days(day) + Span::hours(hour.into())))
+        (today - 2..=today + 2)
+            .map(move |day| self.instant_of(Timestamp::EPOCH + Span::days(day) + Span::hours(hour.into())))
     }
 
     /// The latest `hour`:00 local time that is not after `now`.

@@ -1,8 +1,8 @@
 //! Durations and sizes as OpenClaw's config spells them, and as people read them.
 
 use super::ids::fold;
-use super::{Span, Timestamp};
 use super::time::{DAY, HOUR, MINUTE, SECOND};
+use super::{Span, Timestamp};
 
 /// JavaScript's largest exact integer. Sums of two such values cannot overflow.
 const LARGEST: f64 = 9_007_199_254_740_991.0;
@@ -86,7 +86,7 @@ pub fn show_size(bytes: u64) -> String {
 pub fn show_relative(at: Timestamp, now: Timestamp) -> String {
     match (now - at).millis() {
         -999..=999 => "now".into(),
-        1.. => format!("{} ago", show_duration(now - at)),
+        1000.. => format!("{} ago", show_duration(now - at)),
         _ => format!("in {}", show_duration(at - now)),
     }
 }

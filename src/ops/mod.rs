@@ -20,5 +20,11 @@ pub mod spool;
 pub mod status;
 pub mod transcript;
 
-pub use lookup::{Located, chosen_stores, locate, no_such_session};
-pub use runner::{Options, Run, Runner, Terms};
+pub(crate) use lookup::{Located, chosen_stores, locate, no_such_session};
+pub use runner::{Options, Runner};
+pub(crate) use runner::{Run, Terms};
+
+pub use crate::apply::Control;
+pub use crate::base::Clock;
+pub use crate::config::{Locations, Paths};
+pub use crate::gateway::Overrides;

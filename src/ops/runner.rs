@@ -150,17 +150,17 @@ impl Runner {
     }
 
     /// Whether a second run of the job has to wait for the first.
-    pub fn runs_alone(job: JobName) -> bool {
+    pub(crate) fn runs_alone(job: JobName) -> bool {
         sharing(job) == Sharing::Exclusive
     }
 
     /// Reads the configs anew, and looks for the gateway.
-    pub fn directory(&self) -> Result<Arc<StateDir>> {
+    pub(crate) fn directory(&self) -> Result<Arc<StateDir>> {
         self.load(StateDir::load).map(|(directory, _)| directory)
     }
 
     /// As [`Self::directory`], for work that is going to change something.
-    pub fn own_directory(&self) -> Result<Arc<StateDir>> {
+    pub(crate) fn own_directory(&self) -> Result<Arc<StateDir>> {
         self.load(StateDir::load_as_owner).map(|(directory, _)| directory)
     }
 
@@ -180,7 +180,7 @@ impl Runner {
         Ok((Arc::clone(last.insert(Arc::new(directory))), self.control.settings_version()))
     }
 
-    pub fn load_jobs(&self) -> Result<Vec<JobConfig>> {
+    pub(crate) fn load_jobs(&self) -> Result<Vec<JobConfig>> {
         crate::config::jobs::read(&self.options.paths)
     }
 
@@ -227,7 +227,7 @@ impl Runner {
     }
 
     /// For work that creates and changes nothing. What it would change is added to `dry_run`.
-    pub fn begin_reading(&self, name: &str, terms: Terms, dry_run: Arc<DryRun>) -> Result<Run> {
+    pub(crate) fn begin_reading(&self, name: &str, terms: Terms, dry_run: Arc<DryRun>) -> Result<Run> {
         let (directory, version) = self.load(StateDir::load)?;
         let journal = Arc::new(Journal::open_for_reading(&directory.paths.journal())?);
         let mut run = self.run_on(name, terms, directory, version, journal);
@@ -236,7 +236,7 @@ impl Runner {
     }
 
     /// For work that may change something.
-    pub fn begin_changing(&self, name: &str, terms: Terms) -> Result<Run> {
+    pub(crate) fn begin_changing(&self, name: &str, terms: Terms) -> Result<Run> {
         let (mut directory, mut version) = self.load(StateDir::load_as_owner)?;
         let asked_at = Instant::now();
         let locks = terms.jobs.iter().map(|&job| self.lock(job.word(), sharing(job))).collect::<Result<_>>()?;
@@ -255,12 +255,12 @@ impl Runner {
         Ok(run)
     }
 
-    pub fn read<T>(&self, name: &str, work: impl FnOnce(Pass) -> Result<T>) -> Result<T> {
+    pub(crate) fn read<T>(&self, name: &str, work: impl FnOnce(Pass) -> Result<T>) -> Result<T> {
         work(self.begin_reading(name, Terms::default(), Arc::default())?.pass())
     }
 
     /// For a command that does the work of `jobs`, if of any.
-    pub fn change<T>(&self, name: &str, jobs: &[JobName], work: impl FnOnce(Pass) -> Result<T>) -> Result<T> {
+    pub(crate) fn change<T>(&self, name: &str, jobs: &[JobName], work: impl FnOnce(Pass) -> Result<T>) -> Result<T> {
         let run = self.begin_changing(name, Terms { jobs, ..Terms::default() })?;
         if jobs.contains(&JobName::Retention) {
             apply::resume_purges(run.pass().env)?;
@@ -269,7 +269,7 @@ impl Runner {
     }
 
     /// `read` for a dry run, else `change`.
-    pub fn run<T>(
+    pub(crate) fn run<T>(
         &self,
         name: &str,
         dry_run: bool,
@@ -279,12 +279,12 @@ impl Runner {
         if dry_run { self.read(name, work) } else { self.change(name, jobs, work) }
     }
 
-    pub fn close_stores(&self) {
+    pub(crate) fn close_stores(&self) {
         self.shared.stores.close_all();
     }
 
     /// After a fault. Whatever the operator does about it, the next run starts from the files as they then are.
-    pub fn release_files(&self) {
+    pub(crate) fn release_files(&self) {
         self.close_stores();
         self.shared.journal.lock().take();
     }

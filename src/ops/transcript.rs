@@ -6,8 +6,8 @@ use super::{Located, Runner, locate, no_such_session};
 use crate::base::Result;
 use crate::catalog::{Catalog, Conversation, StoredTranscript};
 use crate::journal::Outcome;
-use crate::model::time::Zone;
 use crate::model::SessionKey;
+use crate::model::time::Zone;
 
 pub struct Request<'a> {
     /// A key, with or without `agent:<id>:`; or else the session id of one transcript.

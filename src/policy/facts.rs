@@ -129,7 +129,8 @@ impl Facts {
             "previousSessionId" => self.other_windows.extend(text().map(SessionId::new)),
             "usageFamilySessionIds" => {
                 let ids = serde_json::from_str::<Vec<Value>>(value.get()).unwrap_or_default();
-                self.other_windows.extend(ids.iter().filter_map(Value::as_str).filter_map(non_blank).map(SessionId::new));
+                self.other_windows
+                    .extend(ids.iter().filter_map(Value::as_str).filter_map(non_blank).map(SessionId::new));
             }
             "compactionCheckpoints" => {
                 for checkpoint in serde_json::from_str::<Vec<Value>>(value.get()).unwrap_or_default() {

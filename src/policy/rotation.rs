@@ -207,7 +207,12 @@ mod tests {
         )
         .unwrap();
         for turn in 1..=40 {
-            entry = entry.rotated(&key::main_of("main"), &SessionId::new(format!("s{turn}")), "r", Timestamp::from_millis(turn));
+            entry = entry.rotated(
+                &key::main_of("main"),
+                &SessionId::new(format!("s{turn}")),
+                "r",
+                Timestamp::from_millis(turn),
+            );
         }
         let family: Vec<String> = entry.get("usageFamilySessionIds").unwrap();
         assert_eq!((family.len(), family[31].as_str()), (32, "s40"));

@@ -145,7 +145,11 @@ impl Session {
         }
         let our_reset = self.noted.map(|noted| noted.stamp);
         let anothers_start = facts.started_at.filter(|start| Some(*start) > our_reset);
-        uses.into_iter().flatten().chain(anothers_start).map(|at| self.believed(at)).fold(Timestamp::EPOCH, Timestamp::max)
+        uses.into_iter()
+            .flatten()
+            .chain(anothers_start)
+            .map(|at| self.believed(at))
+            .fold(Timestamp::EPOCH, Timestamp::max)
     }
 
     /// What to note before a reset.

@@ -151,8 +151,10 @@ impl Queue {
             if !name.ends_with(REASON_SUFFIX) {
                 let reason_file = with_suffix(&path, REASON_SUFFIX);
                 let reason = read_reasons(&reason_file).unwrap_or_else(|| "no reason is on record; retry it".into());
-                let set_aside_at =
-                    reason_file.metadata().or_else(|_| entry.metadata()).map_or(Timestamp::EPOCH, |file| files::modified_at(&file));
+                let set_aside_at = reason_file
+                    .metadata()
+                    .or_else(|_| entry.metadata())
+                    .map_or(Timestamp::EPOCH, |file| files::modified_at(&file));
                 found.push(SetAside { name, reason, set_aside_at, path });
             }
         }

@@ -88,7 +88,8 @@ impl Reader {
                 AND (last_seen_at >= coalesce(entry_json ->> 'sessionStartedAt', 0) OR NOT EXISTS (
                     SELECT 1 FROM transcript_event_identities e WHERE e.session_id = w.session_id AND event_type = 'reset')))"
         );
-        let mut all: Vec<(SessionKey, _)> = self.db.all(&sql, [], |row: &Row| Ok((row.get(0)?, correspondent(row)?)))?;
+        let mut all: Vec<(SessionKey, _)> =
+            self.db.all(&sql, [], |row: &Row| Ok((row.get(0)?, correspondent(row)?)))?;
         all.retain(|(key, _)| self.paths.holds(key));
         Ok(all)
     }

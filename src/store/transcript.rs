@@ -10,9 +10,9 @@ use super::{Reader, Writer};
 use crate::base::sqlite::Sql;
 use crate::base::{Context, Error, Result};
 use crate::journal::Extent;
-use crate::model::{Entry, SessionId, Timestamp};
 use crate::model::entry::text_of;
 use crate::model::time::{self, Zone};
+use crate::model::{Entry, SessionId, Timestamp};
 use crate::policy::schedule::Tail;
 
 /// The gateway compresses no event larger than this.

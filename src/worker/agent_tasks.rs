@@ -70,7 +70,8 @@ impl AgentTasks {
         F: Future<Output = Result<T>> + Send + 'static,
     {
         let (reply, result) = oneshot::channel();
-        let work = async move { drop(reply.send(work.await)) }.instrument(tracing::debug_span!("agent", agent = agent.as_str()));
+        let work = async move { drop(reply.send(work.await)) }
+            .instrument(tracing::debug_span!("agent", agent = agent.as_str()));
         let mut tasks = self.tasks.lock();
         let task = tasks.entry(agent.clone()).or_insert_with(|| {
             let (sender, requests) = mpsc::unbounded_channel();

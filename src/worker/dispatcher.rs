@@ -14,8 +14,8 @@ use crate::base::text::printable;
 use crate::base::{Error, ErrorKind, Result};
 use crate::config::jobs::JobName;
 use crate::jobs::Report;
-use crate::model::time::SECOND;
 use crate::model::Span;
+use crate::model::time::SECOND;
 use crate::ops::Runner;
 
 /// The longest sleep before the wall clock is read again. After one with nothing to do, the stores are closed.

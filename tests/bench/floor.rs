@@ -13,8 +13,9 @@ use rusqlite::{Connection, params};
 use serde::Deserialize;
 use serde_json::json;
 use serde_json::value::RawValue;
+use sessionwarden::internals::store::{new_event_id, new_id};
+use sessionwarden::model::Timestamp;
 use sessionwarden::model::time::iso;
-use sessionwarden::store::{new_event_id, new_id};
 
 type Result<T> = std::result::Result<T, Box<dyn Error>>;
 
@@ -111,7 +112,7 @@ fn ingest(db: &Connection, folder: &Path, now: i64) -> Result<()> {
         db.execute_batch("COMMIT; BEGIN IMMEDIATE")?;
         Ok(read.drain(..).try_for_each(fs::remove_file)?)
     };
-    let time = iso(now);
+    let time = iso(Timestamp::from_millis(now));
     for path in files {
         for line in fs::read_to_string(&path)?.lines() {
             let Message { id, peer: Peer { id: peer }, text } = serde_json::from_str(line)?;

@@ -234,7 +234,7 @@ def test_a_full_disk_loses_nothing(site_on_its_own_disk):
             assert done.returncode in (1, 3, 75), done.stderr
             assert re.search("free some space|disk has room", done.stderr), done.stderr
             complaints += 1
-            os.truncate(ballast, ballast.stat().st_size - 48 * 1024)
+            os.truncate(ballast, ballast.stat().st_size - 128 * 1024)
         ballast.unlink()
         assert work.faults() == []
     assert complaints > 10

@@ -1,9 +1,9 @@
 //! Who the spool lets in, and where it sends them. The expected values are those of each channel's adapter.
 
 use serde_json::{Value, json};
-use sessionwarden::policy::admission::{SenderList, SenderRights};
-use sessionwarden::policy::{RuleSet, Settings};
-use sessionwarden::spool::parse_message;
+use sessionwarden::internals::policy::admission::{SenderList, SenderRights};
+use sessionwarden::internals::policy::{RuleSet, Settings};
+use sessionwarden::internals::spool::parse_message;
 
 use crate::sandbox::*;
 use crate::vectors::settings_from;
@@ -48,7 +48,7 @@ fn key_of(config: &Value, message: &Value) -> String {
     let parsed = parse_message(&message.to_string(), &settings.zone);
     parsed
         .and_then(|mut message| Ok(settings.route(&mut message, || "r".into())?))
-        .map_or_else(|why| why, |route| route.key)
+        .map_or_else(|why| why, |route| route.key.into())
 }
 
 #[test]

@@ -1,11 +1,11 @@
 //! What a message does when it arrives: the decision as a table, and its dry run against the real one.
 
 use serde_json::{Value, json};
+use sessionwarden::internals::policy::admission::SenderRights;
+use sessionwarden::internals::policy::arrival::{Arrival, Decision, Recipient, decide};
+use sessionwarden::internals::policy::{Capabilities, Facts, GatewayState, RuleSet, Session, commands};
+use sessionwarden::internals::spool::parse_message;
 use sessionwarden::model::Entry;
-use sessionwarden::policy::admission::SenderRights;
-use sessionwarden::policy::arrival::{Arrival, Decision, Recipient, decide};
-use sessionwarden::policy::{Capabilities, Facts, GatewayState, RuleSet, Session, commands};
-use sessionwarden::spool::parse_message;
 
 use crate::fake_gateway::{FakeGateway, RESET};
 use crate::sandbox::*;
@@ -22,12 +22,12 @@ fn decision(state: &Value, message: &Value, gateway: GatewayState) -> String {
     let interpret =
         |chat| commands::interpret(&settings.commands, settings.rules, chat, SenderRights::Vouched, &message.text);
     let command = message.chat().and_then(interpret);
-    let (key, written_at) = ("agent:main:main", message.written_at(NOW).unwrap());
+    let (key, written_at) = (&SessionKey::new("agent:main:main"), message.written_at(instant(NOW)).unwrap());
     let arrival = Arrival { key, message: &message, written_at, command: command.as_ref(), idempotency_key: None };
     let facts = Facts::of(&Entry::parse(&state.to_string()).unwrap_or_default());
-    let session = Session { cold: state["cold"] == true, ..Session::new(key, facts) };
+    let session = Session { cold: state["cold"] == true, ..Session::new(key.clone(), facts) };
     let recipient = (!state.is_null()).then_some(Recipient { session: &session, is_empty: state["empty"] == true });
-    match decide(&arrival, recipient, &settings, Capabilities { gateway, file_backed: false }, NOW) {
+    match decide(&arrival, recipient, &settings, Capabilities { gateway, file_backed: false }, instant(NOW)) {
         Decision::Deliver(delivery) => {
             let mut words = Vec::new();
             words.extend(delivery.revives.then(|| "revive".to_owned()));

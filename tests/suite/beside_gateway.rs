@@ -32,7 +32,10 @@ fn field_case_15_an_idle_worker_lets_a_truncating_checkpoint_through() {
         writer.execute_batch("INSERT INTO gateways_own VALUES (1)").unwrap();
         let busy: bool = writer.query_row("PRAGMA wal_checkpoint(TRUNCATE)", [], |row| row.get(0)).unwrap();
         assert!(!busy);
-        assert_eq!(sessionwarden::base::sqlite::wal_of(&sandbox.store("main").database).metadata().unwrap().len(), 0);
+        assert_eq!(
+            sessionwarden::internals::base::sqlite::wal_of(&sandbox.store("main").database).metadata().unwrap().len(),
+            0
+        );
     }
 }
 

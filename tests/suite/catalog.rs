@@ -194,7 +194,11 @@ fn status_shows_a_job_while_it_runs() {
         let jobs = sandbox.json("status")["jobs"].as_array().unwrap().clone();
         Vec::from_iter(jobs.into_iter().filter(|job| job["running"] == true).map(|job| job["name"].clone()))
     };
-    let during = sandbox.runner().change("test", &[sessionwarden::config::jobs::JobName::Retention], |_| Ok(running()));
+    let during = sessionwarden::internals::change(
+        &sandbox.runner(),
+        &[sessionwarden::internals::config::jobs::JobName::Retention],
+        |_| Ok(running()),
+    );
     assert_eq!(during.unwrap(), ["retention"]);
     // A process that another test is just starting can hold the lock for an instant more.
     wait_until("the job has ended", || running().is_empty());

@@ -347,7 +347,7 @@ fn a_rewrite_is_called_off_when_its_guard_fails() {
     let rows = "CREATE TABLE filler AS WITH RECURSIVE n(i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n WHERE i < 400000)
         SELECT i FROM n; CREATE INDEX by_i ON filler (i); DELETE FROM filler WHERE i < 9999";
     sandbox.db().execute_batch(rows).unwrap();
-    let (stores, was_asked) = (sessionwarden::store::Stores::default(), AtomicBool::new(false));
+    let (stores, was_asked) = (sessionwarden::internals::store::Stores::default(), AtomicBool::new(false));
     let store = stores.for_writing(&sandbox.store("main")).unwrap().unwrap();
     // The rewrite has to wait for this lock, and so lasts until the guard has been asked again.
     let holder = std::sync::Mutex::new(sandbox.db());
@@ -357,7 +357,7 @@ fn a_rewrite_is_called_off_when_its_guard_fails() {
             return Ok(());
         }
         let _ = holder.lock().unwrap().execute_batch("ROLLBACK");
-        Err(sessionwarden::base::Error::try_later("the gateway has started"))
+        Err(sessionwarden::internals::base::Error::try_later("the gateway has started"))
     });
     assert!(rewritten.unwrap_err().to_string().ends_with("the gateway has started"));
     assert_ne!(sandbox.column("SELECT freelist_count || '' FROM pragma_freelist_count"), ["0"]);

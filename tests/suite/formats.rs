@@ -2,7 +2,7 @@
 
 use rusqlite::Connection;
 use serde_json::json;
-use sessionwarden::journal::{Identity, Journal};
+use sessionwarden::internals::journal::{Identity, Journal};
 
 use crate::sandbox::*;
 
@@ -76,7 +76,7 @@ fn unfinished_work_with_a_gateway_is_carried_over() {
 
     let journal = Journal::open(&journal_of(&sandbox)).unwrap();
     assert_eq!(json!(journal.dispatch(Identity(1, 2)).unwrap()).to_string(), dispatch);
-    let notices = journal.notices("main", &dm_key("42")).unwrap();
+    let notices = journal.notices(&AgentId::main(), &SessionKey::new(dm_key("42"))).unwrap();
     let texts: Vec<_> = notices.iter().map(|notice| notice.text.as_str()).collect();
     assert_eq!(texts, [r#"A message from an unnamed sender. Its text, as a JSON string: "cut off""#]);
     sandbox.ok("--run-once --job spool-ingest");

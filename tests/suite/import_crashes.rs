@@ -114,12 +114,13 @@ fn a_file_made_anew_after_its_move_replaces_no_original() {
 }
 
 /// Imports in this process, and calls `disturb` after each transaction.
-fn import_with(sandbox: &Sandbox, disturb: &dyn Fn()) -> sessionwarden::jobs::Report {
-    use sessionwarden::jobs::legacy_import::{Request, import};
-    let mut report = sessionwarden::jobs::Report::default();
+fn import_with(sandbox: &Sandbox, disturb: &dyn Fn()) -> sessionwarden::internals::jobs::Report {
+    use sessionwarden::internals::jobs::legacy_import::{Request, import};
+    let mut report = sessionwarden::internals::jobs::Report::default();
     let request = Request { recover: false, upgrade: false, progress: &|_, _| disturb() };
-    let summary =
-        sandbox.runner().change("import", &[], |pass| Ok(import(pass, "main", &sandbox.store("main").index, request)));
+    let summary = sessionwarden::internals::change(&sandbox.runner(), &[], |pass| {
+        Ok(import(pass, &AgentId::main(), &sandbox.store("main").index, request))
+    });
     summary.unwrap().errors.iter().for_each(|error| report.error(error));
     report
 }

@@ -5,7 +5,7 @@ use std::collections::HashSet;
 use proptest::prelude::*;
 use proptest::sample::{Index, select};
 use serde_json::{Value, json};
-use sessionwarden::legacy::{self, Findings, Transcript};
+use sessionwarden::internals::legacy::{self, Findings, Transcript};
 
 use crate::legacy_files::*;
 use crate::properties::seeded;
@@ -36,13 +36,15 @@ fn repaired(bytes: &[u8]) -> (Vec<(String, String)>, Findings) {
     let file = tempfile::NamedTempFile::new().unwrap();
     std::fs::write(&file, bytes).unwrap();
     let (mut events, mut findings) = (Vec::new(), Findings::default());
-    let mut transcript = Transcript::open(file.path(), "id-a", T0).unwrap();
+    let mut transcript = Transcript::open(file.path(), &SessionId::new("id-a"), instant(T0)).unwrap();
     // It pauses after every event, as it may in an import.
-    let mut take = |event: &legacy::Event| {
-        events.push((event.head.id.as_deref().unwrap().to_owned(), event.json.to_owned()));
-        Ok(false)
+    let mut read_one = || {
+        transcript.read(&mut findings, |event| {
+            events.push((event.head.id.as_deref().unwrap().to_owned(), event.json.to_owned()));
+            Ok(false)
+        })
     };
-    while !transcript.read(&mut findings, &mut take).unwrap() {}
+    while !read_one().unwrap() {}
     (events, findings)
 }
 
@@ -129,8 +131,8 @@ proptest! {
                 prop_assert!(!serde_json::from_slice::<Value>(&damaged).is_ok_and(|index| index.is_object()));
             }
             Ok(read) => {
-                let keys: HashSet<_> = read.iter().map(|(session, _)| &session.key).collect();
-                prop_assert!(sessions[..intact].iter().all(|old| keys.contains(&old.key)));
+                let keys: HashSet<_> = read.iter().map(|(session, _)| session.key.as_str()).collect();
+                prop_assert!(sessions[..intact].iter().all(|old| keys.contains(old.key.as_str())));
                 for (session, entry) in &read {
                     prop_assert_eq!(&session.key, &sessionwarden::model::key::canonical("main", &session.key, false));
                     prop_assert!(entry.time("updatedAt").is_some() && entry.raw("delivery").is_some());

@@ -47,7 +47,8 @@ fn policy_has_no_io_and_no_clock() {
 
 #[test]
 fn no_job_asks_about_a_dry_run_or_the_gateway() {
-    let questions = ["dry_run", "file_backed", ".gateway.", "GatewayState", "Access::", "Dialect", "RuleSet::"].map(String::from);
+    let questions =
+        ["dry_run", "file_backed", ".gateway.", "GatewayState", "Access::", "Dialect", "RuleSet::"].map(String::from);
     assert_eq!(mentions("jobs", &questions), [""; 0]);
     assert_ne!(mentions("apply", &questions), [""; 0]);
 }

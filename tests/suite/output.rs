@@ -132,7 +132,7 @@ fn status_shows_what_an_import_keeps_and_what_destroys_text() {
 fn every_command_has_an_example_in_its_help() {
     let sandbox = Sandbox::new(json!({}));
     sandbox.ok("--help").says("Examples:");
-    for command in sessionwarden::cli::command().get_subcommands() {
+    for command in sessionwarden::command().get_subcommands() {
         sandbox.ok(&format!("{} --help", command.get_name())).says("Example").says("--json");
     }
 }

@@ -1,7 +1,7 @@
 //! Who may write to a directory.
 
 use serde_json::json;
-use sessionwarden::journal::Journal;
+use sessionwarden::internals::journal::Journal;
 use sessionwarden::ops::{Options, Runner};
 use sha2::Digest;
 
@@ -56,10 +56,10 @@ fn a_gateway_that_runs_or_has_just_run_gets_no_direct_write() {
 #[test]
 fn grace_counts_from_the_end_of_a_long_job() {
     let sandbox = with_work();
-    let clock = sessionwarden::base::Clock::File(sandbox.home.path().join("clock"));
+    let clock = sessionwarden::internals::base::Clock::File(sandbox.home.path().join("clock"));
     let runner = Runner::new(Options { clock, ..sandbox.runner().options }, Default::default());
     let lock = sandbox.hold_gateway_lock();
-    let long_job = runner.change("test", &[], |_| {
+    let long_job = sessionwarden::internals::change(&runner, &[], |_| {
         sandbox.advance(HOUR);
         Ok(())
     });
@@ -82,7 +82,7 @@ fn grace_counts_from_when_an_idle_daemon_last_saw_the_gateway() {
     };
     wait_until("the daemon has seen the gateway", || seen_at().is_some());
     sandbox.advance(HOUR);
-    wait_until("it has seen it again", || seen_at() == Some(sandbox.now.get()));
+    wait_until("it has seen it again", || seen_at() == Some(instant(sandbox.now.get())));
     drop((daemon, lock));
     sandbox.advance(4 * MINUTE);
     sandbox.run("cleanup").exits(75).says("counts as restarting");
@@ -108,11 +108,12 @@ fn a_command_that_holds_the_lock_is_waited_for_but_is_no_gateway() {
 fn a_gateway_that_starts_after_the_plan_stops_the_next_transaction() {
     let sandbox = with_work();
     let before = sandbox.entries();
-    let error = sandbox.runner().change("test", &[], |pass| {
+    let error = sessionwarden::internals::change(&sandbox.runner(), &[], |pass| {
         let store = sandbox.store("main");
         let (applier, sessions) = (pass.applier(&store)?, pass.env.catalog(&store).sessions()?.sessions);
         let step =
-            sessionwarden::policy::plan::reset_now(&sessions[0], pass.env.capabilities(), pass.env.now()).unwrap();
+            sessionwarden::internals::policy::plan::reset_now(&sessions[0], pass.env.capabilities(), pass.env.now())
+                .unwrap();
         let _lock = sandbox.hold_gateway_lock();
         applier.apply(&[step])
     });

@@ -7,8 +7,8 @@ use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
 
 use serde_json::json;
-use sessionwarden::config::Paths;
-use sessionwarden::gateway::plugin;
+use sessionwarden::internals::config::Paths;
+use sessionwarden::internals::gateway::plugin;
 use sha2::{Digest, Sha256};
 
 use crate::sandbox::{Ran, Sandbox};

@@ -4,11 +4,11 @@ use proptest::prelude::*;
 use proptest::sample::select;
 use proptest::test_runner::{Config, RngSeed};
 use serde_json::{Value, json};
+use sessionwarden::internals::policy::admission::SenderRights;
+use sessionwarden::internals::policy::message::Chat;
+use sessionwarden::internals::policy::{RuleSet, commands};
 use sessionwarden::model::time::{self, Zone};
 use sessionwarden::model::{ids, key, units};
-use sessionwarden::policy::admission::SenderRights;
-use sessionwarden::policy::message::Chat;
-use sessionwarden::policy::{RuleSet, commands};
 
 use crate::sandbox::*;
 
@@ -165,14 +165,14 @@ proptest! {
         prop_assert_eq!(&key::canonical("main", &stored, false), &stored);
         let agent = ids::agent_id(&text);
         prop_assert!((1..=64).contains(&agent.len()) && agent.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-_".contains(&byte)));
-        let kind = sessionwarden::policy::Session::new(stored.as_str(), Default::default()).kind();
+        let kind = sessionwarden::internals::policy::Session::new(stored.clone(), Default::default()).kind();
         prop_assert!(key::cron_run_job(&stored).is_none() || kind == key::Kind::Cron);
         prop_assert!(key::direct(&stored).is_none_or(|dm| stored.ends_with(dm.peer)));
     }
 
     #[test]
     fn amounts_and_times_are_in_range_or_refused(text in tricky_text()) {
-        prop_assert!(units::parse_duration(&text, Some(DAY)).is_none_or(|span| (0..1 << 53).contains(&span)));
+        prop_assert!(units::parse_duration(&text, Some(time::DAY)).is_none_or(|span| (0..1 << 53).contains(&span.millis())));
         prop_assert!(units::parse_size(&text).is_none_or(|bytes| bytes < 1 << 53));
         let zone = Zone::bundled(chrono_tz::America::New_York);
         prop_assert!(time::parse(&text, &zone).is_none_or(|instant| zone.last_boundary(2, instant) <= instant));
@@ -191,10 +191,10 @@ proptest! {
     #[test]
     fn any_text_is_a_message_or_has_a_reason(text in tricky_text()) {
         let wrapped = json!({"kind": "hook", "hookId": "h", "text": text}).to_string();
-        prop_assert_eq!(sessionwarden::spool::parse_message(&wrapped, &Zone::utc()).unwrap().text, text.as_str());
-        prop_assert!(!sessionwarden::base::json5::is_too_deep(&json!([text.repeat(70)]).to_string()));
+        prop_assert_eq!(sessionwarden::internals::spool::parse_message(&wrapped, &Zone::utc()).unwrap().text, text.as_str());
+        prop_assert!(!sessionwarden::internals::base::json5::is_too_deep(&json!([text.repeat(70)]).to_string()));
         for json in [text.clone(), format!("{{\"channel\":\"c\",\"peer\":{text}}}"), format!("{{\"kind\":\"system\",\"timestamp\":{text}}}")] {
-            prop_assert!(sessionwarden::spool::parse_message(&json, &Zone::utc()).err().is_none_or(|reason| !reason.is_empty()));
+            prop_assert!(sessionwarden::internals::spool::parse_message(&json, &Zone::utc()).err().is_none_or(|reason| !reason.is_empty()));
         }
     }
 }

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use rusqlite::Connection;
 use serde_json::json;
-use sessionwarden::base::sqlite::wal_of;
+use sessionwarden::internals::base::sqlite::wal_of;
 
 use crate::sandbox::*;
 

@@ -2,8 +2,8 @@
 
 use rusqlite::Connection;
 use serde_json::{Value, json};
-use sessionwarden::journal::{Effects, Journal, Purge};
-use sessionwarden::store::Stores;
+use sessionwarden::internals::journal::{Effects, Journal, Purge};
+use sessionwarden::internals::store::Stores;
 
 use crate::sandbox::*;
 
@@ -207,17 +207,20 @@ fn a_transcript_that_a_limit_doomed_stays_if_it_has_grown_since() {
         let sandbox = with_old_hook(2);
         sandbox.ok("reset hook:a");
         let extent = Stores::default()
-            .read(&sandbox.store("main"), sessionwarden::base::sqlite::Locking::Allowed)
+            .read(&sandbox.store("main"), sessionwarden::internals::base::sqlite::Locking::Allowed)
             .unwrap()
             .unwrap()
-            .extent("old")
+            .extent(&SessionId::new("old"))
             .unwrap();
         let effects = Effects {
-            purges: vec![Purge { key: "agent:main:hook:a".into(), session_id: "old".into() }],
-            doomed: [("old".to_owned(), extent)].into(),
+            purges: vec![Purge { key: SessionKey::new("agent:main:hook:a"), session_id: SessionId::new("old") }],
+            doomed: [(SessionId::new("old"), extent)].into(),
             ..Effects::default()
         };
-        Journal::open(&sandbox.state.join("sessionwarden/journal.sqlite")).unwrap().record("main", &effects).unwrap();
+        Journal::open(&sandbox.state.join("sessionwarden/journal.sqlite"))
+            .unwrap()
+            .record(&AgentId::main(), &effects)
+            .unwrap();
         if has_grown {
             foreign(&sandbox, APPEND);
         }

@@ -1,10 +1,10 @@
 //! Retention, `cleanup`, and the field cases about them.
 
 use serde_json::{Value, json};
-use sessionwarden::apply::Applied;
-use sessionwarden::policy::plan;
-use sessionwarden::policy::retention::Action;
-use sessionwarden::policy::step::TranscriptUsers;
+use sessionwarden::internals::apply::Applied;
+use sessionwarden::internals::policy::plan;
+use sessionwarden::internals::policy::retention::Action;
+use sessionwarden::internals::policy::step::TranscriptUsers;
 
 use crate::sandbox::*;
 
@@ -112,14 +112,15 @@ fn field_13_a_session_touched_after_the_plan_stays() {
     sandbox.seed(
         ["direct:1", "hook:a", "hook:b"].map(|key| (key, json!({"age": 40 * DAY, "sessionId": key.replace(':', "-")}))),
     );
-    let outcomes = sandbox.runner().change("test", &[], |pass| {
+    let outcomes = sessionwarden::internals::change(&sandbox.runner(), &[], |pass| {
         let store = sandbox.store("main");
         let sessions = pass.env.catalog(&store).sessions()?.sessions;
-        let decisions = sessionwarden::jobs::retention::decisions(pass.env, &store, &sessions);
+        let decisions = sessionwarden::internals::jobs::retention::decisions(pass.env, &store, &sessions);
         let actions: Vec<_> = decisions.iter().map(|decision| decision.action).collect();
         assert_eq!(actions, [Action::ArchiveAge, Action::PruneStale, Action::PruneStale]);
         let users = TranscriptUsers::of(&sessions);
-        let mut plan = plan::retention(&sessions, &decisions, &users, sessionwarden::policy::retention::Mode::Enforce);
+        let mut plan =
+            plan::retention(&sessions, &decisions, &users, sessionwarden::internals::policy::retention::Mode::Enforce);
         sandbox.seed(["direct:1", "hook:a"].map(|key| (key, json!({"sessionId": key.replace(':', "-")}))));
         pass.env.carry_out(&store, &mut plan.steps, &mut Default::default())
     });
@@ -270,16 +271,18 @@ fn a_dry_run_of_a_whole_pass_counts_as_the_real_one_does() {
 
 #[test]
 fn only_a_rule_deletes_a_cold_session_and_only_beside_a_gateway() {
-    use sessionwarden::policy::{Capabilities, GatewayState, RuleSet, Session, retention};
+    use sessionwarden::internals::policy::{Capabilities, GatewayState, RuleSet, Session, retention};
     let rules = json!({"timezone": "UTC", "retention": {"rules": [{"kind": "direct", "olderThan": "90d", "action": "delete"}]}});
     let settings = crate::vectors::settings_from(&json!({}), &rules, RuleSet::V9).unwrap();
     let facts = json!({"sessionId": "s", "updatedAt": at(NOON) - 100 * DAY}).to_string();
-    let cold = |key: &str| Session { cold: true, ..Session::new(key, serde_json::from_str(&facts).unwrap()) };
+    let cold =
+        |key: &str| Session { cold: true, ..Session::new(SessionKey::new(key), serde_json::from_str(&facts).unwrap()) };
     let sessions = [cold(&dm_key("1")), cold("agent:main:hook:old"), cold("agent:main:explicit:looks-empty")];
     let options = retention::Options { missing: [sessions[2].key.clone()].into(), ..Default::default() };
     let decide = |gateway| {
         let capabilities = Capabilities { gateway, file_backed: false };
-        let decisions = retention::plan("main", &sessions, &settings, &options, capabilities, at(NOON), || true);
+        let decisions =
+            retention::plan(&AgentId::main(), &sessions, &settings, &options, capabilities, instant(at(NOON)), || true);
         decisions
             .iter()
             .map(|decision| format!("{} {}", decision.action, decision.reason.code(&settings)))

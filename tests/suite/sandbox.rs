@@ -9,21 +9,26 @@ use std::time::{Duration, Instant};
 
 use rusqlite::Connection;
 use serde_json::{Value, json};
-use sessionwarden::base::Clock;
-use sessionwarden::config::{Paths, StorePaths};
-use sessionwarden::model::{Entry, Timestamp};
+use sessionwarden::internals::base::Clock;
+use sessionwarden::internals::config::{Paths, StorePaths};
+use sessionwarden::internals::policy::RuleSet;
+use sessionwarden::internals::store::{Cursor, EventHead, Stores, new_id};
+use sessionwarden::model::Entry;
 use sessionwarden::model::time::{self, Zone};
+pub use sessionwarden::model::{AgentId, SessionId, SessionKey, Timestamp};
 use sessionwarden::ops::{Options, Runner};
-use sessionwarden::policy::RuleSet;
-use sessionwarden::store::{Cursor, EventHead, Stores, new_id};
 
 /// Tests keep times as JSON has them, in milliseconds.
 pub const MINUTE: i64 = 60_000;
 pub const HOUR: i64 = 60 * MINUTE;
 pub const DAY: i64 = 24 * HOUR;
 
+pub const fn instant(at: i64) -> Timestamp {
+    Timestamp::from_millis(at)
+}
+
 pub fn iso(at: i64) -> String {
-    time::iso(Timestamp::from_millis(at))
+    time::iso(instant(at))
 }
 
 /// Where every sandbox's clock starts.
@@ -119,7 +124,7 @@ impl Sandbox {
     /// Replaces a file under the state directory in one step, as a private file.
     pub fn write(&self, name: &str, content: impl AsRef<[u8]>) -> PathBuf {
         let path = self.state.join(name);
-        sessionwarden::base::files::create_private_dir(path.parent().unwrap()).unwrap();
+        sessionwarden::internals::base::files::create_private_dir(path.parent().unwrap()).unwrap();
         let draft = tempfile::NamedTempFile::new_in(self.home.path()).unwrap();
         fs::write(&draft, content).unwrap();
         draft.persist(&path).unwrap();
@@ -177,7 +182,7 @@ impl Sandbox {
     pub fn runner(&self) -> Runner {
         let paths = Paths::in_state(self.state.clone(), self.home.path().to_owned());
         Runner::new(
-            Options { paths, overrides: Default::default(), agent: None, clock: Clock::Fixed(self.now.get()) },
+            Options { paths, overrides: Default::default(), agent: None, clock: Clock::Fixed(instant(self.now.get())) },
             Default::default(),
         )
     }
@@ -235,7 +240,7 @@ impl Sandbox {
     }
 
     pub fn store(&self, agent: &str) -> StorePaths {
-        StorePaths::standard(&self.state.join("agents").join(agent), agent)
+        StorePaths::standard(&self.state.join("agents").join(agent), &AgentId::new(agent))
     }
 
     /// Adds sessions, each with two messages. `age` is short for all three of an entry's times.
@@ -251,7 +256,7 @@ impl Sandbox {
         sessions: impl IntoIterator<Item = (K, Value)>,
     ) {
         let (stores, now) = (Stores::default(), self.now.get());
-        let store = stores.create(&self.store(agent), RuleSet::V9, now, &|| Ok(())).unwrap();
+        let store = stores.create(&self.store(agent), RuleSet::V9, instant(now), &|| Ok(())).unwrap();
         let writer = store.write().unwrap();
         for (key, fields) in sessions {
             let key = sessionwarden::model::key::canonical(agent, key.as_ref(), false);
@@ -262,19 +267,20 @@ impl Sandbox {
             );
             entry.as_object_mut().unwrap().retain(|field, value| field != "age" && !value.is_null());
             writer.put_entry(&key, &Entry::parse(&entry.to_string()).unwrap()).unwrap();
-            let mut cursor = writer.open_transcript(entry["sessionId"].as_str().unwrap()).unwrap();
+            let mut cursor = writer.open_transcript(&SessionId::new(entry["sessionId"].as_str().unwrap())).unwrap();
             if cursor.next_seq == 0 {
-                writer.append_header(&mut cursor, Path::new("/w"), time).unwrap();
+                writer.append_header(&mut cursor, Path::new("/w"), instant(time)).unwrap();
                 (0..messages)
                     .for_each(|number| append_text(&writer, &mut cursor, &format!("{key} says {number}"), time));
-                writer.close_transcript(&cursor, now).unwrap();
+                writer.close_transcript(&cursor, instant(now)).unwrap();
             }
         }
         writer.commit().unwrap();
     }
 
     pub fn db(&self) -> Connection {
-        Connection::open_with_flags(self.store("main").database, sessionwarden::base::sqlite::READ_WRITE).unwrap()
+        Connection::open_with_flags(self.store("main").database, sessionwarden::internals::base::sqlite::READ_WRITE)
+            .unwrap()
     }
 
     pub fn column(&self, sql: &str) -> Vec<String> {
@@ -298,7 +304,7 @@ impl Sandbox {
 
     /// `Null` if there is none.
     pub fn entry(&self, key: &str) -> Value {
-        self.entries().remove(&sessionwarden::model::key::canonical("main", key, false)).unwrap_or_default()
+        self.entries().remove(sessionwarden::model::key::canonical("main", key, false).as_str()).unwrap_or_default()
     }
 
     /// The keys that are not archived, without `agent:main:`.
@@ -378,10 +384,12 @@ impl Sandbox {
     }
 }
 
-fn append_text(writer: &sessionwarden::store::Writer, cursor: &mut Cursor, text: &str, at: i64) {
+fn append_text(writer: &sessionwarden::internals::store::Writer, cursor: &mut Cursor, text: &str, at: i64) {
     let message = json!({"role": "user", "content": text});
-    let event = json!({"type": "message", "id": new_id(), "parentId": cursor.leaf, "timestamp": iso(at), "message": message}).to_string();
-    writer.append(cursor, &EventHead::parse(&event).unwrap(), &event, at).unwrap();
+    let event =
+        json!({"type": "message", "id": new_id(), "parentId": cursor.leaf, "timestamp": iso(at), "message": message})
+            .to_string();
+    writer.append(cursor, &EventHead::parse(&event).unwrap(), &event, instant(at)).unwrap();
 }
 
 /// Killed when dropped.

@@ -2,14 +2,14 @@
 
 use std::collections::{BTreeMap, HashSet};
 
+use crate::sandbox::{AgentId, DAY, HOUR, SessionKey, instant};
 use serde_json::{Value, json};
-use sessionwarden::config::{self, Document, Paths, WorkerConfig};
+use sessionwarden::internals::config::{self, Document, Paths, WorkerConfig};
+use sessionwarden::internals::policy::reset::{self, ResetScope};
+use sessionwarden::internals::policy::retention::{self, Mode, Options};
+use sessionwarden::internals::policy::{RuleSet, Session, Settings};
+use sessionwarden::internals::spool::parse_message;
 use sessionwarden::model::Worded;
-use crate::sandbox::{DAY, HOUR};
-use sessionwarden::policy::reset::{self, ResetScope};
-use sessionwarden::policy::retention::{self, Mode, Options};
-use sessionwarden::policy::{RuleSet, Session, Settings};
-use sessionwarden::spool::parse_message;
 
 fn cases(file: &str, expected: usize) -> Vec<Value> {
     let text = std::fs::read_to_string(format!("{}/tests/vectors/{file}.jsonl", env!("CARGO_MANIFEST_DIR"))).unwrap();
@@ -18,7 +18,11 @@ fn cases(file: &str, expected: usize) -> Vec<Value> {
     cases
 }
 
-pub fn settings_from(gateway: &Value, worker: &Value, rules: RuleSet) -> sessionwarden::base::Result<Settings> {
+pub fn settings_from(
+    gateway: &Value,
+    worker: &Value,
+    rules: RuleSet,
+) -> sessionwarden::internals::base::Result<Settings> {
     let paths = Paths::in_state("/nowhere".into(), "/nowhere".into());
     let worker = WorkerConfig::read(&Document::from_value(&paths.worker_config(), worker.clone())?, &paths)?;
     config::settings(
@@ -29,7 +33,7 @@ pub fn settings_from(gateway: &Value, worker: &Value, rules: RuleSet) -> session
     )
 }
 
-fn settings(case: &Value) -> sessionwarden::base::Result<Settings> {
+fn settings(case: &Value) -> sessionwarden::internals::base::Result<Settings> {
     let rules = if case["gateway"] == "2026.7.35" { RuleSet::V7 } else { RuleSet::V9 };
     settings_from(&case["config"], &json!({"timezone": case["tz"].as_str().unwrap_or("UTC")}), rules)
 }
@@ -88,7 +92,7 @@ fn resets() {
     check_all(&cases("reset", 900), |case| {
         let (settings, now) = (settings(case).unwrap(), case["now"].as_i64().unwrap());
         let session = Session::new(
-            case["sessionKey"].as_str().unwrap(),
+            SessionKey::new(case["sessionKey"].as_str().unwrap()),
             serde_json::from_str(&case["entry"].to_string()).unwrap(),
         );
         let reset_scope = ResetScope {
@@ -97,7 +101,7 @@ fn resets() {
             is_thread: case["isThread"] == true,
             in_webchat: false,
         };
-        let verdict = reset::verdict(&session, reset_scope, &settings, now);
+        let verdict = reset::verdict(&session, reset_scope, &settings, instant(now));
         let policy = verdict.policy;
         let got = json!({
             "resetType": verdict.reset_type,
@@ -153,12 +157,15 @@ fn maintenance() {
         }
         let settings = settings(case).unwrap();
         let session = |entry: &Value| {
-            Session::new(entry["key"].as_str().unwrap(), serde_json::from_str(&entry.to_string()).unwrap())
+            Session::new(
+                SessionKey::new(entry["key"].as_str().unwrap()),
+                serde_json::from_str(&entry.to_string()).unwrap(),
+            )
         };
         let sessions: Vec<_> = case["entries"].as_array().unwrap().iter().map(session).collect();
         let options = Options {
             after_write: case["forced"] == false,
-            active_keys: serde_json::from_value::<HashSet<String>>(case["activeKeys"].clone()).unwrap(),
+            active_keys: serde_json::from_value::<HashSet<SessionKey>>(case["activeKeys"].clone()).unwrap(),
             fix_dm_scope: case["fixDmScope"] == true,
             // Difference 8 is for scheduled passes.
             is_command: true,
@@ -167,12 +174,12 @@ fn maintenance() {
         let limits = &settings.maintenance;
         let enforced = case["forced"] == true || limits.mode == Mode::Enforce;
         let decisions = retention::plan(
-            "main",
+            &AgentId::main(),
             &sessions,
             &settings,
             &options,
             Default::default(),
-            case["now"].as_i64().unwrap(),
+            instant(case["now"].as_i64().unwrap()),
             || false,
         );
         let actions = sessions

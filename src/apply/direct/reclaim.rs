@@ -2,7 +2,7 @@
 
 use std::time::Instant;
 
-use super::retire::{Removed, KeyTranscripts, is_large};
+use super::retire::{KeyTranscripts, Removed, is_large};
 use super::{BATCH_TIME, Direct, unchanged};
 use crate::apply::Applied;
 use crate::base::{Error, Result};

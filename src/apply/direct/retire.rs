@@ -187,7 +187,13 @@ impl Direct<'_> {
         Ok(Some(Applied::Done))
     }
 
-    fn copy(&self, store: &Reader, copier: &RowCopier, session: &Session, transcripts: &KeyTranscripts) -> Result<Copies> {
+    fn copy(
+        &self,
+        store: &Reader,
+        copier: &RowCopier,
+        session: &Session,
+        transcripts: &KeyTranscripts,
+    ) -> Result<Copies> {
         let (mut copies, now) = (Copies::default(), self.env.now());
         for window in &transcripts.own {
             copies.archives.push(store.stage_archive(&window.session_id, now)?);

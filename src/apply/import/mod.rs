@@ -2,7 +2,7 @@
 
 mod summary;
 
-pub use summary::{Counts, Summary};
+pub use summary::Summary;
 
 use super::direct::DirectImport;
 use super::preview::import::PreviewImport;

@@ -4,7 +4,7 @@
 //! message waits for a step that is itself waiting.
 
 use super::Live;
-use super::pace::{PlaceInQueue, ChangeQueue};
+use super::pace::{ChangeQueue, PlaceInQueue};
 use crate::apply::{Applied, Applier, Restored, RoutedMessage};
 use crate::base::{Error, Result};
 use crate::policy::Session;

@@ -64,7 +64,11 @@ pub fn settle_calls(env: Env) -> Result<()> {
         let Some(_held) = SessionLock::try_take(&env.directory.paths, &call.agent, &call.record.key)? else { continue };
         let is_still_pending = env.journal.pending_calls()?.iter().any(|pending| pending.id == call.id);
         if is_still_pending && let Err(error) = settle(env, &call) {
-            tracing::warn!(call.agent = call.agent.as_str(), "cannot settle an interrupted call yet: {}", printable(&error.to_string()));
+            tracing::warn!(
+                call.agent = call.agent.as_str(),
+                "cannot settle an interrupted call yet: {}",
+                printable(&error.to_string())
+            );
         }
     }
     Ok(())

@@ -41,14 +41,15 @@ pub(super) fn anchor(store: &str, paths: &Paths, records: &Records) -> Result<St
     };
     for base in bases {
         let template = from(base)?;
-        let leads_to =
-            |agent: &AgentId, database: &Path| match StoreLocation::of(template.replace(AGENT_PLACEHOLDER, agent).as_ref()) {
-                StoreLocation::Folder(folder) => real_path(&StorePaths::standard(&folder, agent).database) == database,
-                StoreLocation::Database(file) | StoreLocation::Family(file) => {
-                    real_path(&file).parent() == database.parent()
-                        && database.file_name().is_some_and(|name| is_in_family(name, &file))
-                }
-            };
+        let leads_to = |agent: &AgentId, database: &Path| match StoreLocation::of(
+            template.replace(AGENT_PLACEHOLDER, agent).as_ref(),
+        ) {
+            StoreLocation::Folder(folder) => real_path(&StorePaths::standard(&folder, agent).database) == database,
+            StoreLocation::Database(file) | StoreLocation::Family(file) => {
+                real_path(&file).parent() == database.parent()
+                    && database.file_name().is_some_and(|name| is_in_family(name, &file))
+            }
+        };
         if records.databases.iter().any(|database| leads_to(&database.agent, &database.path)) {
             return Ok(template);
         }
@@ -120,7 +121,8 @@ impl Layout {
     fn all_folders(&self) -> Result<Vec<PathBuf>> {
         let usual = self.state.join("agents");
         let mut folders = agent_folders(&usual)?;
-        if let Some(StoreLocation::Folder(folder)) = self.configured_path(&self.home_agent).as_deref().map(StoreLocation::of)
+        if let Some(StoreLocation::Folder(folder)) =
+            self.configured_path(&self.home_agent).as_deref().map(StoreLocation::of)
             && let Some(root) = folder.parent().filter(|root| real_path(root) != real_path(&usual))
         {
             folders.extend(agent_folders(root)?);

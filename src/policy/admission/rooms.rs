@@ -2,7 +2,7 @@
 
 use super::senders::is_number;
 use super::{
-    ChannelAccess, GroupPolicy, Room, Rooms, SenderList, SenderRights, Unknown, Admittance, comparable, open_to_guests,
+    Admittance, ChannelAccess, GroupPolicy, Room, Rooms, SenderList, SenderRights, Unknown, comparable, open_to_guests,
     require_listed, require_member, rooms_disabled,
 };
 use crate::policy::delivery::bare_id;

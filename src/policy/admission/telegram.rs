@@ -1,7 +1,7 @@
 //! Who Telegram's adapter lets in. `tests/gateway/test_admission.py` compares this with the adapter itself.
 
 use super::{
-    ChannelAccess, DmPolicy, GroupPolicy, Room, SenderList, SenderRights, Admittance, admit_dm, open_to_guests,
+    Admittance, ChannelAccess, DmPolicy, GroupPolicy, Room, SenderList, SenderRights, admit_dm, open_to_guests,
     require_listed, require_member, rooms_disabled,
 };
 use crate::model::AgentId;

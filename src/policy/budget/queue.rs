@@ -77,7 +77,11 @@ impl<'a> Queue<'a> {
     }
 
     /// Returns, by key, the bytes that can go only with their whole session.
-    fn add_earlier_transcripts(&mut self, inventory: &Inventory<'a>, owners: &Owners<'a, '_>) -> HashMap<&'a SessionKey, u64> {
+    fn add_earlier_transcripts(
+        &mut self,
+        inventory: &Inventory<'a>,
+        owners: &Owners<'a, '_>,
+    ) -> HashMap<&'a SessionKey, u64> {
         let mut transcripts: Vec<_> = inventory.transcripts.iter().collect();
         transcripts.sort_by_key(|transcript| (transcript.updated_at, &transcript.session_id));
         let mut session_bytes = HashMap::new();

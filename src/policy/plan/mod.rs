@@ -5,5 +5,5 @@ mod resets;
 mod retention;
 
 pub use commands::{Past, Refusal, keeps_archived, reset_now, restore};
-pub use resets::{ResetPlan, Trigger, Waiting, scheduled_resets};
+pub use resets::{Trigger, Waiting, scheduled_resets};
 pub use retention::{Plan, destroy, next_retention, retention};

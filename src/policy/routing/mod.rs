@@ -225,7 +225,8 @@ impl Routing {
             (None, _) => self.require_default_agent()?.clone(),
         };
         let is_global = fold(supplied) == key::GLOBAL;
-        let key = if is_global { SessionKey::new(key::GLOBAL) } else { key::canonical(&acting, supplied, self.global_scope) };
+        let key =
+            if is_global { SessionKey::new(key::GLOBAL) } else { key::canonical(&acting, supplied, self.global_scope) };
         match key::split(&key) {
             Some((owner, _)) if ids::agent_id(owner) == owner => Ok((AgentId::new(owner), key)),
             None if key == key::GLOBAL => Ok((acting, key)),

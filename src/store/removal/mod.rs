@@ -26,7 +26,9 @@ const BULKY_TABLES: [&str; 4] = [
 impl Writer {
     /// Gives a transcript to another key that names it, so that it outlives its first owner.
     pub fn hand_over_window(&self, session_id: &SessionId, heir: &SessionKey) -> Result<()> {
-        self.db.run("UPDATE session_windows SET session_key = ? WHERE session_id = ?", params![heir, session_id]).map(drop)
+        self.db
+            .run("UPDATE session_windows SET session_key = ? WHERE session_id = ?", params![heir, session_id])
+            .map(drop)
     }
 
     /// Cascades to its transcripts. Follow with [`Self::remove_leftovers`] before the commit.

@@ -9,9 +9,9 @@ use rusqlite::types::FromSql;
 use super::Contents;
 use crate::base::Result;
 use crate::base::sqlite::Sql;
+use crate::model::SessionId;
 use crate::policy::budget::{ArchiveForm, StoredArchive};
 use crate::store::Reader;
-use crate::model::SessionId;
 
 const ARCHIVES: &str = "session_transcript_archives";
 

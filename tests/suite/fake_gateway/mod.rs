@@ -50,7 +50,7 @@ struct State {
 }
 
 pub fn passed_self_test() -> Value {
-    json!({"version": sessionwarden::gateway::plugin::version(), "ok": true, "failed": []})
+    json!({"version": sessionwarden::internals::gateway::plugin::version(), "ok": true, "failed": []})
 }
 
 impl FakeGateway {

@@ -5,11 +5,11 @@ use std::path::{Path, PathBuf};
 
 use parking_lot::Mutex;
 use serde_json::{Value, json};
-use sessionwarden::base::Clock;
-use sessionwarden::config::StorePaths;
+use sessionwarden::internals::base::Clock;
+use sessionwarden::internals::config::StorePaths;
+use sessionwarden::internals::policy::RuleSet;
+use sessionwarden::internals::store::{EventHead, Stores, Writer, new_id};
 use sessionwarden::model::{Entry, time};
-use sessionwarden::policy::RuleSet;
-use sessionwarden::store::{EventHead, Stores, Writer, new_id};
 
 use super::{ARCHIVE, Answer, DELETE, RESET};
 use crate::sandbox::*;
@@ -41,7 +41,11 @@ fn is_running(runs: &HashMap<String, Run>, key: &str) -> bool {
 
 /// `Null` if there is none.
 fn read(writer: &Writer, key: &str) -> Value {
-    writer.entry(key).unwrap().map(|entry| serde_json::from_str(&entry.to_json()).unwrap()).unwrap_or_default()
+    writer
+        .entry(&SessionKey::new(key))
+        .unwrap()
+        .map(|entry| serde_json::from_str(&entry.to_json()).unwrap())
+        .unwrap_or_default()
 }
 
 /// A null removes its field.
@@ -49,13 +53,13 @@ fn update(writer: &Writer, key: &str, changes: Value) {
     let entry = read(writer, key);
     let mut entry = with(if entry.is_null() { json!({"sessionId": new_id()}) } else { entry }, changes);
     entry.as_object_mut().unwrap().retain(|_, value| !value.is_null());
-    writer.put_entry(key, &Entry::parse(&entry.to_string()).unwrap()).unwrap();
+    writer.put_entry(&SessionKey::new(key), &Entry::parse(&entry.to_string()).unwrap()).unwrap();
 }
 
 /// Events get the system's time, as the worker looks for its messages by that.
 fn say(writer: &Writer, key: &str, role: &str, content: &str) {
     let (now, entry) = (Clock::System.now(), read(writer, key));
-    let mut cursor = writer.open_transcript(text(&entry, "sessionId")).unwrap();
+    let mut cursor = writer.open_transcript(&SessionId::new(text(&entry, "sessionId"))).unwrap();
     if cursor.next_seq == 0 {
         writer.append_header(&mut cursor, Path::new("/w"), now).unwrap();
     }
@@ -79,9 +83,10 @@ impl Sessions {
     }
 
     fn in_store<T>(&self, agent: &str, work: impl FnOnce(&Writer) -> T) -> T {
-        let paths = StorePaths::standard(&self.state.join("agents").join(agent), agent);
+        let paths = StorePaths::standard(&self.state.join("agents").join(agent), &AgentId::new(agent));
         let store = self.stores.for_writing(&paths).unwrap();
-        let store = store.unwrap_or_else(|| self.stores.create(&paths, RuleSet::V9, self.now(), &|| Ok(())).unwrap());
+        let store =
+            store.unwrap_or_else(|| self.stores.create(&paths, RuleSet::V9, instant(self.now()), &|| Ok(())).unwrap());
         let writer = store.write().unwrap();
         let result = work(&writer);
         writer.commit().unwrap();
@@ -198,6 +203,6 @@ fn delete(writer: &Writer, params: &Value) -> Answer {
     } else if params["archivedOnly"] == true && entry["archivedAt"].is_null() {
         return invalid("the session is not archived", None);
     }
-    writer.remove_node(key).unwrap();
+    writer.remove_node(&SessionKey::new(key)).unwrap();
     Ok(json!({"ok": true, "key": key, "deleted": !entry.is_null(), "archived": []}))
 }

@@ -76,8 +76,13 @@ pub fn append(writer: &Writer, cursor: &mut Cursor, addition: &Addition) -> Resu
             ("custom_message", *at, Body::Notices { custom_type: "sessionwarden.notices", content, display: true })
         }
     };
-    let json =
-        serde_json::to_string(&EventLine { r#type: kind, id: &id, parent_id: parent.as_deref(), timestamp: iso(at), body })?;
+    let json = serde_json::to_string(&EventLine {
+        r#type: kind,
+        id: &id,
+        parent_id: parent.as_deref(),
+        timestamp: iso(at),
+        body,
+    })?;
     let head = EventHead {
         id: Some(id.into()),
         kind: Some(kind.into()),
