@@ -23,7 +23,7 @@ pub struct GatewayStatus {
 }
 
 impl GatewayStatus {
-    pub fn of(env: Env, store: &StorePaths) -> Result<Self> {
+    pub(crate) fn of(env: Env, store: &StorePaths) -> Result<Self> {
         let gateway = &env.directory.gateway;
         let (access, detail) = match env.access(store)? {
             Access::Direct => ("direct", "changes are written straight to the store".to_owned()),
@@ -56,7 +56,7 @@ pub struct PluginStatus {
 }
 
 impl PluginStatus {
-    pub fn of(env: Env) -> Self {
+    pub(crate) fn of(env: Env) -> Self {
         let directory = env.directory;
         let unknown = |detail: String| Self { state: "unknown", detail, fix: None };
         if !directory.gateway.running {

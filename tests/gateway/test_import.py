@@ -77,7 +77,9 @@ def generate(state, *args):
     subprocess.run([sys.executable, GENERATOR, state, *args], check=True)
 
 
-@pytest.mark.parametrize("agent_database", [pytest.param("absent", marks=pytest.mark.long), "present"])
+@pytest.mark.parametrize(
+    "agent_database", [pytest.param("absent", marks=pytest.mark.long), "present"]
+)
 def test_an_upgrade_from_a_file_backed_gateway(new_site, old_state, agent_database):
     site = new_site(V7, CONFIG, telegram=True)
     skipped = shutil.ignore_patterns("openclaw.json*", "sessionwarden")

@@ -22,9 +22,7 @@ class Image:
     def __init__(self, bundle):
         self.root = bundle / "rootfs"
         self.process = json.loads((bundle / "config.json").read_text())["process"]
-        self.files = sorted(
-            str(file.relative_to(self.root)) for file in self.root.rglob("*")
-        )
+        self.files = sorted(str(file.relative_to(self.root)) for file in self.root.rglob("*"))
         self.state = self.root / STATE.lstrip("/")
 
     def mount_empty_volume(self):
@@ -85,9 +83,7 @@ def unpacked(binary, tmp_path_factory):
     image = Image(work / "bundle")
     if not FULL:
         # A binary from a plain `cargo build` needs its libraries. The static one gets none.
-        for library in re.findall(
-            r"(/\S+) \(0x", run("sh", "-c", 'ldd "$0" || true', binary)
-        ):
+        for library in re.findall(r"(/\S+) \(0x", run("sh", "-c", 'ldd "$0" || true', binary)):
             run("install", "-D", library, f"{image.root}{library}")
     yield image
     shutil.rmtree(work)
@@ -117,12 +113,8 @@ def test_a_pass_keeps_to_tz_without_zone_files(image):
     worker("--run-once")
     (image.state / "sessionwarden/spool/new/1.json").write_text(json.dumps(message))
     worker("--run-once")
-    assert (
-        image.state / "agents/main/agent/openclaw-agent.sqlite"
-    ).stat().st_uid == 1000
-    assert "reset" in [
-        row["action"] for row in json.loads(worker("history", "--json"))["history"]
-    ]
+    assert (image.state / "agents/main/agent/openclaw-agent.sqlite").stat().st_uid == 1000
+    assert "reset" in [row["action"] for row in json.loads(worker("history", "--json"))["history"]]
 
     worker("send", "--channel", "telegram", "--peer", "1", "again")
     worker("--run-once")
@@ -152,9 +144,7 @@ def assert_writes_the_plugin(image, args):
     run(*image.command(*args))
     written = image.state / "extensions/sessionwarden"
     files = {file.name: file.read_bytes() for file in written.glob("[!.]*")}
-    assert files == {
-        file.name: file.read_bytes() for file in (SOURCE / "plugin").iterdir()
-    }
+    assert files == {file.name: file.read_bytes() for file in (SOURCE / "plugin").iterdir()}
     for path in (written, *written.iterdir()):
         assert (path.stat().st_uid, path.stat().st_mode & 0o022) == (1000, 0)
 
@@ -182,17 +172,13 @@ def test_the_compose_sidecar(image, tmp_path):
         "OPENCLAW_CONFIG_DIR": "/srv/state",
         "OPENCLAW_TZ": "Asia/Tokyo",
     }
-    services = yaml.safe_load(run("docker-compose", *files, "config", env=settings))[
-        "services"
-    ]
+    services = yaml.safe_load(run("docker-compose", *files, "config", env=settings))["services"]
     sidecar = services["sessionwarden"]
     assert sidecar["network_mode"] == "service:openclaw-gateway"
     assert sidecar["environment"]["TZ"] == "Asia/Tokyo"
     assert sidecar["environment"]["OPENCLAW_GATEWAY_PASSWORD"] == "made-up"
     assert sidecar["environment"]["OPENCLAW_STATE_DIR"] == STATE
-    assert [(v["source"], v["target"]) for v in sidecar["volumes"]] == [
-        ("/srv/state", STATE)
-    ]
+    assert [(v["source"], v["target"]) for v in sidecar["volumes"]] == [("/srv/state", STATE)]
     assert_waits_for_its_gateway(image, sidecar["command"], tmp_path / "log")
 
     step, gateway = services["sessionwarden-plugin"], services["openclaw-gateway"]
@@ -223,26 +209,20 @@ def kustomize(folder, tmp_path):
 def test_the_kubernetes_sidecar(image, tmp_path):
     [stateful_set] = kustomize(PACKAGING / "kubernetes/example", tmp_path)
     gateway, sidecar = stateful_set["spec"]["template"]["spec"]["containers"]
-    original = yaml.safe_load(
-        (PACKAGING / "kubernetes/example/gateway.yaml").read_text()
-    )
+    original = yaml.safe_load((PACKAGING / "kubernetes/example/gateway.yaml").read_text())
     assert [gateway] == original["spec"]["template"]["spec"]["containers"]
     for field in ("env", "volumeMounts", "securityContext"):
         assert sidecar[field] == gateway[field]
     assert "readinessProbe" not in sidecar
     assert sidecar["command"] == image.process["args"]
     assert_waits_for_its_gateway(image, sidecar["args"], tmp_path / "log")
-    validate(
-        yaml.dump(stateful_set).replace("livenessProbe", "livenesProbe"), tmp_path, None
-    )
+    validate(yaml.dump(stateful_set).replace("livenessProbe", "livenesProbe"), tmp_path, None)
 
     [step] = stateful_set["spec"]["template"]["spec"]["initContainers"]
     for field in ("image", "command", "env", "volumeMounts", "securityContext"):
         assert step[field] == sidecar[field]
     # The schema allows these, but a cluster refuses them on an init container.
-    assert not {"livenessProbe", "readinessProbe", "startupProbe", "lifecycle"} & set(
-        step
-    )
+    assert not {"livenessProbe", "readinessProbe", "startupProbe", "lifecycle"} & set(step)
     assert_writes_the_plugin(image, step["args"])
 
 
@@ -260,21 +240,14 @@ def test_the_component_fits_a_bare_deployment_and_leaves_others_alone(tmp_path):
 
     gateway = workload("Deployment", "gateway", {"sessionwarden": "sidecar"})
     prepared = workload("Deployment", "prepared", {"sessionwarden": "sidecar"})
-    prepared["spec"]["template"]["spec"]["initContainers"] = [
-        {"name": "chown", "image": "chown"}
-    ]
+    prepared["spec"]["template"]["spec"]["initContainers"] = [{"name": "chown", "image": "chown"}]
     workloads = [gateway, prepared, workload("StatefulSet", "db", {})]
     (tmp_path / "all.yaml").write_text(yaml.dump_all(workloads))
     shutil.copytree(PACKAGING / "kubernetes/sidecar", tmp_path / "sidecar")
-    (tmp_path / "kustomization.yaml").write_text(
-        "resources: [all.yaml]\ncomponents: [sidecar]"
-    )
+    (tmp_path / "kustomization.yaml").write_text("resources: [all.yaml]\ncomponents: [sidecar]")
     pods = [item["spec"]["template"]["spec"] for item in kustomize(tmp_path, tmp_path)]
     names = [
-        [
-            [item["name"] for item in pod.get(kind, [])]
-            for kind in ("containers", "initContainers")
-        ]
+        [[item["name"] for item in pod.get(kind, [])] for kind in ("containers", "initContainers")]
         for pod in pods
     ]
     assert sorted(names) == [
@@ -300,8 +273,6 @@ def test_the_cronjob(image, tmp_path):
 def test_every_file_names_this_version_of_the_image(binary):
     files = [file for file in PACKAGING.rglob("*") if file.is_file()]
     tags = {
-        tag
-        for file in files
-        for tag in re.findall(r"sessionwarden:([\d.]+)", file.read_text())
+        tag for file in files for tag in re.findall(r"sessionwarden:([\d.]+)", file.read_text())
     }
     assert tags == {run(binary, "--version").split()[1]}

@@ -29,12 +29,6 @@ pub fn on_setup(status: &Status, directory: &StateDir) -> Vec<Advice> {
         advice
             .push(Advice::new(format!("the plugin is {state}, so resets and archiving are left to the gateway"), fix));
     }
-    if settings.reset.is_empty() && !settings.rules.resets_daily_by_default() {
-        advice.push(Advice::new(
-            format!("no reset is configured, so under OpenClaw {} conversations go on for ever", settings.rules),
-            r#"run `openclaw config set session.reset '{"mode":"daily","atHour":4}'`; mode "none" says that you want none"#,
-        ));
-    }
     advice
 }
 
@@ -51,6 +45,18 @@ pub fn on_jobs(status: &Status) -> Vec<Advice> {
         advice.push(Advice::new(
             format!("{} {trouble}: {}", job.name, last.summary),
             format!("mend the cause, then run `sessionwarden --run-once --job {}`", job.name),
+        ));
+    }
+    advice
+}
+
+/// Nothing is wrong here, so it comes after the faults.
+pub fn on_resets(directory: &StateDir) -> Vec<Advice> {
+    let (mut advice, settings) = (Vec::new(), &directory.settings);
+    if settings.reset.is_empty() && !settings.rules.resets_daily_by_default() {
+        advice.push(Advice::new(
+            format!("no reset is configured, so under OpenClaw {} conversations go on for ever", settings.rules),
+            r#"run `openclaw config set session.reset '{"mode":"daily","atHour":4}'`; mode "none" says that you want none"#,
         ));
     }
     advice

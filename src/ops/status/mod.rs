@@ -59,6 +59,7 @@ pub fn status(runner: &Runner) -> Result<Status> {
             advice::on_setup(&status, directory),
             advice::on_jobs(&status),
             advice::on_spool(&status),
+            advice::on_resets(directory),
             advice::on_due_work(&status, directory),
             store_advice.limits,
             limits::on_space(&status, directory),
