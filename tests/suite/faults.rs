@@ -91,7 +91,7 @@ fn a_crash_at_any_point_of_a_reset_restore_or_reclaim_takes_effect_once() {
 }
 
 #[test]
-fn field_17_a_huge_deletion_fails_no_other_writer() {
+fn a_huge_deletion_fails_no_other_writer() {
     let sandbox = Sandbox::new(json!({}));
     sandbox.seed([("hook:huge", json!({"age": 40 * DAY, "sessionId": "huge"})), ("main", json!({}))]);
     let fill = "WITH RECURSIVE n(seq) AS (SELECT 3 UNION ALL SELECT seq + 1 FROM n WHERE seq < 199999)

@@ -1,4 +1,4 @@
-//! Scheduled resets, and the field cases about them.
+//! Scheduled resets.
 
 use serde_json::{Value, json};
 
@@ -19,7 +19,7 @@ fn explain(sandbox: &Sandbox, key: &str) -> Value {
 }
 
 #[test]
-fn field_1_one_reset_just_after_the_hour_and_one_after_downtime() {
+fn one_reset_just_after_the_hour_and_one_after_downtime() {
     for (before, after) in
         [("2026-06-16T03:59:59Z", "2026-06-16T04:00:01Z"), ("2026-06-15T23:30:00Z", "2026-06-19T12:00:00Z")]
     {
@@ -40,7 +40,7 @@ fn field_1_one_reset_just_after_the_hour_and_one_after_downtime() {
 }
 
 #[test]
-fn field_2_heartbeats_postpone_nothing() {
+fn heartbeats_postpone_nothing() {
     let sandbox = Sandbox::new(json!({"reset": {"mode": "idle", "idleMinutes": 60}}));
     sandbox.set_clock(at("2026-06-15T10:00:00Z"));
     sandbox.ingest(&[dm("1", "a", "hello")]).exits(0);
@@ -64,7 +64,7 @@ fn field_2_heartbeats_postpone_nothing() {
 }
 
 #[test]
-fn field_3_the_quiet_period_holds_a_reset_back() {
+fn the_quiet_period_holds_a_reset_back() {
     let sandbox = daily(4);
     sandbox.set_clock(at("2026-06-15T03:59:00Z"));
     sandbox.ingest(&[dm("1", "a", "still here")]).exits(0);
@@ -75,7 +75,7 @@ fn field_3_the_quiet_period_holds_a_reset_back() {
 }
 
 #[test]
-fn field_4_a_running_child_postpones_and_choices_survive() {
+fn a_running_child_postpones_and_choices_survive() {
     let sandbox = daily(4);
     let choices = json!({"label": "Work", "providerOverride": "p", "modelOverride": "m", "sendPolicy": "deny"});
     let child = |status| ("subagent:1", json!({"spawnedBy": "agent:main:main", "status": status}));
@@ -92,7 +92,7 @@ fn field_4_a_running_child_postpones_and_choices_survive() {
 }
 
 #[test]
-fn field_5_fifty_resets_across_two_crashes_and_none_the_next_day() {
+fn fifty_resets_across_two_crashes_and_none_the_next_day() {
     let sandbox = daily(4);
     sandbox.seed((0..50).map(|peer| (dm_key(&peer.to_string()), json!({"age": DAY}))));
     sandbox.crash("--run-once", "after-intent");
@@ -103,7 +103,7 @@ fn field_5_fifty_resets_across_two_crashes_and_none_the_next_day() {
 }
 
 #[test]
-fn field_6_the_hour_is_in_the_workers_zone() {
+fn the_hour_is_in_the_workers_zone() {
     let sandbox = daily(4);
     sandbox.configure_worker(json!({"timezone": "Asia/Shanghai"}));
     sandbox.seed([("main", json!({}))]);
@@ -113,7 +113,7 @@ fn field_6_the_hour_is_in_the_workers_zone() {
 }
 
 #[test]
-fn field_7_a_repeated_hour_resets_once() {
+fn a_repeated_hour_resets_once() {
     let sandbox = daily(1);
     sandbox.configure_worker(json!({"timezone": "America/New_York"}));
     sandbox.set_clock(at("2026-11-01T02:00:00Z"));

@@ -1,4 +1,4 @@
-//! Retention, `cleanup`, and the field cases about them.
+//! Retention and `cleanup`.
 
 use serde_json::{Value, json};
 use sessionwarden::internals::apply::Applied;
@@ -17,7 +17,7 @@ fn rules(sandbox: &Sandbox, rules: Value) {
 }
 
 #[test]
-fn field_8_running_subagents_stay_and_the_next_oldest_go() {
+fn running_subagents_stay_and_the_next_oldest_go() {
     let sandbox = maintenance(json!({"maxEntries": 60}));
     let status = |number| if number < 10 { "running" } else { "done" };
     sandbox.seed((0..70).map(|number| {
@@ -30,7 +30,7 @@ fn field_8_running_subagents_stay_and_the_next_oldest_go() {
 }
 
 #[test]
-fn field_9_no_deletion_without_a_whole_archive() {
+fn no_deletion_without_a_whole_archive() {
     let sandbox = maintenance(json!({}));
     sandbox.seed_agent(
         "main",
@@ -53,7 +53,7 @@ fn field_9_no_deletion_without_a_whole_archive() {
 }
 
 #[test]
-fn field_10_warn_changes_nothing_but_does_not_stop_resets() {
+fn warn_changes_nothing_but_does_not_stop_resets() {
     let sandbox = Sandbox::new(json!({"maintenance": {"mode": "warn"}}));
     sandbox.seed([("hook:a", json!({"age": 40 * DAY})), ("direct:1", json!({"age": 40 * DAY}))]);
     for args in ["--run-once", "--run-once", "cleanup", "cleanup --fix-missing --fix-dm-scope"] {
@@ -68,7 +68,7 @@ fn field_10_warn_changes_nothing_but_does_not_stop_resets() {
 }
 
 #[test]
-fn field_11_threads_stay_until_a_rule_reaches_them() {
+fn threads_stay_until_a_rule_reaches_them() {
     let sandbox = maintenance(json!({"maxEntries": 5000}));
     let age = |number: i64| (15 + number % 156) * DAY + HOUR;
     sandbox.seed_agent(
@@ -91,7 +91,7 @@ fn field_11_threads_stay_until_a_rule_reaches_them() {
 }
 
 #[test]
-fn field_12_the_first_matching_rule_decides_and_is_named() {
+fn the_first_matching_rule_decides_and_is_named() {
     let sandbox = maintenance(json!({}));
     rules(
         &sandbox,
@@ -107,7 +107,7 @@ fn field_12_the_first_matching_rule_decides_and_is_named() {
 }
 
 #[test]
-fn field_13_a_session_touched_after_the_plan_stays() {
+fn a_session_touched_after_the_plan_stays() {
     let sandbox = maintenance(json!({}));
     sandbox.seed(
         ["direct:1", "hook:a", "hook:b"].map(|key| (key, json!({"age": 40 * DAY, "sessionId": key.replace(':', "-")}))),
@@ -129,7 +129,7 @@ fn field_13_a_session_touched_after_the_plan_stays() {
 }
 
 #[test]
-fn field_14_an_unreferenced_transcript_is_reported_and_kept() {
+fn an_unreferenced_transcript_is_reported_and_kept() {
     let sandbox = maintenance(json!({"maxDiskBytes": 1, "resetArchiveRetention": "1ms"}));
     sandbox.seed([("main", json!({}))]);
     let stray = sandbox.write("agents/main/sessions/lost.jsonl", "{\"type\":\"message\"}\n");

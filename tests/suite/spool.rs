@@ -177,7 +177,7 @@ fn without_an_id_each_file_is_new_even_under_an_old_name() {
 }
 
 #[test]
-fn field_21_a_crash_at_any_point_delivers_each_message_once() {
+fn a_crash_at_any_point_delivers_each_message_once() {
     for point in [
         "after-set-aside",
         "after-intent",
