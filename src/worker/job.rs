@@ -1,8 +1,9 @@
 //! One run of one job: each store's part goes to its agent's task, and the reports are added up.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 
+use futures_util::stream::{FuturesUnordered, StreamExt};
 use parking_lot::Mutex;
 use tracing::Instrument;
 
@@ -18,6 +19,9 @@ use crate::jobs::{self, Report, StoreJob, legacy_import, reclaim, spool_ingest};
 use crate::journal::EndedRun;
 use crate::model::{AgentId, Timestamp, Worded};
 use crate::ops::{Run, Runner, Terms};
+
+/// How many stores one run hands to their tasks at a time. It is more than can have a thread, and bounds what waits in memory.
+const STORES_IN_HAND: usize = 48;
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Mode {
@@ -86,7 +90,8 @@ impl Jobs {
             Mode::Once | Mode::Scheduled => self.runner.begin_changing(job.word(), terms)?,
         };
         let pass = run.pass();
-        if job != JobName::SpoolIngest && pass.agent.is_some() {
+        // A single ingest may be what creates the agent.
+        if (job != JobName::SpoolIngest || self.mode == Mode::Scheduled) && pass.agent.is_some() {
             pass.env.directory.stores(pass.agent)?;
         }
         if priority(job) == Priority::Upkeep && self.mode != Mode::DryRun {
@@ -128,19 +133,21 @@ impl Jobs {
         })
         .await?;
         self.note_deadline(job, &report);
-        let mut parts = Vec::new();
-        for store in stores {
+        let (mut in_hand, mut parts) = (FuturesUnordered::new(), BTreeMap::new());
+        for (position, store) in stores.into_iter().enumerate() {
+            if in_hand.len() == STORES_IN_HAND {
+                parts.extend(in_hand.next().await);
+            }
             if self.claim(job, &store.agent) {
                 let agent = store.agent.clone();
-                parts.push(self.tasks.submit(
-                    &agent,
-                    priority(job),
-                    self.clone().visit(job, Arc::clone(run), store, work),
-                ));
+                let part =
+                    self.tasks.submit(&agent, priority(job), self.clone().visit(job, Arc::clone(run), store, work));
+                in_hand.push(async move { (position, part.await) });
             }
         }
-        for part in parts {
-            match part.await {
+        parts.extend(in_hand.collect::<Vec<_>>().await);
+        for part in parts.into_values() {
+            match part {
                 Ok(part) => report.absorb(part),
                 Err(error) => report.error(&error),
             }

@@ -172,7 +172,7 @@ def at_rest(score: Score, scratch: Path) -> None:
         time.sleep(30)
         before = {agents: cpu_seconds(pid) for agents, pid in pids.items()}
         time.sleep(120)
-        for (agents, pid), mebibytes in zip(pids.items(), (20, 64), strict=True):
+        for (agents, pid), mebibytes in zip(pids.items(), (20, 32), strict=True):
             status = dict(
                 line.split(":") for line in Path(f"/proc/{pid}/status").read_text().splitlines()
             )

@@ -15,7 +15,7 @@ fn beside(release: &str, shared_schema: u32) -> (Sandbox, std::fs::File) {
 }
 
 #[test]
-fn field_case_15_an_idle_worker_lets_a_truncating_checkpoint_through() {
+fn an_idle_worker_lets_a_truncating_checkpoint_through() {
     let (sandbox, _lock) = beside("2026.9.6", 18);
     sandbox.seed([(dm_key("1"), json!({}))]);
     let writer = sandbox.db();
@@ -40,7 +40,7 @@ fn field_case_15_an_idle_worker_lets_a_truncating_checkpoint_through() {
 }
 
 #[test]
-fn field_case_16_a_routine_pass_over_600_stores_takes_no_write_lock_and_scans_nothing() {
+fn a_routine_pass_over_600_stores_takes_no_write_lock_and_scans_nothing() {
     let (sandbox, lock) = beside("2026.9.6", 18);
     sandbox.seed_agent("a0", 2, [("direct:1", json!({}))]);
     let first = sandbox.store("a0").database;

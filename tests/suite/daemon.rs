@@ -132,3 +132,14 @@ fn a_clock_stepped_a_day_either_way_loses_nothing() {
     sandbox.ok("transcript telegram:direct:1").says("yesterday");
     assert_eq!(sandbox.history("reset").len(), 1);
 }
+
+#[test]
+fn a_daemon_whose_agent_is_removed_refuses_the_spool_too() {
+    let sandbox = Sandbox::new(json!({}));
+    sandbox.seed_agent("gone", 1, [("main", json!({}))]);
+    sandbox.write("sessionwarden/jobs/spool-ingest.json5", r#"{schedule: "* * * * * *"}"#);
+    let daemon = sandbox.start("--agent gone");
+    wait_for_run(&sandbox, "reclaim");
+    std::fs::rename(sandbox.state.join("agents/gone"), sandbox.home.path().join("gone")).unwrap();
+    daemon.wait_for_log("there is no agent gone");
+}

@@ -151,3 +151,21 @@ fn a_file_that_grows_during_the_import_is_not_moved_until_it_is_all_in() {
     sandbox.ok("import");
     assert_eq!(sandbox.reachable("id-n5").len(), 6);
 }
+
+#[test]
+fn an_entry_that_gets_a_message_during_the_import_is_not_overwritten() {
+    let (sandbox, files) = (Sandbox::new(json!({})), store());
+    sandbox.put_files(FOLDER, &files);
+    let index: serde_json::Map<_, _> = serde_json::from_slice(&files["sessions.json"]).unwrap();
+    let late_key = std::cell::OnceCell::new();
+    let report = import_with(&sandbox, &|| {
+        late_key.get_or_init(|| {
+            let key = index.keys().find(|key| sandbox.entry(key).is_null()).unwrap();
+            sandbox.seed([(key, json!({"sessionId": "newer"}))]);
+            key
+        });
+    });
+    assert!(report.summary().contains("changed during the import"), "{}", report.summary());
+    sandbox.ok("import");
+    assert_eq!(sandbox.entry(late_key.get().unwrap())["sessionId"], "newer");
+}

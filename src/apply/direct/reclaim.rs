@@ -40,7 +40,8 @@ impl Direct<'_> {
             let mut removed = Removed::default();
             let results = self.first_rows(steps, |step| {
                 let Change::Destroy(text, users) = step.change else { return Ok(None) };
-                if has_changed(writer, step.expect)? {
+                let was_restored = step.expect.is_none() && writer.entry(step.key)?.is_some();
+                if was_restored || has_changed(writer, step.expect)? {
                     return Ok(Some(Applied::Changed));
                 }
                 match text {

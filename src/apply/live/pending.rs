@@ -4,6 +4,7 @@
 use super::view::{View, lifecycle};
 use super::{Live, system_now};
 use crate::apply::lock::SessionLock;
+use crate::apply::undo::keep_rows_for_undo;
 use crate::apply::{Applied, Env};
 use crate::base::text::{count, printable};
 use crate::base::{Result, crash};
@@ -38,6 +39,10 @@ impl Live<'_> {
             sent_at: system_now(),
         };
         self.env.journal.begin_call(&pending)?;
+        // Only now, or a reclaim beside us would drop the rows as unused.
+        if pending.record.change_kind == ChangeKind::Delete {
+            keep_rows_for_undo(self.env, &self.view.store, &planned.key)?;
+        }
         crash::point("before-live-call");
         // After the journal's sync, which is slow. If the check fails too, no call was made.
         if safeguard == Safeguard::LastCheck

@@ -4,7 +4,7 @@
 use super::Live;
 use super::pace::PlaceInQueue;
 use super::pending::Safeguard;
-use crate::apply::{Applied, undo::keep_rows_for_undo};
+use crate::apply::Applied;
 use crate::base::{Error, Result};
 use crate::gateway::rpc::calls::{
     Call, DeleteSession, EarlierTranscript, Guard, ReadHistory, ResetSession, SetArchived, SetModel,
@@ -105,7 +105,6 @@ impl Live<'_> {
         record: Record,
         request: &DeleteSession,
     ) -> Result<Applied> {
-        keep_rows_for_undo(self.env, &self.view.store, &session.key)?;
         let undo = |archives| Some(Undo { entry: entry.clone(), archives });
         self.recorded(session, entry, Record { undo: undo(Vec::new()), ..record }, Safeguard::LastCheck, |record| {
             match self.stock_call(request)? {

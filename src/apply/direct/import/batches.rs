@@ -190,6 +190,11 @@ impl Direct<'_> {
     fn import_entry(&self, manifest: &mut Manifest, placement: &Placement, batch: &mut Batch) -> Result<()> {
         let (key, id) = (&placement.key, &placement.session_id);
         if placement.role == Role::Current {
+            // A shared index can hold the keys of an agent that has meanwhile taken a message.
+            let active_at = manifest.items[placement.item].active_at;
+            if batch.writer.entry(key)?.is_some_and(|stored| !legacy::replaces_stored(active_at, &stored)) {
+                return Err(Error::try_later(format!("{key} changed during the import; run it again")));
+            }
             batch.writer.put_entry(key, &manifest.entry(placement.item, id)?)?;
             let item = &manifest.items[placement.item];
             let (cause, reason) = match item.found_as {
