@@ -48,6 +48,26 @@ pub struct Jobs {
     in_hand: Arc<Mutex<HashMap<(JobName, AgentId), Repeat>>>,
 }
 
+/// Adds up the stores' reports in the order of the stores, whichever ends first.
+struct OrderedSum {
+    report: Report,
+    next: usize,
+    early: BTreeMap<usize, Result<Report>>,
+}
+
+impl OrderedSum {
+    fn add(&mut self, position: usize, part: Result<Report>) {
+        self.early.insert(position, part);
+        while let Some(part) = self.early.remove(&self.next) {
+            self.next += 1;
+            match part {
+                Ok(part) => self.report.absorb(part),
+                Err(error) => self.report.error(&error),
+            }
+        }
+    }
+}
+
 fn priority(job: JobName) -> Priority {
     match job {
         JobName::SpoolIngest => Priority::Message,
@@ -121,7 +141,7 @@ impl Jobs {
 
     async fn visit_stores(&self, job: JobName, run: &Arc<Run>, work: StoreJob) -> Result<Report> {
         let its_run = Arc::clone(run);
-        let (mut report, stores) = blocking(move || {
+        let (report, stores) = blocking(move || {
             let (pass, mut report, mut to_visit) = (its_run.pass(), Report::default(), Vec::new());
             for store in pass.env.stores_to_visit(pass.agent)? {
                 match pass.recall(&store) {
@@ -133,26 +153,26 @@ impl Jobs {
         })
         .await?;
         self.note_deadline(job, &report);
-        let (mut in_hand, mut parts) = (FuturesUnordered::new(), BTreeMap::new());
-        for (position, store) in stores.into_iter().enumerate() {
-            if in_hand.len() == STORES_IN_HAND {
-                parts.extend(in_hand.next().await);
+        let (mut in_hand, mut sum) = (FuturesUnordered::new(), OrderedSum { report, next: 0, early: BTreeMap::new() });
+        let mut position = 0;
+        for store in stores {
+            if in_hand.len() == STORES_IN_HAND
+                && let Some((position, part)) = in_hand.next().await
+            {
+                sum.add(position, part);
             }
             if self.claim(job, &store.agent) {
                 let agent = store.agent.clone();
                 let part =
                     self.tasks.submit(&agent, priority(job), self.clone().visit(job, Arc::clone(run), store, work));
                 in_hand.push(async move { (position, part.await) });
+                position += 1;
             }
         }
-        parts.extend(in_hand.collect::<Vec<_>>().await);
-        for part in parts.into_values() {
-            match part {
-                Ok(part) => report.absorb(part),
-                Err(error) => report.error(&error),
-            }
+        while let Some((position, part)) = in_hand.next().await {
+            sum.add(position, part);
         }
-        Ok(report)
+        Ok(sum.report)
     }
 
     /// False if an earlier run is still at work there. It then wakes the job when it is through.
