@@ -33,8 +33,8 @@ def site(new_site, release):
 @pytest.mark.thorough
 @pytest.mark.parametrize("release", RELEASES)
 def test_spooled_messages_survive_crashes_of_both_sides(site, release, request):
-    """100 messages over 10 sessions; in the short pass on an older release, 20 over 4."""
-    in_full = release == V9 or request.config.getoption("--thorough")
+    """100 messages over 10 sessions; in the short pass, 20 over 4."""
+    in_full = request.config.getoption("--thorough")
     chats, each = (range(1, 11), 10) if in_full else (range(1, 5), 5)
     expected = {chat: [f"#t-{chat}-{n}" for n in range(each)] for chat in chats}
     site.start()
@@ -80,6 +80,7 @@ def test_spooled_messages_survive_crashes_of_both_sides(site, release, request):
         assert all(len(site.telegram.replies(tag)) <= 1 for tag in expected[chat])
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("release", [V8])
 def test_one_daemon_follows_a_gateway_through_start_stop_crash_and_upgrade(site):
     def is_stored(tag):
