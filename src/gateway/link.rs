@@ -95,9 +95,18 @@ impl Client {
 
     /// Blocks until this call's answer, while other threads make theirs.
     pub fn call<C: Call>(&self, directory: &StateDir, request: &C) -> Result<Answer<C::Answer>> {
+        self.connection_for::<C>(directory)?.call(request)
+    }
+
+    /// For a call that only reads. It never waits: ask again, with the same `topic`, until the answer has come.
+    pub fn poll<C: Call>(&self, directory: &StateDir, topic: &str, request: &C) -> Result<Option<Answer<C::Answer>>> {
+        self.connection_for::<C>(directory)?.poll(topic, request)
+    }
+
+    fn connection_for<C: Call>(&self, directory: &StateDir) -> Result<&Connection> {
         match C::rights(self.hello().dialect) {
-            Rights::Admin => self.admin.call(request),
-            Rights::Stranger => self.stranger(directory)?.call(request),
+            Rights::Admin => Ok(&self.admin),
+            Rights::Stranger => self.stranger(directory),
         }
     }
 

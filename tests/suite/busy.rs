@@ -64,6 +64,25 @@ fn a_command_a_message_and_a_due_reset_pass_six_slow_turns_and_a_backlog_of_dele
 }
 
 #[test]
+fn a_new_message_does_not_wait_for_the_gateway_to_say_how_earlier_turns_stand() {
+    for question in ["agent.wait", "sessions.list"] {
+        let sandbox = sandbox();
+        sandbox.seed([("main", json!({}))]);
+        let gateway = FakeGateway::with_sessions(&sandbox);
+        sandbox.spool(&[message("main", "explicit:slow", "HOLD")]);
+        gateway.hold(question);
+        let daemon = sandbox.daemon();
+        gateway.wait_for(question, 1);
+        sandbox.spool(&[message("main", "main", "the next")]);
+        gateway.wait_for("agent", 2);
+        assert!(!daemon.log().contains("no answer to"), "{}", daemon.log());
+        gateway.release_all();
+        gateway.end_turns();
+        wait_until("both are answered", || sandbox.history("deliver").len() == 2);
+    }
+}
+
+#[test]
 fn a_spooled_reset_command_does_not_queue_behind_scheduled_resets() {
     let sandbox = sandbox();
     AGENTS.iter().for_each(|agent| seed_backlog(&sandbox, agent, "direct", 2 * HOUR, 2));

@@ -24,7 +24,7 @@ use crate::base::{Error, Result};
 use crate::config::StorePaths;
 use crate::gateway::Client;
 use crate::gateway::rpc::calls::{Call, Channels, ListSessions, ListedSession, SessionName};
-use crate::gateway::rpc::{Answer, Dialect};
+use crate::gateway::rpc::{Answer, Dialect, Refusal};
 use crate::model::{AgentId, SessionId, SessionKey, Timestamp};
 use view::View;
 
@@ -73,14 +73,21 @@ impl<'a> Live<'a> {
 
     /// A call that only reads, and that a working gateway has no reason to refuse.
     fn ask<C: Call>(&self, request: &C) -> Result<C::Answer> {
-        self.call(request)?.map_err(|refusal| Error::try_later(format!("the gateway refused {}: {refusal}", C::METHOD)))
+        self.call(request)?.map_err(refused::<C>)
+    }
+
+    /// `ask` with no waiting, so that a slow gateway keeps no new message waiting. `None` until the answer has come.
+    fn poll<C: Call>(&self, topic: &str, request: &C) -> Result<Option<C::Answer>> {
+        self.gateway.poll(self.env.directory, topic, request)?.transpose().map_err(refused::<C>)
+    }
+
+    fn listing_of<'n>(&'n self, session_id: &'n SessionId) -> ListSessions<'n> {
+        ListSessions { agent_id: self.agent(), search: session_id, include_global: true, include_unknown: true }
     }
 
     /// The gateway's own row for a session, which alone knows of every run.
     fn listed(&self, key: &SessionKey, session_id: &SessionId) -> Result<Option<ListedSession>> {
-        let query =
-            ListSessions { agent_id: self.agent(), search: session_id, include_global: true, include_unknown: true };
-        Ok(self.ask(&query)?.sessions.into_iter().find(|row| row.key == *key))
+        Ok(self.ask(&self.listing_of(session_id))?.sessions.into_iter().find(|row| row.key == *key))
     }
 
     fn has_active_run(&self, key: &SessionKey) -> Result<bool> {
@@ -89,4 +96,17 @@ impl<'a> Live<'a> {
         };
         Ok(self.listed(key, &session_id)?.is_some_and(|row| row.has_active_run))
     }
+
+    /// `has_active_run` with no waiting, for one who follows `run_id`. True as well until the gateway has answered.
+    fn may_have_active_run(&self, key: &SessionKey, run_id: &str) -> Result<bool> {
+        let Some(session_id) = self.view.entry(key)?.and_then(|entry| entry.session_id()) else {
+            return Ok(false);
+        };
+        let listing = self.poll(run_id, &self.listing_of(&session_id))?;
+        Ok(listing.is_none_or(|listing| listing.sessions.iter().any(|row| row.key == *key && row.has_active_run)))
+    }
+}
+
+fn refused<C: Call>(refusal: Refusal) -> Error {
+    Error::try_later(format!("the gateway refused {}: {refusal}", C::METHOD))
 }

@@ -25,6 +25,8 @@ const RETRIES_IF_INVALID: usize = 2;
 /// How soon after a start the gateway resumes the turns that its end interrupted; 8 s was measured.
 /// A message sent before that pushes the interrupted one out of the conversation.
 const RECOVERY_TIME: Duration = Duration::from_secs(60);
+/// The gateway answers `agent.wait` when the turn ends, or after this long. So a turn costs it one call a second.
+const WAIT_AT_GATEWAY_MS: u32 = 1000;
 /// A turn younger than this is followed by `agent.wait` alone, which costs the gateway little.
 const FOLLOWED_CHEAPLY: Span = Span::seconds(2);
 /// Allows for a system clock that was set back.
@@ -60,7 +62,9 @@ impl Live<'_> {
     pub(super) fn advance(&self, key: &SessionKey, identity: Identity, turn: &Turn) -> Result<Progress> {
         let mut dispatch = self.env.journal.dispatch(identity)?.unwrap_or_default();
         let Some(sent_at) = dispatch.sent_at else { return self.send(key, identity, turn, dispatch) };
-        let run = self.ask(&WaitForTurn { run_id: run_id(identity, &dispatch), timeout_ms: 0 })?;
+        let run_id = run_id(identity, &dispatch);
+        let wait = WaitForTurn { run_id: run_id.clone(), timeout_ms: WAIT_AT_GATEWAY_MS };
+        let Some(run) = self.poll(&run_id, &wait)? else { return Ok(Progress::UnderWay) };
         let (age, is_stored) = (system_now() - sent_at, || is_stored(&self.view, key, identity, &dispatch));
         let sent_to_this_process = age < Span::from(self.gateway.hello().uptime());
         match run.status {
@@ -75,7 +79,9 @@ impl Live<'_> {
             }
             // Any other answer fits a run that goes on, one that was aborted, and one that the gateway never had.
             _ if (Span::ZERO..FOLLOWED_CHEAPLY).contains(&age) => Ok(Progress::UnderWay),
-            _ if !self.env.control.pace.may_list_turn(key) || self.has_active_run(key)? => Ok(Progress::UnderWay),
+            _ if !self.env.control.pace.may_list_turn(key) || self.may_have_active_run(key, &run_id)? => {
+                Ok(Progress::UnderWay)
+            }
             _ if is_stored()? => Ok(Progress::Taken("the gateway has it".into())),
             _ if sent_to_this_process => {
                 // Under the same run id, the gateway starts it only if it has not already.

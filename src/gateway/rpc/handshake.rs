@@ -169,6 +169,10 @@ impl Connection {
     pub fn call<C: Call>(&self, request: &C) -> Result<Answer<C::Answer>> {
         self.socket.call(request)
     }
+
+    pub fn poll<C: Call>(&self, topic: &str, request: &C) -> Result<Option<Answer<C::Answer>>> {
+        self.socket.poll(topic, request)
+    }
 }
 
 fn request<'a>(login: &'a Login, rights: Rights, device: Option<&Device>, challenge: &'a Challenge) -> Connect<'a> {

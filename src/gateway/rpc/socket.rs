@@ -4,12 +4,13 @@
 //! task brings its own, on a thread that ends with the socket. A caller blocks on its own answer only.
 
 use std::collections::HashMap;
+use std::collections::hash_map::Entry;
 use std::fmt::Display;
 use std::sync::atomic::{AtomicU64, Ordering};
-use std::sync::mpsc::{RecvTimeoutError, SyncSender, sync_channel};
+use std::sync::mpsc::{Receiver, RecvTimeoutError, SyncSender, sync_channel};
 use std::sync::{Arc, OnceLock};
 use std::thread::JoinHandle;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use futures_util::{SinkExt, Stream, StreamExt};
 use parking_lot::Mutex;
@@ -46,9 +47,16 @@ enum Outgoing {
     Close,
 }
 
+struct InFlight {
+    answer: Receiver<Frame>,
+    sent_at: Instant,
+}
+
 pub(super) struct Socket {
     outgoing: UnboundedSender<Outgoing>,
     requests_sent: AtomicU64,
+    /// By method and topic.
+    polled: Mutex<HashMap<(&'static str, String), InFlight>>,
     /// Why it takes no more calls.
     loss: Arc<OnceLock<Error>>,
     thread: Option<JoinHandle<()>>,
@@ -77,7 +85,8 @@ impl Socket {
         };
         let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
         let thread = std::thread::Builder::new().name("rpc".into()).spawn(move || runtime.block_on(task))?;
-        let socket = Self { outgoing, requests_sent: AtomicU64::new(0), loss, thread: Some(thread) };
+        let socket =
+            Self { outgoing, requests_sent: AtomicU64::new(0), polled: Mutex::default(), loss, thread: Some(thread) };
         Ok((socket, challenge.recv().map_err(lost)??))
     }
 
@@ -89,10 +98,30 @@ impl Socket {
     pub fn call<C: Call>(&self, params: &C) -> Result<Answer<C::Answer>> {
         // The parameters hold tokens and users' text, so they stay out of the log.
         let _span = tracing::debug_span!("rpc", method = %C::METHOD).entered();
-        self.exchange(params)?.into_answer(C::METHOD)
+        let frame = self.send(params)?.recv_timeout(CALL_TIMEOUT);
+        frame.map_err(|failure| self.lose(C::METHOD, failure))?.into_answer(C::METHOD)
     }
 
-    fn exchange<C: Call>(&self, params: &C) -> Result<Frame> {
+    /// Like `call`, but it never waits: `None` until the answer has come. The call is sent once, and stays in flight under
+    /// `topic` until a later `poll` takes its answer.
+    pub fn poll<C: Call>(&self, topic: &str, params: &C) -> Result<Option<Answer<C::Answer>>> {
+        let _span = tracing::debug_span!("rpc", method = %C::METHOD).entered();
+        let mut polled = self.polled.lock();
+        let call = match polled.entry((C::METHOD, topic.to_owned())) {
+            Entry::Occupied(call) => call,
+            Entry::Vacant(call) => call.insert_entry(InFlight { answer: self.send(params)?, sent_at: Instant::now() }),
+        };
+        match call.get().answer.recv_timeout(Duration::ZERO) {
+            Ok(frame) => {
+                call.remove();
+                frame.into_answer(C::METHOD).map(Some)
+            }
+            Err(RecvTimeoutError::Timeout) if call.get().sent_at.elapsed() < CALL_TIMEOUT => Ok(None),
+            Err(failure) => Err(self.lose(C::METHOD, failure)),
+        }
+    }
+
+    fn send<C: Call>(&self, params: &C) -> Result<Receiver<Frame>> {
         if let Some(loss) = self.loss.get() {
             return Err(loss.clone());
         }
@@ -102,15 +131,16 @@ impl Socket {
         let (reply, answer) = sync_channel(1);
         // If the task has ended, this drops `reply`, which ends the wait.
         let _ = self.outgoing.send(Outgoing::Request { id, text, reply });
-        answer.recv_timeout(CALL_TIMEOUT).map_err(|failure| {
-            let loss = match failure {
-                RecvTimeoutError::Timeout => {
-                    lost(format!("no answer to {} in {} s", C::METHOD, CALL_TIMEOUT.as_secs()))
-                }
-                RecvTimeoutError::Disconnected => lost("it was closed"),
-            };
-            self.loss.get_or_init(|| loss).clone()
-        })
+        Ok(answer)
+    }
+
+    /// A call that gets no answer ends the socket for all.
+    fn lose(&self, method: &str, failure: RecvTimeoutError) -> Error {
+        let loss = match failure {
+            RecvTimeoutError::Timeout => lost(format!("no answer to {method} in {} s", CALL_TIMEOUT.as_secs())),
+            RecvTimeoutError::Disconnected => lost("it was closed"),
+        };
+        self.loss.get_or_init(|| loss).clone()
     }
 }
 

@@ -117,9 +117,14 @@ impl FakeGateway {
         self.changes().iter().filter(|call| call["method"] == method).map(|call| key(&call["params"])).collect()
     }
 
+    /// How many calls of `method` have arrived, held ones included.
+    pub fn count(&self, method: &str) -> usize {
+        self.shared.state.lock().calls.iter().filter(|call| call["method"] == method).count()
+    }
+
     #[track_caller]
     pub fn wait_for(&self, method: &str, count: usize) {
-        wait_until(&format!("{count} calls of {method} have come"), || self.keys(method).len() >= count);
+        wait_until(&format!("{count} calls of {method} have come"), || self.count(method) >= count);
     }
 
     pub fn connections(&self) -> usize {
