@@ -5,5 +5,10 @@ fn main() -> std::process::ExitCode {
     unsafe {
         nix::libc::mallopt(nix::libc::M_ARENA_MAX, 1);
     }
+    // SQLite would take a lock at each allocation, to keep a count that nothing reads.
+    // SAFETY: it takes only integers, and SQLite has not been started yet.
+    unsafe {
+        rusqlite::ffi::sqlite3_config(rusqlite::ffi::SQLITE_CONFIG_MEMSTATUS, 0);
+    }
     sessionwarden::main()
 }

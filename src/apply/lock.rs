@@ -9,6 +9,7 @@ use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
+use parking_lot::Mutex;
 use sha2::{Digest, Sha256};
 
 use super::Control;
@@ -31,6 +32,8 @@ pub struct Lock {
     _held: File,
     queue: File,
     sharing: Sharing,
+    /// When its queue was last found empty.
+    unwanted_at: Mutex<Instant>,
 }
 
 impl Lock {
@@ -49,12 +52,20 @@ impl Lock {
         };
         let Some(held) = wait_for(&path, sharing, deadline, control)? else { return Ok(None) };
         queue.unlock().at(&path)?;
-        Ok(Some(Self { _held: held, queue, sharing }))
+        Ok(Some(Self { _held: held, queue, sharing, unwanted_at: Mutex::new(Instant::now()) }))
     }
 
-    /// Whether someone waits for an exclusive lock.
+    /// Whether someone waits for an exclusive lock. An import asks at every event, so a no stands for one `POLL`.
     pub fn is_wanted(&self) -> bool {
-        self.sharing == Sharing::Exclusive && !self.queue.try_lock().is_ok_and(|()| self.queue.unlock().is_ok())
+        let mut unwanted_at = self.unwanted_at.lock();
+        if self.sharing == Sharing::Shared || unwanted_at.elapsed() < POLL {
+            return false;
+        }
+        let is_wanted = !self.queue.try_lock().is_ok_and(|()| self.queue.unlock().is_ok());
+        if !is_wanted {
+            *unwanted_at = Instant::now();
+        }
+        is_wanted
     }
 
     /// Creates nothing. It holds a free lock for an instant, which a taker waits out.
