@@ -1,5 +1,6 @@
 // The reset and the archiving, each behind the idle test. Both throw a `Refusal` if they change nothing.
 import { setImmediate as freshTick } from "node:timers/promises";
+import { HELD } from "./holds.js";
 import { assertIdle, Refusal } from "./idle.js";
 import { performReset } from "./internals.js";
 
@@ -44,25 +45,21 @@ export async function archiveIfIdle(session, archiveReason, expect) {
   function allowed(entry) {
     if (!entry) throw new Refusal("missing");
     // The gateway's own archiving refuses the first, and has more to do for the others.
-    if (session.isMain || entry.pinnedAt !== undefined || entry.worktree) throw new Refusal("protected");
+    if (session.isMain || (entry.pinnedAt ?? HELD) !== HELD || entry.worktree) throw new Refusal("protected");
     assertIdle(session.key, entry, expect);
     return entry;
   }
 
   let seen = allowed(session.read()); // Spares the store a write lock. The calls that count are those below.
-  const patched = session.patch({
+  const written = await session.patch({
     async update(entry) {
       await freshTick(); // From here to the commit, no other promise chain is ready to run.
       seen = allowed(entry);
-      return { archivedAt: Date.now(), archiveReason };
+      return { archivedAt: Date.now(), archiveReason, pinnedAt: undefined };
     },
     assertCommitAllowed() {
       allowed(seen);
     },
-  });
-  const written = await patched.catch((error) => {
-    // The transaction found a newer entry than the one that `update` was given.
-    throw error?.name === "SqliteSessionMutationConflictError" ? new Refusal("changed") : error;
   });
   if (!written) throw new Refusal("missing");
 }

@@ -5,8 +5,9 @@
 // which release is allowed, is for the worker to decide.
 import { readFileSync } from "node:fs";
 import { archiveIfIdle, resetIfIdle } from "./changes.js";
+import { setHeld } from "./holds.js";
 import { hasTurns, Refusal } from "./idle.js";
-import { InvalidParams, parseArchive, parseReset, parseSelfTest } from "./params.js";
+import { InvalidParams, parseArchive, parseHold, parseReset, parseSelfTest } from "./params.js";
 import { SelfTest } from "./self-test.js";
 import { Session } from "./session.js";
 
@@ -65,6 +66,10 @@ function methods(api) {
     async archiveIfIdle(params) {
       const request = parseArchive(params);
       return change(request, (session) => archiveIfIdle(session, request.archiveReason, request.expect));
+    },
+    async setHeld(params) {
+      const request = parseHold(params);
+      return change(request, (session) => setHeld(session, request.held));
     },
   };
 }

@@ -1,5 +1,5 @@
 // What the plugin takes from the gateway beyond the plugin SDK: four process-wide tables, which are only
-// read, and two functions. None has a hashed name. Nothing is loaded before the first call.
+// read, and three functions. None has a hashed name. Nothing is loaded before the first call.
 import { existsSync, realpathSync } from "node:fs";
 import { createRequire } from "node:module";
 import { basename, dirname, join } from "node:path";
@@ -80,6 +80,14 @@ export function hasReset() {
   return typeof resetFunction() === "function";
 }
 
+/**
+ * The SDK's own patch. The one in a plugin's `runtime` drops `skipMaintenance`.
+ * @returns {import("./session.js").Store["patchSessionEntry"]}
+ */
+export function sdkPatch() {
+  return gatewayModule("plugin-sdk/session-store-runtime.js").patchSessionEntry;
+}
+
 /** @returns {(key: string) => number} */
 function subagentCounter() {
   return gatewayModule("run-subagent-registry.runtime.js").countActiveDescendantRuns;
@@ -111,6 +119,7 @@ export function missingInternals() {
   const missing = [];
   if (!hasReset()) missing.push("The gateway's reset was not found.");
   if (typeof subagentCounter() !== "function") missing.push("The gateway's list of sub-agents was not found.");
+  if (typeof sdkPatch() !== "function") missing.push("The gateway's patch of an entry was not found.");
   const tables = Object.entries({
     "running turns": admissions,
     "arriving messages": tickets,

@@ -33,6 +33,14 @@ export function parseArchive(params) {
   return { ...target(given), archiveReason: oneOf("archiveReason", given.archiveReason, ARCHIVE_REASONS) };
 }
 
+/** @param {unknown} params */
+export function parseHold(params) {
+  const given = fields("params", params, ["agentId", "key", "held"]);
+  const agent = agentId(given.agentId);
+  if (typeof given.held !== "boolean") throw new InvalidParams("held must be true or false");
+  return { agentId: agent, key: storedKey(given.key, agent), held: given.held };
+}
+
 /** @param {Record<string, unknown>} given */
 function target(given) {
   const agent = agentId(given.agentId);

@@ -1,6 +1,8 @@
 // One session in the gateway's store, reached through the plugin SDK.
 import { existsSync } from "node:fs";
 import { join } from "node:path";
+import { Refusal } from "./idle.js";
+import { sdkPatch } from "./internals.js";
 
 /**
  * @typedef {object} Entry
@@ -15,9 +17,10 @@ import { join } from "node:path";
  * @property {boolean} [modelSelectionLocked]
  *
  * @typedef {object} Patch
- * @property {(entry: Entry) => Promise<object>} update Gives the fields to change.
- * @property {() => void} assertCommitAllowed Runs inside the transaction. 2026.8 ignores it.
+ * @property {(entry: Entry, context: {existingEntry?: Entry}) => Promise<object>} update Gives the fields to change.
+ * @property {() => void} [assertCommitAllowed] Runs inside the transaction. 2026.8 ignores it.
  * @property {Entry} [fallbackEntry] Stands in for an entry that does not exist.
+ * @property {true} [replaceEntry] What `update` gives is the whole entry.
  *
  * @typedef {{agentId: string, sessionKey: string, storePath: string}} Address
  * @typedef {{session?: {store?: string, mainKey?: string, scope?: string}}} Config
@@ -25,7 +28,7 @@ import { join } from "node:path";
  * @typedef {object} Store
  * @property {(store: string | undefined, of: {agentId: string}) => string} resolveStorePath
  * @property {(at: Address & {readConsistency: "latest"}) => Entry | undefined} getSessionEntry
- * @property {(at: Address & Patch & {preserveActivity: true}) => Promise<Entry | null>} patchSessionEntry
+ * @property {(at: Address & Patch & {preserveActivity: true, skipMaintenance?: true}) => Promise<Entry | null>} patchSessionEntry
  * @property {(at: Address, run: (signal: AbortSignal) => Promise<void>) => Promise<void>} runWithWorkAdmission
  *
  * @typedef {object} Runtime
@@ -44,6 +47,15 @@ export function hasSessionSdk(runtime) {
     store?.patchSessionEntry,
     store?.runWithWorkAdmission,
   ].every((each) => typeof each === "function");
+}
+
+/**
+ * A conflict means that the transaction found a newer entry than the one that `update` was given.
+ * @param {Error | undefined} error
+ * @returns {never}
+ */
+function asRefusal(error) {
+  throw error?.name === "SqliteSessionMutationConflictError" ? new Refusal("changed") : error;
 }
 
 export class Session {
@@ -94,7 +106,15 @@ export class Session {
    * @param {Patch} patch
    */
   patch(patch) {
-    return this.#agent.session.patchSessionEntry({ ...this.#address, ...patch, preserveActivity: true });
+    return this.#agent.session.patchSessionEntry({ ...this.#address, ...patch, preserveActivity: true }).catch(asRefusal);
+  }
+
+  /**
+   * As `patch`, but the gateway starts no clean-up after it. That could take a session which is next in line for a pin.
+   * @param {Patch} patch
+   */
+  patchWithoutCleanup(patch) {
+    return sdkPatch()({ ...this.#address, ...patch, preserveActivity: true, skipMaintenance: true }).catch(asRefusal);
   }
 
   /**

@@ -139,6 +139,8 @@ impl<'a> Env<'a> {
     pub fn record_of(&self, step: &Step) -> Record {
         let change_kind = match step.change {
             Change::Reset => ChangeKind::Reset,
+            Change::Pin => ChangeKind::Pin,
+            Change::Unpin => ChangeKind::Unpin,
             Change::Archive { .. } => ChangeKind::Archive,
             Change::Delete(_) => ChangeKind::Delete,
             Change::Destroy(..) => ChangeKind::Destroy,

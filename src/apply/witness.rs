@@ -57,6 +57,7 @@ fn witnesses_of(store: &Reader, record: &Record) -> Result<Vec<Witness>> {
         ChangeKind::Restore => {
             Vec::from_iter(entry()?.time("updatedAt").map(|at| Witness::Revived { key, session_id, at }))
         }
+        ChangeKind::Pin | ChangeKind::Unpin => vec![Witness::Held { key, held: record.change_kind == ChangeKind::Pin }],
         // Its archives are the witnesses, unless it had no transcript of its own.
         ChangeKind::Delete if record.undo.as_ref().is_some_and(|undo| undo.archives.is_empty()) => {
             vec![Witness::Left { key, session_id }]
@@ -128,6 +129,7 @@ fn holds(witness: &Witness, store: &Reader) -> Result<bool> {
             facts.session_id == *session_id && facts.updated_at == Some(*at) && !facts.is_archived()
         }),
         Witness::Updated { key, at } => store.entry(key)?.is_some_and(|entry| entry.time("updatedAt") == Some(*at)),
+        Witness::Held { key, held } => store.entry(key)?.is_some_and(|entry| Facts::of(&entry).held == *held),
         Witness::Returned { session_id } => store.window(session_id)?.is_some(),
         Witness::Left { key, session_id } => store.entry(key)?.is_none() || store.window(session_id)?.is_none(),
         Witness::Destroyed { session_id, archive: true } => !store.has_archive(session_id)?,

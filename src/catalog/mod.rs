@@ -9,6 +9,7 @@ mod conversations;
 mod files;
 mod outline;
 pub mod overlay;
+mod removals;
 mod sessions;
 mod snapshot;
 mod tails;

@@ -25,6 +25,7 @@ pub struct Written {
 pub enum Edit {
     Archived { at: Timestamp, archive_reason: &'static str },
     Reset { session_id: SessionId, noted: NotedActivity },
+    Held(bool),
     Deleted,
     Destroyed,
 }
@@ -48,6 +49,7 @@ impl Edit {
         match self {
             Self::Archived { at, archive_reason } => {
                 facts.archived_at = Some(*at);
+                facts.held = false;
                 facts.archived_by_cap = *archive_reason == Facts::ARCHIVED_BY_CAP;
             }
             Self::Reset { session_id, noted } => {
@@ -59,6 +61,7 @@ impl Edit {
                 facts.running = false;
                 session.noted = Some(*noted);
             }
+            Self::Held(held) => facts.held = *held,
             Self::Deleted | Self::Destroyed => return false,
         }
         true
@@ -116,6 +119,7 @@ impl Overlay {
             match edit {
                 Edit::Archived { at, archive_reason } => entry.archive(archive_reason, *at),
                 Edit::Reset { session_id, noted } => entry = entry.rotated(key, session_id, session_id, noted.stamp),
+                Edit::Held(held) => entry.set_held(*held),
                 Edit::Deleted | Edit::Destroyed => return None,
             }
             edit.apply(&mut session);

@@ -1,7 +1,7 @@
 //! An agent's sessions. Where an import is pending, they are as it will leave them.
 
 use std::cmp::Reverse;
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 
 use super::{Catalog, Snapshot};
 use crate::base::{Context, Error, Result};
@@ -22,7 +22,7 @@ pub struct StoredSession {
 pub struct Newest {
     /// How many match, before the limit.
     pub total: usize,
-    /// In no order, and as their entries alone show them. The newest `limit` are among them.
+    /// In no order, and without what the gateway's shared database adds. The newest `limit` are among them.
     pub sessions: Vec<StoredSession>,
     /// Damaged entries.
     pub problems: Vec<Error>,
@@ -89,24 +89,38 @@ impl Catalog<'_> {
         Ok(())
     }
 
-    /// The sessions updated since `since`. Of the database's, only the newest `limit` are parsed.
+    /// Whether the worker has pinned any session. It parses no entry.
+    pub fn has_holds(&self) -> Result<bool> {
+        self.database()?.map_or(Ok(false), |reader| reader.has_holds().at(&self.store.database))
+    }
+
+    /// The sessions active since `since`, which a reset of ours does not make them. Of the database's, only the newest
+    /// `limit` are parsed.
     pub fn newest(&self, since: Timestamp, limit: usize) -> Result<Newest> {
+        let noted = self.noted_activity()?;
         let snapshot = self.snapshot()?;
         let mut sessions = self.winners_in_index(&snapshot)?;
         let mut stored = Vec::new();
         if let Some(reader) = &snapshot.reader {
             stored = reader.shrink_cache().and_then(|()| reader.updated_since(since)).at(&self.store.database)?;
             let replaced = keys_of(&sessions);
-            stored.retain(|(key, _)| !replaced.contains(key));
+            for (key, at) in &mut stored {
+                if let Some(noted) = noted.get(key).filter(|noted| noted.stamp == *at) {
+                    *at = noted.real.updated_at;
+                }
+            }
+            stored.retain(|(key, at)| *at >= since && !replaced.contains(key));
         }
-        sessions.retain(|listed| listed.session.facts.updated_at.unwrap_or(Timestamp::EPOCH) >= since);
+        sessions.iter_mut().for_each(|listed| listed.session.noted = noted.get(&listed.session.key).copied());
+        sessions.retain(|listed| listed.session.updated_at().unwrap_or(Timestamp::EPOCH) >= since);
         let mut newest = Newest { total: sessions.len() + stored.len(), sessions, problems: Vec::new() };
         let Some(reader) = &snapshot.reader else { return Ok(newest) };
         stored.sort_unstable_by(|(a_key, a_at), (b_key, b_at)| (Reverse(a_at), a_key).cmp(&(Reverse(b_at), b_key)));
         for (key, _) in stored.into_iter().take(limit) {
             match reader.entry(&key) {
                 Ok(Some(entry)) => {
-                    newest.sessions.push(StoredSession { session: Session::new(key, Facts::of(&entry)), entry });
+                    let session = Session { noted: noted.get(&key).copied(), ..Session::new(key, Facts::of(&entry)) };
+                    newest.sessions.push(StoredSession { session, entry });
                 }
                 Ok(None) => {}
                 Err(error) => newest.problems.push(error),
@@ -115,15 +129,19 @@ impl Catalog<'_> {
         Ok(newest)
     }
 
+    fn noted_activity(&self) -> Result<HashMap<SessionKey, NotedActivity>> {
+        let by_key = self.journal.real_activity(&self.store.agent)?.into_iter();
+        Ok(by_key.map(|(key, (stamp, real))| (key, NotedActivity { stamp, real })).collect())
+    }
+
     /// Adds what the gateway's shared database and the journal know.
     fn add_outside_facts(&self, sessions: &mut [Session]) -> Result<()> {
         let (ties, now) = (self.directory.ties()?, self.clock.now());
-        let real_activity = self.journal.real_activity(&self.store.agent)?;
+        let noted = self.noted_activity()?;
         let wrong_times = self.journal.wrong_times(&self.store.agent)?;
         for session in sessions {
             ties.mark(session);
-            let noted = real_activity.get(&session.key).map(|&(stamp, real)| NotedActivity { stamp, real });
-            session.noted = session.noted.or(noted);
+            session.noted = session.noted.or(noted.get(&session.key).copied());
             if let Some(name) = wrong_time_name(session, now) {
                 let first_seen = wrong_times.get(&name).map_or(now, |seen| now.min(*seen));
                 session.wrong_time = Some(WrongTime { limit: now + FURTHEST_AHEAD, first_seen });

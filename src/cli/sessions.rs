@@ -10,7 +10,7 @@ use crate::ops::sessions::{Request, SessionRow, sessions};
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  sessionwarden sessions --active 120 --limit all")]
 pub struct Args {
-    /// Only those updated in the last MINUTES
+    /// Only those active in the last MINUTES
     #[arg(long, value_name = "MINUTES", value_parser = clap::value_parser!(u32).range(1..))]
     active: Option<u32>,
     /// At most this many, or all
@@ -44,7 +44,7 @@ pub fn run(app: &App, args: &Args) -> Result<Outcome> {
         output::line(format!("No sessions in {}.", list.state_dir));
     } else {
         let rows = list.sessions.iter().map(|row| cells(row, list.now));
-        output::table(["SESSION", "KIND", "UPDATED", "STATE", "LABEL"], rows);
+        output::table(["SESSION", "KIND", "ACTIVE", "STATE", "LABEL"], rows);
         if list.has_more {
             output::line(format!("{} of {} shown; --limit all shows the rest.", list.count, list.total_count));
         }
@@ -56,7 +56,7 @@ fn cells(row: &SessionRow, now: Timestamp) -> [String; 5] {
     [
         row.key.to_string(),
         row.kind.to_string(),
-        row.updated_at.map_or_else(String::new, |at| output::relative(at, now)),
+        row.last_active_at.map_or_else(String::new, |at| output::relative(at, now)),
         row.state.to_owned(),
         row.title.clone().unwrap_or_default(),
     ]

@@ -12,8 +12,8 @@ use super::{Document, Paths, document};
 use crate::base::{Error, Result, files};
 use crate::model::{Span, Timestamp, Worded};
 
-/// In the order of a pass: messages land before anything judges their sessions,
-/// and retention comes before resets so that no doomed session is reset.
+/// In the order of a pass: messages land before anything judges their sessions, pins are set before
+/// retention's writes wake the gateway's own clean-up, and retention comes before resets so that no doomed session is reset.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 #[derive(serde::Serialize, strum::Display, strum::IntoStaticStr, strum::VariantArray)]
 #[strum(serialize_all = "kebab-case")]
@@ -21,6 +21,7 @@ use crate::model::{Span, Timestamp, Worded};
 pub enum JobName {
     LegacyImport,
     SpoolIngest,
+    Holds,
     ProbePrune,
     Retention,
     DailyReset,
@@ -33,6 +34,7 @@ impl JobName {
         match self {
             Self::LegacyImport => include_str!("../../jobs/legacy-import.json5"),
             Self::SpoolIngest => include_str!("../../jobs/spool-ingest.json5"),
+            Self::Holds => include_str!("../../jobs/holds.json5"),
             Self::ProbePrune => include_str!("../../jobs/probe-prune.json5"),
             Self::Retention => include_str!("../../jobs/retention.json5"),
             Self::DailyReset => include_str!("../../jobs/daily-reset.json5"),

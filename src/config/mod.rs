@@ -46,6 +46,7 @@ pub fn settings(
         reset_hooks: session::has_reset_hooks(&root)?,
         live: worker.live,
         maintenance: reader.maintenance(&session.get("maintenance")?)?,
+        gateway_timers: session::gateway_timers(&root, rules),
         retention_rules: worker.retention_rules.clone(),
         access_rules: channels::access_rules(&root)?,
         commands: channels::commands(&root)?,

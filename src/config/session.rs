@@ -4,10 +4,11 @@ use strum::VariantArray;
 
 use super::ConfigValue;
 use crate::base::Result;
-use crate::model::time::DAY;
+use crate::model::time::{DAY, HOUR};
 use crate::model::{Span, Worded};
 use crate::policy::RuleSet;
 use crate::policy::budget::Budget;
+use crate::policy::holds::Timers;
 use crate::policy::reset::{self, ResetRule, ResetRules, ResetType};
 use crate::policy::retention::{Maintenance, Mode};
 
@@ -160,6 +161,19 @@ fn unless_off<'a, T>(
 /// `false` and 0 switch it off.
 fn optional_age(node: &ConfigValue) -> Result<Option<Span>> {
     Ok(unless_off(node, |node| node.duration(Some(DAY)))?.filter(|age| *age > Span::ZERO))
+}
+
+/// As in the gateway, a value that cannot be read counts as the default.
+pub fn gateway_timers(root: &ConfigValue, rules: RuleSet) -> Timers {
+    let cron_runs = match root.get("cron.sessionRetention") {
+        Ok(node) if node.raw() == false => None,
+        node => Some(node.and_then(|node| node.duration(Some(HOUR))).ok().flatten().unwrap_or(DAY)),
+    };
+    let minutes = root.get("agents.defaults.subagents.archiveAfterMinutes").and_then(|node| node.integer(0..=1 << 32));
+    Timers {
+        cron_runs: cron_runs.filter(|age| *age > Span::ZERO || rules == RuleSet::V7),
+        subagents: Some(minutes.ok().flatten().map_or(HOUR, Span::minutes)).filter(|age| *age > Span::ZERO),
+    }
 }
 
 /// A hook that we do not know may listen for resets, so it counts.

@@ -7,6 +7,7 @@ use rusqlite::Row;
 
 use crate::base::sqlite::{self, Sql};
 use crate::base::{Context, Result};
+use crate::model::{SessionKey, Timestamp};
 use crate::policy::Session;
 use crate::policy::ties::Tie;
 
@@ -22,9 +23,19 @@ const UNDELIVERED: &str = "
                 OR (run ->> 'expectsCompletionMessage' AND run ->> '$.delivery.status' IS NOT 'delivered')))
         FROM (SELECT coalesce(stored ->> 'parentCompletion', stored) AS run))";
 
-/// By session key or session id.
+/// When the gateway deletes each sub-agent that has a timer.
+const TIMERS: &str = "
+    SELECT child_session_key, CAST(min(ends_at) AS INTEGER) FROM (
+        SELECT child_session_key, coalesce(payload_json ->> 'parentCompletion', payload_json) ->> 'archiveAtMs' AS ends_at
+        FROM subagent_runs WHERE json_valid(payload_json))
+    WHERE ends_at > 0 GROUP BY child_session_key";
+
 #[derive(Debug, Default)]
-pub struct Ties(HashMap<String, Vec<Tie>>);
+pub struct Ties {
+    /// By session key or session id.
+    by_name: HashMap<String, Vec<Tie>>,
+    timers: HashMap<SessionKey, Timestamp>,
+}
 
 impl Ties {
     pub(super) fn read(path: &Path) -> Result<Self> {
@@ -56,16 +67,20 @@ impl Ties {
                 let names: Vec<String> =
                     db.all(&format!("SELECT DISTINCT {name} {rows}"), [], |row: &Row| row.get(0)).at(path)?;
                 for name in names {
-                    ties.0.entry(name).or_default().push(tie);
+                    ties.by_name.entry(name).or_default().push(tie);
                 }
             }
+        }
+        if db.table_exists(None, "subagent_runs").at(path)? {
+            ties.timers = db.all(TIMERS, [], |row: &Row| row.try_into()).at(path)?;
         }
         Ok(ties)
     }
 
-    /// Sets the session's `shared_ties`.
+    /// Sets the session's `shared_ties` and `timer_ends_at`.
     pub fn mark(&self, session: &mut Session) {
         let names = [session.key.as_str(), session.facts.session_id.as_str()];
-        session.shared_ties = names.into_iter().filter_map(|name| self.0.get(name)).flatten().copied().collect();
+        session.shared_ties = names.into_iter().filter_map(|name| self.by_name.get(name)).flatten().copied().collect();
+        session.timer_ends_at = self.timers.get(&session.key).copied();
     }
 }

@@ -1,5 +1,6 @@
 //! The jobs. Each reads facts, asks the policy for a plan, and hands its steps to the applier.
 
+pub mod holds;
 pub mod legacy_import;
 mod pass;
 mod probe_prune;
@@ -21,6 +22,7 @@ pub type StoreJob = fn(Pass, &StorePaths, &mut Report) -> Result<()>;
 pub fn store_job(job: JobName) -> Option<StoreJob> {
     match job {
         JobName::LegacyImport | JobName::SpoolIngest => None,
+        JobName::Holds => Some(holds::run),
         JobName::ProbePrune => Some(probe_prune::run),
         JobName::Retention => Some(retention::run),
         JobName::DailyReset => Some(resets::daily_reset),

@@ -10,6 +10,7 @@ use crate::base::Result;
 use crate::base::text::count;
 use crate::config::StorePaths;
 use crate::config::jobs::JobName;
+use crate::journal::Effects;
 use crate::model::time::HOUR;
 use crate::model::{AgentId, SessionKey, Span, Worded};
 use crate::policy::Session;
@@ -72,6 +73,10 @@ impl Totals {
 
 pub fn run(pass: Pass, store: &StorePaths, report: &mut Report) -> Result<()> {
     let env = pass.env;
+    env.remember(|journal| {
+        let effects = Effects { records: env.catalog(store).removals_by_gateway()?, ..Effects::default() };
+        if effects.is_empty() { Ok(()) } else { journal.record(&store.agent, &effects) }
+    })?;
     let totals = sweep(env, store, &Request::default(), report)?.totals();
     totals.count_into(report);
     if totals.active <= env.directory.settings.maintenance.max_entries {

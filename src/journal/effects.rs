@@ -25,6 +25,8 @@ pub enum Witness {
     Revived { key: SessionKey, session_id: SessionId, at: Timestamp },
     /// The entry was last updated in this very millisecond.
     Updated { key: SessionKey, at: Timestamp },
+    /// The session has the worker's pin, or has not.
+    Held { key: SessionKey, held: bool },
     /// A transcript that was deleted is in the store again.
     Returned { session_id: SessionId },
     /// The key has no session, or this transcript is gone.

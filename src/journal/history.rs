@@ -29,6 +29,10 @@ pub enum ChangeKind {
     Restore,
     Import,
     Destroy,
+    Pin,
+    Unpin,
+    /// The gateway deleted the session.
+    Remove,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -141,6 +145,20 @@ impl Journal {
         self.access(|db| {
             db.all(&sql, params![agent, key, limit.and_then(|limit| i64::try_from(limit).ok()).unwrap_or(-1)], read)
         })
+    }
+
+    /// Each key's deletions, by the worker or the gateway, and its restores; oldest first.
+    pub fn deletions_by_key(&self, agent: &AgentId) -> Result<HashMap<SessionKey, Vec<Record>>> {
+        // The entry in an undo can be large, and is of no use here.
+        let columns = COLUMNS.replace("undo", "json_set(undo, '$.entry', json('{}'))");
+        let sql = format!(
+            "SELECT {columns} FROM history WHERE agent = ? AND deed IN ('delete', 'remove', 'restore') ORDER BY id"
+        );
+        let mut by_key: HashMap<SessionKey, Vec<Record>> = HashMap::new();
+        for AgentRecord { record, .. } in self.access(|db| db.all::<_, Vec<_>>(&sql, [agent], read))? {
+            by_key.entry(record.key.clone()).or_default().push(record);
+        }
+        Ok(by_key)
     }
 
     /// The session ids of the deletions from before `cutoff` that can still be undone.

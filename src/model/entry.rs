@@ -13,6 +13,9 @@ use super::{SessionId, Timestamp};
 pub struct Entry(IndexMap<String, Box<RawValue>>);
 
 impl Entry {
+    /// The `pinnedAt` of a hold. No person's pin has it, and the gateway's list does not move such a session up.
+    pub const HELD: Timestamp = Timestamp::EPOCH;
+
     pub fn parse(json: &str) -> serde_json::Result<Self> {
         serde_json::from_str(json)
     }
@@ -58,6 +61,17 @@ impl Entry {
         self.set("archivedAt", at);
         self.set("archiveReason", reason);
         self.remove("archivedBy");
+        self.set_held(false);
+    }
+
+    /// A person's pin stays as it is.
+    pub fn set_held(&mut self, held: bool) {
+        let pinned_at = self.time("pinnedAt");
+        if held && pinned_at.is_none() {
+            self.set("pinnedAt", Self::HELD);
+        } else if !held && pinned_at == Some(Self::HELD) {
+            self.remove("pinnedAt");
+        }
     }
 
     pub fn unarchive(&mut self) {

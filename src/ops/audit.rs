@@ -10,8 +10,10 @@ use crate::base::text::quoted;
 use crate::base::{Error, Result};
 use crate::config::{StorePaths, default_zone};
 use crate::gateway::{StateDir, paired_senders};
+use crate::jobs::holds;
 use crate::model::{Span, Timestamp};
 use crate::policy::audit::{self, Finding};
+use crate::policy::holds::Conflicts;
 
 #[derive(Serialize)]
 pub struct Audit {
@@ -24,8 +26,9 @@ pub fn audit(runner: &Runner) -> Result<Audit> {
         let stores = directory.stores(pass.agent)?;
         let mut findings = Vec::new();
         let mut in_stores = Vec::new();
+        let mut conflicts = Conflicts::in_settings(&directory.settings, pass.env.capabilities());
         for store in &stores {
-            match shared_in_store(pass.env, store) {
+            match add_conflicts(pass.env, store, &mut conflicts).and_then(|()| shared_in_store(pass.env, store)) {
                 Ok(found) => in_stores.extend(found),
                 Err(error) => findings.push(unreadable(&error)),
             }
@@ -39,6 +42,7 @@ pub fn audit(runner: &Runner) -> Result<Audit> {
         findings.extend(in_stores);
         findings.extend(audit::identity_links(&directory.settings));
         findings.extend(audit::dead_reset_rules(&directory.settings));
+        findings.extend(conflicts.findings(&directory.settings));
         findings.extend(zone_differs(directory, pass.env.now()));
         findings.extend(loose_modes(directory, &stores));
         Ok(Audit { findings })
@@ -47,6 +51,14 @@ pub fn audit(runner: &Runner) -> Result<Audit> {
 
 fn unreadable(error: &Error) -> Finding {
     Finding::new("unreadable", error.to_string(), "mend it, then audit again")
+}
+
+fn add_conflicts(env: Env, store: &StorePaths, conflicts: &mut Conflicts) -> Result<()> {
+    if !env.directory.settings.retention_rules.is_empty() {
+        let sessions = env.catalog(store).sessions()?.sessions;
+        conflicts.add_store(holds::policy(env, &store.agent), &sessions, &|| env.has_plugin());
+    }
+    Ok(())
 }
 
 fn shared_in_store(env: Env, store: &StorePaths) -> Result<Vec<Finding>> {

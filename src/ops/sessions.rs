@@ -42,7 +42,7 @@ const FIELDS: [&str; 21] = [
 ];
 
 pub struct Request {
-    /// Only those updated in so many minutes.
+    /// Only those active in so many minutes.
     pub active_minutes: Option<u32>,
     pub limit: Option<usize>,
     pub all_agents: bool,
@@ -89,6 +89,8 @@ pub struct SessionRow {
     pub gateway_kind: &'static str,
     pub updated_at: Option<Timestamp>,
     pub age_ms: Option<Span>,
+    /// As `updated_at`, but a reset by the worker does not move it.
+    pub last_active_at: Option<Timestamp>,
     pub session_started_at: Option<Timestamp>,
     pub last_interaction_at: Option<Timestamp>,
     pub archived_at: Option<Timestamp>,
@@ -115,7 +117,7 @@ pub fn sessions(runner: &Runner, request: &Request) -> Result<SessionList> {
                     total_count += newest.total;
                     errors.extend(newest.problems);
                     rows.extend(newest.sessions.into_iter().map(|stored| SessionRow::of(&store.agent, stored, now)));
-                    rows.sort_by_key(|row| Reverse(row.updated_at));
+                    rows.sort_by_key(|row| Reverse(row.last_active_at));
                     rows.truncate(limit);
                 }
                 Err(error) if stores.len() == 1 => return Err(error),
@@ -155,6 +157,7 @@ impl SessionRow {
             gateway_kind: gateway_kind(&session),
             updated_at: facts.updated_at,
             age_ms: facts.updated_at.map(|at| now - at),
+            last_active_at: session.updated_at(),
             session_started_at: facts.started_at,
             last_interaction_at: facts.last_interaction_at,
             archived_at: facts.archived_at,
@@ -171,6 +174,7 @@ fn state(session: &Session) -> &'static str {
         facts if facts.is_archived() => "archived",
         facts if facts.running => "running",
         facts if facts.pinned => "pinned",
+        facts if facts.held => "held",
         _ => "active",
     }
 }

@@ -23,7 +23,10 @@ pub struct Facts {
     pub last_activity_at: Option<Timestamp>,
     pub archived_at: Option<Timestamp>,
     pub archived_by_cap: bool,
+    /// By a person.
     pub pinned: bool,
+    /// Pinned by the worker, to hold it against the gateway.
+    pub held: bool,
     /// The mark alone, which a crash can leave behind. See [`super::Session::is_running`].
     pub running: bool,
     pub model_locked: bool,
@@ -90,7 +93,10 @@ impl Facts {
             "lastActivityAt" => self.last_activity_at = time_of(value),
             "archivedAt" => self.archived_at = time_of(value),
             "archiveReason" => self.archived_by_cap = text().as_deref() == Some(Self::ARCHIVED_BY_CAP),
-            "pinnedAt" => self.pinned = value.get() != "null",
+            "pinnedAt" => {
+                self.held = time_of(value) == Some(Entry::HELD);
+                self.pinned = value.get() != "null" && !self.held;
+            }
             "status" => self.running = value.get() == r#""running""#,
             "modelSelectionLocked" => self.model_locked = value.get() == "true",
             "initializationPending" => self.initialising = value.get() == "true",

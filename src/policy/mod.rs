@@ -10,6 +10,7 @@ pub mod commands;
 pub mod delivery;
 pub mod dm_scope;
 pub mod facts;
+pub mod holds;
 pub mod live;
 mod maintenance;
 pub mod message;

@@ -1,5 +1,6 @@
 //! Whether a stale session is reset now, with no message arriving, or waits.
 
+use super::holds::Actor;
 use super::reset::{self, Reason, ResetScope, Verdict};
 use super::{Capabilities, GatewayState, Session, Settings, live};
 use crate::model::key;
@@ -119,6 +120,24 @@ impl<'a> Schedule<'a, '_> {
             decision.timing = Timing::Held(Hold::NothingNew, None);
         }
         decision
+    }
+
+    /// Who will make the next reset. `None` if none is in sight.
+    pub fn actor(&self, session: &Session, timing: Timing) -> Option<Actor> {
+        match timing {
+            Timing::Due(_) => Some(Actor::Worker),
+            Timing::Fresh(None)
+            | Timing::Held(Hold::Archived | Hold::Automation | Hold::ModelLocked | Hold::NothingNew, None) => None,
+            Timing::Held(Hold::LeftToGateway | Hold::LongUnused | Hold::NeedsGateway | Hold::ResetHooks, _) => {
+                Some(Actor::Gateway)
+            }
+            Timing::Fresh(Some(due)) | Timing::Held(_, Some(due)) => {
+                let is_left = Self { now: due, ..*self }.hold_beside_gateway(session).is_some()
+                    || session.reset_needs_gateway().is_some();
+                Some(if is_left { Actor::Gateway } else { Actor::Worker })
+            }
+            Timing::Held(_, None) => Some(Actor::Worker),
+        }
     }
 
     fn timing(&self, session: &Session, verdict: &Verdict) -> Timing {

@@ -30,6 +30,8 @@ pub struct Session {
     pub cold: bool,
     /// What the gateway's shared database holds for it.
     pub shared_ties: Vec<Tie>,
+    /// When the gateway's timer for this sub-agent runs out, and the gateway deletes it.
+    pub timer_ends_at: Option<Timestamp>,
     pub noted: Option<NotedActivity>,
     /// Set if a stored time lies too far in the future to be believed.
     pub wrong_time: Option<WrongTime>,
@@ -93,7 +95,7 @@ impl Session {
         own.into_iter().chain(childs).min().map(|active_at| (active_at + RUNNING_MARK_LASTS).just_after())
     }
 
-    fn stored_times(&self) -> impl Iterator<Item = Timestamp> {
+    pub fn stored_times(&self) -> impl Iterator<Item = Timestamp> {
         let facts = &self.facts;
         [facts.updated_at, facts.last_interaction_at, facts.last_activity_at, facts.started_at].into_iter().flatten()
     }

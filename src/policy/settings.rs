@@ -3,6 +3,7 @@
 use super::RuleSet;
 use super::admission::AccessRules;
 use super::commands::Commands;
+use super::holds::Timers;
 use super::live::LiveRules;
 use super::maintenance::Maintenance;
 use super::reset_rules::ResetRules;
@@ -23,6 +24,7 @@ pub struct Settings {
     pub reset_hooks: bool,
     pub live: LiveRules,
     pub maintenance: Maintenance,
+    pub gateway_timers: Timers,
     pub retention_rules: Vec<Rule>,
     pub access_rules: AccessRules,
     pub commands: Commands,

@@ -3,6 +3,7 @@
 use std::collections::HashMap;
 
 use super::budget::{Text, Victim};
+use super::holds::Hold;
 use super::reset::{self, Verdict};
 use super::retention::{self, Action};
 use super::{Session, Settings};
@@ -21,6 +22,9 @@ pub struct Step<'a> {
 #[derive(Clone, Copy, Debug)]
 pub enum Change<'a> {
     Reset,
+    /// Holds it against the gateway.
+    Pin,
+    Unpin,
     Archive {
         /// The gateway's `archiveReason`.
         archive_reason: &'static str,
@@ -52,6 +56,8 @@ pub enum Reason<'a> {
     Stale(reset::Reason, Verdict<'a>),
     Retention(Action, retention::Reason),
     Limit(&'a Victim<'a>),
+    Hold(Hold),
+    HoldEnded,
 }
 
 impl<'a> Step<'a> {
@@ -75,6 +81,8 @@ impl<'a> Step<'a> {
     pub fn action(&self) -> &'static str {
         match self.change {
             Change::Reset => "reset",
+            Change::Pin => "pin",
+            Change::Unpin => "unpin",
             Change::Archive { .. } | Change::Delete(_) => self.reason.cause(),
             Change::Destroy(..) => "destroy",
             Change::Restore(_) => "restore",
@@ -90,6 +98,7 @@ impl Reason<'_> {
             Self::Stale(reason, _) => reason.word(),
             Self::Retention(action, _) => action.word(),
             Self::Limit(victim) => victim.cause.word(),
+            Self::Hold(_) | Self::HoldEnded => "hold",
         }
     }
 
@@ -99,6 +108,8 @@ impl Reason<'_> {
             Self::Stale(reason, verdict) => verdict.describe(*reason, settings),
             Self::Retention(_, reason) => reason.describe(settings),
             Self::Limit(victim) => victim.reason(),
+            Self::Hold(hold) => hold.describe(settings),
+            Self::HoldEnded => "no retention rule needs it held against the gateway now".to_owned(),
         }
     }
 }

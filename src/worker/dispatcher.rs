@@ -38,6 +38,8 @@ pub struct Dispatcher {
     last_refusal: Option<Error>,
     /// For each job whose last plan went stale, how long it then waited.
     replan_delays: HashMap<JobName, Span>,
+    /// The settings for which the holds were last looked at.
+    settings_version: u64,
 }
 
 impl Dispatcher {
@@ -51,6 +53,7 @@ impl Dispatcher {
             last_trouble: HashMap::new(),
             last_refusal: None,
             replan_delays: HashMap::new(),
+            settings_version: 0,
         }
     }
 
@@ -141,6 +144,11 @@ impl Dispatcher {
             JobName::ProbePrune | JobName::Retention => false,
             _ => report.unfinished && report.changed,
         };
+        // A new rule races the gateway's own clean-up, so it does not wait for a tick.
+        let settings_version = self.jobs.runner.control.settings_version();
+        if std::mem::replace(&mut self.settings_version, settings_version) != settings_version {
+            wakeups.wake(JobName::Holds);
+        }
         let last_delay = self.replan_delays.remove(&job);
         if goes_on {
             wakeups.wake(job);

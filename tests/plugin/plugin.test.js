@@ -10,6 +10,7 @@ const valid = {
   selfTest: { agentId: "main" },
   resetIfIdle: { ...target, reason: "new" },
   archiveIfIdle: { ...target, archiveReason: "manual" },
+  setHeld: { agentId: "main", key: target.key, held: true },
 };
 
 function load(runtime) {
@@ -33,7 +34,7 @@ test("register never throws", (t) => {
   assert.equal(warn.mock.callCount(), apis.length);
 });
 
-test("register adds three admin methods and leaves the runtime alone", () => {
+test("register adds its admin methods and leaves the runtime alone", () => {
   const added = [];
   plugin.register({
     get runtime() {
@@ -52,7 +53,7 @@ test("a gateway without the SDK's functions fails the self-test, and nothing is 
   const { version } = JSON.parse(readFileSync(new URL("../../plugin/package.json", import.meta.url)));
   const failed = ["The gateway's plugin SDK lacks the session functions."];
   assert.deepEqual(await call("selfTest", valid.selfTest), { version, ok: false, failed });
-  for (const name of ["resetIfIdle", "archiveIfIdle"]) {
+  for (const name of ["resetIfIdle", "archiveIfIdle", "setHeld"]) {
     for (const key of [target.key, "global"]) {
       assert.deepEqual(await call(name, { ...valid[name], key }), { done: false, reason: "unsupported" });
     }
@@ -73,6 +74,7 @@ test("bad parameters are INVALID_REQUEST, and the message names the field", asyn
     key: [null, 1, "", "main", "unknown", "agent:main:", "agent:other:x", "agent:main:x "],
     reason: [null, "manual"],
     archiveReason: [null, "new"],
+    held: [null, 1, "true"],
     expect: [
       null,
       [],

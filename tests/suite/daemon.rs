@@ -77,7 +77,7 @@ fn there_is_one_daemon_and_commands_work_beside_it_when_idle() {
     }
     let status = sandbox.json("status");
     assert_eq!(
-        (&status["daemonRunning"], &status["jobs"][3]["nextRunAt"]),
+        (&status["daemonRunning"], &status["jobs"][4]["nextRunAt"]),
         (&json!(true), &json!(sandbox.now.get() + 1000))
     );
     assert_eq!(daemon.stop(), Some(0));

@@ -12,8 +12,8 @@ use serde_json::{Value, json};
 
 use crate::sandbox::{DAY, Daemon, MINUTE, Sandbox, dm, wait_until};
 
-const JOBS: [&str; 7] =
-    ["legacy-import", "spool-ingest", "probe-prune", "retention", "daily-reset", "idle-sweep", "reclaim"];
+const JOBS: [&str; 8] =
+    ["legacy-import", "spool-ingest", "holds", "probe-prune", "retention", "daily-reset", "idle-sweep", "reclaim"];
 
 /// By series, without the `sessionwarden_` in front.
 fn parse(text: &str) -> BTreeMap<String, f64> {

@@ -1,6 +1,7 @@
 //! Changes written straight to the store, while no gateway runs.
 
 mod deliver;
+mod holds;
 mod import;
 mod purge;
 mod reclaim;
@@ -162,6 +163,7 @@ impl Applier for Direct<'_> {
         let Some(first) = steps.first() else { return Ok(Vec::new()) };
         match first.change {
             Change::Reset => self.reset(steps),
+            Change::Pin | Change::Unpin => self.set_holds(steps),
             Change::Archive { .. } | Change::Delete(_) => self.retire(steps),
             Change::Destroy(..) => self.destroy(steps),
             Change::Restore(_) => self.bring_back(first).map(|_| vec![Applied::Done]),

@@ -30,6 +30,7 @@ impl Applier for Live<'_> {
             (Change::Restore(_), _) => self.unarchive(step.key).map(|_| Applied::Done)?,
             (Change::Destroy(..), _) => Applied::Refused("text is destroyed only while the gateway is stopped".into()),
             (_, None) => Applied::Changed,
+            (Change::Pin | Change::Unpin, Some(session)) => self.set_hold(session, record)?,
             (Change::Reset, Some(session)) => self.reset_session(session, record, "reset")?,
             (Change::Archive { archive_reason }, Some(session)) => self.archive(session, record, archive_reason)?,
             (Change::Delete(_), Some(session)) => self.delete(session, record, places.reset_or_archiving)?,
@@ -54,7 +55,7 @@ impl<'a> Live<'a> {
         let wait_in = |queue: &'a ChangeQueue| queue.wait(|| self.env.must_stop());
         let mut places = Places::default();
         let resets_or_archives = match (step.change, step.expect) {
-            (Change::Reset | Change::Archive { .. }, _) => !step.is_asked_for(),
+            (Change::Reset | Change::Archive { .. } | Change::Pin | Change::Unpin, _) => !step.is_asked_for(),
             (Change::Delete(_), Some(session)) => {
                 let Some(place) = wait_in(&pace.deletes) else { return Ok(None) };
                 places._delete = Some(place);

@@ -2,6 +2,7 @@
 
 mod applier;
 mod deliver;
+mod holds;
 mod last_check;
 mod notices;
 mod pace;

@@ -11,7 +11,7 @@ use crate::base::{Result, crash};
 use crate::gateway::rpc::CALL_TIMEOUT;
 use crate::journal::{ChangeKind, Effects, PendingCall, Record};
 use crate::model::{Entry, Span};
-use crate::policy::Session;
+use crate::policy::{Facts, Session};
 
 /// What keeps a call from aborting a turn.
 #[derive(Clone, Copy, PartialEq)]
@@ -86,6 +86,8 @@ fn settle(env: Env, call: &PendingCall) -> Result<()> {
         ChangeKind::Archive => entry.is_some_and(|entry| {
             entry.time("archivedAt").is_some() && lifecycle(&entry).session_id == call.before.session_id
         }),
+        ChangeKind::Pin => entry.is_some_and(|entry| Facts::of(&entry).held),
+        ChangeKind::Unpin => entry.is_some_and(|entry| !Facts::of(&entry).held),
         ChangeKind::Reset => entry.is_some_and(|entry| lifecycle(&entry) != call.before),
         _ => match entry {
             // A reset can change the id too, but leaves the transcript in the store.

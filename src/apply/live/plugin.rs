@@ -23,7 +23,7 @@ impl Live<'_> {
         self.if_idle(&ArchiveIfIdle { session: self.name(key), expect: Expected::of(entry), archive_reason })
     }
 
-    fn if_idle<C: Call<Answer = IfIdle>>(&self, request: &C) -> Result<Applied> {
+    pub(super) fn if_idle<C: Call<Answer = IfIdle>>(&self, request: &C) -> Result<Applied> {
         let began = Instant::now();
         let answer = match self.call(request)? {
             Ok(answer) => answer,

@@ -59,6 +59,8 @@ impl Applier for Preview<'_> {
                 (Change::Restore(_), _) => return Err(no_preview_of_restore()),
                 (Change::Destroy(Text::Archive { .. } | Text::Earlier { .. }, _), _) | (_, None) => continue,
                 (Change::Destroy(Text::Session { .. }, _), _) => Edit::Destroyed,
+                (Change::Pin, _) => Edit::Held(true),
+                (Change::Unpin, _) => Edit::Held(false),
                 (Change::Delete(_), _) => Edit::Deleted,
                 (Change::Archive { archive_reason }, _) => Edit::Archived { at: now, archive_reason },
                 (Change::Reset, Some(session)) => Edit::Reset {

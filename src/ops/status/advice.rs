@@ -6,6 +6,7 @@ use crate::gateway::StateDir;
 use crate::journal::Outcome;
 use crate::model::Span;
 use crate::model::units::show_duration;
+use crate::policy::holds::Conflicts;
 use crate::policy::retention::{Mode, Protection};
 
 /// A message that has waited longer than this is stuck, not in passing.
@@ -28,6 +29,16 @@ pub fn on_setup(status: &Status, directory: &StateDir) -> Vec<Advice> {
         let state = status.plugin.state;
         advice
             .push(Advice::new(format!("the plugin is {state}, so resets and archiving are left to the gateway"), fix));
+    }
+    advice
+}
+
+pub fn on_holds(status: &Status, directory: &StateDir, conflicts: &Conflicts, pins_due: usize) -> Vec<Advice> {
+    let findings = conflicts.findings(&directory.settings).into_iter();
+    let mut advice: Vec<_> = findings.map(|finding| Advice::new(finding.problem, finding.fix)).collect();
+    if pins_due > 0 && !status.daemon_running {
+        let sessions = count(pins_due, "session");
+        advice.push(Advice::new(format!("{sessions} kept by a rule, but not yet pinned against the gateway"), RUN));
     }
     advice
 }

@@ -15,8 +15,10 @@ use crate::base::Result;
 use crate::config::StorePaths;
 use crate::config::jobs::JobConfig;
 use crate::gateway::{StateDir, adoption_needs_doctor};
-use crate::jobs::{Pass, retention};
+use crate::jobs::{Pass, holds, retention};
 use crate::model::{AgentId, Worded};
+use crate::policy::holds::Conflicts;
+use crate::policy::step::Change;
 use crate::spool::Queue;
 use crate::store::Schema;
 
@@ -25,6 +27,9 @@ use crate::store::Schema;
 struct StoreAdvice {
     faults: Vec<Advice>,
     limits: Vec<Advice>,
+    conflicts: Conflicts,
+    /// How many sessions the next pass pins.
+    pins_due: usize,
 }
 
 pub fn status(runner: &Runner) -> Result<Status> {
@@ -32,7 +37,8 @@ pub fn status(runner: &Runner) -> Result<Status> {
     runner.read("status", |pass| {
         let (env, directory) = (pass.env, pass.env.directory);
         let stores = directory.stores(pass.agent)?;
-        let (mut totals, mut store_advice) = (Totals::default(), StoreAdvice::default());
+        let conflicts = Conflicts::in_settings(&directory.settings, env.capabilities());
+        let (mut totals, mut store_advice) = (Totals::default(), StoreAdvice { conflicts, ..StoreAdvice::default() });
         // First, as opening a store makes files beside it.
         totals.add_files(pass)?;
         let rows = stores.iter().map(|store| add_store(pass, store, &mut totals, &mut store_advice)).collect();
@@ -57,6 +63,7 @@ pub fn status(runner: &Runner) -> Result<Status> {
         status.attention = [
             store_advice.faults,
             advice::on_setup(&status, directory),
+            advice::on_holds(&status, directory, &store_advice.conflicts, store_advice.pins_due),
             advice::on_jobs(&status),
             advice::on_spool(&status),
             advice::on_resets(directory),
@@ -81,7 +88,7 @@ fn add_store(pass: Pass, store: &StorePaths, totals: &mut Totals, advice: &mut S
         import_pending: catalog.awaits_import(),
         error: None,
     };
-    let schema = match measure_store(pass, store, totals, &mut advice.limits) {
+    let schema = match measure_store(pass, store, totals, advice) {
         Ok(schema) => schema,
         Err(error) => {
             row.error = Some(error.to_string());
@@ -108,14 +115,18 @@ fn measure_store(
     pass: Pass,
     store: &StorePaths,
     totals: &mut Totals,
-    advice: &mut Vec<Advice>,
+    advice: &mut StoreAdvice,
 ) -> Result<Option<Schema>> {
     let (env, catalog) = (pass.env, pass.env.catalog(store));
     let usage = catalog.usage()?;
     let listing = &usage.listing;
     let decisions = retention::decisions(env, store, &listing.sessions);
-    advice.extend(limits::on_full_cap(env.directory, &store.agent, &listing.sessions, &decisions));
-    advice.extend(limits::on_disk_budget(env, store, listing, &usage.contents)?);
+    advice.limits.extend(limits::on_full_cap(env.directory, &store.agent, &listing.sessions, &decisions));
+    let holds = holds::policy(env, &store.agent);
+    advice.conflicts.add_store(holds, &listing.sessions, &|| env.has_plugin());
+    let steps = holds.plan(&listing.sessions, env.now()).steps;
+    advice.pins_due += steps.iter().filter(|step| matches!(step.change, Change::Pin)).count();
+    advice.limits.extend(limits::on_disk_budget(env, store, listing, &usage.contents)?);
     for (session, decision) in listing.sessions.iter().zip(&decisions) {
         totals.add_session(env, &store.agent, session, decision, &usage);
     }

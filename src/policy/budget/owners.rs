@@ -121,8 +121,9 @@ impl<'a, 'b> Owners<'a, 'b> {
 
     /// Whether the gateway's budget spares even those transcripts of the session that no entry names.
     pub fn gateway_keeps_earlier(&self, session: &Session) -> bool {
-        let is_held = session.facts.pinned || (session.facts.is_archived() && !self.gateway_may_destroy(session));
-        self.is_recent(session) || (is_held && self.settings.rules != RuleSet::V8)
+        let facts = &session.facts;
+        let is_marked = facts.pinned || facts.held || (facts.is_archived() && !self.gateway_may_destroy(session));
+        self.is_recent(session) || (is_marked && self.settings.rules != RuleSet::V8)
     }
 
     /// By the stored times, as the gateway sees it: to it, a reset of ours is activity too.
@@ -142,7 +143,7 @@ impl<'a, 'b> Owners<'a, 'b> {
             Some(Kept::Main)
         } else if is_kept_forever(agent, session, self.settings) {
             Some(Kept::Forever)
-        } else if facts.pinned {
+        } else if facts.pinned || facts.held {
             Some(Kept::Pinned)
         } else if facts.running || session.pending_input || self.options.active_keys.contains(&session.key) {
             Some(Kept::InUse)

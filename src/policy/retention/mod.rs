@@ -7,7 +7,7 @@ use std::cmp::Reverse;
 use std::collections::{HashMap, HashSet};
 
 pub use super::maintenance::{Maintenance, Mode};
-pub use protection::{is_untouchable, protection};
+pub use protection::{exemption, is_top_level, is_untouchable, protection};
 pub use reason::{Action, Protection, Reason};
 
 use super::rules::{Disposal, Keep};
@@ -342,10 +342,16 @@ impl<'a> Planner<'a> {
     }
 
     fn action_by_age(&self, row: &Row) -> Action {
-        let deletes = match self.disposal(row) {
-            Some(chosen) => chosen == Disposal::Delete,
-            None => key::automation(&row.session.key).is_some(),
-        };
-        if deletes || !self.capabilities.can_archive() { Action::PruneStale } else { Action::ArchiveAge }
+        let deletes = deletes_by_age(row.session, self.disposal(row), self.capabilities);
+        if deletes { Action::PruneStale } else { Action::ArchiveAge }
     }
+}
+
+/// Whether the session is deleted once it is too old. Otherwise it is archived. `chosen` is its rule's `action`.
+pub fn deletes_by_age(session: &Session, chosen: Option<Disposal>, capabilities: Capabilities) -> bool {
+    let deletes = match chosen {
+        Some(chosen) => chosen == Disposal::Delete,
+        None => key::automation(&session.key).is_some(),
+    };
+    deletes || !capabilities.can_archive()
 }

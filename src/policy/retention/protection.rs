@@ -23,13 +23,21 @@ pub fn protection(session: &Session, settings: &Settings, now: Timestamp) -> Opt
         Some(Protection::UndeliveredResult)
     } else if facts.model_locked {
         Some(Protection::ModelLocked)
-    } else if is_pinned(session) {
+    } else if facts.pinned && is_top_level(session) {
         Some(Protection::Pinned)
     } else if is_recent {
         Some(Protection::Recent)
     } else if facts.running {
         Some(Protection::StaleRun)
-    } else if is_automation {
+    } else {
+        exemption(session, settings)
+    }
+}
+
+/// Why `pruneAfter` and the cap pass over this kind of conversation.
+pub fn exemption(session: &Session, settings: &Settings) -> Option<Protection> {
+    let (key, facts) = (session.key.as_str(), &session.facts);
+    if key::automation(key).is_some() {
         None
     } else if session.is_thread() || key::is_telegram_topic(key, &["direct", "dm"]) {
         Some(Protection::Thread)
@@ -55,12 +63,11 @@ pub fn is_untouchable(agent: &AgentId, session: &Session, settings: &Settings) -
 }
 
 /// Only a top-level session can be pinned. On a child the field is a leftover, which the gateway ignores.
-fn is_pinned(session: &Session) -> bool {
+pub fn is_top_level(session: &Session) -> bool {
     let facts = &session.facts;
     let under_main =
         |parent: &SessionKey| key::split(&session.key).is_some_and(|(agent, _)| *parent == key::main_of(agent));
-    facts.pinned
-        && key::automation(&session.key) != Some(key::Kind::Subagent)
+    key::automation(&session.key) != Some(key::Kind::Subagent)
         && facts.spawned_by.is_none()
         && facts.parent_key.as_ref().is_none_or(under_main)
 }

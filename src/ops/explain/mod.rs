@@ -1,6 +1,12 @@
 //! `explain`: what will happen to each session, when and why. It asks the policy as the jobs do.
 
+mod retention;
+
+use std::cell::LazyCell;
+
 use serde::Serialize;
+
+pub use retention::{GatewayRemoval, NextRetention};
 
 use super::{Located, Runner, chosen_stores, locate, no_such_session};
 use crate::apply::Env;
@@ -11,8 +17,8 @@ use crate::model::key::Kind;
 use crate::model::units::show_relative;
 use crate::model::{AgentId, SessionKey, Timestamp};
 use crate::policy::Settings;
+use crate::policy::holds::Actor;
 use crate::policy::reset::{self, ResetType};
-use crate::policy::retention::{self, Action, Mode};
 use crate::policy::schedule::{self, Hold, Timing};
 
 pub struct Request {
@@ -56,15 +62,7 @@ pub struct NextReset {
     pub due_at: Option<Timestamp>,
     pub source: Option<String>,
     pub held_by: Option<Hold>,
-    pub detail: String,
-}
-
-#[derive(Debug, Serialize)]
-#[serde(rename_all = "camelCase")]
-pub struct NextRetention {
-    pub action: Action,
-    pub reason: String,
-    pub due_at: Option<Timestamp>,
+    pub by: Option<Actor>,
     pub detail: String,
 }
 
@@ -116,16 +114,18 @@ fn explain_store(env: Env, store: &StorePaths, keys: &[SessionKey]) -> Result<Ve
     } else {
         keys.iter().map(position).collect::<Result<_>>()?
     };
+    let (holds, has_plugin) = (jobs::holds::policy(env, &store.agent), LazyCell::new(|| env.has_plugin()));
     resets::with_schedule(env, store, |schedule| {
         let explain = |position: usize| {
-            let session = &sessions[position];
+            let (session, decision) = (&sessions[position], &decisions[position]);
+            let (reset, outlook) = (schedule.forecast(session), holds.outlook(session, decision, now, &|| *has_plugin));
             Explanation {
                 key: session.key.clone(),
                 agent_id: store.agent.clone(),
                 kind: session.kind(),
                 last_active_at: session.updated_at(),
-                reset: NextReset::of(schedule.forecast(session), settings, now),
-                retention: NextRetention::of(decisions[position], settings, now),
+                reset: NextReset::of(reset, schedule.actor(session, reset.timing), settings, now),
+                retention: NextRetention::of(session, decision, &outlook, settings, now),
             }
         };
         positions.into_iter().map(explain).collect()
@@ -137,19 +137,23 @@ fn when(at: Timestamp, settings: &Settings, now: Timestamp) -> String {
 }
 
 impl NextReset {
-    fn of(decision: schedule::Decision, settings: &Settings, now: Timestamp) -> Self {
+    fn of(decision: schedule::Decision, by: Option<Actor>, settings: &Settings, now: Timestamp) -> Self {
         let schedule::Decision { verdict, timing } = decision;
         let why = verdict.describe(verdict.reason, settings);
+        let who = match by {
+            Some(Actor::Gateway) => "The gateway does it, when the next message comes.",
+            _ => "The worker does it.",
+        };
         let detail = match timing {
-            Timing::Fresh(Some(due)) => format!("Next at {}: {why}.", when(due, settings, now)),
+            Timing::Fresh(Some(due)) => format!("Next at {}: {why}. {who}", when(due, settings, now)),
             Timing::Fresh(None) => format!("Never: {why}."),
-            Timing::Due(reason) => format!("Due now: {}.", verdict.describe(reason, settings)),
+            Timing::Due(reason) => format!("Due now: {}. {who}", verdict.describe(reason, settings)),
             Timing::Held(hold, Some(until)) => {
                 let until = when(until, settings, now);
-                format!("Due, since {why}; but it waits until {until}, because {}.", hold.describe(settings))
+                format!("Due, since {why}; but it waits until {until}, because {}. {who}", hold.describe(settings))
             }
             Timing::Held(hold, None) if hold.is_passing() => {
-                format!("Due, since {why}; but it waits, because {}.", hold.describe(settings))
+                format!("Due, since {why}; but it waits, because {}. {who}", hold.describe(settings))
             }
             Timing::Held(hold, None) => format!("None scheduled: {}.", hold.describe(settings)),
         };
@@ -163,30 +167,7 @@ impl NextReset {
             due_at: verdict.due_at(settings),
             source: verdict.policy.source.map(str::to_owned),
             held_by: if let Timing::Held(hold, _) = timing { Some(hold) } else { None },
-            detail,
-        }
-    }
-}
-
-impl NextRetention {
-    fn of(decision: retention::Decision, settings: &Settings, now: Timestamp) -> Self {
-        let why = decision.reason.describe(settings);
-        let warn = match settings.maintenance.mode {
-            Mode::Warn => " Nothing changes while session.maintenance.mode is \"warn\".",
-            Mode::Enforce => "",
-        };
-        let detail = match (decision.action, decision.due_at) {
-            (Action::Keep, Some(due)) => format!("Kept until {}: {why}.{warn}", when(due, settings, now)),
-            (Action::Keep, None) => format!("Kept: {why}."),
-            (action, _) if action.deletes() => {
-                format!("The next pass deletes it and archives its transcript: {why}.{warn}")
-            }
-            _ => format!("The next pass archives it, until a message revives it: {why}.{warn}"),
-        };
-        Self {
-            action: decision.action,
-            reason: decision.reason.code(settings).to_owned(),
-            due_at: decision.due_at,
+            by,
             detail,
         }
     }

@@ -1,0 +1,38 @@
+//! `holds`: pins what a retention rule keeps longer than the gateway would, and takes its own pins off again.
+
+use super::{Pass, Report};
+use crate::apply::{Applied, Env};
+use crate::base::Result;
+use crate::base::text::count;
+use crate::config::StorePaths;
+use crate::model::AgentId;
+use crate::policy::holds::Holds;
+use crate::policy::step::Change;
+
+pub fn policy<'a>(env: Env<'a>, agent: &'a AgentId) -> Holds<'a> {
+    Holds { agent, settings: &env.directory.settings, capabilities: env.capabilities() }
+}
+
+pub fn run(pass: Pass, store: &StorePaths, report: &mut Report) -> Result<()> {
+    let (env, catalog) = (pass.env, pass.env.catalog(store));
+    if env.directory.settings.retention_rules.is_empty() && !catalog.has_holds()? {
+        return Ok(());
+    }
+    let sessions = catalog.sessions()?.sessions;
+    let mut plan = policy(env, &store.agent).plan(&sessions, env.now());
+    report.due(plan.next_due);
+    if plan.steps.is_empty() {
+        return Ok(());
+    }
+    // The gateway's own call for a pin would make the session look as if it had just been used.
+    if env.capabilities().is_live() && !env.has_plugin() {
+        let due = format!("agent {}: {} to pin or unpin", store.agent, count(plan.steps.len(), "session"));
+        env.report_missing_plugin(&due, report);
+        return Ok(());
+    }
+    let results = env.carry_out(store, &mut plan.steps, report)?;
+    for (step, _) in plan.steps.iter().zip(results).filter(|(_, applied)| *applied == Applied::Done) {
+        report.count(if matches!(step.change, Change::Pin) { "pinned" } else { "unpinned" }, 1);
+    }
+    Ok(())
+}

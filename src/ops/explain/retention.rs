@@ -1,0 +1,134 @@
+//! What `explain` says of retention: what happens, when, and whether the worker or the gateway does it.
+
+use serde::Serialize;
+
+use super::when;
+use crate::model::Timestamp;
+use crate::policy::holds::{Actor, Hold, Outlook, Removal, Setting};
+use crate::policy::retention::{Action, Decision, Mode, Protection, Reason};
+use crate::policy::{Session, Settings};
+
+#[derive(Debug, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct NextRetention {
+    /// What the worker's next pass does.
+    pub action: Action,
+    pub reason: String,
+    /// The date of whoever acts.
+    pub due_at: Option<Timestamp>,
+    pub by: Option<Actor>,
+    /// The worker has pinned it.
+    pub held: bool,
+    pub gateway: Option<GatewayRemoval>,
+    pub detail: String,
+}
+
+/// What the gateway does unless the worker is first.
+#[derive(Debug, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct GatewayRemoval {
+    /// `delete` or `archive`.
+    pub action: &'static str,
+    pub due_at: Timestamp,
+    pub setting: Setting,
+}
+
+impl NextRetention {
+    pub(super) fn of(
+        session: &Session,
+        decision: &Decision,
+        outlook: &Outlook,
+        settings: &Settings,
+        now: Timestamp,
+    ) -> Self {
+        let wording = Wording { decision, outlook, settings, now };
+        let (due_at, mut sentences) = match outlook.gateway {
+            Some(removal) if outlook.by == Some(Actor::Gateway) => (Some(removal.at), wording.by_gateway(removal)),
+            _ => (decision.due_at, wording.by_worker()),
+        };
+        sentences.extend(outlook.hold.and_then(|hold| wording.on_hold(hold, session)));
+        Self {
+            action: decision.action,
+            reason: decision.reason.code(settings).to_owned(),
+            due_at,
+            by: outlook.by,
+            held: session.facts.held,
+            gateway: outlook.gateway.map(|removal| GatewayRemoval {
+                action: verb(removal.deletes),
+                due_at: removal.at,
+                setting: removal.setting,
+            }),
+            detail: sentences.join(" "),
+        }
+    }
+}
+
+fn verb(deletes: bool) -> &'static str {
+    if deletes { "delete" } else { "archive" }
+}
+
+struct Wording<'a> {
+    decision: &'a Decision,
+    outlook: &'a Outlook,
+    settings: &'a Settings,
+    now: Timestamp,
+}
+
+impl Wording<'_> {
+    fn by_worker(&self) -> Vec<String> {
+        let (decision, settings) = (self.decision, self.settings);
+        let why = decision.reason.describe(settings);
+        let mut sentences = vec![match (decision.action, decision.due_at) {
+            (Action::Keep, None) => return vec![format!("Kept: {why}.")],
+            (Action::Keep, Some(due)) => {
+                let (due, verb) = (when(due, settings, self.now), verb(self.outlook.worker_deletes));
+                format!("Kept until {due}: {why}. Then the worker {verb}s it.")
+            }
+            (action, _) if action.deletes() => {
+                format!("The next pass deletes it and archives its transcript: {why}. The worker does it.")
+            }
+            _ => format!("The next pass archives it, until a message revives it: {why}. The worker does it."),
+        }];
+        if settings.maintenance.mode == Mode::Warn {
+            sentences.push("Nothing changes while session.maintenance.mode is \"warn\".".into());
+        }
+        // Where both do the same, it does not matter who is first.
+        if let Some(removal) = self.outlook.gateway
+            && removal.deletes != self.outlook.worker_deletes
+        {
+            let unless = if removal.setting.is_timer() { "Even so" } else { "Unless the worker is first" };
+            sentences.push(format!("{unless}, the gateway {}s it {}.", verb(removal.deletes), self.date(removal)));
+        }
+        sentences
+    }
+
+    fn by_gateway(&self, removal: Removal) -> Vec<String> {
+        let mut sentences = vec![format!("The gateway {}s it {}.", verb(removal.deletes), self.date(removal))];
+        if self.decision.reason == Reason::Protected(Protection::LeftToGateway) {
+            sentences.push(format!("The worker leaves it: {}.", self.decision.reason.describe(self.settings)));
+        }
+        sentences
+    }
+
+    fn date(&self, removal: Removal) -> String {
+        let (at, setting) = (when(removal.at, self.settings, self.now), removal.setting.describe(self.settings));
+        format!("at its first clean-up after {at}, by {setting}")
+    }
+
+    fn on_hold(&self, hold: Hold, session: &Session) -> Option<String> {
+        let setting = hold.against.setting.describe(self.settings);
+        match hold.pin_from {
+            _ if self.decision.action != Action::Keep => None,
+            Some(_) if session.facts.held => Some(format!("The worker has pinned it against {setting}.")),
+            Some(from) if !self.outlook.needs_plugin && from > self.now => {
+                Some(format!("The worker pins it at {}, against {setting}.", when(from, self.settings, self.now)))
+            }
+            Some(_) if !self.outlook.needs_plugin => Some(format!(
+                "The worker's next pass pins it; unpinned, the gateway would {} it {}.",
+                verb(hold.against.deletes),
+                self.date(hold.against)
+            )),
+            _ => self.outlook.gateway.map(|_| format!("Not held: {}.", hold.describe_obstacle(self.settings))),
+        }
+    }
+}
