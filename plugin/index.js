@@ -8,15 +8,17 @@ import { archiveIfIdle, resetIfIdle } from "./changes.js";
 import { setHeld } from "./holds.js";
 import { hasTurns, Refusal } from "./idle.js";
 import { InvalidParams, parseArchive, parseHold, parseReset, parseSelfTest } from "./params.js";
+import { parseRoute, routeIfIdle } from "./route.js";
 import { SelfTest } from "./self-test.js";
 import { Session } from "./session.js";
+import { IN_FLIGHT, Turns } from "./turns.js";
 
 /**
  * @typedef {(ok: boolean, payload?: object, error?: {code: string, message: string}) => void} Respond
  * @typedef {(call: {params: unknown, respond: Respond}) => Promise<void>} Handler
  *
  * @typedef {object} PluginApi
- * @property {import("./session.js").Runtime} runtime
+ * @property {import("./session.js").Runtime & import("./turns.js").ChannelRuntime} runtime
  * @property {(name: string, handler: Handler, options: {scope: string}) => void} registerGatewayMethod
  */
 
@@ -34,10 +36,11 @@ function readVersion() {
 
 /**
  * @param {PluginApi} api
- * @returns {Record<string, (params: unknown) => Promise<object>>}
+ * @returns {Record<string, (params: unknown, outlasting: Promise<unknown>[]) => Promise<object>>}
  */
 function methods(api) {
   const selfTest = new SelfTest();
+  const turns = new Turns();
 
   /**
    * @param {{agentId: string, key: string}} request
@@ -71,6 +74,17 @@ function methods(api) {
       const request = parseHold(params);
       return change(request, (session) => setHeld(session, request.held));
     },
+    async routeIfIdle(params) {
+      const request = parseRoute(params);
+      return change(request, (session) => routeIfIdle(session, request.delivery, request.expect));
+    },
+    async startTurn(params, outlasting) {
+      outlasting.push(turns.start(api.runtime, params));
+      return IN_FLIGHT;
+    },
+    async waitForTurn(params) {
+      return turns.wait(params);
+    },
   };
 }
 
@@ -86,7 +100,10 @@ function registerMethods(api) {
       `sessionwarden.${name}`,
       async ({ params, respond }) => {
         try {
-          respond(true, await run(params));
+          /** @type {Promise<unknown>[]} The gateway counts work as running only while its handler does. */
+          const outlasting = [];
+          respond(true, await run(params, outlasting));
+          await Promise.allSettled(outlasting);
         } catch (error) {
           const code = error instanceof InvalidParams ? "INVALID_REQUEST" : "UNAVAILABLE";
           respond(false, undefined, { code, message: messageOf(error) });

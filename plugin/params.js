@@ -42,7 +42,7 @@ export function parseHold(params) {
 }
 
 /** @param {Record<string, unknown>} given */
-function target(given) {
+export function target(given) {
   const agent = agentId(given.agentId);
   return { agentId: agent, key: storedKey(given.key, agent), expect: expect(given.expect) };
 }
@@ -52,7 +52,7 @@ function target(given) {
  * @param {unknown} value
  * @param {string[]} names
  */
-function fields(name, value, names) {
+export function fields(name, value, names) {
   const isObject = typeof value === "object" && value !== null;
   if (!isObject || Object.keys(value).length !== names.length || !names.every((each) => each in value)) {
     throw new InvalidParams(`${name} must be an object with exactly these fields: ${names.join(", ")}`);
@@ -61,7 +61,7 @@ function fields(name, value, names) {
 }
 
 /** @param {unknown} value */
-function agentId(value) {
+export function agentId(value) {
   if (typeof value === "string" && AGENT_ID.test(value)) return value;
   throw new InvalidParams("agentId must be an agent's id, in lower case");
 }
@@ -70,7 +70,7 @@ function agentId(value) {
  * @param {unknown} value
  * @param {string} agent
  */
-function storedKey(value, agent) {
+export function storedKey(value, agent) {
   const prefix = `agent:${agent}:`;
   if (typeof value === "string" && value === value.trim()) {
     if (value === "global" || (value.startsWith(prefix) && value !== prefix)) return value;

@@ -92,7 +92,7 @@ impl<'a> Env<'a> {
             }
             Applied::UnderWay => report.count("waiting", 1),
             // A busy session is no reason to try the whole pass again.
-            Applied::Busy(reason) | Applied::Refused(reason) => {
+            Applied::Busy(reason) | Applied::Refused(reason) | Applied::Unanswered { reason, .. } => {
                 report.count("waiting", 1);
                 report.note(format!("{}: {reason}", step.key));
             }

@@ -105,6 +105,10 @@ fn take<'a>(env: Env, sessions: &impl Sessions, draft: &mut Draft<'a>, arrival: 
 pub(super) const REVIVED_BY_A_MESSAGE: &str = "a message arrived for it";
 pub(super) const RESET_BY_THE_SENDER: &str = "the sender asked for a new session";
 
+pub(super) fn docked_to(channel: &str) -> String {
+    format!("the sender moved the replies to {channel}")
+}
+
 fn record(env: Env, key: &SessionKey, logged: Logged) -> Record {
     let record = |change_kind, cause: &str, reason: String| {
         env.record(key, change_kind, cause, reason, logged.session_id.as_ref())
@@ -123,9 +127,7 @@ fn record(env: Env, key: &SessionKey, logged: Logged) -> Record {
             };
             Record { undo: Some(Undo { entry: ended, archives: Vec::new() }), ..reset }
         }
-        Effect::Docked { channel } => {
-            record(ChangeKind::Dock, "spool", format!("the sender moved the replies to {channel}"))
-        }
+        Effect::Docked { channel } => record(ChangeKind::Dock, "spool", docked_to(&channel)),
         Effect::NoticeQueued(event) => {
             record(ChangeKind::Notice, event.word(), format!("a system event ({event}), queued for the next message"))
         }

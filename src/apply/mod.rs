@@ -24,7 +24,7 @@ use std::time::Instant;
 pub use applier::Applier;
 pub use control::Control;
 pub use direct::Direct;
-pub use live::{Live, was_taken};
+pub use live::{Live, said_since, settle_turn};
 pub use plan::{Applied, Restored, RoutedMessage};
 pub use preview::DryRun;
 pub use recovery::{recover, resume_purges};

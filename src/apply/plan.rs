@@ -4,7 +4,7 @@ use crate::base::Error;
 use crate::journal::Receipt;
 use crate::model::{SessionKey, Timestamp};
 use crate::policy::commands::Command;
-use crate::policy::message::Message;
+use crate::policy::message::{FailedTurn, Message};
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Applied {
@@ -17,6 +17,11 @@ pub enum Applied {
     Busy(String),
     /// Never as things stand, for this reason. A message is set aside.
     Refused(String),
+    /// Its session has the message, but its turn failed for this reason. It is set aside.
+    Unanswered {
+        turn: FailedTurn,
+        reason: String,
+    },
     /// A running gateway is still to answer the message: call again with it.
     UnderWay,
     Failed(Error),

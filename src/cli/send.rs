@@ -1,25 +1,38 @@
-//! `send`: puts one message in the spool.
+//! `send`: puts one message in the spool, and may wait for its reply.
 
 use std::io::Read;
+use std::sync::Arc;
+use std::time::Duration;
+
+use serde::Serialize;
 
 use super::{App, output};
+use crate::apply::lock;
 use crate::base::{Context, Error, Result};
+use crate::config::jobs::JobName;
 use crate::journal::Outcome;
-use crate::ops::send::{Peer, Request, Sender, send};
+use crate::model::Span;
+use crate::model::time::SECOND;
+use crate::model::units::parse_duration;
+use crate::ops::send::{Peer, Queued, Request, Sender, Standing, send, send_for_reply, standing};
 use crate::spool::MAX_MESSAGE_BYTES;
+use crate::worker;
+
+const LOOK_EVERY: Duration = Duration::from_millis(200);
 
 /// Put a message in the spool
 #[derive(clap::Args)]
 #[command(
-    after_help = "Examples:\n  sessionwarden send --channel telegram --peer 42 hello\n  df -h | sessionwarden send --system exec"
+    after_help = "Examples:\n  sessionwarden send --channel telegram --peer 42 hello\n  sessionwarden send --wait --hook deploy 'Why did build 81 fail?'\n  df -h | sessionwarden send --system exec"
 )]
-#[command(group(clap::ArgGroup::new("source").args(["channel", "cron", "hook", "system"])))]
+#[command(group(clap::ArgGroup::new("source").args(["cron", "hook", "system"])))]
+#[command(group(clap::ArgGroup::new("address").args(["peer", "to"]).multiple(true)))]
 #[command(group(clap::ArgGroup::new("target").args(["channel", "cron", "hook", "system", "session_key"]).required(true).multiple(true)))]
 pub struct Args {
     /// The text [default: standard input]
     text: Option<String>,
-    /// The chat channel that it came from, such as telegram
-    #[arg(long, requires = "peer")]
+    /// The chat channel that it came from, such as telegram; with --hook or --cron, where to reply
+    #[arg(long, requires = "address", conflicts_with = "system")]
     channel: Option<String>,
     /// The person or room
     #[arg(long, value_name = "ID", requires = "channel", allow_negative_numbers = true)]
@@ -27,6 +40,9 @@ pub struct Args {
     /// What the peer is: direct, group or channel
     #[arg(long, value_name = "KIND", default_value = "direct")]
     peer_kind: String,
+    /// The reply address, where the channel's usual one will not do
+    #[arg(long, value_name = "ADDRESS", requires = "channel", allow_negative_numbers = true)]
+    to: Option<String>,
     /// The channel account
     #[arg(long, value_name = "ID", requires = "channel")]
     account: Option<String>,
@@ -54,6 +70,23 @@ pub struct Args {
     /// When it was written [default: now]
     #[arg(long, value_name = "TIME")]
     timestamp: Option<String>,
+    /// Wait for the gateway's reply, and print it
+    #[arg(long)]
+    wait: bool,
+    /// How long to wait, such as 30s
+    #[arg(long, value_name = "SPAN", requires = "wait", default_value = "10m", value_parser = parse_timeout)]
+    timeout: Span,
+}
+
+fn parse_timeout(text: &str) -> Result<Span, &'static str> {
+    parse_duration(text, Some(SECOND)).ok_or("give a span such as 30s or 10m")
+}
+
+#[derive(Serialize)]
+struct Replied<'a> {
+    #[serde(flatten)]
+    queued: &'a Queued,
+    reply: Option<&'a str>,
 }
 
 pub fn run(app: &App, args: &Args) -> Result<Outcome> {
@@ -68,6 +101,7 @@ pub fn run(app: &App, args: &Args) -> Result<Outcome> {
         peer: args.peer.clone().map(|id| Peer { kind: args.peer_kind.clone(), id }),
         thread_id: args.thread.clone(),
         sender: args.sender.clone().map(|id| Sender { id }),
+        to: args.to.clone(),
         job_id: args.cron.clone(),
         hook_id: args.hook.clone(),
         event: args.system.clone(),
@@ -75,12 +109,53 @@ pub fn run(app: &App, args: &Args) -> Result<Outcome> {
         timestamp: args.timestamp.clone(),
         text,
     };
+    if args.wait {
+        return wait_for_reply(app, &request, args.timeout);
+    }
     let queued = send(&app.runner, &request)?;
     if app.json {
         output::json(&queued)?;
     } else {
         let who = if queued.daemon_runs { "the daemon" } else { "`sessionwarden --run-once`" };
         output::line(format!("Queued for {}; {who} delivers it.", queued.session_key));
+    }
+    Ok(Outcome::Done)
+}
+
+/// With no daemon, it delivers the spool itself.
+fn wait_for_reply(app: &App, request: &Request, timeout: Span) -> Result<Outcome> {
+    let (runner, awaited) = (&app.runner, send_for_reply(&app.runner, request)?);
+    app.finish_transactions_on_signal()?;
+    let control = Arc::clone(&runner.control);
+    std::thread::spawn(move || {
+        control.sleep(timeout.to_duration());
+        control.stop();
+    });
+    let reply = loop {
+        let mut obstacle = None;
+        if !lock::is_daemon_running(&runner.options.paths) {
+            for result in worker::run_once(runner, &[JobName::SpoolIngest], false)? {
+                obstacle = result.report.problems.first().cloned();
+            }
+        }
+        match (standing(runner, &awaited)?, obstacle) {
+            (Standing::Answered(reply), _) => break reply,
+            (Standing::Unanswered(reason), _) => return Err(Error::failed(format!("no reply: {reason}"))),
+            (Standing::Waiting, Some(fault)) => {
+                return Err(Error::failed(format!("no reply: {fault}; the message stays in the spool")));
+            }
+            (Standing::Waiting, None) if runner.control.is_stopping() => {
+                return Err(Error::try_later("no reply yet; the message stays in the spool, and will be answered"));
+            }
+            (Standing::Waiting, None) => runner.control.sleep(LOOK_EVERY),
+        }
+    };
+    if app.json {
+        output::json(&Replied { queued: &awaited.queued, reply: reply.as_deref() })?;
+    } else if let Some(reply) = reply {
+        reply.lines().for_each(output::line);
+    } else {
+        output::warn("It was delivered, and there is no reply to print.");
     }
     Ok(Outcome::Done)
 }

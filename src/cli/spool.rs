@@ -1,10 +1,12 @@
-//! `spool`: the messages that were set aside.
+//! `spool`: the messages that wait, and those that were set aside.
 
 use super::{App, output};
 use crate::base::Result;
 use crate::base::text::count;
 use crate::journal::Outcome;
-use crate::ops::spool::{self, Listing};
+use crate::model::Span;
+use crate::model::units::show_duration;
+use crate::ops::spool::{self, Listing, SpooledFile};
 
 /// List, retry or drop the messages that were set aside
 #[derive(clap::Args)]
@@ -16,14 +18,14 @@ pub struct Args {
 
 #[derive(clap::Subcommand)]
 enum SpoolCommand {
-    /// Show each with its reason
+    /// Show each with its age, destination and reason
     #[command(after_help = "Example:\n  sessionwarden spool list --json")]
     List,
     /// Put them back in the queue, once the cause is mended
     #[command(after_help = "Example:\n  sessionwarden spool retry --all")]
     Retry(ChoiceArgs),
     /// Delete them for good
-    #[command(after_help = "Example:\n  sessionwarden spool drop broken.json")]
+    #[command(after_help = "Example:\n  sessionwarden spool drop 3fa85f64")]
     Drop(ChoiceArgs),
 }
 
@@ -64,13 +66,29 @@ fn print_listing(app: &App, listing: &Listing) -> Result<()> {
         return output::json(listing);
     }
     let now = app.runner.options.clock.now();
-    for file in &listing.failed {
-        output::line(format!("{} ({})", file.name, output::relative(file.set_aside_at, now)));
-        output::line(format!("  {}", file.reason));
+    let row = |file: &SpooledFile, state: &str, reason: &str| {
+        let age = show_duration((now - file.written_at).max(Span::ZERO));
+        [file.short_name.clone(), state.to_owned(), age, destination(file), reason.to_owned()]
+    };
+    let failed = listing
+        .failed
+        .iter()
+        .map(|item| row(&item.file, if item.turn_failed { "failed" } else { "set aside" }, &item.reason));
+    let rows: Vec<_> = failed.chain(listing.queued.iter().map(|file| row(file, "waiting", ""))).collect();
+    if !rows.is_empty() {
+        output::table(["NAME", "STATE", "AGE", "SESSION", "BECAUSE"], rows);
     }
     let files = count(listing.failed.len(), "file");
     output::line(format!("{files} set aside in {}; {} waiting.", listing.folder.display(), listing.waiting));
     Ok(())
+}
+
+fn destination(file: &SpooledFile) -> String {
+    let key = file.session_key.as_deref().unwrap_or("unknown");
+    match file.messages {
+        Some(messages) if messages > 1 => format!("{key} (first of {messages})"),
+        _ => key.to_owned(),
+    }
 }
 
 fn print_result(app: &App, result: &impl serde::Serialize, sentence: String) -> Result<()> {

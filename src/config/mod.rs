@@ -11,6 +11,7 @@ mod paths;
 mod retention_rules;
 mod routing;
 mod rule_names;
+mod sender_limits;
 mod session;
 mod worker;
 mod zone;
@@ -50,5 +51,6 @@ pub fn settings(
         retention_rules: worker.retention_rules.clone(),
         access_rules: channels::access_rules(&root)?,
         commands: channels::commands(&root)?,
+        sender_limits: sender_limits::read(root.raw()),
     })
 }

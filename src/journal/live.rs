@@ -24,6 +24,8 @@ pub struct Dispatch {
     pub sent_at: Option<Timestamp>,
     /// The transcripts that the session had when it was sent.
     pub session_ids: Vec<SessionId>,
+    /// The latest try went through the plugin, which alone knows how that run ended.
+    pub via_plugin: bool,
     pub failures: u32,
     pub last_failure: String,
     pub retry_at: Timestamp,

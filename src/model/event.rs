@@ -142,6 +142,7 @@ pub struct Message<'a> {
     #[serde(borrow)]
     role: Field<'a>,
     content: Field<'a>,
+    provider: Field<'a>,
     stop_reason: Field<'a>,
     error_message: Field<'a>,
     #[serde(rename = "__openclaw")]
@@ -158,6 +159,11 @@ pub enum Failure<'a> {
 impl<'a> Message<'a> {
     pub fn role(&self) -> Option<Cow<'a, str>> {
         text(self.role)
+    }
+
+    /// A copy of something that the gateway sent, or a note of its own. No model wrote it.
+    pub fn is_gateways_own(&self) -> bool {
+        text(self.provider).is_some_and(|provider| provider == "openclaw")
     }
 
     /// The sender's name, or else their id.

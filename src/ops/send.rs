@@ -1,22 +1,24 @@
-//! `send`: puts one message in the spool.
+//! `send`: puts one message in the spool, and may wait for its reply.
 
 use std::path::PathBuf;
 
 use serde::Serialize;
 
 use super::Runner;
-use crate::apply::lock;
-use crate::base::{Error, Result};
+use crate::apply::{lock, said_since};
+use crate::base::{Clock, Error, Result};
 use crate::gateway::Router;
+use crate::journal::Identity;
 use crate::legacy::lossy;
 use crate::model::ids::non_blank;
 use crate::model::time::iso;
-use crate::model::{AgentId, SessionKey};
+use crate::model::{AgentId, SessionKey, Timestamp};
 use crate::policy::arrival::notices;
-use crate::spool::{self, Item, Queue};
+use crate::policy::turn_end::{self, RunReport, TurnEnd};
+use crate::spool::{self, Item, Place, Queue, short_name};
 
 /// The message, with the spool's names for its fields. Its agent is the runner's.
-#[derive(Debug, Default, Serialize)]
+#[derive(Clone, Debug, Default, Serialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Request {
     pub id: Option<String>,
@@ -25,6 +27,7 @@ pub struct Request {
     pub peer: Option<Peer>,
     pub thread_id: Option<String>,
     pub sender: Option<Sender>,
+    pub to: Option<String>,
     pub job_id: Option<String>,
     pub hook_id: Option<String>,
     pub event: Option<String>,
@@ -34,13 +37,13 @@ pub struct Request {
     pub text: String,
 }
 
-#[derive(Debug, Serialize)]
+#[derive(Clone, Debug, Serialize)]
 pub struct Peer {
     pub kind: String,
     pub id: String,
 }
 
-#[derive(Debug, Serialize)]
+#[derive(Clone, Debug, Serialize)]
 pub struct Sender {
     pub id: String,
 }
@@ -55,6 +58,24 @@ pub struct Queued {
     /// Otherwise the message waits for `--run-once`.
     #[serde(skip)]
     pub daemon_runs: bool,
+}
+
+/// A message in the spool whose reply someone waits for.
+#[derive(Debug)]
+pub struct Awaited {
+    pub queued: Queued,
+    identity: Identity,
+    /// No transcript held it before this.
+    since: Timestamp,
+}
+
+#[derive(Debug, PartialEq)]
+pub enum Standing {
+    Waiting,
+    /// With the reply, unless it was a command that needs no turn.
+    Answered(Option<String>),
+    /// Why it has no reply.
+    Unanswered(String),
 }
 
 impl Request {
@@ -72,6 +93,58 @@ impl Request {
 }
 
 pub fn send(runner: &Runner, request: &Request) -> Result<Queued> {
+    enqueue(runner, request).map(|awaited| awaited.queued)
+}
+
+/// Queues nothing unless a gateway is there to answer. Ask [`standing`] for the reply.
+pub fn send_for_reply(runner: &Runner, request: &Request) -> Result<Awaited> {
+    if request.event.is_some() {
+        return Err(Error::usage("a system event gets no reply; leave out --wait"));
+    }
+    runner.read("send", |pass| {
+        if !pass.env.capabilities().is_live() {
+            return Err(Error::try_later(
+                "only a running gateway can reply, so nothing was queued; start it, or leave out --wait",
+            ));
+        }
+        pass.env.link.connect(pass.env.directory).map(drop)
+    })?;
+    if request.id.as_deref().and_then(non_blank).is_some() {
+        // With an id of the caller's, it may have been answered long ago.
+        return enqueue(runner, request).map(|awaited| Awaited { since: Timestamp::EPOCH, ..awaited });
+    }
+    // Only a message with an id keeps its receipt.
+    enqueue(runner, &Request { id: Some(crate::store::new_id()), ..request.clone() })
+}
+
+pub fn standing(runner: &Runner, awaited: &Awaited) -> Result<Standing> {
+    runner.read("send", |pass| {
+        let (env, Awaited { queued, identity, since }) = (pass.env, awaited);
+        // The file leaves the queue last, so what is read after this is final.
+        if queued.file.exists() {
+            return Ok(Standing::Waiting);
+        }
+        let has_receipt = env.journal.digests([*identity].into_iter())?[0].is_some();
+        let stem = queued.file.file_stem().unwrap_or_default().to_string_lossy();
+        let set_aside = Queue::at(&env.directory.paths).list_set_aside()?;
+        if let Some(copy) = set_aside.iter().find(|copy| copy.name.starts_with(&*stem)) {
+            let reason = copy.reason.split_once(": ").map_or(&*copy.reason, |(_origin, reason)| reason);
+            let name = short_name(&copy.name);
+            return Ok(Standing::Unanswered(format!("{reason}; `sessionwarden spool retry {name}` tries it again")));
+        } else if !has_receipt {
+            return Ok(Standing::Unanswered("it left the queue undelivered; see `sessionwarden spool list`".into()));
+        }
+        let said = said_since(env, &env.directory.layout.store(&queued.agent_id), &queued.session_key, *since)?;
+        let marker = identity.to_string();
+        Ok(match turn_end::judge(&RunReport::Forgotten, &said, &marker) {
+            Some(TurnEnd::Failed(reason)) => Standing::Unanswered(reason),
+            Some(TurnEnd::Unknown(reason)) => Standing::Unanswered(reason.to_owned()),
+            _ => Standing::Answered(turn_end::reply(&said, &marker).map(str::to_owned)),
+        })
+    })
+}
+
+fn enqueue(runner: &Runner, request: &Request) -> Result<Awaited> {
     let (directory, now) = (runner.own_directory()?, runner.options.clock.now());
     if non_blank(&request.text).is_none() {
         return Err(Error::usage("the text is blank; give it as an argument or on standard input"));
@@ -88,12 +161,10 @@ pub fn send(runner: &Runner, request: &Request) -> Result<Queued> {
     let json = item.json().map_err(Error::usage)?;
     let mut message = spool::parse_message(json, &directory.settings.zone).map_err(Error::usage)?;
     notices::check_size(&message).map_err(Error::usage)?;
+    let identity = spool::receipt(&message, Place { file_id: 0, number: 1 }, json).0;
+    let since = Clock::System.now();
     let route = Router::new(&directory).route(&mut message, now, || "<run>".into())?.map_err(Error::usage)?;
     let file = Queue::at(&directory.paths).put(format!("{json}\n").as_bytes(), now)?;
-    Ok(Queued {
-        file,
-        agent_id: route.agent,
-        session_key: route.key,
-        daemon_runs: lock::is_daemon_running(&directory.paths),
-    })
+    let daemon_runs = lock::is_daemon_running(&directory.paths);
+    Ok(Awaited { queued: Queued { file, agent_id: route.agent, session_key: route.key, daemon_runs }, identity, since })
 }

@@ -1,5 +1,6 @@
 //! A spooled message, after parsing.
 
+use super::delivery::Address;
 use crate::model::Timestamp;
 use crate::model::time::{FURTHEST_AHEAD, is_far_ahead, iso};
 
@@ -44,6 +45,7 @@ pub struct Chat {
     pub role_ids: Vec<String>,
     pub sender_id: Option<String>,
     pub sender_name: Option<String>,
+    pub sender_username: Option<String>,
     /// The reply address, where the channel's usual one will not do.
     pub to: Option<String>,
 }
@@ -90,9 +92,30 @@ pub struct Message {
     pub session_key: Option<String>,
     pub text: String,
     pub timestamp: Option<Timestamp>,
+    /// Where a hook or cron message is to be answered.
+    pub reply_to: Option<Box<Chat>>,
+    pub failed_turn: Option<FailedTurn>,
+}
+
+/// What the worker adds to a message that it sets aside after its session has stored it. It is a stored format.
+#[derive(Clone, Debug, PartialEq, serde::Serialize, serde::Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct FailedTurn {
+    /// Finds the text in the transcript.
+    pub marker: String,
+    pub sent_at: Timestamp,
 }
 
 impl Message {
+    /// The id that tells it from other messages. A failed turn has used its id up, so each retry is known by its place.
+    pub fn identifying_id(&self) -> Option<&str> {
+        self.id.as_deref().filter(|_| self.failed_turn.is_none())
+    }
+
+    pub fn reply_address(&self) -> Option<Address> {
+        self.chat().or(self.reply_to.as_deref()).and_then(Address::of_chat)
+    }
+
     pub fn chat(&self) -> Option<&Chat> {
         match &self.source {
             Source::Chat(chat) => Some(chat),

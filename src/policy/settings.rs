@@ -9,6 +9,7 @@ use super::maintenance::Maintenance;
 use super::reset_rules::ResetRules;
 use super::routing::Routing;
 use super::rules::Rule;
+use super::sender_limits::SenderLimits;
 use crate::model::Span;
 use crate::model::time::Zone;
 
@@ -28,4 +29,5 @@ pub struct Settings {
     pub retention_rules: Vec<Rule>,
     pub access_rules: AccessRules,
     pub commands: Commands,
+    pub sender_limits: SenderLimits,
 }

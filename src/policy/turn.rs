@@ -1,7 +1,7 @@
 //! A message as the text of a model turn. The gateway's call has no field for a sender, so a first line names one.
 
-use super::delivery::Address;
-use super::message::{Chat, Source};
+use super::message::{Chat, Message, Source};
+use super::turn_end::Said;
 use crate::model::Timestamp;
 use crate::model::time::iso;
 
@@ -15,9 +15,19 @@ const LINE_BREAKS: [char; 7] = ['\n', '\r', '\u{b}', '\u{c}', '\u{85}', '\u{2028
 pub struct Turn {
     /// Who or what it is from, on one line.
     origin: String,
-    pub text: String,
-    /// Without one, the reply stays in the transcript.
-    pub reply_to: Option<Address>,
+    text: String,
+    /// In a retry, the marker under which the text was first stored.
+    retry_of: Option<String>,
+}
+
+/// The gateway may put a time or an earlier message in front of ours. A sender's copy of a header would be quoted.
+fn has_unquoted(text: &str, wanted: &str) -> bool {
+    text.lines().any(|line| !line.starts_with('>') && line.contains(wanted))
+}
+
+/// Whether `text` is the turn with this marker.
+pub fn has_header(text: &str, marker: &str) -> bool {
+    has_unquoted(text, &format!("{HEADER_START}{marker}]"))
 }
 
 /// In quotes, with line breaks and other control characters escaped.
@@ -34,14 +44,18 @@ fn sender(name: Option<&str>, id: Option<&str>) -> String {
 }
 
 impl Turn {
-    pub fn spooled(source: &Source, text: &str, written_at: Timestamp) -> Self {
-        let (from, reply_to) = match source {
-            Source::Chat(chat) => (Self::chat_origin(chat), Address::of_chat(chat)),
-            Source::Cron { job } => (format!("the scheduled job {}", quoted(job)), None),
-            Source::Hook { hook } => (format!("the hook {}", quoted(hook)), None),
-            Source::System { event } => (format!("a system event ({event})"), None),
+    pub fn spooled(message: &Message, text: &str, written_at: Timestamp) -> Self {
+        let from = match &message.source {
+            Source::Chat(chat) => Self::chat_origin(chat),
+            Source::Cron { job } => format!("the scheduled job {}", quoted(job)),
+            Source::Hook { hook } => format!("the hook {}", quoted(hook)),
+            Source::System { event } => format!("a system event ({event})"),
         };
-        Self { origin: format!("{from}, written {}", iso(written_at)), text: text.to_owned(), reply_to }
+        Self {
+            origin: format!("{from}, written {}", iso(written_at)),
+            text: text.to_owned(),
+            retry_of: message.failed_turn.as_ref().map(|failed| failed.marker.clone()),
+        }
     }
 
     fn chat_origin(chat: &Chat) -> String {
@@ -49,15 +63,28 @@ impl Turn {
         format!("{who} on {} ({})", quoted(&chat.channel), chat.kind())
     }
 
-    /// What shows in a transcript that the turn with this `marker` is there.
-    pub fn header_start(marker: impl std::fmt::Display) -> String {
-        format!("{HEADER_START}{marker}]")
+    /// Every line of the text is quoted, so none can pass for a first line.
+    fn body(&self) -> String {
+        format!(":\n> {}", self.text.replace("\r\n", "\n").replace(LINE_BREAKS, "\n> "))
     }
 
-    /// Every line of the text is quoted, so none can pass for a first line.
     pub fn prompt(&self, marker: impl std::fmt::Display) -> String {
-        let body = self.text.replace("\r\n", "\n").replace(LINE_BREAKS, "\n> ");
-        format!("{} Message from {}:\n> {body}", Self::header_start(marker), self.origin)
+        let first = self.retry_of.as_ref().map(|first| format!(" {first}")).unwrap_or_default();
+        format!("{HEADER_START}{marker}] Message{first} from {}{}", self.origin, self.body())
+    }
+
+    /// Asks again for an answer, without the text.
+    pub fn reminder(&self, marker: impl std::fmt::Display) -> String {
+        let first = self.retry_of.as_deref().unwrap_or_default();
+        format!("{HEADER_START}{marker}] No reply to the message {first} above has reached its sender. Answer it now.")
+    }
+
+    /// Whether the model is still shown the text from a turn that failed. The operator may have edited it since.
+    pub fn is_in_conversation(&self, said: &[Said]) -> bool {
+        let (Some(first), body) = (&self.retry_of, self.body()) else { return false };
+        let is_ours = |text: &str| has_unquoted(text, first) && text.trim_end().ends_with(body.trim_end());
+        let mut shown = said.iter().rev().take_while(|item| **item != Said::Break);
+        shown.any(|item| matches!(item, Said::User(text) if is_ours(text)))
     }
 }
 
@@ -76,7 +103,11 @@ mod tests {
             name in r#"[\n\r\u{85}\u{2028}"a:]{0,6}"#,
         ) {
             let chat = Chat { channel: name.clone(), sender_id: Some(name.clone()), sender_name: Some(name), ..Chat::default() };
-            let prompt = Turn::spooled(&Source::Chat(Box::new(chat)), &text, Timestamp::EPOCH).prompt(7);
+            let message = Message {
+                source: Source::Chat(Box::new(chat)), text: text.clone(), id: None, agent_id: None, session_key: None,
+                timestamp: None, reply_to: None, failed_turn: None,
+            };
+            let prompt = Turn::spooled(&message, &text, Timestamp::EPOCH).prompt(7);
             let mut lines = prompt.split(LINE_BREAKS);
             prop_assert!(lines.next().unwrap().starts_with("[sessionwarden 7] Message from \""));
             prop_assert!(lines.all(|line| line.starts_with("> ")));

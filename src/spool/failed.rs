@@ -7,6 +7,7 @@ use std::path::{Path, PathBuf};
 
 use tempfile::NamedTempFile;
 
+use super::identity::hash;
 use super::label::short_stem;
 use super::queue::unique_name;
 use super::{Item, Place, Queue};
@@ -14,19 +15,41 @@ use crate::base::files::{self, if_exists, with_suffix};
 use crate::base::text::printable;
 use crate::base::{Context, Result};
 use crate::model::Timestamp;
+use crate::policy::message::FailedTurn;
 
 const REASON_SUFFIX: &str = ".reason";
+/// Ends the name of a message that its session has, and whose turn failed. It always has a file to itself.
+const FAILED_TURN_EXTENSION: &str = "turn.json";
 /// How many of one file's reasons a listing shows.
 const REASONS_LISTED: usize = 3;
 
-#[derive(Debug, serde::Serialize)]
-#[serde(rename_all = "camelCase")]
+#[derive(Debug)]
 pub struct SetAside {
     pub name: String,
     pub reason: String,
     pub set_aside_at: Timestamp,
-    #[serde(skip)]
     pub path: PathBuf,
+}
+
+impl SetAside {
+    pub fn has_failed_turn(&self) -> bool {
+        is_failed_turn(self.name.as_bytes())
+    }
+}
+
+fn is_failed_turn(name: &[u8]) -> bool {
+    name.strip_suffix(FAILED_TURN_EXTENSION.as_bytes()).is_some_and(|stem| stem.ends_with(b"."))
+}
+
+/// Eight digits that stand for a file's name.
+pub fn short_name(name: &str) -> String {
+    format!("{:08x}", hash(&[name]) >> 32)
+}
+
+#[derive(Default)]
+pub struct SetAsideCounts {
+    pub files: usize,
+    pub failed_turns: usize,
 }
 
 /// A message that cannot be delivered as things stand.
@@ -36,9 +59,18 @@ pub struct Refused {
     pub place: Place,
     pub item: Item,
     pub reason: String,
+    pub has_failed_turn: bool,
 }
 
 impl Refused {
+    /// Writes `turn` into the message, so that a retry finds the stored text. One that was retried has it already.
+    pub fn mark_failed_turn(&mut self, turn: Option<&FailedTurn>) {
+        self.has_failed_turn = true;
+        if let (Item::Json(json), Some(turn)) = (&mut self.item, turn) {
+            *json = json.replacen('{', &format!("{{\"failedTurn\":{},", serde_json::json!(turn)), 1);
+        }
+    }
+
     fn origin(&self) -> String {
         format!("{}:{}", self.source, self.place.number)
     }
@@ -104,7 +136,11 @@ impl Queue {
         let identities = messages.iter().map(|message| message.place.identity(message.item.bytes()));
         let tag = identities.fold(0, |tag, identity| tag ^ identity.0 ^ identity.1);
         let (stem, number) = (short_stem(messages[0].source.as_ref()), messages[0].place.number);
-        let extension = if messages.len() == 1 { "json" } else { "jsonl" };
+        let extension = match &messages[..] {
+            [only] if only.has_failed_turn => FAILED_TURN_EXTENSION,
+            [_] => "json",
+            _ => "jsonl",
+        };
         let path = self.failed.join(format!("{stem}.{number:06}.{tag:016x}.{extension}"));
         write_reasons(&path, reasons(&messages))?;
         let copy = if let [Refused { item: Item::Oversized(copy), .. }] = &mut messages[..]
@@ -162,10 +198,13 @@ impl Queue {
         Ok(found)
     }
 
-    pub fn count_set_aside(&self) -> Result<usize> {
-        Ok(files::list(&self.failed)?
-            .filter(|entry| !entry.file_name().as_bytes().ends_with(REASON_SUFFIX.as_bytes()))
-            .count())
+    pub fn count_set_aside(&self) -> Result<SetAsideCounts> {
+        let mut counts = SetAsideCounts::default();
+        for name in files::list(&self.failed)?.map(|entry| entry.file_name()) {
+            counts.files += usize::from(!name.as_bytes().ends_with(REASON_SUFFIX.as_bytes()));
+            counts.failed_turns += usize::from(is_failed_turn(name.as_bytes()));
+        }
+        Ok(counts)
     }
 
     /// Back into the queue. It keeps its time, so it goes before whatever came after it.

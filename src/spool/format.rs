@@ -12,9 +12,9 @@ use crate::model::entry::text_of;
 use crate::model::ids::{self, fold, non_blank};
 use crate::model::time::{self, Zone};
 use crate::model::{Timestamp, Worded};
-use crate::policy::message::{Chat, Message, Peer, PeerKind, Source, SystemEvent};
+use crate::policy::message::{Chat, FailedTurn, Message, Peer, PeerKind, Source, SystemEvent};
 
-const FIELDS: [&str; 19] = [
+const FIELDS: [&str; 20] = [
     "id",
     "kind",
     "event",
@@ -34,6 +34,7 @@ const FIELDS: [&str; 19] = [
     "to",
     "jobId",
     "hookId",
+    "failedTurn",
 ];
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
@@ -216,12 +217,12 @@ impl<'a> Object<'a> {
         if channel.contains([':', '/']) {
             return Err("channel must be a plain name such as telegram, with no colon or slash".into());
         }
-        let (sender_id, sender_name) = match self.raw("sender")? {
+        let (sender_id, sender_name, sender_username) = match self.raw("sender")? {
             Some(raw) if raw.get().starts_with('{') => {
                 let sender = Object::parse("sender", raw.get())?;
-                (sender.id("sender.id")?, sender.id("sender.name")?)
+                (sender.id("sender.id")?, sender.id("sender.name")?, sender.id("sender.username")?)
             }
-            _ => (self.id("sender")?, None),
+            _ => (self.id("sender")?, None, None),
         };
         let roles = self
             .raw("memberRoleIds")?
@@ -241,8 +242,28 @@ impl<'a> Object<'a> {
                 .collect::<Result<_, _>>()?,
             sender_id,
             sender_name,
+            sender_username,
             to: self.id("to")?,
         })
+    }
+
+    /// Of a hook or cron message. A `channel` alone is no address.
+    fn reply_to(&self) -> Result<Option<Box<Chat>>, String> {
+        if self.id("to")?.is_none() && self.raw("peer")?.is_none() {
+            return Ok(None);
+        } else if self.id("channel")?.is_none() {
+            return Err("there is a reply address but no channel; give one, or leave out to and peer".into());
+        }
+        self.chat(true).map(|chat| Some(Box::new(chat)))
+    }
+
+    fn failed_turn(&self) -> Result<Option<FailedTurn>, String> {
+        let Some(raw) = self.raw("failedTurn")? else { return Ok(None) };
+        let is_marker = |text: &str| text.len() == 32 && text.bytes().all(|byte| byte.is_ascii_hexdigit());
+        match serde_json::from_str::<FailedTurn>(raw.get()) {
+            Ok(turn) if is_marker(&turn.marker) => Ok(Some(turn)),
+            _ => Err("failedTurn is not as sessionwarden wrote it; leave it out".into()),
+        }
     }
 }
 
@@ -272,8 +293,11 @@ pub fn parse_message(json: &str, zone: &Zone) -> Result<Message, String> {
         Some(raw) if raw.get().parse::<f64>().is_ok() => raw.get().to_owned(),
         Some(raw) => text_of(raw).filter(|_| raw.get().starts_with('"')).ok_or("text must be a string")?,
     };
+    let is_automation = matches!(source, Source::Cron { .. } | Source::Hook { .. });
     Ok(Message {
         id: object.id("id")?,
+        reply_to: if is_automation { object.reply_to()? } else { None },
+        failed_turn: object.failed_turn()?,
         source,
         agent_id: object.agent()?,
         session_key,

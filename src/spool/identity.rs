@@ -35,7 +35,7 @@ impl Place {
 
 pub fn receipt(message: &Message, place: Place, json: &str) -> Receipt {
     let digest = hash(&[&message.text]) as i64;
-    let Some(id) = &message.id else { return Receipt(place.identity(json.as_bytes()), digest) };
+    let Some(id) = message.identifying_id() else { return Receipt(place.identity(json.as_bytes()), digest) };
     let (agent, key) = (message.agent_id.as_deref().unwrap_or(""), message.session_key.as_deref().unwrap_or(""));
     let source = match &message.source {
         Source::Chat(chat) => match &chat.peer {
@@ -47,6 +47,6 @@ pub fn receipt(message: &Message, place: Place, json: &str) -> Receipt {
         Source::System { event } => hash(&["system", event.word(), agent, key]),
     };
     // Most ids count upwards. Kept as numbers they sort together, and a batch touches few pages of each index.
-    let counter = id.parse::<u64>().ok().filter(|number| *number < HASHED && number.to_string() == *id);
+    let counter = id.parse::<u64>().ok().filter(|number| *number < HASHED && number.to_string() == id);
     Receipt(Identity(source, counter.unwrap_or_else(|| hash(&[id]) | HASHED)), digest)
 }

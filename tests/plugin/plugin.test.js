@@ -11,6 +11,7 @@ const valid = {
   resetIfIdle: { ...target, reason: "new" },
   archiveIfIdle: { ...target, archiveReason: "manual" },
   setHeld: { agentId: "main", key: target.key, held: true },
+  routeIfIdle: { ...target, delivery: { route: {} } },
 };
 
 function load(runtime) {
@@ -44,7 +45,7 @@ test("register adds its admin methods and leaves the runtime alone", () => {
   });
   assert.deepEqual(
     added,
-    Object.keys(valid).map((name) => [`sessionwarden.${name}`, "operator.admin"]),
+    [...Object.keys(valid), "startTurn", "waitForTurn"].map((name) => [`sessionwarden.${name}`, "operator.admin"]),
   );
 });
 
@@ -74,6 +75,7 @@ test("bad parameters are INVALID_REQUEST, and the message names the field", asyn
     key: [null, 1, "", "main", "unknown", "agent:main:", "agent:other:x", "agent:main:x "],
     reason: [null, "manual"],
     archiveReason: [null, "new"],
+    delivery: [null, "telegram", {}],
     held: [null, 1, "true"],
     expect: [
       null,

@@ -45,5 +45,6 @@ mod spool;
 mod spool_limits;
 mod stale_marks;
 mod ties;
+mod turns;
 mod undo;
 mod vectors;

@@ -6,20 +6,24 @@ use std::time::{Duration, Instant};
 use serde_json::json;
 
 use super::Live;
+use super::turn_ends::give_receipt;
 use super::turns::{self, Progress};
-use super::view::{View, lifecycle};
-use crate::apply::arrival::{RESET_BY_THE_SENDER, REVIVED_BY_A_MESSAGE, by_session};
+use super::view::lifecycle;
+use crate::apply::arrival::{RESET_BY_THE_SENDER, REVIVED_BY_A_MESSAGE, by_session, docked_to};
 use crate::apply::{Applied, Env, RoutedMessage};
-use crate::base::{ErrorKind, Result, crash};
-use crate::config::StorePaths;
-use crate::journal::{ChangeKind, Dispatch, Effects, Notice, Record};
+use crate::base::{ErrorKind, Result};
+use crate::gateway::rpc::calls::Expected;
+use crate::gateway::rpc::turn_calls::RouteIfIdle;
+use crate::journal::{ChangeKind, Dispatch, Effects, Notice};
 use crate::model::time::iso;
 use crate::model::{Entry, SessionKey, Worded};
 use crate::policy::Session;
 use crate::policy::arrival::{Decision, Delivery, Recipient, Renewal, decide};
+use crate::policy::carrier::{self, AsSender};
 use crate::policy::commands::ResetHook;
+use crate::policy::delivery::Address;
 use crate::policy::message::Source;
-use crate::policy::turn::Turn;
+use crate::policy::turn_end::{self, RunReport};
 use crate::spool::{Item, Place, Queue, Refused};
 
 /// The gateway runs only a few turns at once, and more than this would just queue there.
@@ -70,7 +74,7 @@ impl Live<'_> {
         started: Instant,
     ) -> Result<()> {
         while let Some(&position) = positions.front() {
-            let (routed, mut effects) = (&routed_messages[position], Effects::default());
+            let routed = &routed_messages[position];
             outcomes[position] = match self.advance_routed(routed)? {
                 Progress::UnderWay => break,
                 Progress::Resting(reason) => {
@@ -78,15 +82,13 @@ impl Live<'_> {
                     positions.drain(..).for_each(|position| outcomes[position] = outcome.clone());
                     break;
                 }
-                Progress::Taken(remark) => {
-                    effects.records.push(self.receipt_record(routed, &remark));
-                    effects.receipts.push(routed.receipt);
-                    Applied::Done
+                Progress::Taken(record) => give_receipt(self.env, self.agent(), routed, *record)?,
+                Progress::Ended(end) => self.end_turn(routed, end)?,
+                Progress::GivenUp(reason) => {
+                    self.env.journal.end_dispatch(routed.receipt.0, self.agent(), &Effects::default())?;
+                    Applied::Refused(reason)
                 }
-                Progress::GivenUp(reason) => Applied::Refused(reason),
             };
-            crash::point("before-live-receipt");
-            self.env.journal.end_dispatch(routed.receipt.0, self.agent(), &effects)?;
             positions.pop_front();
             if started.elapsed() > STEP_TIME {
                 break;
@@ -95,17 +97,8 @@ impl Live<'_> {
         Ok(())
     }
 
-    fn receipt_record(&self, routed: &RoutedMessage, remark: &str) -> Record {
-        if let Source::System { event } = routed.message.source {
-            return self.env.record(
-                &routed.key,
-                ChangeKind::Notice,
-                event.word(),
-                format!("a system event ({event}), {remark}"),
-                None,
-            );
-        }
-        self.env.record(&routed.key, ChangeKind::Deliver, "spool", format!("a message from the spool; {remark}"), None)
+    fn taken(&self, key: &SessionKey, change_kind: ChangeKind, cause: &str, reason: impl Into<String>) -> Progress {
+        Progress::Taken(Box::new(self.env.record(key, change_kind, cause, reason, None)))
     }
 
     /// Carries out as much of policy's decision as can be done now. It is made anew until the message has been sent.
@@ -114,7 +107,7 @@ impl Live<'_> {
         let Some(_held) = self.lock_session(key)? else { return Ok(Progress::UnderWay) };
         let dispatch = env.journal.dispatch(identity)?.unwrap_or_default();
         if dispatch.sent_at.is_some() {
-            return self.advance_turn(routed);
+            return self.follow(routed, dispatch);
         } else if let Some(resting) = turns::resting(&dispatch) {
             return Ok(resting);
         }
@@ -122,32 +115,56 @@ impl Live<'_> {
         let is_notice = matches!(routed.message.source, Source::System { .. });
         let found = if is_notice { None } else { self.view.session(key)? };
         let recipient = found.as_ref().map(|(session, _)| Recipient { session, is_empty: false });
-        Ok(match decide(&routed.arrival(), recipient, &env.directory.settings, env.capabilities(), env.now()) {
-            Decision::Deliver(delivery) => self.advance_delivery(routed, &delivery, found, dispatch)?,
-            Decision::Notice(_) => match self.send_notice(key, &routed.message.text)? {
-                Ok(()) => Progress::Taken("put in the gateway's queue".into()),
+        let (arrival, settings) = (routed.arrival(), &env.directory.settings);
+        let has_plugin = routed.message.chat().is_some() && !env.directory.gateway.file_backed && self.has_plugin()?;
+        let (decision, sender) = match carrier::as_sender(&arrival, self.agent(), settings, has_plugin) {
+            Ok(sender) => (decide(&arrival, recipient, settings, env.capabilities(), env.now()), sender),
+            Err(reason) => (Decision::Refuse(reason), None),
+        };
+        Ok(match decision {
+            Decision::Deliver(delivery) => self.advance_delivery(routed, &delivery, sender, found, dispatch)?,
+            Decision::Notice(event) => match self.send_notice(key, &routed.message.text)? {
+                Ok(()) => {
+                    let reason = format!("a system event ({event}), put in the gateway's queue");
+                    self.taken(key, ChangeKind::Notice, event.word(), reason)
+                }
                 Err(reason) => Progress::GivenUp(reason),
             },
-            Decision::Nothing => Progress::Taken("it changed nothing".into()),
-            Decision::Wait(reason) => Progress::Resting(reason),
-            // An earlier try may have got in after all.
-            Decision::Refuse(_) if turns::is_stored(&self.view, key, identity, &dispatch)? => {
-                Progress::Taken("the gateway has it".into())
+            Decision::Nothing => {
+                self.taken(key, ChangeKind::Deliver, "spool", "a message from the spool; it changed nothing")
             }
-            Decision::Refuse(reason) => Progress::GivenUp(reason),
-            Decision::Dock(_) => Progress::GivenUp("cannot dock through a running gateway".into()),
+            Decision::Wait(reason) => Progress::Resting(reason),
+            Decision::Refuse(reason) => {
+                // An earlier try may have got in after all.
+                let said = turns::said_since_sent(&self.view, key, &dispatch)?;
+                let end = turn_end::judge(&RunReport::Forgotten, &said, &identity.to_string());
+                end.map_or(Progress::GivenUp(reason), Progress::Ended)
+            }
+            Decision::Dock(address) => match found {
+                Some((_, entry)) => self.dock(key, entry, &address)?,
+                None => Progress::UnderWay,
+            },
         })
     }
 
-    fn advance_turn(&self, routed: &RoutedMessage) -> Result<Progress> {
-        let turn = Turn::spooled(&routed.message.source, routed.arrival().text(), routed.at);
-        self.advance(&routed.key, routed.receipt.0, &turn)
+    /// Doing it again after a crash changes nothing.
+    fn dock(&self, key: &SessionKey, mut entry: Entry, address: &Address) -> Result<Progress> {
+        let expect = Expected::of(&entry);
+        address.store_in(&mut entry);
+        let delivery = entry.get("delivery").unwrap_or_default();
+        Ok(match self.if_idle(&RouteIfIdle { session: self.name(key), expect, delivery })? {
+            Applied::Done => self.taken(key, ChangeKind::Dock, "spool", docked_to(&address.channel)),
+            Applied::Refused(reason) => Progress::GivenUp(format!("cannot dock: {reason}")),
+            Applied::Failed(error) => Progress::GivenUp(format!("cannot dock: {error}")),
+            _ => Progress::UnderWay,
+        })
     }
 
     fn advance_delivery(
         &self,
         routed: &RoutedMessage,
         delivery: &Delivery,
+        sender: Option<AsSender>,
         found: Option<(Session, Entry)>,
         dispatch: Dispatch,
     ) -> Result<Progress> {
@@ -166,7 +183,7 @@ impl Live<'_> {
             }
             if let Some(Renewal::Asked(hook)) = delivery.renewal
                 && !was_tried
-                && let Some(unfinished) = self.reset_once(routed, session, entry, hook, dispatch)?
+                && let Some(unfinished) = self.reset_once(routed, session, entry, hook, dispatch.clone())?
             {
                 return Ok(unfinished);
             }
@@ -180,9 +197,10 @@ impl Live<'_> {
             )));
         }
         if routed.arrival().text().is_empty() {
-            return Ok(Progress::Taken("it began a new conversation".into()));
+            let reason = "a message from the spool; it began a new conversation";
+            return Ok(self.taken(key, ChangeKind::Deliver, "spool", reason));
         }
-        self.advance_turn(routed)
+        self.send(routed, delivery, sender, dispatch)
     }
 
     /// `None` once the conversation has ended. Which one that is goes into the journal first, so that after a crash
@@ -259,27 +277,6 @@ impl Live<'_> {
         let (agent, at) = (self.agent(), iso(notice.at));
         let json = json!({"kind": "system", "agentId": agent, "sessionKey": key, "timestamp": at, "text": notice.text});
         let (place, item) = (Place { file_id: 0, number }, Item::Json(json.to_string()));
-        Refused { source: "queued-notices".into(), place, item, reason: reason.to_owned() }
+        Refused { source: "queued-notices".into(), place, item, reason: reason.to_owned(), has_failed_turn: false }
     }
-}
-
-/// For a message that was sent to a gateway which has stopped since: whether it got into the session.
-/// If so it gets its receipt, and if not it may be stored directly.
-pub fn was_taken(env: Env, store: &StorePaths, routed: &RoutedMessage) -> Result<bool> {
-    let identity = routed.receipt.0;
-    let Some(dispatch) = env.journal.dispatch(identity)? else { return Ok(false) };
-    let is_stored = turns::is_stored(&View::new(env, store), &routed.key, identity, &dispatch)?;
-    let mut effects = Effects::default();
-    if is_stored {
-        effects.receipts.push(routed.receipt);
-        effects.records.push(env.record(
-            &routed.key,
-            ChangeKind::Deliver,
-            "spool",
-            "a message from the spool; the gateway has it",
-            None,
-        ));
-    }
-    env.remember(|journal| journal.end_dispatch(identity, &store.agent, &effects))?;
-    Ok(is_stored)
 }

@@ -8,6 +8,8 @@ mod notices;
 mod pace;
 mod pending;
 mod plugin;
+mod start_turn;
+mod turn_ends;
 mod turns;
 mod upkeep;
 mod view;
@@ -15,9 +17,9 @@ mod view;
 use std::cell::OnceCell;
 use std::sync::Arc;
 
-pub use deliver::was_taken;
 pub(super) use pace::Pace;
 pub(super) use pending::settle_calls;
+pub use turn_ends::{said_since, settle_turn};
 
 use super::Env;
 use super::lock::SessionLock;

@@ -5,17 +5,21 @@
 
 use std::time::Duration;
 
+use super::start_turn::Start;
 use super::view::View;
 use super::{Live, system_now};
-use crate::base::text::printable;
+use crate::apply::RoutedMessage;
 use crate::base::{Result, crash};
-use crate::gateway::rpc::calls::{ListChannels, ReplyRoute, RunStatus, StartTurn, WaitForTurn};
-use crate::journal::{Dispatch, Identity};
+use crate::gateway::rpc::calls::{Run, RunStatus, WaitForTurn};
+use crate::gateway::rpc::turn_calls::WaitForSendersTurn;
+use crate::journal::{Dispatch, Identity, Record};
 use crate::model::time::{HOUR, SECOND};
-use crate::model::{SessionKey, Span, ids};
+use crate::model::{SessionKey, Span};
 use crate::policy::Session;
-use crate::policy::delivery::Address;
+use crate::policy::arrival::{Delivery, Renewal};
+use crate::policy::carrier::AsSender;
 use crate::policy::turn::Turn;
+use crate::policy::turn_end::{self, RunReport, Said, TurnEnd};
 
 /// The pauses between tries. The try after the last pause is the last.
 const RETRY_DELAYS: [Span; 4] = [SECOND, Span::seconds(4), Span::seconds(15), Span::seconds(60)];
@@ -30,25 +34,29 @@ const WAIT_AT_GATEWAY_MS: u32 = 1000;
 /// A turn younger than this is followed by `agent.wait` alone, which costs the gateway little.
 const FOLLOWED_CHEAPLY: Span = Span::seconds(2);
 /// Allows for a system clock that was set back.
-const CLOCK_SLACK: Span = HOUR;
+pub const CLOCK_SLACK: Span = HOUR;
 
 pub enum Progress {
     /// Ask again shortly.
     UnderWay,
     /// A try failed for this reason, and the next is a while off.
     Resting(String),
-    /// The session has it, and its turn is over. The text says what became of the reply.
-    Taken(String),
+    /// It took effect with no turn.
+    Taken(Box<Record>),
+    /// The session has it, and its turn is over.
+    Ended(TurnEnd),
     GivenUp(String),
+}
+
+/// What the session's transcripts hold since the message was first sent.
+pub fn said_since_sent(view: &View, key: &SessionKey, dispatch: &Dispatch) -> Result<Vec<Said>> {
+    let Some(sent_at) = dispatch.first_sent_at else { return Ok(Vec::new()) };
+    view.said(key, &dispatch.session_ids, sent_at - CLOCK_SLACK)
 }
 
 /// Whether a transcript of the session holds the message.
 pub fn is_stored(view: &View, key: &SessionKey, identity: Identity, dispatch: &Dispatch) -> Result<bool> {
-    let Some(sent_at) = dispatch.first_sent_at else { return Ok(false) };
-    let header = Turn::header_start(identity);
-    // The gateway may put a time or an earlier message in front. A sender's copy of the header would be quoted.
-    let has_header = |text: &String| text.lines().any(|line| !line.starts_with('>') && line.contains(&header));
-    Ok(view.user_texts(key, &dispatch.session_ids, sent_at - CLOCK_SLACK)?.iter().any(has_header))
+    Ok(turn_end::is_stored(&said_since_sent(view, key, dispatch)?, &identity.to_string()))
 }
 
 /// The gateway takes a run id once, so each try has its own.
@@ -57,86 +65,114 @@ fn run_id(identity: Identity, dispatch: &Dispatch) -> String {
     format!("sessionwarden-{identity}-{}", first_sent_at.millis() + i64::from(dispatch.failures))
 }
 
+/// `None` while the run may go on.
+fn report_of(run: &Run) -> Option<RunReport> {
+    match run.status {
+        RunStatus::Ok => Some(RunReport::Ok),
+        RunStatus::Error => Some(RunReport::Error(run.error.as_str().unwrap_or("no reason given").to_owned())),
+        _ => None,
+    }
+}
+
 impl Live<'_> {
-    /// Does whatever is next for this message, without waiting. After `Taken` or `GivenUp`, end its dispatch.
-    pub(super) fn advance(&self, key: &SessionKey, identity: Identity, turn: &Turn) -> Result<Progress> {
-        let mut dispatch = self.env.journal.dispatch(identity)?.unwrap_or_default();
-        let Some(sent_at) = dispatch.sent_at else { return self.send(key, identity, turn, dispatch) };
-        let run_id = run_id(identity, &dispatch);
-        let wait = WaitForTurn { run_id: run_id.clone(), timeout_ms: WAIT_AT_GATEWAY_MS };
-        let Some(run) = self.poll(&run_id, &wait)? else { return Ok(Progress::UnderWay) };
-        let (age, is_stored) = (system_now() - sent_at, || is_stored(&self.view, key, identity, &dispatch));
-        let sent_to_this_process = age < Span::from(self.gateway.hello().uptime());
-        match run.status {
-            RunStatus::Ok => self.answered(turn),
-            RunStatus::Error => {
-                let error = run.error.as_str().unwrap_or("no reason given").escape_debug();
-                if is_stored()? {
-                    tracing::warn!(key = %printable(key), "the session has the message, but its turn or its reply failed: {error}");
-                    return Ok(Progress::Taken(format!("its turn or its reply failed: {error}")));
-                }
-                self.failed(identity, dispatch, format!("its turn failed: {error}"), MOST_RETRIES)
+    /// Does whatever is next for a message that has been sent, without waiting.
+    pub(super) fn follow(&self, routed: &RoutedMessage, mut dispatch: Dispatch) -> Result<Progress> {
+        let (key, identity) = (&routed.key, routed.receipt.0);
+        let age = system_now() - dispatch.sent_at.unwrap_or_default();
+        let Some(report) = self.run_report(key, &run_id(identity, &dispatch), &dispatch, age)? else {
+            return Ok(Progress::UnderWay);
+        };
+        let said = said_since_sent(&self.view, key, &dispatch)?;
+        if let Some(end) = turn_end::judge(&report, &said, &identity.to_string()) {
+            return Ok(Progress::Ended(end));
+        }
+        let reason = match report {
+            RunReport::Error(error) => format!("its turn failed: {error}"),
+            _ if age >= Span::from(self.gateway.hello().uptime()) => {
+                "the gateway stopped before it stored the message".into()
             }
-            // Any other answer fits a run that goes on, one that was aborted, and one that the gateway never had.
-            _ if (Span::ZERO..FOLLOWED_CHEAPLY).contains(&age) => Ok(Progress::UnderWay),
-            _ if !self.env.control.pace.may_list_turn(key) || self.may_have_active_run(key, &run_id)? => {
-                Ok(Progress::UnderWay)
-            }
-            _ if is_stored()? => Ok(Progress::Taken("the gateway has it".into())),
-            _ if sent_to_this_process => {
+            // The plugin is through with this run id, or has forgotten it.
+            _ if dispatch.via_plugin => "the gateway did not store the message".into(),
+            _ => {
                 // Under the same run id, the gateway starts it only if it has not already.
                 dispatch.sent_at = None;
-                self.send(key, identity, turn, dispatch)
+                self.env.journal.put_dispatch(identity, &dispatch)?;
+                return Ok(Progress::UnderWay);
             }
-            _ => {
-                self.failed(identity, dispatch, "the gateway stopped before it stored the message".into(), MOST_RETRIES)
-            }
-        }
+        };
+        self.failed(identity, dispatch, reason, MOST_RETRIES)
     }
 
-    fn send(&self, key: &SessionKey, identity: Identity, turn: &Turn, mut dispatch: Dispatch) -> Result<Progress> {
-        if let Some(resting) = resting(&dispatch) {
-            return Ok(resting);
+    /// `None` while the run may go on.
+    fn run_report(&self, key: &SessionKey, run_id: &str, dispatch: &Dispatch, age: Span) -> Result<Option<RunReport>> {
+        let wait = |timeout_ms| WaitForTurn { run_id: run_id.to_owned(), timeout_ms };
+        let plugin_knows = dispatch.via_plugin && self.has_plugin()?;
+        let run = if plugin_knows {
+            self.poll(run_id, &WaitForSendersTurn(wait(WAIT_AT_GATEWAY_MS)))?
+        } else {
+            self.poll(run_id, &wait(WAIT_AT_GATEWAY_MS))?
+        };
+        let Some(run) = run.filter(|run| !matches!(run.status, RunStatus::InFlight)) else { return Ok(None) };
+        if let Some(report) = report_of(&run) {
+            return Ok(Some(report));
         }
+        // Any other answer fits a run that goes on, one that was aborted, and one that the gateway never had.
+        if (Span::ZERO..FOLLOWED_CHEAPLY).contains(&age)
+            || !self.env.control.pace.may_list_turn(key)
+            || self.may_have_active_run(key, run_id)?
+        {
+            return Ok(None);
+        }
+        if age >= Span::from(self.gateway.hello().uptime()) {
+            let may_be_resumed = self.view.session(key)?.is_some_and(|(session, _)| self.awaits_recovery(&session));
+            return Ok((!may_be_resumed).then_some(RunReport::Forgotten));
+        }
+        // It may have ended since the first answer.
+        let latest = if plugin_knows { None } else { report_of(&self.ask(&wait(0))?) };
+        Ok(Some(latest.unwrap_or(RunReport::Forgotten)))
+    }
+
+    /// Starts the message's turn, unless the session is busy or has the message.
+    pub(super) fn send(
+        &self,
+        routed: &RoutedMessage,
+        delivery: &Delivery,
+        sender: Option<AsSender>,
+        mut dispatch: Dispatch,
+    ) -> Result<Progress> {
+        let (key, identity) = (&routed.key, routed.receipt.0);
         if let Some((session, _)) = self.view.session(key)? {
             if self.is_busy(&session)? {
                 return Ok(Progress::UnderWay);
-            } else if is_stored(&self.view, key, identity, &dispatch)? {
-                return Ok(Progress::Taken("the gateway has it".into()));
+            }
+            let said = said_since_sent(&self.view, key, &dispatch)?;
+            if let Some(end) = turn_end::judge(&RunReport::Forgotten, &said, &identity.to_string()) {
+                return Ok(Progress::Ended(end));
             }
             if !dispatch.session_ids.contains(&session.facts.session_id) {
                 dispatch.session_ids.push(session.facts.session_id);
             }
         }
-        self.start_turn(key, identity, turn, dispatch)
-    }
-
-    fn start_turn(
-        &self,
-        key: &SessionKey,
-        identity: Identity,
-        turn: &Turn,
-        mut dispatch: Dispatch,
-    ) -> Result<Progress> {
-        let route = self.route(turn)?;
+        let address = routed.message.reply_address();
+        let reply_to = self.deliverable(address.as_ref())?;
+        // The plugin's turn would move the session's route to an address that the gateway cannot send to.
+        let sender = sender.filter(|sender| reply_to.is_some() || sender.has_own_limits);
+        let prompt = self.prompt(routed, delivery)?;
         self.gateway.prepare_for_turns(self.env.directory)?;
         dispatch.sent_at = Some(system_now());
         dispatch.first_sent_at = dispatch.first_sent_at.or(dispatch.sent_at);
-        let request = StartTurn {
-            agent_id: self.agent(),
-            session_key: key,
-            message: turn.prompt(identity),
-            idempotency_key: run_id(identity, &dispatch),
-            route,
-        };
+        dispatch.via_plugin = sender.is_some();
+        let start = Start { key, run_id: run_id(identity, &dispatch), prompt, reply_to };
         self.env.journal.put_dispatch(identity, &dispatch)?;
         crash::point("before-live-send");
-        let answer = self.call(&request)?;
+        let answer = match &sender {
+            Some(sender) => self.start_as_sender(start, sender)?,
+            None => self.start_as_stranger(start)?,
+        };
         crash::point("after-live-send");
         match answer {
             Ok(run) => match run.status {
-                RunStatus::Accepted | RunStatus::InFlight => Ok(Progress::UnderWay),
-                RunStatus::Ok => self.answered(turn),
+                RunStatus::Accepted | RunStatus::InFlight | RunStatus::Ok => Ok(Progress::UnderWay),
                 _ => self.failed(identity, dispatch, "its turn was aborted before it began".into(), MOST_RETRIES),
             },
             Err(refusal) => {
@@ -144,6 +180,18 @@ impl Live<'_> {
                 self.failed(identity, dispatch, format!("the gateway refused it: {refusal}"), retries)
             }
         }
+    }
+
+    /// The retry of a failed turn leaves out the text if the model will be shown the first copy.
+    fn prompt(&self, routed: &RoutedMessage, delivery: &Delivery) -> Result<String> {
+        let turn = Turn::spooled(&routed.message, routed.arrival().text(), routed.at);
+        if let Some(failed) = &routed.message.failed_turn
+            && !matches!(delivery.renewal, Some(Renewal::Stale(_)))
+            && turn.is_in_conversation(&self.view.said(&routed.key, &[], failed.sent_at - CLOCK_SLACK)?)
+        {
+            return Ok(turn.reminder(routed.receipt.0));
+        }
+        Ok(turn.prompt(routed.receipt.0))
     }
 
     /// A crash can leave a session marked as running for good, so the mark alone is not enough.
@@ -169,46 +217,6 @@ impl Live<'_> {
         (dispatch.sent_at, dispatch.retry_at, dispatch.last_failure) = (None, system_now() + delay, reason);
         self.env.journal.put_dispatch(identity, &dispatch)?;
         Ok(resting(&dispatch).unwrap_or(Progress::UnderWay))
-    }
-
-    fn answered(&self, turn: &Turn) -> Result<Progress> {
-        Ok(Progress::Taken(match (self.deliverable(turn)?, &turn.reply_to) {
-            (Some(address), _) => format!("answered on {}", address.channel),
-            (None, Some(address)) => {
-                format!(
-                    "answered in the transcript only, as the gateway has no {} account {}",
-                    address.channel, address.account
-                )
-            }
-            (None, None) => "answered in the transcript".into(),
-        }))
-    }
-
-    /// Left to itself, the gateway falls back on the session's last route, or on the channel's default account.
-    fn route<'t>(&self, turn: &'t Turn) -> Result<ReplyRoute<'t>> {
-        Ok(match self.deliverable(turn)? {
-            Some(address) => ReplyRoute {
-                deliver: true,
-                channel: ids::canonical_channel(&address.channel).to_string(),
-                account_id: Some(&address.account),
-                to: Some(&address.to),
-                thread_id: address.thread_id.as_deref(),
-            },
-            None => ReplyRoute { deliver: false, channel: "webchat".into(), ..ReplyRoute::default() },
-        })
-    }
-
-    /// The turn's reply address, if the gateway has that very account of that channel.
-    fn deliverable<'t>(&self, turn: &'t Turn) -> Result<Option<&'t Address>> {
-        let Some(address) = &turn.reply_to else { return Ok(None) };
-        let channels = match self.channels.get() {
-            Some(channels) => channels,
-            None => {
-                let channels = self.ask(&ListChannels {})?;
-                self.channels.get_or_init(|| channels)
-            }
-        };
-        Ok(channels.can_send(&ids::canonical_channel(&address.channel), &address.account).then_some(address))
     }
 }
 

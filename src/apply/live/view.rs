@@ -11,6 +11,7 @@ use crate::model::event::Event;
 use crate::model::time::{self, Zone};
 use crate::model::{Entry, SessionId, SessionKey, Timestamp, ids};
 use crate::policy::Session;
+use crate::policy::turn_end::Said;
 
 pub struct View<'a> {
     env: Env<'a>,
@@ -21,15 +22,12 @@ pub fn lifecycle(entry: &Entry) -> Lifecycle {
     Lifecycle { session_id: entry.session_id().unwrap_or_default(), revision: entry.text("lifecycleRevision") }
 }
 
-/// Adds the text of a user's message. False if the event is from before `since`.
-fn collect(json: &str, since: Timestamp, texts: &mut Vec<String>) -> bool {
+/// Adds what the event says. False if it is from before `since`.
+fn collect(json: &str, since: Timestamp, said: &mut Vec<Said>) -> bool {
     let Some(event) = Event::parse(json) else { return true };
     let Some(at) = event.timestamp().and_then(|text| time::parse(&text, &Zone::utc())) else { return true };
-    if at >= since
-        && let Some(message) = event.message()
-        && message.role().as_deref() == Some("user")
-    {
-        texts.push(message.content().text());
+    if at >= since {
+        said.extend(Said::in_event(&event));
     }
     at >= since
 }
@@ -58,27 +56,31 @@ impl<'a> View<'a> {
         Ok(self.session(key)?.map(|(_, entry)| entry))
     }
 
-    /// What users wrote since `since`, in no order, in the transcripts `earlier` and the key's current one.
-    pub fn user_texts(&self, key: &SessionKey, earlier: &[SessionId], since: Timestamp) -> Result<Vec<String>> {
+    /// What was said since `since`, oldest first, in the transcripts `earlier` and the key's own.
+    pub fn said(&self, key: &SessionKey, earlier: &[SessionId], since: Timestamp) -> Result<Vec<Said>> {
         let mut session_ids = indexmap::IndexSet::<SessionId>::from_iter(earlier.iter().cloned());
+        let mut current = None;
         if let Some((session, _)) = self.session(key)? {
-            session_ids.extend(session.facts.other_windows.into_iter().chain([session.facts.session_id]));
+            session_ids.extend(session.facts.other_windows);
+            session_ids.shift_remove(&session.facts.session_id);
+            current = Some(session.facts.session_id);
         }
-        let mut messages = Vec::new();
-        for session_id in &session_ids {
+        let mut said = Vec::new();
+        for session_id in session_ids.iter().chain(&current) {
+            said.push(Said::Break);
             if self.env.directory.gateway.file_backed {
-                self.read_files(session_id, since, &mut messages)?;
+                self.read_files(session_id, since, &mut said)?;
             } else if let Some(reader) = self.env.read(&self.store)? {
-                reader
-                    .scan_back(session_id, |json| Ok(collect(json, since, &mut messages)))
-                    .at(&self.store.database)?;
+                let start = said.len();
+                reader.scan_back(session_id, |json| Ok(collect(json, since, &mut said))).at(&self.store.database)?;
+                said[start..].reverse();
             }
         }
-        Ok(messages)
+        Ok(said)
     }
 
     /// A reset or a delete renames a transcript, by adding to the end of its name.
-    fn read_files(&self, session_id: &SessionId, since: Timestamp, messages: &mut Vec<String>) -> Result<()> {
+    fn read_files(&self, session_id: &SessionId, since: Timestamp, said: &mut Vec<Said>) -> Result<()> {
         let Some(folder) = self.store.index.parent().filter(|_| ids::is_safe_session_id(session_id)) else {
             return Ok(());
         };
@@ -91,7 +93,7 @@ impl<'a> View<'a> {
                 && (name.ends_with(".jsonl") || name.contains(".jsonl.reset.") || name.contains(".jsonl.deleted."));
             if is_transcript && file.metadata().is_ok_and(|file| file.is_file() && files::modified_at(&file) >= since) {
                 for line in BufReader::new(std::fs::File::open(&path).at(&path)?).split(b'\n') {
-                    collect(&String::from_utf8_lossy(&line.at(&path)?), since, messages);
+                    collect(&String::from_utf8_lossy(&line.at(&path)?), since, said);
                 }
             }
         }

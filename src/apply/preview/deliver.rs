@@ -15,7 +15,7 @@ use crate::model::{AgentId, Entry, SessionId, SessionKey};
 use crate::policy::arrival::notices::{Notice, NoticeQueue};
 use crate::policy::arrival::{Draft, Stored};
 use crate::policy::schedule::Tail;
-use crate::policy::{Facts, Session};
+use crate::policy::{Facts, Session, carrier};
 use crate::store::Reader;
 
 /// What the journal would have by now from the spool and the import.
@@ -54,7 +54,17 @@ impl Preview<'_> {
             tail: Tail::default(),
             records: Vec::new(),
         };
-        let results = arrival::deliver(env, &mut sessions, routed_messages)?;
+        let refusal = |routed: &RoutedMessage| {
+            let has_plugin = routed.message.chat().is_some() && env.has_plugin();
+            carrier::as_sender(&routed.arrival(), &store.agent, &env.directory.settings, has_plugin).err()
+        };
+        let mut results = arrival::deliver(env, &mut sessions, routed_messages)?;
+        for (routed, result) in routed_messages.iter().zip(&mut results).filter(|_| env.capabilities().is_live()) {
+            if let Some(reason) = refusal(routed) {
+                sessions.records.retain(|record| record.key != routed.key || record.change_kind != ChangeKind::Dock);
+                *result = Applied::Refused(reason);
+            }
+        }
 
         let mut delivered = self.dry_run.delivered.lock();
         delivered

@@ -84,7 +84,7 @@ pub fn reason_to_wait(env: Env) -> Result<Option<String>> {
     })
 }
 
-/// The messages that were sent to a gateway which has stopped since. Ask [`super::was_taken`] about each.
+/// The messages that were sent to a gateway which has stopped since. Ask [`super::settle_turn`] about each.
 pub fn left_in_flight(env: Env) -> Result<HashSet<Identity>> {
     if env.capabilities().is_live() { Ok(HashSet::new()) } else { env.journal.dispatched() }
 }

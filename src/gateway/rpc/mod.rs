@@ -7,6 +7,7 @@ mod dialect;
 mod frame;
 mod handshake;
 mod socket;
+pub mod turn_calls;
 
 pub(super) use backoff::Backoff;
 pub(super) use device::Device;

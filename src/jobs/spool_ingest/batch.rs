@@ -9,13 +9,13 @@ use indexmap::IndexMap;
 use super::IngestContext;
 use super::admission::{Admission, Admitted};
 use super::refusals::{Destination, Refusal, Refusals};
-use crate::apply::{self, Applied, RoutedMessage, was_taken};
+use crate::apply::{self, Applied, RoutedMessage, settle_turn};
 use crate::base::Result;
 use crate::jobs::Report;
 use crate::journal::{Identity, Receipt};
 use crate::model::{AgentId, SessionKey};
 use crate::policy::arrival::notices;
-use crate::policy::message::Message;
+use crate::policy::message::{FailedTurn, Message};
 use crate::spool::{self, Item, Place, Position, Refused, SpoolFile};
 
 /// Enough to make the commits' cost small, and few enough for a transaction of about a fifth of a second.
@@ -43,6 +43,13 @@ impl SpooledMessage {
     fn identity(&self) -> Identity {
         self.place().identity(self.item.bytes())
     }
+
+    fn refusal(self, destination: Destination, reason: String) -> Refusal {
+        let (order, identity, place) = (self.order, self.identity(), self.place());
+        let message =
+            Refused { source: self.file.name.clone(), place, item: self.item, reason, has_failed_turn: false };
+        Refusal { order, identity, message, destination, turn_receipt: None }
+    }
 }
 
 /// A message that has been read, and is still to be admitted.
@@ -56,6 +63,8 @@ struct Pending {
 struct Sent {
     spooled: SpooledMessage,
     key: SessionKey,
+    receipt: Receipt,
+    is_retry: bool,
 }
 
 #[derive(Default)]
@@ -219,7 +228,7 @@ impl<'a, 'r> Ingest<'a, 'r> {
         let mut passed_over =
             apply::spool::passed_over(env, pending.iter().map(|pending| pending.spooled.identity()))?.into_iter();
         // One without an id has the receipt of its place, and is passed over below.
-        pending.retain(|pending| passed_over.next() == Some(false) || pending.message.id.is_none());
+        pending.retain(|pending| passed_over.next() == Some(false) || pending.message.identifying_id().is_none());
         let identities: Vec<Identity> = pending.iter().map(|pending| pending.receipt.0).collect();
         let (known, in_flight) = (self.context.spool.digests(&identities)?, apply::spool::left_in_flight(env)?);
         let mut in_batch: HashMap<Identity, i64> = HashMap::with_capacity(pending.len());
@@ -228,7 +237,7 @@ impl<'a, 'r> Ingest<'a, 'r> {
             let Receipt(identity, digest) = receipt;
             match known.or_else(|| in_batch.get(&identity).copied()) {
                 Some(earlier) if earlier == digest => self.report.count("duplicate", 1),
-                Some(_) if message.id.is_none() => {}
+                Some(_) if message.identifying_id().is_none() => {}
                 Some(_) => {
                     let reason =
                         "a message with this id and source came before, with other text; give it an id of its own";
@@ -236,16 +245,19 @@ impl<'a, 'r> Ingest<'a, 'r> {
                 }
                 None => match self.admission.check(message, receipt, now) {
                     Ok(Ok(Admitted { agent, routed })) => {
+                        let is_retry = routed.message.failed_turn.is_some();
+                        let sent = Sent { spooled, key: routed.key.clone(), receipt, is_retry };
                         if self.is_held(&agent, &routed.key) {
-                            self.keep(&spooled, &agent, &routed.key);
+                            self.keep(&sent.spooled, &agent, &routed.key);
                         } else if in_flight.contains(&identity)
-                            && was_taken(env, &env.directory.layout.store(&agent), &routed)?
+                            && let Some(applied) = settle_turn(env, &env.directory.layout.store(&agent), &routed)?
                         {
-                            self.report.count("delivered", 1);
+                            in_batch.insert(identity, digest);
+                            self.take_results(&agent, vec![sent], vec![applied]);
                         } else {
                             in_batch.insert(identity, digest);
                             let share = by_agent.entry(agent).or_default();
-                            share.sent.push(Sent { spooled, key: routed.key.clone() });
+                            share.sent.push(sent);
                             share.routed_messages.push(routed);
                         }
                     }
@@ -274,7 +286,12 @@ impl<'a, 'r> Ingest<'a, 'r> {
         self.report.any_success = true;
         self.context.spool.list_changes(agent, self.report);
         let (mut delivered, mut last_key) = (0, None);
-        for (Sent { spooled, key }, applied) in sent.into_iter().zip(results) {
+        for (sent, applied) in sent.into_iter().zip(results) {
+            if let Applied::Unanswered { turn, reason } = applied {
+                self.set_aside_failed_turn(agent, sent, &turn, reason);
+                continue;
+            }
+            let Sent { spooled, key, .. } = sent;
             match applied {
                 Applied::Done => {
                     self.context.pass.env.list(self.report, agent, &key, "deliver", || spooled.origin());
@@ -301,9 +318,14 @@ impl<'a, 'r> Ingest<'a, 'r> {
         }
     }
 
+    fn set_aside_failed_turn(&mut self, agent: &AgentId, sent: Sent, turn: &FailedTurn, reason: String) {
+        let mut refusal = sent.spooled.refusal(Destination { agent: agent.clone(), key: sent.key }, reason);
+        refusal.message.mark_failed_turn(if sent.is_retry { None } else { Some(turn) });
+        refusal.turn_receipt = Some(sent.receipt);
+        self.refusals.add(refusal);
+    }
+
     fn refuse(&mut self, spooled: SpooledMessage, destination: Destination, reason: String) {
-        let (order, identity, place) = (spooled.order, spooled.identity(), spooled.place());
-        let message = Refused { source: spooled.file.name.clone(), place, item: spooled.item, reason };
-        self.refusals.add(Refusal { order, identity, message, destination });
+        self.refusals.add(spooled.refusal(destination, reason));
     }
 }

@@ -29,6 +29,8 @@ pub struct Refusal {
     pub identity: Identity,
     pub message: Refused,
     pub destination: Destination,
+    /// Set if its session has it and its turn failed. The message has taken effect then, and gets this receipt.
+    pub turn_receipt: Option<Receipt>,
 }
 
 pub struct Refusals<'a> {
@@ -52,7 +54,7 @@ impl<'a> Refusals<'a> {
         self.context.spool.set_aside_file(path, reason)?;
         let reason = format!("{}: {reason}", path.file_name().unwrap_or_default().to_string_lossy());
         report.count("set-aside", 1);
-        self.note(&Destination::default(), reason, report);
+        self.note(&Destination::default(), "spool", reason, report);
         Ok(())
     }
 
@@ -66,6 +68,12 @@ impl<'a> Refusals<'a> {
             messages.retain(|_| known.next() == Some(None));
         }
         messages.sort_by_key(|refusal| refusal.order);
+        let failed_turns: Vec<_> = messages.extract_if(.., |refusal| refusal.turn_receipt.is_some()).collect();
+        let dispatched: Vec<_> = failed_turns.iter().filter_map(|refusal| refusal.turn_receipt).collect();
+        for refusal in failed_turns {
+            report.count("turn-failed", 1);
+            self.set_aside(vec![refusal], report)?;
+        }
         let mut by_file = HashMap::new();
         for refusal in &messages {
             *by_file.entry(refusal.message.place.file_id).or_default() += 1;
@@ -76,11 +84,16 @@ impl<'a> Refusals<'a> {
         if !self.effects.is_empty() {
             self.context.spool.commit_set_aside(std::mem::take(&mut self.effects))?;
         }
+        for Receipt(identity, _) in dispatched {
+            let (env, nobody) = (self.context.pass.env, AgentId::default());
+            env.remember(|journal| journal.end_dispatch(identity, &nobody, &Effects::default()))?;
+        }
         Ok(by_file)
     }
 
     fn set_aside(&mut self, group: Vec<Refusal>, report: &mut Report) -> Result<()> {
         let destination = if let [only] = &group[..] { only.destination.clone() } else { Destination::default() };
+        let turn_receipt = group[0].turn_receipt;
         let (receipts, messages): (Vec<_>, Vec<_>) =
             group.into_iter().map(|refusal| (Receipt(refusal.identity, 0), refusal.message)).unzip();
         let mut reason = spool::reasons(&messages).next().unwrap_or_default();
@@ -89,20 +102,20 @@ impl<'a> Refusals<'a> {
         }
         self.context.spool.set_aside(messages, &reason)?;
         report.count("set-aside", receipts.len());
-        self.note(&destination, reason, report);
+        self.note(&destination, if turn_receipt.is_some() { "failed" } else { "spool" }, reason, report);
         if let Some(effects) = self.effects.get_mut(&destination.agent) {
-            effects.receipts.extend(receipts);
+            effects.receipts.extend(receipts.into_iter().chain(turn_receipt));
         }
         Ok(())
     }
 
-    fn note(&mut self, destination: &Destination, reason: String, report: &mut Report) {
+    fn note(&mut self, destination: &Destination, cause: &str, reason: String, report: &mut Report) {
         let (env, Destination { agent, key }) = (self.context.pass.env, destination);
         report.partial = true;
         report.any_success = true;
         report.changed = true;
         env.list(report, agent, key, "set-aside", || reason.clone());
-        let record = env.record(key, ChangeKind::SetAside, "spool", reason, None);
+        let record = env.record(key, ChangeKind::SetAside, cause, reason, None);
         self.effects.entry(agent.clone()).or_default().records.push(record);
     }
 }

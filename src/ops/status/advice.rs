@@ -75,7 +75,13 @@ pub fn on_resets(directory: &StateDir) -> Vec<Advice> {
 
 pub fn on_spool(status: &Status) -> Vec<Advice> {
     let mut advice = Vec::new();
-    if status.spool.set_aside > 0 {
+    if status.spool.failed_turns > 0 {
+        advice.push(Advice::new(
+            format!("{} got no reply, as the turn failed", count(status.spool.failed_turns, "spooled message")),
+            "`sessionwarden spool list` gives the cause; once it is mended, `sessionwarden spool retry --all`",
+        ));
+    }
+    if status.spool.set_aside > status.spool.failed_turns {
         advice.push(Advice::new(
             format!("{} set aside in the spool", count(status.spool.set_aside, "file")),
             "`sessionwarden spool list` gives the reasons",

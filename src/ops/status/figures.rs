@@ -127,6 +127,8 @@ pub struct Spool {
     pub waiting: usize,
     pub oldest_at: Option<Timestamp>,
     pub set_aside: usize,
+    /// Of those set aside.
+    pub failed_turns: usize,
 }
 
 #[derive(Serialize)]

@@ -154,7 +154,8 @@ fn rules(directory: &StateDir) -> Rules {
 fn spool(directory: &StateDir) -> Result<Spool> {
     let queue = Queue::at(&directory.paths);
     let (waiting, oldest_at) = queue.depth()?;
-    Ok(Spool { waiting, oldest_at, set_aside: queue.count_set_aside()? })
+    let set_aside = queue.count_set_aside()?;
+    Ok(Spool { waiting, oldest_at, set_aside: set_aside.files, failed_turns: set_aside.failed_turns })
 }
 
 fn job(env: Env, config: &JobConfig) -> Result<Job> {

@@ -28,6 +28,12 @@ impl Settings {
             }
             self.name_conversation(chat)?;
         }
+        if let Some(chat) = &mut message.reply_to {
+            self.name_account(chat);
+        }
+        // A retried cron run goes on in its own session.
+        let first_run = message.failed_turn.as_ref().map(|failed| failed.marker.clone());
+        let run_id = || first_run.unwrap_or_else(run_id);
         refuse_diverted(&self.routing.diversions, message)?;
         let is_routed = message.session_key.is_none() && message.agent_id.is_none();
         if let Some(chat) = message.chat().filter(|chat| is_routed && chat.channel == "telegram")
@@ -39,12 +45,16 @@ impl Settings {
         self.routing.route(message, run_id)
     }
 
-    fn name_conversation(&self, chat: &mut Chat) -> Result<(), String> {
+    fn name_account(&self, chat: &mut Chat) {
         let channel = canonical_channel(&chat.channel);
         if let Some(access_rules) = self.access_rules.get(&channel).filter(|_| chat.account == DEFAULT_ACCOUNT) {
             chat.account.clone_from(&access_rules.unnamed_account);
         }
-        match channel.as_str() {
+    }
+
+    fn name_conversation(&self, chat: &mut Chat) -> Result<(), String> {
+        self.name_account(chat);
+        match canonical_channel(&chat.channel).as_str() {
             "telegram" => name_telegram_topic(chat),
             "feishu" => self.name_feishu_session(chat),
             _ => Ok(()),

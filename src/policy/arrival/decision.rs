@@ -95,6 +95,9 @@ pub fn decide<'a>(
     if let (Some(Command::Dock { channel }), Some(chat)) = (arrival.command, arrival.message.chat()) {
         return dock(chat, channel, session, settings, capabilities);
     }
+    if !capabilities.is_live() && arrival.message.failed_turn.is_some() {
+        return Decision::Wait("its session has it already, and only the gateway can answer it; start that".into());
+    }
     // A gateway knows only when the turn starts.
     let at = if capabilities.is_live() { now } else { arrival.written_at };
     let delivery = delivery(arrival, recipient, settings, at, now);
@@ -108,15 +111,14 @@ fn dock(
     settings: &Settings,
     capabilities: Capabilities,
 ) -> Decision<'static> {
-    if capabilities.is_live() {
-        let reason = "a running gateway has no call that moves a session's route; retry this while it is stopped";
-        return Decision::Refuse(format!("cannot dock: {reason}"));
-    }
     match commands::dock(&settings.routing, chat, channel) {
         Err(reason) => Decision::Refuse(reason),
         Ok(None) => Decision::Nothing,
         Ok(Some(_)) if session.is_none() => {
             Decision::Refuse("cannot dock: the session does not exist yet; send a message first".into())
+        }
+        Ok(Some(_)) if capabilities.is_live() && session.is_some_and(|session| session.facts.is_archived()) => {
+            Decision::Refuse("cannot dock: the session is archived; send a message first".into())
         }
         Ok(Some(address)) => Decision::Dock(address),
     }
@@ -133,7 +135,8 @@ fn delivery<'a>(
     let is_own = chat.is_some() || key::automation(arrival.key).is_some();
     let counts_as = if is_own { Use::Interaction } else { Use::Activity };
     let mut delivery = Delivery { revives: false, renewal: None, model: None, at, counts_as, is_late: false };
-    if let Some(Command::Reset { hook, model, .. }) = arrival.command {
+    // A reset is made before the first turn, and not again for a retry.
+    if let (Some(Command::Reset { hook, model, .. }), None) = (arrival.command, &arrival.message.failed_turn) {
         delivery.renewal = Some(Renewal::Asked(*hook));
         delivery.model = model.as_ref();
     }

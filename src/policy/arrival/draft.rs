@@ -251,7 +251,8 @@ impl<'a> Draft<'a> {
             current.entry.choose_model(&model.provider, &model.name);
         }
         times::note_message(&mut current.session, delivery.at, delivery.counts_as);
-        match arrival.message.chat().and_then(Address::of_chat) {
+        // A hook's reply address is no reason to move the route of someone's conversation.
+        match arrival.message.reply_address().filter(|_| delivery.counts_as == times::Use::Interaction) {
             Some(address) if delivery.is_late => current.add_participant(address),
             Some(address) => current.route_to(address),
             None => {}

@@ -143,6 +143,8 @@ fn spool(out: &mut Exposition, paths: &Paths, now: Timestamp) -> Result<()> {
     let age = oldest.map_or(Span::ZERO, |at| (now - at).max(Span::ZERO));
     out.gauge("spool_files", "Files waiting in the spool.", waiting as f64);
     out.gauge("spool_oldest_age_seconds", "The age of the oldest waiting file; 0 if none waits.", seconds(age));
-    out.gauge("spool_set_aside_files", "Files set aside in spool/failed.", queue.count_set_aside()? as f64);
+    let set_aside = queue.count_set_aside()?;
+    out.gauge("spool_set_aside_files", "Files set aside in spool/failed.", set_aside.files as f64);
+    out.gauge("spool_failed_turns", "Messages set aside because their turn failed.", set_aside.failed_turns as f64);
     Ok(())
 }

@@ -49,6 +49,8 @@ def text_of(message: dict[str, Any]) -> str:
 class MockModel(MockServer):
     def __init__(self) -> None:
         self.requests: list[ModelRequest] = []
+        self.error: tuple[int, str] | None = None
+        """While set, every request gets this status and message."""
         self._numbers = itertools.count(1)
         self._hold = threading.Event()
         super().__init__()
@@ -69,6 +71,8 @@ class MockModel(MockServer):
     def respond(self, path: str, body: bytes) -> tuple[int, str, str]:
         if not body:
             return 200, "application/json", '{"object":"list","data":[{"id":"m1"},{"id":"m2"}]}'
+        if error := self.error:
+            return error[0], "application/json", json.dumps({"error": {"message": error[1]}})
         hold, sent = self._hold, json.loads(body)
         request = ModelRequest(
             at=time.time(),

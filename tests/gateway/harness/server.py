@@ -34,13 +34,21 @@ class MockServer:
         class Server(ThreadingHTTPServer):
             request_queue_size = 128
 
-        self._server = Server(("127.0.0.1", 0), Handler)
+        self._bind = lambda port: Server(("127.0.0.1", port), Handler)
+        self._listen(0)
         self.url = f"http://127.0.0.1:{self._server.server_port}"
+
+    def _listen(self, port: int) -> None:
+        self._server: ThreadingHTTPServer = self._bind(port)
         threading.Thread(target=self._server.serve_forever, args=(0.05,), daemon=True).start()
 
     def respond(self, path: str, body: bytes) -> tuple[int, str, str]:
         """Returns status, content type and body."""
         raise NotImplementedError
+
+    def reopen(self) -> None:
+        """After `close`, on the same port."""
+        self._listen(self._server.server_port)
 
     def close(self) -> None:
         self._server.shutdown()

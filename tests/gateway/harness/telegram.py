@@ -80,9 +80,11 @@ class MockTelegram(MockServer):
                 return self._take_updates(params.get("offset", 0), params.get("timeout", 0))
             case "sendMessage":
                 chat, text = int(params["chat_id"]), params["text"]
-                self.sent.append(Sent(time.time(), chat, params.get("message_thread_id"), text))
+                topic = params.get("message_thread_id")
+                self.sent.append(Sent(time.time(), chat, topic, text))
                 where = {"id": chat, "type": "private" if chat > 0 else "supergroup"}
-                return {"message_id": next(self._ids), "date": int(time.time()), "chat": where}
+                sent = {"message_id": next(self._ids), "date": int(time.time()), "chat": where}
+                return sent | ({"message_thread_id": topic} if topic else {})
         return True
 
     def _take_updates(self, offset: int, timeout: float) -> list[dict[str, Any]]:

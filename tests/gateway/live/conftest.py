@@ -11,6 +11,19 @@ from live import daemon_story
 CONFIG = {
     "channels": {"telegram": {"groups": {"-77": {"requireMention": False, "allowFrom": ["1"]}}}}
 }
+# For test_replies.py.
+SENDERS = {
+    "tools": {"toolsBySender": {"id:131": {"deny": ["exec"]}}},
+    "channels": {
+        "telegram": {
+            "groups": {
+                "-133": {"requireMention": False, "toolsBySender": {"id:133": {"deny": ["read"]}}}
+            },
+            "direct": {"132": {"toolsBySender": {"id:132": {"deny": ["write"]}}}},
+        }
+    },
+    "session": {"identityLinks": {"grace": ["slack:U135", "telegram:135"]}},
+}
 # Without this 2026.9 hides most tools behind a search, where no test would see them.
 ALL_TOOLS_OFFERED = {"tools": {"toolSearch": False}}
 
@@ -22,6 +35,7 @@ def running(request, tmp_path_factory):
     home = tmp_path_factory.mktemp(release)
     with Site(home, release, CONFIG, telegram=True, plugin=release != V7) as site:
         site.home.configure(daemon_story.CONFIG)
+        site.home.configure(SENDERS)
         if release == V9:
             site.home.configure(ALL_TOOLS_OFFERED)
         if release != V7:
@@ -50,6 +64,7 @@ def site(running):
     yield running
     running.worker.kill()
     running.model.release()
+    running.model.error = None
     shutil.rmtree(running.worker.folder / "spool", ignore_errors=True)
 
 

@@ -17,6 +17,7 @@ use sessions::Sessions;
 
 pub const RESET: &str = "sessionwarden.resetIfIdle";
 pub const ARCHIVE: &str = "sessionwarden.archiveIfIdle";
+pub const SENDERS_TURN: &str = "sessionwarden.startTurn";
 pub const DELETE: &str = "sessions.delete";
 
 /// The payload, or the error.
@@ -148,6 +149,11 @@ impl FakeGateway {
 
     pub fn end_turns(&self) {
         self.sessions.end_turns();
+    }
+
+    /// While it is, a turn stores its message and then fails.
+    pub fn set_model_down(&self, is_down: bool) {
+        self.sessions.model_is_down.store(is_down, std::sync::atomic::Ordering::SeqCst);
     }
 
     /// At any depth.

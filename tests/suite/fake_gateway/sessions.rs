@@ -2,6 +2,7 @@
 
 use std::collections::HashMap;
 use std::path::{Path, PathBuf};
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use parking_lot::Mutex;
 use serde_json::{Value, json};
@@ -11,7 +12,7 @@ use sessionwarden::internals::policy::RuleSet;
 use sessionwarden::internals::store::{EventHead, Stores, Writer, new_id};
 use sessionwarden::model::{Entry, time};
 
-use super::{ARCHIVE, Answer, DELETE, RESET};
+use super::{ARCHIVE, Answer, DELETE, RESET, SENDERS_TURN};
 use crate::sandbox::*;
 
 pub struct Sessions {
@@ -20,11 +21,13 @@ pub struct Sessions {
     stores: Stores,
     /// By run id. Each call holds this lock throughout, as the real gateway has one thread.
     runs: Mutex<HashMap<String, Run>>,
+    pub model_is_down: AtomicBool,
 }
 
 struct Run {
     key: String,
     has_ended: bool,
+    has_failed: bool,
 }
 
 fn text<'a>(params: &'a Value, field: &str) -> &'a str {
@@ -75,7 +78,13 @@ fn say(writer: &Writer, key: &str, role: &str, content: &str) {
 impl Sessions {
     pub fn of(sandbox: &Sandbox) -> Self {
         let clock = sandbox.home.path().join("clock");
-        Self { state: sandbox.state.clone(), clock, stores: Stores::default(), runs: Mutex::default() }
+        Self {
+            state: sandbox.state.clone(),
+            clock,
+            stores: Stores::default(),
+            runs: Mutex::default(),
+            model_is_down: AtomicBool::default(),
+        }
     }
 
     fn now(&self) -> i64 {
@@ -96,14 +105,26 @@ impl Sessions {
     pub fn answer(&self, method: &str, params: &Value) -> Answer {
         let runs = &mut *self.runs.lock();
         match method {
-            "channels.status" => Ok(json!({"channelAccounts": {}})),
+            "channels.status" => Ok(json!({"channelAccounts": {"slack": [{"accountId": "default"}]}})),
             "system-event" => Ok(json!({"ok": true})),
-            "agent.wait" => {
-                let has_ended = runs.get(text(params, "runId")).is_some_and(|run| run.has_ended);
-                Ok(json!({"runId": params["runId"], "status": if has_ended { "ok" } else { "timeout" }}))
+            "agent.wait" | "sessionwarden.waitForTurn" => {
+                Ok(match runs.get(text(params, "runId")).filter(|run| run.has_ended) {
+                    Some(run) if run.has_failed => json!({"status": "error", "error": "the model is down"}),
+                    ended => {
+                        json!({"runId": params["runId"], "status": if ended.is_some() { "ok" } else { "timeout" }})
+                    }
+                })
             }
             _ => self.in_store(text(params, "agentId"), |writer| match method {
                 "agent" => self.start_turn(writer, runs, params),
+                SENDERS_TURN => {
+                    let names = json!({"sessionKey": params["key"], "idempotencyKey": params["runId"]});
+                    self.start_turn(writer, runs, &with(params.clone(), names))
+                }
+                "sessionwarden.routeIfIdle" => {
+                    update(writer, text(params, "key"), json!({"delivery": params["delivery"]}));
+                    Ok(json!({"done": true, "hasTurns": false}))
+                }
                 "sessions.list" => Ok(list(writer, runs, text(params, "search"))),
                 RESET | ARCHIVE => Ok(self.change_if_idle(writer, runs, method, params)),
                 "sessions.patch" => self.patch(writer, params),
@@ -129,7 +150,7 @@ impl Sessions {
         }
         update(writer, key, json!({"updatedAt": now, "lastInteractionAt": now, "status": "running"}));
         say(writer, key, "user", text(params, "message"));
-        let run = runs.entry(id.to_owned()).or_insert(Run { key: key.to_owned(), has_ended: false });
+        let run = runs.entry(id.to_owned()).or_insert(Run { key: key.to_owned(), has_ended: false, has_failed: false });
         if !text(params, "message").contains("HOLD") {
             self.end_turn(writer, run);
         }
@@ -138,7 +159,10 @@ impl Sessions {
 
     fn end_turn(&self, writer: &Writer, run: &mut Run) {
         update(writer, &run.key, json!({"updatedAt": self.now(), "status": "done"}));
-        say(writer, &run.key, "assistant", "a reply");
+        run.has_failed = self.model_is_down.load(Ordering::SeqCst);
+        if !run.has_failed {
+            say(writer, &run.key, "assistant", "a reply");
+        }
         run.has_ended = true;
     }
 

@@ -1,0 +1,186 @@
+// A turn under its sender's own id, which the gateway's `agent` call has no field for.
+//
+// The message joins the path that all channels share, behind their adapters. So nothing here checks who may
+// write: the worker has done that. No text runs a command.
+import { setTimeout as sleep } from "node:timers/promises";
+import { agentId, fields, InvalidParams, storedKey } from "./params.js";
+
+/**
+ * @typedef {object} Turn
+ * @property {string} agentId
+ * @property {string} key
+ * @property {string} runId
+ * @property {string} message
+ * @property {{id: string, name?: string, username?: string, e164?: string}} sender
+ * @property {Record<"channel" | "accountId" | "kind" | "from" | "to", string> & {threadId?: string, space?: string}} chat
+ * @property {boolean} deliver Otherwise the reply stays in the transcript.
+ * @property {object | null} toolPolicy The limits that the channel's adapter would have added.
+ *
+ * @typedef {{status: "in_flight" | "ok" | "error" | "unknown", error?: string}} Run
+ * @typedef {{text?: string, isError?: boolean}} Reply
+ *
+ * @typedef {object} ChannelRuntime
+ * @property {{current: () => object}} config
+ * @property {{
+ *   reply: {finalizeInboundContext: (context: object) => object},
+ *   inbound: {dispatch: (turn: object) => Promise<unknown>},
+ * }} channel
+ */
+
+/** The worker asks within seconds. After that, the transcript tells it how a turn ended. */
+const RUNS_REMEMBERED = 1000;
+/** @type {Run} */
+export const IN_FLIGHT = { status: "in_flight" };
+
+/**
+ * @param {string} name
+ * @param {unknown} value
+ * @param {string[]} required
+ * @param {string[]} optional
+ */
+function texts(name, value, required, optional) {
+  const given = fields(name, value, [...required, ...optional]);
+  for (const [field, text] of Object.entries(given)) {
+    if (text === null && optional.includes(field)) delete given[field];
+    else if (typeof text !== "string" || text === "") throw new InvalidParams(`${name}.${field} must be a string`);
+  }
+  return given;
+}
+
+/**
+ * @param {unknown} params
+ * @returns {Turn}
+ */
+function parseTurn(params) {
+  const names = ["agentId", "key", "runId", "message", "sender", "chat", "deliver", "toolPolicy"];
+  const given = fields("params", params, names);
+  storedKey(given.key, agentId(given.agentId));
+  texts("params", { runId: given.runId, message: given.message }, ["runId", "message"], []);
+  texts("sender", given.sender, ["id"], ["name", "username", "e164"]);
+  texts("chat", given.chat, ["channel", "accountId", "kind", "from", "to"], ["threadId", "space"]);
+  if (typeof given.deliver !== "boolean") throw new InvalidParams("deliver must be true or false");
+  if (typeof given.toolPolicy !== "object") throw new InvalidParams("toolPolicy must be an object or null");
+  return /** @type {Turn} */ (given);
+}
+
+/**
+ * The message as a channel's adapter would describe it.
+ * @param {Turn} turn
+ */
+function inboundContext({ key, agentId: agent, runId, message, sender, chat, toolPolicy }) {
+  return {
+    Body: message,
+    BodyForAgent: message,
+    RawBody: message,
+    CommandBody: message,
+    CommandAuthorized: false,
+    CommandInterpretationSuppressed: true,
+    InboundAccessAuthorized: true,
+    WasMentioned: true,
+    AgentId: agent,
+    SessionKey: key,
+    MessageSid: runId,
+    Timestamp: Date.now(),
+    SenderId: sender.id,
+    SenderName: sender.name,
+    SenderUsername: sender.username,
+    SenderE164: sender.e164,
+    ConversationToolPolicy: toolPolicy ?? undefined,
+    Provider: chat.channel,
+    Surface: chat.channel,
+    AccountId: chat.accountId,
+    ChatType: chat.kind,
+    From: chat.from,
+    To: chat.to,
+    OriginatingChannel: chat.channel,
+    OriginatingTo: chat.to,
+    MessageThreadId: chat.threadId,
+    GroupSpace: chat.space,
+  };
+}
+
+/**
+ * Resolves when the turn has ended.
+ * @param {ChannelRuntime} runtime
+ * @param {Turn} turn
+ * @returns {Promise<Run>}
+ */
+async function dispatch(runtime, turn) {
+  /** @type {Run} It stays so if the gateway queued the message behind another turn. */
+  let run = { status: "unknown" };
+  /** @param {unknown} error */
+  function fail(error) {
+    run = { status: "error", error: run.error ?? (error instanceof Error ? error.message : String(error ?? "")) };
+  }
+  const delivery = {
+    /** @param {Reply} reply */
+    preparePayload(reply) {
+      if (reply.isError && run.status !== "ok") fail(reply.text);
+      // The gateway's apology would go out on each try. The operator is told instead.
+      return turn.deliver && run.status !== "error" ? reply : null;
+    },
+    // The gateway's own queue sends the reply, on any channel. It hands on only progress notes and what it cannot send.
+    durable: { to: turn.chat.to, threadId: turn.chat.threadId ?? null, replyToId: null, requiredCapabilities: {} },
+    /** @type {(reply: Reply, info: {kind: string}) => Promise<object>} */
+    async deliver(_, info) {
+      if (info.kind === "final") throw new Error(`the gateway cannot send this reply on ${turn.chat.channel}`);
+      return { visibleReplySent: false };
+    },
+    onError: fail,
+  };
+  const replyOptions = {
+    runId: turn.runId,
+    disableBlockStreaming: true,
+    sourceReplyDeliveryMode: "automatic",
+    /** @param {"completed" | "failed"} outcome */
+    onAgentRunTerminalOutcome(outcome) {
+      if (run.status === "unknown") run = { status: outcome === "completed" ? "ok" : "error" };
+    },
+  };
+  try {
+    await runtime.channel.inbound.dispatch({
+      cfg: runtime.config.current(),
+      channel: turn.chat.channel,
+      accountId: turn.chat.accountId,
+      route: { agentId: turn.agentId, sessionKey: turn.key },
+      ctxPayload: runtime.channel.reply.finalizeInboundContext(inboundContext(turn)),
+      delivery,
+      replyOptions,
+    });
+  } catch (error) {
+    fail(error);
+  }
+  return run;
+}
+
+export class Turns {
+  /** @type {Map<string, Promise<Run>>} By run id, oldest first. */
+  #runs = new Map();
+
+  /**
+   * Takes a run id once. Gives the turn's end.
+   * @param {ChannelRuntime} runtime
+   * @param {unknown} params
+   */
+  start(runtime, params) {
+    const turn = parseTurn(params);
+    const ended = this.#runs.get(turn.runId) ?? dispatch(runtime, turn);
+    this.#runs.set(turn.runId, ended);
+    const [oldest] = this.#runs.keys();
+    if (this.#runs.size > RUNS_REMEMBERED) this.#runs.delete(oldest);
+    return ended;
+  }
+
+  /**
+   * Answers when the turn ends, or after `timeoutMs`.
+   * @param {unknown} params
+   * @returns {Promise<Run>}
+   */
+  async wait(params) {
+    const { runId, timeoutMs } = fields("params", params, ["runId", "timeoutMs"]);
+    if (typeof runId !== "string") throw new InvalidParams("runId must be a string");
+    if (typeof timeoutMs !== "number") throw new InvalidParams("timeoutMs must be a number");
+    const ended = this.#runs.get(runId);
+    return ended ? Promise.race([ended, sleep(timeoutMs, IN_FLIGHT, { ref: false })]) : { status: "unknown" };
+  }
+}

@@ -1,0 +1,124 @@
+"""What becomes of a spooled message's turn: its sender's limits, its reply, and a failure."""
+
+import pytest
+
+from harness.chats import dm, group, message
+from harness.releases import V7, V8, V9
+from harness.waiting import wait_for
+from live.test_spool import ingest, reasons
+from live.test_without_plugin import disabled_plugin
+
+thorough = pytest.mark.thorough
+with_plugin = pytest.mark.parametrize("running", [V9, V8], indirect=True)
+
+
+def hook(name, text, **fields):
+    return {"kind": "hook", "hookId": name, "text": text} | fields
+
+
+def causes(site, key):
+    return [row["cause"] for row in site.worker.json("history", key)["history"]]
+
+
+def times_stored(site, key, tag):
+    return sum(text.count(tag) for role, text in site.home.messages(key) if role == "user")
+
+
+def assert_failed_and_then_answered_once(site, chat, mend):
+    """The model is broken until `mend`. With the plugin, the two messages go by different calls."""
+    tags = {dm(chat): f"#t-dm-{chat}", f"agent:main:hook:h{chat}": f"#t-hook-{chat}"}
+    first, second = tags.values()
+    address = {"channel": "telegram", "to": chat}
+    ingest(site, message(chat, first, id=1), hook(f"h{chat}", second, **address), code=3)
+    failed = site.worker.json("spool", "list")["failed"]
+    assert {file["sessionKey"]: file["turnFailed"] for file in failed} == dict.fromkeys(tags, True)
+    assert site.worker.json("status")["spool"]["failedTurns"] == 2
+    assert not site.telegram.replies(chat=chat)
+
+    mend()
+    site.worker.run("spool", "retry", *(file["shortName"] for file in failed))
+    ingest(site)
+    for key, tag in tags.items():
+        assert causes(site, key) == ["failed", "answered"] and times_stored(site, key, tag) == 1
+        assert sum(tag in request.text for request in site.model.requests) == 1
+    assert len(site.telegram.replies(chat=chat)) == 2 and not site.worker.spooled("failed")
+
+
+@thorough
+def test_a_turn_that_the_model_refuses_is_shown_and_a_retry_answers_it(site):
+    site.model.error = 400, "made-up refusal"
+    assert_failed_and_then_answered_once(site, 141, lambda: setattr(site.model, "error", None))
+
+
+@pytest.mark.long
+@with_plugin
+def test_with_the_model_stopped_a_turn_is_shown_as_failed_and_a_retry_answers_it(site):
+    site.model.close()
+    assert_failed_and_then_answered_once(site, 142, site.model.reopen)
+
+
+@thorough
+@with_plugin
+def test_a_sender_keeps_their_own_limits(site):
+    ingest(
+        site,
+        message(130, "#t-unlimited"),
+        message(131, "#t-global-rule"),
+        message(132, "#t-dm-rule"),
+        message(-133, "#t-room-rule", sender={"id": 133}),
+    )
+    everything = set(site.model.asked("#t-unlimited")[0].tools)
+    for tag, tool in {"#t-global-rule": "exec", "#t-dm-rule": "write", "#t-room-rule": "read"}.items():
+        assert tool in everything - set(site.model.asked(tag)[0].tools)
+        assert len(site.telegram.replies(tag)) == 1
+    for key, sender in {dm(130): "130", group(-133): "133"}.items():
+        [said] = [e["message"] for e in site.home.events(key) if "#t-" in str(e)][:1]
+        assert said["__openclaw"]["senderId"] == sender
+
+
+@pytest.mark.long
+def test_without_the_plugin_a_sender_with_limits_and_a_dock_are_set_aside(site):
+    def check():
+        dock = message(135, "/dock-slack")
+        ingest(site, message(131, "#t-no-plugin"), dock, message(134, "#t-no-limits"), code=3)
+        assert 'tools.toolsBySender["id:131"]' in reasons(site) and "cannot dock" in reasons(site)
+        assert not site.model.asked("#t-no-plugin") and site.telegram.replies("#t-no-limits")
+
+    if site.release == V7:
+        check()
+    else:
+        with disabled_plugin(site):
+            check()
+
+
+@thorough
+def test_hooks_and_cron_runs_are_answered_at_their_address(site):
+    topic = {"channel": "telegram", "peer": {"kind": "group", "id": -137}, "threadId": 4}
+    ingest(
+        site,
+        hook("build", "#t-hook-address", channel="telegram", to=136),
+        {"kind": "cron", "jobId": "digest", "text": "#t-cron-address"} | topic,
+    )
+    assert [sent.chat for sent in site.telegram.replies("#t-hook-address")] == [136]
+    assert [(s.chat, s.topic) for s in site.telegram.replies("#t-cron-address")] == [(-137, 4)]
+
+
+@thorough
+@with_plugin
+def test_dock_moves_the_gateways_replies(site):
+    key, on_slack = "agent:main:slack:direct:grace", {"kind": "direct", "id": "U135"}
+    site.rpc.turn(key, "hello")
+    ingest(site, {"channel": "slack", "peer": on_slack, "text": "/dock-telegram"})
+    assert site.worker.deeds(key) == ["dock"] and not site.model.asked("/dock")
+    site.rpc.turn(key, "#t-docked", deliver=True)
+    wait_for(lambda: site.telegram.replies("#t-docked", chat=135), "the reply on Telegram")
+
+
+@thorough
+def test_send_waits_for_the_reply_or_gives_the_reason(site):
+    send = "send", "--wait", "--channel", "telegram", "--peer", "138"
+    printed = site.worker.run(*send, "#t-awaited").stdout
+    assert [printed.strip()] == [sent.text for sent in site.telegram.replies("#t-awaited")]
+    site.model.error = 400, "made-up refusal"
+    failed = site.worker.run(*send, "#t-refused", code=1)
+    assert not failed.stdout and "its turn failed" in failed.stderr

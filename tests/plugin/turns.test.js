@@ -1,0 +1,40 @@
+// A turn under its sender's id, on a made-up inbound path. tests/gateway/live/test_replies.py has the real ones.
+import assert from "node:assert/strict";
+import { test } from "node:test";
+import { InvalidParams } from "../../plugin/params.js";
+import { Turns } from "../../plugin/turns.js";
+
+function turn(changes) {
+  const sender = { id: "5", name: null, username: null, e164: null };
+  const chat = { channel: "c", accountId: "a", kind: "direct", from: "c:5", to: "5", threadId: null, space: null };
+  const session = { agentId: "main", key: "agent:main:x" };
+  return { ...session, runId: "r", message: "hi", sender, chat, deliver: true, toolPolicy: null, ...changes };
+}
+
+function runtime(dispatch) {
+  return { config: { current: () => ({}) }, channel: { reply: { finalizeInboundContext: (c) => c }, inbound: { dispatch } } };
+}
+
+test("a run id is taken once, and its end is remembered", async () => {
+  const [turns, senders] = [new Turns(), []];
+  const gateway = runtime(async ({ ctxPayload, replyOptions }) => {
+    senders.push(ctxPayload.SenderId);
+    replyOptions.onAgentRunTerminalOutcome("completed");
+  });
+  assert.deepEqual(await turns.wait({ runId: "r", timeoutMs: 0 }), { status: "unknown" });
+  await Promise.all([turns.start(gateway, turn()), turns.start(gateway, turn())]);
+  assert.deepEqual([senders, await turns.wait({ runId: "r", timeoutMs: 0 })], [["5"], { status: "ok" }]);
+});
+
+test("a reply that cannot be sent fails the run", async () => {
+  const gateway = runtime(async ({ delivery, replyOptions }) => {
+    replyOptions.onAgentRunTerminalOutcome("completed");
+    delivery.onError(new Error("blocked"));
+  });
+  assert.deepEqual(await new Turns().start(gateway, turn()), { status: "error", error: "blocked" });
+});
+
+test("bad parameters start nothing", () => {
+  const bad = [{ key: "agent:other:x" }, { message: "" }, { sender: { id: 5 } }, { chat: null }, { deliver: 1 }, { extra: 1 }];
+  for (const changes of bad) assert.throws(() => new Turns().start(runtime(assert.fail), turn(changes)), InvalidParams);
+});

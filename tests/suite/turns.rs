@@ -1,0 +1,184 @@
+//! A spooled message's turn in a running gateway: under whose id it runs, where it is answered, and when it fails.
+
+use serde_json::{Value, json};
+
+use crate::fake_gateway::{FakeGateway, RESET, SENDERS_TURN};
+use crate::sandbox::*;
+
+const INGEST: &str = "--run-once --job spool-ingest";
+
+fn with_failing_model(session: Value) -> (Sandbox, FakeGateway) {
+    let sandbox = Sandbox::new(session);
+    sandbox.seed([("main", json!({}))]);
+    let gateway = FakeGateway::with_sessions(&sandbox);
+    gateway.set_model_down(true);
+    (sandbox, gateway)
+}
+
+fn times_stored(sandbox: &Sandbox, key: &str, text: &str) -> usize {
+    sandbox.texts(key).iter().filter(|stored| stored.contains(text)).count()
+}
+
+fn causes(sandbox: &Sandbox, key: &str) -> Vec<Value> {
+    let history = sandbox.json(&format!("history {key}"));
+    history["history"].as_array().unwrap().iter().map(|row| row["cause"].clone()).collect()
+}
+
+fn retry(sandbox: &Sandbox) -> Ran {
+    sandbox.ok("spool retry --all");
+    sandbox.run(INGEST)
+}
+
+fn on_slack(peer: &str, text: &str) -> Value {
+    json!({"channel": "slack", "peer": {"kind": "direct", "id": peer}, "text": text})
+}
+
+#[test]
+fn a_failed_turn_is_shown_and_retries_answer_it_without_storing_the_text_again() {
+    let (hook, cron) = (json!({"kind": "hook", "hookId": "h"}), json!({"kind": "cron", "jobId": "j"}));
+    for message in [dm("1", "7", ""), on_slack("U1", ""), hook, cron] {
+        let (sandbox, gateway) = with_failing_model(json!({}));
+        sandbox.configure_worker(json!({"metrics": {"file": "~/metrics"}}));
+        let message = with(message, json!({"text": "the\nquestion"}));
+        sandbox.ingest(std::slice::from_ref(&message)).exits(3).says("1 turn-failed");
+        let listed = sandbox.json("spool list")["failed"][0].clone();
+        let key = listed["sessionKey"].as_str().unwrap();
+        sandbox.ok("spool list").says(key).says("its turn failed: the model is down");
+        sandbox.ok("status").says("1 spooled message got no reply");
+        let metrics = std::fs::read_to_string(sandbox.home.path().join("metrics")).unwrap();
+        assert!(metrics.contains("sessionwarden_spool_failed_turns 1"), "{metrics}");
+
+        sandbox.ok(&format!("spool retry {}", listed["shortName"].as_str().unwrap()));
+        sandbox.run(INGEST).exits(3);
+        gateway.set_model_down(false);
+        retry(&sandbox).exits(0);
+        assert_eq!(causes(&sandbox, key), ["failed", "failed", "answered"]);
+        assert_eq!((times_stored(&sandbox, key, "question"), times_stored(&sandbox, key, "a reply")), (1, 1));
+        assert_eq!(sandbox.json("status")["spool"]["failedTurns"], 0);
+        if !message["id"].is_null() {
+            sandbox.ingest(&[message]).exits(0).says("1 duplicate");
+        }
+    }
+}
+
+#[test]
+fn a_crash_around_a_failed_turn_leaves_it_set_aside_once() {
+    for point in ["after-live-send", "after-set-aside", "after-file-removal"] {
+        let (sandbox, gateway) = with_failing_model(json!({}));
+        sandbox.spool(&[dm("1", "7", "the question")]);
+        sandbox.crash(INGEST, point);
+        sandbox.advance(MINUTE);
+        sandbox.run(INGEST);
+        assert_eq!((sandbox.set_aside_reasons().len(), gateway.count("agent")), (1, 1), "{point}");
+        assert_eq!(causes(&sandbox, &dm_key("1")), ["failed"], "{point}");
+    }
+}
+
+#[test]
+fn a_retry_brings_the_text_if_the_model_would_not_see_it_and_makes_no_second_reset() {
+    let (sandbox, gateway) = with_failing_model(json!({"reset": {"mode": "idle", "idleMinutes": 60}}));
+    sandbox.seed([(dm_key("1"), json!({}))]);
+    sandbox.ingest(&[dm("1", "7", "/new the question")]).exits(3);
+    let listed = sandbox.json("spool list");
+    let copy = sandbox.state.join("sessionwarden/spool/failed").join(listed["failed"][0]["name"].as_str().unwrap());
+    std::fs::write(&copy, std::fs::read_to_string(&copy).unwrap().replace("the question", "the")).unwrap();
+    let prompt =
+        || gateway.changes().iter().rfind(|call| call["method"] == "agent").unwrap()["params"]["message"].to_string();
+    retry(&sandbox).exits(3);
+    assert!(prompt().ends_with("> the\""), "edited: {}", prompt());
+    retry(&sandbox).exits(3);
+    assert!(prompt().contains("Answer it now"), "unchanged: {}", prompt());
+    sandbox.advance(2 * HOUR);
+    retry(&sandbox).exits(3);
+    assert!(prompt().ends_with("> the\""), "stale: {}", prompt());
+    assert_eq!(gateway.count(RESET), 1);
+}
+
+#[test]
+fn with_the_gateway_stopped_a_retry_waits_and_a_turn_in_flight_is_unknown() {
+    let (sandbox, gateway) = with_failing_model(json!({}));
+    sandbox.configure_worker(json!({"gateway": {"grace": 0}, "spool": {"offline": "store"}}));
+    sandbox.ingest(&[dm("1", "7", "the question")]).exits(3);
+    sandbox.spool(&[dm("2", "8", "HOLD")]);
+    sandbox.crash(INGEST, "after-live-send");
+    drop(gateway);
+    sandbox.advance(HOUR);
+    retry(&sandbox).exits(75).says("only the gateway can answer it");
+    assert_eq!(times_stored(&sandbox, &dm_key("1"), "question"), 1);
+    assert_eq!(causes(&sandbox, &dm_key("2")), ["unknown"]);
+    sandbox.ok("spool list").says("waiting").says(&dm_key("1"));
+}
+
+#[test]
+fn a_sender_goes_in_under_their_id_or_if_they_have_limits_and_there_is_no_plugin_not_at_all() {
+    let deny = |tool: &str| json!({"deny": [tool]});
+    let config = json!({
+        "session": {"dmScope": "per-channel-peer"},
+        "commands": {"ownerAllowFrom": ["slack:U9"]},
+        "tools": {"toolsBySender": {"*": deny("a"), " Channel:Slack:u1": deny("b"), "channel:irc:U2": deny("c")}},
+        "channels": {"telegram": {"dmPolicy": "open", "allowFrom": ["*"], "direct": {
+            "5": {"tools": deny("d"), "toolsBySender": {"*": deny("e"), "5": deny("f")}},
+        }}},
+    });
+    let messages = [on_slack("U1", "hi"), on_slack("U2", "hi"), on_slack("U9", "hi"), dm("5", "1", "hi")];
+
+    let sandbox = Sandbox::with_config(config.clone());
+    let gateway = FakeGateway::with_sessions(&sandbox);
+    sandbox.ingest(&messages).exits(0);
+    let turns: Vec<_> = gateway.changes().into_iter().filter(|call| call["method"] == SENDERS_TURN).collect();
+    let terms = |turn: &Value| json!([turn["params"]["sender"]["id"], turn["params"]["toolPolicy"]]);
+    let expected = [json!(["U1", null]), json!(["U2", null]), json!(["5", deny("f")])];
+    assert_eq!(turns.iter().map(terms).collect::<Vec<_>>(), expected);
+    assert_eq!(gateway.keys("agent"), ["agent:main:slack:direct:u9"], "an owner gets a stranger's rights");
+
+    let sandbox = Sandbox::with_config(config);
+    let gateway = FakeGateway::start(&sandbox, "2026.9.6", None, |_, _| json!({"status": "ok", "channelAccounts": {}}));
+    sandbox.spool(&messages);
+    sandbox.spool(&[on_slack("U3", "/dock-telegram")]);
+    for command in [&format!("{INGEST} --dry-run"), INGEST] {
+        sandbox.run(command).exits(3).says("2 delivered").says("3 set-aside").says("sessionwarden plugin install");
+    }
+    assert_eq!(gateway.count("agent"), 2);
+}
+
+#[test]
+fn a_rule_by_a_name_that_the_message_lacks_sets_it_aside() {
+    let sandbox = Sandbox::with_config(json!({"tools": {"toolsBySender": {"username:@Ada": {"deny": ["exec"]}}}}));
+    let gateway = FakeGateway::with_sessions(&sandbox);
+    let named = with(on_slack("U1", "hi"), json!({"sender": {"username": "ada"}}));
+    sandbox.ingest(&[on_slack("U1", "hi"), named]).exits(3).says("give sender.username");
+    assert_eq!(gateway.count(SENDERS_TURN), 1);
+}
+
+#[test]
+fn a_hook_is_answered_at_its_address_and_a_dock_moves_the_route() {
+    let sandbox = Sandbox::new(json!({"identityLinks": {"ada": ["slack:U1", "telegram:1"]}}));
+    let gateway = FakeGateway::with_sessions(&sandbox);
+    let hook = json!({"kind": "hook", "hookId": "h", "to": "channel:C1", "text": "hi"});
+    sandbox.ingest(&[hook.clone(), with(hook, json!({"channel": "Slack"}))]).exits(3).says("but no channel");
+    let turn = gateway.changes().into_iter().find(|call| call["method"] == "agent").unwrap()["params"].clone();
+    assert_eq!(json!([turn["deliver"], turn["channel"], turn["to"]]), json!([true, "slack", "channel:C1"]));
+
+    sandbox.ingest(&[on_slack("U1", "hi"), on_slack("U1", "/dock-telegram")]).exits(0);
+    assert_eq!(sandbox.entry("slack:direct:ada")["delivery"]["route"]["channel"], "telegram");
+    assert_eq!(sandbox.history("dock").len(), 1);
+}
+
+#[test]
+fn send_waits_for_the_reply_or_says_why_there_is_none() {
+    let stopped = Sandbox::new(json!({}));
+    stopped.run("send --wait --hook h hello").exits(75).says("nothing was queued");
+    assert_eq!(stopped.json("spool list")["waiting"], 0);
+
+    let (sandbox, gateway) = with_failing_model(json!({}));
+    sandbox.run("send --wait --system exec hello").exits(2);
+    sandbox.run("send --wait --hook h hello").exits(1).says("the model is down").says("spool retry");
+    gateway.set_model_down(false);
+    for _ in 0..2 {
+        assert_eq!(sandbox.ok("send --wait --hook h --id 1 hello").out, "a reply\n");
+    }
+    assert_eq!(gateway.count("agent"), 2);
+    let _daemon = sandbox.daemon();
+    assert_eq!(sandbox.json("send --wait --hook h --channel slack --to C1 hello")["reply"], "a reply");
+    sandbox.run("send --wait --timeout 1s --hook h HOLD").exits(75).says("stays in the spool");
+}
