@@ -23,7 +23,7 @@ def keep(site, *keys):
 @pytest.mark.long
 @pytest.mark.parametrize("release", [V9, V8])
 def test_holds_outlast_cleanup_and_a_restart(new_site, release):
-    site = new_site(release, {"session": {"reset": {"mode": "daily"}}}, plugin=True)
+    site = new_site(release, plugin=True)
     site.start()
     for key in (HELD, LATE, LOOSE, THEIRS, NOTES, RUN, CHILD):
         site.rpc.turn(key, "hello")
@@ -34,7 +34,9 @@ def test_holds_outlast_cleanup_and_a_restart(new_site, release):
     keep(site, HELD, THEIRS, RUN, CHILD)
     site.worker.run("--run-once")
     assert site.home.entries()[HELD] == before[HELD] | {"pinnedAt": 0}
-    assert site.rpc.sessions()[HELD]["pinned"] and list(site.rpc.sessions()) == order
+    # 2026.8 would answer the very same query from its cache.
+    listed = site.rpc.sessions(agentId="main")
+    assert listed[HELD]["pinned"] and list(listed) == order
 
     site.gateway.stop()
     timers = {"cron": {"sessionRetention": "2s"}, "session": {"maintenance": {"pruneAfter": "4s"}}}

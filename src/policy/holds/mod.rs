@@ -20,6 +20,9 @@ use crate::model::{AgentId, Span, Timestamp};
 /// The gateway has no way to switch `pruneAfter` off.
 const AS_GOOD_AS_FOR_EVER: Span = Span::days(36500);
 
+/// A pin comes this long before the gateway's date or earlier, so that a worker which runs once a day is in time.
+const LEAST_LEAD: Span = Span::days(2);
+
 /// Decides for the sessions of one store.
 #[derive(Clone, Copy)]
 pub struct Holds<'a> {
@@ -59,15 +62,14 @@ impl Holds<'_> {
         let pin_from = match rule.keep {
             // The gateway's cap could take it at any time.
             Keep::Forever | Keep::Last(_) => Timestamp::EPOCH,
-            Keep::For(_) => self.halfway_to(&against),
+            Keep::For(_) => self.well_before(&against),
         };
         Some(Hold { rule: position, against, pin_from: can_pin.then_some(pin_from) })
     }
 
-    /// Early enough for a worker that runs rarely. A pin from the start would leave the gateway's cap only other
-    /// sessions to take, however new.
-    fn halfway_to(&self, removal: &Removal) -> Timestamp {
-        removal.at - removal.setting.age(self.settings).unwrap_or_default() / 2
+    /// Halfway, as a rule. A pin from the start would leave the gateway's cap only other sessions to take, however new.
+    fn well_before(&self, removal: &Removal) -> Timestamp {
+        removal.at - LEAST_LEAD.max(removal.setting.age(self.settings).unwrap_or_default() / 2)
     }
 
     fn outlasts(&self, rule: &Rule, session: &Session, removal: &Removal) -> bool {
@@ -75,7 +77,7 @@ impl Holds<'_> {
         let ends_at = session.used_at() + age;
         if removal.deletes && !deletes_by_age(session, rule.disposal, self.capabilities) {
             // The rule archives what the gateway would delete, so the worker has to be first by a safe margin.
-            return removal.setting.is_timer() || ends_at > self.halfway_to(removal);
+            return removal.setting.is_timer() || ends_at > self.well_before(removal);
         }
         ends_at > removal.at
     }

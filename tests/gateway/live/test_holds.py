@@ -12,18 +12,20 @@ def test_a_pin_moves_no_time_outlasts_a_turn_and_goes_with_its_rule(site):
     key = "agent:main:hook:held"
     site.rpc.turn(key, "hello")
     site.wait_until_idle(key)
-    before, order = site.home.entries()[key], list(site.rpc.sessions())
+    before, order = site.home.entries()[key], list(site.rpc.sessions(search="agent:main"))
     site.worker.configure({"retention": {"rules": [{"key": key, "keep": "forever"}]}})
     site.worker.run("--run-once", "--job", "holds")
     assert site.home.entries()[key] == before | {"pinnedAt": 0}
-    assert list(site.rpc.sessions()) == order
+    # 2026.8 would answer the very same query from its cache.
+    listed = site.rpc.sessions(agentId="main")
+    assert listed[key]["pinned"] and list(listed) == order
 
     site.rpc.turn(key, "again")
     assert site.rpc.sessions()[key]["pinned"]
     site.wait_until_idle(key)
     site.worker.configure({})
     site.worker.run("--run-once", "--job", "holds")
-    assert not site.rpc.sessions()[key]["pinned"]
+    assert not site.rpc.sessions(search=key)[key]["pinned"]
 
     site.rpc.call("sessions.delete", key=key)
     history = site.worker.json("history", key)["history"]
