@@ -7,6 +7,7 @@ import time
 import pytest
 
 from harness.releases import RELEASES, V7, V8, V9
+from harness.site import PLUGIN
 from harness.waiting import wait_for
 
 thorough = pytest.mark.thorough
@@ -37,6 +38,11 @@ def test_spooled_messages_survive_crashes_of_both_sides(site, release, request):
     in_full = request.config.getoption("--thorough")
     chats, each = (range(1, 11), 10) if in_full else (range(1, 5), 5)
     expected = {chat: [f"#t-{chat}-{n}" for n in range(each)] for chat in chats}
+    if release != V7:
+        # An owner's messages go by the gateway's own call, and the others' through the plugin.
+        site.add_plugin("sessionwarden", PLUGIN)
+        owners = [f"telegram:{chat}" for chat in chats if chat % 2]
+        site.home.configure({"commands": {"ownerAllowFrom": owners}})
     site.start()
     for n in range(each):
         # The gateway dies in the held turns: those with the model, and those queued behind them.

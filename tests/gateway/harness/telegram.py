@@ -26,6 +26,8 @@ class MockTelegram(MockServer):
     def __init__(self) -> None:
         self.sent: list[Sent] = []
         self.polled_at = 0.0
+        self.blocked_by: set[int] = set()
+        """Chats that take no message from the bot."""
         self._updates: list[dict[str, Any]] = []
         self._arrival = threading.Condition()
         # A gateway remembers the last update that it took, so a later mock must count on from it.
@@ -64,7 +66,12 @@ class MockTelegram(MockServer):
 
     def respond(self, path: str, body: bytes) -> tuple[int, str, str]:
         method = path.split("?")[0].rsplit("/", 1)[-1]
-        result = self._call(method, json.loads(body) if body.startswith(b"{") else {})
+        params = json.loads(body) if body.startswith(b"{") else {}
+        if method == "sendMessage" and int(params["chat_id"]) in self.blocked_by:
+            description = "Forbidden: bot was blocked by the user"
+            refusal = {"ok": False, "error_code": 403, "description": description}
+            return 403, "application/json", json.dumps(refusal)
+        result = self._call(method, params)
         return 200, "application/json", json.dumps({"ok": True, "result": result})
 
     def _call(self, method: str, params: dict[str, Any]) -> object:

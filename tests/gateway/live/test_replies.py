@@ -52,6 +52,14 @@ def test_a_turn_that_the_model_refuses_is_shown_and_a_retry_answers_it(site):
 
 @pytest.mark.long
 @with_plugin
+def test_a_reply_that_the_channel_refuses_is_a_failure(site):
+    site.telegram.blocked_by.add(143)
+    ingest(site, message(143, "hi"), hook("h143", "hi", channel="telegram", to=143), code=3)
+    assert reasons(site).count("its reply could not be sent") == 2
+
+
+@pytest.mark.long
+@with_plugin
 def test_with_the_model_stopped_a_turn_is_shown_as_failed_and_a_retry_answers_it(site):
     site.model.close()
     assert_failed_and_then_answered_once(site, 142, site.model.reopen)

@@ -19,7 +19,8 @@ STRANGER = 666
 
 
 def ingest(site, *messages, code=0):
-    site.worker.spool(*messages)
+    if messages:
+        site.worker.spool(*messages)
     return site.worker.run("--run-once", "--job", "spool-ingest", code=code)
 
 
