@@ -39,7 +39,7 @@ function hasFollowUps(name) {
  * @param {string} key
  * @param {string} sessionId
  */
-function isBusy(key, sessionId) {
+export function isBusy(key, sessionId) {
   const names = [key, sessionId];
   return (
     isAdmitted(names) ||

@@ -8,6 +8,7 @@ import { archiveIfIdle, resetIfIdle } from "./changes.js";
 import { setHeld } from "./holds.js";
 import { hasTurns, Refusal } from "./idle.js";
 import { InvalidParams, parseArchive, parseHold, parseReset, parseSelfTest } from "./params.js";
+import { parseRestore, restoreIfIdle } from "./restore.js";
 import { parseRoute, routeIfIdle } from "./route.js";
 import { SelfTest } from "./self-test.js";
 import { Session } from "./session.js";
@@ -69,6 +70,10 @@ function methods(api) {
     async archiveIfIdle(params) {
       const request = parseArchive(params);
       return change(request, (session) => archiveIfIdle(session, request.archiveReason, request.expect));
+    },
+    async restoreIfIdle(params) {
+      const request = parseRestore(params);
+      return change(request, (session) => restoreIfIdle(session, request));
     },
     async setHeld(params) {
       const request = parseHold(params);

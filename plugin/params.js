@@ -92,7 +92,7 @@ function oneOf(name, value, choices) {
  * @param {unknown} value
  * @returns {Expect}
  */
-function expect(value) {
+export function expect(value) {
   const given = fields("expect", value, ["sessionId", "updatedAt", "lastInteractionAt", "lifecycleRevision"]);
   return {
     sessionId: textOrNull("expect.sessionId", given.sessionId),

@@ -14,6 +14,7 @@ mod preview;
 pub mod reclaim;
 mod recovery;
 mod report;
+mod restore;
 pub mod shrink;
 pub mod spool;
 mod undo;
@@ -62,6 +63,9 @@ pub struct Env<'a> {
     pub settings_version: u64,
     /// The work ends early if someone waits for one of these.
     pub yielding_locks: &'a [Lock],
+    /// The operator typed a command that changes something. They know that the gateway has stopped, so
+    /// `gateway.grace` is no reason to wait.
+    pub is_command: bool,
     /// Set if nothing may change. Only `apply/` looks at it.
     pub dry_run: Option<&'a DryRun>,
 }
@@ -104,7 +108,8 @@ impl<'a> Env<'a> {
     }
 
     pub fn access(&self, store: &StorePaths) -> Result<Access> {
-        Ok(self.directory.access(store, self.journal.gateway_seen_at()?, self.now()))
+        let seen_at = if self.is_command { None } else { self.journal.gateway_seen_at()? };
+        Ok(self.directory.access(store, seen_at, self.now()))
     }
 
     pub fn capabilities(&self) -> Capabilities {

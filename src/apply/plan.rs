@@ -33,11 +33,13 @@ pub struct Restored {
     pub what: String,
     /// What did not come back.
     pub missing: Vec<String>,
+    /// In a dry run, what a real one would have to wait for.
+    pub obstacle: Option<String>,
 }
 
 impl Restored {
     pub fn whole(what: impl Into<String>) -> Self {
-        Self { what: what.into(), missing: Vec::new() }
+        Self { what: what.into(), missing: Vec::new(), obstacle: None }
     }
 }
 

@@ -26,6 +26,10 @@ pub(super) fn publish_archives(env: Env, store: &StorePaths, committed: &HashSet
 /// What a batch does to files once the store has committed.
 pub(super) fn finish_files(env: Env, store: &StorePaths, effects: &Effects) -> Result<()> {
     publish_archives(env, store, &effects.new_archives())?;
+    remove_spent_archives(store, effects)
+}
+
+pub(super) fn remove_spent_archives(store: &StorePaths, effects: &Effects) -> Result<()> {
     for name in &effects.spent_archives {
         let path = Archive::path_of(name, store)?;
         if_exists(std::fs::remove_file(&path)).at(&path)?;

@@ -4,10 +4,13 @@ use std::collections::HashSet;
 
 use super::Env;
 use crate::base::{Context, Result};
+use crate::catalog::{Location, State, StoredTranscript};
 use crate::config::StorePaths;
-use crate::journal::{ChangeKind, Effects, KeptRows, Record};
-use crate::model::{AgentId, Entry, SessionId, SessionKey};
-use crate::policy::plan::Past;
+use crate::journal::{Effects, KeptRows, Record};
+use crate::model::event::{Event, EventKind};
+use crate::model::{AgentId, SessionId, SessionKey};
+use crate::policy::Session;
+use crate::policy::plan::{Past, PastConversation};
 use crate::store::Reader;
 use crate::store::removal::RowCopier;
 
@@ -16,22 +19,46 @@ pub(super) fn history_of(env: Env, agent: &AgentId, key: &SessionKey) -> Result<
     Ok(env.journal.history(Some(agent), Some(key), None)?.into_iter().map(|found| found.record).collect())
 }
 
-/// The id of the conversation that a direct reset ended, if the store still has it under this key.
-pub(super) fn previous_conversation(store: &Reader, key: &SessionKey, entry: &Entry) -> Result<Option<SessionId>> {
-    let Some(id) = entry.text("previousSessionId").map(SessionId::new) else { return Ok(None) };
-    Ok(store.window(&id)?.filter(|window| window.key == *key).map(|window| window.session_id))
-}
-
-pub fn past(env: Env, store: &StorePaths, key: &SessionKey) -> Result<Past> {
-    let history = history_of(env, &store.agent, key)?;
-    let was_deleted = history.iter().any(|record| record.change_kind == ChangeKind::Delete && record.undo.is_some());
-    let mut past = Past { was_deleted, ..Past::default() };
-    if let Some(reader) = env.catalog(store).database()?
-        && let Some(entry) = reader.entry(key).at(&store.database)?
-    {
-        past.has_previous_conversation = previous_conversation(&reader, key, &entry).at(&store.database)?.is_some();
-        past.has_messages = entry.session_id().is_some_and(|id| reader.has_any_message(&id));
+/// Only a session that is in use can resume a conversation, so for any other none is read.
+pub fn past(env: Env, store: &StorePaths, session: Option<&Session>) -> Result<Past> {
+    let mut past = Past::default();
+    let Some(Session { key, .. }) = session.filter(|session| !session.facts.is_archived()) else { return Ok(past) };
+    let catalog = env.catalog(store);
+    let (all, snapshot) = (catalog.transcripts()?, catalog.snapshot()?);
+    past.previous_session_id =
+        all.entry(&snapshot, key)?.and_then(|entry| entry.text("previousSessionId")).map(SessionId::new);
+    let transcripts = all.of(&snapshot, key)?;
+    let mut continuable = HashSet::new();
+    for transcript in &transcripts {
+        if transcript.location == Location::Database && !snapshot.is_anothers_current(transcript)? {
+            continuable.insert(transcript.session_id.clone());
+        }
     }
+    drop(snapshot);
+    // A transcript that cannot be read matters only if it is the one to resume, and is named then.
+    catalog.each_conversation(transcripts, |mut conversation| {
+        let (mut has_messages, mut has_incoming) = (false, false);
+        conversation.each_event(|stored| {
+            let Some(event) = Event::parse(stored.json) else { return Ok(()) };
+            let is_notice = event.kind() == EventKind::Notice;
+            has_messages |= is_notice || event.kind() == EventKind::Message;
+            has_incoming |= event.message().is_some_and(|message| message.role().as_deref() == Some("user"));
+            Ok(())
+        })?;
+        let StoredTranscript { session_id, location, .. } = conversation.transcript();
+        if conversation.state == State::Current {
+            (past.current, past.has_messages) = (Some(conversation.id), has_incoming);
+        } else if has_messages {
+            let is_in_database = *location == Location::Database && continuable.contains(session_id);
+            past.conversations.push(PastConversation {
+                session_id: session_id.clone(),
+                is_in_archive: conversation.state == State::Archive,
+                can_be_continued: is_in_database && conversation.ends_transcript(),
+                id: conversation.id,
+            });
+        }
+        Ok(())
+    })?;
     Ok(past)
 }
 

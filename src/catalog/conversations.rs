@@ -1,5 +1,6 @@
 //! A key's conversations in order: its transcripts, divided at each reset, with no event twice.
 
+use std::collections::{HashMap, HashSet};
 use std::io::{BufRead, BufReader, BufWriter, Read, Seek, SeekFrom, Write};
 use std::ops::Range;
 
@@ -10,13 +11,14 @@ use super::outline::Outline;
 use super::{Catalog, State, StoredTranscript};
 use crate::base::text::count;
 use crate::base::{Error, Result};
-use crate::model::SessionId;
+use crate::model::{ConversationId, SessionId};
 
 /// A larger transcript goes through a temporary file.
 const MAX_BYTES_IN_MEMORY: usize = 4 << 20;
 
 /// What was said in a session between two resets.
 pub struct Conversation<'a> {
+    pub id: ConversationId,
     pub state: State,
     copy: &'a mut TranscriptCopy,
     positions: Range<usize>,
@@ -39,13 +41,18 @@ impl Conversation<'_> {
         &self.copy.copied_from
     }
 
+    /// No reset has begun another conversation behind it in its transcript.
+    pub fn ends_transcript(&self) -> bool {
+        self.positions.end == self.copy.offsets.len() - 1
+    }
+
     /// Oldest first. It can be called again.
-    pub fn each_event(&mut self, mut visit: impl FnMut(ConversationEvent)) -> Result<()> {
+    pub fn each_event(&mut self, mut visit: impl FnMut(ConversationEvent) -> Result<()>) -> Result<()> {
         let TranscriptCopy { events, offsets, outline, .. } = &mut *self.copy;
         let (start, end) = (offsets[self.positions.start], offsets[self.positions.end]);
         events.seek(SeekFrom::Start(start))?;
         for (position, line) in self.positions.clone().zip(BufReader::new(events.take(end - start)).lines()) {
-            visit(ConversationEvent { json: &line?, is_rewound: outline.is_rewound(position) });
+            visit(ConversationEvent { json: &line?, is_rewound: outline.is_rewound(position) })?;
         }
         Ok(())
     }
@@ -105,15 +112,37 @@ impl TranscriptCopy {
         }
     }
 
-    fn each_conversation(mut self, visit: &mut impl FnMut(Conversation) -> Result<()>) -> Result<()> {
-        let (last_state, mut start) = (self.transcript.state, 0);
+    fn each_conversation(mut self, ids: &mut Ids, visit: &mut impl FnMut(Conversation) -> Result<()>) -> Result<()> {
+        let (last_state, last_end) = (self.transcript.state, self.offsets.len() - 1);
         let ended_state = if last_state == State::Archive { State::Archive } else { State::Earlier };
-        for reset in self.outline.resets().to_vec() {
-            visit(Conversation { state: ended_state, copy: &mut self, positions: start..reset })?;
-            start = reset;
+        let ends: Vec<_> = self.outline.resets().iter().map(|reset| (*reset, ended_state)).collect();
+        let mut start = 0;
+        for (end, state) in ends.into_iter().chain([(last_end, last_state)]) {
+            let id = ids.next(&self.transcript.session_id);
+            if state == State::Current || !ids.resumed.contains(&id) {
+                visit(Conversation { id, state, copy: &mut self, positions: start..end })?;
+            }
+            start = end;
         }
-        let positions = start..self.offsets.len() - 1;
-        visit(Conversation { state: last_state, copy: &mut self, positions })
+        Ok(())
+    }
+}
+
+/// Numbers one key's conversations.
+#[derive(Default)]
+struct Ids {
+    /// A file-backed gateway can leave several transcripts with one session id.
+    counts: HashMap<SessionId, usize>,
+    /// Each of these goes on in a copy, which stands for it.
+    resumed: HashSet<ConversationId>,
+    copies: HashSet<SessionId>,
+}
+
+impl Ids {
+    fn next(&mut self, session_id: &SessionId) -> ConversationId {
+        let count = self.counts.entry(session_id.clone()).or_default();
+        *count += 1;
+        ConversationId::new(format!("{session_id}:{count}"))
     }
 }
 
@@ -130,24 +159,32 @@ impl Catalog<'_> {
             let began_at = transcript.began_at.or_else(|| snapshot.header(transcript).at);
             (transcript.state == State::Current, began_at.unwrap_or(transcript.changed_at))
         });
+        let mut ids = Ids::default();
+        for transcript in &transcripts {
+            if let Some(original) = snapshot.original_of(transcript) {
+                ids.resumed.insert(original);
+                ids.copies.insert(transcript.session_id.clone());
+            }
+        }
         drop(snapshot);
         let mut problems = Vec::new();
         let mut previous: Option<TranscriptCopy> = None;
         for transcript in transcripts {
+            let is_copy = ids.copies.contains(&transcript.session_id);
             let mut next = TranscriptCopy::read(*self, transcript, &mut problems)?;
             match previous {
                 Some(earlier) if next.stands_for(&earlier) => next.take_over(earlier),
-                Some(mut earlier) if earlier.stands_for(&next) => {
+                Some(mut earlier) if !is_copy && earlier.stands_for(&next) => {
                     earlier.take_over(next);
                     next = earlier;
                 }
-                Some(earlier) => earlier.each_conversation(&mut visit)?,
+                Some(earlier) => earlier.each_conversation(&mut ids, &mut visit)?,
                 None => {}
             }
             previous = Some(next);
         }
         if let Some(last) = previous {
-            last.each_conversation(&mut visit)?;
+            last.each_conversation(&mut ids, &mut visit)?;
         }
         Ok(problems)
     }

@@ -8,9 +8,9 @@ use crate::config::StorePaths;
 use crate::legacy::{self, Findings, Flaw};
 use crate::model::event::{Event, EventKind};
 use crate::model::time::{self, Zone};
-use crate::model::{SessionId, Timestamp};
+use crate::model::{ConversationId, SessionId, Timestamp};
 use crate::policy::Session;
-use crate::store::{Archive, EventLines, Reader};
+use crate::store::{Archive, CopyOf, EventLines, Reader};
 
 /// The database at one moment, and the files beside it. Keep it briefly: meanwhile the gateway cannot empty its WAL.
 pub struct Snapshot<'a> {
@@ -23,6 +23,7 @@ pub struct Snapshot<'a> {
 pub(super) struct Header {
     pub session_id: Option<SessionId>,
     pub at: Option<Timestamp>,
+    pub copy_of: Option<CopyOf>,
 }
 
 impl<'a> Catalog<'a> {
@@ -90,17 +91,29 @@ impl Snapshot<'_> {
         }
     }
 
-    /// Of an archive or a file. One that cannot be read has none; reading its events says why.
+    /// A transcript that cannot be read has none; reading its events says why.
     pub(super) fn header(&self, transcript: &StoredTranscript) -> Header {
-        let lines = match &transcript.location {
-            Location::Archive(archive) => self.open_archive(archive),
-            Location::File(path) => EventLines::open(path),
+        let line = match (&transcript.location, &self.reader) {
+            (Location::Archive(archive), _) => self.open_archive(archive).and_then(EventLines::first_line),
+            (Location::File(path), _) => EventLines::open(path).and_then(EventLines::first_line),
+            (Location::Database, Some(reader)) => reader.first_event(&transcript.session_id),
             _ => return Header::default(),
         };
-        let line = lines.and_then(EventLines::first_line).unwrap_or_default();
+        let line = line.unwrap_or_default();
         let Some(event) = Event::parse(&line) else { return Header::default() };
         let session_id = if event.kind() == EventKind::Header { event.id().map(SessionId::new) } else { None };
-        Header { session_id, at: event.timestamp().and_then(|text| time::parse(&text, &Zone::utc())) }
+        let at = event.timestamp().and_then(|text| time::parse(&text, &Zone::utc()));
+        Header { session_id, at, copy_of: CopyOf::in_header(&line) }
+    }
+
+    /// The conversation that `restore` copied into this transcript, unless the copy is not whole yet.
+    pub(super) fn original_of(&self, transcript: &StoredTranscript) -> Option<ConversationId> {
+        let copy = self.header(transcript).copy_of?;
+        let is_whole = match (&transcript.location, &self.reader) {
+            (Location::Database, Some(reader)) => reader.event_count(&transcript.session_id).ok()? >= copy.events,
+            _ => true,
+        };
+        is_whole.then_some(copy.conversation)
     }
 }
 

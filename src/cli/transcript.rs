@@ -44,8 +44,9 @@ impl Sink for AsJson {
     fn conversation(&mut self, mut conversation: Conversation) -> Result<()> {
         let transcript = conversation.transcript();
         output::json_text(&format!(
-            "{}\n{{\"sessionId\":{},\"state\":{},\"location\":{},\"copiedFrom\":{},\"events\":",
+            "{}\n{{\"id\":{},\"sessionId\":{},\"state\":{},\"location\":{},\"copiedFrom\":{},\"events\":",
             std::mem::replace(&mut self.separator, ","),
+            json!(conversation.id),
             json!(transcript.session_id),
             json!(conversation.state),
             json!(transcript.location.word()),
@@ -67,6 +68,7 @@ fn json_array(conversation: &mut Conversation, belongs: impl Fn(&ConversationEve
             output::json_text(std::mem::replace(&mut separator, ",\n"));
             output::json_text(event.json);
         }
+        Ok(())
     })?;
     output::json_text("]");
     Ok(())
@@ -86,11 +88,12 @@ impl Sink for AsText {
     fn conversation(&mut self, mut conversation: Conversation) -> Result<()> {
         let transcript = conversation.transcript();
         let cold = if transcript.location == Location::ColdStorage { ", in cold storage" } else { "" };
-        output::line(format!("== {}: {} ({}){cold}", self.key, conversation.state, transcript.session_id));
+        output::line(format!("== {}: {} ({}){cold}", self.key, conversation.state, conversation.id));
         conversation.each_event(|event| {
             if !output::is_closed() {
                 print_event(&event, &self.zone);
             }
+            Ok(())
         })
     }
 }

@@ -31,6 +31,7 @@ pub const FILES: &[File] = &[
     File { name: "internals.js", text: include_str!("../../plugin/internals.js") },
     File { name: "params.js", text: include_str!("../../plugin/params.js") },
     File { name: "route.js", text: include_str!("../../plugin/route.js") },
+    File { name: "restore.js", text: include_str!("../../plugin/restore.js") },
     File { name: "self-test.js", text: include_str!("../../plugin/self-test.js") },
     File { name: "session.js", text: include_str!("../../plugin/session.js") },
     File { name: "turns.js", text: include_str!("../../plugin/turns.js") },

@@ -8,7 +8,7 @@ use std::collections::HashSet;
 use rusqlite::{Row, params};
 use serde::{Deserialize, Serialize};
 
-use super::{Effects, Identity, Journal, Record};
+use super::{Effects, Identity, Journal, Record, Staged};
 use crate::base::Result;
 use crate::base::sqlite::Sql;
 use crate::model::{AgentId, SessionId, Timestamp};
@@ -40,7 +40,7 @@ pub struct Lifecycle {
     pub revision: Option<String>,
 }
 
-/// A reset, archiving or deletion that the gateway may have made.
+/// A change to a session that the gateway may have made.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct PendingCall {
     pub id: String,
@@ -50,6 +50,9 @@ pub struct PendingCall {
     /// For the history, if the call takes effect.
     pub record: Record,
     pub sent_at: Timestamp,
+    /// Set for a restore.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub staged: Option<Staged>,
 }
 
 impl Journal {
@@ -90,10 +93,11 @@ impl Journal {
         })
     }
 
+    /// Or replaces what was noted of it.
     pub fn begin_call(&self, call: &PendingCall) -> Result<()> {
         let state = serde_json::to_string(call)?;
         let values = params![call.id, call.agent, call.record.key, state];
-        self.access(|db| db.run("INSERT INTO calls VALUES (?, ?, ?, ?)", values).map(drop))
+        self.access(|db| db.run("INSERT OR REPLACE INTO calls VALUES (?, ?, ?, ?)", values).map(drop))
     }
 
     /// For a call that changed nothing.
@@ -102,9 +106,11 @@ impl Journal {
     }
 
     /// For a call that took effect. Other pending calls for its key were tries at the same change, and end with it.
+    /// One that has staged rows stays, to be settled.
     pub fn complete_call(&self, call: &PendingCall, effects: &Effects) -> Result<()> {
         self.transact(|db| {
-            if db.run("DELETE FROM calls WHERE agent = ? AND key = ?", params![call.agent, call.record.key])? > 0 {
+            let sql = "DELETE FROM calls WHERE agent = ? AND key = ? AND (id = ? OR state ->> 'staged' IS NULL)";
+            if db.run(sql, params![call.agent, call.record.key, call.id])? > 0 {
                 effects.write(db, &call.agent)?;
             }
             Ok(())

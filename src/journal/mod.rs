@@ -10,6 +10,7 @@ mod kept;
 mod live;
 mod messages;
 mod runs;
+mod staged;
 mod transcripts;
 mod wrong_times;
 
@@ -26,6 +27,7 @@ pub use kept::KeptRows;
 pub use live::{Dispatch, Lifecycle, PendingCall};
 pub use messages::{Identity, Notice, Receipt};
 pub use runs::{EndedRun, JobRun, Outcome};
+pub use staged::{NewTranscript, Staged};
 
 use crate::base::sqlite::{self, user_version};
 use crate::base::{Context, Error, Fault, Result};

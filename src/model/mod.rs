@@ -13,5 +13,5 @@ mod words;
 
 pub use entry::Entry;
 pub use instants::{Span, Timestamp};
-pub use names::{AgentId, SessionId, SessionKey};
+pub use names::{AgentId, ConversationId, SessionId, SessionKey};
 pub use words::Worded;

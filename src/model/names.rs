@@ -1,4 +1,4 @@
-//! What names an agent, a session and a transcript. Each reads as a `&str`, but none passes for another.
+//! What names an agent, a session, a transcript and a conversation. Each reads as a `&str`, but none passes for another.
 
 use std::borrow::Borrow;
 use std::fmt;
@@ -89,4 +89,9 @@ name! {
 name! {
     /// Names one transcript. A key gets a new one at each direct reset.
     SessionId
+}
+
+name! {
+    /// Names one conversation: its transcript's id, a colon, and its place in that transcript, counted from 1.
+    ConversationId
 }

@@ -1,19 +1,21 @@
-//! `restore`: undoes the latest archiving, deletion or direct reset of a key.
+//! `restore`: undoes the latest archiving, deletion or reset of a key, or resumes an earlier conversation.
 
 use serde::Serialize;
 
-use super::lookup::refused;
 use super::{Located, Runner, locate, no_such_session};
 use crate::apply;
-use crate::base::Result;
+use crate::base::{Error, Result};
 use crate::model::{AgentId, SessionKey};
-use crate::policy::plan;
+use crate::policy::plan::{self, NoRestore, Wish};
 use crate::policy::step::Restoring;
 
 pub struct Request {
     /// With or without `agent:<id>:`.
     pub key: String,
+    /// The id of the conversation to resume, as `transcript` gives it.
+    pub conversation: Option<String>,
     pub restoring: Restoring,
+    pub dry_run: bool,
 }
 
 #[derive(Debug, Serialize)]
@@ -23,24 +25,38 @@ pub struct Restore {
     pub key: SessionKey,
     /// A phrase, such as "the archived session".
     pub restored: String,
+    pub dry_run: bool,
+    /// In a dry run, what a real one would have to wait for.
+    pub obstacle: Option<String>,
     /// What did not come back.
     #[serde(skip)]
     pub missing: Vec<String>,
 }
 
 pub fn restore(runner: &Runner, request: &Request) -> Result<Restore> {
-    runner.change("restore", &[], |pass| {
+    runner.run("restore", request.dry_run, &[], |pass| {
         let env = pass.env;
         let Located { store, key } = locate(pass, &request.key)?;
         if !store.database.exists() && !store.index.exists() {
             return Err(no_such_session(&key));
         }
-        // If the store cannot be changed now, that is the first thing to say.
-        let applier = pass.applier(&store)?;
         let session = env.catalog(&store).sessions()?.sessions.into_iter().find(|session| session.key == key);
-        let past = apply::past(env, &store, &key)?;
-        let step = plan::restore(&key, session.as_ref(), past, request.restoring, env.capabilities());
-        let restored = applier.restore(&step.map_err(|why| refused(pass, &key, why))?)?;
-        Ok(Restore { agent_id: store.agent, key, restored: restored.what, missing: restored.missing })
+        let past = apply::past(env, &store, session.as_ref())?;
+        let conversation = request.conversation.as_deref().map(str::trim);
+        let wish = Wish { key: &key, conversation, restoring: request.restoring };
+        let step = plan::restore(wish, session.as_ref(), &past, env.capabilities(), env.now());
+        let restored = env.restore(&store, &step.map_err(|why| refused(&key, &why))?)?;
+        Ok(Restore {
+            agent_id: store.agent,
+            key,
+            restored: restored.what,
+            dry_run: request.dry_run,
+            obstacle: restored.obstacle,
+            missing: restored.missing,
+        })
     })
+}
+
+fn refused(key: &SessionKey, why: &NoRestore) -> Error {
+    if why.is_passing() { Error::try_later(why.describe(key)) } else { Error::failed(why.describe(key)) }
 }

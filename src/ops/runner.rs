@@ -66,6 +66,8 @@ pub struct Terms<'a> {
     pub budget: Option<Duration>,
     /// The daemon runs it. It gives way to a command that waits for one of its locks.
     pub is_scheduled: bool,
+    /// The operator typed it, to change something or to see what that would do.
+    pub is_command: bool,
     /// An ingest may start retention.
     pub may_retain: bool,
 }
@@ -82,6 +84,7 @@ pub struct Run {
     deadline: Option<Instant>,
     locks: Vec<Lock>,
     is_scheduled: bool,
+    is_command: bool,
     may_retain: bool,
 }
 
@@ -107,6 +110,7 @@ impl Run {
             deadline: self.deadline,
             settings_version: self.settings_version,
             yielding_locks: if self.is_scheduled { &self.locks } else { &[] },
+            is_command: self.is_command,
             dry_run: self.reading.as_ref().map(|reading| &*reading.dry_run),
         };
         Pass {
@@ -222,6 +226,7 @@ impl Runner {
             deadline: None,
             locks: Vec::new(),
             is_scheduled: terms.is_scheduled,
+            is_command: terms.is_command,
             may_retain: terms.may_retain,
         }
     }
@@ -261,14 +266,14 @@ impl Runner {
 
     /// For a command that does the work of `jobs`, if of any.
     pub(crate) fn change<T>(&self, name: &str, jobs: &[JobName], work: impl FnOnce(Pass) -> Result<T>) -> Result<T> {
-        let run = self.begin_changing(name, Terms { jobs, ..Terms::default() })?;
+        let run = self.begin_changing(name, Terms { jobs, is_command: true, ..Terms::default() })?;
         if jobs.contains(&JobName::Retention) {
             apply::resume_purges(run.pass().env)?;
         }
         work(run.pass())
     }
 
-    /// `read` for a dry run, else `change`.
+    /// As `change`, or its dry run.
     pub(crate) fn run<T>(
         &self,
         name: &str,
@@ -276,7 +281,10 @@ impl Runner {
         jobs: &[JobName],
         work: impl FnOnce(Pass) -> Result<T>,
     ) -> Result<T> {
-        if dry_run { self.read(name, work) } else { self.change(name, jobs, work) }
+        if !dry_run {
+            return self.change(name, jobs, work);
+        }
+        work(self.begin_reading(name, Terms { is_command: true, ..Terms::default() }, Arc::default())?.pass())
     }
 
     pub(crate) fn close_stores(&self) {

@@ -115,17 +115,7 @@ impl Entry {
         if next.raw("forkSource").is_some() {
             next.set("forkedFromParent", true);
         }
-        let previous = self.text("sessionId");
-        let mut family: Vec<String> = self.get("usageFamilySessionIds").unwrap_or_default();
-        family.retain(|id| Some(id) != previous.as_ref());
-        family.extend(previous.iter().cloned().chain([session_id.to_string()]));
-        next.set("usageFamilySessionIds", &family[family.len().saturating_sub(USAGE_FAMILY_LIMIT)..]);
-        if next.raw("usageFamilyKey").is_none() {
-            next.set("usageFamilyKey", key);
-        }
-        if let Some(previous) = previous {
-            next.set("previousSessionId", previous);
-        }
+        next.follow(self, key);
         if next.raw("execNode").is_none() {
             // The next turn then notes the state of the working folder, against which the session's changes are shown.
             let capture = serde_json::json!({"version": 1, "captureId": revision, "status": "pending"});
@@ -138,6 +128,29 @@ impl Entry {
         next.set("totalTokensFresh", true);
         next.set("totalTokensVersion", 1);
         next
+    }
+
+    /// The entry with which the session goes on in the transcript `session_id`, which has messages already.
+    pub fn resumed(&self, key: &SessionKey, session_id: &SessionId, revision: &str, at: Timestamp) -> Self {
+        let mut next = self.rotated(key, session_id, revision, at);
+        next.remove("totalTokens");
+        next.set("totalTokensFresh", false);
+        next
+    }
+
+    /// Names the transcript of `displaced` as the one before its own.
+    pub fn follow(&mut self, displaced: &Self, key: &SessionKey) {
+        let latest = [displaced.text("sessionId"), self.text("sessionId")];
+        let mut family: Vec<String> = displaced.get("usageFamilySessionIds").unwrap_or_default();
+        family.retain(|id| !latest.iter().flatten().any(|newer| newer == id));
+        family.extend(latest.into_iter().flatten());
+        self.set("usageFamilySessionIds", &family[family.len().saturating_sub(USAGE_FAMILY_LIMIT)..]);
+        if self.raw("usageFamilyKey").is_none() {
+            self.set("usageFamilyKey", key);
+        }
+        if let Some(previous) = displaced.text("sessionId") {
+            self.set("previousSessionId", previous);
+        }
     }
 
     /// Takes over from `newer` what a reset would have kept of it.

@@ -4,6 +4,7 @@ use std::collections::HashMap;
 
 use super::budget::{Text, Victim};
 use super::holds::Hold;
+use super::plan::PastConversation;
 use super::reset::{self, Verdict};
 use super::retention::{self, Action};
 use super::{Session, Settings};
@@ -32,17 +33,17 @@ pub enum Change<'a> {
     /// A transcript that another session names stays with that session.
     Delete(&'a TranscriptUsers<'a>),
     Destroy(&'a Text, &'a TranscriptUsers<'a>),
-    Restore(Restoration),
+    Restore(Restoration<'a>),
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Restoration {
+pub enum Restoration<'a> {
     Unarchive,
-    UndoReset,
+    Resume(&'a PastConversation, Restoring),
     Undelete(Restoring),
 }
 
-/// What to do about a deletion that cannot be undone in full.
+/// What to do about what cannot be brought back in full.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Restoring {
     AllOrNothing,

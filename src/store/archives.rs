@@ -422,11 +422,11 @@ impl Writer {
     }
 
     /// The file is the caller's to remove, after the commit.
-    pub fn remove_archive_row(&self, archive: &Archive) -> Result<()> {
+    pub fn remove_archive_row(&self, session_id: &SessionId, name: &str) -> Result<()> {
         self.db
             .run(
                 "DELETE FROM session_transcript_archives WHERE session_id = ? AND archive_name = ?",
-                params![archive.session_id, archive.name],
+                params![session_id, name],
             )
             .map(drop)
     }

@@ -24,7 +24,7 @@ impl Writer {
         if !self.has_progress_card(key)? {
             return Ok(None);
         }
-        let rows = self.copy_to_replace(CARDS, key)?;
+        let rows = self.copy_to_replace(&[CARDS], key)?;
         self.db.run(
             "UPDATE session_progress_cards SET markdown = NULL, steps_json = NULL, revision = revision + 1, updated_at = ?
              WHERE session_key = ?",

@@ -2,6 +2,7 @@
 
 use std::ops::Deref;
 use std::sync::Arc;
+use std::time::Duration;
 
 use r2d2::PooledConnection;
 use r2d2_sqlite::SqliteConnectionManager;
@@ -63,6 +64,13 @@ impl Writer {
 
     pub fn commit(self) -> Result<()> {
         self.db.run("COMMIT", []).map(drop).at(&self.paths.database)
+    }
+
+    /// Commits, leaves the write lock to others for `pause`, and takes it again.
+    pub fn commit_and_go_on(&self, pause: Duration) -> Result<()> {
+        self.db.run("COMMIT", [])?;
+        std::thread::sleep(pause);
+        self.db.run("BEGIN IMMEDIATE", []).map(drop)
     }
 }
 

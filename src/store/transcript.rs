@@ -146,10 +146,14 @@ impl Reader {
         })
     }
 
+    /// The header, if there is one. Empty if there is no event, or the first is stored compressed.
+    pub fn first_event(&self, session_id: &SessionId) -> Result<String> {
+        let sql = "SELECT event_json FROM transcript_events WHERE session_id = ? AND seq = 0";
+        Ok(self.db.value(sql, [session_id])?.unwrap_or_default())
+    }
+
     pub(super) fn header_time(&self, session_id: &SessionId) -> Result<Option<Timestamp>> {
-        let first: Option<String> =
-            self.db.value("SELECT event_json FROM transcript_events WHERE session_id = ? AND seq = 0", [session_id])?;
-        let head = first.and_then(|json| EventHead::parse(&json).ok());
+        let head = EventHead::parse(&self.first_event(session_id)?).ok();
         Ok(head.filter(|head| head.kind.as_deref() == Some("session")).and_then(|head| head.at))
     }
 
@@ -225,11 +229,15 @@ impl Writer {
         Ok(())
     }
 
+    pub(super) fn header(&self, id: &SessionId, workspace: &std::path::Path, at: Timestamp) -> serde_json::Value {
+        let version = self.schema.transcript_version();
+        serde_json::json!({"type": "session", "version": version, "id": id, "timestamp": time::iso(at), "cwd": workspace.to_string_lossy()})
+    }
+
     /// Writes the header of an empty transcript.
     pub fn append_header(&self, cursor: &mut Cursor, workspace: &std::path::Path, at: Timestamp) -> Result<()> {
         let id = cursor.session_id.clone();
-        let version = self.schema.transcript_version();
-        let header = serde_json::json!({"type": "session", "version": version, "id": id, "timestamp": time::iso(at), "cwd": workspace.to_string_lossy()});
+        let header = self.header(&id, workspace, at);
         let head = EventHead { id: Some(id.as_str().into()), kind: Some("session".into()), ..EventHead::default() };
         self.append(cursor, &head, &header.to_string(), at)
     }

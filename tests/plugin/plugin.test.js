@@ -10,6 +10,7 @@ const valid = {
   selfTest: { agentId: "main" },
   resetIfIdle: { ...target, reason: "new" },
   archiveIfIdle: { ...target, archiveReason: "manual" },
+  restoreIfIdle: { ...target, entry: { sessionId: "t", updatedAt: 2 }, expiresAt: 3 },
   setHeld: { agentId: "main", key: target.key, held: true },
   routeIfIdle: { ...target, delivery: { route: {} } },
 };
@@ -54,7 +55,7 @@ test("a gateway without the SDK's functions fails the self-test, and nothing is 
   const { version } = JSON.parse(readFileSync(new URL("../../plugin/package.json", import.meta.url)));
   const failed = ["The gateway's plugin SDK lacks the session functions."];
   assert.deepEqual(await call("selfTest", valid.selfTest), { version, ok: false, failed });
-  for (const name of ["resetIfIdle", "archiveIfIdle", "setHeld"]) {
+  for (const name of ["resetIfIdle", "archiveIfIdle", "restoreIfIdle", "setHeld"]) {
     for (const key of [target.key, "global"]) {
       assert.deepEqual(await call(name, { ...valid[name], key }), { done: false, reason: "unsupported" });
     }
@@ -77,6 +78,8 @@ test("bad parameters are INVALID_REQUEST, and the message names the field", asyn
     archiveReason: [null, "new"],
     delivery: [null, "telegram", {}],
     held: [null, 1, "true"],
+    entry: [null, "text", {}, { sessionId: "t" }],
+    expiresAt: [null, "3"],
     expect: [
       null,
       [],
@@ -92,7 +95,9 @@ test("bad parameters are INVALID_REQUEST, and the message names the field", asyn
     const cases = [undefined, null, [], "text", { ...params, extra: 1 }].map((given) => ["params", given]);
     for (const field of Object.keys(params)) {
       const { [field]: _, ...without } = params;
-      cases.push([field, without], ...bad[field].map((value) => [field, { ...params, [field]: value }]));
+      const mayBeNull = name === "restoreIfIdle" && field === "expect";
+      const values = bad[field].filter((value) => value !== null || !mayBeNull);
+      cases.push([field, without], ...values.map((value) => [field, { ...params, [field]: value }]));
     }
     for (const [field, given] of cases) {
       const error = await call(name, given);

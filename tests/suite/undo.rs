@@ -1,6 +1,7 @@
 //! `history`, `restore`, `reset` and `transcript`.
 
 mod deletions;
+mod live;
 mod resets;
 
 use serde_json::{Value, json};

@@ -8,7 +8,6 @@ mod reclaim;
 mod reset;
 mod restore;
 mod retire;
-mod undelete;
 mod writable;
 
 use std::cell::RefCell;
@@ -18,7 +17,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 pub(super) use import::DirectImport;
-pub(super) use writable::require_writable;
+pub(super) use writable::{require_known, require_writable};
 
 use super::lock::Lock;
 use super::{Applied, Applier, Env, Restored, RoutedMessage, recovery, witness};

@@ -11,7 +11,7 @@ use crate::model::{SessionId, Timestamp, Worded};
 use crate::policy::Session;
 use crate::policy::budget::{Text, Victim};
 use crate::policy::step::{Change, Step};
-use crate::store::{Archive, Writer};
+use crate::store::Writer;
 
 fn has_changed(writer: &Writer, owner: Option<&Session>) -> Result<bool> {
     match owner {
@@ -46,13 +46,7 @@ impl Direct<'_> {
                 }
                 match text {
                     Text::Archive { name, session_id } => {
-                        writer.remove_archive_row(&Archive {
-                            name: name.clone(),
-                            session_id: session_id.clone(),
-                            key: None,
-                            created_at: Timestamp::EPOCH,
-                            bytes: 0,
-                        })?;
+                        writer.remove_archive_row(session_id, name)?;
                         effects.spent_archives.push(name.clone());
                     }
                     Text::Earlier { session_id } => remove_earlier(writer, effects, &mut removed, session_id)?,

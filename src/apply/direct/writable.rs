@@ -24,7 +24,7 @@ pub(super) fn require_creatable(env: Env, paths: &StorePaths) -> Result<()> {
     Ok(())
 }
 
-pub(super) fn require_known(schema: Schema, paths: &StorePaths) -> Result<()> {
+pub fn require_known(schema: Schema, paths: &StorePaths) -> Result<()> {
     if matches!(schema, Schema::Starter | Schema::V19 | Schema::V23) {
         return Ok(());
     }

@@ -27,7 +27,7 @@ impl Applier for Live<'_> {
         let Some(_held) = self.lock_session(step.key)? else { return Ok(vec![Applied::Busy(IN_USE.into())]) };
         let record = self.env.record_of(step);
         Ok(vec![match (step.change, step.expect) {
-            (Change::Restore(_), _) => self.unarchive(step.key).map(|_| Applied::Done)?,
+            (Change::Restore(_), _) => self.bring_back(step).map(|_| Applied::Done)?,
             (Change::Destroy(..), _) => Applied::Refused("text is destroyed only while the gateway is stopped".into()),
             (_, None) => Applied::Changed,
             (Change::Pin | Change::Unpin, Some(session)) => self.set_hold(session, record)?,
@@ -44,7 +44,7 @@ impl Applier for Live<'_> {
     fn restore(&self, step: &Step) -> Result<Restored> {
         let in_use = || Error::try_later(format!("{}: {IN_USE}; try again", step.key));
         let _held = self.lock_session(step.key)?.ok_or_else(in_use)?;
-        self.unarchive(step.key).map(Restored::whole)
+        self.bring_back(step)
     }
 }
 

@@ -8,6 +8,7 @@ mod notices;
 mod pace;
 mod pending;
 mod plugin;
+mod restore;
 mod start_turn;
 mod turn_ends;
 mod turns;

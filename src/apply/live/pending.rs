@@ -37,6 +37,7 @@ impl Live<'_> {
             real_activity: planned.real_activity(),
             record,
             sent_at: system_now(),
+            staged: None,
         };
         self.env.journal.begin_call(&pending)?;
         // Only now, or a reclaim beside us would drop the rows as unused.
@@ -80,6 +81,9 @@ pub fn settle_calls(env: Env) -> Result<()> {
 }
 
 fn settle(env: Env, call: &PendingCall) -> Result<()> {
+    if call.staged.is_some() {
+        return super::restore::settle(env, call).map(drop);
+    }
     let view = View::new(env, &env.directory.layout.store(&call.agent));
     let entry = view.entry(&call.record.key)?;
     let took_effect = match call.record.change_kind {

@@ -159,18 +159,6 @@ impl Live<'_> {
         self.env.journal.record(self.agent(), &Effects { records, real_activity, ..Default::default() }).map(Ok)
     }
 
-    /// Only an archive can be undone through the gateway.
-    pub(super) fn unarchive(&self, key: &SessionKey) -> Result<String> {
-        let Some(entry) = self.view.entry(key)?.filter(|entry| entry.time("archivedAt").is_some()) else {
-            let reason = format!(
-                "{key} is not archived, and a delete or a reset can only be undone while the gateway is stopped"
-            );
-            return Err(Error::try_later(reason));
-        };
-        self.revive(key, &entry, "manual", "the operator asked for it")?.map_err(Error::failed)?;
-        Ok("the archived session".into())
-    }
-
     /// The inner error is the gateway's reason for refusing.
     pub(super) fn choose_model(&self, key: &SessionKey, model: &Model) -> Result<Result<(), String>> {
         let request = SetModel { session: self.name(key), model: format!("{}/{}", model.provider, model.name) };

@@ -5,8 +5,8 @@ pub(super) mod import;
 
 use parking_lot::Mutex;
 
-use super::{Applied, Applier, Env, Report, Restored, RoutedMessage, direct};
-use crate::base::{Error, Result};
+use super::{Applied, Applier, Env, Report, Restored, RoutedMessage, direct, restore};
+use crate::base::Result;
 use crate::catalog::overlay::{Edit, Overlay};
 use crate::config::StorePaths;
 use crate::gateway::Access;
@@ -56,7 +56,10 @@ impl Applier for Preview<'_> {
         let (now, mut edits) = (self.env.now(), Vec::with_capacity(steps.len()));
         for step in steps {
             let edit = match (step.change, step.expect) {
-                (Change::Restore(_), _) => return Err(no_preview_of_restore()),
+                (Change::Restore(_), _) => {
+                    self.restore(step)?;
+                    continue;
+                }
                 (Change::Destroy(Text::Archive { .. } | Text::Earlier { .. }, _), _) | (_, None) => continue,
                 (Change::Destroy(Text::Session { .. }, _), _) => Edit::Destroyed,
                 (Change::Pin, _) => Edit::Held(true),
@@ -78,13 +81,11 @@ impl Applier for Preview<'_> {
         self.deliver_messages(routed_messages)
     }
 
-    fn restore(&self, _step: &Step) -> Result<Restored> {
-        Err(no_preview_of_restore())
+    /// No later step of a dry run looks at a restored session, so the overlay is left alone.
+    fn restore(&self, step: &Step) -> Result<Restored> {
+        let comeback = restore::prepare(self.env, &self.store, step)?;
+        Ok(comeback.map_or_else(|| Restored::whole(restore::ARCHIVED_SESSION), |comeback| comeback.restored()))
     }
-}
-
-fn no_preview_of_restore() -> Error {
-    Error::usage("restore has no dry run")
 }
 
 impl Env<'_> {

@@ -6,6 +6,7 @@ mod device;
 mod dialect;
 mod frame;
 mod handshake;
+pub mod restore_calls;
 mod socket;
 pub mod turn_calls;
 

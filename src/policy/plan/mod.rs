@@ -2,8 +2,10 @@
 
 mod commands;
 mod resets;
+mod restore;
 mod retention;
 
-pub use commands::{Past, Refusal, keeps_archived, reset_now, restore};
+pub use commands::{Refusal, reset_now};
 pub use resets::{Trigger, Waiting, scheduled_resets};
+pub use restore::{NoRestore, Past, PastConversation, Wish, keeps_archived, restore};
 pub use retention::{Plan, destroy, next_retention, retention};

@@ -245,9 +245,10 @@ impl Reader {
         }
     }
 
-    /// A copy of the key's rows in one table, which takes the place of what is there when it is put back.
-    pub(in crate::store) fn copy_to_replace(&self, table: &str, key: &SessionKey) -> Result<Vec<u8>> {
-        self.copy(&CopyStep::rows(self, table, OF_KEY, Conflict::Replace)?, key)
+    /// A copy of the key's rows in these tables, which takes the place of what is there when it is put back.
+    pub(in crate::store) fn copy_to_replace(&self, tables: &[&str], key: &SessionKey) -> Result<Vec<u8>> {
+        let steps = tables.iter().map(|table| CopyStep::rows(self, table, OF_KEY, Conflict::Replace));
+        self.copy(steps.collect::<Result<Vec<_>>>()?.iter().flatten(), key)
     }
 
     fn copy<'a>(&self, steps: impl IntoIterator<Item = &'a CopyStep>, parameter: &str) -> Result<Vec<u8>> {
@@ -286,24 +287,32 @@ impl Reader {
 }
 
 impl Writer {
-    /// Inserts the rows, and calls `put_events` when a transcript's turn has come. The key's node must exist.
-    /// Returns what could not be put back, in words.
-    pub fn put_back(
+    /// Inserts rows that belong to no transcript. The key's node must exist. Returns what could not be put back, in words.
+    pub fn put_back(&self, rows: &[u8]) -> Result<Vec<String>> {
+        self.put_back_transcript(rows, &|| Ok(()), |_| Ok(()))
+    }
+
+    /// As [`Self::put_back`]. It calls `put_events` when their turn has come, and `after_row` once the window is there.
+    pub fn put_back_transcript(
         &self,
-        kept: &KeptRows,
+        rows: &[u8],
+        after_row: &dyn Fn() -> Result<()>,
         mut put_events: impl FnMut(&[EventPlace]) -> Result<()>,
     ) -> Result<Vec<String>> {
-        if for_each_line(kept.rows.as_slice(), true, |_| Ok(())).is_err() {
+        if for_each_line(rows, true, |_| Ok(())).is_err() {
             return Ok(vec!["the journal's copy of its other rows is damaged".into()]);
         }
         let (mut current, mut problems) = (None, Vec::new());
-        for_each_line(kept.rows.as_slice(), true, |line| {
+        for_each_line(rows, true, |line| {
             match serde_json::from_str(line)? {
                 KeptLine::Table(table) => current = Some((self.columns(&table.name)?, table.into_owned())),
                 KeptLine::Events(places) => put_events(&places)?,
                 KeptLine::Row(cells) => {
                     let (present, table) = current.as_ref().ok_or_else(|| Error::failed("a kept row has no table"))?;
                     self.insert(table, present, cells, &mut problems)?;
+                    if matches!(table.conflict, Conflict::Refuse) {
+                        after_row()?;
+                    }
                 }
             }
             Ok(())

@@ -54,7 +54,25 @@ impl Writer {
             .all(optional, [], |row: &Row| Ok(format!(", {} = NULL", cascade::quoted(row.get_ref(0)?.as_str()?))))?;
         self.db
             .execute(&format!("UPDATE session_nodes SET entry_json = '{{}}'{cleared} WHERE session_key = ?"), [key])?;
-        self.db.run("UPDATE session_nodes SET entry_valid = -1 WHERE session_key = ?", [key]).map(drop)
+        self.mend_placeholder(key)
+    }
+
+    /// If the key has a placeholder, makes that name one of its transcripts, or removes it if there is none.
+    /// A gateway takes any other placeholder for a damaged entry, and then lists no session at all.
+    pub fn mend_placeholder(&self, key: &SessionKey) -> Result<()> {
+        const PLACEHOLDER: &str = "WHERE session_key = ?1 AND entry_json = '{}'";
+        const OWN: &str = "SELECT session_id FROM session_windows WHERE session_key = ?1";
+        for sql in [
+            format!("DELETE FROM session_nodes {PLACEHOLDER} AND NOT EXISTS ({OWN})"),
+            format!(
+                "UPDATE session_nodes SET current_session_id = ({OWN}) {PLACEHOLDER} AND current_session_id NOT IN ({OWN})"
+            ),
+            // The gateway's triggers zero this on every write.
+            format!("UPDATE session_nodes SET entry_valid = -1 {PLACEHOLDER} AND entry_valid != -1"),
+        ] {
+            self.db.run(&sql, [key])?;
+        }
+        Ok(())
     }
 
     /// Removes search rows and pending deliveries. Some of this scans a table, so it is done once for a batch.
@@ -95,11 +113,7 @@ impl Writer {
             }
         }
         self.remove_window(session_id)?;
-        self.db.run(
-            "DELETE FROM session_nodes WHERE session_key = ?1 AND entry_valid = -1
-                AND NOT EXISTS (SELECT 1 FROM session_windows WHERE session_key = ?1)",
-            [key],
-        )?;
+        self.mend_placeholder(key)?;
         Ok(true)
     }
 }

@@ -18,6 +18,7 @@ use sessions::Sessions;
 pub const RESET: &str = "sessionwarden.resetIfIdle";
 pub const ARCHIVE: &str = "sessionwarden.archiveIfIdle";
 pub const SENDERS_TURN: &str = "sessionwarden.startTurn";
+pub const RESTORE: &str = "sessionwarden.restoreIfIdle";
 pub const DELETE: &str = "sessions.delete";
 
 /// The payload, or the error.

@@ -12,7 +12,7 @@ use sessionwarden::internals::policy::RuleSet;
 use sessionwarden::internals::store::{EventHead, Stores, Writer, new_id};
 use sessionwarden::model::{Entry, time};
 
-use super::{ARCHIVE, Answer, DELETE, RESET, SENDERS_TURN};
+use super::{ARCHIVE, Answer, DELETE, RESET, RESTORE, SENDERS_TURN};
 use crate::sandbox::*;
 
 pub struct Sessions {
@@ -127,6 +127,7 @@ impl Sessions {
                 }
                 "sessions.list" => Ok(list(writer, runs, text(params, "search"))),
                 RESET | ARCHIVE => Ok(self.change_if_idle(writer, runs, method, params)),
+                RESTORE => Ok(restore_if_idle(writer, runs, params)),
                 "sessions.patch" => self.patch(writer, params),
                 DELETE => delete(writer, params),
                 _ => invalid("unknown method", None),
@@ -197,6 +198,19 @@ impl Sessions {
         }
         Ok(json!({"ok": true, "key": key}))
     }
+}
+
+fn restore_if_idle(writer: &Writer, runs: &HashMap<String, Run>, params: &Value) -> Value {
+    let (key, entry) = (text(params, "key"), read(writer, text(params, "key")));
+    let is_as_expected = match params["expect"].as_object() {
+        Some(expect) => expect.iter().all(|(field, value)| entry[field] == *value),
+        None => entry.is_null(),
+    };
+    if is_running(runs, key) || !is_as_expected {
+        return json!({"done": false, "reason": if is_as_expected { "busy" } else { "changed" }});
+    }
+    writer.put_entry(&SessionKey::new(key), &Entry::parse(&params["entry"].to_string()).unwrap()).unwrap();
+    json!({"done": true})
 }
 
 fn breaks_guard(entry: &Value, params: &Value) -> bool {

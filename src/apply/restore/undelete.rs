@@ -2,29 +2,28 @@
 //!
 //! A restore uses up the undo and the archives. So it first makes sure that they hold all that the deletion took.
 
-use serde::de::IgnoredAny;
+use std::collections::HashSet;
 
-use super::Direct;
-use super::restore::changed_just_now;
-use crate::apply::Restored;
+use super::{Comeback, Pause, changed_just_now, head_of, require_whole};
+use crate::apply::Env;
+use crate::apply::undo::history_of;
 use crate::base::text::count;
 use crate::base::{Context, Error, Result};
-use crate::journal::{ChangeKind, Effects, KeptRows, Record, Undo, Witness};
+use crate::journal::{ChangeKind, KeptRows, NewTranscript, Record, Staged, Undo};
 use crate::model::{Entry, SessionId, SessionKey, Timestamp};
 use crate::policy::Facts;
 use crate::policy::plan::keeps_archived;
 use crate::policy::step::Restoring;
-use crate::policy::ties::Tie;
 use crate::store::removal::EventPlace;
-use crate::store::{Archive, ArchiveName, Cursor, EventHead, Reader, Writer, new_id};
+use crate::store::{Archive, ArchiveName, Cursor, Reader, Writer, new_id};
 
 /// A transcript that the deletion took.
 #[derive(Default)]
-struct Wanted<'a> {
+struct Wanted {
     id: SessionId,
     /// Unknown without kept rows.
     events: Option<i64>,
-    rows: Option<&'a KeptRows>,
+    rows: Option<Vec<u8>>,
 }
 
 /// An archive that has been read to its end.
@@ -35,96 +34,126 @@ struct ReadArchive {
 }
 
 /// What is left of a deleted session.
-struct Remains<'a> {
+struct Remains {
     entry: Entry,
     /// Those that are not in the store.
-    transcripts: Vec<(Wanted<'a>, Option<ReadArchive>)>,
+    transcripts: Vec<(Wanted, Option<ReadArchive>)>,
     missing: Vec<String>,
 }
 
-impl Direct<'_> {
-    /// `history` is the key's, newest first.
-    pub(super) fn undelete(&self, key: &SessionKey, history: &[Record], restoring: Restoring) -> Result<Restored> {
-        let now = self.env.now();
+/// A deleted session that has been checked, and can be written back.
+pub struct Undeletion {
+    key: SessionKey,
+    remains: Remains,
+    rows_of_key: Vec<Vec<u8>>,
+    restoring: Restoring,
+    now: Timestamp,
+}
+
+impl Undeletion {
+    pub fn find(env: Env, store: &Reader, key: &SessionKey, restoring: Restoring) -> Result<Self> {
+        let (agent, now) = (&store.paths.agent, env.now());
+        let history = history_of(env, agent, key)?;
         // A disk budget's deletion of one earlier transcript has no undo.
         let since_restore = history.iter().take_while(|record| record.change_kind != ChangeKind::Restore);
         let undo = since_restore
             .filter(|record| record.change_kind == ChangeKind::Delete)
             .find_map(|record| record.undo.as_ref());
         let kept = match undo {
-            Some(undo) => self.env.journal.kept_rows(&self.paths().agent, key, &Facts::of(&undo.entry).session_id)?,
+            Some(undo) => env.journal.kept_rows(agent, key, &Facts::of(&undo.entry).session_id)?,
             None => Vec::new(),
         };
-        let remains = Remains::find(&self.store.read()?, key, undo, &kept, history, now)?;
-        let Remains { mut entry, transcripts, mut missing } = remains;
-        require_whole(key, &missing, restoring)?;
-        let facts = Facts::of(&entry);
-        let stays_archived = keeps_archived(&facts);
-        let session_id = facts.session_id;
-        match stays_archived {
-            Some(_) => entry.archive("manual", now),
-            None => entry.unarchive(),
+        // What an interrupted deletion or restore has left. It goes before anything is written.
+        let purged = env.journal.purges(agent)?.into_iter().map(|(purge, _)| purge.session_id);
+        let staged = env.journal.pending_calls()?.into_iter().filter_map(|call| call.staged);
+        let leaving = purged.chain(staged.flat_map(|staged| staged.transcripts).map(|new| new.session_id)).collect();
+
+        let mut remains = Remains::find(store, key, undo, &kept, &history, &leaving, now)?;
+        require_whole(key, &remains.missing, restoring)?;
+        match keeps_archived(&Facts::of(&remains.entry)) {
+            Some(_) => remains.entry.archive("manual", now),
+            None => remains.entry.unarchive(),
         }
-        self.freshen(key, &mut entry, now);
+        super::freshen(env, key, &mut remains.entry, now);
+        let rows_of_key = kept.into_iter().filter(|rows| rows.transcript_id.is_none()).map(|rows| rows.rows).collect();
+        Ok(Self { key: key.clone(), remains, rows_of_key, restoring, now })
+    }
 
-        self.batch(|writer, effects| {
-            if writer.entry(key)?.is_some() {
-                return Err(changed_just_now(key));
-            }
-            writer.put_node(key, &entry)?;
-            for (wanted, source) in &transcripts {
-                missing.extend(put_transcript(writer, effects, key, wanted, source.as_ref(), now)?);
-            }
-            for rows in kept.iter().filter(|rows| rows.transcript_id.is_none()) {
-                missing.extend(writer.put_back(rows, |_| Ok(()))?);
-            }
-            require_whole(key, &missing, restoring)?;
-            // Writing the whole entry would set the columns of a window that is back as it was.
-            let has_own_window = transcripts.iter().any(|(wanted, _)| wanted.id == session_id && wanted.rows.is_some());
-            if has_own_window && writer.window(&session_id)?.is_some() {
-                writer.put_node(key, &entry)?;
-            } else {
-                writer.put_entry(key, &entry)?;
-            }
-
-            let events = transcripts.iter().flat_map(|(_, source)| source).map(|source| source.events).sum();
-            let what = describe(events, &missing, stays_archived);
-            effects.destroyed.push(session_id.clone());
-            self.record_restore(effects, key, "delete", &what, &session_id, now);
-            Ok(Restored { what, missing })
-        })
+    fn sources(&self) -> impl Iterator<Item = &ReadArchive> {
+        self.remains.transcripts.iter().flat_map(|(_, source)| source)
     }
 }
 
-fn describe(events: i64, missing: &[String], stays_archived: Option<Tie>) -> String {
-    let part = if missing.is_empty() { "" } else { "part of " };
-    let what = format!("{part}the deleted session, with {}", count(events as usize, "event"));
-    match stays_archived {
-        Some(tie) => {
-            format!("{what}. It is archived, because {}; start the gateway and restore it once more", tie.describe())
+impl Comeback for Undeletion {
+    fn entry(&self) -> &Entry {
+        &self.remains.entry
+    }
+
+    fn cause(&self) -> &'static str {
+        "delete"
+    }
+
+    fn what(&self) -> String {
+        let part = if self.missing().is_empty() { "" } else { "part of " };
+        let events: i64 = self.sources().map(|source| source.events).sum();
+        format!("{part}the deleted session, with {}", count(events as usize, "event"))
+    }
+
+    fn missing(&self) -> &[String] {
+        &self.remains.missing
+    }
+
+    fn staged(&self) -> Staged {
+        let new = |(wanted, source): &(Wanted, Option<ReadArchive>)| NewTranscript {
+            session_id: wanted.id.clone(),
+            events: source.as_ref().map_or(0, |source| source.events),
+            archive: source.as_ref().map(|source| source.archive.name.clone()),
+        };
+        Staged {
+            transcripts: self.remains.transcripts.iter().map(new).collect(),
+            used_undo: self.entry().session_id(),
+            rows: Vec::new(),
         }
-        None => what,
+    }
+
+    /// Leaves a placeholder with all the session's rows, so that only the entry is missing.
+    fn stage(&mut self, writer: &Writer, pause: Pause) -> Result<()> {
+        let (key, Remains { entry, transcripts, missing }) = (&self.key, &mut self.remains);
+        let session_id = Facts::of(entry).session_id;
+        writer.put_placeholder(key, &session_id, self.now)?;
+        for (wanted, source) in transcripts.iter() {
+            missing.extend(put_transcript(writer, key, wanted, source.as_ref(), pause, self.now)?);
+        }
+        // There is no pause from here on, as the key's own rows would overwrite a session that began in it.
+        if writer.entry(key)?.is_some() {
+            return Err(changed_just_now(key));
+        }
+        writer.put_placeholder(key, &session_id, self.now)?;
+        for rows in &self.rows_of_key {
+            missing.extend(writer.put_back(rows)?);
+        }
+        require_whole(key, missing, self.restoring)?;
+        // This would set the columns of a window that is back as it was.
+        let has_own_window = transcripts.iter().any(|(wanted, _)| wanted.id == session_id && wanted.rows.is_some());
+        if !has_own_window || writer.window(&session_id)?.is_none() {
+            writer.put_window(key, entry)?;
+        }
+        writer.mend_placeholder(key)
+    }
+
+    fn make_current(&self, writer: &Writer) -> Result<()> {
+        writer.put_node(&self.key, self.entry())
     }
 }
 
-fn require_whole(key: &SessionKey, missing: &[String], restoring: Restoring) -> Result<()> {
-    if missing.is_empty() || restoring == Restoring::WhatIsLeft {
-        return Ok(());
-    }
-    Err(Error::failed(format!(
-        "{key} was not restored, because {}. Nothing has changed: put back what is missing and run this again, \
-         or add --partial to take what is left",
-        missing.join("; and ")
-    )))
-}
-
-impl<'a> Remains<'a> {
+impl Remains {
     fn find(
         store: &Reader,
         key: &SessionKey,
         undo: Option<&Undo>,
-        kept: &'a [KeptRows],
+        kept: &[KeptRows],
         history: &[Record],
+        leaving: &HashSet<SessionId>,
         now: Timestamp,
     ) -> Result<Self> {
         let archives = store.archives().at(&store.paths.database)?;
@@ -137,7 +166,7 @@ impl<'a> Remains<'a> {
         for wanted in wanted {
             let id = &wanted.id;
             // Another key took it over, so it was never removed.
-            if store.window(id)?.is_some() {
+            if store.window(id)?.is_some() && !leaving.contains(id) {
                 if store.events_held(id)? < wanted.events.unwrap_or(0) {
                     missing.push(format!("the store holds a part of transcript {id}, which is not overwritten"));
                 }
@@ -173,11 +202,13 @@ fn transcript_of(archive_name: &str) -> Option<SessionId> {
     ArchiveName::parse(archive_name).map(|name| SessionId::new(name.stem))
 }
 
-fn by_kept_rows(kept: &[KeptRows]) -> Vec<Wanted<'_>> {
+fn by_kept_rows(kept: &[KeptRows]) -> Vec<Wanted> {
     let mut wanted: Vec<Wanted> = Vec::new();
     for rows in kept {
         match &rows.transcript_id {
-            Some(id) => wanted.push(Wanted { id: id.clone(), events: Some(rows.events), rows: Some(rows) }),
+            Some(id) => {
+                wanted.push(Wanted { id: id.clone(), events: Some(rows.events), rows: Some(rows.rows.clone()) })
+            }
             // The key's own rows come last. Its current transcript may have passed to another key.
             None if wanted.iter().all(|other| other.id != rows.session_id) => {
                 wanted.push(Wanted { id: rows.session_id.clone(), events: Some(rows.events), rows: None });
@@ -189,7 +220,7 @@ fn by_kept_rows(kept: &[KeptRows]) -> Vec<Wanted<'_>> {
 }
 
 /// For a deletion by a file-backed gateway, or from a journal of format 1 or 2.
-fn by_undo(undo: &Undo, archives: &[Archive], history: &[Record]) -> Vec<Wanted<'static>> {
+fn by_undo(undo: &Undo, archives: &[Archive], history: &[Record]) -> Vec<Wanted> {
     let facts = Facts::of(&undo.entry);
     let was_destroyed = |id: &SessionId| {
         history.iter().any(|record| record.change_kind == ChangeKind::Destroy && record.session_id.as_ref() == Some(id))
@@ -202,13 +233,13 @@ fn by_undo(undo: &Undo, archives: &[Archive], history: &[Record]) -> Vec<Wanted<
     each_once(named.chain(earlier).chain(current))
 }
 
-fn by_key(key: &SessionKey, archives: &[Archive]) -> Vec<Wanted<'static>> {
+fn by_key(key: &SessionKey, archives: &[Archive]) -> Vec<Wanted> {
     each_once(
         archives.iter().filter(|archive| archive.key.as_ref() == Some(key)).map(|archive| archive.session_id.clone()),
     )
 }
 
-fn each_once(ids: impl Iterator<Item = SessionId>) -> Vec<Wanted<'static>> {
+fn each_once(ids: impl Iterator<Item = SessionId>) -> Vec<Wanted> {
     indexmap::IndexSet::<SessionId>::from_iter(ids).into_iter().map(|id| Wanted { id, ..Wanted::default() }).collect()
 }
 
@@ -253,11 +284,6 @@ fn best_source(
     (best, problem)
 }
 
-/// Any JSON can be archived, so any JSON can come back.
-fn head_of(json: &str) -> serde_json::Result<EventHead<'static>> {
-    EventHead::parse(json).or_else(|_| serde_json::from_str::<IgnoredAny>(json).map(|_| EventHead::default()))
-}
-
 impl ReadArchive {
     fn read(store: &Reader, archive: &Archive) -> Result<Self> {
         let mut source = Self { archive: archive.clone(), events: 0, began_at: None };
@@ -274,34 +300,28 @@ impl ReadArchive {
 /// Returns what could not be put back.
 fn put_transcript(
     writer: &Writer,
-    effects: &mut Effects,
     key: &SessionKey,
     wanted: &Wanted,
     source: Option<&ReadArchive>,
+    pause: Pause,
     now: Timestamp,
 ) -> Result<Vec<String>> {
     let mut cursor = Cursor::at_start(&wanted.id);
     let mut is_unpacked = false;
-    effects.witnesses.push(Witness::Returned { session_id: wanted.id.clone() });
     let mut put_events = |places: &[EventPlace]| match source {
         Some(source) if !std::mem::replace(&mut is_unpacked, true) => {
-            unpack(writer, key, source, places, &mut cursor, now)
+            unpack(writer, key, source, places, &mut cursor, pause, now)
         }
         _ => Ok(()),
     };
-    let problems = match wanted.rows {
-        Some(rows) => writer.put_back(rows, &mut put_events)?,
+    let problems = match &wanted.rows {
+        Some(rows) => writer.put_back_transcript(rows, pause, &mut put_events)?,
         None => Vec::new(),
     };
     put_events(&[])?;
-    if let Some(source) = source {
-        writer.remove_archive_row(&source.archive)?;
-        effects.spent_archives.push(source.archive.name.clone());
-    }
     if cursor.next_seq > 0 {
         writer.close_transcript(&cursor, now)?;
     }
-    writer.leave_archived_generation(&wanted.id)?;
     Ok(problems)
 }
 
@@ -312,6 +332,7 @@ fn unpack(
     source: &ReadArchive,
     places: &[EventPlace],
     cursor: &mut Cursor,
+    pause: Pause,
     now: Timestamp,
 ) -> Result<()> {
     let (archive, id) = (&source.archive, &source.archive.session_id);
@@ -324,18 +345,9 @@ fn unpack(
         if let Some(&EventPlace(seq, created_at)) = places.get(events) {
             (cursor.next_seq, head.at) = (seq, Some(created_at));
         }
-        // The gateway indexes only the first of two events with one id or key.
-        if let Some(event_id) = &head.id
-            && writer.has_event(id, event_id)?
-        {
-            head.id = None;
-        } else if let Some(key) = &head.idempotency_key
-            && writer.has_message(id, key)?
-        {
-            head.idempotency_key = None;
-        }
         events += 1;
-        writer.append(cursor, &head, json, now)
+        writer.append_again(cursor, head, json, now)?;
+        pause()
     })?;
     if events as i64 == source.events { Ok(()) } else { Err(changed_just_now(key)) }
 }

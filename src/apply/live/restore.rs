@@ -1,0 +1,233 @@
+//! A restore beside a running gateway. The worker stages the rows itself, and the plugin writes the entry.
+//!
+//! The order makes a crash anywhere harmless. The journal names the rows before they are staged. Until the entry is
+//! written no session uses them, and the archives and the undo stay. The entry then tells whether to finish or to
+//! take the rows away again.
+
+use std::cell::Cell;
+use std::time::{Duration, Instant};
+
+use super::view::lifecycle;
+use super::{Live, system_now};
+use crate::apply::restore::{self, ARCHIVED_SESSION, Comeback, changed_just_now};
+use crate::apply::{Applied, Env, Restored, direct, recovery};
+use crate::base::{Context, Error, Result, crash};
+use crate::config::StorePaths;
+use crate::gateway::rpc::calls::Expected;
+use crate::gateway::rpc::restore_calls::{AddMember, RestoreIfIdle, Search};
+use crate::journal::{Effects, PendingCall, Staged};
+use crate::model::{Entry, SessionId, SessionKey, Span, Timestamp};
+use crate::policy::Facts;
+use crate::policy::session::RealActivity;
+use crate::policy::step::Step;
+use crate::store::{Reader, Writer, new_id};
+
+/// The gateway's event loop stands still while it waits for the write lock, so that is held for no longer than this.
+const SLICE_TIME: Duration = Duration::from_millis(40);
+const SLICE_ROWS: u32 = 1000;
+/// A writer that has waited for one slice tries again within 25 ms.
+const PAUSE: Duration = Duration::from_millis(30);
+/// After this the plugin refuses the call, so that the rows of one whose answer was lost can safely be taken away.
+const CALL_LASTS: Duration = Duration::from_secs(4);
+/// From the plugin's look at the clock to its commit.
+const COMMIT_LASTS: Duration = Duration::from_secs(1);
+/// After this the restore goes on, and the gateway indexes the transcript when it first reads it.
+const INDEXING_LASTS: Duration = Duration::from_secs(30);
+const POLL: Duration = Duration::from_millis(50);
+
+impl Live<'_> {
+    /// The caller holds the session's lock.
+    pub(super) fn bring_back(&self, step: &Step) -> Result<Restored> {
+        let Some(mut comeback) = restore::prepare(self.env, &self.view.store, step)? else {
+            return self.unarchive(step.key).map(|()| Restored::whole(ARCHIVED_SESSION));
+        };
+        let (key, now) = (step.key, self.env.now());
+        let before = self.view.entry(key)?;
+        if before.as_ref().map(Facts::of).as_ref() != step.expect.map(|session| &session.facts) {
+            return Err(changed_just_now(key));
+        }
+        let mut call = PendingCall {
+            id: new_id(),
+            agent: self.agent().clone(),
+            before: lifecycle(before.as_ref().unwrap_or(&Entry::default())),
+            real_activity: RealActivity { updated_at: now, active_at: now },
+            record: comeback.record(self.env, key),
+            // Not sent yet.
+            sent_at: Timestamp::EPOCH,
+            staged: Some(comeback.staged()),
+        };
+        self.env.journal.begin_call(&call)?;
+        let outcome = self.stage_and_switch(&mut call, &mut *comeback, before.as_ref());
+        crash::point("after-live-call");
+        if outcome.is_ok() {
+            // It has been answered, so there is nothing to wait for.
+            call.sent_at = Timestamp::EPOCH;
+        }
+        if !settle(self.env, &call)? {
+            return Err(match outcome? {
+                Applied::Failed(error) => error,
+                Applied::Refused(reason) => Error::failed(format!("{key} was not restored: {reason}")),
+                Applied::Busy(reason) => Error::try_later(format!("{key} was not restored: {reason}; try again")),
+                _ => changed_just_now(key),
+            });
+        }
+        if Facts::of(comeback.entry()).is_archived() {
+            self.unarchive(key).context(|| format!("{key} is back, but archived"))?;
+        }
+        Ok(comeback.restored())
+    }
+
+    fn unarchive(&self, key: &SessionKey) -> Result<()> {
+        let entry = self.view.entry(key)?.filter(|entry| entry.time("archivedAt").is_some());
+        let entry = entry.ok_or_else(|| changed_just_now(key))?;
+        self.revive(key, &entry, "manual", "the operator asked for it")?.map_err(Error::failed)
+    }
+
+    fn stage_and_switch(
+        &self,
+        call: &mut PendingCall,
+        comeback: &mut dyn Comeback,
+        before: Option<&Entry>,
+    ) -> Result<Applied> {
+        let (key, store) = (&call.record.key.clone(), &self.view.store);
+        crash::point("before-staging");
+        stage(open_for_writing(self.env, store)?, key, comeback).at(&store.database)?;
+        crash::point("after-staging");
+        let mut staged = comeback.staged();
+        self.wait_for_index(key, staged.transcripts.iter().map(|new| &new.session_id).collect())?;
+
+        // The gateway takes a change of session id for a new session, and drops who shares in the old one.
+        let mut members = Vec::new();
+        if before.is_some()
+            && let Some(reader) = self.env.read(store)?
+        {
+            members = reader.members(key)?;
+            staged.rows.push(reader.copy_members_and_suggestions(key)?);
+        }
+        (call.record, call.staged, call.sent_at) = (comeback.record(self.env, key), Some(staged), system_now());
+        self.env.journal.begin_call(call)?;
+        crash::point("before-live-call");
+        let outcome = self.if_idle(&RestoreIfIdle {
+            session: self.name(key),
+            expect: before.map(Expected::of),
+            entry: comeback.entry(),
+            expires_at: call.sent_at + Span::from(CALL_LASTS),
+        })?;
+        for identity_id in members.iter().filter(|_| outcome == Applied::Done) {
+            // The kept rows come back in any case, but only this tells a gateway that goes on running.
+            let _ = self.call(&AddMember { agent_id: self.agent(), session_key: key, identity_id })?;
+        }
+        Ok(outcome)
+    }
+
+    /// So that history, search and a turn have the transcripts from the first moment.
+    fn wait_for_index(&self, key: &SessionKey, mut session_ids: Vec<&SessionId>) -> Result<()> {
+        let search = Search { agent_id: self.agent(), session_keys: [key], query: "sessionwarden" };
+        let (began, mut is_asked) = (Instant::now(), false);
+        while let Some(session_id) = session_ids.last()
+            && began.elapsed() < INDEXING_LASTS
+        {
+            if !self.env.read(&self.view.store)?.map_or(Ok(false), |reader| reader.awaits_index(session_id))? {
+                session_ids.pop();
+            } else if is_asked {
+                std::thread::sleep(POLL);
+            } else if self.call(&search)?.is_ok() {
+                is_asked = true;
+            } else {
+                break;
+            }
+        }
+        Ok(())
+    }
+}
+
+fn open_for_writing(env: Env, store: &StorePaths) -> Result<Writer> {
+    let missing = || Error::failed(format!("{} is gone", store.database.display()));
+    let writer = env.stores.for_writing(store)?.ok_or_else(missing)?.write()?;
+    direct::require_known(writer.schema, store)?;
+    Ok(writer)
+}
+
+fn stage(writer: Writer, key: &SessionKey, comeback: &mut dyn Comeback) -> Result<()> {
+    let (began, rows) = (Cell::new(Instant::now()), Cell::new(0));
+    comeback.stage(&writer, &|| {
+        rows.set(rows.get() + 1);
+        if rows.get() >= SLICE_ROWS || began.get().elapsed() > SLICE_TIME {
+            writer.mend_placeholder(key)?;
+            writer.commit_and_go_on(PAUSE)?;
+            crash::point("after-slice");
+            began.set(Instant::now());
+            rows.set(0);
+        }
+        Ok(())
+    })?;
+    // The archives stay for now, and the gateway may delete the session again before they go.
+    comeback.staged().transcripts.iter().try_for_each(|new| writer.leave_archived_generation(&new.session_id))?;
+    writer.commit()
+}
+
+/// Finishes a restore that has taken effect, and says so, or takes away what it staged. The caller holds the session's
+/// lock. If the call may still be on its way, this waits for some seconds.
+pub(super) fn settle(env: Env, call: &PendingCall) -> Result<bool> {
+    let (store, key) = (&env.directory.layout.store(&call.agent), &call.record.key);
+    let staged = call.staged.clone().unwrap_or_default();
+    let lasts = Span::ZERO..Span::from(CALL_LASTS + COMMIT_LASTS);
+    loop {
+        let may_be_under_way = env.directory.gateway.running && lasts.contains(&(system_now() - call.sent_at));
+        if env.read(store)?.map_or(Ok(false), |reader| has_taken_effect(&reader, call, &staged))? {
+            break;
+        } else if !may_be_under_way {
+            unstage(env, store, call, &staged).at(&store.database)?;
+            return env.journal.drop_call(call).map(|()| false);
+        }
+        std::thread::sleep(POLL);
+    }
+    let mut effects = Effects { records: vec![call.record.clone()], ..Effects::default() };
+    let writer = open_for_writing(env, store)?;
+    if writer.entry(key)?.is_some() {
+        restore::finish(&writer, key, &staged, &mut effects)?;
+    }
+    writer.commit()?;
+    crash::point("after-store-commit");
+    recovery::remove_spent_archives(store, &effects)?;
+    crash::point("after-archives");
+    env.journal.complete_call(call, &effects).map(|()| true)
+}
+
+/// The session may have been reset or rewound since, so what it has left behind counts too.
+fn has_taken_effect(store: &Reader, call: &PendingCall, staged: &Staged) -> Result<bool> {
+    for new in &staged.transcripts {
+        if store.events_held(&new.session_id)? > new.events {
+            return Ok(true);
+        }
+    }
+    let (Some(entry), Some(restored)) = (store.entry(&call.record.key)?, &call.record.session_id) else {
+        return Ok(false);
+    };
+    let facts = Facts::of(&entry);
+    let is_new = staged.transcripts.iter().any(|new| new.session_id == *restored);
+    Ok(facts.session_id == *restored || (is_new && facts.other_windows.contains(restored)))
+}
+
+/// A session that a message has begun meanwhile keeps all that hangs on its key.
+fn unstage(env: Env, store: &StorePaths, call: &PendingCall, staged: &Staged) -> Result<()> {
+    if staged.transcripts.is_empty() || !store.database.exists() {
+        return Ok(());
+    }
+    let (key, writer) = (&call.record.key, open_for_writing(env, store)?);
+    if writer.entry(key)?.is_none() {
+        writer.vacate_node(key)?;
+        writer.remove_leftovers(std::slice::from_ref(key), &[])?;
+    }
+    for new in &staged.transcripts {
+        let is_unused = || -> Result<bool> {
+            let is_ours = writer.window(&new.session_id)?.is_some_and(|window| window.key == *key);
+            Ok(is_ours && writer.other_holder(&new.session_id, &SessionKey::default())?.is_none())
+        };
+        while is_unused()? && !writer.purge_step(key, &new.session_id)? {
+            writer.commit_and_go_on(PAUSE)?;
+            crash::point("after-step");
+        }
+    }
+    writer.commit()
+}

@@ -1,0 +1,190 @@
+//! What a restore brings back, and how that is written, whichever applier does it.
+//!
+//! All of it is read and checked first. Then its rows are staged: written where no session uses them yet. One write of
+//! the entry makes them current, and only after that are the archives and the undo used up.
+
+mod resume;
+mod undelete;
+
+use serde::de::IgnoredAny;
+
+use super::{Env, Restored, direct};
+use crate::base::{Context, Error, Result};
+use crate::config::StorePaths;
+use crate::gateway::{Access, unsafe_for_wal};
+use crate::journal::{ChangeKind, Effects, Record, Staged};
+use crate::model::{Entry, SessionKey, Timestamp};
+use crate::policy::live::Plugin;
+use crate::policy::reset::{self, ResetScope};
+use crate::policy::session::RealActivity;
+use crate::policy::step::{Change, Restoration, Restoring, Step};
+use crate::policy::{Facts, Session};
+use crate::store::{EventHead, Writer};
+
+pub(super) const ARCHIVED_SESSION: &str = "the archived session";
+
+/// Called between rows, wherever the transaction may commit and go on.
+pub(super) type Pause<'a> = &'a dyn Fn() -> Result<()>;
+
+/// A deleted session or an earlier conversation, read and checked.
+pub(super) trait Comeback {
+    /// The key's entry afterwards.
+    fn entry(&self) -> &Entry;
+
+    /// What is undone, as the history's `cause`.
+    fn cause(&self) -> &'static str;
+
+    /// A phrase for the operator.
+    fn what(&self) -> String;
+
+    /// What does not come back. Staging can add to it.
+    fn missing(&self) -> &[String];
+
+    /// What [`Self::stage`] is going to write, and what is used up afterwards.
+    fn staged(&self) -> Staged;
+
+    fn stage(&mut self, writer: &Writer, pause: Pause) -> Result<()>;
+
+    /// Writes the entry, where no gateway runs.
+    fn make_current(&self, writer: &Writer) -> Result<()>;
+
+    fn restored(&self) -> Restored {
+        Restored { missing: self.missing().to_vec(), ..Restored::whole(self.what()) }
+    }
+
+    fn record(&self, env: Env, key: &SessionKey) -> Record {
+        let reason = format!("brought back {}", self.what());
+        env.record(key, ChangeKind::Restore, self.cause(), reason, self.entry().session_id().as_ref())
+    }
+}
+
+/// Changes nothing. `None` for an archived session, which has all its rows.
+pub(super) fn prepare(env: Env, store: &StorePaths, step: &Step) -> Result<Option<Box<dyn Comeback>>> {
+    let reader = || env.catalog(store).database()?.ok_or_else(|| no_database(env, store));
+    Ok(match (step.change, step.expect) {
+        (Change::Restore(Restoration::Undelete(restoring)), _) => {
+            Some(Box::new(undelete::Undeletion::find(env, &reader()?, step.key, restoring)?))
+        }
+        (Change::Restore(Restoration::Resume(conversation, restoring)), Some(session)) => {
+            Some(Box::new(resume::Resumption::find(env, reader()?, session, conversation, restoring)?))
+        }
+        _ => None,
+    })
+}
+
+fn no_database(env: Env, store: &StorePaths) -> Error {
+    if env.directory.gateway.file_backed {
+        return Error::try_later(
+            "beside OpenClaw 2026.7 or earlier, a delete or a reset cannot be undone; \
+             move to 2026.8 or 2026.9 with `sessionwarden import --upgrade`",
+        );
+    }
+    let no_sessions = || Error::failed(format!("agent {} has no sessions", store.agent));
+    direct::require_writable(env, store).err().unwrap_or_else(no_sessions)
+}
+
+impl Env<'_> {
+    /// Applies a [`Change::Restore`]. If it cannot be done at all, that is said before what it has to wait for.
+    pub fn restore(&self, store: &StorePaths, step: &Step) -> Result<Restored> {
+        match self.require_way_to_restore(store, step) {
+            Ok(()) => self.applier(store)?.restore(step),
+            Err(obstacle) if self.dry_run.is_some() => {
+                Ok(Restored { obstacle: Some(obstacle.to_string()), ..self.applier(store)?.restore(step)? })
+            }
+            Err(obstacle) => prepare(*self, store, step).and(Err(obstacle)),
+        }
+    }
+
+    fn require_way_to_restore(&self, store: &StorePaths, step: &Step) -> Result<()> {
+        match self.access(store)? {
+            Access::Wait(reason) => Err(Error::try_later(reason)),
+            Access::Direct => direct::require_writable(*self, store),
+            Access::Live if matches!(step.change, Change::Restore(Restoration::Unarchive)) => Ok(()),
+            Access::Live => self.require_live_staging(store, step.key),
+        }
+    }
+
+    fn require_live_staging(&self, store: &StorePaths, key: &SessionKey) -> Result<()> {
+        let wait = |reason: String| Err(Error::try_later(format!("{key}: {reason}")));
+        // It is ready only in releases whose SQLite is safe beside a second writer.
+        let plugin = self.link.plugin(self.directory)?;
+        if plugin != Plugin::Ready {
+            let fix = match plugin {
+                Plugin::Unproven(_) => "see `sessionwarden status`",
+                _ => "run `sessionwarden plugin install`",
+            };
+            let state = plugin.state();
+            return wait(format!(
+                "beside a running gateway that needs the plugin, which is {state}; {fix}, \
+                 or stop the gateway and run this again"
+            ));
+        }
+        if let Some(name) = unsafe_for_wal(&store.database) {
+            return wait(format!("the store is on {name}, where a second writer is unsafe; use a local volume"));
+        }
+        if self.journal.purges(&store.agent)?.iter().any(|(purge, _)| purge.key == *key) {
+            return wait("its deletion was interrupted; stop the gateway and run this again".into());
+        }
+        self.read(store)?.map_or(Ok(()), |reader| direct::require_known(reader.schema, store))
+    }
+}
+
+/// Once the entry is written: puts back the last rows, and uses up each archive whose events are all in the store.
+pub(super) fn finish(writer: &Writer, key: &SessionKey, staged: &Staged, effects: &mut Effects) -> Result<()> {
+    for rows in &staged.rows {
+        for problem in writer.put_back(rows)? {
+            tracing::warn!("a progress card, member or suggestion cannot be brought back: {problem}");
+        }
+    }
+    for new in &staged.transcripts {
+        if let Some(name) = &new.archive
+            && writer.events_held(&new.session_id)? >= new.events
+        {
+            writer.remove_archive_row(&new.session_id, name)?;
+            effects.spent_archives.push(name.clone());
+        }
+        writer.leave_archived_generation(&new.session_id)?;
+    }
+    effects.destroyed.extend(staged.used_undo.clone());
+    note_as_used(writer, key, effects).at(&writer.paths.database)
+}
+
+/// Or a rule's `olderThan` would take the session again at once.
+pub(super) fn note_as_used(writer: &Writer, key: &SessionKey, effects: &mut Effects) -> Result<()> {
+    if let Some(at) = writer.entry(key)?.and_then(|entry| entry.time("updatedAt")) {
+        effects.real_activity.push((key.clone(), at, RealActivity { updated_at: at, active_at: at }));
+    }
+    Ok(())
+}
+
+/// Starts the session's clocks again, or the next pass, ours or the gateway's, would take it at once.
+pub(super) fn freshen(env: Env, key: &SessionKey, entry: &mut Entry, now: Timestamp) {
+    let session = Session::new(key.clone(), Facts::of(entry));
+    if !reset::verdict(&session, ResetScope::of_session(&session), &env.directory.settings, now).is_fresh()
+        || session.facts.started_at.is_none()
+    {
+        entry.set("sessionStartedAt", now);
+        entry.remove("lastInteractionAt");
+    }
+    entry.set("updatedAt", now);
+}
+
+pub(super) fn changed_just_now(key: &SessionKey) -> Error {
+    Error::try_later(format!("{key} changed just now, and was not restored. Nothing is lost; run this again"))
+}
+
+fn require_whole(key: &SessionKey, missing: &[String], restoring: Restoring) -> Result<()> {
+    if missing.is_empty() || restoring == Restoring::WhatIsLeft {
+        return Ok(());
+    }
+    Err(Error::failed(format!(
+        "{key} was not restored, because {}. Nothing has changed: put back what is missing and run this again, \
+         or add --partial to take what is left",
+        missing.join("; and ")
+    )))
+}
+
+/// Any JSON can be archived, so any JSON can come back.
+fn head_of(json: &str) -> serde_json::Result<EventHead<'static>> {
+    EventHead::parse(json).or_else(|_| serde_json::from_str::<IgnoredAny>(json).map(|_| EventHead::default()))
+}

@@ -1,0 +1,204 @@
+//! Makes an earlier conversation the current one. The one that it displaces stays as it is.
+//!
+//! Nothing takes the gateway back over a reset in a transcript. So a conversation that such a reset ended, or that lies
+//! outside the database, is copied into a new transcript.
+
+use std::io::{BufRead, BufReader, Seek, Write};
+use std::path::PathBuf;
+
+use tempfile::SpooledTempFile;
+
+use super::{Comeback, Pause, changed_just_now, head_of, require_whole};
+use crate::apply::Env;
+use crate::apply::undo::history_of;
+use crate::base::Result;
+use crate::catalog::{Catalog, Conversation};
+use crate::journal::{ChangeKind, NewTranscript, Staged};
+use crate::model::event::{Event, EventKind};
+use crate::model::{AgentId, Entry, SessionId, SessionKey, Timestamp};
+use crate::policy::plan::PastConversation;
+use crate::policy::step::Restoring;
+use crate::policy::{Facts, Session};
+use crate::store::{CopyOf, Cursor, Reader, Writer, new_id, new_session_id};
+
+/// A larger conversation goes through a temporary file.
+const MAX_BYTES_IN_MEMORY: usize = 4 << 20;
+
+pub struct Resumption {
+    key: SessionKey,
+    conversation: PastConversation,
+    entry: Entry,
+    displaced: SessionId,
+    /// The direct reset is undone as if it had never been, so its transcript, which is still empty, may go.
+    drops_displaced: bool,
+    copy: Option<Events>,
+    staged: Staged,
+    missing: Vec<String>,
+    workspace: PathBuf,
+    now: Timestamp,
+}
+
+/// A conversation's events, one a line, as they stand in a transcript of their own.
+struct Events {
+    lines: SpooledTempFile,
+    count: i64,
+}
+
+impl Resumption {
+    pub fn find(
+        env: Env,
+        store: Reader,
+        session: &Session,
+        conversation: &PastConversation,
+        restoring: Restoring,
+    ) -> Result<Self> {
+        let (key, displaced, source) = (&session.key, &session.facts.session_id, &conversation.session_id);
+        let (paths, now) = (store.paths.clone(), env.now());
+        let current = store.entry(key)?.filter(|entry| Facts::of(entry) == session.facts);
+        let current = current.ok_or_else(|| changed_just_now(key))?;
+        let is_displaced_empty = !store.has_any_message(displaced) && !store.is_cold(displaced)?;
+        let has_card = store.has_progress_card(key)?;
+        drop(store);
+
+        let mut resumption = Self {
+            key: key.clone(),
+            conversation: conversation.clone(),
+            entry: current.resumed(key, source, &new_id(), now),
+            displaced: displaced.clone(),
+            drops_displaced: false,
+            copy: None,
+            staged: Staged::default(),
+            missing: Vec::new(),
+            workspace: env.directory.layout.workspace(&paths.agent),
+            now,
+        };
+        if !conversation.can_be_continued {
+            let copy = Events::read(env.catalog(&paths), key, conversation, &mut resumption.missing)?;
+            require_whole(key, &resumption.missing, restoring)?;
+            let session_id = new_session_id();
+            resumption.entry = current.resumed(key, &session_id, &new_id(), now);
+            resumption.staged.transcripts.push(NewTranscript { session_id, events: copy.count + 1, archive: None });
+            resumption.copy = Some(copy);
+        } else if let Some(mut entry) = entry_before_direct_reset(env, &paths.agent, key, source)? {
+            entry.adopt_choices(&current);
+            entry.unarchive();
+            super::freshen(env, key, &mut entry, now);
+            if !is_displaced_empty {
+                entry.follow(&current, key);
+            }
+            (resumption.entry, resumption.drops_displaced) = (entry, is_displaced_empty);
+            resumption.staged.used_undo = Some(source.clone());
+            if !has_card {
+                let cards = env.journal.kept_rows(&paths.agent, key, source)?;
+                resumption.staged.rows.extend(cards.into_iter().map(|card| card.rows));
+            }
+        }
+        Ok(resumption)
+    }
+}
+
+fn entry_before_direct_reset(env: Env, agent: &AgentId, key: &SessionKey, ended: &SessionId) -> Result<Option<Entry>> {
+    let mut resets = history_of(env, agent, key)?.into_iter().filter(|record| record.change_kind == ChangeKind::Reset);
+    Ok(resets.find(|record| record.session_id.as_ref() == Some(ended)).and_then(|reset| Some(reset.undo?.entry)))
+}
+
+impl Comeback for Resumption {
+    fn entry(&self) -> &Entry {
+        &self.entry
+    }
+
+    fn cause(&self) -> &'static str {
+        "reset"
+    }
+
+    fn what(&self) -> String {
+        let part = if self.missing.is_empty() { "" } else { "part of " };
+        let end = if self.conversation.is_in_archive { "an archive" } else { "before the reset" };
+        format!("{part}the conversation {} from {end}", self.conversation.id)
+    }
+
+    fn missing(&self) -> &[String] {
+        &self.missing
+    }
+
+    fn staged(&self) -> Staged {
+        self.staged.clone()
+    }
+
+    fn stage(&mut self, writer: &Writer, pause: Pause) -> Result<()> {
+        let Some(Events { lines, count }) = &mut self.copy else { return Ok(()) };
+        let mut cursor = Cursor::at_start(&Facts::of(&self.entry).session_id);
+        writer.put_window(&self.key, &self.entry)?;
+        writer.copy_origin(&self.conversation.session_id, &cursor.session_id)?;
+        writer.carry_route_context(&self.key, &self.displaced)?;
+        let original = CopyOf { conversation: self.conversation.id.clone(), events: *count + 1 };
+        writer.append_header_of_copy(&mut cursor, &self.workspace, &original, self.now)?;
+        lines.rewind()?;
+        for line in BufReader::new(lines).lines() {
+            let json = line?;
+            writer.append_again(&mut cursor, head_of(&json)?, &json, self.now)?;
+            pause()?;
+        }
+        writer.close_transcript(&cursor, self.now)
+    }
+
+    fn make_current(&self, writer: &Writer) -> Result<()> {
+        writer.put_entry(&self.key, &self.entry)?;
+        if self.drops_displaced && writer.other_holder(&self.displaced, &self.key)?.is_none() {
+            writer.remove_window(&self.displaced)?;
+            writer.remove_leftovers(&[], std::slice::from_ref(&self.displaced))?;
+        }
+        Ok(())
+    }
+}
+
+impl Events {
+    /// What cannot be read is named in `missing`.
+    fn read(catalog: Catalog, key: &SessionKey, wanted: &PastConversation, missing: &mut Vec<String>) -> Result<Self> {
+        let mut transcripts = catalog.transcripts()?.of(&catalog.snapshot()?, key)?;
+        transcripts.retain(|transcript| transcript.session_id == wanted.session_id);
+        let mut found = None;
+        let problems = catalog.each_conversation(transcripts, |conversation| {
+            if conversation.id == wanted.id {
+                found = Some(Self::of(conversation)?);
+            }
+            Ok(())
+        })?;
+        missing.extend(problems.iter().map(ToString::to_string));
+        found.ok_or_else(|| changed_just_now(key))
+    }
+
+    /// Leaves out the header and the resets. An event that followed a reset now starts the transcript.
+    fn of(mut conversation: Conversation) -> Result<Self> {
+        let mut events = Self { lines: tempfile::spooled_tempfile(MAX_BYTES_IN_MEMORY), count: 0 };
+        let mut resets = Vec::new();
+        conversation.each_event(|stored| {
+            let event = Event::parse(stored.json);
+            match event.as_ref().map(Event::kind) {
+                Some(EventKind::Header) => {}
+                Some(EventKind::Reset) => resets.extend(event.and_then(|reset| reset.id()).map(String::from)),
+                _ => {
+                    let detached = without_references(stored.json, &resets);
+                    writeln!(events.lines, "{}", detached.as_deref().unwrap_or(stored.json))?;
+                    events.count += 1;
+                }
+            }
+            Ok(())
+        })?;
+        Ok(events)
+    }
+}
+
+/// `None` if the event refers to none of `ids`.
+fn without_references(json: &str, ids: &[String]) -> Option<String> {
+    if !ids.iter().any(|id| json.contains(id)) {
+        return None;
+    }
+    let mut event = Entry::parse(json).ok()?;
+    for field in ["parentId", "targetId", "appendParentId"] {
+        if event.text(field).is_some_and(|id| ids.contains(&id)) {
+            event.set(field, ());
+        }
+    }
+    Some(event.to_json())
+}

@@ -1,0 +1,181 @@
+//! The step that `restore` makes, or why it makes none.
+
+use crate::model::{ConversationId, SessionId, SessionKey, Timestamp};
+use crate::policy::step::{Change, Reason, Restoration, Restoring, Step};
+use crate::policy::ties::Tie;
+use crate::policy::{Capabilities, Facts, Session};
+
+/// What the operator asked for.
+#[derive(Clone, Copy, Debug)]
+pub struct Wish<'a> {
+    pub key: &'a SessionKey,
+    /// A conversation's id, or the session id of a transcript that holds only one.
+    pub conversation: Option<&'a str>,
+    pub restoring: Restoring,
+}
+
+/// What the store and the journal show of a key, beside its entry.
+#[derive(Clone, Debug, Default)]
+pub struct Past {
+    /// Those that have ended and have a message, oldest first.
+    pub conversations: Vec<PastConversation>,
+    pub current: Option<ConversationId>,
+    /// The transcript that the entry names as the one before its current.
+    pub previous_session_id: Option<SessionId>,
+    /// Someone has written in the current conversation.
+    pub has_messages: bool,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct PastConversation {
+    pub id: ConversationId,
+    pub session_id: SessionId,
+    /// It was a deleted session's, or a file-backed gateway set it aside.
+    pub is_in_archive: bool,
+    /// It ends a transcript in the database, so the session can go on in that. Any other has to be copied.
+    pub can_be_continued: bool,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum NoRestore {
+    Busy,
+    ModelLocked,
+    RevivalNeedsGateway(Tie),
+    ResumingNeedsGateway(Tie),
+    SessionFirst,
+    NothingToRestore,
+    /// With the conversation that was probably meant.
+    KeyIsInUse(ConversationId),
+    MessagesSinceReset(ConversationId),
+    AlreadyCurrent,
+    UnknownConversation,
+    SeveralConversations(Vec<ConversationId>),
+}
+
+impl NoRestore {
+    /// The same command can succeed later, or once the gateway has been started.
+    pub fn is_passing(&self) -> bool {
+        matches!(self, Self::Busy | Self::RevivalNeedsGateway(_) | Self::ResumingNeedsGateway(_))
+    }
+
+    pub fn describe(&self, key: &SessionKey) -> String {
+        let resume = |id: &ConversationId| format!("`sessionwarden restore {key} --conversation {id}`");
+        match self {
+            Self::Busy => format!("{key} has a run in progress or input waiting for one; try again later"),
+            Self::ModelLocked => format!("{key} cannot change its conversation, because its model is locked"),
+            Self::RevivalNeedsGateway(tie) => format!(
+                "{key} stays archived: only the gateway can bring it back, because {}; \
+                 start the gateway and run this again",
+                tie.describe()
+            ),
+            Self::ResumingNeedsGateway(tie) => format!(
+                "{key} can change its conversation only while the gateway runs, because {}; start it",
+                tie.describe()
+            ),
+            Self::SessionFirst => {
+                format!("{key} is archived or has no session; `sessionwarden restore {key}` brings it back first")
+            }
+            Self::NothingToRestore => {
+                format!("{key}: it is not archived, and has no earlier conversation; there is nothing to restore")
+            }
+            Self::KeyIsInUse(id) => format!(
+                "{key}: a newer session has this key, and is not overwritten. {} resumes the deleted conversation, \
+                 and keeps the newer one in the history",
+                resume(id)
+            ),
+            Self::MessagesSinceReset(id) => format!(
+                "{key}: its current conversation has messages, and they are not overwritten. {} resumes the one \
+                 before, and keeps this one in the history",
+                resume(id)
+            ),
+            Self::AlreadyCurrent => format!("{key}: that conversation is the current one; there is nothing to restore"),
+            Self::UnknownConversation => format!(
+                "{key} has no earlier conversation with that id; `sessionwarden transcript {key}` shows the id of each"
+            ),
+            Self::SeveralConversations(ids) => {
+                let ids: Vec<_> = ids.iter().map(ConversationId::as_str).collect();
+                format!("{key}: that transcript holds several conversations; name one of {}", ids.join(", "))
+            }
+        }
+    }
+}
+
+/// Why a deleted session comes back archived, for the gateway to revive. Its delete removes a worktree as its archiving
+/// does, so its unarchiving can rebuild that.
+pub fn keeps_archived(facts: &Facts) -> Option<Tie> {
+    if facts.has_worktree {
+        Some(Tie::Worktree)
+    } else if facts.has_tombstone && facts.is_archived() {
+        Some(Tie::Tombstone)
+    } else {
+        None
+    }
+}
+
+/// Undoes the latest archiving, deletion or reset, or resumes the conversation that the operator named.
+pub fn restore<'a>(
+    wish: Wish<'a>,
+    session: Option<&'a Session>,
+    past: &'a Past,
+    capabilities: Capabilities,
+    now: Timestamp,
+) -> Result<Step<'a>, NoRestore> {
+    let restoration = match session {
+        Some(session) if !session.facts.is_archived() => {
+            let conversation = match wish.conversation {
+                Some(id) => past.named(id)?,
+                None => past.before_last_reset(session)?,
+            };
+            require_switchable(session, capabilities, now)?;
+            Restoration::Resume(conversation, wish.restoring)
+        }
+        _ if wish.conversation.is_some() => return Err(NoRestore::SessionFirst),
+        Some(archived) => match archived.needs_gateway() {
+            Some(tie) if !capabilities.is_live() => return Err(NoRestore::RevivalNeedsGateway(tie)),
+            _ => Restoration::Unarchive,
+        },
+        None => Restoration::Undelete(wish.restoring),
+    };
+    Ok(Step { key: wish.key, expect: session, change: Change::Restore(restoration), reason: Reason::Asked })
+}
+
+fn require_switchable(session: &Session, capabilities: Capabilities, now: Timestamp) -> Result<(), NoRestore> {
+    if session.facts.model_locked {
+        Err(NoRestore::ModelLocked)
+    } else if session.is_running(now) || session.pending_input {
+        Err(NoRestore::Busy)
+    } else if let Some(tie) = session.reset_needs_gateway()
+        && !capabilities.is_live()
+    {
+        Err(NoRestore::ResumingNeedsGateway(tie))
+    } else {
+        Ok(())
+    }
+}
+
+impl Past {
+    fn named(&self, id: &str) -> Result<&PastConversation, NoRestore> {
+        let named: Vec<_> = self.conversations.iter().filter(|each| each.id == id || each.session_id == id).collect();
+        match named[..] {
+            [one] => Ok(one),
+            [] if self.current.as_ref().is_some_and(|current| *current == id) => Err(NoRestore::AlreadyCurrent),
+            [] => Err(NoRestore::UnknownConversation),
+            _ => Err(NoRestore::SeveralConversations(named.iter().map(|each| each.id.clone()).collect())),
+        }
+    }
+
+    /// Without an id, only a conversation in which nobody has written yet is displaced.
+    fn before_last_reset(&self, session: &Session) -> Result<&PastConversation, NoRestore> {
+        let last_in = |id: &SessionId| self.conversations.iter().rfind(|each| each.session_id == *id);
+        // The gateway resets within a transcript, and a direct reset begins a new one.
+        let before = last_in(&session.facts.session_id)
+            .or_else(|| last_in(self.previous_session_id.as_ref()?))
+            .or(self.conversations.last());
+        match before {
+            None => Err(NoRestore::NothingToRestore),
+            Some(before) if !self.has_messages => Ok(before),
+            Some(before) if before.is_in_archive => Err(NoRestore::KeyIsInUse(before.id.clone())),
+            Some(before) => Err(NoRestore::MessagesSinceReset(before.id.clone())),
+        }
+    }
+}
