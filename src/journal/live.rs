@@ -25,6 +25,7 @@ pub struct Dispatch {
     /// The transcripts that the session had when it was sent.
     pub session_ids: Vec<SessionId>,
     /// The latest try went through the plugin, which alone knows how that run ended.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub via_plugin: bool,
     pub failures: u32,
     pub last_failure: String,

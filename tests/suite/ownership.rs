@@ -84,10 +84,11 @@ fn grace_counts_from_when_an_idle_daemon_last_saw_the_gateway() {
     sandbox.advance(HOUR);
     wait_until("it has seen it again", || seen_at() == Some(instant(sandbox.now.get())));
     drop((daemon, lock));
+    sandbox.write("sessionwarden/jobs/retention.json5", "{}");
     sandbox.advance(4 * MINUTE);
-    sandbox.run("cleanup").exits(75).says("counts as restarting");
+    sandbox.run("--run-once --job retention").exits(75).says("counts as restarting");
     sandbox.advance(MINUTE);
-    sandbox.ok("cleanup");
+    sandbox.ok("--run-once --job retention");
 }
 
 #[test]
