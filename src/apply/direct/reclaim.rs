@@ -7,7 +7,7 @@ use super::{BATCH_TIME, Direct, unchanged};
 use crate::apply::Applied;
 use crate::base::{Error, Result};
 use crate::journal::{ChangeKind, Effects, Purge};
-use crate::model::{SessionId, Timestamp, Worded};
+use crate::model::{SessionId, Worded};
 use crate::policy::Session;
 use crate::policy::budget::{Text, Victim};
 use crate::policy::step::{Change, Step};
