@@ -30,7 +30,7 @@ export function hasTurns() {
 }
 
 /** @param {string} name */
-function hasFollowUps(name) {
+export function hasFollowUps(name) {
   const queue = followUps().get(name);
   return queue !== undefined && (queue.items.length > 0 || queue.inFlight.size > 0 || queue.droppedCount > 0);
 }

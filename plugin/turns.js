@@ -3,6 +3,7 @@
 // The message joins the path that all channels share, behind their adapters. So nothing here checks who may
 // write: the worker has done that. No text runs a command.
 import { setTimeout as sleep } from "node:timers/promises";
+import { hasFollowUps } from "./idle.js";
 import { agentId, fields, InvalidParams, storedKey } from "./params.js";
 
 /**
@@ -29,6 +30,7 @@ import { agentId, fields, InvalidParams, storedKey } from "./params.js";
 
 /** The worker asks within seconds. After that, the transcript tells it how a turn ended. */
 const RUNS_REMEMBERED = 1000;
+const LOOK_EVERY_MS = 200;
 /** @type {Run} */
 export const IN_FLIGHT = { status: "in_flight" };
 
@@ -100,6 +102,14 @@ function inboundContext({ key, agentId: agent, runId, message, sender, chat, too
 }
 
 /**
+ * @param {string} key
+ * @returns {Promise<void>}
+ */
+async function followUpsDone(key) {
+  if (hasFollowUps(key)) await sleep(LOOK_EVERY_MS).then(() => followUpsDone(key));
+}
+
+/**
  * Resolves when the turn has ended.
  * @param {ChannelRuntime} runtime
  * @param {Turn} turn
@@ -147,6 +157,8 @@ async function dispatch(runtime, turn) {
       delivery,
       replyOptions,
     });
+    // A queued message is in no transcript yet, and between two turns nothing runs. The worker would send it again.
+    if (run.status === "unknown") await followUpsDone(turn.key);
   } catch (error) {
     fail(error);
   }

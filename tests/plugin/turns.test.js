@@ -34,6 +34,16 @@ test("a reply that cannot be sent fails the run", async () => {
   assert.deepEqual(await new Turns().start(gateway, turn()), { status: "error", error: "blocked" });
 });
 
+test("a message that the gateway has queued is in flight until the queue is empty", async () => {
+  const queues = new Map([["agent:main:x", { items: ["hi"], inFlight: new Set(), droppedCount: 0 }]]);
+  globalThis[Symbol.for("openclaw.followupQueues")] = queues;
+  const turns = new Turns();
+  const ended = turns.start(runtime(async () => {}), turn());
+  assert.deepEqual(await turns.wait({ runId: "r", timeoutMs: 1 }), { status: "in_flight" });
+  queues.clear();
+  assert.deepEqual(await ended, { status: "unknown" });
+});
+
 test("bad parameters start nothing", () => {
   const bad = [{ key: "agent:other:x" }, { message: "" }, { sender: { id: 5 } }, { chat: null }, { deliver: 1 }, { extra: 1 }];
   for (const changes of bad) assert.throws(() => new Turns().start(runtime(assert.fail), turn(changes)), InvalidParams);

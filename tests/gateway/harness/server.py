@@ -34,12 +34,13 @@ class MockServer:
         class Server(ThreadingHTTPServer):
             request_queue_size = 128
 
-        self._bind = lambda port: Server(("127.0.0.1", port), Handler)
+        self._classes = Server, Handler
         self._listen(0)
         self.url = f"http://127.0.0.1:{self._server.server_port}"
 
     def _listen(self, port: int) -> None:
-        self._server: ThreadingHTTPServer = self._bind(port)
+        server, handler = self._classes
+        self._server: ThreadingHTTPServer = server(("127.0.0.1", port), handler)
         threading.Thread(target=self._server.serve_forever, args=(0.05,), daemon=True).start()
 
     def respond(self, path: str, body: bytes) -> tuple[int, str, str]:

@@ -76,7 +76,8 @@ def test_a_sender_keeps_their_own_limits(site):
         message(-133, "#t-room-rule", sender={"id": 133}),
     )
     everything = set(site.model.asked("#t-unlimited")[0].tools)
-    for tag, tool in {"#t-global-rule": "exec", "#t-dm-rule": "write", "#t-room-rule": "read"}.items():
+    denied = {"#t-global-rule": "exec", "#t-dm-rule": "write", "#t-room-rule": "read"}
+    for tag, tool in denied.items():
         assert tool in everything - set(site.model.asked(tag)[0].tools)
         assert len(site.telegram.replies(tag)) == 1
     for key, sender in {dm(130): "130", group(-133): "133"}.items():
