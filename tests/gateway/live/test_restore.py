@@ -94,13 +94,13 @@ def test_a_chat_keeps_its_route_and_members_and_a_direct_restore_outlasts_a_rest
     key, worker = dm(401), site.worker
     site.chat(401, "aardvark")
     site.wait_until_idle(key)
-    [member, *_] = site.rpc.call("session.members.list", sessionKey=key)["identities"]
+    [member, *_] = site.rpc.call("session.members.listEvidence", sessionKey=key)["identities"]
     site.rpc.call("session.members.add", sessionKey=key, identityId=member["id"])
-    members = site.rpc.call("session.members.list", sessionKey=key)["members"]
+    members = site.rpc.call("session.members.listEvidence", sessionKey=key)["members"]
     site.chat(401, "/new")
     site.wait_until_idle(key)
     worker.run("restore", key)
-    assert site.rpc.call("session.members.list", sessionKey=key)["members"] == members != []
+    assert site.rpc.call("session.members.listEvidence", sessionKey=key)["members"] == members != []
     assert "#t-routed" in site.chat(401, "#t-routed").text
     assert "aardvark" in site.model.asked("#t-routed")[0].text
     site.wait_until_idle(key)
