@@ -139,6 +139,9 @@ fn it_says_when_a_real_run_would_have_to_wait() {
     let lock = sandbox.hold_gateway_lock();
     sandbox.run("--run-once --job reclaim");
     drop(lock);
-    sandbox.ok("cleanup --dry-run").says("prune-stale").says("a real run would have to wait: the gateway ran within");
-    sandbox.run("cleanup").exits(75);
+    sandbox
+        .ok("--run-once --dry-run")
+        .says("prune-stale")
+        .says("a real run would have to wait: the gateway ran within");
+    sandbox.run("--run-once").exits(75);
 }

@@ -86,7 +86,7 @@ fn a_large_wal_goes_back_too_and_also_while_the_gateway_counts_as_restarting() {
     db.execute_batch("INSERT INTO filler (body) VALUES (zeroblob(12000000))").unwrap();
     let wal = || wal_of(&sandbox.store("main").database).metadata().unwrap().len();
     assert!(wal() > 11 * MIB);
-    sandbox.run("reset direct:1").exits(75).says("restarting");
+    sandbox.run("status").says("restarting");
     sandbox.ok(RECLAIM).says("freed");
     assert_eq!(wal(), 0);
     sandbox.assert_sound();

@@ -91,17 +91,17 @@ def test_a_deleted_session_and_any_earlier_conversation_come_back(site):
 @pytest.mark.long
 @with_plugin
 def test_a_chat_keeps_its_route_and_members_and_a_direct_restore_outlasts_a_restart(site):
-    key, worker = dm(401), site.worker
-    site.chat(401, "aardvark")
+    key, worker = dm(451), site.worker
+    site.chat(451, "aardvark")
     site.wait_until_idle(key)
     [member, *_] = site.rpc.call("session.members.listEvidence", sessionKey=key)["identities"]
     site.rpc.call("session.members.add", sessionKey=key, identityId=member["id"])
     members = site.rpc.call("session.members.listEvidence", sessionKey=key)["members"]
-    site.chat(401, "/new")
+    site.chat(451, "/new")
     site.wait_until_idle(key)
     worker.run("restore", key)
     assert site.rpc.call("session.members.listEvidence", sessionKey=key)["members"] == members != []
-    assert "#t-routed" in site.chat(401, "#t-routed").text
+    assert "#t-routed" in site.chat(451, "#t-routed").text
     assert "aardvark" in site.model.asked("#t-routed")[0].text
     site.wait_until_idle(key)
 

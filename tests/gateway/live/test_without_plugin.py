@@ -106,6 +106,7 @@ def test_a_plugin_that_is_broken_outdated_or_missing(site):
         assert "sessionwarden plugin install" in assert_reported(site, "missing")[0]
         assert_left_to_gateway(site, key, notes)
         site.worker.run("reset", key)
+        assert "sessionwarden plugin install" in site.worker.run("restore", key, code=75).stderr
         site.worker.spool(message(401, "the new secret"), message(401, "/new #t-unaided"))
         site.worker.run("--run-once", "--job", "spool-ingest")
         assert site.home.reset_hook_runs(key) == ["reset", "new"]
