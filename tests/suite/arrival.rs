@@ -81,8 +81,8 @@ fn each_state_and_message_has_one_decision_with_a_gateway_and_one_without() {
         (fresh(tombstone), says("/new"), "wait", r#"revive Asked(New) """#),
         (fresh(json!({"cold": true})), says("hi"), "wait", r#""hi""#),
         (fresh(json!({"cold": true})), notice, "wait", "notice"),
-        (fresh(plain()), says("/dock-slack"), "dock U1", "refuse"),
-        (fresh(plain()), says("/dock-telegram"), "nothing", "refuse"),
+        (fresh(plain()), says("/dock-slack"), "dock U1", SAME),
+        (fresh(plain()), says("/dock-telegram"), "nothing", SAME),
         (fresh(plain()), says("/dock-signal"), "refuse", SAME),
         (Value::Null, says("/dock-slack"), "refuse", SAME),
     ];
