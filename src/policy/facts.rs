@@ -9,6 +9,7 @@ use serde_json::Value;
 use serde_json::value::RawValue;
 
 use super::channels::WEBCHAT;
+use super::consumption::Consumption;
 use crate::model::Entry;
 use crate::model::entry::{text_of, time_of};
 use crate::model::ids::{fold, non_blank};
@@ -45,6 +46,7 @@ pub struct Facts {
     pub spawned_by: Option<SessionKey>,
     pub parent_key: Option<SessionKey>,
     pub cli: CliBinding,
+    pub consumption: Consumption,
     /// Transcripts other than the current one that the entry names.
     pub other_windows: Vec<SessionId>,
 }
@@ -145,7 +147,7 @@ impl Facts {
                         .extend(holders.iter().filter_map(|holder| holder["sessionId"].as_str().map(SessionId::new)));
                 }
             }
-            _ => {}
+            _ => self.consumption.absorb(name, value),
         }
     }
 

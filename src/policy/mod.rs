@@ -8,6 +8,7 @@ pub mod capabilities;
 pub mod carrier;
 pub mod channels;
 pub mod commands;
+pub mod consumption;
 pub mod delivery;
 pub mod dm_scope;
 pub mod facts;
