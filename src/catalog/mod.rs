@@ -6,6 +6,7 @@
 //! [`Catalog::usage`] account for the bytes.
 
 mod conversations;
+mod endings;
 mod files;
 mod outline;
 pub mod overlay;
@@ -19,6 +20,7 @@ mod usage;
 use std::path::Path;
 
 pub use conversations::{Conversation, ConversationEvent};
+pub use endings::EndingCache;
 pub use files::{FileKind, LooseFiles};
 use overlay::Overlay;
 pub use sessions::StoredSession;

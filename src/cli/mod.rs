@@ -6,6 +6,7 @@ mod demo;
 mod explain;
 mod export;
 mod generate;
+mod health;
 mod history;
 mod import;
 mod logging;
@@ -102,6 +103,7 @@ fn agent_id(text: &str) -> Result<AgentId, &'static str> {
 enum CliCommand {
     Demo(demo::Args),
     Status(status::Args),
+    Health(health::Args),
     Sessions(sessions::Args),
     Explain(explain::Args),
     Cleanup(cleanup::Args),
@@ -187,6 +189,7 @@ fn run(cli: Cli) -> Result<Outcome> {
             .map(|()| Outcome::Done),
         Some(CliCommand::Demo(_)) => demo::run(&app),
         Some(CliCommand::Status(_)) => status::run(&app),
+        Some(CliCommand::Health(_)) => health::run(&app),
         Some(CliCommand::Sessions(args)) => sessions::run(&app, &args),
         Some(CliCommand::Explain(args)) => explain::run(app, &args),
         Some(CliCommand::Cleanup(args)) => cleanup::run(app, &args),

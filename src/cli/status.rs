@@ -53,6 +53,7 @@ fn print(status: &Status) {
                 status.totals.overdue_but_protected.iter().map(|(by, number)| format!("{number} protected as {by}")),
             ),
         ),
+        ("Health", status.totals.health.summary().unwrap_or_else(|| "no findings".into())),
         ("Spool", spool(status, now)),
         ("Daemon", if status.daemon_running { "running" } else { "not running" }.to_owned()),
     ];

@@ -17,7 +17,7 @@ mod ties;
 mod user;
 
 pub use adoption::adoption_needs_doctor;
-pub use directory::{Access, Overrides, StateDir};
+pub use directory::{Access, Fingerprint, Overrides, StateDir};
 pub use filesystem::unsafe_for_wal;
 pub use inbox::Inbox;
 pub use link::{Client, Link};

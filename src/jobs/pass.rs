@@ -7,6 +7,7 @@ use parking_lot::Mutex;
 use super::Report;
 use crate::apply::{Applier, Env};
 use crate::base::Result;
+use crate::catalog::EndingCache;
 use crate::config::StorePaths;
 use crate::model::{AgentId, Timestamp};
 use crate::store::Stamp;
@@ -28,6 +29,7 @@ pub struct Pass<'a> {
 pub struct Memory {
     /// By job and agent: a store that had nothing due, and need not be opened again until it or the time changes.
     settled: Mutex<HashMap<(String, AgentId), Settled>>,
+    pub endings: EndingCache,
 }
 
 struct Settled {

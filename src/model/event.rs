@@ -1,6 +1,7 @@
 //! One line of a transcript, read without copying. A field of the wrong type counts as absent.
 
 use std::borrow::Cow;
+use std::collections::HashMap;
 
 use serde::{Deserialize, Deserializer};
 use serde_json::value::RawValue;
@@ -52,6 +53,8 @@ pub struct Event<'a> {
     content: Field<'a>,
     reason: Field<'a>,
     summary: Field<'a>,
+    custom_type: Field<'a>,
+    details: Field<'a>,
 }
 
 fn even_if_null<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Field<'de>, D::Error> {
@@ -61,6 +64,15 @@ fn even_if_null<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Field<'de>
 /// Serde would also fill a struct from an array.
 fn object<'a, T: Deserialize<'a>>(json: &'a str) -> Option<T> {
     if json.trim_start().starts_with('{') { serde_json::from_str(json).ok() } else { None }
+}
+
+/// One field of an object.
+fn member<'a>(parent: Field<'a>, name: &str) -> Field<'a> {
+    object::<HashMap<Cow<str>, &RawValue>>(parent?.get())?.remove(name)
+}
+
+fn number(field: Field) -> Option<f64> {
+    field?.get().parse().ok().filter(|number: &f64| number.is_finite() && *number >= 0.0)
 }
 
 fn reference(field: Field<'_>) -> Reference<'_> {
@@ -134,6 +146,31 @@ impl<'a> Event<'a> {
     pub fn summary(&self) -> Option<Cow<'a, str>> {
         text(self.summary)
     }
+
+    /// The notice that 2026.9 leaves in place of an answer, when a run fails before it reaches the model.
+    pub fn failure_before_reply(&self) -> Option<FailedRun<'a>> {
+        if text(self.custom_type)? != "run-failed-before-reply" {
+            return None;
+        }
+        let error = text(member(self.details, "error"));
+        Some(FailedRun {
+            error: error.unwrap_or_else(|| self.content().text().into()),
+            run_id: text(member(self.details, "runId")),
+        })
+    }
+}
+
+pub struct FailedRun<'a> {
+    pub error: Cow<'a, str>,
+    pub run_id: Option<Cow<'a, str>>,
+}
+
+/// What one call to the model took.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Usage {
+    pub tokens: u64,
+    /// 0 where the gateway knows no price.
+    pub cost_usd: f64,
 }
 
 #[derive(Deserialize)]
@@ -145,6 +182,8 @@ pub struct Message<'a> {
     provider: Field<'a>,
     stop_reason: Field<'a>,
     error_message: Field<'a>,
+    usage: Field<'a>,
+    provenance: Field<'a>,
     #[serde(rename = "__openclaw")]
     about: Field<'a>,
 }
@@ -181,6 +220,24 @@ impl<'a> Message<'a> {
 
     pub fn content(&self) -> Content<'a> {
         Content(self.content)
+    }
+
+    pub fn run_id(&self) -> Option<Cow<'a, str>> {
+        text(member(self.about, "runId"))
+    }
+
+    /// A prompt that the gateway wrote itself, such as a heartbeat's.
+    pub fn has_no_human_sender(&self) -> bool {
+        text(member(self.provenance, "kind")).is_some_and(|kind| kind == "internal_system")
+    }
+
+    pub fn usage(&self) -> Usage {
+        let count = |name| number(member(self.usage, name));
+        let sum_of_parts = || ["input", "output", "cacheRead", "cacheWrite"].into_iter().filter_map(count).sum();
+        Usage {
+            tokens: count("totalTokens").unwrap_or_else(sum_of_parts) as u64,
+            cost_usd: number(member(member(self.usage, "cost"), "total")).unwrap_or(0.0),
+        }
     }
 
     pub fn failure(&self) -> Option<Failure<'a>> {

@@ -5,6 +5,7 @@ pub mod cleanup;
 pub mod demo;
 pub mod explain;
 pub mod export;
+pub mod health;
 pub mod history;
 pub mod import;
 mod last_seen;

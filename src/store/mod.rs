@@ -8,6 +8,7 @@ mod entries;
 mod holds;
 mod import;
 mod pools;
+mod progress;
 pub mod removal;
 mod reset;
 mod restore;

@@ -43,6 +43,11 @@ pub fn on_holds(status: &Status, directory: &StateDir, conflicts: &Conflicts, pi
     advice
 }
 
+pub fn on_health(status: &Status) -> Vec<Advice> {
+    let advice = |summary| Advice::new(format!("sessions have gone bad: {summary}"), "run `sessionwarden health`");
+    Vec::from_iter(status.totals.health.summary().map(advice))
+}
+
 pub fn on_jobs(status: &Status) -> Vec<Advice> {
     let mut advice = Vec::new();
     for job in &status.jobs {

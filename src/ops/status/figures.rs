@@ -10,6 +10,7 @@ use crate::config::jobs::JobName;
 use crate::journal::{JobRun, Outcome};
 use crate::model::key::Kind;
 use crate::model::{AgentId, SessionKey, Span, Timestamp};
+use crate::ops::health::CheckCounts;
 use crate::policy::RuleSet;
 use crate::policy::retention::{Mode, Protection};
 use crate::store::Contents;
@@ -48,6 +49,7 @@ pub struct Totals {
     pub transcripts: TranscriptCounts,
     pub space: Space,
     pub largest: Vec<LargeSession>,
+    pub health: CheckCounts,
 }
 
 #[derive(Serialize)]

@@ -8,10 +8,11 @@ mod totals;
 pub use figures::{Advice, Job, KindTotals, LargeSession, Limits, Rules, Space, Spool, Status, StoreStatus, Totals};
 pub use limits::besides_conversations;
 
-use super::Runner;
+use super::{Runner, health};
 use crate::apply::lock::{self, Lock};
 use crate::apply::{Env, GatewayStatus, PluginStatus};
 use crate::base::Result;
+use crate::catalog::EndingCache;
 use crate::config::StorePaths;
 use crate::config::jobs::JobConfig;
 use crate::gateway::{StateDir, adoption_needs_doctor};
@@ -65,6 +66,7 @@ pub fn status(runner: &Runner) -> Result<Status> {
             advice::on_setup(&status, directory),
             advice::on_holds(&status, directory, &store_advice.conflicts, store_advice.pins_due),
             advice::on_jobs(&status),
+            advice::on_health(&status),
             advice::on_spool(&status),
             advice::on_resets(directory),
             advice::on_due_work(&status, directory),
@@ -130,6 +132,8 @@ fn measure_store(
     for (session, decision) in listing.sessions.iter().zip(&decisions) {
         totals.add_session(env, &store.agent, session, decision, &usage);
     }
+    let findings = health::examine(env, store, &listing.sessions, &EndingCache::default())?;
+    totals.health.add(findings.iter().map(|finding| finding.check));
     totals.add_usage(&store.agent, &usage);
     // A database that all agents share counts once.
     if store.agent == store.database_owner || pass.agent.is_some() {

@@ -84,6 +84,8 @@ impl Collector {
             })
         });
         out.gauges("sessions", "Sessions in all stores.", sessions);
+        let findings = counts.findings.0.iter().map(|(check, count)| sample([("check", check.word())], *count as f64));
+        out.gauges("health_findings", "Sessions that `sessionwarden health` finds, by check.", findings);
         out.gauge("stores", "Agent stores.", stores.len() as f64);
         out.gauge(
             "stores_unreadable",

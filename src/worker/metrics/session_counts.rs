@@ -1,18 +1,23 @@
-//! Counts sessions by kind, without opening a store that has not changed.
+//! Counts sessions by kind, and the findings of `health`, without opening a store that has not changed.
 
 use std::collections::{BTreeMap, HashMap};
 use std::time::Instant;
 
 use crate::apply::Env;
 use crate::base::Result;
+use crate::catalog::EndingCache;
 use crate::config::StorePaths;
-use crate::model::AgentId;
+use crate::gateway::Fingerprint;
 use crate::model::key::Kind;
+use crate::model::{AgentId, Span, Timestamp};
+use crate::ops::health::{self, Check, CheckCounts};
 use crate::store::Stamp;
 
 /// A store that keeps changing is left alone for this many times as long as counting it took:
 /// 2% of a core at most, however often the metrics are scraped.
 const REST_FACTOR: u32 = 50;
+/// The clock alone makes a session stuck, so even a store that has not changed is examined again after this.
+const FINDINGS_LAST: Span = Span::minutes(10);
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Class {
@@ -23,12 +28,14 @@ pub struct Class {
 #[derive(Default)]
 pub struct SessionCounts {
     pub by_class: BTreeMap<Class, usize>,
+    pub findings: CheckCounts,
     pub unreadable_stores: usize,
 }
 
 #[derive(Default)]
 pub struct SessionCounter {
     by_agent: HashMap<AgentId, Counted>,
+    endings: EndingCache,
 }
 
 /// While this stays the same, so do a store's counts.
@@ -36,17 +43,21 @@ pub struct SessionCounter {
 struct Version {
     files: Stamp,
     index_counts: bool,
+    settings: Fingerprint,
 }
 
 struct Counted {
     version: Option<Version>,
     rests_until: Instant,
+    at: Timestamp,
+    findings: Vec<Check>,
     by_class: BTreeMap<Class, usize>,
 }
 
 impl Counted {
-    fn still_serves(&self, version: Option<&Version>) -> bool {
-        (version.is_some() && self.version.as_ref() == version) || Instant::now() < self.rests_until
+    fn still_serves(&self, version: Option<&Version>, now: Timestamp) -> bool {
+        let is_unchanged = version.is_some() && self.version.as_ref() == version;
+        (is_unchanged && (now - self.at).abs() < FINDINGS_LAST) || Instant::now() < self.rests_until
     }
 }
 
@@ -56,10 +67,11 @@ impl SessionCounter {
         let mut totals = SessionCounts::default();
         for store in stores {
             let index_counts = env.catalog(store).index_counts();
-            let version = Stamp::of(store).map(|files| Version { files, index_counts });
+            let version =
+                Stamp::of(store).map(|files| Version { files, index_counts, settings: env.directory.fingerprint });
             let counted = match earlier.remove(&store.agent) {
-                Some(known) if known.still_serves(version.as_ref()) => Ok(known),
-                _ => count_store(env, store, version),
+                Some(known) if known.still_serves(version.as_ref(), env.now()) => Ok(known),
+                _ => count_store(env, store, version, &self.endings),
             };
             // The jobs report what is wrong with a store.
             let Ok(counted) = counted else {
@@ -69,18 +81,20 @@ impl SessionCounter {
             for (class, number) in &counted.by_class {
                 *totals.by_class.entry(*class).or_default() += number;
             }
+            totals.findings.add(counted.findings.iter().copied());
             self.by_agent.insert(store.agent.clone(), counted);
         }
         totals
     }
 }
 
-fn count_store(env: Env, store: &StorePaths, version: Option<Version>) -> Result<Counted> {
+fn count_store(env: Env, store: &StorePaths, version: Option<Version>, endings: &EndingCache) -> Result<Counted> {
     let (started, mut by_class) = (Instant::now(), BTreeMap::new());
-    // One at a time: the allocator would keep a whole listing's memory for this thread.
-    env.catalog(store).each_session(|session| {
+    let sessions = env.catalog(store).sessions()?.sessions;
+    for session in &sessions {
         *by_class.entry(Class { kind: session.kind(), is_archived: session.facts.is_archived() }).or_default() += 1;
-    })?;
+    }
+    let findings = health::examine(env, store, &sessions, endings)?.iter().map(|finding| finding.check).collect();
     env.stores.close_all();
-    Ok(Counted { version, rests_until: started + started.elapsed() * REST_FACTOR, by_class })
+    Ok(Counted { version, rests_until: started + started.elapsed() * REST_FACTOR, at: env.now(), findings, by_class })
 }

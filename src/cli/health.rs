@@ -1,0 +1,29 @@
+//! `health`: the sessions that have gone bad.
+
+use super::{App, output};
+use crate::base::Result;
+use crate::journal::Outcome;
+use crate::ops::health::{CheckCounts, health};
+
+/// Find sessions that are failing, stuck, oversized, burning tokens or orphaned; findings exit with 3
+#[derive(clap::Args)]
+#[command(after_help = "Example:\n  sessionwarden health --agent main")]
+pub struct Args {}
+
+pub fn run(app: &App) -> Result<Outcome> {
+    let health = health(&app.runner)?;
+    health.problems.iter().for_each(output::warn);
+    if app.json {
+        output::json(&health)?;
+    } else {
+        for finding in &health.findings {
+            output::line(format!("{}: {}", finding.check, finding.key));
+            output::line(format!("  Why: {}", finding.problem));
+            output::line(format!("  Fix: {}", finding.fix));
+        }
+        let mut counts = CheckCounts::default();
+        counts.add(health.findings.iter().map(|finding| finding.check));
+        output::line(counts.summary().map_or_else(|| "No findings.".to_owned(), |summary| format!("{summary}.")));
+    }
+    Ok(if health.findings.is_empty() && health.problems.is_empty() { Outcome::Done } else { Outcome::Partial })
+}

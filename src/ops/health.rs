@@ -1,0 +1,86 @@
+//! `health`: the sessions that have gone bad, each with its evidence and the command that mends it.
+
+use std::collections::{BTreeMap, HashMap};
+
+use serde::Serialize;
+use strum::VariantArray;
+
+use super::Runner;
+use crate::apply::Env;
+use crate::base::{Context, Error, Result};
+use crate::catalog::EndingCache;
+use crate::config::StorePaths;
+use crate::policy::Session;
+use crate::policy::health::Examination;
+pub use crate::policy::health::{Check, Finding};
+
+#[derive(Serialize)]
+pub struct Health {
+    /// By check, then by agent and key.
+    pub findings: Vec<Finding>,
+    /// Why some agents' sessions were not examined.
+    #[serde(skip)]
+    pub problems: Vec<Error>,
+}
+
+/// How many findings each check has, 0 included.
+#[derive(Clone, Debug, Serialize)]
+pub struct CheckCounts(pub BTreeMap<Check, usize>);
+
+impl Default for CheckCounts {
+    fn default() -> Self {
+        Self(Check::VARIANTS.iter().map(|check| (*check, 0)).collect())
+    }
+}
+
+impl CheckCounts {
+    pub fn add(&mut self, checks: impl IntoIterator<Item = Check>) {
+        checks.into_iter().for_each(|check| *self.0.entry(check).or_default() += 1);
+    }
+
+    /// Such as "2 failing, 1 stuck". `None` if all is well.
+    pub fn summary(&self) -> Option<String> {
+        let found = self.0.iter().filter(|(_, count)| **count > 0);
+        let parts: Vec<_> = found.map(|(check, count)| format!("{count} {check}")).collect();
+        (!parts.is_empty()).then(|| parts.join(", "))
+    }
+}
+
+pub fn health(runner: &Runner) -> Result<Health> {
+    runner.read("health", |pass| {
+        let (env, stores) = (pass.env, pass.env.directory.stores(pass.agent)?);
+        let mut health = Health { findings: Vec::new(), problems: Vec::new() };
+        for store in &stores {
+            let listing = env.catalog(store).sessions();
+            match listing.and_then(|listing| examine(env, store, &listing.sessions, &EndingCache::default())) {
+                Ok(findings) => health.findings.extend(findings),
+                Err(error) if stores.len() == 1 => return Err(error),
+                Err(error) => health.problems.push(error),
+            }
+        }
+        health.findings.sort_by_key(|finding| finding.check);
+        Ok(health)
+    })
+}
+
+/// `sessions` are all of the store's.
+pub(crate) fn examine(env: Env, store: &StorePaths, sessions: &[Session], cache: &EndingCache) -> Result<Vec<Finding>> {
+    let (catalog, now) = (env.catalog(store), env.now());
+    let waiting = match catalog.database()? {
+        Some(reader) => reader.oldest_pending_inputs().at(&store.database)?,
+        None => HashMap::new(),
+    };
+    let examine = |(session, ending): (&Session, _)| {
+        Examination {
+            agent: &store.agent,
+            session,
+            ending: &ending,
+            input_waits_since: waiting.get(&session.key).copied(),
+            settings: &env.directory.settings,
+            capabilities: env.capabilities(),
+            now,
+        }
+        .findings()
+    };
+    Ok(sessions.iter().zip(catalog.endings(sessions, cache)?).flat_map(examine).collect())
+}

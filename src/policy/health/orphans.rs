@@ -1,0 +1,99 @@
+//! Which sessions no message can reach under the present routing. In doubt, a session counts as reachable.
+
+use crate::model::ids::{DEFAULT_ACCOUNT, fold};
+use crate::model::key::{self, DirectKey};
+use crate::model::{AgentId, SessionKey};
+use crate::policy::Session;
+use crate::policy::message::{Chat, Peer, PeerKind};
+use crate::policy::routing::{Binding, GroupScope, Routing};
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Orphan {
+    AgentIsGone,
+    /// The messages that used to reach it go to this key.
+    Rerouted(SessionKey),
+}
+
+pub fn orphan(routing: &Routing, agent: &AgentId, session: &Session) -> Option<Orphan> {
+    let key = &session.key;
+    if key::automation(key).is_some() {
+        None
+    } else if !routing.agents.is_empty() && !routing.lists(agent) && bindings_of(routing, agent).next().is_none() {
+        Some(Orphan::AgentIsGone)
+    } else if key::is_room(key) {
+        let has_own_scope = |binding: &Binding| binding.group_scope == Some(GroupScope::PerGroup);
+        let is_merged =
+            routing.group_scope == Some(GroupScope::Main) && !bindings_of(routing, agent).any(has_own_scope);
+        // A thread's session may be bound at run time.
+        (is_merged && !session.is_thread()).then(|| Orphan::Rerouted(key::canonical(agent, "", routing.global_scope)))
+    } else {
+        rerouted_dm(routing, agent, session).map(Orphan::Rerouted)
+    }
+}
+
+fn bindings_of<'a>(routing: &'a Routing, agent: &'a AgentId) -> impl Iterator<Item = &'a Binding> {
+    routing.bindings.iter().filter(move |binding| binding.agent == *agent)
+}
+
+/// Routes each message that could have made the key. `None` if one still leads there.
+fn rerouted_dm(routing: &Routing, agent: &AgentId, session: &Session) -> Option<SessionKey> {
+    let dm = key::direct(&session.key).filter(|_| !key::is_telegram_topic(&session.key, &["direct", "dm"]))?;
+    // Which Telegram account is the default can depend on the gateway's environment, and any other has keys like this.
+    if dm.channel == Some("telegram") && dm.account.is_some_and(|account| account != DEFAULT_ACCOUNT) {
+        return None;
+    }
+    let senders = senders(routing, session, &dm);
+    let route = |chat: &Chat| routing.route_chat(chat, None).ok().map(|route| route.key);
+    let leads_here = |chat: &Chat| route(chat).is_some_and(|key| key == session.key);
+    let leads_here_if_bound = |chat: &Chat| {
+        bindings_of(routing, agent).filter_map(|binding| fitted_to(binding, chat, &dm)).any(|chat| leads_here(&chat))
+    };
+    if senders.iter().any(leads_here) || senders.iter().any(leads_here_if_bound) {
+        return None;
+    }
+    route(senders.first()?)
+}
+
+/// The key names a peer, or a person who has linked ids. It may leave out the channel and the account.
+fn senders(routing: &Routing, session: &Session, dm: &DirectKey) -> Vec<Chat> {
+    let (peer, thread) = dm.peer.split_once(":thread:").map_or((dm.peer, None), |(peer, thread)| (peer, Some(thread)));
+    let chat = |channel: &str, id: &str| {
+        let usual_account = if channel == "telegram" { &routing.default_telegram_account } else { DEFAULT_ACCOUNT };
+        Chat {
+            channel: channel.to_owned(),
+            account: dm.account.unwrap_or(usual_account).to_owned(),
+            peer: Some(Peer { kind: PeerKind::Direct, id: id.to_owned() }),
+            thread_id: thread.map(str::to_owned),
+            ..Chat::default()
+        }
+    };
+    let last_channel = fold(session.channel().unwrap_or_default());
+    let mut senders = Vec::new();
+    for id in routing.identity_links.iter().filter(|link| link.name == peer).flat_map(|link| &link.ids) {
+        match id.split_once(':').map(|(channel, id)| (fold(channel), id)) {
+            Some((channel, id)) if dm.channel.is_none_or(|own| own == channel) => senders.push(chat(&channel, id)),
+            _ => {}
+        }
+        senders.push(chat(&last_channel, id));
+    }
+    senders.push(chat(&last_channel, peer));
+    senders
+}
+
+/// The same sender, with whatever the key leaves open filled in so that the binding matches.
+fn fitted_to(binding: &Binding, chat: &Chat, dm: &DirectKey) -> Option<Chat> {
+    if dm.channel.is_some_and(|channel| channel != binding.channel) {
+        return None;
+    }
+    // A binding's peer keeps its letter case, which the key has lost.
+    let is_same = |bound: &&Peer| chat.peer.as_ref().is_some_and(|peer| fold(&peer.id) == fold(&bound.id));
+    Some(Chat {
+        channel: binding.channel.clone(),
+        account: dm.account.or(binding.account.as_deref()).unwrap_or(&chat.account).to_owned(),
+        peer: binding.peer.as_ref().filter(is_same).or(chat.peer.as_ref()).cloned(),
+        guild_id: binding.guild_id.clone(),
+        team_id: binding.team_id.clone(),
+        role_ids: binding.roles.clone(),
+        ..chat.clone()
+    })
+}
