@@ -136,3 +136,23 @@ tests:
         exp_alerts:
           - exp_labels: {severity: critical}
             exp_annotations: {summary: "A session store cannot be read. Run sessionwarden status."}
+
+  - name: sessions go bad
+    interval: 1m
+    input_series:
+      - {series: 'sessionwarden_health_findings{check="failing"}', values: "0 2x400"}
+      - {series: 'sessionwarden_health_findings{check="stuck"}', values: "0x400"}
+      - {series: 'sessionwarden_health_findings{check="burning"}', values: "0 1x400"}
+    alert_rule_test:
+      - {alertname: SessionwardenSessionsUnanswered, eval_time: 10m}
+      - alertname: SessionwardenSessionsUnanswered
+        eval_time: 20m
+        exp_alerts:
+          - exp_labels: {severity: warning, check: failing}
+            exp_annotations: {summary: "Sessions are failing: 2. Run sessionwarden health."}
+      - {alertname: SessionwardenSessionsUnhealthy, eval_time: 5h}
+      - alertname: SessionwardenSessionsUnhealthy
+        eval_time: 370m
+        exp_alerts:
+          - exp_labels: {severity: info, check: burning}
+            exp_annotations: {summary: "Sessions are burning: 1. Run sessionwarden health."}

@@ -76,3 +76,18 @@ groups:
         labels: {severity: critical}
         annotations:
           summary: A session store cannot be read. Run sessionwarden status.
+
+      # These two mean that someone gets no answer.
+      - alert: SessionwardenSessionsUnanswered
+        expr: sessionwarden_health_findings{check=~"failing|stuck"} > 0
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: "Sessions are {{ $labels.check }}: {{ $value }}. Run sessionwarden health."
+
+      - alert: SessionwardenSessionsUnhealthy
+        expr: sessionwarden_health_findings{check!~"failing|stuck"} > 0
+        for: 6h
+        labels: {severity: info}
+        annotations:
+          summary: "Sessions are {{ $labels.check }}: {{ $value }}. Run sessionwarden health."

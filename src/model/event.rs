@@ -147,22 +147,13 @@ impl<'a> Event<'a> {
         text(self.summary)
     }
 
-    /// The notice that 2026.9 leaves in place of an answer, when a run fails before it reaches the model.
-    pub fn failure_before_reply(&self) -> Option<FailedRun<'a>> {
+    /// The error in the notice that 2026.9 leaves in place of an answer, when a run fails before it reaches the model.
+    pub fn failure_before_reply(&self) -> Option<Cow<'a, str>> {
         if text(self.custom_type)? != "run-failed-before-reply" {
             return None;
         }
-        let error = text(member(self.details, "error"));
-        Some(FailedRun {
-            error: error.unwrap_or_else(|| self.content().text().into()),
-            run_id: text(member(self.details, "runId")),
-        })
+        Some(text(member(self.details, "error")).unwrap_or_else(|| self.content().text().into()))
     }
-}
-
-pub struct FailedRun<'a> {
-    pub error: Cow<'a, str>,
-    pub run_id: Option<Cow<'a, str>>,
 }
 
 /// What one call to the model took.

@@ -232,6 +232,16 @@ def large_transcript(score: Score, scratch: Path) -> None:
     score.at_most("MiB", max(whole.mebibytes, resumed.mebibytes), 64)
 
 
+def health(score: Score, scratch: Path) -> None:
+    """On the gateway's own import, whose larger events are compressed."""
+    home = inputs.legacy(scratch / "home", 5000, 20)
+    theirs(home, *GATEWAY_IMPORT)
+    explain = median(lambda: ours(home, "explain", "--json"), 9)
+    checked = median(lambda: ours(home, "health", "--json", codes=(0, 3)), 9)
+    score.begin("health, 5,000 sessions of 20 events", explain=explain, health=checked)
+    score.at_most("times the CPU of explain", checked.cpu / explain.cpu, 3)
+
+
 PARTS: dict[str, Callable[[Score, Path], None]] = {
     "gateway": against_the_gateway,
     "floor": against_the_floor,
@@ -239,6 +249,7 @@ PARTS: dict[str, Callable[[Score, Path], None]] = {
     "rest": at_rest,
     "scale": scale,
     "large": large_transcript,
+    "health": health,
 }
 
 

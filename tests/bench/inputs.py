@@ -9,6 +9,7 @@ import sqlite3
 import subprocess
 import sys
 import tempfile
+from collections.abc import Sequence
 from pathlib import Path
 
 from make_legacy_state import prose
@@ -27,8 +28,8 @@ def worker_env(home: Path) -> dict[str, str]:
     return {"HOME": str(home), "TZ": "UTC"}
 
 
-def ours(home: Path, *args: str) -> Cost:
-    return measure([os.environ["SESSIONWARDEN_BIN"], *args], worker_env(home))
+def ours(home: Path, *args: str, codes: Sequence[int] = (0,)) -> Cost:
+    return measure([os.environ["SESSIONWARDEN_BIN"], *args], worker_env(home), codes)
 
 
 def fresh(home: Path, like: Path | None = None) -> Path:

@@ -21,7 +21,7 @@ class Cost:
         return f"{self.cpu:8.3f} s CPU {self.wall:8.3f} s wall {self.mebibytes:7.1f} MiB"
 
 
-def measure(command: Sequence[str | Path], env: dict[str, str]) -> Cost:
+def measure(command: Sequence[str | Path], env: dict[str, str], codes: Sequence[int] = (0,)) -> Cost:
     """GNU time takes the memory: a child of this process would start with its high-water mark."""
     os.sync()
     with (
@@ -37,10 +37,11 @@ def measure(command: Sequence[str | Path], env: dict[str, str]) -> Cost:
         _, status, usage = os.wait4(process.pid, 0)
         wall = time.monotonic() - began
         output.seek(0)
-        if status:
+        if os.waitstatus_to_exitcode(status) not in codes:
             errors.seek(0)
             raise RuntimeError(f"{command} failed:\n{(output.read() + errors.read())[-2000:]}")
-        return Cost(usage.ru_utime + usage.ru_stime, wall, int(peak.read()) / 1024, output.read())
+        kibibytes = int(peak.read().split()[-1])  # After a note on the exit code, if there is one.
+        return Cost(usage.ru_utime + usage.ru_stime, wall, kibibytes / 1024, output.read())
 
 
 def median(run: Callable[[], Cost], times: int = 3) -> Cost:

@@ -19,6 +19,7 @@ mod fake_gateway;
 mod faults;
 mod formats;
 mod generate;
+mod health;
 mod holds;
 mod import;
 mod import_awkward;

@@ -25,13 +25,13 @@ fn text_file(sandbox: &Sandbox) -> BTreeMap<String, f64> {
     parse(&fs::read_to_string(sandbox.home.path().join("m.prom")).unwrap())
 }
 
-struct Served {
-    daemon: Daemon,
+pub struct Served {
+    pub daemon: Daemon,
     address: String,
 }
 
 impl Served {
-    fn start(sandbox: &Sandbox, args: &str) -> Self {
+    pub fn start(sandbox: &Sandbox, args: &str) -> Self {
         Self::of(sandbox.start(&format!("--metrics-listen 127.0.0.1:0 {args}")))
     }
 
@@ -52,7 +52,7 @@ impl Served {
     }
 
     #[track_caller]
-    fn wait_for(&self, series: &str, value: f64) -> BTreeMap<String, f64> {
+    pub fn wait_for(&self, series: &str, value: f64) -> BTreeMap<String, f64> {
         let mut metrics = BTreeMap::new();
         wait_until(&format!("{series} is {value}"), || {
             let (status, body) = self.get("/metrics");

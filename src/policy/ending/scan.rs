@@ -78,9 +78,11 @@ impl Scan {
             },
             (EventKind::Summary, _) if self.counts_compactions() => self.ending.compactions += 1,
             (EventKind::Notice, _) => {
-                if let Some(failure) = event.failure_before_reply() {
-                    self.begin_run(failure.run_id);
-                    self.fail(&failure.error);
+                // It is a whole turn, whose prompt may never have been stored.
+                if let Some(error) = event.failure_before_reply() {
+                    self.turn = Turn::default();
+                    self.fail(&error);
+                    self.turn = Turn::default();
                 }
             }
             (EventKind::Message, Some(message)) => match message.role().as_deref() {
@@ -93,7 +95,7 @@ impl Scan {
         true
     }
 
-    /// A run that fails early leaves no prompt, so its id tells it from the next.
+    /// A run may go on from an earlier prompt and store none. Then only its id tells it from the next.
     fn begin_run(&mut self, run_id: Option<Cow<str>>) {
         if let Some(run_id) = run_id {
             self.turn.is_judged &= self.turn.run_id.as_deref().is_none_or(|later| later == run_id);
