@@ -21,7 +21,9 @@ class Cost:
         return f"{self.cpu:8.3f} s CPU {self.wall:8.3f} s wall {self.mebibytes:7.1f} MiB"
 
 
-def measure(command: Sequence[str | Path], env: dict[str, str], codes: Sequence[int] = (0,)) -> Cost:
+def measure(
+    command: Sequence[str | Path], env: dict[str, str], codes: Sequence[int] = (0,)
+) -> Cost:
     """GNU time takes the memory: a child of this process would start with its high-water mark."""
     os.sync()
     with (
