@@ -40,6 +40,12 @@ fn print(session: &Explanation, now: Timestamp) {
     let active =
         session.last_active_at.map_or_else(String::new, |at| format!(", last active {}", show_relative(at, now)));
     output::line(format!("{} ({}{active})", session.key, session.kind));
-    output::line(format!("  Reset      {}", session.reset.detail));
+    match &session.reset_rule {
+        None => output::line(format!("  Reset      {}", session.reset.detail)),
+        Some(rule) => {
+            output::line(format!("  Reset      {}", rule.detail));
+            output::line(format!("  Otherwise  {}", session.reset.detail));
+        }
+    }
     output::line(format!("  Retention  {}", session.retention.detail));
 }

@@ -14,6 +14,7 @@ use crate::model::{Span, Timestamp, Worded};
 
 /// In the order of a pass: messages land before anything judges their sessions, pins are set before
 /// retention's writes wake the gateway's own clean-up, and retention comes before resets so that no doomed session is reset.
+/// A rule resets before the clock does, so that its own `carry` counts.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 #[derive(serde::Serialize, strum::Display, strum::IntoStaticStr, strum::VariantArray)]
 #[strum(serialize_all = "kebab-case")]
@@ -24,6 +25,7 @@ pub enum JobName {
     Holds,
     ProbePrune,
     Retention,
+    RuleReset,
     DailyReset,
     IdleSweep,
     Reclaim,
@@ -37,6 +39,7 @@ impl JobName {
             Self::Holds => include_str!("../../jobs/holds.json5"),
             Self::ProbePrune => include_str!("../../jobs/probe-prune.json5"),
             Self::Retention => include_str!("../../jobs/retention.json5"),
+            Self::RuleReset => include_str!("../../jobs/rule-reset.json5"),
             Self::DailyReset => include_str!("../../jobs/daily-reset.json5"),
             Self::IdleSweep => include_str!("../../jobs/idle-sweep.json5"),
             Self::Reclaim => include_str!("../../jobs/reclaim.json5"),

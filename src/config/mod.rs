@@ -8,9 +8,11 @@ pub mod jobs;
 pub mod layout;
 mod node;
 mod paths;
+mod reset_rules;
 mod retention_rules;
 mod routing;
 mod rule_names;
+mod selector;
 mod sender_limits;
 mod session;
 mod worker;
@@ -43,6 +45,8 @@ pub fn settings(
         zone: worker.timezone.clone().map_or_else(zone::default_zone, Ok)?,
         routing: routing::read(&root, rules)?,
         reset: reader.resets(&session)?,
+        reset_rules: worker.reset_rules.clone(),
+        reset_carry: worker.reset_carry,
         quiet: worker.quiet,
         reset_hooks: session::has_reset_hooks(&root)?,
         live: worker.live,

@@ -1,4 +1,4 @@
-//! A rule that names a misspelt agent or channel matches nothing, so it would neither keep nor remove what it should.
+//! A rule that names a misspelt agent or channel matches nothing, so it would not do what it should.
 
 use super::{Document, Layout};
 use crate::base::Result;
@@ -7,7 +7,8 @@ use crate::model::ids::{canonical_channel, named_agent};
 use crate::policy::{Settings, channels};
 
 pub fn check_rule_names(worker: &Document, gateway: &Document, layout: &Layout, settings: &Settings) -> Result<()> {
-    for rule in worker.root().get("retention.rules")?.items()? {
+    let root = worker.root();
+    for rule in [root.get("retention.rules")?.items()?, root.get("reset.rules")?.items()?].concat() {
         let node = rule.get("agent")?;
         for name in node.ids()? {
             let agents = layout.agents()?;

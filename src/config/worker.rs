@@ -8,14 +8,14 @@ use serde::{Deserialize, Deserializer};
 
 use super::credentials::LoginOverrides;
 use super::deserialize::{parsed, span, word};
-use super::{Document, Paths, named_zone, paths, retention_rules};
+use super::{Document, Paths, named_zone, paths, reset_rules, retention_rules};
 use crate::base::Result;
 use crate::model::Span;
 use crate::model::ids::non_blank;
 use crate::model::time::Zone;
-use crate::policy::RuleSet;
 use crate::policy::live::{LiveRules, When};
 use crate::policy::rules::Rule;
+use crate::policy::{RuleSet, rule_resets};
 
 /// What spooled messages do while the gateway is down.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
@@ -37,6 +37,8 @@ pub struct WorkerConfig {
     pub live: LiveRules,
     pub offline: Option<Offline>,
     pub quiet: Span,
+    pub reset_rules: Vec<rule_resets::Rule>,
+    pub reset_carry: usize,
     pub retention_rules: Vec<Rule>,
     pub history_age: Span,
     pub metrics_listen: Option<SocketAddr>,
@@ -48,6 +50,8 @@ impl WorkerConfig {
         let file: WorkerFile = document.root().deserialize()?;
         let rule_places = document.root().get("retention.rules")?.items()?;
         let rules = file.retention.rules.into_iter().zip(&rule_places);
+        let reset_places = document.root().get("reset.rules")?.items()?;
+        let reset_rules = file.reset.rules.into_iter().zip(&reset_places);
         let path = |written: Option<String>| match written.as_deref().and_then(non_blank) {
             Some(path) => paths::expand(path.as_ref(), &paths.home).map(Some),
             None => Ok(None),
@@ -63,6 +67,8 @@ impl WorkerConfig {
             },
             offline: file.spool.offline,
             quiet: file.reset.quiet.unwrap_or(Span::minutes(10)),
+            reset_rules: reset_rules.map(|(rule, place)| rule.check(place)).collect::<Result<_>>()?,
+            reset_carry: file.reset.carry.unwrap_or(0),
             retention_rules: rules.map(|(rule, place)| rule.check(place)).collect::<Result<_>>()?,
             history_age: file.journal.keep.unwrap_or(Span::days(90)),
             metrics_listen: file.metrics.listen,
@@ -107,6 +113,9 @@ struct SpoolBlock {
 #[derive(Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 struct ResetBlock {
+    rules: Vec<reset_rules::WrittenRule>,
+    #[serde(deserialize_with = "reset_rules::carry")]
+    carry: Option<usize>,
     #[serde(deserialize_with = "span")]
     quiet: Option<Span>,
     #[serde(deserialize_with = "word")]

@@ -7,6 +7,7 @@ mod probe_prune;
 pub mod reclaim;
 pub mod resets;
 pub mod retention;
+pub mod rule_reset;
 pub mod spool_ingest;
 
 pub use crate::apply::{PlannedRow, Report};
@@ -25,6 +26,7 @@ pub fn store_job(job: JobName) -> Option<StoreJob> {
         JobName::Holds => Some(holds::run),
         JobName::ProbePrune => Some(probe_prune::run),
         JobName::Retention => Some(retention::run),
+        JobName::RuleReset => Some(rule_reset::run),
         JobName::DailyReset => Some(resets::daily_reset),
         JobName::IdleSweep => Some(resets::idle_sweep),
         JobName::Reclaim => Some(reclaim::run),

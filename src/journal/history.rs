@@ -9,6 +9,7 @@ use super::Journal;
 use crate::base::Result;
 use crate::base::sqlite::Sql;
 use crate::model::{AgentId, Entry, SessionId, SessionKey, Timestamp, Worded};
+use crate::policy::rule_resets::{Cause, LastChange};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 #[derive(serde::Serialize, serde::Deserialize, strum::Display, strum::IntoStaticStr, strum::VariantArray)]
@@ -159,6 +160,22 @@ impl Journal {
             by_key.entry(record.key.clone()).or_default().push(record);
         }
         Ok(by_key)
+    }
+
+    /// For the keys whose latest reset was a rule's, or that have been restored since their latest.
+    pub fn last_changes(&self, agent: &AgentId) -> Result<HashMap<SessionKey, LastChange>> {
+        // Beside `max`, SQLite takes the other columns from the row that has it.
+        let sql = "SELECT key, at, deed = 'restore', coalesce(cause, ''), max(id) FROM history
+            WHERE agent = ? AND deed IN ('reset', 'restore') GROUP BY key";
+        let read = |row: &Row| {
+            let (key, at, is_restore): (SessionKey, Timestamp, bool) = (row.get(0)?, row.get(1)?, row.get(2)?);
+            if is_restore {
+                return Ok(Some((key, LastChange::Restore(at))));
+            }
+            Ok(Cause::from_word(row.get_ref(3)?.as_str()?).ok().map(|cause| (key, LastChange::RuleReset(cause, at))))
+        };
+        let rows: Vec<_> = self.access(|db| db.all(sql, [agent], read))?;
+        Ok(rows.into_iter().flatten().collect())
     }
 
     /// The session ids of the deletions from before `cutoff` that can still be undone.

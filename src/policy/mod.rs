@@ -25,6 +25,7 @@ mod reset_rules;
 pub mod retention;
 mod rotation;
 pub mod routing;
+pub mod rule_resets;
 mod rule_set;
 pub mod rules;
 pub mod schedule;

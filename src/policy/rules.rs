@@ -25,20 +25,25 @@ pub enum Keep {
     Forever,
 }
 
-/// An empty list selects everything.
-#[derive(Clone, Debug)]
-pub struct Rule {
-    pub name: String,
+/// Which sessions a rule is for. An empty list selects everything.
+#[derive(Clone, Debug, Default)]
+pub struct Selector {
     pub kinds: Vec<Kind>,
     pub agents: Vec<AgentId>,
     pub channels: Vec<String>,
     pub keys: Vec<WildMatch>,
+}
+
+#[derive(Clone, Debug)]
+pub struct Rule {
+    pub name: String,
+    pub selector: Selector,
     pub keep: Keep,
     /// `None` archives conversations and deletes automation.
     pub disposal: Option<Disposal>,
 }
 
-impl Rule {
+impl Selector {
     pub fn matches(&self, agent: &AgentId, session: &Session) -> bool {
         let key = session.key.as_str();
         let on_channel =
@@ -47,7 +52,13 @@ impl Rule {
             && (self.agents.is_empty() || self.agents.iter().any(|id| id == agent))
             && (self.channels.is_empty() || on_channel())
             && (self.keys.is_empty() || self.keys.iter().any(|glob| glob.matches(key) || glob.matches(key::rest(key))))
-            && (!matches!(self.keep, Keep::Last(_)) || key::cron_run_job(key).is_some())
+    }
+}
+
+impl Rule {
+    pub fn matches(&self, agent: &AgentId, session: &Session) -> bool {
+        self.selector.matches(agent, session)
+            && (!matches!(self.keep, Keep::Last(_)) || key::cron_run_job(&session.key).is_some())
     }
 
     pub fn describe(&self) -> String {

@@ -145,10 +145,7 @@ impl<'a> Schedule<'a, '_> {
         if let Some(hold) = lasting_hold(session) {
             return Timing::Held(hold, None);
         }
-        let latest = match session.wrong_time {
-            Some(wrong) => Some(wrong.first_seen + CLOCK_PATIENCE),
-            None => facts.last_interaction_at.max(facts.started_at),
-        };
+        let latest = latest_time(session);
         if verdict.is_fresh() {
             return Timing::Fresh(verdict.due_at(self.settings));
         } else if latest > Some(self.now) {
@@ -177,6 +174,21 @@ impl<'a> Schedule<'a, '_> {
         match last_message_at(session) {
             Some(last) if self.now < last + quiet => Timing::Held(Hold::Quiet, Some(last + quiet)),
             _ => Timing::Due(reason),
+        }
+    }
+
+    /// What holds back a reset by `reset.rules`, and until when if the clock alone ends that. A session that has long
+    /// been unused is not left out: the gateway would not make up for it.
+    pub fn hold_for_rule(&self, session: &Session) -> Option<(Hold, Option<Timestamp>)> {
+        let quiet_at = last_message_at(session).map(|last| last + self.settings.quiet);
+        if latest_time(session) > Some(self.now) {
+            Some((Hold::ClockBehind, latest_time(session)))
+        } else if self.capabilities.needs_gateway() && !(self.settings.live.resets && (self.has_plugin)()) {
+            Some((Hold::LeftToGateway, None))
+        } else if let Some(hold) = self.hold_while_busy(session) {
+            Some((hold, None))
+        } else {
+            (quiet_at > Some(self.now)).then_some((Hold::Quiet, quiet_at))
         }
     }
 
@@ -225,6 +237,14 @@ fn lasting_hold(session: &Session) -> Option<Hold> {
         Some(Hold::ModelLocked)
     } else {
         None
+    }
+}
+
+/// No reset is made before the clock has reached this.
+fn latest_time(session: &Session) -> Option<Timestamp> {
+    match session.wrong_time {
+        Some(wrong) => Some(wrong.first_seen + CLOCK_PATIENCE),
+        None => session.facts.last_interaction_at.max(session.facts.started_at),
     }
 }
 

@@ -7,6 +7,7 @@ use super::holds::Hold;
 use super::plan::PastConversation;
 use super::reset::{self, Verdict};
 use super::retention::{self, Action};
+use super::rule_resets::Breach;
 use super::{Session, Settings};
 use crate::model::Worded;
 use crate::model::{SessionId, SessionKey};
@@ -55,6 +56,7 @@ pub enum Reason<'a> {
     /// The operator gave the command.
     Asked,
     Stale(reset::Reason, Verdict<'a>),
+    Rule(Breach<'a>),
     Retention(Action, retention::Reason),
     Limit(&'a Victim<'a>),
     Hold(Hold),
@@ -68,6 +70,15 @@ impl<'a> Step<'a> {
 
     pub fn is_asked_for(&self) -> bool {
         matches!(self.reason, Reason::Asked)
+    }
+
+    /// How many of the last messages a reset hands to the next conversation.
+    pub fn carry(&self, settings: &Settings) -> usize {
+        match self.reason {
+            Reason::Rule(breach) => breach.rule.carry.unwrap_or(settings.reset_carry),
+            Reason::Stale(..) => settings.reset_carry,
+            _ => 0,
+        }
     }
 
     /// The transcript that it acts on: for a reset, the one that ends.
@@ -97,6 +108,7 @@ impl Reason<'_> {
         match self {
             Self::Asked => "manual",
             Self::Stale(reason, _) => reason.word(),
+            Self::Rule(breach) => breach.rule.cause().word(),
             Self::Retention(action, _) => action.word(),
             Self::Limit(victim) => victim.cause.word(),
             Self::Hold(_) | Self::HoldEnded => "hold",
@@ -107,6 +119,7 @@ impl Reason<'_> {
         match self {
             Self::Asked => "the operator asked for it".to_owned(),
             Self::Stale(reason, verdict) => verdict.describe(*reason, settings),
+            Self::Rule(breach) => breach.describe(),
             Self::Retention(_, reason) => reason.describe(settings),
             Self::Limit(victim) => victim.reason(),
             Self::Hold(hold) => hold.describe(settings),

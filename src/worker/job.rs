@@ -71,7 +71,7 @@ impl OrderedSum {
 fn priority(job: JobName) -> Priority {
     match job {
         JobName::SpoolIngest => Priority::Message,
-        JobName::Holds | JobName::DailyReset | JobName::IdleSweep => Priority::Reset,
+        JobName::Holds | JobName::RuleReset | JobName::DailyReset | JobName::IdleSweep => Priority::Reset,
         JobName::LegacyImport | JobName::ProbePrune | JobName::Retention | JobName::Reclaim => Priority::Upkeep,
     }
 }

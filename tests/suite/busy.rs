@@ -122,7 +122,16 @@ fn a_long_job_ends_when_its_config_changes_or_goes_bad_with_no_tick_to_notice() 
     for config in [json!({"retention": {"rules": [{"key": "*", "action": "keep"}]}}), json!({"retention": "soon"})] {
         let sandbox = sandbox();
         seed_backlog(&sandbox, "main", "hook", 40 * DAY, 3);
-        for job in ["legacy-import", "spool-ingest", "holds", "probe-prune", "daily-reset", "idle-sweep", "reclaim"] {
+        for job in [
+            "legacy-import",
+            "spool-ingest",
+            "holds",
+            "probe-prune",
+            "rule-reset",
+            "daily-reset",
+            "idle-sweep",
+            "reclaim",
+        ] {
             sandbox.write(&format!("sessionwarden/jobs/{job}.json5"), "{enabled: false}");
         }
         sandbox.write("sessionwarden/jobs/retention.json5", "{schedule: '0 0 0 29 2 *'}");

@@ -42,6 +42,7 @@ mod reclaim;
 mod recovery;
 mod resets;
 mod retention;
+mod rule_resets;
 mod spool;
 mod spool_limits;
 mod stale_marks;

@@ -12,8 +12,17 @@ use serde_json::{Value, json};
 
 use crate::sandbox::{DAY, Daemon, MINUTE, Sandbox, dm, wait_until};
 
-const JOBS: [&str; 8] =
-    ["legacy-import", "spool-ingest", "holds", "probe-prune", "retention", "daily-reset", "idle-sweep", "reclaim"];
+const JOBS: [&str; 9] = [
+    "legacy-import",
+    "spool-ingest",
+    "holds",
+    "probe-prune",
+    "retention",
+    "rule-reset",
+    "daily-reset",
+    "idle-sweep",
+    "reclaim",
+];
 
 /// By series, without the `sessionwarden_` in front.
 fn parse(text: &str) -> BTreeMap<String, f64> {

@@ -1,18 +1,19 @@
 //! `explain`: what will happen to each session, when and why. It asks the policy as the jobs do.
 
 mod retention;
+mod rules;
 
 use std::cell::LazyCell;
 
 use serde::Serialize;
 
 pub use retention::{GatewayRemoval, NextRetention};
+pub use rules::NextRuleReset;
 
 use super::{Located, Runner, chosen_stores, locate, no_such_session};
-use crate::apply::Env;
 use crate::base::{Error, Result};
 use crate::config::StorePaths;
-use crate::jobs::{self, Pass, resets};
+use crate::jobs::{self, Pass, rule_reset};
 use crate::model::key::Kind;
 use crate::model::units::show_relative;
 use crate::model::{AgentId, SessionKey, Timestamp};
@@ -46,6 +47,8 @@ pub struct Explanation {
     #[serde(skip)]
     pub last_active_at: Option<Timestamp>,
     pub reset: NextReset,
+    /// `None` if no entry of `reset.rules` selects the session.
+    pub reset_rule: Option<NextRuleReset>,
     pub retention: NextRetention,
 }
 
@@ -77,7 +80,7 @@ pub fn explain(runner: &Runner, request: &Request) -> Result<Explanations> {
         let wanted = wanted(pass, request)?;
         let mut all = Explanations { sessions: Vec::new(), as_of: pass.env.now(), problems: Vec::new() };
         for WantedSessions { store, keys } in &wanted {
-            match explain_store(pass.env, store, keys) {
+            match explain_store(pass, store, keys) {
                 Ok(explanations) => all.sessions.extend(explanations),
                 Err(error) if request.all_agents && wanted.len() > 1 => all.problems.push(error),
                 Err(error) => return Err(error),
@@ -103,7 +106,8 @@ fn wanted(pass: Pass, request: &Request) -> Result<Vec<WantedSessions>> {
     Ok(wanted)
 }
 
-fn explain_store(env: Env, store: &StorePaths, keys: &[SessionKey]) -> Result<Vec<Explanation>> {
+fn explain_store(pass: Pass, store: &StorePaths, keys: &[SessionKey]) -> Result<Vec<Explanation>> {
+    let env = pass.env;
     let (settings, now) = (&env.directory.settings, env.now());
     let sessions = env.catalog(store).sessions()?.sessions;
     let decisions = jobs::retention::decisions(env, store, &sessions);
@@ -115,7 +119,8 @@ fn explain_store(env: Env, store: &StorePaths, keys: &[SessionKey]) -> Result<Ve
         keys.iter().map(position).collect::<Result<_>>()?
     };
     let (holds, has_plugin) = (jobs::holds::policy(env, &store.agent), LazyCell::new(|| env.has_plugin()));
-    resets::with_schedule(env, store, |schedule| {
+    rule_reset::with_rules(pass, store, &sessions, |rules, endings| {
+        let schedule = rules.schedule;
         let explain = |position: usize| {
             let (session, decision) = (&sessions[position], &decisions[position]);
             let (reset, outlook) = (schedule.forecast(session), holds.outlook(session, decision, now, &|| *has_plugin));
@@ -125,6 +130,7 @@ fn explain_store(env: Env, store: &StorePaths, keys: &[SessionKey]) -> Result<Ve
                 kind: session.kind(),
                 last_active_at: session.updated_at(),
                 reset: NextReset::of(reset, schedule.actor(session, reset.timing), settings, now),
+                reset_rule: NextRuleReset::of(rules, session, &endings[position]),
                 retention: NextRetention::of(session, decision, &outlook, settings, now),
             }
         };

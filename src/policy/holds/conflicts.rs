@@ -29,7 +29,7 @@ impl Conflicts {
             return Self(found);
         }
         for (position, rule) in settings.retention_rules.iter().enumerate() {
-            let names = |kind| rule.keys.is_empty() && rule.kinds.contains(&kind);
+            let names = |kind| rule.selector.keys.is_empty() && rule.selector.kinds.contains(&kind);
             let timers = [
                 (Setting::CronRuns, names(Kind::Cron) || matches!(rule.keep, Keep::Last(_))),
                 (Setting::Subagents, names(Kind::Subagent)),

@@ -1,0 +1,76 @@
+//! `rule-reset`: resets the sessions that have passed a limit in `reset.rules`.
+
+use super::resets::with_schedule;
+use super::{Pass, Report};
+use crate::apply::Applied;
+use crate::base::Result;
+use crate::base::text::count;
+use crate::config::StorePaths;
+use crate::policy::Session;
+use crate::policy::ending::Ending;
+use crate::policy::rule_resets::{Cause, Outlook, RuleResets, Wait};
+use crate::policy::schedule::Hold;
+use crate::policy::step::{Change, Reason, Step};
+
+/// Lends `decide` the store's rules, and an ending for each of `sessions`. It reads only what some rule needs.
+pub fn with_rules<'a, T>(
+    pass: Pass<'a>,
+    store: &StorePaths,
+    sessions: &[Session],
+    decide: impl FnOnce(&RuleResets<'a, '_>, &[Ending]) -> T,
+) -> Result<T> {
+    let (env, agent, rules) = (pass.env, &store.agent, &pass.env.directory.settings.reset_rules);
+    let endings = if rules.iter().any(|rule| rule.cause() == Cause::FailedTurns) {
+        env.catalog(store).endings(sessions, &pass.memory.endings)?
+    } else {
+        vec![Ending::default(); sessions.len()]
+    };
+    let last_changes = if rules.is_empty() { Default::default() } else { env.journal.last_changes(agent)? };
+    with_schedule(env, store, |schedule| decide(&RuleResets { schedule, agent, last_changes: &last_changes }, &endings))
+}
+
+pub fn run(pass: Pass, store: &StorePaths, report: &mut Report) -> Result<()> {
+    let (env, agent, settings) = (pass.env, &store.agent, &pass.env.directory.settings);
+    if settings.reset_rules.is_empty() {
+        return Ok(());
+    }
+    let sessions = env.catalog(store).sessions()?.sessions;
+    env.remember(|_| env.catalog(store).note_wrong_times(&sessions))?;
+    let (mut steps, mut without_plugin) = (Vec::new(), 0);
+    with_rules(pass, store, &sessions, |rules, endings| {
+        for (session, ending) in sessions.iter().zip(endings) {
+            let (breach, wait) = match rules.decide(session, ending) {
+                Outlook::Due(breach) => {
+                    steps.push(Step::on(session, Change::Reset, Reason::Rule(breach)));
+                    continue;
+                }
+                Outlook::Within(next) => {
+                    report.due(next.map(|(_, at)| at.just_after()));
+                    continue;
+                }
+                Outlook::Waiting(breach, wait) => (breach, wait),
+            };
+            let reason = || format!("{}, but {}", breach.describe(), wait.describe(settings));
+            match wait {
+                Wait::Relapse => report.note(format!("{}: {}", session.key, reason())),
+                Wait::Held(Hold::LeftToGateway, _) => without_plugin += 1,
+                Wait::Held(_, until) => report.due(until.or(session.next_mark_expiry(env.now()))),
+                Wait::Restored => {}
+            }
+            report.count(if wait == Wait::Relapse { wait.word() } else { "waiting" }, 1);
+            env.list(report, agent, &session.key, "wait", reason);
+        }
+    })?;
+    if without_plugin > 0 && settings.live.resets {
+        let resets = count(without_plugin, "reset");
+        report.note(format!("agent {agent}: {resets} by a rule must wait for the plugin; see `sessionwarden status`"));
+        if env.capabilities().is_live() {
+            env.link.plugin(env.directory)?;
+        }
+    }
+    if !steps.is_empty() {
+        let results = env.carry_out(store, &mut steps, report)?;
+        report.count("reset", results.iter().filter(|applied| **applied == Applied::Done).count());
+    }
+    Ok(())
+}
