@@ -2,7 +2,7 @@
 
 The reply repeats every tag (`#t-` and a word) in the user messages that it answers, so a test can tell which
 message a reply belongs to. In those messages, `SLOW:<seconds>` delays the reply, and `HOLD`
-delays it until `release` is called.
+delays it until `release` is called. A conversation with `POISON` anywhere in it is refused.
 """
 
 import itertools
@@ -18,6 +18,7 @@ from harness.server import MockServer
 TAG = re.compile(r"#t-[\w-]+")
 # The gateway adds a block of background, which can quote earlier messages, to a turn.
 BACKGROUND = re.compile(r"<<<BEGIN_(\w+)>>>.*?<<<END_\1>>>", re.DOTALL)
+BROKEN_HISTORY = "messages.3: `tool_use` ids were found without `tool_result` blocks"
 
 
 @dataclass(frozen=True)
@@ -81,6 +82,8 @@ class MockModel(MockServer):
             tools=[tool["function"]["name"] for tool in sent.get("tools", [])],
         )
         self.requests.append(request)
+        if any("POISON" in text for role, text in request.messages if role == "user"):
+            return 400, "application/json", json.dumps({"error": {"message": BROKEN_HISTORY}})
         if slow := re.search(r"SLOW:(\d+(?:\.\d+)?)", request.prompt):
             time.sleep(float(slow[1]))
         if re.search(r"\bHOLD\b", request.prompt):
