@@ -30,10 +30,10 @@ BROKEN = {
     ),
     "slow": (
         "session.js",
-        "...patch,",
+        "preserveActivity: true })",
         (
-            "...patch, update: (entry) => patch.update(entry).then("
-            "(fields) => new Promise((resolve) => setImmediate(resolve, fields))),"
+            "preserveActivity: true, update: (entry) => patch.update(entry).then("
+            "(fields) => new Promise((resolve) => setImmediate(resolve, fields))) })"
         ),
         "A message can arrive between the idle test and an archiving.",
     ),
