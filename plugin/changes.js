@@ -1,5 +1,6 @@
 // The reset and the archiving, each behind the idle test. Both throw a `Refusal` if they change nothing.
 import { setImmediate as freshTick } from "node:timers/promises";
+import { appendNote } from "./carry.js";
 import { HELD } from "./holds.js";
 import { assertIdle, Refusal } from "./idle.js";
 import { performReset } from "./internals.js";
@@ -11,8 +12,10 @@ import { performReset } from "./internals.js";
  * @param {Session} session
  * @param {string} reason
  * @param {Expect} expect
+ * @param {object} [note] The first message of the new conversation.
+ * @returns {Promise<{carried: boolean} | undefined>} With a note, whether that went in.
  */
-export async function resetIfIdle(session, reason, expect) {
+export async function resetIfIdle(session, reason, expect, note) {
   function assertAllowed() {
     const entry = session.read();
     if (!entry) throw new Refusal("missing");
@@ -23,13 +26,20 @@ export async function resetIfIdle(session, reason, expect) {
 
   assertAllowed(); // Spares a busy session the fence. The call that counts is the guard's.
   let passed = false;
-  const result = await performReset({ key: session.key, agentId: session.agentId, reason }, () => {
+  let hasEnded = false;
+  /** @type {PromiseWithResolvers<{sessionId: string}>} */
+  const commit = Promise.withResolvers();
+  // Started here, not in the callback, where the gateway would take the note for a part of its own write.
+  const carrying = note && commit.promise.then(({ sessionId }) => appendNote(session, sessionId, note, () => !hasEnded));
+  const params = { key: session.key, agentId: session.agentId, reason, onCommitted: commit.resolve };
+  const result = await performReset(params, () => {
     // Later calls come after the interruption, when a message that arrives only waits.
     if (!passed) assertAllowed();
     passed = true;
-  });
-  if (result.ok) return;
-  throw result.error.code === "UNAVAILABLE" ? new Refusal("busy") : new Error(result.error.message);
+  }).finally(() => (hasEnded = true));
+  if (!result.ok) throw result.error.code === "UNAVAILABLE" ? new Refusal("busy") : new Error(result.error.message);
+  commit.resolve(result.entry);
+  return carrying && { carried: await carrying };
 }
 
 /**

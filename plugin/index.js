@@ -45,13 +45,13 @@ function methods(api) {
 
   /**
    * @param {{agentId: string, key: string}} request
-   * @param {(session: Session) => Promise<void>} makeChange
+   * @param {(session: Session) => Promise<object | void>} makeChange
    */
   async function change({ agentId, key }, makeChange) {
     try {
       if ((await selfTest.failures(api.runtime, agentId, key)).length > 0) throw new Refusal("unsupported");
-      await makeChange(new Session(api.runtime, agentId, key));
-      return { done: true, hasTurns: hasTurns() };
+      const more = await makeChange(new Session(api.runtime, agentId, key));
+      return { ...more, done: true, hasTurns: hasTurns() };
     } catch (error) {
       if (error instanceof Refusal) return { done: false, reason: error.reason };
       throw error;
@@ -65,7 +65,7 @@ function methods(api) {
     },
     async resetIfIdle(params) {
       const request = parseReset(params);
-      return change(request, (session) => resetIfIdle(session, request.reason, request.expect));
+      return change(request, (session) => resetIfIdle(session, request.reason, request.expect, request.note));
     },
     async archiveIfIdle(params) {
       const request = parseArchive(params);

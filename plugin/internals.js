@@ -9,9 +9,10 @@ import { basename, dirname, join } from "node:path";
  * @property {string} key
  * @property {string} [agentId]
  * @property {string} reason
+ * @property {(next: {sessionId: string}) => void} [onCommitted] Called while turns are still kept waiting.
  * @property {() => void} [assertAuthorizedInstance] Called right after each call of the guard.
  *
- * @typedef {{ok: true} | {ok: false, error: {code: string, message: string}}} ResetResult
+ * @typedef {{ok: true, entry: {sessionId: string}} | {ok: false, error: {code: string, message: string}}} ResetResult
  * @typedef {{items: unknown[], inFlight: Set<unknown>, droppedCount: number}} FollowUpQueue
  */
 
@@ -86,6 +87,14 @@ export function hasReset() {
  */
 export function sdkPatch() {
   return gatewayModule("plugin-sdk/session-store-runtime.js").patchSessionEntry;
+}
+
+/**
+ * The SDK's writer of a transcript. It gives nothing if the message was turned down at the last moment.
+ * @returns {(params: {sessionId: string, message: object, prepareMessageAfterIdempotencyCheck: (message: object) => object | undefined}) => Promise<object | undefined>}
+ */
+export function sdkAppend() {
+  return gatewayModule("plugin-sdk/session-transcript-runtime.js").appendSessionTranscriptMessageByIdentity;
 }
 
 /** @returns {(key: string) => number} */

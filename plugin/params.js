@@ -23,8 +23,11 @@ export function parseSelfTest(params) {
 
 /** @param {unknown} params */
 export function parseReset(params) {
-  const given = fields("params", params, ["agentId", "key", "reason", "expect"]);
-  return { ...target(given), reason: oneOf("reason", given.reason, RESET_REASONS) };
+  const optional = Object.hasOwn(Object(params), "note") ? ["note"] : [];
+  const given = fields("params", params, ["agentId", "key", "reason", "expect", ...optional]);
+  const note = /** @type {{role?: unknown} | undefined} */ (given.note);
+  if (note !== undefined && note?.role !== "custom") throw new InvalidParams("note must be a message of role custom");
+  return { ...target(given), reason: oneOf("reason", given.reason, RESET_REASONS), note };
 }
 
 /** @param {unknown} params */

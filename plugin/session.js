@@ -77,6 +77,10 @@ export class Session {
     this.#address = { agentId, sessionKey: key, storePath };
   }
 
+  get address() {
+    return this.#address;
+  }
+
   get #mainKey() {
     return `agent:${this.agentId}:${this.#config.session?.mainKey?.trim().toLowerCase() || "main"}`;
   }

@@ -2,6 +2,7 @@
 
 mod applier;
 mod arrival;
+mod carry;
 mod control;
 mod direct;
 mod gateway_status;

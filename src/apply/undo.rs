@@ -10,6 +10,7 @@ use crate::journal::{Effects, KeptRows, Record};
 use crate::model::event::{Event, EventKind};
 use crate::model::{AgentId, SessionId, SessionKey};
 use crate::policy::Session;
+use crate::policy::carry::is_note;
 use crate::policy::plan::{Past, PastConversation};
 use crate::store::Reader;
 use crate::store::removal::RowCopier;
@@ -39,7 +40,7 @@ pub fn past(env: Env, store: &StorePaths, session: Option<&Session>) -> Result<P
     catalog.each_conversation(transcripts, |mut conversation| {
         let (mut has_messages, mut has_incoming) = (false, false);
         conversation.each_event(|stored| {
-            let Some(event) = Event::parse(stored.json) else { return Ok(()) };
+            let Some(event) = Event::parse(stored.json).filter(|event| !is_note(event)) else { return Ok(()) };
             let is_notice = event.kind() == EventKind::Notice;
             has_messages |= is_notice || event.kind() == EventKind::Message;
             has_incoming |= event.message().is_some_and(|message| message.role().as_deref() == Some("user"));

@@ -1,31 +1,20 @@
 //! An agent's sessions. Where an import is pending, they are as it will leave them.
 
-use std::cmp::Reverse;
 use std::collections::{HashMap, HashSet};
 
 use super::{Catalog, Snapshot};
-use crate::base::{Context, Error, Result};
+use crate::base::{Context, Result};
 use crate::legacy;
 use crate::model::time::FURTHEST_AHEAD;
 use crate::model::{Entry, SessionKey, Timestamp};
+use crate::policy::Session;
 use crate::policy::session::{NotedActivity, WrongTime};
-use crate::policy::{Facts, Session};
 use crate::store::Listing;
 
 #[derive(Clone, Debug)]
 pub struct StoredSession {
     pub session: Session,
     pub entry: Entry,
-}
-
-#[derive(Default)]
-pub struct Newest {
-    /// How many match, before the limit.
-    pub total: usize,
-    /// In no order, and without what the gateway's shared database adds. The newest `limit` are among them.
-    pub sessions: Vec<StoredSession>,
-    /// Damaged entries.
-    pub problems: Vec<Error>,
 }
 
 impl Catalog<'_> {
@@ -39,7 +28,7 @@ impl Catalog<'_> {
     }
 
     /// Those that an import would make current.
-    fn winners_in_index(&self, snapshot: &Snapshot) -> Result<Vec<StoredSession>> {
+    pub(super) fn winners_in_index(&self, snapshot: &Snapshot) -> Result<Vec<StoredSession>> {
         let mut listed = self.index()?;
         listed.retain(|listed| snapshot.index_wins(&listed.session));
         Ok(listed)
@@ -94,42 +83,7 @@ impl Catalog<'_> {
         self.database()?.map_or(Ok(false), |reader| reader.has_holds().at(&self.store.database))
     }
 
-    /// The sessions active since `since`, which a reset of ours does not make them. Of the database's, only the newest
-    /// `limit` are parsed.
-    pub fn newest(&self, since: Timestamp, limit: usize) -> Result<Newest> {
-        let noted = self.noted_activity()?;
-        let snapshot = self.snapshot()?;
-        let mut sessions = self.winners_in_index(&snapshot)?;
-        let mut stored = Vec::new();
-        if let Some(reader) = &snapshot.reader {
-            stored = reader.shrink_cache().and_then(|()| reader.updated_since(since)).at(&self.store.database)?;
-            let replaced = keys_of(&sessions);
-            for (key, at) in &mut stored {
-                if let Some(noted) = noted.get(key).filter(|noted| noted.stamp == *at) {
-                    *at = noted.real.updated_at;
-                }
-            }
-            stored.retain(|(key, at)| *at >= since && !replaced.contains(key));
-        }
-        sessions.iter_mut().for_each(|listed| listed.session.noted = noted.get(&listed.session.key).copied());
-        sessions.retain(|listed| listed.session.updated_at().unwrap_or(Timestamp::EPOCH) >= since);
-        let mut newest = Newest { total: sessions.len() + stored.len(), sessions, problems: Vec::new() };
-        let Some(reader) = &snapshot.reader else { return Ok(newest) };
-        stored.sort_unstable_by(|(a_key, a_at), (b_key, b_at)| (Reverse(a_at), a_key).cmp(&(Reverse(b_at), b_key)));
-        for (key, _) in stored.into_iter().take(limit) {
-            match reader.entry(&key) {
-                Ok(Some(entry)) => {
-                    let session = Session { noted: noted.get(&key).copied(), ..Session::new(key, Facts::of(&entry)) };
-                    newest.sessions.push(StoredSession { session, entry });
-                }
-                Ok(None) => {}
-                Err(error) => newest.problems.push(error),
-            }
-        }
-        Ok(newest)
-    }
-
-    fn noted_activity(&self) -> Result<HashMap<SessionKey, NotedActivity>> {
+    pub(super) fn noted_activity(&self) -> Result<HashMap<SessionKey, NotedActivity>> {
         let by_key = self.journal.real_activity(&self.store.agent)?.into_iter();
         Ok(by_key.map(|(key, (stamp, real))| (key, NotedActivity { stamp, real })).collect())
     }
@@ -158,7 +112,7 @@ impl Catalog<'_> {
     }
 }
 
-fn keys_of(sessions: &[StoredSession]) -> HashSet<&SessionKey> {
+pub(super) fn keys_of(sessions: &[StoredSession]) -> HashSet<&SessionKey> {
     sessions.iter().map(|stored| &stored.session.key).collect()
 }
 

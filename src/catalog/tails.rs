@@ -11,6 +11,7 @@ use crate::legacy;
 use crate::model::event::{Event, EventKind};
 use crate::model::{SessionId, SessionKey, Timestamp};
 use crate::policy::Session;
+use crate::policy::carry::is_note;
 use crate::policy::schedule::Tail;
 
 /// It holds a snapshot, so drop it before changing the store.
@@ -63,7 +64,7 @@ fn of_file(path: &Path, session_id: &SessionId) -> Tail {
 }
 
 fn add_event(tail: &mut Tail, json: &str) -> Result<()> {
-    match Event::parse(json).map(|event| event.kind()) {
+    match Event::parse(json).filter(|event| !is_note(event)).map(|event| event.kind()) {
         Some(EventKind::Message) => tail.has_messages = true,
         Some(EventKind::Reset) => *tail = Tail { has_messages: false, follows_reset: true },
         _ => {}

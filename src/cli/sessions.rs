@@ -3,22 +3,56 @@
 use super::{App, output};
 use crate::base::Result;
 use crate::journal::Outcome;
-use crate::model::Timestamp;
-use crate::ops::sessions::{Request, SessionRow, sessions};
+use crate::model::key::Kind;
+use crate::model::units::show_size;
+use crate::model::{Timestamp, Worded};
+use crate::ops::Filter;
+use crate::ops::sessions::{Order, Request, SessionRow, sessions};
 
-/// List sessions, newest first
+/// List sessions, with their tokens, size and cost
 #[derive(clap::Args)]
-#[command(after_help = "Example:\n  sessionwarden sessions --active 120 --limit all")]
+#[command(
+    after_help = "Example:\n  sessionwarden sessions --active 120 --limit all\n  sessionwarden sessions --kind group --sort tokens"
+)]
 pub struct Args {
     /// Only those active in the last MINUTES
     #[arg(long, value_name = "MINUTES", value_parser = clap::value_parser!(u32).range(1..))]
     active: Option<u32>,
+    #[command(flatten)]
+    filter: FilterArgs,
+    /// Greatest first, by active (the last activity), tokens, context, size or cost
+    #[arg(long, value_name = "COLUMN", default_value = "active", value_parser = Order::from_word)]
+    sort: Order,
     /// At most this many, or all
     #[arg(long, value_name = "N|all", default_value = "100", value_parser = Limit::parse)]
     limit: Limit,
     /// Every agent, not only the default one
     #[arg(long)]
     all_agents: bool,
+}
+
+/// Each may be repeated, for sessions that match any of its values.
+#[derive(clap::Args)]
+pub struct FilterArgs {
+    /// Only sessions of this kind, such as direct, group, thread, cron or hook
+    #[arg(long, value_delimiter = ',', value_parser = |word: &str| Kind::from_word(&word.replace('-', "")))]
+    kind: Vec<Kind>,
+    /// Only sessions on this channel, such as telegram
+    #[arg(long, value_delimiter = ',', value_parser = not_blank)]
+    channel: Vec<String>,
+    /// Only keys that match, with or without agent:<id>:. * stands for any text
+    #[arg(long, value_name = "PATTERN", value_parser = not_blank)]
+    key: Vec<String>,
+}
+
+fn not_blank(text: &str) -> Result<String, &'static str> {
+    crate::model::ids::non_blank(text).map(str::to_owned).ok_or("it is blank; name something, or leave the flag out")
+}
+
+impl FilterArgs {
+    pub fn filter(&self) -> Filter {
+        Filter { kinds: self.kind.clone(), channels: self.channel.clone(), keys: self.key.clone() }
+    }
 }
 
 #[derive(Clone, Copy)]
@@ -35,16 +69,26 @@ impl Limit {
 }
 
 pub fn run(app: &App, args: &Args) -> Result<Outcome> {
-    let request = Request { active_minutes: args.active, limit: args.limit.0, all_agents: args.all_agents };
+    let request = Request {
+        filter: args.filter.filter(),
+        order: args.sort,
+        active_minutes: args.active,
+        limit: args.limit.0,
+        all_agents: args.all_agents,
+    };
     let list = sessions(&app.runner, &request)?;
     list.errors.iter().for_each(output::warn);
     if app.json {
         output::json(&list)?;
     } else if list.sessions.is_empty() {
-        output::line(format!("No sessions in {}.", list.state_dir));
+        let matching = if request.filter == Filter::default() && args.active.is_none() { "" } else { "matching " };
+        output::line(format!("No {matching}sessions in {}.", list.state_dir));
     } else {
         let rows = list.sessions.iter().map(|row| cells(row, list.now));
-        output::table(["SESSION", "KIND", "ACTIVE", "STATE", "LABEL"], rows);
+        output::table(["SESSION", "KIND", "ACTIVE", "STATE", "TOKENS", "CONTEXT", "SIZE", "COST", "LABEL"], rows);
+        if list.sessions.iter().any(|row| row.stale_tokens.is_some()) {
+            output::line("A count with ? is stale: the gateway counts again at the session's next turn.");
+        }
         if list.has_more {
             output::line(format!("{} of {} shown; --limit all shows the rest.", list.count, list.total_count));
         }
@@ -52,12 +96,17 @@ pub fn run(app: &App, args: &Args) -> Result<Outcome> {
     Ok(list.outcome)
 }
 
-fn cells(row: &SessionRow, now: Timestamp) -> [String; 5] {
+fn cells(row: &SessionRow, now: Timestamp) -> [String; 9] {
+    let stale = || row.stale_tokens.map(|tokens| format!("{tokens}?"));
     [
         row.key.to_string(),
         row.kind.to_string(),
         row.last_active_at.map_or_else(String::new, |at| output::relative(at, now)),
         row.state.to_owned(),
+        row.tokens.map(|tokens| tokens.to_string()).or_else(stale).unwrap_or_default(),
+        row.context_share.map_or_else(String::new, |share| format!("{:.0}%", share * 100.0)),
+        show_size(row.size_bytes),
+        row.cost_usd.map_or_else(String::new, |cost| format!("${cost:.4}")),
         row.title.clone().unwrap_or_default(),
     ]
 }

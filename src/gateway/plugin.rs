@@ -25,6 +25,7 @@ const PACKAGE: File = File { name: "package.json", text: include_str!("../../plu
 
 /// In the order of writing. The version comes last, so that an interrupted upgrade still shows the old one.
 pub const FILES: &[File] = &[
+    File { name: "carry.js", text: include_str!("../../plugin/carry.js") },
     File { name: "changes.js", text: include_str!("../../plugin/changes.js") },
     File { name: "holds.js", text: include_str!("../../plugin/holds.js") },
     File { name: "idle.js", text: include_str!("../../plugin/idle.js") },

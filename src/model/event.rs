@@ -173,6 +173,7 @@ pub struct Message<'a> {
     provider: Field<'a>,
     stop_reason: Field<'a>,
     error_message: Field<'a>,
+    idempotency_key: Field<'a>,
     usage: Field<'a>,
     provenance: Field<'a>,
     #[serde(rename = "__openclaw")]
@@ -194,6 +195,21 @@ impl<'a> Message<'a> {
     /// A copy of something that the gateway sent, or a note of its own. No model wrote it.
     pub fn is_gateways_own(&self) -> bool {
         text(self.provider).is_some_and(|provider| provider == "openclaw")
+    }
+
+    pub fn idempotency_key(&self) -> Option<Cow<'a, str>> {
+        text(self.idempotency_key)
+    }
+
+    /// It has a user's role, but the gateway or another session wrote it, as for a heartbeat or a finished command.
+    pub fn is_from_a_program(&self) -> bool {
+        #[derive(Deserialize)]
+        struct Provenance<'a> {
+            #[serde(borrow)]
+            kind: Field<'a>,
+        }
+        let provenance = self.provenance.and_then(|raw| object::<Provenance>(raw.get()));
+        provenance.and_then(|provenance| text(provenance.kind)).is_some_and(|kind| kind != "external_user")
     }
 
     /// The sender's name, or else their id.

@@ -5,6 +5,7 @@ pub mod cleanup;
 pub mod demo;
 pub mod explain;
 pub mod export;
+mod filter;
 pub mod health;
 pub mod history;
 pub mod import;
@@ -21,6 +22,7 @@ pub mod spool;
 pub mod status;
 pub mod transcript;
 
+pub use filter::Filter;
 pub(crate) use lookup::{Located, chosen_stores, locate, no_such_session};
 pub use runner::{Options, Runner};
 pub(crate) use runner::{Run, Terms};

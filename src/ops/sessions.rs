@@ -1,23 +1,22 @@
 //! `sessions`: the list, in the JSON envelope of the gateway's own command.
 
-use std::cmp::Reverse;
-
 use indexmap::IndexMap;
 use serde::Serialize;
 use serde_json::value::RawValue;
 
-use super::{Runner, chosen_stores};
+use super::{Filter, Runner, chosen_stores};
 use crate::base::Result;
-use crate::catalog::StoredSession;
+pub use crate::catalog::Order;
+use crate::catalog::{Query, Ranked};
 use crate::config::StorePaths;
 use crate::journal::Outcome;
 use crate::model::{AgentId, SessionKey, Span, Timestamp, key};
-use crate::policy::Session;
+use crate::policy::{RuleSet, Session};
 
 const EARLIEST: Timestamp = Timestamp::from_millis(i64::MIN);
 
 /// Copied into a row as they are stored.
-const FIELDS: [&str; 21] = [
+const FIELDS: [&str; 22] = [
     "sessionId",
     "label",
     "displayName",
@@ -35,13 +34,17 @@ const FIELDS: [&str; 21] = [
     "totalTokens",
     "totalTokensFresh",
     "contextTokens",
+    "estimatedCostUsd",
     "model",
     "modelProvider",
     "providerOverride",
     "modelOverride",
 ];
 
+#[derive(Default)]
 pub struct Request {
+    pub filter: Filter,
+    pub order: Order,
     /// Only those active in so many minutes.
     pub active_minutes: Option<u32>,
     pub limit: Option<usize>,
@@ -61,7 +64,7 @@ pub struct SessionList {
     pub limit_applied: Option<usize>,
     pub has_more: bool,
     pub active_minutes: Option<u32>,
-    /// Newest first.
+    /// In the order that was asked for.
     pub sessions: Vec<SessionRow>,
     #[serde(skip)]
     pub state_dir: String,
@@ -94,6 +97,18 @@ pub struct SessionRow {
     pub session_started_at: Option<Timestamp>,
     pub last_interaction_at: Option<Timestamp>,
     pub archived_at: Option<Timestamp>,
+    /// The size of the prompt at the last turn; `None` if the entry's count is stale.
+    pub tokens: Option<u64>,
+    /// `tokens` as a share of the context window, where 1 is full.
+    pub context_share: Option<f64>,
+    /// What the current transcript takes up, as stored.
+    pub size_bytes: u64,
+    #[serde(skip)]
+    pub stale_tokens: Option<u64>,
+    #[serde(skip)]
+    pub cost_usd: Option<f64>,
+    #[serde(skip)]
+    rank: f64,
     #[serde(flatten)]
     pub stored_fields: IndexMap<&'static str, Box<RawValue>>,
     #[serde(skip)]
@@ -110,14 +125,16 @@ pub fn sessions(runner: &Runner, request: &Request) -> Result<SessionList> {
         let (env, now, stores) = (pass.env, pass.env.now(), chosen_stores(pass, request.all_agents)?);
         let since = request.active_minutes.map_or(EARLIEST, |minutes| now - Span::minutes(minutes.into()));
         let limit = request.limit.unwrap_or(usize::MAX);
+        let query = Query { since, selector: &request.filter.selector(), order: request.order, limit };
         let (mut rows, mut total_count, mut errors, mut outcome) = (Vec::new(), 0, Vec::new(), Outcome::Done);
         for store in &stores {
-            match env.catalog(store).newest(since, limit) {
-                Ok(newest) => {
-                    total_count += newest.total;
-                    errors.extend(newest.problems);
-                    rows.extend(newest.sessions.into_iter().map(|stored| SessionRow::of(&store.agent, stored, now)));
-                    rows.sort_by_key(|row| Reverse(row.last_active_at));
+            match env.catalog(store).ranked(&query) {
+                Ok(ranking) => {
+                    total_count += ranking.total;
+                    errors.extend(ranking.problems);
+                    let row = |ranked| SessionRow::of(&store.agent, ranked, env.directory.settings.rules, now);
+                    rows.extend(ranking.sessions.into_iter().map(row));
+                    rows.sort_by(|a, b| b.rank.total_cmp(&a.rank));
                     rows.truncate(limit);
                 }
                 Err(error) if stores.len() == 1 => return Err(error),
@@ -148,8 +165,10 @@ pub fn sessions(runner: &Runner, request: &Request) -> Result<SessionList> {
 }
 
 impl SessionRow {
-    fn of(agent: &AgentId, StoredSession { session, entry }: StoredSession, now: Timestamp) -> Self {
-        let facts = &session.facts;
+    fn of(agent: &AgentId, ranked: Ranked, rules: RuleSet, now: Timestamp) -> Self {
+        let Ranked { session, entry, bytes, rank } = ranked;
+        let (facts, consumption) = (&session.facts, session.facts.consumption);
+        let tokens = consumption.fresh_tokens(rules);
         let stored_field = |field: &'static str| Some((field, entry.raw(field)?.to_owned()));
         Self {
             key: session.key.clone(),
@@ -161,6 +180,12 @@ impl SessionRow {
             session_started_at: facts.started_at,
             last_interaction_at: facts.last_interaction_at,
             archived_at: facts.archived_at,
+            tokens,
+            context_share: consumption.context_share(rules),
+            size_bytes: bytes,
+            stale_tokens: consumption.tokens.filter(|_| tokens.is_none()),
+            cost_usd: consumption.cost_usd,
+            rank,
             stored_fields: FIELDS.into_iter().filter_map(stored_field).collect(),
             kind: session.kind(),
             state: state(&session),

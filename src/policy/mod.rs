@@ -6,6 +6,7 @@ pub mod audit;
 pub mod budget;
 pub mod capabilities;
 pub mod carrier;
+pub mod carry;
 pub mod channels;
 pub mod commands;
 pub mod consumption;

@@ -44,6 +44,10 @@ pub struct Rule {
 }
 
 impl Selector {
+    pub fn selects_all(&self) -> bool {
+        self.kinds.is_empty() && self.agents.is_empty() && self.channels.is_empty() && self.keys.is_empty()
+    }
+
     pub fn matches(&self, agent: &AgentId, session: &Session) -> bool {
         let key = session.key.as_str();
         let on_channel =

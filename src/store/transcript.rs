@@ -13,6 +13,7 @@ use crate::journal::Extent;
 use crate::model::entry::text_of;
 use crate::model::time::{self, Zone};
 use crate::model::{Entry, SessionId, Timestamp};
+use crate::policy::carry::NOTE_MARK;
 use crate::policy::schedule::Tail;
 
 /// The gateway compresses no event larger than this.
@@ -169,8 +170,10 @@ impl Reader {
 
     pub fn tail(&self, session_id: &SessionId) -> Result<Tail> {
         let mut tail = Tail::default();
-        let last = "SELECT event_type FROM transcript_event_identities WHERE session_id = ? AND event_type IN ('message', 'reset') ORDER BY seq DESC";
-        tail.has_messages = self.db.value::<String>(last, [session_id])?.is_some_and(|kind| kind == "message");
+        let last = "SELECT event_type FROM transcript_event_identities WHERE session_id = ? AND event_type IN ('message', 'reset')
+            AND instr(coalesce(message_idempotency_key, ''), ?) != 1 ORDER BY seq DESC";
+        let kind: Option<String> = self.db.value(last, params![session_id, NOTE_MARK])?;
+        tail.has_messages = kind.is_some_and(|kind| kind == "message");
         tail.follows_reset = self.db.any(
             "SELECT 1 FROM transcript_event_identities WHERE session_id = ? AND event_type = 'reset'",
             [session_id],

@@ -106,3 +106,9 @@ test("bad parameters are INVALID_REQUEST, and the message names the field", asyn
     }
   }
 });
+
+test("a reset's note must be a custom message", async () => {
+  const reset = (note) => load({})("resetIfIdle", { ...valid.resetIfIdle, note });
+  assert.deepEqual(await reset({ role: "custom" }), { done: false, reason: "unsupported" });
+  for (const note of [null, "text", { role: "user" }]) assert.match((await reset(note)).message, /^note/);
+});

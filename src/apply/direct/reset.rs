@@ -1,12 +1,16 @@
 //! A reset by rotation: a new session id and an empty transcript. The old transcript stays as it is.
 
+use serde_json::json;
+
 use super::{Direct, unchanged};
 use crate::apply::Applied;
+use crate::apply::carry::note_for;
 use crate::base::Result;
 use crate::base::text::count;
 use crate::journal::{ChangeKind, Effects, Record, Undo};
+use crate::model::time::iso;
 use crate::policy::step::{Change, Step};
-use crate::store::{Cursor, Writer, new_id, new_session_id};
+use crate::store::{Cursor, EventHead, Writer, new_event_id, new_id, new_session_id};
 
 /// For each reset of a batch, whatever led to it: does to the rows beside the entry what `sessions.reset` does.
 pub(super) fn finish_resets(writer: &Writer, effects: &mut Effects) -> Result<()> {
@@ -38,6 +42,11 @@ impl Direct<'_> {
                 writer.put_entry(key, &entry.rotated(key, &id, &new_id(), now))?;
                 let mut cursor = Cursor::at_start(&id);
                 writer.append_header(&mut cursor, &workspace, now)?;
+                if let Some(note) = note_for(self.env, writer, step, &entry) {
+                    let event = json!({"type": "message", "id": new_event_id(), "parentId": null, "timestamp": iso(now), "message": note})
+                        .to_string();
+                    writer.append(&mut cursor, &EventHead::parse(&event)?, &event, now)?;
+                }
                 writer.close_transcript(&cursor, now)?;
                 if with_notices.contains(key) {
                     let reason =

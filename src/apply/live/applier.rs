@@ -31,7 +31,7 @@ impl Applier for Live<'_> {
             (Change::Destroy(..), _) => Applied::Refused("text is destroyed only while the gateway is stopped".into()),
             (_, None) => Applied::Changed,
             (Change::Pin | Change::Unpin, Some(session)) => self.set_hold(session, record)?,
-            (Change::Reset, Some(session)) => self.reset_session(session, record, "reset")?,
+            (Change::Reset, Some(session)) => self.reset_session(session, record, "reset", self.note_for(step)?)?,
             (Change::Archive { archive_reason }, Some(session)) => self.archive(session, record, archive_reason)?,
             (Change::Delete(_), Some(session)) => self.delete(session, record, places.reset_or_archiving)?,
         }])

@@ -225,7 +225,7 @@ impl Live<'_> {
         let session_id = Some(&session.facts.session_id);
         let record = self.env.record(&session.key, ChangeKind::Reset, "manual", RESET_BY_THE_SENDER, session_id);
         let hook = if hook == ResetHook::Reset { "reset" } else { "new" };
-        Ok(match self.reset_session(session, record, hook)? {
+        Ok(match self.reset_session(session, record, hook, None)? {
             Applied::Done => None,
             Applied::Refused(reason) => Some(Progress::GivenUp(reason)),
             Applied::Failed(error) => Some(self.failed(identity, dispatch, error.to_string(), RESET_RETRIES)?),

@@ -5,7 +5,7 @@ use std::time::Instant;
 use super::Live;
 use crate::apply::Applied;
 use crate::base::{Error, Result};
-use crate::gateway::rpc::calls::{ArchiveIfIdle, Call, Expected, IfIdle, NotDone, ResetIfIdle};
+use crate::gateway::rpc::calls::{ArchiveIfIdle, Call, Expected, IfIdle, NotDone};
 use crate::model::{Entry, SessionKey};
 use crate::policy::live::Plugin;
 
@@ -14,21 +14,24 @@ impl Live<'_> {
         Ok(self.gateway.plugin(self.env.directory)? == Plugin::Ready)
     }
 
-    /// `reason` is `new` or `reset`, and names the hook that fires.
-    pub(super) fn reset_if_idle(&self, key: &SessionKey, entry: &Entry, reason: &str) -> Result<Applied> {
-        self.if_idle(&ResetIfIdle { session: self.name(key), expect: Expected::of(entry), reason })
-    }
-
     pub(super) fn archive_if_idle(&self, key: &SessionKey, entry: &Entry, archive_reason: &str) -> Result<Applied> {
         self.if_idle(&ArchiveIfIdle { session: self.name(key), expect: Expected::of(entry), archive_reason })
     }
 
     pub(super) fn if_idle<C: Call<Answer = IfIdle>>(&self, request: &C) -> Result<Applied> {
+        Ok(self.answer_if_idle(request)?.0)
+    }
+
+    /// With the plugin's answer, if it gave one.
+    pub(super) fn answer_if_idle<C: Call<Answer = IfIdle>>(&self, request: &C) -> Result<(Applied, Option<IfIdle>)> {
         let began = Instant::now();
-        let answer = match self.call(request)? {
-            Ok(answer) => answer,
-            Err(refusal) => return Ok(Applied::Failed(Error::failed(format!("{} failed: {refusal}", C::METHOD)))),
-        };
+        Ok(match self.call(request)? {
+            Ok(answer) => (self.outcome(&answer, began)?, Some(answer)),
+            Err(refusal) => (Applied::Failed(Error::failed(format!("{} failed: {refusal}", C::METHOD))), None),
+        })
+    }
+
+    fn outcome(&self, answer: &IfIdle, began: Instant) -> Result<Applied> {
         if answer.done {
             if answer.has_turns != Some(false) {
                 self.env.control.pace.resets_and_archivings.pause_after(began.elapsed());

@@ -4,16 +4,19 @@
 use super::Live;
 use super::pace::PlaceInQueue;
 use super::pending::Safeguard;
-use crate::apply::Applied;
+use crate::apply::{Applied, carry};
 use crate::base::{Error, Result};
 use crate::gateway::rpc::calls::{
-    Call, DeleteSession, EarlierTranscript, Guard, ReadHistory, ResetSession, SetArchived, SetModel,
+    Call, DeleteSession, EarlierTranscript, Expected, Guard, ReadHistory, ResetIfIdle, ResetSession, SetArchived,
+    SetModel,
 };
 use crate::journal::{ChangeKind, Effects, Record, Undo};
 use crate::model::{Entry, SessionKey};
 use crate::policy::Session;
+use crate::policy::carry::Note;
 use crate::policy::commands::Model;
 use crate::policy::session::RealActivity;
+use crate::policy::step::Step;
 
 /// The `cause` of a reset that someone asked for.
 const ASKED_FOR: &str = "manual";
@@ -27,16 +30,38 @@ impl Live<'_> {
         Ok(is_same.then_some(entry))
     }
 
+    /// Read ahead of the reset, which is called off if the session changes meanwhile.
+    pub(super) fn note_for(&self, step: &Step) -> Result<Option<Note>> {
+        let Some(store) = self.env.read(&self.view.store)? else { return Ok(None) };
+        Ok(store.entry(step.key)?.and_then(|entry| carry::note_for(self.env, &store, step, &entry)))
+    }
+
     /// `reason` is `new` or `reset`, and names the hook that fires.
-    pub(super) fn reset_session(&self, session: &Session, record: Record, reason: &str) -> Result<Applied> {
+    pub(super) fn reset_session(
+        &self,
+        session: &Session,
+        record: Record,
+        reason: &str,
+        note: Option<Note>,
+    ) -> Result<Applied> {
         let has_plugin = self.has_plugin()?;
         if !has_plugin && record.cause != ASKED_FOR {
             return Err(plugin_is_gone());
         }
         let Some(entry) = self.unchanged(session)? else { return Ok(Applied::Changed) };
         if has_plugin {
-            return self.recorded(session, &entry, record, Safeguard::Plugin, |_| {
-                self.reset_if_idle(&session.key, &entry, reason)
+            return self.recorded(session, &entry, record, Safeguard::Plugin, |record| {
+                let request = ResetIfIdle {
+                    session: self.name(&session.key),
+                    expect: Expected::of(&entry),
+                    reason,
+                    note: note.as_ref(),
+                };
+                let (applied, answer) = self.answer_if_idle(&request)?;
+                if note.is_some() && !answer.is_some_and(|answer| answer.carried) {
+                    record.reason += "; its last messages could not be carried over";
+                }
+                Ok(applied)
             });
         }
         let expected_session_id = self.dialect().guards_resets().then_some(&session.facts.session_id);

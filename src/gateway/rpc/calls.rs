@@ -10,6 +10,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{Dialect, Rights};
 use crate::model::{AgentId, Entry, SessionId, SessionKey, Timestamp};
+use crate::policy::carry::Note;
 
 pub trait Call: Serialize {
     const METHOD: &'static str;
@@ -364,6 +365,8 @@ pub struct ResetIfIdle<'a> {
     pub expect: Expected,
     /// As in [`ResetSession`].
     pub reason: &'a str,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub note: Option<&'a Note>,
 }
 
 impl Call for ResetIfIdle<'_> {
@@ -392,6 +395,9 @@ pub struct IfIdle {
     pub reason: Option<NotDone>,
     /// Whether a turn runs in any session. If it is missing, one may.
     pub has_turns: Option<bool>,
+    /// A reset's note is in the new conversation.
+    #[serde(default)]
+    pub carried: bool,
 }
 
 #[derive(Clone, Copy, Deserialize)]

@@ -88,6 +88,12 @@ impl Reader {
         }
     }
 
+    /// The stored bytes of one transcript's events.
+    pub fn bytes_of(&self, session_id: &SessionId) -> Result<u64> {
+        let sql = format!("SELECT total({}) FROM transcript_events WHERE session_id = ?", self.event_size_sql());
+        Ok(self.db.value::<f64>(&sql, [session_id])?.unwrap_or(0.0) as u64)
+    }
+
     /// The stored bytes of each transcript's events, by session id.
     pub fn transcript_bytes(&self) -> Result<HashMap<SessionId, u64>> {
         let size = self.event_size_sql();
