@@ -62,22 +62,6 @@ impl Catalog<'_> {
         Ok(listing)
     }
 
-    /// Visits each session as its entry alone shows it, in no order. Of the database's, memory holds one at a time.
-    pub fn each_session(&self, mut visit: impl FnMut(&Session)) -> Result<()> {
-        let snapshot = self.snapshot()?;
-        let winners = self.winners_in_index(&snapshot)?;
-        winners.iter().for_each(|winner| visit(&winner.session));
-        let Some(reader) = &snapshot.reader else { return Ok(()) };
-        let replaced = keys_of(&winners);
-        reader.shrink_cache()?;
-        reader.each_session(|session| {
-            if !replaced.contains(&session.key) {
-                visit(&session);
-            }
-        })?;
-        Ok(())
-    }
-
     /// Whether the worker has pinned any session. It parses no entry.
     pub fn has_holds(&self) -> Result<bool> {
         self.database()?.map_or(Ok(false), |reader| reader.has_holds().at(&self.store.database))

@@ -42,17 +42,10 @@ impl Tails<'_> {
                 return stored;
             }
         }
-        self.files.get_or_init(|| self.list_files()).get(id).map_or_else(Tail::default, |path| of_file(path, id))
-    }
-
-    fn list_files(&self) -> HashMap<SessionId, PathBuf> {
-        let mut files = HashMap::new();
-        for listed in self.catalog.index().unwrap_or_default() {
-            if let Some(path) = legacy::transcript_path(self.catalog.store, &listed.entry) {
-                files.insert(listed.session.facts.session_id, path);
-            }
-        }
-        files
+        self.files
+            .get_or_init(|| self.catalog.legacy_files())
+            .get(id)
+            .map_or_else(Tail::default, |path| of_file(path, id))
     }
 }
 
