@@ -1,8 +1,10 @@
 //! `rule-reset`: resets the sessions that have passed a limit in `reset.rules`.
 
+use std::collections::HashMap;
+
 use super::resets::with_schedule;
 use super::{Pass, Report};
-use crate::apply::Applied;
+use crate::apply::{Applied, Env};
 use crate::base::Result;
 use crate::base::text::count;
 use crate::config::StorePaths;
@@ -12,21 +14,20 @@ use crate::policy::rule_resets::{Cause, Outlook, RuleResets, Wait};
 use crate::policy::schedule::Hold;
 use crate::policy::step::{Change, Reason, Step};
 
-/// Lends `decide` the store's rules, and an ending for each of `sessions`. It reads only what some rule needs.
-pub fn with_rules<'a, T>(
-    pass: Pass<'a>,
-    store: &StorePaths,
-    sessions: &[Session],
-    decide: impl FnOnce(&RuleResets<'a, '_>, &[Ending]) -> T,
-) -> Result<T> {
-    let (env, agent, rules) = (pass.env, &store.agent, &pass.env.directory.settings.reset_rules);
-    let endings = if rules.iter().any(|rule| rule.cause() == Cause::FailedTurns) {
-        env.catalog(store).endings(sessions, &pass.memory.endings)?
+/// One for each of `sessions`. Transcripts are read only if some rule counts failed turns.
+pub fn endings(pass: Pass, store: &StorePaths, sessions: &[Session]) -> Result<Vec<Ending>> {
+    if pass.env.directory.settings.reset_rules.iter().any(|rule| rule.cause() == Cause::FailedTurns) {
+        pass.env.catalog(store).endings(sessions, &pass.memory.endings)
     } else {
-        vec![Ending::default(); sessions.len()]
-    };
-    let last_changes = if rules.is_empty() { Default::default() } else { env.journal.last_changes(agent)? };
-    with_schedule(env, store, |schedule| decide(&RuleResets { schedule, agent, last_changes: &last_changes }, &endings))
+        Ok(vec![Ending::default(); sessions.len()])
+    }
+}
+
+/// Lends `decide` the store's rules.
+pub fn with_rules<'a, T>(env: Env<'a>, store: &StorePaths, decide: impl FnOnce(&RuleResets<'a, '_>) -> T) -> Result<T> {
+    let (agent, has_rules) = (&store.agent, !env.directory.settings.reset_rules.is_empty());
+    let last_changes = if has_rules { env.journal.last_changes(agent)? } else { HashMap::new() };
+    with_schedule(env, store, |schedule| decide(&RuleResets { schedule, agent, last_changes: &last_changes }))
 }
 
 pub fn run(pass: Pass, store: &StorePaths, report: &mut Report) -> Result<()> {
@@ -37,8 +38,9 @@ pub fn run(pass: Pass, store: &StorePaths, report: &mut Report) -> Result<()> {
     let sessions = env.catalog(store).sessions()?.sessions;
     env.remember(|_| env.catalog(store).note_wrong_times(&sessions))?;
     let (mut steps, mut without_plugin) = (Vec::new(), 0);
-    with_rules(pass, store, &sessions, |rules, endings| {
-        for (session, ending) in sessions.iter().zip(endings) {
+    let endings = endings(pass, store, &sessions)?;
+    with_rules(env, store, |rules| {
+        for (session, ending) in sessions.iter().zip(&endings) {
             let (breach, wait) = match rules.decide(session, ending) {
                 Outlook::Due(breach) => {
                     steps.push(Step::on(session, Change::Reset, Reason::Rule(breach)));

@@ -10,6 +10,7 @@ use crate::apply::Env;
 use crate::base::{Context, Error, Result};
 use crate::catalog::EndingCache;
 use crate::config::StorePaths;
+use crate::jobs::rule_reset;
 use crate::policy::Session;
 use crate::policy::health::Examination;
 pub use crate::policy::health::{Check, Finding};
@@ -70,17 +71,21 @@ pub(crate) fn examine(env: Env, store: &StorePaths, sessions: &[Session], cache:
         Some(reader) => reader.oldest_pending_inputs().at(&store.database)?,
         None => HashMap::new(),
     };
-    let examine = |(session, ending): (&Session, _)| {
-        Examination {
-            agent: &store.agent,
-            session,
-            ending: &ending,
-            input_waits_since: waiting.get(&session.key).copied(),
-            settings: &env.directory.settings,
-            capabilities: env.capabilities(),
-            now,
-        }
-        .findings()
-    };
-    Ok(sessions.iter().zip(catalog.endings(sessions, cache)?).flat_map(examine).collect())
+    let endings = catalog.endings(sessions, cache)?;
+    rule_reset::with_rules(env, store, |rules| {
+        let examine = |(session, ending): (&Session, _)| {
+            Examination {
+                agent: &store.agent,
+                session,
+                ending,
+                relapse: rules.relapse(session, ending),
+                input_waits_since: waiting.get(&session.key).copied(),
+                settings: &env.directory.settings,
+                capabilities: env.capabilities(),
+                now,
+            }
+            .findings()
+        };
+        sessions.iter().zip(&endings).flat_map(examine).collect()
+    })
 }

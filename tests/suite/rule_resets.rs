@@ -137,6 +137,7 @@ fn a_session_that_goes_bad_again_is_reported_and_not_reset_in_a_loop() {
         assert_eq!(reset_keys(&sandbox).len(), 1);
     }
     sandbox.ok(JOB).says("1 went-bad-again").says("did not mend it");
+    sandbox.run("health").exits(3).says("a rule reset it, and it went bad again").says("tool_use");
     assert_eq!(explained(&sandbox, key)["heldBy"], "went-bad-again");
     take_turns(&sandbox, key, &[None, Some(BROKEN), Some(BROKEN)]);
     assert_eq!(reset_keys(&sandbox).len(), 2, "it had been well since");
@@ -148,6 +149,7 @@ fn a_session_that_goes_bad_again_is_reported_and_not_reset_in_a_loop() {
     take_turns(&sandbox, key, &[None]);
     sandbox.advance(3 * DAY);
     assert_eq!(reset_keys(&sandbox).len(), 1, "the clock alone brings no second reset");
+    assert_eq!(sandbox.run("health --json").json()["findings"][0]["check"], "oversized");
     take_turns(&sandbox, key, &[None]);
     assert_eq!(reset_keys(&sandbox).len(), 2);
 }

@@ -119,7 +119,8 @@ fn explain_store(pass: Pass, store: &StorePaths, keys: &[SessionKey]) -> Result<
         keys.iter().map(position).collect::<Result<_>>()?
     };
     let (holds, has_plugin) = (jobs::holds::policy(env, &store.agent), LazyCell::new(|| env.has_plugin()));
-    rule_reset::with_rules(pass, store, &sessions, |rules, endings| {
+    let endings = rule_reset::endings(pass, store, &sessions)?;
+    rule_reset::with_rules(env, store, |rules| {
         let schedule = rules.schedule;
         let explain = |position: usize| {
             let (session, decision) = (&sessions[position], &decisions[position]);

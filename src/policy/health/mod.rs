@@ -9,6 +9,7 @@ use serde::Serialize;
 pub use orphans::{Orphan, orphan};
 
 use super::ending::{Cause, Ending, MANY_COMPACTIONS, RECENT_TURNS, SWITCHED_OFF_AFTER, attended_at};
+use super::rule_resets::{self, Breach};
 use super::{Capabilities, Session, Settings};
 use crate::model::time::HOUR;
 use crate::model::units::show_duration;
@@ -47,6 +48,8 @@ pub struct Examination<'a> {
     pub agent: &'a AgentId,
     pub session: &'a Session,
     pub ending: &'a Ending,
+    /// The limit of a reset rule that it has passed again, though that rule reset it.
+    pub relapse: Option<Breach<'a>>,
     /// When the oldest input that waits for a turn was accepted.
     pub input_waits_since: Option<Timestamp>,
     pub settings: &'a Settings,
@@ -70,9 +73,9 @@ impl Examination<'_> {
             return Vec::new();
         }
         let checks = [
-            (Check::Failing, self.failing()),
+            (Check::Failing, self.relapsed(rule_resets::Cause::FailedTurns).or_else(|| self.failing())),
             (Check::Stuck, self.stuck()),
-            (Check::Oversized, self.oversized()),
+            (Check::Oversized, self.relapsed(rule_resets::Cause::TokensOver).or_else(|| self.oversized())),
             (Check::Burning, self.burning()),
             (Check::Orphaned, self.orphaned()),
         ];
@@ -89,6 +92,22 @@ impl Examination<'_> {
         // Only this key does not name its agent.
         let agent = if *key == key::GLOBAL { format!(" --agent {}", self.agent) } else { String::new() };
         format!("`sessionwarden {name} {}{agent}`", for_shell(key))
+    }
+
+    fn relapsed(&self, cause: rule_resets::Cause) -> Option<Diagnosis> {
+        let breach = self.relapse.filter(|breach| breach.rule.cause() == cause)?;
+        let error = self.ending.last_error.as_ref().map(|error| format!("; the last error: {error}"));
+        Some(Diagnosis {
+            problem: format!(
+                "a rule reset it, and it went bad again: {}{}",
+                breach.describe(),
+                error.unwrap_or_default()
+            ),
+            fix: format!(
+                "look for a cause outside its conversation, such as its model or the system prompt; then run {}",
+                self.command("reset")
+            ),
+        })
     }
 
     fn failing(&self) -> Option<Diagnosis> {

@@ -52,7 +52,7 @@ impl Wait {
 
     pub fn describe(self, settings: &Settings) -> &'static str {
         match self {
-            Self::Relapse => "a rule has reset it before, and that did not mend it; see `sessionwarden health`",
+            Self::Relapse => "a rule has reset it before, and that did not mend it",
             Self::Restored => "it was restored, and has not been in use for a day since",
             Self::Held(Hold::LeftToGateway, _) if settings.live.resets => {
                 "the plugin is not ready; see `sessionwarden status`"
@@ -93,6 +93,12 @@ impl<'a> RuleResets<'a, '_> {
         }
         let ages = self.rules_for(session).filter_map(|rule| Some((rule, self.too_old_at(rule, session)?)));
         stopped.unwrap_or_else(|| Outlook::Within(ages.min_by_key(|(_, at)| *at)))
+    }
+
+    /// The limit that it has passed again, after a rule's reset did not mend it.
+    pub fn relapse(&self, session: &Session, ending: &Ending) -> Option<Breach<'a>> {
+        let stopped = |rule: &&Rule| self.repetition(rule.cause(), session, ending) == Some(Wait::Relapse);
+        self.rules_for(session).filter(stopped).find_map(|rule| self.breach(rule, session, ending))
     }
 
     fn breach(&self, rule: &'a Rule, session: &Session, ending: &Ending) -> Option<Breach<'a>> {
