@@ -201,15 +201,9 @@ impl<'a> Message<'a> {
         text(self.idempotency_key)
     }
 
-    /// It has a user's role, but the gateway or another session wrote it, as for a heartbeat or a finished command.
-    pub fn is_from_a_program(&self) -> bool {
-        #[derive(Deserialize)]
-        struct Provenance<'a> {
-            #[serde(borrow)]
-            kind: Field<'a>,
-        }
-        let provenance = self.provenance.and_then(|raw| object::<Provenance>(raw.get()));
-        provenance.and_then(|provenance| text(provenance.kind)).is_some_and(|kind| kind != "external_user")
+    /// It has a user's role, but another session sent it.
+    pub fn is_from_another_session(&self) -> bool {
+        text(member(self.provenance, "kind")).is_some_and(|kind| kind == "inter_session")
     }
 
     /// The sender's name, or else their id.

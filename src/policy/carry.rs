@@ -2,6 +2,7 @@
 
 use serde::Serialize;
 
+use super::ending::is_unattended;
 use super::turn_end::Said;
 use crate::model::event::{Event, Message};
 use crate::model::{Entry, Timestamp};
@@ -61,13 +62,14 @@ pub fn note(events: &[String], entry: &Entry, count: usize, id: &str, now: Times
 fn quotable(events: &[String], entry: &Entry) -> Vec<String> {
     let (mut lines, mut unanswered, mut has_failed) = (Vec::new(), Vec::new(), false);
     for event in events.iter().filter_map(|json| Event::parse(json)) {
+        has_failed |= event.failure_before_reply().is_some();
         let (Some(said), Some(message)) = (Said::in_event(&event), event.message()) else { continue };
         match said {
             Said::User(text) => {
                 if std::mem::take(&mut has_failed) {
                     unanswered.clear();
                 }
-                if !message.is_from_a_program() {
+                if !is_unattended(&message) && !message.is_from_another_session() {
                     unanswered.extend(line(&user(&message), &text));
                 }
             }
@@ -121,15 +123,18 @@ mod tests {
     /// Each word is a message: `u` from a user, `p` from a program, `a` a reply, `e` an error, `c` a tool call, `t` its output.
     fn carried(words: &str, status: &str, count: usize) -> String {
         let message = |word: &str| match &word[..1] {
-            "u" => json!({"role": "user", "content": word}),
+            "u" | "[" => json!({"role": "user", "content": word}),
             "p" => json!({"role": "user", "content": word, "provenance": {"kind": "internal_system"}}),
             "e" => json!({"role": "assistant", "content": word, "stopReason": "error"}),
             "c" => json!({"role": "assistant", "content": [{"type": "text", "text": word}, {"type": "toolCall"}]}),
             "t" => json!({"role": "toolResult", "content": word}),
             _ => json!({"role": "assistant", "content": word}),
         };
-        let events: Vec<_> =
-            words.split(' ').map(|word| json!({"type": "message", "message": message(word)}).to_string()).collect();
+        let event = |word: &str| match word {
+            "unreached" => json!({"type": "custom_message", "customType": "run-failed-before-reply"}),
+            _ => json!({"type": "message", "message": message(word)}),
+        };
+        let events: Vec<_> = words.split(' ').map(|word| event(word).to_string()).collect();
         let entry = Entry::parse(&json!({"status": status}).to_string()).unwrap();
         let content = note(&events, &entry, count, "id", Timestamp::EPOCH).map(|note| note.content).unwrap_or_default();
         content.lines().filter_map(|line| line.split('"').nth(1)).collect::<Vec<_>>().join(" ")
@@ -146,6 +151,7 @@ mod tests {
             ("u1 a1 u2 u3", "failed", 9, "u1 a1"),
             ("u1 a1 u2 u3", "done", 2, "u2 u3"),
             ("u1 a1 p2 HEARTBEAT_OK p3 a3", "done", 9, "u1 a1 a3"),
+            ("u1 a1 [cron:job] NO_REPLY u2 unreached", "done", 9, "u1 a1"),
             ("u1 e1", "done", 9, ""),
         ] {
             assert_eq!(carried(words, status, count), expected, "{words}");

@@ -6,7 +6,7 @@ mod scan;
 use std::collections::HashMap;
 
 pub use errors::Cause;
-pub use scan::Scan;
+pub use scan::{Scan, is_unattended};
 
 use super::Session;
 use crate::model::{Span, Timestamp, key};

@@ -153,7 +153,7 @@ impl Scan {
 }
 
 /// The gateway may put lines of its own in front, such as queued events.
-fn is_unattended(prompt: &Message) -> bool {
+pub fn is_unattended(prompt: &Message) -> bool {
     let is_marked =
         |text: Cow<str>| text.lines().any(|line| UNATTENDED_PROMPTS.iter().any(|mark| line.starts_with(mark)));
     prompt.has_no_human_sender() || prompt.content().texts().any(is_marked)
