@@ -2,7 +2,7 @@
 
 The reply repeats every tag (`#t-` and a word) in the user messages that it answers, so a test can tell which
 message a reply belongs to. In those messages, `SLOW:<seconds>` delays the reply, and `HOLD`
-delays it until `release` is called. A conversation with `POISON` anywhere in it is refused.
+delays it until `release` is called. `TOKENS:<count>` is reported as the size of the prompt. A conversation with `POISON` anywhere in it is refused.
 """
 
 import itertools
@@ -93,7 +93,9 @@ class MockModel(MockServer):
         tags = dict.fromkeys(TAG.findall(request.prompt))
         reply = {"role": "assistant", "content": " ".join([f"mock reply {number}", *tags])}
         head = {"id": f"mock-{number}", "created": int(request.at), "model": request.model}
-        usage = {"prompt_tokens": 10, "completion_tokens": 3, "total_tokens": 13}
+        claimed = re.search(r"TOKENS:(\d+)", request.prompt)
+        tokens = int(claimed[1]) if claimed else 10
+        usage = {"prompt_tokens": tokens, "completion_tokens": 3, "total_tokens": tokens + 3}
         if not sent.get("stream"):
             choice = {"index": 0, "message": reply, "finish_reason": "stop"}
             whole = head | {"object": "chat.completion", "usage": usage, "choices": [choice]}
