@@ -11,7 +11,7 @@ const OLD: &str = "2026-01-01T00-00-00.000Z";
 
 impl Sandbox {
     fn limit(&self, maintenance: Value) {
-        let session = json!({"dmScope": "per-channel-peer", "reset": {"mode": "none"}, "maintenance": maintenance});
+        let session = json!({"dmScope": "per-peer", "reset": {"mode": "none"}, "maintenance": maintenance});
         self.write("openclaw.json", json!({"session": session}).to_string());
     }
 
