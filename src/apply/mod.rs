@@ -10,6 +10,7 @@ pub mod import;
 pub mod installer;
 mod live;
 pub mod lock;
+pub mod moving;
 mod plan;
 mod preview;
 pub mod reclaim;

@@ -27,6 +27,19 @@ pub enum Applied {
     Failed(Error),
 }
 
+impl Applied {
+    /// For a single change that the operator asked for.
+    pub fn into_result(self) -> Result<(), Error> {
+        match self {
+            Self::Done | Self::Already => Ok(()),
+            Self::Failed(error) => Err(error),
+            Self::Refused(reason) | Self::Unanswered { reason, .. } => Err(Error::failed(reason)),
+            Self::Busy(reason) => Err(Error::try_later(reason)),
+            Self::Changed | Self::UnderWay => Err(Error::try_later("it changed just now; try again")),
+        }
+    }
+}
+
 #[derive(Clone, Debug)]
 pub struct Restored {
     /// A phrase, such as "the archived session".

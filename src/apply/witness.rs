@@ -131,6 +131,7 @@ fn holds(witness: &Witness, store: &Reader) -> Result<bool> {
         Witness::Updated { key, at } => store.entry(key)?.is_some_and(|entry| entry.time("updatedAt") == Some(*at)),
         Witness::Held { key, held } => store.entry(key)?.is_some_and(|entry| Facts::of(&entry).held == *held),
         Witness::Returned { session_id } => store.window(session_id)?.is_some(),
+        Witness::Moved { session_id, key } => store.window(session_id)?.is_some_and(|window| window.key == *key),
         Witness::Left { key, session_id } => store.entry(key)?.is_none() || store.window(session_id)?.is_none(),
         Witness::Destroyed { session_id, archive: true } => !store.has_archive(session_id)?,
         Witness::Destroyed { session_id, archive: false } => store.window(session_id)?.is_none(),

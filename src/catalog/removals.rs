@@ -59,18 +59,23 @@ fn deletions(reader: &Reader, since: Timestamp) -> Result<Vec<(SessionKey, Vec<A
     Ok(deletions)
 }
 
-/// `records` are the key's deletions and restores, oldest first.
+/// `records` are the key's deletions, restores and moves, oldest first.
 fn is_recorded(archives: &[Archive], records: &[Record]) -> bool {
     let after_last_restore = records.rsplit(|record| record.change_kind == ChangeKind::Restore).next().unwrap_or(&[]);
     archives.iter().any(|archive| {
         let is_exactly_it = |record: &Record| match &record.undo {
             Some(undo) => undo.archives.contains(&archive.name),
+            // The archive came from another key.
+            None if record.change_kind == ChangeKind::Move => {
+                record.session_id.as_ref() == Some(&archive.session_id) && record.at >= archive.created_at
+            }
             None => record.change_kind == ChangeKind::Remove && record.at == archive.created_at,
         };
         // After a lost answer the record names no archive. A restore gives the same transcript a second life.
         let is_likely_it = |record: &Record| {
-            record.session_id.as_ref() == Some(&archive.session_id)
-                || (record.at - archive.created_at).abs() < ONE_DELETION
+            record.change_kind != ChangeKind::Move
+                && (record.session_id.as_ref() == Some(&archive.session_id)
+                    || (record.at - archive.created_at).abs() < ONE_DELETION)
         };
         records.iter().any(is_exactly_it) || after_last_restore.iter().any(is_likely_it)
     })

@@ -11,10 +11,12 @@ mod history;
 mod import;
 mod logging;
 mod monitoring;
+mod moving;
 mod output;
 mod plugin;
 mod reset;
 mod restore;
+mod retire;
 mod route;
 mod run_once;
 mod send;
@@ -35,6 +37,7 @@ use crate::config::{Locations, Offline, Paths};
 use crate::gateway::Overrides;
 use crate::journal::Outcome;
 use crate::model::{AgentId, ids, time, units};
+use crate::ops::retire::Disposal;
 use crate::ops::{Options, Runner};
 use crate::policy::RuleSet;
 use crate::worker;
@@ -114,6 +117,13 @@ enum CliCommand {
     Export(export::Args),
     Reset(reset::Args),
     Restore(restore::Args),
+    /// Hide sessions now, until their next message revives them
+    #[command(after_help = "Example:\n  sessionwarden archive telegram:direct:42")]
+    Archive(retire::Args),
+    /// Remove sessions now, keeping a copy from which `restore` brings them back
+    #[command(after_help = "Example:\n  sessionwarden delete hook:deploy hook:test")]
+    Delete(retire::Args),
+    Move(moving::Args),
     History(history::Args),
     Transcript(transcript::Args),
     Audit(audit::Args),
@@ -200,6 +210,9 @@ fn run(cli: Cli) -> Result<Outcome> {
         Some(CliCommand::Export(args)) => export::run(&app, &args),
         Some(CliCommand::Reset(args)) => reset::run(&app, &args),
         Some(CliCommand::Restore(args)) => restore::run(&app, &args),
+        Some(CliCommand::Archive(args)) => retire::run(&app, Disposal::Archive, &args),
+        Some(CliCommand::Delete(args)) => retire::run(&app, Disposal::Delete, &args),
+        Some(CliCommand::Move(args)) => moving::run(&app, &args),
         Some(CliCommand::History(args)) => history::run(&app, &args),
         Some(CliCommand::Transcript(args)) => transcript::run(&app, &args),
         Some(CliCommand::Audit(_)) => audit::run(&app),

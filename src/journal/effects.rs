@@ -29,6 +29,8 @@ pub enum Witness {
     Held { key: SessionKey, held: bool },
     /// A transcript that was deleted is in the store again.
     Returned { session_id: SessionId },
+    /// The transcript is this key's, which it was not before.
+    Moved { session_id: SessionId, key: SessionKey },
     /// The key has no session, or this transcript is gone.
     Left { key: SessionKey, session_id: SessionId },
     /// The window, or every archive row of it, is gone.

@@ -30,6 +30,7 @@ pub enum ChangeKind {
     Restore,
     Import,
     Destroy,
+    Move,
     Pin,
     Unpin,
     /// The gateway deleted the session.
@@ -148,12 +149,12 @@ impl Journal {
         })
     }
 
-    /// Each key's deletions, by the worker or the gateway, and its restores; oldest first.
+    /// Each key's deletions, by the worker or the gateway, and its restores and moves; oldest first.
     pub fn deletions_by_key(&self, agent: &AgentId) -> Result<HashMap<SessionKey, Vec<Record>>> {
         // The entry in an undo can be large, and is of no use here.
         let columns = COLUMNS.replace("undo", "json_set(undo, '$.entry', json('{}'))");
         let sql = format!(
-            "SELECT {columns} FROM history WHERE agent = ? AND deed IN ('delete', 'remove', 'restore') ORDER BY id"
+            "SELECT {columns} FROM history WHERE agent = ? AND deed IN ('delete', 'remove', 'restore', 'move') ORDER BY id"
         );
         let mut by_key: HashMap<SessionKey, Vec<Record>> = HashMap::new();
         for AgentRecord { record, .. } in self.access(|db| db.all::<_, Vec<_>>(&sql, [agent], read))? {

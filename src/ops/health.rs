@@ -72,6 +72,11 @@ pub(crate) fn examine(env: Env, store: &StorePaths, sessions: &[Session], cache:
         None => HashMap::new(),
     };
     let endings = catalog.endings(sessions, cache)?;
+    // If they cannot be read, the key alone tells, and `move` checks again.
+    let correspondents = |session: &Session| {
+        let reader = catalog.database().ok().flatten();
+        reader.and_then(|reader| reader.correspondents(&session.key).ok()).unwrap_or_default()
+    };
     rule_reset::with_rules(env, store, |rules| {
         let examine = |(session, ending): (&Session, _)| {
             Examination {
@@ -80,6 +85,7 @@ pub(crate) fn examine(env: Env, store: &StorePaths, sessions: &[Session], cache:
                 ending,
                 relapse: rules.relapse(session, ending),
                 input_waits_since: waiting.get(&session.key).copied(),
+                correspondents: &|| correspondents(session),
                 settings: &env.directory.settings,
                 capabilities: env.capabilities(),
                 now,

@@ -5,7 +5,7 @@ use serde::Serialize;
 use super::lookup::refused;
 use super::{Located, Runner, locate, no_such_session};
 use crate::apply::Applied;
-use crate::base::{Error, Result};
+use crate::base::{Context, Result};
 use crate::model::{AgentId, SessionId, SessionKey};
 use crate::policy::plan;
 
@@ -29,14 +29,8 @@ pub fn reset(runner: &Runner, request: &Request) -> Result<Reset> {
         let sessions = env.catalog(&store).sessions()?.sessions;
         let session = sessions.iter().find(|session| session.key == key).ok_or_else(|| no_such_session(&key))?;
         let step = plan::reset_now(session, env.capabilities(), env.now()).map_err(|why| refused(pass, &key, why))?;
-        match pass.applier(&store)?.apply(&[step])?.pop() {
-            Some(Applied::Done) => {
-                Ok(Reset { agent_id: store.agent, key, previous_session_id: session.facts.session_id.clone() })
-            }
-            Some(Applied::Failed(error)) => Err(error),
-            Some(Applied::Refused(reason)) => Err(Error::failed(format!("{key}: {reason}"))),
-            Some(Applied::Busy(reason)) => Err(Error::try_later(format!("{key}: {reason}"))),
-            _ => Err(Error::try_later(format!("{key} changed just now, and was not reset; try again"))),
-        }
+        let applied = pass.applier(&store)?.apply(&[step])?.pop().unwrap_or(Applied::Changed);
+        applied.into_result().context(|| format!("{key} was not reset"))?;
+        Ok(Reset { agent_id: store.agent, key, previous_session_id: session.facts.session_id.clone() })
     })
 }

@@ -19,6 +19,7 @@ pub mod holds;
 pub mod live;
 mod maintenance;
 pub mod message;
+pub mod moving;
 pub mod plan;
 pub mod privacy;
 pub mod reset;

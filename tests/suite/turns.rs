@@ -40,7 +40,8 @@ fn a_failed_turn_is_shown_and_retries_answer_it_without_storing_the_text_again()
         let (sandbox, gateway) = with_failing_model(json!({}));
         sandbox.configure_worker(json!({"metrics": {"file": "~/metrics"}}));
         let message = with(message, json!({"text": "the\nquestion"}));
-        sandbox.ingest(std::slice::from_ref(&message)).exits(3).says("1 turn-failed");
+        let ran = sandbox.ingest(std::slice::from_ref(&message)).exits(3).says("1 turn-failed");
+        assert!(!ran.err.contains("the model is down"), "a provider's words are in the log: {}", ran.err);
         let listed = sandbox.json("spool list")["failed"][0].clone();
         let key = listed["sessionKey"].as_str().unwrap();
         sandbox.ok("spool list").says(key).says("its turn failed: the model is down");

@@ -3,6 +3,7 @@
 mod deliver;
 mod holds;
 mod import;
+mod moving;
 mod purge;
 mod reclaim;
 mod reset;

@@ -4,6 +4,7 @@ mod applier;
 mod deliver;
 mod holds;
 mod last_check;
+mod moving;
 mod notices;
 mod pace;
 mod pending;

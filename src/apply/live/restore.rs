@@ -28,7 +28,7 @@ const SLICE_ROWS: u32 = 1000;
 /// A writer that has waited for one slice tries again within 25 ms.
 const PAUSE: Duration = Duration::from_millis(30);
 /// After this the plugin refuses the call, so that the rows of one whose answer was lost can safely be taken away.
-const CALL_LASTS: Duration = Duration::from_secs(4);
+pub(super) const CALL_LASTS: Duration = Duration::from_secs(4);
 /// From the plugin's look at the clock to its commit.
 const COMMIT_LASTS: Duration = Duration::from_secs(1);
 /// After this the restore goes on, and the gateway indexes the transcript when it first reads it.
@@ -141,7 +141,7 @@ impl Live<'_> {
     }
 }
 
-fn open_for_writing(env: Env, store: &StorePaths) -> Result<Writer> {
+pub(super) fn open_for_writing(env: Env, store: &StorePaths) -> Result<Writer> {
     let missing = || Error::failed(format!("{} is gone", store.database.display()));
     let writer = env.stores.for_writing(store)?.ok_or_else(missing)?.write()?;
     direct::require_known(writer.schema, store)?;

@@ -23,7 +23,7 @@ const ASKED_FOR: &str = "manual";
 
 impl Live<'_> {
     /// The entry, if everything that the plan went by still holds.
-    fn unchanged(&self, planned: &Session) -> Result<Option<Entry>> {
+    pub(super) fn unchanged(&self, planned: &Session) -> Result<Option<Entry>> {
         let Some((now, entry)) = self.view.session(&planned.key)? else { return Ok(None) };
         let child_started = now.running_child && !planned.running_child;
         let is_same = now.facts == planned.facts && now.pending_input == planned.pending_input && !child_started;
@@ -148,12 +148,12 @@ impl Live<'_> {
         })
     }
 
-    fn is_active(&self, key: &SessionKey) -> Result<bool> {
+    pub(super) fn is_active(&self, key: &SessionKey) -> Result<bool> {
         Ok(self.view.session(key)?.is_some_and(|(session, _)| !session.facts.is_archived()))
     }
 
     /// The gateway's answer, or what its refusal means.
-    fn stock_call<C: Call>(&self, request: &C) -> Result<Result<C::Answer, Applied>> {
+    pub(super) fn stock_call<C: Call>(&self, request: &C) -> Result<Result<C::Answer, Applied>> {
         Ok(self.call(request)?.map_err(|refusal| {
             if refusal.is_session_changed() {
                 Applied::Changed

@@ -104,7 +104,7 @@ impl Env<'_> {
         }
     }
 
-    fn require_live_staging(&self, store: &StorePaths, key: &SessionKey) -> Result<()> {
+    pub(super) fn require_live_staging(&self, store: &StorePaths, key: &SessionKey) -> Result<()> {
         let wait = |reason: String| Err(Error::try_later(format!("{key}: {reason}")));
         // It is ready only in releases whose SQLite is safe beside a second writer.
         let plugin = self.link.plugin(self.directory)?;
@@ -185,6 +185,6 @@ fn require_whole(key: &SessionKey, missing: &[String], restoring: Restoring) -> 
 }
 
 /// Any JSON can be archived, so any JSON can come back.
-fn head_of(json: &str) -> serde_json::Result<EventHead<'static>> {
+pub(super) fn head_of(json: &str) -> serde_json::Result<EventHead<'static>> {
     EventHead::parse(json).or_else(|_| serde_json::from_str::<IgnoredAny>(json).map(|_| EventHead::default()))
 }

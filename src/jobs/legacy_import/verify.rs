@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 use serde::Serialize;
 
 use super::{agents_of, indexes};
+use crate::apply::moving::MOVED_AWAY;
 use crate::apply::{Env, import};
 use crate::base::{Context, Result};
 use crate::jobs::Pass;
@@ -59,6 +60,7 @@ fn verify_one(env: Env, agent: &AgentId, index: &Path, originals: PathBuf) -> Re
         let reader = env.read(&store)?;
         let placements = import::place(env, &store, &manifest, &mut ignored)?;
         let deleted = deleted_sessions(env, &agent, reader.as_ref()).at(&store.database)?;
+        let moved = moved_keys(env, &agent)?;
         for placement in placements {
             let item = &manifest.items[placement.item];
             let is_gone = |reader: &Reader| reader.window(&placement.session_id).map(|window| window.is_none());
@@ -67,6 +69,7 @@ fn verify_one(env: Env, agent: &AgentId, index: &Path, originals: PathBuf) -> Re
                 Some(_) if deleted.contains(&placement.session_id) && reader.as_ref().map_or(Ok(false), is_gone)? => {
                     check.deleted_since += 1;
                 }
+                Some(_) if moved.contains(&placement.key) => check.deleted_since += 1,
                 Some(mismatch) => check.mismatches.push(mismatch),
             }
         }
@@ -79,6 +82,13 @@ fn deleted_sessions(env: Env, agent: &AgentId, reader: Option<&Reader>) -> Resul
     let history = env.journal.history(Some(agent), None, None)?.into_iter().map(|found| found.record);
     let journalled = history.filter(|record| matches!(record.change_kind, ChangeKind::Delete | ChangeKind::Destroy));
     Ok(archived.chain(journalled.filter_map(|record| record.session_id)).collect())
+}
+
+/// What these held is under another key now.
+fn moved_keys(env: Env, agent: &AgentId) -> Result<HashSet<SessionKey>> {
+    let history = env.journal.history(Some(agent), None, None)?.into_iter().map(|found| found.record);
+    let moves = history.filter(|record| record.change_kind == ChangeKind::Move && record.cause == MOVED_AWAY);
+    Ok(moves.map(|record| record.key).collect())
 }
 
 fn mismatch(item: &Item, placement: &Placement, index: &Path) -> Result<Option<Mismatch>> {

@@ -71,7 +71,6 @@ impl<'a> Refusals<'a> {
         let failed_turns: Vec<_> = messages.extract_if(.., |refusal| refusal.turn_receipt.is_some()).collect();
         let dispatched: Vec<_> = failed_turns.iter().filter_map(|refusal| refusal.turn_receipt).collect();
         for refusal in failed_turns {
-            report.count("turn-failed", 1);
             self.set_aside(vec![refusal], report)?;
         }
         let mut by_file = HashMap::new();
@@ -100,8 +99,13 @@ impl<'a> Refusals<'a> {
         if messages.len() > 1 {
             reason = format!("{}, starting with {reason}", count(messages.len(), "message"));
         }
-        self.context.spool.set_aside(messages, &reason)?;
-        report.count("set-aside", receipts.len());
+        // A provider's error can quote the message or a key, so it stays out of the log.
+        let (counted_as, logged) = match turn_receipt {
+            Some(_) => ("turn-failed", "its turn failed; `sessionwarden spool list` says why"),
+            None => ("set-aside", reason.as_str()),
+        };
+        self.context.spool.set_aside(messages, logged)?;
+        report.count(counted_as, receipts.len());
         self.note(&destination, if turn_receipt.is_some() { "failed" } else { "spool" }, reason, report);
         if let Some(effects) = self.effects.get_mut(&destination.agent) {
             effects.receipts.extend(receipts.into_iter().chain(turn_receipt));

@@ -6,9 +6,10 @@ use std::borrow::Cow;
 
 use serde::Serialize;
 
-pub use orphans::{Orphan, orphan};
+pub use orphans::{Orphan, orphan, successor};
 
 use super::ending::{Cause, Ending, MANY_COMPACTIONS, RECENT_TURNS, SWITCHED_OFF_AFTER, attended_at};
+use super::privacy::Correspondent;
 use super::rule_resets::{self, Breach};
 use super::{Capabilities, Session, Settings};
 use crate::model::time::HOUR;
@@ -52,6 +53,8 @@ pub struct Examination<'a> {
     pub relapse: Option<Breach<'a>>,
     /// When the oldest input that waits for a turn was accepted.
     pub input_waits_since: Option<Timestamp>,
+    /// Those whose DMs have reached it. Asked only of an orphan.
+    pub correspondents: &'a dyn Fn() -> Vec<Correspondent>,
     pub settings: &'a Settings,
     pub capabilities: Capabilities,
     pub now: Timestamp,
@@ -195,7 +198,10 @@ impl Examination<'_> {
                 format!("its messages now go to {key}, by dmScope, groupScope, an identity link or a binding")
             }
         };
-        let fix = format!("put the setting back, or read what it holds with {}", self.command("transcript"));
+        let fix = match successor(&self.settings.routing, self.session, &(self.correspondents)()) {
+            Some(key) => format!("run `sessionwarden move {} {}`", for_shell(&self.session.key), for_shell(&key)),
+            None => format!("put the setting back, or read what it holds with {}", self.command("transcript")),
+        };
         Some(Diagnosis { problem: format!("no message can reach it: {problem}"), fix })
     }
 }

@@ -5,6 +5,8 @@ use crate::model::key::{self, DirectKey};
 use crate::model::{AgentId, SessionKey};
 use crate::policy::Session;
 use crate::policy::message::{Chat, Peer, PeerKind};
+use crate::policy::moving::People;
+use crate::policy::privacy::Correspondent;
 use crate::policy::routing::{Binding, GroupScope, Routing};
 
 #[derive(Clone, Debug, PartialEq)]
@@ -29,6 +31,42 @@ pub fn orphan(routing: &Routing, agent: &AgentId, session: &Session) -> Option<O
     } else {
         rerouted_dm(routing, agent, session).map(Orphan::Rerouted)
     }
+}
+
+/// The key that an orphan's messages go to now, if that is certain and is the same person's or room's alone.
+pub fn successor(routing: &Routing, session: &Session, correspondents: &[Correspondent]) -> Option<SessionKey> {
+    let key = &session.key;
+    let Some(dm) = key::direct(key) else {
+        // With one agent left there is no doubt, unless the session is a room's that now shares the main one.
+        let ([only], Some((agent, rest))) = (&Vec::from_iter(&routing.agents)[..], key::split(key)) else {
+            return None;
+        };
+        let is_merged = key::is_room(key) && routing.group_scope == Some(GroupScope::Main);
+        return (**only != agent && !is_merged).then(|| key::canonical(only, rest, routing.global_scope));
+    };
+    if People::of(routing, key, Some(session), correspondents).are_several() {
+        return None;
+    }
+    let mut senders = senders(routing, session, &dm);
+    if routing.identity_links.iter().any(|link| dm.peer.split(':').next() == Some(&link.name)) {
+        // The name is nobody's id.
+        senders.retain(|chat| chat.writer().is_some_and(|id| routing.linked_name(&chat.channel, id).is_some()));
+    }
+    if !correspondents.is_empty() {
+        let thread_id = senders.first()?.thread_id.clone();
+        let chat = |who: &Correspondent| Chat {
+            channel: who.channel.clone(),
+            account: who.account.clone(),
+            peer: Some(Peer { kind: PeerKind::Direct, id: who.peer.clone() }),
+            thread_id: thread_id.clone(),
+            ..Chat::default()
+        };
+        senders = correspondents.iter().map(chat).collect();
+    }
+    let route = |chat: &Chat| routing.route_chat(chat, None).ok().filter(|_| !chat.channel.is_empty()).map(|to| to.key);
+    let target = route(senders.first()?)?;
+    let is_certain = senders.iter().all(|chat| route(chat).as_ref() == Some(&target));
+    (is_certain && target != *key && key::direct(&target).is_some()).then_some(target)
 }
 
 fn bindings_of<'a>(routing: &'a Routing, agent: &'a AgentId) -> impl Iterator<Item = &'a Binding> {

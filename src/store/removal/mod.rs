@@ -2,10 +2,12 @@
 
 mod cascade;
 mod kept;
+mod rekey;
 
 use rusqlite::{Row, params};
 
 pub use kept::{EventPlace, RowCopier};
+pub use rekey::Belongings;
 
 use super::{Schema, Writer};
 use crate::base::Result;

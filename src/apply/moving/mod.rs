@@ -1,0 +1,123 @@
+//! Gives a session and its conversations another key, whichever applier does it.
+//!
+//! Within one database the rows only change their key. No order of crashes loses a transcript, and running the command
+//! again finishes what one left.
+
+mod copy;
+
+pub(super) use copy::{copy_files, copy_rows};
+
+use super::undo::history_of;
+use super::{Direct, Env, Live, direct};
+use crate::base::{Error, Result};
+use crate::catalog::{Location, StoredTranscript};
+use crate::config::StorePaths;
+use crate::gateway::Access;
+use crate::journal::{ChangeKind, Effects, Record};
+use crate::model::{Entry, SessionId, SessionKey};
+use crate::policy::Session;
+use crate::store::Writer;
+use crate::store::removal::Belongings;
+
+/// The `cause` of a record under the old key, once a running gateway has let go of the session. It holds the entry.
+pub(super) const RELEASED: &str = "released";
+/// The `cause` under the old key when all is done.
+pub const MOVED_AWAY: &str = "away";
+
+/// A move that policy has allowed.
+pub struct Moving<'a> {
+    pub source: &'a StorePaths,
+    pub from: &'a SessionKey,
+    /// As the plan saw it. `None` if the key has only history.
+    pub session: Option<&'a Session>,
+    pub transcripts: &'a [StoredTranscript],
+    pub target: &'a StorePaths,
+    pub to: &'a SessionKey,
+}
+
+impl Env<'_> {
+    /// True if the session goes on under the new key, and false if its conversations became that key's history.
+    pub fn move_session(&self, moving: &Moving) -> Result<bool> {
+        let access = self.access(moving.source)?;
+        match &access {
+            Access::Wait(reason) => return Err(Error::try_later(reason)),
+            Access::Live => self.require_live_staging(moving.source, moving.from)?,
+            Access::Direct => [moving.source, moving.target]
+                .into_iter()
+                .try_for_each(|store| direct::require_writable(*self, store))?,
+        }
+        if self.dry_run.is_some() {
+            let is_taken = self.read(moving.target)?.map_or(Ok(None), |reader| reader.entry(moving.to))?.is_some();
+            Ok(!is_taken && (moving.session.is_some() || released_entry(*self, moving)?.is_some()))
+        } else if access == Access::Live {
+            Live::open(*self, moving.source)?.move_session(moving)
+        } else {
+            Direct::open(*self, moving.target)?.take_in(moving)
+        }
+    }
+}
+
+/// The entry of a session whose live move was interrupted.
+pub fn released_entry(env: Env, moving: &Moving) -> Result<Option<Entry>> {
+    let latest = history_of(env, &moving.source.agent, moving.from)?.into_iter().next();
+    let released = latest.filter(|record| record.change_kind == ChangeKind::Move && record.cause == RELEASED);
+    Ok(released.and_then(|record| Some(record.undo?.entry)))
+}
+
+impl Moving<'_> {
+    pub(super) fn changed_just_now(&self) -> Error {
+        Error::try_later(format!("{} changed just now, and was not moved; run this again", self.from))
+    }
+
+    /// Hands these windows to the new key, and unless a message has begun a session under the old one, all else.
+    pub(super) fn rekey(
+        &self,
+        writer: &Writer,
+        windows: &[SessionId],
+        rest: Option<Belongings>,
+        env: Env,
+    ) -> Result<()> {
+        writer.put_placeholder(self.to, &windows.last().cloned().unwrap_or_default(), env.now())?;
+        windows.iter().try_for_each(|session_id| writer.hand_over_window(session_id, self.to))?;
+        if let Some(belongings) = rest {
+            writer.rekey_rows(self.from, self.to, belongings)?;
+            writer.remove_node(self.from)?;
+        }
+        Ok(())
+    }
+
+    /// What the journal is to know under the old key.
+    pub(super) fn add_departure(&self, env: Env, effects: &mut Effects) {
+        let reason = format!("the operator moved it to {}", self.to);
+        effects.records.push(env.record(self.from, ChangeKind::Move, MOVED_AWAY, reason, None));
+        effects.deleted.push(self.from.clone());
+        // What was kept to undo a reset or a delete names the old key.
+        effects.destroyed.extend(self.transcripts.iter().map(|transcript| transcript.session_id.clone()));
+    }
+
+    /// What the journal is to know under the new key. `entry` is set if the session goes on there.
+    pub(super) fn add_arrival(&self, env: Env, entry: Option<&Entry>, effects: &mut Effects) -> Result<()> {
+        let record = |reason: String, session_id: Option<&SessionId>| -> Record {
+            env.record(self.to, ChangeKind::Move, "here", reason, session_id)
+        };
+        // Only the history tells whose a file is.
+        for transcript in self.transcripts {
+            if matches!(&transcript.location, Location::File(_) | Location::Archive(_)) {
+                let reason = format!("an earlier transcript of {}", self.from);
+                effects.records.push(record(reason, Some(&transcript.session_id)));
+            }
+        }
+        let what = if entry.is_some() { "it" } else { "earlier conversations" };
+        let current = entry.and_then(Entry::session_id);
+        effects.records.push(record(format!("the operator moved {what} here from {}", self.from), current.as_ref()));
+        for who in env.journal.correspondents(&self.source.agent, self.from)?.iter().filter(|_| entry.is_some()) {
+            env.journal.add_correspondent(&self.target.agent, self.to, who)?;
+        }
+        let notices = env.journal.notices(&self.source.agent, self.from)?;
+        effects.notices.extend(notices.into_iter().map(|notice| (self.to.clone(), notice)));
+        if let Some(noted) = self.session.and_then(|session| session.noted).filter(|_| entry.is_some()) {
+            effects.real_activity.push((self.to.clone(), noted.stamp, noted.real));
+        }
+        Ok(())
+    }
+}
