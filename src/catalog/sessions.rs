@@ -67,7 +67,7 @@ impl Catalog<'_> {
         self.database()?.map_or(Ok(false), |reader| reader.has_holds().at(&self.store.database))
     }
 
-    pub(super) fn noted_activity(&self) -> Result<HashMap<SessionKey, NotedActivity>> {
+    pub fn noted_activity(&self) -> Result<HashMap<SessionKey, NotedActivity>> {
         let by_key = self.journal.real_activity(&self.store.agent)?.into_iter();
         Ok(by_key.map(|(key, (stamp, real))| (key, NotedActivity { stamp, real })).collect())
     }

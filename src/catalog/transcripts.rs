@@ -94,6 +94,11 @@ impl Transcripts {
         &self.without_key
     }
 
+    /// The archives and the legacy files, with a key or without.
+    pub fn outside_database(&self) -> impl Iterator<Item = &StoredTranscript> {
+        self.outside_database.values().flatten().chain(&self.without_key)
+    }
+
     pub fn entry(&self, snapshot: &Snapshot, key: &SessionKey) -> Result<Option<Entry>> {
         match (self.indexed.get(key), &snapshot.reader) {
             (Some(entry), _) => Ok(Some(entry.clone())),

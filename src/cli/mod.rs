@@ -19,6 +19,7 @@ mod restore;
 mod retire;
 mod route;
 mod run_once;
+mod search;
 mod send;
 mod sessions;
 mod spool;
@@ -126,6 +127,7 @@ enum CliCommand {
     Move(moving::Args),
     History(history::Args),
     Transcript(transcript::Args),
+    Search(search::Args),
     Audit(audit::Args),
     Plugin(plugin::Args),
     Generate(generate::Args),
@@ -215,6 +217,7 @@ fn run(cli: Cli) -> Result<Outcome> {
         Some(CliCommand::Move(args)) => moving::run(&app, &args),
         Some(CliCommand::History(args)) => history::run(&app, &args),
         Some(CliCommand::Transcript(args)) => transcript::run(&app, &args),
+        Some(CliCommand::Search(args)) => search::run(&app, &args),
         Some(CliCommand::Audit(_)) => audit::run(&app),
         Some(CliCommand::Plugin(args)) => plugin::run(&app, &args),
         Some(CliCommand::Generate(args)) => generate::run(&args),

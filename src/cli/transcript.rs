@@ -10,12 +10,13 @@ use crate::model::SessionKey;
 use crate::model::event::{Block, Content, Event, EventKind, Failure, Message};
 use crate::model::time::{self, Zone};
 use crate::ops::transcript::{Request, Sink, transcript};
+use crate::policy::turn::who_wrote;
 
 /// Print a session's conversations, oldest first: archived, earlier and current
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  sessionwarden transcript telegram:direct:42 | less")]
 pub struct Args {
-    /// The session key, with or without agent:<id>:; or the session id of one transcript
+    /// The session key, with or without agent:<id>:; or the id of one conversation or transcript
     key: String,
 }
 
@@ -116,7 +117,7 @@ fn print_event(stored: &ConversationEvent, zone: &Zone) {
 
 fn speaker(message: &Message) -> String {
     let role = message.role().unwrap_or_default();
-    match message.sender() {
+    match who_wrote(message) {
         Some(sender) => format!("{role} ({sender})"),
         None => role.into_owned(),
     }

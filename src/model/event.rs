@@ -180,6 +180,15 @@ pub struct Message<'a> {
     about: Field<'a>,
 }
 
+/// Who wrote a message, as far as the gateway recorded it.
+#[derive(Debug, Default)]
+pub struct Sender<'a> {
+    pub name: Option<Cow<'a, str>>,
+    pub id: Option<Cow<'a, str>>,
+    pub channel: Option<Cow<'a, str>>,
+    pub is_owner: bool,
+}
+
 /// Why the model gave no answer, or only a part of one.
 #[derive(Debug, PartialEq, Eq)]
 pub enum Failure<'a> {
@@ -208,15 +217,28 @@ impl<'a> Message<'a> {
 
     /// The sender's name, or else their id.
     pub fn sender(&self) -> Option<Cow<'a, str>> {
+        let Sender { name, id, .. } = self.sender_fields();
+        name.or(id)
+    }
+
+    pub fn sender_fields(&self) -> Sender<'a> {
         #[derive(Deserialize)]
         #[serde(rename_all = "camelCase")]
         struct About<'a> {
             #[serde(borrow)]
             sender_name: Field<'a>,
             sender_id: Field<'a>,
+            sender_is_owner: Field<'a>,
+            transport: Field<'a>,
         }
-        let about: About = object(self.about?.get())?;
-        text(about.sender_name).or_else(|| text(about.sender_id))
+        let Some(about) = self.about.and_then(|raw| object::<About>(raw.get())) else { return Sender::default() };
+        let as_number = || about.sender_id.filter(|id| number(Some(id)).is_some()).map(|id| id.get().into());
+        Sender {
+            name: text(about.sender_name),
+            id: text(about.sender_id).or_else(as_number),
+            channel: text(member(about.transport, "channel")),
+            is_owner: about.sender_is_owner.is_some_and(|flag| flag.get() == "true"),
+        }
     }
 
     pub fn content(&self) -> Content<'a> {

@@ -1,16 +1,19 @@
 //! `export`: the sessions as `sessions.json`, and every transcript as a JSONL file.
 
-use std::collections::HashSet;
+use std::collections::{BTreeSet, HashSet};
 use std::path::{Path, PathBuf};
 
 use serde::Serialize;
 
-use super::Runner;
+use super::{Located, Runner, locate, no_such_session};
 use crate::base::{Context, Error, Result, files};
 use crate::catalog::{Catalog, Location, Snapshot, State, StoredTranscript, TranscriptCounts, Transcripts};
+use crate::config::StorePaths;
+use crate::jobs::Pass;
 use crate::journal::Outcome;
 use crate::legacy::export::{ExportFolder, Suffix};
 use crate::model::{AgentId, SessionId, SessionKey, ids};
+use crate::policy::person::Person;
 
 /// One snapshot for all would keep a running gateway from emptying its WAL.
 const KEYS_PER_SNAPSHOT: usize = 32;
@@ -18,6 +21,29 @@ const KEYS_PER_SNAPSHOT: usize = 32;
 pub struct Request<'a> {
     /// New or empty.
     pub dir: &'a Path,
+    pub whose: Whose<'a>,
+}
+
+#[derive(Clone, Copy)]
+pub enum Whose<'a> {
+    Everyones,
+    /// With or without `agent:<id>:`.
+    Keys(&'a [String]),
+    /// `CHANNEL:ID`. What they share with others is left out.
+    Person(&'a str),
+}
+
+/// One store's part in an export.
+struct Part {
+    store: StorePaths,
+    /// `None` is all that it has.
+    chosen: Option<Chosen>,
+}
+
+#[derive(Default)]
+struct Chosen {
+    keys: BTreeSet<SessionKey>,
+    without_key: Vec<StoredTranscript>,
 }
 
 #[derive(Serialize)]
@@ -25,6 +51,8 @@ pub struct Exported {
     pub dir: String,
     pub outcome: Outcome,
     pub stores: Vec<ExportedStore>,
+    /// Left out of a person's copy, as others have written there too: keys, and the session ids of transcripts with none.
+    pub shared: Vec<String>,
     pub errors: Vec<String>,
 }
 
@@ -59,9 +87,17 @@ pub fn export(runner: &Runner, request: &Request) -> Result<Exported> {
         return Err(Error::usage(format!("{} is not an empty folder; name a new one", dir.display())));
     }
     runner.read("export", |pass| {
-        let (mut stores, mut errors) = (Vec::new(), Vec::new());
-        for store in pass.env.directory.stores(pass.agent)? {
-            match export_store(pass.env.catalog(&store), &dir.join("agents").join(store.agent.as_str()), &mut errors) {
+        let (mut stores, mut shared, mut errors) = (Vec::new(), Vec::new(), Vec::new());
+        let parts = match request.whose {
+            Whose::Everyones => {
+                pass.env.directory.stores(pass.agent)?.into_iter().map(|store| Part { store, chosen: None }).collect()
+            }
+            Whose::Keys(keys) => parts_of_keys(pass, keys)?,
+            Whose::Person(typed) => parts_of_person(pass, typed, &mut shared, &mut errors)?,
+        };
+        for Part { store, chosen } in parts {
+            let folder = dir.join("agents").join(store.agent.as_str());
+            match export_store(pass.env.catalog(&store), chosen, &folder, &mut errors) {
                 Ok(exported) => stores.extend(exported),
                 Err(error) => errors.push(error.to_string()),
             }
@@ -71,15 +107,54 @@ pub fn export(runner: &Runner, request: &Request) -> Result<Exported> {
             (false, false) => Outcome::Partial,
             (false, true) => Outcome::Failed,
         };
-        Ok(Exported { dir: dir.to_string_lossy().into_owned(), outcome, stores, errors })
+        Ok(Exported { dir: dir.to_string_lossy().into_owned(), outcome, stores, shared, errors })
     })
 }
 
+fn parts_of_keys(pass: Pass, typed_keys: &[String]) -> Result<Vec<Part>> {
+    let mut parts: Vec<Part> = Vec::new();
+    for typed in typed_keys {
+        let Located { store, key } = locate(pass, typed)?;
+        if !pass.env.catalog(&store).transcripts()?.keys().any(|known| *known == key) {
+            return Err(Error::usage(no_such_session(&key)));
+        }
+        match parts.iter_mut().find(|part| part.store == store) {
+            Some(part) => part.chosen.get_or_insert_default().keys.extend([key]),
+            None => parts.push(Part { store, chosen: Some(Chosen { keys: [key].into(), ..Chosen::default() }) }),
+        }
+    }
+    Ok(parts)
+}
+
+fn parts_of_person(pass: Pass, typed: &str, shared: &mut Vec<String>, errors: &mut Vec<String>) -> Result<Vec<Part>> {
+    let person = Person::parse(typed, &pass.env.directory.settings.routing).map_err(Error::usage)?;
+    let (mut parts, mut is_known) = (Vec::new(), false);
+    for store in pass.env.directory.stores(pass.agent)? {
+        let found = pass.env.catalog(&store).whereabouts(&person)?;
+        is_known |= !found.is_empty();
+        errors.extend(found.problems.iter().map(ToString::to_string));
+        shared.extend(found.shared.iter().map(ToString::to_string));
+        shared.extend(found.shared_without_key.iter().map(|transcript| transcript.session_id.to_string()));
+        if !found.own.is_empty() || !found.own_without_key.is_empty() {
+            parts.push(Part { store, chosen: Some(Chosen { keys: found.own, without_key: found.own_without_key }) });
+        }
+    }
+    if is_known { Ok(parts) } else { Err(Error::usage(person.describe_unknown())) }
+}
+
 /// `None` if the agent has never had a session.
-fn export_store(catalog: Catalog, agent_folder: &Path, errors: &mut Vec<String>) -> Result<Option<ExportedStore>> {
+fn export_store(
+    catalog: Catalog,
+    chosen: Option<Chosen>,
+    agent_folder: &Path,
+    errors: &mut Vec<String>,
+) -> Result<Option<ExportedStore>> {
     let transcripts = catalog.transcripts()?;
-    let keys: Vec<_> = transcripts.keys().collect();
-    if keys.is_empty() && transcripts.without_key().is_empty() && catalog.database()?.is_none() {
+    let (keys, without_key): (Vec<_>, _) = match &chosen {
+        Some(chosen) => (chosen.keys.iter().collect(), &chosen.without_key[..]),
+        None => (transcripts.keys().collect(), transcripts.without_key()),
+    };
+    if keys.is_empty() && without_key.is_empty() && catalog.database()?.is_none() {
         return Ok(None);
     }
     let mut writer = StoreWriter {
@@ -97,7 +172,7 @@ fn export_store(catalog: Catalog, agent_folder: &Path, errors: &mut Vec<String>)
             }
         }
     }
-    for transcript in transcripts.without_key() {
+    for transcript in without_key {
         writer.add_past(&catalog.snapshot()?, transcript);
     }
     let StoreWriter { folder, totals, listed, .. } = writer;

@@ -18,6 +18,7 @@ pub mod restore;
 pub mod retire;
 pub mod route;
 mod runner;
+pub mod search;
 pub mod send;
 pub mod sessions;
 pub mod spool;

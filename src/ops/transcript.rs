@@ -3,14 +3,16 @@
 use serde::Serialize;
 
 use super::{Located, Runner, locate, no_such_session};
-use crate::base::Result;
-use crate::catalog::{Catalog, Conversation, StoredTranscript};
+use crate::base::{Error, Result};
+use crate::catalog::{Conversation, StoredTranscript};
+use crate::config::StorePaths;
+use crate::jobs::Pass;
 use crate::journal::Outcome;
-use crate::model::SessionKey;
 use crate::model::time::Zone;
+use crate::model::{ConversationId, SessionKey};
 
 pub struct Request<'a> {
-    /// A key, with or without `agent:<id>:`; or else the session id of one transcript.
+    /// A key, with or without `agent:<id>:`; or else the id of one conversation, or the session id of one transcript.
     pub key: &'a str,
 }
 
@@ -29,25 +31,59 @@ pub struct Shown {
     pub errors: Vec<String>,
 }
 
+/// Some or all of the conversations in these transcripts, which are one key's.
+struct Found {
+    store: StorePaths,
+    transcripts: Vec<StoredTranscript>,
+    only: Option<ConversationId>,
+}
+
 pub fn transcript(runner: &Runner, request: &Request, sink: &mut impl Sink) -> Result<Shown> {
     runner.read("transcript", |pass| {
-        let Located { store, key } = locate(pass, request.key)?;
-        let catalog = pass.env.catalog(&store);
-        let transcripts = find(catalog, &key, request.key.trim())?;
-        let Some(first) = transcripts.first() else { return Err(no_such_session(&key)) };
-        sink.begin(first.key.as_ref(), &pass.env.directory.settings.zone);
-        let problems = catalog.each_conversation(transcripts, |conversation| sink.conversation(conversation))?;
+        let Found { store, transcripts, only } = find(pass, request.key)?;
+        let (key, zone) = (transcripts[0].key.clone(), &pass.env.directory.settings.zone);
+        let mut has_begun = false;
+        let problems = pass.env.catalog(&store).each_conversation(transcripts, |conversation| {
+            if only.as_ref().is_some_and(|only| *only != conversation.id) {
+                return Ok(());
+            }
+            if !std::mem::replace(&mut has_begun, true) {
+                sink.begin(key.as_ref(), zone);
+            }
+            sink.conversation(conversation)
+        })?;
+        if !has_begun {
+            return Err(Error::failed(format!(
+                "there is no conversation {}; without the number at its end, that id shows those that there are",
+                request.key.trim()
+            )));
+        }
         let outcome = if problems.is_empty() { Outcome::Done } else { Outcome::Partial };
         Ok(Shown { outcome, errors: problems.iter().map(ToString::to_string).collect() })
     })
 }
 
-fn find(catalog: Catalog, key: &SessionKey, session_id: &str) -> Result<Vec<StoredTranscript>> {
-    let (transcripts, snapshot) = (catalog.transcripts()?, catalog.snapshot()?);
-    let mut found = transcripts.of(&snapshot, key)?;
-    if found.is_empty() {
-        found = transcripts.all(&snapshot)?;
-        found.retain(|transcript| transcript.session_id == session_id);
+/// It gives at least one transcript. A key comes before an id, which any agent may have.
+fn find(pass: Pass, typed: &str) -> Result<Found> {
+    let located = locate(pass, typed);
+    if let Ok(Located { store, key }) = &located {
+        let catalog = pass.env.catalog(store);
+        let transcripts = catalog.transcripts()?.of(&catalog.snapshot()?, key)?;
+        if !transcripts.is_empty() {
+            return Ok(Found { store: store.clone(), transcripts, only: None });
+        }
     }
-    Ok(found)
+    let id = typed.trim();
+    let in_conversation_id = id.rsplit_once(':').filter(|(_, number)| number.parse::<u32>().is_ok());
+    let only = in_conversation_id.map(|_| ConversationId::new(id));
+    let session_id = in_conversation_id.map_or(id, |(session_id, _)| session_id);
+    for store in pass.env.directory.stores(pass.agent)? {
+        let catalog = pass.env.catalog(&store);
+        let mut transcripts = catalog.transcripts()?.all(&catalog.snapshot()?)?;
+        transcripts.retain(|transcript| transcript.session_id == session_id);
+        if !transcripts.is_empty() {
+            return Ok(Found { store, transcripts, only });
+        }
+    }
+    Err(no_such_session(&located?.key))
 }

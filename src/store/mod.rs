@@ -5,6 +5,7 @@ mod archives;
 mod cold;
 mod conversations;
 mod entries;
+mod event_scan;
 mod holds;
 mod import;
 mod pools;

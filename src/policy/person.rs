@@ -1,0 +1,129 @@
+//! One person, and which sessions are theirs alone.
+
+use super::admission::comparable;
+use super::ending::is_unattended;
+use super::routing::Routing;
+use super::turn;
+use crate::model::event::Event;
+use crate::model::ids::{canonical_channel, fold, non_blank};
+use crate::model::key;
+
+/// An id on a channel, with those that `identityLinks` joins to it.
+#[derive(Clone, Debug)]
+pub struct Person<'a> {
+    pub channel: String,
+    pub id: String,
+    /// Their name in `identityLinks`.
+    pub linked_name: Option<&'a str>,
+    routing: &'a Routing,
+}
+
+/// Someone who has written in a session, as far as it was recorded.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+pub struct Author {
+    pub channel: Option<String>,
+    pub id: Option<String>,
+    pub is_owner: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Share {
+    /// Nobody else has written there.
+    Own,
+    Shared,
+}
+
+impl Author {
+    pub fn known(channel: &str, id: &str) -> Self {
+        Self { channel: Some(canonical_channel(channel)), id: Some(id.to_owned()), is_owner: false }
+    }
+
+    /// `None` unless the event is a message that a human wrote.
+    pub fn of(event: &Event) -> Option<Self> {
+        let message = event.message().filter(|message| message.role().as_deref() == Some("user"))?;
+        let sender = turn::sender_of(&message);
+        if sender.id.is_none() && is_unattended(&message) {
+            return None;
+        }
+        let channel = sender.channel.map(|channel| canonical_channel(&channel));
+        Some(Self { channel, id: sender.id.map(Into::into), is_owner: sender.is_owner })
+    }
+}
+
+impl<'a> Person<'a> {
+    pub fn parse(typed: &str, routing: &'a Routing) -> Result<Self, String> {
+        let parts = typed.split_once(':').and_then(|(channel, id)| non_blank(channel).zip(non_blank(id)));
+        let Some((channel, id)) = parts else { return Err("write a person as CHANNEL:ID, such as telegram:42".into()) };
+        let channel = canonical_channel(channel);
+        let linked_name =
+            routing.linked_name(&channel, id).or_else(|| routing.linked_name(&channel, &comparable(&channel, id)));
+        Ok(Self { channel, id: id.to_owned(), linked_name, routing })
+    }
+
+    /// As `<channel>:<id>`, or bare where a link names no channel. The one that was asked for comes first.
+    pub fn ids(&self) -> Vec<String> {
+        let links = self.routing.identity_links.iter().filter(|link| Some(link.name.as_str()) == self.linked_name);
+        let asked_for = format!("{}:{}", self.channel, self.id);
+        let linked: Vec<_> =
+            links.flat_map(|link| &link.ids).filter(|id| fold(id) != fold(&asked_for)).cloned().collect();
+        [vec![asked_for], linked].concat()
+    }
+
+    /// For when no session has a trace of them.
+    pub fn describe_unknown(&self) -> String {
+        format!(
+            "no session shows {}:{}; `sessionwarden sessions --all-agents` lists the keys, and `transcript` each sender's id",
+            self.channel, self.id
+        )
+    }
+
+    pub fn has_id(&self, channel: &str, id: &str) -> bool {
+        (channel == self.channel && comparable(channel, id) == comparable(channel, &self.id))
+            || (self.linked_name.is_some() && self.routing.linked_name(channel, id) == self.linked_name)
+    }
+
+    /// An id with no channel is theirs if they have it on any.
+    pub fn is(&self, author: &Author) -> bool {
+        let Some(id) = &author.id else { return false };
+        match &author.channel {
+            Some(channel) => self.has_id(channel, id),
+            None => self.ids().iter().any(|own| self.has_id(&fold(own.split(':').next().unwrap_or_default()), id)),
+        }
+    }
+
+    /// Whether routing makes this key for their DMs. One without a channel may be another person's too.
+    pub fn is_named_by(&self, key: &str) -> bool {
+        let Some(dm) = key::direct(key).filter(|_| key::automation(key).is_none()) else { return false };
+        let peer =
+            [":thread:", ":topic:"].iter().find_map(|mark| dm.peer.split_once(mark)).map_or(dm.peer, |(peer, _)| peer);
+        // A key has lost its letter case.
+        let is_the_id = peer == fold(&self.id) && dm.channel.is_none_or(|channel| channel == self.channel);
+        let author = Author { channel: dm.channel.map(str::to_owned), id: Some(peer.to_owned()), is_owner: false };
+        self.linked_name == Some(peer) || is_the_id || self.is(&author)
+    }
+
+    /// `None` if they have no part in it. `key` is `None` for a transcript that no session claims.
+    pub fn share_in(&self, key: Option<&str>, authors: &[Author]) -> Option<Share> {
+        let is_named = key.is_some_and(|key| self.is_named_by(key));
+        // Not every record of an author has the channel.
+        let with_channel = |author: &Author| {
+            let of_same_id =
+                || authors.iter().filter(|other| other.id == author.id).find_map(|other| other.channel.clone());
+            let of_key = || key.and_then(key::channel).map(str::to_owned);
+            Author { channel: author.channel.clone().or_else(of_key).or_else(of_same_id), ..author.clone() }
+        };
+        let (theirs, mut others): (Vec<_>, Vec<_>) =
+            authors.iter().map(with_channel).partition(|author| self.is(author));
+        if is_named {
+            // In a person's DMs, a message with no sender is their own, or the operator's.
+            others.retain(|other| other.id.is_some() && !other.is_owner);
+        }
+        let is_room = key.is_some_and(key::is_room);
+        match (theirs.is_empty(), others.is_empty()) {
+            (true, true) => is_named.then_some(Share::Own),
+            (true, false) => (is_named && key.and_then(key::channel).is_some()).then_some(Share::Shared),
+            (false, true) if !is_room => Some(Share::Own),
+            (false, _) => Some(Share::Shared),
+        }
+    }
+}
