@@ -3,6 +3,7 @@
 //!
 //!     floor ingest DATABASE SPOOL_FOLDER
 //!     floor import DATABASE SESSIONS_FOLDER
+//!     floor search DATABASE TEXT
 
 use std::collections::HashMap;
 use std::error::Error;
@@ -24,8 +25,15 @@ const BATCH: usize = 5000;
 
 fn main() -> Result<()> {
     let args: Vec<String> = std::env::args().skip(1).collect();
-    let [work, database, folder] = &args[..] else { return Err("usage: floor ingest|import DATABASE FOLDER".into()) };
+    let [work, database, argument] = &args[..] else {
+        return Err("usage: floor ingest|import|search DATABASE ARGUMENT".into());
+    };
     let db = Connection::open(database)?;
+    if work == "search" {
+        let sql = "SELECT count(*) FROM transcript_events WHERE instr(event_json, ?)";
+        println!("{}", db.query_row(sql, [argument], |row| row.get::<_, i64>(0))?);
+        return Ok(());
+    }
     // Tuned as the worker's is.
     db.execute_batch("PRAGMA cache_size = -10240; PRAGMA wal_autocheckpoint = 4000")?;
     db.execute_batch(
@@ -33,7 +41,7 @@ fn main() -> Result<()> {
     )?;
     db.execute_batch(include_str!("../../src/store/starter.sql"))?;
     let now = chrono::Utc::now().timestamp_millis();
-    if work == "ingest" { ingest(&db, folder.as_ref(), now) } else { import(&db, folder.as_ref(), now) }
+    if work == "ingest" { ingest(&db, argument.as_ref(), now) } else { import(&db, argument.as_ref(), now) }
 }
 
 fn run(db: &Connection, sql: &str, values: impl rusqlite::Params) -> Result<()> {

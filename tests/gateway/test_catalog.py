@@ -1,4 +1,4 @@
-"""`transcript`, `export` and `status` agree on a store that the real gateway has worked on."""
+"""`transcript`, `search`, `export` and `status` agree on a store that the real gateway has worked on."""
 
 import collections
 import contextlib
@@ -93,6 +93,23 @@ def test_resets_rewinds_deletions_and_cold_storage(new_site):
     }
     spoken = [(role, text) for role, text in site.rpc.history(TALK) if role != "system"]
     assert messages(shown[TALK][-1]["events"]) == spoken
+
+    matches = site.worker.json("search", "#T-")["matches"]
+    assert [
+        (m["key"], m["state"], m["location"], *TAG.findall(m["excerpt"]), m["rewound"])
+        for m in matches
+        if m["role"] == "user"
+    ] == [
+        (COLD, "current", "cold-storage", "#t-frozen", False),
+        (GONE, "archive", "archive", "#t-gone-before", False),
+        (GONE, "archive", "archive", "#t-gone-after", False),
+        (TALK, "earlier", "database", "#t-talk-before", False),
+        (TALK, "current", "database", "#t-talk-after", False),
+        (TALK, "current", "database", "#t-regretted", True),
+        (TALK, "current", "database", "#t-instead", False),
+    ]
+    (one,) = site.worker.json("transcript", matches[1]["conversation"])["conversations"]
+    assert tags(one["events"]) == ["#t-gone-before"]
 
     (exported,) = site.worker.json("export", "out")["stores"]
     folder, in_export = site.home.path / "out/agents/main", collections.defaultdict(dict)

@@ -47,6 +47,7 @@ mod resets;
 mod retention;
 mod retire;
 mod rule_resets;
+mod search;
 mod spool;
 mod spool_limits;
 mod stale_marks;
