@@ -39,7 +39,7 @@ pub fn run(app: &App, args: &Args) -> Result<Outcome> {
         output::table(header, exported.stores.iter().map(row));
     }
     for name in &exported.shared {
-        output::warn(format!("export: left out {name}, as others have written there too"));
+        output::warn(format!("export: left out {name}, as it is shared with others"));
     }
     exported.errors.iter().for_each(|error| output::warn(format!("export: error: {error}")));
     Ok(exported.outcome)

@@ -51,7 +51,7 @@ pub struct Exported {
     pub dir: String,
     pub outcome: Outcome,
     pub stores: Vec<ExportedStore>,
-    /// Left out of a person's copy, as others have written there too: keys, and the session ids of transcripts with none.
+    /// Left out of a person's copy, as they are shared: keys, and the session ids of transcripts with none.
     pub shared: Vec<String>,
     pub errors: Vec<String>,
 }
