@@ -5,6 +5,7 @@ mod arrival;
 mod carry;
 mod control;
 mod direct;
+pub mod erase;
 mod gateway_status;
 pub mod import;
 pub mod installer;
@@ -46,7 +47,7 @@ use crate::model::{SessionId, SessionKey, Timestamp};
 use crate::policy::live::Plugin;
 use crate::policy::step::{Change, Step};
 use crate::policy::{Capabilities, GatewayState};
-use crate::store::{Reader, Stores};
+use crate::store::{Reader, Stores, Writer};
 
 /// What one job or command works with.
 #[derive(Clone, Copy)]
@@ -107,6 +108,14 @@ impl<'a> Env<'a> {
 
     pub fn read(&self, store: &StorePaths) -> Result<Option<Reader>> {
         self.directory.read_store(self.stores, store)
+    }
+
+    /// Takes the write lock whether a gateway runs or not. So it is only for rows that no session uses.
+    fn write_beside_gateway(&self, store: &StorePaths) -> Result<Writer> {
+        let missing = || Error::failed(format!("{} is gone", store.database.display()));
+        let writer = self.stores.for_writing(store)?.ok_or_else(missing)?.write()?;
+        direct::require_known(writer.schema, store)?;
+        Ok(writer)
     }
 
     pub fn access(&self, store: &StorePaths) -> Result<Access> {

@@ -25,3 +25,18 @@ pub fn quoted(path: &std::path::Path) -> String {
     let text = path.to_string_lossy();
     shlex::try_quote(&text).map_or_else(|_| text.to_string(), Into::into)
 }
+
+/// The text with `[erased]` in place of each of the words, wherever one is not part of a longer word or number.
+pub fn without_words(text: &str, words: &[&str]) -> String {
+    let mut text = text.to_owned();
+    for word in words.iter().filter(|word| !word.is_empty()) {
+        let starts: Vec<usize> = text.match_indices(word).map(|(start, _)| start).collect();
+        for start in starts.into_iter().rev() {
+            let end = start + word.len();
+            if !text[..start].ends_with(char::is_alphanumeric) && !text[end..].starts_with(char::is_alphanumeric) {
+                text.replace_range(start..end, "[erased]");
+            }
+        }
+    }
+    text
+}

@@ -3,6 +3,7 @@
 mod audit;
 mod cleanup;
 mod demo;
+mod erase;
 mod explain;
 mod export;
 mod generate;
@@ -125,6 +126,7 @@ enum CliCommand {
     #[command(after_help = "Example:\n  sessionwarden delete hook:deploy hook:test")]
     Delete(retire::Args),
     Move(moving::Args),
+    Erase(erase::Args),
     History(history::Args),
     Transcript(transcript::Args),
     Search(search::Args),
@@ -215,6 +217,7 @@ fn run(cli: Cli) -> Result<Outcome> {
         Some(CliCommand::Archive(args)) => retire::run(&app, Disposal::Archive, &args),
         Some(CliCommand::Delete(args)) => retire::run(&app, Disposal::Delete, &args),
         Some(CliCommand::Move(args)) => moving::run(&app, &args),
+        Some(CliCommand::Erase(args)) => erase::run(&app, &args),
         Some(CliCommand::History(args)) => history::run(&app, &args),
         Some(CliCommand::Transcript(args)) => transcript::run(&app, &args),
         Some(CliCommand::Search(args)) => search::run(&app, &args),

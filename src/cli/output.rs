@@ -55,6 +55,17 @@ pub fn warn(text: impl Display) {
     let _ = writeln!(io::stderr(), "{}", printable(&text.to_string()));
 }
 
+/// Fails unless the operator answers yes.
+pub fn ask(question: &str) -> Result<()> {
+    warn(format!("{question} [y/N]"));
+    let mut answer = String::new();
+    io::stdin().read_line(&mut answer)?;
+    match answer.trim().to_lowercase().as_str() {
+        "y" | "yes" => Ok(()),
+        _ => Err(crate::base::Error::failed("cancelled; nothing was changed")),
+    }
+}
+
 pub fn error(error: &crate::base::Error) {
     if logging::is_json() {
         tracing::error!("{}", printable(&error.to_string()));

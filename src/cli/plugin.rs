@@ -4,7 +4,7 @@ use std::io::{self, IsTerminal};
 use std::path::PathBuf;
 
 use super::{App, output};
-use crate::base::{Error, Result};
+use crate::base::Result;
 use crate::gateway::plugin::ID;
 use crate::journal::Outcome;
 use crate::ops::Runner;
@@ -101,13 +101,7 @@ impl Operator for Terminal<'_> {
         if self.args.dry_run || self.args.yes || !io::stdin().is_terminal() {
             return Ok(());
         }
-        output::warn("Go on? [y/N]");
-        let mut answer = String::new();
-        io::stdin().read_line(&mut answer)?;
-        match answer.trim().to_lowercase().as_str() {
-            "y" | "yes" => Ok(()),
-            _ => Err(Error::failed("cancelled; nothing was changed")),
-        }
+        output::ask("Go on?")
     }
 
     fn warn(&self, text: &str) {

@@ -5,7 +5,7 @@ use std::collections::HashSet;
 use serde::Serialize;
 
 use super::{Pass, Report};
-use crate::apply::{Applied, Env};
+use crate::apply::{Applied, Env, erase};
 use crate::base::Result;
 use crate::base::text::count;
 use crate::config::StorePaths;
@@ -128,6 +128,9 @@ pub fn sweep(env: Env, store: &StorePaths, request: &Request, report: &mut Repor
     }
     list_withheld(env, store, &plan, report);
     let results = env.carry_out(store, &mut plan.steps, report)?;
+    if planned.contains(&Action::Erase) {
+        erase::finish_erasures(env, store, report)?;
+    }
     let not_done = plan.steps.iter().enumerate().filter(|(position, _)| results.get(*position) != Some(&Applied::Done));
     let kept: HashSet<&SessionKey> =
         not_done.map(|(_, step)| step).chain(&plan.withheld).map(|step| step.key).collect();

@@ -4,6 +4,7 @@
 //! store, then settles the intent. After a crash, the intent's witnesses tell whether the store committed.
 
 mod effects;
+mod erase;
 mod erasures;
 mod history;
 mod kept;
@@ -22,6 +23,7 @@ use rusqlite::Connection;
 use rusqlite::backup::Backup;
 
 pub use effects::{Commit, Effects, Extent, Intent, Purge, Witness};
+pub use erase::Erasure;
 pub use history::{AgentRecord, ChangeKind, Record, Undo};
 pub use kept::KeptRows;
 pub use live::{Dispatch, Lifecycle, PendingCall};

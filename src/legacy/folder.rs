@@ -17,7 +17,7 @@ use crate::model::{Entry, Timestamp};
 use crate::store::ArchiveName;
 
 const ORIGINALS: &str = "imported";
-const REPAIRS: &str = "repairs.json";
+pub(super) const REPAIRS: &str = "repairs.json";
 
 fn is_sidecar(name: &str) -> bool {
     let checkpoint = name.strip_suffix(".jsonl").and_then(|stem| stem.rsplit_once(".checkpoint."));

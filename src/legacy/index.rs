@@ -2,7 +2,7 @@
 //! damaged entry must not cost its neighbours.
 
 use std::fs::File;
-use std::io::{self, BufRead, BufReader, Cursor, Read, Seek, SeekFrom};
+use std::io::{self, BufRead, BufReader, Cursor, Read, Seek, SeekFrom, Write};
 use std::path::{Path, PathBuf};
 
 use serde_json::value::RawValue;
@@ -130,6 +130,38 @@ impl Index {
         let text = self.go_to(position).and_then(|()| self.member_text()).at(&self.path)?;
         let changed = |_| Error::try_later("it changed during the import; run the import again");
         text.parse(&mut |_, _| {}).map(|(_, entry)| entry).map_err(changed).at(&self.path)
+    }
+
+    /// Writes the index as it is, in UTF-8, but for the entries at `positions`, which are in order.
+    pub fn copy_without(&mut self, positions: &[Position], out: &mut impl Write) -> io::Result<()> {
+        let mut from = 0;
+        // The comma after the last entry that stays has to go, if no other follows it.
+        let mut held_back = Vec::new();
+        for position in positions {
+            self.input.seek(SeekFrom::Start(from))?;
+            self.pass_on(position.offset - from, &mut held_back, out)?;
+            self.go_to(*position)?;
+            self.member_text()?;
+            from = self.at.offset;
+            if self.next_token()? == Some(b',') {
+                from = self.at.offset + 1;
+            } else if let Some(comma) = held_back.trim_ascii_end().strip_suffix(b",") {
+                held_back.truncate(comma.len());
+            }
+        }
+        out.write_all(&held_back)?;
+        self.input.seek(SeekFrom::Start(from))?;
+        io::copy(&mut self.input, out).map(drop)
+    }
+
+    /// Copies `length` bytes, and keeps back the last few of all that have come so far.
+    fn pass_on(&mut self, length: u64, held_back: &mut Vec<u8>, out: &mut impl Write) -> io::Result<()> {
+        const HELD_BACK: u64 = 4096;
+        if length > HELD_BACK {
+            out.write_all(&std::mem::take(held_back))?;
+            io::copy(&mut (&mut self.input).take(length - HELD_BACK), out)?;
+        }
+        (&mut self.input).take(length.min(HELD_BACK)).read_to_end(held_back).map(drop)
     }
 
     fn read_members(

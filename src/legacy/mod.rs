@@ -5,6 +5,7 @@
 
 mod delivery;
 mod entry;
+mod erase;
 pub mod export;
 mod fields;
 mod finding;
@@ -22,6 +23,7 @@ mod transcript;
 
 use std::path::PathBuf;
 
+pub use erase::Originals;
 pub use finding::{Findings, Flaw, lossy};
 pub use folder::{Folder, finished_imports};
 pub use manifest::{Damage, FoundAs, Item, Manifest, Unlisted};

@@ -3,6 +3,7 @@
 pub mod audit;
 pub mod cleanup;
 pub mod demo;
+pub mod erase;
 pub mod explain;
 pub mod export;
 mod filter;

@@ -13,6 +13,7 @@ pub mod consumption;
 pub mod delivery;
 pub mod dm_scope;
 pub mod ending;
+pub mod erase;
 pub mod facts;
 pub mod health;
 pub mod holds;

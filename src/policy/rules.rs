@@ -15,6 +15,8 @@ use crate::model::{AgentId, Span};
 pub enum Disposal {
     Archive,
     Delete,
+    /// Deleted, and then removed from every place that holds it.
+    Erase,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]

@@ -1,5 +1,6 @@
 //! The spool: a folder into which producers drop messages.
 
+mod erase;
 mod failed;
 mod file;
 mod format;
@@ -12,6 +13,7 @@ mod snapshot;
 mod taken;
 mod watcher;
 
+pub use erase::SpoolFindings;
 pub use failed::{Refused, SetAside, reasons, short_name};
 pub use file::{Opened, SpoolFile};
 pub use format::parse_message;

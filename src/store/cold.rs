@@ -77,6 +77,16 @@ impl Reader {
         Ok(())
     }
 
+    /// The file that holds the transcript, if it is in cold storage.
+    pub fn cold_file(&self, session_id: &SessionId) -> Result<Option<std::path::PathBuf>> {
+        if !self.has_table(TABLE)? {
+            return Ok(None);
+        }
+        let name: Option<String> =
+            self.db.value(&format!("SELECT archive_name FROM {TABLE} WHERE session_id = ?"), [session_id])?;
+        Ok(name.and_then(|name| Some(self.paths.artifacts.join(COLD_FOLDER).join(Path::new(&name).file_name()?))))
+    }
+
     /// The compressed size of each transcript in cold storage, by session id.
     pub fn cold_bytes(&self) -> Result<HashMap<SessionId, u64>> {
         if !self.has_table(TABLE)? {

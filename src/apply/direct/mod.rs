@@ -18,7 +18,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 pub(super) use import::DirectImport;
-pub(super) use writable::{require_known, require_writable};
+pub(super) use writable::{require_imported, require_known, require_writable};
 
 use super::lock::Lock;
 use super::{Applied, Applier, Env, Restored, RoutedMessage, recovery, witness};

@@ -5,7 +5,7 @@ use crate::base::{Context, Error, Result};
 use crate::config::StorePaths;
 use crate::store::Schema;
 
-pub(super) fn require_imported(paths: &StorePaths) -> Result<()> {
+pub fn require_imported(paths: &StorePaths) -> Result<()> {
     if crate::legacy::has_index(paths) {
         let index = paths.index.display();
         return Err(Error::try_later(format!("{index} has to be imported first; run `sessionwarden import`")));

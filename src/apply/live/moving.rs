@@ -5,7 +5,7 @@
 //! comes in between begins a new session and is answered; at the new key, the moved conversations are then its history.
 
 use super::pending::Safeguard;
-use super::restore::{CALL_LASTS, open_for_writing};
+use super::restore::CALL_LASTS;
 use super::{Live, system_now};
 use crate::apply::Applied;
 use crate::apply::moving::{Moving, RELEASED, released_entry};
@@ -36,7 +36,7 @@ impl Live<'_> {
             None => released_entry(self.env, moving)?,
         };
 
-        let writer = open_for_writing(self.env, moving.source)?;
+        let writer = self.env.write_beside_gateway(moving.source)?;
         let rest = writer.entry(moving.from)?.is_none().then_some(Belongings::OfHistory);
         moving.rekey(&writer, &windows, rest, self.env)?;
         writer.mend_placeholder(moving.to)?;

@@ -10,7 +10,7 @@ use std::time::{Duration, Instant};
 use super::view::lifecycle;
 use super::{Live, system_now};
 use crate::apply::restore::{self, ARCHIVED_SESSION, Comeback, changed_just_now};
-use crate::apply::{Applied, Env, Restored, direct, recovery};
+use crate::apply::{Applied, Env, Restored, recovery};
 use crate::base::{Context, Error, Result, crash};
 use crate::config::StorePaths;
 use crate::gateway::rpc::calls::Expected;
@@ -91,7 +91,7 @@ impl Live<'_> {
     ) -> Result<Applied> {
         let (key, store) = (&call.record.key.clone(), &self.view.store);
         crash::point("before-staging");
-        stage(open_for_writing(self.env, store)?, key, comeback).at(&store.database)?;
+        stage(self.env.write_beside_gateway(store)?, key, comeback).at(&store.database)?;
         crash::point("after-staging");
         let mut staged = comeback.staged();
         self.wait_for_index(key, staged.transcripts.iter().map(|new| &new.session_id).collect())?;
@@ -141,13 +141,6 @@ impl Live<'_> {
     }
 }
 
-pub(super) fn open_for_writing(env: Env, store: &StorePaths) -> Result<Writer> {
-    let missing = || Error::failed(format!("{} is gone", store.database.display()));
-    let writer = env.stores.for_writing(store)?.ok_or_else(missing)?.write()?;
-    direct::require_known(writer.schema, store)?;
-    Ok(writer)
-}
-
 fn stage(writer: Writer, key: &SessionKey, comeback: &mut dyn Comeback) -> Result<()> {
     let (began, rows) = (Cell::new(Instant::now()), Cell::new(0));
     comeback.stage(&writer, &|| {
@@ -183,7 +176,7 @@ pub(super) fn settle(env: Env, call: &PendingCall) -> Result<bool> {
         std::thread::sleep(POLL);
     }
     let mut effects = Effects { records: vec![call.record.clone()], ..Effects::default() };
-    let writer = open_for_writing(env, store)?;
+    let writer = env.write_beside_gateway(store)?;
     if writer.entry(key)?.is_some() {
         restore::finish(&writer, key, &staged, &mut effects)?;
     }
@@ -214,7 +207,7 @@ fn unstage(env: Env, store: &StorePaths, call: &PendingCall, staged: &Staged) ->
     if staged.transcripts.is_empty() || !store.database.exists() {
         return Ok(());
     }
-    let (key, writer) = (&call.record.key, open_for_writing(env, store)?);
+    let (key, writer) = (&call.record.key, env.write_beside_gateway(store)?);
     if writer.entry(key)?.is_none() {
         writer.vacate_node(key)?;
         writer.remove_leftovers(std::slice::from_ref(key), &[])?;

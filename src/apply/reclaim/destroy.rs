@@ -1,14 +1,23 @@
 //! Destroying the text that the limits have picked, and taking it out of the bytes of the file.
 
+use std::time::{Duration, Instant};
+
 use super::{direct_obstacle, measure};
-use crate::apply::{Applied, Direct, Env, Report};
+use crate::apply::{Applied, Direct, Env, Report, shrink};
 use crate::base::text::count;
-use crate::base::{Context, Result};
+use crate::base::{Context, Error, Result};
 use crate::config::StorePaths;
+use crate::gateway::Access;
 use crate::policy::budget::{self, Round, Text, Victim};
 use crate::policy::plan;
 use crate::policy::retention::Mode;
 use crate::policy::step::TranscriptUsers;
+use crate::store::Schema;
+
+/// Writing a store anew holds the write lock for 10 to 20 ms a MiB, and the gateway's own writes fail after 5 s.
+const LARGEST_BESIDE_GATEWAY: u64 = 100 << 20;
+/// After this it is called off, which leaves time for the rollback.
+const LONGEST_BESIDE_GATEWAY: Duration = Duration::from_millis(2500);
 
 /// What went, or would go.
 #[derive(Default)]
@@ -119,17 +128,45 @@ pub fn erase_if_due(env: Env, store: &StorePaths, report: &mut Report) -> Result
     if !env.journal.is_erasure_due(&store.agent)? {
         return Ok(());
     }
+    if env.read(store)?.is_none() {
+        return env.remember(|journal| journal.note_erased(&store.agent));
+    }
     let still_there = format!("agent {}: destroyed text is still in its file", store.agent);
     let length = || store.database.metadata().map_or(0, |file| file.len());
-    if let Some(why) = direct_obstacle(env, store)? {
+    let is_live = env.access(store)? == Access::Live;
+    if let Some(why) = if is_live { live_obstacle(env, store)? } else { direct_obstacle(env, store)? } {
         env.cannot(report, format!("{still_there}: {why}"));
     } else if env.dry_run.is_none() {
         let before = length();
-        Direct::open(env, store).and_then(|direct| direct.erase()).context(|| still_there)?;
+        let erased = if is_live { erase_beside_gateway(env, store) } else { Direct::open(env, store)?.erase() };
+        erased.context(|| still_there)?;
         report.changed = true;
         if length() < before {
             report.count("bytes-freed", (before - length()) as usize);
         }
     }
     Ok(())
+}
+
+/// Why the store cannot be written anew beside this gateway.
+fn live_obstacle(env: Env, store: &StorePaths) -> Result<Option<String>> {
+    let schema = env.read(store)?.map_or(Schema::Bare, |reader| reader.schema);
+    let is_ready = shrink::obstacle(&env.directory.gateway, store, schema).is_none()
+        && env.journal.purges(&store.agent)?.is_empty()
+        && measure(env, store)?.live_bytes <= LARGEST_BESIDE_GATEWAY;
+    if is_ready { Ok(None) } else { direct_obstacle(env, store) }
+}
+
+fn erase_beside_gateway(env: Env, store: &StorePaths) -> Result<()> {
+    let Some(database) = env.stores.for_writing(store)? else { return Ok(()) };
+    let began = Instant::now();
+    database.rewrite(&|| {
+        if began.elapsed() > LONGEST_BESIDE_GATEWAY || env.control.is_stopping() {
+            return Err(Error::try_later(
+                "writing it anew would hold the gateway up; run this again, or stop the gateway",
+            ));
+        }
+        Ok(())
+    })?;
+    env.journal.note_erased(&store.agent)
 }

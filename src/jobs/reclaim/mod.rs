@@ -7,7 +7,7 @@ pub use holdings::Holdings;
 pub use limits::{DiskBudget, enforce_limits};
 
 use super::{Pass, Report};
-use crate::apply::{Env, forget_lost_undo, reclaim};
+use crate::apply::{Env, erase, forget_lost_undo, reclaim};
 use crate::base::Result;
 use crate::base::text::count;
 use crate::config::StorePaths;
@@ -23,6 +23,16 @@ pub fn run(pass: Pass, store: &StorePaths, report: &mut Report) -> Result<()> {
 
 /// The journal's part, after the stores'.
 pub fn finish(pass: Pass, report: &mut Report) -> Result<()> {
+    // Not with each store's part, which is passed over while its store has not changed.
+    for agent in pass.env.journal.agents_with_erasures(erase::BY_RULE)? {
+        let store = pass.env.directory.layout.store(&agent);
+        if pass.agent.is_none_or(|only| *only == agent)
+            && let Err(error) = erase::finish_erasures(pass.env, &store, report)
+                .and_then(|()| reclaim::erase_if_due(pass.env, &store, report))
+        {
+            report.error(&error);
+        }
+    }
     let trimmed = reclaim::trim_history(pass.env)?;
     if trimmed > 0 {
         report.count("history-trimmed", trimmed);

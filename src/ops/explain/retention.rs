@@ -6,6 +6,7 @@ use super::when;
 use crate::model::Timestamp;
 use crate::policy::holds::{Actor, Hold, Outlook, Removal, Setting};
 use crate::policy::retention::{Action, Decision, Mode, Protection, Reason};
+use crate::policy::rules::Disposal;
 use crate::policy::{Session, Settings};
 
 #[derive(Debug, Serialize)]
@@ -82,8 +83,12 @@ impl Wording<'_> {
             (Action::Keep, None) => return vec![format!("Kept: {why}.")],
             (Action::Keep, Some(due)) => {
                 let (due, verb) = (when(due, settings, self.now), verb(self.outlook.worker_deletes));
+                let erases = |position: usize| settings.retention_rules[position].disposal == Some(Disposal::Erase);
+                let verb =
+                    if matches!(decision.reason, Reason::Rule(position) if erases(position)) { "erase" } else { verb };
                 format!("Kept until {due}: {why}. Then the worker {verb}s it.")
             }
+            (Action::Erase, _) => format!("The next pass erases it for good: {why}. The worker does it."),
             (action, _) if action.deletes() => {
                 format!("The next pass deletes it and archives its transcript: {why}. The worker does it.")
             }

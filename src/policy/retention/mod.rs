@@ -156,7 +156,7 @@ impl<'a> Planner<'a> {
         let archived = session.facts.is_archived();
         let rule = rule.filter(|&position| {
             protected_by.is_none_or(Protection::yields_to_rules)
-                && (!archived || rules[position].disposal == Some(Disposal::Delete))
+                && (!archived || matches!(rules[position].disposal, Some(Disposal::Delete | Disposal::Erase)))
         });
         let reason = match (rule, protected_by) {
             (Some(position), _) => Reason::Rule(position),
@@ -342,6 +342,9 @@ impl<'a> Planner<'a> {
     }
 
     fn action_by_age(&self, row: &Row) -> Action {
+        if self.disposal(row) == Some(Disposal::Erase) {
+            return Action::Erase;
+        }
         let deletes = deletes_by_age(row.session, self.disposal(row), self.capabilities);
         if deletes { Action::PruneStale } else { Action::ArchiveAge }
     }
@@ -350,7 +353,7 @@ impl<'a> Planner<'a> {
 /// Whether the session is deleted once it is too old. Otherwise it is archived. `chosen` is its rule's `action`.
 pub fn deletes_by_age(session: &Session, chosen: Option<Disposal>, capabilities: Capabilities) -> bool {
     let deletes = match chosen {
-        Some(chosen) => chosen == Disposal::Delete,
+        Some(chosen) => chosen != Disposal::Archive,
         None => key::automation(&session.key).is_some(),
     };
     deletes || !capabilities.can_archive()

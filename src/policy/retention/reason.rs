@@ -19,6 +19,7 @@ pub enum Action {
     ArchiveDashboard,
     ArchiveAge,
     ArchiveCap,
+    Erase,
 }
 
 impl Action {

@@ -1,6 +1,7 @@
 //! Removing sessions and transcripts, with the rows that do not cascade.
 
 mod cascade;
+mod erase;
 mod kept;
 mod rekey;
 

@@ -21,6 +21,8 @@ impl Store {
         let path = &self.paths.database;
         // A pooled connection would keep the copy in memory.
         let db = Connection::open_with_flags(path, READ_WRITE).at(path)?;
+        // Waiting for a reader to end holds the write lock, for which a gateway waits only 5 s.
+        db.busy_timeout(Duration::from_secs(1)).at(path)?;
         let (interrupt, (finished, running)) = (db.get_interrupt_handle(), mpsc::channel::<()>());
         std::thread::scope(|scope| {
             scope.spawn(move || {

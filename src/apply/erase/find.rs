@@ -1,0 +1,140 @@
+//! Finds every place that holds something of the sessions to erase. It changes nothing.
+
+use std::collections::{BTreeSet, HashSet};
+use std::path::{Path, PathBuf};
+
+use crate::apply::Env;
+use crate::base::text::without_words;
+use crate::base::{Context, Result};
+use crate::catalog::{FileKind, Location};
+use crate::config::StorePaths;
+use crate::journal::Erasure;
+use crate::legacy::{self, Item, Originals};
+use crate::model::{SessionId, SessionKey};
+use crate::policy::Facts;
+use crate::policy::admission::comparable;
+use crate::spool::{self, Queue, SpoolFindings};
+use crate::store::Reader;
+
+/// Fills in the transcripts, files and peers of `erasure.keys`. A rule's erasure leaves out a session that has begun
+/// since the deletion.
+pub fn add_traces(env: Env, store: &StorePaths, erasure: &mut Erasure) -> Result<()> {
+    let (catalog, keys) = (env.catalog(store), erasure.keys.iter().collect::<HashSet<_>>());
+    let by_history = env.journal.transcript_keys(&store.agent)?.into_iter();
+    let mut ids: BTreeSet<SessionId> = by_history.filter(|(_, key)| keys.contains(key)).map(|(id, _)| id).collect();
+    ids.extend(erasure.session_ids.iter().cloned());
+    let mut files = BTreeSet::from_iter(erasure.files.iter().cloned());
+    for originals in originals(env, store, erasure)? {
+        ids.extend(originals.session_ids);
+        files.extend(originals.files);
+    }
+    let (transcripts, snapshot) = (catalog.transcripts()?, catalog.snapshot()?);
+    for key in &keys {
+        for transcript in transcripts.of(&snapshot, key)? {
+            ids.insert(transcript.session_id);
+            if let Location::File(path) = transcript.location {
+                files.insert(path);
+            }
+        }
+    }
+    drop(snapshot);
+    if let Some(reader) = catalog.database()? {
+        add_from_database(&reader, erasure, &mut ids, &mut files).at(&store.database)?;
+    }
+    (erasure.session_ids, erasure.files) = (ids.into_iter().collect(), files.into_iter().collect());
+    Ok(())
+}
+
+fn add_from_database(
+    store: &Reader,
+    erasure: &mut Erasure,
+    ids: &mut BTreeSet<SessionId>,
+    files: &mut BTreeSet<PathBuf>,
+) -> Result<()> {
+    let keys: HashSet<&SessionKey> = erasure.keys.iter().collect();
+    for key in &keys {
+        ids.extend(store.windows(key)?.into_iter().map(|window| window.session_id));
+        // A damaged entry names nothing, and goes all the same.
+        ids.extend(store.entry(key).ok().flatten().iter().flat_map(|entry| Facts::of(entry).other_windows));
+        ids.extend(store.current_transcript(key)?);
+        erasure.peers.extend(store.peers(key)?);
+    }
+    for archive in store.archives()? {
+        if archive.key.is_some_and(|key| !keys.contains(&key)) {
+            ids.remove(&archive.session_id);
+        }
+    }
+    for id in ids.clone() {
+        let Some(window) = store.window(&id)? else { continue };
+        let is_anothers = !keys.contains(&window.key)
+            || store.other_holder(&id, &window.key)?.is_some_and(|holder| !keys.contains(&holder));
+        if is_anothers || (erasure.is_by_rule && store.current_transcript(&window.key)?.is_some()) {
+            ids.remove(&id);
+        } else {
+            files.extend(store.cold_file(&id)?);
+        }
+    }
+    Ok(())
+}
+
+/// What each finished import of the agent has kept of them.
+pub fn originals(env: Env, store: &StorePaths, erasure: &Erasure) -> Result<Vec<Originals>> {
+    let (layout, mut found) = (&env.directory.layout, Vec::new());
+    let (keys, ids): (HashSet<_>, HashSet<_>) = (erasure.keys.iter().collect(), erasure.session_ids.iter().collect());
+    let is_wanted =
+        |item: &Item| (item.agent == store.agent && keys.contains(&item.key)) || ids.contains(&item.session_id);
+    // An old index can hold other agents' sessions, and a session can have moved here from another agent.
+    let mut seen = HashSet::new();
+    for agent in layout.agents()? {
+        for index in layout.indexes(&agent).into_iter().filter(|index| seen.insert(index.clone())) {
+            for folder in legacy::finished_imports(&index)? {
+                found.push(Originals::find(&index, &folder, layout.owners(&agent, &index), is_wanted)?);
+            }
+        }
+    }
+    Ok(found)
+}
+
+/// Whether a file is named after one of the transcripts, in any of the ways in which gateways do that.
+fn is_named_after(path: &Path, ids: &HashSet<&str>) -> bool {
+    let name = path.file_name().unwrap_or_default().to_string_lossy();
+    let starts = [0].into_iter().chain(name.match_indices(['_', '.']).map(|(at, _)| at + 1));
+    let ends = || [".jsonl", ".trajectory", ".checkpoint.", "-topic-"].into_iter().filter_map(|mark| name.find(mark));
+    starts
+        .flat_map(|start| ends().map(move |end| start..end))
+        .any(|span| name.get(span).is_some_and(|id| ids.contains(id)))
+}
+
+/// The files to remove whole: archives, cold files, originals, and the gateway's copies of transcripts.
+pub fn files(env: Env, store: &StorePaths, erasure: &Erasure) -> Result<BTreeSet<PathBuf>> {
+    let ids = erasure.session_ids.iter().map(SessionId::as_str).collect();
+    let mut found = env.catalog(store).files()?;
+    found.retain(|file| !matches!(file.kind, FileKind::Database | FileKind::Wal) && is_named_after(&file.path, &ids));
+    let noted = erasure.files.iter().filter_map(|path| path.canonicalize().ok());
+    Ok(found.into_iter().map(|file| file.path).chain(noted).collect())
+}
+
+/// The messages that are bound for one of the sessions, or that the person wrote.
+pub fn spooled(env: Env, erasure: &Erasure) -> Result<SpoolFindings> {
+    let (queue, settings, words) = (Queue::at(&env.directory.paths), &env.directory.settings, erasure.words());
+    let is_erased = |json: &str| {
+        let Ok(mut message) = spool::parse_message(json, &settings.zone) else {
+            // A faulty one cannot say whose it is, so it has to name the key, or the channel and the id.
+            let has = |word: &str| without_words(json, &[word]) != json;
+            return words[..erasure.keys.len()].iter().any(|key| has(key))
+                || erasure.senders.iter().any(|(channel, id)| (channel.is_empty() || has(channel)) && has(id));
+        };
+        let is_theirs =
+            message.chat().and_then(|chat| Some((&chat.channel, chat.writer()?))).is_some_and(|(on, writer)| {
+                erasure.senders.iter().any(|(channel, id)| {
+                    (channel.is_empty() || channel == on) && comparable(on, id) == comparable(on, writer)
+                })
+            });
+        is_theirs
+            || settings
+                .route(&mut message, String::new)
+                .is_ok_and(|route| route.agent == erasure.agent && erasure.keys.contains(&route.key))
+    };
+    let folders = [&queue.failed, &queue.taken, &queue.new];
+    Queue::find_to_erase(&folders[..if erasure.is_by_rule { 1 } else { 3 }], is_erased)
+}

@@ -1,0 +1,81 @@
+//! `erase`: removes sessions, or all of one person's, for good.
+
+use std::io::{self, IsTerminal};
+
+use super::{App, output};
+use crate::base::{Error, Result};
+use crate::journal::Outcome;
+use crate::ops::erase::{Erase, Request, erase};
+
+/// Remove sessions for good, with their archives and every other copy. This cannot be undone
+#[derive(clap::Args)]
+#[command(after_help = "\
+Examples:
+  sessionwarden erase --person telegram:42 --dry-run
+  sessionwarden erase hook:deploy --yes")]
+pub struct Args {
+    /// Session keys, with or without agent:<id>:
+    #[arg(required_unless_present = "person")]
+    keys: Vec<String>,
+    /// Every session that is this person's alone, under any of their linked ids
+    #[arg(long, value_name = "CHANNEL:ID")]
+    person: Option<String>,
+    /// Only list the places
+    #[arg(long)]
+    dry_run: bool,
+    /// Do not ask before going on
+    #[arg(long, short)]
+    yes: bool,
+}
+
+pub fn run(app: &App, args: &Args) -> Result<Outcome> {
+    let request = |dry_run| Request { keys: args.keys.clone(), person: args.person.clone(), dry_run };
+    if !args.dry_run && !args.yes {
+        confirm(&erase(&app.runner, &request(true))?)?;
+    }
+    let result = erase(&app.runner, &request(args.dry_run))?;
+    if app.json {
+        output::json(&result)?;
+    } else {
+        print(&result, output::line);
+    }
+    Ok(result.outcome())
+}
+
+fn confirm(plan: &Erase) -> Result<()> {
+    if !io::stdin().is_terminal() {
+        return Err(Error::usage("an erasure cannot be undone; see what goes with --dry-run, then add --yes"));
+    }
+    print(plan, output::warn);
+    output::ask("Erase this for good?")
+}
+
+fn print(result: &Erase, say: fn(String)) {
+    let section = |title: &str, lines: Vec<String>| {
+        if !lines.is_empty() {
+            say(title.to_owned());
+            lines.into_iter().for_each(|line| say(format!("  {line}")));
+        }
+    };
+    let verb = match result.dry_run {
+        true => "Would erase",
+        false if result.unfinished.is_empty() => "Erased",
+        false => "Began to erase",
+    };
+    section(&format!("{verb}:"), result.sessions.iter().map(|session| session.key.to_string()).collect());
+    let places = result.places.iter().map(|place| format!("{}: {}", place.path.display(), place.what));
+    section(&format!("{verb} from:"), places.collect());
+    let left = result.left.iter().map(|left| format!("{}: {}", left.key, left.reason));
+    section("Left as they are; to erase one whole, name its key:", left.collect());
+    let mut remains = Vec::new();
+    for remainder in &result.remains {
+        remains.push(format!("{}: {}", remainder.path.display(), remainder.what));
+        remains.extend(remainder.command.iter().map(|command| format!("  {command}")));
+    }
+    section("Not ours to change, and may still hold their text or id:", remains);
+    let title = match result.dry_run {
+        true => "A real run could not finish now:",
+        false => "Not finished. The daemon finishes it, or `sessionwarden --run-once --job reclaim`:",
+    };
+    section(title, result.unfinished.clone());
+}

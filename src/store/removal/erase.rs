@@ -1,0 +1,61 @@
+//! The rows that a deletion leaves, and that an erasure takes too.
+
+use rusqlite::{Row, params};
+
+use crate::base::Result;
+use crate::base::sqlite::Sql;
+use crate::journal::Erasure;
+use crate::model::SessionKey;
+use crate::store::{Reader, Writer};
+
+/// Tables with no foreign key to a session, and their rows of the listed keys and transcripts.
+const UNTIED_ROWS: [(&str, &str); 5] = [
+    ("session_transcript_archives", "session_id IN ids"),
+    ("context_engine_turn_outbox", "session_id IN ids"),
+    ("session_goal_operations", "session_id IN ids OR session_key IN keys"),
+    ("message_tool_run_outcomes", "session_key IN keys"),
+    (
+        "session_canonical_validation_pending",
+        "session_key IN keys AND session_key NOT IN (SELECT session_key FROM session_nodes)",
+    ),
+];
+const LISTS: &str = "WITH keys AS (SELECT value FROM json_each(?1)), ids AS (SELECT value FROM json_each(?2))";
+
+impl Reader {
+    /// The ids of the people and rooms that the key's transcripts are linked to.
+    pub fn peers(&self, key: &SessionKey) -> Result<Vec<String>> {
+        let sql = "SELECT DISTINCT peer_id FROM session_windows JOIN session_conversations USING (session_id)
+            JOIN conversations USING (conversation_id) WHERE session_key = ?";
+        self.db.all(sql, [key], |row: &Row| row.get(0))
+    }
+
+    pub fn has_unused_address(&self, peers: &[String]) -> Result<bool> {
+        let sql = "SELECT 1 FROM conversations WHERE peer_id IN (SELECT value FROM json_each(?))
+            AND conversation_id NOT IN (SELECT conversation_id FROM session_conversations)";
+        self.db.any(sql, [serde_json::to_string(peers)?])
+    }
+
+    /// The sessions that this one spawned, or that were forked from it.
+    pub fn offspring(&self, key: &SessionKey) -> Result<Vec<SessionKey>> {
+        let sql = "SELECT session_key FROM session_nodes WHERE ? IN (spawned_by, parent_session_key, fork_source_session_key)";
+        self.db.all(sql, [key], |row: &Row| row.get(0))
+    }
+}
+
+impl Writer {
+    /// Call this once the transcripts are gone. An address stays while another session is linked to it.
+    pub fn remove_untied_rows(&self, erasure: &Erasure) -> Result<()> {
+        let (keys, ids) = (serde_json::to_string(&erasure.keys)?, serde_json::to_string(&erasure.session_ids)?);
+        for (table, condition) in UNTIED_ROWS {
+            if self.has_table(table)? {
+                self.db.run(&format!("{LISTS} DELETE FROM {table} WHERE {condition}"), [&keys, &ids])?;
+            }
+        }
+        self.remove_leftovers(&erasure.keys, &erasure.session_ids)?;
+        // A deletion has taken the links, so an address is known by its peer too: in the key, or as it was noted.
+        let sql = "DELETE FROM conversations WHERE conversation_id NOT IN (SELECT conversation_id FROM session_conversations)
+            AND (peer_id IN (SELECT value FROM json_each(?2))
+                OR EXISTS (SELECT 1 FROM json_each(?1) WHERE instr(lower(value) || ':', ':' || lower(peer_id) || ':')))";
+        self.db.run(sql, params![keys, serde_json::to_string(&erasure.peers)?]).map(drop)
+    }
+}
