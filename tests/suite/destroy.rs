@@ -1,6 +1,8 @@
 //! The limits that destroy text, and what `status` says of space. tests/gateway/test_destroy.py compares the
 //! limits with the gateway's own cleanup.
 
+mod erase;
+
 use serde_json::{Value, json};
 
 use crate::sandbox::*;

@@ -29,7 +29,10 @@ fn legacy_session(sandbox: &Sandbox, id: &str, text: &str) -> Value {
         json!({"type": "message", "id": "a", "parentId": null, "timestamp": iso(at), "message": {"role": "user", "content": text}}),
     ];
     for name in [format!("{id}.jsonl"), format!("{id}.trajectory.jsonl"), format!("{id}.jsonl.bak-1")] {
-        sandbox.write(&format!("agents/main/sessions/{name}"), lines.iter().map(|line| format!("{line}\n")).collect::<String>());
+        sandbox.write(
+            &format!("agents/main/sessions/{name}"),
+            lines.iter().map(|line| format!("{line}\n")).collect::<String>(),
+        );
     }
     json!({"sessionId": id, "updatedAt": at})
 }
@@ -44,7 +47,9 @@ fn scattered() -> Sandbox {
     });
     sandbox.write("agents/main/sessions/sessions.json", format!("{index:#}"));
     sandbox.ok("import");
-    sandbox.configure_worker(json!({"retention": {"rules": [{"key": dm_key(ID), "olderThan": "1m", "action": "delete"}]}}));
+    sandbox.configure_worker(
+        json!({"retention": {"rules": [{"key": dm_key(ID), "olderThan": "1m", "action": "delete"}]}}),
+    );
     sandbox.ok("cleanup");
     sandbox.configure_worker(json!({"reset": {"carry": 2}}));
     sandbox.ingest(&[dm(ID, "a", MARKER)]).exits(0);
@@ -54,7 +59,10 @@ fn scattered() -> Sandbox {
     let notice = json!({"kind": "system", "sessionKey": dm_key(ID), "text": MARKER});
     sandbox.ingest(&[notice, late(ID, MARKER), late("2", "set aside")]).exits(3);
     sandbox.spool(&[dm(ID, "b", MARKER), dm("2", "b", "waiting")]);
-    sandbox.spool_file("list.json", format!("{:#}", json!([dm("2", "c", "listed"), dm(ID, "c", MARKER), dm(ID, "d", MARKER)])));
+    sandbox.spool_file(
+        "list.json",
+        format!("{:#}", json!([dm("2", "c", "listed"), dm(ID, "c", MARKER), dm(ID, "d", MARKER)])),
+    );
     assert!(holders(&sandbox).len() >= 9, "{:?}", holders(&sandbox));
     sandbox
 }
@@ -116,13 +124,14 @@ fn beside_a_gateway_the_scrub_may_wait_and_is_then_made_by_the_next_pass() {
 #[test]
 fn links_are_followed_and_a_shared_session_is_left_unless_it_is_named() {
     let sandbox = Sandbox::new(json!({"identityLinks": {"ada": ["telegram:770011", "discord:880022"]}}));
-    let in_group = |sender: &str| {
-        json!({"channel": "telegram", "peer": {"kind": "group", "id": "-5"}, "sender": {"id": sender}, "text": "hello"})
-    };
+    let in_group = |sender: &str| json!({"channel": "telegram", "peer": {"kind": "group", "id": "-5"}, "sender": {"id": sender}, "text": "hello"});
     let on_discord = with(dm("880022", "a", MARKER), json!({"channel": "discord"}));
     sandbox.ingest(&[dm(ID, "a", MARKER), on_discord, in_group(ID), in_group("2")]).exits(0);
     sandbox.ok(ERASE).says("agent:main:telegram:group:-5: others have written there too");
-    assert_eq!((sandbox.active_keys(), sandbox.texts("telegram:group:-5").len()), (vec!["telegram:group:-5".into()], 2));
+    assert_eq!(
+        (sandbox.active_keys(), sandbox.texts("telegram:group:-5").len()),
+        (vec!["telegram:group:-5".into()], 2)
+    );
     sandbox.ok(&format!("{ERASE} telegram:group:-5"));
     assert_eq!(holders(&sandbox), [] as [PathBuf; 0]);
 }
@@ -130,8 +139,14 @@ fn links_are_followed_and_a_shared_session_is_left_unless_it_is_named() {
 #[test]
 fn an_unknown_name_or_a_held_session_changes_nothing() {
     let sandbox = Sandbox::new(json!({}));
-    sandbox.seed([("hook:a", json!({})), ("hook:held", json!({})), ("hook:pinned", json!({"pinnedAt": 5})), ("main", json!({}))]);
-    sandbox.configure_worker(json!({"retention": {"rules": [{"name": "legal", "key": "hook:held", "keep": "forever"}]}}));
+    sandbox.seed([
+        ("hook:a", json!({})),
+        ("hook:held", json!({})),
+        ("hook:pinned", json!({"pinnedAt": 5})),
+        ("main", json!({})),
+    ]);
+    sandbox
+        .configure_worker(json!({"retention": {"rules": [{"name": "legal", "key": "hook:held", "keep": "forever"}]}}));
     let before = sandbox.entries();
     sandbox.run("erase hook:a hook:b --yes").exits(2).says("nothing of agent:main:hook:b");
     sandbox.run("erase --person telegram:9 --yes").exits(2).says("no session shows telegram:9");
@@ -148,7 +163,9 @@ fn a_rule_erases_even_if_it_is_killed_after_the_deletion_and_spares_a_newer_sess
     for is_killed in [false, true] {
         let sandbox = Sandbox::new(json!({"reset": {"mode": "none"}}));
         sandbox.ingest(&[dm(ID, "a", MARKER), dm("3", "a", MARKER)]).exits(0);
-        sandbox.configure_worker(json!({"retention": {"rules": [{"kind": "direct", "olderThan": "9d", "action": "erase"}]}}));
+        sandbox.configure_worker(
+            json!({"retention": {"rules": [{"kind": "direct", "olderThan": "9d", "action": "erase"}]}}),
+        );
         sandbox.ok("explain").says("Then the worker erases it");
         sandbox.advance(10 * DAY);
         sandbox.ok("--run-once --dry-run").says("erase");
@@ -169,7 +186,7 @@ fn an_erasure_that_an_earlier_release_left_unfinished_is_finished() {
     sandbox.seed([(dm_key(ID), json!({"sessionId": "s1"}))]);
     sandbox.ok("--run-once --job reclaim");
     let journal = rusqlite::Connection::open(sandbox.state.join("sessionwarden/journal.sqlite")).unwrap();
-    journal.execute_batch(include_str!("../formats/5/erasure.sql")).unwrap();
+    journal.execute_batch(include_str!("../../formats/5/erasure.sql")).unwrap();
     drop(journal);
     sandbox.ok("--run-once --job reclaim").says("1 erased");
     assert_eq!(holders(&sandbox), [] as [PathBuf; 0]);
