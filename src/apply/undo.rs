@@ -6,6 +6,7 @@ use super::Env;
 use crate::base::{Context, Result};
 use crate::catalog::{Location, State, StoredTranscript};
 use crate::config::StorePaths;
+use crate::gateway::has_run_under_another_key;
 use crate::journal::{Effects, KeptRows, Record};
 use crate::model::event::{Event, EventKind};
 use crate::model::{AgentId, SessionId, SessionKey};
@@ -31,7 +32,10 @@ pub fn past(env: Env, store: &StorePaths, session: Option<&Session>) -> Result<P
     let transcripts = all.of(&snapshot, key)?;
     let mut continuable = HashSet::new();
     for transcript in &transcripts {
-        if transcript.location == Location::Database && !snapshot.is_anothers_current(transcript)? {
+        if transcript.location == Location::Database
+            && !snapshot.is_anothers_current(transcript)?
+            && !has_run_under_another_key(&env.directory.paths, &transcript.session_id, key)?
+        {
             continuable.insert(transcript.session_id.clone());
         }
     }

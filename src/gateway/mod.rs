@@ -25,4 +25,4 @@ pub use locks::{Holder, Locks};
 pub use owner::{DEFAULT_PORT, Gateway, Release, configured_port};
 pub use pairings::paired_senders;
 pub use router::Router;
-pub use ties::Ties;
+pub use ties::{Ties, has_run_under_another_key};

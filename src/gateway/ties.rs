@@ -7,7 +7,8 @@ use rusqlite::Row;
 
 use crate::base::sqlite::{self, Sql};
 use crate::base::{Context, Result};
-use crate::model::{SessionKey, Timestamp};
+use crate::config::Paths;
+use crate::model::{SessionId, SessionKey, Timestamp};
 use crate::policy::Session;
 use crate::policy::ties::Tie;
 
@@ -83,4 +84,16 @@ impl Ties {
         session.shared_ties = names.into_iter().filter_map(|name| self.by_name.get(name)).flatten().copied().collect();
         session.timer_ends_at = self.timers.get(&session.key).copied();
     }
+}
+
+/// The gateway notes under which key each transcript has had a turn, and fails every turn in it under another.
+pub fn has_run_under_another_key(paths: &Paths, session_id: &SessionId, key: &SessionKey) -> Result<bool> {
+    let path = paths.shared_database();
+    if !path.exists() {
+        return Ok(false);
+    }
+    let db = sqlite::open_for_reading(&path, sqlite::Locking::Never)?;
+    let sql = "SELECT 1 FROM worker_session_placements WHERE session_id = ? AND session_key != ?";
+    Ok(db.table_exists(None, "worker_session_placements").at(&path)?
+        && db.any(sql, rusqlite::params![session_id, key]).at(&path)?)
 }

@@ -130,7 +130,7 @@ impl Move<'_> {
         } else if self.has_board_or_members && to.session.is_some() {
             return Err(NoMove::LosesBoard);
         }
-        from.session.map_or(Ok(()), |session| self.check_session(session, capabilities, now))?;
+        from.session.map_or(Ok(()), |session| Self::check_session(session, now))?;
         if !capabilities.is_live() {
             Ok(())
         } else if self.changes_agent {
@@ -146,14 +146,14 @@ impl Move<'_> {
         }
     }
 
-    fn check_session(&self, session: &Session, capabilities: Capabilities, now: Timestamp) -> Result<(), NoMove> {
+    fn check_session(session: &Session, now: Timestamp) -> Result<(), NoMove> {
         if let Some(tie) = session.needs_gateway() {
             Err(NoMove::Tied(tie))
         } else if session.facts.model_locked {
             Err(NoMove::ModelLocked)
         } else if session.is_running(now) || session.has_running_child(now) || session.pending_input {
             Err(NoMove::Busy)
-        } else if session.cold && (self.changes_agent || capabilities.is_live()) {
+        } else if session.cold {
             Err(NoMove::Cold)
         } else {
             Ok(())

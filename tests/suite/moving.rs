@@ -58,12 +58,39 @@ fn the_session_goes_on_under_its_new_key_with_all_its_conversations() {
     }
 }
 
+/// As a gateway's turn in each of its transcripts would have.
+fn note_turns_under_the_old_key(sandbox: &Sandbox) {
+    sandbox.gateway_has_run("2026.9.6", 18);
+    let db = rusqlite::Connection::open(sandbox.state.join("state/openclaw.sqlite")).unwrap();
+    db.execute("CREATE TABLE worker_session_placements (session_id, session_key, state)", []).unwrap();
+    for id in sandbox.column(&format!("SELECT session_id FROM session_windows WHERE session_key = '{OLD}'")) {
+        db.execute("INSERT INTO worker_session_placements VALUES (?, ?, 'local')", [&id, OLD]).unwrap();
+    }
+}
+
+#[test]
+fn no_transcript_goes_on_under_an_id_that_the_gateway_knows_by_the_old_key() {
+    let sandbox = with_history();
+    note_turns_under_the_old_key(&sandbox);
+    let before = sandbox.entry(OLD);
+    sandbox.ok(&format!("move {OLD} direct:ada"));
+    assert_moved(&sandbox, "direct:ada");
+    let id = sandbox.entry("direct:ada")["sessionId"].clone();
+    assert_ne!(id, before["sessionId"]);
+    assert_eq!(serde_json::from_str::<Value>(&sandbox.events(&id)[0]).unwrap()["id"], id);
+
+    sandbox.ok(&format!("restore direct:ada --conversation {}", before["previousSessionId"].as_str().unwrap()));
+    assert_eq!(sandbox.texts("direct:ada"), ["earlier"]);
+    assert_ne!(sandbox.entry("direct:ada")["sessionId"], before["previousSessionId"]);
+}
+
 #[test]
 fn a_kill_at_any_step_loses_nothing_and_running_it_again_finishes() {
     for new in ["agent:main:direct:ada", "agent:work:telegram:direct:1"] {
         let points = ["after-intent", "after-store-commit", "after-move-in", "after-intent:2", "after-store-commit:2"];
         for point in &points[..if new.starts_with("agent:main") { 3 } else { 5 }] {
             let (sandbox, command) = (with_history(), format!("move {OLD} {new}"));
+            note_turns_under_the_old_key(&sandbox);
             sandbox.crash(&command, point);
             sandbox.run(&command);
             assert_moved(&sandbox, new);

@@ -30,8 +30,8 @@ fn fill_shared_database(sandbox: &Sandbox) {
     let db = Connection::open(sandbox.state.join("state/openclaw.sqlite")).unwrap();
     db.execute_batch(
         "CREATE TABLE subagent_runs (child_session_key, requester_session_key, payload_json);
-         CREATE TABLE worker_session_placements (session_key, state);
-         INSERT INTO worker_session_placements VALUES ('agent:main:direct:placed', 'active'), ('agent:main:direct:free', 'local');
+         CREATE TABLE worker_session_placements (session_key, state, session_id);
+         INSERT INTO worker_session_placements (session_key, state) VALUES ('agent:main:direct:placed', 'active'), ('agent:main:direct:free', 'local');
          CREATE TABLE current_conversation_bindings (target_session_key, status);
          INSERT INTO current_conversation_bindings VALUES ('agent:main:direct:bound', 'active');
          CREATE TABLE acp_sessions (session_key, session_id);

@@ -5,6 +5,7 @@ use super::{Direct, unchanged};
 use crate::apply::moving::{Moving, copy_files, copy_rows, released_entry};
 use crate::apply::recovery;
 use crate::base::{Error, Result, crash};
+use crate::gateway::has_run_under_another_key;
 use crate::journal::{Effects, Witness};
 use crate::model::{Entry, SessionId};
 use crate::store::removal::Belongings;
@@ -21,7 +22,8 @@ impl Direct<'_> {
         let files = copy_files(moving)?;
         let goes_on = self.batch(|writer, effects| {
             let source = env.read(moving.source)?.ok_or_else(|| moving.changed_just_now())?;
-            let entry = self.entry_to_move(moving, &source)?.filter(|_| matches!(writer.entry(moving.to), Ok(None)));
+            let mut entry =
+                self.entry_to_move(moving, &source)?.filter(|_| matches!(writer.entry(moving.to), Ok(None)));
             let belongings = if entry.is_some() { Belongings::OfSession } else { Belongings::OfHistory };
             let windows = if is_same_database {
                 window_ids(&source, moving)?
@@ -29,13 +31,16 @@ impl Direct<'_> {
                 copy_rows(moving, &source, writer, belongings, env.now())?
             };
             moving.rekey(writer, &windows, Some(belongings), env)?;
-            if let Some(entry) = &entry {
+            if let Some(entry) = &mut entry {
+                self.rename_if_taken(moving, writer, entry)?;
                 writer.put_entry(moving.to, entry)?;
             }
             writer.mend_placeholder(moving.to)?;
-            let arrived =
-                |session_id: &SessionId| Witness::Moved { session_id: session_id.clone(), key: moving.to.clone() };
-            effects.witnesses.extend(windows.first().map(arrived));
+            if let Some(first) = windows.first()
+                && let Some(window) = moving.arrived(writer, first)?
+            {
+                effects.witnesses.push(Witness::Moved { session_id: window.session_id, key: window.key });
+            }
             if is_same_agent {
                 moving.add_departure(env, effects);
             }
@@ -52,6 +57,20 @@ impl Direct<'_> {
             env.journal.record(&moving.source.agent, &effects)?;
         }
         Ok(goes_on)
+    }
+
+    fn rename_if_taken(&self, moving: &Moving, writer: &Writer, entry: &mut Entry) -> Result<()> {
+        let old = entry.session_id().unwrap_or_default();
+        if has_run_under_another_key(&self.env.directory.paths, &old, moving.to)? {
+            let new = moving.new_id_of(&old);
+            writer.rename_transcript(&old, &new)?;
+            if let Some(mut family) = entry.get::<Vec<SessionId>>("usageFamilySessionIds") {
+                family.iter_mut().filter(|id| **id == old).for_each(|id| id.clone_from(&new));
+                entry.set("usageFamilySessionIds", family);
+            }
+            entry.set("sessionId", new);
+        }
+        Ok(())
     }
 
     fn entry_to_move(&self, moving: &Moving, source: &Reader) -> Result<Option<Entry>> {
@@ -75,7 +94,8 @@ fn window_ids(store: &Reader, moving: &Moving) -> Result<Vec<SessionId>> {
 fn let_go(moving: &Moving, writer: &Writer, effects: &mut Effects, files: Vec<String>, target: &Direct) -> Result<()> {
     let (copy, mut removed) = (target.store.read()?, Removed::default());
     for session_id in window_ids(writer, moving)? {
-        if copy.events_held(&session_id)? < writer.events_held(&session_id)? {
+        let copy_id = moving.arrived(&copy, &session_id)?.map(|window| window.session_id).unwrap_or_default();
+        if copy.events_held(&copy_id)? < writer.events_held(&session_id)? {
             let (from, to) = (moving.from, moving.to);
             return Err(Error::failed(format!("{from} got a message just now, so it stays beside its copy, {to}")));
         }

@@ -26,9 +26,9 @@ pub fn copy_rows(
     writer.put_placeholder(key, &current, now)?;
     let mut problems = writer.put_back(&source.copy_archive_rows(key)?)?;
     for id in source.windows(key)?.into_iter().map(|window| window.session_id) {
-        if let Some(known) = writer.window(&id)? {
+        if let Some(known) = moving.arrived(writer, &id)? {
             // An interrupted move has brought it, and the session may have gone on there since.
-            if known.key != *moving.to || !has_last_event(source, writer, &id)? {
+            if known.key != *moving.to || !has_last_event(source, &id, writer, &known.session_id)? {
                 problems.push(format!("it has another transcript with the id {id}"));
             }
             continue;
@@ -52,17 +52,21 @@ pub fn copy_rows(
     Err(Error::failed(format!("{key} was not moved, as agent {agent}'s store cannot take it: {problems}")))
 }
 
-fn has_last_event(source: &Reader, target: &Reader, id: &SessionId) -> Result<bool> {
+fn has_last_event(source: &Reader, id: &SessionId, target: &Reader, copy: &SessionId) -> Result<bool> {
+    // The header may differ.
+    if source.events_held(id)? <= 1 {
+        return Ok(true);
+    }
     let (mut last, mut is_found) = (String::new(), false);
     source.scan_back(id, |json| {
         json.clone_into(&mut last);
         Ok(false)
     })?;
-    target.scan_back(id, |json| {
+    target.scan_back(copy, |json| {
         is_found = json == last;
         Ok(!is_found)
     })?;
-    Ok(is_found || last.is_empty())
+    Ok(is_found)
 }
 
 fn copy_events(source: &Reader, writer: &Writer, id: &SessionId, places: &[EventPlace], now: Timestamp) -> Result<()> {

@@ -7,6 +7,8 @@ mod copy;
 
 pub(super) use copy::{copy_files, copy_rows};
 
+use sha2::{Digest, Sha256};
+
 use super::undo::history_of;
 use super::{Direct, Env, Live, direct};
 use crate::base::{Error, Result};
@@ -16,8 +18,8 @@ use crate::gateway::Access;
 use crate::journal::{ChangeKind, Effects, Record};
 use crate::model::{Entry, SessionId, SessionKey};
 use crate::policy::Session;
-use crate::store::Writer;
 use crate::store::removal::Belongings;
+use crate::store::{Reader, Window, Writer};
 
 /// The `cause` of a record under the old key, once a running gateway has let go of the session. It holds the entry.
 pub(super) const RELEASED: &str = "released";
@@ -67,6 +69,18 @@ pub fn released_entry(env: Env, moving: &Moving) -> Result<Option<Entry>> {
 impl Moving<'_> {
     pub(super) fn changed_just_now(&self) -> Error {
         Error::try_later(format!("{} changed just now, and was not moved; run this again", self.from))
+    }
+
+    /// For a transcript that cannot keep its id. Each try at one move gives the same, so that a later one finds it.
+    pub(super) fn new_id_of(&self, session_id: &SessionId) -> SessionId {
+        let hash = Sha256::digest(format!("{session_id} {} {}", self.target.agent, self.to));
+        let bytes = std::array::from_fn(|position| hash[position]);
+        SessionId::new(uuid::Builder::from_random_bytes(bytes).into_uuid().to_string())
+    }
+
+    /// The window that a transcript has in the new store, under either id.
+    pub(super) fn arrived(&self, target: &Reader, session_id: &SessionId) -> Result<Option<Window>> {
+        Ok(target.window(&self.new_id_of(session_id))?.or(target.window(session_id)?))
     }
 
     /// Hands these windows to the new key, and unless a message has begun a session under the old one, all else.

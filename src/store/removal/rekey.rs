@@ -5,10 +5,11 @@ use rusqlite::{Row, params};
 use super::cascade::{ForeignKeys, NODES, WINDOWS, quoted, quoted_list};
 use crate::base::Result;
 use crate::base::sqlite::Sql;
-use crate::model::SessionKey;
+use crate::model::{SessionId, SessionKey};
 use crate::store::{Reader, Writer};
 
 const ARCHIVES: &str = "session_transcript_archives";
+const INDEX_OF_EVENTS: [&str; 2] = ["session_transcript_index_state", "session_transcript_active_events"];
 /// The gateway's triggers keep it.
 const TO_VALIDATE: &str = "session_canonical_validation_pending";
 
@@ -34,17 +35,55 @@ impl Reader {
 }
 
 impl Writer {
+    /// Until the commit.
+    fn defer_foreign_keys(&self) -> Result<()> {
+        Ok(self.db.pragma_update(None, "defer_foreign_keys", true)?)
+    }
+
+    /// Each with its table. Virtual tables, which have no root page, are left out.
+    fn columns_named(&self, names: [&str; 2]) -> Result<Vec<(String, String)>> {
+        let sql = "SELECT lower(t.name), c.name FROM sqlite_schema t, pragma_table_info(t.name) c
+            WHERE t.type = 'table' AND t.rootpage > 0 AND c.name IN (?, ?)";
+        self.db.all(sql, names, |row: &Row| row.try_into())
+    }
+
+    /// Gives a transcript another session id, in its header too. The gateway indexes it anew.
+    pub fn rename_transcript(&self, old: &SessionId, new: &SessionId) -> Result<()> {
+        self.defer_foreign_keys()?;
+        self.remove_leftovers(&[], std::slice::from_ref(old))?;
+        for (table, column) in self.columns_named(["session_id", "previous_session_id"])? {
+            let (name, column) = (quoted(&table), quoted(&column));
+            if INDEX_OF_EVENTS.contains(&table.as_str()) {
+                self.db.execute(&format!("DELETE FROM {name} WHERE {column} = ?"), [old])?;
+            } else if table != ARCHIVES {
+                self.db.execute(&format!("UPDATE {name} SET {column} = ?2 WHERE {column} = ?1"), [old, new])?;
+            }
+        }
+        let header = "json_set(event_json, '$.id', ?1)";
+        let size = if self.compresses_events() {
+            format!(", event_utf8_bytes = octet_length({header})")
+        } else {
+            String::new()
+        };
+        for sql in [
+            &format!(
+                "UPDATE transcript_events SET event_json = {header}{size}
+                 WHERE session_id = ?1 AND seq = 0 AND event_json ->> 'type' = 'session'"
+            ),
+            "UPDATE transcript_event_identities SET event_id = ?1 WHERE session_id = ?1 AND seq = 0 AND event_type = 'session'",
+        ] {
+            self.db.execute(sql, [new])?;
+        }
+        Ok(())
+    }
+
     /// Moves every row that names `from`, but for its node and windows. `to` must have a node.
     pub fn rekey_rows(&self, from: &SessionKey, to: &SessionKey, belongings: Belongings) -> Result<()> {
-        // A board's widgets name their tab by the key too. This lasts until the commit.
-        self.db.pragma_update(None, "defer_foreign_keys", true)?;
+        // A board's widgets name their tab by the key too.
+        self.defer_foreign_keys()?;
         let keys = ForeignKeys::of(self)?;
         let (of_key, of_transcript) = (keys.of_key(), keys.of_transcript());
-        // Virtual tables have no root page.
-        let sql = "SELECT lower(t.name), c.name FROM sqlite_schema t, pragma_table_info(t.name) c
-            WHERE t.type = 'table' AND t.rootpage > 0 AND c.name IN ('session_key', 'source_session_key')";
-        let columns: Vec<(String, String)> = self.db.all(sql, [], |row: &Row| row.try_into())?;
-        for (table, column) in columns {
+        for (table, column) in self.columns_named(["session_key", "source_session_key"])? {
             let is_of_session = of_key.contains_key(&table) && !of_transcript.contains_key(&table);
             if ![NODES, WINDOWS, TO_VALIDATE].contains(&table.as_str())
                 && (belongings == Belongings::OfSession || !is_of_session)

@@ -7,6 +7,7 @@ import pytest
 
 from harness.chats import dm
 from harness.releases import V8, V9
+from harness.site import WAY_IN_SECONDS
 from harness.waiting import wait_for
 
 pytestmark = pytest.mark.parametrize("running", [V9, V8], indirect=True)
@@ -35,7 +36,8 @@ def test_a_running_gateway_resumes_a_moved_session_under_its_new_key(site):
     talk(site, 701, "the moved secret")
     assert site.worker.json("move", dm(701), dm(702))["resumed"]
     assert_resumed(site, 701, 702, "the moved secret")
-    assert "the moved secret" not in next_prompt(site, 701)
+    next_prompt(site, 701)
+    assert not any("the moved secret" in text for _, text in site.rpc.history(dm(701)))
 
 
 @pytest.mark.long
@@ -88,7 +90,8 @@ def test_messages_aimed_at_a_move_are_answered_and_nothing_is_lost(site):
 def test_archive_and_delete_act_now_and_are_undone(site):
     for chat, command in ((705, "archive"), (706, "delete")):
         talk(site, chat, f"secret of {chat}")
-        wait_for(lambda c=command, k=dm(chat): not site.worker.run(c, k, code=None).returncode, command)
+        time.sleep(WAY_IN_SECONDS)
+        site.worker.run(command, dm(chat))
         assert dm(chat) not in site.rpc.sessions()
         site.worker.run("restore", dm(chat))
         assert f"secret of {chat}" in next_prompt(site, chat)
@@ -99,8 +102,11 @@ def test_moves_made_while_it_is_stopped_are_resumed_in_either_agent(site):
     site.rpc.turn("agent:second:main", "so that it has a store")
     for chat in (707, 709):
         talk(site, chat, "before the reset")
-        site.worker.run("reset", dm(chat))
-        site.worker.run("restore", dm(chat))
+    first_id = site.home.entries()[dm(707)]["sessionId"]
+    site.gateway.stop()
+    site.worker.run("reset", dm(707))
+    site.start()
+    for chat in (707, 709):
         talk(site, chat, f"secret of {chat}")
     site.gateway.stop()
     site.worker.run("move", dm(707), dm(708))
@@ -108,6 +114,10 @@ def test_moves_made_while_it_is_stopped_are_resumed_in_either_agent(site):
     site.add_agent("second", [709], **site.home.config["agents"]["entries"]["second"])
     site.start()
     assert_resumed(site, 707, 708, "secret of 707")
+    assert any("secret of 709" in text for _, text in site.rpc.history(dm(709, "second")))
     assert "secret of 709" in next_prompt(site, 709) and dm(709) not in site.home.entries()
+    site.wait_until_idle(dm(708))
+    site.worker.run("restore", dm(708), "--conversation", first_id)
+    assert "secret of 707" not in next_prompt(site, 708)
     site.wait_until_idle(dm(709, "second"))
     assert site.rpc.call("sessions.delete", key=dm(709, "second"))["deleted"]
