@@ -4,6 +4,7 @@ use rusqlite::Connection;
 use serde_json::json;
 use sessionwarden::internals::journal::{Identity, Journal};
 
+use crate::fake_gateway::{FakeGateway, SENDERS_TURN};
 use crate::sandbox::*;
 
 const THREAD: &str = "agent:main:slack:channel:c1:thread:17.2";
@@ -135,6 +136,54 @@ fn the_causes_of_format_4_are_read() {
     let history = sandbox.json("history")["history"].take();
     let causes: Vec<_> = history.as_array().unwrap().iter().map(|record| &record["cause"]).collect();
     assert_eq!(causes, ["spool", "spool", "manual", "archive-age", "prune-stale", "spool"]);
+}
+
+/// A hold, a reset that carried a message, a conversation resumed as a copy, and a failed turn. Also four crashes: in a
+/// live move, a turn through the plugin, a live restore, and between a direct move's two commits.
+fn format_5() -> Sandbox {
+    let sandbox = Sandbox::new(json!({"resetByType": {"direct": {"mode": "idle", "idleMinutes": 60}}}));
+    sandbox.configure_worker(json!({"gateway": {"grace": 0}}));
+    for (path, dump) in [
+        ("sessionwarden/journal.sqlite", include_str!("../formats/5/journal.sql")),
+        ("agents/main/agent/openclaw-agent.sqlite", include_str!("../formats/5/starter.sql")),
+    ] {
+        let db = Connection::open(sandbox.write(path, "")).unwrap();
+        db.execute_batch(&format!("PRAGMA foreign_keys = OFF; {dump}")).unwrap();
+    }
+    sandbox
+}
+
+#[test]
+fn the_moves_and_the_restore_that_were_under_way_in_sample_5_are_finished() {
+    let sandbox = format_5();
+    sandbox.ok("restore direct:staged");
+    assert_eq!(sandbox.texts("direct:staged").len(), 2);
+    sandbox.ok("history direct:new").says("moved it here from agent:main:direct:old");
+    assert_eq!(sandbox.json("move direct:released direct:resumed")["resumed"], true);
+    sandbox.assert_sound();
+}
+
+#[test]
+fn the_hold_the_note_and_the_copy_in_sample_5_are_known_as_ours() {
+    let sandbox = format_5();
+    assert_eq!(sandbox.json("explain hook:held")["sessions"][0]["retention"]["held"], true);
+    assert_eq!(sandbox.ok("transcript direct:copied").out.matches("direct:copied says 0").count(), 1);
+    // Had someone written since the reset, this would be refused.
+    sandbox.ok("restore direct:carried");
+    assert_eq!(sandbox.texts("direct:carried").len(), 2);
+}
+
+#[test]
+fn the_turns_in_sample_5_are_not_sent_again() {
+    let sandbox = format_5();
+    let gateway = FakeGateway::with_sessions(&sandbox);
+    sandbox.spool_file("in-flight.jsonl", include_str!("../formats/5/in-flight.jsonl"));
+    sandbox.write("sessionwarden/spool/failed/a.turn.json", include_str!("../formats/5/failed.turn.json"));
+    assert_eq!(sandbox.json("status")["spool"]["failedTurns"], 1);
+    sandbox.ok("spool retry --all");
+    sandbox.ok("--run-once --job spool-ingest").says("2 delivered");
+    assert_eq!((gateway.count(SENDERS_TURN), gateway.count("agent")), (0, 1));
+    assert_eq!(sandbox.texts("hook:failed").iter().filter(|text| text.contains("the question")).count(), 1);
 }
 
 #[test]
