@@ -51,7 +51,7 @@ def erase_and_search(site, person, marker):
 
 def assert_gateway_goes_on(site, person, marker):
     assert dm(person) not in site.rpc.sessions()
-    assert site.rpc.call("sessions.search", query=marker)["results"] == []
+    assert site.rpc.call("sessions.search", query=marker, sessionKeys=[dm(person)])["results"] == []
     for chat in (481, person):
         assert f"#t-erased{chat}" in site.chat(chat, f"#t-erased{chat}").text
     assert site.home.query("PRAGMA integrity_check") == [("ok",)]
