@@ -38,6 +38,12 @@ def on_copies(source: Path, home: Path, args: Sequence[str], times: int = 3) -> 
     return median(lambda: ours(fresh(home, source), *args), times)
 
 
+def floor_on_copies(source: Path, home: Path, mode: str, argument: Path) -> Cost:
+    """The floor, on a store that the gateway made."""
+    command: list[str | Path] = [os.environ["FLOOR_BIN"], mode, home / STORE, argument]
+    return median(lambda: measure(command, inputs.worker_env(fresh(home, source))))
+
+
 def against_the_gateway(score: Score, scratch: Path) -> None:
     source, home = inputs.legacy(scratch / "source", 5000, 20), scratch / "home"
     # A store in schema 23 can only come from the gateway. This also warms its compile cache.
@@ -48,22 +54,27 @@ def against_the_gateway(score: Score, scratch: Path) -> None:
 
     into_starter = on_copies(source, home, ["import"])
     into_schema = on_copies(with_schema, home, ["import"])
+    imported_rows = row_counts(home / STORE)
+    floor = floor_on_copies(with_schema, home, "import-23", home / SESSIONS)
+    assert row_counts(home / STORE) == imported_rows, "they wrote different rows"
     gateway = theirs(fresh(home, source), *GATEWAY_IMPORT)
     score.begin(
         "Import, 5,000 sessions of 20 events",
         gateway=gateway,
         starter=into_starter,
         schema_23=into_schema,
+        floor_23=floor,
     )
     score.at_least("times less CPU, into a starter", gateway.cpu / into_starter.cpu, 20)
-    score.at_least("times less CPU, into schema 23", gateway.cpu / into_schema.cpu, 10)
+    score.at_least("times less CPU, into schema 23", gateway.cpu / into_schema.cpu, 18)
+    score.at_most("times the floor's CPU, into schema 23", into_schema.cpu / floor.cpu, 2)
     score.at_most("MiB", max(into_starter.mebibytes, into_schema.mebibytes), 64)
 
     store = fresh(scratch / "store", home)
     for args, target in (
         (("sessions", "--json"), 100),
         (("sessions", "cleanup", "--dry-run", "--json"), 100),
-        (("sessions", "cleanup", "--enforce", "--json"), 30),
+        (("sessions", "cleanup", "--enforce", "--json"), 40),
     ):
         our_args = args[1:] if "cleanup" in args else args
         gateway = theirs(fresh(home, store), *args)
@@ -74,6 +85,14 @@ def against_the_gateway(score: Score, scratch: Path) -> None:
         score.begin(f"{' '.join(our_args)}, on the gateway's import", gateway=gateway, ours=worker)
         score.at_least("times less CPU", gateway.cpu / worker.cpu, target)
         score.at_most("MiB", worker.mebibytes, 64)
+
+    # `worker` and `home` are now those of `cleanup --enforce`.
+    cleaned_rows, plan = row_counts(home / STORE), scratch / "plan.json"
+    plan.write_text(ours(fresh(home, store), "cleanup", "--dry-run", "--json").output)
+    floor = floor_on_copies(store, home, "cleanup", plan)
+    assert row_counts(home / STORE) == cleaned_rows, "they left different rows"
+    score.begin("cleanup --enforce, against bare SQLite", floor=floor, ours=worker)
+    score.at_most("times the floor's CPU", worker.cpu / floor.cpu, 1.5)
 
 
 def against_the_floor(score: Score, scratch: Path) -> None:

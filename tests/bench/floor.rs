@@ -4,6 +4,11 @@
 //!     floor ingest DATABASE SPOOL_FOLDER
 //!     floor import DATABASE SESSIONS_FOLDER
 //!     floor search DATABASE TEXT
+//!     floor import-23 DATABASE SESSIONS_FOLDER
+//!     floor cleanup DATABASE PLAN
+
+#[path = "floor_schema_23.rs"]
+mod schema_23;
 
 use std::collections::HashMap;
 use std::error::Error;
@@ -26,7 +31,7 @@ const BATCH: usize = 5000;
 fn main() -> Result<()> {
     let args: Vec<String> = std::env::args().skip(1).collect();
     let [work, database, argument] = &args[..] else {
-        return Err("usage: floor ingest|import|search DATABASE ARGUMENT".into());
+        return Err("usage: floor ingest|import|search|import-23|cleanup DATABASE ARGUMENT".into());
     };
     let db = Connection::open(database)?;
     if work == "search" {
@@ -36,11 +41,22 @@ fn main() -> Result<()> {
     }
     // Tuned as the worker's is.
     db.execute_batch("PRAGMA cache_size = -10240; PRAGMA wal_autocheckpoint = 4000")?;
+    let now = chrono::Utc::now().timestamp_millis();
+    if work == "import-23" || work == "cleanup" {
+        db.execute_batch(
+            "PRAGMA synchronous = FULL; PRAGMA foreign_keys = ON; PRAGMA temp_store = MEMORY; BEGIN IMMEDIATE",
+        )?;
+        let folder = Path::new(database).with_file_name("../sessions");
+        return if work == "cleanup" {
+            schema_23::cleanup(&db, argument.as_ref(), &folder, now)
+        } else {
+            schema_23::import(&db, argument.as_ref(), now)
+        };
+    }
     db.execute_batch(
         "PRAGMA auto_vacuum = INCREMENTAL; PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; BEGIN IMMEDIATE",
     )?;
     db.execute_batch(include_str!("../../src/store/starter.sql"))?;
-    let now = chrono::Utc::now().timestamp_millis();
     if work == "ingest" { ingest(&db, argument.as_ref(), now) } else { import(&db, argument.as_ref(), now) }
 }
 
@@ -184,16 +200,22 @@ struct Listed<'a> {
     last_to: Option<&'a str>,
 }
 
+impl Listed<'_> {
+    fn path(&self, folder: &Path) -> PathBuf {
+        let named = self.session_file.as_deref().and_then(Path::file_name).map(|name| folder.join(name));
+        named.unwrap_or_else(|| folder.join(format!("{}.jsonl", self.session_id)))
+    }
+}
+
 fn import(db: &Connection, folder: &Path, now: i64) -> Result<()> {
-    let (index_file, kept) = (folder.join("sessions.json"), folder.with_file_name("imported"));
+    let index_file = folder.join("sessions.json");
     let index = fs::read_to_string(&index_file)?;
     let (mut files, mut events) = (Vec::new(), 0);
     for (key, entry) in serde_json::from_str::<indexmap::IndexMap<&str, &RawValue>>(&index)? {
         let listed: Listed = serde_json::from_str(entry.get())?;
         put_session(db, key, listed.session_id, entry.get(), now)?;
         begin_transcript(db, listed.session_id, listed.last_to, now)?;
-        let named = listed.session_file.as_deref().and_then(Path::file_name).map(|name| folder.join(name));
-        let path = named.unwrap_or_else(|| folder.join(format!("{}.jsonl", listed.session_id)));
+        let path = listed.path(folder);
         for (seq, line) in (0..).zip(fs::read_to_string(&path)?.lines()) {
             put_event(db, listed.session_id, seq, &serde_json::from_str(line)?, None, line, now)?;
             events += 1;
@@ -205,6 +227,11 @@ fn import(db: &Connection, folder: &Path, now: i64) -> Result<()> {
         }
     }
     db.execute_batch("COMMIT")?;
+    put_away(folder, &files, index_file)
+}
+
+fn put_away(folder: &Path, files: &[PathBuf], index_file: PathBuf) -> Result<()> {
+    let kept = folder.with_file_name("imported");
     fs::create_dir(&kept)?;
     Ok(files
         .iter()

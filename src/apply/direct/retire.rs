@@ -16,10 +16,12 @@ const LARGE_EVENTS: i64 = 3000;
 /// Their archives are synced at the end of the batch, under the write lock. On a spinning disk each costs a seek.
 const MAX_DELETIONS: usize = 64;
 
-/// What a batch has removed, for the rows that do not cascade.
+/// What a batch removes. Call [`Self::finish`] before the commit.
 #[derive(Default)]
 pub(super) struct Removed {
     keys: Vec<SessionKey>,
+    /// Those of `keys` that go whole, at the end of the batch.
+    small_keys: Vec<SessionKey>,
     session_ids: Vec<SessionId>,
 }
 
@@ -81,7 +83,8 @@ impl Removed {
                 transcripts.own.into_iter().map(|window| Purge { key: window.key, session_id: window.session_id }),
             );
         } else {
-            writer.remove_node(key)?;
+            writer.mark_for_removal(key)?;
+            self.small_keys.push(key.to_owned());
             self.session_ids.extend(transcripts.own.into_iter().map(|window| window.session_id));
         }
         self.keys.push(key.to_owned());
@@ -94,6 +97,7 @@ impl Removed {
     }
 
     pub fn finish(self, writer: &Writer, effects: &mut Effects) -> Result<()> {
+        writer.remove_nodes(&self.small_keys, &self.session_ids)?;
         writer.remove_leftovers(&self.keys, &self.session_ids)?;
         effects.deleted.extend(self.keys);
         Ok(())

@@ -5,6 +5,7 @@ mod erase;
 mod kept;
 mod rekey;
 
+use rusqlite::config::DbConfig::SQLITE_DBCONFIG_ENABLE_FKEY;
 use rusqlite::{Row, params};
 
 pub use kept::{EventPlace, RowCopier};
@@ -26,7 +27,41 @@ const BULKY_TABLES: [&str; 4] = [
     "acp_parent_stream_events",
 ];
 
+/// The events, and before them the two tables that refer to each of them.
+const EVENT_TABLES: [&str; 3] =
+    ["transcript_event_identities", "session_transcript_active_events", "transcript_events"];
+
 impl Writer {
+    /// Makes the key count as having no session, until [`Self::remove_nodes`] takes it in the same transaction.
+    pub fn mark_for_removal(&self, key: &SessionKey) -> Result<()> {
+        self.db.run("UPDATE session_nodes SET entry_valid = -1 WHERE session_key = ?", [key]).map(drop)
+    }
+
+    /// As [`Self::remove_node`] for each key. `session_ids` are transcripts that go with them.
+    pub fn remove_nodes(&self, keys: &[SessionKey], session_ids: &[SessionId]) -> Result<()> {
+        // Following the foreign keys of each single event is over a third of the work. So where the schema has none but
+        // those that we know, the events go first, without them. The cascades then take all the rest.
+        let other_references = "SELECT 1 FROM sqlite_schema WHERE type = 'table' AND name NOT IN (?, ?, ?)
+            AND (sql LIKE '%REFERENCES%transcript_event%' OR sql LIKE '%REFERENCES%active_events%')";
+        if !keys.is_empty() && !self.db.any(other_references, EVENT_TABLES)? {
+            self.db.set_db_config(SQLITE_DBCONFIG_ENABLE_FKEY, false)?;
+            let removed = self.remove_events(session_ids);
+            self.db.set_db_config(SQLITE_DBCONFIG_ENABLE_FKEY, true)?;
+            removed?;
+        }
+        keys.iter().try_for_each(|key| self.remove_node(key))
+    }
+
+    fn remove_events(&self, session_ids: &[SessionId]) -> Result<()> {
+        for table in EVENT_TABLES {
+            if self.has_table(table)? {
+                let mut delete = self.db.prepare_cached(&format!("DELETE FROM {table} WHERE session_id = ?"))?;
+                session_ids.iter().try_for_each(|id| delete.execute([id]).map(drop))?;
+            }
+        }
+        Ok(())
+    }
+
     /// Gives a transcript to another key that names it, so that it outlives its first owner.
     pub fn hand_over_window(&self, session_id: &SessionId, heir: &SessionKey) -> Result<()> {
         self.db
