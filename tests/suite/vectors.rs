@@ -1,4 +1,4 @@
-//! The answers of real gateways. "Difference N" is from docs/rules.md.
+//! The answers of real gateways. "Difference N" is from docs/gateways.md.
 
 use std::collections::{BTreeMap, HashSet};
 
