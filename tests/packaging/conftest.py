@@ -54,6 +54,14 @@ def assert_demo_runs(binary, tmp_path):
     assert list(home.glob("sessionwarden-demo-*/agents/main/agent/openclaw-agent.sqlite"))
 
 
+def assert_carries_the_plugin(binary, tmp_path):
+    def files(folder):
+        return {file.name: file.read_bytes() for file in folder.glob("[!.]*")}
+
+    run(binary, "plugin", "write", tmp_path / "plugin", cwd=tmp_path, env={"HOME": tmp_path})
+    assert files(tmp_path / "plugin") == files(SOURCE / "plugin")
+
+
 @pytest.fixture(scope="session")
 def binary(tmp_path_factory):
     if not FULL:

@@ -5,7 +5,7 @@ import re
 
 import pytest
 
-from conftest import FULL, SOURCE, TARGET, assert_demo_runs, run
+from conftest import FULL, SOURCE, TARGET, assert_carries_the_plugin, assert_demo_runs, run
 
 needs_builds = pytest.mark.skipif(not FULL, reason="compiles; run packaging/check --full")
 
@@ -13,6 +13,7 @@ needs_builds = pytest.mark.skipif(not FULL, reason="compiles; run packaging/chec
 def test_the_debian_package_runs_the_demo(installed, tmp_path):
     assert run("dpkg", f"--root={installed}", "--verify", "sessionwarden") == ""
     assert_demo_runs(installed / "usr/bin/sessionwarden", tmp_path)
+    assert_carries_the_plugin(installed / "usr/bin/sessionwarden", tmp_path)
 
 
 def test_the_debian_package_has_manual_pages_and_completions(installed):
@@ -60,10 +61,14 @@ def cargo_install(root, *source):
 
 @needs_builds
 def test_an_install_from_the_crate_runs_the_demo(crate, tmp_path):
-    assert_demo_runs(cargo_install(tmp_path, "--path", crate), tmp_path)
+    binary = cargo_install(tmp_path, "--path", crate)
+    assert_demo_runs(binary, tmp_path)
+    assert_carries_the_plugin(binary, tmp_path)
 
 
 @needs_builds
 def test_an_install_from_a_git_url_runs_the_demo(tmp_path):
     run("git", "clone", "--bare", SOURCE, tmp_path / "source.git")
-    assert_demo_runs(cargo_install(tmp_path, "--git", (tmp_path / "source.git").as_uri()), tmp_path)
+    binary = cargo_install(tmp_path, "--git", (tmp_path / "source.git").as_uri())
+    assert_demo_runs(binary, tmp_path)
+    assert_carries_the_plugin(binary, tmp_path)
