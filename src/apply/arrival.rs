@@ -10,7 +10,7 @@ use crate::journal::{ChangeKind, Record, Undo};
 use crate::model::{SessionId, SessionKey, Worded};
 use crate::policy::arrival::notices::{self, NoticeQueue};
 use crate::policy::arrival::{Arrival, Decision, Draft, Effect, Logged, Stored};
-use crate::store::new_id;
+use crate::store::new_session_id;
 
 /// One agent's sessions. Each is opened, and then closed before the next.
 pub(super) trait Sessions {
@@ -72,7 +72,7 @@ pub(super) fn deliver(
         if let Some(stored) = &mut stored {
             env.directory.ties()?.mark(&mut stored.session);
         }
-        let mut draft = Draft::new(key, stored, sessions.notices(key)?, env.now(), new_id);
+        let mut draft = Draft::new(key, stored, sessions.notices(key)?, env.now(), || new_session_id().into());
         for (number, &position) in positions.iter().enumerate() {
             let applied = take(env, sessions, &mut draft, routed_messages[position].arrival())?;
             if matches!(applied, Applied::Busy(_)) {

@@ -36,13 +36,13 @@ struct Version {
 impl Catalog<'_> {
     /// One for each session, in the same order. Give it all of the store's, as an outage shows only across them.
     /// An archived session, and a transcript that is in cold storage or cannot be read, show nothing.
-    pub fn endings(&self, sessions: &[Session], cache: &EndingCache) -> Result<Vec<Ending>> {
+    pub fn endings(&self, sessions: &[Session], cache: Option<&EndingCache>) -> Result<Vec<Ending>> {
         let (reader, files, now) = (self.database()?, self.legacy_files(), self.clock.now());
         let changes = match &reader {
-            Some(reader) => reader.transcript_changes().at(&self.store.database)?,
-            None => HashMap::new(),
+            Some(reader) if cache.is_some() => reader.transcript_changes().at(&self.store.database)?,
+            _ => HashMap::new(),
         };
-        let mut known = cache.0.lock().remove(&self.store.agent).unwrap_or_default();
+        let mut known = cache.and_then(|cache| cache.0.lock().remove(&self.store.agent)).unwrap_or_default();
         let (mut kept, mut endings) = (HashMap::new(), Vec::with_capacity(sessions.len()));
         let mut read_count = 0;
         for session in sessions {
@@ -73,10 +73,12 @@ impl Catalog<'_> {
                 }
             };
             endings.push(ending.clone());
-            kept.insert(id.clone(), Known { version, ending });
+            kept.extend(cache.map(|_| (id.clone(), Known { version, ending })));
         }
         tracing::debug!(agent = self.store.agent.as_str(), count = read_count, "read the ends of transcripts");
-        cache.0.lock().insert(self.store.agent.clone(), kept);
+        if let Some(cache) = cache {
+            cache.0.lock().insert(self.store.agent.clone(), kept);
+        }
         ending::excuse_shared_refusals(&mut endings);
         Ok(endings)
     }

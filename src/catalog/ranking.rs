@@ -42,12 +42,11 @@ pub struct Ranked {
     pub rank: f64,
 }
 
-#[derive(Default)]
-pub struct Ranking {
+pub struct Ranking<T> {
     /// How many match, before the limit.
     pub total: usize,
     /// In no order. The first `limit` are among them.
-    pub sessions: Vec<Ranked>,
+    pub sessions: Vec<T>,
     /// Damaged entries.
     pub problems: Vec<Error>,
 }
@@ -55,12 +54,13 @@ pub struct Ranking {
 type Noted = HashMap<SessionKey, NotedActivity>;
 
 impl Catalog<'_> {
-    pub fn ranked(&self, query: &Query) -> Result<Ranking> {
+    /// Only what `keep` makes of each session is held.
+    pub fn ranked<T>(&self, query: &Query, keep: impl Fn(Ranked) -> T) -> Result<Ranking<T>> {
         let (noted, snapshot) = (self.noted_activity()?, self.snapshot()?);
         let indexed = self.winners_in_index(&snapshot)?;
-        let mut ranking = Ranking::default();
+        let mut ranking = Ranking { total: 0, sessions: Vec::new(), problems: Vec::new() };
         if let Some(reader) = &snapshot.reader {
-            ranking = self.rank_database(reader, query, &noted, &indexed).at(&self.store.database)?;
+            ranking = self.rank_database(reader, query, &noted, &indexed, &keep).at(&self.store.database)?;
         }
         for StoredSession { mut session, entry } in indexed {
             session.noted = noted.get(&session.key).copied();
@@ -68,19 +68,25 @@ impl Catalog<'_> {
                 let file = legacy::transcript_path(self.store, &entry).and_then(|path| path.metadata().ok());
                 let bytes = file.map_or(0, |file| file.len());
                 ranking.total += 1;
-                ranking.sessions.push(Ranked { rank: self.rank(query.order, &session, bytes), session, entry, bytes });
+                ranking.sessions.push(keep(Ranked {
+                    rank: self.rank(query.order, &session, bytes),
+                    session,
+                    entry,
+                    bytes,
+                }));
             }
         }
         Ok(ranking)
     }
 
-    fn rank_database(
+    fn rank_database<T>(
         &self,
         store: &Reader,
         query: &Query,
         noted: &Noted,
         indexed: &[StoredSession],
-    ) -> Result<Ranking> {
+        keep: &impl Fn(Ranked) -> T,
+    ) -> Result<Ranking<T>> {
         store.shrink_cache()?;
         let cold = store.cold_bytes()?;
         let bytes_of = |id: &SessionId| cold.get(id).map_or_else(|| store.bytes_of(id), |bytes| Ok(*bytes));
@@ -109,12 +115,17 @@ impl Catalog<'_> {
         ranks.retain(|(key, _)| !replaced.contains(key));
         ranks.sort_unstable_by(|(a_key, a), (b_key, b)| b.total_cmp(a).then_with(|| a_key.cmp(b_key)));
 
-        let mut ranking = Ranking { total: ranks.len(), ..Ranking::default() };
+        let mut ranking = Ranking { total: ranks.len(), sessions: Vec::new(), problems: Vec::new() };
         for (key, rank) in ranks.into_iter().take(query.limit) {
             match store.entry(&key) {
                 Ok(Some(entry)) => {
                     let session = Session { noted: noted.get(&key).copied(), ..Session::new(key, Facts::of(&entry)) };
-                    ranking.sessions.push(Ranked { bytes: bytes_of(&session.facts.session_id)?, session, entry, rank });
+                    ranking.sessions.push(keep(Ranked {
+                        bytes: bytes_of(&session.facts.session_id)?,
+                        session,
+                        entry,
+                        rank,
+                    }));
                 }
                 Ok(None) => {}
                 Err(error) => ranking.problems.push(error),

@@ -72,14 +72,17 @@ impl Catalog<'_> {
         Ok(by_key.map(|(key, (stamp, real))| (key, NotedActivity { stamp, real })).collect())
     }
 
-    /// Adds what the gateway's shared database and the journal know.
+    /// Adds what the gateway's shared database and the journal know. `sessions` are in key order.
     fn add_outside_facts(&self, sessions: &mut [Session]) -> Result<()> {
         let (ties, now) = (self.directory.ties()?, self.clock.now());
-        let noted = self.noted_activity()?;
+        self.journal.each_real_activity(&self.store.agent, |key, stamp, real| {
+            if let Ok(position) = sessions.binary_search_by(|session| session.key.as_str().cmp(key)) {
+                sessions[position].noted.get_or_insert(NotedActivity { stamp, real });
+            }
+        })?;
         let wrong_times = self.journal.wrong_times(&self.store.agent)?;
         for session in sessions {
             ties.mark(session);
-            session.noted = session.noted.or(noted.get(&session.key).copied());
             if let Some(name) = wrong_time_name(session, now) {
                 let first_seen = wrong_times.get(&name).map_or(now, |seen| now.min(*seen));
                 session.wrong_time = Some(WrongTime { limit: now + FURTHEST_AHEAD, first_seen });

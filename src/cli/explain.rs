@@ -24,15 +24,25 @@ pub struct Args {
 
 pub fn run(mut app: App, args: &Args) -> Result<Outcome> {
     app.travel_to(args.at.as_deref())?;
-    let all = explain(&app.runner, &Request { keys: args.keys.clone(), all_agents: args.all_agents })?;
-    all.problems.iter().for_each(output::warn);
+    let (request, now) =
+        (Request { keys: args.keys.clone(), all_agents: args.all_agents }, app.runner.options.clock.now());
+    let mut is_first = true;
+    let all = explain(&app.runner, &request, |session| {
+        if app.json {
+            output::json_text(if is_first { "{\"sessions\": [\n" } else { ",\n" });
+            output::json_text(&serde_json::to_string_pretty(&session)?);
+        } else {
+            print(&session, now);
+        }
+        is_first = false;
+        Ok(())
+    })?;
     if app.json {
-        output::json(&all)?;
-    } else if all.sessions.is_empty() {
+        output::json_text(if is_first { "{\"sessions\": []}\n" } else { "\n]}\n" });
+    } else if is_first {
         output::line(format!("No sessions in {}.", app.runner.options.paths.state.display()));
-    } else {
-        all.sessions.iter().for_each(|session| print(session, all.as_of));
     }
+    all.problems.iter().for_each(output::warn);
     Ok(if all.problems.is_empty() { Outcome::Done } else { Outcome::Partial })
 }
 

@@ -6,7 +6,7 @@ use crate::model::AgentId;
 use crate::model::ids::{self, MAIN_AGENT, fold};
 use crate::policy::RuleSet;
 use crate::policy::message::{Peer, PeerKind};
-use crate::policy::routing::{Binding, Diversion, DivertedBy, IdentityLink, Routing};
+use crate::policy::routing::{Binding, Diversion, DivertedBy, IdentityLink, Index, Routing};
 
 pub fn read(root: &ConfigValue, rules: RuleSet) -> Result<Routing> {
     let session = root.get("session")?;
@@ -23,6 +23,7 @@ pub fn read(root: &ConfigValue, rules: RuleSet) -> Result<Routing> {
         agents,
         default_agent,
         bindings: Vec::new(),
+        index: Index::default(),
         global_scope: session.get("scope")?.parsed(is_global)?.unwrap_or(false),
         dm_scope: session.get("dmScope")?.word()?,
         group_scope: session.get("groupScope")?.word()?,
@@ -37,6 +38,7 @@ pub fn read(root: &ConfigValue, rules: RuleSet) -> Result<Routing> {
         }
         routing.bindings.push(binding);
     }
+    routing.index = Index::of(&routing.bindings, &routing.identity_links);
     Ok(routing)
 }
 

@@ -17,7 +17,7 @@ use crate::policy::step::{Change, Reason, Step};
 /// One for each of `sessions`. Transcripts are read only if some rule counts failed turns.
 pub fn endings(pass: Pass, store: &StorePaths, sessions: &[Session]) -> Result<Vec<Ending>> {
     if pass.env.directory.settings.reset_rules.iter().any(|rule| rule.cause() == Cause::FailedTurns) {
-        pass.env.catalog(store).endings(sessions, &pass.memory.endings)
+        pass.env.catalog(store).endings(sessions, pass.is_scheduled.then_some(&pass.memory.endings))
     } else {
         Ok(vec![Ending::default(); sessions.len()])
     }

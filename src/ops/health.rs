@@ -53,7 +53,7 @@ pub fn health(runner: &Runner) -> Result<Health> {
         let mut health = Health { findings: Vec::new(), problems: Vec::new() };
         for store in &stores {
             let listing = env.catalog(store).sessions();
-            match listing.and_then(|listing| examine(env, store, &listing.sessions, &EndingCache::default())) {
+            match listing.and_then(|listing| examine(env, store, &listing.sessions, None)) {
                 Ok(findings) => health.findings.extend(findings),
                 Err(error) if stores.len() == 1 => return Err(error),
                 Err(error) => health.problems.push(error),
@@ -65,7 +65,12 @@ pub fn health(runner: &Runner) -> Result<Health> {
 }
 
 /// `sessions` are all of the store's.
-pub(crate) fn examine(env: Env, store: &StorePaths, sessions: &[Session], cache: &EndingCache) -> Result<Vec<Finding>> {
+pub(crate) fn examine(
+    env: Env,
+    store: &StorePaths,
+    sessions: &[Session],
+    cache: Option<&EndingCache>,
+) -> Result<Vec<Finding>> {
     let (catalog, now) = (env.catalog(store), env.now());
     let waiting = match catalog.database()? {
         Some(reader) => reader.oldest_pending_inputs().at(&store.database)?,

@@ -110,7 +110,7 @@ pub struct SessionRow {
     #[serde(skip)]
     rank: f64,
     #[serde(flatten)]
-    pub stored_fields: IndexMap<&'static str, Box<RawValue>>,
+    pub stored_fields: StoredFields,
     #[serde(skip)]
     pub kind: key::Kind,
     #[serde(skip)]
@@ -120,20 +120,35 @@ pub struct SessionRow {
     pub title: Option<String>,
 }
 
+/// Some of an entry's fields, as one JSON object: a map in each of 100,000 rows would take three times the memory.
+pub struct StoredFields(Box<str>);
+
+impl Serialize for StoredFields {
+    fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        let fields: IndexMap<&str, &RawValue> = serde_json::from_str(&self.0).map_err(serde::ser::Error::custom)?;
+        fields.serialize(serializer)
+    }
+}
+
 pub fn sessions(runner: &Runner, request: &Request) -> Result<SessionList> {
     runner.read("sessions", |pass| {
         let (env, now, stores) = (pass.env, pass.env.now(), chosen_stores(pass, request.all_agents)?);
         let since = request.active_minutes.map_or(EARLIEST, |minutes| now - Span::minutes(minutes.into()));
         let limit = request.limit.unwrap_or(usize::MAX);
         let query = Query { since, selector: &request.filter.selector(), order: request.order, limit };
-        let (mut rows, mut total_count, mut errors, mut outcome) = (Vec::new(), 0, Vec::new(), Outcome::Done);
+        let (mut rows, mut total_count, mut errors, mut outcome) =
+            (Vec::<SessionRow>::new(), 0, Vec::new(), Outcome::Done);
         for store in &stores {
-            match env.catalog(store).ranked(&query) {
+            let row = |ranked| SessionRow::of(&store.agent, ranked, env.directory.settings.rules, now);
+            match env.catalog(store).ranked(&query, row) {
                 Ok(ranking) => {
                     total_count += ranking.total;
                     errors.extend(ranking.problems);
-                    let row = |ranked| SessionRow::of(&store.agent, ranked, env.directory.settings.rules, now);
-                    rows.extend(ranking.sessions.into_iter().map(row));
+                    rows = if rows.is_empty() {
+                        ranking.sessions
+                    } else {
+                        rows.into_iter().chain(ranking.sessions).collect()
+                    };
                     rows.sort_by(|a, b| b.rank.total_cmp(&a.rank));
                     rows.truncate(limit);
                 }
@@ -169,7 +184,8 @@ impl SessionRow {
         let Ranked { session, entry, bytes, rank } = ranked;
         let (facts, consumption) = (&session.facts, session.facts.consumption);
         let tokens = consumption.fresh_tokens(rules);
-        let stored_field = |field: &'static str| Some((field, entry.raw(field)?.to_owned()));
+        let stored_field = |field: &'static str| Some(format!("\"{field}\":{}", entry.raw(field)?));
+        let stored_fields: Vec<_> = FIELDS.into_iter().filter_map(stored_field).collect();
         Self {
             key: session.key.clone(),
             agent_id: agent.clone(),
@@ -186,7 +202,7 @@ impl SessionRow {
             stale_tokens: consumption.tokens.filter(|_| tokens.is_none()),
             cost_usd: consumption.cost_usd,
             rank,
-            stored_fields: FIELDS.into_iter().filter_map(stored_field).collect(),
+            stored_fields: StoredFields(format!("{{{}}}", stored_fields.join(",")).into()),
             kind: session.kind(),
             state: state(&session),
             title: ["label", "subject", "displayName"].into_iter().find_map(|field| entry.text(field)),

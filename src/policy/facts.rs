@@ -45,7 +45,8 @@ pub struct Facts {
     pub has_tombstone: bool,
     pub spawned_by: Option<SessionKey>,
     pub parent_key: Option<SessionKey>,
-    pub cli: CliBinding,
+    /// Boxed and mostly absent, as a listing holds every session's facts.
+    pub cli: Option<Box<CliBinding>>,
     pub consumption: Consumption,
     /// Transcripts other than the current one that the entry names.
     pub other_windows: Vec<SessionId>,
@@ -81,7 +82,18 @@ impl Facts {
     pub fn of(entry: &Entry) -> Self {
         let mut facts = Self::default();
         entry.fields().for_each(|(name, value)| facts.absorb(name, value));
-        facts
+        facts.compacted()
+    }
+
+    fn cli(&mut self) -> &mut CliBinding {
+        self.cli.get_or_insert_default()
+    }
+
+    fn compacted(mut self) -> Self {
+        self.cli.take_if(|cli| cli.bound_providers.is_empty() && !cli.has_claude_cli_id);
+        self.other_windows.dedup();
+        self.other_windows.shrink_to_fit();
+        self
     }
 
     fn absorb(&mut self, name: &str, value: &RawValue) {
@@ -120,19 +132,19 @@ impl Facts {
             }
             "spawnedBy" => self.spawned_by = text().map(SessionKey::new),
             "parentSessionKey" => self.parent_key = text().map(SessionKey::new),
-            "providerOverride" => self.cli.provider_override = text(),
-            "modelProvider" => self.cli.model_provider = text(),
-            "model" => self.cli.has_model = text().is_some(),
-            "claudeCliSessionId" => self.cli.has_claude_cli_id = text().is_some(),
+            "providerOverride" => self.cli().provider_override = text(),
+            "modelProvider" => self.cli().model_provider = text(),
+            "model" => self.cli().has_model = text().is_some(),
+            "claudeCliSessionId" => self.cli().has_claude_cli_id = text().is_some(),
             "cliSessionIds" | "cliSessionBindings" => {
                 let bindings: HashMap<String, Value> = serde_json::from_str(value.get()).unwrap_or_default();
                 let bound = |binding: &Value| {
                     binding.get("sessionId").unwrap_or(binding).as_str().and_then(non_blank).is_some()
                 };
-                self.cli
+                self.cli()
                     .bound_providers
                     .extend(bindings.into_iter().filter(|(_, b)| bound(b)).map(|(provider, _)| provider));
-                self.cli.bound_providers.sort();
+                self.cli().bound_providers.sort();
             }
             "previousSessionId" => self.other_windows.extend(text().map(SessionId::new)),
             "usageFamilySessionIds" => {
@@ -186,7 +198,7 @@ impl<'de> Deserialize<'de> for Facts {
                 while let Some((Name(name), value)) = map.next_entry::<Name, &RawValue>()? {
                     facts.absorb(&name, value);
                 }
-                Ok(facts)
+                Ok(facts.compacted())
             }
         }
         deserializer.deserialize_map(Fields)

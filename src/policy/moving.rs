@@ -31,7 +31,7 @@ impl People {
         } else if let Some(dm) = key::direct(key).filter(|_| people.is_empty()) {
             let peer = dm.peer.split_once(":thread:").map_or(dm.peer, |(peer, _)| peer);
             let channel = dm.channel.or(session.and_then(Session::channel)).unwrap_or_default();
-            let is_linked_name = routing.identity_links.iter().any(|link| link.name == peer);
+            let is_linked_name = routing.is_linked_name(peer);
             people.insert(if is_linked_name { peer.to_owned() } else { person(channel, peer) });
         }
         Self(people)

@@ -48,7 +48,7 @@ pub fn check(settings: &Settings, chat: &Chat, dm: DmRouting, known: &[Correspon
         DmRouting::SharedByDefault if strangers.clone().any(|other| other.account == sender.account) => {
             Err(format!("session.dmScope is not set, so this sender would share the main session with another person; {ISOLATE}"))
         }
-        DmRouting::Isolated if !is_linked && settings.routing.identity_links.iter().any(|link| link.name == fold(&sender.peer)) => {
+        DmRouting::Isolated if !is_linked && settings.routing.is_linked_name(&fold(&sender.peer)) => {
             Err("the sender's id is also a name in session.identityLinks, so it would share that person's session; \
                  rename the link, or list this sender in it".to_owned())
         }

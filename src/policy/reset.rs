@@ -110,7 +110,7 @@ impl Verdict<'_> {
 }
 
 fn is_provider_owned(session: &Session, rules: RuleSet) -> bool {
-    let cli = &session.facts.cli;
+    let Some(cli) = &session.facts.cli else { return false };
     let stored = cli.model_provider.as_ref().filter(|_| rules != RuleSet::V7 || cli.has_model);
     cli.provider_override.as_ref().or(stored).map(|provider| fold(provider)).is_some_and(|provider| {
         cli.bound_providers.contains(&provider)

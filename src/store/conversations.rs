@@ -80,10 +80,12 @@ impl Reader {
         self.db.all(&format!("{CORRESPONDENTS} AND w.session_key = ?"), [key], correspondent)
     }
 
-    /// Those in each key's current conversation. A reset in place keeps the transcript, so there the times tell.
+    /// Those in each key's current conversation, if its transcript has several. A reset in place keeps the transcript, so there the times tell.
     pub fn current_correspondents(&self) -> Result<Vec<(SessionKey, Correspondent)>> {
         let sql = format!(
-            "{CORRESPONDENTS} AND EXISTS (SELECT 1 FROM session_nodes n
+            "{CORRESPONDENTS}
+            AND w.session_id IN (SELECT session_id FROM session_conversations GROUP BY session_id HAVING count(*) > 1)
+            AND EXISTS (SELECT 1 FROM session_nodes n
                 WHERE n.session_key = w.session_key AND n.current_session_id = w.session_id AND json_valid(entry_json)
                 AND (last_seen_at >= coalesce(entry_json ->> 'sessionStartedAt', 0) OR NOT EXISTS (
                     SELECT 1 FROM transcript_event_identities e WHERE e.session_id = w.session_id AND event_type = 'reset')))"

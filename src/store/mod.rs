@@ -37,8 +37,9 @@ pub fn new_event_id() -> String {
     uuid::Uuid::now_v7().to_string()
 }
 
+/// In order too, so that a batch of new sessions adds to the end of each index, and not to every page of it.
 pub fn new_session_id() -> SessionId {
-    SessionId::new(new_id())
+    SessionId::new(new_event_id())
 }
 
 /// A fresh id for a revision or a call.

@@ -239,6 +239,7 @@ impl<'a> DoorReader<'a> {
             let channels = self.senders(&self.block.get("allowFrom")?)?;
             if list.has_wildcard() && channels.entries.iter().any(|entry| entry != "*") {
                 list.entries.retain(|entry| entry != "*");
+                list.lookup = Default::default();
                 return Ok(if list.is_empty() { channels } else { list });
             }
         }

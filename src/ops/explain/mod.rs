@@ -22,19 +22,17 @@ use crate::policy::holds::Actor;
 use crate::policy::reset::{self, ResetType};
 use crate::policy::schedule::{self, Hold, Timing};
 
+const SESSIONS_AT_ONCE: usize = 5000;
+
 pub struct Request {
     /// With or without `agent:<id>:`. None stands for every session.
     pub keys: Vec<String>,
     pub all_agents: bool,
 }
 
-#[derive(Debug, Serialize)]
-pub struct Explanations {
-    pub sessions: Vec<Explanation>,
-    #[serde(skip)]
-    pub as_of: Timestamp,
+#[derive(Debug)]
+pub struct Explained {
     /// Why some agents' sessions are missing.
-    #[serde(skip)]
     pub problems: Vec<Error>,
 }
 
@@ -75,13 +73,18 @@ struct WantedSessions {
     keys: Vec<SessionKey>,
 }
 
-pub fn explain(runner: &Runner, request: &Request) -> Result<Explanations> {
+/// Gives `take` one session at a time.
+pub fn explain(
+    runner: &Runner,
+    request: &Request,
+    mut take: impl FnMut(Explanation) -> Result<()>,
+) -> Result<Explained> {
     runner.read("explain", |pass| {
         let wanted = wanted(pass, request)?;
-        let mut all = Explanations { sessions: Vec::new(), as_of: pass.env.now(), problems: Vec::new() };
+        let mut all = Explained { problems: Vec::new() };
         for WantedSessions { store, keys } in &wanted {
-            match explain_store(pass, store, keys) {
-                Ok(explanations) => all.sessions.extend(explanations),
+            match explain_store(pass, store, keys, &mut take) {
+                Ok(()) => {}
                 Err(error) if request.all_agents && wanted.len() > 1 => all.problems.push(error),
                 Err(error) => return Err(error),
             }
@@ -106,7 +109,12 @@ fn wanted(pass: Pass, request: &Request) -> Result<Vec<WantedSessions>> {
     Ok(wanted)
 }
 
-fn explain_store(pass: Pass, store: &StorePaths, keys: &[SessionKey]) -> Result<Vec<Explanation>> {
+fn explain_store(
+    pass: Pass,
+    store: &StorePaths,
+    keys: &[SessionKey],
+    take: &mut impl FnMut(Explanation) -> Result<()>,
+) -> Result<()> {
     let env = pass.env;
     let (settings, now) = (&env.directory.settings, env.now());
     let sessions = env.catalog(store).sessions()?.sessions;
@@ -120,23 +128,28 @@ fn explain_store(pass: Pass, store: &StorePaths, keys: &[SessionKey]) -> Result<
     };
     let (holds, has_plugin) = (jobs::holds::policy(env, &store.agent), LazyCell::new(|| env.has_plugin()));
     let endings = rule_reset::endings(pass, store, &sessions)?;
-    rule_reset::with_rules(env, store, |rules| {
-        let schedule = rules.schedule;
-        let explain = |position: usize| {
-            let (session, decision) = (&sessions[position], &decisions[position]);
-            let (reset, outlook) = (schedule.forecast(session), holds.outlook(session, decision, now, &|| *has_plugin));
-            Explanation {
-                key: session.key.clone(),
-                agent_id: store.agent.clone(),
-                kind: session.kind(),
-                last_active_at: session.updated_at(),
-                reset: NextReset::of(reset, schedule.actor(session, reset.timing), settings, now),
-                reset_rule: NextRuleReset::of(rules, session, &endings[position]),
-                retention: NextRetention::of(session, decision, &outlook, settings, now),
-            }
-        };
-        positions.into_iter().map(explain).collect()
-    })
+    // A pager can hold the output for hours, so no snapshot is open while `take` runs.
+    let explain_some = |positions: &[usize]| {
+        rule_reset::with_rules(env, store, |rules| {
+            let schedule = rules.schedule;
+            let explain = |position: usize| {
+                let (session, decision) = (&sessions[position], &decisions[position]);
+                let (reset, outlook) =
+                    (schedule.forecast(session), holds.outlook(session, decision, now, &|| *has_plugin));
+                Explanation {
+                    key: session.key.clone(),
+                    agent_id: store.agent.clone(),
+                    kind: session.kind(),
+                    last_active_at: session.updated_at(),
+                    reset: NextReset::of(reset, schedule.actor(session, reset.timing), settings, now),
+                    reset_rule: NextRuleReset::of(rules, session, &endings[position]),
+                    retention: NextRetention::of(session, decision, &outlook, settings, now),
+                }
+            };
+            positions.iter().copied().map(explain).collect::<Vec<_>>()
+        })
+    };
+    positions.chunks(SESSIONS_AT_ONCE).try_for_each(|some| explain_some(some)?.into_iter().try_for_each(&mut *take))
 }
 
 fn when(at: Timestamp, settings: &Settings, now: Timestamp) -> String {

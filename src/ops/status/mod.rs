@@ -12,7 +12,6 @@ use super::{Runner, health};
 use crate::apply::lock::{self, Lock};
 use crate::apply::{Env, GatewayStatus, PluginStatus};
 use crate::base::Result;
-use crate::catalog::EndingCache;
 use crate::config::StorePaths;
 use crate::config::jobs::JobConfig;
 use crate::gateway::{StateDir, adoption_needs_doctor};
@@ -132,7 +131,7 @@ fn measure_store(
     for (session, decision) in listing.sessions.iter().zip(&decisions) {
         totals.add_session(env, &store.agent, session, decision, &usage);
     }
-    let findings = health::examine(env, store, &listing.sessions, &EndingCache::default())?;
+    let findings = health::examine(env, store, &listing.sessions, None)?;
     totals.health.add(findings.iter().map(|finding| finding.check));
     totals.add_usage(&store.agent, &usage);
     // A database that all agents share counts once.

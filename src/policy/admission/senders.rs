@@ -1,5 +1,8 @@
 //! Lists of senders, and the ways in which each channel spells an id.
 
+use std::collections::HashSet;
+use std::sync::OnceLock;
+
 use super::Unknown;
 use crate::model::ids::{canonical_channel, fold};
 use crate::policy::delivery::bare_id;
@@ -14,6 +17,16 @@ pub struct SenderList {
     pub entries: Vec<String>,
     /// An entry that may admit more senders at the gateway than here.
     pub unknown: Option<Unknown>,
+    pub lookup: Lookup,
+}
+
+/// Sets of a list's entries, each made when it is first asked. The entries must not change after that.
+#[derive(Clone, Debug, Default)]
+pub struct Lookup {
+    has_wildcard: OnceLock<bool>,
+    /// A channel, and the entries as it compares them.
+    comparable: OnceLock<(String, HashSet<String>)>,
+    telegram_ids: OnceLock<HashSet<String>>,
 }
 
 impl SenderList {
@@ -26,13 +39,18 @@ impl SenderList {
     }
 
     pub fn has_wildcard(&self) -> bool {
-        self.entries.iter().any(|entry| entry == "*")
+        *self.lookup.has_wildcard.get_or_init(|| self.entries.iter().any(|entry| entry == "*"))
     }
 
     /// Whether an entry spells this id. `*` does not.
     pub fn names(&self, channel: &str, id: &str) -> bool {
         let id = comparable(channel, id);
-        self.entries.iter().any(|entry| entry != "*" && comparable(channel, entry) == id)
+        let spelt = || self.entries.iter().filter(|entry| *entry != "*").map(|entry| comparable(channel, entry));
+        match self.lookup.comparable.get_or_init(|| (channel.to_owned(), spelt().collect())) {
+            (first_channel, ids) if first_channel == channel => ids.contains(&id),
+            // A list of `commands.allowFrom` can serve several channels.
+            _ => spelt().any(|entry| entry == id),
+        }
     }
 
     pub fn admits(&self, chat: &Chat) -> bool {
@@ -44,7 +62,9 @@ impl SenderList {
             // Only numbers count, with no other prefix than the channel's.
             ("telegram", _) => {
                 let id = comparable("telegram", id);
-                is_number(&id) && self.entries.iter().any(|entry| without_prefix(entry, &["telegram:", "tg:"]) == id)
+                let bare = |entry: &String| without_prefix(entry, &["telegram:", "tg:"]).to_owned();
+                let ids = self.lookup.telegram_ids.get_or_init(|| self.entries.iter().map(bare).collect());
+                is_number(&id) && ids.contains(&id)
             }
             ("slack", Some(team)) => self.names("slack", id) || self.names("slack", &format!("team:{team}:user:{id}")),
             (channel, _) => self.names(channel, id),

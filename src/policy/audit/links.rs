@@ -12,13 +12,13 @@ pub fn identity_links(settings: &Settings) -> Vec<Finding> {
     let joins_channels = routing.dm_scope == Some(DmScope::PerPeer)
         || routing.bindings.iter().any(|binding| binding.dm_scope == Some(DmScope::PerPeer));
     let scope = routing.dm_scope.unwrap_or(DmScope::Main);
+    let all_share_main = scope == DmScope::Main
+        && routing.bindings.iter().all(|binding| binding.dm_scope.is_none_or(|scope| scope == DmScope::Main));
     let mut findings = Vec::new();
     let mut owners: BTreeMap<String, &str> = BTreeMap::new();
     for link in &routing.identity_links {
         let place = format!("session.identityLinks.{}", link.name);
         let channels: HashSet<_> = link.ids.iter().filter_map(|id| Some(fold(id.split_once(':')?.0))).collect();
-        let all_share_main = scope == DmScope::Main
-            && routing.bindings.iter().all(|binding| binding.dm_scope.is_none_or(|scope| scope == DmScope::Main));
         // Such a link says that two senders who share the main session are one person.
         let joins_within_channel = link.ids.len() > channels.len().max(1);
         if all_share_main && !joins_within_channel {

@@ -48,7 +48,7 @@ pub fn successor(routing: &Routing, session: &Session, correspondents: &[Corresp
         return None;
     }
     let mut senders = senders(routing, session, &dm);
-    if routing.identity_links.iter().any(|link| dm.peer.split(':').next() == Some(&link.name)) {
+    if dm.peer.split(':').next().is_some_and(|name| routing.is_linked_name(name)) {
         // The name is nobody's id.
         senders.retain(|chat| chat.writer().is_some_and(|id| routing.linked_name(&chat.channel, id).is_some()));
     }
@@ -107,7 +107,7 @@ fn senders(routing: &Routing, session: &Session, dm: &DirectKey) -> Vec<Chat> {
     };
     let last_channel = fold(session.channel().unwrap_or_default());
     let mut senders = Vec::new();
-    for id in routing.identity_links.iter().filter(|link| link.name == peer).flat_map(|link| &link.ids) {
+    for id in routing.links_named(peer).flat_map(|link| &link.ids) {
         match id.split_once(':').map(|(channel, id)| (fold(channel), id)) {
             Some((channel, id)) if dm.channel.is_none_or(|own| own == channel) => senders.push(chat(&channel, id)),
             _ => {}

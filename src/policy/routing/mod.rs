@@ -1,8 +1,10 @@
 //! Which agent and session a message belongs to.
 
 mod diversion;
+mod index;
 
 pub use diversion::{Diversion, DivertedBy, refuse_diverted};
+pub use index::Index;
 
 use super::message::{Chat, Message, Peer, PeerKind, Source};
 use crate::model::ids::{self, fold};
@@ -75,6 +77,8 @@ pub struct Routing {
     pub binds_every_telegram_account: bool,
     /// Those that the config makes.
     pub diversions: Vec<Diversion>,
+    /// Of `bindings` and `identity_links`.
+    pub index: Index,
 }
 
 #[derive(Clone, Debug)]
@@ -244,7 +248,22 @@ impl Routing {
 
     /// The name under which `identityLinks` knows a peer.
     pub fn linked_name(&self, channel: &str, peer: &str) -> Option<&str> {
-        self.identity_links.iter().find(|link| link.lists(channel, peer)).map(|link| link.name.as_str())
+        self.index.link_of(channel, peer).map(|position| self.identity_links[position].name.as_str())
+    }
+
+    /// Names that differ only by case are one.
+    pub fn links_named(&self, name: &str) -> impl Iterator<Item = &IdentityLink> {
+        self.index.links_named(name).iter().map(|&position| &self.identity_links[position])
+    }
+
+    pub fn is_linked_name(&self, name: &str) -> bool {
+        !self.index.links_named(name).is_empty()
+    }
+
+    /// The first in the config, of those in the best tier.
+    fn best_binding(&self, chat: &Chat) -> Option<(MatchedBy, &Binding)> {
+        let matching = self.index.bindings_for(chat).filter_map(|at| Some((self.bindings[at].matches(chat)?, at)));
+        matching.min().map(|(tier, position)| (tier, &self.bindings[position]))
     }
 
     /// Telegram's adapter isolates such an account's DMs, whatever the scope, and drops its groups.
@@ -252,12 +271,11 @@ impl Routing {
         chat.channel == "telegram"
             && chat.account != self.default_telegram_account
             && !self.binds_every_telegram_account
-            && self.bindings.iter().all(|binding| binding.matches(chat).is_none())
+            && self.best_binding(chat).is_none()
     }
 
     pub fn route_chat(&self, chat: &Chat, requested: Option<AgentId>) -> Result<Route, Unroutable> {
-        let candidates = self.bindings.iter().filter_map(|binding| Some((binding.matches(chat)?, binding)));
-        let winner = candidates.min_by_key(|(tier, _)| *tier);
+        let winner = self.best_binding(chat);
         let (agent, matched_by) = match (requested, winner) {
             (Some(agent), _) => (agent, MatchedBy::Request),
             (None, Some((tier, binding))) => (binding.agent.clone(), tier),
