@@ -68,15 +68,18 @@ impl Catalog<'_> {
     }
 
     pub fn noted_activity(&self) -> Result<HashMap<SessionKey, NotedActivity>> {
-        let by_key = self.journal.real_activity(&self.store.agent)?.into_iter();
-        Ok(by_key.map(|(key, (stamp, real))| (key, NotedActivity { stamp, real })).collect())
+        let mut by_key = HashMap::new();
+        self.journal.each_real_activity(&self.store.agent, |key, stamp, real| {
+            by_key.insert(key, NotedActivity { stamp, real });
+        })?;
+        Ok(by_key)
     }
 
     /// Adds what the gateway's shared database and the journal know. `sessions` are in key order.
     fn add_outside_facts(&self, sessions: &mut [Session]) -> Result<()> {
         let (ties, now) = (self.directory.ties()?, self.clock.now());
         self.journal.each_real_activity(&self.store.agent, |key, stamp, real| {
-            if let Ok(position) = sessions.binary_search_by(|session| session.key.as_str().cmp(key)) {
+            if let Ok(position) = sessions.binary_search_by(|session| session.key.cmp(&key)) {
                 sessions[position].noted.get_or_insert(NotedActivity { stamp, real });
             }
         })?;

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 
 use serde::Serialize;
 
-use super::{Catalog, Location, LooseFiles, State, StoredTranscript};
+use super::{Catalog, Location, LooseFiles, State, StoredSession, StoredTranscript};
 use crate::base::{Context, Result};
 use crate::model::{SessionId, SessionKey};
 use crate::store::{Contents, Listing, Reader, Schema, Space};
@@ -73,8 +73,21 @@ impl Catalog<'_> {
     /// Reads every event's size, so it costs about as much as reading the store.
     pub fn usage(&self) -> Result<Usage> {
         let index = self.index()?;
-        let listing = self.sessions_with(index.iter().map(|listed| listed.session.clone()).collect())?;
-        let mut usage = Usage { loose_files: self.loose_files_of(&listing.sessions)?, listing, ..Usage::default() };
+        let indexed: Vec<_> = index.iter().map(|listed| listed.session.clone()).collect();
+        let mut usage = Usage::default();
+        // Of the two large lists, memory holds one at a time. Only a legacy index needs the sessions first.
+        if self.index_counts() {
+            usage.listing = self.sessions_with(indexed)?;
+        }
+        usage.loose_files = self.loose_files_of(&usage.listing.sessions)?;
+        self.add_transcripts(&mut usage, index)?;
+        if !self.index_counts() {
+            usage.listing = self.sessions()?;
+        }
+        Ok(usage)
+    }
+
+    fn add_transcripts(&self, usage: &mut Usage, index: Vec<StoredSession>) -> Result<()> {
         let (transcripts, snapshot) = (self.transcripts_with(index)?, self.snapshot()?);
         let mut stored_bytes = HashMap::new();
         if let Some(reader) = &snapshot.reader {
@@ -98,6 +111,6 @@ impl Catalog<'_> {
                 *usage.bytes_by_key.entry(key).or_default() += bytes;
             }
         }
-        Ok(usage)
+        Ok(())
     }
 }

@@ -224,31 +224,20 @@ impl Journal {
         })
     }
 
-    /// As [`Self::real_activity`], one at a time.
+    /// For each key: the `updatedAt` that a reset left, and the times from before it.
     pub fn each_real_activity(
         &self,
         agent: &AgentId,
-        mut visit: impl FnMut(&str, Timestamp, RealActivity),
+        mut visit: impl FnMut(SessionKey, Timestamp, RealActivity),
     ) -> Result<()> {
         self.access(|db| {
             let mut select =
                 db.prepare_cached("SELECT key, stamp, updated_at, active_at FROM real_activity WHERE agent = ?")?;
             let mut rows = select.query([agent])?;
             while let Some(row) = rows.next()? {
-                let key: SessionKey = row.get(0)?;
-                visit(&key, row.get(1)?, RealActivity { updated_at: row.get(2)?, active_at: row.get(3)? });
+                visit(row.get(0)?, row.get(1)?, RealActivity { updated_at: row.get(2)?, active_at: row.get(3)? });
             }
             Ok(())
-        })
-    }
-
-    /// By key: the `updatedAt` that a reset left, and the times from before it.
-    pub fn real_activity(&self, agent: &AgentId) -> Result<HashMap<SessionKey, (Timestamp, RealActivity)>> {
-        let read = |row: &Row| {
-            Ok((row.get(0)?, (row.get(1)?, RealActivity { updated_at: row.get(2)?, active_at: row.get(3)? })))
-        };
-        self.access(|db| {
-            db.all("SELECT key, stamp, updated_at, active_at FROM real_activity WHERE agent = ?", [agent], read)
         })
     }
 }

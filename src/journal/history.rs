@@ -141,12 +141,22 @@ impl Journal {
         key: Option<&SessionKey>,
         limit: Option<usize>,
     ) -> Result<Vec<AgentRecord>> {
+        self.history_as(agent, key, limit, |record| record)
+    }
+
+    /// As [`Self::history`], but only what `keep` makes of each record is held.
+    pub fn history_as<T>(
+        &self,
+        agent: Option<&AgentId>,
+        key: Option<&SessionKey>,
+        limit: Option<usize>,
+        keep: impl Fn(AgentRecord) -> T,
+    ) -> Result<Vec<T>> {
         let sql = format!(
             "SELECT {COLUMNS} FROM history WHERE (?1 IS NULL OR agent = ?1) AND (?2 IS NULL OR key = ?2) ORDER BY id DESC LIMIT ?3"
         );
-        self.access(|db| {
-            db.all(&sql, params![agent, key, limit.and_then(|limit| i64::try_from(limit).ok()).unwrap_or(-1)], read)
-        })
+        let limit = limit.and_then(|limit| i64::try_from(limit).ok()).unwrap_or(-1);
+        self.access(|db| db.all(&sql, params![agent, key, limit], |row: &Row| read(row).map(&keep)))
     }
 
     /// Each key's deletions, by the worker or the gateway, and its restores and moves; oldest first.

@@ -64,29 +64,33 @@ pub fn history(runner: &Runner, request: &Request) -> Result<History> {
         }
         let limit = request.limit.unwrap_or(usize::MAX);
         // One more than is shown tells whether there are more.
-        let mut newest = pass.env.journal.history(agent.as_ref(), key.as_ref(), limit.checked_add(1))?;
+        let mut newest =
+            pass.env.journal.history_as(agent.as_ref(), key.as_ref(), limit.checked_add(1), HistoryRow::new)?;
         for store in pass.env.directory.stores(agent.as_ref())? {
             // The journal is worth seeing even if a store cannot be read, which `status` reports.
             let removals = pass.env.catalog(&store).removals_by_gateway().unwrap_or_default().into_iter();
             let asked_for = removals.filter(|record| key.as_ref().is_none_or(|key| *key == record.key));
-            newest.extend(asked_for.map(|record| AgentRecord { agent: store.agent.clone(), record }));
+            newest.extend(asked_for.map(|record| HistoryRow::new(AgentRecord { agent: store.agent.clone(), record })));
         }
-        let newest = with_removals_in_place(newest);
+        let mut newest = with_removals_in_place(newest);
         let has_more = newest.len() > limit;
-        let rows = newest.into_iter().take(limit).rev().map(HistoryRow::new);
-        Ok(History { history: rows.collect(), has_more, key, zone: pass.env.directory.settings.zone.clone() })
+        newest.truncate(limit);
+        newest.reverse();
+        Ok(History { history: newest, has_more, key, zone: pass.env.directory.settings.zone.clone() })
     })
 }
 
 /// A removal is noticed later than it happens, so it goes by its time. The rest keep the journal's order, which holds
 /// even if the clock was wrong. Both lists are newest first.
-fn with_removals_in_place(records: Vec<AgentRecord>) -> Vec<AgentRecord> {
-    let (mut removals, ours): (Vec<_>, Vec<_>) =
-        records.into_iter().partition(|row| row.record.change_kind == ChangeKind::Remove);
-    removals.sort_by_key(|row| Reverse(row.record.at));
+fn with_removals_in_place(mut ours: Vec<HistoryRow>) -> Vec<HistoryRow> {
+    let mut removals: Vec<_> = ours.extract_if(.., |row| row.action == ChangeKind::Remove).collect();
+    if removals.is_empty() {
+        return ours;
+    }
+    removals.sort_by_key(|row| Reverse(row.at));
     let (mut removals, mut merged) = (removals.into_iter().peekable(), Vec::new());
     for row in ours {
-        merged.extend(std::iter::from_fn(|| removals.next_if(|removal| removal.record.at > row.record.at)));
+        merged.extend(std::iter::from_fn(|| removals.next_if(|removal| removal.at > row.at)));
         merged.push(row);
     }
     merged.extend(removals);

@@ -20,6 +20,7 @@ from pathlib import Path
 
 import beside_gateway
 import busy
+import growth
 import inputs
 from inputs import SESSIONS, SPOOL, STATE, STORE, fresh, ours, row_counts
 from measure import Cost, Score, measure, median
@@ -297,13 +298,17 @@ def main() -> int:
     parser.add_argument(
         "--release", choices=(releases.V9, releases.V8), default=releases.V9, help="`live`, `busy`"
     )
-    parser.add_argument("--scale", type=float, default=1, help="for `live`: times the input")
+    parser.add_argument(
+        "--scale", type=float, default=1, help="for `live`, `growth` and `memory`: times the input"
+    )
     args = parser.parse_args()
     parts = PARTS | {
         "live": functools.partial(beside_gateway.run, release=args.release, scale=args.scale),
+        "growth": functools.partial(growth.tenfold, scale=args.scale),
+        "memory": functools.partial(growth.memory, scale=args.scale),
         "busy": functools.partial(busy.run, release=args.release),
     }
-    chosen, score = args.parts or list(PARTS), Score()
+    chosen, score = args.parts or [*PARTS, "growth", "memory"], Score()
     if not set(chosen) <= set(parts):
         parser.error(f"the parts are: {', '.join(parts)}")
     for name in chosen:

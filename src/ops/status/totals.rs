@@ -76,7 +76,9 @@ impl Totals {
         self.space.archives += usage.archives;
         self.space.unreferenced_files += usage.loose_files.unreferenced.len();
         self.space.unreferenced_bytes += usage.loose_files.unreferenced_bytes();
-        for (key, &bytes) in &usage.bytes_by_key {
+        let mut by_size: Vec<_> = usage.bytes_by_key.iter().collect();
+        by_size.sort_unstable_by_key(|(key, bytes)| (Reverse(**bytes), *key));
+        for (key, &bytes) in by_size.into_iter().take(LARGEST_SHOWN) {
             self.largest.push(LargeSession { agent_id: agent.clone(), key: key.clone(), bytes });
         }
         self.largest.sort_by(|a, b| (Reverse(a.bytes), &a.key).cmp(&(Reverse(b.bytes), &b.key)));
