@@ -3,6 +3,7 @@
 use indexmap::{IndexMap, IndexSet};
 use serde::Serialize;
 
+use crate::base::text::count;
 use crate::base::{Error, ErrorKind};
 use crate::journal::Outcome;
 use crate::model::units::show_size;
@@ -124,6 +125,11 @@ impl Report {
     pub fn tally(&self) -> String {
         let show = |(&name, &number): (&&str, &usize)| match name {
             "bytes-freed" => format!("{} freed", show_size(number as u64)),
+            "moved" => format!("{number} left alone (changed after the plan was made)"),
+            "history-trimmed" => format!("{} dropped from `history`", count(number, "old row")),
+            "duplicate" => format!("{number} duplicate (delivered before)"),
+            "turn-failed" => format!("{number} turn-failed (delivered, but not answered)"),
+            "went-bad-again" => format!("{number} went-bad-again (soon after a reset, so not reset)"),
             _ => format!("{number} {name}"),
         };
         let counts: Vec<_> = self.counts.iter().map(show).collect();

@@ -16,9 +16,9 @@ pub fn run(app: &App) -> Result<Outcome> {
     if app.json {
         output::json(&audit)?;
     } else {
-        for finding in &audit.findings {
-            output::line(format!("{}: {}", finding.check, finding.problem));
-            output::line(format!("  Fix: {}", finding.fix));
+        for (fix, findings) in output::by_fix(&audit.findings, |finding| finding.fix.clone()) {
+            findings.iter().for_each(|finding| output::line(format!("{}: {}", finding.check, finding.problem)));
+            output::heading(format!("  Fix: {fix}"));
         }
         output::line(format!("{}.", count(audit.findings.len(), "finding")));
     }

@@ -1,5 +1,6 @@
 //! `cleanup`: retention now, with the flags and JSON fields of the gateway's own command.
 
+use super::sessions::Limit;
 use super::{App, output};
 use crate::base::Result;
 use crate::journal::Outcome;
@@ -30,6 +31,9 @@ pub struct Args {
     /// Plan as of this time, such as 2026-12-31T04:00 or +2d
     #[arg(long, value_name = "TIME", requires = "dry_run")]
     at: Option<String>,
+    /// List this many rows of the plan, or all
+    #[arg(long, value_name = "N|all", default_value = "20", value_parser = Limit::parse)]
+    limit: Limit,
 }
 
 pub fn run(mut app: App, args: &Args) -> Result<Outcome> {
@@ -48,7 +52,7 @@ pub fn run(mut app: App, args: &Args) -> Result<Outcome> {
     };
     let cleanup = cleanup(&app.runner, &request)?;
     if !app.json {
-        print(&cleanup);
+        print(&cleanup, args.limit);
     } else if args.all_agents {
         output::json(&cleanup)?;
     } else {
@@ -58,15 +62,10 @@ pub fn run(mut app: App, args: &Args) -> Result<Outcome> {
     Ok(cleanup.report.outcome())
 }
 
-fn print(cleanup: &Cleanup) {
+fn print(cleanup: &Cleanup, limit: Limit) {
     let report = &cleanup.report;
-    if !report.planned.is_empty() {
-        output::table(
-            ["WOULD", "SESSION", "BECAUSE"],
-            report.planned.iter().map(|change| [change.action.clone(), change.key.to_string(), change.reason.clone()]),
-        );
-        output::line("");
-        output::plan_totals(&report.planned);
+    if cleanup.dry_run {
+        output::dry_run();
     }
     let row = |store: &StoreCleanup| {
         [
@@ -78,9 +77,8 @@ fn print(cleanup: &Cleanup) {
         ]
     };
     output::table(["AGENT", "BEFORE", "ACTIVE", "ARCHIVED", "DELETED"], cleanup.stores.iter().map(row));
-    if cleanup.dry_run {
-        output::line("Dry run: nothing was changed.");
-    } else if report.changed {
+    output::plan(&report.planned.iter().collect::<Vec<_>>(), limit);
+    if !cleanup.dry_run && report.changed {
         output::line(
             "`sessionwarden history` has each change and its reason. `sessionwarden --run-once --job reclaim` shrinks the files now.",
         );

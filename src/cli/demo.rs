@@ -45,7 +45,7 @@ pub fn run(app: &App) -> Result<Outcome> {
     }
     output::line(format!("Made sample state in {}, and ran one pass on it:", state.display()));
     output::line("");
-    run_once::print(&results, false);
+    run_once::print(&results, super::sessions::Limit(None));
     output::line("");
     let rows = history::history(&runner, &history::Request::default())?.history.into_iter();
     output::table(["DID", "SESSION", "BECAUSE"], rows.map(|row| [row.action.to_string(), row.key.into(), row.reason]));

@@ -16,10 +16,16 @@ pub fn run(app: &App) -> Result<Outcome> {
     if app.json {
         output::json(&health)?;
     } else {
-        for finding in &health.findings {
-            output::line(format!("{}: {}", finding.check, finding.key));
-            output::line(format!("  Why: {}", finding.problem));
-            output::line(format!("  Fix: {}", finding.fix));
+        let alike = output::by_fix(&health.findings, |finding| finding.fix.replace(finding.key.as_str(), "KEY"));
+        for (fix, findings) in alike {
+            for finding in &findings {
+                output::heading(format!("{}: {}", finding.check, finding.key));
+                output::line(format!("  Why: {}", finding.problem));
+            }
+            match findings[..] {
+                [only] => output::line(format!("  Fix: {}", only.fix)),
+                _ => output::line(format!("  Fix, for each of these {}: {fix}", findings.len())),
+            }
         }
         let mut counts = CheckCounts::default();
         counts.add(health.findings.iter().map(|finding| finding.check));

@@ -65,9 +65,8 @@ fn print(result: &Import) {
         return output::line("Nothing to import: no sessions.json is waiting.");
     }
     let summaries = || result.stores.iter().map(|store| &store.summary);
-    for summary in summaries().filter(|summary| !summary.repairs.is_empty()) {
-        summary.repairs.iter().for_each(output::line);
-        output::line("");
+    if result.dry_run {
+        output::dry_run();
     }
     let row = |StoreImport { summary, skipped, .. }: &StoreImport| {
         [
@@ -86,8 +85,15 @@ fn print(result: &Import) {
     for originals in summaries().filter_map(|summary| summary.originals.as_ref()) {
         output::line(format!("The originals are in {}", originals.display()));
     }
-    if result.dry_run {
-        output::line("Dry run: nothing was changed.");
+    const LISTED: usize = 100;
+    let repairs: Vec<_> = summaries().flat_map(|summary| summary.repairs.iter()).collect();
+    if !repairs.is_empty() {
+        output::line("");
+    }
+    let listed = if result.dry_run { LISTED } else { repairs.len() };
+    repairs.iter().take(listed).for_each(output::line);
+    if repairs.len() > listed {
+        output::line(format!("{listed} of {} repairs are listed; --json lists every one.", repairs.len()));
     }
 }
 

@@ -10,6 +10,7 @@ mod generate;
 mod health;
 mod history;
 mod import;
+mod layout;
 mod logging;
 mod monitoring;
 mod moving;

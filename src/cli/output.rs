@@ -4,13 +4,16 @@ use std::cell::RefCell;
 use std::fmt::Display;
 use std::io::{self, BufWriter, Write};
 
-use comfy_table::{ColumnConstraint, ContentArrangement, Table, presets};
-use indexmap::IndexMap;
+use anstream::{AutoStream, ColorChoice};
+use anstyle::Style;
+use indexmap::{IndexMap, IndexSet};
 use serde::Serialize;
 
+use super::layout::{self, Layout};
 use super::logging;
+use super::sessions::Limit;
 use crate::base::Result;
-use crate::base::text::{is_unprintable, printable};
+use crate::base::text::{count, is_unprintable, printable};
 use crate::jobs::{PlannedRow, Report};
 pub use crate::model::units::show_relative as relative;
 
@@ -45,14 +48,29 @@ pub fn line(text: impl Display) {
     with_output(|out| writeln!(out, "{}", printable(&text.to_string())));
 }
 
+/// On a terminal, unless `NO_COLOR` or `TERM` says otherwise.
+fn has_colour(stream: &impl anstream::stream::RawStream) -> bool {
+    AutoStream::choice(stream) != ColorChoice::Never
+}
+
+pub fn heading(text: impl Display) {
+    let style = if has_colour(&io::stdout()) { layout::STRONG } else { Style::new() };
+    with_output(|out| writeln!(out, "{style}{}{style:#}", printable(&text.to_string())));
+}
+
 /// To standard error, after what is already on its way to standard output.
 pub fn warn(text: impl Display) {
+    warn_in(Style::new(), text);
+}
+
+fn warn_in(style: Style, text: impl Display) {
     with_output(Write::flush);
     if logging::is_json() {
         return tracing::warn!("{}", printable(&text.to_string()));
     }
+    let style = if has_colour(&io::stderr()) { style } else { Style::new() };
     // With standard error gone there is nowhere left to say so.
-    let _ = writeln!(io::stderr(), "{}", printable(&text.to_string()));
+    let _ = writeln!(io::stderr(), "{style}{}{style:#}", printable(&text.to_string()));
 }
 
 /// Fails unless the operator answers yes.
@@ -70,7 +88,7 @@ pub fn error(error: &crate::base::Error) {
     if logging::is_json() {
         tracing::error!("{}", printable(&error.to_string()));
     } else {
-        warn(format!("sessionwarden: {error}"));
+        warn_in(layout::BAD, format!("sessionwarden: {error}"));
     }
 }
 
@@ -98,54 +116,82 @@ pub fn json(value: &impl Serialize) -> Result<()> {
     Ok(())
 }
 
-/// Wraps the widest columns to fit a terminal. Into a pipe, each row stays on one line.
+/// Fits a terminal without splitting a word. Into a pipe, each row stays on one line.
 pub fn table<const N: usize>(header: [&str; N], rows: impl IntoIterator<Item = [String; N]>) {
-    let mut table = Table::new();
-    table.load_style(presets::NOTHING);
-    if header.iter().any(|title| !title.is_empty()) {
-        table.set_header(header);
-    }
-    table.add_rows(rows.into_iter().map(|row| row.map(|cell| printable(&cell).into_owned())));
-    let from_variable = std::env::var("COLUMNS").ok().and_then(|columns| columns.parse().ok());
-    let room = terminal_size::terminal_size_of(io::stdout()).map(|(width, _)| width.0).or(from_variable);
-    if let Some(width) = room {
-        table.set_content_arrangement(ContentArrangement::Dynamic).set_width(width);
-    }
-    // Short columns such as times are worth more whole, as long as that leaves the others some room.
-    const SHORT: u16 = 16;
-    let widths = table.column_max_content_widths();
-    let fits = room.is_none_or(|room| {
-        widths.iter().map(|width| width.min(&SHORT) + 2).sum::<u16>() <= room.saturating_add(SHORT / 2)
-    });
-    for (column, width) in table.column_iter_mut().zip(widths) {
-        column.set_padding((0, 2));
-        if fits && width <= SHORT {
-            column.set_constraint(ColumnConstraint::ContentWidth);
-        }
-    }
-    for row in table.lines() {
-        with_output(|out| writeln!(out, "{}", row.trim_end()));
+    let titles = header.iter().any(|title| !title.is_empty()).then(|| header.map(str::to_owned));
+    let has_titles = titles.is_some();
+    let rows = rows.into_iter().map(|row| row.map(|cell| printable(&cell).into_owned()));
+    let rows: Vec<_> = titles.into_iter().chain(rows).collect();
+    let layout = Layout::new(&rows, terminal_size::terminal_size_of(io::stdout()).map(|(width, _)| width.0.into()));
+    let coloured = has_colour(&io::stdout());
+    for (number, row) in rows.iter().enumerate() {
+        let style = |column: usize| match has_titles {
+            _ if !coloured => Style::new(),
+            true if number == 0 => layout::STRONG,
+            false if column == 0 => layout::STRONG,
+            _ => layout::style_of(header[column], &row[column]),
+        };
+        layout.lines(row, style).iter().for_each(|line| with_output(|out| writeln!(out, "{line}")));
     }
 }
 
-/// After a plan too long to take in: how many of its rows each reason accounts for, if several.
-pub fn plan_totals<'a>(planned: impl IntoIterator<Item = &'a PlannedRow>) {
-    const SCREENFUL: usize = 20;
+/// The first line of every dry run. Its summary follows.
+pub fn dry_run() {
+    heading("Dry run: nothing was changed. A real run would end like this:");
+}
+
+/// A plan's first rows. If there are more, how many each reason accounts for comes before them.
+pub fn plan(planned: &[&PlannedRow], limit: Limit) {
+    if planned.is_empty() {
+        return;
+    }
+    let shown = limit.0.unwrap_or(usize::MAX).min(planned.len());
     let mut totals: IndexMap<(&str, &str), usize> = IndexMap::new();
-    planned.into_iter().for_each(|change| *totals.entry((&change.action, &change.reason)).or_default() += 1);
-    let is_long = totals.values().sum::<usize>() > SCREENFUL;
-    totals.retain(|_, number| is_long && *number > 1);
+    planned.iter().for_each(|change| *totals.entry((&change.action, &change.reason)).or_default() += 1);
+    totals.retain(|_, number| shown < planned.len() && *number > 1);
+    totals.sort_by(|_, one, _, other| other.cmp(one));
     if !totals.is_empty() {
+        const MOST_REASONS: usize = 10;
         let rows =
             totals.into_iter().map(|((action, reason), number)| [number.to_string(), action.into(), reason.into()]);
-        table(["IN ALL", "WOULD", "BECAUSE"], rows);
         line("");
+        table(["IN ALL", "WOULD", "BECAUSE"], rows.take(MOST_REASONS));
+    }
+    line("");
+    let row = |change: &&PlannedRow| [change.action.clone(), change.key.to_string(), change.reason.clone()];
+    table(["WOULD", "SESSION", "BECAUSE"], planned[..shown].iter().map(row));
+    if shown < planned.len() {
+        line(format!("{shown} of {} are listed; --limit all lists every one.", count(planned.len(), "change")));
     }
 }
 
 /// A report's faults, waits and notes, to standard error.
 pub fn remarks(name: &str, report: &Report) {
-    report.problems.iter().for_each(|problem| warn(format!("{name}: error: {problem}")));
-    report.waiting.iter().for_each(|reason| warn(format!("{name}: waiting: {reason}")));
-    report.notes.iter().for_each(|note| warn(format!("{name}: {note}")));
+    said_once(&report.problems).for_each(|problem| warn_in(layout::BAD, format!("{name}: error: {problem}")));
+    said_once(&report.waiting).for_each(|reason| warn_in(layout::DOUBTFUL, format!("{name}: waiting: {reason}")));
+    said_once(&report.notes).for_each(|note| warn(format!("{name}: {note}")));
+}
+
+/// What is said of many sessions or agents alike, as `SUBJECT: TEXT`, becomes one remark.
+fn said_once(remarks: &IndexSet<String>) -> impl Iterator<Item = String> {
+    const NAMED: usize = 5;
+    let mut subjects: IndexMap<&str, Vec<Option<&str>>> = IndexMap::new();
+    for remark in remarks {
+        match remark.split_once(": ").filter(|(subject, _)| subject.starts_with("agent")) {
+            Some((subject, text)) => subjects.entry(text).or_default().push(Some(subject)),
+            None => subjects.entry(remark).or_default().push(None),
+        }
+    }
+    subjects.into_iter().map(|(text, subjects)| match &subjects.into_iter().flatten().collect::<Vec<_>>()[..] {
+        [] => text.to_owned(),
+        few if few.len() <= NAMED => format!("{}: {text}", few.join(", ")),
+        many => format!("{} and others (--json lists more): {text}", many[..NAMED].join(", ")),
+    })
+}
+
+/// Findings that have the same fix, in the order in which each fix first appears.
+pub fn by_fix<T>(findings: &[T], fix: impl Fn(&T) -> String) -> IndexMap<String, Vec<&T>> {
+    let mut groups: IndexMap<_, Vec<_>> = IndexMap::new();
+    findings.iter().for_each(|finding| groups.entry(fix(finding)).or_default().push(finding));
+    groups
 }

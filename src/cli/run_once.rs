@@ -2,6 +2,7 @@
 
 use serde::Serialize;
 
+use super::sessions::Limit;
 use super::{App, logging, monitoring, output};
 use crate::base::Result;
 use crate::config::jobs::JobName;
@@ -24,6 +25,9 @@ pub struct Args {
     /// Plan as of this time, such as 2026-12-31T04:00 or +2d
     #[arg(long, value_name = "TIME", requires = "dry_run")]
     at: Option<String>,
+    /// List this many rows of the plan, or all
+    #[arg(long, value_name = "N|all", default_value = "20", requires = "run_once", value_parser = Limit::parse)]
+    limit: Limit,
 }
 
 #[derive(Serialize)]
@@ -53,30 +57,28 @@ fn run_and_print(app: &App, args: &Args) -> Result<Outcome> {
             output::remarks(job.word(), report);
         }
     } else {
-        print(&results, args.dry_run);
+        if args.dry_run {
+            output::dry_run();
+        }
+        print(&results, args.limit);
     }
     Ok(outcome)
 }
 
-pub fn print(results: &[JobResult], dry_run: bool) {
-    let planned: Vec<_> = results
-        .iter()
-        .flat_map(|result| result.report.planned.iter().map(move |change| (result.job, change)))
-        .collect();
-    if !planned.is_empty() {
-        let rows = planned.iter().map(|(job, change)| {
-            [job.to_string(), change.action.clone(), change.key.to_string(), change.reason.clone()]
-        });
-        output::table(["JOB", "WOULD", "SESSION", "BECAUSE"], rows);
-        output::line("");
-        output::plan_totals(planned.iter().map(|(_, change)| *change));
-    }
+pub fn print(results: &[JobResult], limit: Limit) {
+    let row = |name: String, result: &JobResult| [name, result.outcome.to_string(), result.report.tally()];
+    let (idle, busy): (Vec<_>, Vec<_>) = results.iter().partition(|JobResult { outcome, report, .. }| {
+        *outcome == Outcome::Done && report.counts.is_empty() && report.planned.is_empty()
+    });
+    let rest = idle.first().map(|first| match idle.len() {
+        1 => row(first.job.to_string(), first),
+        all if busy.is_empty() => row(format!("all {all}"), first),
+        others => row(format!("{others} others"), first),
+    });
     output::table(
         ["JOB", "OUTCOME", "RESULT"],
-        results.iter().map(|result| [result.job.to_string(), result.outcome.to_string(), result.report.tally()]),
+        busy.iter().map(|result| row(result.job.to_string(), result)).chain(rest),
     );
-    if dry_run {
-        output::line("Dry run: nothing was changed.");
-    }
+    output::plan(&results.iter().flat_map(|result| &result.report.planned).collect::<Vec<_>>(), limit);
     results.iter().for_each(|result| output::remarks(result.job.word(), &result.report));
 }

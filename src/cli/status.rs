@@ -72,8 +72,9 @@ fn print(status: &Status) {
     if !status.attention.is_empty() {
         output::line("");
     }
-    for advice in &status.attention {
-        output::table(["", ""], [["!".into(), advice.problem.clone()], ["Fix".into(), advice.fix.clone()]]);
+    for (fix, alike) in output::by_fix(&status.attention, |advice| advice.fix.clone()) {
+        let problems = alike.iter().map(|advice| ["!".into(), advice.problem.clone()]);
+        output::table(["", ""], problems.chain([["Fix".into(), fix]]));
     }
 }
 
@@ -152,7 +153,9 @@ fn files_of(kind: FileKind, space: &Space) -> String {
             let (live, free) = (show_size(space.live_bytes), show_size(space.free_bytes));
             let besides =
                 besides_conversations(&space.contents).map_or_else(String::new, |parts| format!(" ({parts})"));
-            return format!("in databases with {live} live{besides} and {free} of free pages");
+            let wal = space.files.iter().any(|(kind, bytes)| *kind == FileKind::Wal && *bytes > 0);
+            let note = if wal { " (counting what is still in the WAL)" } else { "" };
+            return format!("in databases with {live} live{besides} and {free} of free pages{note}");
         }
         FileKind::Archives => return format!("in {}", count(space.archives, "archive")),
         FileKind::Wal => "WAL",

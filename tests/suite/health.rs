@@ -150,6 +150,13 @@ fn failing_gives_the_last_error_and_advises_a_reset_only_where_one_would_help() 
 }
 
 #[test]
+fn advice_that_several_findings_share_is_given_once() {
+    let sandbox = with_sessions(&["explicit:a", "explicit:b", "explicit:c"].map(|key| (key, json!({}), "uH uH uH")));
+    let ran = sandbox.run("health").exits(3).says("Fix, for each of these 3: run `sessionwarden reset KEY`");
+    assert_eq!((ran.out.matches("Fix").count(), ran.out.matches("failing: agent:main:").count()), (1, 3));
+}
+
+#[test]
 fn failing_reads_the_end_of_a_legacy_file() {
     let sandbox = Sandbox::new(json!({}));
     let index = json!({"agent:main:main": {"sessionId": "s", "updatedAt": sandbox.ago(0)}});

@@ -1,10 +1,74 @@
 //! What the commands print.
 
-use std::process::Stdio;
+use std::io::Read;
+use std::process::{Command, Stdio};
 
 use serde_json::json;
 
 use crate::sandbox::*;
+
+/// What a command prints to a terminal of this width.
+fn on_terminal(command: &mut Command, columns: u16) -> String {
+    let size = nix::pty::Winsize { ws_row: 24, ws_col: columns, ws_xpixel: 0, ws_ypixel: 0 };
+    let terminal = nix::pty::openpty(&size, None).unwrap();
+    // Unlike the originals, the copies are closed in the children of other tests, which would hold the end back.
+    let (master, slave) = (terminal.master.try_clone().unwrap(), terminal.slave.try_clone().unwrap());
+    drop(terminal);
+    let mut child = command.stdout(slave).stderr(Stdio::null()).spawn().unwrap();
+    command.stdout(Stdio::null());
+    let mut printed = Vec::new();
+    // Linux reports the end of a terminal's output as an error.
+    let _ = std::fs::File::from(master).read_to_end(&mut printed);
+    child.wait().unwrap();
+    assert!(!printed.is_empty());
+    String::from_utf8(printed).unwrap()
+}
+
+#[test]
+fn keys_stay_whole_on_a_terminal_and_a_pipe_is_never_wrapped() {
+    let sandbox = Sandbox::new(json!({}));
+    let key = "agent:main:discord:channel:123456789012345678:thread:1234-5678-9012-3456";
+    sandbox.seed([(key.trim_start_matches("agent:main:"), json!({"age": 40 * DAY}))]);
+    let whole = |args: &str| {
+        for columns in [30, 80] {
+            let printed = on_terminal(&mut sandbox.command(args), columns);
+            assert!(printed.contains(key), "{printed}");
+        }
+    };
+    ["sessions", "status", "--run-once --dry-run", "cleanup --dry-run"].into_iter().for_each(whole);
+    sandbox.ok("cleanup");
+    whole("history");
+    let narrow = on_terminal(&mut sandbox.command("history"), 80);
+    assert!(narrow.lines().count() <= 7 && narrow.lines().all(|line| line.len() <= 80), "{narrow}");
+    assert_eq!(Ran::of(sandbox.command("history").env("COLUMNS", "40")).out.lines().count(), 2);
+}
+
+#[test]
+fn colour_is_for_terminals_that_do_not_refuse_it() {
+    let sandbox = Sandbox::new(json!({}));
+    let command = || {
+        let mut command = sandbox.command("--run-once --dry-run");
+        command.env("TERM", "xterm");
+        command
+    };
+    assert!(on_terminal(&mut command(), 80).contains("\u{1b}[32mdone"));
+    assert!(!on_terminal(command().env("NO_COLOR", "1"), 80).contains('\u{1b}'));
+    assert!(!Ran::of(&mut command()).out.contains('\u{1b}'));
+}
+
+#[test]
+fn a_dry_run_leads_with_its_summary_and_lists_rows_up_to_a_limit() {
+    let sandbox = Sandbox::new(json!({}));
+    sandbox.seed((0..30).map(|number| (dm_key(&number.to_string()), json!({"age": 40 * DAY}))));
+    for args in ["--run-once --job retention --dry-run", "cleanup --dry-run"] {
+        let ran = sandbox.ok(args).says("20 of 30 changes are listed");
+        assert!(ran.out.starts_with("Dry run") && ran.out.lines().nth(2).unwrap().contains("30"), "{}", ran.out);
+        assert_eq!(ran.out.matches("agent:main:").count(), 20);
+        assert_eq!(sandbox.ok(&format!("{args} --limit all")).out.matches("agent:main:").count(), 30);
+    }
+    sandbox.ok("cleanup");
+    assert!(sandbox.ok("--run-once").out.matches("nothing to do").count() == 1);
+}
 
 #[test]
 fn the_demo_runs_a_real_pass_and_its_suggestions_work() {
@@ -106,7 +170,7 @@ fn tables_align_wide_characters_fit_the_terminal_and_survive_a_closed_pipe() {
         2
     );
     for args in ["sessions", "status", "--run-once --dry-run --at +40d"] {
-        let narrow = Ran::of(sandbox.command(args).env("COLUMNS", "70")).out;
+        let narrow = on_terminal(&mut sandbox.command(args), 70);
         assert!(narrow.lines().all(|line| line.chars().count() <= 70), "{narrow}");
     }
     let (reader, writer) = std::io::pipe().unwrap();

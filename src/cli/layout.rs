@@ -1,0 +1,98 @@
+//! How a table's cells become lines. A word is never split, so that a key can be copied.
+
+use std::ops::Range;
+
+use anstyle::{AnsiColor, Style};
+use textwrap::core::display_width;
+use textwrap::{Options, WordSeparator, WordSplitter};
+
+const GAP: usize = 2;
+const INDENT: usize = 4;
+/// Prose in a narrower column than this takes too many lines to read.
+const NARROWEST_PROSE: usize = 36;
+
+pub const STRONG: Style = Style::new().bold();
+pub const BAD: Style = AnsiColor::Red.on_default();
+pub const DOUBTFUL: Style = AnsiColor::Yellow.on_default();
+pub const GOOD: Style = AnsiColor::Green.on_default();
+
+/// Columns that do not fit go on to an indented line of their own. Only the last column is wrapped, at spaces.
+pub struct Layout {
+    widths: Vec<usize>,
+    /// The columns of each line of a row.
+    bands: Vec<Range<usize>>,
+    room: usize,
+}
+
+impl Layout {
+    /// Without a `room`, each row is one line.
+    pub fn new<const N: usize>(rows: &[[String; N]], room: Option<usize>) -> Self {
+        let room = room.unwrap_or(usize::MAX);
+        let widest = |column: usize| rows.iter().map(|row| display_width(&row[column])).max().unwrap_or(0);
+        let widths: Vec<_> = (0..N).map(widest).collect();
+        let longest_word = rows.iter().flat_map(|row| row[N - 1].split(' ')).map(display_width).max().unwrap_or(0);
+        let (mut bands, mut first, mut used) = (Vec::new(), 0, 0);
+        for (column, &width) in widths.iter().enumerate() {
+            // A word too long for any line is no reason to move the whole column.
+            let word = if longest_word + INDENT <= room { longest_word } else { 0 };
+            let needed = if column == N - 1 { width.min(NARROWEST_PROSE.max(word)) } else { width };
+            if column > first && used + needed > room {
+                bands.push(first..column);
+                (first, used) = (column, INDENT);
+            }
+            used += width + GAP;
+        }
+        bands.push(first..N);
+        Self { widths, bands, room }
+    }
+
+    /// `style` is given a column's number.
+    pub fn lines(&self, row: &[String], style: impl Fn(usize) -> Style) -> Vec<String> {
+        let mut lines = Vec::new();
+        for band in self.bands.iter().filter(|band| row[band.start..band.end].iter().any(|cell| !cell.is_empty())) {
+            let mut used = if band.start == 0 { 0 } else { INDENT };
+            let mut line = " ".repeat(used);
+            for column in band.clone() {
+                let (cell, style) = (row[column].as_str(), style(column));
+                if column + 1 < row.len() {
+                    let padding = self.widths[column] + GAP - display_width(cell);
+                    line += &format!("{style}{cell}{style:#}{:padding$}", "");
+                    used += self.widths[column] + GAP;
+                    continue;
+                }
+                for (number, piece) in wrap(cell, self.room.saturating_sub(used)).iter().enumerate() {
+                    if number > 0 {
+                        lines.push(std::mem::replace(&mut line, " ".repeat(used)));
+                    }
+                    line += &format!("{style}{piece}{style:#}");
+                }
+            }
+            lines.push(line.trim_end().to_owned());
+        }
+        lines
+    }
+}
+
+fn wrap(text: &str, width: usize) -> Vec<std::borrow::Cow<'_, str>> {
+    if display_width(text) <= width {
+        return vec![text.into()];
+    }
+    let options = Options::new(width)
+        .break_words(false)
+        .word_separator(WordSeparator::AsciiSpace)
+        .word_splitter(WordSplitter::NoHyphenation);
+    textwrap::wrap(text, options)
+}
+
+/// Colour repeats what a word says; it never says anything by itself.
+pub fn style_of(title: &str, cell: &str) -> Style {
+    if !matches!(title, "OUTCOME" | "STATE" | "DID" | "WOULD") {
+        return Style::new();
+    }
+    match cell {
+        "done" => GOOD,
+        "waiting" | "partial" | "set aside" | "set-aside" => DOUBTFUL,
+        "failed" | "delete" | "destroy" | "erase" => BAD,
+        _ => Style::new(),
+    }
+}
