@@ -32,7 +32,7 @@ impl Layout {
         let widths: Vec<_> = (0..N).map(widest).collect();
         let longest_word = rows.iter().flat_map(|row| row[N - 1].split(' ')).map(display_width).max().unwrap_or(0);
         let (mut bands, mut first, mut used) = (Vec::new(), 0, 0);
-        for (column, &width) in widths.iter().enumerate() {
+        for (column, &width) in widths.iter().enumerate().filter(|(_, width)| **width > 0) {
             // A word too long for any line is no reason to move the whole column.
             let word = if longest_word + INDENT <= room { longest_word } else { 0 };
             let needed = if column == N - 1 { width.min(NARROWEST_PROSE.max(word)) } else { width };
@@ -52,7 +52,7 @@ impl Layout {
         for band in self.bands.iter().filter(|band| row[band.start..band.end].iter().any(|cell| !cell.is_empty())) {
             let mut used = if band.start == 0 { 0 } else { INDENT };
             let mut line = " ".repeat(used);
-            for column in band.clone() {
+            for column in band.clone().filter(|&column| self.widths[column] > 0) {
                 let (cell, style) = (row[column].as_str(), style(column));
                 if column + 1 < row.len() {
                     let padding = self.widths[column] + GAP - display_width(cell);
@@ -93,6 +93,7 @@ pub fn style_of(title: &str, cell: &str) -> Style {
         "done" => GOOD,
         "waiting" | "partial" | "set aside" | "set-aside" => DOUBTFUL,
         "failed" | "delete" | "destroy" | "erase" => BAD,
+        _ if cell.starts_with("prune-") => BAD,
         _ => Style::new(),
     }
 }

@@ -112,8 +112,23 @@ pub fn json_text(json: &str) {
 }
 
 pub fn json(value: &impl Serialize) -> Result<()> {
-    json_text(&(serde_json::to_string_pretty(value)? + "\n"));
+    serde_json::to_writer_pretty(JsonText, value)?;
+    json_text("\n");
     Ok(())
+}
+
+/// serde_json writes whole characters, so each piece can be escaped by itself.
+struct JsonText;
+
+impl Write for JsonText {
+    fn write(&mut self, piece: &[u8]) -> io::Result<usize> {
+        json_text(&String::from_utf8_lossy(piece));
+        Ok(piece.len())
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
+    }
 }
 
 /// Fits a terminal without splitting a word. Into a pipe, each row stays on one line.
@@ -121,8 +136,18 @@ pub fn table<const N: usize>(header: [&str; N], rows: impl IntoIterator<Item = [
     let titles = header.iter().any(|title| !title.is_empty()).then(|| header.map(str::to_owned));
     let has_titles = titles.is_some();
     let rows = rows.into_iter().map(|row| row.map(|cell| printable(&cell).into_owned()));
-    let rows: Vec<_> = titles.into_iter().chain(rows).collect();
-    let layout = Layout::new(&rows, terminal_size::terminal_size_of(io::stdout()).map(|(width, _)| width.0.into()));
+    let mut rows: Vec<_> = titles.into_iter().chain(rows).collect();
+    let room = terminal_size::terminal_size_of(io::stdout()).map(|(width, _)| usize::from(width.0));
+    if let [titles, body @ ..] = &mut rows[..]
+        && has_titles
+        && room.is_some()
+    {
+        // A terminal has no room to spare for a column with nothing in it.
+        (0..N)
+            .filter(|&column| body.iter().all(|row| row[column].is_empty()))
+            .for_each(|column| titles[column].clear());
+    }
+    let layout = Layout::new(&rows, room);
     let coloured = has_colour(&io::stdout());
     for (number, row) in rows.iter().enumerate() {
         let style = |column: usize| match has_titles {

@@ -27,7 +27,7 @@ fn on_terminal(command: &mut Command, columns: u16) -> String {
 #[test]
 fn keys_stay_whole_on_a_terminal_and_a_pipe_is_never_wrapped() {
     let sandbox = Sandbox::new(json!({}));
-    let key = "agent:main:discord:channel:123456789012345678:thread:1234-5678-9012-3456";
+    let key = "agent:main:msteams:direct:123456789012345678-abcdefgh-1234-5678-9012-3456";
     sandbox.seed([(key.trim_start_matches("agent:main:"), json!({"age": 40 * DAY}))]);
     let whole = |args: &str| {
         for columns in [30, 80] {
