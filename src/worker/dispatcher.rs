@@ -10,6 +10,7 @@ use tokio::task::JoinSet;
 use super::blocking;
 use super::health::Health;
 use super::job::Jobs;
+use super::wakeups::Starting;
 use crate::base::text::printable;
 use crate::base::{Error, ErrorKind, Result};
 use crate::config::jobs::JobName;
@@ -91,7 +92,8 @@ impl Dispatcher {
     fn start_woken(&mut self) {
         for &job in JobName::VARIANTS {
             if !self.must_wait(job) && self.jobs.wakeups.take(job) {
-                let run = self.runs.spawn(run_if_enabled(self.jobs.clone(), Arc::clone(&self.health), job));
+                let starting = self.jobs.wakeups.start(job);
+                let run = self.runs.spawn(run_if_enabled(self.jobs.clone(), Arc::clone(&self.health), job, starting));
                 self.running.insert(run.id(), job);
             }
         }
@@ -103,6 +105,7 @@ impl Dispatcher {
         let follows_deletes =
             job == JobName::Reclaim && (is_running(JobName::Retention) || is_running(JobName::ProbePrune));
         self.first.front().is_some_and(|first| *first != job)
+            || self.jobs.wakeups.is_starting(job)
             || (Runner::runs_alone(job) && is_running(job))
             || follows_deletes
     }
@@ -178,11 +181,11 @@ impl Dispatcher {
     }
 }
 
-async fn run_if_enabled(jobs: Jobs, health: Arc<Health>, name: JobName) -> Ended {
+async fn run_if_enabled(jobs: Jobs, health: Arc<Health>, name: JobName, starting: Starting) -> Ended {
     let mut watch = health.watch(name);
     let runner = jobs.runner.clone();
     let all = blocking(move || runner.load_jobs()).await?;
     let Some(job) = all.iter().find(|job| job.name == name && job.enabled) else { return Ok(None) };
     watch.allow(job.budget);
-    jobs.run(job, &all).await.map(Some)
+    jobs.run(job, &all, starting).await.map(Some)
 }

@@ -10,7 +10,7 @@ use tracing::Instrument;
 use super::agent_tasks::{AgentTasks, Priority};
 use super::blocking;
 use super::messages::Messages;
-use super::wakeups::Wakeups;
+use super::wakeups::{Starting, Wakeups};
 use crate::apply::{self, DryRun};
 use crate::base::Result;
 use crate::config::StorePaths;
@@ -84,7 +84,7 @@ impl Jobs {
     }
 
     /// An error means that the job could not start. `all` are the configs of every job.
-    pub async fn run(&self, job: &JobConfig, all: &[JobConfig]) -> Result<Report> {
+    pub async fn run(&self, job: &JobConfig, all: &[JobConfig], starting: Starting) -> Result<Report> {
         let may_retain = all.iter().any(|job| job.name == JobName::Retention && job.enabled);
         let (name, budget, jobs) = (job.name, job.budget, self.clone());
         let run = async {
@@ -94,7 +94,7 @@ impl Jobs {
             );
             let started = run.pass().env.now();
             let report = match jobs::store_job(name) {
-                Some(work) => self.visit_stores(name, &run, work).await,
+                Some(work) => self.visit_stores(name, &run, work, starting).await,
                 None => self.read_files(name, &run).await,
             };
             let runner = self.runner.clone();
@@ -139,7 +139,7 @@ impl Jobs {
         .await
     }
 
-    async fn visit_stores(&self, job: JobName, run: &Arc<Run>, work: StoreJob) -> Result<Report> {
+    async fn visit_stores(&self, job: JobName, run: &Arc<Run>, work: StoreJob, starting: Starting) -> Result<Report> {
         let its_run = Arc::clone(run);
         let (report, stores) = blocking(move || {
             let (pass, mut report, mut to_visit) = (its_run.pass(), Report::default(), Vec::new());
@@ -169,6 +169,7 @@ impl Jobs {
                 position += 1;
             }
         }
+        drop(starting);
         while let Some((position, part)) = in_hand.next().await {
             sum.add(position, part);
         }

@@ -28,7 +28,7 @@ pub fn run_once(runner: &Runner, only: &[JobName], dry_run: bool) -> Result<Vec<
         let jobs = Jobs::new(runner.clone(), Arc::default(), if dry_run { Mode::DryRun } else { Mode::Once });
         let mut results = Vec::new();
         for job in all.iter().filter(is_chosen) {
-            let mut report = jobs.run(job, &all).await?;
+            let mut report = jobs.run(job, &all, jobs.wakeups.start(job.name)).await?;
             if job.name == JobName::SpoolIngest && !dry_run {
                 finish_spool(&jobs, job, &all, &mut report).await?;
             }
@@ -50,7 +50,7 @@ async fn finish_spool(jobs: &Jobs, job: &JobConfig, all: &[JobConfig], report: &
             let wait = due - jobs.runner.options.clock.now();
             tokio::time::sleep(wait.to_duration()).await;
         }
-        let again = jobs.run(job, all).await?;
+        let again = jobs.run(job, all, jobs.wakeups.start(job.name)).await?;
         has_more = again.unfinished && again.changed && again.waiting.is_empty();
         settles_at = again.next_due;
         report.counts.shift_remove("waiting");

@@ -1,6 +1,7 @@
 //! Which jobs the daemon is asked to run, now or at a deadline.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
 
 use parking_lot::Mutex;
 use strum::VariantArray;
@@ -14,10 +15,34 @@ pub struct Wakeups {
     /// A set, so that a job woken many times while it runs follows itself once.
     woken: Mutex<BTreeSet<JobName>>,
     deadlines: Mutex<BTreeMap<JobName, Timestamp>>,
+    starting: Mutex<BTreeSet<JobName>>,
     changed: Notify,
 }
 
+/// Held by a run until it has handed each store to its agent's task. No second run of the job begins meanwhile. Two
+/// would find each other at work in store after store, and each such meeting asks for one more run.
+pub struct Starting {
+    wakeups: Arc<Wakeups>,
+    job: JobName,
+}
+
+impl Drop for Starting {
+    fn drop(&mut self) {
+        self.wakeups.starting.lock().remove(&self.job);
+        self.wakeups.changed.notify_one();
+    }
+}
+
 impl Wakeups {
+    pub fn start(self: &Arc<Self>, job: JobName) -> Starting {
+        self.starting.lock().insert(job);
+        Starting { wakeups: Arc::clone(self), job }
+    }
+
+    pub fn is_starting(&self, job: JobName) -> bool {
+        self.starting.lock().contains(&job)
+    }
+
     pub fn wake(&self, job: JobName) {
         self.woken.lock().insert(job);
         self.changed.notify_one();

@@ -83,6 +83,26 @@ fn a_new_message_does_not_wait_for_the_gateway_to_say_how_earlier_turns_stand() 
 }
 
 #[test]
+fn a_job_is_not_begun_again_while_it_still_has_stores_to_hand_out() {
+    let sandbox = sandbox();
+    // More than one run has in hand at a time.
+    (0..50).for_each(|agent| seed_backlog(&sandbox, &format!("a{agent}"), "hook", 40 * DAY, 1));
+    for job in ["retention", "spool-ingest"] {
+        sandbox.write(&format!("sessionwarden/jobs/{job}.json5"), "{schedule: '* * * * * *'}");
+    }
+    let gateway = FakeGateway::with_sessions(&sandbox);
+    gateway.hold(DELETE);
+    let daemon = sandbox.start("-vv");
+    let begun = |job: &str| daemon.log().matches(&format!(" job{{job={job}}}: new")).count();
+    gateway.wait_for(DELETE, 1);
+    let ticks = begun("spool-ingest");
+    wait_until("three more ticks", || begun("spool-ingest") >= ticks + 3);
+    assert_eq!(begun("retention"), 1);
+    gateway.release_all();
+    wait_until("every delete", || sandbox.history("delete").len() == 50);
+}
+
+#[test]
 fn a_spooled_reset_command_does_not_queue_behind_scheduled_resets() {
     let sandbox = sandbox();
     AGENTS.iter().for_each(|agent| seed_backlog(&sandbox, agent, "direct", 2 * HOUR, 2));
