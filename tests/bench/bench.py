@@ -49,6 +49,9 @@ def against_the_gateway(score: Score, scratch: Path) -> None:
     source, home = inputs.legacy(scratch / "source", 5000, 20), scratch / "home"
     # A store in schema 23 can only come from the gateway. This also warms its compile cache.
     theirs(inputs.legacy(home, 1, 0), *GATEWAY_IMPORT)
+    with contextlib.closing(sqlite3.connect(home / STORE)) as seeded:
+        # The floor only inserts, so the one session that made the store has to go.
+        seeded.executescript("PRAGMA foreign_keys = ON; DELETE FROM session_nodes")
     shutil.rmtree(home / SESSIONS)
     subprocess.run(["cp", "-a", source / SESSIONS, home / SESSIONS], check=True)
     with_schema = fresh(scratch / "with-schema", home)
