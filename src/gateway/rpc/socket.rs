@@ -50,6 +50,8 @@ enum Outgoing {
 struct InFlight {
     answer: Receiver<Frame>,
     sent_at: Instant,
+    /// Ends with the call, so that the log has one line for it, however often it was polled.
+    _span: tracing::Span,
 }
 
 pub(super) struct Socket {
@@ -105,11 +107,13 @@ impl Socket {
     /// Like `call`, but it never waits: `None` until the answer has come. The call is sent once, and stays in flight under
     /// `topic` until a later `poll` takes its answer.
     pub fn poll<C: Call>(&self, topic: &str, params: &C) -> Result<Option<Answer<C::Answer>>> {
-        let _span = tracing::debug_span!("rpc", method = %C::METHOD).entered();
         let mut polled = self.polled.lock();
         let call = match polled.entry((C::METHOD, topic.to_owned())) {
             Entry::Occupied(call) => call,
-            Entry::Vacant(call) => call.insert_entry(InFlight { answer: self.send(params)?, sent_at: Instant::now() }),
+            Entry::Vacant(call) => {
+                let _span = tracing::debug_span!("rpc", method = %C::METHOD);
+                call.insert_entry(InFlight { answer: self.send(params)?, sent_at: Instant::now(), _span })
+            }
         };
         match call.get().answer.recv_timeout(Duration::ZERO) {
             Ok(frame) => {
