@@ -67,7 +67,7 @@ class ForeignWriter:
         store.execute(
             "INSERT INTO transcript_events VALUES (?, 0, ?, ?)", [new_id, now, json.dumps(header)]
         )
-        self.ledger.foreign_deeds.append(("reset", session_id))
+        self.ledger.foreign_actions.append(("reset", session_id))
 
     def delete(self, store: sqlite3.Connection, key: str, session_id: str, now: int) -> None:
         windows = "SELECT session_id FROM session_windows WHERE session_key = ?"
@@ -84,7 +84,7 @@ class ForeignWriter:
                 [key, window, generation, now, name, hashlib.sha256(blob).hexdigest(), blob],
             )
         store.execute("DELETE FROM session_nodes WHERE session_key = ?", [key])
-        self.ledger.foreign_deeds.append(("delete", session_id))
+        self.ledger.foreign_actions.append(("delete", session_id))
 
 
 def iso(at: int) -> str:

@@ -49,8 +49,8 @@ class Generator(random.Random):
         own = self.switches(dmPolicy=lambda: self.choice(DM_POLICIES), requireTopic=lambda: True)
         return own | self.some(0.5, topics=self.topics)
 
-    def door(self, chance):
-        door = self.some(
+    def access(self, chance):
+        access = self.some(
             chance,
             dmPolicy=lambda: self.choice(DM_POLICIES),
             allowFrom=self.senders,
@@ -60,9 +60,9 @@ class Generator(random.Random):
             direct=lambda: self.entries(["1", "*"], self.direct),
         )
         # The gateway refuses these policies without such a list.
-        if needed := {"open": "*", "allowlist": "2"}.get(door.get("dmPolicy")):
-            door["allowFrom"] = [*door.get("allowFrom", []), needed]
-        return door | self.some(0.04, enabled=lambda: False)
+        if needed := {"open": "*", "allowlist": "2"}.get(access.get("dmPolicy")):
+            access["allowFrom"] = [*access.get("allowFrom", []), needed]
+        return access | self.some(0.04, enabled=lambda: False)
 
     def binding(self, accounts):
         peers = [("group", "-5"), ("group", "-5:topic:3"), ("group", "*"), ("direct", "1")]
@@ -74,10 +74,10 @@ class Generator(random.Random):
         return {"agentId": agent, "match": {"channel": "telegram"} | match} | scope
 
     def case(self):
-        telegram, accounts = self.door(0.6), self.sample(ACCOUNTS, self.choice([0, 1, 1, 2, 3]))
+        telegram, accounts = self.access(0.6), self.sample(ACCOUNTS, self.choice([0, 1, 1, 2, 3]))
         if accounts:
             token = {"botToken": "2:made-up"}
-            telegram["accounts"] = {name: self.door(0.3) | token for name in accounts}
+            telegram["accounts"] = {name: self.access(0.3) | token for name in accounts}
             telegram |= self.some(0.3, defaultAccount=lambda: self.choice(accounts))
         if not accounts or self.random() < 0.3:
             telegram["botToken"] = "1:made-up"

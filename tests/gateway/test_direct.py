@@ -7,6 +7,7 @@ import uuid
 
 import pytest
 
+from harness.chats import dm, message
 from harness.releases import V8, V9
 from harness.waiting import wait_for
 
@@ -19,18 +20,9 @@ CONFIG = {
 }
 
 
-def dm(peer, text, days_ago=0.0):
-    return {
-        "id": uuid.uuid4().hex,
-        "channel": "telegram",
-        "peer": {"kind": "direct", "id": peer},
-        "text": text,
-        "timestamp": int(time.time() * 1000 - days_ago * DAY),
-    }
-
-
-def key(peer):
-    return f"agent:main:telegram:direct:{peer}"
+def dm_message(peer, text, days_ago=0.0):
+    written_at = int(time.time() * 1000 - days_ago * DAY)
+    return message(peer, text, id=uuid.uuid4().hex, timestamp=written_at)
 
 
 def history(site, session_key):
@@ -75,8 +67,8 @@ def test_the_gateway_carries_on_from_what_the_worker_wrote(new_site, made_by):
     if made_by == "starter":
         hooks = [("restored", long_text), ("gone", "vanishing-word")]
         worker.spool(
-            dm(1, "first-words"),
-            dm(2, "before-manual-reset"),
+            dm_message(1, "first-words"),
+            dm_message(2, "before-manual-reset"),
             *({"kind": "hook", "hookId": hook, "text": text} for hook, text in hooks),
         )
         worker.run("--run-once")
@@ -92,21 +84,21 @@ def test_the_gateway_carries_on_from_what_the_worker_wrote(new_site, made_by):
 
     group = {"channel": "telegram", "peer": {"kind": "group", "id": -1001}}
     worker.spool(
-        {"kind": "system", "event": "exec", "sessionKey": key(1), "text": "disk-is-full"},
-        dm(1, "spooled-after-first"),
-        dm(3, "before-idle-reset", days_ago=1),
-        dm(4, "before-arrival-reset", days_ago=1),
-        dm(4, "after-arrival-reset"),
-        dm(5, "before-archive", days_ago=40),
-        dm(6, "before-command"),
-        dm(6, "/new mock/m2 after-command"),
+        {"kind": "system", "event": "exec", "sessionKey": dm(1), "text": "disk-is-full"},
+        dm_message(1, "spooled-after-first"),
+        dm_message(3, "before-idle-reset", days_ago=1),
+        dm_message(4, "before-arrival-reset", days_ago=1),
+        dm_message(4, "after-arrival-reset"),
+        dm_message(5, "before-archive", days_ago=40),
+        dm_message(6, "before-command"),
+        dm_message(6, "/new mock/m2 after-command"),
         group | {"sender": {"id": 7, "name": "Ada"}, "text": "spooled-in-group"},
     )
     rules = [{"kind": "hook", "olderThan": "1ms"}, {"kind": "direct", "olderThan": "30d"}]
     worker.configure({"retention": {"rules": rules}})
     worker.run("--run-once")
     worker.configure({})
-    worker.run("reset", key(2))
+    worker.run("reset", dm(2))
     assert not {restored, gone} & set(site.home.entries())
     worker.run("restore", restored)
     assert events(site, restored) == before_delete
@@ -115,17 +107,15 @@ def test_the_gateway_carries_on_from_what_the_worker_wrote(new_site, made_by):
     # The worker dies half-way through removing a large transcript, and the gateway starts on that.
     worker.spool(*({"kind": "hook", "hookId": "large", "text": "bulk"} for _ in range(3001)))
     worker.configure({"retention": {"rules": [{"key": "hook:large", "olderThan": "1ms"}]}})
-    worker.env["SESSIONWARDEN_TEST_CRASH"] = "after-step"
-    worker.run("--run-once", code=-9)
-    del worker.env["SESSIONWARDEN_TEST_CRASH"]
+    worker.run_until_crash("after-step", "--run-once")
 
     site.start()
-    active = {key(peer) for peer in (1, 2, 3, 4, 6)} | {restored, "agent:main:telegram:group:-1001"}
+    active = {dm(peer) for peer in (1, 2, 3, 4, 6)} | {restored, "agent:main:telegram:group:-1001"}
     assert set(site.rpc.sessions()) == active
-    assert set(site.rpc.sessions(archived=True)) == {key(5)}
-    assert "spooled-after-first" in history(site, key(1))
+    assert set(site.rpc.sessions(archived=True)) == {dm(5)}
+    assert "spooled-after-first" in history(site, dm(1))
     assert "spooled-in-group" in history(site, "agent:main:telegram:group:-1001")
-    assert "after-arrival-reset" in history(site, key(4))
+    assert "after-arrival-reset" in history(site, dm(4))
 
     def model_sees(peer):
         """Writes through Telegram; the reply has to come back to the same chat."""
@@ -143,10 +133,10 @@ def test_the_gateway_carries_on_from_what_the_worker_wrote(new_site, made_by):
     assert request.model == "m2"
     assert long_text in turn(site, restored, "are you back?")
     model_sees(5)
-    assert key(5) in site.rpc.sessions()
+    assert dm(5) in site.rpc.sessions()
 
     # The gateway can delete what the worker rotated, and its search has forgotten what was deleted.
-    assert site.rpc.call("sessions.delete", key=key(3))["deleted"]
+    assert site.rpc.call("sessions.delete", key=dm(3))["deleted"]
     site.gateway.stop()
     worker.run("--run-once", "--job", "reclaim")
     assert len(events(site, "hook:large")[0]["events"]) == 3002
@@ -155,8 +145,8 @@ def test_the_gateway_carries_on_from_what_the_worker_wrote(new_site, made_by):
     assert site.home.query(search, '"vanishing-word"') == [(0,)]
     assert site.home.query(search, '"spooled-after-first"') == [(1,)]
     assert "vanishing-word" in worker.run("transcript", gone).stdout
-    worker.run("restore", key(3))
-    assert "before-idle-reset" in worker.run("transcript", key(3)).stdout
+    worker.run("restore", dm(3))
+    assert "before-idle-reset" in worker.run("transcript", dm(3)).stdout
 
     if made_by == V9:
         starts_in_the_middle_of_an_ingest(site)
@@ -166,21 +156,21 @@ def starts_in_the_middle_of_an_ingest(site):
     """Shares the store above, since making another would cost a gateway start."""
     worker = site.worker
     # Most are repeats: the ingest lasts long, and leaves the gateway little to index.
-    messages = [dm(100 + number % 5, f"bulk-{number}") for number in range(2000)]
-    for message in messages:
-        worker.spool(*[message] * 400)
+    messages = [dm_message(100 + number % 5, f"bulk-{number}") for number in range(2000)]
+    for each in messages:
+        worker.spool(*[each] * 400)
     ingest = worker.start("--run-once", "--job", "spool-ingest")
-    wait_for(lambda: key(100) in site.home.entries(), "the ingest to begin")
+    wait_for(lambda: dm(100) in site.home.entries(), "the ingest to begin")
     site.gateway.launch()
     assert ingest.wait(timeout=300) == 75, worker.log
     site.gateway.wait_until_ready()
 
     stored = []
     for peer in range(100, 105):
-        assert key(peer) in site.rpc.sessions()
-        [conversation] = events(site, key(peer))
+        assert dm(peer) in site.rpc.sessions()
+        [conversation] = events(site, dm(peer))
         stored += [event["message"]["content"] for event in conversation["events"][1:]]
     spooled = {json.loads(path.open().readline())["text"] for path in worker.spooled()}
     assert stored and spooled, "the gateway did not start in the middle"
     assert len(stored) == len(set(stored))
-    assert set(stored) | spooled == {message["text"] for message in messages}
+    assert set(stored) | spooled == {each["text"] for each in messages}

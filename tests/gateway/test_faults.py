@@ -10,11 +10,10 @@ import sqlite3
 import subprocess
 import time
 from collections import Counter
-from datetime import UTC, datetime
 
 import pytest
 
-from foreign import ForeignWriter
+from foreign import ForeignWriter, iso
 from harness.ledger import Ledger
 from harness.releases import V9
 from harness.site import Site
@@ -66,7 +65,7 @@ class Workload:
         index_file, index = self.site.home.legacy_index(), {}
         index_file.parent.mkdir(parents=True, exist_ok=True)
         at = self.now - 20 * HOUR
-        stamp = datetime.fromtimestamp(at / 1000, UTC).isoformat().replace("+00:00", "Z")
+        stamp = iso(at)
         for number in range(20):
             session_id = f"legacy-{self.now}-{number}"
             key = f"agent:main:{'hook' if number % 2 else 'explicit'}:{session_id}"

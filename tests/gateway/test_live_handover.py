@@ -6,19 +6,12 @@ import time
 
 import pytest
 
+from harness.chats import dm, message
 from harness.releases import RELEASES, V7, V8, V9
 from harness.site import PLUGIN
 from harness.waiting import wait_for
 
 thorough = pytest.mark.thorough
-
-
-def dm(chat):
-    return f"agent:main:telegram:direct:{chat}"
-
-
-def message(chat, text, **fields):
-    return {"channel": "telegram", "peer": {"kind": "direct", "id": chat}, "text": text} | fields
 
 
 def tags(site, chat, role):
@@ -60,11 +53,8 @@ def test_spooled_messages_survive_crashes_of_both_sides(site, release, request):
             len(site.telegram.sent),
         )
 
-    site.worker.env["SESSIONWARDEN_TEST_CRASH"] = f"after-live-send:{len(chats) + 1}"
-    assert site.worker.start().wait(240) == -9
-    site.worker.env["SESSIONWARDEN_TEST_CRASH"] = "before-live-receipt:2"
-    assert site.worker.start().wait(240) == -9
-    del site.worker.env["SESSIONWARDEN_TEST_CRASH"]
+    site.worker.run_until_crash(f"after-live-send:{len(chats) + 1}")
+    site.worker.run_until_crash("before-live-receipt:2")
     site.worker.start()
     wait_for(is_held_up, "the held turns", 240)
     site.gateway.kill()

@@ -53,7 +53,7 @@ def test_the_samples_work(page, tmp_path):
             run(sys.executable, "-c", text)
         elif language == "jsonl":
             (worker.folder / "spool/new/sample.jsonl").write_text(text)
-        elif language == "json5" and (named := re.match(r"// (sessionwarden/\S+)", text)):
+        elif language == "json5" and (named := re.match(r"// (\S+\.json5?)\n", text)):
             (home.state / named[1]).parent.mkdir(exist_ok=True)
             (home.state / named[1]).write_text(text)
             worker.run("status")
@@ -61,7 +61,7 @@ def test_the_samples_work(page, tmp_path):
     assert worker.spooled() == worker.spooled("failed") == []
 
 
-@pytest.mark.parametrize("page", PAGES, ids=page_id)
+@pytest.mark.parametrize("page", [*PAGES, ROOT / "CHANGELOG.md"], ids=page_id)
 def test_the_links_lead_somewhere(page):
     for path, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", page.read_text()):
         target = (page.parent / path) if path else page

@@ -3,7 +3,6 @@
 import json
 import shutil
 import time
-from pathlib import Path
 from unittest.mock import ANY
 
 import pytest
@@ -11,11 +10,9 @@ import pytest
 from harness.model import MockModel
 from harness.releases import V7, V8, V9
 from harness.rpc import Rpc, RpcError
-from harness.site import Site
+from harness.site import PLUGIN, PLUGIN_VERSION, Site
 from harness.waiting import wait_for
 
-PLUGIN = Path(__file__).parents[2] / "plugin"
-VERSION = json.loads((PLUGIN / "package.json").read_text())["version"]
 DONE = {"done": True, "hasTurns": ANY}
 COMPARED = ("sessionId", "updatedAt", "lastInteractionAt", "lifecycleRevision")
 # Copies of the plugin with one fault each, loaded beside it: the file, the text, its replacement,
@@ -176,7 +173,7 @@ def probe_rows(site):
 def test_the_self_test_passes_before_any_message_and_creates_no_store(site):
     stores = set(site.home.state.rglob("openclaw-agent.sqlite"))
     for agent in ("unused", "main", "unconfigured"):
-        assert self_test(site, agent) == {"version": VERSION, "ok": True, "failed": []}
+        assert self_test(site, agent) == {"version": PLUGIN_VERSION, "ok": True, "failed": []}
     assert set(site.home.state.rglob("openclaw-agent.sqlite")) == stores
     assert {agent.name for agent in site.home.state.glob("agents/*")} <= {
         *site.home.config["agents"]["entries"]

@@ -1,6 +1,5 @@
 """`plugin install`, `remove` and `write`, through the real installer beside a running gateway."""
 
-import json
 from pathlib import Path
 
 import pytest
@@ -9,10 +8,10 @@ from websockets.exceptions import WebSocketException
 from harness import releases
 from harness.releases import V8, V9
 from harness.rpc import Rpc, RpcError
+from harness.site import PLUGIN_VERSION
 from harness.waiting import wait_for
 
-VERSION = json.loads((Path(__file__).parents[2] / "plugin/package.json").read_text())["version"]
-PASSED = {"version": VERSION, "ok": True, "failed": []}
+PASSED = {"version": PLUGIN_VERSION, "ok": True, "failed": []}
 
 
 def put_openclaw_on_path(site):
@@ -78,14 +77,13 @@ def start_with_an_older_plugin(site):
     put_openclaw_on_path(site)
     written = site.worker.json("plugin", "write", str(site.worker.folder / "plugin"))
     package = Path(written["folder"]) / "package.json"
-    package.write_text(package.read_text().replace(VERSION, "0.9.0"))
+    package.write_text(package.read_text().replace(PLUGIN_VERSION, "0.9.0"))
     site.home.configure(written["config"])
     site.home.configure({"plugins": {"allow": ["telegram", "sessionwarden"]}})
     site.start()
     assert self_test(site)["version"] == "0.9.0"
 
 
-@pytest.mark.thorough
 @pytest.mark.long
 @pytest.mark.parametrize("release", [V9, V8])
 def test_install_makes_a_running_gateway_load_the_new_version(new_site, release):

@@ -27,7 +27,7 @@ class Ledger:
     seen: set[int] = field(default_factory=set)
     foreign_messages: list[int] = field(default_factory=list)
     """When another writer added the message with the token `<fN>`. These keep to no order."""
-    foreign_deeds: list[tuple[str, str]] = field(default_factory=list)
+    foreign_actions: list[tuple[str, str]] = field(default_factory=list)
     """That writer's resets and deletions, each with its session id."""
 
     def issue_foreign(self, at: int) -> str:
@@ -102,14 +102,16 @@ def journal_faults(
         unsettled = journal.execute("SELECT 1 FROM intents UNION SELECT 1 FROM purges").fetchall()
         sound = journal.execute("PRAGMA integrity_check").fetchall() == [("ok",)]
     done: dict[str, Counter[str]] = defaultdict(Counter)
-    # A deed that the worker wrongly takes for its own then counts twice.
-    for deed, session_id, *_ in history + ledger.foreign_deeds:
-        done[deed][session_id] += 1
+    # An action that the worker wrongly takes for its own then counts twice.
+    for action, session_id, *_ in history + ledger.foreign_actions:
+        done[action][session_id] += 1
     windows = dict(home.query("SELECT session_id, previous_session_id FROM session_windows"))
     entries = home.entries().values()
     archived = {entry["sessionId"] for entry in entries if "archivedAt" in entry}
     current = {entry["sessionId"] for entry in entries}
-    stored = sum(int(why.split()[0]) for deed, _, why in history if deed in ("create", "append"))
+    stored = sum(
+        int(why.split()[0]) for action, _, why in history if action in ("create", "append")
+    )
     deleted_keys = {
         key for session_id, (key, _) in transcripts.items() if session_id not in windows
     }

@@ -14,6 +14,8 @@ from websockets.sync.client import connect
 
 from harness.model import text_of
 
+ANSWER_SECONDS = 180
+
 
 class RpcError(Exception):
     """The gateway refused a call. `error` is its answer."""
@@ -40,7 +42,7 @@ class Rpc:
         try:
             self._socket.recv(timeout=30)  # The challenge, which only a device has to sign.
             threading.Thread(target=self._read, daemon=True).start()
-            self.hello = self.call(
+            self.call(
                 "connect",
                 minProtocol=4,
                 maxProtocol=4,
@@ -64,29 +66,24 @@ class Rpc:
         for answers in list(self._answers.values()):
             answers.put({"ok": False, "error": {"code": "CLOSED"}})
 
-    def _request(
-        self, method: str, params: dict[str, Any], answer_count: int, timeout: float = 180
-    ) -> Any:
+    def _request(self, method: str, params: dict[str, Any], answer_count: int) -> Any:
         request_id = uuid.uuid4().hex
         answers = self._answers[request_id] = queue.SimpleQueue()
         request = {"type": "req", "id": request_id, "method": method, "params": params}
         try:
             self._socket.send(json.dumps(request))
             for _ in range(answer_count):
-                answer = answers.get(timeout=timeout)
+                answer = answers.get(timeout=ANSWER_SECONDS)
                 if not answer["ok"]:
                     raise RpcError(method, answer.get("error", answer))
             return answer.get("payload")
         except queue.Empty:
-            raise TimeoutError(f"no answer to {method} in {timeout:g} s") from None
+            raise TimeoutError(f"no answer to {method} in {ANSWER_SECONDS} s") from None
         finally:
             del self._answers[request_id]
 
     def call(self, method: str, /, **params: Any) -> Any:
         return self._request(method, params, 1)
-
-    def call_within(self, timeout: float, method: str, params: dict[str, Any]) -> Any:
-        return self._request(method, params, 1, timeout)
 
     def turn(self, key: str, text: str, **params: Any) -> Any:
         """Runs a whole model turn in a session, as the owner, and returns the run's result."""

@@ -1,5 +1,6 @@
 """Everything that one test needs: a home, the mocks, a gateway and a worker."""
 
+import json
 import shutil
 import time
 from pathlib import Path
@@ -14,6 +15,7 @@ from harness.waiting import wait_for
 from harness.worker import Worker
 
 PLUGIN = Path(__file__).parents[3] / "plugin"
+PLUGIN_VERSION = json.loads((PLUGIN / "package.json").read_text())["version"]
 EXTENSIONS = Path(__file__).parents[1] / "extensions"
 """Plugins and hooks that only tests use."""
 LAST_WRITES_SECONDS = 0.5

@@ -120,7 +120,7 @@ def outcome(site: Site, trial: Trial, entry: dict[str, Any]) -> dict[str, int]:
     return {
         "messages": 1,
         "changed": changed,
-        "recorded": site.worker.deeds(trial.key).count(trial.action),
+        "recorded": site.worker.actions(trial.key).count(trial.action),
         "raced": changed and trial.sent_at < trial.returned_at,
         "postponed": not changed,
         "answered": answers == 1,

@@ -57,11 +57,11 @@ class Worker:
         finally:
             del self.env["SESSIONWARDEN_TEST_CRASH"]
 
-    def deeds(self, key: str) -> list[str]:
+    def actions(self, key: str) -> list[str]:
         """What the journal's history says was done to a session, oldest first."""
         with contextlib.closing(sqlite3.connect(self.folder / "journal.sqlite")) as journal:
             sql = "SELECT deed FROM history WHERE key = ? ORDER BY id"
-            return [deed for (deed,) in journal.execute(sql, [key])]
+            return [action for (action,) in journal.execute(sql, [key])]
 
     def start(self, *args: str) -> subprocess.Popen[bytes]:
         """Starts the daemon, or with `args` any command, in the background."""

@@ -49,7 +49,7 @@ def check_resets(site: Site) -> None:
 
     for key, chat in chats.items():
         secret, tag = f"old-secret{chat}", f"#t-fresh{chat}"
-        assert site.home.reset_hook_runs(key) == site.worker.deeds(key) == ["reset"]
+        assert site.home.reset_hook_runs(key) == site.worker.actions(key) == ["reset"]
         assert secret in _memory_note(site, key)
         # This call names no channel, so only the route from before the reset can carry its reply.
         site.rpc.turn(key, f"announce {tag}", deliver=True)
@@ -79,7 +79,7 @@ def check_retention(site: Site, *, days: int, ages_out: list[str]) -> None:
         assert key in site.rpc.sessions(archived=True)
         assert f"#t-back{chat}" in site.chat(chat, f"I am back #t-back{chat}").text
         assert key in site.rpc.sessions() and not _archived(site, [key])
-        assert site.worker.deeds(key).count("archive") == 1
+        assert site.worker.actions(key).count("archive") == 1
 
 
 def _reset_between(site: Site, before: float, after: float, keys: list[str]) -> None:
@@ -91,7 +91,7 @@ def _reset_between(site: Site, before: float, after: float, keys: list[str]) -> 
     time.sleep(1.5)
     assert not any(map(site.home.reset_hook_runs, keys))
     site.worker.set_clock(after)
-    wait_for(lambda: all(map(site.worker.deeds, keys)), f"the daemon to reset {keys}")
+    wait_for(lambda: all(map(site.worker.actions, keys)), f"the daemon to reset {keys}")
     assert site.worker.stop() == 0
 
 

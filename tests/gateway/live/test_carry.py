@@ -49,6 +49,7 @@ def test_the_carried_messages_are_in_every_later_prompt(site):
 
 @pytest.mark.long
 def test_a_message_that_waits_out_the_reset_is_answered_with_the_note(site, relay):
+    resets = 0
     for chat in range(470, 476):
         talk(site, chat)
 
@@ -62,10 +63,11 @@ def test_a_message_that_waits_out_the_reset_is_answered_with_the_note(site, rela
         reset_by_rule(site, [chat], gateway={"url": relay.url})
         wait_for(lambda chat=chat: site.telegram.replies(f"#t-raced{chat}"), "the reply")
         [request] = site.model.asked(f"#t-raced{chat}")
-        was_reset = site.worker.deeds(dm(chat)) == ["reset"]
-        print(chat, was_reset)
+        was_reset = site.worker.actions(dm(chat)) == ["reset"]
+        resets += was_reset
         assert ("aardvark" in request.text) != was_reset and "buffalo" in request.text
         time.sleep(0.5)
+    assert resets, "every message came first"
 
 
 @pytest.mark.long
@@ -82,5 +84,5 @@ def test_the_note_outlasts_a_restart_live_and_direct(site):
     site.home.configure({"hooks": hooks})
     site.start()
     for chat in (live, direct):
-        assert site.worker.deeds(dm(chat)) == ["reset"]
+        assert site.worker.actions(dm(chat)) == ["reset"]
         assert_only_the_carried_messages(site, chat, f"#t-restarted{chat}")

@@ -34,7 +34,7 @@ def test_killed_while_the_gateway_is_inside_the_reset(site):
         site.worker.run("--run-once")
     [request] = site.model.asked("#t-waiting")
     assert "old secret" not in request.text and len(site.telegram.replies("#t-waiting")) == 1
-    assert site.home.reset_hook_runs(dm(301)) == site.worker.deeds(dm(301)) == ["reset"]
+    assert site.home.reset_hook_runs(dm(301)) == site.worker.actions(dm(301)) == ["reset"]
 
 
 def test_killed_just_before_the_call_and_just_after_it(site):
@@ -48,12 +48,12 @@ def test_killed_just_before_the_call_and_just_after_it(site):
         (made, "after-live-call", ["reset"]),
     ):
         site.worker.run_until_crash(point, "reset", dm(chat))
-        assert site.worker.deeds(dm(chat)) == []
+        assert site.worker.actions(dm(chat)) == []
         assert f"#t-{point}" in site.chat(chat, f"#t-{point}").text
         assert ("old secret" in site.model.asked(f"#t-{point}")[0].text) == (chat == unsent)
         for _ in range(2):
             site.worker.run("--run-once")
-        assert site.home.reset_hook_runs(dm(chat)) == site.worker.deeds(dm(chat)) == resets
+        assert site.home.reset_hook_runs(dm(chat)) == site.worker.actions(dm(chat)) == resets
 
 
 def test_a_reset_that_was_never_sent_is_made_by_the_next_run_and_recorded_once(site):
@@ -62,4 +62,4 @@ def test_a_reset_that_was_never_sent_is_made_by_the_next_run_and_recorded_once(s
     site.worker.run_until_crash("before-live-call", "reset", dm(304))
     site.worker.run("reset", dm(304))
     site.worker.run("--run-once")
-    assert site.home.reset_hook_runs(dm(304)) == site.worker.deeds(dm(304)) == ["reset"]
+    assert site.home.reset_hook_runs(dm(304)) == site.worker.actions(dm(304)) == ["reset"]

@@ -13,9 +13,9 @@ from harness.waiting import wait_for
 pytestmark = pytest.mark.parametrize("running", [V9, V8], indirect=True)
 
 
-def talk(site, chat, text, agent="main"):
+def talk(site, chat, text):
     site.chat(chat, text)
-    site.wait_until_idle(dm(chat, agent))
+    site.wait_until_idle(dm(chat))
 
 
 def next_prompt(site, chat):

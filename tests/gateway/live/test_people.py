@@ -2,10 +2,10 @@
 
 import pytest
 
-from harness.chats import dm
+from harness.chats import dm, group
 from harness.releases import V8, V9
 
-GROUP = "agent:main:telegram:group:-77"
+GROUP = group(-77)
 
 
 @pytest.mark.thorough

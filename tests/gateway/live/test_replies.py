@@ -118,7 +118,7 @@ def test_dock_moves_the_gateways_replies(site):
     key, on_slack = "agent:main:slack:direct:grace", {"kind": "direct", "id": "U135"}
     site.rpc.turn(key, "hello")
     ingest(site, {"channel": "slack", "peer": on_slack, "text": "/dock-telegram"})
-    assert site.worker.deeds(key) == ["dock"] and not site.model.asked("/dock")
+    assert site.worker.actions(key) == ["dock"] and not site.model.asked("/dock")
     site.rpc.turn(key, "#t-docked", deliver=True)
     wait_for(lambda: site.telegram.replies("#t-docked", chat=135), "the reply on Telegram")
 

@@ -35,8 +35,8 @@ def test_a_session_whose_history_the_model_rejects_is_named_reset_and_restored(s
     assert "tool_use" in failing(site)[dm(sick)] and dm(well) not in failing(site)
 
     apply_rule(site, 3, dm(sick), dm(well))
-    assert site.home.reset_hook_runs(dm(sick)) == site.worker.deeds(dm(sick)) == ["reset"]
-    assert site.worker.deeds(dm(well)) == [] and dm(sick) not in failing(site)
+    assert site.home.reset_hook_runs(dm(sick)) == site.worker.actions(dm(sick)) == ["reset"]
+    assert site.worker.actions(dm(well)) == [] and dm(sick) not in failing(site)
     assert "#t-mended" in site.chat(sick, "#t-mended").text
 
     site.wait_until_idle(dm(sick))
@@ -45,7 +45,7 @@ def test_a_session_whose_history_the_model_rejects_is_named_reset_and_restored(s
     site.worker.run(*advice.split("`")[1].split()[1:])
     assert any("POISON" in text for _, text in site.rpc.history(dm(sick)))
     apply_rule(site, 3, dm(sick))
-    assert site.worker.deeds(dm(sick)) == ["reset", "restore"]
+    assert site.worker.actions(dm(sick)) == ["reset", "restore"]
 
 
 @pytest.mark.long
@@ -61,4 +61,4 @@ def test_with_the_model_down_for_all_nothing_is_reset(site):
     apply_rule(site, 1, *map(dm, chats))
     for chat in chats:
         assert site.home.entries()[dm(chat)]["status"] != "done"
-        assert site.worker.deeds(dm(chat)) == site.home.reset_hook_runs(dm(chat)) == []
+        assert site.worker.actions(dm(chat)) == site.home.reset_hook_runs(dm(chat)) == []

@@ -147,7 +147,7 @@ def test_a_kill_at_any_step_leaves_it_as_it_was_or_restored(site, kind):
         assert ("aardvark" in shown(site, key)) == (point not in before)
         site.worker.run(*command, code=0 if point in before else 1)
         assert_current(site, key, "aardvark")
-        assert site.worker.deeds(key).count("restore") == 1
+        assert site.worker.actions(key).count("restore") == 1
         assert sum("aardvark" in text for text in conversations(site, key).values()) == 1
 
 
@@ -211,4 +211,5 @@ def aimed(site, relay, command, path, chat, aim):
         assert ("aardvark" in request.text) == (done.returncode == 0), (path, aim)
         assert tag in shown(site, key)
     assert sum("aardvark" in text for text in conversations(site, key).values()) == 1
-    return "message" if done.returncode else "restore", "answered" if answers() == 1 else "told"
+    outcome = {0: "told", 1: "answered"}.get(answers(), "doubled")
+    return "message" if done.returncode else "restore", outcome

@@ -93,7 +93,7 @@ def test_the_worker_carries_out_reset_commands(site, relay):
     assert request.model == "m2" and "old secret" not in request.text
     assert (
         site.home.reset_hook_runs(dm(71)) == ["new"]
-        and site.worker.deeds(dm(71)).count("reset") == 1
+        and site.worker.actions(dm(71)).count("reset") == 1
     )
     assert site.telegram.replies("#t-after-new", chat=71)
     assert site.home.config["agents"]["defaults"]["model"] == {"primary": "mock/m1"}

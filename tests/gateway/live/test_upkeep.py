@@ -22,7 +22,7 @@ def test_a_reset_on_command_uses_the_plugin_where_there_is_one(site, relay):
     assert "#t-afresh" in site.chat(11, "hello again #t-afresh").text
     [request] = site.model.asked("#t-afresh")
     assert "old secret" not in request.text and "mock reply" not in request.text
-    assert site.home.reset_hook_runs(dm(11)) == site.worker.deeds(dm(11)) == ["reset"]
+    assert site.home.reset_hook_runs(dm(11)) == site.worker.actions(dm(11)) == ["reset"]
 
 
 @pytest.mark.parametrize("running", [V9], indirect=True)
@@ -52,7 +52,7 @@ def test_a_session_in_a_slow_turn_is_left_alone_and_its_reply_arrives(site):
         lambda: any(r == "assistant" and "#t-hook" in t for r, t in site.rpc.history(hook)), "it"
     )
     assert {dm(21), hook} <= set(site.rpc.sessions())
-    assert site.worker.deeds(dm(21)) == site.worker.deeds(hook) == []
+    assert site.worker.actions(dm(21)) == site.worker.actions(hook) == []
     assert site.home.reset_hook_runs(dm(21)) == []
 
 
@@ -116,6 +116,6 @@ def test_a_rule_archives_a_conversation_before_it_deletes_it(site, relay):
     for key in (gone, revived):
         assert relay.methods(key) == ["sessionwarden.archiveIfIdle", "sessions.delete"]
     assert all(c["params"]["archivedOnly"] for c in relay.calls if c["method"] == "sessions.delete")
-    assert site.worker.deeds(gone) == ["archive", "delete"] and gone not in site.home.entries()
+    assert site.worker.actions(gone) == ["archive", "delete"] and gone not in site.home.entries()
     assert wait_for(lambda: site.telegram.replies("#t-between", chat=34), "the reply")
-    assert site.worker.deeds(revived) == ["archive"] and revived in site.rpc.sessions()
+    assert site.worker.actions(revived) == ["archive"] and revived in site.rpc.sessions()

@@ -70,7 +70,10 @@ def assert_left_to_gateway(site, key, notes):
     assert explained["reason"] == "left-to-gateway"
     assert all(site.home.entries()[own] == before[own] for own in (key, notes))
     assert (
-        site.home.reset_hook_runs(key) == site.worker.deeds(key) == site.worker.deeds(notes) == []
+        site.home.reset_hook_runs(key)
+        == site.worker.actions(key)
+        == site.worker.actions(notes)
+        == []
     )
     del site.worker.env["SESSIONWARDEN_TEST_CLOCK"]
 
