@@ -70,7 +70,7 @@ impl Catalog<'_> {
                 None => {}
             }
         }
-        self.add_subagents(&mut found)?;
+        self.add_subagents(person, &scanned.all, &mut found)?;
         Ok(found)
     }
 
@@ -88,22 +88,29 @@ impl Catalog<'_> {
         Ok(authors)
     }
 
-    /// A sub-agent is given its task, and often the conversation, by the session that spawns it.
-    fn add_subagents(&self, found: &mut Whereabouts) -> Result<()> {
+    /// A sub-agent is given its task, and often the conversation, by the session that spawns it. But a chat can be bound
+    /// to it, in which others write.
+    fn add_subagents(&self, person: &Person, all: &Transcripts, found: &mut Whereabouts) -> Result<()> {
         if found.own.is_empty() {
             return Ok(());
         }
         let mut children = self.sessions()?.sessions;
         children.retain(|session| session.facts.spawned_by.is_some() && !found.shared.contains(&session.key));
-        loop {
-            let has_own_parent =
-                |child: &mut Session| child.facts.spawned_by.as_ref().is_some_and(|parent| found.own.contains(parent));
-            let theirs: Vec<_> = children.extract_if(.., has_own_parent).map(|child| child.key).collect();
-            if theirs.is_empty() {
-                return Ok(());
+        let has_own_parent = |child: &Session, found: &Whereabouts| {
+            child.facts.spawned_by.as_ref().is_some_and(|parent| found.own.contains(parent))
+        };
+        while let Some(position) = children.iter().position(|child| has_own_parent(child, found)) {
+            let (key, snapshot, mut authors) = (children.swap_remove(position).key, self.snapshot()?, HashSet::new());
+            for transcript in all.of(&snapshot, &key)? {
+                add_authors(&snapshot, &transcript, &mut authors, &mut found.problems);
             }
-            found.own.extend(theirs);
+            if authors.iter().any(|author| author.id.is_some() && !person.is(author)) {
+                found.shared.insert(key);
+            } else {
+                found.own.insert(key);
+            }
         }
+        Ok(())
     }
 }
 

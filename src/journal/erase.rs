@@ -5,6 +5,7 @@ use std::collections::BTreeSet;
 use rusqlite::{Connection, Row, params};
 use serde::{Deserialize, Serialize};
 
+use super::moves::former_keys;
 use super::{Journal, Record};
 use crate::base::Result;
 use crate::base::sqlite::Sql;
@@ -77,20 +78,6 @@ fn redact(db: &Connection, table: &str, column: &str, condition: &str, words: &[
     Ok(())
 }
 
-/// Removes the history that a session had under each key from which it was moved. Returns those keys' agents.
-fn forget_former_keys(db: &Connection, key: &SessionKey) -> Result<Vec<AgentId>> {
-    // The record of a move ends with the new key.
-    let sql = "SELECT id, agent, key FROM history WHERE deed = 'move' AND cause = 'away' AND substr(reason, -length(?1)) = ?1";
-    let moves: Vec<(i64, AgentId, SessionKey)> = db.all(sql, [format!(" {key}")], |row: &Row| row.try_into())?;
-    let mut agents = Vec::new();
-    for (id, agent, former) in moves {
-        db.run("DELETE FROM history WHERE agent = ? AND key = ? AND id <= ?", params![agent, former, id])?;
-        agents.extend(forget_former_keys(db, &former)?);
-        agents.push(agent);
-    }
-    Ok(agents)
-}
-
 impl Journal {
     /// Call this before anything goes.
     pub fn begin_erasure(&self, erasure: &Erasure, now: Timestamp) -> Result<()> {
@@ -136,11 +123,9 @@ impl Journal {
         let mut unused = erasure.clone();
         unused.keys.retain(|key| !in_use.contains(key));
         self.transact(|db| {
-            let has_moves = db.any("SELECT 1 FROM history WHERE deed = 'move'", [])?;
-            for key in erasure.keys.iter().filter(|_| has_moves) {
-                for agent in forget_former_keys(db, key)? {
-                    self.note_erasure_due(&agent, record.at)?;
-                }
+            for former in former_keys(db, &erasure.agent, &erasure.keys)? {
+                former.forget(db)?;
+                self.note_erasure_due(&former.agent, record.at)?;
             }
             for (table, condition) in OWN_ROWS {
                 let of = if matches!(table, "history" | "kept_rows") { erasure } else { &unused };

@@ -114,8 +114,9 @@ pub(super) fn forget_undo(db: &Connection, agent: &AgentId, session_ids: &[Sessi
 }
 
 const COLUMNS: &str = "agent, at, job, key, deed, reason, session_id, undo, cause";
-/// A deletion's record holds the only copy of its entry, so it stays for as long as its archive does.
-const OLD: &str = "FROM history WHERE at < ? AND NOT (deed = 'delete' AND undo IS NOT NULL)";
+/// A deletion's record holds the only copy of its entry, so it stays for as long as its archive does. Only a move's
+/// records tell whose its files are, and where `erase` has to look.
+const OLD: &str = "FROM history WHERE at < ? AND deed != 'move' AND NOT (deed = 'delete' AND undo IS NOT NULL)";
 
 fn read(row: &Row) -> rusqlite::Result<AgentRecord> {
     let unreadable =

@@ -10,6 +10,7 @@ mod history;
 mod kept;
 mod live;
 mod messages;
+mod moves;
 mod runs;
 mod staged;
 mod transcripts;
@@ -28,6 +29,7 @@ pub use history::{AgentRecord, ChangeKind, Record, Undo};
 pub use kept::KeptRows;
 pub use live::{Dispatch, Lifecycle, PendingCall};
 pub use messages::{Identity, Notice, Receipt};
+pub use moves::MOVED_AWAY;
 pub use runs::{EndedRun, JobRun, Outcome};
 pub use staged::{NewTranscript, Staged};
 

@@ -147,6 +147,14 @@ fn plan(pass: Pass, request: &Request, unfinished: &[Erasure], result: &mut Eras
 }
 
 fn is_empty(env: Env, erasure: &Erasure) -> Result<bool> {
+    // A session that shares its only transcript has no id to erase.
+    if let Some(store) = env.read(&env.directory.layout.store(&erasure.agent))? {
+        for key in &erasure.keys {
+            if store.current_transcript(key)?.is_some() {
+                return Ok(false);
+            }
+        }
+    }
     Ok(erasure.session_ids.is_empty()
         && env.journal.count_rows_to_erase(erasure)? == 0
         && find::spooled(env, erasure)?.marked.is_empty())
@@ -198,6 +206,12 @@ fn require_allowed(env: Env, store: &StorePaths, erasure: &Erasure) -> Result<()
     waits
 }
 
+fn forget_command(erasure: &Erasure) -> Option<String> {
+    let sessions = erasure.session_ids.iter().map(|id| format!(" --session {}", quoted(Path::new(id.as_str()))));
+    let command = format!("openclaw memory forget --agent {}{}", erasure.agent, sessions.collect::<String>());
+    (!erasure.session_ids.is_empty()).then_some(command)
+}
+
 impl Erase {
     pub fn outcome(&self) -> Outcome {
         if self.dry_run || self.unfinished.is_empty() { Outcome::Done } else { Outcome::Partial }
@@ -236,6 +250,18 @@ impl Erase {
                     self.left.push(Left { agent_id: agent.clone(), key: child.into(), reason });
                 }
             }
+            for holder in find::other_holders(&reader, erasure)? {
+                let reason = "it shares a transcript with an erased session, and keeps that";
+                self.left.push(Left { agent_id: agent.clone(), key: holder.into(), reason });
+            }
+            if reader.has_standing_intents(&erasure.session_ids)? {
+                let what = "standing intents that were set in these sessions; the agent can list and cancel them";
+                self.add_remainder(store.database.clone(), what, None);
+            }
+            if reader.has_memory_index()? {
+                let what = "the gateway's memory index, which can hold parts of transcripts";
+                self.add_remainder(store.database.clone(), what, forget_command(erasure));
+            }
         }
         let files = find::files(env, store, erasure)?;
         files.iter().for_each(|path| self.add_place(path, "the whole file".into()));
@@ -263,13 +289,11 @@ impl Erase {
 
     fn add_gateways_places(&mut self, env: Env, store: &StorePaths, erasure: &Erasure) {
         let (paths, workspace) = (&env.directory.paths, env.directory.layout.workspace(&store.agent));
-        let sessions = erasure.session_ids.iter().map(|id| format!(" --session {}", quoted(Path::new(id.as_str()))));
-        let forget = format!("openclaw memory forget --agent {}{}", store.agent, sessions.collect::<String>());
         let notes =
             "memory notes, and their index in the agent's store; the command finds those whose origin is tracked";
         for (path, what, command) in [
-            (workspace.join("memory"), notes, Some(&forget)),
-            (workspace.join("MEMORY.md"), notes, Some(&forget)),
+            (workspace.join("memory"), notes, forget_command(erasure)),
+            (workspace.join("MEMORY.md"), notes, forget_command(erasure)),
             (paths.state.join("state"), "the gateway's shared database: ids, and a channel's cache of messages", None),
             (paths.state.join("media"), "attachments", None),
             (
@@ -279,7 +303,7 @@ impl Erase {
             ),
         ] {
             if path.exists() {
-                self.add_remainder(path, what, command.filter(|_| !erasure.session_ids.is_empty()).cloned());
+                self.add_remainder(path, what, command);
             }
         }
     }

@@ -6,7 +6,7 @@ use super::{Located, Runner, locate, no_such_session};
 use crate::apply::Env;
 use crate::apply::moving::{Moving, released_entry};
 use crate::base::{Error, Result};
-use crate::catalog::StoredTranscript;
+use crate::catalog::{Location, StoredTranscript};
 use crate::config::StorePaths;
 use crate::jobs::Pass;
 use crate::model::{AgentId, SessionKey, ids, key};
@@ -78,8 +78,8 @@ pub fn move_session(runner: &Runner, request: &Request) -> Result<Moved> {
             to: &new.key,
         };
         let holds_nothing = !old.end(env).has_conversations;
-        if holds_nothing && released_entry(env, &moving)?.is_none() {
-            return Err(no_such_session(&old.key).into_usage());
+        if holds_nothing {
+            require_interrupted(env, &moving)?;
         }
         let wish = Move {
             from: old.end(env),
@@ -88,6 +88,7 @@ pub fn move_session(runner: &Runner, request: &Request) -> Result<Moved> {
             // With nothing left under the old key, an interrupted move has joined them already.
             may_join: request.join || holds_nothing,
             shares_transcript: shares_transcript(env, &old)?,
+            is_cold: old.transcripts.iter().any(|transcript| transcript.location == Location::ColdStorage),
             has_board_or_members: env
                 .read(&old.store)?
                 .map_or(Ok(false), |store| store.has_board_or_members(&old.key))?,
@@ -105,6 +106,20 @@ pub fn move_session(runner: &Runner, request: &Request) -> Result<Moved> {
             dry_run: request.dry_run,
         })
     })
+}
+
+/// A key that holds nothing can be moved only to finish a move, and only to the key that has its transcripts already.
+fn require_interrupted(env: Env, moving: &Moving) -> Result<()> {
+    let Some(entry) = released_entry(env, moving)? else { return Err(no_such_session(moving.from).into_usage()) };
+    if let (Some(store), Some(session_id)) = (env.read(moving.source)?, entry.session_id())
+        && let Some(window) = store.window(&session_id)?
+        && window.key != *moving.from
+        && window.key != *moving.to
+    {
+        let (from, to) = (moving.from, window.key);
+        return Err(Error::usage(format!("a move of {from} was interrupted; move it to {to} first, to finish that")));
+    }
+    Ok(())
 }
 
 fn locate_new(pass: Pass, typed: &str, old: &Held) -> Result<Located> {

@@ -68,6 +68,8 @@ pub struct Move<'a> {
     pub may_join: bool,
     /// Another key goes on in one of the transcripts.
     pub shares_transcript: bool,
+    /// One of its transcripts is in cold storage.
+    pub is_cold: bool,
     /// It has a board or members, which only a session that keeps its entry, with the gateway stopped, takes along.
     pub has_board_or_members: bool,
 }
@@ -131,7 +133,9 @@ impl Move<'_> {
             return Err(NoMove::LosesBoard);
         }
         from.session.map_or(Ok(()), |session| Self::check_session(session, now))?;
-        if !capabilities.is_live() {
+        if self.is_cold {
+            Err(NoMove::Cold)
+        } else if !capabilities.is_live() {
             Ok(())
         } else if self.changes_agent {
             Err(NoMove::NeedsStop("a session that changes its agent"))
@@ -153,21 +157,19 @@ impl Move<'_> {
             Err(NoMove::ModelLocked)
         } else if session.is_running(now) || session.has_running_child(now) || session.pending_input {
             Err(NoMove::Busy)
-        } else if session.cold {
-            Err(NoMove::Cold)
         } else {
             Ok(())
         }
     }
 
     /// A key that holds nothing is the operator's word for whose the session is now. But a session that several people
-    /// shared is not any one's.
+    /// shared, as a room's is, is not any one's.
     fn joins_people(&self) -> bool {
         let Self { from, to, .. } = self;
         if to.has_conversations {
             from.people != to.people
         } else {
-            from.people.are_several() && key::direct(to.key).is_some()
+            (from.people.are_several() || key::is_room(from.key)) && key::direct(to.key).is_some()
         }
     }
 }

@@ -1,30 +1,45 @@
 //! Taking some messages out of the spool's files.
 //!
-//! A message is overwritten with spaces where it stands. So the file keeps its identity and its line numbers, by which
-//! the receipts know its other messages, and no crash can cost one of those.
+//! A message is overwritten where it stands, by a pair of braces with spaces between them, which a reading passes over.
+//! So the file keeps its identity, and its other messages keep their lines and their places in an array, by which the
+//! receipts know them. A file in the queue is left for the ingest to remove, as a producer may be adding to it.
 
 use std::fs::{self, File};
 use std::io::Read;
-use std::ops::Range;
 use std::os::unix::fs::{FileExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 
 use nix::libc::{O_NOFOLLOW, O_NONBLOCK};
+use serde::de::IgnoredAny;
 use serde_json::value::RawValue;
 
 use super::Queue;
+use super::file::starts_as_document;
+use super::items::is_erased;
 use crate::base::files::{self, if_exists, with_suffix};
 use crate::base::text::without_words;
-use crate::base::{Context, Result};
+use crate::base::{Context, Error, Result};
 
 const LARGEST_FILE: u64 = 256 << 20;
+
+/// Where an erasure looks.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Folders {
+    SetAside,
+    All,
+}
 
 /// The messages to erase in one file.
 pub struct Marked {
     pub path: PathBuf,
     pub messages: usize,
-    has_others: bool,
-    spans: Vec<Range<usize>>,
+    /// `None` if the whole file goes.
+    to_overwrite: Option<Vec<Found>>,
+}
+
+struct Found {
+    offset: u64,
+    json: String,
 }
 
 #[derive(Default)]
@@ -34,103 +49,119 @@ pub struct SpoolFindings {
     pub out_of_reach: Vec<PathBuf>,
 }
 
-/// Each message's JSON, as a part of `text`.
-fn messages(text: &str) -> Vec<&str> {
+/// Each message's JSON, as a part of `text`. `None` for a broken array or indented object, where nothing tells one
+/// message from the next.
+fn messages(text: &str) -> Option<Vec<&str>> {
     let values: Result<Vec<&RawValue>, _> = serde_json::Deserializer::from_str(text).into_iter().collect();
-    let Ok(values) = values else { return text.lines().filter(|line| !line.trim().is_empty()).collect() };
     let list = |value| serde_json::from_str::<Vec<&RawValue>>(RawValue::get(value)).unwrap_or_else(|_| vec![value]);
-    values.into_iter().flat_map(list).map(RawValue::get).collect()
+    let mut messages: Vec<&str> = match values {
+        Ok(values) => values.into_iter().flat_map(list).map(RawValue::get).collect(),
+        Err(_) if starts_as_document(text.as_bytes()) => return None,
+        Err(_) => text.lines().filter(|line| !line.trim().is_empty()).collect(),
+    };
+    messages.retain(|json| !is_erased(json));
+    Some(messages)
 }
 
-/// The message's bytes, and in a list one of its commas. `text` has the earlier ones blanked out already.
-fn with_comma(text: &[u8], span: Range<usize>) -> Range<usize> {
-    let (before, after) = (text[..span.start].trim_ascii_end(), text[span.end..].trim_ascii_start());
-    if after.starts_with(b",") {
-        span.start..text.len() - after.len() + 1
-    } else if before.ends_with(b",") && after.starts_with(b"]") {
-        before.len() - 1..span.end
-    } else {
-        span
+/// `None` if one is not there as it was read: in UTF-16, or with bytes that are not UTF-8.
+fn locate(bytes: &[u8], messages: &[&str]) -> Option<Vec<Found>> {
+    let (mut found, mut from) = (Vec::new(), 0);
+    for json in messages {
+        let start = from + memchr::memmem::find(&bytes[from..], json.as_bytes())?;
+        found.push(Found { offset: start as u64, json: (*json).to_owned() });
+        from = start + json.len();
     }
+    Some(found)
 }
 
-fn blank(bytes: &mut [u8]) {
-    bytes.iter_mut().filter(|byte| !matches!(byte, b'\n' | b'\r')).for_each(|byte| *byte = b' ');
+/// What takes a message's place. It has the same length and line breaks.
+fn blanked(json: &str) -> Vec<u8> {
+    let blank = |(position, byte)| match byte {
+        _ if position == 0 => b'{',
+        _ if position == json.len() - 1 => b'}',
+        b'\n' | b'\r' => byte,
+        _ => b' ',
+    };
+    json.bytes().enumerate().map(blank).collect()
 }
 
 /// It follows no link and waits for no pipe.
-fn open(path: &Path, writes: bool) -> std::io::Result<File> {
-    File::options().read(true).write(writes).custom_flags(O_NOFOLLOW | O_NONBLOCK).open(path)
-}
-
-impl SpoolFindings {
-    fn add(&mut self, path: PathBuf, is_erased: &impl Fn(&str) -> bool) {
-        let mut bytes = Vec::new();
-        let read = open(&path, false).and_then(|file| file.take(LARGEST_FILE + 1).read_to_end(&mut bytes));
-        if !read.is_ok_and(|length| length as u64 <= LARGEST_FILE) {
-            return self.out_of_reach.extend(path.exists().then_some(path));
-        }
-        let (decoded, ..) = encoding_rs::UTF_8.decode(&bytes);
-        let (erased, others): (Vec<_>, Vec<_>) = messages(&decoded).into_iter().partition(|json| is_erased(json));
-        let mut marked = Marked { path, messages: erased.len(), has_others: !others.is_empty(), spans: Vec::new() };
-        let (mut text, mut from) = (bytes.clone(), 0);
-        for json in erased.iter().filter(|_| marked.has_others) {
-            // In UTF-16, or beside bytes that are not UTF-8, it is not there as it was read.
-            let Some(start) = memchr::memmem::find(&text[from..], json.as_bytes()) else {
-                return self.out_of_reach.push(marked.path);
-            };
-            let span = with_comma(&text, from + start..from + start + json.len());
-            blank(&mut text[span.clone()]);
-            from = span.end;
-            marked.spans.push(span);
-        }
-        self.marked.extend((marked.messages > 0).then_some(marked));
-    }
+fn open(path: &Path, options: &mut fs::OpenOptions) -> std::io::Result<File> {
+    options.read(true).custom_flags(O_NOFOLLOW | O_NONBLOCK).open(path)
 }
 
 impl Marked {
     /// `words` are taken out of the reasons for which its other messages were set aside.
     pub fn erase(&self, words: &[&str]) -> Result<()> {
         let (reasons, folder) = (with_suffix(&self.path, ".reason"), self.path.parent().unwrap_or(&self.path));
-        if !self.has_others {
+        let Some(messages) = &self.to_overwrite else {
             for path in [&reasons, &self.path] {
                 if_exists(fs::remove_file(path)).at(path)?;
             }
             return files::sync_dir(folder);
-        }
+        };
         if let Some(text) = if_exists(fs::read_to_string(&reasons)).at(&reasons)? {
             fs::write(&reasons, without_words(&text, words)).at(&reasons)?;
         }
-        self.overwrite().at(&self.path)
-    }
-
-    fn overwrite(&self) -> std::io::Result<()> {
-        let file = open(&self.path, true)?;
-        // The queue goes by it.
-        let written_at = file.metadata()?.modified()?;
-        for span in &self.spans {
-            let mut bytes = vec![0; span.len()];
-            file.read_exact_at(&mut bytes, span.start as u64)?;
-            blank(&mut bytes);
-            file.write_all_at(&bytes, span.start as u64)?;
-        }
-        file.set_modified(written_at)?;
-        file.sync_all()
+        overwrite(&self.path, messages).at(&self.path)
     }
 }
 
+fn overwrite(path: &Path, messages: &[Found]) -> Result<()> {
+    let file = open(path, File::options().write(true))?;
+    // The queue goes by it.
+    let written_at = file.metadata()?.modified()?;
+    for Found { offset, json } in messages {
+        let mut now_there = vec![0; json.len()];
+        if file.read_exact_at(&mut now_there, *offset).is_err() || now_there != json.as_bytes() {
+            return Err(Error::try_later("its producer has replaced it just now"));
+        }
+        file.write_all_at(&blanked(json), *offset)?;
+    }
+    file.set_modified(written_at)?;
+    Ok(file.sync_all()?)
+}
+
 impl Queue {
-    /// Looks through these of its folders for the messages, given as JSON that may be faulty, that are to be erased.
-    pub fn find_to_erase(folders: &[&PathBuf], is_erased: impl Fn(&str) -> bool) -> Result<SpoolFindings> {
+    /// `is_wanted` is given each message's JSON, which may be faulty.
+    pub fn find_to_erase(&self, folders: Folders, is_wanted: impl Fn(&str) -> bool) -> Result<SpoolFindings> {
         let mut findings = SpoolFindings::default();
+        let folders =
+            if folders == Folders::All { vec![&self.failed, &self.taken, &self.new] } else { vec![&self.failed] };
         for folder in folders {
             for entry in files::list(folder)? {
                 let is_reason = entry.path().extension().is_some_and(|end| end == "reason");
                 if !is_reason && entry.file_type().is_ok_and(|kind| kind.is_file()) {
-                    findings.add(entry.path(), &is_erased);
+                    self.look_into(entry.path(), &is_wanted, &mut findings);
                 }
             }
         }
         Ok(findings)
+    }
+
+    fn look_into(&self, path: PathBuf, is_wanted: &impl Fn(&str) -> bool, findings: &mut SpoolFindings) {
+        let mut bytes = Vec::new();
+        let opened = open(&path, &mut File::options());
+        let read = opened.and_then(|file| file.take(LARGEST_FILE + 1).read_to_end(&mut bytes));
+        if !read.is_ok_and(|length| length as u64 <= LARGEST_FILE) {
+            return findings.out_of_reach.extend(path.exists().then_some(path));
+        }
+        let (text, ..) = encoding_rs::UTF_8.decode(&bytes);
+        let Some(messages) = messages(&text) else {
+            return findings.out_of_reach.extend(is_wanted(&text).then_some(path));
+        };
+        let (wanted, others): (Vec<_>, Vec<_>) = messages.into_iter().partition(|json| is_wanted(json));
+        // A faulty message can be spread over lines, of which none names both the channel and the id.
+        let broken: String =
+            others.iter().copied().filter(|line| serde_json::from_str::<IgnoredAny>(line).is_err()).collect();
+        let located = locate(&bytes, &wanted);
+        if (!broken.is_empty() && is_wanted(&broken)) || (located.is_none() && !others.is_empty()) {
+            findings.out_of_reach.push(path.clone());
+        }
+        let goes_whole = others.is_empty() && (located.is_none() || path.starts_with(&self.failed));
+        if !wanted.is_empty() && (goes_whole || located.is_some()) {
+            let to_overwrite = if goes_whole { None } else { located };
+            findings.marked.push(Marked { path, messages: wanted.len(), to_overwrite });
+        }
     }
 }

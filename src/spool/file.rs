@@ -165,7 +165,7 @@ fn lines_from<'a>(
 
 /// Whether a file starts with an array or an indented object, which line by line would be many bad messages.
 /// A line such as `[INFO] started` is the start of neither.
-fn starts_as_document(head: &[u8]) -> bool {
+pub(super) fn starts_as_document(head: &[u8]) -> bool {
     let (text, ..) = encoding_rs::UTF_8.decode(head);
     let first_line = text.lines().next().unwrap_or_default();
     ["[", "{\n", "{\r"].iter().any(|opening| text.starts_with(opening))

@@ -117,6 +117,13 @@ impl<'a> Items<'a> {
     }
 }
 
+/// What `erase` leaves in a message's place: braces with only spaces between them. A producer's `{}` is too short.
+pub(super) fn is_erased(json: &str) -> bool {
+    const SHORTEST_MESSAGE: usize = r#"{"text":""}"#.len();
+    let inside = json.strip_prefix('{').and_then(|rest| rest.strip_suffix('}'));
+    json.len() >= SHORTEST_MESSAGE && inside.is_some_and(|inside| inside.trim_ascii_start().is_empty())
+}
+
 /// Adds the line's length to `offset`.
 fn read_line(source: &mut dyn BufRead, offset: &mut u64, scratch: Option<&Path>) -> std::io::Result<Option<Item>> {
     // Room for the limit and a CRLF.
@@ -155,6 +162,7 @@ impl Iterator for Items<'_> {
             };
             self.position.number += 1;
             match item {
+                Ok(Item::Json(json)) if is_erased(&json) => {}
                 // Files that were joined with `cat` can have a byte-order mark on any line.
                 Ok(Item::Json(json)) if json.starts_with('\u{feff}') && json.len() > 3 => {
                     return Some(Ok((self.position.number, Item::Json(json[3..].to_owned()))));

@@ -13,7 +13,7 @@ mod snapshot;
 mod taken;
 mod watcher;
 
-pub use erase::SpoolFindings;
+pub use erase::{Folders, SpoolFindings};
 pub use failed::{Refused, SetAside, reasons, short_name};
 pub use file::{Opened, SpoolFile};
 pub use format::parse_message;

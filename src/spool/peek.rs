@@ -9,6 +9,7 @@ use nix::libc::{O_NOFOLLOW, O_NONBLOCK};
 use serde_json::value::RawValue;
 
 use super::MAX_MESSAGE_BYTES;
+use super::items::is_erased;
 
 #[derive(Default)]
 pub struct Peek {
@@ -29,13 +30,14 @@ pub fn peek(path: &Path) -> Peek {
         return Peek::default();
     }
     let text = String::from_utf8_lossy(&bytes);
-    let messages: Vec<&str> = if let Ok(array) = serde_json::from_str::<Vec<&RawValue>>(&text) {
+    let mut messages: Vec<&str> = if let Ok(array) = serde_json::from_str::<Vec<&RawValue>>(&text) {
         array.into_iter().map(RawValue::get).collect()
     } else if let Ok(only) = serde_json::from_str::<&RawValue>(&text) {
         vec![only.get()]
     } else {
         text.lines().filter(|line| !line.trim().is_empty()).collect()
     };
+    messages.retain(|json| !is_erased(json));
     let first = messages.first().map(|&first| first.to_owned());
     Peek { first, messages: (bytes.len() <= limit).then_some(messages.len()) }
 }

@@ -125,6 +125,8 @@ fn two_peoples_conversations_are_joined_only_on_request() {
     let shared = Sandbox::new(json!({"dmScope": "main"}));
     shared.ingest(&[dm("1", "1", "one"), dm("2", "2", "two")]).exits(0);
     shared.run("move main telegram:direct:1").exits(1).says("--join");
+    shared.seed([("telegram:group:-5", json!({}))]);
+    shared.run("move telegram:group:-5 telegram:direct:1").exits(1).says("--join");
 }
 
 #[test]
@@ -183,4 +185,36 @@ fn an_import_still_verifies_after_a_move() {
     sandbox.ok("import");
     sandbox.ok(&format!("move {} direct:new", sandbox.active_keys()[0]));
     sandbox.ok("import --verify");
+}
+
+#[test]
+fn a_cold_transcript_is_not_moved_even_if_its_key_has_no_session() {
+    let sandbox = Sandbox::new(json!({}));
+    sandbox.seed([(OLD, json!({"sessionId": "s"}))]);
+    sandbox.seed_agent("work", 2, [("main", json!({}))]);
+    sandbox.move_to_cold_storage("s");
+    sandbox.db().execute("UPDATE session_nodes SET entry_json = '{}', entry_valid = -1", []).unwrap();
+    sandbox.run(&format!("move {OLD} agent:work:direct:1")).exits(75).says("open the session in the gateway");
+}
+
+#[test]
+fn a_file_of_the_same_name_in_the_new_folder_is_not_overwritten() {
+    let sandbox = with_history();
+    let archive = std::fs::read_dir(sandbox.store("main").artifacts).unwrap().map(|entry| entry.unwrap().file_name());
+    let name = archive.map(|name| name.into_string().unwrap()).find(|name| name.contains(".deleted.")).unwrap();
+    let other = sandbox.write(&format!("agents/work/sessions/{name}"), "someone else's");
+    sandbox.run(&format!("move {OLD} agent:work:direct:1")).exits(1).says("another file is at");
+    assert_eq!(std::fs::read_to_string(other).unwrap(), "someone else's");
+    assert_eq!(said(&sandbox, OLD), SAID);
+}
+
+#[test]
+fn an_interrupted_live_move_is_finished_only_towards_its_own_key() {
+    let sandbox = Sandbox::new(json!({}));
+    sandbox.seed([(OLD, json!({"sessionId": "s"}))]);
+    let _gateway = FakeGateway::with_sessions(&sandbox);
+    sandbox.crash(&format!("move {OLD} direct:ada"), "after-move-in");
+    sandbox.run(&format!("move {OLD} direct:bob")).exits(2).says("move it to agent:main:direct:ada first");
+    sandbox.ok(&format!("move {OLD} direct:ada"));
+    assert_eq!((sandbox.active_keys(), sandbox.texts("direct:ada").len()), (vec!["direct:ada".to_owned()], 2));
 }

@@ -10,10 +10,11 @@ use crate::catalog::{FileKind, Location};
 use crate::config::StorePaths;
 use crate::journal::Erasure;
 use crate::legacy::{self, Item, Originals};
+use crate::model::ids::canonical_channel;
 use crate::model::{SessionId, SessionKey};
 use crate::policy::Facts;
 use crate::policy::admission::comparable;
-use crate::spool::{self, Queue, SpoolFindings};
+use crate::spool::{self, Folders, Queue, SpoolFindings};
 use crate::store::Reader;
 
 /// Fills in the transcripts, files and peers of `erasure.keys`. A rule's erasure leaves out a session that has begun
@@ -23,6 +24,8 @@ pub fn add_traces(env: Env, store: &StorePaths, erasure: &mut Erasure) -> Result
     let by_history = env.journal.transcript_keys(&store.agent)?.into_iter();
     let mut ids: BTreeSet<SessionId> = by_history.filter(|(_, key)| keys.contains(key)).map(|(id, _)| id).collect();
     ids.extend(erasure.session_ids.iter().cloned());
+    let origins = env.journal.origins(&store.agent, &erasure.keys)?;
+    ids.extend(origins.session_ids);
     let mut files = BTreeSet::from_iter(erasure.files.iter().cloned());
     for originals in originals(env, store, erasure)? {
         ids.extend(originals.session_ids);
@@ -40,6 +43,10 @@ pub fn add_traces(env: Env, store: &StorePaths, erasure: &mut Erasure) -> Result
     drop(snapshot);
     if let Some(reader) = catalog.database()? {
         add_from_database(&reader, erasure, &mut ids, &mut files).at(&store.database)?;
+    }
+    // A move to another agent leaves the gateway's copies of a transcript behind.
+    for agent in origins.agents.iter().filter(|agent| **agent != store.agent) {
+        files.extend(named_after(env, &env.directory.layout.store(agent), &ids)?);
     }
     (erasure.session_ids, erasure.files) = (ids.into_iter().collect(), files.into_iter().collect());
     Ok(())
@@ -77,13 +84,38 @@ fn add_from_database(
     Ok(())
 }
 
+/// The other keys that have a transcript of these sessions, which stays with them.
+pub fn other_holders(store: &Reader, erasure: &Erasure) -> Result<BTreeSet<SessionKey>> {
+    let (mut staying, mut holders) = (BTreeSet::new(), BTreeSet::new());
+    for key in &erasure.keys {
+        staying.extend(store.windows(key)?.into_iter().map(|window| window.session_id));
+        staying.extend(store.current_transcript(key)?);
+    }
+    staying.retain(|id| !erasure.session_ids.contains(id));
+    for id in &staying {
+        if let Some(window) = store.window(id)? {
+            holders.extend(store.other_holder(id, &window.key)?);
+            holders.insert(window.key);
+        }
+    }
+    let archives = store.archives()?.into_iter().filter(|archive| staying.contains(&archive.session_id));
+    holders.extend(archives.filter_map(|archive| archive.key));
+    holders.retain(|key| !erasure.keys.contains(key));
+    Ok(holders)
+}
+
 /// What each finished import of the agent has kept of them.
 pub fn originals(env: Env, store: &StorePaths, erasure: &Erasure) -> Result<Vec<Originals>> {
     let (layout, mut found) = (&env.directory.layout, Vec::new());
     let (keys, ids): (HashSet<_>, HashSet<_>) = (erasure.keys.iter().collect(), erasure.session_ids.iter().collect());
-    let is_wanted =
-        |item: &Item| (item.agent == store.agent && keys.contains(&item.key)) || ids.contains(&item.session_id);
-    // An old index can hold other agents' sessions, and a session can have moved here from another agent.
+    // An agent that was made as a copy of another has the same session ids.
+    let former_agents = env.journal.origins(&store.agent, &erasure.keys)?.agents;
+    let is_wanted = |item: &Item| {
+        let is_own = item.agent == store.agent;
+        (is_own && keys.contains(&item.key))
+            || ((is_own || former_agents.contains(&item.agent)) && ids.contains(&item.session_id))
+    };
+    // An old index can hold other agents' sessions.
     let mut seen = HashSet::new();
     for agent in layout.agents()? {
         for index in layout.indexes(&agent).into_iter().filter(|index| seen.insert(index.clone())) {
@@ -105,29 +137,40 @@ fn is_named_after(path: &Path, ids: &HashSet<&str>) -> bool {
         .any(|span| name.get(span).is_some_and(|id| ids.contains(id)))
 }
 
-/// The files to remove whole: archives, cold files, originals, and the gateway's copies of transcripts.
-pub fn files(env: Env, store: &StorePaths, erasure: &Erasure) -> Result<BTreeSet<PathBuf>> {
-    let ids = erasure.session_ids.iter().map(SessionId::as_str).collect();
+fn named_after<'a>(
+    env: Env,
+    store: &StorePaths,
+    ids: impl IntoIterator<Item = &'a SessionId>,
+) -> Result<BTreeSet<PathBuf>> {
+    let ids = ids.into_iter().map(SessionId::as_str).collect();
     let mut found = env.catalog(store).files()?;
     found.retain(|file| !matches!(file.kind, FileKind::Database | FileKind::Wal) && is_named_after(&file.path, &ids));
-    let noted = erasure.files.iter().filter_map(|path| path.canonicalize().ok());
-    Ok(found.into_iter().map(|file| file.path).chain(noted).collect())
+    Ok(found.into_iter().map(|file| file.path).collect())
+}
+
+/// The files to remove whole: archives, cold files, originals, and the gateway's copies of transcripts.
+pub fn files(env: Env, store: &StorePaths, erasure: &Erasure) -> Result<BTreeSet<PathBuf>> {
+    let mut found = named_after(env, store, &erasure.session_ids)?;
+    found.extend(erasure.files.iter().filter_map(|path| path.canonicalize().ok()));
+    Ok(found)
 }
 
 /// The messages that are bound for one of the sessions, or that the person wrote.
 pub fn spooled(env: Env, erasure: &Erasure) -> Result<SpoolFindings> {
-    let (queue, settings, words) = (Queue::at(&env.directory.paths), &env.directory.settings, erasure.words());
+    let settings = &env.directory.settings;
     let is_erased = |json: &str| {
         let Ok(mut message) = spool::parse_message(json, &settings.zone) else {
             // A faulty one cannot say whose it is, so it has to name the key, or the channel and the id.
             let has = |word: &str| without_words(json, &[word]) != json;
-            return words[..erasure.keys.len()].iter().any(|key| has(key))
+            return erasure.keys.iter().any(|key| json.contains(&format!("\"{key}\"")))
                 || erasure.senders.iter().any(|(channel, id)| (channel.is_empty() || has(channel)) && has(id));
         };
         let is_theirs =
             message.chat().and_then(|chat| Some((&chat.channel, chat.writer()?))).is_some_and(|(on, writer)| {
+                let on = canonical_channel(on);
                 erasure.senders.iter().any(|(channel, id)| {
-                    (channel.is_empty() || channel == on) && comparable(on, id) == comparable(on, writer)
+                    (channel.is_empty() || canonical_channel(channel) == on)
+                        && comparable(&on, id) == comparable(&on, writer)
                 })
             });
         is_theirs
@@ -135,6 +178,6 @@ pub fn spooled(env: Env, erasure: &Erasure) -> Result<SpoolFindings> {
                 .route(&mut message, String::new)
                 .is_ok_and(|route| route.agent == erasure.agent && erasure.keys.contains(&route.key))
     };
-    let folders = [&queue.failed, &queue.taken, &queue.new];
-    Queue::find_to_erase(&folders[..if erasure.is_by_rule { 1 } else { 3 }], is_erased)
+    let folders = if erasure.is_by_rule { Folders::SetAside } else { Folders::All };
+    Queue::at(&env.directory.paths).find_to_erase(folders, is_erased)
 }

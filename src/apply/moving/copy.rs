@@ -1,6 +1,6 @@
 //! Copies what a key holds into another agent's database and folder.
 
-use std::fs::File;
+use std::fs::{self, File};
 use std::path::PathBuf;
 
 use tempfile::NamedTempFile;
@@ -95,10 +95,16 @@ pub fn copy_files(moving: &Moving) -> Result<Vec<String>> {
         // An archive may be a row alone.
         let Some(mut original) = files::if_exists(File::open(&path)).at(&path)? else { continue };
         let name = path.file_name().unwrap_or_default();
+        let target = folder.join(name);
+        // An interrupted move leaves the same bytes.
+        if target.exists() && fs::read(&target).at(&target)? != fs::read(&path).at(&path)? {
+            let (key, target) = (moving.from, target.display());
+            return Err(Error::failed(format!("{key} was not moved, as another file is at {target}; move that away")));
+        }
         files::create_private_dir(folder)?;
         let mut copy = NamedTempFile::new_in(folder).at(folder)?;
         std::io::copy(&mut original, &mut copy).and_then(|_| copy.as_file().sync_all()).at(&path)?;
-        copy.persist(folder.join(name)).map_err(|failure| failure.error).at(folder)?;
+        copy.persist(target).map_err(|failure| failure.error).at(folder)?;
         files::sync_dir(folder)?;
         if path.parent() == Some(old_folder) {
             names.push(name.to_string_lossy().into_owned());

@@ -15,7 +15,7 @@ use crate::base::{Error, Result};
 use crate::catalog::{Location, StoredTranscript};
 use crate::config::StorePaths;
 use crate::gateway::Access;
-use crate::journal::{ChangeKind, Effects, Record};
+use crate::journal::{ChangeKind, Effects, MOVED_AWAY, Record};
 use crate::model::{Entry, SessionId, SessionKey};
 use crate::policy::Session;
 use crate::store::removal::Belongings;
@@ -23,8 +23,6 @@ use crate::store::{Reader, Window, Writer};
 
 /// The `cause` of a record under the old key, once a running gateway has let go of the session. It holds the entry.
 pub(super) const RELEASED: &str = "released";
-/// The `cause` under the old key when all is done.
-pub const MOVED_AWAY: &str = "away";
 
 /// A move that policy has allowed.
 pub struct Moving<'a> {
@@ -103,7 +101,9 @@ impl Moving<'_> {
     /// What the journal is to know under the old key.
     pub(super) fn add_departure(&self, env: Env, effects: &mut Effects) {
         let reason = format!("the operator moved it to {}", self.to);
-        effects.records.push(env.record(self.from, ChangeKind::Move, MOVED_AWAY, reason, None));
+        // The transcript may get a new id, and files elsewhere keep this one in their names.
+        let session_id = self.session.map(|session| &session.facts.session_id);
+        effects.records.push(env.record(self.from, ChangeKind::Move, MOVED_AWAY, reason, session_id));
         effects.deleted.push(self.from.clone());
         // What was kept to undo a reset or a delete names the old key.
         effects.destroyed.extend(self.transcripts.iter().map(|transcript| transcript.session_id.clone()));

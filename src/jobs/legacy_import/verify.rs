@@ -6,11 +6,10 @@ use std::path::{Path, PathBuf};
 use serde::Serialize;
 
 use super::{agents_of, indexes};
-use crate::apply::moving::MOVED_AWAY;
 use crate::apply::{Env, import};
 use crate::base::{Context, Result};
 use crate::jobs::Pass;
-use crate::journal::ChangeKind;
+use crate::journal::{ChangeKind, MOVED_AWAY};
 use crate::legacy::{self, Damage, Findings, Folder, Item, Manifest, Placement, Role, Unlisted, lossy};
 use crate::model::{AgentId, SessionId, SessionKey};
 use crate::store::Reader;

@@ -5,7 +5,7 @@ use rusqlite::{Row, params};
 use crate::base::Result;
 use crate::base::sqlite::Sql;
 use crate::journal::Erasure;
-use crate::model::SessionKey;
+use crate::model::{SessionId, SessionKey};
 use crate::store::{Reader, Writer};
 
 /// Tables with no foreign key to a session, and their rows of the listed keys and transcripts.
@@ -33,6 +33,17 @@ impl Reader {
         let sql = "SELECT 1 FROM conversations WHERE peer_id IN (SELECT value FROM json_each(?))
             AND conversation_id NOT IN (SELECT conversation_id FROM session_conversations)";
         self.db.any(sql, [serde_json::to_string(peers)?])
+    }
+
+    /// Whether the gateway keeps a standing intent that was set in one of the transcripts.
+    pub fn has_standing_intents(&self, session_ids: &[SessionId]) -> Result<bool> {
+        let sql = "SELECT 1 FROM standing_intents WHERE source_session_id IN (SELECT value FROM json_each(?))";
+        Ok(self.has_table("standing_intents")? && self.db.any(sql, [serde_json::to_string(session_ids)?])?)
+    }
+
+    /// The gateway can index transcripts there, as well as memory notes.
+    pub fn has_memory_index(&self) -> Result<bool> {
+        Ok(self.has_table("memory_index_chunks")? && self.db.any("SELECT 1 FROM memory_index_chunks", [])?)
     }
 
     /// The sessions that this one spawned, or that were forked from it.

@@ -1,8 +1,10 @@
 //! `erase`, and the retention action of that name. tests/gateway/live/test_erase.py has real stores.
 
+use std::io::Write;
 use std::path::PathBuf;
 
 use serde_json::{Value, json};
+use sha2::{Digest, Sha256};
 
 use crate::fake_gateway::{DELETE, FakeGateway};
 use crate::sandbox::*;
@@ -65,6 +67,26 @@ fn scattered() -> Sandbox {
     );
     assert!(holders(&sandbox).len() >= 9, "{:?}", holders(&sandbox));
     sandbox
+}
+
+impl Sandbox {
+    /// As the gateway does it. Returns the file.
+    pub fn move_to_cold_storage(&self, session_id: &str) -> PathBuf {
+        let events = self.events(&json!(session_id));
+        let lines: String = events.iter().map(|event| format!("{}\n", json!({"row": {"event_json": event}}))).collect();
+        let packed = zstd::encode_all(lines.as_bytes(), 1).unwrap();
+        let (checksum, count, size) = (hex::encode(Sha256::digest(&packed)), events.len(), packed.len());
+        let move_out = format!(
+            "CREATE TABLE IF NOT EXISTS session_transcript_cold_archives (session_id REFERENCES session_windows ON DELETE CASCADE,
+                archive_name, archive_sha256, event_count, archive_bytes, archive_blob);
+             INSERT INTO session_transcript_cold_archives
+                VALUES ('{session_id}', '{checksum}.jsonl.zst', '{checksum}', {count}, {size}, NULL);
+             DELETE FROM transcript_event_identities WHERE session_id = '{session_id}';
+             DELETE FROM transcript_events WHERE session_id = '{session_id}'"
+        );
+        self.db().execute_batch(&move_out).unwrap();
+        self.write(&format!("agents/main/sessions/cold/{checksum}.jsonl.zst"), packed)
+    }
 }
 
 #[track_caller]
@@ -199,4 +221,138 @@ fn a_moved_session_takes_its_former_key_along() {
     sandbox.ok("move telegram:direct:770011 explicit:renamed");
     sandbox.ok("erase explicit:renamed --yes");
     assert_eq!(holders(&sandbox), [] as [PathBuf; 0]);
+}
+
+#[test]
+fn what_a_move_left_under_the_old_id_or_with_the_old_agent_goes_too() {
+    let sandbox = Sandbox::new(json!({}));
+    sandbox.seed_agent("work", 2, [("main", json!({}))]);
+    let index = json!({dm_key("2"): legacy_session(&sandbox, "theirs", MARKER)});
+    sandbox.write("agents/main/sessions/sessions.json", index.to_string());
+    sandbox.ok("import");
+    // The gateway knows the id by its first key, so a move gives the transcript another.
+    sandbox.gateway_has_run("2026.9.6", 18);
+    let shared = rusqlite::Connection::open(sandbox.state.join("state/openclaw.sqlite")).unwrap();
+    let placed = format!("SELECT 'theirs' AS session_id, '{}' AS session_key, 'local' AS state", dm_key("2"));
+    shared.execute(&format!("CREATE TABLE worker_session_placements AS {placed}"), []).unwrap();
+    sandbox.ok("move telegram:direct:2 direct:ada");
+    assert_ne!(sandbox.entry("direct:ada")["sessionId"], "theirs");
+    sandbox.ok("move direct:ada agent:work:direct:ada");
+    sandbox.advance(200 * DAY);
+    sandbox.ok("--run-once --job reclaim");
+    sandbox.ok("erase agent:work:direct:ada --yes");
+    assert_eq!(holders(&sandbox), [] as [PathBuf; 0]);
+}
+
+#[test]
+fn another_agents_originals_with_the_same_id_stay() {
+    let sandbox = Sandbox::new(json!({}));
+    let entry = legacy_session(&sandbox, "copied", "in both");
+    let transcript = std::fs::read(sandbox.state.join("agents/main/sessions/copied.jsonl")).unwrap();
+    sandbox.write("agents/work/sessions/copied.jsonl", transcript);
+    for agent in ["main", "work"] {
+        let index = json!({format!("agent:{agent}:hook:a"): entry});
+        sandbox.write(&format!("agents/{agent}/sessions/sessions.json"), index.to_string());
+    }
+    sandbox.ok("import");
+    let of_work =
+        || sandbox.snapshot().into_iter().filter(|(path, _)| path.to_string_lossy().contains("work/sessions"));
+    let before: Vec<_> = of_work().collect();
+    sandbox.ok("erase agent:main:hook:a --yes");
+    assert!(of_work().collect::<Vec<_>>() == before);
+}
+
+#[test]
+fn a_half_delivered_array_repeats_nothing() {
+    for name in ["list.json", "list.jsonl"] {
+        let sandbox = Sandbox::new(json!({}));
+        sandbox.seed_agent("work", 2, [("main", json!({}))]);
+        let without_id = |peer, text| with(dm(peer, "", text), json!({"id": null}));
+        let waits = with(without_id(ID, MARKER), json!({"agentId": "work"}));
+        let messages = [waits, without_id("2", "once"), without_id("2", "and once")];
+        // The second form is indented objects in a row.
+        let several = messages.iter().map(|message| format!("{message:#}\n")).collect();
+        sandbox.spool_file(name, if name == "list.json" { json!(messages).to_string() } else { several });
+        sandbox.run("--run-once --job spool-ingest --agent main").says("2 delivered");
+        sandbox.ok(ERASE);
+        sandbox.ok("--run-once --job spool-ingest");
+        assert_eq!(sandbox.texts(&dm_key("2")), ["once", "and once"]);
+        assert_eq!((holders(&sandbox), sandbox.waiting_files()), (vec![], 0));
+    }
+}
+
+#[test]
+fn a_producer_that_has_the_file_open_loses_nothing() {
+    let sandbox = Sandbox::new(json!({}));
+    let path = sandbox.spool(&[dm(ID, "a", MARKER)]);
+    let mut producer = std::fs::File::options().append(true).open(path).unwrap();
+    sandbox.ok(ERASE);
+    writeln!(producer, "{}", dm("2", "b", "later")).unwrap();
+    drop(producer);
+    sandbox.ok("--run-once --job spool-ingest");
+    assert_eq!((sandbox.texts(&dm_key("2")), holders(&sandbox)), (vec!["later".to_owned()], vec![]));
+}
+
+#[test]
+fn a_faulty_spool_file_with_others_messages_is_named_and_kept() {
+    let sandbox = Sandbox::new(json!({}));
+    sandbox.seed([("hook:a".to_owned(), json!({})), (dm_key(ID), json!({}))]);
+    let list = json!([dm(ID, "a", MARKER), dm("2", "b", "bystander")]);
+    let similar_key = json!({"sessionKey": "agent:main:hook:a-b", "text": "bystander", "timestamp": "never"});
+    let set_aside = |name: &str, text: &str| sandbox.write(&format!("sessionwarden/spool/failed/{name}"), text);
+    let cut = [list.to_string(), format!("{list:#}"), format!("log line\n{list:#}")];
+    let cut = cut.iter().enumerate().map(|(n, text)| set_aside(&format!("{n}.json"), text.trim_end_matches(']')));
+    let (cut, similar): (Vec<_>, _) = (cut.collect(), set_aside("similar.json", &similar_key.to_string()));
+    let remains = sandbox.json(&format!("{ERASE} hook:a"))["remains"].to_string();
+    for path in cut.iter().chain([&similar]) {
+        assert!(std::fs::read_to_string(path).unwrap().contains("bystander"), "{path:?}");
+    }
+    assert!(cut.iter().all(|path| remains.contains(path.to_str().unwrap())), "{remains}");
+}
+
+#[test]
+fn a_cold_transcript_goes_with_its_file() {
+    let sandbox = Sandbox::new(json!({}));
+    sandbox.seed([(dm_key(ID), json!({"sessionId": "theirs"})), (dm_key("2"), json!({"sessionId": "other"}))]);
+    let [theirs, others] = ["theirs", "other"].map(|id| sandbox.move_to_cold_storage(id));
+    sandbox.ok(ERASE);
+    assert!(!theirs.exists() && others.exists());
+    assert_eq!(holders(&sandbox), [] as [PathBuf; 0]);
+    sandbox.ok("transcript telegram:direct:2").says("says 1");
+}
+
+#[test]
+fn a_call_that_is_still_pending_goes_with_its_session() {
+    let sandbox = Sandbox::new(json!({}));
+    sandbox.ingest(&[with(dm(ID, "a", MARKER), json!({"sender": {"name": MARKER}}))]).exits(0);
+    let gateway = FakeGateway::with_sessions(&sandbox);
+    sandbox.crash("delete telegram:direct:770011", "before-live-call");
+    sandbox.run(ERASE).exits(3).says("still in its file");
+    drop(gateway);
+    sandbox.advance(HOUR);
+    sandbox.ok("--run-once");
+    assert_eq!((holders(&sandbox), sandbox.history("delete")), (vec![], vec![]));
+}
+
+#[test]
+fn a_subagent_in_which_others_have_written_is_left() {
+    let sandbox = Sandbox::new(json!({}));
+    let child = json!({"spawnedBy": dm_key(ID)});
+    sandbox.seed([(dm_key(ID), json!({})), ("subagent:own".into(), child.clone()), ("subagent:bound".into(), child)]);
+    sandbox.ingest(&[with(dm("2", "a", "bystander"), json!({"sessionKey": "subagent:bound"}))]).exits(0);
+    sandbox.ok(ERASE).says("subagent:bound: others have written there too");
+    assert_eq!(sandbox.active_keys(), ["subagent:bound"]);
+}
+
+#[test]
+fn text_that_stays_in_the_store_is_named() {
+    let sandbox = Sandbox::new(json!({}));
+    let shared = json!({"sessionId": "shared"});
+    sandbox.seed([("hook:a", shared.clone()), ("hook:b", shared), ("hook:c", json!({"sessionId": "own"}))]);
+    let gateways_tables = "CREATE TABLE standing_intents AS SELECT 'own' AS source_session_id;
+        CREATE TABLE memory_index_chunks AS SELECT 'a part' AS text";
+    sandbox.db().execute_batch(gateways_tables).unwrap();
+    let erased = sandbox.ok("erase hook:a hook:c --yes").says("agent:main:hook:b: it shares a transcript");
+    erased.says("standing intents").says("openclaw memory forget --agent main --session own");
+    assert_eq!((sandbox.active_keys(), sandbox.texts("hook:b").len()), (vec!["hook:b".to_owned()], 2));
 }

@@ -241,6 +241,10 @@ fn delete(writer: &Writer, params: &Value) -> Answer {
     } else if params["archivedOnly"] == true && entry["archivedAt"].is_null() {
         return invalid("the session is not archived", None);
     }
-    writer.remove_node(&SessionKey::new(key)).unwrap();
+    if params["deleteTranscript"] == false {
+        writer.vacate_node(&SessionKey::new(key)).unwrap();
+    } else {
+        writer.remove_node(&SessionKey::new(key)).unwrap();
+    }
     Ok(json!({"ok": true, "key": key, "deleted": !entry.is_null(), "archived": []}))
 }

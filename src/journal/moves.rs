@@ -1,0 +1,93 @@
+//! The keys that a session had before it was moved, as the history tells.
+
+use std::collections::BTreeSet;
+
+use rusqlite::{Connection, Row, params};
+
+use super::Journal;
+use crate::base::Result;
+use crate::base::sqlite::Sql;
+use crate::model::{AgentId, SessionId, SessionKey, key};
+
+/// The `cause` of a move's last record under the old key. Its reason ends with the new key.
+pub const MOVED_AWAY: &str = "away";
+
+/// The records of a [`FormerKey`], with its fields as parameters.
+const RECORDS: &str = "FROM history WHERE agent = ? AND key = ? AND id > ? AND id <= ?";
+
+/// Where some sessions were before they were moved.
+#[derive(Default)]
+pub struct Origins {
+    pub agents: BTreeSet<AgentId>,
+    /// A move can give a transcript a new id, so these may be in no store.
+    pub session_ids: BTreeSet<SessionId>,
+}
+
+struct Departure {
+    id: i64,
+    agent: AgentId,
+    key: SessionKey,
+    reason: String,
+}
+
+/// A key, for the part of its history that went along with one move.
+pub(super) struct FormerKey {
+    pub agent: AgentId,
+    key: SessionKey,
+    after_record: i64,
+    last_record: i64,
+}
+
+impl FormerKey {
+    pub fn forget(&self, db: &Connection) -> Result<()> {
+        db.run(&format!("DELETE {RECORDS}"), params![self.agent, self.key, self.after_record, self.last_record])
+            .map(drop)
+    }
+
+    fn session_ids(&self, db: &Connection) -> Result<Vec<SessionId>> {
+        let sql = format!("SELECT session_id {RECORDS} AND session_id IS NOT NULL");
+        db.all(&sql, params![self.agent, self.key, self.after_record, self.last_record], |row: &Row| row.get(0))
+    }
+}
+
+/// Follows back every move that brought something to one of `keys`, unless a later move has taken that away again.
+pub(super) fn former_keys(db: &Connection, agent: &AgentId, keys: &[SessionKey]) -> Result<Vec<FormerKey>> {
+    let sql = "SELECT id, agent, key, reason FROM history WHERE deed = 'move' AND cause = ? ORDER BY id";
+    let read = |row: &Row| Ok(Departure { id: row.get(0)?, agent: row.get(1)?, key: row.get(2)?, reason: row.get(3)? });
+    let departures: Vec<Departure> = db.all(sql, [MOVED_AWAY], read)?;
+    let until = |agent: &AgentId, key: &SessionKey, last_record: i64| {
+        let earlier = departures.iter().rfind(|left| left.id < last_record && left.agent == *agent && left.key == *key);
+        FormerKey {
+            agent: agent.clone(),
+            key: key.clone(),
+            after_record: earlier.map_or(0, |left| left.id),
+            last_record,
+        }
+    };
+    let mut to_follow: Vec<_> = keys.iter().map(|key| until(agent, key, i64::MAX)).collect();
+    let mut found = Vec::new();
+    while let Some(to) = to_follow.pop() {
+        let ending = format!(" {}", to.key);
+        for left in departures.iter().filter(|left| to.after_record < left.id && left.id < to.last_record) {
+            // Only this key does not name its agent, and no move to it changes the agent.
+            if left.reason.ends_with(&ending) && (to.key != key::GLOBAL || left.agent == to.agent) {
+                to_follow.push(until(&left.agent, &left.key, left.id));
+                found.push(until(&left.agent, &left.key, left.id));
+            }
+        }
+    }
+    Ok(found)
+}
+
+impl Journal {
+    pub fn origins(&self, agent: &AgentId, keys: &[SessionKey]) -> Result<Origins> {
+        self.access(|db| {
+            let mut origins = Origins::default();
+            for former in former_keys(db, agent, keys)? {
+                origins.session_ids.extend(former.session_ids(db)?);
+                origins.agents.insert(former.agent);
+            }
+            Ok(origins)
+        })
+    }
+}
