@@ -55,7 +55,7 @@ test("a gateway without the SDK's functions fails the self-test, and nothing is 
   const { version } = JSON.parse(readFileSync(new URL("../../plugin/package.json", import.meta.url)));
   const failed = ["The gateway's plugin SDK lacks the session functions."];
   assert.deepEqual(await call("selfTest", valid.selfTest), { version, ok: false, failed });
-  for (const name of ["resetIfIdle", "archiveIfIdle", "restoreIfIdle", "setHeld"]) {
+  for (const name of ["resetIfIdle", "archiveIfIdle", "restoreIfIdle", "setHeld", "routeIfIdle"]) {
     for (const key of [target.key, "global"]) {
       assert.deepEqual(await call(name, { ...valid[name], key }), { done: false, reason: "unsupported" });
     }

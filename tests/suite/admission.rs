@@ -286,7 +286,7 @@ fn a_conversation_bound_at_run_time_is_set_aside_until_the_binding_ends() {
          CREATE TABLE current_conversation_bindings AS SELECT 'slack' channel, 'default' account_id,
             'user:U1' conversation_id, 'agent:main:acp:2' target_session_key, 'active' status, NULL expires_at"
     );
-    rusqlite::Connection::open(sandbox.state.join("state/openclaw.sqlite")).unwrap().execute_batch(&tables).unwrap();
+    sandbox.shared_db().execute_batch(&tables).unwrap();
     let login = sandbox.write("matrix/accounts/default/x__bot/ab/state/openclaw.sqlite", "");
     let in_matrix = tables.replace("'telegram'", "'matrix'").replace("telegram.", "").replace("-5:topic:3", "$t");
     rusqlite::Connection::open(login).unwrap().execute_batch(&in_matrix).unwrap();

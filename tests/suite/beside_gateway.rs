@@ -3,7 +3,7 @@
 use std::os::unix::fs::FileExt;
 
 use rusqlite::Connection;
-use serde_json::{Value, json};
+use serde_json::json;
 
 use crate::sandbox::*;
 
@@ -24,11 +24,7 @@ fn an_idle_worker_lets_a_truncating_checkpoint_through() {
     for _ in 0..2 {
         // A reader that stayed on in its snapshot after a job would keep the later write in the WAL.
         sandbox.advance(MINUTE);
-        wait_until("a retention pass", || {
-            let runs = sandbox.run("status --json").json()["jobs"].as_array().cloned().unwrap_or_default();
-            let is_new = |job: &Value| job["name"] == "retention" && job["lastRun"]["startedAt"] == sandbox.ago(0);
-            runs.iter().any(is_new)
-        });
+        sandbox.wait_for_run("retention");
         writer.execute_batch("INSERT INTO gateways_own VALUES (1)").unwrap();
         let busy: bool = writer.query_row("PRAGMA wal_checkpoint(TRUNCATE)", [], |row| row.get(0)).unwrap();
         assert!(!busy);

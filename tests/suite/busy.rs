@@ -88,7 +88,7 @@ fn a_job_is_not_begun_again_while_it_still_has_stores_to_hand_out() {
     // More than one run has in hand at a time.
     (0..50).for_each(|agent| seed_backlog(&sandbox, &format!("a{agent}"), "hook", 40 * DAY, 1));
     for job in ["retention", "spool-ingest"] {
-        sandbox.write(&format!("sessionwarden/jobs/{job}.json5"), "{schedule: '* * * * * *'}");
+        sandbox.configure_job(job, TICKS_EACH_SECOND);
     }
     let gateway = FakeGateway::with_sessions(&sandbox);
     gateway.hold(DELETE);
@@ -139,22 +139,13 @@ fn nothing_else_is_sent_to_a_session_while_its_delete_is_in_flight() {
 
 #[test]
 fn a_long_job_ends_when_its_config_changes_or_goes_bad_with_no_tick_to_notice() {
-    for config in [json!({"retention": {"rules": [{"key": "*", "action": "keep"}]}}), json!({"retention": "soon"})] {
+    for config in [json!({"retention": {"rules": [{"keep": "forever"}]}}), json!({"retention": "soon"})] {
         let sandbox = sandbox();
         seed_backlog(&sandbox, "main", "hook", 40 * DAY, 3);
-        for job in [
-            "legacy-import",
-            "spool-ingest",
-            "holds",
-            "probe-prune",
-            "rule-reset",
-            "daily-reset",
-            "idle-sweep",
-            "reclaim",
-        ] {
-            sandbox.write(&format!("sessionwarden/jobs/{job}.json5"), "{enabled: false}");
+        for job in JOBS {
+            sandbox.configure_job(job, "{enabled: false}");
         }
-        sandbox.write("sessionwarden/jobs/retention.json5", "{schedule: '0 0 0 29 2 *'}");
+        sandbox.configure_job("retention", NEVER_TICKS);
         let gateway = FakeGateway::with_sessions(&sandbox);
         gateway.hold(DELETE);
         let daemon = sandbox.start("");

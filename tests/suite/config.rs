@@ -115,7 +115,7 @@ fn the_workers_file_takes_includes_variables_and_loose_spelling() {
 fn a_disabled_job_runs_only_by_name() {
     let sandbox = Sandbox::new(json!({}));
     sandbox.seed([("main", json!({"age": DAY}))]);
-    sandbox.write("sessionwarden/jobs/daily-reset.json5", "{enabled: false, schedule: '*/5 * * * *'}");
+    sandbox.configure_job("daily-reset", "{enabled: false, schedule: '*/5 * * * *'}");
     assert!(!sandbox.ok("--run-once").out.contains("daily-reset"));
     sandbox.ok("--run-once --job daily-reset").says("1 reset");
 }

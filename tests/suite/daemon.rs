@@ -4,14 +4,6 @@ use serde_json::json;
 
 use crate::sandbox::*;
 
-/// Waits until the job has made a whole run at the clock's present time.
-fn wait_for_run(sandbox: &Sandbox, job: &str) {
-    wait_until(&format!("{job} has run"), || {
-        let jobs = sandbox.run("status --json").json()["jobs"].as_array().unwrap().clone();
-        jobs.iter().any(|found| found["name"] == job && found["lastRun"]["startedAt"] == sandbox.now.get())
-    });
-}
-
 #[test]
 fn it_resets_at_four_across_both_changes_of_summer_time() {
     let sandbox = Sandbox::new(json!({"reset": {"mode": "daily", "atHour": 4}, "maintenance": {"pruneAfter": "999d"}}));
@@ -25,7 +17,7 @@ fn it_resets_at_four_across_both_changes_of_summer_time() {
     {
         sandbox.set_clock(at(four_o_clock) - 1);
         sandbox.seed([(format!("direct:{done}"), json!({"age": 10 * HOUR}))]);
-        wait_for_run(&sandbox, "daily-reset");
+        sandbox.wait_for_run("daily-reset");
         assert_eq!(sandbox.history("reset").len(), done);
         sandbox.advance(1);
         wait_until("the reset", || sandbox.history("reset").len() > done);
@@ -37,9 +29,9 @@ fn it_resets_at_four_across_both_changes_of_summer_time() {
 #[test]
 fn the_watcher_delivers_without_a_tick_even_after_the_folder_is_replaced() {
     let sandbox = Sandbox::new(json!({}));
-    sandbox.write("sessionwarden/jobs/spool-ingest.json5", "{schedule: '0 0 0 29 2 *'}");
+    sandbox.configure_job("spool-ingest", NEVER_TICKS);
     let daemon = sandbox.start("");
-    wait_for_run(&sandbox, "reclaim");
+    sandbox.wait_for_run("reclaim");
     for count in 1..=3 {
         sandbox.spool(&[dm("1", &count.to_string(), "private words")]);
         wait_until("it is delivered", || sandbox.texts(&dm_key("1")).len() == count && sandbox.waiting_files() == 0);
@@ -54,7 +46,7 @@ fn it_changes_nothing_while_a_config_is_invalid_or_gone_and_then_reloads() {
     let sandbox = Sandbox::new(json!({"maintenance": {"pruneAfter": "100d"}}));
     sandbox.seed([("hook:a", json!({"age": 50 * DAY}))]);
     let daemon = sandbox.daemon();
-    wait_for_run(&sandbox, "retention");
+    sandbox.wait_for_run("retention");
     std::fs::remove_file(sandbox.state.join("openclaw.json")).unwrap();
     daemon.wait_for_log("openclaw.json is gone");
     sandbox.write("openclaw.json", "{session: {maintenance: {pruneAfter: 'soon'}}}");
@@ -75,11 +67,8 @@ fn there_is_one_daemon_and_commands_work_beside_it_when_idle() {
     for args in ["--run-once", "cleanup", "reset main", "restore main", "sessions", "send --hook h hello"] {
         sandbox.ok(args);
     }
-    let status = sandbox.json("status");
-    assert_eq!(
-        (&status["daemonRunning"], &status["jobs"][4]["nextRunAt"]),
-        (&json!(true), &json!(sandbox.now.get() + 1000))
-    );
+    assert_eq!(sandbox.json("status")["daemonRunning"], true);
+    assert_eq!(sandbox.job_status("retention")["nextRunAt"], sandbox.now.get() + 1000);
     assert_eq!(daemon.stop(), Some(0));
     assert_eq!(sandbox.json("status")["daemonRunning"], false);
 }
@@ -104,7 +93,7 @@ fn sigterm_and_the_time_budget_stop_a_job_between_transactions() {
     assert_eq!(sandbox.texts(&dm_key("1")), texts);
 
     // Each run gets further, although each starts the file again.
-    sandbox.write("sessionwarden/jobs/spool-ingest.json5", "{budget: '1ms'}");
+    sandbox.configure_job("spool-ingest", "{budget: '1ms'}");
     sandbox.spool(&texts[..12_000].iter().map(|text| dm("2", text, text)).collect::<Vec<_>>());
     sandbox.run("--run-once").exits(75).says("time budget");
     assert_eq!(sandbox.texts(&dm_key("2")).len(), 5000);
@@ -122,7 +111,7 @@ fn a_clock_stepped_a_day_either_way_loses_nothing() {
     };
     say("today", &["today"]);
     sandbox.advance(-DAY);
-    wait_for_run(&sandbox, "daily-reset");
+    sandbox.wait_for_run("daily-reset");
     sandbox.ok("explain").says("check the clock");
     say("yesterday", &["today", "yesterday"]);
     sandbox.advance(2 * DAY);
@@ -137,9 +126,9 @@ fn a_clock_stepped_a_day_either_way_loses_nothing() {
 fn a_daemon_whose_agent_is_removed_refuses_the_spool_too() {
     let sandbox = Sandbox::new(json!({}));
     sandbox.seed_agent("gone", 1, [("main", json!({}))]);
-    sandbox.write("sessionwarden/jobs/spool-ingest.json5", r#"{schedule: "* * * * * *"}"#);
+    sandbox.configure_job("spool-ingest", TICKS_EACH_SECOND);
     let daemon = sandbox.start("--agent gone");
-    wait_for_run(&sandbox, "reclaim");
+    sandbox.wait_for_run("reclaim");
     std::fs::rename(sandbox.state.join("agents/gone"), sandbox.home.path().join("gone")).unwrap();
     daemon.wait_for_log("there is no agent gone");
 }

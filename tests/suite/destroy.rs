@@ -7,7 +7,6 @@ use serde_json::{Value, json};
 
 use crate::sandbox::*;
 
-const RECLAIM: &str = "--run-once --job reclaim";
 const KIB: u64 = 1 << 10;
 const OLD: &str = "2026-01-01T00-00-00.000Z";
 
@@ -116,7 +115,7 @@ fn archive_retention_takes_archives_once_they_are_old_and_nothing_in_the_store()
     sandbox.advance(1);
     sandbox.ok(RECLAIM).says("1 destroyed");
     assert_eq!(sandbox.column("SELECT session_id FROM session_windows").len(), 7);
-    assert_eq!(std::fs::read_dir(sandbox.store("main").artifacts).unwrap().count(), 0);
+    assert_eq!(sandbox.archive_files().len(), 0);
     sandbox.run("restore hook:gone").exits(1).says("no archive");
     sandbox.assert_sound();
 }

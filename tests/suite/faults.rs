@@ -16,13 +16,6 @@ fn for_agent(agent: &str, id: &str) -> Value {
     with(dm("1", id, id), json!({"agentId": agent}))
 }
 
-fn archive_files(sandbox: &Sandbox) -> Vec<String> {
-    std::fs::read_dir(sandbox.store("main").artifacts)
-        .unwrap()
-        .map(|file| file.unwrap().file_name().into_string().unwrap())
-        .collect()
-}
-
 #[test]
 fn a_crash_at_any_point_of_retention_leaves_one_archive_and_one_record() {
     for (point, events) in BATCH_POINTS
@@ -39,7 +32,7 @@ fn a_crash_at_any_point_of_retention_leaves_one_archive_and_one_record() {
         sandbox.ok("--run-once");
         assert_eq!((sandbox.history("delete").len(), sandbox.history("archive").len()), (1, 1), "{point}");
         assert_eq!(
-            archive_files(&sandbox),
+            Vec::from_iter(sandbox.archive_files().iter().map(|path| path.file_name().unwrap().to_str().unwrap())),
             sandbox.column("SELECT archive_name FROM session_transcript_archives"),
             "{point}"
         );
@@ -82,7 +75,7 @@ fn a_crash_at_any_point_of_a_reset_restore_or_reclaim_takes_effect_once() {
         assert_eq!(["reset", "restore"].map(|action| sandbox.history(action).len()), [1, 1], "{point}");
         assert_eq!(sandbox.texts("hook:a").len(), 2, "{point}");
         assert_eq!(
-            (archive_files(&sandbox).len(), sandbox.column("SELECT session_id FROM session_windows").len()),
+            (sandbox.archive_files().len(), sandbox.column("SELECT session_id FROM session_windows").len()),
             (0, 3),
             "{point}"
         );
@@ -174,7 +167,7 @@ fn a_damaged_entry_holds_up_only_its_own_messages() {
 fn a_damaged_journal_stops_all_change_until_it_is_moved_away() {
     let sandbox = Sandbox::new(json!({}));
     sandbox.ingest(&[dm("1", "a", "before")]).exits(0);
-    let journal = sandbox.write("sessionwarden/journal.sqlite", vec![7; 8192]);
+    let journal = sandbox.write(JOURNAL, vec![7; 8192]);
     sandbox.spool(&[dm("1", "a", "before"), dm("1", "b", "after")]);
     sandbox.run("--run-once").exits(1).says("journal.sqlite: file is not a database").says("move it away");
     let daemon = sandbox.daemon();
@@ -189,10 +182,7 @@ fn a_damaged_journal_stops_all_change_until_it_is_moved_away() {
 fn a_journal_from_a_later_release_is_left_alone() {
     let sandbox = Sandbox::new(json!({}));
     sandbox.ok("--run-once");
-    rusqlite::Connection::open(sandbox.state.join("sessionwarden/journal.sqlite"))
-        .unwrap()
-        .execute_batch("PRAGMA user_version = 99")
-        .unwrap();
+    sandbox.journal().execute_batch("PRAGMA user_version = 99").unwrap();
     sandbox.run("--run-once").exits(1).says("from a later sessionwarden");
 }
 
@@ -211,7 +201,7 @@ fn workers_that_start_at_once_deliver_each_message_once() {
 #[test]
 fn an_overflow_of_the_watchers_queue_loses_nothing() {
     let sandbox = Sandbox::new(json!({}));
-    sandbox.write("sessionwarden/jobs/spool-ingest.json5", "{schedule: '0 0 0 29 2 *'}");
+    sandbox.configure_job("spool-ingest", NEVER_TICKS);
     let daemon = sandbox.start("");
     sandbox.spool(&[dm("1", "a", "the watch is up")]);
     wait_until("the first message is in", || sandbox.waiting_files() == 0);

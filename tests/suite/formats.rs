@@ -8,17 +8,18 @@ use crate::fake_gateway::{FakeGateway, SENDERS_TURN};
 use crate::sandbox::*;
 
 const THREAD: &str = "agent:main:slack:channel:c1:thread:17.2";
+const STARTER: &str = "agents/main/agent/openclaw-agent.sqlite";
+
+fn load(sandbox: &Sandbox, path: &str, dump: &str) {
+    let db = Connection::open(sandbox.write(path, "")).unwrap();
+    db.execute_batch(&format!("PRAGMA foreign_keys = OFF; {dump}")).unwrap();
+}
 
 /// After one pass over `spool.jsonl` and a crash in its last message, between the store's commit and the journal's.
 fn format_1() -> Sandbox {
     let sandbox = Sandbox::new(json!({"reset": {"mode": "idle", "idleMinutes": 60}}));
-    for (path, dump) in [
-        ("sessionwarden/journal.sqlite", include_str!("../formats/1/journal.sql")),
-        ("agents/main/agent/openclaw-agent.sqlite", include_str!("../formats/1/starter.sql")),
-    ] {
-        let db = Connection::open(sandbox.write(path, "")).unwrap();
-        db.execute_batch(&format!("PRAGMA foreign_keys = OFF; {dump}")).unwrap();
-    }
+    load(&sandbox, JOURNAL, include_str!("../formats/1/journal.sql"));
+    load(&sandbox, STARTER, include_str!("../formats/1/starter.sql"));
     sandbox
 }
 
@@ -46,10 +47,6 @@ fn changes_from_then_can_be_undone() {
     assert_eq!(sandbox.entry(&dm_key("42"))["delivery"]["context"]["to"], "telegram:42");
 }
 
-fn journal_of(sandbox: &Sandbox) -> std::path::PathBuf {
-    sandbox.state.join("sessionwarden/journal.sqlite")
-}
-
 #[test]
 fn commands_that_only_read_leave_an_older_journal_as_it_is() {
     let sandbox = format_1();
@@ -58,14 +55,14 @@ fn commands_that_only_read_leave_an_older_journal_as_it_is() {
         sandbox.ok(command);
     }
     assert_eq!(sandbox.history("create").len(), 4);
-    assert!(Journal::open_for_reading(&journal_of(&sandbox)).unwrap().pending_calls().unwrap().is_empty());
+    assert!(Journal::open_for_reading(&sandbox.state.join(JOURNAL)).unwrap().pending_calls().unwrap().is_empty());
     assert!(sandbox.snapshot() == before);
 }
 
 #[test]
 fn unfinished_work_with_a_gateway_is_carried_over() {
     let sandbox = format_1();
-    let db = Connection::open(journal_of(&sandbox)).unwrap();
+    let db = sandbox.journal();
     let record = json!({
         "at": 1, "job": "idle-sweep", "key": dm_key("42"), "deed": "reset", "cause": "idle", "reason": "unsettled",
         "session_id": "s0", "undo": null,
@@ -75,7 +72,7 @@ fn unfinished_work_with_a_gateway_is_carried_over() {
     db.execute(unsettled, [record.to_string()]).unwrap();
     let dispatch: String = db.query_row("SELECT state FROM dispatches", [], |row| row.get(0)).unwrap();
 
-    let journal = Journal::open(&journal_of(&sandbox)).unwrap();
+    let journal = Journal::open(&sandbox.state.join(JOURNAL)).unwrap();
     assert_eq!(json!(journal.dispatch(Identity(1, 2)).unwrap()).to_string(), dispatch);
     let notices = journal.notices(&AgentId::main(), &SessionKey::new(dm_key("42"))).unwrap();
     let texts: Vec<_> = notices.iter().map(|notice| notice.text.as_str()).collect();
@@ -88,8 +85,7 @@ fn unfinished_work_with_a_gateway_is_carried_over() {
 #[test]
 fn a_call_in_a_journal_of_format_2_is_settled() {
     let sandbox = Sandbox::new(json!({}));
-    let db = Connection::open(sandbox.write("sessionwarden/journal.sqlite", "")).unwrap();
-    db.execute_batch(include_str!("../formats/2/journal.sql")).unwrap();
+    load(&sandbox, JOURNAL, include_str!("../formats/2/journal.sql"));
     let after_reset = json!({"sessionId": "497668a5-8c16-461b-9877-5169d0f4b5ef", "lifecycleRevision": "next", "lastInteractionAt": null});
     sandbox.seed([(dm_key("42"), after_reset)]);
     sandbox.configure_worker(json!({"spool": {"offline": "store"}}));
@@ -105,13 +101,8 @@ fn a_call_in_a_journal_of_format_2_is_settled() {
 #[test]
 fn the_kept_rows_and_the_intent_of_format_3_are_read() {
     let sandbox = Sandbox::new(json!({"reset": {"mode": "none"}}));
-    for (path, dump) in [
-        ("sessionwarden/journal.sqlite", include_str!("../formats/3/journal.sql")),
-        ("agents/main/agent/openclaw-agent.sqlite", include_str!("../formats/3/starter.sql")),
-    ] {
-        let db = Connection::open(sandbox.write(path, "")).unwrap();
-        db.execute_batch(&format!("PRAGMA foreign_keys = OFF; {dump}")).unwrap();
-    }
+    load(&sandbox, JOURNAL, include_str!("../formats/3/journal.sql"));
+    load(&sandbox, STARTER, include_str!("../formats/3/starter.sql"));
     for key in ["hook:first", "hook:second", "telegram:direct:42", "irc:direct:7"] {
         sandbox.ok(&format!("restore {key}"));
         assert_eq!(sandbox.texts(key), ["said"], "{key}");
@@ -130,8 +121,7 @@ fn the_kept_rows_and_the_intent_of_format_3_are_read() {
 #[test]
 fn the_causes_of_format_4_are_read() {
     let sandbox = Sandbox::new(json!({}));
-    let db = Connection::open(sandbox.write("sessionwarden/journal.sqlite", "")).unwrap();
-    db.execute_batch(include_str!("../formats/4/journal.sql")).unwrap();
+    load(&sandbox, JOURNAL, include_str!("../formats/4/journal.sql"));
     sandbox.ingest(&[dm("7", "m1", "later")]).exits(0);
     let history = sandbox.json("history")["history"].take();
     let causes: Vec<_> = history.as_array().unwrap().iter().map(|record| &record["cause"]).collect();
@@ -143,13 +133,8 @@ fn the_causes_of_format_4_are_read() {
 fn format_5() -> Sandbox {
     let sandbox = Sandbox::new(json!({"resetByType": {"direct": {"mode": "idle", "idleMinutes": 60}}}));
     sandbox.configure_worker(json!({"gateway": {"grace": 0}}));
-    for (path, dump) in [
-        ("sessionwarden/journal.sqlite", include_str!("../formats/5/journal.sql")),
-        ("agents/main/agent/openclaw-agent.sqlite", include_str!("../formats/5/starter.sql")),
-    ] {
-        let db = Connection::open(sandbox.write(path, "")).unwrap();
-        db.execute_batch(&format!("PRAGMA foreign_keys = OFF; {dump}")).unwrap();
-    }
+    load(&sandbox, JOURNAL, include_str!("../formats/5/journal.sql"));
+    load(&sandbox, STARTER, include_str!("../formats/5/starter.sql"));
     sandbox
 }
 
@@ -189,7 +174,7 @@ fn the_turns_in_sample_5_are_not_sent_again() {
 #[test]
 fn a_damaged_journal_says_how_to_go_on_without_it() {
     let sandbox = Sandbox::new(json!({}));
-    sandbox.write("sessionwarden/journal.sqlite", "not a database ".repeat(100));
+    sandbox.write(JOURNAL, "not a database ".repeat(100));
     for command in ["history", "cleanup"] {
         assert_eq!(sandbox.run(command).exits(1).err.matches("or move it away").count(), 1, "{command}");
     }

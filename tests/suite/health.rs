@@ -2,14 +2,14 @@
 //! are as 2026.9.6 and 2026.8.2 wrote them.
 
 use serde_json::{Value, json};
-use sessionwarden::internals::policy::RuleSet;
 use sessionwarden::internals::policy::ending::{Ending, Reach, Scan, excuse_shared_refusals};
-use sessionwarden::internals::store::{EventHead, Stores, new_id};
+use sessionwarden::internals::store::new_id;
 
 use crate::monitoring::Served;
 use crate::sandbox::*;
 
-const BAD_HISTORY: &str = "400 messages.3: `tool_use` ids were found without `tool_result` blocks immediately after";
+pub const BAD_HISTORY: &str =
+    "400 messages.3: `tool_use` ids were found without `tool_result` blocks immediately after";
 
 fn message(message: Value) -> Value {
     json!({"type": "message", "message": message})
@@ -55,16 +55,7 @@ fn scan(events: &[Value]) -> (Ending, usize) {
 }
 
 fn append(sandbox: &Sandbox, key: &str, letters: &str, at: i64) {
-    let store = Stores::default().create(&sandbox.store("main"), RuleSet::V9, instant(at), &|| Ok(())).unwrap();
-    let id = SessionId::new(sandbox.entry(key)["sessionId"].as_str().unwrap());
-    let writer = store.write().unwrap();
-    let mut cursor = writer.open_transcript(&id).unwrap();
-    for event in events(letters) {
-        let json = with(event, json!({"id": new_id(), "parentId": cursor.leaf, "timestamp": iso(at)})).to_string();
-        writer.append(&mut cursor, &EventHead::parse(&json).unwrap(), &json, instant(at)).unwrap();
-    }
-    writer.close_transcript(&cursor, instant(at)).unwrap();
-    writer.commit().unwrap();
+    sandbox.append_events(key, events(letters), at);
 }
 
 /// Each session is a key, its entry and its last events, which are as old as the entry's last write.

@@ -108,7 +108,7 @@ fn where_no_pin_helps_the_gateways_date_and_setting_are_given_and_the_fix_clears
     let rules = json!([{"key": ["cron:*", "subagent:*"], "keep": "forever"}]);
     let sandbox = stopped("2026.9.6", json!({}), rules);
     sandbox.seed(["cron:j:run:1", "subagent:timed", "subagent:plain"].map(|key| (key, aged(0))));
-    let shared = rusqlite::Connection::open(sandbox.state.join("state/openclaw.sqlite")).unwrap();
+    let shared = sandbox.shared_db();
     shared
         .execute_batch("CREATE TABLE subagent_runs (child_session_key, requester_session_key, payload_json)")
         .unwrap();
@@ -205,9 +205,9 @@ fn a_pin_is_in_the_history_once_wherever_the_worker_is_killed() {
 fn the_daemon_pins_for_a_new_rule_without_waiting_for_its_tick() {
     let sandbox = stopped("2026.9.6", json!({}), json!([]));
     sandbox.seed([("hook:a", aged(1))]);
-    sandbox.write("sessionwarden/jobs/holds.json5", r#"{schedule: "0 0 0 29 2 *"}"#);
+    sandbox.configure_job("holds", NEVER_TICKS);
     let _daemon = sandbox.daemon();
-    wait_until("the first pass", || !sandbox.json("status")["jobs"][2]["lastRun"].is_null());
+    wait_until("the first pass", || !sandbox.job_status("holds")["lastRun"].is_null());
     sandbox.configure_worker(json!({"retention": {"rules": [{"keep": "forever"}]}}));
     wait_until("it is pinned", || held(&sandbox) == ["hook:a"]);
 }

@@ -151,7 +151,7 @@ fn a_gateway_that_will_not_adopt_the_starter_by_itself_is_announced() {
     let sandbox = Sandbox::with_legacy(&[Old::new("a", 2)]);
     sandbox.gateway_has_run("2026.9.6", 18);
     let checkpoint = "ALTER TABLE schema_meta ADD meta_key DEFAULT 'startup-migrations'";
-    rusqlite::Connection::open(sandbox.state.join("state/openclaw.sqlite")).unwrap().execute_batch(checkpoint).unwrap();
+    sandbox.shared_db().execute_batch(checkpoint).unwrap();
     assert_eq!(sandbox.json("import --dry-run")["needsDoctor"], true);
     sandbox.run("--run-once --job legacy-import").exits(3).says("openclaw doctor --fix").says("openclaw-agent.sqlite");
     assert_eq!(sandbox.run("import --json").exits(3).json()["needsDoctor"], true);
@@ -334,7 +334,7 @@ fn verify_finds_what_was_lost_or_changed() {
         ("DELETE FROM transcript_events WHERE session_id = 'id-a' AND seq = 2", "id-a.jsonl:3"),
         ("DELETE FROM transcript_events WHERE session_id = 'id-a' AND seq = 4", "id-a.jsonl:5"),
         ("UPDATE transcript_events SET event_json = replace(event_json, 'message 3', 'massage 3')", "id-a.jsonl:4"),
-        ("DELETE FROM session_nodes WHERE current_session_id = 'id-a'", "id-a.jsonl:1"),
+        ("DELETE FROM session_nodes WHERE session_key LIKE '%:a'", "id-a.jsonl:1"),
         ("DELETE FROM session_nodes WHERE current_session_id = 'id-b'", "sessions.json:7"),
     ];
     for (sql, place) in damage {
@@ -343,7 +343,7 @@ fn verify_finds_what_was_lost_or_changed() {
         sandbox.ok("import");
         sandbox.ok("reset explicit:a");
         sandbox.ok("import --verify");
-        sandbox.db().execute_batch(&sql.replace("current_session_id = 'id-a'", "session_key LIKE '%:a'")).unwrap();
+        sandbox.db().execute_batch(sql).unwrap();
         sandbox.run("import --verify").exits(1).says(place).says("1 session did not match");
     }
 }

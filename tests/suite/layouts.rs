@@ -35,7 +35,7 @@ impl Sandbox {
     /// Makes the directory 2026.9.6's, with more in its shared database.
     fn gateway_records(&self, sql: &str) -> Connection {
         self.gateway_has_run("2026.9.6", 18);
-        let db = Connection::open(self.state.join("state/openclaw.sqlite")).unwrap();
+        let db = self.shared_db();
         db.execute_batch(sql).unwrap();
         db
     }

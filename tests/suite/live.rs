@@ -2,12 +2,8 @@
 
 use serde_json::{Value, json};
 
-use crate::fake_gateway::{ARCHIVE, FakeGateway, RESET, passed_self_test};
+use crate::fake_gateway::{ARCHIVE, FakeGateway, RESET, agree, passed_self_test};
 use crate::sandbox::*;
-
-fn agree(_: &str, _: &Value) -> Value {
-    json!({"done": true, "deleted": true, "sessions": []})
-}
 
 /// One session is due for a reset, and one to be archived.
 fn with_work_due() -> Sandbox {

@@ -6,7 +6,6 @@ use crate::fake_gateway::{ARCHIVE, DELETE, FakeGateway, RESET};
 use crate::sandbox::*;
 
 const RETENTION: &str = "--run-once --job retention";
-const INGEST: &str = "--run-once --job spool-ingest";
 
 fn with_old_hook() -> (Sandbox, FakeGateway) {
     let sandbox = Sandbox::new(json!({}));

@@ -4,16 +4,22 @@ use serde_json::{Value, json};
 
 use crate::sandbox::*;
 
-const COMMANDS: [&str; 13] = [
+const COMMANDS: [&str; 19] = [
+    "archive main",
     "audit",
     "cleanup",
+    "delete main",
+    "erase main --yes",
     "explain",
     "export out",
+    "health",
     "history",
     "import",
+    "move main direct:1",
     "plugin install",
     "reset main",
     "restore main",
+    "search hello",
     "sessions",
     "spool list",
     "status",

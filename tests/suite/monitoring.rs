@@ -10,19 +10,7 @@ use std::time::{Duration, SystemTime};
 
 use serde_json::{Value, json};
 
-use crate::sandbox::{DAY, Daemon, MINUTE, Sandbox, dm, wait_until};
-
-const JOBS: [&str; 9] = [
-    "legacy-import",
-    "spool-ingest",
-    "holds",
-    "probe-prune",
-    "retention",
-    "rule-reset",
-    "daily-reset",
-    "idle-sweep",
-    "reclaim",
-];
+use crate::sandbox::*;
 
 /// By series, without the `sessionwarden_` in front.
 fn parse(text: &str) -> BTreeMap<String, f64> {
@@ -187,7 +175,7 @@ fn scrapes_follow_the_stores_and_the_gateway() {
 #[test]
 fn an_unchanged_store_is_not_read_again() {
     let sandbox = Sandbox::new(json!({}));
-    JOBS.iter().for_each(|job| drop(sandbox.write(&format!("sessionwarden/jobs/{job}.json5"), "{enabled: false}")));
+    JOBS.iter().for_each(|job| sandbox.configure_job(job, "{enabled: false}"));
     sandbox.seed([("telegram:direct:1", json!({}))]);
     let mut file = File::options().write(true).open(sandbox.store("main").database).unwrap();
     let long_ago = SystemTime::now() - Duration::from_secs(3600);
@@ -210,7 +198,7 @@ fn an_unchanged_store_is_not_read_again() {
 #[test]
 fn a_broken_config_is_unready_but_alive() {
     let sandbox = Sandbox::new(json!({}));
-    sandbox.write("sessionwarden/jobs/retention.json5", r#"{schedule: "* * * * * *"}"#);
+    sandbox.configure_job("retention", TICKS_EACH_SECOND);
     let served = Served::start(&sandbox, "");
     assert_eq!(served.get("/readyz"), (200, "ok\n".into()));
     sandbox.write("openclaw.json", "{ session: ");
@@ -253,7 +241,7 @@ struct Blocked {
 impl Blocked {
     fn start(sandbox: &Sandbox, budget: &str) -> Self {
         for job in JOBS {
-            sandbox.write(&format!("sessionwarden/jobs/{job}.json5"), json!({"budget": budget}).to_string());
+            sandbox.configure_job(job, &json!({"budget": budget}).to_string());
         }
         let held = File::open(sandbox.write("sessionwarden/locks/legacy-import", "")).unwrap();
         held.lock().unwrap();

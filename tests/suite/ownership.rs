@@ -71,20 +71,18 @@ fn grace_counts_from_the_end_of_a_long_job() {
 #[test]
 fn grace_counts_from_when_an_idle_daemon_last_saw_the_gateway() {
     let sandbox = with_work();
-    for job in ["spool-ingest", "retention", "daily-reset", "idle-sweep", "probe-prune", "reclaim"] {
-        sandbox.write(&format!("sessionwarden/jobs/{job}.json5"), "{enabled: false}");
+    for job in JOBS {
+        sandbox.configure_job(job, "{enabled: false}");
     }
-    sandbox.write("sessionwarden/jobs/legacy-import.json5", "{schedule: '0 0 0 1 1 *'}");
+    sandbox.configure_job("legacy-import", NEVER_TICKS);
     let lock = sandbox.hold_gateway_lock();
     let daemon = sandbox.start("");
-    let seen_at = || {
-        Journal::open_for_reading(&sandbox.state.join("sessionwarden/journal.sqlite")).ok()?.gateway_seen_at().ok()?
-    };
+    let seen_at = || Journal::open_for_reading(&sandbox.state.join(JOURNAL)).ok()?.gateway_seen_at().ok()?;
     wait_until("the daemon has seen the gateway", || seen_at().is_some());
     sandbox.advance(HOUR);
     wait_until("it has seen it again", || seen_at() == Some(instant(sandbox.now.get())));
     drop((daemon, lock));
-    sandbox.write("sessionwarden/jobs/retention.json5", "{}");
+    sandbox.configure_job("retention", "{}");
     sandbox.advance(4 * MINUTE);
     sandbox.run("--run-once --job retention").exits(75).says("counts as restarting");
     sandbox.advance(MINUTE);
@@ -203,6 +201,8 @@ fn commands_that_only_read_create_nothing() {
         "cleanup --dry-run",
         "--run-once --dry-run",
         "transcript main",
+        "health",
+        "search says",
     ];
     let (used, never_run) = (with_work(), with_work());
     used.ok("--run-once");

@@ -70,7 +70,7 @@ fn pairings_come_from_the_shared_database_of_a_sqlite_gateway() {
     sandbox.gateway_has_run("2026.9.6", 18);
     let pairing =
         "CREATE TABLE channel_pairing_allow_entries AS SELECT 'telegram' channel_key, 'default' account_id, '1' entry";
-    rusqlite::Connection::open(sandbox.state.join("state/openclaw.sqlite")).unwrap().execute_batch(pairing).unwrap();
+    sandbox.shared_db().execute_batch(pairing).unwrap();
     sandbox.write("credentials/telegram-allowFrom.json", r#"{"allowFrom":["2"]}"#);
     assert_screened(
         &sandbox,

@@ -10,7 +10,6 @@ use sessionwarden::internals::base::sqlite::wal_of;
 use crate::sandbox::*;
 
 const MIB: u64 = 1 << 20;
-const RECLAIM: &str = "--run-once --job reclaim";
 
 /// A store of 2026.9.6 with this many MiB of free pages, among rows that a shrink has to move.
 fn store_with_free_pages(mebibytes: u64) -> Sandbox {
@@ -143,9 +142,9 @@ fn what_cannot_go_back_is_named_with_the_reason() {
 fn a_shrink_ends_with_its_budget_and_on_sigterm() {
     let sandbox = store_with_free_pages(64);
     let (_gateway, db) = (sandbox.hold_gateway_lock(), sandbox.db());
-    sandbox.write("sessionwarden/jobs/reclaim.json5", r#"{budget: "1s"}"#);
+    sandbox.configure_job("reclaim", r#"{budget: "1s"}"#);
     sandbox.run(RECLAIM).exits(75).says("time budget");
-    sandbox.write("sessionwarden/jobs/reclaim.json5", "{}");
+    sandbox.configure_job("reclaim", "{}");
     let (left, daemon) = (pragma(&db, "freelist_count"), sandbox.start(""));
     wait_until("the daemon shrinks", || pragma(&db, "freelist_count") < left);
     assert_eq!(daemon.stop(), Some(0));
@@ -154,16 +153,16 @@ fn a_shrink_ends_with_its_budget_and_on_sigterm() {
 }
 
 #[test]
-fn the_daemon_interrupts_a_shrink_for_a_job_that_comes_due_and_then_finishes_it() {
+fn a_job_that_comes_due_does_not_wait_for_the_daemons_shrink() {
     let sandbox = store_with_free_pages(48);
     sandbox.write("openclaw.json", json!({"session": {"reset": {"mode": "idle", "idleMinutes": 60}}}).to_string());
     // Only the session's deadline can wake the job.
-    sandbox.write("sessionwarden/jobs/idle-sweep.json5", r#"{schedule: "0 0 0 29 2 *"}"#);
+    sandbox.configure_job("idle-sweep", NEVER_TICKS);
     let (_gateway, db) = (sandbox.hold_gateway_lock(), sandbox.db());
     let (free, _daemon) = (pragma(&db, "freelist_count"), sandbox.start(""));
     wait_until("the daemon shrinks", || pragma(&db, "freelist_count") < free);
     sandbox.advance(2 * HOUR);
-    let journal = Connection::open(sandbox.state.join("sessionwarden/journal.sqlite")).unwrap();
+    let journal = sandbox.journal();
     let sql = "SELECT started_at FROM job_runs WHERE job = 'idle-sweep'";
     wait_until("the sweep has run", || journal.query_row(sql, [], |row| row.get(0)) == Ok(sandbox.now.get()));
     assert!(pragma(&db, "freelist_count") > 0);

@@ -1,6 +1,5 @@
 //! Recovery when another program has changed the store between the crash and the next run.
 
-use rusqlite::Connection;
 use serde_json::{Value, json};
 use sessionwarden::internals::journal::{Effects, Journal, Purge};
 use sessionwarden::internals::store::Stores;
@@ -8,7 +7,6 @@ use sessionwarden::internals::store::Stores;
 use crate::sandbox::*;
 
 const LARGE: usize = 4100;
-const RECOVER: &str = "--run-once --job spool-ingest";
 
 fn quiet() -> Sandbox {
     Sandbox::new(json!({"reset": {"mode": "none"}}))
@@ -36,23 +34,15 @@ const ROTATE: &str = "
     INSERT INTO session_windows (session_id, session_key, created_at, updated_at)
     VALUES ('next', 'agent:main:hook:a', 1781524800000, 1781524800000);";
 
-fn journal(sandbox: &Sandbox) -> Connection {
-    Connection::open(sandbox.state.join("sessionwarden/journal.sqlite")).unwrap()
-}
-
 /// Gives the open intent the form that it had in formats 1 and 2.
 fn make_intent_older(sandbox: &Sandbox, witnesses: Value) {
     let sql = "UPDATE intents SET effects = json_set(json_remove(effects, '$.archives', '$.doomed', '$.spent_archives'), '$.witnesses', json(?))";
-    assert_eq!(journal(sandbox).execute(sql, [witnesses.to_string()]).unwrap(), 1);
-    journal(sandbox).execute_batch("DELETE FROM kept_rows").unwrap();
+    assert_eq!(sandbox.journal().execute(sql, [witnesses.to_string()]).unwrap(), 1);
+    sandbox.journal().execute_batch("DELETE FROM kept_rows").unwrap();
 }
 
 fn left(key: &str, session_id: &str) -> Value {
     json!({"Left": {"key": format!("agent:main:{key}"), "session_id": session_id}})
-}
-
-fn archive_files(sandbox: &Sandbox) -> Vec<std::path::PathBuf> {
-    std::fs::read_dir(sandbox.store("main").artifacts).unwrap().map(|file| file.unwrap().path()).collect()
 }
 
 #[test]
@@ -65,9 +55,9 @@ fn a_deletion_that_someone_else_made_is_not_taken_for_ours() {
             make_intent_older(&sandbox, json!([left("hook:a", "old"), left("hook:b", "b")]));
         }
         foreign(&sandbox, change);
-        sandbox.ok(RECOVER).says("had not committed");
+        sandbox.ok(INGEST).says("had not committed");
         assert_eq!((sandbox.history("delete").len(), sandbox.texts("hook:b").len()), (0, 2), "{change}");
-        assert!(is_older || archive_files(&sandbox).is_empty(), "{change}");
+        assert!(is_older || sandbox.archive_files().is_empty(), "{change}");
     }
 }
 
@@ -77,14 +67,14 @@ fn an_archiving_or_a_restore_that_someone_else_made_is_not_taken_for_ours() {
     sandbox.seed([("direct:1", json!({"age": 40 * DAY}))]);
     sandbox.crash("cleanup", "after-intent");
     sandbox.seed([("direct:1", json!({"archivedAt": sandbox.now.get(), "archiveReason": "manual"}))]);
-    sandbox.ok(RECOVER);
+    sandbox.ok(INGEST);
     assert!(sandbox.history("archive").is_empty());
 
     let sandbox = with_old_hook(2);
     sandbox.ok("cleanup");
     sandbox.crash("restore hook:a", "after-intent");
     sandbox.seed([("hook:a", json!({}))]);
-    sandbox.ok(RECOVER);
+    sandbox.ok(INGEST);
     assert!(sandbox.history("restore").is_empty());
     foreign(&sandbox, DELETE_A);
     sandbox.ok("restore hook:a").says("with 3 events");
@@ -94,12 +84,12 @@ fn an_archiving_or_a_restore_that_someone_else_made_is_not_taken_for_ours() {
 fn a_batch_that_committed_counts_even_if_a_gateway_has_deleted_its_sessions() {
     let sandbox = quiet();
     sandbox.spool(&[dm("1", "a", "once")]);
-    sandbox.crash(RECOVER, "after-store-commit");
+    sandbox.crash(INGEST, "after-store-commit");
     let id = sandbox.entry(&dm_key("1"))["sessionId"].clone();
     let name = format!("agents/main/sessions/{}.jsonl.deleted.2026-06-15T12-00-01.000Z", id.as_str().unwrap());
     sandbox.write(&name, sandbox.events(&id).join("\n"));
     foreign(&sandbox, "DELETE FROM session_nodes");
-    sandbox.ok(RECOVER).says("had committed");
+    sandbox.ok(INGEST).says("had committed");
     assert_eq!((sandbox.history("create").len(), sandbox.entries().len(), sandbox.waiting_files()), (1, 0, 0));
 }
 
@@ -107,9 +97,9 @@ fn a_batch_that_committed_counts_even_if_a_gateway_has_deleted_its_sessions() {
 fn one_session_that_is_left_proves_a_batch() {
     let sandbox = quiet();
     sandbox.spool(&(10..30).map(|peer| dm(&peer.to_string(), "a", "once")).collect::<Vec<_>>());
-    sandbox.crash(RECOVER, "after-store-commit");
+    sandbox.crash(INGEST, "after-store-commit");
     foreign(&sandbox, "DELETE FROM session_nodes WHERE session_key NOT LIKE '%:29'");
-    sandbox.ok(RECOVER).says("had committed");
+    sandbox.ok(INGEST).says("had committed");
     assert_eq!((sandbox.entries().len(), sandbox.texts(&dm_key("29")).len()), (1, 1));
 }
 
@@ -122,7 +112,7 @@ fn a_destruction_counts_only_if_all_of_it_is_gone() {
         sandbox.advance(6 * DAY);
         sandbox.crash("--run-once --job reclaim", point);
         foreign(&sandbox, "DELETE FROM session_transcript_archives WHERE session_key LIKE '%:a'");
-        sandbox.ok(RECOVER);
+        sandbox.ok(INGEST);
         assert_eq!(sandbox.history("destroy").len(), destroyed);
     }
 }
@@ -192,7 +182,7 @@ fn a_purge_whose_archive_is_gone_or_damaged_makes_another() {
         let sandbox = with_old_hook(LARGE);
         sandbox.crash("cleanup", "after-settle");
         foreign(&sandbox, "DELETE FROM session_transcript_archives");
-        let file = archive_files(&sandbox).remove(0);
+        let file = sandbox.archive_files().remove(0);
         content.map_or_else(|| std::fs::remove_file(&file), |junk| std::fs::write(&file, junk)).unwrap();
         sandbox.ok("--run-once");
         assert!(sandbox.events(&json!("old")).is_empty());
@@ -217,10 +207,7 @@ fn a_transcript_that_a_limit_doomed_stays_if_it_has_grown_since() {
             doomed: [(SessionId::new("old"), extent)].into(),
             ..Effects::default()
         };
-        Journal::open(&sandbox.state.join("sessionwarden/journal.sqlite"))
-            .unwrap()
-            .record(&AgentId::main(), &effects)
-            .unwrap();
+        Journal::open(&sandbox.state.join(JOURNAL)).unwrap().record(&AgentId::main(), &effects).unwrap();
         if has_grown {
             foreign(&sandbox, APPEND);
         }
@@ -239,7 +226,7 @@ fn without_the_journal_a_staged_archive_is_kept_only_if_its_deletion_committed()
             std::fs::remove_file(sandbox.state.join(format!("sessionwarden/journal.sqlite{end}"))).unwrap();
         }
         sandbox.ingest(&[dm("1", "a", "later")]).exits(0);
-        assert_eq!(archive_files(&sandbox).len(), archives);
+        assert_eq!(sandbox.archive_files().len(), archives);
         sandbox.ok("transcript hook:a").says("says 1");
     }
 }

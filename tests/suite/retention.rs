@@ -49,7 +49,7 @@ fn no_deletion_without_a_whole_archive() {
     sandbox.run("cleanup").exits(3).says("agent:main:hook:bad stays as it is").says("cannot be read");
     assert_eq!(sandbox.active_keys(), ["hook:bad"]);
     assert_eq!(sandbox.events(&json!("bad")).len(), 101);
-    assert_eq!(std::fs::read_dir(sandbox.store("main").artifacts).unwrap().count(), 1);
+    assert_eq!(sandbox.archive_files().len(), 1);
 }
 
 #[test]

@@ -1,13 +1,12 @@
 //! `reset.rules`: which sessions they reset, when they wait, and what they never do.
 
 use serde_json::{Value, json};
-use sessionwarden::internals::store::{EventHead, Stores, new_id};
 
 use crate::fake_gateway::{FakeGateway, RESET};
+use crate::health::BAD_HISTORY;
 use crate::sandbox::*;
 
 const JOB: &str = "--run-once --job rule-reset";
-const BROKEN: &str = "400 messages.3: `tool_use` ids were found without `tool_result` blocks immediately after";
 
 fn with_rules(rules: Value) -> Sandbox {
     let sandbox = Sandbox::new(json!({"reset": {"mode": "none"}}));
@@ -21,25 +20,14 @@ fn holding(tokens: u64) -> Value {
 
 /// Adds a turn for each error, or for `None` an answered one. Then the quiet period passes.
 fn take_turns(sandbox: &Sandbox, key: &str, errors: &[Option<&str>]) {
-    let (now, stores) = (sandbox.ago(0), Stores::default());
-    let entry = with(sandbox.entry(key), json!({"updatedAt": now, "lastInteractionAt": now}));
-    sandbox.seed([(key, entry.clone())]);
-    let store = stores.for_writing(&sandbox.store("main")).unwrap().unwrap();
-    let writer = store.write().unwrap();
-    let mut cursor = writer.open_transcript(&SessionId::new(entry["sessionId"].as_str().unwrap())).unwrap();
-    for error in errors {
+    let now = sandbox.now.get();
+    sandbox.seed([(key, with(sandbox.entry(key), json!({"updatedAt": now, "lastInteractionAt": now})))]);
+    let turn = |error: &Option<&str>| {
         let stop = if error.is_some() { "error" } else { "stop" };
         let answer = json!({"role": "assistant", "content": [], "stopReason": stop, "errorMessage": error});
-        for message in [json!({"role": "user", "content": "hi"}), answer] {
-            let event = json!({
-                "type": "message", "id": new_id(), "parentId": cursor.leaf, "timestamp": iso(now), "message": message,
-            })
-            .to_string();
-            writer.append(&mut cursor, &EventHead::parse(&event).unwrap(), &event, instant(now)).unwrap();
-        }
-    }
-    writer.close_transcript(&cursor, instant(now)).unwrap();
-    writer.commit().unwrap();
+        [json!({"role": "user", "content": "hi"}), answer].map(|message| json!({"type": "message", "message": message}))
+    };
+    sandbox.append_events(key, errors.iter().flat_map(turn), now);
     sandbox.advance(11 * MINUTE);
 }
 
@@ -104,7 +92,7 @@ fn a_rule_waits_until_the_session_is_idle_and_quiet_and_the_daemon_then_acts() {
     assert_eq!(reset_keys(&sandbox), [""; 0]);
     let held_by = |key| explained(&sandbox, key)["heldBy"].clone();
     assert_eq!([held_by("direct:recent"), held_by("direct:running")], ["quiet-period", "running"]);
-    sandbox.write("sessionwarden/jobs/rule-reset.json5", "{schedule: '0 0 0 29 2 *'}");
+    sandbox.configure_job("rule-reset", NEVER_TICKS);
     let _daemon = sandbox.daemon();
     sandbox.advance(9 * MINUTE);
     wait_until("the reset", || sandbox.history("reset").len() == 1);
@@ -116,9 +104,9 @@ fn only_the_sessions_own_failures_count() {
     let outages =
         ["429 slow down", "401 bad key", "400 Your credit balance is too low", "Connection error.", "503 down"];
     for (key, errors) in [
-        ("direct:broken", vec![Some(BROKEN); 3]),
-        ("direct:twice", vec![Some(BROKEN), Some(outages[0]), Some(BROKEN)]),
-        ("direct:mended", vec![Some(BROKEN), Some(BROKEN), Some(BROKEN), None]),
+        ("direct:broken", vec![Some(BAD_HISTORY); 3]),
+        ("direct:twice", vec![Some(BAD_HISTORY), Some(outages[0]), Some(BAD_HISTORY)]),
+        ("direct:mended", vec![Some(BAD_HISTORY), Some(BAD_HISTORY), Some(BAD_HISTORY), None]),
         ("direct:outage", outages.repeat(3).into_iter().map(Some).collect()),
     ] {
         sandbox.seed([(key, json!({}))]);
@@ -133,13 +121,13 @@ fn a_session_that_goes_bad_again_is_reported_and_not_reset_in_a_loop() {
     sandbox.seed([(key, json!({}))]);
     for wait in [0, 0, 3 * DAY] {
         sandbox.advance(wait);
-        take_turns(&sandbox, key, &[Some(BROKEN); 2]);
+        take_turns(&sandbox, key, &[Some(BAD_HISTORY); 2]);
         assert_eq!(reset_keys(&sandbox).len(), 1);
     }
     sandbox.ok(JOB).says("1 went-bad-again").says("did not mend it");
     sandbox.run("health").exits(3).says("a rule reset it, and it went bad again").says("tool_use");
     assert_eq!(explained(&sandbox, key)["heldBy"], "went-bad-again");
-    take_turns(&sandbox, key, &[None, Some(BROKEN), Some(BROKEN)]);
+    take_turns(&sandbox, key, &[None, Some(BAD_HISTORY), Some(BAD_HISTORY)]);
     assert_eq!(reset_keys(&sandbox).len(), 2, "it had been well since");
 
     let sandbox = with_rules(json!([{"tokensOver": 1000}]));
@@ -158,7 +146,7 @@ fn a_session_that_goes_bad_again_is_reported_and_not_reset_in_a_loop() {
 fn a_restore_undoes_the_reset_and_the_rule_lets_it_stand() {
     let (sandbox, key) = (with_rules(json!([{"failedTurns": 2}])), "direct:1");
     sandbox.seed([(key, json!({}))]);
-    take_turns(&sandbox, key, &[Some(BROKEN); 2]);
+    take_turns(&sandbox, key, &[Some(BAD_HISTORY); 2]);
     let before = sandbox.entry(key)["sessionId"].clone();
     assert_eq!(reset_keys(&sandbox).len(), 1);
     sandbox.ok("restore direct:1");

@@ -1,12 +1,15 @@
 //! A scratch state directory, the real binary, and a clock that the test sets.
 
+mod daemon;
+
 use std::cell::Cell;
 use std::collections::BTreeMap;
 use std::fs;
 use std::path::{Path, PathBuf};
-use std::process::{Child, Command, Stdio};
+use std::process::{Command, Stdio};
 use std::time::{Duration, Instant};
 
+pub use daemon::Daemon;
 use rusqlite::Connection;
 use serde_json::{Value, json};
 use sessionwarden::internals::base::Clock;
@@ -22,6 +25,24 @@ use sessionwarden::ops::{Options, Runner};
 pub const MINUTE: i64 = 60_000;
 pub const HOUR: i64 = 60 * MINUTE;
 pub const DAY: i64 = 24 * HOUR;
+
+pub const JOBS: [&str; 9] = [
+    "legacy-import",
+    "spool-ingest",
+    "holds",
+    "probe-prune",
+    "retention",
+    "rule-reset",
+    "daily-reset",
+    "idle-sweep",
+    "reclaim",
+];
+pub const INGEST: &str = "--run-once --job spool-ingest";
+pub const RECLAIM: &str = "--run-once --job reclaim";
+/// Two job files, for [`Sandbox::configure_job`]. The first leaves only a file or a deadline to wake its job.
+pub const NEVER_TICKS: &str = "{schedule: '0 0 0 29 2 *'}";
+pub const TICKS_EACH_SECOND: &str = "{schedule: '* * * * * *'}";
+pub const JOURNAL: &str = "sessionwarden/journal.sqlite";
 
 pub const fn instant(at: i64) -> Timestamp {
     Timestamp::from_millis(at)
@@ -135,6 +156,10 @@ impl Sandbox {
         self.write("sessionwarden/config.json5", config.to_string());
     }
 
+    pub fn configure_job(&self, job: &str, config: &str) {
+        self.write(&format!("sessionwarden/jobs/{job}.json5"), config);
+    }
+
     pub fn set_clock(&self, now: i64) {
         self.now.set(now);
         self.write("../clock", now.to_string());
@@ -187,10 +212,10 @@ impl Sandbox {
         )
     }
 
-    /// A daemon whose jobs all tick each second.
+    /// A daemon in which the spool, retention and the daily and idle resets tick each second.
     pub fn daemon(&self) -> Daemon {
         for job in ["spool-ingest", "retention", "daily-reset", "idle-sweep"] {
-            self.write(&format!("sessionwarden/jobs/{job}.json5"), r#"{schedule: "* * * * * *"}"#);
+            self.configure_job(job, TICKS_EACH_SECOND);
         }
         self.start("")
     }
@@ -205,6 +230,18 @@ impl Sandbox {
         let daemon = Daemon { child: command.stderr(log.reopen().unwrap()).spawn().unwrap(), log };
         daemon.wait_for_log("started");
         daemon
+    }
+
+    /// The job's row in `status`.
+    pub fn job_status(&self, job: &str) -> Value {
+        let status = self.run("status --json").json();
+        status["jobs"].as_array().unwrap().iter().find(|row| row["name"] == job).unwrap().clone()
+    }
+
+    /// Waits until the job has made a whole run at the clock's present time.
+    #[track_caller]
+    pub fn wait_for_run(&self, job: &str) {
+        wait_until(&format!("{job} has run"), || self.job_status(job)["lastRun"]["startedAt"] == self.now.get());
     }
 
     /// Queues one `.jsonl` file.
@@ -223,7 +260,7 @@ impl Sandbox {
     /// Queues the messages and runs the ingest job alone.
     pub fn ingest(&self, messages: &[Value]) -> Ran {
         self.spool(messages);
-        self.run("--run-once --job spool-ingest")
+        self.run(INGEST)
     }
 
     pub fn waiting_files(&self) -> usize {
@@ -270,12 +307,40 @@ impl Sandbox {
             let mut cursor = writer.open_transcript(&SessionId::new(entry["sessionId"].as_str().unwrap())).unwrap();
             if cursor.next_seq == 0 {
                 writer.append_header(&mut cursor, Path::new("/w"), instant(time)).unwrap();
-                (0..messages)
-                    .for_each(|number| append_text(&writer, &mut cursor, &format!("{key} says {number}"), time));
+                for number in 0..messages {
+                    let message = json!({"role": "user", "content": format!("{key} says {number}")});
+                    append_event(&writer, &mut cursor, json!({"type": "message", "message": message}), time);
+                }
                 writer.close_transcript(&cursor, instant(now)).unwrap();
             }
         }
         writer.commit().unwrap();
+    }
+
+    /// Adds to the key's current transcript, and leaves its entry as it is.
+    pub fn append_events(&self, key: &str, events: impl IntoIterator<Item = Value>, at: i64) {
+        let id = SessionId::new(self.entry(key)["sessionId"].as_str().unwrap());
+        let store = Stores::default().for_writing(&self.store("main")).unwrap().unwrap();
+        let writer = store.write().unwrap();
+        let mut cursor = writer.open_transcript(&id).unwrap();
+        for event in events {
+            append_event(&writer, &mut cursor, event, at);
+        }
+        writer.close_transcript(&cursor, instant(at)).unwrap();
+        writer.commit().unwrap();
+    }
+
+    pub fn archive_files(&self) -> Vec<PathBuf> {
+        fs::read_dir(self.store("main").artifacts).unwrap().map(|file| file.unwrap().path()).collect()
+    }
+
+    pub fn journal(&self) -> Connection {
+        Connection::open(self.state.join(JOURNAL)).unwrap()
+    }
+
+    /// The gateway's own, which [`Self::gateway_has_run`] makes.
+    pub fn shared_db(&self) -> Connection {
+        Connection::open(self.state.join("state/openclaw.sqlite")).unwrap()
     }
 
     pub fn db(&self) -> Connection {
@@ -384,47 +449,9 @@ impl Sandbox {
     }
 }
 
-fn append_text(writer: &sessionwarden::internals::store::Writer, cursor: &mut Cursor, text: &str, at: i64) {
-    let message = json!({"role": "user", "content": text});
-    let event =
-        json!({"type": "message", "id": new_id(), "parentId": cursor.leaf, "timestamp": iso(at), "message": message})
-            .to_string();
+/// Gives the event its id, its parent and its time.
+fn append_event(writer: &sessionwarden::internals::store::Writer, cursor: &mut Cursor, event: Value, at: i64) {
+    let link = json!({"type": event["type"], "id": new_id(), "parentId": cursor.leaf, "timestamp": iso(at)});
+    let event = with(link, event).to_string();
     writer.append(cursor, &EventHead::parse(&event).unwrap(), &event, instant(at)).unwrap();
-}
-
-/// Killed when dropped.
-pub struct Daemon {
-    pub child: Child,
-    log: tempfile::NamedTempFile,
-}
-
-impl Daemon {
-    pub fn log(&self) -> String {
-        fs::read_to_string(self.log.path()).unwrap()
-    }
-
-    #[track_caller]
-    pub fn wait_for_log(&self, text: &str) {
-        wait_until(&format!("the log says {text:?}"), || self.log().contains(text));
-    }
-
-    pub fn terminate(&self) {
-        nix::sys::signal::kill(nix::unistd::Pid::from_raw(self.child.id() as i32), nix::sys::signal::SIGTERM).unwrap();
-    }
-
-    /// Sends SIGTERM, and returns the exit code.
-    pub fn stop(mut self) -> Option<i32> {
-        self.terminate();
-        self.child.wait().unwrap().code()
-    }
-}
-
-impl Drop for Daemon {
-    fn drop(&mut self) {
-        if std::thread::panicking() {
-            eprintln!("daemon log:\n{}", self.log());
-        }
-        let _ = self.child.kill();
-        let _ = self.child.wait();
-    }
 }

@@ -62,7 +62,7 @@ fn a_marker_is_found_in_every_state_and_nothing_is_written() {
         "- earlier assistant stray marker",
     ];
     assert_eq!(found(&ran), expected);
-    assert!(sandbox.snapshot().keys().eq(before.keys()));
+    assert!(sandbox.snapshot() == before);
 
     let first = &ran.json()["matches"][0];
     assert_eq!([&first["agentId"], &first["at"]], [&json!("main"), &json!(at(NOON))]);

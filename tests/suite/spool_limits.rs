@@ -8,8 +8,6 @@ use serde_json::{Value, json};
 
 use crate::sandbox::*;
 
-const INGEST: &str = "--run-once --job spool-ingest";
-
 impl Sandbox {
     fn spool_folder(&self, name: &str) -> PathBuf {
         self.state.join("sessionwarden/spool").join(name)
@@ -105,7 +103,7 @@ fn a_flood_of_bad_lines_keeps_to_the_budget_and_lets_good_messages_by() {
     let bad: String = (0..12_000).map(|number| format!("[INFO] log line {number}\n")).collect();
     sandbox.spool_file("1.jsonl", format!("{bad}{}", line("at its end")));
     sandbox.spool_file("2.jsonl", format!("{}{{torn\n", line("behind it")));
-    sandbox.write("sessionwarden/jobs/spool-ingest.json5", "{budget: '1ms'}");
+    sandbox.configure_job("spool-ingest", "{budget: '1ms'}");
     sandbox.run(INGEST).exits(3).says("5001 set-aside").says("time budget");
     assert_eq!(sandbox.texts("hook:h"), ["behind it"]);
     sandbox.run(INGEST).exits(3).says("5000 set-aside");
@@ -136,7 +134,7 @@ fn a_file_with_a_byte_order_mark_goes_on_where_it_was_left() {
     let sandbox = Sandbox::new(json!({}));
     let text = format!("\u{feff}{}{}{}", "é\r\n".repeat(4999), line("a"), line("b"));
     sandbox.spool_file("1.jsonl", text.encode_utf16().flat_map(u16::to_le_bytes).collect::<Vec<_>>());
-    sandbox.write("sessionwarden/jobs/spool-ingest.json5", "{budget: '1ms'}");
+    sandbox.configure_job("spool-ingest", "{budget: '1ms'}");
     sandbox.run(INGEST).exits(3).says("1 delivered");
     assert!(!sandbox.ok(INGEST).says("1 delivered").out.contains("duplicate"));
     assert_eq!(sandbox.texts("hook:h"), ["a", "b"]);
@@ -192,7 +190,7 @@ fn a_huge_notice_in_an_older_journal_arrives_whole_on_one_line() {
     let sandbox = Sandbox::new(json!({}));
     sandbox.ingest(&[notice("small")]).exits(0);
     let huge = "x\n".repeat(50_000);
-    let journal = rusqlite::Connection::open(sandbox.state.join("sessionwarden/journal.sqlite")).unwrap();
+    let journal = sandbox.journal();
     journal.execute("UPDATE notices SET text = ?", [&huge]).unwrap();
     sandbox.ingest(&[dm("1", "a", "hello")]).exits(0);
     assert!(sandbox.texts(&dm_key("1"))[0] == format!("System: [2026-06-15T12:00:00.000Z] {}", json!(huge)));
@@ -202,7 +200,7 @@ fn a_huge_notice_in_an_older_journal_arrives_whole_on_one_line() {
 fn notices_for_keys_with_no_session_are_bounded() {
     let sandbox = Sandbox::new(json!({}));
     sandbox.ingest(&[dm("1", "a", "hello"), notice("first")]).exits(0);
-    let journal = rusqlite::Connection::open(sandbox.state.join("sessionwarden/journal.sqlite")).unwrap();
+    let journal = sandbox.journal();
     let fill = "WITH RECURSIVE n(i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n WHERE i < 9998)
         INSERT INTO notices (agent, key, at, text) SELECT 'main', 'agent:main:k' || i, 0, 'x' FROM n";
     journal.execute(fill, []).unwrap();

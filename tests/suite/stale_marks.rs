@@ -17,7 +17,7 @@ fn a_mark_of_running_is_believed_for_a_day() {
     ]);
     sandbox.run("reset telegram:direct:1").exits(75);
     let daemon = sandbox.daemon();
-    wait_until("a pass", || sandbox.json("status")["jobs"][5]["lastRun"]["runs"].as_i64() > Some(1));
+    wait_until("a pass", || sandbox.job_status("idle-sweep")["lastRun"]["runs"].as_i64() > Some(1));
     assert_eq!(sandbox.json("history")["history"], json!([]));
 
     sandbox.advance(1);

@@ -1,9 +1,8 @@
 //! Sessions whose change takes more than their agent's store are left to the gateway.
 
-use rusqlite::Connection;
 use serde_json::{Value, json};
 
-use crate::fake_gateway::{FakeGateway, passed_self_test};
+use crate::fake_gateway::{ARCHIVE, DELETE, FakeGateway, RESET, agree, passed_self_test};
 use crate::sandbox::*;
 
 fn with_tied_sessions() -> Sandbox {
@@ -27,7 +26,7 @@ fn with_tied_sessions() -> Sandbox {
 }
 
 fn fill_shared_database(sandbox: &Sandbox) {
-    let db = Connection::open(sandbox.state.join("state/openclaw.sqlite")).unwrap();
+    let db = sandbox.shared_db();
     db.execute_batch(
         "CREATE TABLE subagent_runs (child_session_key, requester_session_key, payload_json);
          CREATE TABLE worker_session_placements (session_key, state, session_id);
@@ -77,18 +76,14 @@ fn no_direct_change_touches_them() {
 #[test]
 fn a_running_gateway_is_asked_only_for_what_it_handles_itself() {
     let sandbox = with_tied_sessions();
-    let agree = |_: &str, _: &Value| json!({"done": true, "deleted": true, "sessions": []});
     let gateway = FakeGateway::start(&sandbox, "2026.9.6", Some(passed_self_test()), agree);
     fill_shared_database(&sandbox);
     sandbox.configure_worker(json!({"retention": {"rules": [{"olderThan": "1d"}]}}));
     sandbox.ok("--run-once");
-    let asked = |method: &str| {
-        let calls = gateway.changes().into_iter().filter(|call| call["method"] == method);
-        rests(calls.map(|call| call["params"]["key"].clone()))
-    };
-    assert_eq!(asked("sessionwarden.resetIfIdle"), ["direct:free", "direct:worktree"]);
-    assert_eq!(asked("sessions.delete"), ["subagent:delivered"]);
-    let archived = asked("sessionwarden.archiveIfIdle");
+    let asked = |method: &str| rests(gateway.keys(method).into_iter().map(Value::from));
+    assert_eq!(asked(RESET), ["direct:free", "direct:worktree"]);
+    assert_eq!(asked(DELETE), ["subagent:delivered"]);
+    let archived = asked(ARCHIVE);
     assert_eq!(archived.len(), 6);
     assert!(!archived.iter().any(|key| key.ends_with("placed") || key.ends_with("worktree")));
 }

@@ -5,8 +5,6 @@ use serde_json::{Value, json};
 use crate::fake_gateway::{FakeGateway, RESET, SENDERS_TURN};
 use crate::sandbox::*;
 
-const INGEST: &str = "--run-once --job spool-ingest";
-
 fn with_failing_model(session: Value) -> (Sandbox, FakeGateway) {
     let sandbox = Sandbox::new(session);
     sandbox.seed([("main", json!({}))]);

@@ -57,7 +57,7 @@ fn a_deletion_can_be_undone_from_the_row_or_the_file_alone_and_without_the_journ
         match lost {
             "file" => std::fs::remove_dir_all(sandbox.store("main").artifacts).unwrap(),
             "row" => sandbox.db().execute_batch("UPDATE session_transcript_archives SET archive_blob = x'00'").unwrap(),
-            _ => std::fs::remove_file(sandbox.state.join("sessionwarden/journal.sqlite")).unwrap(),
+            _ => std::fs::remove_file(sandbox.state.join(JOURNAL)).unwrap(),
         }
         sandbox.ok("restore hook:a");
         assert_eq!(conversations(&sandbox, "hook:a"), before, "{lost}");

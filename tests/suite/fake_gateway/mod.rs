@@ -55,6 +55,11 @@ pub fn passed_self_test() -> Value {
     json!({"version": sessionwarden::internals::gateway::plugin::version(), "ok": true, "failed": []})
 }
 
+/// For [`FakeGateway::start`]: every change is reported as made.
+pub fn agree(_method: &str, _params: &Value) -> Value {
+    json!({"done": true, "deleted": true, "sessions": []})
+}
+
 impl FakeGateway {
     /// The test answers each call, and the store stays as it is. Without a `self_test` answer it has no plugin.
     pub fn start(

@@ -71,12 +71,12 @@ fn rows(sandbox: &Sandbox) -> BTreeMap<String, Vec<String>> {
 }
 
 fn archive_of(sandbox: &Sandbox, session_id: &serde_json::Value) -> PathBuf {
-    let mut files = std::fs::read_dir(sandbox.store("main").artifacts).unwrap().map(|file| file.unwrap().path());
+    let mut files = sandbox.archive_files().into_iter();
     files.find(|path| path.to_string_lossy().contains(session_id.as_str().unwrap())).unwrap()
 }
 
 fn kept_parts(sandbox: &Sandbox) -> i64 {
-    let journal = Connection::open(sandbox.state.join("sessionwarden/journal.sqlite")).unwrap();
+    let journal = sandbox.journal();
     journal.query_row("SELECT count(*) FROM kept_rows", [], |row| row.get(0)).unwrap()
 }
 
@@ -147,10 +147,7 @@ fn an_archive_from_an_older_journal_has_to_be_there_too() {
     let sandbox = two_sessions(1);
     let entry = sandbox.entry(&dm_key("1"));
     sandbox.ok("cleanup");
-    Connection::open(sandbox.state.join("sessionwarden/journal.sqlite"))
-        .unwrap()
-        .execute_batch("DELETE FROM kept_rows")
-        .unwrap();
+    sandbox.journal().execute_batch("DELETE FROM kept_rows").unwrap();
     sandbox.db().execute_batch("UPDATE session_transcript_archives SET archive_blob = x'00'").unwrap();
     let path = archive_of(&sandbox, &entry["previousSessionId"]);
     let whole = std::fs::read(&path).unwrap();
@@ -213,7 +210,7 @@ fn kept_rows_go_with_an_archive_that_a_limit_destroys_and_with_a_deletion_that_d
         assert_eq!(kept_parts(&sandbox), 0);
 
         sandbox.ok("cleanup");
-        let journal = sandbox.state.join("sessionwarden/journal.sqlite");
+        let journal = sandbox.state.join(JOURNAL);
         let kept: Vec<u8> =
             Connection::open(&journal).unwrap().query_row("SELECT rows FROM kept_rows", [], |row| row.get(0)).unwrap();
         sandbox
@@ -246,7 +243,7 @@ fn a_deleted_worktree_session_comes_back_archived() {
     let sandbox = two_sessions(1);
     sandbox.ok("cleanup");
     // As if the gateway had deleted it, and removed its worktree.
-    let journal = Connection::open(sandbox.state.join("sessionwarden/journal.sqlite")).unwrap();
+    let journal = sandbox.journal();
     journal
         .execute_batch("UPDATE history SET undo = json_set(undo, '$.entry.worktree.id', 'w1') WHERE deed = 'delete'")
         .unwrap();

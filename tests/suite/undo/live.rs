@@ -49,7 +49,7 @@ fn conversations(sandbox: &Sandbox) -> Vec<(String, Vec<String>)> {
 }
 
 fn archives(sandbox: &Sandbox) -> usize {
-    let files = std::fs::read_dir(sandbox.store("main").artifacts).unwrap().count();
+    let files = sandbox.archive_files().len();
     files + sandbox.column("SELECT archive_name FROM session_transcript_archives").len()
 }
 
