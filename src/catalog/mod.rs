@@ -38,7 +38,6 @@ use crate::base::{Clock, Result};
 use crate::config::StorePaths;
 use crate::gateway::StateDir;
 use crate::journal::Journal;
-use crate::legacy;
 use crate::store::{Reader, Stores};
 
 #[derive(Clone, Copy)]
@@ -55,7 +54,7 @@ pub struct Catalog<'a> {
 impl<'a> Catalog<'a> {
     /// The SQLite store, unless a file-backed gateway keeps the sessions elsewhere.
     pub fn database(&self) -> Result<Option<Reader>> {
-        if self.directory.gateway.file_backed && legacy::has_index(self.store) {
+        if self.directory.gateway.file_backed && self.store.has_pending_index() {
             return Ok(None);
         }
         self.directory.read_store(self.stores, self.store)
@@ -64,12 +63,12 @@ impl<'a> Catalog<'a> {
     /// Whether a legacy index holds sessions that count: a running SQLite gateway takes no notice of one.
     pub fn index_counts(&self) -> bool {
         let gateway = &self.directory.gateway;
-        (gateway.file_backed || !gateway.running) && legacy::has_index(self.store)
+        (gateway.file_backed || !gateway.running) && self.store.has_pending_index()
     }
 
     /// Whether there is a legacy index that the gateway cannot use.
     pub fn awaits_import(&self) -> bool {
-        !self.directory.gateway.file_backed && legacy::has_index(self.store)
+        !self.directory.gateway.file_backed && self.store.has_pending_index()
     }
 
     /// The file that holds the sessions.

@@ -55,7 +55,7 @@ pub(super) fn parse(text: &str, path: &Path) -> Result<Value> {
 }
 
 fn read(path: &Path, repeated_keys: RepeatedKeys) -> Result<Option<Value>> {
-    let Some(text) = text_of(path)? else { return Ok(None) };
+    let Some(text) = read_written(path)? else { return Ok(None) };
     let value = parse(&text, path)?;
     if repeated_keys == RepeatedKeys::Refused {
         crate::base::json5::refuse_repeated_keys(&text)
@@ -64,7 +64,7 @@ fn read(path: &Path, repeated_keys: RepeatedKeys) -> Result<Option<Value>> {
     Ok(Some(value))
 }
 
-fn text_of(path: &Path) -> Result<Option<String>> {
+fn read_written(path: &Path) -> Result<Option<String>> {
     match read_text(path, MAX_FILE_BYTES).map_err(Error::into_usage)? {
         // It may be half-way through being saved, so it does not count as "no settings".
         Some(text) if text.trim().is_empty() => {

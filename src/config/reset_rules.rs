@@ -1,27 +1,15 @@
 //! An entry of `reset.rules` in the worker's file, and `carry`.
 
-use serde::{Deserialize, Deserializer};
+use serde::Deserializer;
 
 use super::deserialize::parsed;
-use super::selector::{WrittenSelector, names, positive_span};
+use super::selector::{positive_span, written_rule};
 use super::{ConfigValue, node};
 use crate::base::Result;
 use crate::model::Span;
-use crate::model::ids::non_blank;
 use crate::policy::rule_resets::{Limit, MOST_CARRIED, Rule};
 
-#[derive(Default, Deserialize)]
-#[serde(default, deny_unknown_fields, rename_all = "camelCase")]
-pub struct WrittenRule {
-    name: String,
-    #[serde(deserialize_with = "names")]
-    kind: Vec<String>,
-    #[serde(deserialize_with = "names")]
-    agent: Vec<String>,
-    #[serde(deserialize_with = "names")]
-    channel: Vec<String>,
-    #[serde(deserialize_with = "names")]
-    key: Vec<String>,
+written_rule! {
     #[serde(deserialize_with = "tokens_over")]
     tokens_over: Option<Limit>,
     #[serde(deserialize_with = "positive_span")]
@@ -33,19 +21,12 @@ pub struct WrittenRule {
 }
 
 impl WrittenRule {
-    /// `place` is where it is written, which names a rule that has no name.
     pub fn check(self, place: &ConfigValue) -> Result<Rule> {
         let limit = match [self.tokens_over, self.older_than.map(Limit::Age), self.failed_turns] {
             [Some(limit), None, None] | [None, Some(limit), None] | [None, None, Some(limit)] => limit,
             _ => return Err(place.error("needs exactly one of tokensOver, olderThan and failedTurns")),
         };
-        let selector = WrittenSelector { kind: self.kind, agent: self.agent, channel: self.channel, key: self.key };
-        Ok(Rule {
-            name: non_blank(&self.name).map_or_else(|| place.place(), str::to_owned),
-            selector: selector.check(place)?,
-            limit,
-            carry: self.carry,
-        })
+        Ok(Rule { name: self.name(place), selector: self.selector(place)?, limit, carry: self.carry })
     }
 }
 

@@ -1,28 +1,17 @@
 //! An entry of `retention.rules` in the worker's file.
 
-use serde::{Deserialize, Deserializer};
+use serde::Deserializer;
 
 use super::deserialize::{parsed, word};
-use super::selector::{WrittenSelector, names, positive_span};
+use super::selector::{positive_span, written_rule};
 use super::{ConfigValue, node};
 use crate::base::Result;
 use crate::model::Span;
-use crate::model::ids::{self, non_blank};
+use crate::model::ids;
 use crate::model::key::Kind;
 use crate::policy::rules::{Disposal, Keep, Rule};
 
-#[derive(Default, Deserialize)]
-#[serde(default, deny_unknown_fields, rename_all = "camelCase")]
-pub struct WrittenRule {
-    name: String,
-    #[serde(deserialize_with = "names")]
-    kind: Vec<String>,
-    #[serde(deserialize_with = "names")]
-    agent: Vec<String>,
-    #[serde(deserialize_with = "names")]
-    channel: Vec<String>,
-    #[serde(deserialize_with = "names")]
-    key: Vec<String>,
+written_rule! {
     #[serde(deserialize_with = "positive_span")]
     older_than: Option<Span>,
     #[serde(deserialize_with = "keep_last")]
@@ -34,23 +23,16 @@ pub struct WrittenRule {
 }
 
 impl WrittenRule {
-    /// `place` is where it is written, which names a rule that has no name.
     pub fn check(self, place: &ConfigValue) -> Result<Rule> {
         let keep = match [self.older_than.map(Keep::For), self.keep_last, self.keep] {
             [Some(keep), None, None] | [None, Some(keep), None] | [None, None, Some(keep)] => keep,
             _ => return Err(place.error("needs exactly one of olderThan, keepLast and keep")),
         };
-        let selector = WrittenSelector { kind: self.kind, agent: self.agent, channel: self.channel, key: self.key };
-        let selector = selector.check(place)?;
+        let selector = self.selector(place)?;
         if matches!(keep, Keep::Last(_)) && selector.kinds.iter().any(|kind| *kind != Kind::Cron) {
             return Err(place.error("keepLast counts the runs of a cron job, so kind can only be cron"));
         }
-        Ok(Rule {
-            name: non_blank(&self.name).map_or_else(|| place.place(), str::to_owned),
-            selector,
-            keep,
-            disposal: self.action,
-        })
+        Ok(Rule { name: self.name(place), selector, keep, disposal: self.action })
     }
 }
 

@@ -88,15 +88,21 @@ struct Roster {
     default_agent: Option<AgentId>,
 }
 
-fn roster(block: &ConfigValue, rules: RuleSet) -> Result<Roster> {
-    let entries = block.get("entries")?;
-    let mut listed: Vec<_> = entries.entries()?.into_iter().map(|(id, node)| (ids::agent_id(id), node)).collect();
+/// Each agent's id and entry, from either form of the roster in the `agents` block.
+pub fn listed_agents<'a>(block: &ConfigValue<'a>) -> Result<Vec<(AgentId, ConfigValue<'a>)>> {
+    let mut listed: Vec<_> =
+        block.get("entries")?.entries()?.into_iter().map(|(id, node)| (ids::agent_id(id), node)).collect();
     if listed.is_empty() {
         for node in block.get("list")?.items()? {
             let id = node.get("id")?;
             listed.push((ids::agent_id(&id.id()?.ok_or_else(|| id.error("is missing"))?), node));
         }
     }
+    Ok(listed)
+}
+
+fn roster(block: &ConfigValue, rules: RuleSet) -> Result<Roster> {
+    let (entries, listed) = (block.get("entries")?, listed_agents(block)?);
     let marked = listed.iter().find(|(_, node)| node.raw()["default"] == true);
     let default_agent = if block.get("ownership")?.id()?.as_deref() == Some("explicit") {
         match (block.get("defaults.systemAgent.agentId")?.id()?, &listed[..]) {

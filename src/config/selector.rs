@@ -1,36 +1,58 @@
 //! What the worker's retention rules and reset rules have in common: which sessions they select, and an age.
 
 use serde::{Deserialize, Deserializer, de};
-use wildmatch::WildMatch;
 
 use super::ConfigValue;
 use super::deserialize::span;
 use crate::base::Result;
-use crate::model::ids::{self, canonical_channel, non_blank};
+use crate::model::ids::non_blank;
 use crate::model::key::Kind;
 use crate::model::{Span, Worded};
-use crate::policy::rules::Selector;
 
-/// Each rule has these fields itself, as serde cannot both flatten a struct and refuse unknown keys.
-pub struct WrittenSelector {
-    pub kind: Vec<String>,
-    pub agent: Vec<String>,
-    pub channel: Vec<String>,
-    pub key: Vec<String>,
+/// Declares `WrittenRule`: a name and a selector, and then the given fields. It is a macro because serde cannot both
+/// flatten a struct and refuse unknown keys.
+macro_rules! written_rule {
+    ($($own_fields:tt)*) => {
+        use $crate::config::selector::{kinds, names};
+
+        #[derive(Default, serde::Deserialize)]
+        #[serde(default, deny_unknown_fields, rename_all = "camelCase")]
+        pub struct WrittenRule {
+            name: String,
+            #[serde(deserialize_with = "names")]
+            kind: Vec<String>,
+            #[serde(deserialize_with = "names")]
+            agent: Vec<String>,
+            #[serde(deserialize_with = "names")]
+            channel: Vec<String>,
+            #[serde(deserialize_with = "names")]
+            key: Vec<String>,
+            $($own_fields)*
+        }
+
+        impl WrittenRule {
+            /// A rule with no name goes by the place where it is written.
+            fn name(&self, place: &ConfigValue) -> String {
+                $crate::model::ids::non_blank(&self.name).map_or_else(|| place.place(), str::to_owned)
+            }
+
+            fn selector(&self, place: &ConfigValue) -> Result<$crate::policy::rules::Selector> {
+                use $crate::model::ids::{agent_id, canonical_channel};
+                Ok($crate::policy::rules::Selector {
+                    kinds: kinds(&self.kind, place)?,
+                    agents: self.agent.iter().map(|id| agent_id(id)).collect(),
+                    channels: self.channel.iter().map(|id| canonical_channel(id)).collect(),
+                    keys: self.key.iter().map(|glob| wildmatch::WildMatch::new_case_insensitive(glob)).collect(),
+                })
+            }
+        }
+    };
 }
+pub(super) use written_rule;
 
-impl WrittenSelector {
-    pub fn check(self, place: &ConfigValue) -> Result<Selector> {
-        let kind = |word: &String| {
-            Kind::from_word(&word.replace('-', "")).map_err(|choices| place.error(format!("kind {choices}")))
-        };
-        Ok(Selector {
-            kinds: self.kind.iter().map(kind).collect::<Result<_>>()?,
-            agents: self.agent.iter().map(|id| ids::agent_id(id)).collect(),
-            channels: self.channel.iter().map(|id| canonical_channel(id)).collect(),
-            keys: self.key.iter().map(|glob| WildMatch::new_case_insensitive(glob)).collect(),
-        })
-    }
+pub fn kinds(words: &[String], place: &ConfigValue) -> Result<Vec<Kind>> {
+    let kind = |word: &String| Kind::from_word(&word.replace('-', ""));
+    words.iter().map(kind).collect::<Result<_, _>>().map_err(|choices| place.error(format!("kind {choices}")))
 }
 
 /// An empty list would quietly select every session.

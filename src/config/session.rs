@@ -9,7 +9,7 @@ use crate::model::{Span, Worded};
 use crate::policy::RuleSet;
 use crate::policy::budget::Budget;
 use crate::policy::holds::Timers;
-use crate::policy::reset::{self, ResetRule, ResetRules, ResetType};
+use crate::policy::reset::{self, ResetBlock, ResetBlocks, ResetType};
 use crate::policy::retention::{Maintenance, Mode};
 
 /// Every key that a supported release accepts, or migrates by itself.
@@ -78,10 +78,10 @@ impl SessionReader {
         self.allow_only(session, SESSION_KEYS)
     }
 
-    fn rule(&self, node: ConfigValue) -> Result<Option<ResetRule>> {
+    fn rule(&self, node: ConfigValue) -> Result<Option<ResetBlock>> {
         let Some(node) = node.if_set() else { return Ok(None) };
         self.allow_only(&node, &["mode", "atHour", "idleMinutes"])?;
-        Ok(Some(ResetRule {
+        Ok(Some(ResetBlock {
             source: node.place(),
             mode: node.get("mode")?.word()?,
             at_hour: node.get("atHour")?.integer(0..=23)?,
@@ -89,18 +89,18 @@ impl SessionReader {
         }))
     }
 
-    pub fn resets(&self, session: &ConfigValue) -> Result<ResetRules> {
+    pub fn resets(&self, session: &ConfigValue) -> Result<ResetBlocks> {
         let legacy = session.get("idleMinutes")?;
-        let mut rules = ResetRules {
+        let mut rules = ResetBlocks {
             base: self.rule(session.get("reset")?)?,
             legacy_idle_minutes: minutes(&legacy)?,
-            ..ResetRules::default()
+            ..ResetBlocks::default()
         };
         // Later gateways move the old key into `session.reset` when they start.
         if self.rules != RuleSet::V7
             && let Some(idle) = rules.legacy_idle_minutes.take()
         {
-            let moved = ResetRule { source: legacy.place(), mode: Some(reset::Mode::Idle), ..ResetRule::default() };
+            let moved = ResetBlock { source: legacy.place(), mode: Some(reset::Mode::Idle), ..ResetBlock::default() };
             rules.base.get_or_insert(moved).idle_minutes.get_or_insert(idle);
         }
         if let Some(block) = session.get("resetByType")?.if_set() {

@@ -85,17 +85,17 @@ struct WorkerFile {
     rules: Option<RuleSet>,
     #[serde(deserialize_with = "zone")]
     timezone: Option<Zone>,
-    gateway: GatewayBlock,
-    spool: SpoolBlock,
-    reset: ResetBlock,
-    retention: RetentionBlock,
-    journal: JournalBlock,
-    metrics: MetricsBlock,
+    gateway: GatewaySection,
+    spool: SpoolSection,
+    reset: ResetSection,
+    retention: RetentionSection,
+    journal: JournalSection,
+    metrics: MetricsSection,
 }
 
 #[derive(Default, Deserialize)]
 #[serde(default, deny_unknown_fields, rename_all = "camelCase")]
-struct GatewayBlock {
+struct GatewaySection {
     #[serde(deserialize_with = "span")]
     grace: Option<Span>,
     #[serde(deserialize_with = "url")]
@@ -105,14 +105,14 @@ struct GatewayBlock {
 
 #[derive(Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
-struct SpoolBlock {
+struct SpoolSection {
     #[serde(deserialize_with = "word")]
     offline: Option<Offline>,
 }
 
 #[derive(Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
-struct ResetBlock {
+struct ResetSection {
     rules: Vec<reset_rules::WrittenRule>,
     #[serde(deserialize_with = "reset_rules::carry")]
     carry: Option<usize>,
@@ -124,7 +124,7 @@ struct ResetBlock {
 
 #[derive(Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
-struct RetentionBlock {
+struct RetentionSection {
     rules: Vec<retention_rules::WrittenRule>,
     #[serde(deserialize_with = "word")]
     live: Option<When>,
@@ -132,14 +132,14 @@ struct RetentionBlock {
 
 #[derive(Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
-struct JournalBlock {
+struct JournalSection {
     #[serde(deserialize_with = "span")]
     keep: Option<Span>,
 }
 
 #[derive(Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
-struct MetricsBlock {
+struct MetricsSection {
     #[serde(deserialize_with = "address")]
     listen: Option<SocketAddr>,
     file: Option<String>,

@@ -41,9 +41,9 @@ fn run(env: Env, store: &StorePaths, trigger: Trigger, report: &mut Report) -> R
     env.remember(|_| catalog.note_wrong_times(&sessions))?;
     let mut plan = with_schedule(env, store, |schedule| plan::scheduled_resets(&sessions, trigger, schedule))?;
     report.due(plan.next_due);
-    for Waiting { key, hold } in plan.waiting {
+    for Waiting { key, delay } in plan.waiting {
         report.count("waiting", 1);
-        env.list(report, agent, key, "wait", || hold.describe(settings).to_owned());
+        env.list(report, agent, key, "wait", || delay.describe(settings).to_owned());
     }
     if plan.left_to_gateway > 0 && settings.live.resets {
         env.report_missing_plugin(&format!("agent {agent}: {}", count(plan.left_to_gateway, "due reset")), report);

@@ -11,7 +11,7 @@ use crate::config::StorePaths;
 use crate::policy::Session;
 use crate::policy::ending::Ending;
 use crate::policy::rule_resets::{Cause, Outlook, RuleResets, Wait};
-use crate::policy::schedule::Hold;
+use crate::policy::schedule::Delay;
 use crate::policy::step::{Change, Reason, Step};
 
 /// One for each of `sessions`. Transcripts are read only if some rule counts failed turns.
@@ -55,8 +55,8 @@ pub fn run(pass: Pass, store: &StorePaths, report: &mut Report) -> Result<()> {
             let reason = || format!("{}, but {}", breach.describe(), wait.describe(settings));
             match wait {
                 Wait::Relapse => report.note(format!("{}: {}", session.key, reason())),
-                Wait::Held(Hold::LeftToGateway, _) => without_plugin += 1,
-                Wait::Held(_, until) => report.due(until.or(session.next_mark_expiry(env.now()))),
+                Wait::Delayed(Delay::LeftToGateway, _) => without_plugin += 1,
+                Wait::Delayed(_, until) => report.due(until.or(session.next_mark_expiry(env.now()))),
                 Wait::Restored => {}
             }
             report.count(if wait == Wait::Relapse { wait.word() } else { "waiting" }, 1);

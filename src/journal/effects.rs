@@ -147,7 +147,7 @@ impl Journal {
     /// Records effects that depend on no store commit of ours.
     pub fn record(&self, agent: &AgentId, effects: &Effects) -> Result<()> {
         self.transact(|db| effects.write(db, agent))?;
-        self.erase_forgotten(effects)
+        self.checkpoint_if_destroyed(effects)
     }
 
     pub fn intend(&self, agent: &AgentId, effects: Effects) -> Result<Intent> {
@@ -168,18 +168,17 @@ impl Journal {
             }
             Ok(())
         })?;
-        self.erase_forgotten(&intent.effects)
+        self.checkpoint_if_destroyed(&intent.effects)
     }
 
     /// Until a checkpoint, the file and its WAL still hold the rows that were kept of a destroyed transcript.
-    fn erase_forgotten(&self, effects: &Effects) -> Result<()> {
+    fn checkpoint_if_destroyed(&self, effects: &Effects) -> Result<()> {
         if effects.destroyed.is_empty() {
             return Ok(());
         }
         self.access(|db| db.any("PRAGMA wal_checkpoint(TRUNCATE)", []).map(drop))
     }
 
-    /// The agents with an open intent or an unfinished purge.
     pub fn agents_with_intents(&self) -> Result<Vec<AgentId>> {
         self.access(|db| db.all("SELECT DISTINCT agent FROM intents", [], |row: &Row| row.get(0)))
     }

@@ -1,6 +1,6 @@
 //! An erasure that has been asked for and is not finished, and what the journal itself holds of a session.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use rusqlite::{Connection, Row, params};
 use serde::{Deserialize, Serialize};
@@ -81,7 +81,7 @@ fn redact(db: &Connection, table: &str, column: &str, condition: &str, words: &[
 impl Journal {
     /// Call this before anything goes.
     pub fn begin_erasure(&self, erasure: &Erasure, now: Timestamp) -> Result<()> {
-        self.access(|db| db.run("INSERT OR IGNORE INTO marks VALUES (?, ?)", params![erasure.mark()?, now]).map(drop))
+        self.set_mark(&erasure.mark()?, now)
     }
 
     /// Oldest first.
@@ -101,10 +101,16 @@ impl Journal {
         Ok(agents)
     }
 
-    /// The deletions that a retention rule made as the first step of an erasure: each key, with the reason.
-    pub fn deletions_to_erase(&self, agent: &AgentId, cause: &str) -> Result<Vec<(SessionKey, String)>> {
-        let sql = "SELECT key, reason FROM history WHERE deed = 'delete' AND agent = ? AND cause = ? ORDER BY reason";
-        self.access(|db| db.all(sql, params![agent, cause], |row: &Row| row.try_into()))
+    /// By their reason, the keys that a retention rule has deleted as the first step of an erasure.
+    pub fn deletions_to_erase(&self, agent: &AgentId, cause: &str) -> Result<BTreeMap<String, Vec<SessionKey>>> {
+        let sql = "SELECT reason, key FROM history WHERE deed = 'delete' AND agent = ? AND cause = ?";
+        let rows: Vec<(String, SessionKey)> =
+            self.access(|db| db.all(sql, params![agent, cause], |row: &Row| row.try_into()))?;
+        let mut by_reason: BTreeMap<_, Vec<_>> = BTreeMap::new();
+        for (reason, key) in rows {
+            by_reason.entry(reason).or_default().push(key);
+        }
+        Ok(by_reason)
     }
 
     pub fn count_rows_to_erase(&self, erasure: &Erasure) -> Result<usize> {
@@ -119,13 +125,13 @@ impl Journal {
     /// The last step: removes the journal's own rows and the erasure itself, and adds `record`, which names nobody.
     /// `in_use` are the keys under which a new session has begun. Its queued notices and correspondents stay.
     pub fn finish_erasure(&self, erasure: &Erasure, in_use: &[SessionKey], record: Record) -> Result<()> {
-        self.note_erasure_due(&erasure.agent, record.at)?;
+        self.note_rewrite_due(&erasure.agent, record.at)?;
         let mut unused = erasure.clone();
         unused.keys.retain(|key| !in_use.contains(key));
         self.transact(|db| {
             for former in former_keys(db, &erasure.agent, &erasure.keys)? {
                 former.forget(db)?;
-                self.note_erasure_due(&former.agent, record.at)?;
+                self.note_rewrite_due(&former.agent, record.at)?;
             }
             for (table, condition) in OWN_ROWS {
                 let of = if matches!(table, "history" | "kept_rows") { erasure } else { &unused };
@@ -134,11 +140,11 @@ impl Journal {
             for key in &erasure.keys {
                 db.run("DELETE FROM marks WHERE name GLOB 'wrong-time:*' AND substr(name, -length(?1)) = ?1", [key])?;
             }
-            let (words, keys) = (erasure.words(), &erasure.words()[..erasure.keys.len()]);
+            let (words, keys) = (erasure.words(), Vec::from_iter(erasure.keys.iter().map(SessionKey::as_str)));
             redact(db, "history", "reason", "deed IN ('set-aside', 'retry', 'dock')", &words)?;
-            redact(db, "history", "reason", "instr(reason, 'agent:')", keys)?;
+            redact(db, "history", "reason", "instr(reason, 'agent:')", &keys)?;
             redact(db, "job_runs", "summary", "true", &words)?;
-            db.run("DELETE FROM marks WHERE name = ?", [erasure.mark()?])?;
+            self.clear_mark(&erasure.mark()?)?;
             super::history::write(db, &erasure.agent, &[record])
         })
     }

@@ -50,7 +50,7 @@ pub struct Record {
     pub at: Timestamp,
     pub job: String,
     pub key: SessionKey,
-    /// The journal has always stored it under this name.
+    /// `deed` is its name in the journal's format.
     #[serde(rename = "deed")]
     pub change_kind: ChangeKind,
     /// One of a few fixed words, for totals and for programs. Empty if a journal before format 4 held the record.

@@ -101,16 +101,16 @@ impl Journal {
 
     /// When a plan that followed a delivery last left the agent over `maxEntries`.
     pub fn cap_unmet_at(&self, agent: &AgentId) -> Result<Option<Timestamp>> {
-        self.access(|db| db.value("SELECT at FROM marks WHERE name = ?", [cap_mark(agent)]))
+        self.mark(&cap_mark(agent))
     }
 
     pub fn note_cap_unmet(&self, agent: &AgentId, now: Timestamp) -> Result<()> {
-        self.access(|db| db.run("INSERT OR REPLACE INTO marks VALUES (?, ?)", params![cap_mark(agent), now]).map(drop))
+        self.set_mark(&cap_mark(agent), now)
     }
 
     pub fn note_cap_met(&self, agent: &AgentId) -> Result<()> {
         if self.cap_unmet_at(agent)?.is_some() {
-            self.access(|db| db.run("DELETE FROM marks WHERE name = ?", [cap_mark(agent)]))?;
+            self.clear_mark(&cap_mark(agent))?;
         }
         Ok(())
     }

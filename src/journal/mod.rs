@@ -5,12 +5,13 @@
 
 mod effects;
 mod erase;
-mod erasures;
 mod history;
 mod kept;
 mod live;
+mod marks;
 mod messages;
 mod moves;
+mod rewrites;
 mod runs;
 mod staged;
 mod transcripts;

@@ -81,13 +81,13 @@ impl Journal {
     }
 
     pub fn gateway_seen_at(&self) -> Result<Option<Timestamp>> {
-        self.access(|db| db.value("SELECT at FROM marks WHERE name = ?", [GATEWAY_SEEN]))
+        self.mark(GATEWAY_SEEN)
     }
 
     pub fn note_gateway_running(&self, now: Timestamp) -> Result<()> {
         if self.gateway_seen_at()?.is_some_and(|seen| (now - seen).abs() < SECOND) {
             return Ok(());
         }
-        self.access(|db| db.run("INSERT OR REPLACE INTO marks VALUES (?, ?)", params![GATEWAY_SEEN, now]).map(drop))
+        self.set_mark(GATEWAY_SEEN, now)
     }
 }

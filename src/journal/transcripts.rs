@@ -12,7 +12,10 @@ impl Journal {
     pub fn transcript_keys(&self, agent: &AgentId) -> Result<HashMap<SessionId, SessionKey>> {
         self.access(|db| {
             let mut keys = HashMap::new();
-            let mut select = db.prepare("SELECT key, session_id, undo FROM history WHERE agent = ? ORDER BY id")?;
+            // The record of a destroyed archive that nobody claimed has the file's name for a key.
+            let sql = "SELECT key, session_id, undo FROM history
+                WHERE agent = ? AND NOT (deed = 'destroy' AND key GLOB '*.jsonl.*') ORDER BY id";
+            let mut select = db.prepare(sql)?;
             let mut rows = select.query([agent])?;
             while let Some(row) = rows.next()? {
                 let key: SessionKey = row.get(0)?;

@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 
 use serde_json::value::RawValue;
 
+use super::folder::{REPAIRS, kept_index};
 use super::index::{Index, Position};
 use super::{Damage, Findings, Folder, FoundAs, Item, Manifest, Unlisted};
 use crate::base::text::without_words;
@@ -29,7 +30,7 @@ impl Originals {
         let folder = Folder::kept(index, originals)?;
         let manifest = Manifest::read(folder, owners, Damage::Recover, Unlisted::Take, &mut Findings::default())?;
         let (wanted, others): (Vec<_>, Vec<_>) = manifest.items.iter().partition(|item| is_wanted(item));
-        let mut found = Self { index: originals.join(index.file_name().unwrap_or_default()), ..Self::default() };
+        let mut found = Self { index: kept_index(index, originals), ..Self::default() };
         let is_shared = |item: &Item| item.file.is_some() && others.iter().any(|other| other.file == item.file);
         for item in wanted {
             if let FoundAs::Listed(position) = item.found_as {
@@ -49,7 +50,7 @@ impl Originals {
 
     /// Takes the entries out of the index, and out of the list of repairs each that has one of `words`.
     pub fn remove_entries(&self, words: &[&str]) -> Result<()> {
-        let repairs = self.index.with_file_name(super::folder::REPAIRS);
+        let repairs = self.index.with_file_name(REPAIRS);
         let text = files::if_exists(fs::read_to_string(&repairs)).at(&repairs)?.unwrap_or_default();
         let all: Vec<&RawValue> = serde_json::from_str(&text).unwrap_or_default();
         let kept: Vec<_> = all.iter().filter(|repair| without_words(repair.get(), words) == repair.get()).collect();

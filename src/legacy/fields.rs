@@ -2,7 +2,7 @@
 
 use serde_json::value::RawValue;
 
-use crate::model::entry::text_of;
+use crate::model::json::text_of;
 use crate::model::time::{self, Zone};
 use crate::model::{Entry, SessionId, Timestamp, ids};
 

@@ -84,7 +84,7 @@ fn imports(index: &Path) -> Result<Vec<(u32, PathBuf)>> {
     Ok(found)
 }
 
-fn kept_index(index: &Path, originals: &Path) -> PathBuf {
+pub(super) fn kept_index(index: &Path, originals: &Path) -> PathBuf {
     originals.join(index.file_name().unwrap_or_default())
 }
 

@@ -11,7 +11,7 @@ use super::{Findings, Flaw};
 use crate::base::files::{if_exists, modified_at};
 use crate::base::{Context, Error, Result, json5};
 use crate::config::layout::{is_database_name, real_path};
-use crate::model::entry::text_of;
+use crate::model::json::text_of;
 use crate::model::{Entry, Timestamp};
 
 /// The gateway keeps up to 512 KiB of prompt in an entry.

@@ -4,7 +4,7 @@ use serde_json::value::RawValue;
 
 use super::fields::{MEDIA_FIELDS, word};
 use super::record::{LineFields, is};
-use crate::model::entry::text_of;
+use crate::model::json::text_of;
 use crate::model::{Entry, ids};
 
 /// Words that stand where a MIME type should.

@@ -37,9 +37,12 @@ use crate::config::layout::Owners;
 use crate::model::{Entry, SessionKey};
 use crate::policy::{Facts, Session};
 
-/// Whether the store has a legacy index that has not been imported.
-pub fn has_index(store: &StorePaths) -> bool {
-    store.has_pending_index()
+/// An entry of the index, as an import would store it.
+struct Repaired {
+    session: Session,
+    entry: Entry,
+    /// Its key needed no repair.
+    was_canonical: bool,
 }
 
 /// The index's sessions in key order, with the keys and repairs that an import would give them. It changes nothing.
@@ -66,12 +69,13 @@ pub fn read_sessions(store: &StorePaths) -> Result<Vec<(Session, Entry)>> {
             session.header_time = opening().and_then(|opening| opening.at);
         }
         let was_canonical = session.key == member.key.as_str();
-        rows.push((session, entry, was_canonical));
+        rows.push(Repaired { session, entry, was_canonical });
     })?;
     // Of two entries for a key the newer comes first, and so survives.
-    rows.sort_by(|a, b| a.0.key.cmp(&b.0.key).then((b.0.active_at(), b.2).cmp(&(a.0.active_at(), a.2))));
-    rows.dedup_by(|later, first| later.0.key == first.0.key);
-    Ok(rows.into_iter().map(|(session, entry, _)| (session, entry)).collect())
+    let rank = |row: &Repaired| (row.session.active_at(), row.was_canonical);
+    rows.sort_by(|a, b| a.session.key.cmp(&b.session.key).then(rank(b).cmp(&rank(a))));
+    rows.dedup_by(|later, first| later.session.key == first.session.key);
+    Ok(rows.into_iter().map(|row| (row.session, row.entry)).collect())
 }
 
 /// The entry's transcript, if it exists in the store's folder.

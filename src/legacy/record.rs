@@ -8,7 +8,7 @@ use serde_json::value::RawValue;
 use super::fields::{MEDIA_FIELDS, id_of};
 use crate::model::event::Content;
 use crate::model::ids;
-pub(super) use crate::model::json::text;
+use crate::model::json::text;
 
 type RawField<'a> = Option<&'a RawValue>;
 

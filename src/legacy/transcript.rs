@@ -16,6 +16,7 @@ use super::record::{self, LineFields};
 use super::seen::{Fact, Seen};
 use super::{Findings, Flaw, message};
 use crate::base::{Error, Result};
+use crate::model::json::text;
 use crate::model::{Entry, SessionId, Timestamp, ids, time};
 use crate::store::{EventHead, PathStep};
 
@@ -246,7 +247,7 @@ impl Mender {
             out.note(Flaw::Relinked, "its parent was lost; linked to the event before it");
             return Ok(Some(self.last_id.clone()));
         }
-        Ok(record::text(record.parent_id).is_none().then(|| Some(parent.into_owned())))
+        Ok(text(record.parent_id).is_none().then(|| Some(parent.into_owned())))
     }
 
     fn event(&mut self, json: &str, record: &LineFields, out: &mut Output) -> Result<()> {
@@ -260,7 +261,7 @@ impl Mender {
         }
         let parent = self.mended_parent(record, out)?;
         let new_id = match &id {
-            Some(id) if earlier.is_none() => record::text(record.id).is_none().then(|| id.to_string()),
+            Some(id) if earlier.is_none() => text(record.id).is_none().then(|| id.to_string()),
             _ => {
                 let number = self.free_number()?;
                 if let Some(id) = &id {
@@ -329,8 +330,8 @@ impl Mender {
         }
         let head = EventHead {
             id: Some(Cow::Borrowed(&id)),
-            kind: record::text(record.kind),
-            parent_id: record::text(record.parent_id),
+            kind: text(record.kind),
+            parent_id: text(record.parent_id),
             idempotency_key,
             at: Some(self.last_time),
         };

@@ -5,7 +5,7 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use serde_json::value::{RawValue, to_raw_value};
 
-pub use super::json::text_of;
+use super::json::text_of;
 use super::{SessionId, Timestamp};
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]

@@ -32,7 +32,7 @@ fn utc(at: Timestamp) -> DateTime<chrono::Utc> {
 }
 
 /// Reads an epoch number. Below 10^11 it is seconds: as milliseconds that would be before 1974.
-pub fn from_epoch(number: f64) -> Option<Timestamp> {
+fn from_epoch(number: f64) -> Option<Timestamp> {
     let millis = if number < 1e11 { number * 1000.0 } else { number };
     (0.0..=LATEST as f64).contains(&millis).then_some(Timestamp::from_millis(millis as i64))
 }

@@ -113,7 +113,7 @@ pub fn cleanup(runner: &Runner, request: &Request) -> Result<Cleanup> {
                 Err(error) => report.error(&error),
             }
         }
-        reclaim::erase_journal(pass, &mut report);
+        reclaim::rewrite_journal(pass, &mut report);
         report.any_success = !stores.is_empty();
         Ok(Cleanup { all_agents: request.all_agents, mode, dry_run: request.dry_run, stores, report })
     })

@@ -228,9 +228,9 @@ impl Erase {
         }
         // Also the store that a session was moved from, and one that an interrupted run has left.
         for store in env.directory.stores(None)? {
-            reclaim::erase_if_due(env, &store, &mut report).unwrap_or_else(|error| report.error(&error));
+            reclaim::rewrite_if_due(env, &store, &mut report).unwrap_or_else(|error| report.error(&error));
         }
-        env.journal.erase_if_due().unwrap_or_else(|error| report.error(&error));
+        env.journal.rewrite_if_due().unwrap_or_else(|error| report.error(&error));
         self.unfinished.extend(report.problems.into_iter().chain(report.waiting));
         Ok(())
     }

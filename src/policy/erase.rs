@@ -44,7 +44,8 @@ pub fn check(
     now: Timestamp,
 ) -> Result<(), NoErasure> {
     let deleted = Session { key: key.clone(), ..Session::default() };
-    let rule = settings.retention_rules.iter().find(|rule| rule.matches(agent, session.unwrap_or(&deleted)));
+    let rule =
+        settings.retention_rule(agent, session.unwrap_or(&deleted)).map(|position| &settings.retention_rules[position]);
     if let Some(rule) = rule
         && (rule.keep == Keep::Forever || session.is_some_and(|session| session.facts.held))
     {

@@ -11,8 +11,9 @@ use serde_json::value::RawValue;
 use super::channels::WEBCHAT;
 use super::consumption::Consumption;
 use crate::model::Entry;
-use crate::model::entry::{text_of, time_of};
+use crate::model::entry::time_of;
 use crate::model::ids::{fold, non_blank};
+use crate::model::json::text_of;
 use crate::model::{SessionId, SessionKey, Timestamp};
 
 #[derive(Clone, Debug, Default, PartialEq)]

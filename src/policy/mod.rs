@@ -25,7 +25,7 @@ pub mod person;
 pub mod plan;
 pub mod privacy;
 pub mod reset;
-mod reset_rules;
+mod reset_blocks;
 pub mod retention;
 mod rotation;
 pub mod routing;

@@ -77,7 +77,7 @@ impl<'a> Person<'a> {
         )
     }
 
-    pub fn has_id(&self, channel: &str, id: &str) -> bool {
+    fn has_id(&self, channel: &str, id: &str) -> bool {
         (channel == self.channel && comparable(channel, id) == comparable(channel, &self.id))
             || (self.linked_name.is_some() && self.routing.linked_name(channel, id) == self.linked_name)
     }

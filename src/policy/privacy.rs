@@ -20,7 +20,7 @@ impl Correspondent {
         Some(Self { channel: chat.channel.clone(), account: chat.account.clone(), peer })
     }
 
-    pub fn is_same_person(&self, other: &Self, settings: &Settings) -> bool {
+    fn is_same_person(&self, other: &Self, settings: &Settings) -> bool {
         let name = |who: &Self| settings.routing.linked_name(&who.channel, &who.peer);
         let same_id = self.channel == other.channel
             && comparable(&self.channel, &self.peer) == comparable(&other.channel, &other.peer);

@@ -1,6 +1,6 @@
 //! Whether a session is stale: the verdict that the gateway reaches when a message arrives.
 
-pub use super::reset_rules::{Mode, Policy, ResetRule, ResetRules, ResetType};
+pub use super::reset_blocks::{Mode, Policy, ResetBlock, ResetBlocks, ResetType};
 
 use super::channels::WEBCHAT;
 use super::message::Chat;

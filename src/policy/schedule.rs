@@ -10,11 +10,12 @@ use crate::model::{Span, Timestamp};
 /// How long a time far in the future holds a reset back. A clock that is behind after a boot is set within minutes.
 const CLOCK_PATIENCE: Span = HOUR;
 
+/// What keeps a reset from being made now.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 #[derive(serde::Serialize, strum::Display, strum::IntoStaticStr, strum::VariantArray)]
 #[strum(serialize_all = "kebab-case")]
 #[serde(into = "&str")]
-pub enum Hold {
+pub enum Delay {
     Archived,
     Automation,
     ModelLocked,
@@ -32,7 +33,7 @@ pub enum Hold {
     NeedsGateway,
 }
 
-impl Hold {
+impl Delay {
     pub fn describe(self, settings: &Settings) -> &'static str {
         match self {
             Self::Archived => "it is archived",
@@ -83,8 +84,8 @@ pub enum Timing {
     /// Fresh until that time, or for good.
     Fresh(Option<Timestamp>),
     Due(Reason),
-    /// Stale but held, until that time if the clock alone ends the hold.
-    Held(Hold, Option<Timestamp>),
+    /// Stale but delayed, until that time if the clock alone ends the delay.
+    Delayed(Delay, Option<Timestamp>),
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -117,7 +118,7 @@ impl<'a> Schedule<'a, '_> {
             && session.facts.last_interaction_at.is_none()
             && !(self.tail)(session).has_messages
         {
-            decision.timing = Timing::Held(Hold::NothingNew, None);
+            decision.timing = Timing::Delayed(Delay::NothingNew, None);
         }
         decision
     }
@@ -127,68 +128,70 @@ impl<'a> Schedule<'a, '_> {
         match timing {
             Timing::Due(_) => Some(Actor::Worker),
             Timing::Fresh(None)
-            | Timing::Held(Hold::Archived | Hold::Automation | Hold::ModelLocked | Hold::NothingNew, None) => None,
-            Timing::Held(Hold::LeftToGateway | Hold::LongUnused | Hold::NeedsGateway | Hold::ResetHooks, _) => {
+            | Timing::Delayed(Delay::Archived | Delay::Automation | Delay::ModelLocked | Delay::NothingNew, None) => {
+                None
+            }
+            Timing::Delayed(Delay::LeftToGateway | Delay::LongUnused | Delay::NeedsGateway | Delay::ResetHooks, _) => {
                 Some(Actor::Gateway)
             }
-            Timing::Fresh(Some(due)) | Timing::Held(_, Some(due)) => {
-                let is_left = Self { now: due, ..*self }.hold_beside_gateway(session).is_some()
+            Timing::Fresh(Some(due)) | Timing::Delayed(_, Some(due)) => {
+                let is_left = Self { now: due, ..*self }.delay_beside_gateway(session).is_some()
                     || session.reset_needs_gateway().is_some();
                 Some(if is_left { Actor::Gateway } else { Actor::Worker })
             }
-            Timing::Held(_, None) => Some(Actor::Worker),
+            Timing::Delayed(_, None) => Some(Actor::Worker),
         }
     }
 
     fn timing(&self, session: &Session, verdict: &Verdict) -> Timing {
         let facts = &session.facts;
-        if let Some(hold) = lasting_hold(session) {
-            return Timing::Held(hold, None);
+        if let Some(delay) = lasting_delay(session) {
+            return Timing::Delayed(delay, None);
         }
         let latest = latest_time(session);
         if verdict.is_fresh() {
             return Timing::Fresh(verdict.due_at(self.settings));
         } else if latest > Some(self.now) {
-            return Timing::Held(Hold::ClockBehind, latest);
+            return Timing::Delayed(Delay::ClockBehind, latest);
         }
         let mut reason = verdict.reason;
         if facts.last_interaction_at.is_none() {
             // A reset clears `lastInteractionAt`, and old entries never had it. The transcript tells them apart.
             let tail = (self.tail)(session);
             if !tail.has_messages {
-                return Timing::Held(Hold::NothingNew, None);
+                return Timing::Delayed(Delay::NothingNew, None);
             }
             // Since the last reset there were only heartbeats and the like: enough for the daily rule alone.
             if reason == Reason::Idle && (tail.follows_reset || !facts.other_windows.is_empty()) {
                 if !verdict.is_past_daily_boundary() {
                     let next_day = verdict.daily_reset_at.map(|_| self.next_boundary(verdict));
-                    return Timing::Held(Hold::NothingNew, next_day);
+                    return Timing::Delayed(Delay::NothingNew, next_day);
                 }
                 reason = Reason::Daily;
             }
         }
-        if let Some(hold) = self.hold_beside_gateway(session).or_else(|| self.hold_while_busy(session)) {
-            return Timing::Held(hold, None);
+        if let Some(delay) = self.delay_beside_gateway(session).or_else(|| self.delay_while_busy(session)) {
+            return Timing::Delayed(delay, None);
         }
         let quiet = verdict.policy.idle_limit().map_or(self.settings.quiet, |limit| limit.min(self.settings.quiet));
         match last_message_at(session) {
-            Some(last) if self.now < last + quiet => Timing::Held(Hold::Quiet, Some(last + quiet)),
+            Some(last) if self.now < last + quiet => Timing::Delayed(Delay::Quiet, Some(last + quiet)),
             _ => Timing::Due(reason),
         }
     }
 
     /// What holds back a reset by `reset.rules`, and until when if the clock alone ends that. A session that has long
     /// been unused is not left out: the gateway would not make up for it.
-    pub fn hold_for_rule(&self, session: &Session) -> Option<(Hold, Option<Timestamp>)> {
+    pub fn delay_for_rule(&self, session: &Session) -> Option<(Delay, Option<Timestamp>)> {
         let quiet_at = last_message_at(session).map(|last| last + self.settings.quiet);
         if latest_time(session) > Some(self.now) {
-            Some((Hold::ClockBehind, latest_time(session)))
+            Some((Delay::ClockBehind, latest_time(session)))
         } else if self.capabilities.needs_gateway() && !(self.settings.live.resets && (self.has_plugin)()) {
-            Some((Hold::LeftToGateway, None))
-        } else if let Some(hold) = self.hold_while_busy(session) {
-            Some((hold, None))
+            Some((Delay::LeftToGateway, None))
+        } else if let Some(delay) = self.delay_while_busy(session) {
+            Some((delay, None))
         } else {
-            (quiet_at > Some(self.now)).then_some((Hold::Quiet, quiet_at))
+            (quiet_at > Some(self.now)).then_some((Delay::Quiet, quiet_at))
         }
     }
 
@@ -196,45 +199,45 @@ impl<'a> Schedule<'a, '_> {
         self.settings.zone.next_boundary(verdict.policy.at_hour, self.now)
     }
 
-    fn hold_beside_gateway(&self, session: &Session) -> Option<Hold> {
+    fn delay_beside_gateway(&self, session: &Session) -> Option<Delay> {
         let last_used = last_message_at(session).unwrap_or_else(|| session.active_at());
         if !self.capabilities.needs_gateway() {
             None
         } else if self.settings.live.resets && self.now - last_used > live::LONGEST_UNUSED {
-            Some(Hold::LongUnused)
+            Some(Delay::LongUnused)
         } else if !self.settings.live.resets || !(self.has_plugin)() {
-            Some(Hold::LeftToGateway)
+            Some(Delay::LeftToGateway)
         } else {
             None
         }
     }
 
-    fn hold_while_busy(&self, session: &Session) -> Option<Hold> {
+    fn delay_while_busy(&self, session: &Session) -> Option<Delay> {
         let skips_hooks = self.capabilities.gateway == GatewayState::Stopped && !self.capabilities.needs_gateway();
         if session.is_running(self.now) {
-            Some(Hold::Running)
+            Some(Delay::Running)
         } else if session.has_running_child(self.now) {
-            Some(Hold::RunningChild)
+            Some(Delay::RunningChild)
         } else if session.pending_input {
-            Some(Hold::PendingInput)
+            Some(Delay::PendingInput)
         } else if session.reset_needs_gateway().is_some() {
             // Live too: the gateway's reset call unbinds chats, which its own reset on a message does not.
-            Some(Hold::NeedsGateway)
+            Some(Delay::NeedsGateway)
         } else if skips_hooks && self.settings.reset_hooks {
-            Some(Hold::ResetHooks)
+            Some(Delay::ResetHooks)
         } else {
             None
         }
     }
 }
 
-fn lasting_hold(session: &Session) -> Option<Hold> {
+fn lasting_delay(session: &Session) -> Option<Delay> {
     if session.facts.is_archived() {
-        Some(Hold::Archived)
+        Some(Delay::Archived)
     } else if key::automation(&session.key).is_some() {
-        Some(Hold::Automation)
+        Some(Delay::Automation)
     } else if session.facts.model_locked {
-        Some(Hold::ModelLocked)
+        Some(Delay::ModelLocked)
     } else {
         None
     }

@@ -5,20 +5,20 @@ use super::commands::Commands;
 use super::holds::Timers;
 use super::live::LiveRules;
 use super::maintenance::Maintenance;
-use super::reset_rules::ResetRules;
+use super::reset_blocks::ResetBlocks;
 use super::routing::Routing;
-use super::rules::Rule;
+use super::rules::{Keep, Rule};
 use super::sender_limits::SenderLimits;
-use super::{RuleSet, rule_resets};
-use crate::model::Span;
+use super::{RuleSet, Session, rule_resets};
 use crate::model::time::Zone;
+use crate::model::{AgentId, Span};
 
 #[derive(Clone, Debug)]
 pub struct Settings {
     pub rules: RuleSet,
     pub zone: Zone,
     pub routing: Routing,
-    pub reset: ResetRules,
+    pub reset: ResetBlocks,
     /// The worker's own.
     pub reset_rules: Vec<rule_resets::Rule>,
     /// How many messages a scheduled reset hands to the next conversation.
@@ -34,4 +34,17 @@ pub struct Settings {
     pub access_rules: AccessRules,
     pub commands: Commands,
     pub sender_limits: SenderLimits,
+}
+
+impl Settings {
+    /// The position of the retention rule that decides for the session, which is the first that matches it.
+    pub fn retention_rule(&self, agent: &AgentId, session: &Session) -> Option<usize> {
+        self.retention_rules.iter().position(|rule| rule.matches(agent, session))
+    }
+
+    /// The rule that decides for the session, if that keeps it for ever.
+    pub fn keeps_forever(&self, agent: &AgentId, session: &Session) -> Option<&Rule> {
+        let rule = &self.retention_rules[self.retention_rule(agent, session)?];
+        (rule.keep == Keep::Forever).then_some(rule)
+    }
 }

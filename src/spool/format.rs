@@ -8,8 +8,8 @@ use serde_json::value::RawValue;
 
 use super::MAX_ID_BYTES;
 use crate::base::json5::{MAX_DEPTH, is_too_deep};
-use crate::model::entry::text_of;
 use crate::model::ids::{self, fold, non_blank};
+use crate::model::json::text_of;
 use crate::model::time::{self, Zone};
 use crate::model::{Timestamp, Worded};
 use crate::policy::message::{Chat, FailedTurn, Message, Peer, PeerKind, Source, SystemEvent};

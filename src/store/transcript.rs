@@ -10,7 +10,7 @@ use super::{Reader, Writer};
 use crate::base::sqlite::Sql;
 use crate::base::{Context, Error, Result};
 use crate::journal::Extent;
-use crate::model::entry::text_of;
+use crate::model::json::text_of;
 use crate::model::time::{self, Zone};
 use crate::model::{Entry, SessionId, Timestamp};
 use crate::policy::carry::NOTE_MARK;

@@ -218,3 +218,14 @@ fn an_interrupted_live_move_is_finished_only_towards_its_own_key() {
     sandbox.ok(&format!("move {OLD} direct:ada"));
     assert_eq!((sandbox.active_keys(), sandbox.texts("direct:ada").len()), (vec!["direct:ada".to_owned()], 2));
 }
+
+#[test]
+fn the_limits_know_whose_a_moved_archive_is() {
+    let sandbox = with_history();
+    sandbox.ok(&format!("move {OLD} direct:ada"));
+    sandbox.configure_worker(json!({"retention": {"rules": [{"key": "direct:ada", "keep": "forever"}]}}));
+    sandbox.write("openclaw.json", json!({"session": {"maintenance": {"resetArchiveRetention": "1d"}}}).to_string());
+    sandbox.advance(2 * DAY);
+    sandbox.ok("--run-once --job reclaim");
+    assert_eq!(said(&sandbox, "direct:ada"), SAID);
+}

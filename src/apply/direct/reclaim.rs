@@ -32,10 +32,10 @@ fn remove_earlier(writer: &Writer, effects: &mut Effects, removed: &mut Removed,
 }
 
 impl Direct<'_> {
-    /// One short batch: a result for each of the first steps. Follow the last with [`Self::erase`].
+    /// One short batch: a result for each of the first steps. Follow the last with [`Self::rewrite`].
     pub(super) fn destroy(&self, steps: &[Step]) -> Result<Vec<Applied>> {
         let _held = self.lock()?;
-        self.env.journal.note_erasure_due(&self.paths().agent, self.env.now())?;
+        self.env.journal.note_rewrite_due(&self.paths().agent, self.env.now())?;
         let results = self.batch(|writer, effects| {
             let mut removed = Removed::default();
             let results = self.first_rows(steps, |step| {
@@ -88,7 +88,7 @@ impl Direct<'_> {
     }
 
     /// Takes destroyed text out of the bytes of the file, its WAL and its search index. It gives way to a gateway.
-    pub fn erase(&self) -> Result<()> {
+    pub fn rewrite(&self) -> Result<()> {
         let _held = self.lock()?;
         if !self.finish_purges()? {
             return Err(Error::try_later("a large transcript is still being removed"));
@@ -99,7 +99,7 @@ impl Direct<'_> {
         self.store.rewrite(&|| {
             if control.is_stopping() { Err(Error::try_later("the worker was stopped")) } else { locks.require_free() }
         })?;
-        self.env.journal.note_erased(&self.paths().agent)
+        self.env.journal.note_rewritten(&self.paths().agent)
     }
 
     /// One short batch of shrinking the file. False if some is left for later.

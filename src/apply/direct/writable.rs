@@ -6,7 +6,7 @@ use crate::config::StorePaths;
 use crate::store::Schema;
 
 pub fn require_imported(paths: &StorePaths) -> Result<()> {
-    if crate::legacy::has_index(paths) {
+    if paths.has_pending_index() {
         let index = paths.index.display();
         return Err(Error::try_later(format!("{index} has to be imported first; run `sessionwarden import`")));
     }

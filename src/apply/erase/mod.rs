@@ -51,8 +51,7 @@ pub fn finish_erasures(env: Env, store: &StorePaths, report: &mut Report) -> Res
         report.count("erased", erasure.keys.len());
         report.changed = true;
     }
-    for deletions in env.journal.deletions_to_erase(&store.agent, BY_RULE)?.chunk_by(|a, b| a.1 == b.1) {
-        let (keys, reason) = (deletions.iter().map(|(key, _)| key.clone()).collect(), deletions[0].1.clone());
+    for (reason, keys) in env.journal.deletions_to_erase(&store.agent, BY_RULE)? {
         let mut erasure = Erasure { agent: store.agent.clone(), keys, is_by_rule: true, reason, ..Erasure::default() };
         find::add_traces(env, store, &mut erasure)?;
         env.journal.begin_erasure(&erasure, env.now())?;

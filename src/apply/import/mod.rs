@@ -120,7 +120,7 @@ pub fn steps_for_starters(env: Env, agent: Option<&AgentId>) -> Result<Vec<Strin
     for store in env.directory.stores(agent)? {
         let is_starter = match env.read(&store) {
             Ok(Some(reader)) => reader.schema == Schema::Starter,
-            Ok(None) => env.dry_run.is_some() && legacy::has_index(&store),
+            Ok(None) => env.dry_run.is_some() && store.has_pending_index(),
             // Whatever works on the store reports that.
             Err(_) => false,
         };

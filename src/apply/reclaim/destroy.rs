@@ -124,12 +124,12 @@ fn compress(direct: &Direct, victim: &mut Victim, report: &mut Report) -> Result
 }
 
 /// Also after an earlier run that was cut short, and even if the limits have been lifted since.
-pub fn erase_if_due(env: Env, store: &StorePaths, report: &mut Report) -> Result<()> {
-    if !env.journal.is_erasure_due(&store.agent)? {
+pub fn rewrite_if_due(env: Env, store: &StorePaths, report: &mut Report) -> Result<()> {
+    if !env.journal.is_rewrite_due(&store.agent)? {
         return Ok(());
     }
     if env.read(store)?.is_none() {
-        return env.remember(|journal| journal.note_erased(&store.agent));
+        return env.remember(|journal| journal.note_rewritten(&store.agent));
     }
     let still_there = format!("agent {}: destroyed text is still in its file", store.agent);
     let length = || store.database.metadata().map_or(0, |file| file.len());
@@ -138,8 +138,8 @@ pub fn erase_if_due(env: Env, store: &StorePaths, report: &mut Report) -> Result
         env.cannot(report, format!("{still_there}: {why}"));
     } else if env.dry_run.is_none() {
         let before = length();
-        let erased = if is_live { erase_beside_gateway(env, store) } else { Direct::open(env, store)?.erase() };
-        erased.context(|| still_there)?;
+        let rewritten = if is_live { rewrite_beside_gateway(env, store) } else { Direct::open(env, store)?.rewrite() };
+        rewritten.context(|| still_there)?;
         report.changed = true;
         if length() < before {
             report.count("bytes-freed", (before - length()) as usize);
@@ -157,7 +157,7 @@ fn live_obstacle(env: Env, store: &StorePaths) -> Result<Option<String>> {
     if is_ready { Ok(None) } else { direct_obstacle(env, store) }
 }
 
-fn erase_beside_gateway(env: Env, store: &StorePaths) -> Result<()> {
+fn rewrite_beside_gateway(env: Env, store: &StorePaths) -> Result<()> {
     let Some(database) = env.stores.for_writing(store)? else { return Ok(()) };
     let began = Instant::now();
     database.rewrite(&|| {
@@ -168,5 +168,5 @@ fn erase_beside_gateway(env: Env, store: &StorePaths) -> Result<()> {
         }
         Ok(())
     })?;
-    env.journal.note_erased(&store.agent)
+    env.journal.note_rewritten(&store.agent)
 }

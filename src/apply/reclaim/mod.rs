@@ -4,7 +4,7 @@ mod destroy;
 mod give_back;
 mod previewed;
 
-pub use destroy::{Destroyed, destroy, erase_if_due};
+pub use destroy::{Destroyed, destroy, rewrite_if_due};
 pub use give_back::give_back;
 pub use previewed::with_limits;
 
@@ -36,7 +36,7 @@ fn direct_obstacle(env: Env, store: &StorePaths) -> Result<Option<String>> {
         Access::Live => Some("that needs the gateway stopped; stop it and run this again".into()),
         Access::Wait(reason) => Some(reason),
         Access::Direct if env.dry_run.is_some_and(|dry_run| dry_run.has_imported(store)) => None,
-        Access::Direct if crate::legacy::has_index(store) => {
+        Access::Direct if store.has_pending_index() => {
             Some(format!("{} has to be imported first; run `sessionwarden import`", store.index.display()))
         }
         Access::Direct if matches!(schema, Schema::Bare | Schema::Unknown(_)) => {

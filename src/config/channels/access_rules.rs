@@ -48,20 +48,20 @@ fn read_accounts<'a>(
             "googlechat" => account.into_iter().chain([block]).chain(shared).collect(),
             _ => account.into_iter().chain([block]).collect(),
         };
-        DoorReader { root, channel, block, account, id, layers, has_several_accounts: listed.len() > 1 }.access()
+        AccessReader { root, channel, block, account, id, layers, has_several_accounts: listed.len() > 1 }.access()
     };
-    let mut access_rules = ChannelAccounts {
+    let mut found = ChannelAccounts {
         base: reader(DEFAULT_ACCOUNT.to_owned(), None)?,
         accounts: Default::default(),
         unnamed_account: accounts::unnamed(root, channel, block)?,
     };
     for (id, account) in listed {
-        access_rules.accounts.insert(ids::account_id(id), reader(ids::account_id(id), Some(account))?);
+        found.accounts.insert(ids::account_id(id), reader(ids::account_id(id), Some(account))?);
     }
-    Ok(access_rules)
+    Ok(found)
 }
 
-struct DoorReader<'a> {
+struct AccessReader<'a> {
     root: &'a ConfigValue<'a>,
     channel: &'a str,
     /// The channel's own.
@@ -102,7 +102,7 @@ fn room_sessions(layers: &[&ConfigValue], unknown: &mut Option<Unknown>) -> Resu
     Ok(policy(&first_set(layers, &["groupSessionScope"])?, unknown).or(by_topic.then_some(RoomSessions::ByTopic)))
 }
 
-impl<'a> DoorReader<'a> {
+impl<'a> AccessReader<'a> {
     fn get(&self, spellings: &[&str]) -> Result<ConfigValue<'a>> {
         first_set(&self.layers, spellings)
     }

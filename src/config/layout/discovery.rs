@@ -5,8 +5,9 @@ use std::path::{Path, PathBuf};
 
 use super::databases::{Occupant, StoreLocation, agent_of_folder, agents_with_sessions, is_in_family};
 use super::records::{Records, real_path};
-use super::{AGENT_PLACEHOLDER, Layout, StorePaths, workspaces};
+use super::{AGENT_PLACEHOLDER, Layout, StorePaths};
 use crate::base::{Result, files};
+use crate::config::routing::listed_agents;
 use crate::config::{ConfigValue, Paths, expand};
 use crate::model::AgentId;
 use crate::model::ids::{self, MAIN_AGENT};
@@ -16,7 +17,7 @@ pub(super) fn acp_agents(root: &ConfigValue) -> Vec<AgentId> {
     let read = || -> Result<Vec<String>> {
         let mut agents = root.get("acp.allowedAgents")?.ids()?;
         agents.extend(root.get("acp.defaultAgent")?.id()?);
-        for (_, entry) in workspaces::roster(&root.get("agents")?)? {
+        for (_, entry) in listed_agents(&root.get("agents")?)? {
             if entry.raw()["runtime"]["type"] == "acp" {
                 agents.extend(entry.get("runtime.acp.agent")?.id()?);
             }

@@ -67,6 +67,7 @@ impl StorePaths {
         }
     }
 
+    /// Whether the store has a legacy index that has not been imported.
     pub fn has_pending_index(&self) -> bool {
         self.index.exists() && self.index_imported != Imported::Kept
     }

@@ -4,8 +4,9 @@ use std::collections::BTreeMap;
 use std::path::PathBuf;
 
 use crate::base::Result;
+use crate::config::routing::listed_agents;
 use crate::config::{ConfigValue, Document, Paths, expand};
-use crate::model::{AgentId, ids};
+use crate::model::AgentId;
 
 #[derive(Clone, Debug)]
 pub struct Workspaces {
@@ -21,23 +22,13 @@ pub struct Workspaces {
     state: PathBuf,
 }
 
-/// Each agent's id and entry, from either form of the roster.
-pub(super) fn roster<'a>(block: &ConfigValue<'a>) -> Result<Vec<(AgentId, ConfigValue<'a>)>> {
-    let entries = block.get("entries")?.entries()?;
-    if !entries.is_empty() {
-        return Ok(entries.into_iter().map(|(id, entry)| (ids::agent_id(id), entry)).collect());
-    }
-    let with_id = |entry: ConfigValue<'a>| Ok((ids::agent_id(&entry.get("id")?.id()?.unwrap_or_default()), entry));
-    block.get("list")?.items()?.into_iter().map(with_id).collect()
-}
-
 impl Workspaces {
     pub(super) fn read(document: &Document, paths: &Paths, default_agent: Option<&AgentId>) -> Result<Self> {
         let folder = |path: &str| expand(path.as_ref(), &paths.home).ok();
         // No change depends on a workspace, so one with an unset variable must not stop the worker.
         let named_in = |entry: &ConfigValue| folder(&entry.get("workspace").ok()?.id().ok()??);
         let block = document.root().get("agents")?;
-        let roster = roster(&block)?;
+        let roster = listed_agents(&block)?;
         let named: BTreeMap<_, _> =
             roster.iter().filter_map(|(id, entry)| Some((id.clone(), named_in(entry)?))).collect();
         let is_explicit = block.get("ownership")?.id()?.as_deref() == Some("explicit") && roster.len() > 1;

@@ -15,7 +15,7 @@ use crate::base::Result;
 use crate::config::StorePaths;
 use crate::config::layout::Imported;
 use crate::gateway::StateDir;
-use crate::legacy::{self, Damage, Folder, Manifest, Unlisted};
+use crate::legacy::{Damage, Folder, Manifest, Unlisted};
 use crate::model::AgentId;
 
 const CHANGED_SINCE_IMPORT: &str = "the gateway has imported an earlier version of it. Put that back, or run \
@@ -28,7 +28,7 @@ pub fn run(pass: Pass, report: &mut Report) -> Result<()> {
     let mut tried = HashSet::new();
     for store in pass.env.directory.stores(pass.agent)? {
         report.absorb(pass.visit(&store, |report| {
-            if !legacy::has_index(&store) || !tried.insert(store.index.clone()) {
+            if !store.has_pending_index() || !tried.insert(store.index.clone()) {
                 return Ok(());
             }
             match may_import(pass.env, Occasion::Job(&store))? {
@@ -43,7 +43,7 @@ pub fn run(pass: Pass, report: &mut Report) -> Result<()> {
 
 /// What `cleanup` does first, so that it works on every session.
 pub fn import_if_due(pass: Pass, store: &StorePaths, report: &mut Report) -> Result<()> {
-    if !legacy::has_index(store) {
+    if !store.has_pending_index() {
         return Ok(());
     }
     match may_import(pass.env, Occasion::Cleanup(store))? {

@@ -44,7 +44,7 @@ pub fn enforce_limits(
         return Ok(None);
     }
     let budget = if has_limits { plan_and_destroy(pass.env, store, options, report) } else { Ok(None) };
-    if let Err(error) = reclaim::erase_if_due(pass.env, store, report) {
+    if let Err(error) = reclaim::rewrite_if_due(pass.env, store, report) {
         report.error(&error);
     }
     budget

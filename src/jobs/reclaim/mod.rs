@@ -28,7 +28,7 @@ pub fn finish(pass: Pass, report: &mut Report) -> Result<()> {
         let store = pass.env.directory.layout.store(&agent);
         if pass.agent.is_none_or(|only| *only == agent)
             && let Err(error) = erase::finish_erasures(pass.env, &store, report)
-                .and_then(|()| reclaim::erase_if_due(pass.env, &store, report))
+                .and_then(|()| reclaim::rewrite_if_due(pass.env, &store, report))
         {
             report.error(&error);
         }
@@ -37,13 +37,13 @@ pub fn finish(pass: Pass, report: &mut Report) -> Result<()> {
     if trimmed > 0 {
         report.count("history-trimmed", trimmed);
     }
-    erase_journal(pass, report);
+    rewrite_journal(pass, report);
     Ok(())
 }
 
 /// Call this once, after [`enforce_limits`] has been through the stores.
-pub fn erase_journal(pass: Pass, report: &mut Report) {
-    if let Err(error) = pass.env.remember(Journal::erase_if_due) {
+pub fn rewrite_journal(pass: Pass, report: &mut Report) {
+    if let Err(error) = pass.env.remember(Journal::rewrite_if_due) {
         report.error(&error);
     }
 }

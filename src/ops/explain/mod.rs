@@ -20,7 +20,7 @@ use crate::model::{AgentId, SessionKey, Timestamp};
 use crate::policy::Settings;
 use crate::policy::holds::Actor;
 use crate::policy::reset::{self, ResetType};
-use crate::policy::schedule::{self, Hold, Timing};
+use crate::policy::schedule::{self, Delay, Timing};
 
 const SESSIONS_AT_ONCE: usize = 5000;
 
@@ -62,7 +62,7 @@ pub struct NextReset {
     pub reason: reset::Reason,
     pub due_at: Option<Timestamp>,
     pub source: Option<String>,
-    pub held_by: Option<Hold>,
+    pub held_by: Option<Delay>,
     pub by: Option<Actor>,
     pub detail: String,
 }
@@ -168,14 +168,14 @@ impl NextReset {
             Timing::Fresh(Some(due)) => format!("Next at {}: {why}. {who}", when(due, settings, now)),
             Timing::Fresh(None) => format!("Never: {why}."),
             Timing::Due(reason) => format!("Due now: {}. {who}", verdict.describe(reason, settings)),
-            Timing::Held(hold, Some(until)) => {
+            Timing::Delayed(delay, Some(until)) => {
                 let until = when(until, settings, now);
-                format!("Due, since {why}; but it waits until {until}, because {}. {who}", hold.describe(settings))
+                format!("Due, since {why}; but it waits until {until}, because {}. {who}", delay.describe(settings))
             }
-            Timing::Held(hold, None) if hold.is_passing() => {
-                format!("Due, since {why}; but it waits, because {}. {who}", hold.describe(settings))
+            Timing::Delayed(delay, None) if delay.is_passing() => {
+                format!("Due, since {why}; but it waits, because {}. {who}", delay.describe(settings))
             }
-            Timing::Held(hold, None) => format!("None scheduled: {}.", hold.describe(settings)),
+            Timing::Delayed(delay, None) => format!("None scheduled: {}.", delay.describe(settings)),
         };
         Self {
             reset_type: verdict.reset_type,
@@ -186,7 +186,7 @@ impl NextReset {
             reason: verdict.reason,
             due_at: verdict.due_at(settings),
             source: verdict.policy.source.map(str::to_owned),
-            held_by: if let Timing::Held(hold, _) = timing { Some(hold) } else { None },
+            held_by: if let Timing::Delayed(delay, _) = timing { Some(delay) } else { None },
             by,
             detail,
         }

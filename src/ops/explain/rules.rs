@@ -40,7 +40,7 @@ impl NextRuleReset {
         Some(match rules.decide(session, ending) {
             Outlook::Due(breach) => named(breach.rule, format!("Due now: {}. The worker does it.", breach.describe())),
             Outlook::Waiting(breach, wait) => {
-                let due_at = if let Wait::Held(_, until) = wait { until } else { None };
+                let due_at = if let Wait::Delayed(_, until) = wait { until } else { None };
                 let until = due_at.map(|at| format!(" until {}", when(at, settings, now))).unwrap_or_default();
                 let (why, because) = (breach.describe(), wait.describe(settings));
                 let detail = format!("Due, since {why}; but the worker waits{until}, because {because}.");

@@ -58,7 +58,7 @@ impl Totals {
             !is_archived && session.updated_at().is_some_and(|at| at + settings.maintenance.prune_after < env.now());
         let is_exempt = matches!(decision.reason, Reason::Protected(by) if is_overdue && by.yields_to_rules());
         if (is_exempt || is_archived || decision.action.archive_reason().is_some())
-            && !settings.retention_rules.iter().any(|rule| rule.matches(agent, session))
+            && settings.retention_rule(agent, session).is_none()
         {
             of_kind.idle_bytes += bytes;
         }

@@ -9,30 +9,30 @@ use crate::policy::delivery::bare_id;
 use crate::policy::message::{Chat, PeerKind};
 
 pub(super) fn admit(channel: &str, access: &ChannelAccess, chat: &Chat) -> Admittance {
-    let visit = Visit { channel, access, chat, id: chat.peer.as_ref().map_or("", |peer| &peer.id) };
+    let message = RoomMessage { channel, access, chat, id: chat.peer.as_ref().map_or("", |peer| &peer.id) };
     let is_group = chat.kind() == PeerKind::Group;
     match channel {
-        "discord" if is_group && chat.guild_id.is_none() => visit.group_dm(),
-        "slack" if is_group => visit.group_dm().and_then(|_| require_listed(&access.allow_from, chat)),
+        "discord" if is_group && chat.guild_id.is_none() => message.group_dm(),
+        "slack" if is_group => message.group_dm().and_then(|_| require_listed(&access.allow_from, chat)),
         _ if access.group_policy == GroupPolicy::Disabled => Err(rooms_disabled(&access.source)),
-        "discord" => visit.discord(),
-        "slack" => visit.slack(),
-        "msteams" => visit.teams(),
-        "mattermost" | "zalo" => visit.by_policy(visit.senders_or_dm_list()),
-        "signal" => visit.signal(),
-        "whatsapp" => visit.judge_room(|room| {
-            visit.require_listed_if_any_are(room)?;
-            visit.by_policy(visit.senders_or_dm_list())
+        "discord" => message.discord(),
+        "slack" => message.slack(),
+        "msteams" => message.teams(),
+        "mattermost" | "zalo" => message.by_policy(message.senders_or_dm_list()),
+        "signal" => message.signal(),
+        "whatsapp" => message.judge_room(|room| {
+            message.require_listed_if_any_are(room)?;
+            message.by_policy(message.senders_or_dm_list())
         }),
-        "imessage" => visit.judge_room(|room| visit.imessage(room)),
-        "line" => visit.judge_room(|room| visit.line(room)),
-        "feishu" => visit.feishu(),
-        "matrix" => visit.judge_room(|room| visit.matrix(room)),
-        "googlechat" => visit.judge_room(|room| visit.google_chat(room)),
-        "irc" => visit.judge_room(|room| visit.irc(room)),
-        "nextcloud-talk" => visit.judge_room(|room| visit.nextcloud(room)),
-        "zalouser" => visit.judge_room(|room| visit.zalo_personal(room)),
-        _ => visit.judge_room(|room| visit.strictest(room)),
+        "imessage" => message.judge_room(|room| message.imessage(room)),
+        "line" => message.judge_room(|room| message.line(room)),
+        "feishu" => message.feishu(),
+        "matrix" => message.judge_room(|room| message.matrix(room)),
+        "googlechat" => message.judge_room(|room| message.google_chat(room)),
+        "irc" => message.judge_room(|room| message.irc(room)),
+        "nextcloud-talk" => message.judge_room(|room| message.nextcloud(room)),
+        "zalouser" => message.judge_room(|room| message.zalo_personal(room)),
+        _ => message.judge_room(|room| message.strictest(room)),
     }
 }
 
@@ -56,7 +56,7 @@ fn is_name(channel: &str, key: &str, room_id: &str) -> bool {
 }
 
 /// One message, with the access rules of its account.
-struct Visit<'a> {
+struct RoomMessage<'a> {
     channel: &'a str,
     access: &'a ChannelAccess,
     chat: &'a Chat,
@@ -64,7 +64,7 @@ struct Visit<'a> {
     id: &'a str,
 }
 
-impl Visit<'_> {
+impl RoomMessage<'_> {
     fn is_open(&self) -> bool {
         self.access.group_policy == GroupPolicy::Open
     }

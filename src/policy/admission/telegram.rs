@@ -69,26 +69,27 @@ pub(super) fn dm_policy(access: &ChannelAccess, chat: &Chat) -> DmPolicy {
 }
 
 pub(super) fn admit(access: &ChannelAccess, account: Account, chat: &Chat, paired: &SenderList) -> Admittance {
-    let place = ChatEntries::of(access, chat);
-    place.innermost_first().try_for_each(Room::require_usable)?;
-    if let Some(list) = place.own_senders() {
+    let entries = ChatEntries::of(access, chat);
+    entries.innermost_first().try_for_each(Room::require_usable)?;
+    if let Some(list) = entries.own_senders() {
         require_member(list, chat)?;
     }
     if chat.is_direct() {
-        if let Some(entry) = place.chat.filter(|entry| entry.requires_topic && chat.thread_id.is_none()) {
+        if let Some(entry) = entries.chat.filter(|entry| entry.requires_topic && chat.thread_id.is_none()) {
             return Err(format!("{}.requireTopic is set; give the topic as threadId", entry.source));
         }
-        let source = place.chat.filter(|entry| entry.dm_policy.is_some()).map_or(&access.source, |entry| &entry.source);
+        let source =
+            entries.chat.filter(|entry| entry.dm_policy.is_some()).map_or(&access.source, |entry| &entry.source);
         return admit_dm(
             dm_policy(access, chat),
             source,
-            place.own_senders().unwrap_or(&access.allow_from),
+            entries.own_senders().unwrap_or(&access.allow_from),
             chat,
             paired,
         );
     }
-    let sender_rights = admit_to_group(access, &place, chat)?;
-    if account == Account::Unbound && place.agent().is_none() {
+    let sender_rights = admit_to_group(access, &entries, chat)?;
+    if account == Account::Unbound && entries.agent().is_none() {
         return Err(format!(
             "the Telegram account {} is not the default one and no binding matches, so it takes no groups; add a binding for it",
             chat.account
@@ -97,9 +98,9 @@ pub(super) fn admit(access: &ChannelAccess, account: Account, chat: &Chat, paire
     Ok(sender_rights)
 }
 
-fn admit_to_group(access: &ChannelAccess, place: &ChatEntries, chat: &Chat) -> Admittance {
+fn admit_to_group(access: &ChannelAccess, entries: &ChatEntries, chat: &Chat) -> Admittance {
     // A group's own policy cannot lift the account's `disabled`, nor its need to be listed.
-    let own_policy = place.innermost_first().find(|room| room.policy.is_some());
+    let own_policy = entries.innermost_first().find(|room| room.policy.is_some());
     let policy = own_policy.and_then(|room| room.policy).unwrap_or(access.group_policy);
     if access.group_policy == GroupPolicy::Disabled {
         return Err(rooms_disabled(&access.source));
@@ -108,14 +109,14 @@ fn admit_to_group(access: &ChannelAccess, place: &ChatEntries, chat: &Chat) -> A
     }
     let must_be_listed =
         access.group_policy == GroupPolicy::Allowlist || !access.rooms.is_empty() || chat.kind() == PeerKind::Channel;
-    if must_be_listed && place.chat.is_none() {
+    if must_be_listed && entries.chat.is_none() {
         return Err(access.rooms.not_listed());
     }
-    if place.own_senders().is_some() {
+    if entries.own_senders().is_some() {
         return Ok(SenderRights::Listed);
     }
     let senders = if access.group_allow_from.is_set { &access.group_allow_from } else { &access.allow_from };
-    if policy == GroupPolicy::Open || (place.is_listed_by_id && senders.is_empty()) {
+    if policy == GroupPolicy::Open || (entries.is_listed_by_id && senders.is_empty()) {
         open_to_guests(senders, chat)
     } else if senders.is_empty() {
         require_listed(&access.group_allow_from, chat)

@@ -47,8 +47,8 @@ impl Settings {
 
     fn name_account(&self, chat: &mut Chat) {
         let channel = canonical_channel(&chat.channel);
-        if let Some(access_rules) = self.access_rules.get(&channel).filter(|_| chat.account == DEFAULT_ACCOUNT) {
-            chat.account.clone_from(&access_rules.unnamed_account);
+        if let Some(accounts) = self.access_rules.get(&channel).filter(|_| chat.account == DEFAULT_ACCOUNT) {
+            chat.account.clone_from(&accounts.unnamed_account);
         }
     }
 

@@ -3,12 +3,12 @@
 use super::Finding;
 use crate::model::ids::canonical_channel;
 use crate::policy::Settings;
-use crate::policy::reset::{Mode, ResetRule, ResetType};
+use crate::policy::reset::{Mode, ResetBlock, ResetType};
 
 pub fn dead_reset_rules(settings: &Settings) -> Vec<Finding> {
     let rules = &settings.reset;
     let mut findings = Vec::new();
-    let mut check = |rule: &ResetRule, mode: Mode, idle_minutes: Option<u32>| {
+    let mut check = |rule: &ResetBlock, mode: Mode, idle_minutes: Option<u32>| {
         let source = &rule.source;
         let (problem, fix) = match (mode, idle_minutes.unwrap_or(0)) {
             (Mode::Idle, 0) if rule.at_hour.is_some() => (

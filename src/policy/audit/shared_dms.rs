@@ -37,11 +37,11 @@ fn crowd(settings: &Settings, people: &[Correspondent]) -> usize {
 pub fn shared_by_config(settings: &Settings, mut paired: impl FnMut(&str, &str) -> SenderList) -> Vec<Finding> {
     let mut findings = Vec::new();
     let mut by_session: BTreeMap<SessionKey, Vec<Correspondent>> = BTreeMap::new();
-    for (channel, access_rules) in settings.access_rules.iter().collect::<BTreeMap<_, _>>() {
+    for (channel, configured) in settings.access_rules.iter().collect::<BTreeMap<_, _>>() {
         let mut accounts: BTreeMap<&str, &ChannelAccess> =
-            access_rules.accounts.iter().map(|(id, access)| (id.as_str(), access)).collect();
+            configured.accounts.iter().map(|(id, access)| (id.as_str(), access)).collect();
         if accounts.is_empty() {
-            accounts.insert(DEFAULT_ACCOUNT, &access_rules.base);
+            accounts.insert(DEFAULT_ACCOUNT, &configured.base);
         }
         for (account, access) in accounts.into_iter().filter(|(_, access)| access.takes_dms()) {
             let session_of = |peer: &str| {

@@ -3,10 +3,8 @@
 use std::collections::HashMap;
 
 use super::{Inventory, StoredArchive};
-use crate::model::{AgentId, SessionKey, Timestamp};
-use crate::model::{ids, key};
+use crate::model::{SessionKey, Timestamp, ids, key};
 use crate::policy::retention::{self, Action, Options};
-use crate::policy::rules::Keep;
 use crate::policy::{Capabilities, Facts, RuleSet, Session, Settings};
 
 /// Why no limit may take some text.
@@ -78,7 +76,7 @@ impl<'a, 'b> Owners<'a, 'b> {
         let cleanup = Options { is_command: true, active_keys: options.active_keys.clone(), ..Options::default() };
         let decisions = retention::plan(agent, sessions, &gateways, &cleanup, Capabilities::default(), now, || false);
         let actions = sessions.iter().zip(decisions).map(|(session, decision)| (&session.key, decision.action));
-        let is_marked = |session: &Session| session.facts.pinned || is_kept_forever(agent, session, settings);
+        let is_marked = |session: &Session| session.facts.pinned || settings.keeps_forever(agent, session).is_some();
         Self {
             inventory,
             settings,
@@ -128,9 +126,7 @@ impl<'a, 'b> Owners<'a, 'b> {
 
     /// By the stored times, as the gateway sees it: to it, a reset of ours is activity too.
     fn is_recent(&self, session: &Session) -> bool {
-        let facts = &session.facts;
-        let times = [facts.updated_at, facts.last_interaction_at, facts.last_activity_at, facts.started_at];
-        let is_within = |span| times.into_iter().flatten().any(|at| at > Timestamp::EPOCH && self.now - at <= span);
+        let is_within = |span| session.stored_times().any(|at| at > Timestamp::EPOCH && self.now - at <= span);
         key::automation(&session.key).is_none() && self.settings.maintenance.preserve_recent.is_some_and(is_within)
     }
 
@@ -141,7 +137,7 @@ impl<'a, 'b> Owners<'a, 'b> {
             Some(Kept::OtherAgent)
         } else if key::is_main(&session.key) {
             Some(Kept::Main)
-        } else if is_kept_forever(agent, session, self.settings) {
+        } else if self.settings.keeps_forever(agent, session).is_some() {
             Some(Kept::Forever)
         } else if facts.pinned || facts.held {
             Some(Kept::Pinned)
@@ -180,9 +176,4 @@ impl<'a, 'b> Owners<'a, 'b> {
             None => self.protects(&Session::new(key.clone(), Facts::default())),
         })
     }
-}
-
-fn is_kept_forever(agent: &AgentId, session: &Session, settings: &Settings) -> bool {
-    let rule = settings.retention_rules.iter().find(|rule| rule.matches(agent, session));
-    rule.is_some_and(|rule| rule.keep == Keep::Forever)
 }

@@ -50,7 +50,7 @@ pub struct Plan<'a> {
 impl Holds<'_> {
     pub fn of(&self, session: &Session) -> Option<Hold> {
         let (settings, capabilities) = (self.settings, self.capabilities);
-        let position = settings.retention_rules.iter().position(|rule| rule.matches(self.agent, session))?;
+        let position = settings.retention_rule(self.agent, session)?;
         let rule = &settings.retention_rules[position];
         let removals = [gateway::by_timer(session, settings), gateway::by_age(session, settings, capabilities)];
         let outlasted = removals.into_iter().flatten().filter(|removal| self.outlasts(rule, session, removal));

@@ -1,7 +1,7 @@
 //! The step that `reset` makes, or why it makes none.
 
 use crate::model::{SessionKey, Timestamp};
-use crate::policy::schedule::Hold;
+use crate::policy::schedule::Delay;
 use crate::policy::step::{Change, Reason, Step};
 use crate::policy::ties::Tie;
 use crate::policy::{Capabilities, Session, Settings};
@@ -10,7 +10,7 @@ use crate::policy::{Capabilities, Session, Settings};
 pub enum Refusal {
     ModelLocked,
     Archived,
-    Busy(Hold),
+    Busy(Delay),
     ResetNeedsGateway(Tie),
 }
 
@@ -22,9 +22,9 @@ impl Refusal {
 
     pub fn describe(self, key: &SessionKey, settings: &Settings) -> String {
         match self {
-            Self::ModelLocked => format!("{key} cannot be reset: {}", Hold::ModelLocked.describe(settings)),
+            Self::ModelLocked => format!("{key} cannot be reset: {}", Delay::ModelLocked.describe(settings)),
             Self::Archived => format!("{key} is archived; `sessionwarden restore` brings it back first"),
-            Self::Busy(hold) => format!("{key} was not reset, because {}; try again later", hold.describe(settings)),
+            Self::Busy(delay) => format!("{key} was not reset, because {}; try again later", delay.describe(settings)),
             Self::ResetNeedsGateway(tie) => {
                 format!("only the gateway can reset {key}, because {}; start it", tie.describe())
             }
@@ -38,9 +38,9 @@ pub fn reset_now(session: &Session, capabilities: Capabilities, now: Timestamp) 
     } else if session.facts.is_archived() {
         Err(Refusal::Archived)
     } else if session.is_running(now) {
-        Err(Refusal::Busy(Hold::Running))
+        Err(Refusal::Busy(Delay::Running))
     } else if session.pending_input {
-        Err(Refusal::Busy(Hold::PendingInput))
+        Err(Refusal::Busy(Delay::PendingInput))
     } else if let Some(tie) = session.reset_needs_gateway()
         && !capabilities.is_live()
     {

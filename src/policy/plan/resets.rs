@@ -3,7 +3,7 @@
 use crate::model::{SessionKey, Timestamp};
 use crate::policy::Session;
 use crate::policy::reset::{self, Mode, Verdict};
-use crate::policy::schedule::{Decision, Hold, Schedule, Timing};
+use crate::policy::schedule::{Decision, Delay, Schedule, Timing};
 use crate::policy::step::{Change, Reason, Step};
 
 /// Which stale sessions a job takes. One that is stale on both counts goes to whichever job comes first.
@@ -23,10 +23,10 @@ impl Trigger {
     }
 }
 
-/// A due reset whose hold will end by itself.
+/// A due reset whose delay will end by itself.
 pub struct Waiting<'a> {
     pub key: &'a SessionKey,
-    pub hold: Hold,
+    pub delay: Delay,
 }
 
 #[derive(Default)]
@@ -62,11 +62,11 @@ pub fn scheduled_resets<'a>(sessions: &'a [Session], trigger: Trigger, schedule:
                 }
                 plan.due(verdict.idle_expires_at.map(Timestamp::just_after).filter(|due| *due > now));
             }
-            Timing::Held(hold, until) => {
+            Timing::Delayed(delay, until) => {
                 plan.due(until.or(session.next_mark_expiry(now)));
-                if is_ours && hold.is_passing() {
-                    plan.waiting.push(Waiting { key: &session.key, hold });
-                } else if is_ours && hold == Hold::LeftToGateway {
+                if is_ours && delay.is_passing() {
+                    plan.waiting.push(Waiting { key: &session.key, delay });
+                } else if is_ours && delay == Delay::LeftToGateway {
                     plan.left_to_gateway += 1;
                 }
             }

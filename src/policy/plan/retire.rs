@@ -2,7 +2,7 @@
 
 use crate::model::{AgentId, Timestamp};
 use crate::policy::retention::{Protection, protection};
-use crate::policy::rules::{Disposal, Keep};
+use crate::policy::rules::Disposal;
 use crate::policy::step::{Change, Reason, Step, TranscriptUsers};
 use crate::policy::ties::Tie;
 use crate::policy::{Capabilities, Session, Settings};
@@ -41,7 +41,7 @@ impl Spared {
     }
 }
 
-/// An operator's wish for the sessions of one store.
+/// What the operator asked for, for the sessions of one store.
 pub struct Retirement<'a> {
     pub disposal: Disposal,
     pub agent: &'a AgentId,
@@ -56,13 +56,12 @@ impl<'a> Retirement<'a> {
     /// It reaches what a retention rule would. `None` if the session is archived already, as was asked.
     pub fn step(&self, session: &'a Session) -> Result<Option<Step<'a>>, Spared> {
         let (archives, is_live) = (self.disposal == Disposal::Archive, self.capabilities.is_live());
-        let rule = self.settings.retention_rules.iter().find(|rule| rule.matches(self.agent, session));
         if archives && session.facts.is_archived() {
             Ok(None)
         } else if let Some(protection) = protection(session, self.settings, self.now).filter(|it| !it.yields_to_rules())
         {
             Err(Spared::Protected(protection))
-        } else if let Some(rule) = rule.filter(|rule| rule.keep == Keep::Forever) {
+        } else if let Some(rule) = self.settings.keeps_forever(self.agent, session) {
             Err(Spared::KeptForever(rule.name.clone()))
         } else if archives && !self.capabilities.can_archive() {
             Err(Spared::NeverRevived)

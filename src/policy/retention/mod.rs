@@ -7,7 +7,8 @@ use std::cmp::Reverse;
 use std::collections::{HashMap, HashSet};
 
 pub use super::maintenance::{Maintenance, Mode};
-pub use protection::{exemption, is_top_level, is_untouchable, protection};
+use protection::is_spared_by_repairs;
+pub use protection::{exemption, is_top_level, protection};
 pub use reason::{Action, Protection, Reason};
 
 use super::rules::{Disposal, Keep};
@@ -147,7 +148,7 @@ impl Row<'_> {
 impl<'a> Planner<'a> {
     fn first_row(&self, session: &'a Session) -> Row<'a> {
         let rules = &self.settings.retention_rules;
-        let rule = rules.iter().position(|rule| rule.matches(self.agent, session));
+        let rule = self.settings.retention_rule(self.agent, session);
         let protected_by = if self.options.active_keys.contains(&session.key) {
             Some(Protection::Active)
         } else {
@@ -184,7 +185,7 @@ impl<'a> Planner<'a> {
             let (session, facts) = (row.session, &row.session.facts);
             if self.options.active_keys.contains(&session.key)
                 || facts.is_archived()
-                || is_untouchable(self.agent, session, self.settings)
+                || is_spared_by_repairs(self.agent, session, self.settings)
             {
                 continue;
             }

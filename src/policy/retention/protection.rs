@@ -3,7 +3,6 @@
 use super::Protection;
 use crate::model::key;
 use crate::model::{AgentId, SessionKey, Timestamp};
-use crate::policy::rules::Keep;
 use crate::policy::ties::Tie;
 use crate::policy::{Session, Settings};
 
@@ -50,16 +49,16 @@ pub fn exemption(session: &Session, settings: &Settings) -> Option<Protection> {
     }
 }
 
-/// Whether even the session's earlier conversations are out of reach of the disk budget and of repairs.
-pub fn is_untouchable(agent: &AgentId, session: &Session, settings: &Settings) -> bool {
-    let (facts, rule) = (&session.facts, settings.retention_rules.iter().find(|rule| rule.matches(agent, session)));
+/// Whether `--fix-missing` and `--fix-dm-scope` leave the session alone.
+pub(super) fn is_spared_by_repairs(agent: &AgentId, session: &Session, settings: &Settings) -> bool {
+    let facts = &session.facts;
     key::is_main(&session.key)
         || facts.running
         || session.pending_input
         || session.needs_gateway().is_some()
         || facts.model_locked
         || facts.pinned
-        || rule.is_some_and(|rule| rule.keep == Keep::Forever)
+        || settings.keeps_forever(agent, session).is_some()
 }
 
 /// Only a top-level session can be pinned. On a child the field is a leftover, which the gateway ignores.

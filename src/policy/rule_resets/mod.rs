@@ -10,7 +10,7 @@ use std::collections::HashMap;
 
 use super::ending::Ending;
 use super::reset::{self, ResetScope};
-use super::schedule::{Hold, Schedule};
+use super::schedule::{Delay, Schedule};
 use super::{Session, Settings};
 use crate::model::time::DAY;
 use crate::model::{AgentId, SessionKey, Span, Timestamp};
@@ -28,7 +28,7 @@ pub enum LastChange {
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Wait {
     /// As for any scheduled reset; until that time, if the clock alone ends it.
-    Held(Hold, Option<Timestamp>),
+    Delayed(Delay, Option<Timestamp>),
     Relapse,
     Restored,
 }
@@ -44,7 +44,7 @@ pub enum Outlook<'a> {
 impl Wait {
     pub fn word(self) -> &'static str {
         match self {
-            Self::Held(hold, _) => hold.into(),
+            Self::Delayed(delay, _) => delay.into(),
             Self::Relapse => "went-bad-again",
             Self::Restored => "restored",
         }
@@ -54,14 +54,14 @@ impl Wait {
         match self {
             Self::Relapse => "a rule has reset it before, and that did not mend it",
             Self::Restored => "it was restored, and has not been in use for a day since",
-            Self::Held(Hold::LeftToGateway, _) if settings.live.resets => {
+            Self::Delayed(Delay::LeftToGateway, _) if settings.live.resets => {
                 "the plugin is not ready; see `sessionwarden status`"
             }
-            Self::Held(Hold::LeftToGateway, _) => "reset.live is \"never\"",
-            Self::Held(Hold::NeedsGateway, _) => {
+            Self::Delayed(Delay::LeftToGateway, _) => "reset.live is \"never\"",
+            Self::Delayed(Delay::NeedsGateway, _) => {
                 "it has a bound chat, an undelivered result or the like; `sessionwarden reset` goes ahead anyway"
             }
-            Self::Held(hold, _) => hold.describe(settings),
+            Self::Delayed(delay, _) => delay.describe(settings),
         }
     }
 }
@@ -85,9 +85,9 @@ impl<'a> RuleResets<'a, '_> {
     pub fn decide(&self, session: &Session, ending: &Ending) -> Outlook<'a> {
         let mut stopped = None;
         for breach in self.rules_for(session).filter_map(|rule| self.breach(rule, session, ending)) {
-            match (self.repetition(breach.rule.cause(), session, ending), self.schedule.hold_for_rule(session)) {
+            match (self.repetition(breach.rule.cause(), session, ending), self.schedule.delay_for_rule(session)) {
                 (Some(wait), _) => stopped = stopped.or(Some(Outlook::Waiting(breach, wait))),
-                (None, Some((hold, until))) => return Outlook::Waiting(breach, Wait::Held(hold, until)),
+                (None, Some((delay, until))) => return Outlook::Waiting(breach, Wait::Delayed(delay, until)),
                 (None, None) => return Outlook::Due(breach),
             }
         }

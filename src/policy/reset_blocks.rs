@@ -30,7 +30,7 @@ pub enum ResetType {
 
 /// One reset block of the config.
 #[derive(Clone, Debug, Default)]
-pub struct ResetRule {
+pub struct ResetBlock {
     /// Its place in the config, such as `session.resetByType.group`.
     pub source: String,
     pub mode: Option<Mode>,
@@ -39,11 +39,11 @@ pub struct ResetRule {
 }
 
 #[derive(Clone, Debug, Default)]
-pub struct ResetRules {
-    pub base: Option<ResetRule>,
+pub struct ResetBlocks {
+    pub base: Option<ResetBlock>,
     /// `Some` even for an empty block, which changes what `session.idleMinutes` means.
-    pub by_type: Option<IndexMap<ResetType, ResetRule>>,
-    pub by_channel: IndexMap<String, ResetRule>,
+    pub by_type: Option<IndexMap<ResetType, ResetBlock>>,
+    pub by_channel: IndexMap<String, ResetBlock>,
     pub legacy_idle_minutes: Option<u32>,
 }
 
@@ -63,7 +63,7 @@ impl Policy<'_> {
     }
 }
 
-impl ResetRules {
+impl ResetBlocks {
     /// Whether the config says nothing about resets.
     pub fn is_empty(&self) -> bool {
         self.base.is_none()
