@@ -53,6 +53,9 @@ pub struct Report {
 }
 
 impl Report {
+    /// The summary of a run that found no work.
+    pub const NOTHING_TO_DO: &str = "nothing to do";
+
     pub fn count(&mut self, name: &'static str, number: usize) {
         *self.counts.entry(name).or_default() += number;
     }
@@ -128,21 +131,28 @@ impl Report {
             "moved" => format!("{number} left alone (changed after the plan was made)"),
             "history-trimmed" => format!("{} dropped from `history`", count(number, "old row")),
             "duplicate" => format!("{number} duplicate (delivered before)"),
-            "turn-failed" => format!("{number} turn-failed (delivered, but not answered)"),
-            "went-bad-again" => format!("{number} went-bad-again (soon after a reset, so not reset)"),
+            "turn-failed" => format!("{number} delivered but not answered"),
+            "set-aside" => format!("{number} set aside"),
+            "events" => count(number, "event"),
+            "repairs" => count(number, "repair"),
+            "went-bad-again" => format!("{number} went bad again (soon after a reset, so not reset)"),
             _ => format!("{number} {name}"),
         };
         let counts: Vec<_> = self.counts.iter().map(show).collect();
-        if counts.is_empty() && self.outcome() == Outcome::Done { "nothing to do".into() } else { counts.join(", ") }
+        if counts.is_empty() && self.outcome() == Outcome::Done {
+            Self::NOTHING_TO_DO.into()
+        } else {
+            counts.join(", ")
+        }
     }
 
     /// The counts, and the first thing that went wrong or has to wait.
     pub fn summary(&self) -> String {
-        let trouble = self.problems.first().or(self.waiting.first()).cloned();
-        [Some(self.tally()).filter(|tally| !tally.is_empty()), trouble]
-            .into_iter()
-            .flatten()
-            .collect::<Vec<_>>()
-            .join("; ")
+        let tally = self.tally();
+        match self.problems.first().or(self.waiting.first()) {
+            None => tally,
+            Some(trouble) if tally.is_empty() => trouble.clone(),
+            Some(trouble) => format!("{tally}; {trouble}"),
+        }
     }
 }

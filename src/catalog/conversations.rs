@@ -8,7 +8,7 @@ use serde_json::value::RawValue;
 use tempfile::SpooledTempFile;
 
 use super::outline::Outline;
-use super::{Catalog, State, StoredTranscript};
+use super::{Catalog, Location, State, StoredTranscript};
 use crate::base::text::count;
 use crate::base::{Error, Result};
 use crate::model::{ConversationId, SessionId};
@@ -34,6 +34,15 @@ pub struct ConversationEvent<'a> {
 impl Conversation<'_> {
     pub fn transcript(&self) -> &StoredTranscript {
         &self.copy.transcript
+    }
+
+    /// `state` in the glossary's words, which tell a deleted conversation from one that a reset archived.
+    pub fn state_in_words(&self) -> &'static str {
+        match (self.state, &self.transcript().location) {
+            (State::Current, _) => "current",
+            (State::Archive, Location::Archive(archive)) if !archive.is_from_reset() => "deleted",
+            _ => "earlier",
+        }
     }
 
     /// The session ids under which its events are stored too. A rewind copies the transcript.

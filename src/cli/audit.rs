@@ -18,9 +18,12 @@ pub fn run(app: &App) -> Result<Outcome> {
     } else {
         for (fix, findings) in output::by_fix(&audit.findings, |finding| finding.fix.clone()) {
             findings.iter().for_each(|finding| output::line(format!("{}: {}", finding.check, finding.problem)));
-            output::heading(format!("  Fix: {fix}"));
+            output::item("  Fix: ", fix);
         }
-        output::line(format!("{}.", count(audit.findings.len(), "finding")));
+        match audit.findings.len() {
+            0 => output::line("No findings."),
+            findings => output::line(format!("{}.", count(findings, "finding"))),
+        }
     }
     Ok(if audit.findings.is_empty() { Outcome::Done } else { Outcome::Partial })
 }

@@ -1,7 +1,7 @@
 //! `cleanup`: retention now, with the flags and JSON fields of the gateway's own command.
 
-use super::sessions::Limit;
-use super::{App, output};
+use super::flags::Limit;
+use super::{App, output, plan};
 use crate::base::Result;
 use crate::journal::Outcome;
 use crate::ops::cleanup::{Cleanup, Request, StoreCleanup, cleanup};
@@ -77,7 +77,7 @@ fn print(cleanup: &Cleanup, limit: Limit) {
         ]
     };
     output::table(["AGENT", "BEFORE", "ACTIVE", "ARCHIVED", "DELETED"], cleanup.stores.iter().map(row));
-    output::plan(&report.planned.iter().collect::<Vec<_>>(), limit);
+    plan::print(&report.planned.iter().collect::<Vec<_>>(), limit);
     if !cleanup.dry_run && report.changed {
         output::line(
             "`sessionwarden history` has each change and its reason. `sessionwarden --run-once --job reclaim` shrinks the files now.",

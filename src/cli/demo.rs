@@ -4,6 +4,7 @@ use std::borrow::Cow;
 
 use serde::Serialize;
 
+use super::flags::Limit;
 use super::{App, output, run_once};
 use crate::base::Result;
 use crate::base::text::quoted;
@@ -38,14 +39,14 @@ pub fn run(app: &App) -> Result<Outcome> {
     let runner = demo::sample_state(&app.runner.options.clock)?;
     let state = &runner.options.paths.state;
     let results = crate::worker::run_once(&runner, &[], false)?;
-    let outcome = results.iter().map(|result| result.outcome).max().unwrap_or(Outcome::Done);
+    let outcome = JobResult::worst(&results);
     if app.json {
         output::json(&Demo { state_dir: state.to_string_lossy(), outcome, jobs: &results })?;
         return Ok(outcome);
     }
     output::line(format!("Made sample state in {}, and ran one pass on it:", state.display()));
     output::line("");
-    run_once::print(&results, super::sessions::Limit(None));
+    run_once::print(&results, Limit::ALL);
     output::line("");
     let rows = history::history(&runner, &history::Request::default())?.history.into_iter();
     output::table(["DID", "SESSION", "BECAUSE"], rows.map(|row| [row.action.to_string(), row.key.into(), row.reason]));
@@ -53,7 +54,7 @@ pub fn run(app: &App) -> Result<Outcome> {
     output::line("Try next:");
     let program = quoted(std::env::args_os().next().unwrap_or_default().as_ref());
     for command in TRY_NEXT {
-        output::line(format!("  {program} --state-dir {} {command}", quoted(state)));
+        output::unwrapped(format!("  {program} --state-dir {} {command}", quoted(state)));
     }
     Ok(outcome)
 }

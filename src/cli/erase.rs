@@ -2,7 +2,9 @@
 
 use std::io::{self, IsTerminal};
 
+use super::flags::Limit;
 use super::{App, output};
+use crate::base::text::count;
 use crate::base::{Error, Result};
 use crate::journal::Outcome;
 use crate::ops::erase::{Erase, Request, erase};
@@ -23,6 +25,9 @@ pub struct Args {
     /// Only list the places
     #[arg(long)]
     dry_run: bool,
+    /// List this many lines of each part of a dry run, or all
+    #[arg(long, value_name = "N|all", default_value = "20", requires = "dry_run", value_parser = Limit::parse)]
+    limit: Limit,
     /// Do not ask before going on
     #[arg(long, short)]
     yes: bool,
@@ -36,8 +41,12 @@ pub fn run(app: &App, args: &Args) -> Result<Outcome> {
     let result = erase(&app.runner, &request(args.dry_run))?;
     if app.json {
         output::json(&result)?;
+    } else if args.dry_run {
+        output::heading(format!("Dry run: nothing was changed. A real run would erase {}.", sessions(&result)));
+        print(&result, args.limit, |lead, text| output::item(lead, text));
     } else {
-        print(&result, output::line);
+        // No later run can list these again.
+        print(&result, Limit::ALL, |lead, text| output::item(lead, text));
     }
     Ok(result.outcome())
 }
@@ -46,15 +55,25 @@ fn confirm(plan: &Erase) -> Result<()> {
     if !io::stdin().is_terminal() {
         return Err(Error::usage("an erasure cannot be undone; see what goes with --dry-run, then add --yes"));
     }
-    print(plan, output::warn);
-    output::ask("Erase this for good?")
+    print(plan, Limit::ALL, |lead, text| output::warn_item(lead, text));
+    output::ask(&format!("Erase {} for good?", sessions(plan)))
 }
 
-fn print(result: &Erase, say: fn(String)) {
+fn sessions(result: &Erase) -> String {
+    count(result.sessions.len(), "session")
+}
+
+/// `say` takes an indent and a text.
+fn print(result: &Erase, limit: Limit, say: fn(&str, &str)) {
     let section = |title: &str, lines: Vec<String>| {
-        if !lines.is_empty() {
-            say(title.to_owned());
-            lines.into_iter().for_each(|line| say(format!("  {line}")));
+        if lines.is_empty() {
+            return;
+        }
+        say("", title);
+        let listed = limit.of(lines.len());
+        lines[..listed].iter().for_each(|line| say("  ", line));
+        if listed < lines.len() {
+            say("  ", &format!("and {} more; --limit all lists every one", lines.len() - listed));
         }
     };
     let verb = match result.dry_run {
@@ -67,12 +86,11 @@ fn print(result: &Erase, say: fn(String)) {
     section(&format!("{verb} from:"), places.collect());
     let left = result.left.iter().map(|left| format!("{}: {}", left.key, left.reason));
     section("Left as they are; to erase one whole, name its key:", left.collect());
-    let mut remains = Vec::new();
-    for remainder in &result.remains {
-        remains.push(format!("{}: {}", remainder.path.display(), remainder.what));
-        remains.extend(remainder.command.iter().map(|command| format!("  {command}")));
-    }
-    section("Not ours to change, and may still hold their text or id:", remains);
+    let remains = result.remains.iter().map(|remainder| {
+        let command = remainder.command.as_ref().map_or_else(String::new, |command| format!(": `{command}`"));
+        format!("{}: {}{command}", remainder.path.display(), remainder.what)
+    });
+    section("Not ours to change, and may still hold their text or id:", remains.collect());
     let title = match result.dry_run {
         true => "A real run could not finish now:",
         false => "Not finished. The daemon finishes it, or `sessionwarden --run-once --job reclaim`:",

@@ -49,13 +49,13 @@ pub fn run(mut app: App, args: &Args) -> Result<Outcome> {
 fn print(session: &Explanation, now: Timestamp) {
     let active =
         session.last_active_at.map_or_else(String::new, |at| format!(", last active {}", show_relative(at, now)));
-    output::line(format!("{} ({}{active})", session.key, session.kind));
+    output::heading(format!("{} ({}{active})", session.key, session.kind));
     match &session.reset_rule {
-        None => output::line(format!("  Reset      {}", session.reset.detail)),
+        None => output::item("  Reset      ", &session.reset.detail),
         Some(rule) => {
-            output::line(format!("  Reset      {}", rule.detail));
-            output::line(format!("  Otherwise  {}", session.reset.detail));
+            output::item("  Reset      ", &rule.detail);
+            output::item("  Otherwise  ", &session.reset.detail);
         }
     }
-    output::line(format!("  Retention  {}", session.retention.detail));
+    output::item("  Retention  ", &session.retention.detail);
 }

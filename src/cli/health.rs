@@ -20,11 +20,11 @@ pub fn run(app: &App) -> Result<Outcome> {
         for (fix, findings) in alike {
             for finding in &findings {
                 output::heading(format!("{}: {}", finding.check, finding.key));
-                output::line(format!("  Why: {}", finding.problem));
+                output::item("  Why: ", &finding.problem);
             }
             match findings[..] {
-                [only] => output::line(format!("  Fix: {}", only.fix)),
-                _ => output::line(format!("  Fix, for each of these {}: {fix}", findings.len())),
+                [only] => output::item("  Fix: ", &only.fix),
+                _ => output::item("  ", format!("Fix, for each of these {}: {fix}", findings.len())),
             }
         }
         let mut counts = CheckCounts::default();

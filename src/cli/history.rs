@@ -1,10 +1,13 @@
 //! `history`: what the worker did, when and why.
 
-use super::sessions::Limit;
+use super::flags::Limit;
 use super::{App, output};
 use crate::base::Result;
-use crate::journal::Outcome;
+use crate::base::text::one_line;
+use crate::journal::{ChangeKind, Outcome};
+use crate::model::Worded;
 use crate::ops::history::{History, HistoryRow, Request, history};
+use crate::ops::spool::without_origin;
 
 /// Show what was done, when and why
 #[derive(clap::Args)]
@@ -22,22 +25,38 @@ pub fn run(app: &App, args: &Args) -> Result<Outcome> {
     if app.json {
         output::json(&found)?;
     } else {
-        print(found);
+        print(&found);
     }
     Ok(Outcome::Done)
 }
 
-fn print(found: History) {
+fn print(found: &History) {
     if found.history.is_empty() {
-        return match found.key {
+        return match &found.key {
             Some(key) => output::line(format!("No history for {key}.")),
             None => output::line("Nothing has been done yet."),
         };
     }
-    let cells =
-        |row: HistoryRow| [found.zone.show(row.at), row.job, row.action.to_string(), row.key.into(), row.reason];
-    output::table(["WHEN", "BY", "DID", "SESSION", "BECAUSE"], found.history.into_iter().map(cells));
+    let cells = |row: &HistoryRow| {
+        [found.zone.show(row.at), row.job.clone(), verb(row).to_owned(), row.key.to_string(), reason(row)]
+    };
+    output::table(["WHEN", "BY", "DID", "SESSION", "BECAUSE"], found.history.iter().map(cells));
     if found.has_more {
         output::line("There is more; --limit all shows it.");
     }
+}
+
+/// The glossary's word for what happened.
+fn verb(row: &HistoryRow) -> &'static str {
+    match row.action {
+        ChangeKind::SetAside if row.is_failed_turn() => "no reply",
+        ChangeKind::SetAside => "set aside",
+        ChangeKind::Destroy if row.cause.as_deref() == Some("erase") => "erase",
+        ChangeKind::Remove => "delete",
+        action => action.word(),
+    }
+}
+
+fn reason(row: &HistoryRow) -> String {
+    one_line(if row.is_failed_turn() { without_origin(&row.reason) } else { &row.reason })
 }

@@ -2,6 +2,7 @@
 
 use indicatif::{ProgressBar, ProgressStyle};
 
+use super::flags::Limit;
 use super::{App, output};
 use crate::base::text::count;
 use crate::base::{Error, Result};
@@ -18,6 +19,9 @@ pub struct Args {
     /// Read everything, list every repair and refusal, and change nothing
     #[arg(long)]
     dry_run: bool,
+    /// List this many repairs in a dry run, or all
+    #[arg(long, value_name = "N|all", default_value = "100", requires = "dry_run", value_parser = Limit::parse)]
+    limit: Limit,
     /// Convert the directory of a stopped file-backed gateway, which will then find no sessions
     #[arg(long)]
     upgrade: bool,
@@ -54,13 +58,13 @@ pub fn run(app: &App, args: &Args) -> Result<Outcome> {
     if app.json {
         output::json(&result)?;
     } else {
-        print(&result);
+        print(&result, if args.dry_run { args.limit } else { Limit::ALL });
     }
     output::remarks("import", &result.report);
     Ok(result.outcome)
 }
 
-fn print(result: &Import) {
+fn print(result: &Import, limit: Limit) {
     if result.stores.is_empty() {
         return output::line("Nothing to import: no sessions.json is waiting.");
     }
@@ -80,21 +84,17 @@ fn print(result: &Import) {
             summary.repairs.len().to_string(),
         ]
     };
-    let titles = ["AGENT", "SESSIONS", "RECOVERED", "HISTORY", "UNCHANGED", "SKIPPED", "EVENTS", "REPAIRS"];
+    let titles = ["AGENT", "SESSIONS", "RECOVERED", "EARLIER", "UNCHANGED", "SKIPPED", "EVENTS", "REPAIRS"];
     output::table(titles, result.stores.iter().map(row));
     for originals in summaries().filter_map(|summary| summary.originals.as_ref()) {
         output::line(format!("The originals are in {}", originals.display()));
     }
-    const LISTED: usize = 100;
     let repairs: Vec<_> = summaries().flat_map(|summary| summary.repairs.iter()).collect();
     if !repairs.is_empty() {
         output::line("");
     }
-    let listed = if result.dry_run { LISTED } else { repairs.len() };
-    repairs.iter().take(listed).for_each(output::line);
-    if repairs.len() > listed {
-        output::line(format!("{listed} of {} repairs are listed; --json lists every one.", repairs.len()));
-    }
+    repairs[..limit.of(repairs.len())].iter().for_each(output::line);
+    output::cut_short(limit, repairs.len(), "repair");
 }
 
 fn verify(app: &App) -> Result<Outcome> {

@@ -1,15 +1,18 @@
-//! How a table's cells become lines. A word is never split, so that a key can be copied.
+//! How text and tables fit a terminal. No word is split, and no command in backticks, so that each can be copied.
 
+use std::borrow::Cow;
 use std::ops::Range;
 
 use anstyle::{AnsiColor, Style};
-use textwrap::core::display_width;
+use textwrap::core::{Word, display_width};
 use textwrap::{Options, WordSeparator, WordSplitter};
 
 const GAP: usize = 2;
 const INDENT: usize = 4;
 /// Prose in a narrower column than this takes too many lines to read.
 const NARROWEST_PROSE: usize = 36;
+/// What a compact table keeps for the columns behind its first.
+const BESIDE_FIRST: usize = 30;
 
 pub const STRONG: Style = Style::new().bold();
 pub const BAD: Style = AnsiColor::Red.on_default();
@@ -46,15 +49,39 @@ impl Layout {
         Self { widths, bands, room }
     }
 
+    /// One line for each row: of the columns in `wanted`, those that fit are taken in that order. The first column is
+    /// always shown, and a cell of it that is too wide gets a line of its own.
+    pub fn compact<const N: usize>(rows: &[[String; N]], room: usize, wanted: &[usize]) -> Self {
+        let widths_in = |column: usize| rows.iter().map(move |row| display_width(&row[column]));
+        let mut widths = vec![0; N];
+        widths[0] = widths_in(0).filter(|width| width + BESIDE_FIRST <= room).max().unwrap_or(INDENT - GAP);
+        let mut used = widths[0];
+        for &column in wanted {
+            let width = widths_in(column).max().unwrap_or(0);
+            if widths[column] == 0 && width > 0 && used + GAP + width <= room {
+                widths[column] = width;
+                used += GAP + width;
+            }
+        }
+        Self { widths, bands: std::iter::once(0..N).collect(), room }
+    }
+
+    pub fn shows(&self, column: usize) -> bool {
+        self.widths[column] > 0
+    }
+
     /// `style` is given a column's number.
     pub fn lines(&self, row: &[String], style: impl Fn(usize) -> Style) -> Vec<String> {
         let mut lines = Vec::new();
         for band in self.bands.iter().filter(|band| row[band.start..band.end].iter().any(|cell| !cell.is_empty())) {
             let mut used = if band.start == 0 { 0 } else { INDENT };
             let mut line = " ".repeat(used);
-            for column in band.clone().filter(|&column| self.widths[column] > 0) {
-                let (cell, style) = (row[column].as_str(), style(column));
+            for column in band.clone().filter(|&column| self.shows(column)) {
+                let (mut cell, style) = (row[column].as_str(), style(column));
                 if column + 1 < row.len() {
+                    if display_width(cell) > self.widths[column] {
+                        lines.push(format!("{style}{}{style:#}", std::mem::take(&mut cell)));
+                    }
                     let padding = self.widths[column] + GAP - display_width(cell);
                     line += &format!("{style}{cell}{style:#}{:padding$}", "");
                     used += self.widths[column] + GAP;
@@ -73,15 +100,25 @@ impl Layout {
     }
 }
 
-fn wrap(text: &str, width: usize) -> Vec<std::borrow::Cow<'_, str>> {
+pub fn wrap(text: &str, width: usize) -> Vec<Cow<'_, str>> {
     if display_width(text) <= width {
         return vec![text.into()];
     }
     let options = Options::new(width)
         .break_words(false)
-        .word_separator(WordSeparator::AsciiSpace)
+        .word_separator(WordSeparator::Custom(words))
         .word_splitter(WordSplitter::NoHyphenation);
     textwrap::wrap(text, options)
+}
+
+/// Divides at the spaces that are not between two backticks.
+fn words(text: &str) -> Box<dyn Iterator<Item = Word<'_>> + '_> {
+    let mut backticks_ahead = text.matches('`').count() / 2 * 2;
+    let ends_word = move |c: char| {
+        backticks_ahead = backticks_ahead.saturating_sub(usize::from(c == '`'));
+        c == ' ' && backticks_ahead.is_multiple_of(2)
+    };
+    Box::new(text.split_inclusive(ends_word).map(Word::from))
 }
 
 /// Colour repeats what a word says; it never says anything by itself.
@@ -91,9 +128,8 @@ pub fn style_of(title: &str, cell: &str) -> Style {
     }
     match cell {
         "done" => GOOD,
-        "waiting" | "partial" | "set aside" | "set-aside" => DOUBTFUL,
-        "failed" | "delete" | "destroy" | "erase" => BAD,
-        _ if cell.starts_with("prune-") => BAD,
+        "waiting" | "partial" | "set aside" => DOUBTFUL,
+        "failed" | "no reply" | "delete" | "destroy" | "erase" => BAD,
         _ => Style::new(),
     }
 }

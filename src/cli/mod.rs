@@ -6,6 +6,7 @@ mod demo;
 mod erase;
 mod explain;
 mod export;
+mod flags;
 mod generate;
 mod health;
 mod history;
@@ -15,6 +16,7 @@ mod logging;
 mod monitoring;
 mod moving;
 mod output;
+mod plan;
 mod plugin;
 mod reset;
 mod restore;
@@ -27,7 +29,6 @@ mod sessions;
 mod spool;
 mod status;
 mod transcript;
-mod words;
 
 use std::path::PathBuf;
 use std::process::ExitCode;
@@ -64,7 +65,7 @@ struct Cli {
     #[command(flatten)]
     once: run_once::Args,
     /// What spooled messages do while the gateway is down. Overrides spool.offline
-    #[arg(long, value_name = "MODE", value_parser = words::one_of::<Offline>())]
+    #[arg(long, value_name = "MODE", value_parser = flags::one_of::<Offline>())]
     offline: Option<Offline>,
     #[command(flatten)]
     monitoring: monitoring::Args,
@@ -85,7 +86,7 @@ struct Global {
     #[arg(long, global = true, value_name = "FILE")]
     config: Option<PathBuf>,
     /// Use this release's defaults [default: the gateway's]
-    #[arg(long, global = true, value_name = "RELEASE", value_parser = words::one_of::<RuleSet>())]
+    #[arg(long, global = true, value_name = "RELEASE", value_parser = flags::one_of::<RuleSet>())]
     rules: Option<RuleSet>,
     /// Only this agent
     #[arg(long, global = true, value_name = "ID", value_parser = agent_id)]
@@ -94,7 +95,7 @@ struct Global {
     #[arg(long, global = true)]
     json: bool,
     /// How to write standard error; json is one object a line
-    #[arg(long, global = true, value_name = "FORMAT", value_parser = words::one_of::<logging::Format>())]
+    #[arg(long, global = true, value_name = "FORMAT", value_parser = flags::one_of::<logging::Format>())]
     log_format: Option<logging::Format>,
     /// Log how long each job, agent's work and gateway call took; -vv also logs their starts. Overrides RUST_LOG
     #[arg(long, short, global = true, action = clap::ArgAction::Count)]
@@ -197,7 +198,7 @@ fn run(cli: Cli) -> Result<Outcome> {
     match cli.command {
         Some(_) if cli.once.run_once => Err(Error::usage("--run-once takes no command; give one or the other")),
         _ if cli.once.dry_run && !cli.once.run_once => {
-            Err(Error::usage("write --run-once --dry-run, cleanup --dry-run or import --dry-run"))
+            Err(Error::usage("write --run-once --dry-run, or put --dry-run after the command, as in cleanup --dry-run"))
         }
         None if cli.once.run_once => run_once::run(app, &cli.once, &cli.monitoring),
         None => worker::run_daemon(app.runner.options, cli.monitoring.destinations()?, cli.monitoring.stuck_after)

@@ -3,23 +3,30 @@
 use std::cell::RefCell;
 use std::fmt::Display;
 use std::io::{self, BufWriter, Write};
+use std::sync::LazyLock;
 
 use anstream::{AutoStream, ColorChoice};
 use anstyle::Style;
 use indexmap::{IndexMap, IndexSet};
 use serde::Serialize;
 
+use super::flags::Limit;
 use super::layout::{self, Layout};
 use super::logging;
-use super::sessions::Limit;
 use crate::base::Result;
 use crate::base::text::{count, is_unprintable, printable};
-use crate::jobs::{PlannedRow, Report};
-pub use crate::model::units::show_relative as relative;
+use crate::jobs::Report;
 
 thread_local! {
     /// The first failed write ends the output but not the command, which may be in the middle of a change.
     static OUT: RefCell<io::Result<BufWriter<io::Stdout>>> = RefCell::new(Ok(BufWriter::new(io::stdout())));
+}
+
+/// The width of the terminal. A pipe or a file has none, and nothing is wrapped for it.
+static OUTPUT_ROOM: LazyLock<Option<usize>> = LazyLock::new(|| room_of(io::stdout()));
+
+fn room_of(stream: impl std::os::fd::AsFd) -> Option<usize> {
+    terminal_size::terminal_size_of(stream).map(|(width, _)| usize::from(width.0))
 }
 
 fn with_output(write: impl FnOnce(&mut BufWriter<io::Stdout>) -> io::Result<()>) {
@@ -44,7 +51,23 @@ pub fn is_closed() -> bool {
     OUT.with_borrow(Result::is_err)
 }
 
+/// `text` behind `lead`, with any further lines under its start.
+fn fitted(lead: &str, text: &str, room: Option<usize>) -> String {
+    let (text, width) = (printable(text), room.unwrap_or(usize::MAX).saturating_sub(lead.len()));
+    format!("{lead}{}", layout::wrap(&text, width).join(&format!("\n{:1$}", "", lead.len())))
+}
+
 pub fn line(text: impl Display) {
+    item("", text);
+}
+
+/// `lead` is a label or an indent, in ASCII.
+pub fn item(lead: &str, text: impl Display) {
+    with_output(|out| writeln!(out, "{}", fitted(lead, &text.to_string(), *OUTPUT_ROOM)));
+}
+
+/// For what must stay as it is: a command, or what someone wrote.
+pub fn unwrapped(text: impl Display) {
     with_output(|out| writeln!(out, "{}", printable(&text.to_string())));
 }
 
@@ -55,22 +78,27 @@ fn has_colour(stream: &impl anstream::stream::RawStream) -> bool {
 
 pub fn heading(text: impl Display) {
     let style = if has_colour(&io::stdout()) { layout::STRONG } else { Style::new() };
-    with_output(|out| writeln!(out, "{style}{}{style:#}", printable(&text.to_string())));
+    with_output(|out| writeln!(out, "{style}{}{style:#}", fitted("", &text.to_string(), *OUTPUT_ROOM)));
 }
 
 /// To standard error, after what is already on its way to standard output.
 pub fn warn(text: impl Display) {
-    warn_in(Style::new(), text);
+    warn_item("", text);
 }
 
-fn warn_in(style: Style, text: impl Display) {
+/// As [`item`], to standard error.
+pub fn warn_item(lead: &str, text: impl Display) {
+    warn_in(Style::new(), lead, text);
+}
+
+fn warn_in(style: Style, lead: &str, text: impl Display) {
     with_output(Write::flush);
     if logging::is_json() {
-        return tracing::warn!("{}", printable(&text.to_string()));
+        return tracing::warn!("{lead}{}", printable(&text.to_string()));
     }
     let style = if has_colour(&io::stderr()) { style } else { Style::new() };
     // With standard error gone there is nowhere left to say so.
-    let _ = writeln!(io::stderr(), "{style}{}{style:#}", printable(&text.to_string()));
+    let _ = writeln!(io::stderr(), "{style}{}{style:#}", fitted(lead, &text.to_string(), room_of(io::stderr())));
 }
 
 /// Fails unless the operator answers yes.
@@ -88,7 +116,7 @@ pub fn error(error: &crate::base::Error) {
     if logging::is_json() {
         tracing::error!("{}", printable(&error.to_string()));
     } else {
-        warn_in(layout::BAD, format!("sessionwarden: {error}"));
+        warn_in(layout::BAD, "", format!("sessionwarden: {error}"));
     }
 }
 
@@ -133,67 +161,66 @@ impl Write for JsonText {
 
 /// Fits a terminal without splitting a word. Into a pipe, each row stays on one line.
 pub fn table<const N: usize>(header: [&str; N], rows: impl IntoIterator<Item = [String; N]>) {
-    let titles = header.iter().any(|title| !title.is_empty()).then(|| header.map(str::to_owned));
-    let has_titles = titles.is_some();
-    let rows = rows.into_iter().map(|row| row.map(|cell| printable(&cell).into_owned()));
-    let mut rows: Vec<_> = titles.into_iter().chain(rows).collect();
-    let room = terminal_size::terminal_size_of(io::stdout()).map(|(width, _)| usize::from(width.0));
-    if let [titles, body @ ..] = &mut rows[..]
-        && has_titles
-        && room.is_some()
-    {
-        // A terminal has no room to spare for a column with nothing in it.
-        (0..N)
-            .filter(|&column| body.iter().all(|row| row[column].is_empty()))
-            .for_each(|column| titles[column].clear());
+    let rows = with_titles(header, rows);
+    print_rows(header, &rows, &Layout::new(&rows, *OUTPUT_ROOM));
+}
+
+/// On a terminal too, each row stays on one line. It gets the first column, and as many of `wanted` as fit.
+pub fn compact_table<const N: usize>(header: [&str; N], rows: impl IntoIterator<Item = [String; N]>, wanted: &[&str]) {
+    let Some(room) = *OUTPUT_ROOM else { return table(header, rows) };
+    let rows = with_titles(header, rows);
+    let wanted: Vec<_> = wanted.iter().filter_map(|title| header.iter().position(|other| other == title)).collect();
+    let layout = Layout::compact(&rows, room, &wanted);
+    print_rows(header, &rows, &layout);
+    let left_out = (0..N).filter(|&column| !layout.shows(column) && !rows[0][column].is_empty());
+    let titles: Vec<_> = left_out.map(|column| header[column]).collect();
+    if !titles.is_empty() {
+        line(format!("No room for {}; a wider window or `| cat` shows all.", titles.join(", ")));
     }
-    let layout = Layout::new(&rows, room);
+}
+
+/// The titles are the first row. A terminal has no room to spare for a column with nothing in it.
+fn with_titles<const N: usize>(header: [&str; N], rows: impl IntoIterator<Item = [String; N]>) -> Vec<[String; N]> {
+    let mut rows: Vec<_> = rows.into_iter().map(|row| row.map(|cell| printable(&cell).into_owned())).collect();
+    let is_spared = |column: usize| OUTPUT_ROOM.is_some() && rows.iter().all(|row| row[column].is_empty());
+    let titles = std::array::from_fn(|column| if is_spared(column) { String::new() } else { header[column].into() });
+    rows.insert(0, titles);
+    rows
+}
+
+/// A column with no title holds labels if it is the first.
+fn print_rows<const N: usize>(header: [&str; N], rows: &[[String; N]], layout: &Layout) {
     let coloured = has_colour(&io::stdout());
     for (number, row) in rows.iter().enumerate() {
-        let style = |column: usize| match has_titles {
-            _ if !coloured => Style::new(),
-            true if number == 0 => layout::STRONG,
-            false if column == 0 => layout::STRONG,
-            _ => layout::style_of(header[column], &row[column]),
+        let style = |column: usize| {
+            if !coloured {
+                Style::new()
+            } else if number == 0 || (column == 0 && header[0].is_empty()) {
+                layout::STRONG
+            } else {
+                layout::style_of(header[column], &row[column])
+            }
         };
         layout.lines(row, style).iter().for_each(|line| with_output(|out| writeln!(out, "{line}")));
     }
 }
 
-/// The first line of every dry run. Its summary follows.
+/// The first line of a dry run. Its summary follows.
 pub fn dry_run() {
     heading("Dry run: nothing was changed. A real run would end like this:");
 }
 
-/// A plan's first rows. If there are more, how many each reason accounts for comes before them.
-pub fn plan(planned: &[&PlannedRow], limit: Limit) {
-    if planned.is_empty() {
-        return;
-    }
-    let shown = limit.0.unwrap_or(usize::MAX).min(planned.len());
-    let mut totals: IndexMap<(&str, &str), usize> = IndexMap::new();
-    planned.iter().for_each(|change| *totals.entry((&change.action, &change.reason)).or_default() += 1);
-    totals.retain(|_, number| shown < planned.len() && *number > 1);
-    totals.sort_by(|_, one, _, other| other.cmp(one));
-    if !totals.is_empty() {
-        const MOST_REASONS: usize = 10;
-        let rows =
-            totals.into_iter().map(|((action, reason), number)| [number.to_string(), action.into(), reason.into()]);
-        line("");
-        table(["IN ALL", "WOULD", "BECAUSE"], rows.take(MOST_REASONS));
-    }
-    line("");
-    let row = |change: &&PlannedRow| [change.action.clone(), change.key.to_string(), change.reason.clone()];
-    table(["WOULD", "SESSION", "BECAUSE"], planned[..shown].iter().map(row));
-    if shown < planned.len() {
-        line(format!("{shown} of {} are listed; --limit all lists every one.", count(planned.len(), "change")));
+/// Ends a list of `total` things that `limit` has cut short.
+pub fn cut_short(limit: Limit, total: usize, noun: &str) {
+    if limit.of(total) < total {
+        line(format!("{} of {} are listed; --limit all lists every one.", limit.of(total), count(total, noun)));
     }
 }
 
 /// A report's faults, waits and notes, to standard error.
 pub fn remarks(name: &str, report: &Report) {
-    said_once(&report.problems).for_each(|problem| warn_in(layout::BAD, format!("{name}: error: {problem}")));
-    said_once(&report.waiting).for_each(|reason| warn_in(layout::DOUBTFUL, format!("{name}: waiting: {reason}")));
+    said_once(&report.problems).for_each(|problem| warn_in(layout::BAD, "", format!("{name}: error: {problem}")));
+    said_once(&report.waiting).for_each(|reason| warn_in(layout::DOUBTFUL, "", format!("{name}: waiting: {reason}")));
     said_once(&report.notes).for_each(|note| warn(format!("{name}: {note}")));
 }
 

@@ -92,10 +92,10 @@ struct Terminal<'a> {
 
 impl Operator for Terminal<'_> {
     fn announce(&self, changes: &[String]) -> Result<()> {
-        let say = |text: &str| if self.app.json { output::warn(text) } else { output::line(text) };
-        say(if self.args.dry_run { "This would:" } else { "This will:" });
+        let say = if self.app.json { output::warn_item } else { output::item };
+        say("", if self.args.dry_run { "This would:" } else { "This will:" });
         for change in changes {
-            say(&format!("  - {change}"));
+            say("  - ", change);
         }
         output::finish()?;
         if self.args.dry_run || self.args.yes || !io::stdin().is_terminal() {
@@ -117,7 +117,7 @@ fn print_files(files: &PluginFiles) {
         output::line(
             "Add this to the gateway's config, with the path as the gateway sees it, and restart the gateway:",
         );
-        output::line(format!("  \"plugins\": {}", files.config.plugins));
+        output::unwrapped(format!("  \"plugins\": {}", files.config.plugins));
         output::line("Keep the folder for as long as the config names it: 2026.8 does not start without it.");
     }
     output::line(format!("If the config has a plugins.allow list, add \"{ID}\" to it. If it has none, add none."));

@@ -1,7 +1,7 @@
 //! `restore`: undoes the latest archiving, deletion or reset of a key, or resumes an earlier conversation.
 
 use super::{App, output};
-use crate::base::{Error, Result};
+use crate::base::Result;
 use crate::journal::Outcome;
 use crate::ops::restore::{Request, restore};
 use crate::policy::step::Restoring;
@@ -28,7 +28,7 @@ pub fn run(app: &App, args: &Args) -> Result<Outcome> {
     let request =
         Request { key: args.key.clone(), conversation: args.conversation.clone(), restoring, dry_run: args.dry_run };
     let restore = restore(&app.runner, &request)?;
-    restore.missing.iter().for_each(|problem| output::warn(Error::failed(problem)));
+    restore.missing.iter().for_each(output::warn);
     if app.json {
         output::json(&restore)?;
     } else {

@@ -1,9 +1,11 @@
 //! `archive` and `delete`: take named sessions out of the way now.
 
+use super::flags::Limit;
 use super::{App, output};
 use crate::base::Result;
+use crate::base::text::count;
 use crate::journal::Outcome;
-use crate::ops::retire::{Disposal, Request, retire};
+use crate::ops::retire::{Disposal, Request, Retired, retire};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -13,31 +15,37 @@ pub struct Args {
     /// Say what would be done, and change nothing
     #[arg(long)]
     dry_run: bool,
+    /// List this many sessions, or all. Those that are refused are always listed
+    #[arg(long, value_name = "N|all", default_value = "20", value_parser = Limit::parse)]
+    limit: Limit,
 }
 
 pub fn run(app: &App, disposal: Disposal, args: &Args) -> Result<Outcome> {
     let retired = retire(&app.runner, &Request { disposal, keys: args.keys.clone(), dry_run: args.dry_run })?;
-    let (done, left): (Vec<_>, Vec<_>) = retired.sessions.iter().partition(|session| session.done);
     if app.json {
         output::json(&retired)?;
     } else {
-        let is = if args.dry_run { "would be" } else { "is" };
-        done.iter().for_each(|session| output::line(format!("{} {is} {disposal}d.", session.key)));
-        if !done.is_empty() && !args.dry_run {
-            output::line("`sessionwarden restore KEY` brings a session back.");
-        }
-        for session in &left {
-            let reason = session.reason.as_deref().unwrap_or_default();
-            output::warn(format!("{} cannot be {disposal}d: {reason}", session.key));
-        }
+        print(&retired, disposal, args.limit);
     }
-    Ok(if left.is_empty() {
-        Outcome::Done
-    } else if !done.is_empty() {
-        Outcome::Partial
-    } else if left.iter().all(|session| session.may_pass) {
-        Outcome::Waiting
-    } else {
-        Outcome::Failed
-    })
+    Ok(retired.outcome())
+}
+
+fn print(retired: &Retired, disposal: Disposal, limit: Limit) {
+    let (done, left): (Vec<_>, Vec<_>) = retired.sessions.iter().partition(|session| session.done);
+    if retired.dry_run {
+        let sessions = count(done.len(), "session");
+        output::heading(format!("Dry run: nothing was changed. A real run would {disposal} {sessions}."));
+    }
+    let is = if retired.dry_run { "would be" } else { "is" };
+    for session in &done[..limit.of(done.len())] {
+        output::line(format!("{} {is} {disposal}d.", session.key));
+    }
+    output::cut_short(limit, done.len(), "session");
+    if !done.is_empty() && !retired.dry_run {
+        output::line("`sessionwarden restore KEY` brings a session back.");
+    }
+    for session in &left {
+        let reason = session.reason.as_deref().unwrap_or_default();
+        output::warn(format!("{} cannot be {disposal}d: {reason}", session.key));
+    }
 }

@@ -2,8 +2,8 @@
 
 use serde::Serialize;
 
-use super::sessions::Limit;
-use super::{App, logging, monitoring, output};
+use super::flags::Limit;
+use super::{App, logging, monitoring, output, plan};
 use crate::base::Result;
 use crate::config::jobs::JobName;
 use crate::journal::Outcome;
@@ -17,7 +17,7 @@ pub struct Args {
     #[arg(long)]
     pub run_once: bool,
     /// Only this job, even if it is disabled
-    #[arg(long = "job", value_name = "NAME", requires = "run_once", value_delimiter = ',', value_parser = super::words::one_of::<JobName>())]
+    #[arg(long = "job", value_name = "NAME", requires = "run_once", value_delimiter = ',', value_parser = super::flags::one_of::<JobName>())]
     jobs: Vec<JobName>,
     /// Print the plan and change nothing
     #[arg(long)]
@@ -47,7 +47,7 @@ pub fn run(mut app: App, args: &Args, monitoring: &monitoring::Args) -> Result<O
 
 fn run_and_print(app: &App, args: &Args) -> Result<Outcome> {
     let results = worker::run_once(&app.runner, &args.jobs, args.dry_run)?;
-    let outcome = results.iter().map(|result| result.outcome).max().unwrap_or(Outcome::Done);
+    let outcome = JobResult::worst(&results);
     if app.json {
         output::json(&Printed { dry_run: args.dry_run, outcome, jobs: &results })?;
     } else if logging::is_json() && !args.dry_run {
@@ -79,6 +79,6 @@ pub fn print(results: &[JobResult], limit: Limit) {
         ["JOB", "OUTCOME", "RESULT"],
         busy.iter().map(|result| row(result.job.to_string(), result)).chain(rest),
     );
-    output::plan(&results.iter().flat_map(|result| &result.report.planned).collect::<Vec<_>>(), limit);
+    plan::print(&results.iter().flat_map(|result| &result.report.planned).collect::<Vec<_>>(), limit);
     results.iter().for_each(|result| output::remarks(result.job.word(), &result.report));
 }

@@ -2,8 +2,9 @@
 
 use std::ops::ControlFlow;
 
-use super::sessions::{FilterArgs, Limit};
+use super::flags::{FilterArgs, Limit};
 use super::{App, output};
+use crate::base::text::one_line;
 use crate::base::{Error, Result};
 use crate::journal::Outcome;
 use crate::model::time::{self, DAY, Zone};
@@ -90,14 +91,13 @@ fn last_instant(text: &str, zone: &Zone, now: Timestamp) -> Result<Timestamp> {
 /// `heading` is the last one that was printed.
 fn print(found: &Match, zone: &Zone, heading: &mut String) {
     let whose = found.key.as_ref().map_or_else(|| format!("no key, agent {}", found.agent_id), ToString::to_string);
-    let next = format!("== {whose}: {} ({})", found.state, found.conversation);
+    let next = format!("== {whose}: {} ({})", found.state_in_words, found.conversation);
     if next != *heading {
-        output::line(&next);
+        output::heading(&next);
         *heading = next;
     }
     let at = found.at.map_or_else(String::new, |at| zone.show(at));
     let sender = found.sender.as_ref().map_or_else(String::new, |sender| format!(" ({sender})"));
     let rewound = if found.rewound { "[rewound] " } else { "" };
-    let words: Vec<_> = found.excerpt.split_whitespace().collect();
-    output::line(format!("{at} {rewound}{}{sender}: {}", found.role, words.join(" ")));
+    output::item(&format!("{at} "), format!("{rewound}{}{sender}: {}", found.role, one_line(&found.excerpt)));
 }

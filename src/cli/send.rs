@@ -1,24 +1,18 @@
 //! `send`: puts one message in the spool, and may wait for its reply.
 
 use std::io::Read;
-use std::sync::Arc;
-use std::time::Duration;
 
 use serde::Serialize;
 
 use super::{App, output};
-use crate::apply::lock;
 use crate::base::{Context, Error, Result};
-use crate::config::jobs::JobName;
 use crate::journal::Outcome;
 use crate::model::Span;
 use crate::model::time::SECOND;
 use crate::model::units::parse_duration;
-use crate::ops::send::{Peer, Queued, Request, Sender, Standing, send, send_for_reply, standing};
+use crate::ops::send::{Peer, Queued, Request, Sender, send, send_for_reply};
 use crate::spool::MAX_MESSAGE_BYTES;
 use crate::worker;
-
-const LOOK_EVERY: Duration = Duration::from_millis(200);
 
 /// Put a message in the spool
 #[derive(clap::Args)]
@@ -110,7 +104,7 @@ pub fn run(app: &App, args: &Args) -> Result<Outcome> {
         text,
     };
     if args.wait {
-        return wait_for_reply(app, &request, args.timeout);
+        return print_reply(app, &request, args.timeout);
     }
     let queued = send(&app.runner, &request)?;
     if app.json {
@@ -122,38 +116,14 @@ pub fn run(app: &App, args: &Args) -> Result<Outcome> {
     Ok(Outcome::Done)
 }
 
-/// With no daemon, it delivers the spool itself.
-fn wait_for_reply(app: &App, request: &Request, timeout: Span) -> Result<Outcome> {
-    let (runner, awaited) = (&app.runner, send_for_reply(&app.runner, request)?);
+fn print_reply(app: &App, request: &Request, timeout: Span) -> Result<Outcome> {
+    let awaited = send_for_reply(&app.runner, request)?;
     app.finish_transactions_on_signal()?;
-    let control = Arc::clone(&runner.control);
-    std::thread::spawn(move || {
-        control.sleep(timeout.to_duration());
-        control.stop();
-    });
-    let reply = loop {
-        let mut obstacle = None;
-        if !lock::is_daemon_running(&runner.options.paths) {
-            for result in worker::run_once(runner, &[JobName::SpoolIngest], false)? {
-                obstacle = result.report.problems.first().cloned();
-            }
-        }
-        match (standing(runner, &awaited)?, obstacle) {
-            (Standing::Answered(reply), _) => break reply,
-            (Standing::Unanswered(reason), _) => return Err(Error::failed(format!("no reply: {reason}"))),
-            (Standing::Waiting, Some(fault)) => {
-                return Err(Error::failed(format!("no reply: {fault}; the message stays in the spool")));
-            }
-            (Standing::Waiting, None) if runner.control.is_stopping() => {
-                return Err(Error::try_later("no reply yet; the message stays in the spool, and will be answered"));
-            }
-            (Standing::Waiting, None) => runner.control.sleep(LOOK_EVERY),
-        }
-    };
+    let reply = worker::wait_for_reply(&app.runner, &awaited, timeout)?;
     if app.json {
         output::json(&Replied { queued: &awaited.queued, reply: reply.as_deref() })?;
     } else if let Some(reply) = reply {
-        reply.lines().for_each(output::line);
+        reply.lines().for_each(output::unwrapped);
     } else {
         output::warn("It was delivered, and there is no reply to print.");
     }

@@ -1,10 +1,10 @@
 //! `sessions`: the list, with the flags of the gateway's own command.
 
+use super::flags::{FilterArgs, Limit};
 use super::{App, output};
 use crate::base::Result;
 use crate::journal::Outcome;
-use crate::model::key::Kind;
-use crate::model::units::show_size;
+use crate::model::units::{show_relative, show_size};
 use crate::model::{Timestamp, Worded};
 use crate::ops::Filter;
 use crate::ops::sessions::{Order, Request, SessionRow, sessions};
@@ -31,43 +31,6 @@ pub struct Args {
     all_agents: bool,
 }
 
-/// Each may be repeated, for sessions that match any of its values.
-#[derive(clap::Args)]
-pub struct FilterArgs {
-    /// Only sessions of this kind, such as direct, group, thread, cron or hook
-    #[arg(long, value_delimiter = ',', value_parser = |word: &str| Kind::from_word(&word.replace('-', "")))]
-    kind: Vec<Kind>,
-    /// Only sessions on this channel, such as telegram
-    #[arg(long, value_delimiter = ',', value_parser = not_blank)]
-    channel: Vec<String>,
-    /// Only keys that match, with or without agent:<id>:. * stands for any text
-    #[arg(long, value_name = "PATTERN", value_parser = not_blank)]
-    key: Vec<String>,
-}
-
-fn not_blank(text: &str) -> Result<String, &'static str> {
-    crate::model::ids::non_blank(text).map(str::to_owned).ok_or("it is blank; name something, or leave the flag out")
-}
-
-impl FilterArgs {
-    pub fn filter(&self) -> Filter {
-        Filter { kinds: self.kind.clone(), channels: self.channel.clone(), keys: self.key.clone() }
-    }
-}
-
-#[derive(Clone, Copy)]
-pub struct Limit(pub Option<usize>);
-
-impl Limit {
-    pub fn parse(text: &str) -> Result<Self, &'static str> {
-        match text.parse() {
-            Ok(count @ 1..) => Ok(Self(Some(count))),
-            _ if text.eq_ignore_ascii_case("all") => Ok(Self(None)),
-            _ => Err("give a number from 1, or all"),
-        }
-    }
-}
-
 pub fn run(app: &App, args: &Args) -> Result<Outcome> {
     let request = Request {
         filter: args.filter.filter(),
@@ -85,7 +48,10 @@ pub fn run(app: &App, args: &Args) -> Result<Outcome> {
         output::line(format!("No {matching}sessions in {}.", list.state_dir));
     } else {
         let rows = list.sessions.iter().map(|row| cells(row, list.now));
-        output::table(["SESSION", "KIND", "ACTIVE", "STATE", "TOKENS", "CONTEXT", "SIZE", "COST", "LABEL"], rows);
+        let header = ["SESSION", "KIND", "ACTIVE", "STATE", "TOKENS", "CONTEXT", "SIZE", "COST", "LABEL"];
+        let sorted_by = args.sort.word().to_uppercase();
+        let wanted = [&*sorted_by, "ACTIVE", "STATE", "TOKENS", "CONTEXT", "SIZE", "LABEL", "COST", "KIND"];
+        output::compact_table(header, rows, &wanted);
         if list.sessions.iter().any(|row| row.stale_tokens.is_some()) {
             output::line("A count with ? is stale: the gateway counts again at the session's next turn.");
         }
@@ -101,7 +67,7 @@ fn cells(row: &SessionRow, now: Timestamp) -> [String; 9] {
     [
         row.key.to_string(),
         row.kind.to_string(),
-        row.last_active_at.map_or_else(String::new, |at| output::relative(at, now)),
+        row.last_active_at.map_or_else(String::new, |at| show_relative(at, now)),
         row.state.to_owned(),
         row.tokens.map(|tokens| tokens.to_string()).or_else(stale).unwrap_or_default(),
         row.context_share.map_or_else(String::new, |share| format!("{:.0}%", share * 100.0)),

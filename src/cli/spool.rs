@@ -6,7 +6,7 @@ use crate::base::text::count;
 use crate::journal::Outcome;
 use crate::model::Span;
 use crate::model::units::show_duration;
-use crate::ops::spool::{self, Listing, SpooledFile};
+use crate::ops::spool::{self, Listing, SpooledFile, without_origin};
 
 /// List, retry or drop the messages that were set aside
 #[derive(clap::Args)]
@@ -70,10 +70,13 @@ fn print_listing(app: &App, listing: &Listing) -> Result<()> {
         let age = show_duration((now - file.written_at).max(Span::ZERO));
         [file.short_name.clone(), state.to_owned(), age, destination(file), reason.to_owned()]
     };
-    let failed = listing
-        .failed
-        .iter()
-        .map(|item| row(&item.file, if item.turn_failed { "failed" } else { "set aside" }, &item.reason));
+    let failed = listing.failed.iter().map(|item| {
+        if item.turn_failed {
+            row(&item.file, "no reply", without_origin(&item.reason))
+        } else {
+            row(&item.file, "set aside", &item.reason)
+        }
+    });
     let rows: Vec<_> = failed.chain(listing.queued.iter().map(|file| row(file, "waiting", ""))).collect();
     if !rows.is_empty() {
         output::table(["NAME", "STATE", "AGE", "SESSION", "BECAUSE"], rows);

@@ -3,14 +3,14 @@
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
-use super::App;
-use super::output::{self, relative};
+use super::{App, output};
 use crate::base::Result;
 use crate::base::text::count;
 use crate::catalog::{FileKind, TranscriptCounts};
+use crate::jobs::Report;
 use crate::journal::Outcome;
-use crate::model::Timestamp;
-use crate::model::units::{show_duration, show_size};
+use crate::model::units::{show_duration, show_relative, show_size};
+use crate::model::{Timestamp, Worded};
 use crate::ops::status::{Job, Rules, Space, Status, besides_conversations, status};
 
 /// Show the gateway, the rules, what fills the stores, the spool and the jobs
@@ -41,18 +41,13 @@ fn print(status: &Status) {
         ("Plugin", format!("{}: {}", status.plugin.state, status.plugin.detail)),
         ("Rules", rules(&status.rules)),
         ("Stores", stores(status)),
-        ("History", transcripts(&status.totals.transcripts)),
+        ("Text", transcripts(&status.totals.transcripts)),
         ("Space", space(&status.totals.space)),
         (
             "Largest",
             joined(status.totals.largest.iter().map(|large| format!("{} ({})", large.key, show_size(large.bytes)))),
         ),
-        (
-            "Overdue",
-            joined(
-                status.totals.overdue_but_protected.iter().map(|(by, number)| format!("{number} protected as {by}")),
-            ),
-        ),
+        ("Overdue", overdue(status)),
         ("Health", status.totals.health.summary().unwrap_or_else(|| "no findings".into())),
         ("Spool", spool(status, now)),
         ("Daemon", if status.daemon_running { "running" } else { "not running" }.to_owned()),
@@ -68,7 +63,7 @@ fn print(status: &Status) {
         output::table(["KIND", "ACTIVE", "ARCHIVED", "DUE", "OVERDUE", "TEXT"], rows);
     }
     output::line("");
-    output::table(["JOB", "NEXT", "LAST", "RESULT"], status.jobs.iter().map(|job| job_row(job, now)));
+    print_jobs(&status.jobs, now);
     if !status.attention.is_empty() {
         output::line("");
     }
@@ -101,7 +96,7 @@ fn rules(rules: &Rules) -> String {
         limits.max_disk_bytes.map(|bytes| format!("; maxDiskBytes destroys text above {}", show_size(bytes))),
     ];
     format!(
-        "{}, because {}; {}, pruneAfter {}, maxEntries {}, {}{}; times in {}",
+        "those of OpenClaw {}, because {}; maintenance mode {}, pruneAfter {}, maxEntries {}, {}{}; times in {}",
         rules.set,
         rules.reason,
         limits.mode,
@@ -158,7 +153,7 @@ fn files_of(kind: FileKind, space: &Space) -> String {
             return format!("in databases with {live} live{besides} and {free} of free pages{note}");
         }
         FileKind::Archives => return format!("in {}", count(space.archives, "archive")),
-        FileKind::Wal => "WAL",
+        FileKind::Wal => "in the WAL",
         FileKind::Index => "in sessions.json",
         FileKind::Transcripts => "in transcript files",
         FileKind::ColdStorage => "in cold storage",
@@ -167,28 +162,68 @@ fn files_of(kind: FileKind, space: &Space) -> String {
         FileKind::Backups => "in backups",
         FileKind::SkillPrompts => "in skill prompts",
         FileKind::Originals => "in imported originals",
-        FileKind::Journal => "journal",
+        FileKind::Journal => "in the journal",
         FileKind::Other => "in other files",
     };
     words.to_owned()
 }
 
+fn overdue(status: &Status) -> String {
+    let by_protection = &status.totals.overdue_but_protected;
+    let sessions: usize = by_protection.values().sum();
+    if sessions == 0 {
+        return "none".into();
+    }
+    let parts = by_protection.iter().map(|(by, number)| format!("{number} {}", by.word().replace('-', " ")));
+    format!(
+        "{} kept past the usual limits ({}); `sessionwarden explain` says why",
+        count(sessions, "session"),
+        joined(parts)
+    )
+}
+
 fn spool(status: &Status, now: Timestamp) -> String {
-    let oldest = status.spool.oldest_at.map_or_else(String::new, |at| format!(" (oldest: {})", relative(at, now)));
+    let oldest = status.spool.oldest_at.map_or_else(String::new, |at| format!(" (oldest: {})", show_relative(at, now)));
     format!("{} waiting{oldest}, {} set aside", count(status.spool.waiting, "file"), status.spool.set_aside)
+}
+
+/// A job has a row if it did something, is at work or is disabled. The others are only named.
+fn print_jobs(jobs: &[Job], now: Timestamp) {
+    let (mut rows, mut idle, mut never_ran) = (Vec::new(), Vec::new(), Vec::new());
+    for job in jobs {
+        match &job.last_run {
+            _ if job.running || !job.enabled => rows.push(job_row(job, now)),
+            None => never_ran.push(job.name.to_string()),
+            Some(run) if run.summary == Report::NOTHING_TO_DO => idle.push(job.name.to_string()),
+            Some(_) => rows.push(job_row(job, now)),
+        }
+    }
+    if !rows.is_empty() {
+        output::table(["JOB", "NEXT", "LAST", "RESULT"], rows);
+    }
+    for (title, names) in [("Nothing to do at their last run", idle), ("Not run yet", never_ran)] {
+        if names.len() == jobs.len() {
+            output::line(format!("{title}: all {} jobs.", jobs.len()));
+        } else if !names.is_empty() {
+            output::line(format!("{title}: {}.", joined(names)));
+        }
+    }
 }
 
 fn job_row(job: &Job, now: Timestamp) -> [String; 4] {
     let next = match job.next_run_at {
         _ if job.running => "running".to_owned(),
         _ if !job.enabled => "disabled".to_owned(),
-        Some(at) => relative(at, now),
+        Some(at) => show_relative(at, now),
         None => "-".to_owned(),
     };
     match &job.last_run {
-        Some(run) => {
-            [job.name.to_string(), next, relative(run.started_at, now), format!("{}: {}", run.outcome, run.summary)]
-        }
+        Some(run) => [
+            job.name.to_string(),
+            next,
+            show_relative(run.started_at, now),
+            format!("{}: {}", run.outcome, run.summary),
+        ],
         None => [job.name.to_string(), next, "never".to_owned(), String::new()],
     }
 }

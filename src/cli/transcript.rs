@@ -12,7 +12,7 @@ use crate::model::time::{self, Zone};
 use crate::ops::transcript::{Request, Sink, transcript};
 use crate::policy::turn::who_wrote;
 
-/// Print a session's conversations, oldest first: archived, earlier and current
+/// Print a session's conversations, oldest first: deleted, earlier and current
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  sessionwarden transcript telegram:direct:42 | less")]
 pub struct Args {
@@ -89,7 +89,7 @@ impl Sink for AsText {
     fn conversation(&mut self, mut conversation: Conversation) -> Result<()> {
         let transcript = conversation.transcript();
         let cold = if transcript.location == Location::ColdStorage { ", in cold storage" } else { "" };
-        output::line(format!("== {}: {} ({}){cold}", self.key, conversation.state, conversation.id));
+        output::heading(format!("== {}: {} ({}){cold}", self.key, conversation.state_in_words(), conversation.id));
         conversation.each_event(|event| {
             if !output::is_closed() {
                 print_event(&event, &self.zone);
@@ -110,9 +110,9 @@ fn print_event(stored: &ConversationEvent, zone: &Zone) {
     };
     let at = event.timestamp().and_then(|text| time::parse(&text, zone));
     let rewound = if stored.is_rewound { "[rewound] " } else { "" };
-    output::line(format!("{} {rewound}{who}:", at.map_or_else(String::new, |at| zone.show(at))));
+    output::unwrapped(format!("{} {rewound}{who}:", at.map_or_else(String::new, |at| zone.show(at))));
     // Indented, so that no text can pass for the line that names a sender.
-    text.lines().for_each(|line| output::line(format!("    {}", line.replace('\t', "    "))));
+    text.lines().for_each(|line| output::unwrapped(format!("    {}", line.replace('\t', "    "))));
 }
 
 fn speaker(message: &Message) -> String {

@@ -51,6 +51,11 @@ impl HistoryRow {
         let cause = if cause.is_empty() { None } else { Some(cause) };
         Self { at, job, agent_id, key, action: change_kind, cause, reason, session_id }
     }
+
+    /// Its session has the spooled message, but no reply was made or sent.
+    pub fn is_failed_turn(&self) -> bool {
+        self.action == ChangeKind::SetAside && self.cause.as_deref() == Some("failed")
+    }
 }
 
 pub fn history(runner: &Runner, request: &Request) -> Result<History> {

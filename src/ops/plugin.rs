@@ -6,7 +6,7 @@ use serde::Serialize;
 use serde_json::{Value, json};
 
 use super::Runner;
-use crate::apply::installer::{Ending, Installer};
+use crate::apply::installer::{Conclusion, Installer};
 pub use crate::apply::installer::{InstallMode, Operator};
 use crate::base::Result;
 use crate::config::expand;
@@ -59,11 +59,11 @@ pub fn remove(runner: &Runner, request: &Request) -> Result<PluginChange> {
     change(runner, request, |installer| installer.remove())
 }
 
-fn change(runner: &Runner, request: &Request, work: fn(&Installer) -> Result<Ending>) -> Result<PluginChange> {
+fn change(runner: &Runner, request: &Request, work: fn(&Installer) -> Result<Conclusion>) -> Result<PluginChange> {
     let directory = runner.own_directory()?;
-    let ending = work(&Installer {
+    let conclusion = work(&Installer {
         directory: &directory,
-        reload: &|| runner.directory(),
+        overrides: runner.options.overrides,
         program: request.openclaw,
         mode: request.mode,
         operator: request.operator,
@@ -72,10 +72,10 @@ fn change(runner: &Runner, request: &Request, work: fn(&Installer) -> Result<End
         version: plugin::version().to_string(),
         folder: plugin::folder(&directory.paths).to_string_lossy().into_owned(),
         dry_run: request.mode == InstallMode::Preview,
-        changes: ending.changes,
-        state: ending.loaded.as_ref().map_or("unknown", Plugin::state),
-        detail: ending.message,
-        outcome: ending.outcome,
+        changes: conclusion.changes,
+        state: conclusion.loaded.as_ref().map_or("unknown", Plugin::state),
+        detail: conclusion.message,
+        outcome: conclusion.outcome,
     })
 }
 

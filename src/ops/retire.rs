@@ -7,6 +7,7 @@ use super::{Located, Runner, locate, no_such_session};
 use crate::apply::{Applied, Env};
 use crate::base::{Error, ErrorKind, Result};
 use crate::config::StorePaths;
+use crate::journal::Outcome;
 use crate::model::{AgentId, SessionKey};
 use crate::policy::Session;
 use crate::policy::plan::Retirement;
@@ -37,7 +38,21 @@ pub struct RetiredSession {
     pub reason: Option<String>,
     /// The same command may succeed later.
     #[serde(skip)]
-    pub may_pass: bool,
+    may_pass: bool,
+}
+
+impl Retired {
+    pub fn outcome(&self) -> Outcome {
+        if self.sessions.iter().all(|session| session.done) {
+            Outcome::Done
+        } else if self.sessions.iter().any(|session| session.done) {
+            Outcome::Partial
+        } else if self.sessions.iter().all(|session| session.may_pass) {
+            Outcome::Waiting
+        } else {
+            Outcome::Failed
+        }
+    }
 }
 
 /// The sessions of one store, and which of them were named.

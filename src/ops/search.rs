@@ -36,6 +36,8 @@ pub struct Match {
     pub session_id: SessionId,
     pub conversation: ConversationId,
     pub state: State,
+    #[serde(skip)]
+    pub state_in_words: &'static str,
     pub location: &'static str,
     pub at: Option<Timestamp>,
     pub role: &'static str,
@@ -119,6 +121,7 @@ impl<F: FnMut(Match) -> ControlFlow<()>> Search<'_, F> {
 
     fn in_conversation(&mut self, agent: &AgentId, mut conversation: Conversation) -> Result<()> {
         let (transcript, id, state) = (conversation.transcript().clone(), conversation.id.clone(), conversation.state);
+        let state_in_words = conversation.state_in_words();
         let Request { since, until, .. } = *self.request;
         conversation.each_event(|stored| {
             if self.has_ended || !self.needle.may_be_in(stored.json.as_bytes()) {
@@ -134,6 +137,7 @@ impl<F: FnMut(Match) -> ControlFlow<()>> Search<'_, F> {
                     session_id: transcript.session_id.clone(),
                     conversation: id.clone(),
                     state,
+                    state_in_words,
                     location: transcript.location.word(),
                     at,
                     role: hit.role,

@@ -5,6 +5,7 @@ use std::path::PathBuf;
 use serde::Serialize;
 
 use super::Runner;
+use super::spool::without_origin;
 use crate::apply::{lock, said_since};
 use crate::base::{Clock, Error, Result};
 use crate::gateway::Router;
@@ -128,7 +129,7 @@ pub fn standing(runner: &Runner, awaited: &Awaited) -> Result<Standing> {
         let stem = queued.file.file_stem().unwrap_or_default().to_string_lossy();
         let set_aside = Queue::at(&env.directory.paths).list_set_aside()?;
         if let Some(copy) = set_aside.iter().find(|copy| copy.name.starts_with(&*stem)) {
-            let reason = copy.reason.split_once(": ").map_or(&*copy.reason, |(_origin, reason)| reason);
+            let reason = without_origin(&copy.reason);
             let name = short_name(&copy.name);
             return Ok(Standing::Unanswered(format!("{reason}; `sessionwarden spool retry {name}` tries it again")));
         } else if !has_receipt {

@@ -98,6 +98,11 @@ fn describe(path: &Path, directory: &StateDir, router: &mut Router, now: Timesta
     Ok(SpooledFile { short_name: short_name(&name), name, messages: content.messages, session_key, written_at })
 }
 
+/// The reason of one message that was set aside, less the `FILE:LINE: ` with which it starts.
+pub(crate) fn without_origin(reason: &str) -> &str {
+    reason.split_once(": ").map_or(reason, |(_origin, reason)| reason)
+}
+
 /// Puts files back in the queue.
 pub fn retry(runner: &Runner, choice: &Choice) -> Result<Retried> {
     Ok(Retried { retried: handle(runner, choice, ChangeKind::Retry, "retried", Queue::retry)? })

@@ -8,11 +8,13 @@ mod job;
 mod messages;
 pub mod metrics;
 mod once;
+mod reply;
 mod scheduler;
 mod wakeups;
 
 pub use daemon::run_daemon;
 pub use once::{JobResult, run_once};
+pub use reply::wait_for_reply;
 pub use scheduler::stop_on_signal;
 
 use crate::base::{Error, Result};

@@ -20,6 +20,13 @@ pub struct JobResult {
     pub report: Report,
 }
 
+impl JobResult {
+    /// The outcome of a whole pass.
+    pub fn worst(results: &[Self]) -> Outcome {
+        results.iter().map(|result| result.outcome).max().unwrap_or(Outcome::Done)
+    }
+}
+
 /// The enabled jobs, or those in `only`.
 pub fn run_once(runner: &Runner, only: &[JobName], dry_run: bool) -> Result<Vec<JobResult>> {
     let all = runner.load_jobs()?;

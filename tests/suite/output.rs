@@ -1,10 +1,12 @@
 //! What the commands print.
 
 use std::io::Read;
+use std::os::unix::fs::PermissionsExt;
 use std::process::{Command, Stdio};
 
 use serde_json::json;
 
+use crate::fake_gateway::FakeGateway;
 use crate::sandbox::*;
 
 /// What a command prints to a terminal of this width.
@@ -14,14 +16,15 @@ fn on_terminal(command: &mut Command, columns: u16) -> String {
     // Unlike the originals, the copies are closed in the children of other tests, which would hold the end back.
     let (master, slave) = (terminal.master.try_clone().unwrap(), terminal.slave.try_clone().unwrap());
     drop(terminal);
-    let mut child = command.stdout(slave).stderr(Stdio::null()).spawn().unwrap();
-    command.stdout(Stdio::null());
+    let mut child = command.stderr(slave.try_clone().unwrap()).stdout(slave).spawn().unwrap();
+    command.stdout(Stdio::null()).stderr(Stdio::null());
     let mut printed = Vec::new();
     // Linux reports the end of a terminal's output as an error.
     let _ = std::fs::File::from(master).read_to_end(&mut printed);
     child.wait().unwrap();
     assert!(!printed.is_empty());
-    String::from_utf8(printed).unwrap()
+    let printed = String::from_utf8(printed).unwrap();
+    printed.lines().filter(|line| !line.contains("SESSIONWARDEN_TEST_CLOCK")).collect::<Vec<_>>().join("\n")
 }
 
 #[test]
@@ -41,6 +44,101 @@ fn keys_stay_whole_on_a_terminal_and_a_pipe_is_never_wrapped() {
     let narrow = on_terminal(&mut sandbox.command("history"), 80);
     assert!(narrow.lines().count() <= 7 && narrow.lines().all(|line| line.len() <= 80), "{narrow}");
     assert_eq!(Ran::of(sandbox.command("history").env("COLUMNS", "40")).out.lines().count(), 2);
+}
+
+#[test]
+fn sentences_wrap_at_spaces_on_a_terminal_and_commands_stay_whole() {
+    let sandbox = Sandbox::new(json!({}));
+    sandbox.seed([(dm_key("1"), json!({}))]);
+    for args in ["explain", "move telegram:direct:1 direct:somebody-else --dry-run", "explain nobody"] {
+        let printed = on_terminal(&mut sandbox.command(args), 50);
+        assert!(printed.lines().all(|line| line.len() <= 50), "{printed}");
+        let piped = sandbox.run(args);
+        let unwrapped = if piped.out.is_empty() { piped.err.lines().last().unwrap() } else { &piped.out };
+        assert!(printed.split_whitespace().eq(unwrapped.split_whitespace()), "{printed}");
+        assert!(printed.lines().count() > unwrapped.lines().count(), "{printed}");
+    }
+    for columns in 40..60 {
+        let printed = on_terminal(&mut sandbox.command("explain nobody"), columns);
+        assert!(printed.contains("`sessionwarden sessions --all-agents`"), "{printed}");
+    }
+}
+
+#[test]
+fn sessions_takes_one_line_a_row_and_keeps_the_column_that_it_is_sorted_by() {
+    let sandbox = Sandbox::new(json!({}));
+    let entry = json!({"totalTokens": 120_000, "totalTokensFresh": true, "contextTokens": 200_000,
+        "estimatedCostUsd": 0.5, "label": "The people upstairs"});
+    sandbox.seed(["telegram:group:-1001234567890", "main"].map(|key| (key, entry.clone())));
+    let printed = on_terminal(&mut sandbox.command("sessions"), 80);
+    let lines: Vec<_> = printed.lines().collect();
+    assert!(lines.len() == 4 && lines[1].contains("60%") && lines[3].starts_with("No room for KIND,"), "{printed}");
+    assert!(
+        !printed.contains("$0.5") && on_terminal(&mut sandbox.command("sessions --sort cost"), 80).contains("$0.5")
+    );
+    sandbox.ok("sessions").says("$0.5").says("The people upstairs");
+
+    let long = "agent:main:cron:c0457ef5-c9c6-4055-aa87-e2ab14a407ae:run:c0457ef5-c9c6-4055";
+    sandbox.seed([(long.trim_start_matches("agent:main:"), entry)]);
+    let printed = on_terminal(&mut sandbox.command("sessions"), 80);
+    assert!(printed.lines().count() == 6 && printed.lines().any(|line| line == long), "{printed}");
+}
+
+#[test]
+fn text_has_the_glossarys_words_and_json_its_own() {
+    let sandbox = Sandbox::new(json!({}));
+    sandbox.seed(["hook:a", "direct:1"].map(|key| (key, json!({"age": 40 * DAY}))));
+    sandbox.spool_file("torn.jsonl", "{torn}\n");
+    let plan = sandbox.run("--run-once --dry-run").says("1 set aside").says("\nset aside  ");
+    plan.says("\ndelete     agent:main:hook:a").says("\narchive    agent:main:direct:1");
+    assert_eq!(sandbox.json("cleanup --dry-run")["actions"]["agent:main:hook:a"], "prune-stale");
+    sandbox.run("--run-once").exits(3);
+    sandbox.ok("transcript hook:a").says("agent:main:hook:a: deleted (");
+    sandbox.ok("search says --key hook:a").says("agent:main:hook:a: deleted (");
+    assert_eq!(sandbox.json("search says --key hook:a")["matches"][0]["state"], "archive");
+    sandbox.ok("erase hook:a --yes");
+    sandbox.ok("history").says("spool-ingest  set aside").says("erase         erase");
+}
+
+#[test]
+fn status_gives_a_row_only_to_the_jobs_that_did_something() {
+    let sandbox = Sandbox::new(json!({}));
+    sandbox.seed([("irc:group:g", json!({"age": 40 * DAY}))]);
+    let fresh =
+        sandbox.ok("status").says("Not run yet: all 9 jobs.").says("1 session kept past the usual limits (1 group)");
+    assert!(!fresh.out.contains("JOB"), "{}", fresh.out);
+    sandbox.ok("--run-once --job retention,holds,probe-prune");
+    let status =
+        sandbox.ok("status").says("\nretention  ").says("Nothing to do at their last run: holds, probe-prune.");
+    status.says("Not run yet: legacy-import, spool-ingest,");
+}
+
+#[test]
+fn the_dry_runs_of_named_sessions_have_a_summary_and_a_limit_too() {
+    let sandbox = Sandbox::new(json!({}));
+    let keys: Vec<_> = (0..30).map(|number| format!("hook:{number}")).collect();
+    sandbox.seed(keys.iter().map(|key| (key, json!({}))));
+    let listed = |ran: Ran| ran.out.matches("agent:main:hook:").count();
+    for command in ["archive", "delete", "erase"] {
+        let args = format!("{command} {} --dry-run", keys.join(" "));
+        let ran = sandbox.ok(&args).says("--limit all");
+        let summary = format!("Dry run: nothing was changed. A real run would {command} 30 sessions.\n");
+        assert!(ran.out.starts_with(&summary), "{}", ran.out);
+        assert_eq!([listed(ran), listed(sandbox.ok(&format!("{args} --limit all")))], [20, 30]);
+    }
+    assert_eq!(listed(sandbox.ok(&format!("erase {} --yes", keys.join(" ")))), 30);
+}
+
+#[test]
+fn plugin_install_logs_nothing_of_the_change_that_it_makes_itself() {
+    let sandbox = Sandbox::new(json!({}));
+    sandbox.seed([("main", json!({}))]);
+    let _gateway = FakeGateway::with_sessions(&sandbox);
+    let script = "#!/bin/sh\n[ $1 = --version ] && echo 2026.9.6 || echo '// edited' >> \"$OPENCLAW_CONFIG_PATH\"\n";
+    let program = sandbox.write("openclaw", script);
+    std::fs::set_permissions(&program, PermissionsExt::from_mode(0o700)).unwrap();
+    let ran = sandbox.ok(&format!("plugin install --openclaw {}", program.display())).says("passed its self-test");
+    assert!(!ran.err.contains("INFO"), "{}", ran.err);
 }
 
 #[test]

@@ -4,7 +4,7 @@ use std::time::{Duration, Instant};
 
 use super::openclaw::Openclaw;
 use super::settings::PluginSettings;
-use super::{Ending, InstallMode, Installer, config_notice};
+use super::{Conclusion, InstallMode, Installer, config_notice};
 use crate::base::{Error, Result};
 use crate::gateway::Link;
 use crate::gateway::plugin;
@@ -17,7 +17,7 @@ const NOT_ON_2026_7: &str = "the plugin is not for OpenClaw 2026.7 or earlier: a
     the gateway to 2026.8 or later first";
 
 impl Installer<'_> {
-    pub fn install(&self) -> Result<Ending> {
+    pub fn install(&self) -> Result<Conclusion> {
         let directory = self.directory;
         if directory.gateway.file_backed {
             return Err(Error::failed(NOT_ON_2026_7));
@@ -43,7 +43,7 @@ impl Installer<'_> {
             } else if changes.is_empty() {
                 let loaded = Link::default().plugin(directory);
                 if !matches!(loaded, Ok(Plugin::Missing | Plugin::Outdated(_))) {
-                    return Ok(ending_for(loaded));
+                    return Ok(conclusion_from(loaded));
                 }
             }
             let effect = match openclaw.series() {
@@ -53,12 +53,12 @@ impl Installer<'_> {
             changes.push(format!("{effect}{condition}."));
         }
         if changes.is_empty() {
-            return Ok(Ending::done("The plugin is installed already."));
+            return Ok(Conclusion::done("The plugin is installed already."));
         }
         self.carry_out(changes, || self.write_and_load(&openclaw, &settings))
     }
 
-    fn write_and_load(&self, openclaw: &Openclaw, settings: &PluginSettings) -> Result<Ending> {
+    fn write_and_load(&self, openclaw: &Openclaw, settings: &PluginSettings) -> Result<Conclusion> {
         let folder = plugin::folder(&self.directory.paths);
         // The files come first: 2026.8 does not start while its config names a folder that is missing.
         plugin::write_in_state(&self.directory.paths, &folder)?;
@@ -68,7 +68,7 @@ impl Installer<'_> {
             openclaw.enable()?;
         }
         if !self.directory.gateway.running {
-            return Ok(Ending::done("Installed. The gateway loads the plugin when it starts."));
+            return Ok(Conclusion::done("Installed. The gateway loads the plugin when it starts."));
         }
         let loaded = match openclaw.series() {
             RuleSet::V8 => {
@@ -83,12 +83,12 @@ impl Installer<'_> {
             // Its installer returns once the gateway has loaded the files anew.
             _ => self.ask_gateway(),
         };
-        Ok(ending_for(loaded))
+        Ok(conclusion_from(loaded))
     }
 
     /// On a new connection, since a link remembers its first answer.
     fn ask_gateway(&self) -> Result<Plugin> {
-        Link::default().plugin(&*(self.reload)()?)
+        Link::default().plugin(&self.reload()?)
     }
 
     /// What the gateway says once it has this version or is back from its restart, or else after a minute.
@@ -112,7 +112,7 @@ impl Installer<'_> {
 }
 
 /// How an install beside a running gateway ended, by what the gateway says.
-fn ending_for(loaded: Result<Plugin>) -> Ending {
+fn conclusion_from(loaded: Result<Plugin>) -> Conclusion {
     const NEW_PROCESS: &str = "Stop the gateway's process and start it again, then check with `sessionwarden status`";
     let (outcome, message) = match &loaded {
         Ok(Plugin::Ready) => (
@@ -136,5 +136,5 @@ fn ending_for(loaded: Result<Plugin>) -> Ending {
             ),
         ),
     };
-    Ending { changes: Vec::new(), outcome, loaded: loaded.ok(), message }
+    Conclusion { changes: Vec::new(), outcome, loaded: loaded.ok(), message }
 }

@@ -6,10 +6,9 @@ mod remove;
 mod settings;
 
 use std::path::Path;
-use std::sync::Arc;
 
 use crate::base::Result;
-use crate::gateway::StateDir;
+use crate::gateway::{Overrides, StateDir};
 use crate::journal::Outcome;
 use crate::policy::live::Plugin;
 
@@ -29,8 +28,7 @@ pub trait Operator {
 
 pub struct Installer<'a> {
     pub directory: &'a StateDir,
-    /// The state directory as it is at a later moment.
-    pub reload: &'a dyn Fn() -> Result<Arc<StateDir>>,
+    pub overrides: Overrides,
     /// The gateway's program, if not the `openclaw` on `PATH`.
     pub program: Option<&'a Path>,
     pub mode: InstallMode,
@@ -38,7 +36,7 @@ pub struct Installer<'a> {
 }
 
 /// How an installation or a removal ended.
-pub struct Ending {
+pub struct Conclusion {
     pub changes: Vec<String>,
     pub outcome: Outcome,
     /// What the running gateway said of the plugin, if it was asked and answered.
@@ -46,21 +44,26 @@ pub struct Ending {
     pub message: String,
 }
 
-impl Ending {
+impl Conclusion {
     fn done(message: &str) -> Self {
         Self { changes: Vec::new(), outcome: Outcome::Done, loaded: None, message: message.to_owned() }
     }
 }
 
 impl Installer<'_> {
+    /// The state directory as it is now.
+    fn reload(&self) -> Result<StateDir> {
+        StateDir::load(&self.directory.paths, self.overrides)
+    }
+
     /// Announces the changes and, unless this is a preview, has `apply` make them.
-    fn carry_out(&self, changes: Vec<String>, apply: impl FnOnce() -> Result<Ending>) -> Result<Ending> {
+    fn carry_out(&self, changes: Vec<String>, apply: impl FnOnce() -> Result<Conclusion>) -> Result<Conclusion> {
         self.operator.announce(&changes)?;
-        let ending = match self.mode {
-            InstallMode::Preview => Ending::done("A dry run: nothing was changed."),
+        let conclusion = match self.mode {
+            InstallMode::Preview => Conclusion::done("A dry run: nothing was changed."),
             InstallMode::Apply => apply()?,
         };
-        Ok(Ending { changes, ..ending })
+        Ok(Conclusion { changes, ..conclusion })
     }
 }
 

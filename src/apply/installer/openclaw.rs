@@ -4,6 +4,7 @@ use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
+use crate::base::text::one_line;
 use crate::base::{Error, Result};
 use crate::config::Paths;
 use crate::gateway::plugin::ID;
@@ -86,12 +87,11 @@ fn run(program: &Path, paths: &Paths, args: &[impl AsRef<OsStr>]) -> Result<Stri
         return Ok(out.into_owned());
     }
     let words: Vec<_> = args.iter().map(|arg| arg.as_ref().to_string_lossy()).collect();
-    let said: Vec<_> = out.split_whitespace().chain(err.split_whitespace()).collect();
     Err(Error::failed(format!(
         "`{} {}` failed ({}): {}",
         program.display(),
         words.join(" "),
         ran.status,
-        said.join(" ")
+        one_line(&format!("{out} {err}"))
     )))
 }

@@ -2,13 +2,13 @@
 
 use super::openclaw::Openclaw;
 use super::settings::PluginSettings;
-use super::{Ending, Installer, config_notice};
+use super::{Conclusion, Installer, config_notice};
 use crate::base::{Error, Result};
 use crate::gateway::plugin;
 use crate::policy::RuleSet;
 
 impl Installer<'_> {
-    pub fn remove(&self) -> Result<Ending> {
+    pub fn remove(&self) -> Result<Conclusion> {
         let directory = self.directory;
         let folder = plugin::folder(&directory.paths);
         let settings = PluginSettings::read(directory)?;
@@ -36,14 +36,14 @@ impl Installer<'_> {
             ));
         }
         if changes.is_empty() {
-            return Ok(Ending::done("There is nothing of `plugin install` to remove."));
+            return Ok(Conclusion::done("There is nothing of `plugin install` to remove."));
         }
         self.carry_out(changes, || {
             if let Some(openclaw) = &openclaw {
                 self.unlink(openclaw)?;
             }
             plugin::delete(&folder)?;
-            Ok(Ending::done("Removed the plugin."))
+            Ok(Conclusion::done("Removed the plugin."))
         })
     }
 
@@ -63,7 +63,7 @@ impl Installer<'_> {
             ))
         };
         openclaw.uninstall().map_err(|error| still_linked(error.to_string()))?;
-        if PluginSettings::read(&*(self.reload)()?)?.is_linked {
+        if PluginSettings::read(&self.reload()?)?.is_linked {
             return Err(still_linked("the gateway's installer left the plugin's folder in the config".into()));
         }
         Ok(())

@@ -4,6 +4,7 @@ use super::Live;
 use super::turns::{CLOCK_SLACK, said_since_sent};
 use super::view::View;
 use crate::apply::{Applied, Env, RoutedMessage};
+use crate::base::text::one_line;
 use crate::base::{Result, crash};
 use crate::config::StorePaths;
 use crate::journal::{ChangeKind, Effects, Record};
@@ -45,7 +46,7 @@ fn record_end(env: Env, agent: &AgentId, routed: &RoutedMessage, end: TurnEnd, p
             let identity = routed.receipt.0;
             let sent_at = env.journal.dispatch(identity)?.and_then(|dispatch| dispatch.first_sent_at);
             let turn = FailedTurn { marker: identity.to_string(), sent_at: sent_at.unwrap_or_default() };
-            return Ok(Applied::Unanswered { turn, reason: reason.chars().take(LONGEST_REASON).collect() });
+            return Ok(Applied::Unanswered { turn, reason: one_line(&reason).chars().take(LONGEST_REASON).collect() });
         }
     };
     let reason = format!("a message from the spool; {remark}");

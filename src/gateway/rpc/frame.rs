@@ -6,6 +6,7 @@ use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
+use crate::base::text::{one_line, printable};
 use crate::base::{Error, Result};
 
 /// The gateway's answer, or its "no". An `Err` around it means that nobody knows what became of the request.
@@ -42,7 +43,7 @@ impl Refusal {
 
 impl Display for Refusal {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{} ({})", self.message.escape_debug(), self.code.escape_debug())
+        write!(f, "{} ({})", printable(&one_line(&self.message)), printable(&self.code))
     }
 }
 
