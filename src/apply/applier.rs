@@ -15,6 +15,10 @@ pub trait Applier {
     /// One short batch, with a result for each of the first steps. Call it again with the rest.
     fn apply(&self, steps: &[Step]) -> Result<Vec<Applied>>;
 
+    fn apply_one(&self, step: Step) -> Result<Applied> {
+        Ok(self.apply(&[step])?.pop().unwrap_or(Applied::Changed))
+    }
+
     /// A result for every message. Once one waits, so do those behind it in its session.
     fn deliver(&self, routed_messages: &[RoutedMessage]) -> Result<Vec<Applied>>;
 
@@ -104,7 +108,7 @@ impl<'a> Env<'a> {
     }
 }
 
-/// Archivings come before deletions, which are slow. Each go in the order of the transcripts' indexes, so that a batch
+/// Archivings come before deletions, which are slow. Both go in the order of the transcripts' indexes, so that a batch
 /// rewrites few of their pages. Other steps keep their order.
 fn place_in_batches<'a>(step: &Step<'a>) -> Option<(bool, Option<&'a SessionId>)> {
     match step.change {

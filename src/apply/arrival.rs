@@ -109,6 +109,10 @@ pub(super) fn docked_to(channel: &str) -> String {
     format!("the sender moved the replies to {channel}")
 }
 
+pub(super) fn dropped_by_reset(notices: usize) -> String {
+    format!("{} dropped by a reset", count(notices, "queued notice"))
+}
+
 fn record(env: Env, key: &SessionKey, logged: Logged) -> Record {
     let record = |change_kind, cause: &str, reason: String| {
         env.record(key, change_kind, cause, reason, logged.session_id.as_ref())
@@ -138,8 +142,6 @@ fn record(env: Env, key: &SessionKey, logged: Logged) -> Record {
             let (oldest, limit) = (count(dropped, "older notice"), notices::MAX_QUEUED);
             record(ChangeKind::Notice, "dropped", format!("{oldest} dropped, as a session keeps its latest {limit}"))
         }
-        Effect::NoticesDroppedByReset(dropped) => {
-            record(ChangeKind::Notice, "dropped", format!("{} dropped by a reset", count(dropped, "queued notice")))
-        }
+        Effect::NoticesDroppedByReset(dropped) => record(ChangeKind::Notice, "dropped", dropped_by_reset(dropped)),
     }
 }

@@ -67,7 +67,7 @@ pub fn obstacle(gateway: &Gateway, store: &StorePaths, schema: Schema) -> Option
     }
 }
 
-pub enum Progress {
+pub enum StepEnd {
     Shrank,
     /// Nothing could be done this time.
     Busy,
@@ -104,17 +104,17 @@ impl Shrink {
     }
 
     /// Leave the store alone for [`PAUSE`] after each.
-    pub fn step(&mut self) -> Result<Progress> {
+    pub fn step(&mut self) -> Result<StepEnd> {
         // After a checkpoint the step writes over the WAL, so the gateway is not left to copy our pages.
         match self.store.checkpoint()? {
             Some(uncopied) if self.has_free_pages && uncopied <= MOST_UNCOPIED_PAGES => self.vacuum(),
-            Some(0) if self.store.empty_wal()? || self.store.wal_bytes() <= ORDINARY_WAL => Ok(Progress::Finished),
+            Some(0) if self.store.empty_wal()? || self.store.wal_bytes() <= ORDINARY_WAL => Ok(StepEnd::Finished),
             Some(0) => Ok(self.busy("another process keeps using the WAL; run this again when the store is less busy")),
             _ => Ok(self.busy(READER_STAYS)),
         }
     }
 
-    fn vacuum(&mut self) -> Result<Progress> {
+    fn vacuum(&mut self) -> Result<StepEnd> {
         let started = Instant::now();
         match self.store.vacuum(self.pages_in_step)? {
             Vacuumed::Busy => return Ok(self.busy(WRITER_STAYS)),
@@ -123,12 +123,12 @@ impl Shrink {
         }
         self.pages_in_step = next_step_size(self.pages_in_step, started.elapsed());
         self.busy_since = None;
-        Ok(Progress::Shrank)
+        Ok(StepEnd::Shrank)
     }
 
-    fn busy(&mut self, why: &'static str) -> Progress {
+    fn busy(&mut self, why: &'static str) -> StepEnd {
         let since = *self.busy_since.get_or_insert_with(Instant::now);
-        if since.elapsed() > PATIENCE { Progress::GaveUp(why) } else { Progress::Busy }
+        if since.elapsed() > PATIENCE { StepEnd::GaveUp(why) } else { StepEnd::Busy }
     }
 }
 

@@ -65,7 +65,7 @@ fn witnesses_of(store: &Reader, record: &Record) -> Result<Vec<Witness>> {
         ChangeKind::Destroy => {
             let mut gone = Vec::new();
             for witness in [true, false].map(|archive| Witness::Destroyed { session_id: session_id.clone(), archive }) {
-                if holds(&witness, store)? {
+                if is_borne_out(&witness, store)? {
                     gone.push(witness);
                 }
             }
@@ -95,7 +95,7 @@ pub fn has_committed(effects: &Effects, store: &Reader) -> Result<bool> {
         }
     }
     for witness in &proofs {
-        if holds(witness, store)? {
+        if is_borne_out(witness, store)? {
             return Ok(true);
         }
     }
@@ -106,7 +106,7 @@ pub fn has_committed(effects: &Effects, store: &Reader) -> Result<bool> {
     let mut is_all_gone =
         proofs.is_empty() && !absences.is_empty() && !archives.iter().any(|name| store.would_have_row(name));
     for witness in absences {
-        is_all_gone &= holds(witness, store)?;
+        is_all_gone &= is_borne_out(witness, store)?;
     }
     for name in &effects.spent_archives {
         is_all_gone &= !store.has_archive_row(name)?;
@@ -114,7 +114,7 @@ pub fn has_committed(effects: &Effects, store: &Reader) -> Result<bool> {
     Ok(is_all_gone)
 }
 
-fn holds(witness: &Witness, store: &Reader) -> Result<bool> {
+fn is_borne_out(witness: &Witness, store: &Reader) -> Result<bool> {
     Ok(match witness {
         Witness::Event { session_id, event_id } => store.has_event(session_id, event_id)?,
         Witness::Generation { session_id, generation } => {

@@ -116,8 +116,14 @@ impl LooseFiles {
     }
 }
 
-/// The files that are or go with a transcript, and the number of entries in the folder.
-pub(super) fn jsonl_files(folder: &Path) -> Result<(Vec<FolderFile>, usize)> {
+pub(super) struct JsonlFiles {
+    /// Those that are or go with a transcript.
+    pub files: Vec<FolderFile>,
+    /// How many entries the folder has.
+    pub scanned: usize,
+}
+
+pub(super) fn jsonl_files(folder: &Path) -> Result<JsonlFiles> {
     let (mut found, mut scanned) = (Vec::new(), 0);
     for entry in files::list(folder)? {
         scanned += 1;
@@ -127,7 +133,7 @@ pub(super) fn jsonl_files(folder: &Path) -> Result<(Vec<FolderFile>, usize)> {
         }
     }
     found.sort_unstable_by(|a, b| a.path.cmp(&b.path));
-    Ok((found, scanned))
+    Ok(JsonlFiles { files: found, scanned })
 }
 
 /// Follows no link. A folder that cannot be listed must not cost the whole account.
@@ -217,7 +223,7 @@ impl Catalog<'_> {
         if self.index_counts() {
             ids.extend(sessions.iter().map(|session| session.facts.session_id.clone()));
         }
-        let (files, scanned) = jsonl_files(&self.store.artifacts)?;
+        let JsonlFiles { files, scanned } = jsonl_files(&self.store.artifacts)?;
         let mut loose = LooseFiles { scanned, ..LooseFiles::default() };
         for file in files {
             let stem = file.stem();

@@ -39,6 +39,11 @@ impl Catalog<'_> {
         self.sessions_with(self.index()?.into_iter().map(|listed| listed.session).collect())
     }
 
+    /// It reads them all, as the facts of one depend on the others.
+    pub fn session(&self, key: &SessionKey) -> Result<Option<Session>> {
+        Ok(self.sessions()?.sessions.into_iter().find(|session| session.key == *key))
+    }
+
     /// For a caller that has read the legacy index.
     pub(super) fn sessions_with(&self, mut indexed: Vec<Session>) -> Result<Listing> {
         let snapshot = self.snapshot()?;

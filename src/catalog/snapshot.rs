@@ -7,7 +7,6 @@ use crate::base::{Context, Error, Result};
 use crate::config::StorePaths;
 use crate::legacy::{self, Findings, Flaw};
 use crate::model::event::{Event, EventKind};
-use crate::model::time::{self, Zone};
 use crate::model::{ConversationId, SessionId, Timestamp};
 use crate::policy::Session;
 use crate::store::{Archive, CopyOf, EventLines, Reader};
@@ -102,7 +101,7 @@ impl Snapshot<'_> {
         let line = line.unwrap_or_default();
         let Some(event) = Event::parse(&line) else { return Header::default() };
         let session_id = if event.kind() == EventKind::Header { event.id().map(SessionId::new) } else { None };
-        let at = event.timestamp().and_then(|text| time::parse(&text, &Zone::utc()));
+        let at = event.at();
         Header { session_id, at, copy_of: CopyOf::in_header(&line) }
     }
 

@@ -267,7 +267,7 @@ impl Catalog<'_> {
         }
         let folders = BTreeSet::from_iter(self.store.index.parent().into_iter().chain([&*self.store.artifacts]));
         for folder in folders {
-            for file in jsonl_files(folder)?.0 {
+            for file in jsonl_files(folder)?.files {
                 if file.kind == FileKind::Transcripts && file.bytes > 0 && !listed_paths.contains(&file.path) {
                     transcripts.push(StoredTranscript {
                         key: None,

@@ -25,5 +25,5 @@ pub fn run(app: &App) -> Result<Outcome> {
             findings => output::line(format!("{}.", count(findings, "finding"))),
         }
     }
-    Ok(if audit.findings.is_empty() { Outcome::Done } else { Outcome::Partial })
+    Ok(audit.outcome())
 }

@@ -31,5 +31,5 @@ pub fn run(app: &App) -> Result<Outcome> {
         counts.add(health.findings.iter().map(|finding| finding.check));
         output::line(counts.summary().map_or_else(|| "No findings.".to_owned(), |summary| format!("{summary}.")));
     }
-    Ok(if health.findings.is_empty() && health.problems.is_empty() { Outcome::Done } else { Outcome::Partial })
+    Ok(health.outcome())
 }

@@ -38,5 +38,5 @@ pub fn run(app: &App, args: &Args) -> Result<Outcome> {
             output::line(format!("A real run would have to wait: {obstacle}"));
         }
     }
-    Ok(if restore.missing.is_empty() { Outcome::Done } else { Outcome::Partial })
+    Ok(restore.outcome())
 }

@@ -8,7 +8,7 @@ use crate::catalog::{Conversation, ConversationEvent, Location};
 use crate::journal::Outcome;
 use crate::model::SessionKey;
 use crate::model::event::{Block, Content, Event, EventKind, Failure, Message};
-use crate::model::time::{self, Zone};
+use crate::model::time::Zone;
 use crate::ops::transcript::{Request, Sink, transcript};
 use crate::policy::turn::who_wrote;
 
@@ -108,7 +108,7 @@ fn print_event(stored: &ConversationEvent, zone: &Zone) {
         (EventKind::Summary, _) => ("summary".to_owned(), event.summary().unwrap_or_default().into_owned()),
         _ => return,
     };
-    let at = event.timestamp().and_then(|text| time::parse(&text, zone));
+    let at = event.at();
     let rewound = if stored.is_rewound { "[rewound] " } else { "" };
     output::unwrapped(format!("{} {rewound}{who}:", at.map_or_else(String::new, |at| zone.show(at))));
     // Indented, so that no text can pass for the line that names a sender.

@@ -1,6 +1,6 @@
 //! What the operator has to do before a SQLite gateway takes over the directory whole.
 
-use super::StateDir;
+use super::{StateDir, shared_database};
 use crate::base::Result;
 use crate::base::sqlite::{self, Sql};
 use crate::config::Paths;
@@ -13,12 +13,11 @@ pub fn adoption_needs_doctor(paths: &Paths) -> bool {
         sqlite::user_version(&db).is_ok_and(|version| version > 1)
             && db.any("SELECT 1 FROM schema_meta WHERE meta_key = 'startup-migrations'", []).unwrap_or(false)
     };
-    paths.shared_database().exists()
-        && sqlite::open_for_reading(&paths.shared_database(), sqlite::Locking::Never).is_ok_and(has_migrated)
+    shared_database::open(&paths.shared_database()).is_ok_and(|db| db.is_some_and(has_migrated))
 }
 
 /// Something about the directory that only the operator can put right.
-pub struct Step {
+pub struct ManualStep {
     pub problem: String,
     pub fix: String,
 }
@@ -40,23 +39,23 @@ const RETIRED_KEYS: [&str; 8] = [
 
 impl StateDir {
     /// 2026.9 takes no notice of `default: true` when it picks a workspace. Its `doctor` writes the folder into the config.
-    fn workspace_step(&self) -> Option<Step> {
+    fn workspace_step(&self) -> Option<ManualStep> {
         let workspaces = &self.layout.workspaces;
         let agent = workspaces.heir.as_ref().filter(|_| workspaces.heir_is_by_mark)?;
         let (theirs, other) = (workspaces.of(agent), workspaces.by_id(agent));
-        Some(Step {
+        Some(ManualStep {
             problem: format!("OpenClaw 2026.9 runs agent {agent} in {}, not in {}", other.display(), theirs.display()),
             fix: format!("add workspace: {theirs:?} to that agent in {}, or {RUN_DOCTOR}", self.paths.config.display()),
         })
     }
 
     /// What has to change in the config of 2026.7 before a later gateway starts with it.
-    pub fn steps_after_upgrade(&self) -> Result<Vec<Step>> {
+    pub fn steps_after_upgrade(&self) -> Result<Vec<ManualStep>> {
         let mut steps = Vec::from_iter(self.workspace_step());
         if self.config.has_includes() {
             for key in RETIRED_KEYS {
                 if self.config.root().get("session")?.get(key)?.is_set() {
-                    steps.push(Step {
+                    steps.push(ManualStep {
                         problem: format!(
                             "session.{key} is retired, and the gateway does not mend a config that has $include"
                         ),
@@ -69,7 +68,7 @@ impl StateDir {
     }
 
     /// What `status` has to say of the directory's layout.
-    pub fn steps_left(&self) -> Result<Vec<Step>> {
+    pub fn steps_left(&self) -> Result<Vec<ManualStep>> {
         let mut steps = Vec::new();
         if self.awaits_new_gateway() {
             steps = self.steps_after_upgrade()?;
@@ -79,7 +78,7 @@ impl StateDir {
             steps.extend(self.workspace_step());
         }
         for store in self.layout.former_stores()? {
-            steps.push(Step {
+            steps.push(ManualStep {
                 problem: format!(
                     "{} has sessions of agent {}, whose store is elsewhere, so they are not looked after",
                     store.database.display(),

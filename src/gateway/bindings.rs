@@ -4,7 +4,8 @@ use std::path::Path;
 
 use rusqlite::Row;
 
-use crate::base::sqlite::{self, Sql};
+use super::shared_database;
+use crate::base::sqlite::Sql;
 use crate::base::{Context, Result, files};
 use crate::config::Paths;
 use crate::model::Timestamp;
@@ -49,10 +50,7 @@ pub fn bound_conversations(paths: &Paths, now: Timestamp) -> Result<Vec<Diversio
 
 fn read(path: &Path, now: Timestamp) -> Result<Vec<Diversion>> {
     let mut bound = Vec::new();
-    if !path.exists() {
-        return Ok(bound);
-    }
-    let db = sqlite::open_for_reading(path, sqlite::Locking::Never)?;
+    let Some(db) = shared_database::open(path)? else { return Ok(bound) };
     let diversion = |row: &Row| {
         Ok(Diversion {
             channel: row.get(0)?,

@@ -3,7 +3,7 @@
 use std::sync::OnceLock;
 
 use super::filesystem::unsafe_for_wal;
-use super::user::require_owner_of;
+use super::user::{require_gateways_user, require_owner_of};
 use super::{Gateway, Locks, Release, Ties};
 use crate::base::{Error, Fault, Result, sqlite};
 use crate::config::{self, Document, Layout, Offline, Paths, StorePaths, UnknownKeys, WorkerConfig};
@@ -66,12 +66,7 @@ impl StateDir {
 
     /// Nothing may be changed or created, the worker's own files included, until this has succeeded.
     pub fn load_as_owner(paths: &Paths, overrides: Overrides) -> Result<Self> {
-        // Root could write into anyone's directory, and would leave files that its gateway cannot open.
-        if nix::unistd::geteuid().is_root() {
-            require_owner_of(&paths.state)?;
-        }
-        // Before anything is opened: even reading a database touches its -shm file.
-        require_owner_of(&paths.shared_database())?;
+        require_gateways_user(paths)?;
         require_owner_of(&paths.journal())?;
         let directory = Self::load(paths, overrides)?;
         for store in directory.stores(None)? {

@@ -4,7 +4,8 @@
 
 use rusqlite::{Connection, Row};
 
-use crate::base::sqlite::{self, Sql};
+use super::shared_database;
+use crate::base::sqlite::Sql;
 use crate::base::{Context, Result};
 use crate::config::Paths;
 use crate::model::{Span, Timestamp};
@@ -19,7 +20,7 @@ pub struct Inbox {
 }
 
 #[derive(Debug)]
-pub struct Arrival {
+pub struct ChannelEvent {
     pub channel: String,
     /// Events of one lane are handled in order. A channel puts its chat's id in the name.
     lane: String,
@@ -28,7 +29,7 @@ pub struct Arrival {
     pub open: bool,
 }
 
-impl Arrival {
+impl ChannelEvent {
     pub fn is_in_chat(&self, id: &str) -> bool {
         self.lane.split(':').any(|part| part.eq_ignore_ascii_case(id))
     }
@@ -37,18 +38,15 @@ impl Arrival {
 impl Inbox {
     pub fn open(paths: &Paths) -> Result<Self> {
         let path = paths.shared_database();
-        Ok(Self {
-            db: path.exists().then(|| sqlite::open_for_reading(&path, sqlite::Locking::Never)).transpose()?,
-            path,
-        })
+        Ok(Self { db: shared_database::open(&path)?, path })
     }
 
     /// The events that are open, or were at some time since `since`.
-    pub fn arrivals(&self, since: Timestamp) -> Result<Vec<Arrival>> {
+    pub fn events(&self, since: Timestamp) -> Result<Vec<ChannelEvent>> {
         let sql = "SELECT channel_id, coalesce(lane_key, ''), received_at, status IN ('pending', 'claimed') AS open
             FROM channel_ingress_events WHERE updated_at >= iif(open, ?2, ?1)";
         let read = |row: &Row| {
-            Ok(Arrival { channel: row.get(0)?, lane: row.get(1)?, received_at: row.get(2)?, open: row.get(3)? })
+            Ok(ChannelEvent { channel: row.get(0)?, lane: row.get(1)?, received_at: row.get(2)?, open: row.get(3)? })
         };
         match &self.db {
             Some(db) if db.table_exists(None, "channel_ingress_events").at(&self.path)? => {

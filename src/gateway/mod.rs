@@ -13,6 +13,7 @@ pub mod plugin;
 mod router;
 pub mod rpc;
 mod self_test;
+mod shared_database;
 mod ties;
 mod user;
 

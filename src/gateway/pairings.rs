@@ -2,7 +2,7 @@
 
 use rusqlite::Row;
 
-use super::StateDir;
+use super::{StateDir, shared_database};
 use crate::base::files::read_text;
 use crate::base::sqlite::{self, Sql};
 use crate::base::{Context, Result};
@@ -12,8 +12,9 @@ use crate::policy::admission::SenderList;
 /// `channel` is one that the config names, and `account` is normalised.
 pub fn paired_senders(directory: &StateDir, channel: &str, account: &str) -> Result<SenderList> {
     let shared = directory.paths.shared_database();
-    if shared.exists() && !directory.gateway.file_backed {
-        let db = sqlite::open_for_reading(&shared, sqlite::Locking::Never)?;
+    if !directory.gateway.file_backed
+        && let Some(db) = shared_database::open(&shared)?
+    {
         // Until its first start after an upgrade, the gateway's pairings are still in files.
         if sqlite::user_version(&db).at(&shared)? > 1
             && db.table_exists(None, "channel_pairing_allow_entries").at(&shared)?

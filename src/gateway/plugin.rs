@@ -8,7 +8,7 @@ use std::sync::LazyLock;
 
 use serde_json::Value;
 
-use super::user::require_owner_of;
+use super::user::require_gateways_user;
 use crate::base::{Context, Error, Result, files};
 use crate::config::Paths;
 
@@ -105,11 +105,7 @@ pub fn write(dir: &Path) -> Result<()> {
 
 /// As [`write`], for a folder in the state directory. It reads no config, so a mistake in one cannot fail it.
 pub fn write_in_state(paths: &Paths, dir: &Path) -> Result<()> {
-    // A new volume in a pod belongs to root, and its user writes to it through a group.
-    if nix::unistd::geteuid().is_root() {
-        require_owner_of(&paths.state)?;
-    }
-    require_owner_of(&paths.shared_database())?;
+    require_gateways_user(paths)?;
     files::create_private_dir(dir.parent().unwrap_or(dir))?;
     write(dir)
 }

@@ -59,6 +59,11 @@ impl<'a> Router<'a> {
         Ok(Ok(route))
     }
 
+    /// As [`Self::route`], for a message that is not being delivered, and so has no run id yet.
+    pub fn look_up(&mut self, message: &mut Message, now: Timestamp) -> Result<Result<Route, Unroutable>> {
+        self.route(message, now, || "<run>".into())
+    }
+
     fn check_agent(&mut self, agent: &AgentId) -> Result<Result<(), String>> {
         let directory = self.directory;
         if directory.layout.is_configured(agent) {

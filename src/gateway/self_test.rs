@@ -1,7 +1,8 @@
 //! Whether the plugin in a running gateway can be relied on.
 
 use super::rpc::Connection;
-use super::rpc::calls::{Call, SelfTest};
+use super::rpc::calls::Call;
+use super::rpc::plugin_calls::SelfTest;
 use super::{Release, StateDir, plugin};
 use crate::base::Result;
 use crate::model::AgentId;

@@ -5,7 +5,8 @@ use std::path::Path;
 
 use rusqlite::Row;
 
-use crate::base::sqlite::{self, Sql};
+use super::shared_database;
+use crate::base::sqlite::Sql;
 use crate::base::{Context, Result};
 use crate::config::Paths;
 use crate::model::{SessionId, SessionKey, Timestamp};
@@ -41,10 +42,7 @@ pub struct Ties {
 impl Ties {
     pub(super) fn read(path: &Path) -> Result<Self> {
         let mut ties = Self::default();
-        if !path.exists() {
-            return Ok(ties);
-        }
-        let db = sqlite::open_for_reading(path, sqlite::Locking::Never)?;
+        let Some(db) = shared_database::open(path)? else { return Ok(ties) };
         let sources = [
             (Tie::UndeliveredResult, "subagent_runs", "child_session_key", UNDELIVERED),
             (Tie::AwaitedResult, "subagent_runs", "requester_session_key", UNDELIVERED),
@@ -89,10 +87,7 @@ impl Ties {
 /// The gateway notes under which key each transcript has had a turn, and fails every turn in it under another.
 pub fn has_run_under_another_key(paths: &Paths, session_id: &SessionId, key: &SessionKey) -> Result<bool> {
     let path = paths.shared_database();
-    if !path.exists() {
-        return Ok(false);
-    }
-    let db = sqlite::open_for_reading(&path, sqlite::Locking::Never)?;
+    let Some(db) = shared_database::open(&path)? else { return Ok(false) };
     let sql = "SELECT 1 FROM worker_session_placements WHERE session_id = ? AND session_key != ?";
     Ok(db.table_exists(None, "worker_session_placements").at(&path)?
         && db.any(sql, rusqlite::params![session_id, key]).at(&path)?)

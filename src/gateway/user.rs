@@ -6,6 +6,7 @@ use std::path::Path;
 use nix::unistd::{Uid, geteuid};
 
 use crate::base::{Error, Result};
+use crate::config::Paths;
 
 /// Read from the file, because a static binary cannot load the system's name services.
 fn describe(uid: Uid) -> String {
@@ -14,6 +15,16 @@ fn describe(uid: Uid) -> String {
     account
         .and_then(|line| line.split(':').next())
         .map_or_else(|| format!("uid {uid}"), |name| format!("{name} (uid {uid})"))
+}
+
+/// Call this before anything is opened: even reading a database touches its -shm file.
+pub fn require_gateways_user(paths: &Paths) -> Result<()> {
+    // Root could write into anyone's directory, and would leave files that its gateway cannot open. Anyone else need
+    // not own it: a new volume in a pod belongs to root, and its user writes to it through a group.
+    if geteuid().is_root() {
+        require_owner_of(&paths.state)?;
+    }
+    require_owner_of(&paths.shared_database())
 }
 
 /// Fails if the file belongs to another user, or lies in a folder that another user keeps closed.

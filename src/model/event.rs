@@ -6,7 +6,9 @@ use std::collections::HashMap;
 use serde::{Deserialize, Deserializer};
 use serde_json::value::RawValue;
 
+use super::Timestamp;
 use super::json::text;
+use super::time::{self, Zone};
 
 type Field<'a> = Option<&'a RawValue>;
 
@@ -108,6 +110,11 @@ impl<'a> Event<'a> {
 
     pub fn timestamp(&self) -> Option<Cow<'a, str>> {
         text(self.timestamp)
+    }
+
+    /// A time that names no zone is in UTC.
+    pub fn at(&self) -> Option<Timestamp> {
+        time::parse(&self.timestamp()?, &Zone::utc())
     }
 
     pub fn parent(&self) -> Reference<'a> {

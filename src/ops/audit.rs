@@ -11,6 +11,7 @@ use crate::base::{Error, Result};
 use crate::config::{StorePaths, default_zone};
 use crate::gateway::{StateDir, paired_senders};
 use crate::jobs::holds;
+use crate::journal::Outcome;
 use crate::model::{Span, Timestamp};
 use crate::policy::audit::{self, Finding};
 use crate::policy::holds::Conflicts;
@@ -18,6 +19,12 @@ use crate::policy::holds::Conflicts;
 #[derive(Serialize)]
 pub struct Audit {
     pub findings: Vec<Finding>,
+}
+
+impl Audit {
+    pub fn outcome(&self) -> Outcome {
+        if self.findings.is_empty() { Outcome::Done } else { Outcome::Partial }
+    }
 }
 
 pub fn audit(runner: &Runner) -> Result<Audit> {

@@ -11,6 +11,7 @@ use crate::base::{Context, Error, Result};
 use crate::catalog::EndingCache;
 use crate::config::StorePaths;
 use crate::jobs::rule_reset;
+use crate::journal::Outcome;
 use crate::policy::Session;
 use crate::policy::health::Examination;
 pub use crate::policy::health::{Check, Finding};
@@ -22,6 +23,12 @@ pub struct Health {
     /// Why some agents' sessions were not examined.
     #[serde(skip)]
     pub problems: Vec<Error>,
+}
+
+impl Health {
+    pub fn outcome(&self) -> Outcome {
+        if self.findings.is_empty() && self.problems.is_empty() { Outcome::Done } else { Outcome::Partial }
+    }
 }
 
 /// How many findings each check has, 0 included.

@@ -1,9 +1,11 @@
 //! Keeps track of when the gateway was last seen, in a long job and between jobs, since `gateway.grace` counts from then.
 
+use std::sync::Arc;
 use std::sync::mpsc::{self, RecvTimeoutError, Sender};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::thread::JoinHandle;
 use std::time::Duration;
+
+use parking_lot::Mutex;
 
 use crate::base::{Clock, Result};
 use crate::gateway::StateDir;
@@ -47,10 +49,6 @@ pub struct LastSeen {
     thread: Option<JoinHandle<()>>,
 }
 
-fn lock(sightings: &Mutex<Sightings>) -> MutexGuard<'_, Sightings> {
-    sightings.lock().unwrap_or_else(PoisonError::into_inner)
-}
-
 impl LastSeen {
     pub fn start(directory: &StateDir, clock: &Clock) -> Self {
         let sightings = Arc::new(Mutex::new(Sightings { grace: directory.worker.grace, ..Sightings::default() }));
@@ -59,7 +57,7 @@ impl LastSeen {
         let (shared, its_clock) = (Arc::clone(&sightings), clock.clone());
         let thread = std::thread::spawn(move || {
             while stopped.recv_timeout(LOOK_EVERY) == Err(RecvTimeoutError::Timeout) {
-                let mut sightings = lock(&shared);
+                let mut sightings = shared.lock();
                 let now = its_clock.now();
                 let gateway_runs = locks.show_a_gateway().unwrap_or(false);
                 if gateway_runs {
@@ -76,7 +74,7 @@ impl LastSeen {
 
     /// Looks once more, and brings the journal up to date. Call it at the start and the end of a job.
     pub fn record(&self, directory: &StateDir, journal: &Journal) -> Result<()> {
-        let (mut sightings, gateway) = (lock(&self.sightings), &directory.gateway);
+        let (mut sightings, gateway) = (self.sightings.lock(), &directory.gateway);
         sightings.grace = directory.worker.grace;
         // A file-backed gateway may be known only by its port.
         if (gateway.running && gateway.file_backed) || gateway.locks.show_a_gateway()? {

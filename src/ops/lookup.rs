@@ -4,7 +4,6 @@ use crate::base::{Error, Result};
 use crate::config::StorePaths;
 use crate::jobs::Pass;
 use crate::model::{SessionKey, ids, key};
-use crate::policy::plan::Refusal;
 
 /// The stores that `sessions`, `explain` and `cleanup` look at: one agent's, existing or not, or all that exist.
 pub fn chosen_stores(pass: Pass, all_agents: bool) -> Result<Vec<StorePaths>> {
@@ -40,9 +39,4 @@ pub fn no_such_session(key: &SessionKey) -> Error {
     Error::failed(format!(
         "there is no session {key}; `sessionwarden sessions --all-agents` lists them, `history` says what became of others, and `restore` brings a deleted one back"
     ))
-}
-
-pub(super) fn refused(pass: Pass, key: &SessionKey, refusal: Refusal) -> Error {
-    let reason = refusal.describe(key, &pass.env.directory.settings);
-    if refusal.is_passing() { Error::try_later(reason) } else { Error::failed(reason) }
 }

@@ -36,7 +36,7 @@ pub struct Moved {
 }
 
 /// All that a key holds.
-struct Held {
+struct KeyContents {
     store: StorePaths,
     key: SessionKey,
     session: Option<Session>,
@@ -44,10 +44,10 @@ struct Held {
     correspondents: Vec<Correspondent>,
 }
 
-impl Held {
+impl KeyContents {
     fn read(env: Env, Located { store, key }: Located) -> Result<Self> {
         let catalog = env.catalog(&store);
-        let session = catalog.sessions()?.sessions.into_iter().find(|session| session.key == key);
+        let session = catalog.session(&key)?;
         let transcripts = catalog.transcripts()?.of(&catalog.snapshot()?, &key)?;
         let correspondents = catalog.database()?.map_or(Ok(Vec::new()), |reader| reader.correspondents(&key))?;
         Ok(Self { store, key, session, transcripts, correspondents })
@@ -67,8 +67,8 @@ impl Held {
 pub fn move_session(runner: &Runner, request: &Request) -> Result<Moved> {
     runner.run("move", request.dry_run, &[], |pass| {
         let env = pass.env;
-        let old = Held::read(env, locate(pass, &request.from)?)?;
-        let new = Held::read(env, locate_new(pass, &request.to, &old)?)?;
+        let old = KeyContents::read(env, locate(pass, &request.from)?)?;
+        let new = KeyContents::read(env, locate_new(pass, &request.to, &old)?)?;
         let moving = Moving {
             source: &old.store,
             from: &old.key,
@@ -122,7 +122,7 @@ fn require_interrupted(env: Env, moving: &Moving) -> Result<()> {
     Ok(())
 }
 
-fn locate_new(pass: Pass, typed: &str, old: &Held) -> Result<Located> {
+fn locate_new(pass: Pass, typed: &str, old: &KeyContents) -> Result<Located> {
     if ids::non_blank(typed).is_none() || ids::is_placeholder(typed.trim()) || typed.contains(char::is_control) {
         return Err(Error::usage("the new key is blank, or has a blank part; give one such as telegram:direct:42"));
     }
@@ -138,11 +138,11 @@ fn locate_new(pass: Pass, typed: &str, old: &Held) -> Result<Located> {
 }
 
 /// Whether another key's session is in one of this key's transcripts, or this key's in another's.
-fn shares_transcript(env: Env, held: &Held) -> Result<bool> {
-    let Some(store) = env.read(&held.store)? else { return Ok(false) };
-    for transcript in &held.transcripts {
-        let is_anothers = store.window(&transcript.session_id)?.is_some_and(|window| window.key != held.key);
-        if is_anothers || store.other_holder(&transcript.session_id, &held.key)?.is_some() {
+fn shares_transcript(env: Env, contents: &KeyContents) -> Result<bool> {
+    let Some(store) = env.read(&contents.store)? else { return Ok(false) };
+    for transcript in &contents.transcripts {
+        let is_anothers = store.window(&transcript.session_id)?.is_some_and(|window| window.key != contents.key);
+        if is_anothers || store.other_holder(&transcript.session_id, &contents.key)?.is_some() {
             return Ok(true);
         }
     }

@@ -2,12 +2,11 @@
 
 use serde::Serialize;
 
-use super::lookup::refused;
 use super::{Located, Runner, locate, no_such_session};
-use crate::apply::Applied;
-use crate::base::{Context, Result};
+use crate::base::{Context, Error, Result};
+use crate::jobs::Pass;
 use crate::model::{AgentId, SessionId, SessionKey};
-use crate::policy::plan;
+use crate::policy::plan::{self, Refusal};
 
 pub struct Request {
     /// With or without `agent:<id>:`.
@@ -26,11 +25,14 @@ pub fn reset(runner: &Runner, request: &Request) -> Result<Reset> {
     runner.change("reset", &[], |pass| {
         let env = pass.env;
         let Located { store, key } = locate(pass, &request.key)?;
-        let sessions = env.catalog(&store).sessions()?.sessions;
-        let session = sessions.iter().find(|session| session.key == key).ok_or_else(|| no_such_session(&key))?;
-        let step = plan::reset_now(session, env.capabilities(), env.now()).map_err(|why| refused(pass, &key, why))?;
-        let applied = pass.applier(&store)?.apply(&[step])?.pop().unwrap_or(Applied::Changed);
-        applied.into_result().context(|| format!("{key} was not reset"))?;
-        Ok(Reset { agent_id: store.agent, key, previous_session_id: session.facts.session_id.clone() })
+        let session = env.catalog(&store).session(&key)?.ok_or_else(|| no_such_session(&key))?;
+        let step = plan::reset_now(&session, env.capabilities(), env.now()).map_err(|why| refused(pass, &key, why))?;
+        env.applier(&store)?.apply_one(step)?.into_result().context(|| format!("{key} was not reset"))?;
+        Ok(Reset { agent_id: store.agent, key, previous_session_id: session.facts.session_id })
     })
+}
+
+fn refused(pass: Pass, key: &SessionKey, refusal: Refusal) -> Error {
+    let reason = refusal.describe(key, &pass.env.directory.settings);
+    if refusal.is_passing() { Error::try_later(reason) } else { Error::failed(reason) }
 }

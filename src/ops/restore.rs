@@ -5,6 +5,7 @@ use serde::Serialize;
 use super::{Located, Runner, locate, no_such_session};
 use crate::apply;
 use crate::base::{Error, Result};
+use crate::journal::Outcome;
 use crate::model::{AgentId, SessionKey};
 use crate::policy::plan::{self, NoRestore, Wish};
 use crate::policy::step::Restoring;
@@ -33,6 +34,12 @@ pub struct Restore {
     pub missing: Vec<String>,
 }
 
+impl Restore {
+    pub fn outcome(&self) -> Outcome {
+        if self.missing.is_empty() { Outcome::Done } else { Outcome::Partial }
+    }
+}
+
 pub fn restore(runner: &Runner, request: &Request) -> Result<Restore> {
     runner.run("restore", request.dry_run, &[], |pass| {
         let env = pass.env;
@@ -40,7 +47,7 @@ pub fn restore(runner: &Runner, request: &Request) -> Result<Restore> {
         if !store.database.exists() && !store.index.exists() {
             return Err(no_such_session(&key));
         }
-        let session = env.catalog(&store).sessions()?.sessions.into_iter().find(|session| session.key == key);
+        let session = env.catalog(&store).session(&key)?;
         let past = apply::past(env, &store, session.as_ref())?;
         let conversation = request.conversation.as_deref().map(str::trim);
         let wish = Wish { key: &key, conversation, restoring: request.restoring };

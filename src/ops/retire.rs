@@ -4,7 +4,7 @@ use indexmap::IndexMap;
 use serde::Serialize;
 
 use super::{Located, Runner, locate, no_such_session};
-use crate::apply::{Applied, Env};
+use crate::apply::Env;
 use crate::base::{Error, ErrorKind, Result};
 use crate::config::StorePaths;
 use crate::journal::Outcome;
@@ -99,7 +99,7 @@ fn retire_named(env: Env, named: &Named, disposal: Disposal) -> Vec<RetiredSessi
     };
     let retire_one = |session| match retirement.step(session) {
         Ok(None) => Ok(()),
-        Ok(Some(step)) => env.applier(store)?.apply(&[step])?.pop().unwrap_or(Applied::Changed).into_result(),
+        Ok(Some(step)) => env.applier(store)?.apply_one(step)?.into_result(),
         Err(spared) if spared.is_passing() => Err(Error::try_later(spared.describe(settings))),
         Err(spared) => Err(Error::failed(spared.describe(settings))),
     };

@@ -57,7 +57,7 @@ pub fn route(runner: &Runner, mut source: impl Read, mut sink: impl FnMut(Answer
     for item in items {
         let (_, item) = item?;
         let route = match item.json().and_then(|json| spool::parse_message(json, &directory.settings.zone)) {
-            Ok(mut message) => router.route(&mut message, now, || "<run>".into())?,
+            Ok(mut message) => router.look_up(&mut message, now)?,
             Err(reason) => Err(reason.into()),
         };
         if route.is_err() {

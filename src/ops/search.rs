@@ -9,7 +9,6 @@ use crate::base::{Error, Result};
 use crate::catalog::{Catalog, Conversation, State, StoredTranscript};
 use crate::journal::Outcome;
 use crate::model::event::Event;
-use crate::model::time::{self, Zone};
 use crate::model::{AgentId, ConversationId, SessionId, SessionKey, Span, Timestamp};
 use crate::policy::search::Needle;
 use crate::policy::{Facts, Session, turn};
@@ -128,7 +127,7 @@ impl<F: FnMut(Match) -> ControlFlow<()>> Search<'_, F> {
                 return Ok(());
             }
             let Some(event) = Event::parse(stored.json) else { return Ok(()) };
-            let at = event.timestamp().and_then(|text| time::parse(&text, &Zone::utc()));
+            let at = event.at();
             let is_in_time = at >= since && until.is_none_or(|until| at.is_some_and(|at| at <= until));
             if let Some(hit) = self.needle.find_in(&event).filter(|_| is_in_time) {
                 let found = Match {

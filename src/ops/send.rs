@@ -164,7 +164,7 @@ fn enqueue(runner: &Runner, request: &Request) -> Result<Awaited> {
     notices::check_size(&message).map_err(Error::usage)?;
     let identity = spool::receipt(&message, Place { file_id: 0, number: 1 }, json).0;
     let since = Clock::System.now();
-    let route = Router::new(&directory).route(&mut message, now, || "<run>".into())?.map_err(Error::usage)?;
+    let route = Router::new(&directory).look_up(&mut message, now)?.map_err(Error::usage)?;
     let file = Queue::at(&directory.paths).put(format!("{json}\n").as_bytes(), now)?;
     let daemon_runs = lock::is_daemon_running(&directory.paths);
     Ok(Awaited { queued: Queued { file, agent_id: route.agent, session_key: route.key, daemon_runs }, identity, since })

@@ -93,7 +93,7 @@ fn describe(path: &Path, directory: &StateDir, router: &mut Router, now: Timesta
         let own_time = message.timestamp.and(message.written_at(now).ok());
         written_at = own_time.or(message.failed_turn.as_ref().map(|turn| turn.sent_at)).unwrap_or(written_at);
         message.timestamp = None;
-        session_key = router.route(&mut message, now, || "<run>".into())?.ok().map(|route| route.key);
+        session_key = router.look_up(&mut message, now)?.ok().map(|route| route.key);
     }
     Ok(SpooledFile { short_name: short_name(&name), name, messages: content.messages, session_key, written_at })
 }

@@ -1,7 +1,5 @@
 //! `transcript`: a key's conversations, the earlier and the archived ones too.
 
-use serde::Serialize;
-
 use super::{Located, Runner, locate, no_such_session};
 use crate::base::{Error, Result};
 use crate::catalog::{Conversation, StoredTranscript};
@@ -24,7 +22,6 @@ pub trait Sink {
     fn conversation(&mut self, conversation: Conversation) -> Result<()>;
 }
 
-#[derive(Serialize)]
 pub struct Shown {
     pub outcome: Outcome,
     /// What could not be read.

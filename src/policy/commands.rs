@@ -35,7 +35,8 @@ pub struct Model {
 }
 
 /// Which of the gateway's two hooks a reset fires. Every trigger but `/reset` counts as `/new`.
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq, serde::Serialize)]
+#[serde(rename_all = "lowercase")]
 pub enum ResetHook {
     New,
     Reset,

@@ -2,7 +2,7 @@
 
 use super::{Direct, unchanged};
 use crate::apply::Restored;
-use crate::apply::restore::{self, ARCHIVED_SESSION, Comeback, changed_just_now};
+use crate::apply::restore::{self, ARCHIVED_SESSION, PreparedRestore, changed_just_now};
 use crate::base::{Error, Result};
 use crate::journal::{ChangeKind, Effects, Witness};
 use crate::policy::Facts;
@@ -18,7 +18,7 @@ impl Direct<'_> {
             return Err(Error::try_later("a large deletion is still being finished; try again"));
         }
         match restore::prepare(self.env, self.paths(), step)? {
-            Some(mut comeback) => self.batch(|writer, effects| self.put_back(writer, effects, step, &mut *comeback)),
+            Some(mut prepared) => self.batch(|writer, effects| self.put_back(writer, effects, step, &mut *prepared)),
             None => self.batch(|writer, effects| self.unarchive(writer, effects, step)),
         }
     }
@@ -40,23 +40,23 @@ impl Direct<'_> {
         writer: &Writer,
         effects: &mut Effects,
         step: &Step,
-        comeback: &mut dyn Comeback,
+        prepared: &mut dyn PreparedRestore,
     ) -> Result<Restored> {
         if let Some(session) = step.expect
             && unchanged(writer, session)?.is_none()
         {
             return Err(changed_just_now(step.key));
         }
-        comeback.stage(writer, &|| Ok(()))?;
-        comeback.make_current(writer)?;
-        let staged = comeback.staged();
+        prepared.stage(writer, &|| Ok(()))?;
+        prepared.make_current(writer)?;
+        let staged = prepared.staged();
         restore::finish(writer, step.key, &staged, effects)?;
         effects
             .witnesses
             .extend(staged.transcripts.into_iter().map(|new| Witness::Returned { session_id: new.session_id }));
-        effects.records.push(comeback.record(self.env, step.key));
+        effects.records.push(prepared.record(self.env, step.key));
 
-        let (mut restored, facts) = (comeback.restored(), Facts::of(comeback.entry()));
+        let (mut restored, facts) = (prepared.restored(), Facts::of(prepared.entry()));
         if let Some(tie) = keeps_archived(&facts).filter(|_| facts.is_archived()) {
             restored.what +=
                 &format!(". It is archived, because {}; start the gateway and restore it once more", tie.describe());

@@ -8,6 +8,7 @@ use super::pace::{ChangeQueue, PlaceInQueue};
 use crate::apply::{Applied, Applier, Restored, RoutedMessage};
 use crate::base::{Error, Result};
 use crate::policy::Session;
+use crate::policy::commands::ResetHook;
 use crate::policy::step::{Change, Step};
 
 const IN_USE: &str = "sessionwarden is sending it a message, or making another change to it";
@@ -31,14 +32,16 @@ impl Applier for Live<'_> {
             (Change::Destroy(..), _) => Applied::Refused("text is destroyed only while the gateway is stopped".into()),
             (_, None) => Applied::Changed,
             (Change::Pin | Change::Unpin, Some(session)) => self.set_hold(session, record)?,
-            (Change::Reset, Some(session)) => self.reset_session(session, record, "reset", self.note_for(step)?)?,
+            (Change::Reset, Some(session)) => {
+                self.reset_session(session, record, ResetHook::Reset, self.note_for(step)?)?
+            }
             (Change::Archive { archive_reason }, Some(session)) => self.archive(session, record, archive_reason)?,
             (Change::Delete(_), Some(session)) => self.delete(session, record, places.reset_or_archiving)?,
         }])
     }
 
     fn deliver(&self, routed_messages: &[RoutedMessage]) -> Result<Vec<Applied>> {
-        Live::deliver(self, routed_messages)
+        self.advance_messages(routed_messages)
     }
 
     fn restore(&self, step: &Step) -> Result<Restored> {

@@ -3,19 +3,15 @@
 use std::collections::VecDeque;
 use std::time::{Duration, Instant};
 
-use serde_json::json;
-
 use super::Live;
 use super::turn_ends::give_receipt;
 use super::turns::{self, Progress};
 use super::view::lifecycle;
 use crate::apply::arrival::{RESET_BY_THE_SENDER, REVIVED_BY_A_MESSAGE, by_session, docked_to};
-use crate::apply::{Applied, Env, RoutedMessage};
+use crate::apply::{Applied, RoutedMessage};
 use crate::base::{ErrorKind, Result};
-use crate::gateway::rpc::calls::Expected;
-use crate::gateway::rpc::turn_calls::RouteIfIdle;
-use crate::journal::{ChangeKind, Dispatch, Effects, Notice};
-use crate::model::time::iso;
+use crate::gateway::rpc::plugin_calls::{Expected, RouteIfIdle};
+use crate::journal::{ChangeKind, Dispatch, Effects};
 use crate::model::{Entry, SessionKey, Worded};
 use crate::policy::Session;
 use crate::policy::arrival::{Decision, Delivery, Recipient, Renewal, decide};
@@ -24,18 +20,17 @@ use crate::policy::commands::ResetHook;
 use crate::policy::delivery::Address;
 use crate::policy::message::Source;
 use crate::policy::turn_end::{self, RunReport};
-use crate::spool::{Item, Place, Queue, Refused};
 
 /// The gateway runs only a few turns at once, and more than this would just queue there.
 const SESSIONS_SIDE_BY_SIDE: usize = 16;
-/// After this long, a call to `deliver` only looks once at each session that it has begun.
+/// After this long, a call to `advance_messages` only looks once at each session that it has begun.
 const STEP_TIME: Duration = Duration::from_millis(200);
 const RESET_RETRIES: usize = 2;
 
 impl Live<'_> {
     /// Does what can be done without waiting for a turn. `UnderWay` marks a message that is under way, or behind one that
     /// is: call again with it.
-    pub fn deliver(&self, routed_messages: &[RoutedMessage]) -> Result<Vec<Applied>> {
+    pub(super) fn advance_messages(&self, routed_messages: &[RoutedMessage]) -> Result<Vec<Applied>> {
         let (started, dispatched) = (Instant::now(), self.env.journal.dispatched()?);
         let mut by_session = by_session(routed_messages);
         // What an earlier call began keeps its place.
@@ -224,59 +219,11 @@ impl Live<'_> {
         }
         let session_id = Some(&session.facts.session_id);
         let record = self.env.record(&session.key, ChangeKind::Reset, "manual", RESET_BY_THE_SENDER, session_id);
-        let hook = if hook == ResetHook::Reset { "reset" } else { "new" };
         Ok(match self.reset_session(session, record, hook, None)? {
             Applied::Done => None,
             Applied::Refused(reason) => Some(Progress::GivenUp(reason)),
             Applied::Failed(error) => Some(self.failed(identity, dispatch, error.to_string(), RESET_RETRIES)?),
             _ => Some(Progress::UnderWay),
         })
-    }
-
-    /// Moves the notices that were queued while no gateway ran into the gateway's own queue.
-    pub fn hand_over_notices(env: Env) -> Result<()> {
-        for agent in env.journal.agents_with_notices()? {
-            Live::open(env, &env.directory.layout.store(&agent))?.hand_over_own_notices()?;
-        }
-        Ok(())
-    }
-
-    fn hand_over_own_notices(&self) -> Result<()> {
-        let (journal, agent) = (self.env.journal, self.agent());
-        for key in journal.keys_with_notices(agent)? {
-            if self.env.must_stop() {
-                break;
-            }
-            let mut effects = Effects { cleared_notices: vec![key.clone()], ..Effects::default() };
-            let mut refused = Vec::new();
-            for (number, notice) in (1..).zip(journal.notices(agent, &key)?) {
-                let (change_kind, fate) = match self.send_notice(&key, &notice.text)? {
-                    Ok(()) => (ChangeKind::Notice, "put in the gateway's queue".to_owned()),
-                    Err(reason) => {
-                        refused.push(self.refused_notice(&key, number, &notice, &reason));
-                        (ChangeKind::SetAside, reason)
-                    }
-                };
-                let reason = format!("an event from while the gateway was down; {fate}");
-                effects.records.push(self.env.record(&key, change_kind, "handover", reason, None));
-            }
-            // The copy is durable before the journal forgets the notices.
-            if !refused.is_empty() {
-                let queue = Queue::at(&self.env.directory.paths);
-                queue.create()?;
-                queue.set_aside(refused)?;
-                queue.sync_set_aside()?;
-            }
-            journal.record(agent, &effects)?;
-        }
-        Ok(())
-    }
-
-    /// A queued notice as a spool message again, so that it can be retried.
-    fn refused_notice(&self, key: &SessionKey, number: u64, notice: &Notice, reason: &str) -> Refused {
-        let (agent, at) = (self.agent(), iso(notice.at));
-        let json = json!({"kind": "system", "agentId": agent, "sessionKey": key, "timestamp": at, "text": notice.text});
-        let (place, item) = (Place { file_id: 0, number }, Item::Json(json.to_string()));
-        Refused { source: "queued-notices".into(), place, item, reason: reason.to_owned(), has_failed_turn: false }
     }
 }

@@ -40,11 +40,10 @@ impl Live<'_> {
         let chats: Vec<&str> = session.key.split(':').skip(3).chain(route.as_ref().map(Address::peer_id)).collect();
         // A session that several chats share, or a channel whose lanes we cannot read, could be anyone's.
         let is_shared = key::is_main(&session.key) || key::direct(&session.key).is_some_and(|dm| dm.channel.is_none());
-        Ok(inbox.arrivals(recently)?.iter().any(|arrival| {
-            let may_be_ours =
-                is_shared || (arrival.channel != "telegram" && session.channel() == Some(&arrival.channel));
-            chats.iter().any(|chat| !["topic", "thread", "group", "direct"].contains(chat) && arrival.is_in_chat(chat))
-                || (may_be_ours && arrival.open && arrival.received_at >= recently)
+        Ok(inbox.events(recently)?.iter().any(|event| {
+            let may_be_ours = is_shared || (event.channel != "telegram" && session.channel() == Some(&event.channel));
+            chats.iter().any(|chat| !["topic", "thread", "group", "direct"].contains(chat) && event.is_in_chat(chat))
+                || (may_be_ours && event.open && event.received_at >= recently)
         }))
     }
 }

@@ -2,7 +2,6 @@
 
 mod applier;
 mod deliver;
-mod holds;
 mod last_check;
 mod moving;
 mod notices;

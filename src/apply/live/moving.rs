@@ -11,7 +11,7 @@ use crate::apply::Applied;
 use crate::apply::moving::{Moving, RELEASED, released_entry};
 use crate::base::{Context, Error, Result, crash};
 use crate::gateway::rpc::calls::{DeleteSession, Guard};
-use crate::gateway::rpc::restore_calls::RestoreIfIdle;
+use crate::gateway::rpc::plugin_calls::RestoreIfIdle;
 use crate::journal::{ChangeKind, Effects, Record, Undo};
 use crate::model::{Entry, SessionId, Span};
 use crate::policy::Session;
@@ -76,13 +76,7 @@ impl Live<'_> {
         };
         let record = Record { undo: Some(Undo { entry: entry.clone(), archives: Vec::new() }), ..record };
         let released = self.recorded(session, &entry, record, Safeguard::Plugin, |_| {
-            Ok(match self.stock_call(&request)? {
-                Ok(answer) if answer.deleted => Applied::Done,
-                // A message has revived it.
-                Err(Applied::Failed(_)) if self.is_active(moving.from)? => Applied::Changed,
-                Ok(_) => Applied::Changed,
-                Err(outcome) => outcome,
-            })
+            Ok(self.send_delete(&request)?.err().unwrap_or(Applied::Done))
         })?;
         released.into_result().map(|()| entry)
     }

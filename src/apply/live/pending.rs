@@ -3,10 +3,11 @@
 
 use super::view::{View, lifecycle};
 use super::{Live, system_now};
+use crate::apply::arrival::dropped_by_reset;
 use crate::apply::lock::SessionLock;
 use crate::apply::undo::keep_rows_for_undo;
 use crate::apply::{Applied, Env};
-use crate::base::text::{count, printable};
+use crate::base::text::printable;
 use crate::base::{Result, crash};
 use crate::gateway::rpc::CALL_TIMEOUT;
 use crate::journal::{ChangeKind, Effects, PendingCall, Record};
@@ -126,11 +127,10 @@ fn complete(env: Env, view: &View, call: &PendingCall) -> Result<()> {
     } else if call.record.change_kind == ChangeKind::Reset {
         let notices = env.journal.notices(&call.agent, key)?.len();
         if notices > 0 {
-            let reason = format!("{} dropped by a reset", count(notices, "queued notice"));
             effects.records.push(Record {
                 change_kind: ChangeKind::Notice,
                 cause: "dropped".into(),
-                reason,
+                reason: dropped_by_reset(notices),
                 ..call.record.clone()
             });
         }

@@ -5,17 +5,13 @@ use std::time::Instant;
 use super::Live;
 use crate::apply::Applied;
 use crate::base::{Error, Result};
-use crate::gateway::rpc::calls::{ArchiveIfIdle, Call, Expected, IfIdle, NotDone};
-use crate::model::{Entry, SessionKey};
+use crate::gateway::rpc::calls::Call;
+use crate::gateway::rpc::plugin_calls::{IfIdle, NotDone};
 use crate::policy::live::Plugin;
 
 impl Live<'_> {
     pub(super) fn has_plugin(&self) -> Result<bool> {
         Ok(self.gateway.plugin(self.env.directory)? == Plugin::Ready)
-    }
-
-    pub(super) fn archive_if_idle(&self, key: &SessionKey, entry: &Entry, archive_reason: &str) -> Result<Applied> {
-        self.if_idle(&ArchiveIfIdle { session: self.name(key), expect: Expected::of(entry), archive_reason })
     }
 
     pub(super) fn if_idle<C: Call<Answer = IfIdle>>(&self, request: &C) -> Result<Applied> {

@@ -9,12 +9,12 @@ use std::time::{Duration, Instant};
 
 use super::view::lifecycle;
 use super::{Live, system_now};
-use crate::apply::restore::{self, ARCHIVED_SESSION, Comeback, changed_just_now};
+use crate::apply::restore::{self, ARCHIVED_SESSION, PreparedRestore, changed_just_now};
 use crate::apply::{Applied, Env, Restored, recovery};
 use crate::base::{Context, Error, Result, crash};
 use crate::config::StorePaths;
-use crate::gateway::rpc::calls::Expected;
-use crate::gateway::rpc::restore_calls::{AddMember, RestoreIfIdle, Search};
+use crate::gateway::rpc::calls::{AddMember, Search};
+use crate::gateway::rpc::plugin_calls::{Expected, RestoreIfIdle};
 use crate::journal::{Effects, PendingCall, Staged};
 use crate::model::{Entry, SessionId, SessionKey, Span, Timestamp};
 use crate::policy::Facts;
@@ -38,7 +38,7 @@ const POLL: Duration = Duration::from_millis(50);
 impl Live<'_> {
     /// The caller holds the session's lock.
     pub(super) fn bring_back(&self, step: &Step) -> Result<Restored> {
-        let Some(mut comeback) = restore::prepare(self.env, &self.view.store, step)? else {
+        let Some(mut prepared) = restore::prepare(self.env, &self.view.store, step)? else {
             return self.unarchive(step.key).map(|()| Restored::whole(ARCHIVED_SESSION));
         };
         let (key, now) = (step.key, self.env.now());
@@ -51,13 +51,13 @@ impl Live<'_> {
             agent: self.agent().clone(),
             before: lifecycle(before.as_ref().unwrap_or(&Entry::default())),
             real_activity: RealActivity { updated_at: now, active_at: now },
-            record: comeback.record(self.env, key),
+            record: prepared.record(self.env, key),
             // Not sent yet.
             sent_at: Timestamp::EPOCH,
-            staged: Some(comeback.staged()),
+            staged: Some(prepared.staged()),
         };
         self.env.journal.begin_call(&call)?;
-        let outcome = self.stage_and_switch(&mut call, &mut *comeback, before.as_ref());
+        let outcome = self.stage_and_switch(&mut call, &mut *prepared, before.as_ref());
         crash::point("after-live-call");
         if outcome.is_ok() {
             // It has been answered, so there is nothing to wait for.
@@ -71,10 +71,10 @@ impl Live<'_> {
                 _ => changed_just_now(key),
             });
         }
-        if Facts::of(comeback.entry()).is_archived() {
+        if Facts::of(prepared.entry()).is_archived() {
             self.unarchive(key).context(|| format!("{key} is back, but archived"))?;
         }
-        Ok(comeback.restored())
+        Ok(prepared.restored())
     }
 
     fn unarchive(&self, key: &SessionKey) -> Result<()> {
@@ -86,14 +86,14 @@ impl Live<'_> {
     fn stage_and_switch(
         &self,
         call: &mut PendingCall,
-        comeback: &mut dyn Comeback,
+        prepared: &mut dyn PreparedRestore,
         before: Option<&Entry>,
     ) -> Result<Applied> {
         let (key, store) = (&call.record.key.clone(), &self.view.store);
         crash::point("before-staging");
-        stage(self.env.write_beside_gateway(store)?, key, comeback).at(&store.database)?;
+        stage(self.env.write_beside_gateway(store)?, key, prepared).at(&store.database)?;
         crash::point("after-staging");
-        let mut staged = comeback.staged();
+        let mut staged = prepared.staged();
         self.wait_for_index(key, staged.transcripts.iter().map(|new| &new.session_id).collect())?;
 
         // The gateway takes a change of session id for a new session, and drops who shares in the old one.
@@ -104,13 +104,13 @@ impl Live<'_> {
             members = reader.members(key)?;
             staged.rows.push(reader.copy_members_and_suggestions(key)?);
         }
-        (call.record, call.staged, call.sent_at) = (comeback.record(self.env, key), Some(staged), system_now());
+        (call.record, call.staged, call.sent_at) = (prepared.record(self.env, key), Some(staged), system_now());
         self.env.journal.begin_call(call)?;
         crash::point("before-live-call");
         let outcome = self.if_idle(&RestoreIfIdle {
             session: self.name(key),
             expect: before.map(Expected::of),
-            entry: comeback.entry(),
+            entry: prepared.entry(),
             expires_at: call.sent_at + Span::from(CALL_LASTS),
         })?;
         for identity_id in members.iter().filter(|_| outcome == Applied::Done) {
@@ -141,9 +141,9 @@ impl Live<'_> {
     }
 }
 
-fn stage(writer: Writer, key: &SessionKey, comeback: &mut dyn Comeback) -> Result<()> {
+fn stage(writer: Writer, key: &SessionKey, prepared: &mut dyn PreparedRestore) -> Result<()> {
     let (began, rows) = (Cell::new(Instant::now()), Cell::new(0));
-    comeback.stage(&writer, &|| {
+    prepared.stage(&writer, &|| {
         rows.set(rows.get() + 1);
         if rows.get() >= SLICE_ROWS || began.get().elapsed() > SLICE_TIME {
             writer.mend_placeholder(key)?;
@@ -155,7 +155,7 @@ fn stage(writer: Writer, key: &SessionKey, comeback: &mut dyn Comeback) -> Resul
         Ok(())
     })?;
     // The archives stay for now, and the gateway may delete the session again before they go.
-    comeback.staged().transcripts.iter().try_for_each(|new| writer.leave_archived_generation(&new.session_id))?;
+    prepared.staged().transcripts.iter().try_for_each(|new| writer.leave_archived_generation(&new.session_id))?;
     writer.commit()
 }
 

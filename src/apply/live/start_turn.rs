@@ -4,7 +4,7 @@ use super::Live;
 use crate::base::Result;
 use crate::gateway::rpc::Answer;
 use crate::gateway::rpc::calls::{ListChannels, ReplyRoute, Run, StartTurn};
-use crate::gateway::rpc::turn_calls::{Sender, SendersChat, StartSendersTurn};
+use crate::gateway::rpc::plugin_calls::{Sender, SendersChat, StartSendersTurn};
 use crate::model::{SessionKey, ids};
 use crate::policy::carrier::AsSender;
 use crate::policy::delivery::Address;

@@ -11,7 +11,7 @@ use super::{Live, system_now};
 use crate::apply::RoutedMessage;
 use crate::base::{Result, crash};
 use crate::gateway::rpc::calls::{Run, RunStatus, WaitForTurn};
-use crate::gateway::rpc::turn_calls::WaitForSendersTurn;
+use crate::gateway::rpc::plugin_calls::WaitForSendersTurn;
 use crate::journal::{Dispatch, Identity, Record};
 use crate::model::time::{HOUR, SECOND};
 use crate::model::{SessionKey, Span};

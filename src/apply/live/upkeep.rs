@@ -1,4 +1,4 @@
-//! Resets, archiving and deletion, each with the strongest guard that there is for it. The caller holds the
+//! Resets, archiving, holds and deletion, each with the strongest guard that there is for it. The caller holds the
 //! session's lock.
 
 use super::Live;
@@ -7,14 +7,14 @@ use super::pending::Safeguard;
 use crate::apply::{Applied, carry};
 use crate::base::{Error, Result};
 use crate::gateway::rpc::calls::{
-    Call, DeleteSession, EarlierTranscript, Expected, Guard, ReadHistory, ResetIfIdle, ResetSession, SetArchived,
-    SetModel,
+    Call, DeleteSession, EarlierTranscript, Guard, ReadHistory, ResetSession, SetArchived, SetModel,
 };
+use crate::gateway::rpc::plugin_calls::{ArchiveIfIdle, Expected, ResetIfIdle, SetHeld};
 use crate::journal::{ChangeKind, Effects, Record, Undo};
 use crate::model::{Entry, SessionKey};
 use crate::policy::Session;
 use crate::policy::carry::Note;
-use crate::policy::commands::Model;
+use crate::policy::commands::{Model, ResetHook};
 use crate::policy::session::RealActivity;
 use crate::policy::step::Step;
 
@@ -36,12 +36,11 @@ impl Live<'_> {
         Ok(store.entry(step.key)?.and_then(|entry| carry::note_for(self.env, &store, step, &entry)))
     }
 
-    /// `reason` is `new` or `reset`, and names the hook that fires.
     pub(super) fn reset_session(
         &self,
         session: &Session,
         record: Record,
-        reason: &str,
+        hook: ResetHook,
         note: Option<Note>,
     ) -> Result<Applied> {
         let has_plugin = self.has_plugin()?;
@@ -54,7 +53,7 @@ impl Live<'_> {
                 let request = ResetIfIdle {
                     session: self.name(&session.key),
                     expect: Expected::of(&entry),
-                    reason,
+                    reason: hook,
                     note: note.as_ref(),
                 };
                 let (applied, answer) = self.answer_if_idle(&request)?;
@@ -65,20 +64,25 @@ impl Live<'_> {
             });
         }
         let expected_session_id = self.dialect().guards_resets().then_some(&session.facts.session_id);
-        let request = ResetSession { session: self.name(&session.key), reason, expected_session_id };
+        let request = ResetSession { session: self.name(&session.key), reason: hook, expected_session_id };
         self.recorded(session, &entry, record, Safeguard::LastCheck, |_| {
-            Ok(self.stock_call(&request)?.err().unwrap_or(Applied::Done))
+            Ok(self.call_to_change(&request)?.err().unwrap_or(Applied::Done))
         })
     }
 
-    pub(super) fn archive(&self, session: &Session, record: Record, reason: &str) -> Result<Applied> {
+    pub(super) fn archive(&self, session: &Session, record: Record, archive_reason: &str) -> Result<Applied> {
         if !self.has_plugin()? {
             return Err(plugin_is_gone());
         }
         let Some(entry) = self.unchanged(session)? else { return Ok(Applied::Changed) };
-        self.recorded(session, &entry, record, Safeguard::Plugin, |_| {
-            self.archive_if_idle(&session.key, &entry, reason)
-        })
+        let request = ArchiveIfIdle { session: self.name(&session.key), expect: Expected::of(&entry), archive_reason };
+        self.recorded(session, &entry, record, Safeguard::Plugin, |_| self.if_idle(&request))
+    }
+
+    pub(super) fn set_hold(&self, session: &Session, record: Record) -> Result<Applied> {
+        let Some(entry) = self.view.entry(&session.key)? else { return Ok(Applied::Changed) };
+        let request = SetHeld { session: self.name(&session.key), held: record.change_kind == ChangeKind::Pin };
+        self.recorded(session, &entry, record, Safeguard::Plugin, |_| self.if_idle(&request))
     }
 
     /// Deleting is the gateway's own call, for its hooks. Given a place for `archiving`, the session is archived first:
@@ -108,7 +112,17 @@ impl Live<'_> {
             delete_transcript: true,
             archived_only: is_archived,
         };
-        self.send_delete(session, &entry, record, &request)
+        let undo = |archives| Some(Undo { entry: entry.clone(), archives });
+        self.recorded(session, &entry, Record { undo: undo(Vec::new()), ..record }, Safeguard::LastCheck, |record| {
+            Ok(match self.send_delete(&request)? {
+                Ok(paths) => {
+                    let names = paths.iter().filter_map(|path| path.rsplit('/').next());
+                    record.undo = undo(names.map(str::to_owned).collect());
+                    Applied::Done
+                }
+                Err(outcome) => outcome,
+            })
+        })
     }
 
     /// The gateway brings a transcript back when someone reads it. False if the store still shows a cold one.
@@ -123,37 +137,25 @@ impl Live<'_> {
         Ok(self.view.session(&session.key)?.is_none_or(|(now, _)| !now.cold))
     }
 
-    fn send_delete(
-        &self,
-        session: &Session,
-        entry: &Entry,
-        record: Record,
-        request: &DeleteSession,
-    ) -> Result<Applied> {
-        let undo = |archives| Some(Undo { entry: entry.clone(), archives });
-        self.recorded(session, entry, Record { undo: undo(Vec::new()), ..record }, Safeguard::LastCheck, |record| {
-            match self.stock_call(request)? {
-                Ok(answer) if answer.deleted => {
-                    let paths = answer.archived.iter();
-                    record.undo = undo(paths.filter_map(|path| path.rsplit('/').next()).map(str::to_owned).collect());
-                    Ok(Applied::Done)
-                }
-                // The refusal to delete a session that has been revived has no code of its own.
-                Err(Applied::Failed(_)) if request.archived_only && self.is_active(&session.key)? => {
-                    Ok(Applied::Changed)
-                }
-                Ok(_) => Ok(Applied::Changed),
-                Err(outcome) => Ok(outcome),
+    /// The paths of the archives that the gateway made, or why it deleted nothing.
+    pub(super) fn send_delete(&self, request: &DeleteSession) -> Result<Result<Vec<String>, Applied>> {
+        Ok(match self.call_to_change(request)? {
+            Ok(answer) if answer.deleted => Ok(answer.archived),
+            Ok(_) => Err(Applied::Changed),
+            // The refusal to delete a session that has been revived has no code of its own.
+            Err(Applied::Failed(_)) if request.archived_only && self.is_active(request.session.key)? => {
+                Err(Applied::Changed)
             }
+            Err(outcome) => Err(outcome),
         })
     }
 
-    pub(super) fn is_active(&self, key: &SessionKey) -> Result<bool> {
+    fn is_active(&self, key: &SessionKey) -> Result<bool> {
         Ok(self.view.session(key)?.is_some_and(|(session, _)| !session.facts.is_archived()))
     }
 
     /// The gateway's answer, or what its refusal means.
-    pub(super) fn stock_call<C: Call>(&self, request: &C) -> Result<Result<C::Answer, Applied>> {
+    fn call_to_change<C: Call>(&self, request: &C) -> Result<Result<C::Answer, Applied>> {
         Ok(self.call(request)?.map_err(|refusal| {
             if refusal.is_session_changed() {
                 Applied::Changed

@@ -8,7 +8,6 @@ use crate::config::StorePaths;
 use crate::journal::Lifecycle;
 use crate::legacy;
 use crate::model::event::Event;
-use crate::model::time::{self, Zone};
 use crate::model::{Entry, SessionId, SessionKey, Timestamp, ids};
 use crate::policy::Session;
 use crate::policy::turn_end::Said;
@@ -25,7 +24,7 @@ pub fn lifecycle(entry: &Entry) -> Lifecycle {
 /// Adds what the event says. False if it is from before `since`.
 fn collect(json: &str, since: Timestamp, said: &mut Vec<Said>) -> bool {
     let Some(event) = Event::parse(json) else { return true };
-    let Some(at) = event.timestamp().and_then(|text| time::parse(&text, &Zone::utc())) else { return true };
+    let Some(at) = event.at() else { return true };
     if at >= since {
         said.extend(Said::in_event(&event));
     }

@@ -83,8 +83,8 @@ impl Applier for Preview<'_> {
 
     /// No later step of a dry run looks at a restored session, so the overlay is left alone.
     fn restore(&self, step: &Step) -> Result<Restored> {
-        let comeback = restore::prepare(self.env, &self.store, step)?;
-        Ok(comeback.map_or_else(|| Restored::whole(restore::ARCHIVED_SESSION), |comeback| comeback.restored()))
+        let prepared = restore::prepare(self.env, &self.store, step)?;
+        Ok(prepared.map_or_else(|| Restored::whole(restore::ARCHIVED_SESSION), |prepared| prepared.restored()))
     }
 }
 

@@ -3,7 +3,7 @@
 use std::time::Instant;
 
 use super::{direct_obstacle, measure};
-use crate::apply::shrink::{self, Progress, Shrink, WORTH_SHRINKING};
+use crate::apply::shrink::{self, Shrink, StepEnd, WORTH_SHRINKING};
 use crate::apply::{Direct, Env, Report};
 use crate::base::{Context, Result};
 use crate::config::StorePaths;
@@ -84,13 +84,13 @@ fn shrink_in_paced_steps(env: Env, store: &StorePaths, report: &mut Report) -> R
             break;
         }
         match shrink.step()? {
-            Progress::Shrank => report.changed = true,
-            Progress::Busy => {}
-            Progress::Finished => {
+            StepEnd::Shrank => report.changed = true,
+            StepEnd::Busy => {}
+            StepEnd::Finished => {
                 report.changed = true;
                 break;
             }
-            Progress::GaveUp(why) => {
+            StepEnd::GaveUp(why) => {
                 report.wait(format!("agent {}: not all spare space could go back to the disk: {why}", store.agent));
                 break;
             }

@@ -27,7 +27,7 @@ pub(super) const ARCHIVED_SESSION: &str = "the archived session";
 pub(super) type Pause<'a> = &'a dyn Fn() -> Result<()>;
 
 /// A deleted session or an earlier conversation, read and checked.
-pub(super) trait Comeback {
+pub(super) trait PreparedRestore {
     /// The key's entry afterwards.
     fn entry(&self) -> &Entry;
 
@@ -59,7 +59,7 @@ pub(super) trait Comeback {
 }
 
 /// Changes nothing. `None` for an archived session, which has all its rows.
-pub(super) fn prepare(env: Env, store: &StorePaths, step: &Step) -> Result<Option<Box<dyn Comeback>>> {
+pub(super) fn prepare(env: Env, store: &StorePaths, step: &Step) -> Result<Option<Box<dyn PreparedRestore>>> {
     let reader = || env.catalog(store).database()?.ok_or_else(|| no_database(env, store));
     Ok(match (step.change, step.expect) {
         (Change::Restore(Restoration::Undelete(restoring)), _) => {

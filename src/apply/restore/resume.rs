@@ -8,7 +8,7 @@ use std::path::PathBuf;
 
 use tempfile::SpooledTempFile;
 
-use super::{Comeback, Pause, changed_just_now, head_of, require_whole};
+use super::{Pause, PreparedRestore, changed_just_now, head_of, require_whole};
 use crate::apply::Env;
 use crate::apply::undo::history_of;
 use crate::base::Result;
@@ -102,7 +102,7 @@ fn entry_before_direct_reset(env: Env, agent: &AgentId, key: &SessionKey, ended:
     Ok(resets.find(|record| record.session_id.as_ref() == Some(ended)).and_then(|reset| Some(reset.undo?.entry)))
 }
 
-impl Comeback for Resumption {
+impl PreparedRestore for Resumption {
     fn entry(&self) -> &Entry {
         &self.entry
     }

@@ -4,7 +4,7 @@
 
 use std::collections::HashSet;
 
-use super::{Comeback, Pause, changed_just_now, head_of, require_whole};
+use super::{Pause, PreparedRestore, changed_just_now, head_of, require_whole};
 use crate::apply::Env;
 use crate::apply::undo::history_of;
 use crate::base::text::count;
@@ -84,7 +84,7 @@ impl Undeletion {
     }
 }
 
-impl Comeback for Undeletion {
+impl PreparedRestore for Undeletion {
     fn entry(&self) -> &Entry {
         &self.remains.entry
     }

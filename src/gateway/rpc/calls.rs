@@ -1,4 +1,4 @@
-//! Each call that the worker makes, and what it reads of the answer.
+//! Each of the gateway's own calls that the worker makes, and what it reads of the answer.
 //!
 //! A field that a decision rests on is required, or its absence means "busy" or "not done". An answer that lacks a
 //! required field counts as lost, and the store then tells what happened.
@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{Dialect, Rights};
 use crate::model::{AgentId, Entry, SessionId, SessionKey, Timestamp};
-use crate::policy::carry::Note;
+use crate::policy::commands::ResetHook;
 
 pub trait Call: Serialize {
     const METHOD: &'static str;
@@ -85,8 +85,7 @@ impl Call for ListSessions<'_> {
 pub struct ResetSession<'a> {
     #[serde(flatten)]
     pub session: SessionName<'a>,
-    /// `new` or `reset`. It names the hook that fires.
-    pub reason: &'a str,
+    pub reason: ResetHook,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub expected_session_id: Option<&'a SessionId>,
 }
@@ -317,96 +316,29 @@ impl Call for Wake<'_> {
     }
 }
 
+/// A search makes the gateway index every transcript that it has not indexed yet. The answer is not read.
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
-pub struct SelfTest<'a> {
+pub struct Search<'a> {
     pub agent_id: &'a AgentId,
+    pub session_keys: [&'a SessionKey; 1],
+    pub query: &'a str,
 }
 
-/// A missing field fails the test.
-#[derive(Default, Deserialize)]
-#[serde(default)]
-pub struct SelfTestResult {
-    pub version: String,
-    pub ok: bool,
-    pub failed: Vec<String>,
-}
-
-impl Call for SelfTest<'_> {
-    const METHOD: &'static str = "sessionwarden.selfTest";
-    type Answer = SelfTestResult;
-}
-
-/// The plugin refuses a session that differs from this. Null means that the entry has no such field.
-#[derive(Serialize)]
-#[serde(rename_all = "camelCase")]
-pub struct Expected {
-    session_id: Option<SessionId>,
-    updated_at: Option<Timestamp>,
-    last_interaction_at: Option<Timestamp>,
-    lifecycle_revision: Option<String>,
-}
-
-impl Expected {
-    pub fn of(entry: &Entry) -> Self {
-        Self {
-            session_id: entry.session_id(),
-            updated_at: entry.time("updatedAt"),
-            last_interaction_at: entry.time("lastInteractionAt"),
-            lifecycle_revision: entry.text("lifecycleRevision"),
-        }
-    }
-}
-
-#[derive(Serialize)]
-pub struct ResetIfIdle<'a> {
-    #[serde(flatten)]
-    pub session: SessionName<'a>,
-    pub expect: Expected,
-    /// As in [`ResetSession`].
-    pub reason: &'a str,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub note: Option<&'a Note>,
-}
-
-impl Call for ResetIfIdle<'_> {
-    const METHOD: &'static str = "sessionwarden.resetIfIdle";
-    type Answer = IfIdle;
+impl Call for Search<'_> {
+    const METHOD: &'static str = "sessions.search";
+    type Answer = IgnoredAny;
 }
 
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
-pub struct ArchiveIfIdle<'a> {
-    #[serde(flatten)]
-    pub session: SessionName<'a>,
-    pub expect: Expected,
-    pub archive_reason: &'a str,
+pub struct AddMember<'a> {
+    pub agent_id: &'a AgentId,
+    pub session_key: &'a SessionKey,
+    pub identity_id: &'a str,
 }
 
-impl Call for ArchiveIfIdle<'_> {
-    const METHOD: &'static str = "sessionwarden.archiveIfIdle";
-    type Answer = IfIdle;
-}
-
-#[derive(Deserialize)]
-#[serde(rename_all = "camelCase")]
-pub struct IfIdle {
-    pub done: bool,
-    pub reason: Option<NotDone>,
-    /// Whether a turn runs in any session. If it is missing, one may.
-    pub has_turns: Option<bool>,
-    /// A reset's note is in the new conversation.
-    #[serde(default)]
-    pub carried: bool,
-}
-
-#[derive(Clone, Copy, Deserialize)]
-#[serde(rename_all = "lowercase")]
-pub enum NotDone {
-    Busy,
-    Changed,
-    Missing,
-    Protected,
-    #[serde(other)]
-    Unsupported,
+impl Call for AddMember<'_> {
+    const METHOD: &'static str = "session.members.add";
+    type Answer = IgnoredAny;
 }

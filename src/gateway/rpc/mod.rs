@@ -6,9 +6,8 @@ mod device;
 mod dialect;
 mod frame;
 mod handshake;
-pub mod restore_calls;
+pub mod plugin_calls;
 mod socket;
-pub mod turn_calls;
 
 pub(super) use backoff::Backoff;
 pub(super) use device::Device;

@@ -5,7 +5,6 @@ use std::borrow::Cow;
 use super::{Cause, Ending, RECENT_TURNS, Reach};
 use crate::model::Timestamp;
 use crate::model::event::{Event, EventKind, Failure, Message, Reference};
-use crate::model::time::{self, Zone};
 
 /// Months of heartbeats. Beyond it, the counts are too low.
 const MOST_EVENTS: u32 = 20_000;
@@ -61,7 +60,7 @@ impl Scan {
     }
 
     fn add_event(&mut self, event: &Event) -> bool {
-        let at = event.timestamp().and_then(|text| time::parse(&text, &Zone::utc()));
+        let at = event.at();
         self.ending.last_event_at = self.ending.last_event_at.or(at);
         if event.kind() == EventKind::Reset {
             return false;
