@@ -8,6 +8,7 @@ use crate::journal::{ChangeKind, Outcome};
 use crate::model::Worded;
 use crate::ops::history::{History, HistoryRow, Request, history};
 use crate::ops::spool::without_origin;
+use crate::spool::short_name;
 
 /// Show what was done, when and why
 #[derive(clap::Args)]
@@ -57,6 +58,11 @@ fn verb(row: &HistoryRow) -> &'static str {
     }
 }
 
+/// Without the long names that spool files have.
 fn reason(row: &HistoryRow) -> String {
-    one_line(if row.is_failed_turn() { without_origin(&row.reason) } else { &row.reason })
+    match row.reason.rsplit_once(": ") {
+        Some((file, what)) if row.job == "spool" => format!("the spool file {} was {what}", short_name(file)),
+        _ if row.is_failed_turn() => one_line(without_origin(&row.reason)),
+        _ => one_line(&row.reason),
+    }
 }

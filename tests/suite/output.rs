@@ -96,6 +96,9 @@ fn text_has_the_glossarys_words_and_json_its_own() {
     sandbox.ok("transcript hook:a").says("agent:main:hook:a: deleted (");
     sandbox.ok("search says --key hook:a").says("agent:main:hook:a: deleted (");
     assert_eq!(sandbox.json("search says --key hook:a")["matches"][0]["state"], "archive");
+    let name = sandbox.json("spool list")["failed"][0]["shortName"].as_str().unwrap().to_owned();
+    sandbox.ok("spool drop --all");
+    sandbox.ok("history").says(&format!("the spool file {name} was dropped by the operator"));
     sandbox.ok("erase hook:a --yes");
     sandbox.ok("history").says("spool-ingest  set aside").says("erase         erase");
 }
