@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use parking_lot::Mutex;
 
 use super::Report;
-use crate::apply::{Applier, Env};
+use crate::apply::Env;
 use crate::base::Result;
 use crate::catalog::EndingCache;
 use crate::config::StorePaths;
@@ -45,7 +45,7 @@ impl Memory {
     }
 }
 
-impl<'a> Pass<'a> {
+impl Pass<'_> {
     /// What the job reported when it last looked at the store, if nothing has changed or come due since.
     pub fn recall(&self, store: &StorePaths) -> Option<Report> {
         let (slot, stamp, now) = ((self.env.job.to_owned(), store.agent.clone()), Stamp::of(store), self.env.now());
@@ -87,9 +87,5 @@ impl<'a> Pass<'a> {
             settled.insert(slot, Settled { stamp, during, counts: report.counts.clone().into_iter().collect() });
         }
         report
-    }
-
-    pub fn applier(&self, store: &StorePaths) -> Result<Box<dyn Applier + 'a>> {
-        self.env.applier(store)
     }
 }

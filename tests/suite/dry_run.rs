@@ -141,7 +141,7 @@ fn it_says_when_a_real_run_would_have_to_wait() {
     drop(lock);
     sandbox
         .ok("--run-once --dry-run")
-        .says("prune-stale")
+        .says("delete  agent:main:")
         .says("a real run would have to wait: the gateway ran within");
     sandbox.run("--run-once").exits(75);
 }

@@ -109,7 +109,7 @@ fn a_gateway_that_starts_after_the_plan_stops_the_next_transaction() {
     let before = sandbox.entries();
     let error = sessionwarden::internals::change(&sandbox.runner(), &[], |pass| {
         let store = sandbox.store("main");
-        let (applier, sessions) = (pass.applier(&store)?, pass.env.catalog(&store).sessions()?.sessions);
+        let (applier, sessions) = (pass.env.applier(&store)?, pass.env.catalog(&store).sessions()?.sessions);
         let step =
             sessionwarden::internals::policy::plan::reset_now(&sessions[0], pass.env.capabilities(), pass.env.now())
                 .unwrap();

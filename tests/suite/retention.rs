@@ -263,7 +263,7 @@ fn a_dry_run_of_a_whole_pass_counts_as_the_real_one_does() {
         let jobs = sandbox.json(&format!("--run-once --job probe-prune,retention {flags}"))["jobs"].clone();
         [0, 1].map(|job| jobs[job]["counts"].clone())
     };
-    sandbox.ok("--run-once --dry-run").says("25      prune-stale");
+    sandbox.ok("--run-once --dry-run").says("25      delete");
     let foreseen = counts("--dry-run");
     assert_eq!([&foreseen[0]["deleted"], &foreseen[1]["deleted"]], [1, 25]);
     assert_eq!(counts(""), foreseen);

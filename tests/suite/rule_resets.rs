@@ -124,7 +124,7 @@ fn a_session_that_goes_bad_again_is_reported_and_not_reset_in_a_loop() {
         take_turns(&sandbox, key, &[Some(BAD_HISTORY); 2]);
         assert_eq!(reset_keys(&sandbox).len(), 1);
     }
-    sandbox.ok(JOB).says("1 went-bad-again").says("did not mend it");
+    sandbox.ok(JOB).says("1 went bad again").says("did not mend it");
     sandbox.run("health").exits(3).says("a rule reset it, and it went bad again").says("tool_use");
     assert_eq!(explained(&sandbox, key)["heldBy"], "went-bad-again");
     take_turns(&sandbox, key, &[None, Some(BAD_HISTORY), Some(BAD_HISTORY)]);

@@ -301,7 +301,7 @@ fn links_pipes_and_huge_files_are_set_aside_unread() {
     sandbox
         .run("--run-once")
         .exits(3)
-        .says("5 set-aside")
+        .says("5 set aside")
         .says("not a regular file")
         .says("over the limit of 32.0 MiB");
     assert_eq!(sandbox.active_keys(), ["telegram:direct:1"]);

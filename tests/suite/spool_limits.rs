@@ -104,10 +104,10 @@ fn a_flood_of_bad_lines_keeps_to_the_budget_and_lets_good_messages_by() {
     sandbox.spool_file("1.jsonl", format!("{bad}{}", line("at its end")));
     sandbox.spool_file("2.jsonl", format!("{}{{torn\n", line("behind it")));
     sandbox.configure_job("spool-ingest", "{budget: '1ms'}");
-    sandbox.run(INGEST).exits(3).says("5001 set-aside").says("time budget");
+    sandbox.run(INGEST).exits(3).says("5001 set aside").says("time budget");
     assert_eq!(sandbox.texts("hook:h"), ["behind it"]);
-    sandbox.run(INGEST).exits(3).says("5000 set-aside");
-    sandbox.run(INGEST).exits(3).says("2000 set-aside");
+    sandbox.run(INGEST).exits(3).says("5000 set aside");
+    sandbox.run(INGEST).exits(3).says("2000 set aside");
     assert_eq!(sandbox.texts("hook:h"), ["behind it", "at its end"]);
 
     let failed = sandbox.json("spool list")["failed"].as_array().unwrap().clone();
@@ -150,7 +150,7 @@ fn messages_that_share_a_file_in_failed_are_retried_in_order_like_single_ones() 
         sandbox.spool_file(&format!("{number}.json"), to_main(text).to_string());
     }
     sandbox.crash(INGEST, "after-set-aside");
-    sandbox.run(INGEST).exits(3).says("60 set-aside");
+    sandbox.run(INGEST).exits(3).says("60 set aside");
     assert_eq!(sandbox.set_aside_reasons().len(), 2);
     sandbox.write(
         "sessionwarden/spool/failed/old.000001.0123456789abcdef.json",

@@ -38,11 +38,14 @@ fn a_failed_turn_is_shown_and_retries_answer_it_without_storing_the_text_again()
         let (sandbox, gateway) = with_failing_model(json!({}));
         sandbox.configure_worker(json!({"metrics": {"file": "~/metrics"}}));
         let message = with(message, json!({"text": "the\nquestion"}));
-        let ran = sandbox.ingest(std::slice::from_ref(&message)).exits(3).says("1 turn-failed");
+        let ran = sandbox.ingest(std::slice::from_ref(&message)).exits(3).says("1 delivered but not answered");
         assert!(!ran.err.contains("the model is down"), "a provider's words are in the log: {}", ran.err);
         let listed = sandbox.json("spool list")["failed"][0].clone();
         let key = listed["sessionKey"].as_str().unwrap();
-        sandbox.ok("spool list").says(key).says("its turn failed: the model is down");
+        for args in ["spool list", "history"] {
+            let row = format!("{key}  its turn failed: the model is down Try later.\n");
+            sandbox.ok(args).says("  no reply  ").says(&row);
+        }
         sandbox.ok("status").says("1 spooled message got no reply");
         let metrics = std::fs::read_to_string(sandbox.home.path().join("metrics")).unwrap();
         assert!(metrics.contains("sessionwarden_spool_failed_turns 1"), "{metrics}");
@@ -135,7 +138,7 @@ fn a_sender_goes_in_under_their_id_or_if_they_have_limits_and_there_is_no_plugin
     sandbox.spool(&messages);
     sandbox.spool(&[on_slack("U3", "/dock-telegram")]);
     for command in [&format!("{INGEST} --dry-run"), INGEST] {
-        sandbox.run(command).exits(3).says("2 delivered").says("3 set-aside").says("sessionwarden plugin install");
+        sandbox.run(command).exits(3).says("2 delivered").says("3 set aside").says("sessionwarden plugin install");
     }
     assert_eq!(gateway.count("agent"), 2);
 }

@@ -109,7 +109,9 @@ impl Sessions {
             "system-event" => Ok(json!({"ok": true})),
             "agent.wait" | "sessionwarden.waitForTurn" => {
                 Ok(match runs.get(text(params, "runId")).filter(|run| run.has_ended) {
-                    Some(run) if run.has_failed => json!({"status": "error", "error": "the model is down"}),
+                    Some(run) if run.has_failed => {
+                        json!({"status": "error", "error": "the model is down\n\nTry later."})
+                    }
                     ended => {
                         json!({"runId": params["runId"], "status": if ended.is_some() { "ok" } else { "timeout" }})
                     }
