@@ -61,6 +61,8 @@ impl<'a> Direct<'a> {
         // A file-backed gateway's successor is taken to be the newest release.
         let adopter =
             gateway.release.map(|release| release.rules()).filter(|rules| *rules != RuleSet::V7).unwrap_or(RuleSet::V9);
+        // Agents can share a database, and SQLite does not wait for another connection that is switching it to WAL.
+        let _held = env.lock_store(paths)?;
         let store = env.stores.create(paths, adopter, env.now(), &|| gateway.locks.require_free())?;
         Ok(Self { env, store, lock: RefCell::default() })
     }
