@@ -9,6 +9,7 @@ use super::Catalog;
 use crate::base::{Result, files};
 use crate::config::StorePaths;
 use crate::config::layout::is_database_name;
+use crate::model::ids::ids_in_name;
 use crate::model::{SessionId, Timestamp};
 use crate::policy::Session;
 use crate::store::{ArchiveName, COLD_FOLDER};
@@ -87,12 +88,6 @@ impl FolderFile {
     pub(super) fn stem(&self) -> String {
         self.path.file_stem().unwrap_or_default().to_string_lossy().into_owned()
     }
-}
-
-/// The session ids that may be meant by `<id>`, `<id>-topic-<n>`, `<id>.trajectory`, `<id>.checkpoint.<uuid>` or
-/// `<time>_<id>`.
-pub(super) fn ids_in_name(stem: &str) -> impl Iterator<Item = &str> {
-    [Some(stem), stem.split("-topic-").next(), stem.split('.').next(), stem.rsplit('_').next()].into_iter().flatten()
 }
 
 /// The JSONL files in a store's folder that are not archives.

@@ -5,10 +5,11 @@ use std::path::PathBuf;
 
 use serde::Serialize;
 
-use super::files::{FileKind, ids_in_name, jsonl_files};
+use super::files::{FileKind, jsonl_files};
 use super::{Catalog, Snapshot, StoredSession};
 use crate::base::{Context, Result};
 use crate::legacy;
+use crate::model::ids::ids_in_name;
 use crate::model::{Entry, SessionId, SessionKey, Timestamp};
 use crate::policy::Facts;
 use crate::store::{Archive, Reader, archive_files};

@@ -69,6 +69,12 @@ pub fn canonical_channel(text: &str) -> String {
     }
 }
 
+/// The session ids that the start of a file's name may mean: `<id>`, `<id>-topic-<n>`, `<id>.trajectory`,
+/// `<id>.checkpoint.<uuid>` or `<time>_<id>`.
+pub fn ids_in_name(stem: &str) -> impl Iterator<Item = &str> {
+    [Some(stem), stem.split("-topic-").next(), stem.split('.').next(), stem.rsplit('_').next()].into_iter().flatten()
+}
+
 /// Whether the gateway accepts this as a session id, which also makes it safe in a file name.
 pub fn is_safe_session_id(id: &str) -> bool {
     id.len() <= 128

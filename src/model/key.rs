@@ -1,7 +1,6 @@
 //! What a session key says about its session.
 
-use super::SessionKey;
-use super::ids::{self, MAIN_AGENT};
+use super::{SessionKey, ids};
 
 pub const GLOBAL: &str = "global";
 
@@ -65,18 +64,13 @@ pub fn normalise_case(key: &str) -> SessionKey {
     SessionKey::new(key[..key.len() - tail.len()].to_lowercase() + &opaque + &tail[length..].to_lowercase())
 }
 
-/// The stored form of a key that a caller supplied while acting for `agent`.
-pub fn canonical(agent: &str, supplied: &str, global_scope: bool) -> SessionKey {
+/// The stored form of a key that a caller supplied while acting for `agent`, unless `session.scope` is global.
+pub fn canonical(agent: &str, supplied: &str) -> SessionKey {
     let key = normalise_case(supplied);
-    let key = match key.as_str() {
-        "" | "main" => main_of(agent),
+    match key.as_str() {
+        "" | "main" | "agent:main:main" => main_of(agent),
         _ if key.starts_with("agent:") => key,
         _ => SessionKey::new(format!("agent:{agent}:{key}")),
-    };
-    match (key == main_of(MAIN_AGENT) || key == main_of(agent), global_scope) {
-        (true, true) => SessionKey::new(GLOBAL),
-        (true, false) => main_of(agent),
-        (false, _) => key,
     }
 }
 

@@ -81,7 +81,7 @@ pub fn move_session(runner: &Runner, request: &Request) -> Result<Moved> {
         if holds_nothing {
             require_interrupted(env, &moving)?;
         }
-        let wish = Move {
+        let proposed = Move {
             from: old.end(env),
             to: new.end(env),
             changes_agent: old.store.agent != new.store.agent,
@@ -93,7 +93,7 @@ pub fn move_session(runner: &Runner, request: &Request) -> Result<Moved> {
                 .read(&old.store)?
                 .map_or(Ok(false), |store| store.has_board_or_members(&old.key))?,
         };
-        if let Err(why) = wish.check(env.capabilities(), env.now()) {
+        if let Err(why) = proposed.check(env.capabilities(), env.now()) {
             let reason = format!("{} was not moved: {}", old.key, why.describe());
             return Err(if why.is_passing() { Error::try_later(reason) } else { Error::failed(reason) });
         }
@@ -130,7 +130,7 @@ fn locate_new(pass: Pass, typed: &str, old: &KeyContents) -> Result<Located> {
     let new = locate(Pass { agent: Some(&old.store.agent), ..pass }, typed)?;
     if new.key == old.key && new.store.agent == old.store.agent {
         Err(Error::usage(format!("{} is its key already; give another", new.key)))
-    } else if key::is_main(&new.key) && new.key != key::canonical(&new.store.agent, "", routing.global_scope) {
+    } else if key::is_main(&new.key) && new.key != routing.stored_key(&new.store.agent, "main") {
         Err(Error::usage(format!("{} is not the main session's key under session.scope; write main", new.key)))
     } else {
         Ok(new)

@@ -7,7 +7,7 @@ use crate::apply;
 use crate::base::{Error, Result};
 use crate::journal::Outcome;
 use crate::model::{AgentId, SessionKey};
-use crate::policy::plan::{self, NoRestore, Wish};
+use crate::policy::plan::{self, NoRestore, RestoreRequest};
 use crate::policy::step::Restoring;
 
 pub struct Request {
@@ -50,8 +50,8 @@ pub fn restore(runner: &Runner, request: &Request) -> Result<Restore> {
         let session = env.catalog(&store).session(&key)?;
         let past = apply::past(env, &store, session.as_ref())?;
         let conversation = request.conversation.as_deref().map(str::trim);
-        let wish = Wish { key: &key, conversation, restoring: request.restoring };
-        let step = plan::restore(wish, session.as_ref(), &past, env.capabilities(), env.now());
+        let asked = RestoreRequest { key: &key, conversation, restoring: request.restoring };
+        let step = plan::restore(asked, session.as_ref(), &past, env.capabilities(), env.now());
         let restored = env.restore(&store, &step.map_err(|why| refused(&key, &why))?)?;
         Ok(Restore {
             agent_id: store.agent,

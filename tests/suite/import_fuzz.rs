@@ -134,7 +134,7 @@ proptest! {
                 let keys: HashSet<_> = read.iter().map(|(session, _)| session.key.as_str()).collect();
                 prop_assert!(sessions[..intact].iter().all(|old| keys.contains(old.key.as_str())));
                 for (session, entry) in &read {
-                    prop_assert_eq!(&session.key, &sessionwarden::model::key::canonical("main", &session.key, false));
+                    prop_assert_eq!(&session.key, &sessionwarden::model::key::canonical("main", &session.key));
                     prop_assert!(entry.time("updatedAt").is_some() && entry.raw("delivery").is_some());
                 }
             }

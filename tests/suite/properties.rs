@@ -161,8 +161,8 @@ proptest! {
 
     #[test]
     fn keys_and_ids_have_one_stored_form(text in tricky_text()) {
-        let stored = key::canonical("main", &text, false);
-        prop_assert_eq!(&key::canonical("main", &stored, false), &stored);
+        let stored = key::canonical("main", &text);
+        prop_assert_eq!(&key::canonical("main", &stored), &stored);
         let agent = ids::agent_id(&text);
         prop_assert!((1..=64).contains(&agent.len()) && agent.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-_".contains(&byte)));
         let kind = sessionwarden::internals::policy::Session::new(stored.clone(), Default::default()).kind();

@@ -296,7 +296,7 @@ impl Sandbox {
         let store = stores.create(&self.store(agent), RuleSet::V9, instant(now), &|| Ok(())).unwrap();
         let writer = store.write().unwrap();
         for (key, fields) in sessions {
-            let key = sessionwarden::model::key::canonical(agent, key.as_ref(), false);
+            let key = sessionwarden::model::key::canonical(agent, key.as_ref());
             let time = now - fields["age"].as_i64().unwrap_or(0);
             let mut entry = with(
                 json!({"sessionId": new_id(), "updatedAt": time, "sessionStartedAt": time, "lastInteractionAt": time}),
@@ -369,7 +369,7 @@ impl Sandbox {
 
     /// `Null` if there is none.
     pub fn entry(&self, key: &str) -> Value {
-        self.entries().remove(sessionwarden::model::key::canonical("main", key, false).as_str()).unwrap_or_default()
+        self.entries().remove(sessionwarden::model::key::canonical("main", key).as_str()).unwrap_or_default()
     }
 
     /// The keys that are not archived, without `agent:main:`.

@@ -57,11 +57,7 @@ fn routing() {
         let (settings, expect, request) = (settings(case).unwrap(), &case["expect"], &case["request"]);
         if request.is_object() {
             let agent = sessionwarden::model::ids::agent_id(request["agentId"].as_str().unwrap());
-            let key = sessionwarden::model::key::canonical(
-                &agent,
-                request["key"].as_str().unwrap(),
-                settings.routing.global_scope,
-            );
+            let key = settings.routing.stored_key(&agent, request["key"].as_str().unwrap());
             return (json!({"sessionKey": key}), expect.clone());
         }
         let message = &case["message"];

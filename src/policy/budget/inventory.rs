@@ -57,12 +57,6 @@ impl StoredArchive {
         !self.name.contains(".jsonl.deleted.")
     }
 
-    /// A transcript's file is named `<id>`, `<id>-topic-<n>` or `<time>_<id>`.
-    pub(super) fn possible_ids(&self) -> impl Iterator<Item = &str> {
-        let stem = self.session_id.as_str();
-        [Some(stem), stem.split("-topic-").next(), stem.rsplit('_').next()].into_iter().flatten()
-    }
-
     /// Whether the name ends as the gateway's do: `.<time>[.<generation>][.zst]`. Someone's copy of one does not.
     pub(super) fn has_gateways_name(&self) -> bool {
         let name = self.name.strip_suffix(".zst").unwrap_or(&self.name);

@@ -159,7 +159,7 @@ impl<'a, 'b> Owners<'a, 'b> {
     /// Every key that has a claim to the archive.
     pub fn claimants(&self, archive: &'a StoredArchive) -> Vec<&'a SessionKey> {
         let mut keys: Vec<_> = archive.key.iter().collect();
-        for id in archive.possible_ids() {
+        for id in ids::ids_in_name(&archive.session_id) {
             keys.extend(self.users(id).iter().chain(self.holders.get(id)).copied());
         }
         keys

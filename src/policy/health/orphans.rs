@@ -27,7 +27,7 @@ pub fn orphan(routing: &Routing, agent: &AgentId, session: &Session) -> Option<O
         let is_merged =
             routing.group_scope == Some(GroupScope::Main) && !bindings_of(routing, agent).any(has_own_scope);
         // A thread's session may be bound at run time.
-        (is_merged && !session.is_thread()).then(|| Orphan::Rerouted(key::canonical(agent, "", routing.global_scope)))
+        (is_merged && !session.is_thread()).then(|| Orphan::Rerouted(routing.stored_key(agent, "main")))
     } else {
         rerouted_dm(routing, agent, session).map(Orphan::Rerouted)
     }
@@ -42,7 +42,7 @@ pub fn successor(routing: &Routing, session: &Session, correspondents: &[Corresp
             return None;
         };
         let is_merged = key::is_room(key) && routing.group_scope == Some(GroupScope::Main);
-        return (**only != agent && !is_merged).then(|| key::canonical(only, rest, routing.global_scope));
+        return (**only != agent && !is_merged).then(|| routing.stored_key(only, rest));
     };
     if People::of(routing, key, Some(session), correspondents).are_several() {
         return None;

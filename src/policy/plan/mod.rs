@@ -8,6 +8,6 @@ mod retire;
 
 pub use commands::{Refusal, reset_now};
 pub use resets::{Trigger, Waiting, scheduled_resets};
-pub use restore::{NoRestore, Past, PastConversation, Wish, keeps_archived, restore};
+pub use restore::{NoRestore, Past, PastConversation, RestoreRequest, keeps_archived, restore};
 pub use retention::{Plan, destroy, next_retention, retention};
 pub use retire::Retirement;

@@ -7,7 +7,7 @@ use crate::policy::{Capabilities, Facts, Session};
 
 /// What the operator asked for.
 #[derive(Clone, Copy, Debug)]
-pub struct Wish<'a> {
+pub struct RestoreRequest<'a> {
     pub key: &'a SessionKey,
     /// A conversation's id, or the session id of a transcript that holds only one.
     pub conversation: Option<&'a str>,
@@ -114,7 +114,7 @@ pub fn keeps_archived(facts: &Facts) -> Option<Tie> {
 
 /// Undoes the latest archiving, deletion or reset, or resumes the conversation that the operator named.
 pub fn restore<'a>(
-    wish: Wish<'a>,
+    request: RestoreRequest<'a>,
     session: Option<&'a Session>,
     past: &'a Past,
     capabilities: Capabilities,
@@ -122,21 +122,21 @@ pub fn restore<'a>(
 ) -> Result<Step<'a>, NoRestore> {
     let restoration = match session {
         Some(session) if !session.facts.is_archived() => {
-            let conversation = match wish.conversation {
+            let conversation = match request.conversation {
                 Some(id) => past.named(id)?,
                 None => past.before_last_reset(session)?,
             };
             require_switchable(session, capabilities, now)?;
-            Restoration::Resume(conversation, wish.restoring)
+            Restoration::Resume(conversation, request.restoring)
         }
-        _ if wish.conversation.is_some() => return Err(NoRestore::SessionFirst),
+        _ if request.conversation.is_some() => return Err(NoRestore::SessionFirst),
         Some(archived) => match archived.needs_gateway() {
             Some(tie) if !capabilities.is_live() => return Err(NoRestore::RevivalNeedsGateway(tie)),
             _ => Restoration::Unarchive,
         },
-        None => Restoration::Undelete(wish.restoring),
+        None => Restoration::Undelete(request.restoring),
     };
-    Ok(Step { key: wish.key, expect: session, change: Change::Restore(restoration), reason: Reason::Asked })
+    Ok(Step { key: request.key, expect: session, change: Change::Restore(restoration), reason: Reason::Asked })
 }
 
 fn require_switchable(session: &Session, capabilities: Capabilities, now: Timestamp) -> Result<(), NoRestore> {

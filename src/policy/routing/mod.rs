@@ -229,13 +229,18 @@ impl Routing {
             (None, _) => self.require_default_agent()?.clone(),
         };
         let is_global = fold(supplied) == key::GLOBAL;
-        let key =
-            if is_global { SessionKey::new(key::GLOBAL) } else { key::canonical(&acting, supplied, self.global_scope) };
+        let key = if is_global { SessionKey::new(key::GLOBAL) } else { self.stored_key(&acting, supplied) };
         match key::split(&key) {
             Some((owner, _)) if ids::agent_id(owner) == owner => Ok((AgentId::new(owner), key)),
             None if key == key::GLOBAL => Ok((acting, key)),
             _ => Err("the session key must be agent:<agent id>:<rest>, or the rest alone".to_owned().into()),
         }
+    }
+
+    /// The stored form of a key that a caller supplied while acting for `agent`.
+    pub fn stored_key(&self, agent: &AgentId, supplied: &str) -> SessionKey {
+        let key = key::canonical(agent, supplied);
+        if self.global_scope && key == key::main_of(agent) { SessionKey::new(key::GLOBAL) } else { key }
     }
 
     pub fn lists(&self, agent: &AgentId) -> bool {
