@@ -42,6 +42,8 @@ pub struct Facts {
     pub last_in_webchat: bool,
     pub has_worktree: bool,
     pub has_undelivered_reply: bool,
+    /// The gateway has marked its turn to be resumed after a restart, and is not through with that.
+    pub in_recovery: bool,
     /// The gateway gave up on resuming it after a restart.
     pub has_tombstone: bool,
     pub spawned_by: Option<SessionKey>,
@@ -121,7 +123,10 @@ impl Facts {
             "worktree" | "pendingWorktree" | "repositoryWorkspaceId" => self.has_worktree |= value.get() != "null",
             "pendingFinalDelivery" => self.has_undelivered_reply = !matches!(value.get(), "null" | "false"),
             "mainRestartRecovery" => {
-                self.has_tombstone = Entry::parse(value.get()).is_ok_and(|state| state.raw("tombstone").is_some());
+                if let Ok(state) = Entry::parse(value.get()) {
+                    self.has_tombstone = state.raw("tombstone").is_some();
+                    self.in_recovery = !self.has_tombstone;
+                }
             }
             "origin" | "deliveryContext" => self.absorb_address(&address()),
             "delivery" => {

@@ -3,8 +3,6 @@
 //! The journal knows of a message before the gateway does. Once it may have been sent, it is sent again
 //! only if the session's transcripts, read while no turn is running, do not hold it.
 
-use std::time::Duration;
-
 use super::start_turn::Start;
 use super::view::View;
 use super::{Live, system_now};
@@ -18,6 +16,7 @@ use crate::model::{SessionKey, Span};
 use crate::policy::Session;
 use crate::policy::arrival::{Delivery, Renewal};
 use crate::policy::carrier::AsSender;
+use crate::policy::live;
 use crate::policy::turn::Turn;
 use crate::policy::turn_end::{self, RunReport, Said, TurnEnd};
 
@@ -26,9 +25,6 @@ const RETRY_DELAYS: [Span; 4] = [SECOND, Span::seconds(4), Span::seconds(15), Sp
 pub const MOST_RETRIES: usize = RETRY_DELAYS.len();
 /// A request that the gateway calls invalid rarely becomes valid, so it gets only the short pauses.
 const RETRIES_IF_INVALID: usize = 2;
-/// How soon after a start the gateway resumes the turns that its end interrupted; 8 s was measured.
-/// A message sent before that pushes the interrupted one out of the conversation.
-const RECOVERY_TIME: Duration = Duration::from_secs(60);
 /// The gateway answers `agent.wait` when the turn ends, or after this long. So a turn costs it one call a second.
 const WAIT_AT_GATEWAY_MS: u32 = 1000;
 /// A turn younger than this is followed by `agent.wait` alone, which costs the gateway little.
@@ -200,7 +196,7 @@ impl Live<'_> {
     }
 
     pub(super) fn awaits_recovery(&self, session: &Session) -> bool {
-        session.facts.running && self.gateway.hello().uptime() < RECOVERY_TIME
+        live::may_be_resumed(&session.facts, Span::from(self.gateway.hello().uptime()))
     }
 
     pub(super) fn failed(
