@@ -29,6 +29,15 @@ pub enum Folders {
     All,
 }
 
+/// Whether a message belongs to what is being erased.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Whose {
+    Theirs,
+    /// It is too faulty to tell. So it stays, and its file is named.
+    Unclear,
+    Others,
+}
+
 /// The messages to erase in one file.
 pub struct Marked {
     pub path: PathBuf,
@@ -123,8 +132,8 @@ fn overwrite(path: &Path, messages: &[Found]) -> Result<()> {
 }
 
 impl Queue {
-    /// `is_wanted` is given each message's JSON, which may be faulty.
-    pub fn find_to_erase(&self, folders: Folders, is_wanted: impl Fn(&str) -> bool) -> Result<SpoolFindings> {
+    /// `whose` is given each message's JSON, which may be faulty.
+    pub fn find_to_erase(&self, folders: Folders, whose: impl Fn(&str) -> Whose) -> Result<SpoolFindings> {
         let mut findings = SpoolFindings::default();
         let folders =
             if folders == Folders::All { vec![&self.failed, &self.taken, &self.new] } else { vec![&self.failed] };
@@ -132,14 +141,14 @@ impl Queue {
             for entry in files::list(folder)? {
                 let is_reason = entry.path().extension().is_some_and(|end| end == "reason");
                 if !is_reason && entry.file_type().is_ok_and(|kind| kind.is_file()) {
-                    self.look_into(entry.path(), &is_wanted, &mut findings);
+                    self.look_into(entry.path(), &whose, &mut findings);
                 }
             }
         }
         Ok(findings)
     }
 
-    fn look_into(&self, path: PathBuf, is_wanted: &impl Fn(&str) -> bool, findings: &mut SpoolFindings) {
+    fn look_into(&self, path: PathBuf, whose: &impl Fn(&str) -> Whose, findings: &mut SpoolFindings) {
         let mut bytes = Vec::new();
         let opened = open(&path, &mut File::options());
         let read = opened.and_then(|file| file.take(LARGEST_FILE + 1).read_to_end(&mut bytes));
@@ -148,14 +157,20 @@ impl Queue {
         }
         let (text, ..) = encoding_rs::UTF_8.decode(&bytes);
         let Some(messages) = messages(&text) else {
-            return findings.out_of_reach.extend(is_wanted(&text).then_some(path));
+            return findings.out_of_reach.extend((whose(&text) != Whose::Others).then_some(path));
         };
-        let (wanted, others): (Vec<_>, Vec<_>) = messages.into_iter().partition(|json| is_wanted(json));
+        let (mut wanted, mut others, mut is_unclear) = (Vec::new(), Vec::new(), false);
+        for json in messages {
+            let whose = whose(json);
+            is_unclear |= whose == Whose::Unclear;
+            if whose == Whose::Theirs { wanted.push(json) } else { others.push(json) }
+        }
         // A faulty message can be spread over lines, of which none names both the channel and the id.
         let broken: String =
             others.iter().copied().filter(|line| serde_json::from_str::<IgnoredAny>(line).is_err()).collect();
+        is_unclear |= !broken.is_empty() && whose(&broken) != Whose::Others;
         let located = locate(&bytes, &wanted);
-        if (!broken.is_empty() && is_wanted(&broken)) || (located.is_none() && !others.is_empty()) {
+        if is_unclear || (located.is_none() && !others.is_empty()) {
             findings.out_of_reach.push(path.clone());
         }
         let goes_whole = others.is_empty() && (located.is_none() || path.starts_with(&self.failed));

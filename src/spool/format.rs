@@ -273,7 +273,19 @@ fn shortened(name: &str) -> String {
 
 /// `zone` is for a timestamp with no offset. The text may be empty here: routing does not need one.
 pub fn parse_message(json: &str, zone: &Zone) -> Result<Message, String> {
-    let object = Object::parse("a message", json)?;
+    message_of(&Object::parse("a message", json)?, zone)
+}
+
+/// A faulty message without the fields that do not say where it is bound. `None` if the fault is in the others.
+pub fn parse_address(json: &str) -> Option<Message> {
+    const NO_PART_OF_ADDRESS: [&str; 5] = ["id", "event", "text", "timestamp", "failedTurn"];
+    let mut object = Object::parse("a message", json.trim_start_matches('\u{feff}')).ok()?;
+    object.0.retain(|(name, _)| !NO_PART_OF_ADDRESS.iter().any(|field| field.eq_ignore_ascii_case(name)));
+    // With no text, routing would take a message that has no peer for the main session's.
+    Some(Message { text: "unread".into(), ..message_of(&object, &Zone::utc()).ok()? })
+}
+
+fn message_of(object: &Object, zone: &Zone) -> Result<Message, String> {
     if object.unknown().any(|(_, value)| is_too_deep(value.get())) {
         return Err(format!("nested more than {MAX_DEPTH} deep; leave out the nested field"));
     }

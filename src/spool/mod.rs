@@ -13,10 +13,10 @@ mod snapshot;
 mod taken;
 mod watcher;
 
-pub use erase::{Folders, SpoolFindings};
+pub use erase::{Folders, SpoolFindings, Whose};
 pub use failed::{Refused, SetAside, reasons, short_name};
 pub use file::{Opened, SpoolFile};
-pub use format::parse_message;
+pub use format::{parse_address, parse_message};
 pub use identity::{Place, receipt};
 pub use items::{Item, Items, Position};
 pub use peek::peek;

@@ -12,9 +12,10 @@ use crate::journal::Erasure;
 use crate::legacy::{self, Item, Originals};
 use crate::model::ids::canonical_channel;
 use crate::model::{SessionId, SessionKey};
-use crate::policy::Facts;
 use crate::policy::admission::comparable;
-use crate::spool::{self, Folders, Queue, SpoolFindings};
+use crate::policy::message::Message;
+use crate::policy::{Facts, Settings};
+use crate::spool::{self, Folders, Queue, SpoolFindings, Whose};
 use crate::store::Reader;
 
 /// Fills in the transcripts, files and peers of `erasure.keys`. A rule's erasure leaves out a session that has begun
@@ -42,7 +43,8 @@ pub fn add_traces(env: Env, store: &StorePaths, erasure: &mut Erasure) -> Result
     }
     drop(snapshot);
     if let Some(reader) = catalog.database()? {
-        add_from_database(&reader, erasure, &mut ids, &mut files).at(&store.database)?;
+        let purging = env.journal.purges(&store.agent)?.into_iter().map(|(purge, _)| purge.session_id).collect();
+        add_from_database(&reader, erasure, &purging, &mut ids, &mut files).at(&store.database)?;
     }
     // A move to another agent leaves the gateway's copies of a transcript behind.
     for agent in origins.agents.iter().filter(|agent| **agent != store.agent) {
@@ -52,9 +54,11 @@ pub fn add_traces(env: Env, store: &StorePaths, erasure: &mut Erasure) -> Result
     Ok(())
 }
 
+/// `purging` are the deleted transcripts whose rows are still to be removed.
 fn add_from_database(
     store: &Reader,
     erasure: &mut Erasure,
+    purging: &HashSet<SessionId>,
     ids: &mut BTreeSet<SessionId>,
     files: &mut BTreeSet<PathBuf>,
 ) -> Result<()> {
@@ -75,7 +79,9 @@ fn add_from_database(
         let Some(window) = store.window(&id)? else { continue };
         let is_anothers = !keys.contains(&window.key)
             || store.other_holder(&id, &window.key)?.is_some_and(|holder| !keys.contains(&holder));
-        if is_anothers || (erasure.is_by_rule && store.current_transcript(&window.key)?.is_some()) {
+        let is_newer = erasure.is_by_rule
+            && store.current_transcript(&window.key)?.is_some_and(|current| current == id || !purging.contains(&id));
+        if is_anothers || is_newer {
             ids.remove(&id);
         } else {
             files.extend(store.cold_file(&id)?);
@@ -157,27 +163,52 @@ pub fn files(env: Env, store: &StorePaths, erasure: &Erasure) -> Result<BTreeSet
 
 /// The messages that are bound for one of the sessions, or that the person wrote.
 pub fn spooled(env: Env, erasure: &Erasure) -> Result<SpoolFindings> {
-    let settings = &env.directory.settings;
-    let is_erased = |json: &str| {
-        let Ok(mut message) = spool::parse_message(json, &settings.zone) else {
-            // A faulty one cannot say whose it is, so it has to name the key, or the channel and the id.
-            let has = |word: &str| without_words(json, &[word]) != json;
-            return erasure.keys.iter().any(|key| json.contains(&format!("\"{key}\"")))
-                || erasure.senders.iter().any(|(channel, id)| (channel.is_empty() || has(channel)) && has(id));
-        };
-        let is_theirs =
-            message.chat().and_then(|chat| Some((&chat.channel, chat.writer()?))).is_some_and(|(on, writer)| {
-                let on = canonical_channel(on);
-                erasure.senders.iter().any(|(channel, id)| {
-                    (channel.is_empty() || canonical_channel(channel) == on)
-                        && comparable(&on, id) == comparable(&on, writer)
-                })
-            });
-        is_theirs
-            || settings
-                .route(&mut message, String::new)
-                .is_ok_and(|route| route.agent == erasure.agent && erasure.keys.contains(&route.key))
-    };
     let folders = if erasure.is_by_rule { Folders::SetAside } else { Folders::All };
-    Queue::at(&env.directory.paths).find_to_erase(folders, is_erased)
+    Queue::at(&env.directory.paths).find_to_erase(folders, |json| whose(&env.directory.settings, erasure, json))
+}
+
+fn whose(settings: &Settings, erasure: &Erasure, json: &str) -> Whose {
+    let (message, is_theirs) = match spool::parse_message(json, &settings.zone) {
+        Ok(message) => {
+            let is_theirs = is_by_sender(erasure, &message);
+            (Some(message), is_theirs)
+        }
+        Err(_) => (spool::parse_address(json), names_key_or_sender(erasure, json)),
+    };
+    if is_theirs {
+        return Whose::Theirs;
+    }
+    match message.and_then(|mut message| settings.route(&mut message, String::new).ok()) {
+        Some(route) if route.agent == erasure.agent && erasure.keys.contains(&route.key) => Whose::Theirs,
+        None if names_peer(erasure, json) => Whose::Unclear,
+        _ => Whose::Others,
+    }
+}
+
+fn is_by_sender(erasure: &Erasure, message: &Message) -> bool {
+    let Some((on, writer)) = message.chat().and_then(|chat| Some((canonical_channel(&chat.channel), chat.writer()?)))
+    else {
+        return false;
+    };
+    erasure.senders.iter().any(|(channel, id)| {
+        (channel.is_empty() || canonical_channel(channel) == on) && comparable(&on, id) == comparable(&on, writer)
+    })
+}
+
+fn has_word(text: &str, word: &str) -> bool {
+    without_words(text, &[word]) != text
+}
+
+fn names_key_or_sender(erasure: &Erasure, json: &str) -> bool {
+    erasure.keys.iter().any(|key| json.contains(&format!("\"{key}\"")))
+        || erasure
+            .senders
+            .iter()
+            .any(|(channel, id)| (channel.is_empty() || has_word(json, channel)) && has_word(json, id))
+}
+
+/// A deleted session has no peers in the store, but a key ends with the id of its person, room, thread or hook.
+fn names_peer(erasure: &Erasure, json: &str) -> bool {
+    let (json, in_keys) = (json.to_lowercase(), erasure.keys.iter().filter_map(|key| key.rsplit(':').next()));
+    in_keys.chain(erasure.peers.iter().map(String::as_str)).any(|id| has_word(&json, &id.to_lowercase()))
 }

@@ -356,3 +356,66 @@ fn text_that_stays_in_the_store_is_named() {
     erased.says("standing intents").says("openclaw memory forget --agent main --session own");
     assert_eq!((sandbox.active_keys(), sandbox.texts("hook:b").len()), (vec!["hook:b".to_owned()], 2));
 }
+
+#[test]
+fn a_rule_erases_a_half_purged_transcript_although_a_new_session_has_begun() {
+    let sandbox = Sandbox::new(json!({"reset": {"mode": "none"}}));
+    let large: Vec<_> = (0..3100).map(|number| dm("3", &number.to_string(), MARKER)).collect();
+    sandbox.ingest(&large).exits(0);
+    sandbox
+        .configure_worker(json!({"retention": {"rules": [{"kind": "direct", "olderThan": "9d", "action": "erase"}]}}));
+    sandbox.advance(10 * DAY);
+    sandbox.crash("--run-once --job retention", "after-step");
+    sandbox.ingest(&[dm("3", "new", "newer")]).exits(0);
+    sandbox.ok("reset telegram:direct:3");
+    // Beside a gateway the purge is not resumed, so the erasure meets it.
+    let gateway = FakeGateway::with_sessions(&sandbox);
+    sandbox.run("--run-once --job reclaim").says("1 erased");
+    drop(gateway);
+    sandbox.advance(HOUR);
+    sandbox.ok("--run-once");
+    assert_eq!(holders(&sandbox), [] as [PathBuf; 0]);
+    sandbox.ok("transcript telegram:direct:3").says("newer");
+    sandbox.assert_sound();
+}
+
+#[test]
+fn a_key_takes_along_the_faulty_messages_that_are_bound_for_it() {
+    let sandbox = Sandbox::new(json!({}));
+    sandbox.ingest(&[dm(ID, "a", MARKER)]).exits(0);
+    let bad_time = |message| with(message, json!({"timestamp": "never"}));
+    let to_another_agent = with(dm(ID, "e", "bystander"), json!({"agentId": "work"}));
+    let faulty = [
+        bad_time(dm(ID, "b", MARKER)),
+        with(dm(ID, "c", ""), json!({"text": [MARKER]})),
+        bad_time(json!({"kind": "system", "sessionKey": "telegram:direct:770011", "text": MARKER})),
+        bad_time(dm("2", "d", &format!("bystander, who knows {ID}"))),
+        bad_time(to_another_agent),
+    ];
+    sandbox.ingest(&faulty).exits(3);
+    // As `cat` joins two files that Windows has saved.
+    let joined = format!("\u{feff}{}\r\n\u{feff}{}\r\n", dm("2", "f", "waiting"), dm(ID, "f", MARKER));
+    sandbox.spool_file("joined.jsonl", joined);
+    sandbox.ok("erase telegram:direct:770011 --yes");
+    let files_with = |word: &str| {
+        sandbox.snapshot().values().filter(|bytes| memchr::memmem::find(bytes, word.as_bytes()).is_some()).count()
+    };
+    assert_eq!((files_with(MARKER), files_with("bystander")), (0, 2));
+    sandbox.ok("--run-once --job spool-ingest");
+    assert_eq!(sandbox.active_keys(), ["telegram:direct:2"]);
+}
+
+#[test]
+fn a_message_with_no_readable_address_is_named_and_kept_if_it_has_the_peers_id() {
+    let sandbox = Sandbox::new(json!({}));
+    sandbox.seed([(dm_key(ID), json!({})), ("main".into(), json!({}))]);
+    let set_aside = |name: &str, text: &str| sandbox.write(&format!("sessionwarden/spool/failed/{name}"), text);
+    let doubtful = [
+        set_aside("cut.json", dm(ID, "a", MARKER).to_string().trim_end_matches('}')),
+        set_aside("no-kind.json", &json!({"channel": "telegram", "peer": {"id": 770011}, "text": MARKER}).to_string()),
+    ];
+    let nobodys = set_aside("no-peer.json", r#"{"channel": "telegram", "text": "hello", "timestamp": "never"}"#);
+    let remains = sandbox.json("erase telegram:direct:770011 main --yes")["remains"].to_string();
+    assert!(doubtful.iter().all(|path| path.exists() && remains.contains(path.to_str().unwrap())), "{remains}");
+    assert!(nobodys.exists() && !remains.contains("no-peer"), "{remains}");
+}
