@@ -395,3 +395,21 @@ fn the_demo_imports_a_legacy_store() {
     sandbox.ok(&format!("--state-dir {state} transcript main")).says("Level 3, row F.");
     sandbox.ok(&format!("--state-dir {state} import --verify"));
 }
+
+#[test]
+fn a_dry_run_lists_as_many_repairs_as_its_limit_and_a_real_one_lists_all() {
+    let without_id = |job| Old {
+        file: String::new(),
+        entry: json!({"updatedAt": T0}),
+        ..Old::new("", 0).keyed(&format!("agent:main:cron:job-{job}"))
+    };
+    let sandbox = Sandbox::with_legacy(&(0..102).map(without_id).collect::<Vec<_>>());
+    let listed = |ran: Ran| ran.out.lines().filter(|line| line.contains("cron:job-")).count();
+    assert_eq!(listed(sandbox.ok("import --dry-run").says("100 of 102 repairs are listed")), 100);
+    assert_eq!(listed(sandbox.ok("import --dry-run --limit 2").says("2 of 102 repairs are listed")), 2);
+    assert_eq!(listed(sandbox.ok("import --dry-run --limit all")), 102);
+    assert_eq!(repairs(&sandbox.json("import --dry-run --limit 2")).len(), 102);
+    sandbox.run("import --dry-run --limit 0").exits(2).says("from 1, or all");
+    sandbox.run("import --limit 2").exits(2).says("--dry-run");
+    assert_eq!(listed(sandbox.ok("import")), 102);
+}
