@@ -6,7 +6,6 @@ use std::time::Duration;
 
 use super::output;
 use crate::base::{Context, Result};
-use crate::config::{Document, WorkerConfig};
 use crate::journal::Outcome;
 use crate::model::Span;
 use crate::model::units::parse_duration;
@@ -46,14 +45,7 @@ impl Args {
 
     /// Writes the text file, if one is asked for, however the pass went: a failure is what it is there to show.
     pub fn after_pass(&self, options: &Options, result: Result<Outcome>) -> Result<Outcome> {
-        let mut destinations = self.destinations()?;
-        // Read apart from openclaw.json, which may be what is broken. The pass has reported any fault in it.
-        let worker_file = Document::load(&options.paths.worker_config());
-        if let Ok(config) = worker_file.and_then(|file| WorkerConfig::read(&file, &options.paths)) {
-            destinations = destinations.or_configured(&config);
-        }
-        let refused = result.as_ref().is_err_and(|error| error.kind != crate::base::ErrorKind::TryLater);
-        if let Some(Err(error)) = destinations.file.map(|file| metrics::write_once(options, &file, refused)) {
+        if let Err(error) = metrics::write_after_pass(self.destinations()?, options, result.as_ref().err()) {
             output::error(&error);
             return result.map(|outcome| outcome.max(Outcome::Partial));
         }

@@ -19,8 +19,8 @@ use tokio::sync::watch;
 
 use super::health::Health;
 use crate::base::text::printable;
-use crate::base::{Context, Error, Result};
-use crate::config::WorkerConfig;
+use crate::base::{Context, Error, ErrorKind, Result};
+use crate::config::{Document, WorkerConfig};
 use crate::ops::Options;
 
 /// How often the daemon rewrites the text file.
@@ -41,9 +41,16 @@ impl Destinations {
     }
 }
 
-/// For `--run-once`. `refused` says that the pass could not start.
-pub fn write_once(options: &Options, file: &Path, refused: bool) -> Result<()> {
-    write_file(file, &Collector::new(options.clone()).collect(refused))
+/// Writes the text file of `--run-once`, if one is asked for. `failure` is why the pass could not start.
+pub fn write_after_pass(mut destinations: Destinations, options: &Options, failure: Option<&Error>) -> Result<()> {
+    // Read apart from openclaw.json, which may be what is broken. The pass has reported any fault in it.
+    let worker_file = Document::load(&options.paths.worker_config());
+    if let Ok(config) = worker_file.and_then(|file| WorkerConfig::read(&file, &options.paths)) {
+        destinations = destinations.or_configured(&config);
+    }
+    let Some(file) = destinations.file else { return Ok(()) };
+    let is_refusing = failure.is_some_and(|error| error.kind != ErrorKind::TryLater);
+    write_file(&file, &Collector::new(options.clone()).collect(is_refusing))
 }
 
 /// The exporter runs as another user, and must never see half a file.
