@@ -6,7 +6,7 @@ use super::{Located, Runner, locate, no_such_session};
 use crate::base::{Context, Error, Result};
 use crate::jobs::Pass;
 use crate::model::{AgentId, SessionId, SessionKey};
-use crate::policy::plan::{self, Refusal};
+use crate::policy::plan::{self, NoReset};
 
 pub struct Request {
     /// With or without `agent:<id>:`.
@@ -32,7 +32,7 @@ pub fn reset(runner: &Runner, request: &Request) -> Result<Reset> {
     })
 }
 
-fn refused(pass: Pass, key: &SessionKey, refusal: Refusal) -> Error {
-    let reason = refusal.describe(key, &pass.env.directory.settings);
-    if refusal.is_passing() { Error::try_later(reason) } else { Error::failed(reason) }
+fn refused(pass: Pass, key: &SessionKey, why: NoReset) -> Error {
+    let reason = why.describe(key, &pass.env.directory.settings);
+    if why.is_passing() { Error::try_later(reason) } else { Error::failed(reason) }
 }

@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 
 use super::Live;
 use super::turn_ends::give_receipt;
-use super::turns::{self, Progress};
+use super::turns::{self, MessageState};
 use super::view::lifecycle;
 use crate::apply::arrival::{RESET_BY_THE_SENDER, REVIVED_BY_A_MESSAGE, by_session, docked_to};
 use crate::apply::{Applied, RoutedMessage};
@@ -71,15 +71,15 @@ impl Live<'_> {
         while let Some(&position) = positions.front() {
             let routed = &routed_messages[position];
             outcomes[position] = match self.advance_routed(routed)? {
-                Progress::UnderWay => break,
-                Progress::Resting(reason) => {
+                MessageState::UnderWay => break,
+                MessageState::Resting(reason) => {
                     let outcome = Applied::Busy(format!("{reason}; it will be tried again"));
                     positions.drain(..).for_each(|position| outcomes[position] = outcome.clone());
                     break;
                 }
-                Progress::Taken(record) => give_receipt(self.env, self.agent(), routed, *record)?,
-                Progress::Ended(end) => self.end_turn(routed, end)?,
-                Progress::GivenUp(reason) => {
+                MessageState::Taken(record) => give_receipt(self.env, self.agent(), routed, *record)?,
+                MessageState::Ended(end) => self.end_turn(routed, end)?,
+                MessageState::GivenUp(reason) => {
                     self.env.journal.end_dispatch(routed.receipt.0, self.agent(), &Effects::default())?;
                     Applied::Refused(reason)
                 }
@@ -92,14 +92,14 @@ impl Live<'_> {
         Ok(())
     }
 
-    fn taken(&self, key: &SessionKey, change_kind: ChangeKind, cause: &str, reason: impl Into<String>) -> Progress {
-        Progress::Taken(Box::new(self.env.record(key, change_kind, cause, reason, None)))
+    fn taken(&self, key: &SessionKey, change_kind: ChangeKind, cause: &str, reason: impl Into<String>) -> MessageState {
+        MessageState::Taken(Box::new(self.env.record(key, change_kind, cause, reason, None)))
     }
 
     /// Carries out as much of policy's decision as can be done now. It is made anew until the message has been sent.
-    fn advance_routed(&self, routed: &RoutedMessage) -> Result<Progress> {
+    fn advance_routed(&self, routed: &RoutedMessage) -> Result<MessageState> {
         let (env, key, identity) = (self.env, &routed.key, routed.receipt.0);
-        let Some(_held) = self.lock_session(key)? else { return Ok(Progress::UnderWay) };
+        let Some(_held) = self.lock_session(key)? else { return Ok(MessageState::UnderWay) };
         let dispatch = env.journal.dispatch(identity)?.unwrap_or_default();
         if dispatch.sent_at.is_some() {
             return self.follow(routed, dispatch);
@@ -123,35 +123,35 @@ impl Live<'_> {
                     let reason = format!("a system event ({event}), put in the gateway's queue");
                     self.taken(key, ChangeKind::Notice, event.word(), reason)
                 }
-                Err(reason) => Progress::GivenUp(reason),
+                Err(reason) => MessageState::GivenUp(reason),
             },
             Decision::Nothing => {
                 self.taken(key, ChangeKind::Deliver, "spool", "a message from the spool; it changed nothing")
             }
-            Decision::Wait(reason) => Progress::Resting(reason),
+            Decision::Wait(reason) => MessageState::Resting(reason),
             Decision::Refuse(reason) => {
                 // An earlier try may have got in after all.
                 let said = turns::said_since_sent(&self.view, key, &dispatch)?;
                 let end = turn_end::judge(&RunReport::Forgotten, &said, &identity.to_string());
-                end.map_or(Progress::GivenUp(reason), Progress::Ended)
+                end.map_or(MessageState::GivenUp(reason), MessageState::Ended)
             }
             Decision::Dock(address) => match found {
                 Some((_, entry)) => self.dock(key, entry, &address)?,
-                None => Progress::UnderWay,
+                None => MessageState::UnderWay,
             },
         })
     }
 
     /// Doing it again after a crash changes nothing.
-    fn dock(&self, key: &SessionKey, mut entry: Entry, address: &Address) -> Result<Progress> {
+    fn dock(&self, key: &SessionKey, mut entry: Entry, address: &Address) -> Result<MessageState> {
         let expect = Expected::of(&entry);
         address.store_in(&mut entry);
         let delivery = entry.get("delivery").unwrap_or_default();
         Ok(match self.if_idle(&RouteIfIdle { session: self.name(key), expect, delivery })? {
             Applied::Done => self.taken(key, ChangeKind::Dock, "spool", docked_to(&address.channel)),
-            Applied::Refused(reason) => Progress::GivenUp(format!("cannot dock: {reason}")),
-            Applied::Failed(error) => Progress::GivenUp(format!("cannot dock: {error}")),
-            _ => Progress::UnderWay,
+            Applied::Refused(reason) => MessageState::GivenUp(format!("cannot dock: {reason}")),
+            Applied::Failed(error) => MessageState::GivenUp(format!("cannot dock: {error}")),
+            _ => MessageState::UnderWay,
         })
     }
 
@@ -162,17 +162,17 @@ impl Live<'_> {
         sender: Option<AsSender>,
         found: Option<(Session, Entry)>,
         dispatch: Dispatch,
-    ) -> Result<Progress> {
+    ) -> Result<MessageState> {
         let (key, identity) = (&routed.key, routed.receipt.0);
         // What comes before the turn is done once the turn has been tried.
         let was_tried = dispatch.first_sent_at.is_some();
         if let Some((session, entry)) = &found {
             if delivery.revives && !turns::is_stored(&self.view, key, identity, &dispatch)? {
                 if self.is_busy(session)? {
-                    return Ok(Progress::UnderWay);
+                    return Ok(MessageState::UnderWay);
                 }
                 return match self.revive(key, entry, "spool", REVIVED_BY_A_MESSAGE)? {
-                    Ok(()) => Ok(Progress::UnderWay),
+                    Ok(()) => Ok(MessageState::UnderWay),
                     Err(reason) => self.failed(identity, dispatch, reason, turns::MOST_RETRIES),
                 };
             }
@@ -187,7 +187,7 @@ impl Live<'_> {
             && !was_tried
             && let Err(refusal) = self.choose_model(key, model)?
         {
-            return Ok(Progress::GivenUp(format!(
+            return Ok(MessageState::GivenUp(format!(
                 "the session was reset, but the gateway refused the model: {refusal}"
             )));
         }
@@ -207,12 +207,12 @@ impl Live<'_> {
         entry: &Entry,
         hook: ResetHook,
         mut dispatch: Dispatch,
-    ) -> Result<Option<Progress>> {
+    ) -> Result<Option<MessageState>> {
         let identity = routed.receipt.0;
         if dispatch.ends.as_ref().is_some_and(|ends| *ends != lifecycle(entry)) {
             return Ok(None);
         } else if self.is_busy(session)? {
-            return Ok(Some(Progress::UnderWay));
+            return Ok(Some(MessageState::UnderWay));
         } else if dispatch.ends.is_none() {
             dispatch.ends = Some(lifecycle(entry));
             self.env.journal.put_dispatch(identity, &dispatch)?;
@@ -221,9 +221,9 @@ impl Live<'_> {
         let record = self.env.record(&session.key, ChangeKind::Reset, "manual", RESET_BY_THE_SENDER, session_id);
         Ok(match self.reset_session(session, record, hook, None)? {
             Applied::Done => None,
-            Applied::Refused(reason) => Some(Progress::GivenUp(reason)),
+            Applied::Refused(reason) => Some(MessageState::GivenUp(reason)),
             Applied::Failed(error) => Some(self.failed(identity, dispatch, error.to_string(), RESET_RETRIES)?),
-            _ => Some(Progress::UnderWay),
+            _ => Some(MessageState::UnderWay),
         })
     }
 }

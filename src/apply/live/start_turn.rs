@@ -3,7 +3,7 @@
 use super::Live;
 use crate::base::Result;
 use crate::gateway::rpc::Answer;
-use crate::gateway::rpc::calls::{ListChannels, ReplyRoute, Run, StartTurn};
+use crate::gateway::rpc::calls::{GatewayRun, ListChannels, ReplyRoute, StartTurn};
 use crate::gateway::rpc::plugin_calls::{Sender, SendersChat, StartSendersTurn};
 use crate::model::{SessionKey, ids};
 use crate::policy::carrier::AsSender;
@@ -20,7 +20,7 @@ pub(super) struct Start<'a> {
 }
 
 impl Live<'_> {
-    pub(super) fn start_as_stranger(&self, start: Start) -> Result<Answer<Run>> {
+    pub(super) fn start_as_stranger(&self, start: Start) -> Result<Answer<GatewayRun>> {
         // Left to itself, the gateway falls back on the session's last route, or on the channel's default account.
         let route = match start.reply_to {
             Some(address) => ReplyRoute {
@@ -41,7 +41,7 @@ impl Live<'_> {
         })
     }
 
-    pub(super) fn start_as_sender(&self, start: Start, sender: &AsSender) -> Result<Answer<Run>> {
+    pub(super) fn start_as_sender(&self, start: Start, sender: &AsSender) -> Result<Answer<GatewayRun>> {
         let AsSender { id, chat, address, tool_policy, .. } = sender;
         let channel = ids::canonical_channel(&address.channel);
         let from = match address.kind {

@@ -8,7 +8,7 @@ use super::view::View;
 use super::{Live, system_now};
 use crate::apply::RoutedMessage;
 use crate::base::{Result, crash};
-use crate::gateway::rpc::calls::{Run, RunStatus, WaitForTurn};
+use crate::gateway::rpc::calls::{GatewayRun, RunStatus, WaitForTurn};
 use crate::gateway::rpc::plugin_calls::WaitForSendersTurn;
 use crate::journal::{Dispatch, Identity, Record};
 use crate::model::time::{HOUR, SECOND};
@@ -32,7 +32,7 @@ const FOLLOWED_CHEAPLY: Span = Span::seconds(2);
 /// Allows for a system clock that was set back.
 pub const CLOCK_SLACK: Span = HOUR;
 
-pub enum Progress {
+pub enum MessageState {
     /// Ask again shortly.
     UnderWay,
     /// A try failed for this reason, and the next is a while off.
@@ -62,7 +62,7 @@ fn run_id(identity: Identity, dispatch: &Dispatch) -> String {
 }
 
 /// `None` while the run may go on.
-fn report_of(run: &Run) -> Option<RunReport> {
+fn report_of(run: &GatewayRun) -> Option<RunReport> {
     match run.status {
         RunStatus::Ok => Some(RunReport::Ok),
         RunStatus::Error => Some(RunReport::Error(run.error.as_str().unwrap_or("no reason given").to_owned())),
@@ -72,15 +72,15 @@ fn report_of(run: &Run) -> Option<RunReport> {
 
 impl Live<'_> {
     /// Does whatever is next for a message that has been sent, without waiting.
-    pub(super) fn follow(&self, routed: &RoutedMessage, mut dispatch: Dispatch) -> Result<Progress> {
+    pub(super) fn follow(&self, routed: &RoutedMessage, mut dispatch: Dispatch) -> Result<MessageState> {
         let (key, identity) = (&routed.key, routed.receipt.0);
         let age = system_now() - dispatch.sent_at.unwrap_or_default();
         let Some(report) = self.run_report(key, &run_id(identity, &dispatch), &dispatch, age)? else {
-            return Ok(Progress::UnderWay);
+            return Ok(MessageState::UnderWay);
         };
         let said = said_since_sent(&self.view, key, &dispatch)?;
         if let Some(end) = turn_end::judge(&report, &said, &identity.to_string()) {
-            return Ok(Progress::Ended(end));
+            return Ok(MessageState::Ended(end));
         }
         let reason = match report {
             RunReport::Error(error) => format!("its turn failed: {error}"),
@@ -93,7 +93,7 @@ impl Live<'_> {
                 // Under the same run id, the gateway starts it only if it has not already.
                 dispatch.sent_at = None;
                 self.env.journal.put_dispatch(identity, &dispatch)?;
-                return Ok(Progress::UnderWay);
+                return Ok(MessageState::UnderWay);
             }
         };
         self.failed(identity, dispatch, reason, MOST_RETRIES)
@@ -135,15 +135,15 @@ impl Live<'_> {
         delivery: &Delivery,
         sender: Option<AsSender>,
         mut dispatch: Dispatch,
-    ) -> Result<Progress> {
+    ) -> Result<MessageState> {
         let (key, identity) = (&routed.key, routed.receipt.0);
         if let Some((session, _)) = self.view.session(key)? {
             if self.is_busy(&session)? {
-                return Ok(Progress::UnderWay);
+                return Ok(MessageState::UnderWay);
             }
             let said = said_since_sent(&self.view, key, &dispatch)?;
             if let Some(end) = turn_end::judge(&RunReport::Forgotten, &said, &identity.to_string()) {
-                return Ok(Progress::Ended(end));
+                return Ok(MessageState::Ended(end));
             }
             if !dispatch.session_ids.contains(&session.facts.session_id) {
                 dispatch.session_ids.push(session.facts.session_id);
@@ -168,7 +168,7 @@ impl Live<'_> {
         crash::point("after-live-send");
         match answer {
             Ok(run) => match run.status {
-                RunStatus::Accepted | RunStatus::InFlight | RunStatus::Ok => Ok(Progress::UnderWay),
+                RunStatus::Accepted | RunStatus::InFlight | RunStatus::Ok => Ok(MessageState::UnderWay),
                 _ => self.failed(identity, dispatch, "its turn was aborted before it began".into(), MOST_RETRIES),
             },
             Err(refusal) => {
@@ -205,26 +205,26 @@ impl Live<'_> {
         mut dispatch: Dispatch,
         reason: String,
         retries: usize,
-    ) -> Result<Progress> {
+    ) -> Result<MessageState> {
         let Some(&delay) = RETRY_DELAYS[..retries].get(dispatch.failures as usize) else {
-            return Ok(Progress::GivenUp(format!("{reason}; tried {} times", dispatch.failures + 1)));
+            return Ok(MessageState::GivenUp(format!("{reason}; tried {} times", dispatch.failures + 1)));
         };
         dispatch.failures += 1;
         (dispatch.sent_at, dispatch.retry_at, dispatch.last_failure) = (None, system_now() + delay, reason);
         self.env.journal.put_dispatch(identity, &dispatch)?;
-        Ok(resting(&dispatch).unwrap_or(Progress::UnderWay))
+        Ok(resting(&dispatch).unwrap_or(MessageState::UnderWay))
     }
 }
 
 /// `None` once the next try is due. A short pause is sat out; a long one frees the worker for other jobs.
-pub fn resting(dispatch: &Dispatch) -> Option<Progress> {
+pub fn resting(dispatch: &Dispatch) -> Option<MessageState> {
     let (left, longest) = (dispatch.retry_at - system_now(), RETRY_DELAYS[MOST_RETRIES - 1]);
     // More than the longest pause is left only if the clock was set back.
     (left > Span::ZERO && left <= longest).then(|| {
         if left <= RETRY_DELAYS[RETRIES_IF_INVALID - 1] {
-            Progress::UnderWay
+            MessageState::UnderWay
         } else {
-            Progress::Resting(dispatch.last_failure.clone())
+            MessageState::Resting(dispatch.last_failure.clone())
         }
     })
 }

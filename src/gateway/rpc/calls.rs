@@ -209,7 +209,7 @@ pub struct ReplyRoute<'a> {
 }
 
 #[derive(Deserialize)]
-pub struct Run {
+pub struct GatewayRun {
     pub status: RunStatus,
     /// Text, in the releases that are known.
     #[serde(default)]
@@ -229,7 +229,7 @@ pub enum RunStatus {
 
 impl Call for StartTurn<'_> {
     const METHOD: &'static str = "agent";
-    type Answer = Run;
+    type Answer = GatewayRun;
 
     fn rights(_: Dialect) -> Rights {
         Rights::Stranger
@@ -245,7 +245,7 @@ pub struct WaitForTurn {
 
 impl Call for WaitForTurn {
     const METHOD: &'static str = "agent.wait";
-    type Answer = Run;
+    type Answer = GatewayRun;
 }
 
 #[derive(Serialize)]

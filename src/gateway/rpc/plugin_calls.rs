@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::calls::{Call, Run, SessionName, WaitForTurn};
+use super::calls::{Call, GatewayRun, SessionName, WaitForTurn};
 use crate::model::{AgentId, Entry, SessionId, Timestamp};
 use crate::policy::carry::Note;
 use crate::policy::commands::ResetHook;
@@ -171,7 +171,7 @@ pub struct SendersChat<'a> {
 
 impl Call for StartSendersTurn<'_> {
     const METHOD: &'static str = "sessionwarden.startTurn";
-    type Answer = Run;
+    type Answer = GatewayRun;
 }
 
 #[derive(Serialize)]
@@ -179,7 +179,7 @@ pub struct WaitForSendersTurn(pub WaitForTurn);
 
 impl Call for WaitForSendersTurn {
     const METHOD: &'static str = "sessionwarden.waitForTurn";
-    type Answer = Run;
+    type Answer = GatewayRun;
 }
 
 #[derive(Serialize)]

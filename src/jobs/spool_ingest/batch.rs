@@ -8,7 +8,7 @@ use indexmap::IndexMap;
 
 use super::IngestContext;
 use super::admission::{Admission, Admitted};
-use super::refusals::{Destination, Refusal, Refusals};
+use super::refusals::{Destination, Refusals, RefusedMessage};
 use crate::apply::{self, Applied, RoutedMessage, settle_turn};
 use crate::base::Result;
 use crate::jobs::Report;
@@ -44,11 +44,11 @@ impl SpooledMessage {
         self.place().identity(self.item.bytes())
     }
 
-    fn refusal(self, destination: Destination, reason: String) -> Refusal {
+    fn refusal(self, destination: Destination, reason: String) -> RefusedMessage {
         let (order, identity, place) = (self.order, self.identity(), self.place());
         let message =
             Refused { source: self.file.name.clone(), place, item: self.item, reason, has_failed_turn: false };
-        Refusal { order, identity, message, destination, turn_receipt: None }
+        RefusedMessage { order, identity, message, destination, turn_receipt: None }
     }
 }
 

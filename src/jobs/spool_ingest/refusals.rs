@@ -23,7 +23,7 @@ pub struct Destination {
     pub key: SessionKey,
 }
 
-pub struct Refusal {
+pub struct RefusedMessage {
     /// Its place in the batch.
     pub order: usize,
     pub identity: Identity,
@@ -35,7 +35,7 @@ pub struct Refusal {
 
 pub struct Refusals<'a> {
     context: IngestContext<'a>,
-    messages: Vec<Refusal>,
+    messages: Vec<RefusedMessage>,
     /// What the journal is still to record.
     effects: IndexMap<AgentId, Effects>,
 }
@@ -45,7 +45,7 @@ impl<'a> Refusals<'a> {
         Self { context, messages: Vec::new(), effects: IndexMap::new() }
     }
 
-    pub fn add(&mut self, refusal: Refusal) {
+    pub fn add(&mut self, refusal: RefusedMessage) {
         self.messages.push(refusal);
     }
 
@@ -90,7 +90,7 @@ impl<'a> Refusals<'a> {
         Ok(by_file)
     }
 
-    fn set_aside(&mut self, group: Vec<Refusal>, report: &mut Report) -> Result<()> {
+    fn set_aside(&mut self, group: Vec<RefusedMessage>, report: &mut Report) -> Result<()> {
         let destination = if let [only] = &group[..] { only.destination.clone() } else { Destination::default() };
         let turn_receipt = group[0].turn_receipt;
         let (receipts, messages): (Vec<_>, Vec<_>) =
@@ -125,10 +125,10 @@ impl<'a> Refusals<'a> {
 }
 
 /// The messages for each file in `failed/`. A flood from one file is kept apart from the few that came in others.
-fn share_files(messages: Vec<Refusal>, by_file: &HashMap<u64, usize>) -> Vec<Vec<Refusal>> {
+fn share_files(messages: Vec<RefusedMessage>, by_file: &HashMap<u64, usize>) -> Vec<Vec<RefusedMessage>> {
     let are_few = |number: usize| number <= MAX_SINGLE_FILES;
     let strays: usize = by_file.values().filter(|number| are_few(**number)).sum();
-    let mut groups: Vec<Vec<Refusal>> = Vec::new();
+    let mut groups: Vec<Vec<RefusedMessage>> = Vec::new();
     // The flood that the last group holds, or `None` for strays.
     let mut last_flood = None;
     for refusal in messages {

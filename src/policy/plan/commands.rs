@@ -7,14 +7,14 @@ use crate::policy::ties::Tie;
 use crate::policy::{Capabilities, Session, Settings};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Refusal {
+pub enum NoReset {
     ModelLocked,
     Archived,
     Busy(Delay),
     ResetNeedsGateway(Tie),
 }
 
-impl Refusal {
+impl NoReset {
     /// The same command can succeed later, or once the gateway has been started or stopped.
     pub fn is_passing(self) -> bool {
         matches!(self, Self::Busy(_) | Self::ResetNeedsGateway(_))
@@ -32,19 +32,19 @@ impl Refusal {
     }
 }
 
-pub fn reset_now(session: &Session, capabilities: Capabilities, now: Timestamp) -> Result<Step<'_>, Refusal> {
+pub fn reset_now(session: &Session, capabilities: Capabilities, now: Timestamp) -> Result<Step<'_>, NoReset> {
     if session.facts.model_locked {
-        Err(Refusal::ModelLocked)
+        Err(NoReset::ModelLocked)
     } else if session.facts.is_archived() {
-        Err(Refusal::Archived)
+        Err(NoReset::Archived)
     } else if session.is_running(now) {
-        Err(Refusal::Busy(Delay::Running))
+        Err(NoReset::Busy(Delay::Running))
     } else if session.pending_input {
-        Err(Refusal::Busy(Delay::PendingInput))
+        Err(NoReset::Busy(Delay::PendingInput))
     } else if let Some(tie) = session.reset_needs_gateway()
         && !capabilities.is_live()
     {
-        Err(Refusal::ResetNeedsGateway(tie))
+        Err(NoReset::ResetNeedsGateway(tie))
     } else {
         Ok(Step::on(session, Change::Reset, Reason::Asked))
     }

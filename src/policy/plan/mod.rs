@@ -6,7 +6,7 @@ mod restore;
 mod retention;
 mod retire;
 
-pub use commands::{Refusal, reset_now};
+pub use commands::{NoReset, reset_now};
 pub use resets::{Trigger, Waiting, scheduled_resets};
 pub use restore::{NoRestore, Past, PastConversation, RestoreRequest, keeps_archived, restore};
 pub use retention::{Plan, destroy, next_retention, retention};
