@@ -19,8 +19,8 @@ from measure import Score
 import free_pages
 from free_pages import MIB
 from harness.home import Home
+from harness.host import Host
 from harness.rpc import RpcError
-from harness.site import Site
 
 T = TypeVar("T")
 
@@ -43,10 +43,10 @@ class Turns:
     seconds: list[float] = field(default_factory=list)
     unanswered: int = 0
 
-    def take_one(self, site: Site) -> None:
+    def take_one(self, host: Host) -> None:
         tag, began = f"#t-{uuid.uuid4().hex}", time.monotonic()
         try:
-            answered = tag in json.dumps(site.rpc.turn(BYSTANDER, tag)["result"]["payloads"])
+            answered = tag in json.dumps(host.rpc.turn(BYSTANDER, tag)["result"]["payloads"])
         except (RpcError, TimeoutError) as error:
             print(f"  a turn failed: {error}")
             answered = False
@@ -59,21 +59,21 @@ class Turns:
         return f"{len(self.seconds)} turns, median {median:.2f} s, worst {worst:.2f} s"
 
 
-def quiet_turns(site: Site, count: int = QUIET_TURNS) -> list[float]:
+def quiet_turns(host: Host, count: int = QUIET_TURNS) -> list[float]:
     turns = Turns()
     for _ in range(count):
-        turns.take_one(site)
-    assert not turns.unanswered, f"the gateway does not answer:\n{site.gateway.log[-2000:]}"
+        turns.take_one(host)
+    assert not turns.unanswered, f"the gateway does not answer:\n{host.gateway.log[-2000:]}"
     return turns.seconds
 
 
-def with_turns(site: Site, work: Callable[[], T]) -> tuple[T, Turns]:
+def with_turns(host: Host, work: Callable[[], T]) -> tuple[T, Turns]:
     turns = Turns()
     with ThreadPoolExecutor(1) as pool:
         working = pool.submit(work)
-        turns.take_one(site)
+        turns.take_one(host)
         while not working.done():
-            turns.take_one(site)
+            turns.take_one(host)
         return working.result(), turns
 
 
@@ -143,46 +143,46 @@ def watch_resets(home: Home, sessions: int, boundary: int) -> Resets:
     return seen
 
 
-def shrink(score: Score, site: Site, mebibytes: int) -> list[float]:
+def shrink(score: Score, host: Host, mebibytes: int) -> list[float]:
     """Returns the quiet turns that followed."""
     # The turns before the shrink use a few free pages again.
-    free_pages.make(site.home, mebibytes + 1)
-    quiet_before = quiet_turns(site)
-    free, size = free_pages.free_bytes(site.home), free_pages.bytes_on_disk(site.home)
+    free_pages.make(host.home, mebibytes + 1)
+    quiet_before = quiet_turns(host)
+    free, size = free_pages.free_bytes(host.home), free_pages.bytes_on_disk(host.home)
 
     def reclaim() -> float:
         began = time.monotonic()
-        site.worker.run("--run-once", "--job", "reclaim")
+        host.worker.run("--run-once", "--job", "reclaim")
         seconds = time.monotonic() - began
-        freed = (size - free_pages.bytes_on_disk(site.home)) / MIB
+        freed = (size - free_pages.bytes_on_disk(host.home)) / MIB
         print(f"  {freed:.0f} MiB went back in {seconds:.1f} s")
         return freed / seconds
 
-    score.begin(f"Shrink beside {site.release}, {free / MIB:.0f} MiB of free pages")
-    speed, during = with_turns(site, reclaim)
+    score.begin(f"Shrink beside {host.release}, {free / MIB:.0f} MiB of free pages")
+    speed, during = with_turns(host, reclaim)
     score.at_least("MiB/s", speed, 5)
-    score.at_most("MiB left free", free_pages.free_bytes(site.home) / MIB, 1)
-    quiet_after = quiet_turns(site)
+    score.at_most("MiB left free", free_pages.free_bytes(host.home) / MIB, 1)
+    quiet_after = quiet_turns(host)
     judge_turns(score, during, Turns(quiet_before + quiet_after))
     return quiet_after
 
 
-def reset(score: Score, site: Site, sessions: int, quiet_before: list[float]) -> None:
-    score.begin(f"Daily reset beside {site.release}, {sessions:,} sessions due at one boundary")
+def reset(score: Score, host: Host, sessions: int, quiet_before: list[float]) -> None:
+    score.begin(f"Daily reset beside {host.release}, {sessions:,} sessions due at one boundary")
     boundary = int(time.time()) + HEAD_START
-    at_hour = site.home.config["session"]["reset"]["atHour"]
-    site.worker.env["TZ"] = zone_with_boundary(at_hour, boundary)
-    site.worker.start()
+    at_hour = host.home.config["session"]["reset"]["atHour"]
+    host.worker.env["TZ"] = zone_with_boundary(at_hour, boundary)
+    host.worker.start()
     time.sleep(boundary - time.time() - 0.2)
-    assert not count_reset(site.home, boundary - 600), "sessions were reset before the boundary"
+    assert not count_reset(host.home, boundary - 600), "sessions were reset before the boundary"
     time.sleep(max(0, boundary - time.time()))
-    seen, during = with_turns(site, lambda: watch_resets(site.home, sessions, boundary))
-    assert site.worker.stop() == 0, site.worker.log[-2000:]
+    seen, during = with_turns(host, lambda: watch_resets(host.home, sessions, boundary))
+    assert host.worker.stop() == 0, host.worker.log[-2000:]
     if seen.count < sessions:
-        print(f"  only {seen.count} were reset; the worker's log ends:\n{site.worker.log[-2000:]}")
+        print(f"  only {seen.count} were reset; the worker's log ends:\n{host.worker.log[-2000:]}")
     score.at_most("seconds to the first", seen.first, 2)
     score.at_most("seconds to the last", seen.last, ALL_RESET_WITHIN)
-    judge_turns(score, during, Turns(quiet_before + quiet_turns(site)))
+    judge_turns(score, during, Turns(quiet_before + quiet_turns(host)))
 
 
 def run(score: Score, scratch: Path, release: str, scale: float) -> None:
@@ -201,12 +201,12 @@ def run(score: Score, scratch: Path, release: str, scale: float) -> None:
             "maintenance": {"maxEntries": 100_000},
         },
     }
-    with Site(scratch, release, config) as site:
-        write_sessions(site.home, [f"{DUE}{peer}" for peer in range(1, sessions + 1)])
-        site.worker.run("import")
-        site.start()
-        quiet_turns(site, WARM_UP_TURNS)
+    with Host(scratch, release, config) as host:
+        write_sessions(host.home, [f"{DUE}{peer}" for peer in range(1, sessions + 1)])
+        host.worker.run("import")
+        host.start()
+        quiet_turns(host, WARM_UP_TURNS)
         # The shrink comes first, or the daemon would start on the free pages by itself.
-        quiet = shrink(score, site, math.ceil(FREE_MEBIBYTES * scale))
-        reset(score, site, sessions, quiet)
-        assert site.home.query("PRAGMA integrity_check") == [("ok",)]
+        quiet = shrink(score, host, math.ceil(FREE_MEBIBYTES * scale))
+        reset(score, host, sessions, quiet)
+        assert host.home.query("PRAGMA integrity_check") == [("ok",)]

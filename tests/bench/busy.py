@@ -9,9 +9,9 @@ from pathlib import Path
 from beside_gateway import DUE, write_sessions, zone_with_boundary
 from measure import Score
 
+from harness.host import Host
 from harness.relay import Call, Relay
 from harness.rpc import RpcError
-from harness.site import Site
 from harness.waiting import wait_for
 
 SLOW_AGENTS = [f"slow{number}" for number in range(6)]
@@ -50,18 +50,18 @@ class Calls:
         return wait_for(times, f"{method} for {key}")[0]
 
 
-def spool(site: Site, agent: str, name: str, text: str) -> str:
+def spool(host: Host, agent: str, name: str, text: str) -> str:
     key = f"agent:{agent}:explicit:{name}"
-    site.worker.spool({"agentId": agent, "sessionKey": key, "text": text})
+    host.worker.spool({"agentId": agent, "sessionKey": key, "text": text})
     return key
 
 
-def warm_up(site: Site, agent: str) -> None:
+def warm_up(host: Host, agent: str) -> None:
     """An agent's first turn loads its code, and can fail while the gateway opens its store."""
 
     def is_answered() -> bool:
         try:
-            site.rpc.turn(f"agent:{agent}:main", "warming up")
+            host.rpc.turn(f"agent:{agent}:main", "warming up")
         except RpcError as error:
             print(f"  {agent}'s first turn failed: {error}")
             time.sleep(2)
@@ -71,33 +71,33 @@ def warm_up(site: Site, agent: str) -> None:
     wait_for(is_answered, f"a first turn of {agent}", 30)
 
 
-def time_command(site: Site, calls: Calls, number: int) -> float:
+def time_command(host: Host, calls: Calls, number: int) -> float:
     key, began = f"{DUE}{number}", time.time()
-    site.worker.run("reset", key)
+    host.worker.run("reset", key)
     print(f"  a command ended after {time.time() - began:.2f} s")
     return calls.first(RESET, key) - began
 
 
-def time_message(site: Site, calls: Calls, number: int) -> float:
+def time_message(host: Host, calls: Calls, number: int) -> float:
     tag, began = f"#t-seventh{number}", time.time()
-    key = spool(site, "seventh", str(number), tag)
-    asked_at = wait_for(lambda: site.model.asked(tag), "the turn")[0].at
+    key = spool(host, "seventh", str(number), tag)
+    asked_at = wait_for(lambda: host.model.asked(tag), "the turn")[0].at
     print(f"  a message reached the model after {asked_at - began:.2f} s")
     return calls.first("agent", key) - began
 
 
-def measure(score: Score, site: Site, calls: Calls) -> None:
+def measure(score: Score, host: Host, calls: Calls) -> None:
     boundary = int(time.time()) + HEAD_START
-    at_hour = site.home.config["session"]["reset"]["atHour"]
-    site.worker.env["TZ"] = zone_with_boundary(at_hour, boundary)
+    at_hour = host.home.config["session"]["reset"]["atHour"]
+    host.worker.env["TZ"] = zone_with_boundary(at_hour, boundary)
     for agent in SLOW_AGENTS:
-        spool(site, agent, "slow", "HOLD #t-slow")
-    site.worker.start()
-    wait_for(lambda: len(site.model.asked("#t-slow")) >= len(SLOW_AGENTS), "the slow turns")
+        spool(host, agent, "slow", "HOLD #t-slow")
+    host.worker.start()
+    wait_for(lambda: len(host.model.asked("#t-slow")) >= len(SLOW_AGENTS), "the slow turns")
     wait_for(lambda: calls.count("sessions.delete"), "the first delete")
 
-    def slowest(timed: Callable[[Site, Calls, int], float]) -> float:
-        return max(timed(site, calls, number) for number in range(1, TRIES + 1))
+    def slowest(timed: Callable[[Host, Calls, int], float]) -> float:
+        return max(timed(host, calls, number) for number in range(1, TRIES + 1))
 
     score.at_most("seconds until a command's call", slowest(time_command), 1)
     score.at_most("seconds until a seventh agent's message", slowest(time_message), 1)
@@ -108,8 +108,8 @@ def measure(score: Score, site: Site, calls: Calls) -> None:
     print(f"  {deletes} of {BACKLOG} deletes were made meanwhile")
     wait_for(lambda: calls.count("sessions.delete") > deletes, "the deletes to go on", 30)
     assert due >= 0 and deletes < BACKLOG, "the gateway was not busy throughout"
-    site.model.release()
-    assert site.worker.stop() == 0, site.worker.log[-2000:]
+    host.model.release()
+    assert host.worker.stop() == 0, host.worker.log[-2000:]
 
 
 def run(score: Score, scratch: Path, release: str) -> None:
@@ -125,17 +125,17 @@ def run(score: Score, scratch: Path, release: str) -> None:
         # The gateway stays on UTC, where this hour is far off.
         "session": {"reset": {"mode": "daily", "atHour": (datetime.now(UTC).hour + 12) % 24}},
     }
-    with Site(scratch, release, config, plugin=True) as site:
+    with Host(scratch, release, config, plugin=True) as host:
         dms = [f"{DUE}{peer}" for peer in range(1, TRIES + 2)]
-        write_sessions(site.home, dms + [f"{HOOK}{number}" for number in range(BACKLOG)])
-        site.worker.run("import")
-        site.start()
+        write_sessions(host.home, dms + [f"{HOOK}{number}" for number in range(BACKLOG)])
+        host.worker.run("import")
+        host.start()
         for agent in agents:
-            warm_up(site, agent)
+            warm_up(host, agent)
         score.begin(f"Beside {release}, with six agents in slow turns and a backlog of deletes")
-        with Relay(site.gateway.port) as relay:
+        with Relay(host.gateway.port) as relay:
             calls = Calls()
             relay.on_call = calls.note
             rules = [{"key": f"{HOOK}*", "olderThan": "30m", "action": "delete"}]
-            site.worker.configure({"gateway": {"url": relay.url}, "retention": {"rules": rules}})
-            measure(score, site, calls)
+            host.worker.configure({"gateway": {"url": relay.url}, "retention": {"rules": rules}})
+            measure(score, host, calls)

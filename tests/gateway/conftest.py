@@ -2,33 +2,33 @@ import contextlib
 
 import pytest
 
+from harness.host import Host
 from harness.releases import V7, V8
-from harness.site import Site
 
 
 @pytest.fixture
-def new_site(tmp_path_factory):
-    """`new_site(release, config=None, telegram=False, plugin=False)` makes a `Site` for one test.
+def new_host(tmp_path_factory):
+    """`new_host(release, config=None, telegram=False, plugin=False)` makes a `Host` for one test.
 
-    To share a gateway between tests, open a `Site` in a module-scoped fixture instead.
+    To share a gateway between tests, open a `Host` in a module-scoped fixture instead.
     """
-    with contextlib.ExitStack() as sites:
+    with contextlib.ExitStack() as hosts:
 
         def make(release, config=None, telegram=False, plugin=False):
             home = tmp_path_factory.mktemp(release)
-            return sites.enter_context(Site(home, release, config, telegram, plugin))
+            return hosts.enter_context(Host(home, release, config, telegram, plugin))
 
         yield make
 
 
 @pytest.hookimpl(wrapper=True)
 def pytest_runtest_makereport(item, call):
-    """Shows the end of the logs of a failed test's `site`."""
+    """Shows the end of the logs of a failed test's `host`."""
     report = yield
-    site = getattr(item, "funcargs", {}).get("site")
-    if report.failed and isinstance(site, Site):
-        report.sections.append(("gateway log", site.gateway.log[-4000:]))
-        report.sections.append(("worker log", site.worker.log[-4000:]))
+    host = getattr(item, "funcargs", {}).get("host")
+    if report.failed and isinstance(host, Host):
+        report.sections.append(("gateway log", host.gateway.log[-4000:]))
+        report.sections.append(("worker log", host.worker.log[-4000:]))
     return report
 
 

@@ -16,31 +16,31 @@ TALK, GONE, COLD = (f"agent:main:explicit:{name}" for name in ("talk", "gone", "
 THEN = int(time.time() - 5 * 86_400) * 1000
 
 
-def import_an_old_session(site):
+def import_an_old_session(host):
     stamp = {"timestamp": datetime.fromtimestamp(THEN / 1000, UTC).isoformat()}
     said = {"role": "user", "content": 'say "#t-frozen"\né', "timestamp": THEN}
     events = [
-        {"type": "session", "version": 3, "id": "old", "cwd": str(site.home.path)},
+        {"type": "session", "version": 3, "id": "old", "cwd": str(host.home.path)},
         {"type": "message", "id": "0000000a", "parentId": None, "message": said},
     ]
-    index = site.home.legacy_index()
+    index = host.home.legacy_index()
     index.parent.mkdir(parents=True)
     index.with_name("old.jsonl").write_text("".join(json.dumps(e | stamp) + "\n" for e in events))
     index.write_text(json.dumps({COLD: {"sessionId": "old", "updatedAt": THEN}}))
-    site.worker.run("import")
+    host.worker.run("import")
 
 
-def move_it_to_cold_storage(site):
-    with contextlib.closing(sqlite3.connect(site.home.store())) as store, store:
+def move_it_to_cold_storage(host):
+    with contextlib.closing(sqlite3.connect(host.home.store())) as store, store:
         sql = "UPDATE session_windows SET transcript_updated_at = ? WHERE session_id = 'old'"
         store.execute(sql, [THEN])
 
     def is_cold():
         # The gateway refuses this until its background work has started.
         with contextlib.suppress(RpcError):
-            site.rpc.call("sessions.storage.run")
+            host.rpc.call("sessions.storage.run")
         time.sleep(1)
-        return site.home.query("SELECT 1 FROM session_transcript_cold_archives")
+        return host.home.query("SELECT 1 FROM session_transcript_cold_archives")
 
     wait_for(is_cold, "cold storage", 30)
 
@@ -53,29 +53,29 @@ def tags(events):
     return [tag for role, text in messages(events) if role == "user" for tag in TAG.findall(text)]
 
 
-def reset_rewind_and_delete(site):
+def reset_rewind_and_delete(host):
     for key, name in (TALK, "talk"), (GONE, "gone"):
-        site.rpc.turn(key, f"#t-{name}-before")
-        site.rpc.call("sessions.reset", key=key)
-        site.rpc.turn(key, f"#t-{name}-after")
-    site.rpc.turn(TALK, "#t-regretted")
-    site.wait_until_idle(TALK, GONE)
-    (regretted,) = (e for e in site.home.events(TALK) if tags([e]) == ["#t-regretted"])
-    site.rpc.call("sessions.rewind", sessionKey=TALK, entryId=regretted["id"])
-    site.rpc.turn(TALK, "#t-instead")
-    site.wait_until_idle(TALK)
-    site.rpc.call("sessions.delete", key=GONE)
+        host.rpc.turn(key, f"#t-{name}-before")
+        host.rpc.call("sessions.reset", key=key)
+        host.rpc.turn(key, f"#t-{name}-after")
+    host.rpc.turn(TALK, "#t-regretted")
+    host.wait_until_idle(TALK, GONE)
+    (regretted,) = (e for e in host.home.events(TALK) if tags([e]) == ["#t-regretted"])
+    host.rpc.call("sessions.rewind", sessionKey=TALK, entryId=regretted["id"])
+    host.rpc.turn(TALK, "#t-instead")
+    host.wait_until_idle(TALK)
+    host.rpc.call("sessions.delete", key=GONE)
 
 
-def test_resets_rewinds_deletions_and_cold_storage(new_site):
+def test_resets_rewinds_deletions_and_cold_storage(new_host):
     cold_storage = {"coldStorage": {"enabled": True, "afterDays": 1}}
-    site = new_site(V9, {"session": {"maintenance": cold_storage}})
-    import_an_old_session(site)
-    site.start()
-    reset_rewind_and_delete(site)
-    move_it_to_cold_storage(site)
+    host = new_host(V9, {"session": {"maintenance": cold_storage}})
+    import_an_old_session(host)
+    host.start()
+    reset_rewind_and_delete(host)
+    move_it_to_cold_storage(host)
 
-    shown = {k: site.worker.json("transcript", k)["conversations"] for k in (TALK, GONE, COLD)}
+    shown = {k: host.worker.json("transcript", k)["conversations"] for k in (TALK, GONE, COLD)}
     summary = {
         key: [(c["state"], c["location"], tags(c["events"]), tags(c["rewound"])) for c in found]
         for key, found in shown.items()
@@ -91,10 +91,10 @@ def test_resets_rewinds_deletions_and_cold_storage(new_site):
         ],
         COLD: [("current", "cold-storage", ["#t-frozen"], [])],
     }
-    spoken = [(role, text) for role, text in site.rpc.history(TALK) if role != "system"]
+    spoken = [(role, text) for role, text in host.rpc.history(TALK) if role != "system"]
     assert messages(shown[TALK][-1]["events"]) == spoken
 
-    matches = site.worker.json("search", "#T-")["matches"]
+    matches = host.worker.json("search", "#T-")["matches"]
     assert [
         (m["key"], m["state"], m["location"], *TAG.findall(m["excerpt"]), m["rewound"])
         for m in matches
@@ -108,11 +108,11 @@ def test_resets_rewinds_deletions_and_cold_storage(new_site):
         (TALK, "current", "database", "#t-regretted", True),
         (TALK, "current", "database", "#t-instead", False),
     ]
-    (one,) = site.worker.json("transcript", matches[1]["conversation"])["conversations"]
+    (one,) = host.worker.json("transcript", matches[1]["conversation"])["conversations"]
     assert tags(one["events"]) == ["#t-gone-before"]
 
-    (exported,) = site.worker.json("export", "out")["stores"]
-    folder, in_export = site.home.path / "out/agents/main", collections.defaultdict(dict)
+    (exported,) = host.worker.json("export", "out")["stores"]
+    folder, in_export = host.home.path / "out/agents/main", collections.defaultdict(dict)
     for listed in json.loads((folder / "transcripts.json").read_text()):
         lines = (folder / "sessions" / listed["file"]).read_bytes().splitlines()
         in_export[listed["key"]] |= {e["id"]: e for e in map(json.loads, lines[1:])}
@@ -124,22 +124,22 @@ def test_resets_rewinds_deletions_and_cold_storage(new_site):
     }
 
     counts = {"current": 2, "earlier": 1, "archives": 1, "withoutKey": 0, "inColdStorage": 1}
-    assert site.worker.json("status")["transcripts"] == exported["transcripts"] == counts
-    sessions = site.home.legacy_index().parent
+    assert host.worker.json("status")["transcripts"] == exported["transcripts"] == counts
+    sessions = host.home.legacy_index().parent
     cold_bytes = sum(f.stat().st_size for f in sessions.glob("cold/*"))
-    assert site.worker.json("status")["space"]["files"]["coldStorage"] == cold_bytes
+    assert host.worker.json("status")["space"]["files"]["coldStorage"] == cold_bytes
 
     rule = {"key": COLD, "olderThan": "1d", "action": "delete"}
-    site.worker.configure({"retention": {"rules": [rule]}, "gateway": {"grace": "0s"}})
-    site.worker.run("--run-once", "--job", "retention")
-    assert COLD not in site.home.entries()
+    host.worker.configure({"retention": {"rules": [rule]}, "gateway": {"grace": "0s"}})
+    host.worker.run("--run-once", "--job", "retention")
+    assert COLD not in host.home.entries()
 
-    site.gateway.stop()
-    space = site.worker.json("status")["space"]
-    files = [*sessions.rglob("*"), *site.home.store().parent.glob("openclaw-agent.sqlite*")]
+    host.gateway.stop()
+    space = host.worker.json("status")["space"]
+    files = [*sessions.rglob("*"), *host.home.store().parent.glob("openclaw-agent.sqlite*")]
     on_disk = sum(f.stat().st_size for f in files if f.is_file() and not f.name.endswith("-shm"))
     assert space["totalBytes"] == on_disk + space["journalBytes"]
 
-    site.worker.run("restore", COLD)
-    (restored,) = site.worker.json("transcript", COLD)["conversations"]
+    host.worker.run("restore", COLD)
+    (restored,) = host.worker.json("transcript", COLD)["conversations"]
     assert restored["events"] == shown[COLD][0]["events"]

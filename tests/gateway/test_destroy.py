@@ -144,9 +144,9 @@ def on_a_copy(folder):
 
 @pytest.mark.thorough
 @pytest.mark.parametrize("release", [V9, V8])
-def test_the_budget_destroys_a_subset_of_what_the_gateways_cleanup_does(new_site, release):
-    site = new_site(release)
-    home, worker = site.home, site.worker
+def test_the_budget_destroys_a_subset_of_what_the_gateways_cleanup_does(new_host, release):
+    host = new_host(release)
+    home, worker = host.home, host.worker
     roster = {"ownership": "explicit", "defaults": {"systemAgent": {"agentId": "main"}}}
     home.configure({"agents": roster | {"entries": {agent: {} for agent in KIB_OVER}}})
     stores = [Store(home, agent) for agent in KIB_OVER]
@@ -158,8 +158,8 @@ def test_the_budget_destroys_a_subset_of_what_the_gateways_cleanup_does(new_site
         if release == V8:
             with store.connect() as db:
                 db.execute("ALTER TABLE session_nodes DROP COLUMN legacy_acp_migration_json")
-    site.start()
-    site.gateway.stop()
+    host.start()
+    host.gateway.stop()
     for store in stores:
         store.fill_to(MAX_BYTES + KIB_OVER[store.agent] * KIB)
     limits = {"maxDiskBytes": MAX_BYTES, "highWaterBytes": HIGH_WATER, "preserveRecent": "1d"}
@@ -168,7 +168,7 @@ def test_the_budget_destroys_a_subset_of_what_the_gateways_cleanup_does(new_site
     before = {store: store.marks() for store in stores}
 
     with on_a_copy(home.state / "agents"):
-        site.gateway.cli("sessions", "cleanup", "--enforce", "--all-agents")
+        host.gateway.cli("sessions", "cleanup", "--enforce", "--all-agents")
         theirs = {store: before[store] - store.marks() for store in stores}
     worker.run("--run-once", "--job", "reclaim")
     ours = {store: before[store] - store.marks() for store in stores}
@@ -187,5 +187,5 @@ def test_the_budget_destroys_a_subset_of_what_the_gateways_cleanup_does(new_site
     assert {tier for store in stores for tier, _ in ours[store]} == tiers
     assert len({len(marks) for marks in theirs.values()}) > 2, "the gateway stops where it can"
     assert theirs[stores[-1]] and not ours[stores[-1]], "a budget that cannot be met"
-    listed = json.loads(site.gateway.cli("sessions", "--all-agents", "--json").stdout)["sessions"]
+    listed = json.loads(host.gateway.cli("sessions", "--all-agents", "--json").stdout)["sessions"]
     assert {f"agent:{agent}:main" for agent in KIB_OVER} <= {row["key"] for row in listed}

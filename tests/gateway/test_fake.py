@@ -36,33 +36,33 @@ def has(actual, expected):
     return actual == expected
 
 
-def entry_of(site):
-    return site.home.entries().get(KEY, {}) if site.home.store().exists() else {}
+def entry_of(host):
+    return host.home.entries().get(KEY, {}) if host.home.store().exists() else {}
 
 
-def differences(site, step):
-    before = entry_of(site)
+def differences(host, step):
+    before = entry_of(host)
     try:
-        got = {"answer": site.rpc.call(step["call"], **fill(step["params"], before))}
+        got = {"answer": host.rpc.call(step["call"], **fill(step["params"], before))}
     except RpcError as refusal:
         got = {"error": refusal.error}
-    after = entry_of(site)
+    after = entry_of(host)
     got["changes"] = [field for field in WATCHED if before.get(field) != after.get(field)]
     expected = {name: step[name] for name in ("answer", "error", "changes") if name in step}
     return [] if has(got, fill(expected, before)) else [f"{step}\n  got {got}"]
 
 
-def test_the_real_gateway_answers_as_the_script_says(new_site):
-    site = new_site(V9, plugin=True)
-    site.start()
+def test_the_real_gateway_answers_as_the_script_says(new_host):
+    host = new_host(V9, plugin=True)
+    host.start()
     found = []
     for step in json.loads(SCRIPT.read_text()):
         if "call" in step:
-            found += differences(site, step)
+            found += differences(host, step)
         elif step["turn"] == "runs":
-            wait_for(lambda: site.model.asked("#t-script"), "the turn")
+            wait_for(lambda: host.model.asked("#t-script"), "the turn")
         else:
-            site.model.release()
-            site.wait_until_idle(KEY)
+            host.model.release()
+            host.wait_until_idle(KEY)
     assert not found, "\n".join(found)
-    assert not entry_of(site)
+    assert not entry_of(host)

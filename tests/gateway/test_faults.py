@@ -14,9 +14,9 @@ from collections import Counter
 import pytest
 
 from foreign import ForeignWriter, iso
+from harness.host import Host
 from harness.ledger import Ledger
 from harness.releases import V9
-from harness.site import Site
 from harness.waiting import wait_for
 
 KILLS = int(os.environ.get("KILLS", "50"))
@@ -36,19 +36,19 @@ CONFIG = {
 class Workload:
     """Each round is a day, with work for every job."""
 
-    def __init__(self, site):
-        self.site, self.ledger, self.random = site, Ledger(), random.Random(SEED)
+    def __init__(self, host):
+        self.host, self.ledger, self.random = host, Ledger(), random.Random(SEED)
         self.now = 1_780_000_000_000
-        self.clock = site.home.path / "clock"
-        site.worker.env["SESSIONWARDEN_TEST_CLOCK"] = str(self.clock)
-        site.worker.configure({"journal": {"keep": "9999d"}})
+        self.clock = host.home.path / "clock"
+        host.worker.env["SESSIONWARDEN_TEST_CLOCK"] = str(self.clock)
+        host.worker.configure({"journal": {"keep": "9999d"}})
 
     def next_day(self):
         self.now += 24 * HOUR
         self.clock.write_text(str(self.now))
         self.write_legacy_store()
         for size in [1] * 20 + [60, 120]:
-            self.site.worker.spool(*(self.message() for _ in range(size)))
+            self.host.worker.spool(*(self.message() for _ in range(size)))
 
     def message(self):
         name = f"{self.now // (48 * HOUR)}-{self.random.randrange(25)}"
@@ -62,7 +62,7 @@ class Workload:
         return message | ({"id": self.ledger.spooled} if self.random.random() < 0.7 else {})
 
     def write_legacy_store(self):
-        index_file, index = self.site.home.legacy_index(), {}
+        index_file, index = self.host.home.legacy_index(), {}
         index_file.parent.mkdir(parents=True, exist_ok=True)
         at = self.now - 20 * HOUR
         stamp = iso(at)
@@ -80,13 +80,13 @@ class Workload:
         index_file.write_text(json.dumps(index))
 
     def faults(self):
-        return self.ledger.faults(self.site.home, self.now - KEEP_ARCHIVES)
+        return self.ledger.faults(self.host.home, self.now - KEEP_ARCHIVES)
 
 
-def kill_at_random(site):
-    work, worker = Workload(site), site.worker
+def kill_at_random(host):
+    work, worker = Workload(host), host.worker
     kills, spans = Counter(), dict.fromkeys(JOBS, 0.05)
-    foreign = ForeignWriter(site.home, work.ledger, work.random)
+    foreign = ForeignWriter(host.home, work.ledger, work.random)
 
     def write_meanwhile(job):
         # An unfinished import would rightly bring back a session that was deleted under it.
@@ -125,17 +125,17 @@ def kill_at_random(site):
     return work
 
 
-def test_random_kills_lose_nothing(new_site):
-    site = new_site(V9, CONFIG)
-    work = kill_at_random(site)
-    entries = site.home.entries()
-    site.start()
+def test_random_kills_lose_nothing(new_host):
+    host = new_host(V9, CONFIG)
+    work = kill_at_random(host)
+    entries = host.home.entries()
+    host.start()
     active = {key for key, entry in entries.items() if "archivedAt" not in entry}
-    assert set(site.rpc.sessions()) >= {key for key in active if ":direct:" in key}
+    assert set(host.rpc.sessions()) >= {key for key in active if ":direct:" in key}
     latest = [
         key for key, _ in reversed(work.ledger.sent.values()) if ":direct:" in key and key in active
     ]
-    assert any("<m" in text for key in latest for _, text in site.rpc.history(key))
+    assert any("<m" in text for key in latest for _, text in host.rpc.history(key))
 
 
 @pytest.mark.parametrize(
@@ -154,29 +154,29 @@ def test_random_kills_lose_nothing(new_site):
         ("UPDATE session_windows SET previous_session_id = 'unrecorded'", "journal"),
     ],
 )
-def test_the_checker_catches_planted_faults(new_site, damage, fault):
-    work = Workload(new_site(V9, CONFIG))
+def test_the_checker_catches_planted_faults(new_host, damage, fault):
+    work = Workload(new_host(V9, CONFIG))
     for _ in range(2):
         work.next_day()
-        work.site.worker.run("--run-once")
+        work.host.worker.run("--run-once")
     assert work.faults() == []
     last = "(SELECT max(rowid) FROM transcript_events WHERE seq > 2)"
-    with contextlib.closing(sqlite3.connect(work.site.home.store())) as store, store:
+    with contextlib.closing(sqlite3.connect(work.host.home.store())) as store, store:
         store.execute(damage.replace("@last", last))
     assert any(found.startswith(fault) for found in work.faults())
 
 
 @pytest.mark.skipif(not shutil.which("strace"), reason="needs strace")
-def test_a_spool_file_goes_only_after_the_commits_are_synced(new_site):
-    site = new_site(V9, CONFIG)
-    work, trace = Workload(site), site.home.path / "trace"
-    site.worker.spool(work.message())
-    site.worker.run("--run-once")
-    site.worker.spool(work.message())
+def test_a_spool_file_goes_only_after_the_commits_are_synced(new_host):
+    host = new_host(V9, CONFIG)
+    work, trace = Workload(host), host.home.path / "trace"
+    host.worker.spool(work.message())
+    host.worker.run("--run-once")
+    host.worker.spool(work.message())
     calls = "trace=pwrite64,fsync,fdatasync,unlink,unlinkat,rename,renameat,renameat2"
-    command = ["strace", "-fy", "-o", trace, "-e", calls, site.worker.binary]
+    command = ["strace", "-fy", "-o", trace, "-e", calls, host.worker.binary]
     subprocess.run(
-        [*command, "--run-once", "--job", "spool-ingest"], env=site.worker.env, check=True
+        [*command, "--run-once", "--job", "spool-ingest"], env=host.worker.env, check=True
     )
 
     steps = []
@@ -197,39 +197,39 @@ def test_a_spool_file_goes_only_after_the_commits_are_synced(new_site):
 
 
 @pytest.mark.skipif(not shutil.which("strace"), reason="needs strace")
-def test_a_transcript_goes_only_after_its_archive_is_synced(new_site):
-    site = new_site(V9, CONFIG)
-    trace, old = site.home.path / "trace", {"kind": "hook", "text": "old", "timestamp": 1.7e9}
-    site.worker.spool(*(old | {"hookId": name} for name in "abc"))
-    site.worker.run("--run-once", "--job", "spool-ingest")
+def test_a_transcript_goes_only_after_its_archive_is_synced(new_host):
+    host = new_host(V9, CONFIG)
+    trace, old = host.home.path / "trace", {"kind": "hook", "text": "old", "timestamp": 1.7e9}
+    host.worker.spool(*(old | {"hookId": name} for name in "abc"))
+    host.worker.run("--run-once", "--job", "spool-ingest")
     command = ["strace", "-fy", "-o", trace, "-e", "trace=pwrite64,fsync,fdatasync"]
-    subprocess.run([*command, site.worker.binary, "cleanup"], env=site.worker.env, check=True)
+    subprocess.run([*command, host.worker.binary, "cleanup"], env=host.worker.env, check=True)
 
     before_commit = re.split(r"pwrite64\(\d+<\S*agent\.sqlite-wal>", trace.read_text())[0]
     synced = re.findall(r"sync\(\d+<\S*(\.zst|/\.sessionwarden-main)>", before_commit)
-    assert synced == [".zst"] * 3 + ["/.sessionwarden-main"] and not site.home.entries()
+    assert synced == [".zst"] * 3 + ["/.sessionwarden-main"] and not host.home.entries()
 
 
 @pytest.fixture
-def site_on_its_own_disk(tmp_path):
+def host_on_its_own_disk(tmp_path):
     if subprocess.call(["mount", "-t", "tmpfs", "-o", "size=24m", "none", tmp_path]):
         pytest.skip("cannot mount a tmpfs here")
     try:
-        with Site(tmp_path, V9, CONFIG) as site:
-            yield site
+        with Host(tmp_path, V9, CONFIG) as host:
+            yield host
     finally:
         subprocess.run(["umount", "--lazy", tmp_path], check=True)
 
 
-def test_a_full_disk_loses_nothing(site_on_its_own_disk):
-    site = site_on_its_own_disk
-    work, ballast, complaints = Workload(site), site.home.path / "ballast", 0
+def test_a_full_disk_loses_nothing(host_on_its_own_disk):
+    host = host_on_its_own_disk
+    work, ballast, complaints = Workload(host), host.home.path / "ballast", 0
     for _ in range(4):
         work.next_day()
         with ballast.open("wb") as file:
             os.posix_fallocate(file.fileno(), 0, shutil.disk_usage(ballast).free)
         # The room grows a little at a time, so that the writes fail at many different places.
-        while (done := site.worker.run("--run-once", code=None)).returncode:
+        while (done := host.worker.run("--run-once", code=None)).returncode:
             assert done.returncode in (1, 3, 75), done.stderr
             assert re.search("free some space|disk has room", done.stderr), done.stderr
             complaints += 1
@@ -239,9 +239,9 @@ def test_a_full_disk_loses_nothing(site_on_its_own_disk):
     assert complaints > 10
 
 
-def test_the_daemon_outlasts_a_read_only_folder(site_on_its_own_disk, tmp_path_factory):
-    site = site_on_its_own_disk
-    work, worker = Workload(site), site.worker
+def test_the_daemon_outlasts_a_read_only_folder(host_on_its_own_disk, tmp_path_factory):
+    host = host_on_its_own_disk
+    work, worker = Workload(host), host.worker
     worker.log_file = tmp_path_factory.mktemp("log") / "worker.log"
     work.next_day()
     worker.run("--run-once")
@@ -250,12 +250,12 @@ def test_the_daemon_outlasts_a_read_only_folder(site_on_its_own_disk, tmp_path_f
     for job in JOBS:
         (worker.folder / f"jobs/{job}.json5").write_text('{schedule: "* * * * * *"}')
 
-    subprocess.run(["mount", "-o", "remount,ro", site.home.path], check=True)
+    subprocess.run(["mount", "-o", "remount,ro", host.home.path], check=True)
     assert "Read-only file system" in worker.run("--run-once", code=1).stderr
     assert worker.json("sessions")["count"] > 0
-    subprocess.run(["mount", "-o", "remount,rw", site.home.path], check=True)
+    subprocess.run(["mount", "-o", "remount,rw", host.home.path], check=True)
 
-    agents = site.home.state / "agents"
+    agents = host.home.state / "agents"
     subprocess.run(["mount", "--bind", "-o", "ro", agents, agents], check=True)
     worker.start()
     wait_for(lambda: "ERROR" in worker.log, "the daemon to complain")

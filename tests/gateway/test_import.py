@@ -15,8 +15,8 @@ import pytest
 
 from harness import releases
 from harness.gateway import GatewayExited
+from harness.host import Host
 from harness.releases import V7, V9
-from harness.site import Site
 from harness.waiting import wait_for
 
 GENERATOR = Path(__file__).parent.parent / "bench/make_legacy_state.py"
@@ -28,49 +28,49 @@ TORN, BRANCHED = "agent:main:telegram:direct:43", "agent:main:explicit:branched"
 @pytest.fixture(scope="module")
 def old_state(tmp_path_factory):
     """The state directory of a 2026.7.35 that has held two conversations and stopped."""
-    with Site(tmp_path_factory.mktemp(V7), V7, CONFIG, telegram=True) as site:
-        site.start()
-        site.chat(42, "the safe code is aubergine")
-        site.chat(7, "the group meets in Trieste", group=-1001)
-        assert "gateway is running" in site.worker.run("import", "--upgrade", code=75).stderr
-        site.worker.run("--run-once", "--job", "legacy-import")
-        assert site.home.legacy_index().exists()
-        site.gateway.stop()
-    return site.home.state
+    with Host(tmp_path_factory.mktemp(V7), V7, CONFIG, telegram=True) as host:
+        host.start()
+        host.chat(42, "the safe code is aubergine")
+        host.chat(7, "the group meets in Trieste", group=-1001)
+        assert "gateway is running" in host.worker.run("import", "--upgrade", code=75).stderr
+        host.worker.run("--run-once", "--job", "legacy-import")
+        assert host.home.legacy_index().exists()
+        host.gateway.stop()
+    return host.home.state
 
 
-def copy_sessions(old_state, site):
-    folder = site.home.legacy_index().parent
+def copy_sessions(old_state, host):
+    folder = host.home.legacy_index().parent
     shutil.copytree(old_state / "agents/main/sessions", folder, dirs_exist_ok=True)
 
 
-def search(site, word):
-    return {hit["sessionKey"] for hit in site.rpc.call("sessions.search", query=word)["results"]}
+def search(host, word):
+    return {hit["sessionKey"] for hit in host.rpc.call("sessions.search", query=word)["results"]}
 
 
-def assert_resumes(site):
+def assert_resumes(host):
     """The conversations of `old_state` go on: history, search, route and the model's context."""
-    session_id = site.home.entries()[ADA]["sessionId"]
-    site.start()
-    assert {ADA, GROUP} <= set(site.rpc.sessions())
-    assert [role for role, _ in site.rpc.history(ADA)] == ["user", "assistant"]
-    assert "aubergine" in site.rpc.history(ADA)[0][1]
-    assert wait_for(lambda: search(site, "Trieste"), "the search to find the group") == {GROUP}
+    session_id = host.home.entries()[ADA]["sessionId"]
+    host.start()
+    assert {ADA, GROUP} <= set(host.rpc.sessions())
+    assert [role for role, _ in host.rpc.history(ADA)] == ["user", "assistant"]
+    assert "aubergine" in host.rpc.history(ADA)[0][1]
+    assert wait_for(lambda: search(host, "Trieste"), "the search to find the group") == {GROUP}
 
     # Nothing has come in yet, so only the imported route can tell where this reply goes.
-    site.rpc.turn(GROUP, "announce #t-route", deliver=True)
-    assert wait_for(lambda: site.telegram.replies("#t-route"), "the reply")[0].chat == -1001
-    site.chat(42, "what was the code #t-again")
-    assert "aubergine" in site.model.asked("#t-again")[0].text
-    assert site.home.entries()[ADA]["sessionId"] == session_id
-    assert site.worker.json("import", "--verify")["outcome"] == "done"
+    host.rpc.turn(GROUP, "announce #t-route", deliver=True)
+    assert wait_for(lambda: host.telegram.replies("#t-route"), "the reply")[0].chat == -1001
+    host.chat(42, "what was the code #t-again")
+    assert "aubergine" in host.model.asked("#t-again")[0].text
+    assert host.home.entries()[ADA]["sessionId"] == session_id
+    assert host.worker.json("import", "--verify")["outcome"] == "done"
 
 
-def assert_exits_78(site):
+def assert_exits_78(host):
     with pytest.raises(GatewayExited, match="sessions.json") as refusal:
-        site.gateway.start()
+        host.gateway.start()
     assert refusal.value.code == 78
-    site.gateway.kill()
+    host.gateway.kill()
 
 
 def generate(state, *args):
@@ -80,65 +80,65 @@ def generate(state, *args):
 @pytest.mark.parametrize(
     "agent_database", [pytest.param("absent", marks=pytest.mark.long), "present"]
 )
-def test_an_upgrade_from_a_file_backed_gateway(new_site, old_state, agent_database):
-    site = new_site(V7, CONFIG, telegram=True)
+def test_an_upgrade_from_a_file_backed_gateway(new_host, old_state, agent_database):
+    host = new_host(V7, CONFIG, telegram=True)
     skipped = shutil.ignore_patterns("openclaw.json*", "sessionwarden")
-    shutil.copytree(old_state, site.home.state, dirs_exist_ok=True, ignore=skipped)
-    assert not site.home.store().exists()
+    shutil.copytree(old_state, host.home.state, dirs_exist_ok=True, ignore=skipped)
+    assert not host.home.store().exists()
     if agent_database == "present":
         save_key = releases.command(V7, "models", "auth", "paste-api-key", "--provider", "mock")
-        subprocess.run(save_key, env=site.gateway.env, input=b"made-up", check=True)
-        assert site.home.query("PRAGMA user_version") == [(1,)]
+        subprocess.run(save_key, env=host.gateway.env, input=b"made-up", check=True)
+        assert host.home.query("PRAGMA user_version") == [(1,)]
 
-    write_instructions(site, "workspace", "marker-of-main")
+    write_instructions(host, "workspace", "marker-of-main")
 
-    assert "import --upgrade" in site.worker.run("import", code=2).stderr
-    result = site.worker.json("import", "--upgrade")
+    assert "import --upgrade" in host.worker.run("import", code=2).stderr
+    result = host.worker.json("import", "--upgrade")
     [store] = result["stores"]
     assert (store["sessions"], store["repairs"], result["needsDoctor"]) == (2, [], False)
-    site.switch_release(V9)
-    assert_resumes(site)
-    assert "marker-of-main" in site.model.asked("#t-again")[0].text
+    host.switch_release(V9)
+    assert_resumes(host)
+    assert "marker-of-main" in host.model.asked("#t-again")[0].text
     if agent_database == "absent":
-        assert_the_old_release_lists_an_export(site, new_site(V7))
+        assert_the_old_release_lists_an_export(host, new_host(V7))
 
 
-def write_instructions(site, workspace, text):
-    (site.home.state / workspace).mkdir(exist_ok=True)
-    (site.home.state / workspace / "AGENTS.md").write_text(text)
+def write_instructions(host, workspace, text):
+    (host.home.state / workspace).mkdir(exist_ok=True)
+    (host.home.state / workspace / "AGENTS.md").write_text(text)
 
 
-def test_an_upgrade_keeps_the_workspaces_of_two_agents(new_site, old_state):
+def test_an_upgrade_keeps_the_workspaces_of_two_agents(new_host, old_state):
     main, other = {"id": "main", "default": True}, {"id": "agent2", "agentDir": "~/elsewhere"}
-    site = new_site(V9, CONFIG | {"agents": {"list": [main, other]}})
+    host = new_host(V9, CONFIG | {"agents": {"list": [main, other]}})
     skipped = shutil.ignore_patterns("openclaw.json*", "sessionwarden")
-    shutil.copytree(old_state, site.home.state, dirs_exist_ok=True, ignore=skipped)
-    index = site.home.legacy_index("agent2")
+    shutil.copytree(old_state, host.home.state, dirs_exist_ok=True, ignore=skipped)
+    index = host.home.legacy_index("agent2")
     index.parent.mkdir(parents=True)
     index.write_text("{}")
     entries = {"agent:agent2:main": {"sessionId": "theirs", "updatedAt": time.time()}}
     add_sessions(index.parent, entries, {"theirs": transcript("theirs")})
-    write_instructions(site, "workspace", "marker-of-main")
-    write_instructions(site, "workspace-agent2", "marker-of-agent2")
+    write_instructions(host, "workspace", "marker-of-main")
+    write_instructions(host, "workspace-agent2", "marker-of-agent2")
 
-    advice = site.worker.run("import", "--upgrade", code=3).stderr
+    advice = host.worker.run("import", "--upgrade", code=3).stderr
     [workspace] = re.findall(r'add workspace: "(.*?)"', advice)
-    site.home.configure({"agents": {"list": [main | {"workspace": workspace}, other]}})
-    site.worker.run("import")
-    site.start()
+    host.home.configure({"agents": {"list": [main | {"workspace": workspace}, other]}})
+    host.worker.run("import")
+    host.start()
     for agent, key, earlier in ("main", ADA, "aubergine"), ("agent2", *entries, "theirs1"):
-        site.rpc.turn(key, f"hello #t-{agent}")
-        prompt = site.model.asked(f"#t-{agent}")[0].text
+        host.rpc.turn(key, f"hello #t-{agent}")
+        prompt = host.model.asked(f"#t-{agent}")[0].text
         assert f"marker-of-{agent}" in prompt and earlier in prompt
 
 
-def assert_the_old_release_lists_an_export(site, old):
+def assert_the_old_release_lists_an_export(host, old):
     """The store is by now the gateway's own, with turns that it wrote, and the gateway runs."""
-    site.worker.run("export", "backup")
-    site.gateway.kill()
-    shutil.copytree(site.home.path / "backup", old.home.state, dirs_exist_ok=True)
+    host.worker.run("export", "backup")
+    host.gateway.kill()
+    shutil.copytree(host.home.path / "backup", old.home.state, dirs_exist_ok=True)
     listed = json.loads(old.gateway.cli("sessions", "--json").stdout)["sessions"]
-    ids = {key: entry["sessionId"] for key, entry in site.home.entries().items()}
+    ids = {key: entry["sessionId"] for key, entry in host.home.entries().items()}
     assert {row["key"]: row["sessionId"] for row in listed} == ids
     assert old.home.entries()[GROUP]["lastTo"] == "telegram:-1001"
     old.worker.run("import", "--upgrade")
@@ -146,43 +146,43 @@ def assert_the_old_release_lists_an_export(site, old):
 
 
 @pytest.mark.long
-def test_a_leftover_index_that_stops_the_gateway(new_site, old_state):
+def test_a_leftover_index_that_stops_the_gateway(new_host, old_state):
     """First with no agent database, then with the one that this leaves."""
-    site = new_site(V9, CONFIG, telegram=True)
-    site.start()
-    site.gateway.stop()
-    assert not site.home.store().exists()
-    copy_sessions(old_state, site)
-    assert_exits_78(site)
-    assert "openclaw doctor --fix" in site.worker.run("import", code=3).stderr
-    site.gateway.cli("doctor", "--fix", "--non-interactive")
-    site.worker.run("import")
-    assert_resumes(site)
-    site.gateway.stop()
+    host = new_host(V9, CONFIG, telegram=True)
+    host.start()
+    host.gateway.stop()
+    assert not host.home.store().exists()
+    copy_sessions(old_state, host)
+    assert_exits_78(host)
+    assert "openclaw doctor --fix" in host.worker.run("import", code=3).stderr
+    host.gateway.cli("doctor", "--fix", "--non-interactive")
+    host.worker.run("import")
+    assert_resumes(host)
+    host.gateway.stop()
 
     # The stale index is back, beside sessions that the database has never had.
-    copy_sessions(old_state, site)
-    add_awkward_sessions(site)
-    assert_exits_78(site)
-    result = site.worker.json("import")
+    copy_sessions(old_state, host)
+    add_awkward_sessions(host)
+    assert_exits_78(host)
+    result = host.worker.json("import")
     assert (result["stores"][0]["unchanged"], result["needsDoctor"]) == (2, False)
     derived = "SELECT * FROM session_transcript_index_state WHERE session_id IN ('torn', 'old')"
-    filled = site.home.query(derived)
+    filled = host.home.query(derived)
 
-    site.start()
-    assert set(site.rpc.sessions()) == {ADA, GROUP, TORN, BRANCHED, "agent:main:main"}
-    assert set(site.rpc.sessions(archived=True)) == {"agent:main:recovered:unlisted"}
-    assert "#t-again" in json.dumps(site.rpc.history(ADA))
-    assert [text for _, text in site.rpc.history(TORN)] == ["torn1", "torn3", "torn4"]
-    assert [text for _, text in site.rpc.history(BRANCHED)] == ["branched1", "branched4"]
-    assert len(site.rpc.history("agent:main:main")) == 4
-    assert [search(site, word) for word in ("torn3", "branched4")] == [{TORN}, {BRANCHED}]
-    assert len(filled) == 2 and site.home.query(derived) == filled, "the gateway rebuilt our rows"
-    site.rpc.turn(TORN, "go on #t-torn", deliver=True)
-    assert wait_for(lambda: site.telegram.replies("#t-torn"), "the reply")[0].chat == 43
-    assert "torn1" in site.model.asked("#t-torn")[0].text
-    assert site.rpc.call("sessions.delete", key=BRANCHED)["deleted"]
-    assert site.worker.json("import", "--verify")["imports"][1]["deletedSince"] == 1
+    host.start()
+    assert set(host.rpc.sessions()) == {ADA, GROUP, TORN, BRANCHED, "agent:main:main"}
+    assert set(host.rpc.sessions(archived=True)) == {"agent:main:recovered:unlisted"}
+    assert "#t-again" in json.dumps(host.rpc.history(ADA))
+    assert [text for _, text in host.rpc.history(TORN)] == ["torn1", "torn3", "torn4"]
+    assert [text for _, text in host.rpc.history(BRANCHED)] == ["branched1", "branched4"]
+    assert len(host.rpc.history("agent:main:main")) == 4
+    assert [search(host, word) for word in ("torn3", "branched4")] == [{TORN}, {BRANCHED}]
+    assert len(filled) == 2 and host.home.query(derived) == filled, "the gateway rebuilt our rows"
+    host.rpc.turn(TORN, "go on #t-torn", deliver=True)
+    assert wait_for(lambda: host.telegram.replies("#t-torn"), "the reply")[0].chat == 43
+    assert "torn1" in host.model.asked("#t-torn")[0].text
+    assert host.rpc.call("sessions.delete", key=BRANCHED)["deleted"]
+    assert host.worker.json("import", "--verify")["imports"][1]["deletedSince"] == 1
 
 
 def transcript(name, change=lambda events: None):
@@ -205,7 +205,7 @@ def add_sessions(folder, entries, transcripts):
     index.write_text(json.dumps(json.loads(index.read_text()) | entries))
 
 
-def add_awkward_sessions(site):
+def add_awkward_sessions(host):
     def make_version_1(events):
         del events[0]["version"]
         for event in events[1:]:
@@ -226,7 +226,7 @@ def add_awkward_sessions(site):
         BRANCHED: {"sessionId": "branched", "parentSessionKey": "Main", "label": "cut \ud83d"},
         "agent:main:cron:broken": {},
     }
-    add_sessions(site.home.legacy_index().parent, entries, transcripts)
+    add_sessions(host.home.legacy_index().parent, entries, transcripts)
 
 
 def add_old_forms(folder):
@@ -280,19 +280,19 @@ def rows_of(home):
     return {name: sorted(home.query(query), key=repr) for name, query in queries.items()}
 
 
-def exported_events(site):
+def exported_events(host):
     """Through `export`, which unpacks the events that the gateway compresses."""
-    site.worker.run("export", "out")
-    files = (site.home.path / "out/agents/main/sessions").glob("*.jsonl")
+    host.worker.run("export", "out")
+    files = (host.home.path / "out/agents/main/sessions").glob("*.jsonl")
     return {path.name: list(map(json.loads, path.read_bytes().splitlines())) for path in files}
 
 
-def test_the_result_equals_the_real_importers(new_site, tmp_path):
+def test_the_result_equals_the_real_importers(new_host, tmp_path):
     generate(tmp_path / "state", "--sessions", "120", "--events", "10")
     add_old_forms(tmp_path / "state/agents/main/sessions")
-    theirs, ours = new_site(V9), new_site(V9)
-    for site in theirs, ours:
-        shutil.copytree(tmp_path / "state/agents", site.home.state / "agents")
+    theirs, ours = new_host(V9), new_host(V9)
+    for host in theirs, ours:
+        shutil.copytree(tmp_path / "state/agents", host.home.state / "agents")
     source = ours.home.entries()
     theirs.gateway.cli("doctor", "--session-sqlite", "import", "--session-sqlite-all-agents")
 

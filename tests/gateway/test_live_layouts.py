@@ -8,13 +8,13 @@ from live import daemon_story
 
 @pytest.mark.thorough
 @pytest.mark.parametrize("release", [V9_EARLIER, V8])
-def test_the_daemon_with_two_agents_and_a_custom_store(new_site, release):
-    site = new_site(release, daemon_story.CONFIG, telegram=True, plugin=True)
-    store = str(site.home.path / "elsewhere/{agentId}/sessions.json")
-    daemon_story.add_second_agent(site)
-    site.home.configure({"session": {"store": store, "maintenance": {"pruneAfter": "10d"}}})
-    site.start()
+def test_the_daemon_with_two_agents_and_a_custom_store(new_host, release):
+    host = new_host(release, daemon_story.CONFIG, telegram=True, plugin=True)
+    store = str(host.home.path / "elsewhere/{agentId}/sessions.json")
+    daemon_story.add_second_agent(host)
+    host.home.configure({"session": {"store": store, "maintenance": {"pruneAfter": "10d"}}})
+    host.start()
 
-    daemon_story.check_resets(site)
+    daemon_story.check_resets(host)
     dms_that_age = list(daemon_story.DMS) if release == V8 else []
-    daemon_story.check_retention(site, days=10, ages_out=dms_that_age)
+    daemon_story.check_retention(host, days=10, ages_out=dms_that_age)

@@ -38,11 +38,11 @@ def container(folder, *volumes):
 
 
 @pytest.fixture
-def site(new_site, tmp_path, monkeypatch):
+def host(new_host, tmp_path, monkeypatch):
     if subprocess.run([*UNSHARE, "true"], check=False).returncode != 0:
         pytest.skip("this user cannot make PID and mount namespaces")
-    site = new_site(V9, telegram=True)
-    state, binary = site.home.state, Path(site.worker.binary)
+    host = new_host(V9, telegram=True)
+    state, binary = host.home.state, Path(host.worker.binary)
 
     enter = container(tmp_path / "gateway", state, releases.folder(V9).parent)
     command = releases.command
@@ -51,11 +51,11 @@ def site(new_site, tmp_path, monkeypatch):
     enter_worker, wrapper = container(tmp_path / "worker", state, binary.parent), tmp_path / "run"
     wrapper.write_text(f'#!/bin/sh\nexec {shlex.join([str(enter_worker), str(binary)])} "$@"\n')
     wrapper.chmod(0o700)
-    site.worker.binary = str(wrapper)
-    return site
+    host.worker.binary = str(wrapper)
+    return host
 
 
-def test_a_sidecar_waits_for_its_gateway_then_works_through_it(site):
+def test_a_sidecar_waits_for_its_gateway_then_works_through_it(host):
     address, key = f"127.0.0.1:{free_port()}", "agent:main:telegram:direct:42"
     direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
 
@@ -64,35 +64,35 @@ def test_a_sidecar_waits_for_its_gateway_then_works_through_it(site):
         return next(float(line.split()[1]) for line in lines if line.startswith(f"{name} "))
 
     [arguments] = re.findall(r"/args, value: \[(.*)\]", INIT_CONTAINER.read_text())
-    site.worker.run(*arguments.split(", "))
-    site.home.configure({"plugins": {"allow": ["telegram", "sessionwarden"]}})
+    host.worker.run(*arguments.split(", "))
+    host.home.configure({"plugins": {"allow": ["telegram", "sessionwarden"]}})
 
     peer = {"kind": "direct", "id": "42"}
-    site.worker.spool({"id": "1", "channel": "telegram", "peer": peer, "text": "early #t-early"})
-    outside = site.worker.start("--offline", "wait", "--metrics-listen", address)
-    wait_for(lambda: "they wait for the gateway" in site.worker.log, "the worker's first look")
-    assert not (site.home.state / "agents").exists()
+    host.worker.spool({"id": "1", "channel": "telegram", "peer": peer, "text": "early #t-early"})
+    outside = host.worker.start("--offline", "wait", "--metrics-listen", address)
+    wait_for(lambda: "they wait for the gateway" in host.worker.log, "the worker's first look")
+    assert not (host.home.state / "agents").exists()
     assert metric("sessionwarden_gateway_reachable") == 0
 
-    site.start()
+    host.start()
     worker = int(Path(f"/proc/{outside.pid}/task/{outside.pid}/children").read_text())
     inside = Path(f"/proc/{worker}/root")
     assert [process.name for process in inside.glob("proc/[0-9]*")] == ["1"]
     assert not list(inside.glob("tmp/openclaw*")), "the gateway's locks in /tmp are out of sight"
 
-    replies = wait_for(lambda: site.telegram.replies(chat=42), "the answer to the early message")
+    replies = wait_for(lambda: host.telegram.replies(chat=42), "the answer to the early message")
     assert [reply.text for reply in replies] == ["mock reply 1 #t-early"]
-    wait_for(lambda: not site.worker.spooled(), "the spool to empty")
+    wait_for(lambda: not host.worker.spooled(), "the spool to empty")
     wait_for(lambda: metric("sessionwarden_gateway_reachable") == 1, "a login")
 
-    wait_for(lambda: not site.rpc.sessions()[key].get("hasActiveRun"), "the turn to end")
-    assert site.worker.json("status")["gateway"]["access"] == "live"
-    assert site.rpc.call("sessionwarden.selfTest", agentId="main")["ok"]
-    site.worker.run("reset", key)
-    site.chat(42, "later #t-later")
-    assert "#t-early" not in site.model.asked("#t-later")[0].text
+    wait_for(lambda: not host.rpc.sessions()[key].get("hasActiveRun"), "the turn to end")
+    assert host.worker.json("status")["gateway"]["access"] == "live"
+    assert host.rpc.call("sessionwarden.selfTest", agentId="main")["ok"]
+    host.worker.run("reset", key)
+    host.chat(42, "later #t-later")
+    assert "#t-early" not in host.model.asked("#t-later")[0].text
 
-    site.gateway.kill()
+    host.gateway.kill()
     wait_for(lambda: metric("sessionwarden_gateway_running") == 0, "the lock to go")
     assert metric("sessionwarden_gateway_reachable") == 0
     os.kill(worker, signal.SIGTERM)

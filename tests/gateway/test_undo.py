@@ -23,32 +23,32 @@ MOVED_ON = {"updated_at", "transcript_updated_at", "entry_json"}
 ENCODING = {"event_json", "event_zstd", "event_utf8_bytes", "navigation_json"}
 
 
-def furnish(site, key, **settings):
-    site.rpc.call("sessions.create", key=key, **settings)
-    site.rpc.turn(key, f"said in {key}")
+def furnish(host, key, **settings):
+    host.rpc.call("sessions.create", key=key, **settings)
+    host.rpc.turn(key, f"said in {key}")
     widget = {"kind": "html", "html": "<p>a widget</p>"}
-    site.rpc.call("board.widget.put", sessionKey=key, name="chart", content=widget)
-    site.rpc.call("progressCard.put", sessionKey=key, markdown="half done")
+    host.rpc.call("board.widget.put", sessionKey=key, name="chart", content=widget)
+    host.rpc.call("progressCard.put", sessionKey=key, markdown="half done")
 
 
-def rows(site, key):
+def rows(host, key):
     """By table, each row that names the key or its session."""
-    names, found = {key, site.home.entries()[key]["sessionId"]}, {}
-    for (table,) in site.home.query("SELECT name FROM sqlite_schema WHERE type = 'table'"):
-        columns = [row[1] for row in site.home.query(f"PRAGMA table_info({table})")]
+    names, found = {key, host.home.entries()[key]["sessionId"]}, {}
+    for (table,) in host.home.query("SELECT name FROM sqlite_schema WHERE type = 'table'"):
+        columns = [row[1] for row in host.home.query(f"PRAGMA table_info({table})")]
         if {"session_key", "session_id"} & set(columns) and not table.startswith(REBUILT):
             left_out = MOVED_ON | (ENCODING if table == "transcript_events" else set())
             listed = ", ".join(column for column in columns if column not in left_out)
             own = [
-                row for row in site.home.query(f"SELECT {listed} FROM {table}") if names & {*row}
+                row for row in host.home.query(f"SELECT {listed} FROM {table}") if names & {*row}
             ]
             found[table] = sorted(own, key=repr)
-    return found | {"events": site.home.events(key)}
+    return found | {"events": host.home.events(key)}
 
 
-def card(site, key):
+def card(host, key):
     sql = "SELECT markdown, steps_json, revision FROM session_progress_cards WHERE session_key = ?"
-    return site.home.query(sql, key)
+    return host.home.query(sql, key)
 
 
 def repository(path):
@@ -59,22 +59,22 @@ def repository(path):
     return str(path)
 
 
-def delete_by_rule(site, key):
+def delete_by_rule(host, key):
     rule = {"key": key, "olderThan": "1ms", "action": "delete"}
-    site.worker.configure(NO_GRACE | {"retention": {"rules": [rule]}})
-    site.worker.run("--run-once", "--job", "retention")
-    site.worker.configure(NO_GRACE)
-    assert key not in site.home.entries()
+    host.worker.configure(NO_GRACE | {"retention": {"rules": [rule]}})
+    host.worker.run("--run-once", "--job", "retention")
+    host.worker.configure(NO_GRACE)
+    assert key not in host.home.entries()
 
 
 @pytest.mark.thorough
 @pytest.mark.parametrize("release", [V9, V8])
-def test_a_reset_and_a_restore_keep_what_the_gateway_keeps(new_site, release):
-    site = new_site(release, plugin=True)
-    folder = repository(site.home.path / "project")
-    rpc, worker = site.start(), site.worker
+def test_a_reset_and_a_restore_keep_what_the_gateway_keeps(new_host, release):
+    host = new_host(release, plugin=True)
+    folder = repository(host.home.path / "project")
+    rpc, worker = host.start(), host.worker
     for key in (THEIRS, OURS):
-        furnish(site, key, visibility="draft", cwd=folder, model="mock/m2")
+        furnish(host, key, visibility="draft", cwd=folder, model="mock/m2")
         choices = {
             "toolOverrides": {"webSearch": False},
             "elevatedLevel": "off",
@@ -82,24 +82,24 @@ def test_a_reset_and_a_restore_keep_what_the_gateway_keeps(new_site, release):
         }
         rpc.call("sessions.patch", key=key, boardFace="dashboard", sendPolicy="deny", **choices)
     for key in (LIVE, DIRECT):
-        furnish(site, key)
+        furnish(host, key)
     rpc.call("sessions.create", key=TREE, cwd=folder, worktree=True)
-    tree = site.home.entries()[TREE]
+    tree = host.home.entries()[TREE]
     unsaved = Path(tree["spawnedCwd"]) / "unsaved.txt"
     unsaved.write_text("not committed")
     rpc.call("sessions.patch", key=TREE, archived=True, expectedSessionId=tree["sessionId"])
-    site.wait_until_idle(THEIRS, OURS, LIVE, DIRECT)
+    host.wait_until_idle(THEIRS, OURS, LIVE, DIRECT)
     rpc.call("sessions.reset", key=THEIRS)
-    before = {key: rows(site, key) for key in (LIVE, DIRECT)}
+    before = {key: rows(host, key) for key in (LIVE, DIRECT)}
     assert all(before[LIVE][table] for table in ("board_widgets", "trajectory_runtime_events"))
-    delete_by_rule(site, LIVE)
-    site.gateway.stop()
+    delete_by_rule(host, LIVE)
+    host.gateway.stop()
 
     worker.run("reset", OURS)
     theirs, ours = (
         {
             field: value
-            for field, value in site.home.entries()[key].items()
+            for field, value in host.home.entries()[key].items()
             if field not in OWN_FIELDS
         }
         for key in (THEIRS, OURS)
@@ -109,14 +109,14 @@ def test_a_reset_and_a_restore_keep_what_the_gateway_keeps(new_site, release):
         del entry["sessionDiffBaselineCapture"]["captureId"]
     assert ours == theirs and ours["visibility"] == "draft"
     if release == V9:
-        assert card(site, OURS) == card(site, THEIRS) == [(None, None, 2)]
-    delete_by_rule(site, DIRECT)
+        assert card(host, OURS) == card(host, THEIRS) == [(None, None, 2)]
+    delete_by_rule(host, DIRECT)
     for key in (LIVE, DIRECT):
         worker.run("restore", key)
-        assert rows(site, key) == before[key]
+        assert rows(host, key) == before[key]
     assert "worktree" in worker.run("restore", TREE, code=75).stderr
 
-    rpc = site.start()
+    rpc = host.start()
     rpc.call("sessions.patch", key=OURS, sendPolicy=None)
     rpc.turn(OURS, "after the reset")
     assert rpc.call("sessions.describe", key=OURS)["session"]["visibility"] == "draft"
@@ -124,7 +124,7 @@ def test_a_reset_and_a_restore_keep_what_the_gateway_keeps(new_site, release):
         assert [w["name"] for w in rpc.call("board.get", sessionKey=key)["widgets"]] == ["chart"]
         assert rpc.call("progressCard.get", sessionKey=key)["card"]["markdown"] == "half done"
         rpc.turn(key, f"back in {key}")
-        assert f"said in {key}" in site.model.asked(f"back in {key}")[-1].text
+        assert f"said in {key}" in host.model.asked(f"back in {key}")[-1].text
     assert rpc.call("sessions.delete", key=LIVE)["deleted"]
     assert release == V8 or not unsaved.exists()
     worker.run("restore", TREE)

@@ -22,8 +22,8 @@ from pathlib import Path
 
 from harness import trial
 from harness.gap import Gap
+from harness.host import Host
 from harness.releases import V8, V9
-from harness.site import Site
 from harness.trial import ACTIONS, FAULTS, Action
 
 CONFIG = {
@@ -48,11 +48,11 @@ def measure(release: str, messages: int, controls: int) -> bool:
     began, trials = time.monotonic(), trial.plan(messages, controls)
     with (
         tempfile.TemporaryDirectory() as home,
-        Site(Path(home), release, CONFIG, telegram=True, plugin=True) as site,
+        Host(Path(home), release, CONFIG, telegram=True, plugin=True) as host,
     ):
-        trial.prepare(site, trials)
-        site.start()
-        gap = Gap(site, trials)
+        trial.prepare(host, trials)
+        host.start()
+        gap = Gap(host, trials)
         gap.play(QUIET_SECONDS)
         kinds = (False, True) if controls else (False,)
         results = [report(gap, action, stock=stock) for action in ACTIONS for stock in kinds]

@@ -11,10 +11,10 @@ import threading
 import time
 from typing import Any
 
+from harness.host import Host
 from harness.relay import Answer, Call, Relay
 from harness.releases import V8, V9
 from harness.rpc import RpcError
-from harness.site import Site
 from harness.trial import ACTIONS, AGENT, COLUMNS, PATHS, RPC_PATHS, Action, Trial, outcome
 from harness.waiting import wait_for
 
@@ -32,10 +32,10 @@ Counts = dict[str, collections.Counter[str]]
 
 
 class Gap:
-    """Needs a started site with Telegram, the plugin and a reset rule, prepared for `trials`."""
+    """Needs a started host with Telegram, the plugin and a reset rule, prepared for `trials`."""
 
-    def __init__(self, site: Site, trials: list[Trial]) -> None:
-        self.site = site
+    def __init__(self, host: Host, trials: list[Trial]) -> None:
+        self.host = host
         self.trials = {trial.key: trial for trial in trials}
         self._taken: list[Trial] = []
         self._senders: list[threading.Thread] = []
@@ -45,14 +45,14 @@ class Gap:
     def play(self, quiet_seconds: float) -> None:
         """Makes every trial, then waits until the gateway has been quiet for this long."""
         # The first turn on a path loads its code, which takes seconds.
-        self.site.rpc.turn(f"agent:{AGENT}:main", "warming up")
-        self.site.chat(1, "warming up")
-        self.site.rpc.call("bare.say", chat=1, text="warming up")
-        with Relay(self.site.gateway.port) as relay:
+        self.host.rpc.turn(f"agent:{AGENT}:main", "warming up")
+        self.host.chat(1, "warming up")
+        self.host.rpc.call("bare.say", chat=1, text="warming up")
+        with Relay(self.host.gateway.port) as relay:
             relay.on_call, relay.on_answer = self._aim, self._note_answer
             archived = [key for key, trial in self.trials.items() if trial.action == "archive"]
             rules = [{"key": archived, "olderThan": "1h"}]
-            self.site.worker.configure(
+            self.host.worker.configure(
                 {"gateway": {"url": relay.url}, "retention": {"rules": rules}}
             )
             for action in ACTIONS:
@@ -64,10 +64,10 @@ class Gap:
     def counts(self, action: Action, *, stock: bool) -> Counts:
         """By path, and under `all` their sum."""
         counts: Counts = {path: collections.Counter() for path in (*PATHS, "all")}
-        entries = self.site.home.entries(AGENT)
+        entries = self.host.home.entries(AGENT)
         for trial in self.trials.values():
             if (trial.action, trial.stock) == (action, stock):
-                result = outcome(self.site, trial, entries[trial.key])
+                result = outcome(self.host, trial, entries[trial.key])
                 counts[trial.path].update(result)
                 counts["all"].update(result)
         return counts
@@ -77,13 +77,13 @@ class Gap:
         errors: collections.Counter[str] = collections.Counter()
         for trial in self.trials.values():
             if (trial.action, trial.stock) == (action, stock):
-                sent = [reply.text for reply in self.site.telegram.replies(chat=trial.chat)]
+                sent = [reply.text for reply in self.host.telegram.replies(chat=trial.chat)]
                 told = [text for text in (trial.refusal, *sent) if text and trial.tag not in text]
                 errors.update(f"{trial.path}: {text.replace(trial.key, 'KEY')}" for text in told)
         return errors
 
     def table(self, action: Action, *, stock: bool) -> str:
-        title = f"{self.site.release} {'stock' if stock else 'plugin'} {action}"
+        title = f"{self.host.release} {'stock' if stock else 'plugin'} {action}"
         lines = [f"{title:24}" + "".join(f"{name:>10}" for name in COLUMNS)]
         for path, count in self.counts(action, stock=stock).items():
             lines.append(f"{path:24}" + "".join(f"{count[name]:10}" for name in COLUMNS))
@@ -94,7 +94,7 @@ class Gap:
         """A long run takes several passes, as a job has a time budget."""
         while any(t.action == action and not t.returned_at for t in self.trials.values()):
             taken = len(self._taken)
-            done = self.site.worker.run(
+            done = self.host.worker.run(
                 "--run-once", "--agent", AGENT, "--job", JOBS[action], code=None
             )
             assert len(self._taken) > taken, f"the worker made no call:\n{done.stdout}{done.stderr}"
@@ -112,7 +112,7 @@ class Gap:
         if trial.stock:
             _make_stock(call, trial.action)
         # Squared, because the stages that matter lie close together at the start of the way in.
-        lead = min(trial.aim, 0) ** 2 * LONGEST_LEAD[self.site.release]
+        lead = min(trial.aim, 0) ** 2 * LONGEST_LEAD[self.host.release]
         delay = max(trial.aim, 0) * statistics.median(self._call_seconds[trial.action][-15:])
         self._senders.append(threading.Timer(delay, self._send, [trial]))
         self._senders[-1].start()
@@ -125,7 +125,7 @@ class Gap:
             return
         returned_at = time.time()
         sql = "SELECT entry_json ->> 'archivedAt' FROM session_nodes WHERE session_key = ?"
-        trial.seen_archived = self.site.home.query(sql, trial.key, agent=AGENT) != [(None,)]
+        trial.seen_archived = self.host.home.query(sql, trial.key, agent=AGENT) != [(None,)]
         trial.returned_at = returned_at
         if trial.stock:
             payload = {"done": True} if answer["ok"] else {"done": False, "reason": "busy"}
@@ -140,24 +140,24 @@ class Gap:
         if trial.path in RPC_PATHS:
             turn = {"sessionKey": trial.key, "message": text, "idempotencyKey": trial.tag}
             try:
-                answer = self.site.rpc.call(trial.path, **turn)
+                answer = self.host.rpc.call(trial.path, **turn)
                 if answer["status"] not in ("accepted", "started"):
                     trial.refusal = answer["status"]
             except RpcError as error:
                 trial.refusal = error.error["message"]
         elif trial.path == "bare":
             try:
-                self.site.rpc.call("bare.say", chat=trial.chat, text=text)
+                self.host.rpc.call("bare.say", chat=trial.chat, text=text)
             except RpcError as error:
                 # An adapter would only log this. The sender hears nothing, so it is no refusal.
                 print(f"{trial}: {error}", flush=True)
         else:
-            self.site.telegram.say(abs(trial.chat), text, trial.chat if trial.chat < 0 else None)
+            self.host.telegram.say(abs(trial.chat), text, trial.chat if trial.chat < 0 else None)
 
     def _is_over(self, trial: Trial) -> bool:
         if trial.path not in RPC_PATHS:
-            return bool(self.site.telegram.replies(chat=trial.chat))
-        stored = self.site.home.messages(trial.key, AGENT)
+            return bool(self.host.telegram.replies(chat=trial.chat))
+        stored = self.host.home.messages(trial.key, AGENT)
         return bool(trial.refusal) or any(r == "assistant" and trial.tag in t for r, t in stored)
 
     def _turns_running(self) -> int:
@@ -169,10 +169,10 @@ class Gap:
         """Gives a late answer, or a second one, the time to come."""
 
         def is_quiet() -> bool:
-            before = len(self.site.model.requests), len(self.site.telegram.sent)
+            before = len(self.host.model.requests), len(self.host.telegram.sent)
             time.sleep(quiet_seconds)
-            rows = self.site.rpc.sessions(agentId=AGENT).values()
-            after = len(self.site.model.requests), len(self.site.telegram.sent)
+            rows = self.host.rpc.sessions(agentId=AGENT).values()
+            after = len(self.host.model.requests), len(self.host.telegram.sent)
             return before == after and not any(row.get("hasActiveRun") for row in rows)
 
         wait_for(is_quiet, "the gateway to fall quiet", 180)

@@ -7,8 +7,8 @@ from dataclasses import dataclass
 from datetime import UTC, datetime
 from typing import Any, Literal
 
+from harness.host import EXTENSIONS, Host
 from harness.model import text_of
-from harness.site import EXTENSIONS, Site
 
 Action = Literal["reset", "archive"]
 ACTIONS: tuple[Action, ...] = ("archive", "reset")
@@ -69,39 +69,39 @@ def plan(messages: int, controls: int) -> list[Trial]:
     return trials
 
 
-def prepare(site: Site, trials: list[Trial]) -> None:
+def prepare(host: Host, trials: list[Trial]) -> None:
     """Before the first start: adds the bare path, and an agent with a due session for each trial."""
-    site.add_plugin("bare-channel", EXTENSIONS / "bare-channel")
+    host.add_plugin("bare-channel", EXTENSIONS / "bare-channel")
     # Without tools and skills a turn costs the gateway less. Its way in is the same.
-    site.add_agent(AGENT, [trial.chat for trial in trials], tools={"deny": ["*"]}, skills=[])
+    host.add_agent(AGENT, [trial.chat for trial in trials], tools={"deny": ["*"]}, skills=[])
     # Tells the import which release has to adopt the store.
-    site.home.configure({"meta": {"lastTouchedVersion": site.release}})
-    index = site.home.legacy_index(AGENT)
+    host.home.configure({"meta": {"lastTouchedVersion": host.release}})
+    index = host.home.legacy_index(AGENT)
     index.parent.mkdir(parents=True)
-    index.write_text(json.dumps({trial.key: _write_session(site, trial) for trial in trials}))
-    site.worker.run("import")
+    index.write_text(json.dumps({trial.key: _write_session(host, trial) for trial in trials}))
+    host.worker.run("import")
 
 
-def _write_session(site: Site, trial: Trial) -> dict[str, Any]:
+def _write_session(host: Host, trial: Trial) -> dict[str, Any]:
     """Writes a transcript with one turn in it, and returns its entry."""
     session_id, then = str(uuid.uuid4()), int(time.time()) - UNUSED_SECONDS
     stamp = {"timestamp": datetime.fromtimestamp(then, UTC).strftime("%Y-%m-%dT%H:%M:%S.000Z")}
-    events = [{"type": "session", "version": 3, "id": session_id, "cwd": str(site.home.path)}]
+    events = [{"type": "session", "version": 3, "id": session_id, "cwd": str(host.home.path)}]
     for own, parent, role in (("0000000a", None, "user"), ("0000000b", "0000000a", "assistant")):
         content = [{"type": "text", "text": "earlier"}]
         message = {"role": role, "content": content, "timestamp": then * 1000}
         events.append({"type": "message", "id": own, "parentId": parent, "message": message})
-    transcript = site.home.legacy_index(AGENT).with_name(f"{session_id}.jsonl")
+    transcript = host.home.legacy_index(AGENT).with_name(f"{session_id}.jsonl")
     transcript.write_text("".join(json.dumps(event | stamp) + "\n" for event in events))
     times = dict.fromkeys(("updatedAt", "sessionStartedAt", "lastInteractionAt"), then * 1000)
     route = {"channel": "telegram", "to": f"telegram:{trial.chat}", "accountId": "default"}
     return times | {"sessionId": session_id, "chatType": trial.kind, "deliveryContext": route}
 
 
-def outcome(site: Site, trial: Trial, entry: dict[str, Any]) -> dict[str, int]:
+def outcome(host: Host, trial: Trial, entry: dict[str, Any]) -> dict[str, int]:
     """A count for each of `COLUMNS`, from the store and from what reached Telegram."""
     assert trial.sent_at and trial.returned_at, f"the worker made no call for {trial}"
-    events = site.home.events(trial.key, AGENT)
+    events = host.home.events(trial.key, AGENT)
     own = [n for n, event in enumerate(events) if trial.tag in text_of(event.get("message", {}))]
     if trial.action == "reset":
         # The gateway's own reset of a stale session gives `idle` or `daily` as its reason.
@@ -110,17 +110,17 @@ def outcome(site: Site, trial: Trial, entry: dict[str, Any]) -> dict[str, int]:
     else:
         changed, overrun = trial.seen_archived, bool(own) and "archivedAt" in entry
 
-    delivered = len(site.telegram.replies(trial.tag))
+    delivered = len(host.telegram.replies(trial.tag))
     if trial.path in RPC_PATHS:
         answers = sum(events[n]["message"]["role"] == "assistant" for n in own)
         misrouted, told = delivered, trial.refusal is not None
     else:
-        answers = len(site.telegram.replies(trial.tag, chat=trial.chat))
-        misrouted, told = delivered - answers, bool(site.telegram.replies(chat=trial.chat))
+        answers = len(host.telegram.replies(trial.tag, chat=trial.chat))
+        misrouted, told = delivered - answers, bool(host.telegram.replies(chat=trial.chat))
     return {
         "messages": 1,
         "changed": changed,
-        "recorded": site.worker.actions(trial.key).count(trial.action),
+        "recorded": host.worker.actions(trial.key).count(trial.action),
         "raced": changed and trial.sent_at < trial.returned_at,
         "postponed": not changed,
         "answered": answers == 1,

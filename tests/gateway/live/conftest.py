@@ -3,9 +3,9 @@ import shutil
 import pytest
 
 from harness import trial
+from harness.host import Host
 from harness.relay import Relay
 from harness.releases import RELEASES, V7, V9
-from harness.site import Site
 from live import daemon_story
 
 CONFIG = {
@@ -33,17 +33,17 @@ def running(request, tmp_path_factory):
     """With the plugin, except on 2026.7. A test picks releases by `indirect` parameters."""
     release = request.param
     home = tmp_path_factory.mktemp(release)
-    with Site(home, release, CONFIG, telegram=True, plugin=release != V7) as site:
-        site.home.configure(daemon_story.CONFIG)
-        site.home.configure(SENDERS)
+    with Host(home, release, CONFIG, telegram=True, plugin=release != V7) as host:
+        host.home.configure(daemon_story.CONFIG)
+        host.home.configure(SENDERS)
         if release == V9:
-            site.home.configure(ALL_TOOLS_OFFERED)
+            host.home.configure(ALL_TOOLS_OFFERED)
         if release != V7:
-            daemon_story.add_second_agent(site)
-            site.add_hook("pause-reset")
-            trial.prepare(site, short_plan())
-        site.start()
-        yield site
+            daemon_story.add_second_agent(host)
+            host.add_hook("pause-reset")
+            trial.prepare(host, short_plan())
+        host.start()
+        yield host
 
 
 def short_plan():
@@ -57,7 +57,7 @@ def short_trials():
 
 
 @pytest.fixture
-def site(running):
+def host(running):
     """The worker has no config file, and the real time."""
     (running.worker.folder / "config.json5").unlink(missing_ok=True)
     running.worker.env.pop("SESSIONWARDEN_TEST_CLOCK", None)
@@ -69,8 +69,8 @@ def site(running):
 
 
 @pytest.fixture
-def relay(site):
+def relay(host):
     """The worker's calls go through it. That is all that its config says."""
-    with Relay(site.gateway.port) as relay:
-        site.worker.configure({"gateway": {"url": relay.url}})
+    with Relay(host.gateway.port) as relay:
+        host.worker.configure({"gateway": {"url": relay.url}})
         yield relay

@@ -11,8 +11,8 @@ from harness.trial import ACTIONS, FAULTS, PATHS, RPC_PATHS
 
 
 @pytest.mark.parametrize("running", [V9, V8], indirect=True)
-def test_messages_aimed_at_a_change_are_lost_only_to_the_stock_call(site, short_trials):
-    gap = Gap(site, short_trials)
+def test_messages_aimed_at_a_change_are_lost_only_to_the_stock_call(host, short_trials):
+    gap = Gap(host, short_trials)
     gap.play(quiet_seconds=2)
 
     for action in ACTIONS:

@@ -6,16 +6,16 @@ import pytest
 import zstandard
 
 from harness.chats import dm
+from harness.host import WAY_IN_SECONDS
 from harness.releases import V8, V9
-from harness.site import WAY_IN_SECONDS
 
 pytestmark = pytest.mark.parametrize("running", [V9, V8], indirect=True)
 
 
-def holders(site, *words):
+def holders(host, *words):
     """The files that have one of the words, with archives unpacked."""
     found = []
-    for path in site.home.state.rglob("*"):
+    for path in host.home.state.rglob("*"):
         if path.is_file():
             content = path.read_bytes()
             if path.suffix == ".zst":
@@ -25,55 +25,55 @@ def holders(site, *words):
     return found
 
 
-def scatter(site, person, marker):
+def scatter(host, person, marker):
     """A deleted session, an earlier conversation and the copy that a restore makes."""
-    site.chat(person, f"first {marker}")
-    site.wait_until_idle(dm(person))
-    site.rpc.call("sessions.delete", key=dm(person))
-    site.chat(person, f"second {marker}")
-    site.wait_until_idle(dm(person))
-    site.worker.run("reset", dm(person))
-    site.worker.run("restore", dm(person))
+    host.chat(person, f"first {marker}")
+    host.wait_until_idle(dm(person))
+    host.rpc.call("sessions.delete", key=dm(person))
+    host.chat(person, f"second {marker}")
+    host.wait_until_idle(dm(person))
+    host.worker.run("reset", dm(person))
+    host.worker.run("restore", dm(person))
 
 
-def erase_and_search(site, person, marker):
-    others = {key: site.home.events(key) for key in site.home.entries() if key != dm(person)}
-    assert any("openclaw-agent.sqlite" in path for path in holders(site, marker))
-    result = site.worker.json("erase", "--person", f"telegram:{person}", "--yes")
+def erase_and_search(host, person, marker):
+    others = {key: host.home.events(key) for key in host.home.entries() if key != dm(person)}
+    assert any("openclaw-agent.sqlite" in path for path in holders(host, marker))
+    result = host.worker.json("erase", "--person", f"telegram:{person}", "--yes")
     assert [session["key"] for session in result["sessions"]] == [dm(person)]
     named = tuple(remainder["path"] for remainder in result["remains"])
-    found = holders(site, marker, str(person))
+    found = holders(host, marker, str(person))
     print("left:", found)
     assert [path for path in found if not path.startswith(named)] == []
     assert not any("/agents/" in path or "/sessionwarden/" in path for path in found)
-    assert {key: site.home.events(key) for key in site.home.entries()} == others
+    assert {key: host.home.events(key) for key in host.home.entries()} == others
 
 
-def assert_gateway_goes_on(site, person, marker):
-    assert dm(person) not in site.rpc.sessions()
-    assert site.rpc.call("sessions.search", query=marker, sessionKeys=[dm(person)])["results"] == []
+def assert_gateway_goes_on(host, person, marker):
+    assert dm(person) not in host.rpc.sessions()
+    assert host.rpc.call("sessions.search", query=marker, sessionKeys=[dm(person)])["results"] == []
     for chat in (481, person):
-        assert f"#t-erased{chat}" in site.chat(chat, f"#t-erased{chat}").text
-    assert site.home.query("PRAGMA integrity_check") == [("ok",)]
+        assert f"#t-erased{chat}" in host.chat(chat, f"#t-erased{chat}").text
+    assert host.home.query("PRAGMA integrity_check") == [("ok",)]
 
 
 @pytest.mark.thorough
-def test_a_person_is_erased_beside_the_gateway(site):
+def test_a_person_is_erased_beside_the_gateway(host):
     person, marker = 7_700_114_455, "zanzibarquokka"
-    site.chat(481, "a bystander")
-    scatter(site, person, marker)
+    host.chat(481, "a bystander")
+    scatter(host, person, marker)
     time.sleep(WAY_IN_SECONDS)
-    erase_and_search(site, person, marker)
-    assert_gateway_goes_on(site, person, marker)
+    erase_and_search(host, person, marker)
+    assert_gateway_goes_on(host, person, marker)
 
 
 @pytest.mark.long
-def test_a_person_is_erased_directly(site):
+def test_a_person_is_erased_directly(host):
     person, marker = 7_700_225_566, "timbuktuwombat"
-    scatter(site, person, marker)
-    site.gateway.stop()
+    scatter(host, person, marker)
+    host.gateway.stop()
     try:
-        erase_and_search(site, person, marker)
+        erase_and_search(host, person, marker)
     finally:
-        site.start()
-    assert_gateway_goes_on(site, person, marker)
+        host.start()
+    assert_gateway_goes_on(host, person, marker)

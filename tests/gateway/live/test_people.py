@@ -10,15 +10,15 @@ GROUP = group(-77)
 
 @pytest.mark.thorough
 @pytest.mark.parametrize("running", [V9, V8], indirect=True)
-def test_a_group_shows_who_spoke_and_stays_out_of_a_persons_export(site, tmp_path):
-    site.chat(1, "in the group #t-public", group=-77)
-    site.chat(1, "Grüße, " + "long " * 600 + "#t-private")
-    site.wait_until_idle(dm(1), GROUP)
-    assert "user (User1, id 1):" in site.worker.run("transcript", GROUP).stdout
-    matches = site.worker.json("search", "GRÜßE, long")["matches"]
+def test_a_group_shows_who_spoke_and_stays_out_of_a_persons_export(host, tmp_path):
+    host.chat(1, "in the group #t-public", group=-77)
+    host.chat(1, "Grüße, " + "long " * 600 + "#t-private")
+    host.wait_until_idle(dm(1), GROUP)
+    assert "user (User1, id 1):" in host.worker.run("transcript", GROUP).stdout
+    matches = host.worker.json("search", "GRÜßE, long")["matches"]
     assert [(match["key"], match["sender"]) for match in matches] == [(dm(1), "User1, id 1")]
 
-    exported = site.worker.json("export", str(tmp_path), "--person", "telegram:1")
+    exported = host.worker.json("export", str(tmp_path), "--person", "telegram:1")
     assert GROUP in exported["shared"]
     text = "".join(file.read_text() for file in tmp_path.rglob("*") if file.is_file())
     assert "#t-private" in text and "#t-public" not in text

@@ -16,118 +16,118 @@ def hook(name, text, **fields):
     return {"kind": "hook", "hookId": name, "text": text} | fields
 
 
-def causes(site, key):
-    return [row["cause"] for row in site.worker.json("history", key)["history"]]
+def causes(host, key):
+    return [row["cause"] for row in host.worker.json("history", key)["history"]]
 
 
-def times_stored(site, key, tag):
-    return sum(text.count(tag) for role, text in site.home.messages(key) if role == "user")
+def times_stored(host, key, tag):
+    return sum(text.count(tag) for role, text in host.home.messages(key) if role == "user")
 
 
-def assert_failed_and_then_answered_once(site, chat, mend):
+def assert_failed_and_then_answered_once(host, chat, mend):
     """The model is broken until `mend`. With the plugin, the two messages go by different calls."""
     tags = {dm(chat): f"#t-dm-{chat}", f"agent:main:hook:h{chat}": f"#t-hook-{chat}"}
     first, second = tags.values()
     address = {"channel": "telegram", "to": chat}
-    ingest(site, message(chat, first, id=1), hook(f"h{chat}", second, **address), code=3)
-    failed = site.worker.json("spool", "list")["failed"]
+    ingest(host, message(chat, first, id=1), hook(f"h{chat}", second, **address), code=3)
+    failed = host.worker.json("spool", "list")["failed"]
     assert {file["sessionKey"]: file["turnFailed"] for file in failed} == dict.fromkeys(tags, True)
-    assert site.worker.json("status")["spool"]["failedTurns"] == 2
-    assert not site.telegram.replies(chat=chat)
+    assert host.worker.json("status")["spool"]["failedTurns"] == 2
+    assert not host.telegram.replies(chat=chat)
 
     mend()
-    site.worker.run("spool", "retry", *(file["shortName"] for file in failed))
-    ingest(site)
+    host.worker.run("spool", "retry", *(file["shortName"] for file in failed))
+    ingest(host)
     for key, tag in tags.items():
-        assert causes(site, key) == ["failed", "answered"] and times_stored(site, key, tag) == 1
-        assert sum(tag in request.text for request in site.model.requests) == 1
-    assert len(site.telegram.replies(chat=chat)) == 2 and not site.worker.spooled("failed")
+        assert causes(host, key) == ["failed", "answered"] and times_stored(host, key, tag) == 1
+        assert sum(tag in request.text for request in host.model.requests) == 1
+    assert len(host.telegram.replies(chat=chat)) == 2 and not host.worker.spooled("failed")
 
 
 @thorough
-def test_a_turn_that_the_model_refuses_is_shown_and_a_retry_answers_it(site):
-    site.model.error = 400, "made-up refusal"
-    assert_failed_and_then_answered_once(site, 141, lambda: setattr(site.model, "error", None))
+def test_a_turn_that_the_model_refuses_is_shown_and_a_retry_answers_it(host):
+    host.model.error = 400, "made-up refusal"
+    assert_failed_and_then_answered_once(host, 141, lambda: setattr(host.model, "error", None))
 
 
 @pytest.mark.long
 @with_plugin
-def test_a_reply_that_the_channel_refuses_is_a_failure(site):
-    site.telegram.blocked_by.add(143)
-    ingest(site, message(143, "hi"), hook("h143", "hi", channel="telegram", to=143), code=3)
-    assert reasons(site).count("its reply could not be sent") == 2
+def test_a_reply_that_the_channel_refuses_is_a_failure(host):
+    host.telegram.blocked_by.add(143)
+    ingest(host, message(143, "hi"), hook("h143", "hi", channel="telegram", to=143), code=3)
+    assert reasons(host).count("its reply could not be sent") == 2
 
 
 @pytest.mark.long
 @with_plugin
-def test_with_the_model_stopped_a_turn_is_shown_as_failed_and_a_retry_answers_it(site):
-    site.model.close()
-    assert_failed_and_then_answered_once(site, 142, site.model.reopen)
+def test_with_the_model_stopped_a_turn_is_shown_as_failed_and_a_retry_answers_it(host):
+    host.model.close()
+    assert_failed_and_then_answered_once(host, 142, host.model.reopen)
 
 
 @thorough
 @with_plugin
-def test_a_sender_keeps_their_own_limits(site):
+def test_a_sender_keeps_their_own_limits(host):
     ingest(
-        site,
+        host,
         message(130, "#t-unlimited"),
         message(131, "#t-global-rule"),
         message(132, "#t-dm-rule"),
         message(-133, "#t-room-rule", sender={"id": 133}),
     )
-    everything = set(site.model.asked("#t-unlimited")[0].tools)
+    everything = set(host.model.asked("#t-unlimited")[0].tools)
     denied = {"#t-global-rule": "exec", "#t-dm-rule": "write", "#t-room-rule": "read"}
     for tag, tool in denied.items():
-        assert tool in everything - set(site.model.asked(tag)[0].tools)
-        assert len(site.telegram.replies(tag)) == 1
+        assert tool in everything - set(host.model.asked(tag)[0].tools)
+        assert len(host.telegram.replies(tag)) == 1
     for key, sender in {dm(130): "130", group(-133): "133"}.items():
-        [said] = [e["message"] for e in site.home.events(key) if "#t-" in str(e)][:1]
+        [said] = [e["message"] for e in host.home.events(key) if "#t-" in str(e)][:1]
         assert said["__openclaw"]["senderId"] == sender
 
 
 @pytest.mark.long
-def test_without_the_plugin_a_sender_with_limits_and_a_dock_are_set_aside(site):
+def test_without_the_plugin_a_sender_with_limits_and_a_dock_are_set_aside(host):
     def check():
         dock = message(135, "/dock-slack")
-        ingest(site, message(131, "#t-no-plugin"), dock, message(134, "#t-no-limits"), code=3)
-        assert 'tools.toolsBySender["id:131"]' in reasons(site) and "cannot dock" in reasons(site)
-        assert not site.model.asked("#t-no-plugin") and site.telegram.replies("#t-no-limits")
+        ingest(host, message(131, "#t-no-plugin"), dock, message(134, "#t-no-limits"), code=3)
+        assert 'tools.toolsBySender["id:131"]' in reasons(host) and "cannot dock" in reasons(host)
+        assert not host.model.asked("#t-no-plugin") and host.telegram.replies("#t-no-limits")
 
-    if site.release == V7:
+    if host.release == V7:
         check()
     else:
-        with disabled_plugin(site):
+        with disabled_plugin(host):
             check()
 
 
 @thorough
-def test_hooks_and_cron_runs_are_answered_at_their_address(site):
+def test_hooks_and_cron_runs_are_answered_at_their_address(host):
     topic = {"channel": "telegram", "peer": {"kind": "group", "id": -137}, "threadId": 4}
     ingest(
-        site,
+        host,
         hook("build", "#t-hook-address", channel="telegram", to=136),
         {"kind": "cron", "jobId": "digest", "text": "#t-cron-address"} | topic,
     )
-    assert [sent.chat for sent in site.telegram.replies("#t-hook-address")] == [136]
-    assert [(s.chat, s.topic) for s in site.telegram.replies("#t-cron-address")] == [(-137, 4)]
+    assert [sent.chat for sent in host.telegram.replies("#t-hook-address")] == [136]
+    assert [(s.chat, s.topic) for s in host.telegram.replies("#t-cron-address")] == [(-137, 4)]
 
 
 @thorough
 @with_plugin
-def test_dock_moves_the_gateways_replies(site):
+def test_dock_moves_the_gateways_replies(host):
     key, on_slack = "agent:main:slack:direct:grace", {"kind": "direct", "id": "U135"}
-    site.rpc.turn(key, "hello")
-    ingest(site, {"channel": "slack", "peer": on_slack, "text": "/dock-telegram"})
-    assert site.worker.actions(key) == ["dock"] and not site.model.asked("/dock")
-    site.rpc.turn(key, "#t-docked", deliver=True)
-    wait_for(lambda: site.telegram.replies("#t-docked", chat=135), "the reply on Telegram")
+    host.rpc.turn(key, "hello")
+    ingest(host, {"channel": "slack", "peer": on_slack, "text": "/dock-telegram"})
+    assert host.worker.actions(key) == ["dock"] and not host.model.asked("/dock")
+    host.rpc.turn(key, "#t-docked", deliver=True)
+    wait_for(lambda: host.telegram.replies("#t-docked", chat=135), "the reply on Telegram")
 
 
 @thorough
-def test_send_waits_for_the_reply_or_gives_the_reason(site):
+def test_send_waits_for_the_reply_or_gives_the_reason(host):
     send = "send", "--wait", "--channel", "telegram", "--peer", "138"
-    printed = site.worker.run(*send, "#t-awaited").stdout
-    assert [printed.strip()] == [sent.text for sent in site.telegram.replies("#t-awaited")]
-    site.model.error = 400, "made-up refusal"
-    failed = site.worker.run(*send, "#t-refused", code=1)
+    printed = host.worker.run(*send, "#t-awaited").stdout
+    assert [printed.strip()] == [sent.text for sent in host.telegram.replies("#t-awaited")]
+    host.model.error = 400, "made-up refusal"
+    failed = host.worker.run(*send, "#t-refused", code=1)
     assert not failed.stdout and "its turn failed" in failed.stderr

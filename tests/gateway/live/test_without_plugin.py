@@ -9,39 +9,39 @@ from harness.chats import dm, message
 from harness.releases import V7, V8, V9
 
 
-def reload_plugin(site):
+def reload_plugin(host):
     """2026.8 has to be restarted for it."""
-    if site.release == V9:
-        site.rpc.call("plugins.reload", plugins=[{"pluginId": "sessionwarden"}])
+    if host.release == V9:
+        host.rpc.call("plugins.reload", plugins=[{"pluginId": "sessionwarden"}])
     else:
-        site.gateway.stop()
-        site.start()
+        host.gateway.stop()
+        host.start()
 
 
 @contextlib.contextmanager
-def edited_plugin(site, file, pattern, replacement):
-    path = site.plugin_folder() / file
+def edited_plugin(host, file, pattern, replacement):
+    path = host.plugin_folder() / file
     original = path.read_text()
     edited, count = re.subn(pattern, replacement, original)
     assert count
     path.write_text(edited)
     try:
-        reload_plugin(site)
+        reload_plugin(host)
         yield
     finally:
         path.write_text(original)
-        reload_plugin(site)
+        reload_plugin(host)
 
 
 @contextlib.contextmanager
-def disabled_plugin(site):
+def disabled_plugin(host):
     def switch(enabled):
-        if site.release == V9:
-            site.rpc.call("plugins.setEnabled", pluginId="sessionwarden", enabled=enabled)
+        if host.release == V9:
+            host.rpc.call("plugins.setEnabled", pluginId="sessionwarden", enabled=enabled)
         else:
-            site.gateway.stop()
-            site.home.configure({"plugins": {"entries": {"sessionwarden": {"enabled": enabled}}}})
-            site.start()
+            host.gateway.stop()
+            host.home.configure({"plugins": {"entries": {"sessionwarden": {"enabled": enabled}}}})
+            host.start()
 
     switch(False)
     try:
@@ -50,75 +50,75 @@ def disabled_plugin(site):
         switch(True)
 
 
-def due_sessions(site, chat):
+def due_sessions(host, chat):
     """A DM that will be due for a reset, and notes that will be due for archiving."""
     keys = dm(chat), f"agent:main:explicit:notes-{chat}"
     for key in keys:
-        site.rpc.turn(key, "the old secret")
-    site.wait_until_idle(*keys)
+        host.rpc.turn(key, "the old secret")
+    host.wait_until_idle(*keys)
     return keys
 
 
-def assert_left_to_gateway(site, key, notes):
-    before = site.home.entries()
-    site.worker.shift_clock(hours=2)
-    site.worker.run("--run-once")
-    assert site.worker.json("explain", key)["sessions"][0]["reset"]["heldBy"] == "left-to-gateway"
-    site.worker.shift_clock(days=31)
-    site.worker.run("--run-once")
-    explained = site.worker.json("explain", notes)["sessions"][0]["retention"]
+def assert_left_to_gateway(host, key, notes):
+    before = host.home.entries()
+    host.worker.shift_clock(hours=2)
+    host.worker.run("--run-once")
+    assert host.worker.json("explain", key)["sessions"][0]["reset"]["heldBy"] == "left-to-gateway"
+    host.worker.shift_clock(days=31)
+    host.worker.run("--run-once")
+    explained = host.worker.json("explain", notes)["sessions"][0]["retention"]
     assert explained["reason"] == "left-to-gateway"
-    assert all(site.home.entries()[own] == before[own] for own in (key, notes))
+    assert all(host.home.entries()[own] == before[own] for own in (key, notes))
     assert (
-        site.home.reset_hook_runs(key)
-        == site.worker.actions(key)
-        == site.worker.actions(notes)
+        host.home.reset_hook_runs(key)
+        == host.worker.actions(key)
+        == host.worker.actions(notes)
         == []
     )
-    del site.worker.env["SESSIONWARDEN_TEST_CLOCK"]
+    del host.worker.env["SESSIONWARDEN_TEST_CLOCK"]
 
 
-def assert_reported(site, state):
+def assert_reported(host, state):
     """Returns the fixes that `status` offers for the plugin."""
-    metrics = site.home.path / "sessionwarden.prom"
-    site.worker.run("--run-once", "--metrics-file", str(metrics))
+    metrics = host.home.path / "sessionwarden.prom"
+    host.worker.run("--run-once", "--metrics-file", str(metrics))
     raised = re.findall(r'sessionwarden_plugin\{state="(\w+)"\} 1', metrics.read_text())
     assert raised == [state]
-    status = site.worker.json("status", code=None)
+    status = host.worker.json("status", code=None)
     assert status["plugin"]["state"] == state
     return [advice["fix"] for advice in status["attention"] if "plugin" in advice["problem"]]
 
 
 @pytest.mark.thorough
 @pytest.mark.parametrize("running", [V9, V8], indirect=True)
-def test_a_plugin_that_is_broken_outdated_or_missing(site):
-    key, notes = due_sessions(site, 401)
-    assert assert_reported(site, "ready") == []
+def test_a_plugin_that_is_broken_outdated_or_missing(host):
+    key, notes = due_sessions(host, 401)
+    assert assert_reported(host, "ready") == []
 
-    with edited_plugin(site, "internals.js", "assertCurrent: guard", "misnamed: guard"):
-        result = site.rpc.call("sessionwarden.selfTest", agentId="main")
+    with edited_plugin(host, "internals.js", "assertCurrent: guard", "misnamed: guard"):
+        result = host.rpc.call("sessionwarden.selfTest", agentId="main")
         assert not result["ok"] and result["failed"]
-        assert assert_reported(site, "unproven")
-        assert_left_to_gateway(site, key, notes)
+        assert assert_reported(host, "unproven")
+        assert_left_to_gateway(host, key, notes)
 
-    with edited_plugin(site, "package.json", r'"version": "[^"]+"', '"version": "0.0.1"'):
-        assert "sessionwarden plugin install" in assert_reported(site, "outdated")[0]
-        assert_left_to_gateway(site, key, notes)
+    with edited_plugin(host, "package.json", r'"version": "[^"]+"', '"version": "0.0.1"'):
+        assert "sessionwarden plugin install" in assert_reported(host, "outdated")[0]
+        assert_left_to_gateway(host, key, notes)
 
-    with disabled_plugin(site):
-        assert "sessionwarden plugin install" in assert_reported(site, "missing")[0]
-        assert_left_to_gateway(site, key, notes)
-        site.worker.run("reset", key)
-        assert "sessionwarden plugin install" in site.worker.run("restore", key, code=75).stderr
-        site.worker.spool(message(401, "the new secret"), message(401, "/new #t-unaided"))
-        site.worker.run("--run-once", "--job", "spool-ingest")
-        assert site.home.reset_hook_runs(key) == ["reset", "new"]
-        prompt = site.model.asked("#t-unaided")[0].text
+    with disabled_plugin(host):
+        assert "sessionwarden plugin install" in assert_reported(host, "missing")[0]
+        assert_left_to_gateway(host, key, notes)
+        host.worker.run("reset", key)
+        assert "sessionwarden plugin install" in host.worker.run("restore", key, code=75).stderr
+        host.worker.spool(message(401, "the new secret"), message(401, "/new #t-unaided"))
+        host.worker.run("--run-once", "--job", "spool-ingest")
+        assert host.home.reset_hook_runs(key) == ["reset", "new"]
+        prompt = host.model.asked("#t-unaided")[0].text
         assert "old secret" not in prompt and "new secret" not in prompt
 
-    assert assert_reported(site, "ready") == []
+    assert assert_reported(host, "ready") == []
 
 
 @pytest.mark.parametrize("running", [V7], indirect=True)
-def test_on_2026_7_no_conversation_is_reset_or_deleted_on_a_schedule(site):
-    assert_left_to_gateway(site, *due_sessions(site, 402))
+def test_on_2026_7_no_conversation_is_reset_or_deleted_on_a_schedule(host):
+    assert_left_to_gateway(host, *due_sessions(host, 402))

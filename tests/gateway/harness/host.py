@@ -1,4 +1,4 @@
-"""Everything that one test needs: a home, the mocks, a gateway and a worker."""
+"""A host as one test needs it: a home, the mocks, a gateway and a worker."""
 
 import json
 import shutil
@@ -24,7 +24,7 @@ WAY_IN_SECONDS = 3
 """For so long after a channel message, the worker makes no stock call on its session."""
 
 
-class Site:
+class Host:
     """Nothing runs at first, and the home holds only openclaw.json.
 
     `config` is merged into the base config. With `telegram`, the gateway's real adapter is
