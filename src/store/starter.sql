@@ -20,6 +20,8 @@ CREATE TABLE session_nodes (
     entry_json TEXT
 );
 CREATE INDEX starter_nodes_by_current ON session_nodes (current_session_id);
+-- Each batch of resets asks for these.
+CREATE INDEX starter_nodes_running ON session_nodes (status) WHERE status = 'running';
 
 -- A row for each transcript that a key has had.
 CREATE TABLE session_windows (
