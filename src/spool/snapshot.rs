@@ -23,6 +23,7 @@ impl Snapshot {
     /// Never follows a link, and reads nothing but a regular file.
     pub fn of(path: &Path) -> std::io::Result<Self> {
         let file = File::options().read(true).custom_flags(libc::O_NOFOLLOW | libc::O_NONBLOCK).open(path)?;
+        leave_access_time(&file);
         // In this order, a writer that has gone has left all its bytes in the length.
         let has_writer = has_writer(&file);
         let metadata = file.metadata()?;
@@ -58,6 +59,12 @@ impl Snapshot {
         self.file.read_at(&mut end, self.metadata.len().saturating_sub(1))?;
         Ok(end == *b"\n")
     }
+}
+
+/// Otherwise each read would write the inode. Only the file's owner may ask for this, and others do without.
+fn leave_access_time(_file: &File) {
+    #[cfg(target_os = "linux")]
+    let _ = nix::fcntl::fcntl(_file, nix::fcntl::FcntlArg::F_SETFL(nix::fcntl::OFlag::O_NOATIME));
 }
 
 /// The kernel refuses a read lease on a file that anyone has open for writing.
