@@ -10,7 +10,7 @@ use super::{SessionId, Timestamp};
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(transparent)]
-pub struct Entry(IndexMap<String, Box<RawValue>>);
+pub struct Entry(IndexMap<String, Box<RawValue>, foldhash::fast::RandomState>);
 
 impl Entry {
     /// The `pinnedAt` of a hold. No person's pin has it, and the gateway's list does not move such a session up.

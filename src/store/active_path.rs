@@ -7,7 +7,8 @@ use std::borrow::Cow;
 
 use rusqlite::{Row, params};
 
-use super::{Cursor, EventHead, Schema, Writer};
+use super::queued_rows::QueuedRows;
+use super::{Cursor, EventHead, ImportQueue, Schema, Writer};
 use crate::base::Result;
 use crate::base::sqlite::Sql;
 use crate::model::{SessionId, Timestamp};
@@ -42,12 +43,26 @@ struct SearchRow<'a> {
     at: Timestamp,
 }
 
-/// Search text waiting for [`Writer::flush_search`]. FTS5 writes out what it has gathered whenever another
-/// statement opens a savepoint, so rows added one by one among the events cost many times more.
-#[derive(Default)]
-pub struct SearchQueue {
-    rows: Vec<SearchRow<'static>>,
-    bytes: usize,
+pub(super) struct PathQueue {
+    steps: QueuedRows<5>,
+    search_ids: QueuedRows<3>,
+    last_search_id: Option<i64>,
+    /// FTS5 writes out what it has gathered whenever another statement opens a savepoint, so rows added one by one
+    /// among the events cost many times more.
+    search_rows: Vec<SearchRow<'static>>,
+    search_bytes: usize,
+}
+
+impl Default for PathQueue {
+    fn default() -> Self {
+        let steps = QueuedRows::new(
+            "INSERT INTO session_transcript_active_events (session_id, active_position, event_seq, message_position, context_eligible)
+             VALUES (?, ?, ?, ?, ?)",
+        );
+        let search_ids =
+            QueuedRows::new("INSERT INTO session_transcript_fts_rows (id, session_id, message_id) VALUES (?, ?, ?)");
+        Self { steps, search_ids, last_search_id: None, search_rows: Vec::new(), search_bytes: 0 }
+    }
 }
 
 impl Writer {
@@ -76,35 +91,33 @@ impl Writer {
         cursor: &Cursor,
         head: &EventHead,
         step: Option<PathStep>,
-        queue: &mut SearchQueue,
+        queue: &mut ImportQueue,
     ) -> Result<()> {
         let step = step.filter(|_| !path.is_abandoned && head.parent_id.as_deref() == path.leaf.as_deref());
         let (Some(step), Some(event_id)) = (step, head.id.as_deref()) else {
             path.is_abandoned = true;
             return Ok(());
         };
-        let session_id = &cursor.session_id;
-        self.db.run(
-            "INSERT INTO session_transcript_active_events (session_id, active_position, event_seq, message_position, context_eligible)
-             VALUES (?, ?, ?, ?, ?)",
-            params![session_id, path.events, cursor.next_seq - 1, step.has_message.then_some(path.messages), step.in_context],
-        )?;
+        let (session_id, queue) = (&cursor.session_id, &mut queue.path);
+        let (seq, message_position) = (cursor.next_seq - 1, step.has_message.then_some(path.messages));
+        queue.steps.push(&self.db, [session_id, &path.events, &seq, &message_position, &step.in_context])?;
         path.events += 1;
         path.messages += i64::from(step.has_message);
         event_id.clone_into(path.leaf.get_or_insert_default());
         let Some((role, text)) = step.searchable else { return Ok(()) };
-        self.db.run(
-            "INSERT INTO session_transcript_fts_rows (session_id, message_id) VALUES (?, ?)",
-            params![session_id, event_id],
-        )?;
-        let (id, at) = (self.db.last_insert_rowid(), head.at.unwrap_or(Timestamp::EPOCH));
+        let last_id = match queue.last_search_id {
+            Some(id) => id,
+            None => self.db.value("SELECT max(id) FROM session_transcript_fts_rows", [])?.unwrap_or(0),
+        };
+        let (id, at) = (*queue.last_search_id.insert(last_id + 1), head.at.unwrap_or(Timestamp::EPOCH));
+        queue.search_ids.push(&self.db, [&id, session_id, &event_id])?;
         let row = SearchRow { id, session_id: session_id.clone(), event_id: event_id.to_owned(), role, text, at };
-        queue.bytes += row.text.len() + size_of::<SearchRow>();
-        if queue.bytes > MAX_QUEUED_BYTES {
+        queue.search_bytes += row.text.len() + size_of::<SearchRow>();
+        if queue.search_bytes > MAX_QUEUED_BYTES {
             self.flush_search(queue)?;
             return self.add_search_row(&row);
         }
-        queue.rows.push(SearchRow { text: row.text.into_owned().into(), ..row });
+        queue.search_rows.push(SearchRow { text: row.text.into_owned().into(), ..row });
         Ok(())
     }
 
@@ -128,10 +141,15 @@ impl Writer {
         Ok(())
     }
 
-    /// Call this before the commit.
-    pub fn flush_search(&self, queue: &mut SearchQueue) -> Result<()> {
-        queue.bytes = 0;
-        queue.rows.drain(..).try_for_each(|row| self.add_search_row(&row))
+    pub(super) fn flush_path(&self, queue: &mut PathQueue) -> Result<()> {
+        queue.steps.flush(&self.db)?;
+        queue.search_ids.flush(&self.db)?;
+        self.flush_search(queue)
+    }
+
+    fn flush_search(&self, queue: &mut PathQueue) -> Result<()> {
+        queue.search_bytes = 0;
+        queue.search_rows.drain(..).try_for_each(|row| self.add_search_row(&row))
     }
 
     fn add_search_row(&self, row: &SearchRow) -> Result<()> {

@@ -2,13 +2,56 @@
 
 use rusqlite::params;
 
-use super::transcript::decode;
-use super::{Reader, Writer};
+use super::active_path::PathQueue;
+use super::queued_rows::QueuedRows;
+use super::transcript::{INSERT_IDENTITY, decode};
+use super::{Cursor, EventHead, Reader, Schema, Writer};
 use crate::base::Result;
 use crate::base::sqlite::Sql;
-use crate::model::{SessionId, SessionKey};
+use crate::model::{SessionId, SessionKey, Timestamp};
+
+/// Holds the pages that a batch changes in schema 23, which has twice the starter's indexes. Once a page has spilled to
+/// the WAL and is changed again, SQLite reads back every later frame to renew its checksum.
+const IMPORT_CACHE_KIB: i64 = 20 * 1024;
+
+/// The rows of one transaction that wait for [`Writer::flush_import`].
+pub struct ImportQueue {
+    identities: QueuedRows<7>,
+    pub(super) path: PathQueue,
+}
+
+impl Default for ImportQueue {
+    fn default() -> Self {
+        Self { identities: QueuedRows::new(INSERT_IDENTITY), path: PathQueue::default() }
+    }
+}
 
 impl Writer {
+    /// It lasts as long as the connection, so it is not for the daemon.
+    pub fn enlarge_cache_for_import(&self) -> Result<()> {
+        if self.schema == Schema::V23 {
+            self.db.pragma_update(None, "cache_size", -IMPORT_CACHE_KIB)?;
+        }
+        Ok(())
+    }
+
+    /// As [`Self::append`].
+    pub fn import_event(
+        &self,
+        cursor: &mut Cursor,
+        head: &EventHead,
+        json: &str,
+        queue: &mut ImportQueue,
+    ) -> Result<()> {
+        self.append_with(cursor, head, json, Timestamp::EPOCH, |identity| queue.identities.push(&self.db, identity))
+    }
+
+    /// Call this before the commit.
+    pub fn flush_import(&self, queue: &mut ImportQueue) -> Result<()> {
+        queue.identities.flush(&self.db)?;
+        self.flush_path(&mut queue.path)
+    }
+
     /// Records that no entry tells where this transcript's text came from.
     pub fn mark_origin_unknown(&self, session_id: &SessionId) -> Result<()> {
         self.db

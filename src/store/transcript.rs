@@ -2,7 +2,7 @@
 
 use std::borrow::Cow;
 
-use rusqlite::{Row, params};
+use rusqlite::{Row, ToSql, params};
 use serde::Deserialize;
 use serde_json::value::RawValue;
 
@@ -18,6 +18,10 @@ use crate::policy::schedule::Tail;
 
 /// The gateway compresses no event larger than this.
 const MAX_COMPRESSED_EVENT_BYTES: usize = 4 * 1024 * 1024;
+
+pub(super) const INSERT_IDENTITY: &str = "
+    INSERT INTO transcript_event_identities (session_id, event_id, seq, event_type, parent_id, message_idempotency_key, created_at)
+    VALUES (?, ?, ?, ?, ?, ?, ?)";
 
 /// What the store indexes of an event.
 #[derive(Clone, Debug, Default)]
@@ -208,6 +212,18 @@ impl Reader {
 impl Writer {
     /// Adds an event to a window that exists. `now` stands in where the event has no time.
     pub fn append(&self, cursor: &mut Cursor, head: &EventHead, json: &str, now: Timestamp) -> Result<()> {
+        self.append_with(cursor, head, json, now, |identity| self.db.run(INSERT_IDENTITY, &identity[..]).map(drop))
+    }
+
+    /// `add_identity` gets the values for [`INSERT_IDENTITY`], if the event has an id.
+    pub(super) fn append_with(
+        &self,
+        cursor: &mut Cursor,
+        head: &EventHead,
+        json: &str,
+        now: Timestamp,
+        add_identity: impl FnOnce([&dyn ToSql; 7]) -> Result<()>,
+    ) -> Result<()> {
         let (session_id, seq, at) = (&cursor.session_id, cursor.next_seq, head.at.unwrap_or(now));
         if self.compresses_events() {
             let sql = "INSERT INTO transcript_events (session_id, seq, created_at, event_json, event_utf8_bytes) VALUES (?, ?, ?, ?, ?)";
@@ -219,11 +235,7 @@ impl Writer {
             )?;
         }
         if let Some(id) = &head.id {
-            self.db.run(
-                "INSERT INTO transcript_event_identities (session_id, event_id, seq, event_type, parent_id, message_idempotency_key, created_at)
-                 VALUES (?, ?, ?, ?, ?, ?, ?)",
-                params![session_id, id, seq, head.kind, head.parent_id, head.idempotency_key, at],
-            )?;
+            add_identity([session_id, id, &seq, &head.kind, &head.parent_id, &head.idempotency_key, &at])?;
             if head.kind.as_deref() != Some("session") {
                 cursor.leaf = Some(id.clone().into_owned());
             }

@@ -10,7 +10,7 @@ use crate::base::{Context, Error, Result};
 use crate::journal::{ChangeKind, Effects};
 use crate::legacy::{self, Findings, FoundAs, Item, Manifest, Placement, Role, Transcript};
 use crate::model::Timestamp;
-use crate::store::{ActivePath, Cursor, SearchQueue, Writer};
+use crate::store::{ActivePath, Cursor, ImportQueue, Writer};
 
 /// Longer than other batches: every commit rewrites pages all over the indexes, and no gateway is waiting.
 const BATCH_TIME: Duration = Duration::from_millis(400);
@@ -90,7 +90,7 @@ impl<'a> Importing<'a> {
 struct Batch<'a> {
     writer: &'a Writer,
     effects: &'a mut Effects,
-    search: SearchQueue,
+    queue: ImportQueue,
     bytes: usize,
     started: Instant,
 }
@@ -99,15 +99,17 @@ impl Direct<'_> {
     /// One transaction. After an error the `Importing` must be dropped.
     pub(super) fn import(&self, import: &mut Importing) -> Result<()> {
         self.batch(|writer, effects| {
-            let mut batch =
-                Batch { writer, effects, search: SearchQueue::default(), bytes: 0, started: Instant::now() };
+            if self.env.is_command {
+                writer.enlarge_cache_for_import()?;
+            }
+            let mut batch = Batch { writer, effects, queue: ImportQueue::default(), bytes: 0, started: Instant::now() };
             while let Some(placement) = import.placements.get(import.added.len()) {
                 self.import_some(import, placement, &mut batch)?;
                 if self.is_full(&batch) {
                     break;
                 }
             }
-            writer.flush_search(&mut batch.search)
+            writer.flush_import(&mut batch.queue)
         })
     }
 
@@ -160,11 +162,11 @@ impl Direct<'_> {
                 let reason = "its transcript came from a legacy file; the key kept its entry";
                 self.note_import(batch, placement, "transcript", reason);
             }
-            writer.append(cursor, &event.head, event.json, Timestamp::EPOCH)?;
+            writer.import_event(cursor, &event.head, event.json, &mut batch.queue)?;
             if !event.is_header()
                 && let Some(path) = path.as_mut()
             {
-                writer.extend_active_path(path, cursor, &event.head, event.path_step(), &mut batch.search)?;
+                writer.extend_active_path(path, cursor, &event.head, event.path_step(), &mut batch.queue)?;
             }
             sum.add(event.digest);
             batch.bytes += event.json.len();
