@@ -50,6 +50,7 @@ fn main() -> Result<()> {
         return if work == "cleanup" {
             schema_23::cleanup(&db, argument.as_ref(), &folder, now)
         } else {
+            db.execute_batch("PRAGMA cache_size = -20480")?;
             schema_23::import(&db, argument.as_ref(), now)
         };
     }

@@ -2,6 +2,7 @@
 
 import functools
 import json
+import os
 import random
 import uuid
 from collections.abc import Callable, Sequence
@@ -12,7 +13,7 @@ from typing import Any
 import inputs
 from inputs import SPOOL, STATE, fresh, ours
 from make_legacy_state import prose
-from measure import Cost, Score, median
+from measure import Cost, Score, measure, median
 
 INGEST = ("--run-once", "--job", "spool-ingest")
 RESET = ("--run-once", "--job", "daily-reset")
@@ -107,6 +108,11 @@ def measure_steps(home: Path, steps: Sequence[tuple[str, ...]]) -> list[Cost]:
     ]
 
 
+def floor(home: Path) -> Cost:
+    arguments: list[str | Path] = ["ingest", home / "floor.sqlite", home / SPOOL / "new"]
+    return measure([os.environ["FLOOR_BIN"], *arguments], inputs.worker_env(home))
+
+
 def tenfold(score: Score, scratch: Path, scale: float) -> None:
     for name, make, count, steps in ROWS:
         size = int(count * scale)
@@ -115,6 +121,10 @@ def tenfold(score: Score, scratch: Path, scale: float) -> None:
             work = f"Ten times {size:,} {name}: {' '.join(step)}"
             score.begin(work, once=once, ten_times=ten_times)
             score.at_most("times the CPU", ten_times.cpu / once.cpu, 12)
+        if make is uuid_ids:
+            once, ten_times = (floor(make(scratch / "home", n)) for n in (size, 10 * size))
+            score.begin(f"Ten times {size:,} {name}: bare SQLite", once=once, ten_times=ten_times)
+            print(f"  times the CPU: {ten_times.cpu / once.cpu:.2f}")
 
 
 def memory(score: Score, scratch: Path, scale: float) -> None:
