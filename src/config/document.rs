@@ -21,7 +21,7 @@ const INCLUDE: &str = "$include";
 /// Stands in for an object whose include failed. It is an error only for whoever reads that object.
 pub(super) const BROKEN: &str = "$broken include";
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct Document {
     pub path: PathBuf,
     pub exists: bool,
@@ -42,7 +42,7 @@ enum RepeatedKeys {
     Refused,
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq)]
 struct ConfigFile {
     path: PathBuf,
     mount: Vec<String>,

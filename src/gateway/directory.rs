@@ -1,6 +1,6 @@
 //! A state directory as one job or command finds it: its configs, its gateway, and its stores.
 
-use std::sync::OnceLock;
+use std::sync::{Arc, OnceLock};
 
 use super::filesystem::unsafe_for_wal;
 use super::user::{require_gateways_user, require_owner_of};
@@ -15,7 +15,7 @@ use crate::store::{Reader, Stores};
 pub struct StateDir {
     pub paths: Paths,
     /// `openclaw.json`.
-    pub config: Document,
+    pub config: Arc<Document>,
     pub worker: WorkerConfig,
     pub settings: Settings,
     /// Why `settings.rules` is in force.
@@ -69,7 +69,7 @@ impl StateDir {
         require_gateways_user(paths)?;
         require_owner_of(&paths.journal())?;
         let directory = Self::load(paths, overrides)?;
-        for store in directory.stores(None)? {
+        for store in directory.each_store(None)? {
             require_owner_of(&store.database)?;
             require_owner_of(&store.index)?;
         }
@@ -104,7 +104,7 @@ impl StateDir {
         tracing::trace!(%rules, gateway_running = gateway.running, "read the configs");
         Ok(Self {
             paths: paths.clone(),
-            config,
+            config: Arc::new(config),
             worker,
             settings,
             rules_reason,
@@ -123,6 +123,11 @@ impl StateDir {
 
     /// The stores that exist, as a database or a legacy index: all of them, or one agent's.
     pub fn stores(&self, only: Option<&AgentId>) -> Result<Vec<StorePaths>> {
+        Ok(self.each_store(only)?.collect())
+    }
+
+    /// As [`Self::stores`], with one in memory at a time.
+    pub fn each_store(&self, only: Option<&AgentId>) -> Result<impl Iterator<Item = StorePaths>> {
         let agents = self.layout.agents()?;
         if let Some(agent) = only.filter(|agent| !agents.contains(*agent)) {
             let known: Vec<_> = agents.iter().take(10).map(AgentId::as_str).collect();
@@ -132,10 +137,10 @@ impl StateDir {
                 known.join(", ")
             )));
         }
-        let stores =
-            agents.iter().filter(|agent| only.is_none_or(|only| only == *agent)).map(|agent| self.layout.store(agent));
+        let chosen = agents.into_iter().filter(move |agent| only.is_none_or(|only| only == agent));
+        let stores = chosen.map(|agent| self.layout.store(&agent));
         // One that cannot even be looked at is listed, so that its error gets reported.
-        Ok(stores.filter(|store| [&store.database, &store.index].iter().any(|path| is_present(path))).collect())
+        Ok(stores.filter(|store| [&store.database, &store.index].iter().any(|path| is_present(path))))
     }
 
     /// A snapshot of a SQLite store; `None` if it has no session tables.

@@ -16,6 +16,7 @@ pub use pass::{Memory, Pass};
 use crate::base::Result;
 use crate::config::StorePaths;
 use crate::config::jobs::JobName;
+use crate::policy::Settings;
 
 /// One job's work on one store. The import and the spool go by files and not by stores, and have their own `run`.
 pub type StoreJob = fn(Pass, &StorePaths, &mut Report) -> Result<()>;
@@ -31,4 +32,9 @@ pub fn store_job(job: JobName) -> Option<StoreJob> {
         JobName::IdleSweep => Some(resets::idle_sweep),
         JobName::Reclaim => Some(reclaim::run),
     }
+}
+
+/// False if the settings alone show that no store needs a look.
+pub fn may_have_work(job: JobName, settings: &Settings) -> bool {
+    job != JobName::RuleReset || !settings.reset_rules.is_empty()
 }

@@ -28,14 +28,14 @@ pub struct Pass<'a> {
 #[derive(Default)]
 pub struct Memory {
     /// By job and agent: a store that had nothing due, and need not be opened again until it or the time changes.
-    settled: Mutex<HashMap<(String, AgentId), Settled>>,
+    settled: Mutex<HashMap<String, HashMap<AgentId, Settled>>>,
     pub endings: EndingCache,
 }
 
 struct Settled {
     stamp: Stamp,
     during: std::ops::Range<Timestamp>,
-    counts: Vec<(&'static str, usize)>,
+    counts: Box<[(&'static str, usize)]>,
 }
 
 impl Memory {
@@ -48,10 +48,12 @@ impl Memory {
 impl Pass<'_> {
     /// What the job reported when it last looked at the store, if nothing has changed or come due since.
     pub fn recall(&self, store: &StorePaths) -> Option<Report> {
-        let (slot, stamp, now) = ((self.env.job.to_owned(), store.agent.clone()), Stamp::of(store), self.env.now());
-        let settled = self.memory.settled.lock();
-        let settled =
-            settled.get(&slot).filter(|settled| Some(settled.stamp) == stamp && settled.during.contains(&now))?;
+        let (stamp, now) = (Stamp::of(store)?, self.env.now());
+        let by_job = self.memory.settled.lock();
+        let settled = by_job.get(self.env.job)?.get(&store.agent)?;
+        if settled.stamp != stamp || !settled.during.contains(&now) {
+            return None;
+        }
         Some(Report {
             counts: settled.counts.iter().copied().collect(),
             next_due: Some(settled.during.end).filter(|due| *due != Timestamp::MAX),
@@ -67,7 +69,7 @@ impl Pass<'_> {
             report.out_of_time();
             return report;
         }
-        let (slot, stamp, now) = ((self.env.job.to_owned(), store.agent.clone()), Stamp::of(store), self.env.now());
+        let (stamp, now) = (Stamp::of(store), self.env.now());
         match work(&mut report) {
             Ok(()) => report.any_success = true,
             Err(error) => report.error(&error),
@@ -77,14 +79,16 @@ impl Pass<'_> {
             && report.problems.is_empty()
             && report.waiting.is_empty()
             && report.notes.is_empty();
-        let mut settled = self.memory.settled.lock();
-        settled.remove(&slot);
+        let mut by_job = self.memory.settled.lock();
+        let settled = by_job.entry(self.env.job.to_owned()).or_default();
+        settled.remove(&store.agent);
         if let Some(stamp) = stamp
             && is_quiet
             && self.env.control.settings_version() == self.env.settings_version
         {
             let during = now..report.next_due.unwrap_or(Timestamp::MAX);
-            settled.insert(slot, Settled { stamp, during, counts: report.counts.clone().into_iter().collect() });
+            let counts = report.counts.clone().into_iter().collect();
+            settled.insert(store.agent.clone(), Settled { stamp, during, counts });
         }
         report
     }

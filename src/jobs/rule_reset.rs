@@ -32,9 +32,6 @@ pub fn with_rules<'a, T>(env: Env<'a>, store: &StorePaths, decide: impl FnOnce(&
 
 pub fn run(pass: Pass, store: &StorePaths, report: &mut Report) -> Result<()> {
     let (env, agent, settings) = (pass.env, &store.agent, &pass.env.directory.settings);
-    if settings.reset_rules.is_empty() {
-        return Ok(());
-    }
     let sessions = env.catalog(store).sessions()?.sessions;
     env.remember(|_| env.catalog(store).note_wrong_times(&sessions))?;
     let (mut steps, mut without_plugin) = (Vec::new(), 0);

@@ -171,7 +171,7 @@ impl Runner {
     /// With the version of its settings. If they have changed or gone bad, work in hand ends.
     fn load(&self, read: fn(&Paths, Overrides) -> Result<StateDir>) -> Result<(Arc<StateDir>, u64)> {
         let mut last = self.shared.last_directory.lock();
-        let directory =
+        let mut directory =
             read(&self.options.paths, self.options.overrides).inspect_err(|_| self.control.note_new_settings())?;
         if let Some(last) = &*last
             && (last.fingerprint != directory.fingerprint || last.config.exists != directory.config.exists)
@@ -180,6 +180,10 @@ impl Runner {
             require_same_files(last, &directory)?;
             self.shared.memory.forget();
             tracing::info!(rules = %directory.settings.rules, gateway_running = directory.gateway.running, "the configuration or the gateway has changed");
+        }
+        // With 1,000 agents it takes a MiB, and every job may be running.
+        if let Some(last) = last.as_ref().filter(|last| last.config == directory.config) {
+            directory.config = Arc::clone(&last.config);
         }
         Ok((Arc::clone(last.insert(Arc::new(directory))), self.control.settings_version()))
     }

@@ -52,6 +52,7 @@ pub fn run_daemon(options: Options, destinations: Destinations, stuck_after: Dur
         let mut upkeep = tokio::time::interval(UPKEEP);
         upkeep.set_missed_tick_behavior(tokio::time::MissedTickBehavior::Delay);
         tracing::info!(state = %printable(&paths.state.to_string_lossy()), rules = %directory.settings.rules, "started; {}", directory.rules_reason);
+        drop(directory);
         notify_systemd(NotifyState::Ready);
         let (mut watch_failed, mut was_stuck) = (false, false);
         loop {

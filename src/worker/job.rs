@@ -13,7 +13,6 @@ use super::messages::Messages;
 use super::wakeups::{Starting, Wakeups};
 use crate::apply::{self, DryRun};
 use crate::base::Result;
-use crate::config::StorePaths;
 use crate::config::jobs::{JobConfig, JobName};
 use crate::jobs::{self, Report, StoreJob, legacy_import, reclaim, spool_ingest};
 use crate::journal::EndedRun;
@@ -141,13 +140,13 @@ impl Jobs {
 
     async fn visit_stores(&self, job: JobName, run: &Arc<Run>, work: StoreJob, starting: Starting) -> Result<Report> {
         let its_run = Arc::clone(run);
-        let (report, stores) = blocking(move || {
+        let (report, agents) = blocking(move || {
             let (pass, mut report, mut to_visit) = (its_run.pass(), Report::default(), Vec::new());
-            for store in pass.env.stores_to_visit(pass.agent)? {
-                match pass.recall(&store) {
+            if jobs::may_have_work(job, &pass.env.directory.settings) {
+                pass.env.each_store(pass.agent, |store| match pass.recall(&store) {
                     Some(part) => report.absorb(part),
-                    None => to_visit.push(store),
-                }
+                    None => to_visit.push(store.agent),
+                })?;
             }
             Ok((report, to_visit))
         })
@@ -155,16 +154,15 @@ impl Jobs {
         self.note_deadline(job, &report);
         let (mut in_hand, mut sum) = (FuturesUnordered::new(), OrderedSum { report, next: 0, early: BTreeMap::new() });
         let mut position = 0;
-        for store in stores {
+        for agent in agents {
             if in_hand.len() == STORES_IN_HAND
                 && let Some((position, part)) = in_hand.next().await
             {
                 sum.add(position, part);
             }
-            if self.claim(job, &store.agent) {
-                let agent = store.agent.clone();
-                let part =
-                    self.tasks.submit(&agent, priority(job), self.clone().visit(job, Arc::clone(run), store, work));
+            if self.claim(job, &agent) {
+                let visit = self.clone().visit(job, Arc::clone(run), agent.clone(), work);
+                let part = self.tasks.submit(&agent, priority(job), visit);
                 in_hand.push(async move { (position, part.await) });
                 position += 1;
             }
@@ -183,10 +181,11 @@ impl Jobs {
         *repeat.or_insert(Repeat::No) == Repeat::No
     }
 
-    async fn visit(self, job: JobName, run: Arc<Run>, store: StorePaths, work: StoreJob) -> Result<Report> {
-        let slot = (job, store.agent.clone());
+    async fn visit(self, job: JobName, run: Arc<Run>, agent: AgentId, work: StoreJob) -> Result<Report> {
+        let slot = (job, agent.clone());
         let visit = move || {
             let pass = run.pass();
+            let store = pass.env.directory.layout.store(&agent);
             Ok(pass.visit(&store, |report| work(pass, &store, report)))
         };
         let report = self.tasks.on_thread(priority(job), visit).await;

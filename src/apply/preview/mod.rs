@@ -114,13 +114,14 @@ impl Env<'_> {
     }
 
     /// The stores that exist, and those that this dry run would have created: all of them, or one agent's.
-    pub fn stores_to_visit(&self, only: Option<&AgentId>) -> Result<Vec<StorePaths>> {
-        let mut stores = self.directory.stores(only)?;
-        for agent in self.dry_run.iter().flat_map(|dry_run| dry_run.overlay.agents()) {
-            if only.is_none_or(|only| *only == agent) && stores.iter().all(|store| store.agent != agent) {
-                stores.push(self.directory.layout.store(&agent));
-            }
+    pub fn each_store(&self, only: Option<&AgentId>, mut visit: impl FnMut(StorePaths)) -> Result<()> {
+        let mut to_create: Vec<_> = self.dry_run.iter().flat_map(|dry_run| dry_run.overlay.agents()).collect();
+        to_create.retain(|agent| only.is_none_or(|only| only == agent));
+        for store in self.directory.each_store(only)? {
+            to_create.retain(|agent| *agent != store.agent);
+            visit(store);
         }
-        Ok(stores)
+        to_create.iter().for_each(|agent| visit(self.directory.layout.store(agent)));
+        Ok(())
     }
 }

@@ -4,6 +4,7 @@ mod rewrite;
 mod shares;
 
 use std::collections::HashMap;
+use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
@@ -193,9 +194,9 @@ impl Shrinker {
     }
 }
 
-/// Equal stamps mean that nothing was written in between.
+/// Equal stamps mean that nothing was written in between. It is a hash, since the daemon keeps one for each job and store.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Stamp([Option<(u64, u64, SystemTime)>; 3]);
+pub struct Stamp(u64);
 
 impl Stamp {
     /// `None` just after a write, when the file times are too coarse to show a second one.
@@ -210,6 +211,7 @@ impl Stamp {
         let files = [file(&paths.database), file(&wal_of(&paths.database)), file(&paths.index)];
         let just_written =
             |(.., modified): &(u64, u64, SystemTime)| modified.elapsed().is_ok_and(|age| age < Duration::from_secs(2));
-        (!files.iter().flatten().any(just_written)).then_some(Self(files))
+        (!files.iter().flatten().any(just_written))
+            .then(|| Self(BuildHasherDefault::<DefaultHasher>::new().hash_one(files)))
     }
 }
