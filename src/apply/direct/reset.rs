@@ -4,9 +4,9 @@ use serde_json::json;
 
 use super::{Direct, unchanged};
 use crate::apply::Applied;
+use crate::apply::arrival::dropped_by_reset;
 use crate::apply::carry::note_for;
 use crate::base::Result;
-use crate::base::text::count;
 use crate::journal::{ChangeKind, Effects, Record, Undo};
 use crate::model::time::iso;
 use crate::policy::step::{Change, Step};
@@ -49,8 +49,7 @@ impl Direct<'_> {
                 }
                 writer.close_transcript(&cursor, now)?;
                 if with_notices.contains(key) {
-                    let reason =
-                        format!("{} dropped by a reset", count(journal.notices(agent, key)?.len(), "queued notice"));
+                    let reason = dropped_by_reset(journal.notices(agent, key)?.len());
                     effects.records.push(self.env.record(
                         key,
                         ChangeKind::Notice,
