@@ -171,6 +171,17 @@ fn the_turns_in_sample_5_are_not_sent_again() {
     assert_eq!(sandbox.texts("hook:failed").iter().filter(|text| text.contains("the question")).count(), 1);
 }
 
+/// A starter with its index of running sessions, and a spool file from which the second message was erased.
+#[test]
+fn the_messages_around_an_erased_one_in_sample_6_are_delivered() {
+    let sandbox = Sandbox::new(json!({"reset": {"mode": "idle", "idleMinutes": 600_000}}));
+    load(&sandbox, STARTER, include_str!("../formats/6/starter.sql"));
+    sandbox.spool_file("erased.json", include_str!("../formats/6/erased.json"));
+    sandbox.ok("--run-once --job spool-ingest").says("2 delivered");
+    assert_eq!(sandbox.texts(&dm_key("2")), ["stored", "before", "after"]);
+    sandbox.assert_sound();
+}
+
 #[test]
 fn a_damaged_journal_says_how_to_go_on_without_it() {
     let sandbox = Sandbox::new(json!({}));
