@@ -234,6 +234,7 @@ def scale(score: Score, scratch: Path) -> None:
         flat=True,
     )
     tenfold("backlog (100,000)", lambda n: inputs.backlog(source, 100 * n, 1000), INGEST, flat=True)
+    growth.show_floor(score, "backlog", lambda n: inputs.backlog(source, 100 * n, 1000))
     tenfold(
         "agents (100)", lambda n: inputs.legacy(source, 2000 * n, 4, 100 * n), *pass_, flat=False
     )

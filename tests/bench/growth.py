@@ -108,9 +108,16 @@ def measure_steps(home: Path, steps: Sequence[tuple[str, ...]]) -> list[Cost]:
     ]
 
 
-def floor(home: Path) -> Cost:
-    arguments: list[str | Path] = ["ingest", home / "floor.sqlite", home / SPOOL / "new"]
-    return measure([os.environ["FLOOR_BIN"], *arguments], inputs.worker_env(home))
+def show_floor(score: Score, name: str, make: Callable[[int], Path]) -> None:
+    """How bare SQLite grows on the same spool. `make` is given the factor."""
+
+    def ingest(home: Path) -> Cost:
+        arguments: list[str | Path] = ["ingest", home / "floor.sqlite", home / SPOOL / "new"]
+        return measure([os.environ["FLOOR_BIN"], *arguments], inputs.worker_env(home))
+
+    once, ten_times = ingest(make(1)), ingest(make(10))
+    score.begin(f"Ten times the {name}: bare SQLite", once=once, ten_times=ten_times)
+    print(f"  times the CPU: {ten_times.cpu / once.cpu:.2f}")
 
 
 def tenfold(score: Score, scratch: Path, scale: float) -> None:
@@ -121,10 +128,7 @@ def tenfold(score: Score, scratch: Path, scale: float) -> None:
             work = f"Ten times {size:,} {name}: {' '.join(step)}"
             score.begin(work, once=once, ten_times=ten_times)
             score.at_most("times the CPU", ten_times.cpu / once.cpu, 12)
-        if make is uuid_ids:
-            once, ten_times = (floor(make(scratch / "home", n)) for n in (size, 10 * size))
-            score.begin(f"Ten times {size:,} {name}: bare SQLite", once=once, ten_times=ten_times)
-            print(f"  times the CPU: {ten_times.cpu / once.cpu:.2f}")
+    show_floor(score, "UUID ids", lambda n: uuid_ids(scratch / "home", int(100_000 * scale) * n))
 
 
 def memory(score: Score, scratch: Path, scale: float) -> None:
