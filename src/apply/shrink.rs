@@ -4,7 +4,8 @@ use std::time::{Duration, Instant};
 
 use crate::base::Result;
 use crate::config::StorePaths;
-use crate::gateway::{Gateway, Release, unsafe_for_wal};
+use crate::gateway::{Gateway, unsafe_for_wal};
+use crate::policy::Release;
 use crate::store::{Reader, Schema, Shrinker, Space, Vacuumed};
 
 /// The gateway soon uses fewer free pages than this again, so they are not worth its write lock.
@@ -42,7 +43,7 @@ pub fn spare_bytes(space: &Space) -> u64 {
 ///
 /// The version in the file's header is no proof. It names whoever last wrote the first page, which may be us.
 fn refuses_unsafe_sqlite(release: Release) -> bool {
-    matches!(release, Release(2026, 8 | 9, _))
+    release.is_tested()
 }
 
 /// Why this store cannot be shrunk beside this gateway, and what to do about it.

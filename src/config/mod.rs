@@ -23,19 +23,21 @@ pub use layout::{Layout, StorePaths};
 pub use node::ConfigValue;
 pub use paths::{Locations, Paths, expand};
 pub use rule_names::check_rule_names;
-pub use session::UnknownKeys;
 pub use worker::{Offline, WorkerConfig};
 pub use zone::{default_zone, named_zone};
 
 use crate::base::Result;
-use crate::policy::{RuleSet, Settings};
+use crate::policy::{Release, RuleSet, Settings};
+use session::UnknownKeys;
 
 pub fn settings(
     gateway: &Document,
     worker: &WorkerConfig,
     rules: RuleSet,
-    unknown_keys: UnknownKeys,
+    release: Option<Release>,
 ) -> Result<Settings> {
+    let is_known = release <= Some(Release::NEWEST_KNOWN);
+    let unknown_keys = if is_known { UnknownKeys::Refuse } else { UnknownKeys::Allow };
     let root = gateway.root();
     let session = root.get("session")?;
     let reader = session::SessionReader { rules, unknown_keys };

@@ -4,12 +4,12 @@ use std::sync::{Arc, OnceLock};
 
 use super::filesystem::unsafe_for_wal;
 use super::user::{require_gateways_user, require_owner_of};
-use super::{Gateway, Locks, Release, Ties};
+use super::{Gateway, Locks, Ties};
 use crate::base::{Error, Fault, Result, sqlite};
-use crate::config::{self, Document, Layout, Offline, Paths, StorePaths, UnknownKeys, WorkerConfig};
+use crate::config::{self, Document, Layout, Offline, Paths, StorePaths, WorkerConfig};
 use crate::model::units::show_duration;
 use crate::model::{AgentId, Timestamp};
-use crate::policy::{RuleSet, Settings};
+use crate::policy::{Release, RuleSet, Settings};
 use crate::store::{Reader, Stores};
 
 pub struct StateDir {
@@ -90,9 +90,7 @@ impl StateDir {
             (None, Some(rules)) => (rules, "the worker's config says so".to_owned()),
             (None, None) => gateway.rules(),
         };
-        let is_known = gateway.release <= Some(Release::NEWEST_KNOWN);
-        let unknown_keys = if is_known { UnknownKeys::Refuse } else { UnknownKeys::Allow };
-        let settings = config::settings(&config, &worker, rules, unknown_keys)?;
+        let settings = config::settings(&config, &worker, rules, gateway.release)?;
         config::check_rule_names(&worker_file, &config, &layout, &settings)?;
         let fingerprint = Fingerprint {
             gateway_config: config.fingerprint(),

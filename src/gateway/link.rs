@@ -7,9 +7,10 @@ use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
 
+use super::plugin::self_test;
 use super::rpc::calls::Call;
 use super::rpc::{Answer, Backoff, Connection, Device, Hello, Rights};
-use super::{DEFAULT_PORT, StateDir, configured_port, self_test};
+use super::{DEFAULT_PORT, StateDir, configured_port};
 use crate::base::{Error, Result};
 use crate::config::credentials::Login;
 use crate::policy::live::Plugin;

@@ -7,40 +7,9 @@ use super::{Holder, Locks};
 use crate::base::Result;
 use crate::config::layout::Records;
 use crate::config::{Document, Paths};
-use crate::policy::RuleSet;
+use crate::policy::{Release, RuleSet};
 
 pub const DEFAULT_PORT: u16 = 18789;
-
-/// Year, month and patch. A patch of 0 means that only the month is known.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub struct Release(pub u32, pub u32, pub u32);
-
-impl Release {
-    /// The latest that the tests run.
-    pub const NEWEST_KNOWN: Self = Self(2026, 9, 6);
-
-    pub fn parse(text: &str) -> Option<Self> {
-        let mut numbers = text.trim().trim_start_matches('v').split(|c: char| !c.is_ascii_digit()).map(str::parse);
-        Some(Self(numbers.next()?.ok()?, numbers.next()?.ok()?, numbers.next().and_then(Result::ok).unwrap_or(0)))
-    }
-
-    pub fn rules(self) -> RuleSet {
-        match (self.0, self.1) {
-            (..2026, _) | (2026, ..8) => RuleSet::V7,
-            (2026, 8) => RuleSet::V8,
-            _ => RuleSet::V9,
-        }
-    }
-}
-
-impl std::fmt::Display for Release {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        match self {
-            Self(year, month, 0) => write!(f, "{year}.{month}"),
-            Self(year, month, patch) => write!(f, "{year}.{month}.{patch}"),
-        }
-    }
-}
 
 #[derive(Clone, Debug)]
 pub struct Gateway {

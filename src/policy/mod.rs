@@ -24,6 +24,7 @@ pub mod moving;
 pub mod person;
 pub mod plan;
 pub mod privacy;
+mod release;
 pub mod reset;
 mod reset_blocks;
 pub mod retention;
@@ -44,6 +45,7 @@ pub mod turn_end;
 
 pub use capabilities::{Capabilities, GatewayState};
 pub use facts::Facts;
+pub use release::Release;
 pub use rule_set::RuleSet;
 pub use session::Session;
 pub use settings::Settings;

@@ -37,6 +37,10 @@ impl Reader {
         Ok(reader)
     }
 
+    pub fn is_starter(&self) -> bool {
+        self.schema == Schema::Starter
+    }
+
     /// For the tables that not every schema has.
     pub(super) fn has_table(&self, name: &str) -> Result<bool> {
         Ok(self.db.table_exists(None, name)?)

@@ -25,12 +25,7 @@ pub fn settings_from(
 ) -> sessionwarden::internals::base::Result<Settings> {
     let paths = Paths::in_state("/nowhere".into(), "/nowhere".into());
     let worker = WorkerConfig::read(&Document::from_value(&paths.worker_config(), worker.clone())?, &paths)?;
-    config::settings(
-        &Document::from_value(&paths.config, gateway.clone())?,
-        &worker,
-        rules,
-        config::UnknownKeys::Refuse,
-    )
+    config::settings(&Document::from_value(&paths.config, gateway.clone())?, &worker, rules, None)
 }
 
 fn settings(case: &Value) -> sessionwarden::internals::base::Result<Settings> {

@@ -12,7 +12,6 @@ use crate::config::{Offline, StorePaths};
 use crate::gateway::{Access, Locks, adoption_needs_doctor, unsafe_for_wal};
 use crate::legacy::{self, Manifest, Placement};
 use crate::model::AgentId;
-use crate::store::Schema;
 
 #[derive(Clone, Copy)]
 pub struct Request<'a> {
@@ -119,7 +118,7 @@ pub fn steps_for_starters(env: Env, agent: Option<&AgentId>) -> Result<Vec<Strin
     }
     for store in env.directory.stores(agent)? {
         let is_starter = match env.read(&store) {
-            Ok(Some(reader)) => reader.schema == Schema::Starter,
+            Ok(Some(reader)) => reader.is_starter(),
             Ok(None) => env.dry_run.is_some() && store.has_pending_index(),
             // Whatever works on the store reports that.
             Err(_) => false,

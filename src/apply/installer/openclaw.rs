@@ -7,9 +7,9 @@ use std::process::{Command, Stdio};
 use crate::base::text::one_line;
 use crate::base::{Error, Result};
 use crate::config::Paths;
+use crate::gateway::StateDir;
 use crate::gateway::plugin::ID;
-use crate::gateway::{Release, StateDir};
-use crate::policy::RuleSet;
+use crate::policy::{Release, RuleSet};
 
 pub struct Openclaw {
     program: PathBuf,

@@ -1,6 +1,6 @@
 //! Which calls and parameters a gateway knows. It refuses a parameter that it does not know.
 
-use crate::gateway::Release;
+use crate::policy::Release;
 
 /// It goes by the release that the gateway names at login. `--rules` has no say in it.
 #[derive(Clone, Copy, Debug, PartialEq)]

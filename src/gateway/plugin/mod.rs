@@ -1,5 +1,7 @@
 //! The gateway plugin's files: built into the binary, and written to a folder that a gateway loads.
 
+pub(super) mod self_test;
+
 use std::fs::{self, DirBuilder, Permissions};
 use std::io::{self, Write};
 use std::os::unix::fs::{DirBuilderExt, PermissionsExt};
@@ -20,23 +22,24 @@ pub struct File {
     pub text: &'static str,
 }
 
-const MANIFEST: File = File { name: "openclaw.plugin.json", text: include_str!("../../plugin/openclaw.plugin.json") };
-const PACKAGE: File = File { name: "package.json", text: include_str!("../../plugin/package.json") };
+const MANIFEST: File =
+    File { name: "openclaw.plugin.json", text: include_str!("../../../plugin/openclaw.plugin.json") };
+const PACKAGE: File = File { name: "package.json", text: include_str!("../../../plugin/package.json") };
 
 /// In the order of writing. The version comes last, so that an interrupted upgrade still shows the old one.
 pub const FILES: &[File] = &[
-    File { name: "carry.js", text: include_str!("../../plugin/carry.js") },
-    File { name: "changes.js", text: include_str!("../../plugin/changes.js") },
-    File { name: "holds.js", text: include_str!("../../plugin/holds.js") },
-    File { name: "idle.js", text: include_str!("../../plugin/idle.js") },
-    File { name: "internals.js", text: include_str!("../../plugin/internals.js") },
-    File { name: "params.js", text: include_str!("../../plugin/params.js") },
-    File { name: "route.js", text: include_str!("../../plugin/route.js") },
-    File { name: "restore.js", text: include_str!("../../plugin/restore.js") },
-    File { name: "self-test.js", text: include_str!("../../plugin/self-test.js") },
-    File { name: "session.js", text: include_str!("../../plugin/session.js") },
-    File { name: "turns.js", text: include_str!("../../plugin/turns.js") },
-    File { name: "index.js", text: include_str!("../../plugin/index.js") },
+    File { name: "carry.js", text: include_str!("../../../plugin/carry.js") },
+    File { name: "changes.js", text: include_str!("../../../plugin/changes.js") },
+    File { name: "holds.js", text: include_str!("../../../plugin/holds.js") },
+    File { name: "idle.js", text: include_str!("../../../plugin/idle.js") },
+    File { name: "internals.js", text: include_str!("../../../plugin/internals.js") },
+    File { name: "params.js", text: include_str!("../../../plugin/params.js") },
+    File { name: "route.js", text: include_str!("../../../plugin/route.js") },
+    File { name: "restore.js", text: include_str!("../../../plugin/restore.js") },
+    File { name: "self-test.js", text: include_str!("../../../plugin/self-test.js") },
+    File { name: "session.js", text: include_str!("../../../plugin/session.js") },
+    File { name: "turns.js", text: include_str!("../../../plugin/turns.js") },
+    File { name: "index.js", text: include_str!("../../../plugin/index.js") },
     MANIFEST,
     PACKAGE,
 ];

@@ -1,18 +1,19 @@
 //! Whether the plugin in a running gateway can be relied on.
 
-use super::rpc::Connection;
-use super::rpc::calls::Call;
-use super::rpc::plugin_calls::SelfTest;
-use super::{Release, StateDir, plugin};
 use crate::base::Result;
+use crate::gateway::rpc::Connection;
+use crate::gateway::rpc::calls::Call;
+use crate::gateway::rpc::plugin_calls::SelfTest;
+use crate::gateway::{StateDir, plugin};
 use crate::model::AgentId;
+use crate::policy::Release;
 use crate::policy::live::Plugin;
 
 /// The self-test cannot prove that a message which waits out a change is then answered. The trials in `docs/live.md`
 /// show that, so a series is added here, by year and month, only once it has passed them.
 const SERIES_THAT_PASSED_THE_TRIALS: [(u32, u32); 2] = [(2026, 8), (2026, 9)];
 
-pub(super) fn examine(directory: &StateDir, connection: &Connection) -> Result<Plugin> {
+pub fn examine(directory: &StateDir, connection: &Connection) -> Result<Plugin> {
     let release = &connection.hello.version;
     let series = Release::parse(release).map(|Release(year, month, _)| (year, month));
     if !series.is_some_and(|series| SERIES_THAT_PASSED_THE_TRIALS.contains(&series)) {

@@ -1,0 +1,1 @@
+//! Seeing a gateway that runs, by every sign that one gives.

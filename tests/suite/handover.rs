@@ -1,0 +1,1 @@
+//! Imports that go through the gateway's own importer.

@@ -1,0 +1,1 @@
+//! Stores of other structures: what is read, what is written and what is refused.
