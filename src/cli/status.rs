@@ -96,9 +96,10 @@ fn rules(rules: &Rules) -> String {
         limits.max_disk_bytes.map(|bytes| format!("; maxDiskBytes destroys text above {}", show_size(bytes))),
     ];
     format!(
-        "those of OpenClaw {}, because {}; maintenance mode {}, pruneAfter {}, maxEntries {}, {}{}; times in {}",
+        "those of OpenClaw {}, because {}{}; maintenance mode {}, pruneAfter {}, maxEntries {}, {}{}; times in {}",
         rules.set,
         rules.reason,
+        if rules.assumed { " (assumed: that release's defaults are not known, so forecasts may be off)" } else { "" },
         limits.mode,
         show_duration(limits.prune_after),
         limits.max_entries,

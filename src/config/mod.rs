@@ -27,7 +27,7 @@ pub use worker::{Offline, WorkerConfig};
 pub use zone::{default_zone, named_zone};
 
 use crate::base::Result;
-use crate::policy::{Release, RuleSet, Settings};
+use crate::policy::{Release, RuleSet, Settings, Traits};
 use session::UnknownKeys;
 
 pub fn settings(
@@ -40,12 +40,14 @@ pub fn settings(
     let unknown_keys = if is_known { UnknownKeys::Refuse } else { UnknownKeys::Allow };
     let root = gateway.root();
     let session = root.get("session")?;
-    let reader = session::SessionReader { rules, unknown_keys };
+    let traits = Traits::in_force(rules, release);
+    let reader = session::SessionReader { traits, unknown_keys };
     reader.check_keys(&session)?;
     Ok(Settings {
         rules,
+        traits,
         zone: worker.timezone.clone().map_or_else(zone::default_zone, Ok)?,
-        routing: routing::read(&root, rules)?,
+        routing: routing::read(&root, &traits)?,
         reset: reader.resets(&session)?,
         reset_rules: worker.reset_rules.clone(),
         reset_carry: worker.reset_carry,
@@ -53,7 +55,7 @@ pub fn settings(
         reset_hooks: session::has_reset_hooks(&root)?,
         live: worker.live,
         maintenance: reader.maintenance(&session.get("maintenance")?)?,
-        gateway_timers: session::gateway_timers(&root, rules),
+        gateway_timers: session::gateway_timers(&root, &traits),
         retention_rules: worker.retention_rules.clone(),
         access_rules: channels::access_rules(&root)?,
         commands: channels::commands(&root)?,

@@ -4,18 +4,18 @@ use super::ConfigValue;
 use crate::base::Result;
 use crate::model::AgentId;
 use crate::model::ids::{self, MAIN_AGENT, fold};
-use crate::policy::RuleSet;
+use crate::policy::Traits;
 use crate::policy::message::{Peer, PeerKind};
 use crate::policy::routing::{Binding, Diversion, DivertedBy, IdentityLink, Index, Routing};
 
-pub fn read(root: &ConfigValue, rules: RuleSet) -> Result<Routing> {
+pub fn read(root: &ConfigValue, traits: &Traits) -> Result<Routing> {
     let session = root.get("session")?;
-    let Roster { agents, default_agent } = roster(&root.get("agents")?, rules)?;
+    let Roster { agents, default_agent } = roster(&root.get("agents")?, traits)?;
     let is_explicit = root.get("agents.ownership")?.id()?.as_deref() == Some("explicit");
     // Under explicit ownership of several agents, no agent's binding makes an account the default one.
     let owner = if is_explicit && agents.len() != 1 { None } else { default_agent.as_ref() };
     // From 2026.8, `default: true` among several agents stands for a binding of each configured channel to that agent.
-    let binds_every_channel = rules != RuleSet::V7 && !is_explicit && agents.len() > 1;
+    let binds_every_channel = traits.needs_named_default_agent && !is_explicit && agents.len() > 1;
     let mut routing = Routing {
         default_telegram_account: super::channels::default_for_telegram(root, owner)?,
         binds_every_telegram_account: binds_every_channel && root.get("channels.telegram")?.is_set(),
@@ -101,7 +101,7 @@ pub fn listed_agents<'a>(block: &ConfigValue<'a>) -> Result<Vec<(AgentId, Config
     Ok(listed)
 }
 
-fn roster(block: &ConfigValue, rules: RuleSet) -> Result<Roster> {
+fn roster(block: &ConfigValue, traits: &Traits) -> Result<Roster> {
     let (entries, listed) = (block.get("entries")?, listed_agents(block)?);
     let marked = listed.iter().find(|(_, node)| node.raw()["default"] == true);
     let default_agent = if block.get("ownership")?.id()?.as_deref() == Some("explicit") {
@@ -110,7 +110,7 @@ fn roster(block: &ConfigValue, rules: RuleSet) -> Result<Roster> {
             (None, [(only, _)]) => Some(only.clone()),
             (None, _) => None,
         }
-    } else if marked.is_none() && listed.len() > 1 && entries.is_set() && rules != RuleSet::V7 {
+    } else if marked.is_none() && listed.len() > 1 && entries.is_set() && traits.needs_named_default_agent {
         return Err(entries.error(
             "has several agents and no default; mark one with default: true, or set agents.ownership to \"explicit\"",
         ));

@@ -6,7 +6,7 @@ use super::ConfigValue;
 use crate::base::Result;
 use crate::model::time::{DAY, HOUR};
 use crate::model::{Span, Worded};
-use crate::policy::RuleSet;
+use crate::policy::Traits;
 use crate::policy::budget::Budget;
 use crate::policy::holds::Timers;
 use crate::policy::reset::{self, ResetBlock, ResetBlocks, ResetType};
@@ -62,7 +62,7 @@ pub enum UnknownKeys {
 }
 
 pub struct SessionReader {
-    pub rules: RuleSet,
+    pub traits: Traits,
     pub unknown_keys: UnknownKeys,
 }
 
@@ -97,7 +97,7 @@ impl SessionReader {
             ..ResetBlocks::default()
         };
         // Later gateways move the old key into `session.reset` when they start.
-        if self.rules != RuleSet::V7
+        if self.traits.moves_idle_minutes
             && let Some(idle) = rules.legacy_idle_minutes.take()
         {
             let moved = ResetBlock { source: legacy.place(), mode: Some(reset::Mode::Idle), ..ResetBlock::default() };
@@ -133,10 +133,8 @@ impl SessionReader {
                 }
                 age => age.unwrap_or(Span::days(30)),
             },
-            max_entries: block.get("maxEntries")?.integer(1..=1 << 53)?.unwrap_or(self.rules.default_max_entries()),
-            archive_dashboard_after: dashboards
-                .as_ref()
-                .map_or(Ok(self.rules.default_dashboard_age()), optional_age)?,
+            max_entries: block.get("maxEntries")?.integer(1..=1 << 53)?.unwrap_or(self.traits.default_cap()),
+            archive_dashboard_after: dashboards.as_ref().map_or(Ok(self.traits.dashboard_age), optional_age)?,
             preserve_recent: optional_age(&block.get("preserveRecent")?)?,
             archive_retention: optional_age(&block.get("resetArchiveRetention")?)?,
             disk_budget: max_bytes.map(|max_bytes| Budget {
@@ -164,14 +162,14 @@ fn optional_age(node: &ConfigValue) -> Result<Option<Span>> {
 }
 
 /// As in the gateway, a value that cannot be read counts as the default.
-pub fn gateway_timers(root: &ConfigValue, rules: RuleSet) -> Timers {
+pub fn gateway_timers(root: &ConfigValue, traits: &Traits) -> Timers {
     let cron_runs = match root.get("cron.sessionRetention") {
         Ok(node) if node.raw() == false => None,
         node => Some(node.and_then(|node| node.duration(Some(HOUR))).ok().flatten().unwrap_or(DAY)),
     };
     let minutes = root.get("agents.defaults.subagents.archiveAfterMinutes").and_then(|node| node.integer(0..=1 << 32));
     Timers {
-        cron_runs: cron_runs.filter(|age| *age > Span::ZERO || rules == RuleSet::V7),
+        cron_runs: cron_runs.filter(|age| *age > Span::ZERO || traits.zero_expires_cron_runs),
         subagents: Some(minutes.ok().flatten().map_or(HOUR, Span::minutes)).filter(|age| *age > Span::ZERO),
     }
 }

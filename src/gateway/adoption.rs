@@ -4,7 +4,6 @@ use super::{StateDir, shared_database};
 use crate::base::Result;
 use crate::base::sqlite::{self, Sql};
 use crate::config::Paths;
-use crate::policy::RuleSet;
 
 /// A SQLite gateway adopts a starter as part of its start-up migrations. Once it has recorded that these are done,
 /// it skips them and exits 78 over the starter, until `openclaw doctor --fix` has run.
@@ -72,7 +71,7 @@ impl StateDir {
         let mut steps = Vec::new();
         if self.awaits_new_gateway() {
             steps = self.steps_after_upgrade()?;
-        } else if self.gateway.release.is_some_and(|release| release.rules() == RuleSet::V9)
+        } else if self.gateway.release.is_some_and(|release| !release.traits().marked_agent_has_workspace)
             && self.has_main_workspace()
         {
             steps.extend(self.workspace_step());

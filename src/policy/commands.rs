@@ -85,7 +85,9 @@ pub fn interpret(
 fn may_command(commands: &Commands, rules: RuleSet, chat: &Chat, sender_rights: SenderRights) -> bool {
     let lists = &commands.allow_from;
     match lists.get(&canonical_channel(&chat.channel)).or_else(|| lists.get("*")) {
-        Some(list) => list.admits(chat) || (rules == RuleSet::V7 && sender_rights == SenderRights::Listed),
+        Some(list) => {
+            list.admits(chat) || (rules.traits().listed_senders_may_command && sender_rights == SenderRights::Listed)
+        }
         None => {
             let is_owner = |id| commands.telegram_owners.names("telegram", id);
             sender_rights != SenderRights::Guest || (chat.channel == "telegram" && chat.writer().is_some_and(is_owner))

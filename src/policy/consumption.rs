@@ -37,9 +37,10 @@ impl Consumption {
     /// `None` if the gateway itself would not go by the count: after a compaction or a turn that reported no usage, or,
     /// from 2026.8 on, if an earlier release counted it, which may have added up several calls.
     pub fn fresh_tokens(&self, rules: RuleSet) -> Option<u64> {
-        let is_fresh = match rules {
-            RuleSet::V7 => self.marked_fresh != Some(false),
-            _ => self.marked_fresh == Some(true) && self.has_known_version,
+        let is_fresh = if rules.traits().trusts_unmarked_tokens {
+            self.marked_fresh != Some(false)
+        } else {
+            self.marked_fresh == Some(true) && self.has_known_version
         };
         self.tokens.filter(|_| is_fresh)
     }

@@ -40,6 +40,7 @@ pub mod session;
 pub mod settings;
 pub mod step;
 pub mod ties;
+mod traits;
 pub mod turn;
 pub mod turn_end;
 
@@ -49,3 +50,4 @@ pub use release::Release;
 pub use rule_set::RuleSet;
 pub use session::Session;
 pub use settings::Settings;
+pub use traits::{PinRule, Traits};

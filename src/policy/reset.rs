@@ -4,7 +4,7 @@ pub use super::reset_blocks::{Mode, Policy, ResetBlock, ResetBlocks, ResetType};
 
 use super::channels::WEBCHAT;
 use super::message::Chat;
-use super::{RuleSet, Session, Settings};
+use super::{Session, Settings, Traits};
 use crate::model::ids::fold;
 use crate::model::key;
 use crate::model::units::show_duration;
@@ -109,21 +109,21 @@ impl Verdict<'_> {
     }
 }
 
-fn is_provider_owned(session: &Session, rules: RuleSet) -> bool {
+fn is_provider_owned(session: &Session, traits: &Traits) -> bool {
     let Some(cli) = &session.facts.cli else { return false };
-    let stored = cli.model_provider.as_ref().filter(|_| rules != RuleSet::V7 || cli.has_model);
+    let stored = cli.model_provider.as_ref().filter(|_| !traits.provider_needs_model || cli.has_model);
     cli.provider_override.as_ref().or(stored).map(|provider| fold(provider)).is_some_and(|provider| {
         cli.bound_providers.contains(&provider)
-            || (rules != RuleSet::V9 && provider == "claude-cli" && cli.has_claude_cli_id)
+            || (traits.reads_claude_cli_id && provider == "claude-cli" && cli.has_claude_cli_id)
     })
 }
 
 pub fn verdict<'a>(session: &Session, reset_scope: ResetScope, settings: &'a Settings, now: Timestamp) -> Verdict<'a> {
-    let (facts, rules) = (&session.facts, settings.rules);
+    let (facts, traits) = (&session.facts, &settings.traits);
     let reset_type = reset_scope.reset_type(&session.key);
     let has_webchat_rule = reset_scope.in_webchat && settings.reset.by_channel.contains_key(WEBCHAT);
     let channel = if has_webchat_rule { Some(WEBCHAT) } else { reset_scope.channel };
-    let policy = settings.reset.policy(rules, reset_type, channel);
+    let policy = settings.reset.policy(settings.rules, reset_type, channel);
     let plausible = |time: Option<Timestamp>| time.filter(|time| (Timestamp::EPOCH..=now).contains(time));
     let start = facts.started_at.filter(|time| *time >= Timestamp::EPOCH).or(session.header_time);
     let started_at = plausible(start).or(plausible(facts.updated_at)).unwrap_or(Timestamp::EPOCH);
@@ -136,11 +136,11 @@ pub fn verdict<'a>(session: &Session, reset_scope: ResetScope, settings: &'a Set
         started_at,
     };
 
-    verdict.reason = if rules != RuleSet::V7 && facts.model_locked {
+    verdict.reason = if traits.locked_model_stops_resets && facts.model_locked {
         Reason::ModelLocked
-    } else if policy.source.is_none() && is_provider_owned(session, rules) {
+    } else if policy.source.is_none() && is_provider_owned(session, traits) {
         Reason::ProviderOwned
-    } else if rules != RuleSet::V7 && facts.updated_at == Some(Timestamp::EPOCH) {
+    } else if traits.zero_time_means_reset && facts.updated_at == Some(Timestamp::EPOCH) {
         Reason::PendingReset
     } else if policy.mode == Mode::None {
         Reason::ModeNone

@@ -90,7 +90,7 @@ impl ResetBlocks {
         let mode = specific.and_then(|rule| rule.mode).or(inherited).unwrap_or(
             if legacy.is_some() && self.base.is_none() && self.by_type.is_none() {
                 Mode::Idle
-            } else if source.is_some() || rules.resets_daily_by_default() {
+            } else if source.is_some() || rules.traits().resets_daily {
                 Mode::Daily
             } else {
                 Mode::None

@@ -1,8 +1,6 @@
-//! One gateway release's defaults.
+//! The series of releases whose defaults `--rules` can name.
 
-use crate::model::Span;
-
-/// Gateway releases differ in their defaults. The differences are data for one engine.
+/// What a series does is in [`super::Traits`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 #[derive(serde::Serialize, strum::Display, strum::IntoStaticStr, strum::VariantArray)]
 #[serde(into = "&str")]
@@ -13,22 +11,4 @@ pub enum RuleSet {
     V8,
     #[strum(serialize = "2026.9")]
     V9,
-}
-
-impl RuleSet {
-    pub fn resets_daily_by_default(self) -> bool {
-        self == Self::V7
-    }
-
-    pub fn default_max_entries(self) -> usize {
-        if self == Self::V9 { 5000 } else { 500 }
-    }
-
-    pub fn keeps_direct_messages(self) -> bool {
-        self == Self::V9
-    }
-
-    pub fn default_dashboard_age(self) -> Option<Span> {
-        (self != Self::V7).then_some(Span::days(7))
-    }
 }

@@ -9,13 +9,14 @@ use super::reset_blocks::ResetBlocks;
 use super::routing::Routing;
 use super::rules::{Keep, Rule};
 use super::sender_limits::SenderLimits;
-use super::{RuleSet, Session, rule_resets};
+use super::{RuleSet, Session, Traits, rule_resets};
 use crate::model::time::Zone;
 use crate::model::{AgentId, Span};
 
 #[derive(Clone, Debug)]
 pub struct Settings {
     pub rules: RuleSet,
+    pub traits: Traits,
     pub zone: Zone,
     pub routing: Routing,
     pub reset: ResetBlocks,

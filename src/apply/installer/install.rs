@@ -9,7 +9,6 @@ use crate::base::{Error, Result};
 use crate::gateway::Link;
 use crate::gateway::plugin;
 use crate::journal::Outcome;
-use crate::policy::RuleSet;
 use crate::policy::live::Plugin;
 
 const NOT_ON_2026_7: &str = "the plugin is not for OpenClaw 2026.7 or earlier: a reset there gives the session a new \
@@ -23,7 +22,8 @@ impl Installer<'_> {
             return Err(Error::failed(NOT_ON_2026_7));
         }
         let openclaw = Openclaw::find(self.program, directory)?;
-        if openclaw.series() == RuleSet::V7 {
+        let (release, traits) = (openclaw.release(), openclaw.release().traits());
+        if traits.is_file_backed {
             return Err(Error::failed(NOT_ON_2026_7));
         }
         let folder = plugin::folder(&directory.paths);
@@ -46,9 +46,12 @@ impl Installer<'_> {
                     return Ok(conclusion_from(loaded));
                 }
             }
-            let effect = match openclaw.series() {
-                RuleSet::V8 => "Restart the gateway, since 2026.8 loads a plugin only when it starts",
-                _ => "Have the running gateway load the plugin, with no restart",
+            let effect = if traits.assumed {
+                "Have the running gateway load the plugin, for which it may restart".to_owned()
+            } else if traits.loads_plugins_live {
+                "Have the running gateway load the plugin, with no restart".to_owned()
+            } else {
+                format!("Restart the gateway, since {release} loads a plugin only when it starts")
             };
             changes.push(format!("{effect}{condition}."));
         }
@@ -70,20 +73,17 @@ impl Installer<'_> {
         if !self.directory.gateway.running {
             return Ok(Conclusion::done("Installed. The gateway loads the plugin when it starts."));
         }
-        let loaded = match openclaw.series() {
-            RuleSet::V8 => {
-                // A new load path restarts it unasked. New files behind an old path do not.
-                if settings.is_linked
-                    && let Err(error) = openclaw.restart()
-                {
-                    self.operator.warn(&error.to_string());
-                }
-                self.wait_for_restart()
-            }
-            // Its installer returns once the gateway has loaded the files anew.
-            _ => self.ask_gateway(),
-        };
-        Ok(conclusion_from(loaded))
+        let traits = openclaw.release().traits();
+        // A new load path restarts it unasked. New files behind an old path do not.
+        if !traits.loads_plugins_live
+            && settings.is_linked
+            && let Err(error) = openclaw.restart()
+        {
+            self.operator.warn(&error.to_string());
+        }
+        // Such a release's installer returns once the gateway has loaded the files anew.
+        let has_reloaded = traits.loads_plugins_live && !traits.assumed;
+        Ok(conclusion_from(self.wait_for_plugin(has_reloaded)))
     }
 
     /// On a new connection, since a link remembers its first answer.
@@ -91,21 +91,20 @@ impl Installer<'_> {
         Link::default().plugin(&self.reload()?)
     }
 
-    /// What the gateway says once it has this version or is back from its restart, or else after a minute.
-    fn wait_for_restart(&self) -> Result<Plugin> {
+    /// What the gateway says once it has this version or has loaded its plugins anew, or else after a minute.
+    fn wait_for_plugin(&self, mut has_reloaded: bool) -> Result<Plugin> {
         let deadline = Instant::now() + Duration::from_secs(60);
-        let mut was_away = false;
         loop {
             let answer = self.ask_gateway();
             let is_final = match answer {
                 Ok(Plugin::Ready | Plugin::Unproven(_)) => true,
-                Ok(Plugin::Missing | Plugin::Outdated(_)) => was_away,
+                Ok(Plugin::Missing | Plugin::Outdated(_)) => has_reloaded,
                 Err(_) => false,
             };
             if is_final || Instant::now() >= deadline {
                 return answer;
             }
-            was_away |= answer.is_err();
+            has_reloaded |= answer.is_err();
             std::thread::sleep(Duration::from_millis(500));
         }
     }

@@ -7,6 +7,8 @@ mod settings;
 
 use std::path::Path;
 
+pub use openclaw::Openclaw;
+
 use crate::base::Result;
 use crate::gateway::{Overrides, StateDir};
 use crate::journal::Outcome;

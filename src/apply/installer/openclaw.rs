@@ -9,7 +9,7 @@ use crate::base::{Error, Result};
 use crate::config::Paths;
 use crate::gateway::StateDir;
 use crate::gateway::plugin::ID;
-use crate::policy::{Release, RuleSet};
+use crate::policy::Release;
 
 pub struct Openclaw {
     program: PathBuf,
@@ -21,14 +21,8 @@ impl Openclaw {
     /// `named` is `--openclaw`. A program of another series than the gateway's is refused: it would migrate
     /// the gateway's config and shared database, or fail to read them.
     pub fn find(named: Option<&Path>, directory: &StateDir) -> Result<Self> {
-        let program = named.unwrap_or(Path::new("openclaw"));
-        let printed = run(program, &directory.paths, &["--version"])?;
-        let Some(release) = printed.split_whitespace().find_map(Release::parse) else {
-            return Err(Error::usage(format!(
-                "`{} --version` names no OpenClaw release; give the gateway's program with --openclaw",
-                program.display()
-            )));
-        };
+        let found = Self::of_any_release(named, &directory.paths)?;
+        let (program, release) = (found.program(), found.release);
         if let Some(owner) = directory.gateway.release.filter(|owner| owner.rules() != release.rules()) {
             return Err(Error::usage(format!(
                 "{} is OpenClaw {release}, but {owner} owns {}; nothing was changed. Give that gateway's program \
@@ -37,11 +31,29 @@ impl Openclaw {
                 directory.paths.state.display()
             )));
         }
-        Ok(Self { program: program.to_owned(), paths: directory.paths.clone(), release })
+        Ok(found)
     }
 
-    pub fn series(&self) -> RuleSet {
-        self.release.rules()
+    /// Only for work that leaves the gateway's config and shared database alone, or once the release is checked.
+    pub fn of_any_release(named: Option<&Path>, paths: &Paths) -> Result<Self> {
+        let program = named.unwrap_or(Path::new("openclaw"));
+        let printed = run(program, paths, &["--version"])?;
+        let Some(release) = printed.split_whitespace().find_map(Release::parse) else {
+            return Err(Error::usage(format!(
+                "`{} --version` names no OpenClaw release; give the gateway's program with --openclaw",
+                program.display()
+            )));
+        };
+        Ok(Self { program: program.to_owned(), paths: paths.clone(), release })
+    }
+
+    /// As it was named: a path, or a name on `PATH`.
+    pub fn program(&self) -> &Path {
+        &self.program
+    }
+
+    pub fn release(&self) -> Release {
+        self.release
     }
 
     /// `--force` confirms a source outside the gateway's catalogue.

@@ -5,7 +5,6 @@ use super::settings::PluginSettings;
 use super::{Conclusion, Installer, config_notice};
 use crate::base::{Error, Result};
 use crate::gateway::plugin;
-use crate::policy::RuleSet;
 
 impl Installer<'_> {
     pub fn remove(&self) -> Result<Conclusion> {
@@ -16,11 +15,15 @@ impl Installer<'_> {
         let mut openclaw = None;
         if settings.is_linked {
             let found = Openclaw::find(self.program, directory)?;
-            changes.extend(config_notice(directory, &settings.edits_to_remove(found.series())));
+            let (release, traits) = (found.release(), found.release().traits());
+            changes.extend(config_notice(directory, &settings.edits_to_remove(&traits)));
             if directory.gateway.running {
-                changes.push(match found.series() {
-                    RuleSet::V9 => "Have the running gateway unload the plugin, with no restart.".into(),
-                    _ => "Restart the gateway, since before 2026.9 it drops a plugin only when it starts.".into(),
+                changes.push(if traits.assumed {
+                    "Have the running gateway unload the plugin, for which it may restart.".into()
+                } else if traits.loads_plugins_live {
+                    "Have the running gateway unload the plugin, with no restart.".into()
+                } else {
+                    format!("Restart the gateway, since {release} drops a plugin only when it starts.")
                 });
             }
             openclaw = Some(found);

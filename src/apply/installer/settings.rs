@@ -6,7 +6,7 @@ use crate::base::{Error, Result};
 use crate::config::expand;
 use crate::gateway::StateDir;
 use crate::gateway::plugin::{self, ID};
-use crate::policy::RuleSet;
+use crate::policy::Traits;
 
 pub struct PluginSettings {
     /// `plugins.load.paths` names our folder.
@@ -65,11 +65,12 @@ impl PluginSettings {
         edits
     }
 
-    pub fn edits_to_remove(&self, series: RuleSet) -> Vec<String> {
+    pub fn edits_to_remove(&self, traits: &Traits) -> Vec<String> {
         let mut edits = vec!["take the plugin's folder out of plugins.load.paths".into()];
-        edits.push(match series {
-            RuleSet::V9 => format!("set plugins.entries.{ID}.enabled to false"),
-            _ => format!("remove plugins.entries.{ID}"),
+        edits.push(if traits.uninstall_keeps_entry {
+            format!("set plugins.entries.{ID}.enabled to false")
+        } else {
+            format!("remove plugins.entries.{ID}")
         });
         if self.allow == [ID] {
             edits.push("remove plugins.allow, which lists nothing else, so that EVERY plugin is then allowed".into());

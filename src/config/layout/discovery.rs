@@ -80,7 +80,7 @@ fn has_own_sessions(store: &StorePaths) -> bool {
 }
 
 impl Layout {
-    /// Fills in `occupants`, `known` and `folders`.
+    /// Fills in `occupants`, `known`, `folders` and `misnamed_folders`.
     pub(super) fn discover(&mut self) -> Result<()> {
         let folders = self.all_folders()?;
         let mut candidates = self.known.clone();
@@ -114,6 +114,8 @@ impl Layout {
                 self.known.insert(agent);
             }
         }
+        let named = folders.into_iter().map(|folder| (agent_of_folder(&folder), folder));
+        self.misnamed_folders = named.filter(|(agent, folder)| !folder.ends_with(agent.as_str())).collect();
         self.known = self.agents()?;
         Ok(())
     }

@@ -98,6 +98,8 @@ pub struct Layout {
     known: BTreeSet<AgentId>,
     /// For agents that the config does not name, and whose store is not where theirs would be.
     folders: BTreeMap<AgentId, PathBuf>,
+    /// The agents' folders whose names are not their ids, such as `Ops`.
+    misnamed_folders: Vec<(AgentId, PathBuf)>,
     occupants: Occupants,
 }
 
@@ -105,7 +107,7 @@ impl Layout {
     pub fn read(document: &Document, paths: &Paths) -> Result<Self> {
         let root = document.root();
         // The most lenient rules: the layout is needed to find out which rules apply.
-        let routing = super::routing::read(&root, RuleSet::V7)?;
+        let routing = super::routing::read(&root, &RuleSet::V7.traits())?;
         let records = Records::read(paths)?;
         let store = root.get("session.store")?.text()?.filter(|store| ids::non_blank(store).is_some());
         let bound = routing.bindings.iter().map(|binding| &binding.agent);
@@ -125,6 +127,7 @@ impl Layout {
             home_agent,
             configured,
             folders: BTreeMap::new(),
+            misnamed_folders: Vec::new(),
             occupants: Occupants::default(),
             records,
         };
@@ -182,8 +185,10 @@ impl Layout {
     pub fn indexes(&self, agent: &AgentId) -> Vec<PathBuf> {
         let configured = self.configured_path(agent).filter(|path| !is_database_name(path));
         let oldest = (*agent == self.home_agent).then(|| self.oldest_index());
+        let misnamed = self.misnamed_folders.iter().filter(|(owner, _)| owner == agent);
+        let misnamed = misnamed.map(|(_, folder)| StorePaths::standard(folder, agent).index);
         let mut indexes: Vec<PathBuf> = Vec::new();
-        for index in configured.into_iter().chain([self.in_folder(agent).index]).chain(oldest) {
+        for index in configured.into_iter().chain([self.in_folder(agent).index]).chain(misnamed).chain(oldest) {
             if !indexes.iter().any(|known| *known == index || (index.exists() && real_path(known) == real_path(&index)))
             {
                 indexes.push(index);

@@ -21,6 +21,8 @@ pub struct NextRetention {
     /// The worker has pinned it.
     pub held: bool,
     pub gateway: Option<GatewayRemoval>,
+    /// What the gateway does is not known for its release.
+    pub assumed: bool,
     pub detail: String,
 }
 
@@ -48,6 +50,9 @@ impl NextRetention {
             _ => (decision.due_at, wording.by_worker()),
         };
         sentences.extend(outlook.hold.and_then(|hold| wording.on_hold(hold, session)));
+        if settings.traits.assumed {
+            sentences.push("What the gateway does is assumed, since its release's defaults are not known.".into());
+        }
         Self {
             action: decision.action,
             reason: decision.reason.code(settings).to_owned(),
@@ -59,6 +64,7 @@ impl NextRetention {
                 due_at: removal.at,
                 setting: removal.setting,
             }),
+            assumed: settings.traits.assumed,
             detail: sentences.join(" "),
         }
     }
@@ -127,6 +133,9 @@ impl Wording<'_> {
             Some(_) if session.facts.held => Some(format!("The worker has pinned it against {setting}.")),
             Some(from) if !self.outlook.needs_plugin && from > self.now => {
                 Some(format!("The worker pins it at {}, against {setting}.", when(from, self.settings, self.now)))
+            }
+            Some(_) if !self.outlook.needs_plugin && self.settings.traits.assumed => {
+                Some(format!("The worker's next pass pins it, against {setting}."))
             }
             Some(_) if !self.outlook.needs_plugin => Some(format!(
                 "The worker's next pass pins it; unpinned, the gateway would {} it {}.",

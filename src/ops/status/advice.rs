@@ -69,7 +69,7 @@ pub fn on_jobs(status: &Status) -> Vec<Advice> {
 /// Nothing is wrong here, so it comes after the faults.
 pub fn on_resets(directory: &StateDir) -> Vec<Advice> {
     let (mut advice, settings) = (Vec::new(), &directory.settings);
-    if settings.reset.is_empty() && !settings.rules.resets_daily_by_default() {
+    if settings.reset.is_empty() && !settings.traits.resets_daily {
         advice.push(Advice::new(
             format!("no reset is configured, so under OpenClaw {} conversations go on for ever", settings.rules),
             r#"run `openclaw config set session.reset '{"mode":"daily","atHour":4}'`; mode "none" says that you want none"#,

@@ -55,6 +55,8 @@ pub struct Totals {
 #[derive(Serialize)]
 pub struct Rules {
     pub set: RuleSet,
+    /// The gateway's release is not one whose defaults are known.
+    pub assumed: bool,
     pub reason: String,
     pub timezone: String,
     #[serde(skip)]

@@ -151,7 +151,13 @@ fn rules(directory: &StateDir) -> Rules {
         archive_retention: maintenance.archive_retention,
         max_disk_bytes: maintenance.disk_budget.map(|budget| budget.max_bytes),
     };
-    Rules { set: settings.rules, reason: directory.rules_reason.clone(), timezone: settings.zone.name.clone(), limits }
+    Rules {
+        set: settings.rules,
+        assumed: settings.traits.assumed,
+        reason: directory.rules_reason.clone(),
+        timezone: settings.zone.name.clone(),
+        limits,
+    }
 }
 
 fn spool(directory: &StateDir) -> Result<Spool> {

@@ -14,7 +14,7 @@ pub use inventory::{ArchiveForm, Inventory, StoredArchive, Transcript};
 pub use owners::Kept;
 
 use super::retention::Options;
-use super::{RuleSet, Session, Settings};
+use super::{Session, Settings};
 use crate::model::time::{DAY, HOUR};
 use crate::model::{SessionId, SessionKey, Span, Timestamp};
 use queue::{Candidate, Queue};
@@ -162,7 +162,8 @@ pub fn plan<'a>(inventory: &Inventory<'a>, settings: &Settings, options: &Option
 
 /// 2026.8 and 2026.9 age only the archives of deleted sessions, though their manuals name `.reset.` files too.
 fn expiry(candidate: &Candidate, settings: &Settings) -> Option<Timestamp> {
-    let archive = candidate.archive.filter(|archive| !archive.is_of_reset() || settings.rules == RuleSet::V7)?;
+    let archive =
+        candidate.archive.filter(|archive| !archive.is_of_reset() || settings.traits.expires_reset_archives)?;
     Some(archive.created_at + settings.maintenance.archive_retention?)
 }
 

@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use super::{Inventory, StoredArchive};
 use crate::model::{SessionKey, Timestamp, ids, key};
 use crate::policy::retention::{self, Action, Options};
-use crate::policy::{Capabilities, Facts, RuleSet, Session, Settings};
+use crate::policy::{Capabilities, Facts, Release, Session, Settings};
 
 /// Why no limit may take some text.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -82,7 +82,7 @@ impl<'a, 'b> Owners<'a, 'b> {
             settings,
             options,
             now,
-            newest: Settings { rules: RuleSet::V9, ..gateways },
+            newest: Settings { traits: Release::NEWEST_KNOWN.traits(), ..gateways },
             by_key: sessions.iter().map(|session| (&session.key, session)).collect(),
             users,
             holders: inventory.transcripts.iter().map(|held| (held.session_id.as_str(), &held.key)).collect(),
@@ -99,9 +99,13 @@ impl<'a, 'b> Owners<'a, 'b> {
         self.users.get(session_id).map_or(&[], Vec::as_slice)
     }
 
-    /// 2026.8 deletes where later releases archive.
+    /// Some releases delete where the worker archives.
     pub fn gateway_deletes(&self, key: &SessionKey) -> bool {
-        self.due.get(key).is_some_and(|action| action.deletes() || self.settings.rules == RuleSet::V8)
+        let traits = &self.settings.traits;
+        self.due.get(key).is_some_and(|action| match action {
+            Action::ArchiveCap => !traits.may_have(|release| !release.cap_deletes),
+            _ => action.deletes() || !traits.may_have(|release| !release.age_deletes),
+        })
     }
 
     pub fn is_due(&self, key: &SessionKey) -> bool {
@@ -110,7 +114,7 @@ impl<'a, 'b> Owners<'a, 'b> {
 
     /// Whether the gateway's budget may destroy the whole session.
     pub fn gateway_may_destroy(&self, session: &Session) -> bool {
-        self.settings.rules != RuleSet::V8
+        !self.settings.traits.may_have(|release| release.cap_deletes)
             && session.facts.is_archived()
             && session.facts.archived_by_cap
             && !self.is_recent(session)
@@ -121,7 +125,7 @@ impl<'a, 'b> Owners<'a, 'b> {
     pub fn gateway_keeps_earlier(&self, session: &Session) -> bool {
         let facts = &session.facts;
         let is_marked = facts.pinned || facts.held || (facts.is_archived() && !self.gateway_may_destroy(session));
-        self.is_recent(session) || (is_marked && self.settings.rules != RuleSet::V8)
+        self.is_recent(session) || (is_marked && self.settings.traits.may_have(|release| release.budget_spares_marked))
     }
 
     /// By the stored times, as the gateway sees it: to it, a reset of ours is activity too.

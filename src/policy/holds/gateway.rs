@@ -5,8 +5,8 @@
 use crate::model::key;
 use crate::model::units::show_duration;
 use crate::model::{Span, Timestamp};
-use crate::policy::retention::{Protection, exemption, is_top_level};
-use crate::policy::{Capabilities, RuleSet, Session, Settings};
+use crate::policy::retention::{Protection, exemption};
+use crate::policy::{Capabilities, Session, Settings};
 
 /// The gateway's two clean-ups that go by no protection and no mode. `None` is switched off.
 #[derive(Clone, Copy, Debug)]
@@ -73,10 +73,27 @@ pub fn by_timer(session: &Session, settings: &Settings) -> Option<Removal> {
 /// What its retention would do under `enforce`, once any run has ended, if the worker had not pinned the session.
 /// It goes by the stored times: to the gateway, a reset of ours is activity too.
 pub fn by_age(session: &Session, settings: &Settings, capabilities: Capabilities) -> Option<Removal> {
+    by_age_unless_exempt(session, exemption(session, settings.traits.spares_dms), settings, capabilities)
+}
+
+/// What a hold has to guard against. A release whose retention is only assumed may exempt no kind of conversation.
+pub fn by_age_at_worst(session: &Session, settings: &Settings, capabilities: Capabilities) -> Option<Removal> {
+    if settings.traits.assumed && heeds_pin(session, settings, capabilities) {
+        by_age_unless_exempt(session, None, settings, capabilities)
+    } else {
+        by_age(session, settings, capabilities)
+    }
+}
+
+fn by_age_unless_exempt(
+    session: &Session,
+    exempt_as: Option<Protection>,
+    settings: &Settings,
+    capabilities: Capabilities,
+) -> Option<Removal> {
     let (facts, limits) = (&session.facts, &settings.maintenance);
     let by_prune_after =
         |deletes| Some(Removal { at: facts.updated_at? + limits.prune_after, setting: Setting::PruneAfter, deletes });
-    let exempt_as = exemption(session, settings);
     if capabilities.file_backed {
         return if matches!(exempt_as, Some(Protection::Thread | Protection::Group)) {
             None
@@ -93,7 +110,7 @@ pub fn by_age(session: &Session, settings: &Settings, capabilities: Capabilities
     let dashboard_age = limits.archive_dashboard_after.filter(|_| key::is_dashboard(&session.key));
     let removals = [
         dashboard_age.map(|age| Removal { at: active_at + age, setting: Setting::Dashboards, deletes: false }),
-        by_prune_after(is_automation || settings.rules == RuleSet::V8),
+        by_prune_after(is_automation || settings.traits.age_deletes),
     ];
     let mut first = removals.into_iter().flatten().min_by_key(|removal| removal.at)?;
     if let Some(recent) = limits.preserve_recent
@@ -106,5 +123,5 @@ pub fn by_age(session: &Session, settings: &Settings, capabilities: Capabilities
 
 /// Whether a pin keeps the session from the gateway's retention.
 pub fn heeds_pin(session: &Session, settings: &Settings, capabilities: Capabilities) -> bool {
-    !capabilities.file_backed && (settings.rules == RuleSet::V8 || is_top_level(session))
+    !capabilities.file_backed && settings.traits.heeds_pin.covers(session)
 }

@@ -52,7 +52,8 @@ impl Holds<'_> {
         let (settings, capabilities) = (self.settings, self.capabilities);
         let position = settings.retention_rule(self.agent, session)?;
         let rule = &settings.retention_rules[position];
-        let removals = [gateway::by_timer(session, settings), gateway::by_age(session, settings, capabilities)];
+        let removals =
+            [gateway::by_timer(session, settings), gateway::by_age_at_worst(session, settings, capabilities)];
         let outlasted = removals.into_iter().flatten().filter(|removal| self.outlasts(rule, session, removal));
         let against = outlasted.min_by_key(|removal| removal.at)?;
         let can_pin = !against.setting.is_timer() && gateway::heeds_pin(session, settings, capabilities);

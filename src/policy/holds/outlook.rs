@@ -3,7 +3,7 @@
 use super::{Hold, Holds, Removal, gateway};
 use crate::model::{Timestamp, key};
 use crate::policy::retention::{Action, Decision, Mode, Protection, Reason, deletes_by_age};
-use crate::policy::{GatewayState, RuleSet, Session};
+use crate::policy::{GatewayState, Session};
 
 #[derive(Clone, Copy, Debug, PartialEq, serde::Serialize)]
 #[serde(rename_all = "lowercase")]
@@ -64,7 +64,7 @@ impl Holds<'_> {
             decision.reason,
             Reason::Protected(Protection::Running | Protection::RemoteWorker | Protection::UndeliveredResult)
         );
-        let is_marked_running = session.facts.running && self.settings.rules == RuleSet::V9;
+        let is_marked_running = session.facts.running && self.settings.traits.spares_running;
         if is_in_use || is_marked_running || self.settings.maintenance.mode == Mode::Warn {
             return None;
         }

@@ -8,7 +8,7 @@ use std::collections::{HashMap, HashSet};
 
 pub use super::maintenance::{Maintenance, Mode};
 use protection::is_spared_by_repairs;
-pub use protection::{exemption, is_top_level, protection};
+pub use protection::{exemption, protection};
 pub use reason::{Action, Protection, Reason};
 
 use super::rules::{Disposal, Keep};

@@ -4,7 +4,7 @@ use super::Protection;
 use crate::model::key;
 use crate::model::{AgentId, SessionKey, Timestamp};
 use crate::policy::ties::Tie;
-use crate::policy::{Session, Settings};
+use crate::policy::{PinRule, Session, Settings};
 
 /// The strongest protection that applies, leaving aside whether the session is archived.
 pub fn protection(session: &Session, settings: &Settings, now: Timestamp) -> Option<Protection> {
@@ -22,19 +22,19 @@ pub fn protection(session: &Session, settings: &Settings, now: Timestamp) -> Opt
         Some(Protection::UndeliveredResult)
     } else if facts.model_locked {
         Some(Protection::ModelLocked)
-    } else if facts.pinned && is_top_level(session) {
+    } else if facts.pinned && settings.traits.may_have(|release| release.heeds_pin.covers(session)) {
         Some(Protection::Pinned)
     } else if is_recent {
         Some(Protection::Recent)
     } else if facts.running {
         Some(Protection::StaleRun)
     } else {
-        exemption(session, settings)
+        exemption(session, settings.traits.may_have(|release| release.spares_dms))
     }
 }
 
 /// Why `pruneAfter` and the cap pass over this kind of conversation.
-pub fn exemption(session: &Session, settings: &Settings) -> Option<Protection> {
+pub fn exemption(session: &Session, spares_dms: bool) -> Option<Protection> {
     let (key, facts) = (session.key.as_str(), &session.facts);
     if key::automation(key).is_some() {
         None
@@ -42,7 +42,7 @@ pub fn exemption(session: &Session, settings: &Settings) -> Option<Protection> {
         Some(Protection::Thread)
     } else if key::is_room(key) || facts.in_room() {
         Some(Protection::Group)
-    } else if settings.rules.keeps_direct_messages() && (key::direct(key).is_some() || facts.routed_externally) {
+    } else if spares_dms && (key::direct(key).is_some() || facts.routed_externally) {
         Some(Protection::Direct)
     } else {
         None
@@ -61,12 +61,17 @@ pub(super) fn is_spared_by_repairs(agent: &AgentId, session: &Session, settings:
         || settings.keeps_forever(agent, session).is_some()
 }
 
-/// Only a top-level session can be pinned. On a child the field is a leftover, which the gateway ignores.
-pub fn is_top_level(session: &Session) -> bool {
-    let facts = &session.facts;
-    let under_main =
-        |parent: &SessionKey| key::split(&session.key).is_some_and(|(agent, _)| *parent == key::main_of(agent));
-    key::automation(&session.key) != Some(key::Kind::Subagent)
-        && facts.spawned_by.is_none()
-        && facts.parent_key.as_ref().is_none_or(under_main)
+impl PinRule {
+    /// On any other session a pin is a leftover, which the gateway ignores.
+    pub fn covers(self, session: &Session) -> bool {
+        let facts = &session.facts;
+        let is_spawned = key::automation(&session.key) == Some(key::Kind::Subagent) || facts.spawned_by.is_some();
+        let is_main =
+            |parent: &SessionKey| key::split(&session.key).is_some_and(|(agent, _)| *parent == key::main_of(agent));
+        match self {
+            Self::Any => true,
+            Self::TopLevel => !is_spawned && facts.parent_key.is_none(),
+            Self::TopLevelOrUnderMain => !is_spawned && facts.parent_key.as_ref().is_none_or(is_main),
+        }
+    }
 }

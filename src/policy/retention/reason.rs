@@ -84,7 +84,7 @@ impl Protection {
             Self::Thread => "threads are exempt from pruneAfter and maxEntries; only a retention rule reaches them",
             Self::Group => "groups are exempt from pruneAfter and maxEntries; only a retention rule reaches them",
             Self::Direct => {
-                "under rules 2026.9 DMs are exempt from pruneAfter and maxEntries; only a retention rule reaches them"
+                "since 2026.9.3 DMs are exempt from pruneAfter and maxEntries; only a retention rule reaches them"
             }
             Self::Cold => {
                 "its transcript is in cold storage, so only a retention rule deletes it, and only while the gateway runs"
