@@ -6,7 +6,6 @@ use super::preview::Preview;
 use super::{Applied, Direct, Env, Live, Report, Restored, RoutedMessage};
 use crate::base::{Error, Result};
 use crate::config::StorePaths;
-use crate::gateway::Access;
 use crate::model::SessionId;
 use crate::policy::step::{Change, Step};
 
@@ -34,10 +33,10 @@ impl<'a> Env<'a> {
         if let Some(dry_run) = self.dry_run {
             return Ok(Box::new(Preview { env: *self, store: store.clone(), dry_run }));
         }
-        match self.access(store)? {
-            Access::Direct => Ok(Box::new(Direct::open(*self, store)?)),
-            Access::Live => Ok(Box::new(Live::open(*self, store)?)),
-            Access::Wait(reason) => Err(Error::try_later(reason)),
+        if self.directory.gateway.running {
+            Ok(Box::new(Live::open(*self, store)?))
+        } else {
+            Ok(Box::new(Direct::open(*self, store)?))
         }
     }
 
@@ -48,7 +47,7 @@ impl<'a> Env<'a> {
             return Ok(Vec::new());
         }
         match self.dry_run {
-            Some(dry_run) => dry_run.note_obstacle(*self, store, report)?,
+            Some(_) => self.note_obstacle(store, report),
             None => steps.sort_by_key(place_in_batches),
         }
         let results = self.in_batches(&*self.applier(store)?, steps, report)?;

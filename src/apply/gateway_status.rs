@@ -2,10 +2,10 @@
 
 use serde::Serialize;
 
-use super::{Env, Link};
+use super::{Env, Link, Need, NoPermit, Obstacle};
 use crate::base::Result;
 use crate::config::StorePaths;
-use crate::gateway::{Access, plugin};
+use crate::gateway::plugin;
 use crate::policy::live::Plugin;
 
 const INSTALL: &str = "run `sessionwarden plugin install`; in a container, `sessionwarden plugin write DIR`";
@@ -25,14 +25,22 @@ pub struct GatewayStatus {
 impl GatewayStatus {
     pub(crate) fn of(env: Env, store: &StorePaths) -> Result<Self> {
         let gateway = &env.directory.gateway;
-        let (access, detail) = match env.access(store)? {
-            Access::Direct => ("direct", "changes are written straight to the store".to_owned()),
-            Access::Live => match Link::describe(env.directory) {
+        let (access, mut detail) = match env.obstacle_to_changes(store) {
+            // The store's own row tells of that.
+            Some(NoPermit { obstacle: Obstacle::Unreadable(_), .. }) => ("wait", "its store cannot be read".to_owned()),
+            Some(refusal) => ("wait", format!("changes wait: {refusal}")),
+            None if gateway.running => match Link::describe(env.directory) {
                 Ok(way) => ("live", format!("changes go through its RPC at {way}")),
                 Err(error) => ("wait", format!("changes wait: {error}")),
             },
-            Access::Wait(reason) => ("wait", format!("changes wait: {reason}")),
+            None => ("direct", "changes are written straight to the store".to_owned()),
         };
+        if access != "wait"
+            && !gateway.file_backed
+            && let Some(refusal) = never_written(env)?
+        {
+            detail += &format!("; but {refusal}");
+        }
         let release = gateway.release.map(|release| release.to_string());
         Ok(Self {
             has_run: gateway.has_run,
@@ -43,6 +51,12 @@ impl GatewayStatus {
             detail,
         })
     }
+}
+
+/// The first store that the worker does not write, whether the gateway runs or not.
+fn never_written(env: Env) -> Result<Option<NoPermit>> {
+    let mut refusals = env.directory.each_store(None)?.filter_map(|store| env.permit(&store, Need::Change).err());
+    Ok(refusals.find(NoPermit::is_lasting))
 }
 
 #[derive(Serialize)]

@@ -12,6 +12,7 @@ pub mod installer;
 mod live;
 pub mod lock;
 pub mod moving;
+mod permit;
 mod plan;
 mod preview;
 pub mod reclaim;
@@ -29,6 +30,7 @@ pub use applier::Applier;
 pub use control::Control;
 pub use direct::Direct;
 pub use live::{Live, said_since, settle_turn};
+pub use permit::{Need, NoPermit, Obstacle};
 pub use plan::{Applied, Restored, RoutedMessage};
 pub use preview::DryRun;
 pub use recovery::{recover, resume_purges};
@@ -41,13 +43,13 @@ use lock::{Lock, Sharing};
 use crate::base::{Clock, Error, Result};
 use crate::catalog::Catalog;
 use crate::config::StorePaths;
-use crate::gateway::{Access, Link, StateDir};
+use crate::gateway::{Link, StateDir};
 use crate::journal::{ChangeKind, Journal, Record};
 use crate::model::{SessionId, SessionKey, Timestamp};
 use crate::policy::live::Plugin;
 use crate::policy::step::{Change, Step};
 use crate::policy::{Capabilities, GatewayState};
-use crate::store::{Reader, Stores, Writer};
+use crate::store::{Reader, Stores};
 
 /// What one job or command works with.
 #[derive(Clone, Copy)]
@@ -108,19 +110,6 @@ impl<'a> Env<'a> {
 
     pub fn read(&self, store: &StorePaths) -> Result<Option<Reader>> {
         self.directory.read_store(self.stores, store)
-    }
-
-    /// Takes the write lock whether a gateway runs or not. So it is only for rows that no session uses.
-    fn write_beside_gateway(&self, store: &StorePaths) -> Result<Writer> {
-        let missing = || Error::failed(format!("{} is gone", store.database.display()));
-        let writer = self.stores.for_writing(store)?.ok_or_else(missing)?.write()?;
-        direct::require_known(writer.schema, store)?;
-        Ok(writer)
-    }
-
-    pub fn access(&self, store: &StorePaths) -> Result<Access> {
-        let seen_at = if self.is_command { None } else { self.journal.gateway_seen_at()? };
-        Ok(self.directory.access(store, seen_at, self.now()))
     }
 
     pub fn capabilities(&self) -> Capabilities {

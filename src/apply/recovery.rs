@@ -3,11 +3,10 @@
 use std::collections::HashSet;
 
 use super::witness::has_committed;
-use super::{Direct, Env, live};
+use super::{Direct, Env, Need, live};
 use crate::base::files::if_exists;
 use crate::base::{Context, Result};
 use crate::config::StorePaths;
-use crate::gateway::Access;
 use crate::journal::{Commit, Effects, Intent};
 use crate::model::{AgentId, SessionId};
 use crate::store::{Archive, ArchiveName, Reader};
@@ -106,7 +105,7 @@ pub fn recover(env: Env) -> Result<()> {
 pub fn resume_purges(env: Env) -> Result<()> {
     for agent in env.journal.agents_with_purges()? {
         let store = env.directory.layout.store(&agent);
-        if env.access(&store)? == Access::Direct {
+        if env.permit(&store, Need::Change).is_ok() {
             warn_unfinished(&agent, Direct::open(env, &store).and_then(|direct| direct.finish_purges().map(drop)));
         }
     }

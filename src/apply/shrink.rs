@@ -2,11 +2,9 @@
 
 use std::time::{Duration, Instant};
 
+use super::permit::Permit;
 use crate::base::Result;
-use crate::config::StorePaths;
-use crate::gateway::{Gateway, unsafe_for_wal};
-use crate::policy::Release;
-use crate::store::{Reader, Schema, Shrinker, Space, Vacuumed};
+use crate::store::{Reader, Shrinker, Space, Vacuumed};
 
 /// The gateway soon uses fewer free pages than this again, so they are not worth its write lock.
 pub const WORTH_SHRINKING: u64 = 1 << 20;
@@ -25,8 +23,6 @@ const MOST_UNCOPIED_PAGES: i64 = 2048;
 /// How long a store may stay busy before it is left for the next run.
 const PATIENCE: Duration = Duration::from_secs(3);
 
-pub const FILE_BACKED: &str =
-    "a file-backed gateway owns this directory; leave it with `sessionwarden import --upgrade`";
 const WRITER_STAYS: &str = "another process keeps the write lock; run this again when the store is less busy";
 const READER_STAYS: &str = "another process keeps a read open, such as a backup; run this again when it has ended";
 
@@ -35,37 +31,6 @@ pub fn spare_bytes(space: &Space) -> u64 {
     let pages = space.vacated_bytes + if space.shrinkable { space.free_bytes } else { 0 };
     let above = |bytes: u64, ordinary: u64| if bytes > ordinary { bytes } else { 0 };
     above(pages, WORTH_SHRINKING) + above(space.wal_bytes, ORDINARY_WAL)
-}
-
-/// SQLite's WAL-reset bug can damage a database on which two processes write and checkpoint at once. It is fixed in
-/// 3.51.3, 3.50.7 and 3.44.6, and so in our bundled copy. These series ask their SQLite for its version before they
-/// open any store, and refuse to run on one with the bug: that such a gateway uses the store is the proof.
-///
-/// The version in the file's header is no proof. It names whoever last wrote the first page, which may be us.
-fn refuses_unsafe_sqlite(release: Release) -> bool {
-    release.is_tested()
-}
-
-/// Why this store cannot be shrunk beside this gateway, and what to do about it.
-pub fn obstacle(gateway: &Gateway, store: &StorePaths, schema: Schema) -> Option<String> {
-    if gateway.file_backed {
-        return Some(FILE_BACKED.into());
-    }
-    if let Some(name) = unsafe_for_wal(&store.database) {
-        return Some(format!("the store is on {name}, where a second writer is unsafe; use a local volume"));
-    }
-    match schema {
-        Schema::V19 | Schema::V23 if gateway.release.is_some_and(refuses_unsafe_sqlite) => None,
-        Schema::V19 | Schema::V23 => Some(format!(
-            "the SQLite of {} is not confirmed to be safe beside a second writer; \
-             upgrade sessionwarden, or run this with the gateway stopped",
-            gateway.release.map_or("this gateway".into(), |release| format!("OpenClaw {release}"))
-        )),
-        Schema::Bare | Schema::Starter => {
-            Some("the gateway has not adopted the store yet; run this again once it has".into())
-        }
-        Schema::Unknown(_) => Some(format!("a store with {} is not written; upgrade sessionwarden", schema.describe())),
-    }
 }
 
 pub enum StepEnd {
@@ -87,10 +52,9 @@ pub struct Shrink {
 }
 
 impl Shrink {
-    /// Only for a store with no [`obstacle`].
-    pub fn begin(reader: Reader) -> Result<Self> {
+    pub fn begin(permit: &Permit, reader: Reader) -> Result<Self> {
         let space = reader.space()?;
-        let store = Shrinker::open(reader)?;
+        let store = permit.shrinker(reader)?;
         Ok(Self {
             bytes_at_first: store.bytes_on_disk(),
             store,

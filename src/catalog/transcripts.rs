@@ -103,7 +103,7 @@ impl Transcripts {
     pub fn entry(&self, snapshot: &Snapshot, key: &SessionKey) -> Result<Option<Entry>> {
         match (self.indexed.get(key), &snapshot.reader) {
             (Some(entry), _) => Ok(Some(entry.clone())),
-            (None, Some(reader)) => reader.entry(key),
+            (None, Some(reader)) => reader.whole_entry(key),
             (None, None) => Ok(None),
         }
     }

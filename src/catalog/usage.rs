@@ -1,18 +1,19 @@
 //! What takes up a store's space.
 
 use std::collections::HashMap;
+use std::sync::Arc;
 
 use serde::Serialize;
 
 use super::{Catalog, Location, LooseFiles, State, StoredSession, StoredTranscript};
 use crate::base::{Context, Result};
 use crate::model::{SessionId, SessionKey};
-use crate::store::{Contents, Listing, Reader, Schema, Space};
+use crate::store::{Contents, Listing, Reader, Shape, Space};
 
 #[derive(Debug, Default)]
 pub struct Usage {
     pub listing: Listing,
-    pub schema: Option<Schema>,
+    pub shape: Option<Arc<Shape>>,
     pub space: Space,
     pub contents: Contents,
     pub loose_files: LooseFiles,
@@ -60,7 +61,7 @@ impl std::ops::AddAssign for TranscriptCounts {
 impl Usage {
     /// Returns the stored bytes of each transcript, by session id.
     fn measure_database(&mut self, reader: &Reader) -> Result<HashMap<SessionId, u64>> {
-        self.schema = Some(reader.schema);
+        self.shape = Some(Arc::clone(&reader.shape));
         self.space = reader.space()?;
         self.contents = reader.contents()?;
         let mut bytes = reader.transcript_bytes()?;

@@ -78,8 +78,9 @@ fn print(result: &Erase, limit: Limit, say: fn(&str, &str)) {
     };
     let verb = match result.dry_run {
         true => "Would erase",
-        false if result.unfinished.is_empty() => "Erased",
-        false => "Began to erase",
+        false if !result.unfinished.is_empty() => "Began to erase",
+        false if !result.left_in_database.is_empty() => "Erased in part",
+        false => "Erased",
     };
     section(&format!("{verb}:"), result.sessions.iter().map(|session| session.key.to_string()).collect());
     let places = result.places.iter().map(|place| format!("{}: {}", place.path.display(), place.what));
@@ -91,6 +92,14 @@ fn print(result: &Erase, limit: Limit, say: fn(&str, &str)) {
         format!("{}: {}{command}", remainder.path.display(), remainder.what)
     });
     section("Not ours to change, and may still hold their text or id:", remains.collect());
+    for left in &result.left_in_database {
+        let mut lines = vec![format!("{}: {}", left.path.display(), left.reason)];
+        if !result.dry_run {
+            lines
+                .extend(left.tables.iter().map(|rows| format!("{}: {}", rows.table, count(rows.rows as usize, "row"))));
+        }
+        section(if result.dry_run { "Would be left in the database:" } else { "Left in the database:" }, lines);
+    }
     let title = match result.dry_run {
         true => "A real run could not finish now:",
         false => "Not finished. The daemon finishes it, or `sessionwarden --run-once --job reclaim`:",

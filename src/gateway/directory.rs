@@ -4,13 +4,12 @@ use std::sync::{Arc, OnceLock};
 
 use super::filesystem::unsafe_for_wal;
 use super::user::{require_gateways_user, require_owner_of};
-use super::{Gateway, Locks, Ties};
+use super::{Gateway, Ties};
 use crate::base::{Error, Fault, Result, sqlite};
 use crate::config::{self, Document, Layout, Offline, Paths, StorePaths, WorkerConfig};
-use crate::model::units::show_duration;
-use crate::model::{AgentId, Timestamp};
+use crate::model::AgentId;
 use crate::policy::{Release, RuleSet, Settings};
-use crate::store::{Reader, Stores};
+use crate::store::{Format, IN_POSTGRES, Reader, Shape, Stores};
 
 pub struct StateDir {
     pub paths: Paths,
@@ -143,6 +142,24 @@ impl StateDir {
 
     /// A snapshot of a SQLite store; `None` if it has no session tables.
     pub fn read_store(&self, stores: &Stores, store: &StorePaths) -> Result<Option<Reader>> {
+        if self.gateway.uses_postgres {
+            return Err(Error::failed(IN_POSTGRES));
+        }
+        stores.read(store, self.locking(store)?)
+    }
+
+    /// The structure of a store's file, whatever that holds.
+    pub fn shape_of(&self, stores: &Stores, store: &StorePaths) -> Result<Arc<Shape>> {
+        stores.shape(store, self.locking(store)?)
+    }
+
+    /// By the config, the shared database or the store's own stub.
+    pub fn is_in_postgres(&self, stores: &Stores, store: &StorePaths) -> bool {
+        // Whoever reads a damaged store reports that.
+        self.gateway.uses_postgres || self.shape_of(stores, store).is_ok_and(|shape| shape.format == Format::Postgres)
+    }
+
+    fn locking(&self, store: &StorePaths) -> Result<sqlite::Locking> {
         let filesystem = unsafe_for_wal(&store.database);
         if let Some(name) = filesystem
             && !self.gateway.running
@@ -153,30 +170,7 @@ impl StateDir {
                 "{path} is on {name} and may be open on another host, so reading it is unsafe; use a local volume"
             )));
         }
-        stores.read(store, if filesystem.is_some() { sqlite::Locking::Never } else { sqlite::Locking::Allowed })
-    }
-
-    /// `seen_at` is when the gateway was last seen running.
-    pub fn access(&self, store: &StorePaths, seen_at: Option<Timestamp>, now: Timestamp) -> Access {
-        let grace = self.worker.grace;
-        if self.gateway.running {
-            Access::Live
-        } else if self.gateway.command_runs {
-            Access::Wait(Locks::HELD_BY_A_COMMAND.into())
-        } else if self.gateway.file_backed {
-            Access::Wait("a file-backed gateway owns this directory; start it, or leave it with `sessionwarden import --upgrade`".into())
-        } else if seen_at.is_some_and(|seen| (now - seen).abs() < grace) {
-            Access::Wait(format!(
-                "the gateway ran within the last {} (gateway.grace), so it counts as restarting",
-                show_duration(grace)
-            ))
-        } else if let Some(name) = unsafe_for_wal(&store.database) {
-            Access::Wait(format!(
-                "the store is on {name}, where SQLite's WAL is unsafe; start the gateway, or use a local volume"
-            ))
-        } else {
-            Access::Direct
-        }
+        Ok(if filesystem.is_some() { sqlite::Locking::Never } else { sqlite::Locking::Allowed })
     }
 }
 

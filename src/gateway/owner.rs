@@ -23,6 +23,8 @@ pub struct Gateway {
     pub running: bool,
     /// One of its commands has the locks, so that there is neither a direct nor a live way to the stores.
     pub command_runs: bool,
+    /// It keeps its sessions in PostgreSQL, and each SQLite file is a stub.
+    pub uses_postgres: bool,
     pub locks: Locks,
 }
 
@@ -49,6 +51,10 @@ pub fn configured_port(config: &Document) -> Result<Option<u16>> {
     let Some(block) = config.root().get("gateway")?.if_set() else { return Ok(None) };
     let from_variable = config.variable("OPENCLAW_GATEWAY_PORT").and_then(|port| port_in(&port));
     Ok(from_variable.or(block.get("port")?.integer(1..=65_535)?).or(Some(DEFAULT_PORT)))
+}
+
+fn names_postgres(config: &Document) -> bool {
+    config.root().get("database.engine").is_ok_and(|engine| engine.raw().as_str() == Some("postgres"))
 }
 
 impl Gateway {
@@ -81,6 +87,7 @@ impl Gateway {
             file_backed: is_old(release) || legacy_holder.is_some() || listener,
             running: holder.is_some() || listener,
             command_runs,
+            uses_postgres: names_postgres(config),
             holder,
             locks,
         })

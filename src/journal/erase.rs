@@ -125,7 +125,7 @@ impl Journal {
     /// The last step: removes the journal's own rows and the erasure itself, and adds `record`, which names nobody.
     /// `in_use` are the keys under which a new session has begun. Its queued notices and correspondents stay.
     pub fn finish_erasure(&self, erasure: &Erasure, in_use: &[SessionKey], record: Record) -> Result<()> {
-        self.note_rewrite_due(&erasure.agent, record.at)?;
+        self.note_own_rewrite_due(record.at)?;
         let mut unused = erasure.clone();
         unused.keys.retain(|key| !in_use.contains(key));
         self.transact(|db| {

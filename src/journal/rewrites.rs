@@ -21,6 +21,10 @@ impl Journal {
         self.access(|db| db.run(sql, params![store_mark(agent), OWN_MARK, now]).map(drop))
     }
 
+    pub(super) fn note_own_rewrite_due(&self, now: Timestamp) -> Result<()> {
+        self.set_mark(OWN_MARK, now)
+    }
+
     pub fn is_rewrite_due(&self, agent: &AgentId) -> Result<bool> {
         Ok(self.mark(&store_mark(agent))?.is_some())
     }

@@ -7,8 +7,8 @@ use indexmap::IndexMap;
 use serde::Serialize;
 
 use super::{Runner, locate};
-use crate::apply::erase::{self, find};
-use crate::apply::{Env, Report, reclaim};
+use crate::apply::erase::{self, Reach, find};
+use crate::apply::{Env, Need, Report, reclaim};
 use crate::base::text::{count, quoted};
 use crate::base::{Error, ErrorKind, Result, crash};
 use crate::catalog::{FileKind, Location};
@@ -16,9 +16,11 @@ use crate::config::StorePaths;
 use crate::config::jobs::JobName;
 use crate::jobs::Pass;
 use crate::journal::{Erasure, Outcome};
-use crate::model::{AgentId, SessionKey};
-use crate::policy::erase::check;
+use crate::model::{AgentId, SessionKey, key};
+use crate::policy::erase::{NoErasure, check};
 use crate::policy::person::Person;
+use crate::store::Class;
+pub use crate::store::removal::RowsLeft;
 
 #[derive(Default)]
 pub struct Request {
@@ -40,6 +42,8 @@ pub struct Erase {
     pub left: Vec<Left>,
     /// What is not ours to change.
     pub remains: Vec<Remainder>,
+    /// What no later run removes by itself.
+    pub left_in_database: Vec<LeftInDatabase>,
     /// Why it is not finished. In a dry run, what a real one would have to wait for.
     pub unfinished: Vec<String>,
 }
@@ -66,10 +70,18 @@ pub struct Left {
     pub reason: &'static str,
 }
 
+#[derive(Debug, Serialize)]
+pub struct LeftInDatabase {
+    pub path: PathBuf,
+    pub reason: String,
+    /// The rows that name the sessions. A dry run cannot tell which of them the gateway's delete will leave.
+    pub tables: Vec<RowsLeft>,
+}
+
 #[derive(Debug, PartialEq, Serialize)]
 pub struct Remainder {
     pub path: PathBuf,
-    pub what: &'static str,
+    pub what: String,
     /// The gateway's, where it has one.
     pub command: Option<String>,
 }
@@ -93,6 +105,7 @@ pub fn erase(runner: &Runner, request: &Request) -> Result<Erase> {
             let agents = erasures.iter().chain(&unfinished).map(|erasure| &erasure.agent).collect();
             result.carry_out(env, &erasures, agents)?;
         }
+        erasures.iter().try_for_each(|erasure| result.add_rows_left(env, erasure))?;
         Ok(result)
     })
 }
@@ -192,10 +205,15 @@ fn add_person(env: Env, person: &Person, erasure: &mut Erasure, result: &mut Era
 /// What is refused for good is said before what has to wait.
 fn require_allowed(env: Env, store: &StorePaths, erasure: &Erasure) -> Result<()> {
     let sessions = env.catalog(store).sessions()?.sessions;
-    let mut waits = erase::require_way(env, store);
+    let mut waits = erase::reach(env, store, erasure).map(drop);
+    let is_never_written = env.permit(store, Need::Change).is_err_and(|refusal| refusal.is_lasting());
     for key in &erasure.keys {
         let session = sessions.iter().find(|session| session.key == *key);
-        if let Err(why) = check(&store.agent, key, session, &env.directory.settings, env.capabilities(), env.now()) {
+        let mut checked = check(&store.agent, key, session, &env.directory.settings, env.capabilities(), env.now());
+        if is_never_written && !env.capabilities().file_backed && session.is_some() && key::is_main(key) {
+            checked = Err(NoErasure::MainOutOfReach);
+        }
+        if let Err(why) = checked {
             let message = format!("nothing was erased: {}", why.describe(key));
             if !why.is_passing() {
                 return Err(Error::failed(message));
@@ -214,7 +232,28 @@ fn forget_command(erasure: &Erasure) -> Option<String> {
 
 impl Erase {
     pub fn outcome(&self) -> Outcome {
-        if self.dry_run || self.unfinished.is_empty() { Outcome::Done } else { Outcome::Partial }
+        let is_whole = self.unfinished.is_empty() && self.left_in_database.is_empty();
+        if self.dry_run || is_whole { Outcome::Done } else { Outcome::Partial }
+    }
+
+    fn add_rows_left(&mut self, env: Env, erasure: &Erasure) -> Result<()> {
+        let store = env.directory.layout.store(&erasure.agent);
+        let reach = erase::reach(env, &store, erasure);
+        let Some(reader) = env.catalog(&store).database()? else { return Ok(()) };
+        let (reason, tables) = if let Ok(Reach::GatewaysDelete(refusal)) = reach {
+            let reason = format!(
+                "what the gateway's delete leaves, with reply addresses, and text in free pages and the search index: {refusal}"
+            );
+            (reason, reader.rows_naming(erasure, |class| class != Class::Memory)?)
+        } else {
+            let tables = reader.rows_naming(erasure, |class| class == Class::Unknown)?;
+            if tables.is_empty() {
+                return Ok(());
+            }
+            ("sessionwarden does not know these tables; remove the rows yourself, or upgrade it".to_owned(), tables)
+        };
+        self.left_in_database.push(LeftInDatabase { path: store.database.clone(), reason, tables });
+        Ok(())
     }
 
     fn carry_out(&mut self, env: Env, erasures: &[Erasure], agents: BTreeSet<&AgentId>) -> Result<()> {
@@ -238,12 +277,21 @@ impl Erase {
     fn describe(&mut self, env: Env, store: &StorePaths, erasure: &Erasure) -> Result<()> {
         let agent = &store.agent;
         self.sessions.extend(erasure.keys.iter().map(|key| SessionName { agent_id: agent.clone(), key: key.clone() }));
+        let is_left_to_gateway = matches!(erase::reach(env, store, erasure), Ok(Reach::GatewaysDelete(_)));
         if let Some(reader) = env.catalog(store).database()? {
             let transcripts = count(erasure.session_ids.len(), "transcript");
-            self.add_place(
-                &store.database,
-                format!("all that it has of {transcripts}: rows, archives, search index, free pages and WAL"),
-            );
+            let unknown: Vec<_> = reader.shape.classes().filter(|(_, class)| *class == Class::Unknown).collect();
+            let what = if is_left_to_gateway {
+                format!("what the gateway's own delete removes of {transcripts}")
+            } else {
+                let extent = if unknown.is_empty() { "it has" } else { "its known tables have" };
+                format!("all that {extent} of {transcripts}: rows, archives, search index, free pages and WAL")
+            };
+            self.add_place(&store.database, what);
+            for (table, _) in unknown {
+                let what = format!("the table {table}, which sessionwarden does not know");
+                self.add_remainder(store.database.clone(), &what, None);
+            }
             for key in &erasure.keys {
                 for child in reader.offspring(key)?.into_iter().filter(|child| !erasure.keys.contains(child)) {
                     let reason = "it was spawned or forked from an erased session, and names it";
@@ -315,8 +363,8 @@ impl Erase {
         }
     }
 
-    fn add_remainder(&mut self, path: PathBuf, what: &'static str, command: Option<String>) {
-        let remainder = Remainder { path, what, command };
+    fn add_remainder(&mut self, path: PathBuf, what: &str, command: Option<String>) {
+        let remainder = Remainder { path, what: what.to_owned(), command };
         if !self.remains.contains(&remainder) {
             self.remains.push(remainder);
         }

@@ -99,7 +99,11 @@ fn retire_named(env: Env, named: &Named, disposal: Disposal) -> Vec<RetiredSessi
     };
     let retire_one = |session| match retirement.step(session) {
         Ok(None) => Ok(()),
-        Ok(Some(step)) => env.applier(store)?.apply_one(step)?.into_result(),
+        Ok(Some(step)) => match env.obstacle_to_changes(store) {
+            // A dry run's applier would not refuse.
+            Some(refusal) => Err(refusal.into()),
+            None => env.applier(store)?.apply_one(step)?.into_result(),
+        },
         Err(spared) if spared.is_passing() => Err(Error::try_later(spared.describe(settings))),
         Err(spared) => Err(Error::failed(spared.describe(settings))),
     };

@@ -12,13 +12,15 @@ pub enum NoErasure {
     Held(String),
     Busy,
     MainInUse,
+    /// As `MainInUse`, in a store that only the gateway writes.
+    MainOutOfReach,
     NeedsGateway(Tie),
 }
 
 impl NoErasure {
     /// The same command can succeed later, or once the gateway has been started or stopped.
     pub fn is_passing(&self) -> bool {
-        !matches!(self, Self::Pinned | Self::Held(_))
+        !matches!(self, Self::Pinned | Self::Held(_) | Self::MainOutOfReach)
     }
 
     pub fn describe(&self, key: &SessionKey) -> String {
@@ -27,6 +29,9 @@ impl NoErasure {
             Self::Held(rule) => format!("{key} is held by {rule}; change that rule first"),
             Self::Busy => format!("{key} has a run in progress or input waiting for one; try again later"),
             Self::MainInUse => format!("the gateway never lets go of {key}; stop it and run this again"),
+            Self::MainOutOfReach => format!(
+                "the gateway never lets go of {key}, and sessionwarden does not write this store; `sessionwarden status` says why"
+            ),
             Self::NeedsGateway(tie) => {
                 format!("only the gateway can remove {key}, because {}; start it", tie.describe())
             }

@@ -1,4 +1,4 @@
-//! The rows that schema 23 derives from a transcript: its active path and its search text.
+//! The rows that 2026.9.6 derives from a transcript: its active path and its search text.
 //!
 //! A gateway rebuilds missing ones before it listens, which takes minutes after a large import. We fill them for a
 //! transcript that is one straight line, and leave any other to the gateway.
@@ -8,7 +8,8 @@ use std::borrow::Cow;
 use rusqlite::{Row, params};
 
 use super::queued_rows::QueuedRows;
-use super::{Cursor, EventHead, ImportQueue, Schema, Writer};
+use super::shape::SearchIndex;
+use super::{Cursor, EventHead, ImportQueue, Writer};
 use crate::base::Result;
 use crate::base::sqlite::Sql;
 use crate::model::{SessionId, Timestamp};
@@ -66,9 +67,9 @@ impl Default for PathQueue {
 }
 
 impl Writer {
-    /// `None` if this schema has no such rows, or they do not reach the cursor.
+    /// `None` if the store has another kind of search index, or they do not reach the cursor.
     pub fn open_active_path(&self, cursor: &Cursor) -> Result<Option<ActivePath>> {
-        if self.schema != Schema::V23 {
+        if self.shape.search_index() != SearchIndex::Mapped {
             return Ok(None);
         }
         if cursor.next_seq == 0 {

@@ -27,7 +27,7 @@ impl Reader {
         test: &impl Fn(&[u8]) -> bool,
         found: &mut HashSet<SessionId>,
     ) -> Result<()> {
-        let frame = if self.compresses_events() { "event_zstd" } else { "NULL" };
+        let frame = if self.shape.compresses_events() { "event_zstd" } else { "NULL" };
         let sql =
             format!("SELECT seq, event_json, {frame}, session_id FROM transcript_events WHERE rowid BETWEEN ? AND ?");
         let mut select = self.db.prepare_cached(&sql)?;

@@ -4,13 +4,14 @@ use rusqlite::params;
 
 use super::active_path::PathQueue;
 use super::queued_rows::QueuedRows;
+use super::shape::SearchIndex;
 use super::transcript::{INSERT_IDENTITY, decode};
-use super::{Cursor, EventHead, Reader, Schema, Writer};
+use super::{Cursor, EventHead, Reader, Writer};
 use crate::base::Result;
 use crate::base::sqlite::Sql;
 use crate::model::{SessionId, SessionKey, Timestamp};
 
-/// Holds the pages that a batch changes in schema 23, which has twice the starter's indexes. Once a page has spilled to
+/// Holds the pages that a batch changes where it fills the search index too, in a store with twice the starter's indexes. Once a page has spilled to
 /// the WAL and is changed again, SQLite reads back every later frame to renew its checksum.
 const IMPORT_CACHE_KIB: i64 = 20 * 1024;
 
@@ -29,7 +30,7 @@ impl Default for ImportQueue {
 impl Writer {
     /// It lasts as long as the connection, so it is not for the daemon.
     pub fn enlarge_cache_for_import(&self) -> Result<()> {
-        if self.schema == Schema::V23 {
+        if self.shape.search_index() == SearchIndex::Mapped {
             self.db.pragma_update(None, "cache_size", -IMPORT_CACHE_KIB)?;
         }
         Ok(())
@@ -68,7 +69,7 @@ impl Reader {
         event_id: &str,
         look: impl FnOnce(&str) -> T,
     ) -> Result<Option<T>> {
-        let frame = if self.compresses_events() { "event_zstd" } else { "NULL" };
+        let frame = if self.shape.compresses_events() { "event_zstd" } else { "NULL" };
         let mut select = self.db.prepare_cached(&format!(
             "SELECT seq, event_json, {frame} FROM transcript_event_identities JOIN transcript_events USING (session_id, seq)
              WHERE session_id = ? AND event_id = ?"
@@ -83,7 +84,7 @@ impl Reader {
 
     /// Whether the gateway has moved the transcript's events out of the database.
     pub fn is_cold(&self, session_id: &SessionId) -> Result<bool> {
-        Ok(self.has_table("session_transcript_cold_archives")?
+        Ok(self.shape.has_table("session_transcript_cold_archives")
             && self.db.any("SELECT 1 FROM session_transcript_cold_archives WHERE session_id = ?", [session_id])?)
     }
 }

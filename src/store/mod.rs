@@ -16,7 +16,9 @@ mod reset;
 mod restore;
 mod schema;
 mod sessions;
+mod shape;
 mod space;
+mod tables;
 mod transaction;
 mod transcript;
 
@@ -26,13 +28,17 @@ pub use cold::COLD_FOLDER;
 pub use import::ImportQueue;
 pub use pools::{Store, Stores};
 pub use restore::CopyOf;
-pub use schema::Schema;
 pub use sessions::{Listing, Window};
+pub use shape::{Format, Shape, Unfamiliar};
 pub use space::{Contents, Shrinker, Space, Stamp, Vacuumed};
+pub use tables::{Class, POSTGRES_ANCHOR};
 pub use transaction::{Reader, Writer};
 pub use transcript::{Cursor, EventHead};
 
 use crate::model::SessionId;
+
+pub const IN_POSTGRES: &str = "the gateway keeps its sessions in PostgreSQL, which sessionwarden neither reads nor writes; \
+    only `sessions`, `reset`, `delete` and the spool work, through the running gateway";
 
 /// Later ones sort after earlier ones, so a transcript's index entries go to one page and not all over its range.
 pub fn new_event_id() -> String {

@@ -9,9 +9,9 @@ use r2d2_sqlite::SqliteConnectionManager;
 use rusqlite::Connection;
 use scheduled_thread_pool::ScheduledThreadPool;
 
-use super::{Reader, Schema, Writer, schema};
+use super::{Format, IN_POSTGRES, Reader, Shape, Writer, schema};
 use crate::base::files::if_exists;
-use crate::base::{Context, Result, sqlite};
+use crate::base::{Context, Error, Result, sqlite};
 use crate::config::StorePaths;
 use crate::model::Timestamp;
 use crate::policy::RuleSet;
@@ -37,6 +37,7 @@ pub struct Store {
     pool: Pool<SqliteConnectionManager>,
     writable: bool,
     inode: u64,
+    last_shape: Mutex<Option<Arc<Shape>>>,
 }
 
 impl Default for Stores {
@@ -57,10 +58,17 @@ impl Stores {
     pub fn read(&self, paths: &StorePaths, locking: sqlite::Locking) -> Result<Option<Reader>> {
         let Some(store) = self.get(paths, false, locking)? else { return Ok(None) };
         let reader = store.read()?;
-        Ok((reader.schema != Schema::Bare).then_some(reader))
+        require_sqlite(&reader)?;
+        Ok(reader.shape.has_sessions().then_some(reader))
     }
 
-    /// `None` if the file does not exist.
+    /// A file that does not exist is bare.
+    pub fn shape(&self, paths: &StorePaths, locking: sqlite::Locking) -> Result<Arc<Shape>> {
+        self.get(paths, false, locking)?
+            .map_or_else(|| Ok(Arc::default()), |store| Ok(Arc::clone(&store.read()?.shape)))
+    }
+
+    /// `None` if the file does not exist. Only a permit calls this.
     pub fn for_writing(&self, paths: &StorePaths) -> Result<Option<Arc<Store>>> {
         self.get(paths, true, sqlite::Locking::Allowed)
     }
@@ -79,15 +87,15 @@ impl Stores {
         let store =
             self.for_writing(paths)?.ok_or(std::io::Error::from(std::io::ErrorKind::NotFound)).at(&paths.database)?;
         let prepare = || -> Result<()> {
-            if store.read()?.schema == Schema::Bare {
+            if store.read()?.shape.format == Format::Bare {
                 store.connection()?.execute_batch("PRAGMA auto_vacuum = INCREMENTAL; PRAGMA journal_mode = WAL")?;
             }
             let writer = store.write()?;
             guard()?;
-            if writer.schema == Schema::Bare {
+            if writer.shape.format == Format::Bare {
                 schema::add_starter_tables(&writer.db, &paths.database_owner, now)?;
             }
-            if matches!(writer.schema, Schema::Bare | Schema::Starter) {
+            if matches!(writer.shape.format, Format::Bare | Format::Starter) {
                 schema::fit_starter_to(&writer.db, release)?;
             }
             writer.commit()
@@ -132,7 +140,8 @@ impl Stores {
                     .test_on_check_out(false)
                     .thread_pool(Arc::clone(&self.threads))
                     .build_unchecked(manager);
-                let store = Arc::new(Store { paths: Arc::new(paths.clone()), pool, writable, inode });
+                let (paths, last_shape) = (Arc::new(paths.clone()), Mutex::default());
+                let store = Arc::new(Store { paths, pool, writable, inode, last_shape });
                 if locking == sqlite::Locking::Never {
                     // An immutable connection would never notice a later change.
                     return Ok(Some(store));
@@ -148,13 +157,20 @@ impl Stores {
     }
 }
 
+/// A stub is not an empty store.
+fn require_sqlite(store: &Reader) -> Result<()> {
+    if store.shape.format == Format::Postgres { Err(Error::failed(IN_POSTGRES)) } else { Ok(()) }
+}
+
 impl Store {
     pub(super) fn connection(&self) -> Result<r2d2::PooledConnection<SqliteConnectionManager>> {
-        self.pool.get().map_err(crate::base::Error::failed)
+        self.pool.get().map_err(Error::failed)
     }
 
     pub fn read(&self) -> Result<Reader> {
-        self.connection().and_then(|db| Reader::begin(db, Arc::clone(&self.paths), "BEGIN")).at(&self.paths.database)
+        self.connection()
+            .and_then(|db| Reader::begin(db, Arc::clone(&self.paths), "BEGIN", &self.last_shape))
+            .at(&self.paths.database)
     }
 
     /// Takes the write lock. The commit will survive power loss.
@@ -170,7 +186,7 @@ impl Store {
                 // to a file, the rest of the transaction writes them all there.
                 db.pragma_update(None, "temp_store", "MEMORY")?;
             }
-            Reader::begin(db, Arc::clone(&self.paths), "BEGIN IMMEDIATE")
+            Reader::begin(db, Arc::clone(&self.paths), "BEGIN IMMEDIATE", &self.last_shape)
         };
         begin().map(Writer::new).at(&self.paths.database)
     }

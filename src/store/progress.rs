@@ -17,7 +17,7 @@ impl Reader {
 
     /// For each session with input that no turn has taken yet: when the gateway accepted the oldest.
     pub fn oldest_pending_inputs(&self) -> Result<HashMap<SessionKey, Timestamp>> {
-        if !self.has_table("session_pending_inputs")? {
+        if !self.shape.has_table("session_pending_inputs") {
             return Ok(HashMap::new());
         }
         let sql = "SELECT session_key, min(accepted_at) FROM session_pending_inputs

@@ -14,7 +14,7 @@ impl Reader {
     pub fn has_progress_card(&self, key: &SessionKey) -> Result<bool> {
         let sql =
             "SELECT 1 FROM session_progress_cards WHERE session_key = ? AND coalesce(markdown, steps_json) NOT NULL";
-        Ok(self.has_table(CARDS)? && self.db.any(sql, [key])?)
+        Ok(self.shape.has_table(CARDS) && self.db.any(sql, [key])?)
     }
 }
 

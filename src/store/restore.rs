@@ -32,7 +32,7 @@ impl CopyOf {
 
 impl Reader {
     pub fn members(&self, key: &SessionKey) -> Result<Vec<String>> {
-        if !self.has_table(MEMBERS)? {
+        if !self.shape.has_table(MEMBERS) {
             return Ok(Vec::new());
         }
         self.db.all("SELECT identity_id FROM session_members WHERE session_key = ?", [key], |row: &Row| row.get(0))
@@ -48,7 +48,7 @@ impl Reader {
         let sql = "SELECT 1 FROM session_transcript_index_state WHERE session_id = ? AND needs_rebuild = 0 AND indexed_seq >= ?";
         let last = self.event_count(session_id)? - 1;
         Ok(last >= 0
-            && self.has_table("session_transcript_index_state")?
+            && self.shape.has_table("session_transcript_index_state")
             && !self.db.any(sql, params![session_id, last])?)
     }
 }

@@ -3,10 +3,12 @@
 use std::collections::HashSet;
 
 use rusqlite::{Row, params};
+use serde_json::value::RawValue;
 
 use super::Reader;
+use super::tables::SNAPSHOTS;
 use crate::base::sqlite::Sql;
-use crate::base::{Error, Result};
+use crate::base::{Context, Error, Result};
 use crate::model::{Entry, SessionId, SessionKey, Timestamp};
 use crate::policy::{Facts, Session};
 
@@ -80,14 +82,17 @@ impl Reader {
         let only = if let [session] = &*sessions { Some(session.key.clone()) } else { None };
         let keys = |table: &str, sql: &str| -> Result<HashSet<SessionKey>> {
             match &only {
-                _ if !self.has_table(table)? => Ok(HashSet::new()),
+                _ if !self.shape.has_table(table) => Ok(HashSet::new()),
                 Some(key) => self.db.all(&format!("{sql} AND session_key = ?"), [key], |row: &Row| row.get(0)),
                 None => self.db.all(sql, [], |row: &Row| row.get(0)),
             }
         };
+        // 2026.8.1 keeps no row for an input that a turn has taken.
+        let keeps_consumed = self.shape.has_column("session_pending_inputs", "consumed_event_id");
+        let unconsumed = if keeps_consumed { " AND consumed_event_id IS NULL" } else { "" };
         let waiting = keys(
             "session_pending_inputs",
-            "SELECT session_key FROM session_pending_inputs WHERE state = 'queued' AND consumed_event_id IS NULL",
+            &format!("SELECT session_key FROM session_pending_inputs WHERE state = 'queued'{unconsumed}"),
         )?;
         let cold = keys(
             "session_transcript_cold_archives",
@@ -119,6 +124,18 @@ impl Reader {
         let parse = |json: String| Entry::parse(&json).ok().filter(|entry| entry.text("sessionId").is_some());
         let damaged = || Error::failed(format!("{key}: its entry is damaged; run `openclaw doctor --fix`"));
         json.map(|json| parse(json).ok_or_else(damaged)).transpose()
+    }
+
+    /// With the large fields that later releases keep in a table of their own.
+    pub fn whole_entry(&self, key: &SessionKey) -> Result<Option<Entry>> {
+        let Some(mut entry) = self.entry(key)? else { return Ok(None) };
+        if self.shape.has_table(SNAPSHOTS) {
+            let sql = format!("SELECT field, value_json FROM {SNAPSHOTS} WHERE session_key = ?");
+            for (field, json) in self.db.all::<(String, String), Vec<_>>(&sql, [key], |row: &Row| row.try_into())? {
+                entry.set(&field, RawValue::from_string(json).context(|| format!("{key}: its {field}"))?);
+            }
+        }
+        Ok(Some(entry))
     }
 
     /// How many sessions are not archived.

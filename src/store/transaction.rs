@@ -4,51 +4,48 @@ use std::ops::Deref;
 use std::sync::Arc;
 use std::time::Duration;
 
+use parking_lot::Mutex;
 use r2d2::PooledConnection;
 use r2d2_sqlite::SqliteConnectionManager;
 
-use super::{Schema, schema};
+use super::{Format, Shape, schema};
 use crate::base::sqlite::Sql;
-use crate::base::{Context, Result};
+use crate::base::{Context, Error, Result};
 use crate::config::StorePaths;
 
 /// A snapshot. Keep it briefly: while it lives, the gateway cannot truncate its WAL.
 pub struct Reader {
     pub(super) db: PooledConnection<SqliteConnectionManager>,
     pub paths: Arc<StorePaths>,
-    pub schema: Schema,
+    pub shape: Arc<Shape>,
 }
 
 /// Holds the write lock.
 pub struct Writer(Reader);
 
 impl Reader {
+    /// `last_shape` is what the last transaction on this file found.
     pub(super) fn begin(
         db: PooledConnection<SqliteConnectionManager>,
         paths: Arc<StorePaths>,
         statement: &str,
+        last_shape: &Mutex<Option<Arc<Shape>>>,
     ) -> Result<Self> {
         db.run(statement, [])?;
-        let mut reader = Self { db, paths, schema: Schema::Bare };
-        reader.schema = Schema::of(&reader.db)?;
-        if reader.schema != Schema::Bare {
-            schema::check_identity(&reader.db, &reader.paths.database_owner)?;
+        let known = last_shape.lock().clone();
+        let mut reader = Self { db, paths, shape: known.clone().unwrap_or_default() };
+        if known.is_none() || !reader.shape.is_current(&reader.db)? {
+            reader.shape = Arc::new(Shape::of(&reader.db)?);
+            *last_shape.lock() = Some(Arc::clone(&reader.shape));
+        }
+        if reader.shape.has_sessions() {
+            schema::check_identity(&reader.db, &reader.paths.database_owner, reader.shape.version())?;
         }
         Ok(reader)
     }
 
     pub fn is_starter(&self) -> bool {
-        self.schema == Schema::Starter
-    }
-
-    /// For the tables that not every schema has.
-    pub(super) fn has_table(&self, name: &str) -> Result<bool> {
-        Ok(self.db.table_exists(None, name)?)
-    }
-
-    /// Whether the gateway may have stored an event compressed.
-    pub(super) fn compresses_events(&self) -> bool {
-        matches!(self.schema, Schema::V23 | Schema::Unknown(23..))
+        self.shape.format == Format::Starter
     }
 }
 
@@ -74,7 +71,11 @@ impl Writer {
     pub fn commit_and_go_on(&self, pause: Duration) -> Result<()> {
         self.db.run("COMMIT", [])?;
         std::thread::sleep(pause);
-        self.db.run("BEGIN IMMEDIATE", []).map(drop)
+        self.db.run("BEGIN IMMEDIATE", [])?;
+        if !self.shape.is_current(&self.db)? {
+            return Err(Error::try_later("its structure changed while it was being written; run this again"));
+        }
+        Ok(())
     }
 }
 

@@ -96,13 +96,18 @@ pub(super) fn decode<'a>(row: &'a Row) -> Result<Cow<'a, str>> {
 impl Reader {
     /// Calls `visit` with each event's JSON until it returns false. Memory holds one event at a time.
     fn scan(&self, session_id: &SessionId, order: &str, mut visit: impl FnMut(&str) -> Result<bool>) -> Result<()> {
-        let frame = if self.compresses_events() { "event_zstd" } else { "NULL" };
+        let frame = if self.shape.compresses_events() { "event_zstd" } else { "NULL" };
         let sql =
             format!("SELECT seq, event_json, {frame} FROM transcript_events WHERE session_id = ? ORDER BY seq {order}");
         let mut select = self.db.prepare_cached(&sql)?;
         let mut rows = select.query([session_id])?;
         while let Some(row) = rows.next()? {
-            if !visit(&decode(row).context(|| format!("transcript {session_id}"))?)? {
+            let json = match decode(row) {
+                // Later releases leave each event's row behind, empty.
+                Err(_) if self.is_cold(session_id)? => break,
+                decoded => decoded.context(|| format!("transcript {session_id}"))?,
+            };
+            if !visit(&json)? {
                 break;
             }
         }
@@ -188,7 +193,7 @@ impl Reader {
     pub fn open_transcript(&self, session_id: &SessionId) -> Result<Cursor> {
         let mut cursor = Cursor { next_seq: self.event_count(session_id)?, ..Cursor::at_start(session_id) };
         let sql = "SELECT leaf_event_id FROM session_transcript_index_state WHERE session_id = ? AND indexed_seq = ? AND needs_rebuild = 0";
-        if self.has_table("session_transcript_index_state")?
+        if self.shape.has_table("session_transcript_index_state")
             && let Some(leaf) = self.db.one(sql, params![session_id, cursor.next_seq - 1], |row: &Row| row.get(0))?
         {
             cursor.leaf = leaf;
@@ -225,7 +230,7 @@ impl Writer {
         add_identity: impl FnOnce([&dyn ToSql; 7]) -> Result<()>,
     ) -> Result<()> {
         let (session_id, seq, at) = (&cursor.session_id, cursor.next_seq, head.at.unwrap_or(now));
-        if self.compresses_events() {
+        if self.shape.compresses_events() {
             let sql = "INSERT INTO transcript_events (session_id, seq, created_at, event_json, event_utf8_bytes) VALUES (?, ?, ?, ?, ?)";
             self.db.run(sql, params![session_id, seq, at, json, json.len() as i64])?;
         } else {
@@ -245,7 +250,7 @@ impl Writer {
     }
 
     pub(super) fn header(&self, id: &SessionId, workspace: &std::path::Path, at: Timestamp) -> serde_json::Value {
-        let version = self.schema.transcript_version();
+        let version = self.shape.transcript_version();
         serde_json::json!({"type": "session", "version": version, "id": id, "timestamp": time::iso(at), "cwd": workspace.to_string_lossy()})
     }
 

@@ -123,8 +123,8 @@ fn a_gateway_that_starts_after_the_plan_stops_the_next_transaction() {
 #[test]
 fn an_unknown_schema_is_read_but_not_written() {
     let sandbox = with_work();
-    sandbox.db().execute_batch("PRAGMA user_version = 21; UPDATE schema_meta SET schema_version = 21").unwrap();
-    assert_waits(&sandbox, "schema 21 (untested) is not written directly");
+    sandbox.db().execute_batch("PRAGMA user_version = 24; UPDATE schema_meta SET schema_version = 24").unwrap();
+    assert_waits(&sandbox, "schema 24 (untested) is not written directly");
     assert_eq!(sandbox.json("sessions")["count"], 2);
 }
 

@@ -9,26 +9,24 @@ mod reclaim;
 mod reset;
 mod restore;
 mod retire;
-mod writable;
 
 use std::cell::RefCell;
 use std::collections::HashSet;
 use std::rc::{Rc, Weak};
-use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 pub(super) use import::DirectImport;
-pub(super) use writable::{require_imported, require_known, require_writable};
 
 use super::lock::Lock;
-use super::{Applied, Applier, Env, Restored, RoutedMessage, recovery, witness};
+use super::permit::Writable;
+use super::{Applied, Applier, Env, Need, Restored, RoutedMessage, recovery, witness};
 use crate::base::{Context, Result, crash};
 use crate::config::StorePaths;
 use crate::journal::{Commit, Effects};
 use crate::model::Entry;
+use crate::policy::Session;
 use crate::policy::step::{Change, Step};
-use crate::policy::{RuleSet, Session};
-use crate::store::{Reader, Schema, Store, Writer};
+use crate::store::{Reader, Writer};
 
 /// How long a batch holds the write lock. The gateway's own writes give up after 5 s.
 const BATCH_TIME: Duration = Duration::from_millis(150);
@@ -38,33 +36,19 @@ const SHORTEST_BATCH: Duration = Duration::from_millis(10);
 
 pub struct Direct<'a> {
     env: Env<'a>,
-    store: Arc<Store>,
+    store: Writable<'a>,
     lock: RefCell<Weak<Lock>>,
 }
 
 impl<'a> Direct<'a> {
     /// Where no gateway has run, a missing store is created as a starter.
     pub fn open(env: Env<'a>, paths: &StorePaths) -> Result<Self> {
-        writable::require_imported(paths)?;
-        if let Some(store) = env.stores.for_writing(paths)?
-            && store.read()?.schema != Schema::Bare
-        {
-            return Ok(Self { env, store, lock: RefCell::default() });
-        }
-        writable::require_creatable(env, paths)?;
-        Self::create(env, paths)
+        Ok(Self { env, store: env.permit(paths, Need::Change)?.open()?, lock: RefCell::default() })
     }
 
-    /// Makes a starter if there are no session tables, wherever that is. Only an import may call this beside a gateway.
+    /// For an import, which makes a starter if there are no session tables, whether a gateway has run here or not.
     pub fn create(env: Env<'a>, paths: &StorePaths) -> Result<Self> {
-        let gateway = &env.directory.gateway;
-        // A file-backed gateway's successor is taken to be the newest release.
-        let adopter =
-            gateway.release.map(|release| release.rules()).filter(|rules| *rules != RuleSet::V7).unwrap_or(RuleSet::V9);
-        // Agents can share a database, and SQLite does not wait for another connection that is switching it to WAL.
-        let _held = env.lock_store(paths)?;
-        let store = env.stores.create(paths, adopter, env.now(), &|| gateway.locks.require_free())?;
-        Ok(Self { env, store, lock: RefCell::default() })
+        Ok(Self { env, store: env.permit(paths, Need::Import)?.open()?, lock: RefCell::default() })
     }
 
     /// Keeps other workers and threads off the store while the result lives, and first settles what a crash left open.
@@ -86,15 +70,7 @@ impl<'a> Direct<'a> {
     }
 
     pub fn paths(&self) -> &StorePaths {
-        &self.store.paths
-    }
-
-    /// Takes the write lock, then makes sure that no gateway has started and that the schema is one we know.
-    fn begin(&self) -> Result<Writer> {
-        let writer = self.store.write()?;
-        self.env.directory.gateway.locks.require_free()?;
-        writable::require_known(writer.schema, self.paths())?;
-        Ok(writer)
+        self.store.paths()
     }
 
     /// One transaction. The order makes a crash anywhere harmless: the intent is durable before the store
@@ -103,7 +79,7 @@ impl<'a> Direct<'a> {
         let (paths, journal) = (self.paths(), self.env.journal);
         let _held = self.lock()?;
         let mut effects = Effects::default();
-        let writer = self.begin()?;
+        let writer = self.store.write()?;
         let result = work(&writer, &mut effects).at(&paths.database)?;
         if effects.is_empty() {
             writer.commit()?;
@@ -143,7 +119,7 @@ impl<'a> Direct<'a> {
     fn in_steps(&self, mut step: impl FnMut(&Writer) -> Result<bool>) -> Result<bool> {
         while !self.env.must_stop() {
             let started = Instant::now();
-            let writer = self.begin()?;
+            let writer = self.store.write()?;
             let finished = step(&writer).at(&self.paths().database)?;
             writer.commit()?;
             crash::point("after-step");

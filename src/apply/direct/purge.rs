@@ -90,7 +90,7 @@ impl Direct<'_> {
         let staged = store.stage_further_archive(id, self.env.now())?;
         store.sync_staged()?;
         drop(store);
-        let writer = self.begin()?;
+        let writer = self.store.write()?;
         writer.add_archive_row(&purge.key, &staged).at(&self.paths().database)?;
         writer.commit()?;
         recovery::publish_archives(self.env, self.paths(), &HashSet::from([staged.name.as_str()]))?;

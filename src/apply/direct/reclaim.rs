@@ -93,8 +93,6 @@ impl Direct<'_> {
         if !self.finish_purges()? {
             return Err(Error::try_later("a large transcript is still being removed"));
         }
-        // For its checks of the schema and the gateway's locks.
-        drop(self.begin()?);
         let (locks, control) = (&self.env.directory.gateway.locks, self.env.control);
         self.store.rewrite(&|| {
             if control.is_stopping() { Err(Error::try_later("the worker was stopped")) } else { locks.require_free() }
@@ -112,7 +110,6 @@ impl Direct<'_> {
                 Ok(finished || started.elapsed() > BATCH_TIME)
             })?;
         }
-        self.env.directory.gateway.locks.require_free()?;
         self.store.checkpoint()?;
         Ok(finished)
     }

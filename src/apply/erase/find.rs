@@ -84,7 +84,7 @@ fn add_from_database(
         if is_anothers || is_newer {
             ids.remove(&id);
         } else {
-            files.extend(store.cold_file(&id)?);
+            files.extend(store.cold_files(&id)?);
         }
     }
     Ok(())

@@ -2,6 +2,9 @@
 //!
 //! The journal names all that is to go before any of it does, and each later step can be made again. So whatever a
 //! crash interrupts, the next run finishes. Writing the store and the journal anew comes last, in `reclaim/`.
+//!
+//! Where the worker may not write the store, the gateway deletes the sessions and all else goes as usual. The erasure
+//! then ends, and says which rows the gateway has left.
 
 pub mod find;
 
@@ -9,12 +12,12 @@ use std::collections::{BTreeSet, HashSet};
 use std::time::{Duration, Instant};
 
 use super::lock::{self, Lock, Sharing};
-use super::{Applied, Env, Report, direct};
+use super::permit::Permit;
+use super::{Applied, Env, Need, NoPermit, Obstacle, Report};
 use crate::base::text::count;
 use crate::base::{Context, Error, Result, crash, files};
 use crate::config::StorePaths;
 use crate::config::jobs::JobName;
-use crate::gateway::{Access, unsafe_for_wal};
 use crate::journal::{ChangeKind, Erasure};
 use crate::model::{SessionId, SessionKey, Worded, key};
 use crate::policy::step::{Change, Reason, Step, TranscriptUsers};
@@ -25,19 +28,40 @@ pub const BY_RULE: &str = "erase";
 /// How long the write lock is held, and then left to a gateway.
 const SLICE: Duration = Duration::from_millis(40);
 
-/// Fails if no erasure can be made in this store now.
-pub fn require_way(env: Env, store: &StorePaths) -> Result<()> {
-    if env.directory.gateway.file_backed {
-        return Err(Error::try_later(super::shrink::FILE_BACKED));
-    } else if let Access::Wait(reason) = env.access(store)? {
-        return Err(Error::try_later(reason));
-    } else if let Some(name) = unsafe_for_wal(&store.database) {
-        return Err(Error::try_later(format!(
-            "the store is on {name}, where a second writer is unsafe; use a local volume"
-        )));
+/// How much of an erasure can be done in the database.
+pub enum Reach<'a> {
+    Whole(Permit<'a>),
+    NoDatabase,
+    /// Only what the gateway's own delete removes, for this reason.
+    GatewaysDelete(NoPermit),
+}
+
+/// Fails if the erasure cannot be made now.
+pub fn reach<'a>(env: Env<'a>, store: &StorePaths, erasure: &Erasure) -> Result<Reach<'a>> {
+    let is_live = env.directory.gateway.running;
+    let refusal = match env.obstacle_to_changes(store).map_or_else(|| env.permit(store, Need::UnusedRows), Err) {
+        Ok(_) if store.has_pending_index() => {
+            return Err(NoPermit { obstacle: Obstacle::NotImported(store.index.clone()), starting_helps: false }.into());
+        }
+        Ok(permit) => return Ok(if env.read(store)?.is_some() { Reach::Whole(permit) } else { Reach::NoDatabase }),
+        Err(refusal) => refusal,
+    };
+    // A gateway that runs would leave the same rows.
+    let final_refusal = NoPermit { starting_helps: false, ..refusal.clone() };
+    match refusal.obstacle {
+        Obstacle::NoStore(_) if !store.has_pending_index() => Ok(Reach::NoDatabase),
+        Obstacle::Structure { .. } | Obstacle::UnsafeDisk(_) | Obstacle::UntestedRelease(_) => {
+            let can_go_on = is_live || keys_with_session(env, store, erasure)?.is_empty() || erasure.is_by_rule;
+            if can_go_on { Ok(Reach::GatewaysDelete(final_refusal)) } else { Err(refusal.into()) }
+        }
+        _ => Err(final_refusal.into()),
     }
-    direct::require_imported(store)?;
-    env.read(store)?.map_or(Ok(()), |reader| direct::require_known(reader.schema, store))
+}
+
+fn keys_with_session(env: Env, store: &StorePaths, erasure: &Erasure) -> Result<Vec<SessionKey>> {
+    let Some(reader) = env.read(store)? else { return Ok(Vec::new()) };
+    let with_session = |key: &SessionKey| Ok(reader.current_transcript(key)?.map(|_| key.clone()));
+    erasure.keys.iter().filter_map(|key| with_session(key).transpose()).collect()
 }
 
 /// Carries out the store's erasures that the journal has, and those whose sessions a retention rule has deleted.
@@ -47,17 +71,13 @@ pub fn finish_erasures(env: Env, store: &StorePaths, report: &mut Report) -> Res
     }
     let _held = lock(env, "erase")?;
     for erasure in env.journal.unfinished_erasures()?.iter().filter(|erasure| erasure.agent == store.agent) {
-        carry_out(env, store, erasure).context(|| "an erasure is not finished")?;
-        report.count("erased", erasure.keys.len());
-        report.changed = true;
+        carry_out(env, store, erasure, report).context(|| "an erasure is not finished")?;
     }
     for (reason, keys) in env.journal.deletions_to_erase(&store.agent, BY_RULE)? {
         let mut erasure = Erasure { agent: store.agent.clone(), keys, is_by_rule: true, reason, ..Erasure::default() };
         find::add_traces(env, store, &mut erasure)?;
         env.journal.begin_erasure(&erasure, env.now())?;
-        carry_out(env, store, &erasure).context(|| "an erasure is not finished")?;
-        report.count("erased", erasure.keys.len());
-        report.changed = true;
+        carry_out(env, store, &erasure, report).context(|| "an erasure is not finished")?;
     }
     Ok(())
 }
@@ -67,8 +87,8 @@ fn lock(env: Env, name: &str) -> Result<Lock> {
     Lock::take(&env.directory.paths, name, Sharing::Exclusive, lock::PATIENCE, env.control)?.ok_or_else(busy)
 }
 
-fn carry_out(env: Env, store: &StorePaths, erasure: &Erasure) -> Result<()> {
-    require_way(env, store)?;
+fn carry_out(env: Env, store: &StorePaths, erasure: &Erasure, report: &mut Report) -> Result<()> {
+    let reach = reach(env, store, erasure)?;
     let words = erasure.words();
     // First, or a message that waits would begin the session anew.
     let spool_lock = lock(env, JobName::SpoolIngest.word())?;
@@ -79,7 +99,20 @@ fn carry_out(env: Env, store: &StorePaths, erasure: &Erasure) -> Result<()> {
     if env.directory.gateway.running {
         delete_through_gateway(env, store, erasure)?;
     }
-    let in_use = remove_rows(env, store, erasure).at(&store.database)?;
+    let mut extent = String::new();
+    let in_use = match reach {
+        Reach::Whole(permit) => {
+            let in_use = remove_rows(env, store, erasure, permit).at(&store.database)?;
+            env.journal.note_rewrite_due(&store.agent, env.now())?;
+            in_use
+        }
+        Reach::NoDatabase => Vec::new(),
+        Reach::GatewaysDelete(refusal) => {
+            extent = ", but for what the gateway's delete leaves in the database".into();
+            report.note(format!("agent {}: erased{extent}: {refusal}", store.agent));
+            keys_with_session(env, store, erasure)?
+        }
+    };
     crash::point("erase-after-rows");
 
     let mut folders = BTreeSet::new();
@@ -98,10 +131,12 @@ fn carry_out(env: Env, store: &StorePaths, erasure: &Erasure) -> Result<()> {
     find::originals(env, store, erasure)?.iter().try_for_each(|originals| originals.remove_entries(&in_repairs))?;
     crash::point("erase-after-originals");
 
-    let reason = format!("erased {}: {}", count(erasure.keys.len(), "session"), erasure.reason);
+    let reason = format!("erased {}{extent}: {}", count(erasure.keys.len(), "session"), erasure.reason);
     let record = env.record(&SessionKey::default(), ChangeKind::Destroy, BY_RULE, reason, None);
     env.journal.finish_erasure(erasure, &in_use, record)?;
     crash::point("erase-after-journal");
+    report.count("erased", erasure.keys.len());
+    report.changed = true;
     Ok(())
 }
 
@@ -123,16 +158,14 @@ fn delete_through_gateway(env: Env, store: &StorePaths, erasure: &Erasure) -> Re
 }
 
 /// Returns the keys under which a new session has begun.
-fn remove_rows(env: Env, store: &StorePaths, erasure: &Erasure) -> Result<Vec<SessionKey>> {
-    let mut in_use = Vec::new();
-    if env.read(store)?.is_none() {
-        return Ok(in_use);
-    }
+fn remove_rows(env: Env, store: &StorePaths, erasure: &Erasure, permit: Permit) -> Result<Vec<SessionKey>> {
+    let (mut in_use, database) = (Vec::new(), permit.open()?);
     let _held = env.lock_store(store)?;
-    let (writer, mut since) = (env.write_beside_gateway(store)?, Instant::now());
+    let (writer, mut since) = (database.write()?, Instant::now());
     let mut pause = |writer: &Writer| -> Result<()> {
         if since.elapsed() > SLICE {
             writer.commit_and_go_on(SLICE)?;
+            database.require_unchanged(writer)?;
             crash::point("after-step");
             since = Instant::now();
         }

@@ -7,8 +7,8 @@
 use super::pending::Safeguard;
 use super::restore::CALL_LASTS;
 use super::{Live, system_now};
-use crate::apply::Applied;
 use crate::apply::moving::{Moving, RELEASED, released_entry};
+use crate::apply::{Applied, Need};
 use crate::base::{Context, Error, Result, crash};
 use crate::gateway::rpc::calls::{DeleteSession, Guard};
 use crate::gateway::rpc::plugin_calls::RestoreIfIdle;
@@ -36,7 +36,7 @@ impl Live<'_> {
             None => released_entry(self.env, moving)?,
         };
 
-        let writer = self.env.write_beside_gateway(moving.source)?;
+        let writer = self.env.permit(moving.source, Need::UnusedRows)?.write()?;
         let rest = writer.entry(moving.from)?.is_none().then_some(Belongings::OfHistory);
         moving.rekey(&writer, &windows, rest, self.env)?;
         writer.mend_placeholder(moving.to)?;

@@ -10,7 +10,7 @@ use std::time::{Duration, Instant};
 use super::view::lifecycle;
 use super::{Live, system_now};
 use crate::apply::restore::{self, ARCHIVED_SESSION, PreparedRestore, changed_just_now};
-use crate::apply::{Applied, Env, Restored, recovery};
+use crate::apply::{Applied, Env, Need, Restored, recovery};
 use crate::base::{Context, Error, Result, crash};
 use crate::config::StorePaths;
 use crate::gateway::rpc::calls::{AddMember, Search};
@@ -91,7 +91,7 @@ impl Live<'_> {
     ) -> Result<Applied> {
         let (key, store) = (&call.record.key.clone(), &self.view.store);
         crash::point("before-staging");
-        stage(self.env.write_beside_gateway(store)?, key, prepared).at(&store.database)?;
+        stage(self.env.permit(store, Need::UnusedRows)?.write()?, key, prepared).at(&store.database)?;
         crash::point("after-staging");
         let mut staged = prepared.staged();
         self.wait_for_index(key, staged.transcripts.iter().map(|new| &new.session_id).collect())?;
@@ -176,7 +176,7 @@ pub(super) fn settle(env: Env, call: &PendingCall) -> Result<bool> {
         std::thread::sleep(POLL);
     }
     let mut effects = Effects { records: vec![call.record.clone()], ..Effects::default() };
-    let writer = env.write_beside_gateway(store)?;
+    let writer = env.permit(store, Need::UnusedRows)?.write()?;
     if writer.entry(key)?.is_some() {
         restore::finish(&writer, key, &staged, &mut effects)?;
     }
@@ -207,7 +207,7 @@ fn unstage(env: Env, store: &StorePaths, call: &PendingCall, staged: &Staged) ->
     if staged.transcripts.is_empty() || !store.database.exists() {
         return Ok(());
     }
-    let (key, writer) = (&call.record.key, env.write_beside_gateway(store)?);
+    let (key, writer) = (&call.record.key, env.permit(store, Need::UnusedRows)?.write()?);
     if writer.entry(key)?.is_none() {
         writer.vacate_node(key)?;
         writer.remove_leftovers(std::slice::from_ref(key), &[])?;

@@ -10,11 +10,10 @@ pub(super) use copy::{copy_files, copy_rows};
 use sha2::{Digest, Sha256};
 
 use super::undo::history_of;
-use super::{Direct, Env, Live, direct};
+use super::{Direct, Env, Live, Need};
 use crate::base::{Error, Result};
 use crate::catalog::{Location, StoredTranscript};
 use crate::config::StorePaths;
-use crate::gateway::Access;
 use crate::journal::{ChangeKind, Effects, MOVED_AWAY, Record};
 use crate::model::{Entry, SessionId, SessionKey};
 use crate::policy::Session;
@@ -38,18 +37,17 @@ pub struct Moving<'a> {
 impl Env<'_> {
     /// True if the session goes on under the new key, and false if its conversations became that key's history.
     pub fn move_session(&self, moving: &Moving) -> Result<bool> {
-        let access = self.access(moving.source)?;
-        match &access {
-            Access::Wait(reason) => return Err(Error::try_later(reason)),
-            Access::Live => self.require_live_staging(moving.source, moving.from)?,
-            Access::Direct => [moving.source, moving.target]
-                .into_iter()
-                .try_for_each(|store| direct::require_writable(*self, store))?,
+        let is_live = self.directory.gateway.running;
+        if is_live {
+            self.require_live_staging(moving.source, moving.from)?;
+        } else {
+            self.permit(moving.source, Need::StoppedGateway)?;
+            self.permit(moving.target, Need::StoppedGateway)?;
         }
         if self.dry_run.is_some() {
             let is_taken = self.read(moving.target)?.map_or(Ok(None), |reader| reader.entry(moving.to))?.is_some();
             Ok(!is_taken && (moving.session.is_some() || released_entry(*self, moving)?.is_some()))
-        } else if access == Access::Live {
+        } else if is_live {
             Live::open(*self, moving.source)?.move_session(moving)
         } else {
             Direct::open(*self, moving.target)?.take_in(moving)

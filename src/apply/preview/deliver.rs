@@ -5,7 +5,7 @@ use std::path::PathBuf;
 
 use super::{DryRun, Preview};
 use crate::apply::arrival::{self, Sessions};
-use crate::apply::{Applied, Env, RoutedMessage, direct};
+use crate::apply::{Applied, Env, RoutedMessage};
 use crate::base::Result;
 use crate::catalog::overlay::Written;
 use crate::config::StorePaths;
@@ -33,9 +33,8 @@ pub struct Delivered {
 impl Preview<'_> {
     pub(super) fn deliver_messages(&self, routed_messages: &[RoutedMessage]) -> Result<Vec<Applied>> {
         let (env, store) = (self.env, &self.store);
-        let is_imported = self.dry_run.delivered.lock().imported.contains(&store.index);
-        if !env.capabilities().is_live() && !is_imported {
-            direct::require_writable(env, store)?;
+        if let Some(refusal) = env.obstacle_to_changes(store) {
+            return Err(refusal.into());
         }
         let remembered = self.dry_run.delivered.lock().notices.remove(&store.agent);
         let notices = remembered.map_or_else(|| queued_notices(env, &store.agent), Ok)?;

@@ -5,11 +5,10 @@ pub(super) mod import;
 
 use parking_lot::Mutex;
 
-use super::{Applied, Applier, Env, Report, Restored, RoutedMessage, direct, restore};
+use super::{Applied, Applier, Env, Report, Restored, RoutedMessage, restore};
 use crate::base::Result;
 use crate::catalog::overlay::{Edit, Overlay};
 use crate::config::StorePaths;
-use crate::gateway::Access;
 use crate::journal::Journal;
 use crate::model::{AgentId, SessionKey};
 use crate::policy::budget::Text;
@@ -27,21 +26,6 @@ pub struct DryRun {
 impl DryRun {
     pub(super) fn has_imported(&self, store: &StorePaths) -> bool {
         self.delivered.lock().imported.contains(&store.index)
-    }
-
-    /// The plan is worth seeing even while the store cannot be changed, so this is a note and no refusal.
-    pub(super) fn note_obstacle(&self, env: Env, store: &StorePaths, report: &mut Report) -> Result<()> {
-        let obstacle = match env.access(store)? {
-            Access::Wait(reason) => Some(reason),
-            Access::Direct if !self.has_imported(store) => {
-                direct::require_writable(env, store).err().map(|error| error.to_string())
-            }
-            Access::Direct | Access::Live => None,
-        };
-        if let Some(reason) = obstacle {
-            report.note(format!("a real run would have to wait: {reason}"));
-        }
-        Ok(())
     }
 }
 
@@ -100,6 +84,13 @@ impl Env<'_> {
     ) {
         if self.dry_run.is_some() {
             report.plan(agent, key, action, &reason());
+        }
+    }
+
+    /// The plan is worth seeing even while the store cannot be changed, so this is a note and no refusal.
+    pub(super) fn note_obstacle(&self, store: &StorePaths, report: &mut Report) {
+        if let Some(refusal) = self.obstacle_to_changes(store) {
+            report.note(format!("a real run would have to wait: {refusal}"));
         }
     }
 

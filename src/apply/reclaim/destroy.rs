@@ -2,17 +2,16 @@
 
 use std::time::{Duration, Instant};
 
-use super::{direct_obstacle, measure};
-use crate::apply::{Applied, Direct, Env, Report, shrink};
+use super::measure;
+use crate::apply::permit::Permit;
+use crate::apply::{Applied, Direct, Env, Need, Report};
 use crate::base::text::count;
 use crate::base::{Context, Error, Result};
 use crate::config::StorePaths;
-use crate::gateway::Access;
 use crate::policy::budget::{self, Round, Text, Victim};
 use crate::policy::plan;
 use crate::policy::retention::Mode;
 use crate::policy::step::TranscriptUsers;
-use crate::store::Schema;
 
 /// Writing a store anew holds the write lock for 10 to 20 ms a MiB, and the gateway's own writes fail after 5 s.
 const LARGEST_BESIDE_GATEWAY: u64 = 100 << 20;
@@ -67,7 +66,7 @@ pub fn destroy(
 }
 
 fn obstacle(env: Env, store: &StorePaths) -> Result<Option<String>> {
-    let obstacle = direct_obstacle(env, store)?;
+    let obstacle = env.permit(store, Need::StoppedGateway).err().map(|refusal| refusal.to_string());
     // Rows that are on their way out make the store measure larger than it is.
     if obstacle.is_none() && !env.journal.purges(&store.agent)?.is_empty() {
         return Ok(Some("a large transcript is still being removed; run this again".to_owned()));
@@ -133,12 +132,17 @@ pub fn rewrite_if_due(env: Env, store: &StorePaths, report: &mut Report) -> Resu
     }
     let still_there = format!("agent {}: destroyed text is still in its file", store.agent);
     let length = || store.database.metadata().map_or(0, |file| file.len());
-    let is_live = env.access(store)? == Access::Live;
-    if let Some(why) = if is_live { live_obstacle(env, store)? } else { direct_obstacle(env, store)? } {
+    let beside_gateway = permit_beside_gateway(env, store)?;
+    if beside_gateway.is_none()
+        && let Err(why) = env.permit(store, Need::StoppedGateway)
+    {
         env.cannot(report, format!("{still_there}: {why}"));
     } else if env.dry_run.is_none() {
         let before = length();
-        let rewritten = if is_live { rewrite_beside_gateway(env, store) } else { Direct::open(env, store)?.rewrite() };
+        let rewritten = match beside_gateway {
+            Some(permit) => rewrite_beside_gateway(env, store, permit),
+            None => Direct::open(env, store)?.rewrite(),
+        };
         rewritten.context(|| still_there)?;
         report.changed = true;
         if length() < before {
@@ -148,17 +152,16 @@ pub fn rewrite_if_due(env: Env, store: &StorePaths, report: &mut Report) -> Resu
     Ok(())
 }
 
-/// Why the store cannot be written anew beside this gateway.
-fn live_obstacle(env: Env, store: &StorePaths) -> Result<Option<String>> {
-    let schema = env.read(store)?.map_or(Schema::Bare, |reader| reader.schema);
-    let is_ready = shrink::obstacle(&env.directory.gateway, store, schema).is_none()
+/// `None` if no gateway runs, or the store cannot be written anew beside it.
+fn permit_beside_gateway<'a>(env: Env<'a>, store: &StorePaths) -> Result<Option<Permit<'a>>> {
+    let is_ready = env.directory.gateway.running
         && env.journal.purges(&store.agent)?.is_empty()
         && measure(env, store)?.live_bytes <= LARGEST_BESIDE_GATEWAY;
-    if is_ready { Ok(None) } else { direct_obstacle(env, store) }
+    Ok(if is_ready { env.permit(store, Need::FreePages).ok() } else { None })
 }
 
-fn rewrite_beside_gateway(env: Env, store: &StorePaths) -> Result<()> {
-    let Some(database) = env.stores.for_writing(store)? else { return Ok(()) };
+fn rewrite_beside_gateway(env: Env, store: &StorePaths, permit: Permit) -> Result<()> {
+    let database = permit.open()?;
     let began = Instant::now();
     database.rewrite(&|| {
         if began.elapsed() > LONGEST_BESIDE_GATEWAY || env.control.is_stopping() {

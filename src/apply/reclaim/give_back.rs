@@ -2,12 +2,12 @@
 
 use std::time::Instant;
 
-use super::{direct_obstacle, measure};
+use super::measure;
+use crate::apply::permit::Permit;
 use crate::apply::shrink::{self, Shrink, StepEnd, WORTH_SHRINKING};
-use crate::apply::{Direct, Env, Report};
+use crate::apply::{Direct, Env, Need, Obstacle, Report};
 use crate::base::{Context, Result};
 use crate::config::StorePaths;
-use crate::gateway::Access;
 use crate::model::time::HOUR;
 use crate::model::units::show_size;
 use crate::store::Reader;
@@ -15,7 +15,7 @@ use crate::store::Reader;
 pub fn give_back(env: Env, store: &StorePaths, report: &mut Report) -> Result<()> {
     let agent = &store.agent;
     let Some(reader) = env.catalog(store).database()? else { return Ok(()) };
-    let (space, schema) = (reader.space().at(&store.database)?, reader.schema);
+    let space = reader.space().at(&store.database)?;
     drop(reader);
     if !space.shrinkable && space.free_bytes > WORTH_SHRINKING.max(space.live_bytes / 10) {
         let size = show_size(space.free_bytes);
@@ -27,7 +27,7 @@ pub fn give_back(env: Env, store: &StorePaths, report: &mut Report) -> Result<()
     if free_bytes + space.wal_bytes == 0 && !Reader::has_staged(store) {
         return Ok(());
     }
-    let Some(obstacle) = direct_obstacle(env, store)? else {
+    let Err(refusal) = env.permit(store, Need::StoppedGateway) else {
         return shrink_directly(env, store, free_bytes, report);
     };
     // The rest waits for the gateway to stop, which need not change the store.
@@ -36,16 +36,14 @@ pub fn give_back(env: Env, store: &StorePaths, report: &mut Report) -> Result<()
     if spare_bytes == 0 {
         return Ok(());
     }
-    let obstacle = match env.access(store)? {
-        Access::Direct => Some(obstacle),
-        Access::Live | Access::Wait(_) => shrink::obstacle(&env.directory.gateway, store, schema),
-    };
-    if let Some(why) = obstacle {
-        env.cannot(report, format!("agent {agent}: {} cannot go back to the disk: {why}", show_size(spare_bytes)));
-    } else if env.dry_run.is_some() {
-        report.count("bytes-freed", spare_bytes as usize);
-    } else {
-        shrink_in_paced_steps(env, store, report).at(&store.database)?;
+    let is_gateway_near =
+        matches!(refusal.obstacle, Obstacle::GatewayRuns | Obstacle::CommandRuns | Obstacle::Restarting(_));
+    match if is_gateway_near { env.permit(store, Need::FreePages) } else { Err(refusal) } {
+        Err(why) => {
+            env.cannot(report, format!("agent {agent}: {} cannot go back to the disk: {why}", show_size(spare_bytes)));
+        }
+        Ok(_) if env.dry_run.is_some() => report.count("bytes-freed", spare_bytes as usize),
+        Ok(permit) => shrink_in_paced_steps(env, store, &permit, report).at(&store.database)?,
     }
     Ok(())
 }
@@ -75,9 +73,9 @@ fn shrink_directly(env: Env, store: &StorePaths, free_bytes: u64, report: &mut R
     Ok(())
 }
 
-fn shrink_in_paced_steps(env: Env, store: &StorePaths, report: &mut Report) -> Result<()> {
+fn shrink_in_paced_steps(env: Env, store: &StorePaths, permit: &Permit, report: &mut Report) -> Result<()> {
     let Some(reader) = env.read(store)? else { return Ok(()) };
-    let mut shrink = Shrink::begin(reader)?;
+    let mut shrink = Shrink::begin(permit, reader)?;
     loop {
         if env.must_stop() {
             report.out_of_time();

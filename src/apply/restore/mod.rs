@@ -8,10 +8,9 @@ mod undelete;
 
 use serde::de::IgnoredAny;
 
-use super::{Env, Restored, direct};
+use super::{Env, Need, Restored};
 use crate::base::{Context, Error, Result};
 use crate::config::StorePaths;
-use crate::gateway::{Access, unsafe_for_wal};
 use crate::journal::{ChangeKind, Effects, Record, Staged};
 use crate::model::{Entry, SessionKey, Timestamp};
 use crate::policy::live::Plugin;
@@ -80,7 +79,7 @@ fn no_database(env: Env, store: &StorePaths) -> Error {
         );
     }
     let no_sessions = || Error::failed(format!("agent {} has no sessions", store.agent));
-    direct::require_writable(env, store).err().unwrap_or_else(no_sessions)
+    env.obstacle_to_changes(store).map_or_else(no_sessions, Error::from)
 }
 
 impl Env<'_> {
@@ -96,17 +95,17 @@ impl Env<'_> {
     }
 
     fn require_way_to_restore(&self, store: &StorePaths, step: &Step) -> Result<()> {
-        match self.access(store)? {
-            Access::Wait(reason) => Err(Error::try_later(reason)),
-            Access::Direct => direct::require_writable(*self, store),
-            Access::Live if matches!(step.change, Change::Restore(Restoration::Unarchive)) => Ok(()),
-            Access::Live => self.require_live_staging(store, step.key),
+        if let Some(refusal) = self.obstacle_to_changes(store) {
+            return Err(refusal.into());
         }
+        let needs_rows = !matches!(step.change, Change::Restore(Restoration::Unarchive));
+        if self.directory.gateway.running && needs_rows { self.require_live_staging(store, step.key) } else { Ok(()) }
     }
 
     pub(super) fn require_live_staging(&self, store: &StorePaths, key: &SessionKey) -> Result<()> {
         let wait = |reason: String| Err(Error::try_later(format!("{key}: {reason}")));
-        // It is ready only in releases whose SQLite is safe beside a second writer.
+        // First, as neither the plugin nor stopping the gateway helps with a store that is never written.
+        self.permit(store, Need::UnusedRows).context(|| key)?;
         let plugin = self.link.plugin(self.directory)?;
         if plugin != Plugin::Ready {
             let fix = match plugin {
@@ -119,13 +118,10 @@ impl Env<'_> {
                  or stop the gateway and run this again"
             ));
         }
-        if let Some(name) = unsafe_for_wal(&store.database) {
-            return wait(format!("the store is on {name}, where a second writer is unsafe; use a local volume"));
-        }
         if self.journal.purges(&store.agent)?.iter().any(|(purge, _)| purge.key == *key) {
             return wait("its deletion was interrupted; stop the gateway and run this again".into());
         }
-        self.read(store)?.map_or(Ok(()), |reader| direct::require_known(reader.schema, store))
+        Ok(())
     }
 }
 

@@ -11,6 +11,7 @@ pub use retention::{GatewayRemoval, NextRetention};
 pub use rules::NextRuleReset;
 
 use super::{Located, Runner, chosen_stores, locate, no_such_session};
+use crate::apply::NoPermit;
 use crate::base::{Error, Result};
 use crate::config::StorePaths;
 use crate::jobs::{self, Pass, rule_reset};
@@ -48,6 +49,9 @@ pub struct Explanation {
     /// `None` if no entry of `reset.rules` selects the session.
     pub reset_rule: Option<NextRuleReset>,
     pub retention: NextRetention,
+    /// Why the worker can make none of these changes until the gateway runs.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub obstacle: Option<String>,
 }
 
 #[derive(Debug, Serialize)]
@@ -128,6 +132,7 @@ fn explain_store(
     };
     let (holds, has_plugin) = (jobs::holds::policy(env, &store.agent), LazyCell::new(|| env.has_plugin()));
     let endings = rule_reset::endings(pass, store, &sessions)?;
+    let obstacle = env.obstacle_to_changes(store).filter(NoPermit::is_lasting).map(|refusal| refusal.to_string());
     // A pager can hold the output for hours, so no snapshot is open while `take` runs.
     let explain_some = |positions: &[usize]| {
         rule_reset::with_rules(env, store, |rules| {
@@ -136,14 +141,21 @@ fn explain_store(
                 let (session, decision) = (&sessions[position], &decisions[position]);
                 let (reset, outlook) =
                     (schedule.forecast(session), holds.outlook(session, decision, now, &|| *has_plugin));
+                let actor = schedule.actor(session, reset.timing);
                 Explanation {
                     key: session.key.clone(),
                     agent_id: store.agent.clone(),
                     kind: session.kind(),
                     last_active_at: session.updated_at(),
-                    reset: NextReset::of(reset, schedule.actor(session, reset.timing), settings, now),
+                    reset: NextReset::of(
+                        reset,
+                        actor.map(|actor| if obstacle.is_some() { Actor::Gateway } else { actor }),
+                        settings,
+                        now,
+                    ),
                     reset_rule: NextRuleReset::of(rules, session, &endings[position]),
                     retention: NextRetention::of(session, decision, &outlook, settings, now),
+                    obstacle: obstacle.clone(),
                 }
             };
             positions.iter().copied().map(explain).collect::<Vec<_>>()

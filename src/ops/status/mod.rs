@@ -20,7 +20,7 @@ use crate::model::{AgentId, Worded};
 use crate::policy::holds::Conflicts;
 use crate::policy::step::Change;
 use crate::spool::Queue;
-use crate::store::Schema;
+use crate::store::{Format, Shape};
 
 /// What the stores themselves need of the operator.
 #[derive(Default)]
@@ -89,23 +89,25 @@ fn add_store(pass: Pass, store: &StorePaths, totals: &mut Totals, advice: &mut S
         import_pending: catalog.awaits_import(),
         error: None,
     };
-    let schema = match measure_store(pass, store, totals, advice) {
-        Ok(schema) => schema,
+    let shape = match measure_store(pass, store, totals, advice) {
+        Ok(shape) => shape,
         Err(error) => {
             row.error = Some(error.to_string());
             advice.faults.push(Advice::new(error.to_string(), "mend the store, then run `sessionwarden status` again"));
             return row;
         }
     };
-    row.format = match schema {
-        Some(schema) => schema.describe(),
+    row.format = match &shape {
+        Some(shape) => shape.describe(),
         None if store.has_pending_index() => "sessions.json".to_owned(),
         None => "empty".to_owned(),
     };
     if row.import_pending {
         let problem = format!("agent {agent} has a sessions.json, with which a 2026.8 or later gateway will not start");
         advice.faults.push(Advice::new(problem, "run `sessionwarden import`"));
-    } else if schema == Some(Schema::Starter) && adoption_needs_doctor(&pass.env.directory.paths) {
+    } else if shape.is_some_and(|shape| shape.format == Format::Starter)
+        && adoption_needs_doctor(&pass.env.directory.paths)
+    {
         let problem = format!("agent {agent} has a starter store, with which this gateway will not start");
         advice.faults.push(Advice::new(problem, "run `openclaw doctor --fix`"));
     }
@@ -117,7 +119,7 @@ fn measure_store(
     store: &StorePaths,
     totals: &mut Totals,
     advice: &mut StoreAdvice,
-) -> Result<Option<Schema>> {
+) -> Result<Option<std::sync::Arc<Shape>>> {
     let (env, catalog) = (pass.env, pass.env.catalog(store));
     let usage = catalog.usage()?;
     let listing = &usage.listing;
@@ -138,7 +140,7 @@ fn measure_store(
     if store.agent == store.database_owner || pass.agent.is_some() {
         totals.add_database(&usage);
     }
-    Ok(usage.schema)
+    Ok(usage.shape)
 }
 
 fn rules(directory: &StateDir) -> Rules {

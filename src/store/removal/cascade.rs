@@ -1,14 +1,10 @@
 //! Which rows go when a key or a transcript is deleted, as the store's own foreign keys have it.
 
 use indexmap::IndexMap;
-use rusqlite::Row;
 
-use crate::base::Result;
-use crate::base::sqlite::Sql;
 use crate::store::Reader;
+use crate::store::tables::{NODES, WINDOWS};
 
-pub const NODES: &str = "session_nodes";
-pub const WINDOWS: &str = "session_windows";
 pub const OF_KEY: &str = r#""session_key" = ?1"#;
 const OF_TRANSCRIPT: &str = r#""session_id" = ?1"#;
 
@@ -52,30 +48,16 @@ impl ForeignKey {
 pub struct ForeignKeys(Vec<ForeignKey>);
 
 impl ForeignKeys {
-    pub fn of(store: &Reader) -> Result<Self> {
-        // A key that names no column of its parent means the primary key. Virtual tables have no root page.
-        let sql = r#"
-            SELECT lower(child.name), lower(parent.name), link.on_delete = 'CASCADE',
-                json_group_array(lower(link."from") ORDER BY link.seq),
-                json_group_array(lower(coalesce(link."to",
-                    (SELECT name FROM pragma_table_info(parent.name) WHERE pk = link.seq + 1), 'rowid')) ORDER BY link.seq)
-            FROM sqlite_schema child CROSS JOIN pragma_foreign_key_list(child.name) link CROSS JOIN sqlite_schema parent
-            WHERE child.type = 'table' AND child.rootpage > 0
-                AND parent.type = 'table' AND parent.name = link."table" COLLATE NOCASE
-            GROUP BY child.name, link.id"#;
-        let rows: Vec<(String, String, bool, String, String)> = store.db.all(sql, [], |row: &Row| row.try_into())?;
-        let list = |json: &str| serde_json::from_str::<Vec<String>>(json).map(|names| quoted_list(&names));
-        let mut keys = Vec::new();
-        for (child, parent, cascades, columns, parent_columns) in rows {
-            keys.push(ForeignKey {
-                child,
-                columns: list(&columns)?,
-                parent,
-                parent_columns: list(&parent_columns)?,
-                cascades,
-            });
-        }
-        Ok(Self(keys))
+    pub fn of(store: &Reader) -> Self {
+        let keys = store.shape.foreign_keys.iter().filter(|key| store.shape.has_table(&key.parent));
+        let quoted_keys = keys.map(|key| ForeignKey {
+            child: key.child.clone(),
+            columns: quoted_list(&key.columns),
+            parent: key.parent.clone(),
+            parent_columns: quoted_list(&key.parent_columns),
+            cascades: key.cascades,
+        });
+        Self(quoted_keys.collect())
     }
 
     /// The window whose id is the parameter, and all that goes with it.

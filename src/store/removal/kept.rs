@@ -12,12 +12,13 @@ use rusqlite::types::{ToSqlOutput, Value, ValueRef};
 use rusqlite::{ErrorCode, Row, params_from_iter};
 use serde::{Deserialize, Serialize};
 
-use super::cascade::{Conditions, ForeignKeys, NODES, OF_KEY, quoted, quoted_list};
+use super::cascade::{Conditions, ForeignKeys, OF_KEY, quoted, quoted_list};
 use crate::base::sqlite::Sql;
 use crate::base::{Error, Result};
 use crate::journal::KeptRows;
 use crate::model::{SessionId, SessionKey, Timestamp};
 use crate::store::archives::{compress, for_each_line};
+use crate::store::tables::NODES;
 use crate::store::{Reader, Writer};
 
 /// The archive has their text, so only their places are copied.
@@ -137,7 +138,7 @@ enum CopyStep {
 impl CopyStep {
     /// `None` for an empty table, as most are.
     fn rows(store: &Reader, name: &str, condition: &str, conflict: Conflict) -> Result<Option<Self>> {
-        if !store.has_table(name)? || !store.db.prepare(&format!("SELECT 1 FROM {}", quoted(name)))?.exists([])? {
+        if !store.shape.has_table(name) || !store.db.prepare(&format!("SELECT 1 FROM {}", quoted(name)))?.exists([])? {
             return Ok(None);
         }
         let mut columns = store.columns(name)?;
@@ -162,7 +163,7 @@ pub struct RowCopier<'a> {
 
 impl<'a> RowCopier<'a> {
     pub fn new(store: &'a Reader) -> Result<Self> {
-        let keys = ForeignKeys::of(store)?;
+        let keys = ForeignKeys::of(store);
         let (of_key, of_transcript) = (keys.of_key(), keys.of_transcript());
         let steps = |conditions: &Conditions| -> Result<Vec<CopyStep>> {
             let mut steps = Vec::new();
@@ -182,7 +183,7 @@ impl<'a> RowCopier<'a> {
             Ok(steps)
         };
         let (mut of_deliveries, mut keys_with_deliveries) = (Vec::new(), HashSet::new());
-        if store.has_table(DELIVERIES)? {
+        if store.shape.has_table(DELIVERIES) {
             let tables = [(DELIVERIES, OF_SOURCE), ("cache_entries", PROGRESS_OF_SOURCE)];
             of_deliveries = steps(&tables.into_iter().map(|(name, picked)| (name.into(), picked.into())).collect())?;
             let sql =
@@ -238,7 +239,7 @@ impl Reader {
         let count = |sql| Ok(self.db.value(sql, [session_id])?.unwrap_or(0));
         let stored: Result<i64> = count("SELECT count(*) FROM transcript_events WHERE session_id = ?");
         match stored? {
-            0 if self.has_table("session_transcript_cold_archives")? => {
+            0 if self.shape.has_table("session_transcript_cold_archives") => {
                 count("SELECT event_count FROM session_transcript_cold_archives WHERE session_id = ?")
             }
             stored => Ok(stored),

@@ -8,10 +8,13 @@ mod rekey;
 use rusqlite::config::DbConfig::SQLITE_DBCONFIG_ENABLE_FKEY;
 use rusqlite::{Row, params};
 
+pub use erase::RowsLeft;
 pub use kept::{EventPlace, RowCopier};
 pub use rekey::Belongings;
 
-use super::{Schema, Writer};
+use super::Writer;
+use super::shape::SearchIndex;
+use super::tables::{SEARCH, SEARCH_IDS};
 use crate::base::Result;
 use crate::base::sqlite::Sql;
 use crate::model::{SessionId, SessionKey};
@@ -20,12 +23,8 @@ use crate::model::{SessionId, SessionKey};
 const PURGE_STEP_ROWS: i64 = 2000;
 
 /// Tables with a row for each event, or more.
-const BULKY_TABLES: [&str; 4] = [
-    "session_transcript_fts_rows",
-    "transcript_event_identities",
-    "trajectory_runtime_events",
-    "acp_parent_stream_events",
-];
+const BULKY_TABLES: [&str; 4] =
+    [SEARCH_IDS, "transcript_event_identities", "trajectory_runtime_events", "acp_parent_stream_events"];
 
 /// The events, and before them the two tables that refer to each of them.
 const EVENT_TABLES: [&str; 3] =
@@ -41,9 +40,10 @@ impl Writer {
     pub fn remove_nodes(&self, keys: &[SessionKey], session_ids: &[SessionId]) -> Result<()> {
         // Following the foreign keys of each single event is over a third of the work. So where the schema has none but
         // those that we know, the events go first, without them. The cascades then take all the rest.
-        let other_references = "SELECT 1 FROM sqlite_schema WHERE type = 'table' AND name NOT IN (?, ?, ?)
-            AND (sql LIKE '%REFERENCES%transcript_event%' OR sql LIKE '%REFERENCES%active_events%')";
-        if !keys.is_empty() && !self.db.any(other_references, EVENT_TABLES)? {
+        let is_of_events = |table: &String| EVENT_TABLES.contains(&table.as_str());
+        let has_other_references =
+            self.shape.foreign_keys.iter().any(|key| is_of_events(&key.parent) && !is_of_events(&key.child));
+        if !keys.is_empty() && !has_other_references {
             self.db.set_db_config(SQLITE_DBCONFIG_ENABLE_FKEY, false)?;
             let removed = self.remove_events(session_ids);
             self.db.set_db_config(SQLITE_DBCONFIG_ENABLE_FKEY, true)?;
@@ -54,7 +54,7 @@ impl Writer {
 
     fn remove_events(&self, session_ids: &[SessionId]) -> Result<()> {
         for table in EVENT_TABLES {
-            if self.has_table(table)? {
+            if self.shape.has_table(table) {
                 let mut delete = self.db.prepare_cached(&format!("DELETE FROM {table} WHERE session_id = ?"))?;
                 session_ids.iter().try_for_each(|id| delete.execute([id]).map(drop))?;
             }
@@ -82,7 +82,7 @@ impl Writer {
     /// Leaves the placeholder that the gateway uses for a key with history but no session.
     /// Only the transcripts stay with it, or the key's next session would inherit its owner, members and board.
     pub fn vacate_node(&self, key: &SessionKey) -> Result<()> {
-        for (table, condition) in cascade::ForeignKeys::of(self)?.children_of_node() {
+        for (table, condition) in cascade::ForeignKeys::of(self).children_of_node() {
             self.db.execute(&format!("DELETE FROM {} WHERE {condition}", cascade::quoted(&table)), [key])?;
         }
         let optional = r#"SELECT name FROM pragma_table_info('session_nodes') WHERE NOT "notnull"
@@ -116,18 +116,18 @@ impl Writer {
     /// Removes search rows and pending deliveries. Some of this scans a table, so it is done once for a batch.
     pub fn remove_leftovers(&self, keys: &[SessionKey], session_ids: &[SessionId]) -> Result<()> {
         const LISTED: &str = "IN (SELECT value FROM json_each(?))";
-        let search = match self.schema {
-            Schema::V19 => "session_transcript_fts",
-            Schema::V23 => "session_transcript_fts_rows",
-            _ => return Ok(()),
+        let search = match self.shape.search_index() {
+            SearchIndex::Absent => None,
+            SearchIndex::Plain => Some(SEARCH),
+            SearchIndex::Mapped => Some(SEARCH_IDS),
         };
-        if !session_ids.is_empty() {
+        if let Some(search) = search.filter(|_| !session_ids.is_empty()) {
             self.db.run(
                 &format!("DELETE FROM {search} WHERE session_id {LISTED}"),
                 [serde_json::to_string(session_ids)?],
             )?;
         }
-        if !keys.is_empty() && self.has_table("conversation_deliveries")? {
+        if !keys.is_empty() && self.shape.has_table("conversation_deliveries") {
             let (keys, deliveries) = (
                 serde_json::to_string(keys)?,
                 format!("FROM conversation_deliveries WHERE source_session_key {LISTED}"),
@@ -140,13 +140,13 @@ impl Writer {
 
     /// Removes a bounded part of a large transcript, from its end. True once nothing is left of it.
     pub fn purge_step(&self, key: &SessionKey, session_id: &SessionId) -> Result<bool> {
-        let search = (self.schema == Schema::V19).then_some("session_transcript_fts");
+        let search = (self.shape.search_index() == SearchIndex::Plain).then_some(SEARCH);
         for table in search.into_iter().chain(BULKY_TABLES).chain(["transcript_events"]) {
             let order = if table == "transcript_events" { "ORDER BY seq DESC" } else { "" };
             let sql = format!(
                 "DELETE FROM {table} WHERE rowid IN (SELECT rowid FROM {table} WHERE session_id = ? {order} LIMIT ?)"
             );
-            if self.has_table(table)? && self.db.run(&sql, params![session_id, PURGE_STEP_ROWS])? > 0 {
+            if self.shape.has_table(table) && self.db.run(&sql, params![session_id, PURGE_STEP_ROWS])? > 0 {
                 return Ok(false);
             }
         }

@@ -2,10 +2,11 @@
 
 use rusqlite::{Row, params};
 
-use super::cascade::{ForeignKeys, NODES, WINDOWS, quoted, quoted_list};
+use super::cascade::{ForeignKeys, quoted, quoted_list};
 use crate::base::Result;
 use crate::base::sqlite::Sql;
 use crate::model::{SessionId, SessionKey};
+use crate::store::tables::{NODES, WINDOWS};
 use crate::store::{Reader, Writer};
 
 const ARCHIVES: &str = "session_transcript_archives";
@@ -23,8 +24,8 @@ pub enum Belongings {
 
 impl Reader {
     pub fn has_board_or_members(&self, key: &SessionKey) -> Result<bool> {
-        let has_board =
-            self.has_table("board_tabs")? && self.db.any("SELECT 1 FROM board_tabs WHERE session_key = ?", [key])?;
+        let has_board = self.shape.has_table("board_tabs")
+            && self.db.any("SELECT 1 FROM board_tabs WHERE session_key = ?", [key])?;
         Ok(has_board || !self.members(key)?.is_empty())
     }
 
@@ -60,7 +61,7 @@ impl Writer {
             }
         }
         let header = "json_set(event_json, '$.id', ?1)";
-        let size = if self.compresses_events() {
+        let size = if self.shape.compresses_events() {
             format!(", event_utf8_bytes = octet_length({header})")
         } else {
             String::new()
@@ -81,7 +82,7 @@ impl Writer {
     pub fn rekey_rows(&self, from: &SessionKey, to: &SessionKey, belongings: Belongings) -> Result<()> {
         // A board's widgets name their tab by the key too.
         self.defer_foreign_keys()?;
-        let keys = ForeignKeys::of(self)?;
+        let keys = ForeignKeys::of(self);
         let (of_key, of_transcript) = (keys.of_key(), keys.of_transcript());
         for (table, column) in self.columns_named(["session_key", "source_session_key"])? {
             let is_of_session = of_key.contains_key(&table) && !of_transcript.contains_key(&table);

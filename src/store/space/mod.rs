@@ -82,7 +82,7 @@ impl Reader {
     }
 
     fn event_size_sql(&self) -> &'static str {
-        if self.compresses_events() {
+        if self.shape.compresses_events() {
             "coalesce(octet_length(event_json), length(event_zstd))"
         } else {
             "octet_length(event_json)"

@@ -98,7 +98,7 @@ impl Reader {
 
     /// The archives that have a row, without the size of their files.
     pub fn archive_rows(&self) -> Result<Vec<StoredArchive>> {
-        if !self.has_table(ARCHIVES)? {
+        if !self.shape.has_table(ARCHIVES) {
             return Ok(Vec::new());
         }
         let sql = format!(
