@@ -5,20 +5,12 @@ from pathlib import Path
 import pytest
 from websockets.exceptions import WebSocketException
 
-from harness import releases
 from harness.host import PLUGIN_VERSION
 from harness.releases import V8, V9
 from harness.rpc import Rpc, RpcError
 from harness.waiting import wait_for
 
 PASSED = {"version": PLUGIN_VERSION, "ok": True, "failed": []}
-
-
-def put_openclaw_on_path(host):
-    folder = host.home.path / "bin"
-    folder.mkdir()
-    (folder / "openclaw").symlink_to(releases.entry_point(host.release))
-    host.worker.env |= host.gateway.env | {"PATH": f"{folder}:{host.gateway.env['PATH']}"}
 
 
 def self_test(host):
@@ -40,7 +32,7 @@ def test_install_and_remove_beside_a_running_gateway(new_host, release):
     # On 2026.9: no allow list, and the entry that an earlier `plugin remove` leaves there.
     earlier = {"plugins": {"allow": None, "entries": {"sessionwarden": {"enabled": False}}}}
     host = new_host(release, earlier if release == V9 else None, telegram=True)
-    put_openclaw_on_path(host)
+    host.put_openclaw_on_path()
     host.start()
     before, folder = host.home.config["plugins"], host.worker.folder / "plugin"
 
@@ -74,7 +66,7 @@ def test_install_and_remove_beside_a_running_gateway(new_host, release):
 
 
 def start_with_an_older_plugin(host):
-    put_openclaw_on_path(host)
+    host.put_openclaw_on_path()
     written = host.worker.json("plugin", "write", str(host.worker.folder / "plugin"))
     package = Path(written["folder"]) / "package.json"
     package.write_text(package.read_text().replace(PLUGIN_VERSION, "0.9.0"))
@@ -120,7 +112,7 @@ def test_install_says_so_when_only_a_new_process_loads_the_new_version(new_host,
 @pytest.mark.parametrize("release", [V8])
 def test_the_commands_mend_a_config_whose_folder_has_vanished(new_host, release):
     host = new_host(release)
-    put_openclaw_on_path(host)
+    host.put_openclaw_on_path()
     host.worker.run("plugin", "install")
     for command in ("install", "remove"):
         (host.worker.folder / "plugin").rename(host.home.path / command)

@@ -6,6 +6,7 @@ import time
 from pathlib import Path
 from typing import Any, Self
 
+from harness import releases
 from harness.gateway import Gateway
 from harness.home import Home, base_config
 from harness.model import MockModel
@@ -92,6 +93,14 @@ class Host:
         """Installs and enables a hook from `EXTENSIONS`, for the next start."""
         shutil.copytree(EXTENSIONS / name, self.home.state / "hooks" / name)
         self.home.configure({"hooks": {"internal": {"entries": {name: {"enabled": True}}}}})
+
+    def put_openclaw_on_path(self) -> None:
+        """Lets the worker find the gateway's program, as on a host where it is installed."""
+        folder = self.home.path / "bin"
+        folder.mkdir(exist_ok=True)
+        (folder / "openclaw").unlink(missing_ok=True)
+        (folder / "openclaw").symlink_to(releases.entry_point(self.release))
+        self.worker.env |= self.gateway.env | {"PATH": f"{folder}:{self.gateway.env['PATH']}"}
 
     def start(self) -> Rpc:
         """Starts the gateway and waits until it, and Telegram if attached, take messages."""

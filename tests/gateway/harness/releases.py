@@ -1,4 +1,5 @@
-"""The OpenClaw releases under test. Run as a module, it installs those that are missing."""
+"""The OpenClaw releases under test. Run as a module, it installs those that are missing,
+and any that its arguments name."""
 
 import os
 import subprocess
@@ -6,7 +7,7 @@ import sys
 from pathlib import Path
 
 V9, V8, V7 = RELEASES = ("2026.9.6", "2026.8.2", "2026.7.35")
-# The release before V9. One test runs on it, to show that the plugin is not tied to one build.
+# The release before V9. It shows that the worker is not tied to the two above.
 V9_EARLIER = "2026.9.5"
 
 
@@ -61,5 +62,5 @@ def install(release: str) -> None:
 
 
 if __name__ == "__main__":
-    for name in (*RELEASES, V9_EARLIER):
+    for name in (*RELEASES, V9_EARLIER, *sys.argv[1:]):
         install(name)
