@@ -1,5 +1,7 @@
 //! `import`: the legacy import now, with every repair listed.
 
+use std::path::PathBuf;
+
 use indicatif::{ProgressBar, ProgressStyle};
 
 use super::flags::Limit;
@@ -28,8 +30,11 @@ pub struct Args {
     /// Where sessions.json is missing or cannot be read, rebuild sessions from the transcripts
     #[arg(long)]
     recover: bool,
+    /// The gateway's program, for a release that needs its own importer [default: openclaw on PATH]
+    #[arg(long, value_name = "PATH")]
+    openclaw: Option<PathBuf>,
     /// Check the store against the originals that earlier imports kept
-    #[arg(long, conflicts_with_all = ["dry_run", "upgrade", "recover"])]
+    #[arg(long, conflicts_with_all = ["dry_run", "upgrade", "recover", "openclaw"])]
     verify: bool,
 }
 
@@ -51,7 +56,13 @@ pub fn run(app: &App, args: &Args) -> Result<Outcome> {
     };
     let result = import::import(
         &app.runner,
-        &Request { dry_run: args.dry_run, upgrade: args.upgrade, recover: args.recover, progress },
+        &Request {
+            dry_run: args.dry_run,
+            upgrade: args.upgrade,
+            recover: args.recover,
+            openclaw: args.openclaw.as_deref(),
+            progress,
+        },
     );
     bar.finish_and_clear();
     let result = result?;
@@ -65,13 +76,23 @@ pub fn run(app: &App, args: &Args) -> Result<Outcome> {
 }
 
 fn print(result: &Import, limit: Limit) {
-    if result.stores.is_empty() {
-        return output::line("Nothing to import: no sessions.json is waiting.");
+    if result.stores.is_empty() && result.handed_over.is_empty() {
+        if result.outcome == Outcome::Done || result.needs_doctor {
+            output::line("Nothing to import: no sessions.json is waiting.");
+        }
+        return;
     }
-    let summaries = || result.stores.iter().map(|store| &store.summary);
     if result.dry_run {
         output::dry_run();
     }
+    let verb = if result.dry_run { "would go" } else { "went" };
+    for agent in &result.handed_over {
+        output::line(format!("The starter store of agent {agent} {verb} through the gateway's own importer."));
+    }
+    if result.stores.is_empty() {
+        return;
+    }
+    let summaries = || result.stores.iter().map(|store| &store.summary);
     let row = |StoreImport { summary, skipped, .. }: &StoreImport| {
         [
             summary.agent_id.to_string(),
@@ -86,6 +107,9 @@ fn print(result: &Import, limit: Limit) {
     };
     let titles = ["AGENT", "SESSIONS", "RECOVERED", "EARLIER", "UNCHANGED", "SKIPPED", "EVENTS", "REPAIRS"];
     output::table(titles, result.stores.iter().map(row));
+    if let Some(release) = summaries().find_map(|summary| summary.importer.as_ref()) {
+        output::line(format!("A repaired copy {verb} through the importer of OpenClaw {release}."));
+    }
     for originals in summaries().filter_map(|summary| summary.originals.as_ref()) {
         output::line(format!("The originals are in {}", originals.display()));
     }

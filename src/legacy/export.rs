@@ -107,6 +107,10 @@ impl ExportFolder {
 }
 
 impl TranscriptFile {
+    pub fn path(&self) -> &Path {
+        &self.path
+    }
+
     pub fn name(&self) -> String {
         self.path.file_name().unwrap_or_default().to_string_lossy().into_owned()
     }

@@ -48,6 +48,6 @@ impl Owners {
     }
 }
 
-pub(super) fn recovered_key(agent: &AgentId, name: &str) -> SessionKey {
+pub fn recovered_key(agent: &AgentId, name: &str) -> SessionKey {
     SessionKey::new(format!("agent:{agent}:recovered:{}", name.to_lowercase()))
 }

@@ -3,6 +3,7 @@
 //! An import lists what the files hold ([`Manifest`]), finds each session's place in the database ([`place`]),
 //! streams its repaired events ([`Transcript`]), and at last moves the files away ([`Folder::put_away`]).
 
+mod clean_copy;
 mod delivery;
 mod entry;
 mod erase;
@@ -23,13 +24,15 @@ mod transcript;
 
 use std::path::PathBuf;
 
+pub use clean_copy::{CleanCopy, Copied, Expected};
 pub use erase::Originals;
 pub use finding::{Findings, Flaw, lossy};
 pub use folder::{Folder, finished_imports};
+pub use keys::recovered_key;
 pub use manifest::{Damage, FoundAs, Item, Manifest, Unlisted};
 pub use placement::{Placement, Role, place};
 pub use precedence::replaces_stored;
-pub use transcript::{Transcript, digest};
+pub use transcript::{Sum, Transcript, digest};
 
 use crate::base::Result;
 use crate::config::StorePaths;

@@ -30,6 +30,20 @@ pub fn digest(text: &str) -> u64 {
     hasher.finish()
 }
 
+/// How many events, and a digest of them in order.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct Sum {
+    pub events: i64,
+    digest: u64,
+}
+
+impl Sum {
+    pub fn add(&mut self, digest: u64) {
+        self.events += 1;
+        self.digest = self.digest.wrapping_mul(0x100_0000_01b3).wrapping_add(digest);
+    }
+}
+
 pub struct Event<'a> {
     pub json: &'a str,
     pub digest: u64,

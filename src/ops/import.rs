@@ -1,12 +1,13 @@
 //! `import`: the legacy import now, with every repair listed.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use serde::Serialize;
 
 use super::Runner;
 use crate::apply::import::{self, Occasion, Permission, Summary, may_import};
 use crate::base::{Error, Result};
+use crate::config::StorePaths;
 use crate::config::jobs::JobName;
 use crate::config::layout::Imported;
 use crate::jobs::legacy_import::{self, ImportCheck};
@@ -21,7 +22,15 @@ pub struct Request<'a> {
     pub upgrade: bool,
     /// Go on where an index is missing or cannot be read.
     pub recover: bool,
+    /// The gateway's program, if not the `openclaw` on `PATH`.
+    pub openclaw: Option<&'a Path>,
     pub progress: &'a dyn Fn(Progress),
+}
+
+impl<'a> Request<'a> {
+    fn for_one_store(&self) -> import::Request<'a> {
+        import::Request { recover: self.recover, upgrade: self.upgrade, openclaw: self.openclaw, progress: &|_, _| {} }
+    }
 }
 
 /// How many bytes of an agent's transcripts have been read.
@@ -38,6 +47,8 @@ pub struct Import {
     pub outcome: Outcome,
     pub needs_doctor: bool,
     pub stores: Vec<StoreImport>,
+    /// The agents whose starter the gateway's importer has turned into a store of its own.
+    pub handed_over: Vec<AgentId>,
     pub notes: Vec<String>,
     /// The faults and waits of all stores, and the notes.
     #[serde(skip)]
@@ -75,7 +86,10 @@ pub fn import(runner: &Runner, request: &Request) -> Result<Import> {
     // Asked before any lock is taken, so that a refusal, or having nothing to do, creates nothing.
     let (has_work, permission) = runner.read("import", |pass| {
         let has_upgrade = request.upgrade && pass.env.capabilities().file_backed;
-        let has_work = !pending_indexes(pass)?.is_empty() || request.recover || has_upgrade;
+        let has_work = !pending_indexes(pass)?.is_empty()
+            || request.recover
+            || has_upgrade
+            || !refused_starters(pass, request)?.is_empty();
         Ok((has_work, may_import(pass.env, occasion)?))
     })?;
     let only_reads = request.dry_run || !has_work;
@@ -89,15 +103,37 @@ pub fn import(runner: &Runner, request: &Request) -> Result<Import> {
             import::importer(pass.env).refuse(refusal, &mut report)?;
         }
         let stores = import_indexes(pass, request, &mut report)?;
+        let handed_over = hand_over_starters(pass, request, &mut report)?;
         let needs_doctor = finish(pass, request, &stores, &mut report)?;
         let (outcome, notes) = (report.outcome(), report.notes.iter().cloned().collect());
-        Ok(Import { dry_run: request.dry_run, outcome, needs_doctor, stores, notes, report })
+        Ok(Import { dry_run: request.dry_run, outcome, needs_doctor, stores, handed_over, notes, report })
     })
 }
 
 fn pending_indexes(pass: Pass) -> Result<Vec<PathBuf>> {
     let indexes = legacy_import::indexes_not_kept(pass)?.into_iter().map(|(_, index)| index);
     Ok(indexes.filter(|index| index.exists()).collect())
+}
+
+/// Also the stores whose hand-over was killed. One with an index is handed over by the import of that.
+fn refused_starters(pass: Pass, request: &Request) -> Result<Vec<StorePaths>> {
+    let (env, mut stores) = (pass.env, pass.env.directory.stores(pass.agent)?);
+    let is_refused = std::cell::LazyCell::new(|| import::starter_is_refused(env.directory, request.openclaw));
+    stores.retain(|store| {
+        !store.has_pending_index() && (import::has_leftovers(store) || (import::is_starter(env, store) && *is_refused))
+    });
+    Ok(stores)
+}
+
+fn hand_over_starters(pass: Pass, request: &Request, report: &mut Report) -> Result<Vec<AgentId>> {
+    let mut agents = Vec::new();
+    for store in refused_starters(pass, request)? {
+        match legacy_import::hand_over_starter(pass, &store, request.for_one_store(), report) {
+            Ok(is_handed_over) => agents.extend(is_handed_over.then_some(store.agent)),
+            Err(error) => report.error(&error),
+        }
+    }
+    Ok(agents)
 }
 
 fn import_indexes(pass: Pass, request: &Request, report: &mut Report) -> Result<Vec<StoreImport>> {
@@ -108,7 +144,7 @@ fn import_indexes(pass: Pass, request: &Request, report: &mut Report) -> Result<
             continue;
         }
         let progress = &|done, total| (request.progress)(Progress { agent: &agent, done, total });
-        let one = import::Request { recover: request.recover, upgrade: request.upgrade, progress };
+        let one = import::Request { progress, ..request.for_one_store() };
         let summary = legacy_import::import(pass, &agent, &index, one);
         let counts = summary.counts;
         if !was_there && counts == Default::default() && summary.errors.is_empty() && summary.originals.is_none() {
@@ -143,12 +179,16 @@ fn finish(pass: Pass, request: &Request, stores: &[StoreImport], report: &mut Re
     if request.upgrade || (!stores.is_empty() && directory.has_main_workspace()) || directory.awaits_new_gateway() {
         steps = import::steps_after_upgrade(env)?;
     }
-    steps.extend(import::steps_for_starters(env, pass.agent)?);
+    steps.extend(import::steps_for_starters(env, pass.agent, request.for_one_store())?);
     steps.iter().for_each(|step| report.note(step));
     // The steps come after the import, so they are no fault in a plan for one.
     report.partial |= !steps.is_empty() && !request.dry_run;
     if has_upgraded && steps.is_empty() {
-        report.note("now start OpenClaw 2026.9; the old gateway would find no sessions");
+        let importer = stores.iter().find_map(|store| store.summary.importer.as_deref());
+        report.note(format!(
+            "now start OpenClaw {}; the old gateway would find no sessions",
+            importer.unwrap_or("2026.9")
+        ));
     }
     Ok(!steps.is_empty())
 }

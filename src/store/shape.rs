@@ -144,6 +144,11 @@ impl Shape {
         matches!(self.format, Format::Starter | Format::Gateways)
     }
 
+    /// As the database of 2026.7 has.
+    pub fn has_other_tables_than_a_starter(&self) -> bool {
+        !starter_tables().is_ok_and(|own| self.tables.keys().all(|name| own.contains_key(name)))
+    }
+
     pub fn describe(&self) -> String {
         let untested = if self.unfamiliar.is_some() { " (untested)" } else { "" };
         match self.format {

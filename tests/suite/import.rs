@@ -352,7 +352,9 @@ fn verify_finds_what_was_lost_or_changed() {
 fn no_file_moves_unless_the_store_reads_back_what_was_written() {
     let sandbox = Sandbox::new(json!({}));
     sandbox.seed::<&str>([]);
-    let garble = "CREATE TRIGGER garble AFTER INSERT ON transcript_events WHEN new.seq = 2
+    // Under a known name, or the store would be refused.
+    let garble =
+        "CREATE TRIGGER session_nodes_entry_valid_after_insert AFTER INSERT ON transcript_events WHEN new.seq = 2
         BEGIN UPDATE transcript_events SET event_json = '{}' WHERE rowid = new.rowid; END";
     sandbox.db().execute_batch(garble).unwrap();
     let files = sandbox.put_legacy(&[Old::new("a", 4)]);

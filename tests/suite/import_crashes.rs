@@ -117,7 +117,7 @@ fn a_file_made_anew_after_its_move_replaces_no_original() {
 fn import_with(sandbox: &Sandbox, disturb: &dyn Fn()) -> sessionwarden::internals::jobs::Report {
     use sessionwarden::internals::jobs::legacy_import::{Request, import};
     let mut report = sessionwarden::internals::jobs::Report::default();
-    let request = Request { recover: false, upgrade: false, progress: &|_, _| disturb() };
+    let request = Request { recover: false, upgrade: false, openclaw: None, progress: &|_, _| disturb() };
     let summary = sessionwarden::internals::change(&sandbox.runner(), &[], |pass| {
         Ok(import(pass, &AgentId::main(), &sandbox.store("main").index, request))
     });

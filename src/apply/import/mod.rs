@@ -1,7 +1,14 @@
 //! Whether a legacy index may be imported now, and the two ways to do it: for real, and as a preview.
 
+mod handover;
+mod route;
 mod summary;
 
+use std::path::Path;
+
+pub use handover::has_leftovers;
+pub(super) use handover::{Handover, clear_leftovers};
+pub use route::{Route, owner_refuses_starter, route, starter_is_refused};
 pub use summary::Summary;
 
 use super::direct::DirectImport;
@@ -19,6 +26,8 @@ pub struct Request<'a> {
     pub recover: bool,
     /// The operator is leaving a file-backed gateway.
     pub upgrade: bool,
+    /// The gateway's program, if not the `openclaw` on `PATH`.
+    pub openclaw: Option<&'a Path>,
     /// Takes the bytes read of an agent's transcripts, and their total.
     pub progress: &'a dyn Fn(u64, u64),
 }
@@ -27,6 +36,9 @@ pub trait Importer {
     /// Stores the sessions of the manifest that belong in this store.
     fn store(&self, store: &StorePaths, manifest: &mut Manifest, request: Request, summary: &mut Summary)
     -> Result<()>;
+
+    /// Has the gateway's importer make its own store out of a starter that it would refuse. False if there is none.
+    fn hand_over_starter(&self, store: &StorePaths, request: Request) -> Result<bool>;
 
     /// Moves the files out of the gateway's way, once all that they hold is stored.
     fn put_away(&self, manifest: Manifest, request: Request, summary: &mut Summary) -> Result<()>;
@@ -111,7 +123,7 @@ pub fn steps_after_upgrade(env: Env) -> Result<Vec<String>> {
 }
 
 /// What the operator has to do before the gateway takes over the stores that an import made.
-pub fn steps_for_starters(env: Env, agent: Option<&AgentId>) -> Result<Vec<String>> {
+pub fn steps_for_starters(env: Env, agent: Option<&AgentId>, request: Request) -> Result<Vec<String>> {
     let mut steps = Vec::new();
     if env.directory.gateway.running || !adoption_needs_doctor(&env.directory.paths) {
         return Ok(steps);
@@ -123,7 +135,7 @@ pub fn steps_for_starters(env: Env, agent: Option<&AgentId>) -> Result<Vec<Strin
             // Whatever works on the store reports that.
             Err(_) => false,
         };
-        if is_starter {
+        if is_starter && matches!(route(env, &store, request.openclaw), Ok(Route::Direct)) {
             let database = store.database.display();
             steps.push(format!(
                 "after the import, run `openclaw doctor --fix`; until then the gateway exits 78 over the new {database}"
@@ -131,6 +143,11 @@ pub fn steps_for_starters(env: Env, agent: Option<&AgentId>) -> Result<Vec<Strin
         }
     }
     Ok(steps)
+}
+
+/// One that cannot be read is reported by whatever works on it.
+pub fn is_starter(env: Env, store: &StorePaths) -> bool {
+    env.read(store).is_ok_and(|reader| reader.is_some_and(|reader| reader.is_starter()))
 }
 
 pub fn require_local_volume(store: &StorePaths) -> Result<()> {

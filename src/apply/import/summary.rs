@@ -51,6 +51,8 @@ pub struct Summary {
     /// Set once the files have moved there.
     #[serde(serialize_with = "optional_path")]
     pub originals: Option<PathBuf>,
+    /// The release whose own importer wrote the store, if the worker did not.
+    pub importer: Option<String>,
     #[serde(flatten)]
     pub counts: Counts,
     pub repairs: Findings,
@@ -76,6 +78,7 @@ impl Summary {
             agent_id: agent.to_owned(),
             index: index.to_owned(),
             originals: None,
+            importer: None,
             counts: Counts::default(),
             repairs: Findings::default(),
             errors: Vec::new(),

@@ -9,6 +9,7 @@ use crate::base::{Error, Result};
 use crate::config::Paths;
 use crate::gateway::StateDir;
 use crate::gateway::plugin::ID;
+use crate::model::AgentId;
 use crate::policy::Release;
 
 pub struct Openclaw {
@@ -75,6 +76,12 @@ impl Openclaw {
     /// `--force` skips the question that we have asked already.
     pub fn uninstall(&self) -> Result<()> {
         self.run(&["plugins", "uninstall", ID, "--force", "--keep-files"])
+    }
+
+    /// Has its importer take one index, in the state directory of `paths`.
+    pub fn import_sessions(&self, paths: &Paths, agent: &AgentId, index: &Path) -> Result<()> {
+        let flags = ["doctor", "--session-sqlite", "import", "--session-sqlite-agent", agent, "--session-sqlite-store"];
+        run(&self.program, paths, &[flags.map(OsStr::new).as_slice(), &[index.as_os_str()]].concat()).map(drop)
     }
 
     fn run(&self, args: &[impl AsRef<OsStr>]) -> Result<()> {

@@ -1,7 +1,7 @@
 //! What an import would do. It reads every file, and puts the sessions into the overlay for later jobs to plan on.
 
 use super::DryRun;
-use crate::apply::import::{self, Importer, Request, Summary};
+use crate::apply::import::{self, Importer, Request, Route, Summary};
 use crate::apply::{Env, PlannedRow, Report};
 use crate::base::text::count;
 use crate::base::{Error, Result};
@@ -74,6 +74,9 @@ impl Importer for PreviewImport<'_> {
         request: Request,
         summary: &mut Summary,
     ) -> Result<()> {
+        if let Route::Through(openclaw) = import::route(self.env, store, request.openclaw)? {
+            summary.importer = Some(openclaw.release().to_string());
+        }
         let placements = import::place(self.env, store, manifest, &mut summary.repairs)?;
         let (total, mut done) = (import::total_bytes(manifest, &placements), 0);
         for placement in &placements {
@@ -100,6 +103,11 @@ impl Importer for PreviewImport<'_> {
             }
         }
         Ok(())
+    }
+
+    fn hand_over_starter(&self, store: &StorePaths, request: Request) -> Result<bool> {
+        Ok(import::is_starter(self.env, store)
+            && matches!(import::route(self.env, store, request.openclaw)?, Route::Through(_)))
     }
 
     fn put_away(&self, manifest: Manifest, _: Request, _: &mut Summary) -> Result<()> {

@@ -21,14 +21,16 @@ use crate::model::AgentId;
 const CHANGED_SINCE_IMPORT: &str = "the gateway has imported an earlier version of it. Put that back, or run \
     `sessionwarden import`, which also brings back the sessions in it that were deleted since";
 
-const UNATTENDED: Request = Request { recover: false, upgrade: false, progress: &|_, _| {} };
+const UNATTENDED: Request = Request { recover: false, upgrade: false, openclaw: None, progress: &|_, _| {} };
 
 pub fn run(pass: Pass, report: &mut Report) -> Result<()> {
     // Agents may share one index.
     let mut tried = HashSet::new();
     for store in pass.env.directory.stores(pass.agent)? {
         report.absorb(pass.visit(&store, |report| {
-            if !store.has_pending_index() || !tried.insert(store.index.clone()) {
+            if !store.has_pending_index() {
+                return hand_over_unattended(pass, &store, report);
+            } else if !tried.insert(store.index.clone()) {
                 return Ok(());
             }
             match may_import(pass.env, Occasion::Job(&store))? {
@@ -39,6 +41,28 @@ pub fn run(pass: Pass, report: &mut Report) -> Result<()> {
         }));
     }
     Ok(())
+}
+
+/// It goes by the release that has run here, so that a pass with nothing to do starts no program.
+fn hand_over_unattended(pass: Pass, store: &StorePaths, report: &mut Report) -> Result<()> {
+    let env = pass.env;
+    let is_refused = import::owner_refuses_starter(env.directory) && import::is_starter(env, store);
+    if (is_refused || import::has_leftovers(store))
+        && matches!(may_import(env, Occasion::Job(store))?, Permission::Granted)
+    {
+        hand_over_starter(pass, store, UNATTENDED, report)?;
+    }
+    Ok(())
+}
+
+/// False if the store is no starter that the gateway refuses. The caller has asked [`may_import`].
+pub fn hand_over_starter(pass: Pass, store: &StorePaths, request: Request, report: &mut Report) -> Result<bool> {
+    let is_handed_over = import::importer(pass.env).hand_over_starter(store, request)?;
+    if is_handed_over {
+        report.count("handed over", 1);
+        (report.changed, report.any_success) = (true, true);
+    }
+    Ok(is_handed_over)
 }
 
 /// What `cleanup` does first, so that it works on every session.
@@ -65,7 +89,7 @@ fn import_unattended(pass: Pass, store: &StorePaths, report: &mut Report) -> Res
         summary.add_to(report);
         summary.errors.into_iter().try_for_each(Err)?;
     }
-    let mut steps = import::steps_for_starters(pass.env, pass.agent)?;
+    let mut steps = import::steps_for_starters(pass.env, pass.agent, UNATTENDED)?;
     if directory.has_main_workspace() || directory.awaits_new_gateway() {
         steps.splice(0..0, import::steps_after_upgrade(pass.env)?);
     }

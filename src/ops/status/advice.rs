@@ -1,11 +1,12 @@
 //! What in a status needs the operator, each with the command or setting that fixes it.
 
 use super::figures::{Advice, Status};
+use crate::apply::import::starter_is_refused;
 use crate::base::text::count;
-use crate::gateway::StateDir;
+use crate::gateway::{StateDir, adoption_needs_doctor};
 use crate::journal::Outcome;
-use crate::model::Span;
 use crate::model::units::show_duration;
+use crate::model::{AgentId, Span};
 use crate::policy::holds::Conflicts;
 use crate::policy::retention::{Mode, Protection};
 
@@ -31,6 +32,21 @@ pub fn on_setup(status: &Status, directory: &StateDir) -> Vec<Advice> {
             .push(Advice::new(format!("the plugin is {state}, so resets and archiving are left to the gateway"), fix));
     }
     advice
+}
+
+pub fn on_starters(directory: &StateDir, agents: &[AgentId]) -> Vec<Advice> {
+    let fix = if agents.is_empty() {
+        return Vec::new();
+    } else if starter_is_refused(directory, None) {
+        "stop the gateway, and run `sessionwarden import`"
+    } else if adoption_needs_doctor(&directory.paths) {
+        "run `openclaw doctor --fix`"
+    } else {
+        return Vec::new();
+    };
+    let problem =
+        |agent| format!("agent {agent} has a starter store, with which this gateway will not start or answer");
+    agents.iter().map(|agent| Advice::new(problem(agent), fix)).collect()
 }
 
 pub fn on_holds(status: &Status, directory: &StateDir, conflicts: &Conflicts, pins_due: usize) -> Vec<Advice> {

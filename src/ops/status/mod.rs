@@ -14,18 +14,20 @@ use crate::apply::{Env, GatewayStatus, PluginStatus};
 use crate::base::Result;
 use crate::config::StorePaths;
 use crate::config::jobs::JobConfig;
-use crate::gateway::{StateDir, adoption_needs_doctor};
+use crate::gateway::StateDir;
 use crate::jobs::{Pass, holds, retention};
 use crate::model::{AgentId, Worded};
 use crate::policy::holds::Conflicts;
 use crate::policy::step::Change;
 use crate::spool::Queue;
-use crate::store::{Format, Shape};
+use crate::store::{Format, IN_POSTGRES, Shape};
 
 /// What the stores themselves need of the operator.
 #[derive(Default)]
 struct StoreAdvice {
     faults: Vec<Advice>,
+    /// The agents whose store is a starter.
+    starters: Vec<AgentId>,
     limits: Vec<Advice>,
     conflicts: Conflicts,
     /// How many sessions the next pass pins.
@@ -62,6 +64,7 @@ pub fn status(runner: &Runner) -> Result<Status> {
         }
         status.attention = [
             store_advice.faults,
+            advice::on_starters(directory, &store_advice.starters),
             advice::on_setup(&status, directory),
             advice::on_holds(&status, directory, &store_advice.conflicts, store_advice.pins_due),
             advice::on_jobs(&status),
@@ -89,6 +92,9 @@ fn add_store(pass: Pass, store: &StorePaths, totals: &mut Totals, advice: &mut S
         import_pending: catalog.awaits_import(),
         error: None,
     };
+    if pass.env.directory.is_in_postgres(pass.env.stores, store) {
+        return StoreStatus { format: "PostgreSQL".to_owned(), error: Some(IN_POSTGRES.to_owned()), ..row };
+    }
     let shape = match measure_store(pass, store, totals, advice) {
         Ok(shape) => shape,
         Err(error) => {
@@ -105,11 +111,8 @@ fn add_store(pass: Pass, store: &StorePaths, totals: &mut Totals, advice: &mut S
     if row.import_pending {
         let problem = format!("agent {agent} has a sessions.json, with which a 2026.8 or later gateway will not start");
         advice.faults.push(Advice::new(problem, "run `sessionwarden import`"));
-    } else if shape.is_some_and(|shape| shape.format == Format::Starter)
-        && adoption_needs_doctor(&pass.env.directory.paths)
-    {
-        let problem = format!("agent {agent} has a starter store, with which this gateway will not start");
-        advice.faults.push(Advice::new(problem, "run `openclaw doctor --fix`"));
+    } else if shape.is_some_and(|shape| shape.format == Format::Starter) {
+        advice.starters.push(agent.clone());
     }
     row
 }

@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 use crate::apply::direct::Direct;
 use crate::base::{Context, Error, Result};
 use crate::journal::{ChangeKind, Effects};
-use crate::legacy::{self, Findings, FoundAs, Item, Manifest, Placement, Role, Transcript};
+use crate::legacy::{self, Findings, FoundAs, Item, Manifest, Placement, Role, Sum, Transcript};
 use crate::model::Timestamp;
 use crate::store::{ActivePath, Cursor, ImportQueue, Writer};
 
@@ -16,20 +16,6 @@ use crate::store::{ActivePath, Cursor, ImportQueue, Writer};
 const BATCH_TIME: Duration = Duration::from_millis(400);
 /// The commit and the search index add to a batch's time in proportion to what it wrote.
 const BATCH_BYTES: usize = 8 << 20;
-
-/// How many events, and a digest of them in order.
-#[derive(Clone, Copy, Debug, Default, PartialEq)]
-struct Sum {
-    events: i64,
-    digest: u64,
-}
-
-impl Sum {
-    fn add(&mut self, digest: u64) {
-        self.events += 1;
-        self.digest = self.digest.wrapping_mul(0x100_0000_01b3).wrapping_add(digest);
-    }
-}
 
 /// A transcript on its way in.
 struct Transfer {

@@ -7,7 +7,7 @@ use std::time::Instant;
 use batches::Importing;
 
 use super::Direct;
-use crate::apply::import::{self, Importer, Request, Summary};
+use crate::apply::import::{self, Handover, Importer, Request, Route, Summary};
 use crate::apply::{Env, Report};
 use crate::base::{Error, Result, crash, files};
 use crate::config::StorePaths;
@@ -32,7 +32,12 @@ impl Importer for DirectImport<'_> {
         request: Request,
         summary: &mut Summary,
     ) -> Result<()> {
-        let (env, direct) = (self.env, Direct::create(self.env, store)?);
+        let env = self.env;
+        self.hand_over_starter(store, request)?;
+        if let Route::Through(openclaw) = &import::route(env, store, request.openclaw)? {
+            return Handover { env, store, openclaw }.legacy_files(manifest, request, summary);
+        }
+        let direct = Direct::create(env, store)?;
         // A transcript that is half removed would pass for one that is half imported.
         if !direct.finish_purges()? {
             return Err(Error::try_later("a large deletion is still being finished; try again"));
@@ -60,6 +65,20 @@ impl Importer for DirectImport<'_> {
         summary.errors.append(&mut importing.failures);
         summary.repairs.append(findings);
         written
+    }
+
+    fn hand_over_starter(&self, store: &StorePaths, request: Request) -> Result<bool> {
+        let env = self.env;
+        if import::has_leftovers(store) {
+            let _held = env.lock_store(store)?;
+            import::clear_leftovers(env, store)?;
+        }
+        if import::is_starter(env, store)
+            && let Route::Through(openclaw) = &import::route(env, store, request.openclaw)?
+        {
+            return Handover { env, store, openclaw }.starter().map(|()| true);
+        }
+        Ok(false)
     }
 
     fn put_away(&self, manifest: Manifest, request: Request, summary: &mut Summary) -> Result<()> {
