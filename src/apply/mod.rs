@@ -82,6 +82,7 @@ impl<'a> Env<'a> {
             directory: self.directory,
             journal: self.journal,
             stores: self.stores,
+            link: self.link,
             clock: self.clock,
             store,
             overlay,

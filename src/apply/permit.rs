@@ -46,6 +46,8 @@ pub enum Obstacle {
     /// With `gateway.grace`.
     Restarting(Span),
     UntestedRelease(Option<Release>),
+    /// Our locks may not reach a gateway that cannot be verified. With the sign of it.
+    Unverified(String),
     NotAdopted,
     /// With the legacy index.
     NotImported(PathBuf),
@@ -100,6 +102,7 @@ impl fmt::Display for NoPermit {
                  upgrade sessionwarden, or run this with the gateway stopped",
                 release.map_or("this gateway".into(), |release| format!("OpenClaw {release}"))
             ),
+            Obstacle::Unverified(sign) => write!(f, "nothing is written beside an unverified gateway: {sign}"),
             Obstacle::NotAdopted => {
                 f.write_str("the gateway has not adopted the store yet; run this again once it has")
             }
@@ -231,7 +234,9 @@ impl<'a> Env<'a> {
     /// and they see what another process commits. Later ones cache entries, and rule a second writer out.
     fn require_safe_neighbour(&self, shape: &Shape, need: Need) -> Result<(), Obstacle> {
         let gateway = &self.directory.gateway;
-        if need == Need::FreePages && shape.format != Format::Gateways {
+        if let Some(doubt) = &gateway.doubt {
+            Err(Obstacle::Unverified(doubt.to_string()))
+        } else if need == Need::FreePages && shape.format != Format::Gateways {
             Err(Obstacle::NotAdopted)
         } else if !gateway.release.is_some_and(Release::is_tested) {
             Err(Obstacle::UntestedRelease(gateway.release))

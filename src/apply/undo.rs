@@ -69,7 +69,7 @@ pub fn past(env: Env, store: &StorePaths, session: Option<&Session>) -> Result<P
 
 /// Copies to the journal the rows that go with a key. Call it just before asking the gateway to delete that key.
 pub fn keep_rows_for_undo(env: Env, store: &StorePaths, key: &SessionKey) -> Result<()> {
-    if env.directory.gateway.file_backed {
+    if env.directory.gateway.file_backed || env.catalog(store).is_in_postgres() {
         return Ok(());
     }
     let kept = match env.read(store)? {

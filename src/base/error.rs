@@ -100,6 +100,9 @@ impl From<rusqlite::Error> for Error {
         match source.sqlite_error_code() {
             Some(DiskFull) => error.with_advice(FREE_SPACE),
             Some(SystemIoFailure) => error.with_advice("check that the disk has room and is healthy"),
+            _ if source.sqlite_extended_error_code() == Some(rusqlite::ffi::SQLITE_READONLY_ROLLBACK) => {
+                Self::try_later("a write to it was interrupted").with_advice("start the gateway, which takes that back")
+            }
             Some(ReadOnly) => error.with_advice(MAKE_WRITABLE),
             Some(CannotOpen | PermissionDenied) => error.with_fault(Fault::NoAccess).with_advice(MAKE_WRITABLE),
             Some(DatabaseBusy | DatabaseLocked) => {

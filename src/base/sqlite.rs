@@ -1,4 +1,4 @@
-//! Opening a WAL database for reading without leaving a file behind.
+//! Opening a database for reading without leaving a file behind.
 //!
 //! Never open a database with `std::fs`: closing any descriptor of a file drops this process's SQLite locks on it.
 
@@ -7,7 +7,7 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
 use nix::unistd::{AccessFlags, access};
-use rusqlite::{Connection, OpenFlags};
+use rusqlite::{Connection, ErrorCode, OpenFlags};
 
 use super::files::with_suffix;
 use super::{Context, Error, Result};
@@ -32,19 +32,34 @@ pub fn wal_of(path: &Path) -> PathBuf {
 /// A read-only connection to a closed WAL database creates `-wal` and `-shm` and cannot remove them.
 /// So a closed one is opened writable, which tidies up after itself, or, where that cannot be or
 /// `locking` forbids it, as an immutable file.
+///
+/// One with a rollback journal shows no sign of being open, and holds uncommitted pages during each write. So it is
+/// always read with locks.
 pub fn for_reading(path: &Path, locking: Locking) -> (PathBuf, OpenFlags) {
     let writable = |path: &Path| access(path, AccessFlags::W_OK).is_ok();
     if wal_of(path).exists() {
         (path.to_owned(), READ_ONLY)
     } else if locking == Locking::Allowed && writable(path) && path.parent().is_some_and(writable) {
         (path.to_owned(), READ_WRITE)
+    } else if is_in_wal_mode(path) {
+        (uri_of(path, "immutable=1"), READ_ONLY | OpenFlags::SQLITE_OPEN_URI)
     } else {
-        let uri = path.as_os_str().as_bytes().iter().fold("file:".to_owned(), |mut uri, byte| {
-            let _ = write!(uri, "%{byte:02x}");
-            uri
-        });
-        ((uri + "?immutable=1").into(), READ_ONLY | OpenFlags::SQLITE_OPEN_URI)
+        (path.to_owned(), READ_ONLY)
     }
+}
+
+fn uri_of(path: &Path, parameter: &str) -> PathBuf {
+    let uri = path.as_os_str().as_bytes().iter().fold("file:".to_owned(), |mut uri, byte| {
+        let _ = write!(uri, "%{byte:02x}");
+        uri
+    });
+    format!("{uri}?{parameter}").into()
+}
+
+/// The header tells, but only SQLite may open the file. Without locks it refuses a WAL database, and creates nothing.
+fn is_in_wal_mode(path: &Path) -> bool {
+    let db = Connection::open_with_flags(uri_of(path, "nolock=1"), READ_ONLY | OpenFlags::SQLITE_OPEN_URI);
+    db.and_then(|db| user_version(&db)).is_err_and(|error| error.sqlite_error_code() == Some(ErrorCode::CannotOpen))
 }
 
 pub fn open_for_reading(path: &Path, locking: Locking) -> Result<Connection> {

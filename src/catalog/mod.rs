@@ -9,6 +9,7 @@ mod conversations;
 mod endings;
 mod files;
 mod last_events;
+mod listed;
 mod outline;
 pub mod overlay;
 mod people;
@@ -36,7 +37,7 @@ pub use usage::{TranscriptCounts, Usage};
 
 use crate::base::{Clock, Result};
 use crate::config::StorePaths;
-use crate::gateway::StateDir;
+use crate::gateway::{Link, StateDir};
 use crate::journal::Journal;
 use crate::store::{Reader, Stores};
 
@@ -45,6 +46,8 @@ pub struct Catalog<'a> {
     pub directory: &'a StateDir,
     pub journal: &'a Journal,
     pub stores: &'a Stores,
+    /// Used only where the sessions are in PostgreSQL.
+    pub link: &'a Link,
     pub clock: &'a Clock,
     pub store: &'a StorePaths,
     /// Set in a dry run.

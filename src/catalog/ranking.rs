@@ -56,10 +56,12 @@ type Noted = HashMap<SessionKey, NotedActivity>;
 impl Catalog<'_> {
     /// Only what `keep` makes of each session is held.
     pub fn ranked<T>(&self, query: &Query, keep: impl Fn(Ranked) -> T) -> Result<Ranking<T>> {
-        let (noted, snapshot) = (self.noted_activity()?, self.snapshot()?);
-        let indexed = self.winners_in_index(&snapshot)?;
+        let (noted, is_in_postgres) = (self.noted_activity()?, self.is_in_postgres());
+        let snapshot = if is_in_postgres { None } else { Some(self.snapshot()?) };
+        let indexed =
+            snapshot.as_ref().map_or_else(|| self.listed(None), |snapshot| self.winners_in_index(snapshot))?;
         let mut ranking = Ranking { total: 0, sessions: Vec::new(), problems: Vec::new() };
-        if let Some(reader) = &snapshot.reader {
+        if let Some(reader) = snapshot.as_ref().and_then(|snapshot| snapshot.reader.as_ref()) {
             ranking = self.rank_database(reader, query, &noted, &indexed, &keep).at(&self.store.database)?;
         }
         for StoredSession { mut session, entry } in indexed {

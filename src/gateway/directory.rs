@@ -83,7 +83,7 @@ impl StateDir {
         let layout = Layout::read(&config, paths)?;
         let has_index =
             || layout.agents().is_ok_and(|agents| agents.iter().any(|agent| layout.store(agent).has_pending_index()));
-        let gateway = Gateway::inspect(paths, &config, &layout.records, has_index)?;
+        let gateway = Gateway::inspect(paths, &config, &worker.login, &layout.records, has_index)?;
         let (rules, rules_reason) = match (overrides.rules, worker.rules) {
             (Some(rules), _) => (rules, "--rules says so".to_owned()),
             (None, Some(rules)) => (rules, "the worker's config says so".to_owned()),

@@ -1,13 +1,14 @@
 //! What a state directory shows of the gateway that owns it.
 
-use std::net::{Ipv4Addr, TcpStream};
-use std::time::Duration;
-
-use super::{Holder, Locks};
-use crate::base::Result;
+use super::lease::Lease;
+use super::presence::{self, Doubt, Port};
+use super::{Holder, Locks, shared_database};
+use crate::base::{Context, Result};
+use crate::config::credentials::LoginOverrides;
 use crate::config::layout::Records;
 use crate::config::{Document, Paths};
 use crate::policy::{Release, RuleSet};
+use crate::store::POSTGRES_ANCHOR;
 
 pub const DEFAULT_PORT: u16 = 18789;
 
@@ -17,10 +18,12 @@ pub struct Gateway {
     pub release: Option<Release>,
     /// It keeps its sessions in `sessions.json`.
     pub file_backed: bool,
-    /// Set while one of its locks is held: proof that it serves this very directory.
+    /// Set while one of its locks is held or renewed: proof that it serves this very directory.
     pub holder: Option<Holder>,
-    /// Its lock is held or, for a file-backed one, something listens on its port.
+    /// By any sign: a lock, an owner file, its lease or its port.
     pub running: bool,
+    /// Set if it only counts as running.
+    pub doubt: Option<Doubt>,
     /// One of its commands has the locks, so that there is neither a direct nor a live way to the stores.
     pub command_runs: bool,
     /// It keeps its sessions in PostgreSQL, and each SQLite file is a stub.
@@ -57,38 +60,51 @@ fn names_postgres(config: &Document) -> bool {
     config.root().get("database.engine").is_ok_and(|engine| engine.raw().as_str() == Some("postgres"))
 }
 
+/// The gateway's lease, and whether the file is a stub for PostgreSQL.
+fn read_shared_database(path: &std::path::Path) -> Result<(Option<Lease>, bool)> {
+    let Some(db) = shared_database::open(path)? else { return Ok((None, false)) };
+    Ok((Lease::read(&db).at(path)?, db.table_exists(None, POSTGRES_ANCHOR).at(path)?))
+}
+
 impl Gateway {
     /// `has_index` tells whether any `sessions.json` exists.
-    pub fn inspect(paths: &Paths, config: &Document, records: &Records, has_index: impl Fn() -> bool) -> Result<Self> {
-        let locks = Locks::of(paths);
+    pub fn inspect(
+        paths: &Paths,
+        config: &Document,
+        login: &LoginOverrides,
+        records: &Records,
+        has_index: impl Fn() -> bool,
+    ) -> Result<Self> {
+        let (mut locks, port) = (Locks::of(paths), Port { paths, config, login });
+        let (lease, is_stub) = read_shared_database(&paths.shared_database())?;
         let touched_by = config.root().get("meta.lastTouchedVersion").ok().and_then(|node| node.raw().as_str());
         let has_shared_database = paths.shared_database().exists();
         let mut release = recorded_release(records).or_else(|| Release::parse(touched_by?));
         let is_old = |release: Option<Release>| release.is_some_and(|release| release.rules() == RuleSet::V7);
 
-        let sqlite_holder = locks.sqlite_holder()?;
-        let legacy_holder = locks.legacy_holder().filter(|_| sqlite_holder.is_none());
+        let present = presence::find(&mut locks, lease, &port)?;
+        let legacy_holder = locks.legacy_holder().filter(|_| present.is_none());
         // An index that has come back means that the operator went back to the old gateway.
         let upgraded = paths.upgrade_marker().exists() && legacy_holder.is_none() && !has_index();
-        if (upgraded && release.is_none()) || (is_old(release) && (upgraded || sqlite_holder.is_some())) {
+        if (upgraded && release.is_none()) || (is_old(release) && (upgraded || present.is_some())) {
             release = Some(Release(2026, 9, 0));
         }
-        let command_runs = sqlite_holder.as_ref().is_some_and(|holder| !holder.is_gateway());
-        let holder = sqlite_holder.filter(Holder::is_gateway).or(legacy_holder.clone());
-        let listens =
-            |port| TcpStream::connect_timeout(&(Ipv4Addr::LOCALHOST, port).into(), Duration::from_secs(1)).is_ok();
-        let listener = holder.is_none()
-            && !command_runs
-            && (is_old(release) || has_index())
-            && configured_port(config)?.is_some_and(listens);
+        let command_runs = present.as_ref().is_some_and(|found| !found.holder.is_gateway());
+        let mut doubt = present.as_ref().and_then(|found| found.doubt.clone());
+        let is_seen = present.is_some() || legacy_holder.is_some();
+        let listener = if is_seen { None } else { configured_port(config)?.filter(|number| port.is_taken(*number)) };
+        doubt = doubt.or(listener.map(Doubt::Port));
+        let running = (is_seen && !command_runs) || listener.is_some();
+        let may_be_old = listener.is_some() && release.is_none() && has_index();
         Ok(Self {
-            has_run: has_shared_database || touched_by.is_some() || upgraded || holder.is_some() || listener,
+            has_run: has_shared_database || touched_by.is_some() || upgraded || running,
             release,
-            file_backed: is_old(release) || legacy_holder.is_some() || listener,
-            running: holder.is_some() || listener,
+            file_backed: is_old(release) || legacy_holder.is_some() || may_be_old,
+            running,
+            doubt,
             command_runs,
-            uses_postgres: names_postgres(config),
-            holder,
+            uses_postgres: is_stub || names_postgres(config),
+            holder: present.filter(|found| found.is_current && running).map(|found| found.holder).or(legacy_holder),
             locks,
         })
     }

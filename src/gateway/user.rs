@@ -1,4 +1,4 @@
-//! The gateway's lock paths depend on its user id, so only that user can tell whether it runs.
+//! Only the owner of the gateway's files may change them: what anyone else creates, the gateway could not open.
 
 use std::os::unix::fs::MetadataExt;
 use std::path::Path;

@@ -25,7 +25,8 @@ pub fn reset(runner: &Runner, request: &Request) -> Result<Reset> {
     runner.change("reset", &[], |pass| {
         let env = pass.env;
         let Located { store, key } = locate(pass, &request.key)?;
-        let session = env.catalog(&store).session(&key)?.ok_or_else(|| no_such_session(&key))?;
+        let sessions = env.catalog(&store).sessions_to_name()?;
+        let session = sessions.into_iter().find(|session| session.key == key).ok_or_else(|| no_such_session(&key))?;
         let step = plan::reset_now(&session, env.capabilities(), env.now()).map_err(|why| refused(pass, &key, why))?;
         env.applier(&store)?.apply_one(step)?.into_result().context(|| format!("{key} was not reset"))?;
         Ok(Reset { agent_id: store.agent, key, previous_session_id: session.facts.session_id })

@@ -71,7 +71,10 @@ pub fn retire(runner: &Runner, request: &Request) -> Result<Retired> {
             let named = match by_agent.entry(store.agent.clone()) {
                 indexmap::map::Entry::Occupied(known) => known.into_mut(),
                 indexmap::map::Entry::Vacant(slot) => {
-                    let sessions = pass.env.catalog(&store).sessions()?.sessions;
+                    let sessions = match request.disposal {
+                        Disposal::Delete => pass.env.catalog(&store).sessions_to_name()?,
+                        _ => pass.env.catalog(&store).sessions()?.sessions,
+                    };
                     slot.insert(Named { store, sessions, positions: Vec::new() })
                 }
             };

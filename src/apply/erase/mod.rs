@@ -50,7 +50,10 @@ pub fn reach<'a>(env: Env<'a>, store: &StorePaths, erasure: &Erasure) -> Result<
     let final_refusal = NoPermit { starting_helps: false, ..refusal.clone() };
     match refusal.obstacle {
         Obstacle::NoStore(_) if !store.has_pending_index() => Ok(Reach::NoDatabase),
-        Obstacle::Structure { .. } | Obstacle::UnsafeDisk(_) | Obstacle::UntestedRelease(_) => {
+        Obstacle::Structure { .. }
+        | Obstacle::UnsafeDisk(_)
+        | Obstacle::UntestedRelease(_)
+        | Obstacle::Unverified(_) => {
             let can_go_on = is_live || keys_with_session(env, store, erasure)?.is_empty() || erasure.is_by_rule;
             if can_go_on { Ok(Reach::GatewaysDelete(final_refusal)) } else { Err(refusal.into()) }
         }

@@ -1,16 +1,22 @@
-//! Reading one agent's sessions beside a gateway, from SQLite or from a file-backed gateway's files.
+//! Reading one agent's sessions beside a gateway, from SQLite, from a file-backed gateway's files, or, where they are in
+//! PostgreSQL, from the gateway itself.
 
 use std::io::{BufRead, BufReader};
 
 use crate::apply::Env;
 use crate::base::{Context, Result, files};
 use crate::config::StorePaths;
+use crate::gateway::rpc::calls::{ReadHistory, ReadMessages};
 use crate::journal::Lifecycle;
 use crate::legacy;
 use crate::model::event::Event;
 use crate::model::{Entry, SessionId, SessionKey, Timestamp, ids};
 use crate::policy::Session;
 use crate::policy::turn_end::Said;
+use crate::store::Reader;
+
+/// How far back a spooled message is looked for, where only the gateway can read the transcript.
+const LAST_MESSAGES: u32 = 200;
 
 pub struct View<'a> {
     env: Env<'a>,
@@ -36,12 +42,24 @@ impl<'a> View<'a> {
         Self { env, store: store.clone() }
     }
 
+    /// False where the sessions are in PostgreSQL. Then an entry has only what the gateway's listing shows.
+    pub fn has_whole_entries(&self) -> bool {
+        !self.env.catalog(&self.store).is_in_postgres()
+    }
+
+    /// `None` also where the sessions are in PostgreSQL.
+    pub fn reader(&self) -> Result<Option<Reader>> {
+        if self.has_whole_entries() { self.env.read(&self.store) } else { Ok(None) }
+    }
+
     /// With `running_child`.
     pub fn session(&self, key: &SessionKey) -> Result<Option<(Session, Entry)>> {
         if self.env.directory.gateway.file_backed {
             let (mut sessions, entries): (Vec<_>, Vec<_>) = legacy::read_sessions(&self.store)?.into_iter().unzip();
             Session::mark_parents_of_running(&mut sessions);
             return Ok(sessions.into_iter().zip(entries).find(|(session, _)| session.key == *key));
+        } else if !self.has_whole_entries() {
+            return Ok(self.env.catalog(&self.store).listed_session(key)?.map(|listed| (listed.session, listed.entry)));
         }
         let Some(reader) = self.env.read(&self.store)? else { return Ok(None) };
         let mut found = reader.session(key).at(&self.store.database)?;
@@ -57,6 +75,9 @@ impl<'a> View<'a> {
 
     /// What was said since `since`, oldest first, in the transcripts `earlier` and the key's own.
     pub fn said(&self, key: &SessionKey, earlier: &[SessionId], since: Timestamp) -> Result<Vec<Said>> {
+        if !self.has_whole_entries() {
+            return self.said_in_history(key);
+        }
         let mut session_ids = indexmap::IndexSet::<SessionId>::from_iter(earlier.iter().cloned());
         let mut current = None;
         if let Some((session, _)) = self.session(key)? {
@@ -76,6 +97,14 @@ impl<'a> View<'a> {
             }
         }
         Ok(said)
+    }
+
+    fn said_in_history(&self, key: &SessionKey) -> Result<Vec<Said>> {
+        let request =
+            ReadHistory { session_key: key, agent_id: &self.store.agent, limit: LAST_MESSAGES, earlier: None };
+        let history = self.env.catalog(&self.store).ask_gateway(&ReadMessages(request))?;
+        let events = history.messages.iter().map(|message| format!(r#"{{"type":"message","message":{message}}}"#));
+        Ok([Said::Break].into_iter().chain(events.filter_map(|json| Said::in_event(&Event::parse(&json)?))).collect())
     }
 
     /// A reset or a delete renames a transcript, by adding to the end of its name.

@@ -79,6 +79,52 @@ impl Call for ListSessions<'_> {
     type Answer = SessionList;
 }
 
+/// A page of whole rows, archived sessions included.
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct ListRows<'a> {
+    agent_id: &'a AgentId,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    search: Option<&'a str>,
+    limit: u32,
+    pub offset: u32,
+    archived: &'static str,
+    include_global: bool,
+    include_unknown: bool,
+}
+
+impl<'a> ListRows<'a> {
+    pub fn first(agent_id: &'a AgentId, search: Option<&'a str>, limit: u32) -> Self {
+        Self { agent_id, search, limit, offset: 0, archived: "all", include_global: true, include_unknown: true }
+    }
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct PageOfRows {
+    pub sessions: Vec<Entry>,
+    pub next_offset: Option<u32>,
+}
+
+impl Call for ListRows<'_> {
+    const METHOD: &'static str = ListSessions::METHOD;
+    type Answer = PageOfRows;
+}
+
+/// The last messages of a session's conversation, oldest first.
+#[derive(Serialize)]
+pub struct ReadMessages<'a>(pub ReadHistory<'a>);
+
+#[derive(Deserialize)]
+pub struct Messages {
+    pub messages: Vec<Box<serde_json::value::RawValue>>,
+}
+
+impl Call for ReadMessages<'_> {
+    const METHOD: &'static str = ReadHistory::METHOD;
+    type Answer = Messages;
+}
+
 /// Aborts any turn in the session.
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
