@@ -1,5 +1,4 @@
 // Puts a note into the conversation that a reset has just begun.
-import { isBusy } from "./idle.js";
 import { sdkAppend } from "./internals.js";
 
 /** @import { Session } from "./session.js" */
@@ -20,7 +19,7 @@ export async function appendNote(session, sessionId, note, areTurnsWaiting) {
       sessionId,
       message: note,
       prepareMessageAfterIdempotencyCheck: (message) =>
-        areTurnsWaiting() || !isBusy(session.key, sessionId) ? message : undefined,
+        areTurnsWaiting() || !session.isBusy(sessionId) ? message : undefined,
     });
     return result !== undefined;
   } catch {

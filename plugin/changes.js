@@ -4,6 +4,7 @@ import { appendNote } from "./carry.js";
 import { HELD } from "./holds.js";
 import { assertIdle, Refusal } from "./idle.js";
 import { performReset } from "./internals.js";
+import { trialStop } from "./trial-stop.js";
 
 /** @import { Expect } from "./params.js" */
 /** @import { Entry, Session } from "./session.js" */
@@ -19,9 +20,8 @@ export async function resetIfIdle(session, reason, expect, note) {
   function assertAllowed() {
     const entry = session.read();
     if (!entry) throw new Refusal("missing");
-    // The gateway would reset some other session, delete an incognito one, and refuse a locked one.
-    if (session.isAlias || entry.incognito || entry.modelSelectionLocked) throw new Refusal("protected");
-    assertIdle(session.key, entry, expect);
+    if (session.isProtected(entry)) throw new Refusal("protected");
+    assertIdle(session, entry, expect);
   }
 
   assertAllowed(); // Spares a busy session the fence. The call that counts is the guard's.
@@ -56,13 +56,14 @@ export async function archiveIfIdle(session, archiveReason, expect) {
     if (!entry) throw new Refusal("missing");
     // The gateway's own archiving refuses the first, and has more to do for the others.
     if (session.isMain || (entry.pinnedAt ?? HELD) !== HELD || entry.worktree) throw new Refusal("protected");
-    assertIdle(session.key, entry, expect);
+    assertIdle(session, entry, expect);
     return entry;
   }
 
-  let seen = allowed(session.read()); // Spares the store a write lock. The calls that count are those below.
+  let seen = allowed(await session.fetch()); // Spares the store a write lock. The calls that count are those below.
   const written = await session.patch({
     async update(entry) {
+      await trialStop(session.key, "commit");
       await freshTick(); // From here to the commit, no other promise chain is ready to run.
       seen = allowed(entry);
       return { archivedAt: Date.now(), archiveReason, pinnedAt: undefined };

@@ -12,7 +12,7 @@ export const HELD = 0;
  * @param {boolean} held
  */
 export async function setHeld(session, held) {
-  if (!session.read()) throw new Refusal("missing"); // Or a store that does not exist would be created.
+  if (!(await session.fetch())) throw new Refusal("missing"); // Or a store that does not exist would be created.
   const written = await session.patchWithoutCleanup({
     async update(entry) {
       const isAsExpected = held ? entry.pinnedAt === undefined && entry.archivedAt === undefined : entry.pinnedAt === HELD;

@@ -2,11 +2,11 @@
 import { admissions, countSubagents, followUps, modelRuns, tickets } from "./internals.js";
 
 /** @import { Expect } from "./params.js" */
-/** @import { Entry } from "./session.js" */
+/** @import { Entry, Session } from "./session.js" */
 
 /** Why a change was not made. Thrown, because that is how a guard stops the gateway. */
 export class Refusal extends Error {
-  /** @param {"busy" | "changed" | "missing" | "protected" | "unsupported"} reason */
+  /** @param {"busy" | "changed" | "interrupted" | "missing" | "protected" | "unsupported"} reason */
   constructor(reason) {
     super(reason);
     this.reason = reason;
@@ -72,11 +72,11 @@ function isAsExpected(entry, expect) {
 }
 
 /**
- * @param {string} key
+ * @param {Session} session
  * @param {Entry} entry
  * @param {Expect} expect
  */
-export function assertIdle(key, entry, expect) {
-  if (isBusy(key, entry.sessionId)) throw new Refusal("busy");
+export function assertIdle(session, entry, expect) {
+  if (session.isBusy(entry.sessionId)) throw new Refusal("busy");
   if (entry.archivedAt !== undefined || !isAsExpected(entry, expect)) throw new Refusal("changed");
 }

@@ -1,22 +1,29 @@
-// The gateway methods with which sessionwarden resets or archives a session only if it is idle.
+// The gateway methods with which sessionwarden changes a session only if it is idle.
 //
-// The test for idleness runs in the same turn of the event loop as the step that could hurt a message.
-// Nothing is held between calls, so a caller that dies leaves nothing behind. Which session is due, and
-// which release is allowed, is for the worker to decide.
+// There are two sets. One uses the gateway's internals, behind a self-test. Those under `sdk.` use the plugin SDK
+// alone. No session is held between calls, so a caller that dies leaves nothing behind. Which session is due, and
+// which set may be used on this build, is for the worker to decide.
 import { readFileSync } from "node:fs";
+import { describeBuild } from "./build.js";
 import { archiveIfIdle, resetIfIdle } from "./changes.js";
 import { setHeld } from "./holds.js";
 import { hasTurns, Refusal } from "./idle.js";
-import { InvalidParams, parseArchive, parseHold, parseReset, parseSelfTest } from "./params.js";
+import { InvalidParams, parseArchive, parseHold, parseMark, parseReset, parseSelfTest } from "./params.js";
 import { parseRestore, restoreIfIdle } from "./restore.js";
 import { parseRoute, routeIfIdle } from "./route.js";
+import { missingSdkCalls } from "./sdk-calls.js";
+import { markIfIdle } from "./sdk-reset.js";
+import { cutIfIdle, parseCut, parseReplay, replayIfIdle } from "./sdk-restore.js";
+import { SdkSession } from "./sdk-session.js";
 import { SelfTest } from "./self-test.js";
 import { Session } from "./session.js";
 import { IN_FLIGHT, Turns } from "./turns.js";
+import { Uploads } from "./uploads.js";
 
 /**
  * @typedef {(ok: boolean, payload?: object, error?: {code: string, message: string}) => void} Respond
  * @typedef {(call: {params: unknown, respond: Respond}) => Promise<void>} Handler
+ * @typedef {Record<string, (params: unknown, outlasting: Promise<unknown>[]) => Promise<object>>} Methods
  *
  * @typedef {object} PluginApi
  * @property {import("./session.js").Runtime & import("./turns.js").ChannelRuntime} runtime
@@ -36,8 +43,56 @@ function readVersion() {
 }
 
 /**
+ * A refusal is an answer, and not an error.
+ * @param {() => Promise<object | void>} makeChange
+ */
+async function answer(makeChange) {
+  try {
+    return { ...(await makeChange()), done: true };
+  } catch (error) {
+    if (error instanceof Refusal) return { done: false, reason: error.reason };
+    throw error;
+  }
+}
+
+/**
  * @param {PluginApi} api
- * @returns {Record<string, (params: unknown, outlasting: Promise<unknown>[]) => Promise<object>>}
+ * @returns {Methods}
+ */
+function sdkMethods(api) {
+  const uploads = new Uploads();
+
+  /**
+   * @template {{agentId: string, key: string}} Request
+   * @param {Request} request
+   * @param {(session: SdkSession, request: Request) => Promise<object | void>} makeChange
+   */
+  function change(request, makeChange) {
+    return answer(() => {
+      if (missingSdkCalls(api.runtime).length > 0) throw new Refusal("unsupported");
+      return makeChange(new SdkSession(api.runtime, request.agentId, request.key), request);
+    });
+  }
+
+  return {
+    "sdk.resetIfIdle": async (params) => change(parseMark(params), markIfIdle),
+    "sdk.archiveIfIdle": async (params) =>
+      change(parseArchive(params), (session, { archiveReason, expect }) => archiveIfIdle(session, archiveReason, expect)),
+    "sdk.setHeld": async (params) => change(parseHold(params), (session, { held }) => setHeld(session, held)),
+    "sdk.cutIfIdle": async (params) => change(parseCut(params), cutIfIdle),
+    "sdk.upload": async (params) => uploads.add(params),
+    async "sdk.replayIfIdle"(params, outlasting) {
+      const request = parseReplay(params);
+      const replay = uploads.use(request.upload, (events) => change({ ...request, events }, replayIfIdle));
+      outlasting.push(replay.ended);
+      return replay.answer;
+    },
+  };
+}
+
+/**
+ * @param {PluginApi} api
+ * @returns {Methods}
  */
 function methods(api) {
   const selfTest = new SelfTest();
@@ -47,18 +102,21 @@ function methods(api) {
    * @param {{agentId: string, key: string}} request
    * @param {(session: Session) => Promise<object | void>} makeChange
    */
-  async function change({ agentId, key }, makeChange) {
-    try {
+  function change({ agentId, key }, makeChange) {
+    return answer(async () => {
       if ((await selfTest.failures(api.runtime, agentId, key)).length > 0) throw new Refusal("unsupported");
-      const more = await makeChange(new Session(api.runtime, agentId, key));
-      return { ...more, done: true, hasTurns: hasTurns() };
-    } catch (error) {
-      if (error instanceof Refusal) return { done: false, reason: error.reason };
-      throw error;
-    }
+      return { ...(await makeChange(new Session(api.runtime, agentId, key))), hasTurns: hasTurns() };
+    });
   }
 
   return {
+    ...sdkMethods(api),
+    async describeBuild() {
+      return { version: VERSION, ...(await describeBuild()) };
+    },
+    async "sdk.selfTest"() {
+      return { failed: missingSdkCalls(api.runtime) };
+    },
     async selfTest(params) {
       const failed = await selfTest.failures(api.runtime, parseSelfTest(params).agentId);
       return { version: VERSION, ok: failed.length === 0, failed };

@@ -1,8 +1,6 @@
 // What the plugin takes from the gateway beyond the plugin SDK: four process-wide tables, which are only
 // read, and three functions. None has a hashed name. Nothing is loaded before the first call.
-import { existsSync, realpathSync } from "node:fs";
-import { createRequire } from "node:module";
-import { basename, dirname, join } from "node:path";
+import { gatewayModule } from "./build.js";
 
 /**
  * @typedef {object} ResetParams
@@ -52,24 +50,6 @@ export function followUps() {
  */
 export function modelRuns() {
   return shared("embeddedRunState")?.activeRuns;
-}
-
-/** @type {Map<string, Record<string, any>>} */
-const modules = new Map();
-
-/**
- * The gateway's own instance of a file in its dist/ folder, with no exports if there is no such file.
- * @param {string} file
- */
-function gatewayModule(file) {
-  let loaded = modules.get(file);
-  if (!loaded) {
-    const main = realpathSync(process.argv[1]); // openclaw.mjs, or a file in dist/
-    const path = join(dirname(main), basename(dirname(main)) === "dist" ? "" : "dist", file);
-    loaded = /** @type {Record<string, any>} */ (existsSync(path) ? createRequire(main)(path) : {});
-    modules.set(file, loaded);
-  }
-  return loaded;
 }
 
 /** @returns {(params: object) => Promise<ResetResult>} */

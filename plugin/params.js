@@ -21,13 +21,43 @@ export function parseSelfTest(params) {
   return { agentId: agentId(fields("params", params, ["agentId"]).agentId) };
 }
 
-/** @param {unknown} params */
-export function parseReset(params) {
+/**
+ * @param {unknown} params
+ * @param {string[]} [more] Further fields, which the caller checks.
+ */
+export function parseReset(params, more = []) {
   const optional = Object.hasOwn(Object(params), "note") ? ["note"] : [];
-  const given = fields("params", params, ["agentId", "key", "reason", "expect", ...optional]);
+  const given = fields("params", params, ["agentId", "key", "reason", "expect", ...optional, ...more]);
   const note = /** @type {{role?: unknown} | undefined} */ (given.note);
   if (note !== undefined && note?.role !== "custom") throw new InvalidParams("note must be a message of role custom");
   return { ...target(given), reason: oneOf("reason", given.reason, RESET_REASONS), note };
+}
+
+/** @param {unknown} params */
+export function parseMark(params) {
+  return { ...parseReset(params, ["fields"]), fields: entryFields(Object(params).fields) };
+}
+
+/**
+ * The fields to set in an entry. Null removes one.
+ * @param {unknown} value
+ * @returns {Record<string, unknown>}
+ */
+export function entryFields(value) {
+  if (typeof value !== "object" || value === null || "sessionId" in value || "lifecycleRevision" in value) {
+    throw new InvalidParams("fields must be an object without sessionId and lifecycleRevision");
+  }
+  return Object.fromEntries(Object.entries(value).map(([name, each]) => [name, each ?? undefined]));
+}
+
+/**
+ * @param {string} name
+ * @param {unknown} value
+ * @returns {string[]}
+ */
+export function textList(name, value) {
+  if (Array.isArray(value) && value.every((each) => typeof each === "string")) return value;
+  throw new InvalidParams(`${name} must be a list of strings`);
 }
 
 /** @param {unknown} params */

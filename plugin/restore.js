@@ -1,6 +1,6 @@
 // Gives a key an entry whose transcript the worker has put into the store already.
 import { setImmediate as freshTick } from "node:timers/promises";
-import { assertIdle, isBusy, Refusal } from "./idle.js";
+import { assertIdle, Refusal } from "./idle.js";
 import { agentId, expect, fields, InvalidParams, storedKey } from "./params.js";
 
 /** @import { Entry, Session } from "./session.js" */
@@ -34,10 +34,10 @@ export async function restoreIfIdle(session, { expect: expected, entry, expiresA
   function assertAllowed(existing) {
     // The worker may by now have given up on the call, and taken the transcript away.
     if (Date.now() >= expiresAt) throw new Refusal("busy");
-    if (session.isAlias || existing?.incognito || existing?.modelSelectionLocked) throw new Refusal("protected");
-    if (existing && expected) assertIdle(session.key, existing, expected);
+    if (session.isProtected(existing)) throw new Refusal("protected");
+    if (existing && expected) assertIdle(session, existing, expected);
     else if (existing || expected) throw new Refusal("changed");
-    if (isBusy(session.key, entry.sessionId)) throw new Refusal("busy");
+    if (session.isBusy(entry.sessionId)) throw new Refusal("busy");
   }
 
   let seen = session.read();

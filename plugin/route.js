@@ -26,7 +26,7 @@ export async function routeIfIdle(session, delivery, expect) {
   const written = await session.patch({
     async update(entry) {
       await freshTick(); // From here to the commit, no other promise chain is ready to run.
-      assertIdle(session.key, entry, expect);
+      assertIdle(session, entry, expect);
       return { delivery };
     },
   });

@@ -1,7 +1,7 @@
 // One session in the gateway's store, reached through the plugin SDK.
 import { existsSync } from "node:fs";
 import { join } from "node:path";
-import { Refusal } from "./idle.js";
+import { isBusy, Refusal } from "./idle.js";
 import { sdkPatch } from "./internals.js";
 
 /**
@@ -29,10 +29,10 @@ import { sdkPatch } from "./internals.js";
  * @property {(store: string | undefined, of: {agentId: string}) => string} resolveStorePath
  * @property {(at: Address & {readConsistency: "latest"}) => Entry | undefined} getSessionEntry
  * @property {(at: Address & Patch & {preserveActivity: true, skipMaintenance?: true}) => Promise<Entry | null>} patchSessionEntry
- * @property {(at: Address, run: (signal: AbortSignal) => Promise<void>) => Promise<void>} runWithWorkAdmission
+ * @property {<T>(at: Address & {signal?: AbortSignal}, run: (signal: AbortSignal) => Promise<T>) => Promise<T>} runWithWorkAdmission
  *
  * @typedef {object} Runtime
- * @property {{session: Store, resolveAgentDir: (config: Config, agentId: string) => string}} agent
+ * @property {{session: Store} & Record<"resolveAgentDir" | "resolveAgentWorkspaceDir", (config: Config, agentId: string) => string>} agent
  * @property {{current: () => Config}} config
  */
 
@@ -54,7 +54,7 @@ export function hasSessionSdk(runtime) {
  * @param {Error | undefined} error
  * @returns {never}
  */
-function asRefusal(error) {
+export function asRefusal(error) {
   throw error?.name === "SqliteSessionMutationConflictError" ? new Refusal("changed") : error;
 }
 
@@ -90,9 +90,23 @@ export class Session {
   }
 
   /** Whether the gateway takes the key for another one: a main key from before `mainKey` or `scope` was set. */
-  get isAlias() {
+  get #isAlias() {
     const current = this.#config.session?.scope === "global" ? "global" : this.#mainKey;
     return this.key !== current && [`agent:${this.agentId}:main`, this.#mainKey].includes(this.key);
+  }
+
+  /**
+   * Whether its conversation must not be changed. The gateway would reset some other session in place of an alias,
+   * delete an incognito one, and refuse a locked one.
+   * @param {Entry | undefined} entry
+   */
+  isProtected(entry) {
+    return this.#isAlias || Boolean(entry?.incognito || entry?.modelSelectionLocked);
+  }
+
+  /** @param {string} sessionId */
+  isBusy(sessionId) {
+    return isBusy(this.key, sessionId);
   }
 
   /** A custom `session.store` is recognised only by this session being in it. */
@@ -103,6 +117,11 @@ export class Session {
 
   read() {
     return this.#agent.session.getSessionEntry({ ...this.#address, readConsistency: "latest" });
+  }
+
+  /** As `read`, for a caller that need not have the entry in the same tick. */
+  async fetch() {
+    return this.read();
   }
 
   /**
@@ -123,9 +142,11 @@ export class Session {
 
   /**
    * Runs `work` as the gateway runs a turn. The signal tells when it is interrupted.
-   * @param {(signal: AbortSignal) => Promise<void>} work
+   * @template T
+   * @param {(signal: AbortSignal) => Promise<T>} work
+   * @param {AbortSignal} [signal] Gives up the wait for admission.
    */
-  admit(work) {
-    return this.#agent.session.runWithWorkAdmission(this.#address, work);
+  admit(work, signal) {
+    return this.#agent.session.runWithWorkAdmission({ ...this.#address, signal }, work);
   }
 }

@@ -6,9 +6,11 @@ use super::{Env, Link, Need, NoPermit, Obstacle};
 use crate::base::Result;
 use crate::config::StorePaths;
 use crate::gateway::plugin;
-use crate::policy::live::Plugin;
+use crate::policy::live::{Abilities, Ability, Plugin};
 
 const INSTALL: &str = "run `sessionwarden plugin install`; in a container, `sessionwarden plugin write DIR`";
+const PROVE: &str = "run `sessionwarden prove` where the gateway is installed; there the daemon does that by itself";
+const TRY_AGAIN: &str = "upgrade sessionwarden or the gateway; `sessionwarden prove` tries again, and says what fails";
 
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
@@ -64,6 +66,8 @@ pub struct PluginStatus {
     /// One of [`Plugin::STATES`], or `unknown`.
     pub state: &'static str,
     pub detail: String,
+    /// What it can and cannot do beside the running gateway, as far as that has been decided.
+    pub abilities: Abilities,
     /// Set if the operator has something to do.
     #[serde(skip)]
     pub fix: Option<&'static str>,
@@ -71,33 +75,47 @@ pub struct PluginStatus {
 
 impl PluginStatus {
     pub(crate) fn of(env: Env) -> Self {
-        let directory = env.directory;
-        let unknown = |detail: String| Self { state: "unknown", detail, fix: None };
+        let (directory, version) = (env.directory, plugin::version());
+        let unknown = |detail: String| Self { state: "unknown", detail, abilities: Abilities::default(), fix: None };
         if !directory.gateway.running {
             if plugin::is_stale_on_disk(&directory.paths) {
-                let detail = format!("its installed files are not those of version {}", plugin::version());
-                return Self { state: "outdated", detail, fix: Some(INSTALL) };
+                let detail = format!("its installed files are not those of version {version}");
+                return Self { state: "outdated", fix: Some(INSTALL), ..unknown(detail) };
             }
             return unknown("only a running gateway can tell".into());
         }
-        let found = match env.link.plugin(directory) {
-            Ok(found) => found,
+        let standing = match env.link.standing(directory) {
+            Ok(standing) => standing,
             Err(error) => return unknown(error.to_string()),
         };
-        let (detail, fix) = match &found {
-            Plugin::Ready => (format!("version {} passed its self-test", plugin::version()), None),
+        let abilities = standing.abilities.clone();
+        let (detail, fix) = match &standing.plugin {
+            Plugin::Ready => {
+                let passed = if standing.is_by_trial { "a trial on this build" } else { "its self-test" };
+                let lacking = Some(Ability::list(abilities.lacking())).filter(|list| !list.is_empty());
+                let without = lacking.map_or_else(String::new, |list| format!(", but not for {list}"));
+                (format!("version {version} passed {passed}{without}"), abilities.missed().next().map(|_| TRY_AGAIN))
+            }
             Plugin::Missing => ("the gateway has not loaded it".to_owned(), Some(INSTALL)),
-            Plugin::Outdated(loaded) => (
-                format!("the gateway has version {loaded:?}, and this worker needs {}", plugin::version()),
-                Some(INSTALL),
-            ),
+            Plugin::Outdated(loaded) => {
+                (format!("the gateway has version {loaded:?}, and this worker needs {version}"), Some(INSTALL))
+            }
             Plugin::Unproven(why) if directory.gateway.file_backed => {
-                (why.clone(), Some("move to OpenClaw 2026.8 or 2026.9 with `sessionwarden import --upgrade`"))
+                (why.clone(), Some("move to OpenClaw 2026.8 or later with `sessionwarden import --upgrade`"))
             }
-            Plugin::Unproven(why) => {
-                (why.clone(), Some("upgrade sessionwarden, then run `sessionwarden plugin install`"))
-            }
+            Plugin::Unproven(why) if standing.is_by_trial => (format!("it failed its trial: {why}"), Some(TRY_AGAIN)),
+            Plugin::Unproven(why) => (why.clone(), Some(PROVE)),
         };
-        Self { state: found.state(), detail, fix }
+        Self { state: standing.plugin.state(), detail, abilities, fix }
+    }
+
+    /// What the operator is to do something about, as a sentence without its full stop.
+    pub fn problem(&self) -> String {
+        match Ability::list(self.abilities.missed()) {
+            missed if missed.is_empty() => {
+                format!("the plugin is {}, so resets and archiving are left to the gateway", self.state)
+            }
+            missed => format!("beside this build of the gateway, the plugin failed its trial of {missed}"),
+        }
     }
 }

@@ -127,21 +127,6 @@ impl<'a> Env<'a> {
         self.directory.gateway.running && self.link.plugin(self.directory) == Ok(Plugin::Ready)
     }
 
-    /// Says why `what`, which is due, is left to the gateway. If the gateway cannot be asked, the work is waiting.
-    pub fn report_missing_plugin(&self, what: &str, report: &mut Report) {
-        let directory = self.directory;
-        if !directory.gateway.running {
-            return;
-        }
-        match self.link.plugin(directory) {
-            Ok(plugin) => report.note(format!(
-                "{what} left to the gateway, as the plugin is {}; `sessionwarden status` says what to do",
-                plugin.state()
-            )),
-            Err(error) => report.error(&error),
-        }
-    }
-
     pub fn record_of(&self, step: &Step) -> Record {
         let change_kind = match step.change {
             Change::Reset => ChangeKind::Reset,

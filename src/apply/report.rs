@@ -33,6 +33,9 @@ pub struct Report {
     pub waiting: IndexSet<String>,
     /// Nothing is wrong, but the operator should know.
     pub notes: IndexSet<String>,
+    /// Those of the notes that the daemon logs as warnings.
+    #[serde(skip)]
+    pub warned: IndexSet<String>,
     /// Something was set aside.
     #[serde(skip)]
     pub partial: bool,
@@ -81,6 +84,13 @@ impl Report {
         }
     }
 
+    /// Work that is due, and that no later pass will do as things stand.
+    pub fn leave_undone(&mut self, number: usize, why: String) {
+        self.count("left-undone", number);
+        self.warned.insert(why.clone());
+        self.note(why);
+    }
+
     pub fn error(&mut self, error: &Error) {
         if error.kind == ErrorKind::TryLater {
             self.wait(error);
@@ -106,6 +116,7 @@ impl Report {
         part.problems.iter().for_each(|problem| self.error(&Error::failed(problem)));
         part.waiting.into_iter().for_each(|reason| self.wait(reason));
         part.notes.into_iter().for_each(|note| self.note(note));
+        self.warned.extend(part.warned);
         self.partial |= part.partial;
         self.any_success |= part.any_success;
         self.changed |= part.changed;
@@ -132,6 +143,7 @@ impl Report {
             "history-trimmed" => format!("{} dropped from `history`", count(number, "old row")),
             "duplicate" => format!("{number} duplicate (delivered before)"),
             "turn-failed" => format!("{number} delivered but not answered"),
+            "left-undone" => format!("{number} due but left undone"),
             "set-aside" => format!("{number} set aside"),
             "events" => count(number, "event"),
             "repairs" => count(number, "repair"),

@@ -18,6 +18,7 @@ mod moving;
 mod output;
 mod plan;
 mod plugin;
+mod prove;
 mod reset;
 mod restore;
 mod retire;
@@ -134,6 +135,7 @@ enum CliCommand {
     Search(search::Args),
     Audit(audit::Args),
     Plugin(plugin::Args),
+    Prove(prove::Args),
     Generate(generate::Args),
 }
 
@@ -225,6 +227,7 @@ fn run(cli: Cli) -> Result<Outcome> {
         Some(CliCommand::Search(args)) => search::run(&app, &args),
         Some(CliCommand::Audit(_)) => audit::run(&app),
         Some(CliCommand::Plugin(args)) => plugin::run(&app, &args),
+        Some(CliCommand::Prove(args)) => prove::run(&app, &args),
         Some(CliCommand::Generate(args)) => generate::run(&args),
     }
 }

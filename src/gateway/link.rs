@@ -7,8 +7,9 @@ use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
 
-use super::plugin::self_test;
+use super::plugin::Standing;
 use super::rpc::calls::Call;
+use super::rpc::plugin_calls::Params;
 use super::rpc::{Answer, Backoff, Connection, Device, Hello, Rights};
 use super::{DEFAULT_PORT, StateDir, configured_port};
 use crate::base::{Error, Result};
@@ -40,7 +41,7 @@ pub struct Client {
     /// Opened only while `admin` is, whose gateway is the proven one.
     stranger: OnceLock<Connection>,
     stranger_backoff: Arc<Mutex<Backoff>>,
-    plugin: Mutex<Option<Plugin>>,
+    standing: Mutex<Option<Arc<Standing>>>,
 }
 
 impl Link {
@@ -68,15 +69,19 @@ impl Link {
             if self.only_reads { open_unpaired(directory, &login) } else { open_admin(directory, &login) }
         })?;
         let stranger_backoff = Arc::clone(&self.stranger_backoff);
-        let client = Client { admin, stranger: OnceLock::new(), stranger_backoff, plugin: Mutex::default() };
+        let client = Client { admin, stranger: OnceLock::new(), stranger_backoff, standing: Mutex::default() };
         Ok(Arc::clone(state.client.insert(Arc::new(client))))
     }
 
     pub fn plugin(&self, directory: &StateDir) -> Result<Plugin> {
+        Ok(self.standing(directory)?.plugin.clone())
+    }
+
+    pub fn standing(&self, directory: &StateDir) -> Result<Arc<Standing>> {
         if directory.gateway.file_backed {
-            return Ok(Plugin::Unproven("it cannot protect a message in OpenClaw 2026.7 or earlier".into()));
+            return Ok(Arc::new(Standing::beside_files()));
         }
-        self.connect(directory)?.plugin(directory)
+        self.connect(directory)?.standing(directory)
     }
 
     /// Call this when no job runs. Whoever still holds a client keeps its connections until done.
@@ -99,6 +104,23 @@ impl Client {
         self.connection_for::<C>(directory)?.call(request)
     }
 
+    /// As `call`. A gateway refuses a parameter that is newer than itself, and names it. If that is one of `optional`,
+    /// the call is made again without it.
+    pub fn call_without_unknown<C: Call>(
+        &self,
+        directory: &StateDir,
+        request: &C,
+        optional: &[&str],
+    ) -> Result<Answer<C::Answer>> {
+        let mut request = Params::<C>::of(request)?;
+        loop {
+            match self.call(directory, &request)? {
+                Err(refusal) if optional.iter().any(|name| refusal.rejects(name) && request.remove(name)) => {}
+                answer => return Ok(answer),
+            }
+        }
+    }
+
     /// For a call that only reads. It never waits: ask again, with the same `topic`, until the answer has come.
     pub fn poll<C: Call>(&self, directory: &StateDir, topic: &str, request: &C) -> Result<Option<Answer<C::Answer>>> {
         self.connection_for::<C>(directory)?.poll(topic, request)
@@ -116,12 +138,12 @@ impl Client {
         self.stranger(directory).map(drop)
     }
 
-    /// Runs the plugin's self-test, once.
-    pub fn plugin(&self, directory: &StateDir) -> Result<Plugin> {
-        let mut known = self.plugin.lock();
+    /// Asks the plugin, once.
+    pub fn standing(&self, directory: &StateDir) -> Result<Arc<Standing>> {
+        let mut known = self.standing.lock();
         match &*known {
-            Some(plugin) => Ok(plugin.clone()),
-            None => Ok(known.insert(self_test::examine(directory, &self.admin)?).clone()),
+            Some(standing) => Ok(Arc::clone(standing)),
+            None => Ok(Arc::clone(known.insert(Arc::new(Standing::examine(directory, self)?)))),
         }
     }
 

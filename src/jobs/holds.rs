@@ -3,10 +3,10 @@
 use super::{Pass, Report};
 use crate::apply::{Applied, Env};
 use crate::base::Result;
-use crate::base::text::count;
 use crate::config::StorePaths;
 use crate::model::AgentId;
 use crate::policy::holds::Holds;
+use crate::policy::live::Ability;
 use crate::policy::step::Change;
 
 pub fn policy<'a>(env: Env<'a>, agent: &'a AgentId) -> Holds<'a> {
@@ -25,9 +25,8 @@ pub fn run(pass: Pass, store: &StorePaths, report: &mut Report) -> Result<()> {
         return Ok(());
     }
     // The gateway's own call for a pin would make the session look as if it had just been used.
-    if env.capabilities().is_live() && !env.has_plugin() {
-        let due = format!("agent {}: {} to pin or unpin", store.agent, count(plan.steps.len(), "session"));
-        env.report_missing_plugin(&due, report);
+    if env.capabilities().is_live() && !env.can(Ability::Hold) {
+        env.report_left_undone(Ability::Hold, &store.agent, plan.steps.len(), report);
         return Ok(());
     }
     let results = env.carry_out(store, &mut plan.steps, report)?;

@@ -3,9 +3,9 @@
 use super::{Pass, Report};
 use crate::apply::{Applied, Env};
 use crate::base::Result;
-use crate::base::text::count;
 use crate::config::StorePaths;
 use crate::policy::Session;
+use crate::policy::live::Ability;
 use crate::policy::plan::{self, Trigger, Waiting};
 use crate::policy::schedule::Schedule;
 
@@ -31,7 +31,7 @@ pub fn with_schedule<'a, T>(
         capabilities: env.capabilities(),
         now: env.now(),
         tail: &tail,
-        has_plugin: &|| env.has_plugin(),
+        method: &|| env.method(Ability::Reset),
     }))
 }
 
@@ -46,7 +46,7 @@ fn run(env: Env, store: &StorePaths, trigger: Trigger, report: &mut Report) -> R
         env.list(report, agent, key, "wait", || delay.describe(settings).to_owned());
     }
     if plan.left_to_gateway > 0 && settings.live.resets {
-        env.report_missing_plugin(&format!("agent {agent}: {}", count(plan.left_to_gateway, "due reset")), report);
+        env.report_left_undone(Ability::Reset, agent, plan.left_to_gateway, report);
     }
     if !plan.steps.is_empty() {
         let results = env.carry_out(store, &mut plan.steps, report)?;

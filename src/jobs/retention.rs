@@ -14,6 +14,7 @@ use crate::journal::Effects;
 use crate::model::time::HOUR;
 use crate::model::{AgentId, SessionKey, Span, Worded};
 use crate::policy::Session;
+use crate::policy::live::Ability;
 use crate::policy::plan::{self, Plan};
 use crate::policy::retention::{self, Action, Decision, Options, Protection, Reason};
 use crate::policy::step::TranscriptUsers;
@@ -92,7 +93,7 @@ pub fn decisions(env: Env, store: &StorePaths, sessions: &[Session]) -> Vec<Deci
 
 fn decide(env: Env, store: &StorePaths, sessions: &[Session], options: &Options) -> Vec<Decision> {
     let settings = &env.directory.settings;
-    retention::plan(&store.agent, sessions, settings, options, env.capabilities(), env.now(), || env.has_plugin())
+    retention::plan(&store.agent, sessions, settings, options, env.capabilities(), env.now(), || env.can(Ability::Archive))
 }
 
 pub fn sweep(env: Env, store: &StorePaths, request: &Request, report: &mut Report) -> Result<Sweep> {
@@ -150,13 +151,14 @@ pub(super) fn list_withheld(env: Env, store: &StorePaths, plan: &Plan, report: &
 fn report_left_to_gateway(env: Env, store: &StorePaths, decisions: &[Decision], report: &mut Report) {
     let settings = &env.directory.settings;
     let left = decisions.iter().filter(|decision| decision.reason == Reason::Protected(Protection::LeftToGateway));
-    let due = match left.count() {
-        0 => return,
-        number => format!("agent {}: {}", store.agent, count(number, "due session")),
-    };
+    let number = left.count();
+    if number == 0 {
+        return;
+    }
     if settings.live.archives {
-        env.report_missing_plugin(&due, report);
+        env.report_left_undone(Ability::Archive, &store.agent, number, report);
     } else {
+        let due = format!("agent {}: {}", store.agent, count(number, "due session"));
         report.note(format!("{due} kept: {}", Protection::LeftToGateway.describe(settings)));
     }
 }

@@ -10,6 +10,7 @@ use crate::base::text::count;
 use crate::config::StorePaths;
 use crate::policy::Session;
 use crate::policy::ending::Ending;
+use crate::policy::live::Ability;
 use crate::policy::rule_resets::{Cause, Outlook, RuleResets, Wait};
 use crate::policy::schedule::Delay;
 use crate::policy::step::{Change, Reason, Step};
@@ -62,10 +63,12 @@ pub fn run(pass: Pass, store: &StorePaths, report: &mut Report) -> Result<()> {
     })?;
     if without_plugin > 0 && settings.live.resets {
         let resets = count(without_plugin, "reset");
-        report.note(format!("agent {agent}: {resets} by a rule must wait for the plugin; see `sessionwarden status`"));
-        if env.capabilities().is_live() {
-            env.link.plugin(env.directory)?;
-        }
+        let why = match env.capabilities().is_live() {
+            true => env.link.standing(env.directory)?.why_not(Ability::Reset),
+            false => None,
+        };
+        let why = why.unwrap_or("see `sessionwarden status`".into());
+        report.leave_undone(without_plugin, format!("agent {agent}: {resets} by a rule must wait for the plugin; {why}"));
     }
     if !steps.is_empty() {
         let results = env.carry_out(store, &mut steps, report)?;

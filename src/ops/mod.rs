@@ -14,6 +14,7 @@ mod last_seen;
 mod lookup;
 pub mod moving;
 pub mod plugin;
+pub mod prove;
 pub mod reset;
 pub mod restore;
 pub mod retire;

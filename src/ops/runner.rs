@@ -291,6 +291,12 @@ impl Runner {
         work(self.begin_reading(name, Terms { is_command: true, ..Terms::default() }, Arc::default())?.pass())
     }
 
+    /// The next job asks the plugin afresh, and looks at every store again.
+    pub(crate) fn note_new_abilities(&self) {
+        self.shared.link.close();
+        self.shared.memory.forget();
+    }
+
     pub(crate) fn close_stores(&self) {
         self.shared.stores.close_all();
     }

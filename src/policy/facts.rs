@@ -16,6 +16,9 @@ use crate::model::ids::{fold, non_blank};
 use crate::model::json::text_of;
 use crate::model::{SessionId, SessionKey, Timestamp};
 
+/// The gateway's own way to run a model, and its earlier name.
+const OWN_HARNESS: [&str; 2] = ["openclaw", "pi"];
+
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Facts {
     pub session_id: SessionId,
@@ -32,6 +35,8 @@ pub struct Facts {
     /// The mark alone, which a crash can leave behind. See [`super::Session::is_running`].
     pub running: bool,
     pub model_locked: bool,
+    /// Codex, say. It keeps the conversation itself, and the transcript is only a record of it.
+    pub has_external_harness: bool,
     pub initialising: bool,
     pub chat_type: Option<String>,
     /// Where replies go.
@@ -116,6 +121,7 @@ impl Facts {
             }
             "status" => self.running = value.get() == r#""running""#,
             "modelSelectionLocked" => self.model_locked = value.get() == "true",
+            "agentHarnessId" => self.has_external_harness = text().is_some_and(|id| !OWN_HARNESS.contains(&&*id)),
             "initializationPending" => self.initialising = value.get() == "true",
             "chatType" => self.chat_type = text().map(|text| fold(&text)).or(self.chat_type.take()),
             "lastChannel" => self.channel = text().or(self.channel.take()),

@@ -2,6 +2,7 @@
 
 use indexmap::IndexMap;
 
+use super::live::mark::CLI_SESSIONS;
 use crate::model::key::{self, Kind};
 use crate::model::{Entry, SessionId, SessionKey, Timestamp};
 
@@ -79,9 +80,6 @@ const KEPT_BY_RESET: &[&str] = &[
 const MODEL_CHOICE: &[&str] =
     &["providerOverride", "modelOverride", "agentRuntimeOverride", "modelOverrideRouteResolution"];
 const PROFILE_CHOICE: &[&str] = &["authProfileOverride", "authProfileOverrideCompactionCount"];
-
-/// A conversation that a provider's own command-line tool holds. Only a sub-agent goes on with it after a reset.
-const CLI_SESSIONS: &[&str] = &["cliSessionBindings", "cliSessionIds", "claudeCliSessionId"];
 
 /// The gateway's disk budget never evicts a transcript named in `usageFamilySessionIds`,
 /// so the list is bounded: a month of daily resets.

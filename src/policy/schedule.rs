@@ -1,6 +1,7 @@
 //! Whether a stale session is reset now, with no message arriving, or waits.
 
 use super::holds::Actor;
+use super::live::Method;
 use super::reset::{self, Reason, ResetScope, Verdict};
 use super::{Capabilities, GatewayState, Session, Settings, live};
 use crate::model::key;
@@ -31,6 +32,7 @@ pub enum Delay {
     LeftToGateway,
     LongUnused,
     NeedsGateway,
+    Harness,
 }
 
 impl Delay {
@@ -53,6 +55,9 @@ impl Delay {
             Self::NeedsGateway => {
                 "it has a bound chat, an undelivered result or the like, so the gateway resets it on its next message"
             }
+            Self::Harness => {
+                "a harness such as Codex holds its conversation, which on this build only the gateway's own reset ends"
+            }
             Self::LongUnused => "it has been unused for over 7 days, so the gateway resets it on its next message",
         }
     }
@@ -68,6 +73,7 @@ impl Delay {
                 | Self::LeftToGateway
                 | Self::LongUnused
                 | Self::NeedsGateway
+                | Self::Harness
         )
     }
 }
@@ -101,8 +107,8 @@ pub struct Schedule<'a, 'b> {
     pub now: Timestamp,
     /// Read only for a session that has no `lastInteractionAt`.
     pub tail: &'b dyn Fn(&Session) -> Tail,
-    /// Asked only for a stale session beside a gateway.
-    pub has_plugin: &'b dyn Fn() -> bool,
+    /// How the plugin resets, if it can. Asked only for a stale session beside a gateway.
+    pub method: &'b dyn Fn() -> Option<Method>,
 }
 
 impl<'a> Schedule<'a, '_> {
@@ -131,7 +137,7 @@ impl<'a> Schedule<'a, '_> {
             | Timing::Delayed(Delay::Archived | Delay::Automation | Delay::ModelLocked | Delay::NothingNew, None) => {
                 None
             }
-            Timing::Delayed(Delay::LeftToGateway | Delay::LongUnused | Delay::NeedsGateway | Delay::ResetHooks, _) => {
+            Timing::Delayed(Delay::LeftToGateway | Delay::LongUnused | Delay::NeedsGateway | Delay::Harness | Delay::ResetHooks, _) => {
                 Some(Actor::Gateway)
             }
             Timing::Fresh(Some(due)) | Timing::Delayed(_, Some(due)) => {
@@ -186,9 +192,7 @@ impl<'a> Schedule<'a, '_> {
         let quiet_at = last_message_at(session).map(|last| last + self.settings.quiet);
         if latest_time(session) > Some(self.now) {
             Some((Delay::ClockBehind, latest_time(session)))
-        } else if self.capabilities.needs_gateway() && !(self.settings.live.resets && (self.has_plugin)()) {
-            Some((Delay::LeftToGateway, None))
-        } else if let Some(delay) = self.delay_while_busy(session) {
+        } else if let Some(delay) = self.delay_for_plugin(session).or_else(|| self.delay_while_busy(session)) {
             Some((delay, None))
         } else {
             (quiet_at > Some(self.now)).then_some((Delay::Quiet, quiet_at))
@@ -201,14 +205,21 @@ impl<'a> Schedule<'a, '_> {
 
     fn delay_beside_gateway(&self, session: &Session) -> Option<Delay> {
         let last_used = last_message_at(session).unwrap_or_else(|| session.active_at());
-        if !self.capabilities.needs_gateway() {
-            None
-        } else if self.settings.live.resets && self.now - last_used > live::LONGEST_UNUSED {
+        if self.capabilities.needs_gateway() && self.settings.live.resets && self.now - last_used > live::LONGEST_UNUSED {
             Some(Delay::LongUnused)
-        } else if !self.settings.live.resets || !(self.has_plugin)() {
-            Some(Delay::LeftToGateway)
         } else {
-            None
+            self.delay_for_plugin(session)
+        }
+    }
+
+    fn delay_for_plugin(&self, session: &Session) -> Option<Delay> {
+        if !self.capabilities.needs_gateway() {
+            return None;
+        }
+        match self.settings.live.resets.then(self.method).flatten() {
+            None => Some(Delay::LeftToGateway),
+            Some(Method::Sdk) if session.facts.has_external_harness => Some(Delay::Harness),
+            Some(_) => None,
         }
     }
 

@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use sd_notify::NotifyState;
 
+use super::builds;
 use super::dispatcher::Dispatcher;
 use super::health::Health;
 use super::job::{Jobs, Mode};
@@ -47,6 +48,7 @@ pub fn run_daemon(options: Options, destinations: Destinations, stuck_after: Dur
         let first: &[_] = if directory.gateway.running { &[JobName::LegacyImport] } else { &[JobName::LegacyImport, JobName::SpoolIngest] };
         let runner = Runner::new(options, Arc::clone(&control));
         tokio::spawn(watch_settings(runner.clone(), Arc::clone(&health)));
+        builds::watch(runner.clone(), Arc::clone(&wakeups))?;
         let jobs = Jobs::new(runner, Arc::clone(&wakeups), Mode::Scheduled);
         let mut dispatcher = tokio::spawn(Dispatcher::new(jobs, Arc::clone(&health), first.to_vec()).run());
         let mut upkeep = tokio::time::interval(UPKEEP);
@@ -61,7 +63,7 @@ pub fn run_daemon(options: Options, destinations: Destinations, stuck_after: Dur
                     notify_systemd(NotifyState::Stopping);
                     tracing::info!("stopped");
                     control.stop();
- return ended.map_err(Error::failed)?;
+                    return ended.map_err(Error::failed)?;
                 }
                 _ = upkeep.tick() => {}
             }

@@ -175,7 +175,13 @@ impl Dispatcher {
         let is_new = |text: &&String| !before.contains(text);
         report.problems.iter().filter(is_new).for_each(|problem| tracing::error!(%job, "{}", printable(problem)));
         report.waiting.iter().filter(is_new).for_each(|reason| tracing::warn!(%job, "waiting: {}", printable(reason)));
-        report.notes.iter().filter(is_new).for_each(|note| tracing::info!(%job, "{}", printable(note)));
+        for note in report.notes.iter().filter(is_new) {
+            if report.warned.contains(note) {
+                tracing::warn!(%job, "{}", printable(note));
+            } else {
+                tracing::info!(%job, "{}", printable(note));
+            }
+        }
         self.last_trouble
             .insert(job, report.problems.iter().chain(&report.waiting).chain(&report.notes).cloned().collect());
     }

@@ -303,11 +303,12 @@ def main() -> int:
         "--release", choices=(releases.V9, releases.V8), default=releases.V9, help="`live`, `busy`"
     )
     parser.add_argument(
-        "--scale", type=float, default=1, help="for `live`, `growth` and `memory`: times the input"
+        "--scale", type=float, default=1, help="for `live`, `later`, `growth`, `memory`: the input"
     )
     args = parser.parse_args()
     parts = PARTS | {
         "live": functools.partial(beside_gateway.run, release=args.release, scale=args.scale),
+        "later": functools.partial(beside_gateway.run_on_later, scale=args.scale),
         "growth": functools.partial(growth.tenfold, scale=args.scale),
         "memory": functools.partial(growth.memory, scale=args.scale),
         "busy": functools.partial(busy.run, release=args.release),

@@ -11,13 +11,14 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from pathlib import Path
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from make_legacy_state import prose
 from measure import Score
 
 import free_pages
 from free_pages import MIB
+from harness import later
 from harness.home import Home
 from harness.host import Host
 from harness.rpc import RpcError
@@ -32,6 +33,8 @@ BETWEEN_TURNS = 0.25
 # Seconds for the daemon's first pass over every job, before the boundary.
 HEAD_START = 6
 ALL_RESET_WITHIN = 180
+ALL_MARKED_WITHIN = 60
+TRIAL_WITHIN = 120
 # The run goes on this long after the boundary, so that a near miss still gets its figure.
 GIVE_UP_AFTER = 200
 DUE = "agent:main:telegram:direct:"
@@ -167,7 +170,7 @@ def shrink(score: Score, host: Host, mebibytes: int) -> list[float]:
     return quiet_after
 
 
-def reset(score: Score, host: Host, sessions: int, quiet_before: list[float]) -> None:
+def reset(score: Score, host: Host, sessions: int, quiet_before: list[float], within: int) -> None:
     score.begin(f"Daily reset beside {host.release}, {sessions:,} sessions due at one boundary")
     boundary = int(time.time()) + HEAD_START
     at_hour = host.home.config["session"]["reset"]["atHour"]
@@ -181,13 +184,13 @@ def reset(score: Score, host: Host, sessions: int, quiet_before: list[float]) ->
     if seen.count < sessions:
         print(f"  only {seen.count} were reset; the worker's log ends:\n{host.worker.log[-2000:]}")
     score.at_most("seconds to the first", seen.first, 2)
-    score.at_most("seconds to the last", seen.last, ALL_RESET_WITHIN)
+    score.at_most("seconds to the last", seen.last, within)
     judge_turns(score, during, Turns(quiet_before + quiet_turns(host)))
 
 
-def run(score: Score, scratch: Path, release: str, scale: float) -> None:
-    sessions, plugin = math.ceil(SESSIONS * scale), Path(__file__).resolve().parents[2] / "plugin"
-    config = {
+def config_for(release: str) -> dict[str, Any]:
+    plugin = Path(__file__).resolve().parents[2] / "plugin"
+    return {
         # This has the import make its starter for the release.
         "meta": {"lastTouchedVersion": release},
         "plugins": {
@@ -201,12 +204,34 @@ def run(score: Score, scratch: Path, release: str, scale: float) -> None:
             "maintenance": {"maxEntries": 100_000},
         },
     }
-    with Host(scratch, release, config) as host:
-        write_sessions(host.home, [f"{DUE}{peer}" for peer in range(1, sessions + 1)])
-        host.worker.run("import")
-        host.start()
-        quiet_turns(host, WARM_UP_TURNS)
+
+
+def start_with_sessions(host: Host, sessions: int) -> None:
+    write_sessions(host.home, [f"{DUE}{peer}" for peer in range(1, sessions + 1)])
+    host.worker.run("import")
+    host.start()
+    quiet_turns(host, WARM_UP_TURNS)
+
+
+def run(score: Score, scratch: Path, release: str, scale: float) -> None:
+    sessions = math.ceil(SESSIONS * scale)
+    with Host(scratch, release, config_for(release)) as host:
+        start_with_sessions(host, sessions)
         # The shrink comes first, or the daemon would start on the free pages by itself.
         quiet = shrink(score, host, math.ceil(FREE_MEBIBYTES * scale))
-        reset(score, host, sessions, quiet)
+        reset(score, host, sessions, quiet, ALL_RESET_WITHIN)
+        assert host.home.query("PRAGMA integrity_check") == [("ok",)]
+
+
+def run_on_later(score: Score, scratch: Path, scale: float) -> None:
+    """A trial of a build that lacks the internals, and then resets by marks."""
+    sessions = math.ceil(SESSIONS * scale)
+    with Host(scratch, later.LATER, config_for(later.LATER)) as host:
+        later.install(host)
+        start_with_sessions(host, sessions)
+        score.begin(f"`prove` beside {host.release}, a stand-in for a later release")
+        began = time.monotonic()
+        host.worker.run("prove")
+        score.at_most("seconds", time.monotonic() - began, TRIAL_WITHIN)
+        reset(score, host, sessions, quiet_turns(host), ALL_MARKED_WITHIN)
         assert host.home.query("PRAGMA integrity_check") == [("ok",)]

@@ -10,6 +10,9 @@ error       not answered, and the sender was told
 lost        not answered, and the sender was not told
 overrun     answered, but the change was made after the message had been stored
 
+On the stand-ins for later releases (harness/later.py), the changes go through the SDK, and
+`restore` of a reset and of a deletion is tried too.
+
 Exits with 1 if under the plugin any was lost, doubled, misrouted or overrun, or nothing was
 changed, or if a control lost none.
 """
@@ -20,11 +23,11 @@ import tempfile
 import time
 from pathlib import Path
 
-from harness import trial
+from harness import later, trial
 from harness.gap import Gap
 from harness.host import Host
 from harness.releases import V8, V9
-from harness.trial import ACTIONS, FAULTS, Action
+from harness.trial import ACTIONS, FAULTS, UNDONE, Action
 
 CONFIG = {
     "session": {
@@ -33,6 +36,7 @@ CONFIG = {
     }
 }
 QUIET_SECONDS = 10
+STAND_INS = (later.LATER, later.ASYNCHRONOUS)
 
 
 def report(gap: Gap, action: Action, *, stock: bool) -> bool:
@@ -45,17 +49,23 @@ def report(gap: Gap, action: Action, *, stock: bool) -> bool:
 
 
 def measure(release: str, messages: int, controls: int) -> bool:
-    began, trials = time.monotonic(), trial.plan(messages, controls)
+    is_later = release in STAND_INS
+    actions = (*ACTIONS, *UNDONE) if is_later else ACTIONS
+    began, trials = time.monotonic(), trial.plan(messages, controls, actions)
     with (
         tempfile.TemporaryDirectory() as home,
         Host(Path(home), release, CONFIG, telegram=True, plugin=True) as host,
     ):
+        if is_later:
+            later.install(host)
         trial.prepare(host, trials)
         host.start()
+        if is_later:
+            host.worker.run("prove")
         gap = Gap(host, trials)
         gap.play(QUIET_SECONDS)
-        kinds = (False, True) if controls else (False,)
-        results = [report(gap, action, stock=stock) for action in ACTIONS for stock in kinds]
+        kinds = dict.fromkeys((each.action, each.stock) for each in trials)
+        results = [report(gap, action, stock=stock) for action, stock in kinds]
     print(f"{release} took {time.monotonic() - began:.0f} s\n", flush=True)
     return all(results)
 
@@ -64,8 +74,8 @@ def main() -> int:
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )
-    parser.add_argument("--release", action="append", choices=[V9, V8])
-    parser.add_argument("--messages", type=int, default=200, help="for each of reset and archive")
+    parser.add_argument("--release", action="append", choices=[V9, V8, *STAND_INS])
+    parser.add_argument("--messages", type=int, default=200, help="for each kind of change")
     parser.add_argument(
         "--stock", type=int, default=25, help="as many more, with the gateway's own call"
     )

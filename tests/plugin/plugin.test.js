@@ -13,6 +13,10 @@ const valid = {
   restoreIfIdle: { ...target, entry: { sessionId: "t", updatedAt: 2 }, expiresAt: 3 },
   setHeld: { agentId: "main", key: target.key, held: true },
   routeIfIdle: { ...target, delivery: { route: {} } },
+  "sdk.resetIfIdle": { ...target, reason: "new", fields: { status: null } },
+  "sdk.archiveIfIdle": { ...target, archiveReason: "manual" },
+  "sdk.setHeld": { agentId: "main", key: target.key, held: true },
+  "sdk.cutIfIdle": { ...target, eventIds: ["mark"], fields: {} },
 };
 
 function load(runtime) {
@@ -44,10 +48,9 @@ test("register adds its admin methods and leaves the runtime alone", () => {
     },
     registerGatewayMethod: (name, _, options) => added.push([name, options.scope]),
   });
-  assert.deepEqual(
-    added,
-    [...Object.keys(valid), "startTurn", "waitForTurn"].map((name) => [`sessionwarden.${name}`, "operator.admin"]),
-  );
+  const others = ["startTurn", "waitForTurn", "describeBuild", "sdk.selfTest", "sdk.upload", "sdk.replayIfIdle"];
+  const expected = [...Object.keys(valid), ...others].map((name) => [`sessionwarden.${name}`, "operator.admin"]);
+  assert.deepEqual(added.toSorted(), expected.toSorted());
 });
 
 test("a gateway without the SDK's functions fails the self-test, and nothing is changed", async () => {
@@ -55,7 +58,7 @@ test("a gateway without the SDK's functions fails the self-test, and nothing is 
   const { version } = JSON.parse(readFileSync(new URL("../../plugin/package.json", import.meta.url)));
   const failed = ["The gateway's plugin SDK lacks the session functions."];
   assert.deepEqual(await call("selfTest", valid.selfTest), { version, ok: false, failed });
-  for (const name of ["resetIfIdle", "archiveIfIdle", "restoreIfIdle", "setHeld", "routeIfIdle"]) {
+  for (const name of Object.keys(valid).filter((each) => each !== "selfTest")) {
     for (const key of [target.key, "global"]) {
       assert.deepEqual(await call(name, { ...valid[name], key }), { done: false, reason: "unsupported" });
     }
@@ -80,6 +83,8 @@ test("bad parameters are INVALID_REQUEST, and the message names the field", asyn
     held: [null, 1, "true"],
     entry: [null, "text", {}, { sessionId: "t" }],
     expiresAt: [null, "3"],
+    eventIds: [null, "mark", [1]],
+    fields: [null, "text", { sessionId: "t" }, { lifecycleRevision: "r" }],
     expect: [
       null,
       [],
@@ -111,4 +116,14 @@ test("a reset's note must be a custom message", async () => {
   const reset = (note) => load({})("resetIfIdle", { ...valid.resetIfIdle, note });
   assert.deepEqual(await reset({ role: "custom" }), { done: false, reason: "unsupported" });
   for (const note of [null, "text", { role: "user" }]) assert.match((await reset(note)).message, /^note/);
+});
+
+test("a replay needs its upload, which is used once and whose text no error quotes", async () => {
+  const call = load({});
+  const replay = () => call("sdk.replayIfIdle", { ...target, upload: "u", fields: {} });
+  assert.match((await replay()).message, /^upload/);
+  assert.doesNotMatch((await call("sdk.upload", { id: "u", events: ["{secret"] })).message, /secret/);
+  await call("sdk.upload", { id: "u", events: ["{}"] });
+  assert.deepEqual(await call("sdk.upload", { id: "u", events: ["{}", "{}"] }), { events: 3 });
+  assert.deepEqual(await replay(), { done: false, reason: "unsupported" });
 });

@@ -9,6 +9,7 @@ use crate::apply::{Applied, Applier, Restored, RoutedMessage};
 use crate::base::{Error, Result};
 use crate::policy::Session;
 use crate::policy::commands::ResetHook;
+use crate::policy::live::Ability;
 use crate::policy::step::{Change, Step};
 
 const IN_USE: &str = "sessionwarden is sending it a message, or making another change to it";
@@ -75,6 +76,6 @@ impl<'a> Live<'a> {
 
     fn archives_before_deleting(&self, session: &Session) -> Result<bool> {
         let is_conversation = crate::model::key::automation(&session.key).is_none();
-        Ok(is_conversation && !session.facts.is_archived() && self.has_plugin()?)
+        Ok(is_conversation && !session.facts.is_archived() && self.can(Ability::Archive)?)
     }
 }

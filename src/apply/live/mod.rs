@@ -8,6 +8,7 @@ mod notices;
 mod pace;
 mod pending;
 mod plugin;
+mod replay;
 mod restore;
 mod start_turn;
 mod turn_ends;
@@ -28,6 +29,7 @@ use crate::base::{Error, Result};
 use crate::config::StorePaths;
 use crate::gateway::Client;
 use crate::gateway::rpc::calls::{Call, Channels, ListSessions, ListedSession, SessionName};
+use crate::gateway::rpc::plugin_calls::sdk::RunningSession;
 use crate::gateway::rpc::{Answer, Dialect, Refusal};
 use crate::model::{AgentId, SessionId, SessionKey, Timestamp};
 use view::View;
@@ -38,6 +40,8 @@ pub struct Live<'a> {
     /// Once its connection is lost, every call fails. The next `Live` connects again.
     gateway: Arc<Client>,
     channels: OnceCell<Channels>,
+    /// Of all agents. `None` if the gateway has no such listing.
+    running: OnceCell<Option<Vec<RunningSession>>>,
 }
 
 /// What the gateway stamps its events with, even when the worker's own clock is set to another time.
@@ -51,7 +55,7 @@ impl<'a> Live<'a> {
         if gateway.hello().dialect.is_file_backed() != env.directory.gateway.file_backed {
             return Err(Error::try_later("the gateway has changed its release; the next pass goes by the new one"));
         }
-        Ok(Self { env, view: View::new(env, store), gateway, channels: OnceCell::new() })
+        Ok(Self { env, view: View::new(env, store), gateway, channels: OnceCell::new(), running: OnceCell::new() })
     }
 
     fn agent(&self) -> &AgentId {

@@ -12,13 +12,26 @@ use crate::base::{Result, crash};
 use crate::gateway::rpc::CALL_TIMEOUT;
 use crate::journal::{ChangeKind, Effects, PendingCall, Record};
 use crate::model::{Entry, Span};
+use crate::policy::live::Method;
+use crate::policy::session::RealActivity;
 use crate::policy::{Facts, Session};
 
 /// What keeps a call from aborting a turn.
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Safeguard {
     Plugin,
+    /// The SDK shows the plugin no sub-agent, and some turns late. The gateway's listing has those.
+    PluginAndListing,
     LastCheck,
+}
+
+impl Safeguard {
+    pub fn of(method: Method) -> Self {
+        match method {
+            Method::Internals => Self::Plugin,
+            Method::Sdk => Self::PluginAndListing,
+        }
+    }
 }
 
 impl Live<'_> {
@@ -47,9 +60,12 @@ impl Live<'_> {
         }
         crash::point("before-live-call");
         // After the journal's sync, which is slow. If the check fails too, no call was made.
-        if safeguard == Safeguard::LastCheck
-            && let Some(objection) = self.last_check(planned, entry).transpose()
-        {
+        let objection = match safeguard {
+            Safeguard::Plugin => Ok(None),
+            Safeguard::PluginAndListing => self.check_beside_sdk(planned),
+            Safeguard::LastCheck => self.last_check(planned, entry),
+        };
+        if let Some(objection) = objection.transpose() {
             self.env.journal.drop_call(&pending)?;
             return objection;
         }
@@ -87,13 +103,18 @@ fn settle(env: Env, call: &PendingCall) -> Result<()> {
     }
     let view = View::new(env, &env.directory.layout.store(&call.agent));
     let entry = view.entry(&call.record.key)?;
+    // Through the SDK, the id and the revision stay. The plugin writes this time last.
+    let has_begun_anew = |entry: &Entry| entry.time("sessionStartedAt") >= Some(call.sent_at);
     let took_effect = match call.record.change_kind {
         ChangeKind::Archive => entry.is_some_and(|entry| {
             entry.time("archivedAt").is_some() && lifecycle(&entry).session_id == call.before.session_id
         }),
         ChangeKind::Pin => entry.is_some_and(|entry| Facts::of(&entry).held),
         ChangeKind::Unpin => entry.is_some_and(|entry| !Facts::of(&entry).held),
-        ChangeKind::Reset => entry.is_some_and(|entry| lifecycle(&entry) != call.before),
+        ChangeKind::Reset => entry.is_some_and(|entry| lifecycle(&entry) != call.before || has_begun_anew(&entry)),
+        ChangeKind::Restore => {
+            entry.is_some_and(|entry| entry.session_id() == call.record.session_id && has_begun_anew(&entry))
+        }
         _ => match entry {
             // A reset can change the id too, but leaves the transcript in the store.
             Some(entry) => lifecycle(&entry).session_id != call.before.session_id && !has_transcript(env, &view, call)?,
@@ -124,6 +145,10 @@ fn complete(env: Env, view: &View, call: &PendingCall) -> Result<()> {
     let mut effects = Effects { records: vec![call.record.clone()], ..Effects::default() };
     if call.record.change_kind == ChangeKind::Delete {
         effects.deleted.push(key.clone());
+    } else if call.record.change_kind == ChangeKind::Restore {
+        // Or a rule's `olderThan` would take it again at once.
+        let used_at = view.entry(key)?.and_then(|entry| entry.time("updatedAt"));
+        effects.real_activity.extend(used_at.map(|at| (key.clone(), at, RealActivity { updated_at: at, active_at: at })));
     } else if call.record.change_kind == ChangeKind::Reset {
         let notices = env.journal.notices(&call.agent, key)?.len();
         if notices > 0 {

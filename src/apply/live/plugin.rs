@@ -3,15 +3,52 @@
 use std::time::Instant;
 
 use super::Live;
-use crate::apply::Applied;
+use crate::apply::{Applied, Env, Report};
+use crate::base::text::count;
 use crate::base::{Error, Result};
 use crate::gateway::rpc::calls::Call;
 use crate::gateway::rpc::plugin_calls::{IfIdle, NotDone};
-use crate::policy::live::Plugin;
+use crate::model::AgentId;
+use crate::policy::live::{Ability, Method};
+
+impl Env<'_> {
+    /// Asks the running gateway. One that cannot be reached counts as having no plugin.
+    pub fn method(&self, ability: Ability) -> Option<Method> {
+        let standing = self.directory.gateway.running.then(|| self.link.standing(self.directory))?;
+        standing.ok()?.abilities.method(ability)
+    }
+
+    pub fn can(&self, ability: Ability) -> bool {
+        self.method(ability).is_some()
+    }
+
+    /// Says why `number` changes that are due are not made. If the gateway cannot be asked, the work is waiting.
+    pub fn report_left_undone(&self, ability: Ability, agent: &AgentId, number: usize, report: &mut Report) {
+        if !self.directory.gateway.running {
+            return;
+        }
+        match self.link.standing(self.directory).map(|standing| standing.why_not(ability)) {
+            Ok(why) => {
+                let (due, why) = (count(number, "due session"), why.unwrap_or("the plugin was not ready".into()));
+                report.leave_undone(number, format!("agent {agent}: {due} left to the gateway, as {why}"));
+            }
+            Err(error) => report.error(&error),
+        }
+    }
+}
 
 impl Live<'_> {
-    pub(super) fn has_plugin(&self) -> Result<bool> {
-        Ok(self.gateway.plugin(self.env.directory)? == Plugin::Ready)
+    pub(super) fn method(&self, ability: Ability) -> Result<Option<Method>> {
+        Ok(self.gateway.standing(self.env.directory)?.abilities.method(ability))
+    }
+
+    pub(super) fn can(&self, ability: Ability) -> Result<bool> {
+        Ok(self.method(ability)?.is_some())
+    }
+
+    /// For a step whose plan counted on the plugin. A later login can find the gateway without it.
+    pub(super) fn planned_method(&self, ability: Ability) -> Result<Method> {
+        self.method(ability)?.ok_or_else(plugin_is_gone)
     }
 
     pub(super) fn if_idle<C: Call<Answer = IfIdle>>(&self, request: &C) -> Result<Applied> {
@@ -35,9 +72,8 @@ impl Live<'_> {
             return Ok(Applied::Done);
         }
         match answer.reason {
-            Some(NotDone::Busy) => {
-                Ok(Applied::Busy("it has a message on its way, a run in progress or a live sub-agent".into()))
-            }
+            Some(NotDone::Busy | NotDone::Interrupted) => { Ok(Applied::Busy("it has a message on its way, a run in progress or a live sub-agent".into())) }
+            Some(NotDone::Working) => Ok(Applied::UnderWay),
             Some(NotDone::Changed | NotDone::Missing) => Ok(Applied::Changed),
             Some(NotDone::Protected) => {
                 Ok(Applied::Refused("the plugin leaves this kind of session to the gateway".into()))
@@ -47,4 +83,8 @@ impl Live<'_> {
             }
         }
     }
+}
+
+pub(super) fn plugin_is_gone() -> Error {
+    Error::try_later("the plugin is no longer ready; see `sessionwarden status`")
 }

@@ -7,6 +7,7 @@
 use std::cell::Cell;
 use std::time::{Duration, Instant};
 
+use super::replay::not_restored;
 use super::view::lifecycle;
 use super::{Live, system_now};
 use crate::apply::restore::{self, ARCHIVED_SESSION, PreparedRestore, changed_just_now};
@@ -41,15 +42,28 @@ impl Live<'_> {
         let Some(mut prepared) = restore::prepare(self.env, &self.view.store, step)? else {
             return self.unarchive(step.key).map(|()| Restored::whole(ARCHIVED_SESSION));
         };
-        let (key, now) = (step.key, self.env.now());
+        let key = step.key;
         let before = self.view.entry(key)?;
         if before.as_ref().map(Facts::of).as_ref() != step.expect.map(|session| &session.facts) {
             return Err(changed_just_now(key));
         }
+        let restored = if self.env.restores_by_sdk(step) {
+            self.replay(step, &*prepared, before.as_ref())?
+        } else {
+            self.restore_by_staging(key, &mut *prepared, before.as_ref())?
+        };
+        if Facts::of(prepared.entry()).is_archived() {
+            self.unarchive(key).context(|| format!("{key} is back, but archived"))?;
+        }
+        Ok(restored)
+    }
+
+    fn restore_by_staging(&self, key: &SessionKey, prepared: &mut dyn PreparedRestore, before: Option<&Entry>) -> Result<Restored> {
+        let now = self.env.now();
         let mut call = PendingCall {
             id: new_id(),
             agent: self.agent().clone(),
-            before: lifecycle(before.as_ref().unwrap_or(&Entry::default())),
+            before: lifecycle(before.unwrap_or(&Entry::default())),
             real_activity: RealActivity { updated_at: now, active_at: now },
             record: prepared.record(self.env, key),
             // Not sent yet.
@@ -57,22 +71,14 @@ impl Live<'_> {
             staged: Some(prepared.staged()),
         };
         self.env.journal.begin_call(&call)?;
-        let outcome = self.stage_and_switch(&mut call, &mut *prepared, before.as_ref());
+        let outcome = self.stage_and_switch(&mut call, prepared, before);
         crash::point("after-live-call");
         if outcome.is_ok() {
             // It has been answered, so there is nothing to wait for.
             call.sent_at = Timestamp::EPOCH;
         }
         if !settle(self.env, &call)? {
-            return Err(match outcome? {
-                Applied::Failed(error) => error,
-                Applied::Refused(reason) => Error::failed(format!("{key} was not restored: {reason}")),
-                Applied::Busy(reason) => Error::try_later(format!("{key} was not restored: {reason}; try again")),
-                _ => changed_just_now(key),
-            });
-        }
-        if Facts::of(prepared.entry()).is_archived() {
-            self.unarchive(key).context(|| format!("{key} is back, but archived"))?;
+            return Err(not_restored(key, outcome?));
         }
         Ok(prepared.restored())
     }

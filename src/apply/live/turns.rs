@@ -7,6 +7,7 @@ use super::start_turn::Start;
 use super::view::View;
 use super::{Live, system_now};
 use crate::apply::RoutedMessage;
+use crate::policy::live::Ability;
 use crate::base::{Result, crash};
 use crate::gateway::rpc::calls::{GatewayRun, RunStatus, WaitForTurn};
 use crate::gateway::rpc::plugin_calls::WaitForSendersTurn;
@@ -102,7 +103,7 @@ impl Live<'_> {
     /// `None` while the run may go on.
     fn run_report(&self, key: &SessionKey, run_id: &str, dispatch: &Dispatch, age: Span) -> Result<Option<RunReport>> {
         let wait = |timeout_ms| WaitForTurn { run_id: run_id.to_owned(), timeout_ms };
-        let plugin_knows = dispatch.via_plugin && self.has_plugin()?;
+        let plugin_knows = dispatch.via_plugin && self.can(Ability::SendersTurns)?;
         let run = if plugin_knows {
             self.poll(run_id, &WaitForSendersTurn(wait(WAIT_AT_GATEWAY_MS)))?
         } else {

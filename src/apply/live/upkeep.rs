@@ -4,22 +4,27 @@
 use super::Live;
 use super::pace::PlaceInQueue;
 use super::pending::Safeguard;
+use super::plugin::plugin_is_gone;
 use crate::apply::{Applied, carry};
 use crate::base::{Error, Result};
 use crate::gateway::rpc::calls::{
     Call, DeleteSession, EarlierTranscript, Guard, ReadHistory, ResetSession, SetArchived, SetModel,
 };
-use crate::gateway::rpc::plugin_calls::{ArchiveIfIdle, Expected, ResetIfIdle, SetHeld};
+use crate::gateway::rpc::plugin_calls::{ArchiveIfIdle, Expected, ResetIfIdle, SetHeld, sdk};
 use crate::journal::{ChangeKind, Effects, Record, Undo};
 use crate::model::{Entry, SessionKey};
 use crate::policy::Session;
 use crate::policy::carry::Note;
 use crate::policy::commands::{Model, ResetHook};
+use crate::policy::live::mark::{self, Beginning};
+use crate::policy::live::{Ability, Method};
 use crate::policy::session::RealActivity;
 use crate::policy::step::Step;
 
 /// The `cause` of a reset that someone asked for.
 const ASKED_FOR: &str = "manual";
+/// They came to the gateway's reset and delete one by one. Without them, the last check still guards the call.
+const GUARDS: [&str; 4] = ["expectedSessionId", "expectedLifecycleRevision", "expectedSessionUpdatedAt", "archivedOnly"];
 
 impl Live<'_> {
     /// The entry, if everything that the plan went by still holds.
@@ -43,46 +48,53 @@ impl Live<'_> {
         hook: ResetHook,
         note: Option<Note>,
     ) -> Result<Applied> {
-        let has_plugin = self.has_plugin()?;
-        if !has_plugin && record.cause != ASKED_FOR {
+        // A mark does not reach a conversation that a harness holds.
+        let method = self.method(Ability::Reset)?.filter(|it| *it != Method::Sdk || !session.facts.has_external_harness);
+        if method.is_none() && record.cause != ASKED_FOR {
             return Err(plugin_is_gone());
         }
         let Some(entry) = self.unchanged(session)? else { return Ok(Applied::Changed) };
-        if has_plugin {
-            return self.recorded(session, &entry, record, Safeguard::Plugin, |record| {
-                let request = ResetIfIdle {
-                    session: self.name(&session.key),
-                    expect: Expected::of(&entry),
-                    reason: hook,
-                    note: note.as_ref(),
-                };
-                let (applied, answer) = self.answer_if_idle(&request)?;
-                if note.is_some() && !answer.is_some_and(|answer| answer.carried) {
-                    record.reason += "; its last messages could not be carried over";
-                }
-                Ok(applied)
-            });
-        }
-        let expected_session_id = self.dialect().guards_resets().then_some(&session.facts.session_id);
+        let Some(method) = method else { return self.reset_by_gateway(session, &entry, record, hook) };
+        self.recorded(session, &entry, record, Safeguard::of(method), |record| {
+            let (expect, key) = (Expected::of(&entry), &session.key);
+            let reset = ResetIfIdle { session: self.name(key), expect, reason: hook, note: note.as_ref() };
+            let (applied, answer) = match method {
+                Method::Internals => self.answer_if_idle(&reset)?,
+                Method::Sdk => self.answer_if_idle(&sdk::Mark { reset, fields: mark::fields(key, Beginning::Empty) })?,
+            };
+            if note.is_some() && !answer.is_some_and(|answer| answer.carried) {
+                record.reason += "; its last messages could not be carried over";
+            }
+            Ok(applied)
+        })
+    }
+
+    fn reset_by_gateway(&self, session: &Session, entry: &Entry, record: Record, hook: ResetHook) -> Result<Applied> {
+        let expected_session_id = (!self.dialect().is_file_backed()).then_some(&session.facts.session_id);
         let request = ResetSession { session: self.name(&session.key), reason: hook, expected_session_id };
-        self.recorded(session, &entry, record, Safeguard::LastCheck, |_| {
+        self.recorded(session, entry, record, Safeguard::LastCheck, |_| {
             Ok(self.call_to_change(&request)?.err().unwrap_or(Applied::Done))
         })
     }
 
     pub(super) fn archive(&self, session: &Session, record: Record, archive_reason: &str) -> Result<Applied> {
-        if !self.has_plugin()? {
-            return Err(plugin_is_gone());
-        }
+        let method = self.planned_method(Ability::Archive)?;
         let Some(entry) = self.unchanged(session)? else { return Ok(Applied::Changed) };
         let request = ArchiveIfIdle { session: self.name(&session.key), expect: Expected::of(&entry), archive_reason };
-        self.recorded(session, &entry, record, Safeguard::Plugin, |_| self.if_idle(&request))
+        self.recorded(session, &entry, record, Safeguard::of(method), |_| match method {
+            Method::Internals => self.if_idle(&request),
+            Method::Sdk => self.if_idle(&sdk::Archive(request)),
+        })
     }
 
     pub(super) fn set_hold(&self, session: &Session, record: Record) -> Result<Applied> {
+        let method = self.planned_method(Ability::Hold)?;
         let Some(entry) = self.view.entry(&session.key)? else { return Ok(Applied::Changed) };
         let request = SetHeld { session: self.name(&session.key), held: record.change_kind == ChangeKind::Pin };
-        self.recorded(session, &entry, record, Safeguard::Plugin, |_| self.if_idle(&request))
+        self.recorded(session, &entry, record, Safeguard::Plugin, |_| match method {
+            Method::Internals => self.if_idle(&request),
+            Method::Sdk => self.if_idle(&sdk::Hold(request)),
+        })
     }
 
     /// Deleting is the gateway's own call, for its hooks. Given a place for `archiving`, the session is archived first:
@@ -156,7 +168,7 @@ impl Live<'_> {
 
     /// The gateway's answer, or what its refusal means.
     fn call_to_change<C: Call>(&self, request: &C) -> Result<Result<C::Answer, Applied>> {
-        Ok(self.call(request)?.map_err(|refusal| {
+        Ok(self.gateway.call_without_unknown(self.env.directory, request, &GUARDS)?.map_err(|refusal| {
             if refusal.is_session_changed() {
                 Applied::Changed
             } else if refusal.is_unavailable() {
@@ -191,9 +203,4 @@ impl Live<'_> {
         let request = SetModel { session: self.name(key), model: format!("{}/{}", model.provider, model.name) };
         Ok(self.call(&request)?.map(drop).map_err(|refusal| refusal.to_string()))
     }
-}
-
-/// The plan counted on the plugin, and a later login found the gateway without it.
-fn plugin_is_gone() -> Error {
-    Error::try_later("the plugin is no longer ready; see `sessionwarden status`")
 }

@@ -3,17 +3,20 @@
 //! All of it is read and checked first. Then its rows are staged: written where no session uses them yet. One write of
 //! the entry makes them current, and only after that are the archives and the undo used up.
 
+mod replay;
 mod resume;
 mod undelete;
 
 use serde::de::IgnoredAny;
+
+pub(super) use replay::{PlannedReplay, Replay};
 
 use super::{Env, Need, Restored};
 use crate::base::{Context, Error, Result};
 use crate::config::StorePaths;
 use crate::journal::{ChangeKind, Effects, Record, Staged};
 use crate::model::{Entry, SessionKey, Timestamp};
-use crate::policy::live::Plugin;
+use crate::policy::live::{Ability, Method};
 use crate::policy::reset::{self, ResetScope};
 use crate::policy::session::RealActivity;
 use crate::policy::step::{Change, Restoration, Restoring, Step};
@@ -43,6 +46,9 @@ pub(super) trait PreparedRestore {
     fn staged(&self) -> Staged;
 
     fn stage(&mut self, writer: &Writer, pause: Pause) -> Result<()>;
+
+    /// In place of staging and the entry, where the plugin has to write it all.
+    fn replay(&self, env: Env, store: &StorePaths) -> Result<PlannedReplay>;
 
     /// Writes the entry, where no gateway runs.
     fn make_current(&self, writer: &Writer) -> Result<()>;
@@ -82,6 +88,10 @@ fn no_database(env: Env, store: &StorePaths) -> Error {
     env.obstacle_to_changes(store).map_or_else(no_sessions, Error::from)
 }
 
+fn ability_for(step: &Step) -> Ability {
+    if step.expect.is_some() { Ability::UndoReset } else { Ability::Undelete }
+}
+
 impl Env<'_> {
     /// Applies a [`Change::Restore`]. If it cannot be done at all, that is said before what it has to wait for.
     pub fn restore(&self, store: &StorePaths, step: &Step) -> Result<Restored> {
@@ -99,27 +109,35 @@ impl Env<'_> {
             return Err(refusal.into());
         }
         let needs_rows = !matches!(step.change, Change::Restore(Restoration::Unarchive));
-        if self.directory.gateway.running && needs_rows { self.require_live_staging(store, step.key) } else { Ok(()) }
+        if self.directory.gateway.running && needs_rows && !self.restores_by_sdk(step) {
+            self.require_plugin_for(ability_for(step), store, step.key)?;
+            self.require_live_staging(store, step.key)?;
+        }
+        Ok(())
     }
 
+    pub(super) fn restores_by_sdk(&self, step: &Step) -> bool {
+        self.method(ability_for(step)) == Some(Method::Sdk)
+    }
+
+    fn require_plugin_for(&self, ability: Ability, store: &StorePaths, key: &SessionKey) -> Result<()> {
+        let Some(why) = self.link.standing(self.directory)?.why_not(ability) else { return Ok(()) };
+        let is_never_written = self.permit(store, Need::Change).is_err_and(|refusal| refusal.is_lasting());
+        let or_stop = if is_never_written { "" } else { ", or stop the gateway and run this again" };
+        Err(Error::try_later(format!("{key}: beside a running gateway that needs the plugin, but {why}{or_stop}")))
+    }
+
+    /// The worker writes the rows itself, and the plugin the entry.
     pub(super) fn require_live_staging(&self, store: &StorePaths, key: &SessionKey) -> Result<()> {
-        let wait = |reason: String| Err(Error::try_later(format!("{key}: {reason}")));
+        let wait = |reason: &str| Err(Error::try_later(format!("{key}: {reason}; stop the gateway and run this again")));
         // First, as neither the plugin nor stopping the gateway helps with a store that is never written.
         self.permit(store, Need::UnusedRows).context(|| key)?;
-        let plugin = self.link.plugin(self.directory)?;
-        if plugin != Plugin::Ready {
-            let fix = match plugin {
-                Plugin::Unproven(_) => "see `sessionwarden status`",
-                _ => "run `sessionwarden plugin install`",
-            };
-            let state = plugin.state();
-            return wait(format!(
-                "beside a running gateway that needs the plugin, which is {state}; {fix}, \
-                 or stop the gateway and run this again"
-            ));
+        self.require_plugin_for(Ability::Undelete, store, key)?;
+        if self.method(Ability::Undelete) != Some(Method::Internals) {
+            return wait("that needs parts of the gateway which this build lacks");
         }
         if self.journal.purges(&store.agent)?.iter().any(|(purge, _)| purge.key == *key) {
-            return wait("its deletion was interrupted; stop the gateway and run this again".into());
+            return wait("its deletion was interrupted");
         }
         Ok(())
     }

@@ -8,14 +8,17 @@ use std::path::PathBuf;
 
 use tempfile::SpooledTempFile;
 
+use super::replay::{self, PlannedReplay, Replay};
 use super::{Pause, PreparedRestore, changed_just_now, head_of, require_whole};
 use crate::apply::Env;
 use crate::apply::undo::history_of;
-use crate::base::Result;
-use crate::catalog::{Catalog, Conversation};
+use crate::base::{Error, Result};
+use crate::config::StorePaths;
+use crate::catalog::{Catalog, Conversation, State};
 use crate::journal::{ChangeKind, NewTranscript, Staged};
 use crate::model::event::{Event, EventKind};
 use crate::model::{AgentId, Entry, SessionId, SessionKey, Timestamp};
+use crate::policy::carry::is_note;
 use crate::policy::plan::PastConversation;
 use crate::policy::step::Restoring;
 use crate::policy::{Facts, Session};
@@ -29,6 +32,7 @@ pub struct Resumption {
     conversation: PastConversation,
     entry: Entry,
     displaced: SessionId,
+    has_external_harness: bool,
     /// The direct reset is undone as if it had never been, so its transcript, which is still empty, may go.
     drops_displaced: bool,
     copy: Option<Events>,
@@ -65,6 +69,7 @@ impl Resumption {
             conversation: conversation.clone(),
             entry: current.resumed(key, source, &new_id(), now),
             displaced: displaced.clone(),
+            has_external_harness: session.facts.has_external_harness,
             drops_displaced: false,
             copy: None,
             staged: Staged::default(),
@@ -142,6 +147,38 @@ impl PreparedRestore for Resumption {
         writer.close_transcript(&cursor, self.now)
     }
 
+    /// The session keeps its id and its transcript. A turn that has just begun would die if the id changed.
+    fn replay(&self, env: Env, store: &StorePaths) -> Result<PlannedReplay> {
+        let (key, catalog) = (&self.key, env.catalog(store));
+        if self.has_external_harness {
+            return Err(Error::failed(format!(
+                "{key} was not restored: a harness such as Codex holds its conversation, and on this build of the \
+                 gateway the plugin cannot change that"
+            )));
+        }
+        let mut transcripts = catalog.transcripts()?.of(&catalog.snapshot()?, key)?;
+        transcripts.retain(|it| [&self.conversation.session_id, &self.displaced].contains(&&it.session_id));
+        let (mut copy, mut cut, mut follows_wanted) = (None, None, false);
+        catalog.each_conversation(transcripts, |mut conversation| {
+            if follows_wanted && conversation.state == State::Current {
+                cut = bare_reset(&mut conversation)?;
+            }
+            let is_wanted = conversation.id == self.conversation.id;
+            follows_wanted = is_wanted && conversation.transcript().state == State::Current;
+            if is_wanted {
+                let mut events = replay::Events::default();
+                let read = conversation.each_event(|it| if it.is_rewound { Ok(()) } else { events.push_copy(it.json) });
+                copy = Some(read.map(|()| events));
+            }
+            Ok(())
+        })?;
+        let replay = match cut {
+            Some(event_ids) => Replay::Cut(event_ids),
+            None => Replay::Copy(copy.ok_or_else(|| changed_just_now(key))??),
+        };
+        Ok(PlannedReplay { replay, session_id: self.displaced.clone(), what: self.what() })
+    }
+
     fn make_current(&self, writer: &Writer) -> Result<()> {
         writer.put_entry(&self.key, &self.entry)?;
         if self.drops_displaced && writer.other_holder(&self.displaced, &self.key)?.is_none() {
@@ -150,6 +187,17 @@ impl PreparedRestore for Resumption {
         }
         Ok(())
     }
+}
+
+/// The ids of its events, if it has none but the marks and notes of resets.
+fn bare_reset(conversation: &mut Conversation) -> Result<Option<Vec<String>>> {
+    let mut ids = Vec::new();
+    conversation.each_event(|stored| {
+        let event = Event::parse(stored.json).filter(|event| event.kind() == EventKind::Reset || is_note(event));
+        ids.push(event.and_then(|event| event.id()).map(String::from));
+        Ok(())
+    })?;
+    Ok(ids.into_iter().collect::<Option<Vec<_>>>().filter(|ids| !ids.is_empty()))
 }
 
 impl Events {

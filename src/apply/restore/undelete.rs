@@ -4,11 +4,14 @@
 
 use std::collections::HashSet;
 
+use super::replay::{Events, PlannedReplay, Replay};
 use super::{Pause, PreparedRestore, changed_just_now, head_of, require_whole};
 use crate::apply::Env;
 use crate::apply::undo::history_of;
 use crate::base::text::count;
 use crate::base::{Context, Error, Result};
+use crate::config::StorePaths;
+use crate::model::event::{Event, EventKind};
 use crate::journal::{ChangeKind, KeptRows, NewTranscript, Record, Staged, Undo};
 use crate::model::{Entry, SessionId, SessionKey, Timestamp};
 use crate::policy::Facts;
@@ -139,6 +142,24 @@ impl PreparedRestore for Undeletion {
             writer.put_window(key, entry)?;
         }
         writer.mend_placeholder(key)
+    }
+
+    /// The SDK writes only to a session's current transcript.
+    fn replay(&self, env: Env, store: &StorePaths) -> Result<PlannedReplay> {
+        let (session_id, mut events) = (Facts::of(self.entry()).session_id, Events::default());
+        let (current, earlier): (Vec<_>, Vec<_>) = self.sources().partition(|it| it.archive.session_id == session_id);
+        if let Some((source, reader)) = current.first().zip(env.read(store)?) {
+            reader.read_archive(&source.archive, |json| match Event::parse(json).map(|event| event.kind()) {
+                Some(EventKind::Header) | None => Ok(()),
+                Some(_) => events.push(json.to_owned()),
+            })?;
+        }
+        let part = if self.missing().is_empty() { "" } else { "part of " };
+        let mut what = format!("{part}the deleted session, with {}", count(events.lines.len(), "event"));
+        if !earlier.is_empty() {
+            what += &format!(", and left {} among the archives", count(earlier.len(), "earlier transcript"));
+        }
+        Ok(PlannedReplay { replay: Replay::Undelete(events), session_id, what })
     }
 
     fn make_current(&self, writer: &Writer) -> Result<()> {

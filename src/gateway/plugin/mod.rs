@@ -1,6 +1,10 @@
 //! The gateway plugin's files: built into the binary, and written to a folder that a gateway loads.
 
-pub(super) mod self_test;
+mod proof;
+mod standing;
+
+pub use proof::{Build, Proof};
+pub use standing::{Standing, self_test};
 
 use std::fs::{self, DirBuilder, Permissions};
 use std::io::{self, Write};
@@ -22,26 +26,49 @@ pub struct File {
     pub text: &'static str,
 }
 
-const MANIFEST: File =
-    File { name: "openclaw.plugin.json", text: include_str!("../../../plugin/openclaw.plugin.json") };
-const PACKAGE: File = File { name: "package.json", text: include_str!("../../../plugin/package.json") };
+/// The file `name` in this folder of the project.
+macro_rules! built_in {
+    ($folder:literal, $name:literal) => {
+        File { name: $name, text: include_str!(concat!("../../../", $folder, "/", $name)) }
+    };
+}
+
+const MANIFEST: File = built_in!("plugin", "openclaw.plugin.json");
+const PACKAGE: File = built_in!("plugin", "package.json");
 
 /// In the order of writing. The version comes last, so that an interrupted upgrade still shows the old one.
 pub const FILES: &[File] = &[
-    File { name: "carry.js", text: include_str!("../../../plugin/carry.js") },
-    File { name: "changes.js", text: include_str!("../../../plugin/changes.js") },
-    File { name: "holds.js", text: include_str!("../../../plugin/holds.js") },
-    File { name: "idle.js", text: include_str!("../../../plugin/idle.js") },
-    File { name: "internals.js", text: include_str!("../../../plugin/internals.js") },
-    File { name: "params.js", text: include_str!("../../../plugin/params.js") },
-    File { name: "route.js", text: include_str!("../../../plugin/route.js") },
-    File { name: "restore.js", text: include_str!("../../../plugin/restore.js") },
-    File { name: "self-test.js", text: include_str!("../../../plugin/self-test.js") },
-    File { name: "session.js", text: include_str!("../../../plugin/session.js") },
-    File { name: "turns.js", text: include_str!("../../../plugin/turns.js") },
-    File { name: "index.js", text: include_str!("../../../plugin/index.js") },
+    built_in!("plugin", "build.js"),
+    built_in!("plugin", "carry.js"),
+    built_in!("plugin", "changes.js"),
+    built_in!("plugin", "holds.js"),
+    built_in!("plugin", "idle.js"),
+    built_in!("plugin", "internals.js"),
+    built_in!("plugin", "params.js"),
+    built_in!("plugin", "restore.js"),
+    built_in!("plugin", "route.js"),
+    built_in!("plugin", "sdk-calls.js"),
+    built_in!("plugin", "sdk-reset.js"),
+    built_in!("plugin", "sdk-restore.js"),
+    built_in!("plugin", "sdk-session.js"),
+    built_in!("plugin", "self-test.js"),
+    built_in!("plugin", "session.js"),
+    built_in!("plugin", "trial-stop.js"),
+    built_in!("plugin", "turns.js"),
+    built_in!("plugin", "uploads.js"),
+    built_in!("plugin", "index.js"),
     MANIFEST,
     PACKAGE,
+];
+
+/// What the scratch gateway of `prove` gets beside the plugin. No other gateway ever does.
+pub const TRIAL_FILES: &[File] = &[
+    built_in!("plugin-trial", "index.js"),
+    built_in!("plugin-trial", "model.js"),
+    built_in!("plugin-trial", "no-network.cjs"),
+    built_in!("plugin-trial", "openclaw.plugin.json"),
+    built_in!("plugin-trial", "package.json"),
+    built_in!("plugin-trial", "stops.js"),
 ];
 
 /// Names the files that we wrote into a folder, one a line, so that a later version can tell them from the operator's.

@@ -7,17 +7,15 @@ use crate::policy::Release;
 pub enum Dialect {
     /// 2026.7 and earlier.
     V7,
+    /// 2026.8 and later.
     V8,
-    /// 2026.9 and later.
-    V9,
 }
 
 impl Dialect {
     pub(super) fn of(version: &str) -> Self {
         match Release::parse(version) {
             Some(release) if release < Release(2026, 8, 0) => Self::V7,
-            Some(release) if release < Release(2026, 9, 0) => Self::V8,
-            _ => Self::V9,
+            _ => Self::V8,
         }
     }
 
@@ -28,11 +26,6 @@ impl Dialect {
     /// Whether `sessions.patch` takes a [`super::calls::Guard`].
     pub fn guards_patches(self) -> bool {
         self != Self::V7
-    }
-
-    /// Whether `sessions.reset` takes the id of the session that is meant.
-    pub fn guards_resets(self) -> bool {
-        self == Self::V9
     }
 
     /// Whether `system-event` takes a session. Where it does not, only `wake` reaches one.

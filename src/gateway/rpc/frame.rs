@@ -36,6 +36,11 @@ impl Refusal {
         self.code == "INVALID_REQUEST"
     }
 
+    /// The request does not fit the gateway's schema, in this parameter. Only the text tells which.
+    pub fn rejects(&self, parameter: &str) -> bool {
+        self.is_invalid_request() && !self.is_session_changed() && self.message.contains(&format!("'{parameter}'"))
+    }
+
     pub(super) fn detail(&self, name: &str) -> Option<&str> {
         self.details[name].as_str()
     }

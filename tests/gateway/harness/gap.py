@@ -1,4 +1,4 @@
-"""Aims messages at the worker's resets and archivings.
+"""Aims messages at the worker's resets, archivings and restores.
 
 The real worker talks to the real gateway through a `Relay`. When its call for a session reaches
 the relay, a message is sent to that session: either first, while the call is held back for a
@@ -13,15 +13,20 @@ from typing import Any
 
 from harness.host import Host
 from harness.relay import Answer, Call, Relay
-from harness.releases import V8, V9
+from harness.releases import V8
 from harness.rpc import RpcError
-from harness.trial import ACTIONS, AGENT, COLUMNS, PATHS, RPC_PATHS, Action, Trial, outcome
+from harness.trial import AGENT, COLUMNS, PATHS, RPC_PATHS, UNDONE, Action, Trial, outcome
 from harness.waiting import wait_for
 
-METHODS = {"sessionwarden.resetIfIdle": "reset", "sessionwarden.archiveIfIdle": "archive"}
+METHODS = {
+    "resetIfIdle": "reset",
+    "archiveIfIdle": "archive",
+    "cutIfIdle": "undo",
+    "replayIfIdle": "undelete",
+}
 JOBS = {"reset": "daily-reset,idle-sweep", "archive": "retention"}
-LONGEST_LEAD = {V9: 0.5, V8: 0.25}
-"""Seconds by which a message's turn has begun, on an idle machine."""
+LONGEST_LEAD = collections.defaultdict(lambda: 0.5, {V8: 0.25})
+"""By release, the seconds by which a message's turn has begun, on an idle machine."""
 MODEL_SECONDS = 0.3
 TURNS_BESIDE = 1
 """How many earlier turns may still run. With more, the gateway lags and the aim is lost."""
@@ -40,7 +45,7 @@ class Gap:
         self._taken: list[Trial] = []
         self._senders: list[threading.Thread] = []
         self._forwarded_at = 0.0
-        self._call_seconds = {action: [0.02] for action in ACTIONS}
+        self._call_seconds = {trial.action: [0.02] for trial in trials}
 
     def play(self, quiet_seconds: float) -> None:
         """Makes every trial, then waits until the gateway has been quiet for this long."""
@@ -48,14 +53,16 @@ class Gap:
         self.host.rpc.turn(f"agent:{AGENT}:main", "warming up")
         self.host.chat(1, "warming up")
         self.host.rpc.call("bare.say", chat=1, text="warming up")
+        for action, command in UNDONE.items():
+            for key in self._keys(action):
+                self.host.worker.run(command, key)
         with Relay(self.host.gateway.port) as relay:
             relay.on_call, relay.on_answer = self._aim, self._note_answer
-            archived = [key for key, trial in self.trials.items() if trial.action == "archive"]
-            rules = [{"key": archived, "olderThan": "1h"}]
+            rules = [{"key": self._keys("archive"), "olderThan": "1h"}]
             self.host.worker.configure(
                 {"gateway": {"url": relay.url}, "retention": {"rules": rules}}
             )
-            for action in ACTIONS:
+            for action in dict.fromkeys(trial.action for trial in self.trials.values()):
                 self._run_worker(action)
         for sender in self._senders:
             sender.join()
@@ -67,7 +74,7 @@ class Gap:
         entries = self.host.home.entries(AGENT)
         for trial in self.trials.values():
             if (trial.action, trial.stock) == (action, stock):
-                result = outcome(self.host, trial, entries[trial.key])
+                result = outcome(self.host, trial, entries.get(trial.key, {}))
                 counts[trial.path].update(result)
                 counts["all"].update(result)
         return counts
@@ -90,8 +97,15 @@ class Gap:
         lines += [f"{times} x {error}" for error, times in self.errors(action, stock=stock).items()]
         return "\n".join(lines) + "\n"
 
+    def _keys(self, action: Action) -> list[str]:
+        return [key for key, trial in self.trials.items() if trial.action == action]
+
     def _run_worker(self, action: Action) -> None:
         """A long run takes several passes, as a job has a time budget."""
+        if action in UNDONE:
+            for key in self._keys(action):
+                self.host.worker.run("restore", key, code=None)
+            return
         while any(t.action == action and not t.returned_at for t in self.trials.values()):
             taken = len(self._taken)
             done = self.host.worker.run(
@@ -105,7 +119,7 @@ class Gap:
 
     def _aim(self, call: Call) -> None:
         trial = self._trial_of(call)
-        if not trial or METHODS.get(call["method"]) != trial.action:
+        if not trial or METHODS.get(call["method"].split(".")[-1]) != trial.action:
             return
         wait_for(lambda: self._turns_running() <= TURNS_BESIDE, "earlier turns")
         self._taken.append(trial)
@@ -132,6 +146,7 @@ class Gap:
             answer.pop("error", None)
             answer.update(ok=True, payload=payload)
         elif answer["ok"] and answer["payload"]["done"]:
+            trial.called_done = True
             self._call_seconds[trial.action].append(returned_at - self._forwarded_at)
 
     def _send(self, trial: Trial) -> None:

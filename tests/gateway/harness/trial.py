@@ -10,13 +10,16 @@ from typing import Any, Literal
 from harness.host import EXTENSIONS, Host
 from harness.model import text_of
 
-Action = Literal["reset", "archive"]
+Action = Literal["reset", "archive", "undo", "undelete"]
 ACTIONS: tuple[Action, ...] = ("archive", "reset")
+UNDONE: dict[Action, str] = {"undo": "reset", "undelete": "delete"}
+"""What `restore` does through the SDK, and the command that it undoes."""
 
 AGENT = "trials"
 RPC_PATHS = ("chat.send", "agent")
 PATHS = ("telegram-dm", "chat.send", "telegram-group", "agent", "bare")
 FIRST_CHAT = 100_000
+OLD_TEXT = "said-a-day-ago"
 UNUSED_SECONDS = 25 * 3600
 """Past a daily boundary at any hour, so the gateway takes the sessions for stale too."""
 GOLDEN_RATIO = 0.618034
@@ -40,6 +43,8 @@ class Trial:
     """When the gateway answered the worker's call."""
     seen_archived: bool = False
     """In the store at `returned_at`. A revival leaves no trace to look for later."""
+    called_done: bool = False
+    """The plugin said that it had made the change."""
     refusal: str | None = None
     """The gateway's first answer to an RPC sender, unless that was an acceptance."""
 
@@ -56,11 +61,11 @@ class Trial:
         return f"#t-aimed{abs(self.chat)}-"
 
 
-def plan(messages: int, controls: int) -> list[Trial]:
+def plan(messages: int, controls: int, actions: tuple[Action, ...] = ACTIONS) -> list[Trial]:
     """So many for each action, in turn over the paths. Controls are aimed as the others are."""
     trials: list[Trial] = []
-    for action in ACTIONS:
-        for stock, count in ((False, messages), (True, controls)):
+    for action in actions:
+        for stock, count in ((False, messages), (True, 0 if action in UNDONE else controls)):
             for number in range(count):
                 round_number, place = divmod(number, len(PATHS))
                 chat = (FIRST_CHAT + len(trials)) * (-1 if PATHS[place] == "telegram-group" else 1)
@@ -88,7 +93,7 @@ def _write_session(host: Host, trial: Trial) -> dict[str, Any]:
     stamp = {"timestamp": datetime.fromtimestamp(then, UTC).strftime("%Y-%m-%dT%H:%M:%S.000Z")}
     events = [{"type": "session", "version": 3, "id": session_id, "cwd": str(host.home.path)}]
     for own, parent, role in (("0000000a", None, "user"), ("0000000b", "0000000a", "assistant")):
-        content = [{"type": "text", "text": "earlier"}]
+        content = [{"type": "text", "text": OLD_TEXT}]
         message = {"role": role, "content": content, "timestamp": then * 1000}
         events.append({"type": "message", "id": own, "parentId": parent, "message": message})
     transcript = host.home.legacy_index(AGENT).with_name(f"{session_id}.jsonl")
@@ -107,9 +112,13 @@ def outcome(host: Host, trial: Trial, entry: dict[str, Any]) -> dict[str, int]:
         # The gateway's own reset of a stale session gives `idle` or `daily` as its reason.
         resets = [n for n, event in enumerate(events) if event.get("reason") == "reset"]
         changed, overrun = bool(resets), bool(resets and own) and resets[-1] > own[0]
+    elif trial.action in UNDONE:
+        changed = trial.called_done
+        overrun = changed and any(OLD_TEXT not in it.text for it in host.model.asked(trial.tag))
     else:
         changed, overrun = trial.seen_archived, bool(own) and "archivedAt" in entry
 
+    recorded_as = "restore" if trial.action in UNDONE else trial.action
     delivered = len(host.telegram.replies(trial.tag))
     if trial.path in RPC_PATHS:
         answers = sum(events[n]["message"]["role"] == "assistant" for n in own)
@@ -120,7 +129,7 @@ def outcome(host: Host, trial: Trial, entry: dict[str, Any]) -> dict[str, int]:
     return {
         "messages": 1,
         "changed": changed,
-        "recorded": host.worker.actions(trial.key).count(trial.action),
+        "recorded": host.worker.actions(trial.key).count(recorded_as),
         "raced": changed and trial.sent_at < trial.returned_at,
         "postponed": not changed,
         "answered": answers == 1,

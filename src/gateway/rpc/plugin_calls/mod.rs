@@ -1,9 +1,17 @@
 //! The calls that our plugin adds to the gateway. What [`super::calls`] says of missing fields holds here too.
 
+pub mod sdk;
+
+use std::marker::PhantomData;
+use std::path::PathBuf;
+
 use serde::{Deserialize, Serialize};
-use serde_json::Value;
+use serde_json::{Map, Value};
 
 use super::calls::{Call, GatewayRun, SessionName, WaitForTurn};
+use super::{Dialect, Rights};
+use crate::base::Result;
+use crate::gateway::plugin::Build;
 use crate::model::{AgentId, Entry, SessionId, Timestamp};
 use crate::policy::carry::Note;
 use crate::policy::commands::ResetHook;
@@ -27,6 +35,29 @@ pub struct SelfTestResult {
 impl Call for SelfTest<'_> {
     const METHOD: &'static str = "sessionwarden.selfTest";
     type Answer = SelfTestResult;
+}
+
+#[derive(Serialize)]
+pub struct DescribeBuild {}
+
+#[derive(Deserialize)]
+pub struct BuildDescription {
+    /// The plugin's.
+    pub version: String,
+    id: String,
+    node: PathBuf,
+    program: PathBuf,
+}
+
+impl BuildDescription {
+    pub fn of_release(self, release: &str) -> Build {
+        Build { release: release.to_owned(), id: self.id, node: self.node, program: self.program }
+    }
+}
+
+impl Call for DescribeBuild {
+    const METHOD: &'static str = "sessionwarden.describeBuild";
+    type Answer = BuildDescription;
 }
 
 /// The plugin refuses a session that differs from this. Null means that the entry has no such field.
@@ -91,13 +122,17 @@ pub struct IfIdle {
     pub carried: bool,
 }
 
-#[derive(Clone, Copy, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum NotDone {
     Busy,
     Changed,
     Missing,
     Protected,
+    /// A replay was cut short by a turn, with a part of its events written.
+    Interrupted,
+    /// A replay goes on. The same call waits for it again.
+    Working,
     #[serde(other)]
     Unsupported,
 }
@@ -194,4 +229,29 @@ pub struct RouteIfIdle<'a> {
 impl Call for RouteIfIdle<'_> {
     const METHOD: &'static str = "sessionwarden.routeIfIdle";
     type Answer = IfIdle;
+}
+
+/// A call's parameters, from which some can be taken out.
+#[derive(Serialize)]
+#[serde(transparent, bound = "")]
+pub struct Params<C>(Map<String, Value>, #[serde(skip)] PhantomData<C>);
+
+impl<C: Call> Params<C> {
+    pub fn of(request: &C) -> Result<Self> {
+        Ok(Self(serde_json::from_value(serde_json::to_value(request)?)?, PhantomData))
+    }
+
+    /// Whether it was there.
+    pub fn remove(&mut self, name: &str) -> bool {
+        self.0.remove(name).is_some()
+    }
+}
+
+impl<C: Call> Call for Params<C> {
+    const METHOD: &'static str = C::METHOD;
+    type Answer = C::Answer;
+
+    fn rights(dialect: Dialect) -> Rights {
+        C::rights(dialect)
+    }
 }

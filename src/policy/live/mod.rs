@@ -1,6 +1,11 @@
 //! What may be done unasked beside a running gateway. Its own reset and archive calls abort a turn that has just
 //! begun, so that work needs the plugin, which tests for idleness in the same tick as the change.
 
+mod abilities;
+pub mod mark;
+
+pub use abilities::{Abilities, Ability, Finding, Method};
+
 use super::Facts;
 use crate::model::Span;
 
@@ -44,6 +49,7 @@ impl LiveRules {
 /// The state of the plugin in a running gateway.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Plugin {
+    /// It has at least one [`Ability`] there.
     Ready,
     Missing,
     /// The gateway has loaded this version, which is not the one built into the worker.
