@@ -41,7 +41,9 @@ pub fn run(app: &App, args: &Args) -> Result<Outcome> {
         }
     }
     output::line(match &proved.running_release {
-        Some(release) => format!("The gateway that runs here is another build, of {release}. This result is kept for when you start this one."),
+        Some(release) => format!(
+            "The gateway that runs here is another build, of {release}. This result is kept for when you start this one."
+        ),
         None => "Beside this build, the worker uses only what passed. A daemon needs no restart.".into(),
     });
     Ok(proved.outcome())

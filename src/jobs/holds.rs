@@ -3,6 +3,7 @@
 use super::{Pass, Report};
 use crate::apply::{Applied, Env};
 use crate::base::Result;
+use crate::base::text::count;
 use crate::config::StorePaths;
 use crate::model::AgentId;
 use crate::policy::holds::Holds;
@@ -26,7 +27,8 @@ pub fn run(pass: Pass, store: &StorePaths, report: &mut Report) -> Result<()> {
     }
     // The gateway's own call for a pin would make the session look as if it had just been used.
     if env.capabilities().is_live() && !env.can(Ability::Hold) {
-        env.report_left_undone(Ability::Hold, &store.agent, plan.steps.len(), report);
+        let due = format!("agent {}: {} to pin or unpin", store.agent, count(plan.steps.len(), "session"));
+        env.report_left_undone(Ability::Hold, plan.steps.len(), &due, report);
         return Ok(());
     }
     let results = env.carry_out(store, &mut plan.steps, report)?;

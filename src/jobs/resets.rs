@@ -3,6 +3,7 @@
 use super::{Pass, Report};
 use crate::apply::{Applied, Env};
 use crate::base::Result;
+use crate::base::text::count;
 use crate::config::StorePaths;
 use crate::policy::Session;
 use crate::policy::live::Ability;
@@ -46,7 +47,8 @@ fn run(env: Env, store: &StorePaths, trigger: Trigger, report: &mut Report) -> R
         env.list(report, agent, key, "wait", || delay.describe(settings).to_owned());
     }
     if plan.left_to_gateway > 0 && settings.live.resets {
-        env.report_left_undone(Ability::Reset, agent, plan.left_to_gateway, report);
+        let due = format!("agent {agent}: {}", count(plan.left_to_gateway, "due reset"));
+        env.report_left_undone(Ability::Reset, plan.left_to_gateway, &due, report);
     }
     if !plan.steps.is_empty() {
         let results = env.carry_out(store, &mut plan.steps, report)?;

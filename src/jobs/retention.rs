@@ -93,7 +93,9 @@ pub fn decisions(env: Env, store: &StorePaths, sessions: &[Session]) -> Vec<Deci
 
 fn decide(env: Env, store: &StorePaths, sessions: &[Session], options: &Options) -> Vec<Decision> {
     let settings = &env.directory.settings;
-    retention::plan(&store.agent, sessions, settings, options, env.capabilities(), env.now(), || env.can(Ability::Archive))
+    retention::plan(&store.agent, sessions, settings, options, env.capabilities(), env.now(), || {
+        env.can(Ability::Archive)
+    })
 }
 
 pub fn sweep(env: Env, store: &StorePaths, request: &Request, report: &mut Report) -> Result<Sweep> {
@@ -155,10 +157,10 @@ fn report_left_to_gateway(env: Env, store: &StorePaths, decisions: &[Decision], 
     if number == 0 {
         return;
     }
+    let due = format!("agent {}: {}", store.agent, count(number, "due session"));
     if settings.live.archives {
-        env.report_left_undone(Ability::Archive, &store.agent, number, report);
+        env.report_left_undone(Ability::Archive, number, &due, report);
     } else {
-        let due = format!("agent {}: {}", store.agent, count(number, "due session"));
         report.note(format!("{due} kept: {}", Protection::LeftToGateway.describe(settings)));
     }
 }

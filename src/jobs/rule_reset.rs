@@ -68,7 +68,8 @@ pub fn run(pass: Pass, store: &StorePaths, report: &mut Report) -> Result<()> {
             false => None,
         };
         let why = why.unwrap_or("see `sessionwarden status`".into());
-        report.leave_undone(without_plugin, format!("agent {agent}: {resets} by a rule must wait for the plugin; {why}"));
+        report
+            .leave_undone(without_plugin, format!("agent {agent}: {resets} by a rule must wait for the plugin; {why}"));
     }
     if !steps.is_empty() {
         let results = env.carry_out(store, &mut steps, report)?;

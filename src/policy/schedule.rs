@@ -137,9 +137,10 @@ impl<'a> Schedule<'a, '_> {
             | Timing::Delayed(Delay::Archived | Delay::Automation | Delay::ModelLocked | Delay::NothingNew, None) => {
                 None
             }
-            Timing::Delayed(Delay::LeftToGateway | Delay::LongUnused | Delay::NeedsGateway | Delay::Harness | Delay::ResetHooks, _) => {
-                Some(Actor::Gateway)
-            }
+            Timing::Delayed(
+                Delay::LeftToGateway | Delay::LongUnused | Delay::NeedsGateway | Delay::Harness | Delay::ResetHooks,
+                _,
+            ) => Some(Actor::Gateway),
             Timing::Fresh(Some(due)) | Timing::Delayed(_, Some(due)) => {
                 let is_left = Self { now: due, ..*self }.delay_beside_gateway(session).is_some()
                     || session.reset_needs_gateway().is_some();
@@ -205,7 +206,8 @@ impl<'a> Schedule<'a, '_> {
 
     fn delay_beside_gateway(&self, session: &Session) -> Option<Delay> {
         let last_used = last_message_at(session).unwrap_or_else(|| session.active_at());
-        if self.capabilities.needs_gateway() && self.settings.live.resets && self.now - last_used > live::LONGEST_UNUSED {
+        if self.capabilities.needs_gateway() && self.settings.live.resets && self.now - last_used > live::LONGEST_UNUSED
+        {
             Some(Delay::LongUnused)
         } else {
             self.delay_for_plugin(session)

@@ -124,7 +124,9 @@ impl Watch {
         let spare = spare_memory();
         if spare < MEMORY_NEEDED {
             let (needed, spare) = (show_size(MEMORY_NEEDED), show_size(spare));
-            return Err(format!("a trial waits for {needed} of free memory, and there is {spare}; or run `sessionwarden prove`"));
+            return Err(format!(
+                "a trial waits for {needed} of free memory, and there is {spare}; or run `sessionwarden prove`"
+            ));
         }
         tracing::info!("trying this build in a scratch gateway, which takes a minute or two");
         let proof = make_trial(&self.runner, command, Priority::Low).map_err(|error| error.to_string())?;
@@ -144,7 +146,11 @@ fn spare_memory() -> u64 {
     let Ok(mut system) = sysinfo::System::new() else { return 0 };
     let pid = sysinfo::Pid::from_u32(std::process::id());
     system.refresh_memory();
-    system.refresh_processes_specifics(sysinfo::ProcessesToUpdate::Some(&[pid]), false, sysinfo::ProcessRefreshKind::nothing());
+    system.refresh_processes_specifics(
+        sysinfo::ProcessesToUpdate::Some(&[pid]),
+        false,
+        sysinfo::ProcessRefreshKind::nothing(),
+    );
     let limits = system.process(pid).and_then(sysinfo::Process::cgroup_limits);
     // Its own count of free memory takes the page cache for used.
     let within_limit = limits.map_or(u64::MAX, |limits| limits.total_memory.saturating_sub(limits.rss));

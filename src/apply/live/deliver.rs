@@ -9,7 +9,6 @@ use super::turns::{self, MessageState};
 use super::view::lifecycle;
 use crate::apply::arrival::{RESET_BY_THE_SENDER, REVIVED_BY_A_MESSAGE, by_session, docked_to};
 use crate::apply::{Applied, RoutedMessage};
-use crate::policy::live::Ability;
 use crate::base::{ErrorKind, Result};
 use crate::gateway::rpc::plugin_calls::{Expected, RouteIfIdle};
 use crate::journal::{ChangeKind, Dispatch, Effects};
@@ -19,6 +18,7 @@ use crate::policy::arrival::{Decision, Delivery, Recipient, Renewal, decide};
 use crate::policy::carrier::{self, AsSender};
 use crate::policy::commands::ResetHook;
 use crate::policy::delivery::Address;
+use crate::policy::live::Ability;
 use crate::policy::message::Source;
 use crate::policy::turn_end::{self, RunReport};
 
@@ -112,7 +112,8 @@ impl Live<'_> {
         let found = if is_notice { None } else { self.view.session(key)? };
         let recipient = found.as_ref().map(|(session, _)| Recipient { session, is_empty: false });
         let (arrival, settings) = (routed.arrival(), &env.directory.settings);
-        let has_plugin = routed.message.chat().is_some() && !env.directory.gateway.file_backed && self.can(Ability::SendersTurns)?;
+        let has_plugin =
+            routed.message.chat().is_some() && !env.directory.gateway.file_backed && self.can(Ability::SendersTurns)?;
         let (decision, sender) = match carrier::as_sender(&arrival, self.agent(), settings, has_plugin) {
             Ok(sender) => (decide(&arrival, recipient, settings, env.capabilities(), env.now()), sender),
             Err(reason) => (Decision::Refuse(reason), None),

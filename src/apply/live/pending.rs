@@ -148,7 +148,9 @@ fn complete(env: Env, view: &View, call: &PendingCall) -> Result<()> {
     } else if call.record.change_kind == ChangeKind::Restore {
         // Or a rule's `olderThan` would take it again at once.
         let used_at = view.entry(key)?.and_then(|entry| entry.time("updatedAt"));
-        effects.real_activity.extend(used_at.map(|at| (key.clone(), at, RealActivity { updated_at: at, active_at: at })));
+        effects
+            .real_activity
+            .extend(used_at.map(|at| (key.clone(), at, RealActivity { updated_at: at, active_at: at })));
     } else if call.record.change_kind == ChangeKind::Reset {
         let notices = env.journal.notices(&call.agent, key)?.len();
         if notices > 0 {

@@ -4,11 +4,9 @@ use std::time::Instant;
 
 use super::Live;
 use crate::apply::{Applied, Env, Report};
-use crate::base::text::count;
 use crate::base::{Error, Result};
 use crate::gateway::rpc::calls::Call;
 use crate::gateway::rpc::plugin_calls::{IfIdle, NotDone};
-use crate::model::AgentId;
 use crate::policy::live::{Ability, Method};
 
 impl Env<'_> {
@@ -22,15 +20,15 @@ impl Env<'_> {
         self.method(ability).is_some()
     }
 
-    /// Says why `number` changes that are due are not made. If the gateway cannot be asked, the work is waiting.
-    pub fn report_left_undone(&self, ability: Ability, agent: &AgentId, number: usize, report: &mut Report) {
+    /// Says why `due`, a phrase for `number` changes, is not done. If the gateway cannot be asked, the work is waiting.
+    pub fn report_left_undone(&self, ability: Ability, number: usize, due: &str, report: &mut Report) {
         if !self.directory.gateway.running {
             return;
         }
         match self.link.standing(self.directory).map(|standing| standing.why_not(ability)) {
             Ok(why) => {
-                let (due, why) = (count(number, "due session"), why.unwrap_or("the plugin was not ready".into()));
-                report.leave_undone(number, format!("agent {agent}: {due} left to the gateway, as {why}"));
+                let why = why.unwrap_or("the plugin was not ready".into());
+                report.leave_undone(number, format!("{due} left to the gateway, as {why}"));
             }
             Err(error) => report.error(&error),
         }
@@ -72,7 +70,9 @@ impl Live<'_> {
             return Ok(Applied::Done);
         }
         match answer.reason {
-            Some(NotDone::Busy | NotDone::Interrupted) => { Ok(Applied::Busy("it has a message on its way, a run in progress or a live sub-agent".into())) }
+            Some(NotDone::Busy | NotDone::Interrupted) => {
+                Ok(Applied::Busy("it has a message on its way, a run in progress or a live sub-agent".into()))
+            }
             Some(NotDone::Working) => Ok(Applied::UnderWay),
             Some(NotDone::Changed | NotDone::Missing) => Ok(Applied::Changed),
             Some(NotDone::Protected) => {

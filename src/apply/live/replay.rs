@@ -1,7 +1,7 @@
 //! A restore through the plugin SDK. The worker writes nothing to the store, and the archives stay as they are.
 
-use super::pending::Safeguard;
 use super::Live;
+use super::pending::Safeguard;
 use crate::apply::restore::{PlannedReplay, PreparedRestore, Replay, changed_just_now};
 use crate::apply::{Applied, Restored};
 use crate::base::{Error, Result, crash};
@@ -19,7 +19,12 @@ const UPLOAD_BYTES: usize = 4 << 20;
 
 impl Live<'_> {
     /// `before` is the key's entry, as the plan saw it.
-    pub(super) fn replay(&self, step: &Step, prepared: &dyn PreparedRestore, before: Option<&Entry>) -> Result<Restored> {
+    pub(super) fn replay(
+        &self,
+        step: &Step,
+        prepared: &dyn PreparedRestore,
+        before: Option<&Entry>,
+    ) -> Result<Restored> {
         let key = step.key;
         let PlannedReplay { replay, session_id, what } = prepared.replay(self.env, &self.view.store)?;
         let reason = format!("brought back {what}");
@@ -29,7 +34,9 @@ impl Live<'_> {
         let safeguard = if before.is_some() { Safeguard::PluginAndListing } else { Safeguard::Plugin };
         let (session, fields) = (self.name(key), mark::fields(key, Beginning::Restored));
         let outcome = self.recorded(&planned, entry, record, safeguard, |_| match &replay {
-            Replay::Cut(event_ids) => self.if_idle(&sdk::Cut { session, expect: Expected::of(entry), event_ids, fields }),
+            Replay::Cut(event_ids) => {
+                self.if_idle(&sdk::Cut { session, expect: Expected::of(entry), event_ids, fields })
+            }
             Replay::Copy(events) => self.write_events(key, &events.lines, ReplayInto::Session(Expected::of(entry))),
             Replay::Undelete(events) => self.write_events(key, &events.lines, ReplayInto::NewEntry(entry)),
         })?;
@@ -43,7 +50,8 @@ impl Live<'_> {
         let upload = &new_id();
         self.upload(upload, events)?;
         crash::point("after-upload");
-        let request = sdk::Replay { session: self.name(key), upload, into, fields: mark::fields(key, Beginning::Restored) };
+        let request =
+            sdk::Replay { session: self.name(key), upload, into, fields: mark::fields(key, Beginning::Restored) };
         loop {
             let (applied, answer) = self.answer_if_idle(&request)?;
             if answer.is_some_and(|answer| answer.reason == Some(NotDone::Interrupted)) {

@@ -58,7 +58,12 @@ impl Live<'_> {
         Ok(restored)
     }
 
-    fn restore_by_staging(&self, key: &SessionKey, prepared: &mut dyn PreparedRestore, before: Option<&Entry>) -> Result<Restored> {
+    fn restore_by_staging(
+        &self,
+        key: &SessionKey,
+        prepared: &mut dyn PreparedRestore,
+        before: Option<&Entry>,
+    ) -> Result<Restored> {
         let now = self.env.now();
         let mut call = PendingCall {
             id: new_id(),

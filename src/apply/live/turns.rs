@@ -7,7 +7,6 @@ use super::start_turn::Start;
 use super::view::View;
 use super::{Live, system_now};
 use crate::apply::RoutedMessage;
-use crate::policy::live::Ability;
 use crate::base::{Result, crash};
 use crate::gateway::rpc::calls::{GatewayRun, RunStatus, WaitForTurn};
 use crate::gateway::rpc::plugin_calls::WaitForSendersTurn;
@@ -18,6 +17,7 @@ use crate::policy::Session;
 use crate::policy::arrival::{Delivery, Renewal};
 use crate::policy::carrier::AsSender;
 use crate::policy::live;
+use crate::policy::live::Ability;
 use crate::policy::turn::Turn;
 use crate::policy::turn_end::{self, RunReport, Said, TurnEnd};
 

@@ -24,7 +24,8 @@ use crate::policy::step::Step;
 /// The `cause` of a reset that someone asked for.
 const ASKED_FOR: &str = "manual";
 /// They came to the gateway's reset and delete one by one. Without them, the last check still guards the call.
-const GUARDS: [&str; 4] = ["expectedSessionId", "expectedLifecycleRevision", "expectedSessionUpdatedAt", "archivedOnly"];
+const GUARDS: [&str; 4] =
+    ["expectedSessionId", "expectedLifecycleRevision", "expectedSessionUpdatedAt", "archivedOnly"];
 
 impl Live<'_> {
     /// The entry, if everything that the plan went by still holds.
@@ -49,7 +50,8 @@ impl Live<'_> {
         note: Option<Note>,
     ) -> Result<Applied> {
         // A mark does not reach a conversation that a harness holds.
-        let method = self.method(Ability::Reset)?.filter(|it| *it != Method::Sdk || !session.facts.has_external_harness);
+        let method =
+            self.method(Ability::Reset)?.filter(|it| *it != Method::Sdk || !session.facts.has_external_harness);
         if method.is_none() && record.cause != ASKED_FOR {
             return Err(plugin_is_gone());
         }
@@ -60,7 +62,9 @@ impl Live<'_> {
             let reset = ResetIfIdle { session: self.name(key), expect, reason: hook, note: note.as_ref() };
             let (applied, answer) = match method {
                 Method::Internals => self.answer_if_idle(&reset)?,
-                Method::Sdk => self.answer_if_idle(&sdk::Mark { reset, fields: mark::fields(key, Beginning::Empty) })?,
+                Method::Sdk => {
+                    self.answer_if_idle(&sdk::Mark { reset, fields: mark::fields(key, Beginning::Empty) })?
+                }
             };
             if note.is_some() && !answer.is_some_and(|answer| answer.carried) {
                 record.reason += "; its last messages could not be carried over";

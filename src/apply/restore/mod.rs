@@ -129,7 +129,8 @@ impl Env<'_> {
 
     /// The worker writes the rows itself, and the plugin the entry.
     pub(super) fn require_live_staging(&self, store: &StorePaths, key: &SessionKey) -> Result<()> {
-        let wait = |reason: &str| Err(Error::try_later(format!("{key}: {reason}; stop the gateway and run this again")));
+        let wait =
+            |reason: &str| Err(Error::try_later(format!("{key}: {reason}; stop the gateway and run this again")));
         // First, as neither the plugin nor stopping the gateway helps with a store that is never written.
         self.permit(store, Need::UnusedRows).context(|| key)?;
         self.require_plugin_for(Ability::Undelete, store, key)?;

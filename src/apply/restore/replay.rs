@@ -54,7 +54,8 @@ impl Events {
     /// The copy can lie in the same transcript as the original. So it takes a new id, and loses the key by which the
     /// gateway would know it for a repeat. Call this for the events on the conversation's path, in order.
     pub(super) fn push_copy(&mut self, json: &str) -> Result<()> {
-        let is_said = |kind| !matches!(kind, EventKind::Header | EventKind::Reset | EventKind::Leaf | EventKind::Unknown);
+        let is_said =
+            |kind| !matches!(kind, EventKind::Header | EventKind::Reset | EventKind::Leaf | EventKind::Unknown);
         let is_wanted = Event::parse(json).is_some_and(|event| is_said(event.kind()) && !event.is_aside());
         let Some(mut event) = Entry::parse(json).ok().filter(|_| is_wanted) else { return Ok(()) };
         let id = new_id();

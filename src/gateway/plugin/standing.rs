@@ -82,10 +82,13 @@ impl Standing {
             return Ok(Self::without_abilities(Plugin::Missing));
         }
         // A name with a suffix is another build.
-        let is_tested = Release::parse(&hello.version).is_some_and(|it| it.is_tested() && it.to_string() == hello.version);
+        let is_tested =
+            Release::parse(&hello.version).is_some_and(|it| it.is_tested() && it.to_string() == hello.version);
         let tested = is_tested.then(|| self_test(directory, client)).transpose()?;
         match &tested {
-            Some(SelfTested::OtherVersion(loaded)) => return Ok(Self::without_abilities(Plugin::Outdated(loaded.clone()))),
+            Some(SelfTested::OtherVersion(loaded)) => {
+                return Ok(Self::without_abilities(Plugin::Outdated(loaded.clone())));
+            }
             Some(SelfTested::Passed) if !Proof::folder(&directory.paths).exists() => {
                 return Ok(Self::with(Abilities::of_tested_release(None), false));
             }

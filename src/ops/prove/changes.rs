@@ -82,7 +82,8 @@ impl Change {
             _ => stored(gateway, key)?,
         };
         let (expect, reason) = (Expected::of(&entry), ResetHook::Reset);
-        let fields = mark::fields(key, if matches!(self, Self::Reset(_)) { Beginning::Empty } else { Beginning::Restored });
+        let fields =
+            mark::fields(key, if matches!(self, Self::Reset(_)) { Beginning::Empty } else { Beginning::Restored });
         let answer = match self {
             Self::StockReset => {
                 return Ok(gateway.call(&ResetSession { session, reason, expected_session_id: None })?.map(|_| None));
@@ -105,7 +106,8 @@ impl Change {
             Self::Hold(Method::Internals) => gateway.call(&SetHeld { session, held: true })?,
             Self::Hold(Method::Sdk) => gateway.call(&sdk::Hold(SetHeld { session, held: true }))?,
             Self::Cut => {
-                let marks = events.iter().filter_map(|json| Event::parse(json)).filter(|it| it.kind() == EventKind::Reset);
+                let marks =
+                    events.iter().filter_map(|json| Event::parse(json)).filter(|it| it.kind() == EventKind::Reset);
                 let event_ids: Vec<String> = marks.filter_map(|mark| mark.id().map(String::from)).collect();
                 gateway.call(&sdk::Cut { session, expect, event_ids: &event_ids, fields })?
             }
@@ -125,15 +127,19 @@ fn postponed(answer: IfIdle) -> Postponed {
 }
 
 pub fn stored(gateway: &ScratchGateway, key: &SessionKey) -> Result<(Entry, Vec<String>)> {
-    gateway.session(key)?.ok_or_else(|| Error::failed("the scratch gateway's store lacks a session that has had a turn"))
+    gateway
+        .session(key)?
+        .ok_or_else(|| Error::failed("the scratch gateway's store lacks a session that has had a turn"))
 }
 
 /// The events of a message and its answer.
 fn exchange(text: &str) -> Vec<String> {
     let now = Clock::System.now();
     let event = |id: &str, parent: Option<&str>, role: &str| {
-        let message = json!({"role": role, "content": [{"type": "text", "text": text}], "timestamp": now, "stopReason": "stop"});
-        json!({"type": "message", "id": id, "parentId": parent, "timestamp": time::iso(now), "message": message}).to_string()
+        let message =
+            json!({"role": role, "content": [{"type": "text", "text": text}], "timestamp": now, "stopReason": "stop"});
+        json!({"type": "message", "id": id, "parentId": parent, "timestamp": time::iso(now), "message": message})
+            .to_string()
     };
     vec![event("question", None, "user"), event("answer", Some("question"), "assistant")]
 }

@@ -109,7 +109,8 @@ impl ScratchGateway {
 
     /// A call without which the trial cannot go on.
     pub fn ask<C: Call>(&self, request: &C) -> Result<C::Answer> {
-        self.call(request)?.map_err(|refusal| Error::failed(format!("the scratch gateway refused {}: {refusal}", C::METHOD)))
+        self.call(request)?
+            .map_err(|refusal| Error::failed(format!("the scratch gateway refused {}: {refusal}", C::METHOD)))
     }
 
     /// The entry and its transcript. They are read as in earnest, so a store that the worker misreads fails the trial.
@@ -134,7 +135,9 @@ impl Setup<'_> {
         for folder in [&trial, &self.folder.join("tmp"), &paths_in(self.folder).state] {
             files::create_private_dir(folder)?;
         }
-        plugin::TRIAL_FILES.iter().try_for_each(|file| files::write_atomically(&trial.join(file.name), &trial, file.text.as_bytes()))
+        plugin::TRIAL_FILES
+            .iter()
+            .try_for_each(|file| files::write_atomically(&trial.join(file.name), &trial, file.text.as_bytes()))
     }
 
     fn write_config(&self, config: &Value) -> Result<()> {

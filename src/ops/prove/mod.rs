@@ -111,7 +111,8 @@ pub(crate) fn make_trial(runner: &Runner, command: Vec<PathBuf>, priority: Prior
     drop(scratch);
     let status = process.wait()?;
 
-    let result: Result<Proof, String> = serde_json::from_slice(&printed).unwrap_or(Err(format!("it ended with {status}")));
+    let result: Result<Proof, String> =
+        serde_json::from_slice(&printed).unwrap_or(Err(format!("it ended with {status}")));
     let proof = result.map_err(|why| Error::failed(format!("the trial could not be made: {}", printable(&why))))?;
     proof.write(paths)?;
     Ok(proof)

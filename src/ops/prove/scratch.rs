@@ -37,7 +37,8 @@ impl Scratch {
         let temporary = temporary.canonicalize().at(&temporary)?;
         remove_abandoned(&temporary);
         let private = std::fs::Permissions::from_mode(0o700);
-        let folder = tempfile::Builder::new().prefix(PREFIX).permissions(private).tempdir_in(&temporary).at(&temporary)?;
+        let folder =
+            tempfile::Builder::new().prefix(PREFIX).permissions(private).tempdir_in(&temporary).at(&temporary)?;
         let in_use = File::open(folder.path()).and_then(|opened| opened.lock().map(|()| opened)).at(folder.path())?;
 
         let locks = format!("/tmp/openclaw-state-locks-{}", nix::unistd::geteuid());
@@ -73,7 +74,8 @@ fn remove_abandoned(temporary: &Path) {
         let is_ours = entry.file_name().as_bytes().starts_with(PREFIX.as_bytes())
             && entry.metadata().is_ok_and(|found| found.is_dir() && found.uid() == nix::unistd::geteuid().as_raw());
         let path = entry.path();
-        if is_ours && paths_in(&path).state.exists() && File::open(&path).is_ok_and(|folder| folder.try_lock().is_ok()) {
+        if is_ours && paths_in(&path).state.exists() && File::open(&path).is_ok_and(|folder| folder.try_lock().is_ok())
+        {
             let _ = std::fs::remove_dir_all(path);
         }
     }

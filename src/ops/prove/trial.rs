@@ -23,14 +23,18 @@ const RACES: [(Order, WayIn); 5] =
     [(Running, Chat), (Apart, Channel), (Arriving, Chat), (Behind, Channel), (Behind, Chat)];
 
 fn probes(ability: Ability, method: Method) -> Vec<(Change, Order, WayIn)> {
-    let each = |change, races: &[(Order, WayIn)]| races.iter().map(|&(order, way_in)| (change, order, way_in)).collect();
+    let each =
+        |change, races: &[(Order, WayIn)]| races.iter().map(|&(order, way_in)| (change, order, way_in)).collect();
     let inside: &[_] = if method == Method::Sdk { &[(Inside, Channel), (Inside, Chat)] } else { &[] };
     match ability {
         Ability::Reset => each(Change::Reset(method), &[&RACES[..], &[(Arriving, Channel)], inside].concat()),
         // The gateway refuses a chat for an archived session at any time. Only a channel's message revives one.
         Ability::Archive => each(Change::Archive(method), &RACES[..4]),
         Ability::Hold => each(Change::Hold(method), &[(Apart, Channel), (Running, Chat)]),
-        Ability::UndoReset => [each(Change::Cut, &RACES), each(Change::Copy, &RACES[..4])].into_iter().flat_map(|probes: Vec<_>| probes).collect(),
+        Ability::UndoReset => [each(Change::Cut, &RACES), each(Change::Copy, &RACES[..4])]
+            .into_iter()
+            .flat_map(|probes: Vec<_>| probes)
+            .collect(),
         Ability::Undelete => each(Change::Undelete, &RACES[1..]),
         Ability::SendersTurns => Vec::new(),
     }
@@ -53,7 +57,9 @@ pub fn run(gateway: &ScratchGateway) -> Result<Proof> {
     for &ability in Ability::VARIANTS {
         for &method in ability.methods_to_try() {
             let fault = match (method, &internals_fault, &sdk_fault) {
-                (Method::Internals, Some(_), _) => Some("that needs parts of the gateway which this build lacks".into()),
+                (Method::Internals, Some(_), _) => {
+                    Some("that needs parts of the gateway which this build lacks".into())
+                }
                 (Method::Sdk, _, Some(fault)) => Some(fault.clone()),
                 _ if ability == Ability::SendersTurns => {
                     (!Probe::new(gateway)?.is_answered(Spool)?).then(|| "the message was not answered".into())
@@ -81,6 +87,7 @@ fn first_fault(gateway: &ScratchGateway, planned: &[(Change, Order, WayIn)]) -> 
         probes.push(probe);
     }
     std::thread::sleep(LAST_WRITES);
-    let mut faults = probes.iter().zip(planned).map(|(probe, &(change, order, way_in))| probe.run(change, order, way_in));
+    let mut faults =
+        probes.iter().zip(planned).map(|(probe, &(change, order, way_in))| probe.run(change, order, way_in));
     faults.find_map(Result::transpose).transpose()
 }
