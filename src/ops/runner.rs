@@ -163,6 +163,11 @@ impl Runner {
         self.load(StateDir::load).map(|(directory, _)| directory)
     }
 
+    /// As the latest job or command found it.
+    pub(crate) fn last_directory(&self) -> Option<Arc<StateDir>> {
+        self.shared.last_directory.lock().clone()
+    }
+
     /// As [`Self::directory`], for work that is going to change something.
     pub(crate) fn own_directory(&self) -> Result<Arc<StateDir>> {
         self.load(StateDir::load_as_owner).map(|(directory, _)| directory)

@@ -6,16 +6,18 @@ use std::time::{Duration, Instant, SystemTime};
 use super::wakeups::Wakeups;
 use crate::base::Result;
 use crate::base::text::printable;
+use crate::gateway::Link;
 use crate::gateway::plugin::{Build, Proof, Standing};
-use crate::gateway::{Link, StateDir};
 use crate::model::units::show_size;
 use crate::ops::Runner;
 use crate::ops::prove::{Priority, command_for, make_trial};
 use crate::policy::live::{Abilities, Ability};
 
-const LOOK_EVERY: Duration = Duration::from_secs(10);
+const LOOK_EVERY: Duration = Duration::from_secs(2);
+/// Slow enough to stay under the gateway's lockout of ten bad logins a minute, beside the jobs' own attempts.
+const AFTER_FAILED_LOGIN: Duration = Duration::from_secs(20);
 /// Only a login shows a plugin that has been loaded or upgraded in a gateway that goes on running.
-const LOG_IN_EVERY: Duration = Duration::from_secs(300);
+const LOG_IN_EVERY: Duration = Duration::from_secs(60);
 /// A scratch gateway takes 1.2 GiB. The rest is left for the real one to grow into.
 const MEMORY_NEEDED: u64 = 2 << 30;
 /// After a trial that could not be made. It doubles each time.
@@ -44,9 +46,9 @@ pub fn watch(runner: Runner, wakeups: Arc<Wakeups>) -> Result<()> {
     let mut watch = Watch { runner, wakeups, last_login: None, known: None, put_off: None };
     std::thread::Builder::new().name("builds".into()).spawn(move || {
         while !watch.runner.control.is_stopping() {
-            // The jobs report a config that cannot be read, and a gateway that cannot be reached.
-            let _ = watch.look();
-            watch.runner.control.sleep(LOOK_EVERY);
+            // The jobs report a gateway that cannot be reached.
+            let pause = if watch.look().is_ok() { LOOK_EVERY } else { AFTER_FAILED_LOGIN };
+            watch.runner.control.sleep(pause);
         }
     })?;
     Ok(())
@@ -54,7 +56,7 @@ pub fn watch(runner: Runner, wakeups: Arc<Wakeups>) -> Result<()> {
 
 impl Watch {
     fn look(&mut self) -> Result<()> {
-        let directory = StateDir::load(&self.runner.options.paths, self.runner.options.overrides)?;
+        let Some(directory) = self.runner.last_directory() else { return Ok(()) };
         let gateway = &directory.gateway;
         if !gateway.running || gateway.file_backed {
             self.last_login = None;

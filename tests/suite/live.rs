@@ -40,7 +40,9 @@ fn without_proof_the_work_is_left_to_the_gateway_and_status_and_the_metric_say_s
         ("2026.9.6", Some(with(passed_self_test(), json!({"version": "0.9.0"}))), "outdated", "0.9.0"),
         ("2026.8.2", Some(failed), "unproven", "the guard is ignored"),
         ("2026.9.6", Some(json!({"version": passed_self_test()["version"]})), "unproven", "self-test failed"),
-        ("2026.10.1", Some(passed_self_test()), "unproven", "not been tried on OpenClaw 2026.10.1"),
+        ("2026.10.1", Some(passed_self_test()), "unproven", "not been tried on this build of OpenClaw 2026.10.1"),
+        ("2026.9.7", Some(passed_self_test()), "unproven", "not been tried"),
+        ("2026.9.6-beta.2", Some(passed_self_test()), "unproven", "not been tried"),
     ] {
         let sandbox = with_work_due();
         let gateway = FakeGateway::start(&sandbox, release, self_test, agree);
@@ -49,7 +51,8 @@ fn without_proof_the_work_is_left_to_the_gateway_and_status_and_the_metric_say_s
         assert_eq!(gateway.methods(), [""; 0]);
         assert_eq!(sandbox.json("explain telegram:direct:1")["sessions"][0]["reset"]["heldBy"], "left-to-gateway");
         assert_eq!(sandbox.json("explain explicit:notes")["sessions"][0]["retention"]["reason"], "left-to-gateway");
-        sandbox.ok("status").says(detail).says("`sessionwarden plugin install`");
+        let fix = if state == "unproven" { "`sessionwarden prove`" } else { "`sessionwarden plugin install`" };
+        sandbox.ok("status").says(detail).says(fix);
         let metrics = std::fs::read_to_string(sandbox.home.path().join("metrics")).unwrap();
         let raised: Vec<_> = metrics.lines().filter(|line| line.starts_with("sessionwarden_plugin{")).collect();
         let raised: Vec<_> =

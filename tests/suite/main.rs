@@ -42,6 +42,7 @@ mod output;
 mod ownership;
 mod plugin_files;
 mod privacy;
+mod proofs;
 mod properties;
 mod reclaim;
 mod recovery;

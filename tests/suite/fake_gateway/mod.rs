@@ -20,6 +20,7 @@ pub const ARCHIVE: &str = "sessionwarden.archiveIfIdle";
 pub const SENDERS_TURN: &str = "sessionwarden.startTurn";
 pub const RESTORE: &str = "sessionwarden.restoreIfIdle";
 pub const DELETE: &str = "sessions.delete";
+const DESCRIBE_BUILD: &str = "sessionwarden.describeBuild";
 
 /// The payload, or the error.
 type Answer = Result<Value, Value>;
@@ -55,6 +56,11 @@ pub fn passed_self_test() -> Value {
     json!({"version": sessionwarden::internals::gateway::plugin::version(), "ok": true, "failed": []})
 }
 
+/// As in another container: its files are not here.
+pub fn build() -> Value {
+    json!({"id": "fake", "node": "/elsewhere/node", "program": "/elsewhere/openclaw.mjs"})
+}
+
 /// For [`FakeGateway::start`]: every change is reported as made.
 pub fn agree(_method: &str, _params: &Value) -> Value {
     json!({"done": true, "deleted": true, "sessions": []})
@@ -71,6 +77,15 @@ impl FakeGateway {
         Self::listen(sandbox, release, self_test, move |_, method, params| Ok(answer(method, params)))
     }
 
+    /// As `start`, with no plugin, for a test that refuses calls too.
+    pub fn refusing(
+        sandbox: &Sandbox,
+        release: &str,
+        answer: impl Fn(&str, &Value) -> Answer + Send + Sync + 'static,
+    ) -> Self {
+        Self::listen(sandbox, release, None, move |_, method, params| answer(method, params))
+    }
+
     /// 2026.9.6 with the plugin. Its turns, resets, archivings and deletes change the stores.
     /// The turn of a message that says `HOLD` lasts until `end_turns`.
     pub fn with_sessions(sandbox: &Sandbox) -> Self {
@@ -83,7 +98,7 @@ impl FakeGateway {
         self_test: Option<Value>,
         answer: impl Fn(&Sessions, &str, &Value) -> Answer + Send + Sync + 'static,
     ) -> Self {
-        let methods: Vec<_> = self_test.iter().map(|_| "sessionwarden.selfTest").collect();
+        let methods: Vec<_> = self_test.iter().flat_map(|_| ["sessionwarden.selfTest", DESCRIBE_BUILD]).collect();
         let hello = json!({
             "server": {"version": release},
             "features": {"methods": methods},
@@ -94,6 +109,7 @@ impl FakeGateway {
         let handler = Box::new(move |method: &str, params: &Value| match method {
             "connect" => Ok(with(hello.clone(), json!({"auth": {"scopes": params["scopes"]}}))),
             "sessionwarden.selfTest" => Ok(self_test.clone().unwrap()),
+            DESCRIBE_BUILD => Ok(with(build(), json!({"version": self_test.as_ref().unwrap()["version"]}))),
             _ => answer(&its_sessions, method, params),
         });
         let shared = Arc::new(Shared { handler, state: Mutex::default(), released: Condvar::new() });
@@ -109,7 +125,7 @@ impl FakeGateway {
 
     /// The calls that have arrived, but for logins, self-tests and listings.
     pub fn changes(&self) -> Vec<Value> {
-        let reads = ["connect", "sessionwarden.selfTest", "sessions.list"];
+        let reads = ["connect", "sessionwarden.selfTest", DESCRIBE_BUILD, "sessions.list"];
         let state = self.shared.state.lock();
         state.calls.iter().filter(|call| !reads.contains(&call["method"].as_str().unwrap())).cloned().collect()
     }
