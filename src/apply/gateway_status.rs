@@ -43,6 +43,9 @@ impl GatewayStatus {
         {
             detail += &format!("; but {refusal}");
         }
+        if let Some(doubt) = &gateway.doubt {
+            detail += &format!("; it counts as running because {doubt}");
+        }
         let release = gateway.release.map(|release| release.to_string());
         Ok(Self {
             has_run: gateway.has_run,
@@ -103,6 +106,7 @@ impl PluginStatus {
             Plugin::Unproven(why) if directory.gateway.file_backed => {
                 (why.clone(), Some("move to OpenClaw 2026.8 or later with `sessionwarden import --upgrade`"))
             }
+            Plugin::Unproven(why) if directory.gateway.uses_postgres => (why.clone(), None),
             Plugin::Unproven(why) if standing.is_by_trial => (format!("it failed its trial: {why}"), Some(TRY_AGAIN)),
             Plugin::Unproven(why) => (why.clone(), Some(PROVE)),
         };

@@ -76,8 +76,8 @@ impl LastSeen {
     pub fn record(&self, directory: &StateDir, journal: &Journal) -> Result<()> {
         let (mut sightings, gateway) = (self.sightings.lock(), &directory.gateway);
         sightings.grace = directory.worker.grace;
-        // A file-backed gateway may be known only by its port.
-        if (gateway.running && gateway.file_backed) || gateway.locks.show_a_gateway()? {
+        // A gateway may be known only by its lease or its port.
+        if (gateway.running && (gateway.file_backed || gateway.doubt.is_some())) || gateway.locks.show_a_gateway()? {
             sightings.unrecorded = Some(self.clock.now());
         }
         sightings.record(journal)

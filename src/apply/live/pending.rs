@@ -117,7 +117,7 @@ fn settle(env: Env, call: &PendingCall) -> Result<()> {
         }
         _ => match entry {
             // A reset can change the id too, but leaves the transcript in the store.
-            Some(entry) => lifecycle(&entry).session_id != call.before.session_id && !has_transcript(env, &view, call)?,
+            Some(entry) => lifecycle(&entry).session_id != call.before.session_id && !has_transcript(&view, call)?,
             None => true,
         },
     };
@@ -133,8 +133,8 @@ fn settle(env: Env, call: &PendingCall) -> Result<()> {
     }
 }
 
-fn has_transcript(env: Env, view: &View, call: &PendingCall) -> Result<bool> {
-    match env.read(&view.store)? {
+fn has_transcript(view: &View, call: &PendingCall) -> Result<bool> {
+    match view.reader()? {
         Some(reader) => Ok(reader.window(&call.before.session_id)?.is_some()),
         None => Ok(false),
     }

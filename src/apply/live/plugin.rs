@@ -37,7 +37,12 @@ impl Env<'_> {
 
 impl Live<'_> {
     pub(super) fn method(&self, ability: Ability) -> Result<Option<Method>> {
-        Ok(self.gateway.standing(self.env.directory)?.abilities.method(ability))
+        Ok(self
+            .gateway
+            .standing(self.env.directory)?
+            .abilities
+            .method(ability)
+            .filter(|_| self.view.has_whole_entries()))
     }
 
     pub(super) fn can(&self, ability: Ability) -> Result<bool> {

@@ -38,7 +38,7 @@ impl Live<'_> {
 
     /// Read ahead of the reset, which is called off if the session changes meanwhile.
     pub(super) fn note_for(&self, step: &Step) -> Result<Option<Note>> {
-        let Some(store) = self.env.read(&self.view.store)? else { return Ok(None) };
+        let Some(store) = self.view.reader()? else { return Ok(None) };
         Ok(store.entry(step.key)?.and_then(|entry| carry::note_for(self.env, &store, step, &entry)))
     }
 

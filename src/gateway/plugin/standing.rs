@@ -78,6 +78,9 @@ impl Standing {
         let offers = |name: &str| hello.methods.iter().any(|method| method == name);
         if hello.dialect.is_file_backed() {
             return Ok(Self::beside_files());
+        } else if directory.gateway.uses_postgres {
+            let why = "it changes a session only as the worker has read it, and the worker cannot read PostgreSQL";
+            return Ok(Self::without_abilities(Plugin::Unproven(why.into())));
         } else if !offers(SelfTest::METHOD) {
             return Ok(Self::without_abilities(Plugin::Missing));
         }

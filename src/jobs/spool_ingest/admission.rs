@@ -85,6 +85,9 @@ impl<'a> Admission<'a> {
         let Some(sender) = Correspondent::of(chat).filter(|_| privacy::depends_on_correspondents(chat, dm)) else {
             return Ok(privacy::check(&env.directory.settings, chat, dm, &[]));
         };
+        if env.catalog(&env.directory.layout.store(&route.agent)).is_in_postgres() {
+            return Ok(Err("who else has written in its session cannot be read from PostgreSQL".into()));
+        }
         let known = match self.correspondents.entry((route.agent.clone(), route.key.clone())) {
             Entry::Occupied(known) => known.into_mut(),
             Entry::Vacant(slot) => slot.insert(known_correspondents(env, route)?),
