@@ -1,12 +1,14 @@
 //! The row by which a gateway of 2026.9.5 or later claims its shared database. It needs no kernel in common with us.
 
+use std::path::Path;
+
 use rusqlite::{Connection, Row};
 use serde::Deserialize;
 
-use super::Holder;
 use super::holder::{Liveness, host_name};
+use super::{Holder, shared_database};
 use crate::base::sqlite::Sql;
-use crate::base::{Clock, Result};
+use crate::base::{Clock, Context, Result};
 use crate::model::{Span, Timestamp};
 
 /// It is renewed every 30 seconds.
@@ -37,7 +39,11 @@ struct Process {
 
 impl Lease {
     /// A gateway that stops cleanly removes it.
-    pub fn read(db: &Connection) -> Result<Option<Self>> {
+    pub fn read(path: &Path) -> Result<Option<Self>> {
+        shared_database::open(path)?.map_or(Ok(None), |db| Self::in_database(&db).at(path))
+    }
+
+    fn in_database(db: &Connection) -> Result<Option<Self>> {
         if !db.table_exists(None, "state_leases")? {
             return Ok(None);
         }

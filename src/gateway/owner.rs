@@ -1,14 +1,12 @@
 //! What a state directory shows of the gateway that owns it.
 
-use super::lease::Lease;
 use super::presence::{self, Doubt, Port};
-use super::{Holder, Locks, shared_database};
-use crate::base::{Context, Result};
+use super::{Holder, Locks};
+use crate::base::Result;
 use crate::config::credentials::LoginOverrides;
 use crate::config::layout::Records;
 use crate::config::{Document, Paths};
 use crate::policy::{Release, RuleSet};
-use crate::store::POSTGRES_ANCHOR;
 
 pub const DEFAULT_PORT: u16 = 18789;
 
@@ -60,12 +58,6 @@ fn names_postgres(config: &Document) -> bool {
     config.root().get("database.engine").is_ok_and(|engine| engine.raw().as_str() == Some("postgres"))
 }
 
-/// The gateway's lease, and whether the file is a stub for PostgreSQL.
-fn read_shared_database(path: &std::path::Path) -> Result<(Option<Lease>, bool)> {
-    let Some(db) = shared_database::open(path)? else { return Ok((None, false)) };
-    Ok((Lease::read(&db).at(path)?, db.table_exists(None, POSTGRES_ANCHOR).at(path)?))
-}
-
 impl Gateway {
     /// `has_index` tells whether any `sessions.json` exists.
     pub fn inspect(
@@ -76,13 +68,12 @@ impl Gateway {
         has_index: impl Fn() -> bool,
     ) -> Result<Self> {
         let (mut locks, port) = (Locks::of(paths), Port { paths, config, login });
-        let (lease, is_stub) = read_shared_database(&paths.shared_database())?;
         let touched_by = config.root().get("meta.lastTouchedVersion").ok().and_then(|node| node.raw().as_str());
         let has_shared_database = paths.shared_database().exists();
         let mut release = recorded_release(records).or_else(|| Release::parse(touched_by?));
         let is_old = |release: Option<Release>| release.is_some_and(|release| release.rules() == RuleSet::V7);
 
-        let present = presence::find(&mut locks, lease, &port)?;
+        let present = presence::find(&mut locks, &port)?;
         let legacy_holder = locks.legacy_holder().filter(|_| present.is_none());
         // An index that has come back means that the operator went back to the old gateway.
         let upgraded = paths.upgrade_marker().exists() && legacy_holder.is_none() && !has_index();
@@ -103,7 +94,7 @@ impl Gateway {
             running,
             doubt,
             command_runs,
-            uses_postgres: is_stub || names_postgres(config),
+            uses_postgres: names_postgres(config),
             holder: present.filter(|found| found.is_current && running).map(|found| found.holder).or(legacy_holder),
             locks,
         })

@@ -75,11 +75,17 @@ impl Port<'_> {
 }
 
 /// By the locks, the owner files and the lease. It tells `locks` of an owner whose lease has ended.
-pub(super) fn find(locks: &mut Locks, mut lease: Option<Lease>, port: &Port) -> Result<Option<Presence>> {
+pub(super) fn find(locks: &mut Locks, port: &Port) -> Result<Option<Presence>> {
+    let mut found = locks.presence()?;
+    if found.as_ref().is_some_and(|found| found.doubt.is_none()) {
+        return Ok(found);
+    }
+    let mut lease = Lease::read(&port.paths.shared_database())?;
     if let Some(ended) = lease.take_if(|lease| lease.has_expired() || lease.liveness() == Liveness::Dead) {
         locks.note_lapsed(ended.holder.owner_id);
+        found = locks.presence()?;
     }
-    if let Some(mut found) = locks.presence()? {
+    if let Some(mut found) = found {
         let is_its_own = |lease: &Lease| lease.holder.owner_id == found.holder.owner_id;
         found.is_current |= lease.filter(is_its_own).is_some_and(|lease| lease.is_being_renewed());
         return Ok(Some(found));

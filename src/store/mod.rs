@@ -31,7 +31,7 @@ pub use restore::CopyOf;
 pub use sessions::{Listing, Window};
 pub use shape::{Format, Shape, Unfamiliar};
 pub use space::{Contents, Shrinker, Space, Stamp, Vacuumed};
-pub use tables::{Class, POSTGRES_ANCHOR};
+pub use tables::Class;
 pub use transaction::{Reader, Writer};
 pub use transcript::{Cursor, EventHead};
 

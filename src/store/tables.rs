@@ -35,7 +35,7 @@ pub(super) const COLD: &str = "session_transcript_cold_archives";
 pub(super) const COLD_CHUNKS: &str = "session_transcript_cold_archive_chunks";
 pub(super) const SNAPSHOTS: &str = "session_entry_snapshots";
 /// The one table of the file that stands in for a PostgreSQL database.
-pub const POSTGRES_ANCHOR: &str = "openclaw_engine_anchor";
+pub(super) const POSTGRES_ANCHOR: &str = "openclaw_engine_anchor";
 
 /// The tables that no foreign key ties to a session. A virtual table's own tables have its class.
 const CLASSES: &[(&str, Class)] = &[
