@@ -41,7 +41,9 @@ fn print(retired: &Retired, disposal: Disposal, limit: Limit) {
         output::line(format!("{} {is} {disposal}d.", session.key));
     }
     output::cut_short(limit, done.len(), "session");
-    if !done.is_empty() && !retired.dry_run {
+    if !done.is_empty() && !retired.can_be_undone {
+        output::line("The sessions are in PostgreSQL, so `restore` cannot bring one back.");
+    } else if !done.is_empty() && !retired.dry_run {
         output::line("`sessionwarden restore KEY` brings a session back.");
     }
     for session in &left {

@@ -10,6 +10,7 @@ use crate::config::StorePaths;
 use crate::journal::Outcome;
 use crate::model::{AgentId, SessionKey};
 use crate::policy::Session;
+use crate::policy::live::Ability;
 use crate::policy::plan::Retirement;
 pub use crate::policy::rules::Disposal;
 use crate::policy::step::TranscriptUsers;
@@ -26,6 +27,8 @@ pub struct Request {
 pub struct Retired {
     pub dry_run: bool,
     pub sessions: Vec<RetiredSession>,
+    #[serde(skip)]
+    pub can_be_undone: bool,
 }
 
 #[derive(Debug, Serialize)]
@@ -85,7 +88,8 @@ pub fn retire(runner: &Runner, request: &Request) -> Result<Retired> {
             }
         }
         let sessions = by_agent.values().flat_map(|named| retire_named(pass.env, named, request.disposal));
-        Ok(Retired { dry_run: request.dry_run, sessions: sessions.collect() })
+        let can_be_undone = !by_agent.values().any(|named| pass.env.catalog(&named.store).is_in_postgres());
+        Ok(Retired { dry_run: request.dry_run, sessions: sessions.collect(), can_be_undone })
     })
 }
 
@@ -97,7 +101,7 @@ fn retire_named(env: Env, named: &Named, disposal: Disposal) -> Vec<RetiredSessi
         users: &users,
         settings,
         capabilities: env.capabilities(),
-        has_plugin: env.has_plugin(),
+        has_plugin: env.can(Ability::Archive),
         now: env.now(),
     };
     let retire_one = |session| match retirement.step(session) {

@@ -9,6 +9,7 @@ use r2d2_sqlite::SqliteConnectionManager;
 use rusqlite::Connection;
 use scheduled_thread_pool::ScheduledThreadPool;
 
+use super::transaction::LastShape;
 use super::{Format, IN_POSTGRES, Reader, Shape, Writer, schema};
 use crate::base::files::if_exists;
 use crate::base::{Context, Error, Result, sqlite};
@@ -37,7 +38,7 @@ pub struct Store {
     pool: Pool<SqliteConnectionManager>,
     writable: bool,
     inode: u64,
-    last_shape: Mutex<Option<Arc<Shape>>>,
+    last_shape: LastShape,
 }
 
 impl Default for Stores {

@@ -20,8 +20,7 @@ impl Reader {
         if !self.shape.has_table("session_pending_inputs") {
             return Ok(HashMap::new());
         }
-        let sql = "SELECT session_key, min(accepted_at) FROM session_pending_inputs
-            WHERE state = 'queued' AND consumed_event_id IS NULL GROUP BY session_key";
+        let sql = &format!("SELECT session_key, min(accepted_at) {} GROUP BY session_key", self.waiting_inputs());
         self.db.all(sql, [], |row: &Row| row.try_into())
     }
 }

@@ -87,13 +87,7 @@ impl Reader {
                 None => self.db.all(sql, [], |row: &Row| row.get(0)),
             }
         };
-        // 2026.8.1 keeps no row for an input that a turn has taken.
-        let keeps_consumed = self.shape.has_column("session_pending_inputs", "consumed_event_id");
-        let unconsumed = if keeps_consumed { " AND consumed_event_id IS NULL" } else { "" };
-        let waiting = keys(
-            "session_pending_inputs",
-            &format!("SELECT session_key FROM session_pending_inputs WHERE state = 'queued'{unconsumed}"),
-        )?;
+        let waiting = keys("session_pending_inputs", &format!("SELECT session_key {}", self.waiting_inputs()))?;
         let cold = keys(
             "session_transcript_cold_archives",
             "SELECT session_key FROM session_transcript_cold_archives JOIN session_windows USING (session_id) WHERE true",
@@ -107,6 +101,15 @@ impl Reader {
             }
         }
         Ok(())
+    }
+
+    /// The SQL for the inputs that no turn has taken yet. 2026.8.1 has no column to mark one as taken.
+    pub(super) fn waiting_inputs(&self) -> &'static str {
+        if self.shape.has_column("session_pending_inputs", "consumed_event_id") {
+            "FROM session_pending_inputs WHERE state = 'queued' AND consumed_event_id IS NULL"
+        } else {
+            "FROM session_pending_inputs WHERE state = 'queued'"
+        }
     }
 
     /// The keys that have a running child.

@@ -5,7 +5,9 @@
 
 use std::collections::BTreeMap;
 use std::fmt;
+use std::sync::{Arc, OnceLock};
 
+use parking_lot::Mutex;
 use rusqlite::{Connection, Row};
 
 use super::schema::STARTER_TABLES;
@@ -91,30 +93,45 @@ pub struct Shape {
     /// `None` if the store may be written.
     pub unfamiliar: Option<Unfamiliar>,
     pub(super) foreign_keys: Vec<ForeignKey>,
-    revision: Revision,
+    version: i64,
     tables: BTreeMap<String, Table>,
 }
 
 /// Equal revisions of one file have the same shape. Both numbers are in its header, so they cost next to nothing.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-struct Revision {
+pub(super) struct Revision {
     /// SQLite adds to it with every change of the schema.
     cookie: i64,
     version: i64,
 }
 
 impl Revision {
-    fn of(db: &Connection) -> Result<Self> {
+    pub fn of(db: &Connection) -> Result<Self> {
         Ok(Self { cookie: db.value("PRAGMA schema_version", [])?.unwrap_or(0), version: user_version(db)? })
     }
 }
 
 impl Shape {
-    pub(super) fn of(db: &Connection) -> Result<Self> {
-        let revision = Revision::of(db)?;
+    /// Reading a shape takes twice as long as opening the store, and all agents' stores are usually alike. So the
+    /// last one serves again if its definitions are the same, word for word.
+    pub(super) fn of(db: &Connection) -> Result<Arc<Self>> {
+        static LAST: Mutex<Option<(String, Arc<Shape>)>> = Mutex::new(None);
+        let version = user_version(db)?;
+        let definitions = db.value("SELECT group_concat(sql, ';') FROM sqlite_schema", [])?.unwrap_or_default();
+        if let Some((known, shape)) = &*LAST.lock()
+            && (known, shape.version) == (&definitions, version)
+        {
+            return Ok(Arc::clone(shape));
+        }
+        let shape = Arc::new(Self::read(db, version)?);
+        *LAST.lock() = Some((definitions, Arc::clone(&shape)));
+        Ok(shape)
+    }
+
+    fn read(db: &Connection, version: i64) -> Result<Self> {
         let (tables, foreign_keys) = (read_tables(db)?, read_foreign_keys(db)?);
-        let mut shape = Self { revision, tables, foreign_keys, ..Self::default() };
-        shape.format = match (revision.version, shape.has_table(NODES)) {
+        let mut shape = Self { version, tables, foreign_keys, ..Self::default() };
+        shape.format = match (version, shape.has_table(NODES)) {
             _ if shape.has_table(tables::POSTGRES_ANCHOR) => Format::Postgres,
             (0 | 1, false) => Format::Bare,
             (version, false) => {
@@ -132,12 +149,8 @@ impl Shape {
         Ok(shape)
     }
 
-    pub(super) fn is_current(&self, db: &Connection) -> Result<bool> {
-        Ok(Revision::of(db)? == self.revision)
-    }
-
     pub(super) fn version(&self) -> i64 {
-        self.revision.version
+        self.version
     }
 
     pub fn has_sessions(&self) -> bool {
@@ -258,7 +271,7 @@ impl Shape {
 }
 
 fn starter_tables() -> Result<&'static BTreeMap<String, Table>> {
-    static TABLES: std::sync::OnceLock<Result<BTreeMap<String, Table>>> = std::sync::OnceLock::new();
+    static TABLES: OnceLock<Result<BTreeMap<String, Table>>> = OnceLock::new();
     let read = || {
         let db = Connection::open_in_memory()?;
         db.execute_batch(STARTER_TABLES)?;

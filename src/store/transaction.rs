@@ -8,6 +8,7 @@ use parking_lot::Mutex;
 use r2d2::PooledConnection;
 use r2d2_sqlite::SqliteConnectionManager;
 
+use super::shape::Revision;
 use super::{Format, Shape, schema};
 use crate::base::sqlite::Sql;
 use crate::base::{Context, Error, Result};
@@ -18,26 +19,29 @@ pub struct Reader {
     pub(super) db: PooledConnection<SqliteConnectionManager>,
     pub paths: Arc<StorePaths>,
     pub shape: Arc<Shape>,
+    revision: Revision,
 }
+
+/// What the last transaction on a file found.
+pub(super) type LastShape = Mutex<Option<(Revision, Arc<Shape>)>>;
 
 /// Holds the write lock.
 pub struct Writer(Reader);
 
 impl Reader {
-    /// `last_shape` is what the last transaction on this file found.
     pub(super) fn begin(
         db: PooledConnection<SqliteConnectionManager>,
         paths: Arc<StorePaths>,
         statement: &str,
-        last_shape: &Mutex<Option<Arc<Shape>>>,
+        last_shape: &LastShape,
     ) -> Result<Self> {
         db.run(statement, [])?;
-        let known = last_shape.lock().clone();
-        let mut reader = Self { db, paths, shape: known.clone().unwrap_or_default() };
-        if known.is_none() || !reader.shape.is_current(&reader.db)? {
-            reader.shape = Arc::new(Shape::of(&reader.db)?);
-            *last_shape.lock() = Some(Arc::clone(&reader.shape));
-        }
+        // From here on an error rolls the transaction back.
+        let mut reader = Self { db, paths, shape: Arc::default(), revision: Revision::default() };
+        reader.revision = Revision::of(&reader.db)?;
+        let known = last_shape.lock().clone().filter(|(revision, _)| *revision == reader.revision);
+        reader.shape = known.map_or_else(|| Shape::of(&reader.db), |(_, shape)| Ok(shape))?;
+        *last_shape.lock() = Some((reader.revision, Arc::clone(&reader.shape)));
         if reader.shape.has_sessions() {
             schema::check_identity(&reader.db, &reader.paths.database_owner, reader.shape.version())?;
         }
@@ -72,7 +76,7 @@ impl Writer {
         self.db.run("COMMIT", [])?;
         std::thread::sleep(pause);
         self.db.run("BEGIN IMMEDIATE", [])?;
-        if !self.shape.is_current(&self.db)? {
+        if Revision::of(&self.db)? != self.revision {
             return Err(Error::try_later("its structure changed while it was being written; run this again"));
         }
         Ok(())

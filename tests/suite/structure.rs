@@ -89,10 +89,12 @@ fn no_refusal_advises_starting_a_gateway_that_runs_or_stopping_it_in_vain() {
 
 #[test]
 fn waiting_input_is_read_with_or_without_the_column_of_2026_8_2() {
-    let table = "CREATE TABLE session_pending_inputs (session_key, state);";
+    let table = "CREATE TABLE session_pending_inputs (session_key, state, accepted_at);";
     let sandbox =
-        store_with("2026.8.1", &format!("{table} INSERT INTO session_pending_inputs VALUES ('{KEY}', 'queued')"));
+        store_with("2026.8.1", &format!("{table} INSERT INTO session_pending_inputs VALUES ('{KEY}', 'queued', 1)"));
     assert_eq!(sandbox.json(&format!("explain {KEY}"))["sessions"][0]["reset"]["heldBy"], "pending-input");
+    assert!(sandbox.run("health --json").json()["findings"].to_string().contains(KEY));
+    assert_eq!(sandbox.run("status --json").json()["stores"][0]["error"], Value::Null);
     sandbox.db().execute_batch("ALTER TABLE session_pending_inputs ADD consumed_event_id DEFAULT 'e1'").unwrap();
     sandbox.ok(&format!("reset {KEY}"));
 }

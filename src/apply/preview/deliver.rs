@@ -14,6 +14,7 @@ use crate::legacy;
 use crate::model::{AgentId, Entry, SessionId, SessionKey};
 use crate::policy::arrival::notices::{Notice, NoticeQueue};
 use crate::policy::arrival::{Draft, Stored};
+use crate::policy::live::Ability;
 use crate::policy::schedule::Tail;
 use crate::policy::{Facts, Session, carrier};
 use crate::store::Reader;
@@ -54,7 +55,7 @@ impl Preview<'_> {
             records: Vec::new(),
         };
         let refusal = |routed: &RoutedMessage| {
-            let has_plugin = routed.message.chat().is_some() && env.has_plugin();
+            let has_plugin = routed.message.chat().is_some() && env.can(Ability::SendersTurns);
             carrier::as_sender(&routed.arrival(), &store.agent, &env.directory.settings, has_plugin).err()
         };
         let mut results = arrival::deliver(env, &mut sessions, routed_messages)?;

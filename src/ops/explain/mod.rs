@@ -20,6 +20,7 @@ use crate::model::units::show_relative;
 use crate::model::{AgentId, SessionKey, Timestamp};
 use crate::policy::Settings;
 use crate::policy::holds::Actor;
+use crate::policy::live::Ability;
 use crate::policy::reset::{self, ResetType};
 use crate::policy::schedule::{self, Delay, Timing};
 
@@ -130,7 +131,8 @@ fn explain_store(
     } else {
         keys.iter().map(position).collect::<Result<_>>()?
     };
-    let (holds, has_plugin) = (jobs::holds::policy(env, &store.agent), LazyCell::new(|| env.has_plugin()));
+    let (holds, has_plugin) =
+        (jobs::holds::policy(env, &store.agent), LazyCell::new(|| env.can(Ability::Hold) && env.can(Ability::Archive)));
     let endings = rule_reset::endings(pass, store, &sessions)?;
     let obstacle = env.obstacle_to_changes(store).filter(NoPermit::is_lasting).map(|refusal| refusal.to_string());
     // A pager can hold the output for hours, so no snapshot is open while `take` runs.
