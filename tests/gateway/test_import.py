@@ -16,7 +16,7 @@ import pytest
 from harness import releases
 from harness.gateway import GatewayExited
 from harness.host import Host
-from harness.releases import V7, V9
+from harness.releases import V7, V9, V9_EARLIER
 from harness.waiting import wait_for
 
 GENERATOR = Path(__file__).parent.parent / "bench/make_legacy_state.py"
@@ -77,10 +77,7 @@ def generate(state, *args):
     subprocess.run([sys.executable, GENERATOR, state, *args], check=True)
 
 
-@pytest.mark.parametrize(
-    "agent_database", [pytest.param("absent", marks=pytest.mark.long), "present"]
-)
-def test_an_upgrade_from_a_file_backed_gateway(new_host, old_state, agent_database):
+def old_host(new_host, old_state, agent_database):
     host = new_host(V7, CONFIG, telegram=True)
     skipped = shutil.ignore_patterns("openclaw.json*", "sessionwarden")
     shutil.copytree(old_state, host.home.state, dirs_exist_ok=True, ignore=skipped)
@@ -89,7 +86,33 @@ def test_an_upgrade_from_a_file_backed_gateway(new_host, old_state, agent_databa
         save_key = releases.command(V7, "models", "auth", "paste-api-key", "--provider", "mock")
         subprocess.run(save_key, env=host.gateway.env, input=b"made-up", check=True)
         assert host.home.query("PRAGMA user_version") == [(1,)]
+    return host
 
+
+@pytest.mark.long
+@pytest.mark.parametrize("agent_database", ["absent", "present"])
+def test_an_upgrade_to_a_release_that_adopts_no_starter(new_host, old_state, agent_database):
+    host = old_host(new_host, old_state, agent_database)
+    host.switch_release(V9_EARLIER)
+    host.put_openclaw_on_path()
+    if agent_database == "present":
+        assert "openclaw doctor --fix" in host.worker.run("import", "--upgrade", code=1).stderr
+        folder, away = host.home.legacy_index().parent, host.home.path / "away"
+        folder.rename(away)
+        if host.gateway.cli("doctor", "--fix", "--non-interactive", check=False).returncode:
+            host.gateway.cli("doctor", "--fix", "--non-interactive")
+        shutil.copytree(away, folder, dirs_exist_ok=True)
+        host.worker.run("import")
+    else:
+        assert host.worker.json("import", "--upgrade")["stores"][0]["importer"] == V9_EARLIER
+    assert_resumes(host)
+
+
+@pytest.mark.parametrize(
+    "agent_database", [pytest.param("absent", marks=pytest.mark.long), "present"]
+)
+def test_an_upgrade_from_a_file_backed_gateway(new_host, old_state, agent_database):
+    host = old_host(new_host, old_state, agent_database)
     write_instructions(host, "workspace", "marker-of-main")
 
     assert "import --upgrade" in host.worker.run("import", code=2).stderr

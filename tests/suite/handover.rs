@@ -22,7 +22,7 @@ impl Sandbox {
     }
 
     /// `mischief` is shell code that runs in the folder of the clean copy, before the import.
-    fn install_openclaw(&self, release: &str, mischief: &str) {
+    pub fn install_openclaw(&self, release: &str, mischief: &str) {
         let template = Sandbox::new(json!({}));
         template.imitate_schema_23();
         let (bin, worker) = (self.programs(), env!("CARGO_BIN_EXE_sessionwarden"));
@@ -51,7 +51,7 @@ impl Sandbox {
         command
     }
 
-    fn run_beside_openclaw(&self, args: &str) -> Ran {
+    pub fn run_beside_openclaw(&self, args: &str) -> Ran {
         Ran::of(&mut self.beside_openclaw(args))
     }
 

@@ -97,3 +97,20 @@ fn an_unknown_patch_of_an_older_series_spares_what_a_later_series_does() {
     let told = retention(&sandbox, DM);
     assert_eq!((&told["action"], &told["gateway"]["action"]), (&json!("keep"), &json!("delete")));
 }
+
+#[test]
+fn plugin_install_promises_no_restart_only_where_that_is_known() {
+    for (release, effect) in [
+        ("2026.8.2", "Restart the gateway"),
+        ("2026.9.1", "Restart the gateway"),
+        ("2026.9.4", "Restart the gateway"),
+        ("2026.9.5", "with no restart"),
+        (LATER, "it may restart"),
+    ] {
+        let sandbox = Sandbox::new(json!({}));
+        sandbox.gateway_has_run(release, 15);
+        sandbox.install_openclaw(release, "");
+        let _running = sandbox.hold_gateway_lock();
+        sandbox.run_beside_openclaw("plugin install --dry-run").exits(0).says(effect);
+    }
+}
