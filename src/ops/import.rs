@@ -184,11 +184,12 @@ fn finish(pass: Pass, request: &Request, stores: &[StoreImport], report: &mut Re
     // The steps come after the import, so they are no fault in a plan for one.
     report.partial |= !steps.is_empty() && !request.dry_run;
     if has_upgraded && steps.is_empty() {
-        let importer = stores.iter().find_map(|store| store.summary.importer.as_deref());
-        report.note(format!(
-            "now start OpenClaw {}; the old gateway would find no sessions",
-            importer.unwrap_or("2026.9")
-        ));
+        // 2026.9.5 does not upgrade the shared database of 2026.7 when it starts.
+        let next = match stores.iter().find_map(|store| store.summary.importer.as_deref()) {
+            Some(release) => format!("run `openclaw doctor --fix` until it exits 0, and start OpenClaw {release}"),
+            None => "start OpenClaw 2026.9".to_owned(),
+        };
+        report.note(format!("now {next}; the old gateway would find no sessions"));
     }
     Ok(!steps.is_empty())
 }

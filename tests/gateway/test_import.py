@@ -77,6 +77,11 @@ def generate(state, *args):
     subprocess.run([sys.executable, GENERATOR, state, *args], check=True)
 
 
+def run_doctor(host):
+    if host.gateway.cli("doctor", "--fix", "--non-interactive", check=False).returncode:
+        host.gateway.cli("doctor", "--fix", "--non-interactive")
+
+
 def old_host(new_host, old_state, agent_database):
     host = new_host(V7, CONFIG, telegram=True)
     skipped = shutil.ignore_patterns("openclaw.json*", "sessionwarden")
@@ -99,12 +104,14 @@ def test_an_upgrade_to_a_release_that_adopts_no_starter(new_host, old_state, age
         assert "openclaw doctor --fix" in host.worker.run("import", "--upgrade", code=1).stderr
         folder, away = host.home.legacy_index().parent, host.home.path / "away"
         folder.rename(away)
-        if host.gateway.cli("doctor", "--fix", "--non-interactive", check=False).returncode:
-            host.gateway.cli("doctor", "--fix", "--non-interactive")
+        run_doctor(host)
         shutil.copytree(away, folder, dirs_exist_ok=True)
         host.worker.run("import")
     else:
-        assert host.worker.json("import", "--upgrade")["stores"][0]["importer"] == V9_EARLIER
+        result = host.worker.json("import", "--upgrade")
+        assert result["stores"][0]["importer"] == V9_EARLIER
+        assert "openclaw doctor --fix" in result["notes"][0]
+        run_doctor(host)
     assert_resumes(host)
 
 
