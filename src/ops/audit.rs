@@ -15,6 +15,7 @@ use crate::journal::Outcome;
 use crate::model::{Span, Timestamp};
 use crate::policy::audit::{self, Finding};
 use crate::policy::holds::Conflicts;
+use crate::policy::live::Ability;
 
 #[derive(Serialize)]
 pub struct Audit {
@@ -63,7 +64,7 @@ fn unreadable(error: &Error) -> Finding {
 fn add_conflicts(env: Env, store: &StorePaths, conflicts: &mut Conflicts) -> Result<()> {
     if !env.directory.settings.retention_rules.is_empty() {
         let sessions = env.catalog(store).sessions()?.sessions;
-        conflicts.add_store(holds::policy(env, &store.agent), &sessions, &|| env.has_plugin());
+        conflicts.add_store(holds::policy(env, &store.agent), &sessions, &|| env.can(Ability::Hold));
     }
     Ok(())
 }

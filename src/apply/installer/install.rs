@@ -1,5 +1,6 @@
 //! Installs or upgrades the plugin, and has a running gateway load it.
 
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use super::openclaw::Openclaw;
@@ -7,7 +8,7 @@ use super::settings::PluginSettings;
 use super::{Conclusion, InstallMode, Installer, config_notice};
 use crate::base::{Error, Result};
 use crate::gateway::Link;
-use crate::gateway::plugin;
+use crate::gateway::plugin::{self, Standing};
 use crate::journal::Outcome;
 use crate::policy::live::Plugin;
 
@@ -41,8 +42,11 @@ impl Installer<'_> {
                 // A login leaves a record in the gateway, so a dry run does not ask.
                 condition = ", unless it has this version already";
             } else if changes.is_empty() {
-                let loaded = Link::default().plugin(directory);
-                if !matches!(loaded, Ok(Plugin::Missing | Plugin::Outdated(_))) {
+                let loaded = Link::default().standing(directory);
+                if !matches!(
+                    loaded.as_ref().map(|standing| &standing.plugin),
+                    Ok(Plugin::Missing | Plugin::Outdated(_))
+                ) {
                     return Ok(conclusion_from(loaded));
                 }
             }
@@ -87,16 +91,16 @@ impl Installer<'_> {
     }
 
     /// On a new connection, since a link remembers its first answer.
-    fn ask_gateway(&self) -> Result<Plugin> {
-        Link::default().plugin(&self.reload()?)
+    fn ask_gateway(&self) -> Result<Arc<Standing>> {
+        Link::default().standing(&self.reload()?)
     }
 
     /// What the gateway says once it has this version or has loaded its plugins anew, or else after a minute.
-    fn wait_for_plugin(&self, mut has_reloaded: bool) -> Result<Plugin> {
+    fn wait_for_plugin(&self, mut has_reloaded: bool) -> Result<Arc<Standing>> {
         let deadline = Instant::now() + Duration::from_secs(60);
         loop {
             let answer = self.ask_gateway();
-            let is_final = match answer {
+            let is_final = match answer.as_ref().map(|standing| &standing.plugin) {
                 Ok(Plugin::Ready | Plugin::Unproven(_)) => true,
                 Ok(Plugin::Missing | Plugin::Outdated(_)) => has_reloaded,
                 Err(_) => false,
@@ -111,15 +115,21 @@ impl Installer<'_> {
 }
 
 /// How an install beside a running gateway ended, by what the gateway says.
-fn conclusion_from(loaded: Result<Plugin>) -> Conclusion {
+fn conclusion_from(loaded: Result<Arc<Standing>>) -> Conclusion {
     const NEW_PROCESS: &str = "Stop the gateway's process and start it again, then check with `sessionwarden status`";
+    let (is_by_trial, is_untried) =
+        loaded.as_ref().map_or((false, false), |standing| (standing.is_by_trial, standing.untried.is_some()));
+    let passed = if is_by_trial { "a trial on this build" } else { "its self-test" };
+    let prove =
+        if is_untried { " Run `sessionwarden prove`, or start the daemon, which does that by itself." } else { "" };
+    let loaded = loaded.map(|standing| standing.plugin.clone());
     let (outcome, message) = match &loaded {
         Ok(Plugin::Ready) => (
             Outcome::Done,
-            format!("The gateway runs version {} of the plugin, which passed its self-test.", plugin::version()),
+            format!("The gateway runs version {} of the plugin, which passed {passed}.", plugin::version()),
         ),
         Ok(Plugin::Unproven(why)) => {
-            (Outcome::Partial, format!("The plugin is installed, but the worker will not use it: {why}."))
+            (Outcome::Partial, format!("The plugin is installed, but the worker will not use it: {why}.{prove}"))
         }
         Ok(Plugin::Missing) => {
             (Outcome::Waiting, format!("The plugin is installed, but the gateway has not loaded it. {NEW_PROCESS}."))

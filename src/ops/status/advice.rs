@@ -27,9 +27,7 @@ pub fn on_setup(status: &Status, directory: &StateDir) -> Vec<Advice> {
     if let Some(fix) = status.plugin.fix
         && settings.live.need_plugin()
     {
-        let state = status.plugin.state;
-        advice
-            .push(Advice::new(format!("the plugin is {state}, so resets and archiving are left to the gateway"), fix));
+        advice.push(Advice::new(status.plugin.problem(), fix));
     }
     advice
 }

@@ -18,6 +18,7 @@ use crate::gateway::StateDir;
 use crate::jobs::{Pass, holds, retention};
 use crate::model::{AgentId, Worded};
 use crate::policy::holds::Conflicts;
+use crate::policy::live::Ability;
 use crate::policy::step::Change;
 use crate::spool::Queue;
 use crate::store::{Format, IN_POSTGRES, Shape};
@@ -129,7 +130,7 @@ fn measure_store(
     let decisions = retention::decisions(env, store, &listing.sessions);
     advice.limits.extend(limits::on_full_cap(env.directory, &store.agent, &listing.sessions, &decisions));
     let holds = holds::policy(env, &store.agent);
-    advice.conflicts.add_store(holds, &listing.sessions, &|| env.has_plugin());
+    advice.conflicts.add_store(holds, &listing.sessions, &|| env.can(Ability::Hold));
     let steps = holds.plan(&listing.sessions, env.now()).steps;
     advice.pins_due += steps.iter().filter(|step| matches!(step.change, Change::Pin)).count();
     advice.limits.extend(limits::on_disk_budget(env, store, listing, &usage.contents)?);
