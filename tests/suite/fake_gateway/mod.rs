@@ -27,7 +27,7 @@ type Answer = Result<Value, Value>;
 type Handler = dyn Fn(&str, &Value) -> Answer + Send + Sync;
 
 pub struct FakeGateway {
-    port: u16,
+    listening: server::Listening,
     shared: Arc<Shared>,
     sessions: Arc<Sessions>,
     _lock: std::fs::File,
@@ -113,14 +113,14 @@ impl FakeGateway {
             _ => answer(&its_sessions, method, params),
         });
         let shared = Arc::new(Shared { handler, state: Mutex::default(), released: Condvar::new() });
-        let port = server::listen(Arc::clone(&shared));
+        let listening = server::listen(Arc::clone(&shared));
 
         let config: Value =
             serde_json::from_slice(&std::fs::read(sandbox.state.join("openclaw.json")).unwrap()).unwrap();
-        let gateway = json!({"port": port, "auth": {"token": "made-up-token"}});
+        let gateway = json!({"port": listening.port, "auth": {"token": "made-up-token"}});
         sandbox.write("openclaw.json", with(config, json!({"gateway": gateway})).to_string());
         sandbox.gateway_has_run(release, 18);
-        Self { port, shared, sessions, _lock: sandbox.hold_gateway_lock() }
+        Self { listening, shared, sessions, _lock: sandbox.hold_gateway_lock() }
     }
 
     /// The calls that have arrived, but for logins, self-tests and listings.

@@ -33,7 +33,7 @@ fn has(actual: &Value, expected: &Value) -> bool {
 fn the_fake_answers_as_the_script_says() {
     let sandbox = Sandbox::new(json!({}));
     let gateway = FakeGateway::with_sessions(&sandbox);
-    let (mut socket, _) = tungstenite::connect(format!("ws://127.0.0.1:{}", gateway.port)).unwrap();
+    let (mut socket, _) = tungstenite::connect(format!("ws://127.0.0.1:{}", gateway.listening.port)).unwrap();
     for step in serde_json::from_str::<Vec<Value>>(include_str!("script.json")).unwrap() {
         sandbox.advance(1);
         if step["turn"] == "ends" {

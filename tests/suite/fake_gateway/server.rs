@@ -9,8 +9,20 @@ use tokio::task::JoinSet;
 
 use super::Shared;
 
-/// Gives the port, on loopback.
-pub(super) fn listen(shared: Arc<Shared>) -> u16 {
+/// A port on loopback. Dropping it closes the port, or the worker would still count the gateway as running.
+pub(super) struct Listening {
+    pub port: u16,
+    accepting: tokio::task::AbortHandle,
+}
+
+impl Drop for Listening {
+    fn drop(&mut self) {
+        self.accepting.abort();
+        crate::sandbox::wait_until("the port is closed", || self.accepting.is_finished());
+    }
+}
+
+pub(super) fn listen(shared: Arc<Shared>) -> Listening {
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap();
     let listener = runtime.block_on(TcpListener::bind("127.0.0.1:0")).unwrap();
     let port = listener.local_addr().unwrap().port();
@@ -24,8 +36,9 @@ pub(super) fn listen(shared: Arc<Shared>) -> u16 {
             });
         }
     };
-    std::thread::spawn(move || runtime.block_on(accept));
-    port
+    let accepting = runtime.spawn(accept).abort_handle();
+    std::thread::spawn(move || runtime.block_on(std::future::pending::<()>()));
+    Listening { port, accepting }
 }
 
 async fn serve(stream: TcpStream, shared: &Arc<Shared>) -> Option<()> {
