@@ -141,6 +141,10 @@ impl Overlay {
 impl Catalog<'_> {
     /// The sessions in the database that are not archived. Outside a dry run it reads no entry.
     pub fn active_count(&self) -> Result<usize> {
+        // It is asked so as to keep the cap, which in PostgreSQL is the gateway's work alone.
+        if self.is_in_postgres() {
+            return Ok(0);
+        }
         if self.overlay.is_some() && !self.directory.gateway.file_backed {
             return Ok(self.sessions()?.sessions.iter().filter(|session| !session.facts.is_archived()).count());
         }

@@ -59,6 +59,6 @@ fn print(session: &Explanation, now: Timestamp) {
     }
     output::item("  Retention  ", &session.retention.detail);
     if let Some(obstacle) = &session.obstacle {
-        output::item("  For now    ", &format!("The worker changes nothing: {obstacle}."));
+        output::item("  For now    ", format!("The worker changes nothing: {obstacle}."));
     }
 }
