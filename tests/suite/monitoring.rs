@@ -152,9 +152,8 @@ fn an_address_that_is_taken_or_malformed_ends_the_daemon() {
 
 #[test]
 fn scrapes_follow_the_stores_and_the_gateway() {
-    let hangs_up = TcpListener::bind("127.0.0.1:0").unwrap();
-    let gateway = json!({"port": hangs_up.local_addr().unwrap().port(), "auth": {"token": "made-up"}});
-    std::thread::spawn(move || hangs_up.incoming().for_each(drop));
+    // Nothing listens there, or it would count as a gateway that runs.
+    let gateway = json!({"port": 1, "auth": {"token": "made-up"}});
     let sandbox = Sandbox::with_config(json!({"gateway": gateway, "session": {"dmScope": "per-peer"}}));
     let served = Served::start(&sandbox, "");
     served.wait_for("stores", 0.0);
