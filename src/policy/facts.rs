@@ -119,7 +119,9 @@ impl Facts {
                 self.held = time_of(value) == Some(Entry::HELD);
                 self.pinned = value.get() != "null" && !self.held;
             }
-            "status" => self.running = value.get() == r#""running""#,
+            "status" => self.running |= value.get() == r#""running""#,
+            // Later releases store no status, and leave this in place of it when a restart interrupts a turn.
+            "resumeAfterRestart" if value.get() != "null" => (self.running, self.in_recovery) = (true, true),
             "modelSelectionLocked" => self.model_locked = value.get() == "true",
             "agentHarnessId" => self.has_external_harness = text().is_some_and(|id| !OWN_HARNESS.contains(&&*id)),
             "initializationPending" => self.initialising = value.get() == "true",

@@ -62,8 +62,6 @@ pub struct Traits {
     /// A `cron.sessionRetention` of 0 deletes runs at once. Otherwise it switches the sweep off.
     pub zero_expires_cron_runs: bool,
 
-    /// The `version` in the header of a new transcript.
-    pub transcript_version: u8,
     /// It has been seen to take over a starter store at its first start.
     pub adopts_starter: bool,
     /// It loads and unloads a plugin without a restart.
@@ -98,7 +96,6 @@ const V7: Traits = Traits {
     budget_spares_marked: true,
     expires_reset_archives: true,
     zero_expires_cron_runs: true,
-    transcript_version: 3,
     adopts_starter: false,
     loads_plugins_live: false,
     uninstall_keeps_entry: false,
@@ -140,7 +137,6 @@ const V9_3: Traits = Traits {
     spares_running: true,
     heeds_pin: PinRule::TopLevel,
     age_deletes: false,
-    transcript_version: 4,
     ..V9_2
 };
 const V9_5: Traits = Traits { heeds_pin: PinRule::TopLevelOrUnderMain, loads_plugins_live: true, ..V9_3 };

@@ -84,6 +84,7 @@ mod tests {
             (r#"{"status": "running"}"#, 66, false),
             (marked, 66, true),
             (marked, 600, false),
+            (r#"{"resumeAfterRestart": {"queuedInputIds": []}, "status": "done"}"#, 66, true),
             (r#"{"status": "running", "mainRestartRecovery": null}"#, 66, false),
             (r#"{"status": "running", "mainRestartRecovery": {"tombstone": {}}}"#, 66, false),
             (r#"{"status": "done", "mainRestartRecovery": {"cycleId": "c"}}"#, 5, false),

@@ -1,0 +1,200 @@
+//! What `erase` prints: where something is removed, and what is left.
+
+use std::path::{Path, PathBuf};
+
+use serde::Serialize;
+
+use crate::apply::Env;
+use crate::apply::erase::{self, Reach, find};
+use crate::base::Result;
+use crate::base::text::{count, quoted};
+use crate::catalog::FileKind;
+use crate::config::StorePaths;
+use crate::journal::{Erasure, Outcome};
+use crate::model::{AgentId, SessionKey};
+use crate::store::Class;
+use crate::store::removal::RowsLeft;
+
+#[derive(Debug, Default, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Erase {
+    pub dry_run: bool,
+    pub sessions: Vec<SessionName>,
+    /// Where something is removed.
+    pub places: Vec<Place>,
+    /// Sessions that may hold their text, and are erased only if named.
+    pub left: Vec<Left>,
+    /// What is not ours to change.
+    pub remains: Vec<Remainder>,
+    /// What no later run removes by itself.
+    pub left_in_database: Vec<LeftInDatabase>,
+    /// Why it is not finished. In a dry run, what a real one would have to wait for.
+    pub unfinished: Vec<String>,
+}
+
+#[derive(Debug, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct SessionName {
+    pub agent_id: AgentId,
+    pub key: SessionKey,
+}
+
+#[derive(Debug, PartialEq, Serialize)]
+pub struct Place {
+    pub path: PathBuf,
+    pub what: String,
+}
+
+#[derive(Debug, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Left {
+    pub agent_id: AgentId,
+    /// For a transcript that no session claims, its id.
+    pub key: String,
+    pub reason: &'static str,
+}
+
+#[derive(Debug, Serialize)]
+pub struct LeftInDatabase {
+    pub path: PathBuf,
+    pub reason: String,
+    /// The rows that name the sessions. A dry run cannot tell which of them the gateway's delete will leave.
+    pub tables: Vec<RowsLeft>,
+}
+
+#[derive(Debug, PartialEq, Serialize)]
+pub struct Remainder {
+    pub path: PathBuf,
+    pub what: String,
+    /// The gateway's, where it has one.
+    pub command: Option<String>,
+}
+
+fn forget_command(erasure: &Erasure) -> Option<String> {
+    let sessions = erasure.session_ids.iter().map(|id| format!(" --session {}", quoted(Path::new(id.as_str()))));
+    let command = format!("openclaw memory forget --agent {}{}", erasure.agent, sessions.collect::<String>());
+    (!erasure.session_ids.is_empty()).then_some(command)
+}
+
+impl Erase {
+    pub fn outcome(&self) -> Outcome {
+        let is_whole = self.unfinished.is_empty() && self.left_in_database.is_empty();
+        if self.dry_run || is_whole { Outcome::Done } else { Outcome::Partial }
+    }
+
+    pub(super) fn add_rows_left(&mut self, env: Env, erasure: &Erasure) -> Result<()> {
+        let store = env.directory.layout.store(&erasure.agent);
+        let reach = erase::reach(env, &store, erasure);
+        let Some(reader) = env.catalog(&store).database()? else { return Ok(()) };
+        let (reason, tables) = if let Ok(Reach::GatewaysDelete(refusal)) = reach {
+            let reason = format!(
+                "what the gateway's delete leaves, with reply addresses, and text in free pages and the search index: {refusal}"
+            );
+            (reason, reader.rows_naming(erasure, |class| class != Class::Memory)?)
+        } else {
+            let tables = reader.rows_naming(erasure, |class| class == Class::Unknown)?;
+            if tables.is_empty() {
+                return Ok(());
+            }
+            ("sessionwarden does not know these tables; remove the rows yourself, or upgrade it".to_owned(), tables)
+        };
+        self.left_in_database.push(LeftInDatabase { path: store.database.clone(), reason, tables });
+        Ok(())
+    }
+
+    pub(super) fn describe(&mut self, env: Env, store: &StorePaths, erasure: &Erasure) -> Result<()> {
+        let agent = &store.agent;
+        self.sessions.extend(erasure.keys.iter().map(|key| SessionName { agent_id: agent.clone(), key: key.clone() }));
+        let is_left_to_gateway = matches!(erase::reach(env, store, erasure), Ok(Reach::GatewaysDelete(_)));
+        if let Some(reader) = env.catalog(store).database()? {
+            let transcripts = count(erasure.session_ids.len(), "transcript");
+            let unknown: Vec<_> = reader.shape.classes().filter(|(_, class)| *class == Class::Unknown).collect();
+            let what = if is_left_to_gateway {
+                format!("what the gateway's own delete removes of {transcripts}")
+            } else {
+                let extent = if unknown.is_empty() { "it has" } else { "its known tables have" };
+                format!("all that {extent} of {transcripts}: rows, archives, search index, free pages and WAL")
+            };
+            self.add_place(&store.database, what);
+            for (table, _) in unknown {
+                let what = format!("the table {table}, which sessionwarden does not know");
+                self.add_remainder(store.database.clone(), &what, None);
+            }
+            for key in &erasure.keys {
+                for child in reader.offspring(key)?.into_iter().filter(|child| !erasure.keys.contains(child)) {
+                    let reason = "it was spawned or forked from an erased session, and names it";
+                    self.left.push(Left { agent_id: agent.clone(), key: child.into(), reason });
+                }
+            }
+            for holder in find::other_holders(&reader, erasure)? {
+                let reason = "it shares a transcript with an erased session, and keeps that";
+                self.left.push(Left { agent_id: agent.clone(), key: holder.into(), reason });
+            }
+            if reader.has_standing_intents(&erasure.session_ids)? {
+                let what = "standing intents that were set in these sessions; the agent can list and cancel them";
+                self.add_remainder(store.database.clone(), what, None);
+            }
+            if reader.has_memory_index()? {
+                let what = "the gateway's memory index, which can hold parts of transcripts";
+                self.add_remainder(store.database.clone(), what, forget_command(erasure));
+            }
+        }
+        let files = find::files(env, store, erasure)?;
+        files.iter().for_each(|path| self.add_place(path, "the whole file".into()));
+        for originals in find::originals(env, store, erasure)?.iter().filter(|originals| originals.has_entries()) {
+            self.add_place(&originals.index, "their entries, among an import's originals".into());
+        }
+        let spooled = find::spooled(env, erasure)?;
+        spooled.marked.iter().for_each(|file| self.add_place(&file.path, count(file.messages, "spooled message")));
+        self.add_place(&env.directory.paths.journal(), "their history, undo and queued notices".into());
+
+        for path in spooled.out_of_reach {
+            self.add_remainder(path, "a spool file that could not be read or changed; look into it yourself", None);
+        }
+        for file in env
+            .catalog(store)
+            .files()?
+            .into_iter()
+            .filter(|file| file.kind == FileKind::Backups && !files.contains(&file.path))
+        {
+            self.add_remainder(file.path, "a copy that the gateway made; delete it once you no longer need it", None);
+        }
+        self.add_gateways_places(env, store, erasure);
+        Ok(())
+    }
+
+    fn add_gateways_places(&mut self, env: Env, store: &StorePaths, erasure: &Erasure) {
+        let (paths, workspace) = (&env.directory.paths, env.directory.layout.workspace(&store.agent));
+        let notes =
+            "memory notes, and their index in the agent's store; the command finds those whose origin is tracked";
+        for (path, what, command) in [
+            (workspace.join("memory"), notes, forget_command(erasure)),
+            (workspace.join("MEMORY.md"), notes, forget_command(erasure)),
+            (paths.state.join("state"), "the gateway's shared database: ids, and a channel's cache of messages", None),
+            (paths.state.join("media"), "attachments", None),
+            (
+                paths.state.join("logs"),
+                "the gateway's logs; also those in its temporary folder, and the worker's",
+                None,
+            ),
+        ] {
+            if path.exists() {
+                self.add_remainder(path, what, command);
+            }
+        }
+    }
+
+    fn add_place(&mut self, path: &Path, what: String) {
+        let place = Place { path: path.to_owned(), what };
+        if !self.places.contains(&place) {
+            self.places.push(place);
+        }
+    }
+
+    fn add_remainder(&mut self, path: PathBuf, what: &str, command: Option<String>) {
+        let remainder = Remainder { path, what: what.to_owned(), command };
+        if !self.remains.contains(&remainder) {
+            self.remains.push(remainder);
+        }
+    }
+}

@@ -1,0 +1,1 @@
+//! What `erase` follows, takes and names.

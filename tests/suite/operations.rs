@@ -1,0 +1,1 @@
+//! Unfinished work claims its sessions, shows, and is finished first.
