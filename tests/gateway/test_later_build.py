@@ -26,19 +26,37 @@ WITH_HARNESS = dm(14)
 
 
 def said(role, text):
-    return {"type": "message", "message": {"role": role, "content": [{"type": "text", "text": text}]}}
+    return {
+        "type": "message",
+        "message": {"role": role, "content": [{"type": "text", "text": text}]},
+    }
 
 
 def write_legacy(host):
-    summary = {"type": "compaction", "summary": "the-summary", "firstKeptEntryId": "e2", "tokensBefore": 9}
+    summary = {
+        "type": "compaction",
+        "summary": "the-summary",
+        "firstKeptEntryId": "e2",
+        "tokensBefore": 9,
+    }
     sessions = {
         DUE: (1.5, [said("user", "due-secret"), said("assistant", "noted")], {}),
         OLD: (3, [said("user", "old-secret"), said("assistant", "noted")], {}),
         HELD: (0, [said("user", "hello"), said("assistant", "noted")], {}),
-        WITH_HARNESS: (1.5, [said("user", "hello"), said("assistant", "noted")], {"agentHarnessId": "codex"}),
+        WITH_HARNESS: (
+            1.5,
+            [said("user", "hello"), said("assistant", "noted")],
+            {"agentHarnessId": "codex"},
+        ),
         COMPACTED: (
             0,
-            [said("user", "summed-up"), said("assistant", "noted"), said("user", "kept-text"), said("assistant", "noted"), summary],
+            [
+                said("user", "summed-up"),
+                said("assistant", "noted"),
+                said("user", "kept-text"),
+                said("assistant", "noted"),
+                summary,
+            ],
             {},
         ),
     }
@@ -49,26 +67,39 @@ def write_legacy(host):
         stamp = {"timestamp": time.strftime("%Y-%m-%dT%H:%M:%S.000Z", time.gmtime(at))}
         lines = [{"type": "session", "version": 3, "id": session_id, "cwd": str(host.home.path)}]
         for number, event in enumerate(events):
-            lines.append(event | {"id": f"e{number}", "parentId": f"e{number - 1}" if number else None})
-        index.with_name(f"{session_id}.jsonl").write_text("".join(json.dumps(line | stamp) + "\n" for line in lines))
-        times = dict.fromkeys(("updatedAt", "sessionStartedAt", "lastInteractionAt"), int(at * 1000))
+            lines.append(
+                event | {"id": f"e{number}", "parentId": f"e{number - 1}" if number else None}
+            )
+        index.with_name(f"{session_id}.jsonl").write_text(
+            "".join(json.dumps(line | stamp) + "\n" for line in lines)
+        )
+        times = dict.fromkeys(
+            ("updatedAt", "sessionStartedAt", "lastInteractionAt"), int(at * 1000)
+        )
         entries[key] = {"sessionId": session_id} | times | more
     index.write_text(json.dumps(entries))
 
 
-@pytest.fixture(scope="module", params=[later.LATER, pytest.param(later.ASYNCHRONOUS, marks=pytest.mark.long)])
+@pytest.fixture(
+    scope="module", params=[later.LATER, pytest.param(later.ASYNCHRONOUS, marks=pytest.mark.long)]
+)
 def host(request, tmp_path_factory):
-    with Host(tmp_path_factory.mktemp("later"), request.param, CONFIG, telegram=True, plugin=True) as host:
+    with Host(
+        tmp_path_factory.mktemp("later"), request.param, CONFIG, telegram=True, plugin=True
+    ) as host:
         later.install(host)
         write_legacy(host)
-        host.worker.configure({"retention": {"rules": RULES}, "gateway": {"grace": "5m"}})
         # As where the gateway has been upgraded, and is waiting for its files to be imported.
         host.home.configure({"meta": {"lastTouchedVersion": host.release}})
         host.worker.configure({})
         for job in ("idle-sweep", "retention", "holds"):
             switch(host, job, enabled=False)
         host.worker.start()
-        wait_for(lambda: not host.home.legacy_index().exists() and host.home.store().exists(), "the import", 180)
+        wait_for(
+            lambda: not host.home.legacy_index().exists() and host.home.store().exists(),
+            "the import",
+            180,
+        )
         host.start()
         host.started_at = time.monotonic()
         host.worker.configure({"retention": {"rules": RULES}})
@@ -104,17 +135,23 @@ def test_the_daemon_tries_the_build_and_does_what_is_due(host):
     assert entries[DUE]["sessionId"] == before[DUE]["sessionId"]
     assert host.home.reset_hook_runs(DUE) == ["reset"]
     assert OLD not in host.rpc.sessions()
-    assert entries[HELD]["pinnedAt"] == 0 and entries[HELD]["updatedAt"] == before[HELD]["updatedAt"]
+    assert (
+        entries[HELD]["pinnedAt"] == 0 and entries[HELD]["updatedAt"] == before[HELD]["updatedAt"]
+    )
     log = host.worker.log
     assert f"the gateway runs OpenClaw {host.release}" in log
     assert "not possible beside the running gateway: resets on time" in log
     assert "gained beside the running gateway: resets on time, archiving, holds, undoing" in log
-    assert host.worker.json("status", code=None)["plugin"]["abilities"]["reset"] == {"passed": "sdk"}
+    assert host.worker.json("status", code=None)["plugin"]["abilities"]["reset"] == {
+        "passed": "sdk"
+    }
 
 
 def test_a_session_with_a_harness_is_left_to_the_gateway(host):
     assert "reset" not in host.worker.actions(WITH_HARNESS)
-    assert "harness such as Codex" in " ".join(host.worker.run("explain", WITH_HARNESS).stdout.split())
+    assert "harness such as Codex" in " ".join(
+        host.worker.run("explain", WITH_HARNESS).stdout.split()
+    )
 
 
 def test_restore_takes_the_mark_away_and_leaves_no_copy(host):
@@ -155,7 +192,9 @@ def test_a_rule_carries_the_last_messages_over_a_mark(host):
     ask(host, 15, "first-text")
     ask(host, 15, "last-text")
     host.worker.stop()
-    host.worker.configure({"reset": {"quiet": "1s", "rules": [{"key": dm(15), "tokensOver": 5, "carry": 2}]}})
+    host.worker.configure(
+        {"reset": {"quiet": "1s", "rules": [{"key": dm(15), "tokensOver": 5, "carry": 2}]}}
+    )
     time.sleep(1)
     host.worker.run("--run-once", "--job", "rule-reset")
     host.worker.configure({})
@@ -183,7 +222,8 @@ def test_a_worker_that_is_killed_at_a_call_records_what_happened(host, point):
     ask(host, chat, "killed-secret")
     for command in ("reset", "restore", "delete", "restore"):
         host.worker.run_until_crash(point, command, dm(chat))
-        if point == "before-live-call":
+        # The first call of a deletion is the one that archives.
+        if point == "before-live-call" or command == "delete":
             host.worker.run(command, dm(chat))
         host.worker.run("--run-once", "--job", "holds")
     assert "killed-secret" in ask(host, chat)
@@ -191,16 +231,17 @@ def test_a_worker_that_is_killed_at_a_call_records_what_happened(host, point):
     assert done == ["reset", "restore", "delete", "restore"]
 
 
-def test_a_gateway_that_is_killed_in_a_replay_loses_nothing(host):
+@pytest.mark.long
+def test_a_replay_that_is_cut_short_by_a_kill_of_both_programs_loses_nothing(host):
     ask(host, 23, "replayed-secret")
     host.worker.run("delete", dm(23))
 
-    def kill_after_a_part(call):
+    def keep_only_a_part(call):
         if call["method"].endswith("sdk.upload"):
             call["params"]["events"] = call["params"]["events"][:1]
 
     with Relay(host.gateway.port) as relay:
-        relay.on_call = kill_after_a_part
+        relay.on_call = keep_only_a_part
         host.worker.configure({"gateway": {"url": relay.url}})
         host.worker.run_until_crash("after-live-call", "restore", dm(23))
     host.worker.configure({})

@@ -16,7 +16,9 @@ THROUGH_SDK = dict.fromkeys(("reset", "archive", "hold", "undoReset", "undelete"
 @pytest.fixture
 def later_host(new_host):
     def make(release, **options):
-        host = new_host(release, {"session": {"reset": {"mode": "idle", "idleMinutes": 60}}}, **options)
+        host = new_host(
+            release, {"session": {"reset": {"mode": "idle", "idleMinutes": 60}}}, **options
+        )
         later.install(host)
         host.scratch = host.home.path / "temporary"
         host.scratch.mkdir()
@@ -54,7 +56,9 @@ def test_a_build_that_does_not_show_its_turns_fails_and_nothing_is_reset(later_h
     assert "sessionwarden prove" in str(host.worker.json("status", code=None)["attention"])
 
     proof = host.worker.json("prove", code=1)
-    assert proof["abilities"]["reset"] == {"failed": "with a turn running, the change was made all the same"}
+    assert proof["abilities"]["reset"] == {
+        "failed": "with a turn running, the change was made all the same"
+    }
     assert not {"archive", "undoReset"} & passed(proof).keys()
 
     host.worker.shift_clock(hours=2)
@@ -84,7 +88,10 @@ def test_a_build_that_has_the_internals_goes_on_using_them(later_host):
 def test_a_killed_trial_leaves_nothing(later_host, victims):
     host = later_host(later.LATER)
     host.worker.start("prove")
-    wait_for(lambda: list(host.scratch.glob("*/output.log")) and len(trial_processes(host)) > 1, "the scratch gateway")
+    wait_for(
+        lambda: list(host.scratch.glob("*/output.log")) and len(trial_processes(host)) > 1,
+        "the scratch gateway",
+    )
     own_network = Path("/proc/self/ns/net").readlink()
     assert all((process / "ns/net").readlink() != own_network for process in trial_processes(host))
     host.worker.kill()
@@ -92,7 +99,9 @@ def test_a_killed_trial_leaves_nothing(later_host, victims):
         for process in trial_processes(host):
             if b"--in-scratch" in (process / "cmdline").read_bytes():
                 os.kill(int(process.name), signal.SIGKILL)
-    wait_for(lambda: not list(host.scratch.iterdir()) and not trial_processes(host), "the clean-up", 20)
+    wait_for(
+        lambda: not list(host.scratch.iterdir()) and not trial_processes(host), "the clean-up", 20
+    )
 
 
 def test_a_script_that_chooses_its_own_state_directory_starts_no_gateway(later_host):

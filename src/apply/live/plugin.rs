@@ -69,8 +69,11 @@ impl Live<'_> {
 
     fn outcome(&self, answer: &IfIdle, began: Instant) -> Result<Applied> {
         if answer.done {
-            if answer.has_turns != Some(false) {
-                self.env.control.pace.resets_and_archivings.pause_after(began.elapsed());
+            let queue = &self.env.control.pace.resets_and_archivings;
+            match answer.has_turns {
+                Some(true) => queue.pause_after(began.elapsed()),
+                Some(false) => {}
+                None => queue.pause_if_slow(began.elapsed()),
             }
             return Ok(Applied::Done);
         }

@@ -41,9 +41,14 @@ def _build(release: str) -> None:
     if not (folder / recipe).exists():
         shutil.rmtree(folder, ignore_errors=True)
         source = releases.folder(V9) / "node_modules"
-        shutil.copytree(source, folder / "node_modules", symlinks=True, copy_function=os.link)
+        shutil.copytree(source, folder / "node_modules", symlinks=True, copy_function=_link)
         _change(releases.entry_point(release).parent, release)
         (folder / recipe).touch()
+
+
+def _link(source: str, target: str) -> None:
+    """The gateway loads no hook from a file that has two names."""
+    (shutil.copy2 if "/dist/bundled/" in source else os.link)(source, target)
 
 
 def _change(package: Path, release: str) -> None:

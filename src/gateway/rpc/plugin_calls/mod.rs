@@ -115,7 +115,7 @@ impl Call for ArchiveIfIdle<'_> {
 pub struct IfIdle {
     pub done: bool,
     pub reason: Option<NotDone>,
-    /// Whether a turn runs in any session. If it is missing, one may.
+    /// Whether a turn runs in any session. The SDK cannot tell.
     pub has_turns: Option<bool>,
     /// A reset's note is in the new conversation.
     #[serde(default)]
