@@ -14,8 +14,6 @@ use crate::model::SessionKey;
 const PAUSE_FACTOR: u32 = 3;
 /// A change that took longer was waiting, for a hook say, and not occupying the gateway.
 const LONGEST_PAUSE: Duration = Duration::from_secs(5);
-/// Enough to hold one that met no turn.
-const RECENT_CHANGES: usize = 32;
 /// How often a thread in a queue looks whether its job must stop.
 const LOOK_UP_EVERY: Duration = Duration::from_millis(50);
 /// A listing costs the gateway some 50 ms.
@@ -61,8 +59,6 @@ struct QueueState {
     tickets: VecDeque<u64>,
     issued: u64,
     paused_until: Option<Instant>,
-    /// How long the latest changes through the SDK took.
-    recent: VecDeque<Duration>,
 }
 
 /// A place in a queue, given up when it is dropped.
@@ -97,28 +93,8 @@ impl ChangeQueue {
 
     /// For a change that took `span` while turns ran.
     pub fn pause_after(&self, span: Duration) {
-        self.state.lock().pause_for(span * PAUSE_FACTOR);
-    }
-
-    /// For a change through the SDK, which cannot tell whether turns run. It lets other work in at each of its steps, so
-    /// one that was slower than the quickest of late has waited for some, and cost the gateway no more than that one.
-    pub fn pause_if_slow(&self, span: Duration) {
         let mut state = self.state.lock();
-        if state.recent.len() == RECENT_CHANGES {
-            state.recent.pop_front();
-        }
-        state.recent.push_back(span);
-        let quickest = state.recent.iter().min().copied().unwrap_or(span);
-        let f: f64 = std::env::var("XF").map_or(1.0, |f| f.parse().unwrap());
-        if span > quickest * 2 {
-            state.pause_for(quickest.mul_f64(f));
-        }
-    }
-}
-
-impl QueueState {
-    fn pause_for(&mut self, span: Duration) {
-        self.paused_until = self.paused_until.max(Some(Instant::now() + LONGEST_PAUSE.min(span)));
+        state.paused_until = state.paused_until.max(Some(Instant::now() + LONGEST_PAUSE.min(span * PAUSE_FACTOR)));
     }
 }
 

@@ -69,11 +69,9 @@ impl Live<'_> {
 
     fn outcome(&self, answer: &IfIdle, began: Instant) -> Result<Applied> {
         if answer.done {
-            let queue = &self.env.control.pace.resets_and_archivings;
-            match answer.has_turns {
-                Some(true) => queue.pause_after(began.elapsed()),
-                Some(false) => {}
-                None => queue.pause_if_slow(began.elapsed()),
+            // A change through the SDK cannot tell. It needs no pause, as it lets a turn go on between its steps.
+            if answer.has_turns == Some(true) {
+                self.env.control.pace.resets_and_archivings.pause_after(began.elapsed());
             }
             return Ok(Applied::Done);
         }
