@@ -3,7 +3,9 @@
 The tests share one gateway, and the first waits for the daemon's trial of it.
 """
 
+import contextlib
 import json
+import sqlite3
 import time
 import uuid
 
@@ -200,6 +202,21 @@ def test_a_rule_carries_the_last_messages_over_a_mark(host):
     host.worker.configure({})
     prompt = ask(host, 15)
     assert "first-text" not in prompt and prompt.count("last-text") == 1
+
+
+def test_a_store_of_unknown_structure_needs_no_direct_write(host):
+    ask(host, 16, "unfamiliar-secret")
+    with contextlib.closing(sqlite3.connect(host.home.store(), isolation_level=None)) as store:
+        store.execute("CREATE TRIGGER later AFTER DELETE ON session_nodes BEGIN SELECT 1; END")
+        try:
+            assert "unknown trigger" in host.worker.json("status", code=None)["gateway"]["detail"]
+            for command in ("reset", "restore", "delete", "restore"):
+                host.worker.run(command, dm(16))
+            refusal = host.worker.run("move", dm(16), dm(17), code=75).stderr
+        finally:
+            store.execute("DROP TRIGGER later")
+    assert "stop" not in refusal
+    assert "unfamiliar-secret" in ask(host, 16)
 
 
 def test_a_running_turn_is_not_reset(host):
