@@ -1,6 +1,10 @@
 //! The worker's own locks, between its processes and between their threads. They end with the process, so a crash leaves
 //! nothing to clean up.
 //!
+//! They are taken in this order: the daemon's; a job's, but for the spool's; `operations`; the spool's; a store's or a
+//! session's. So the job that reads the spool finishes no operation, and leaves a claimed session's messages waiting.
+//! `journal` is held only while that file is opened.
+//!
 //! Whoever wants a lock first takes its queue, and keeps that while waiting. So a holder can see that it is wanted,
 //! and cannot take the lock again ahead of the one who waits.
 

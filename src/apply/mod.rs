@@ -12,6 +12,7 @@ pub mod installer;
 mod live;
 pub mod lock;
 pub mod moving;
+mod operations;
 mod permit;
 mod plan;
 mod preview;
@@ -30,6 +31,7 @@ pub use applier::Applier;
 pub use control::Control;
 pub use direct::Direct;
 pub use live::{Live, said_since, settle_turn};
+pub use operations::Operations;
 pub use permit::{Need, NoPermit, Obstacle};
 pub use plan::{Applied, Restored, RoutedMessage};
 pub use preview::DryRun;
@@ -44,9 +46,8 @@ use crate::base::{Clock, Error, Result};
 use crate::catalog::Catalog;
 use crate::config::StorePaths;
 use crate::gateway::{Link, StateDir};
-use crate::journal::{ChangeKind, Journal, Record};
+use crate::journal::{ChangeKind, Journal, OperationId, Record};
 use crate::model::{SessionId, SessionKey, Timestamp};
-use crate::policy::live::Plugin;
 use crate::policy::step::{Change, Step};
 use crate::policy::{Capabilities, GatewayState};
 use crate::store::{Reader, Stores};
@@ -71,6 +72,8 @@ pub struct Env<'a> {
     /// The operator typed a command that changes something. They know that the gateway has stopped, so
     /// `gateway.grace` is no reason to wait.
     pub is_command: bool,
+    /// The operation that is being advanced, which may change the keys that it claims.
+    pub operation: Option<OperationId>,
     /// Set if nothing may change. Only `apply/` looks at it.
     pub dry_run: Option<&'a DryRun>,
 }
@@ -101,6 +104,11 @@ impl<'a> Env<'a> {
             || self.deadline.is_some_and(|deadline| Instant::now() >= deadline)
     }
 
+    fn lock(&self, name: &str) -> Result<Lock> {
+        let busy = || Error::try_later(format!("another sessionwarden is busy with {name}; try again shortly"));
+        Lock::take(&self.directory.paths, name, Sharing::Exclusive, lock::PATIENCE, self.control)?.ok_or_else(busy)
+    }
+
     /// Held for one direct batch, or to settle what a crash left open.
     fn lock_store(&self, store: &StorePaths) -> Result<Lock> {
         let name = format!("store-{}", store.database_owner);
@@ -120,11 +128,6 @@ impl<'a> Env<'a> {
             _ => GatewayState::NeverRan,
         };
         Capabilities { gateway, file_backed: self.directory.gateway.file_backed }
-    }
-
-    /// Asks the running gateway. One that cannot be reached counts as having none.
-    pub fn has_plugin(&self) -> bool {
-        self.directory.gateway.running && self.link.plugin(self.directory) == Ok(Plugin::Ready)
     }
 
     pub fn record_of(&self, step: &Step) -> Record {
@@ -164,6 +167,7 @@ impl<'a> Env<'a> {
             reason: reason.into(),
             session_id: session_id.cloned(),
             undo: None,
+            moved_to: None,
         }
     }
 }

@@ -98,7 +98,7 @@ pub fn recover(env: Env) -> Result<()> {
         let store = env.directory.layout.store(&agent);
         warn_unfinished(&agent, env.lock_store(&store).and_then(|_held| settle_store(env, &store)));
     }
-    Ok(())
+    super::operations::resume_moves(env)
 }
 
 /// Goes on removing the large transcripts whose deletion has committed.

@@ -39,7 +39,9 @@ impl Catalog<'_> {
         let calls = self.journal.pending_calls()?.into_iter().map(|call| call.record);
         let intents = self.journal.open_intents(&self.store.agent)?;
         let in_batches = intents.into_iter().flat_map(|intent| intent.effects.records);
-        Ok(calls.chain(in_batches).map(|record| record.key).collect())
+        let claims = self.journal.open_operations()?.into_iter().flat_map(|operation| operation.claims);
+        let claimed = claims.filter(|(agent, _)| *agent == self.store.agent).map(|(_, key)| key);
+        Ok(calls.chain(in_batches).map(|record| record.key).chain(claimed).collect())
     }
 }
 
@@ -92,5 +94,6 @@ fn removal(key: SessionKey, archive: &Archive) -> Record {
             .into(),
         session_id: Some(archive.session_id.clone()),
         undo: None,
+        moved_to: None,
     }
 }

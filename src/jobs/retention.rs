@@ -132,7 +132,7 @@ pub fn sweep(env: Env, store: &StorePaths, request: &Request, report: &mut Repor
     list_withheld(env, store, &plan, report);
     let results = env.carry_out(store, &mut plan.steps, report)?;
     if planned.contains(&Action::Erase) {
-        erase::finish_erasures(env, store, report)?;
+        erase::erase_deleted(env, store, report)?;
     }
     let not_done = plan.steps.iter().enumerate().filter(|(position, _)| results.get(*position) != Some(&Applied::Done));
     let kept: HashSet<&SessionKey> =

@@ -6,7 +6,7 @@ use std::collections::{HashMap, HashSet};
 use rusqlite::{Connection, Row, params};
 use serde::{Deserialize, Serialize};
 
-use super::{Journal, KeptRows, Notice, Receipt, Record};
+use super::{Journal, KeptRows, Notice, OperationId, Receipt, Record};
 use crate::base::Result;
 use crate::base::sqlite::Sql;
 use crate::model::{AgentId, SessionId, SessionKey, Timestamp};
@@ -80,6 +80,8 @@ pub struct Effects {
     pub doomed: HashMap<SessionId, Extent>,
     /// Archive files to remove after the commit.
     pub spent_archives: Vec<String>,
+    /// The operations that end with this batch.
+    pub finished: Vec<OperationId>,
     /// Written beside the intent, as they can be large.
     #[serde(skip)]
     pub kept: Vec<KeptRows>,
@@ -87,7 +89,7 @@ pub struct Effects {
 
 impl Effects {
     pub fn is_empty(&self) -> bool {
-        self.records.is_empty() && self.receipts.is_empty()
+        self.records.is_empty() && self.receipts.is_empty() && self.finished.is_empty()
     }
 
     /// In formats 1 and 2, only the records name the batch's archives.
@@ -99,6 +101,7 @@ impl Effects {
     pub(super) fn write(&self, db: &Connection, agent: &AgentId) -> Result<()> {
         super::history::write(db, agent, &self.records)?;
         super::history::forget_undo(db, agent, &self.destroyed)?;
+        super::operations::remove(db, &self.finished)?;
         super::messages::write_receipts(db, &self.receipts)?;
         for key in self.cleared_notices.iter().chain(&self.deleted) {
             db.run("DELETE FROM notices WHERE agent = ? AND key = ?", params![agent, key])?;

@@ -1,20 +1,17 @@
 //! An erasure that has been asked for and is not finished, and what the journal itself holds of a session.
 
-use std::collections::{BTreeMap, BTreeSet};
-
 use rusqlite::{Connection, Row, params};
 use serde::{Deserialize, Serialize};
 
 use super::moves::former_keys;
-use super::{Journal, Record};
+use super::{ChangeKind, Claim, Journal, OperationId, Record, Work, operations};
 use crate::base::Result;
 use crate::base::sqlite::Sql;
 use crate::base::text::without_words;
-use crate::model::{AgentId, SessionId, SessionKey, Timestamp};
+use crate::model::{AgentId, Entry, SessionId, SessionKey, Timestamp};
 
-/// A mark's name goes on with the erasure's JSON, which is part of the journal's format. It is found again by that
-/// text, so a field that is added must be left out where it has its default.
-const MARK: &str = "erasure:";
+/// The `cause` of a deletion that is the first step of a rule's erasure, and of an erasure's own record.
+pub const BY_RULE: &str = "erase";
 
 /// Names all that is to go, since the rows that tell whose a transcript or a file is go first.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -34,6 +31,18 @@ pub struct Erasure {
     pub is_by_rule: bool,
     /// For the history.
     pub reason: String,
+    /// Set while a rule's erasure waits for its grace to end.
+    pub deleted: Option<Deleted>,
+}
+
+/// A session as it was when a rule deleted it.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Deleted {
+    /// The deletion's place in the history.
+    pub record: i64,
+    pub entry: Entry,
+    /// Its last use, where the entry has the time of a reset instead.
+    pub active_at: Option<Timestamp>,
 }
 
 impl Erasure {
@@ -42,8 +51,8 @@ impl Erasure {
         self.keys.iter().map(SessionKey::as_str).chain(self.senders.iter().map(|(_, id)| id.as_str())).collect()
     }
 
-    fn mark(&self) -> Result<String> {
-        Ok(format!("{MARK}{}", serde_json::to_string(self)?))
+    pub fn claims(&self) -> Vec<Claim> {
+        self.keys.iter().map(|key| (self.agent.clone(), key.clone())).collect()
     }
 
     /// The parameters of [`OWN_ROWS`].
@@ -66,6 +75,9 @@ const OWN_ROWS: [(&str, &str); 8] = [
 const LISTS: &str =
     "WITH agent AS (SELECT ?1), keys AS (SELECT value FROM json_each(?2)), ids AS (SELECT value FROM json_each(?3))";
 
+/// Goes on with a test of the key. `?1` is the agent.
+const WAITING: &str = "not_before IS NOT NULL AND claims ->> '$[0][0]' = ?1 AND claims ->> '$[0][1]'";
+
 /// Takes the words out of one column, in the rows that `condition` picks.
 fn redact(db: &Connection, table: &str, column: &str, condition: &str, words: &[&str]) -> Result<()> {
     let select = format!("SELECT DISTINCT {column} FROM {table} WHERE {condition}");
@@ -78,41 +90,31 @@ fn redact(db: &Connection, table: &str, column: &str, condition: &str, words: &[
     Ok(())
 }
 
+/// A rule's deletion and the erasure that is to follow are stored together, and a restore calls that erasure off.
+pub(super) fn follow_record(db: &Connection, agent: &AgentId, record: &Record, place: i64) -> Result<()> {
+    let key = &record.key;
+    if record.change_kind == ChangeKind::Restore {
+        db.run(&format!("DELETE FROM operations WHERE {WAITING} = ?2"), params![agent, key])?;
+    } else if record.change_kind == ChangeKind::Delete
+        && record.cause == BY_RULE
+        && let Some(entry) = record.undo.as_ref().map(|undo| undo.entry.clone())
+    {
+        let sql = "SELECT active_at FROM real_activity WHERE agent = ? AND key = ? AND stamp = ?";
+        let active_at = db.value(sql, params![agent, key, entry.time("updatedAt")])?;
+        let erasure = Erasure {
+            agent: agent.clone(),
+            keys: vec![key.clone()],
+            is_by_rule: true,
+            reason: record.reason.clone(),
+            deleted: Some(Deleted { record: place, entry, active_at }),
+            ..Erasure::default()
+        };
+        operations::insert(db, record.at, Some(record.at), erasure.claims(), Work::Erase(erasure))?;
+    }
+    Ok(())
+}
+
 impl Journal {
-    /// Call this before anything goes.
-    pub fn begin_erasure(&self, erasure: &Erasure, now: Timestamp) -> Result<()> {
-        self.set_mark(&erasure.mark()?, now)
-    }
-
-    /// Oldest first.
-    pub fn unfinished_erasures(&self) -> Result<Vec<Erasure>> {
-        self.access(|db| {
-            let sql = "SELECT substr(name, length(?1) + 1) FROM marks WHERE name GLOB ?1 || '*' ORDER BY at";
-            let rows: Vec<String> = db.all(sql, [MARK], |row: &Row| row.get(0))?;
-            rows.iter().map(|json| Ok(serde_json::from_str(json)?)).collect()
-        })
-    }
-
-    /// Those with an unfinished erasure, or with a deletion for this `cause`.
-    pub fn agents_with_erasures(&self, cause: &str) -> Result<BTreeSet<AgentId>> {
-        let sql = "SELECT DISTINCT agent FROM history WHERE deed = 'delete' AND cause = ?";
-        let mut agents: BTreeSet<AgentId> = self.access(|db| db.all(sql, [cause], |row: &Row| row.get(0)))?;
-        agents.extend(self.unfinished_erasures()?.into_iter().map(|erasure| erasure.agent));
-        Ok(agents)
-    }
-
-    /// By their reason, the keys that a retention rule has deleted as the first step of an erasure.
-    pub fn deletions_to_erase(&self, agent: &AgentId, cause: &str) -> Result<BTreeMap<String, Vec<SessionKey>>> {
-        let sql = "SELECT reason, key FROM history WHERE deed = 'delete' AND agent = ? AND cause = ?";
-        let rows: Vec<(String, SessionKey)> =
-            self.access(|db| db.all(sql, params![agent, cause], |row: &Row| row.try_into()))?;
-        let mut by_reason: BTreeMap<_, Vec<_>> = BTreeMap::new();
-        for (reason, key) in rows {
-            by_reason.entry(reason).or_default().push(key);
-        }
-        Ok(by_reason)
-    }
-
     pub fn count_rows_to_erase(&self, erasure: &Erasure) -> Result<usize> {
         let lists = erasure.lists()?;
         let count = |(table, condition): (&str, &str)| {
@@ -124,7 +126,13 @@ impl Journal {
 
     /// The last step: removes the journal's own rows and the erasure itself, and adds `record`, which names nobody.
     /// `in_use` are the keys under which a new session has begun. Its queued notices and correspondents stay.
-    pub fn finish_erasure(&self, erasure: &Erasure, in_use: &[SessionKey], record: Record) -> Result<()> {
+    pub fn finish_erasure(
+        &self,
+        id: OperationId,
+        erasure: &Erasure,
+        in_use: &[SessionKey],
+        record: Record,
+    ) -> Result<()> {
         self.note_own_rewrite_due(record.at)?;
         let mut unused = erasure.clone();
         unused.keys.retain(|key| !in_use.contains(key));
@@ -144,7 +152,7 @@ impl Journal {
             redact(db, "history", "reason", "deed IN ('set-aside', 'retry', 'dock')", &words)?;
             redact(db, "history", "reason", "instr(reason, 'agent:')", &keys)?;
             redact(db, "job_runs", "summary", "true", &words)?;
-            self.clear_mark(&erasure.mark()?)?;
+            operations::remove(db, &[id])?;
             super::history::write(db, &erasure.agent, &[record])
         })
     }

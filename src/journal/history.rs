@@ -59,6 +59,9 @@ pub struct Record {
     /// The session acted on: for a reset, the one that ended.
     pub session_id: Option<SessionId>,
     pub undo: Option<Undo>,
+    /// Where a move took the session, in its last record under the old key.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub moved_to: Option<(AgentId, SessionKey)>,
 }
 
 pub struct AgentRecord {
@@ -78,8 +81,8 @@ pub(super) fn write(db: &Connection, agent: &AgentId, records: &[Record]) -> Res
     for record in records {
         let undo = record.undo.as_ref().map(serde_json::to_string).transpose()?;
         db.run(
-            "INSERT INTO history (at, job, agent, key, deed, reason, session_id, undo, cause)
-             VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)",
+            "INSERT INTO history (at, job, agent, key, deed, reason, session_id, undo, cause, to_agent, to_key)
+             VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
             params![
                 record.at,
                 record.job,
@@ -89,9 +92,12 @@ pub(super) fn write(db: &Connection, agent: &AgentId, records: &[Record]) -> Res
                 record.reason,
                 record.session_id,
                 undo,
-                record.cause
+                record.cause,
+                record.moved_to.as_ref().map(|(agent, _)| agent),
+                record.moved_to.as_ref().map(|(_, key)| key)
             ],
         )?;
+        super::erase::follow_record(db, agent, record, db.last_insert_rowid())?;
         *tallies.entry((record.change_kind, &record.cause)).or_default() += 1;
     }
     for ((change_kind, cause), count) in tallies {
@@ -113,7 +119,7 @@ pub(super) fn forget_undo(db: &Connection, agent: &AgentId, session_ids: &[Sessi
     Ok(())
 }
 
-const COLUMNS: &str = "agent, at, job, key, deed, reason, session_id, undo, cause";
+const COLUMNS: &str = "agent, at, job, key, deed, reason, session_id, undo, cause, to_agent, to_key";
 /// A deletion's record holds the only copy of its entry, so it stays for as long as its archive does. Only a move's
 /// records tell whose its files are, and where `erase` has to look.
 const OLD: &str = "FROM history WHERE at < ? AND deed != 'move' AND NOT (deed = 'delete' AND undo IS NOT NULL)";
@@ -130,6 +136,7 @@ fn read(row: &Row) -> rusqlite::Result<AgentRecord> {
         reason: row.get(5)?,
         session_id: row.get(6)?,
         undo: row.get_ref(7)?.as_str_or_null()?.and_then(|json| serde_json::from_str(json).ok()),
+        moved_to: row.get::<_, Option<AgentId>>(9)?.zip(row.get(10)?),
     };
     Ok(AgentRecord { agent: row.get(0)?, record })
 }
@@ -193,7 +200,7 @@ impl Journal {
     /// The session ids of the deletions from before `cutoff` that can still be undone.
     pub fn undoable_deletions(&self, agent: &AgentId, cutoff: Timestamp) -> Result<Vec<SessionId>> {
         let sql = "SELECT session_id FROM history
-            WHERE deed = 'delete' AND undo IS NOT NULL AND session_id IS NOT NULL AND agent = ? AND at < ?";
+            WHERE deed IN ('delete', 'move') AND undo IS NOT NULL AND session_id IS NOT NULL AND agent = ? AND at < ?";
         self.access(|db| db.all(sql, params![agent, cutoff], |row: &Row| row.get(0)))
     }
 

@@ -11,6 +11,7 @@ mod live;
 mod marks;
 mod messages;
 mod moves;
+mod operations;
 mod rewrites;
 mod runs;
 mod staged;
@@ -25,12 +26,13 @@ use rusqlite::Connection;
 use rusqlite::backup::Backup;
 
 pub use effects::{Commit, Effects, Extent, Intent, Purge, Witness};
-pub use erase::Erasure;
+pub use erase::{BY_RULE, Deleted, Erasure};
 pub use history::{AgentRecord, ChangeKind, Record, Undo};
 pub use kept::KeptRows;
 pub use live::{Dispatch, Lifecycle, PendingCall};
 pub use messages::{Identity, Notice, Receipt};
-pub use moves::MOVED_AWAY;
+pub use moves::{MOVED_AWAY, MovePlan};
+pub use operations::{Claim, Operation, OperationId, Work};
 pub use runs::{EndedRun, JobRun, Outcome};
 pub use staged::{NewTranscript, Staged};
 
@@ -38,11 +40,12 @@ use crate::base::sqlite::{self, user_version};
 use crate::base::{Context, Error, Fault, Result};
 
 /// Step N takes a journal from format N to N + 1. A released step never changes.
-const MIGRATIONS: [&str; 4] = [
+const MIGRATIONS: [&str; 5] = [
     include_str!("format-1.sql"),
     include_str!("format-2.sql"),
     include_str!("format-3.sql"),
     include_str!("format-4.sql"),
+    include_str!("format-5.sql"),
 ];
 
 const IF_DAMAGED: &str = "the file is damaged and was left as it is; restore it from a backup, or move it away with \

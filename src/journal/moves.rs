@@ -3,14 +3,22 @@
 use std::collections::BTreeSet;
 
 use rusqlite::{Connection, Row, params};
+use serde::{Deserialize, Serialize};
 
 use super::Journal;
 use crate::base::Result;
 use crate::base::sqlite::Sql;
-use crate::model::{AgentId, SessionId, SessionKey, key};
+use crate::model::{AgentId, SessionId, SessionKey};
 
-/// The `cause` of a move's last record under the old key. Its reason ends with the new key.
+/// The `cause` of a move's last record under the old key.
 pub const MOVED_AWAY: &str = "away";
+
+/// A move that has begun. Its JSON is part of the journal's format.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct MovePlan {
+    pub from: (AgentId, SessionKey),
+    pub to: (AgentId, SessionKey),
+}
 
 /// The records of a [`FormerKey`], with its fields as parameters.
 const RECORDS: &str = "FROM history WHERE agent = ? AND key = ? AND id > ? AND id <= ?";
@@ -27,7 +35,7 @@ struct Departure {
     id: i64,
     agent: AgentId,
     key: SessionKey,
-    reason: String,
+    to: (AgentId, SessionKey),
 }
 
 /// A key, for the part of its history that went along with one move.
@@ -52,9 +60,11 @@ impl FormerKey {
 
 /// Follows back every move that brought something to one of `keys`, unless a later move has taken that away again.
 pub(super) fn former_keys(db: &Connection, agent: &AgentId, keys: &[SessionKey]) -> Result<Vec<FormerKey>> {
-    let sql = "SELECT id, agent, key, reason FROM history WHERE deed = 'move' AND cause = ? ORDER BY id";
-    let read = |row: &Row| Ok(Departure { id: row.get(0)?, agent: row.get(1)?, key: row.get(2)?, reason: row.get(3)? });
-    let departures: Vec<Departure> = db.all(sql, [MOVED_AWAY], read)?;
+    let sql = "SELECT id, agent, key, to_agent, to_key FROM history WHERE to_key IS NOT NULL ORDER BY id";
+    let read = |row: &Row| {
+        Ok(Departure { id: row.get(0)?, agent: row.get(1)?, key: row.get(2)?, to: (row.get(3)?, row.get(4)?) })
+    };
+    let departures: Vec<Departure> = db.all(sql, [], read)?;
     let until = |agent: &AgentId, key: &SessionKey, last_record: i64| {
         let earlier = departures.iter().rfind(|left| left.id < last_record && left.agent == *agent && left.key == *key);
         FormerKey {
@@ -67,10 +77,8 @@ pub(super) fn former_keys(db: &Connection, agent: &AgentId, keys: &[SessionKey])
     let mut to_follow: Vec<_> = keys.iter().map(|key| until(agent, key, i64::MAX)).collect();
     let mut found = Vec::new();
     while let Some(to) = to_follow.pop() {
-        let ending = format!(" {}", to.key);
         for left in departures.iter().filter(|left| to.after_record < left.id && left.id < to.last_record) {
-            // Only this key does not name its agent, and no move to it changes the agent.
-            if left.reason.ends_with(&ending) && (to.key != key::GLOBAL || left.agent == to.agent) {
+            if left.to.0 == to.agent && left.to.1 == to.key {
                 to_follow.push(until(&left.agent, &left.key, left.id));
                 found.push(until(&left.agent, &left.key, left.id));
             }

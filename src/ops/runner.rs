@@ -111,6 +111,7 @@ impl Run {
             settings_version: self.settings_version,
             yielding_locks: if self.is_scheduled { &self.locks } else { &[] },
             is_command: self.is_command,
+            operation: None,
             dry_run: self.reading.as_ref().map(|reading| &*reading.dry_run),
         };
         Pass {

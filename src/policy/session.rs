@@ -143,7 +143,10 @@ impl Session {
         let facts = &self.facts;
         let uses = [facts.last_interaction_at, facts.last_activity_at, self.noted.map(|noted| noted.real.active_at)];
         if uses == [None; 3] || key::automation(&self.key).is_some() {
-            return self.active_at();
+            // A move notes there the age of the conversations that it brought.
+            return self
+                .active_at()
+                .max(self.noted.map_or(Timestamp::EPOCH, |noted| self.believed(noted.real.active_at)));
         }
         let our_reset = self.noted.map(|noted| noted.stamp);
         let anothers_start = facts.started_at.filter(|start| Some(*start) > our_reset);

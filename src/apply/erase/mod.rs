@@ -11,20 +11,17 @@ pub mod find;
 use std::collections::{BTreeSet, HashSet};
 use std::time::{Duration, Instant};
 
-use super::lock::{self, Lock, Sharing};
 use super::permit::Permit;
 use super::{Applied, Env, Need, NoPermit, Obstacle, Report};
 use crate::base::text::count;
-use crate::base::{Context, Error, Result, crash, files};
+use crate::base::{Context, Result, crash, files};
 use crate::config::StorePaths;
 use crate::config::jobs::JobName;
-use crate::journal::{ChangeKind, Erasure};
+use crate::journal::{BY_RULE, ChangeKind, Erasure, Operation};
 use crate::model::{SessionId, SessionKey, Worded, key};
 use crate::policy::step::{Change, Reason, Step, TranscriptUsers};
 use crate::store::Writer;
 
-/// The `cause` of a deletion that is the first step of a rule's erasure, and of an erasure's own record.
-pub const BY_RULE: &str = "erase";
 /// How long the write lock is held, and then left to a gateway.
 const SLICE: Duration = Duration::from_millis(40);
 
@@ -67,34 +64,33 @@ fn keys_with_session(env: Env, store: &StorePaths, erasure: &Erasure) -> Result<
     erasure.keys.iter().filter_map(|key| with_session(key).transpose()).collect()
 }
 
-/// Carries out the store's erasures that the journal has, and those whose sessions a retention rule has deleted.
-pub fn finish_erasures(env: Env, store: &StorePaths, report: &mut Report) -> Result<()> {
-    if env.dry_run.is_some() {
-        return Ok(());
+/// Begins and carries out the erasures of the sessions that a retention rule has deleted.
+pub fn erase_deleted(env: Env, store: &StorePaths, report: &mut Report) -> Result<()> {
+    let operations = env.operations()?;
+    let mut by_reason: std::collections::BTreeMap<String, (Vec<_>, Vec<_>)> = Default::default();
+    for waiting in env.journal.waiting_operations()?.iter().filter(|_| env.dry_run.is_none()) {
+        if let Some(erasure) = waiting.erasure().filter(|erasure| erasure.agent == store.agent) {
+            let (ids, keys) = by_reason.entry(erasure.reason.clone()).or_default();
+            ids.push(waiting.id);
+            keys.extend(erasure.keys.iter().cloned());
+        }
     }
-    let _held = lock(env, "erase")?;
-    for erasure in env.journal.unfinished_erasures()?.iter().filter(|erasure| erasure.agent == store.agent) {
-        carry_out(env, store, erasure, report).context(|| "an erasure is not finished")?;
-    }
-    for (reason, keys) in env.journal.deletions_to_erase(&store.agent, BY_RULE)? {
+    for (reason, (ids, keys)) in by_reason {
         let mut erasure = Erasure { agent: store.agent.clone(), keys, is_by_rule: true, reason, ..Erasure::default() };
         find::add_traces(env, store, &mut erasure)?;
-        env.journal.begin_erasure(&erasure, env.now())?;
-        carry_out(env, store, &erasure, report).context(|| "an erasure is not finished")?;
+        for begun in operations.begin(vec![(erasure.claims(), crate::journal::Work::Erase(erasure))], &ids)? {
+            operations.advance(&begun, report)?;
+        }
     }
     Ok(())
 }
 
-fn lock(env: Env, name: &str) -> Result<Lock> {
-    let busy = || Error::try_later(format!("another sessionwarden is busy with {name}; try again shortly"));
-    Lock::take(&env.directory.paths, name, Sharing::Exclusive, lock::PATIENCE, env.control)?.ok_or_else(busy)
-}
-
-fn carry_out(env: Env, store: &StorePaths, erasure: &Erasure, report: &mut Report) -> Result<()> {
+pub(super) fn advance(env: Env, operation: &Operation, erasure: &Erasure, report: &mut Report) -> Result<()> {
+    let store = &env.directory.layout.store(&erasure.agent);
     let reach = reach(env, store, erasure)?;
     let words = erasure.words();
     // First, or a message that waits would begin the session anew.
-    let spool_lock = lock(env, JobName::SpoolIngest.word())?;
+    let spool_lock = env.lock(JobName::SpoolIngest.word())?;
     find::spooled(env, erasure)?.marked.iter().try_for_each(|file| file.erase(&words))?;
     drop(spool_lock);
     crash::point("erase-after-spool");
@@ -136,7 +132,7 @@ fn carry_out(env: Env, store: &StorePaths, erasure: &Erasure, report: &mut Repor
 
     let reason = format!("erased {}{extent}: {}", count(erasure.keys.len(), "session"), erasure.reason);
     let record = env.record(&SessionKey::default(), ChangeKind::Destroy, BY_RULE, reason, None);
-    env.journal.finish_erasure(erasure, &in_use, record)?;
+    env.journal.finish_erasure(operation.id, erasure, &in_use, record)?;
     crash::point("erase-after-journal");
     report.count("erased", erasure.keys.len());
     report.changed = true;

@@ -10,11 +10,11 @@ pub(super) use copy::{copy_files, copy_rows};
 use sha2::{Digest, Sha256};
 
 use super::undo::history_of;
-use super::{Direct, Env, Live, Need};
+use super::{Direct, Env, Live, Need, Report};
 use crate::base::{Error, Result};
 use crate::catalog::{Location, StoredTranscript};
 use crate::config::StorePaths;
-use crate::journal::{ChangeKind, Effects, MOVED_AWAY, Record};
+use crate::journal::{ChangeKind, Effects, MOVED_AWAY, MovePlan, Operation, Record};
 use crate::model::{Entry, SessionId, SessionKey};
 use crate::policy::Session;
 use crate::store::removal::Belongings;
@@ -53,6 +53,11 @@ impl Env<'_> {
             Direct::open(*self, moving.target)?.take_in(moving)
         }
     }
+}
+
+/// No move is stored as an operation yet.
+pub(super) fn advance(_env: Env, _operation: &Operation, plan: &MovePlan, _report: &mut Report) -> Result<()> {
+    Err(Error::failed(format!("the move of {} is from a later sessionwarden; upgrade this one", plan.from.1)))
 }
 
 /// The entry of a session whose live move was interrupted.
@@ -101,7 +106,8 @@ impl Moving<'_> {
         let reason = format!("the operator moved it to {}", self.to);
         // The transcript may get a new id, and files elsewhere keep this one in their names.
         let session_id = self.session.map(|session| &session.facts.session_id);
-        effects.records.push(env.record(self.from, ChangeKind::Move, MOVED_AWAY, reason, session_id));
+        let record = env.record(self.from, ChangeKind::Move, MOVED_AWAY, reason, session_id);
+        effects.records.push(Record { moved_to: Some((self.target.agent.clone(), self.to.clone())), ..record });
         effects.deleted.push(self.from.clone());
         // What was kept to undo a reset or a delete names the old key.
         effects.destroyed.extend(self.transcripts.iter().map(|transcript| transcript.session_id.clone()));

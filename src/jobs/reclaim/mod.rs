@@ -24,13 +24,11 @@ pub fn run(pass: Pass, store: &StorePaths, report: &mut Report) -> Result<()> {
 /// The journal's part, after the stores'.
 pub fn finish(pass: Pass, report: &mut Report) -> Result<()> {
     // Not with each store's part, which is passed over while its store has not changed.
-    for agent in pass.env.journal.agents_with_erasures(erase::BY_RULE)? {
-        let store = pass.env.directory.layout.store(&agent);
-        if pass.agent.is_none_or(|only| *only == agent)
-            && let Err(error) = erase::finish_erasures(pass.env, &store, report)
-                .and_then(|()| reclaim::rewrite_if_due(pass.env, &store, report))
-        {
-            report.error(&error);
+    if !pass.env.journal.open_operations()?.is_empty() || !pass.env.journal.waiting_operations()?.is_empty() {
+        pass.env.operations()?.finish_all(report)?;
+        for store in pass.env.directory.stores(pass.agent)? {
+            erase::erase_deleted(pass.env, &store, report)?;
+            reclaim::rewrite_if_due(pass.env, &store, report).unwrap_or_else(|error| report.error(&error));
         }
     }
     let trimmed = reclaim::trim_history(pass.env)?;

@@ -3,16 +3,14 @@
 mod described;
 mod plan;
 
-use std::collections::BTreeSet;
-
 use super::Runner;
 use crate::apply::erase::{self};
-use crate::apply::{Env, Need, Report, reclaim};
+use crate::apply::{Env, Need, Operations, Report, reclaim};
 use crate::base::{Error, ErrorKind, Result, crash};
 use crate::config::StorePaths;
 use crate::config::jobs::JobName;
-use crate::journal::Erasure;
-use crate::model::{AgentId, key};
+use crate::journal::{Erasure, Work};
+use crate::model::key;
 use crate::policy::erase::{NoErasure, check};
 pub use crate::store::removal::RowsLeft;
 pub use described::{Erase, Left, LeftInDatabase, Place, Remainder, SessionName};
@@ -30,7 +28,9 @@ pub struct Request {
 pub fn erase(runner: &Runner, request: &Request) -> Result<Erase> {
     runner.run("erase", request.dry_run, &[JobName::Reclaim], |pass| {
         let (env, mut result) = (pass.env, Erase { dry_run: request.dry_run, ..Erase::default() });
-        let unfinished = env.journal.unfinished_erasures()?;
+        let operations = env.operations()?;
+        let open = env.journal.open_operations()?;
+        let unfinished: Vec<Erasure> = open.iter().filter_map(|operation| operation.erasure().cloned()).collect();
         let erasures = plan(pass, request, &unfinished, &mut result)?;
         for erasure in &erasures {
             let store = env.directory.layout.store(&erasure.agent);
@@ -43,8 +43,7 @@ pub fn erase(runner: &Runner, request: &Request) -> Result<Erase> {
             result.describe(env, &store, erasure)?;
         }
         if !request.dry_run {
-            let agents = erasures.iter().chain(&unfinished).map(|erasure| &erasure.agent).collect();
-            result.carry_out(env, &erasures, agents)?;
+            result.carry_out(env, &operations, &erasures)?;
         }
         erasures.iter().try_for_each(|erasure| result.add_rows_left(env, erasure))?;
         Ok(result)
@@ -74,15 +73,13 @@ fn require_allowed(env: Env, store: &StorePaths, erasure: &Erasure) -> Result<()
 }
 
 impl Erase {
-    fn carry_out(&mut self, env: Env, erasures: &[Erasure], agents: BTreeSet<&AgentId>) -> Result<()> {
+    fn carry_out(&mut self, env: Env, operations: &Operations, erasures: &[Erasure]) -> Result<()> {
         // All are noted before any begins, so that a kill leaves no agent out.
-        erasures.iter().try_for_each(|erasure| env.journal.begin_erasure(erasure, env.now()))?;
+        operations
+            .begin(erasures.iter().map(|erasure| (erasure.claims(), Work::Erase(erasure.clone()))).collect(), &[])?;
         crash::point("erase-begun");
         let mut report = Report::default();
-        for agent in agents {
-            let store = env.directory.layout.store(agent);
-            erase::finish_erasures(env, &store, &mut report).unwrap_or_else(|error| report.error(&error));
-        }
+        operations.finish_all(&mut report)?;
         // Also the store that a session was moved from, and one that an interrupted run has left.
         for store in env.directory.stores(None)? {
             reclaim::rewrite_if_due(env, &store, &mut report).unwrap_or_else(|error| report.error(&error));

@@ -206,8 +206,8 @@ fn a_rule_erases_even_if_it_is_killed_after_the_deletion_and_spares_a_newer_sess
 fn an_erasure_that_an_earlier_release_left_unfinished_is_finished() {
     let sandbox = Sandbox::new(json!({}));
     sandbox.seed([(dm_key(ID), json!({"sessionId": "s1"}))]);
-    sandbox.ok("--run-once --job reclaim");
-    let journal = rusqlite::Connection::open(sandbox.state.join("sessionwarden/journal.sqlite")).unwrap();
+    let journal = rusqlite::Connection::open(sandbox.write(JOURNAL, "")).unwrap();
+    journal.execute_batch(include_str!("../../formats/4/journal.sql")).unwrap();
     journal.execute_batch(include_str!("../../formats/5/erasure.sql")).unwrap();
     drop(journal);
     sandbox.ok("--run-once --job reclaim").says("1 erased");

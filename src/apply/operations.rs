@@ -1,0 +1,81 @@
+//! The one way to begin and to finish an operation: an erasure or a move.
+//!
+//! Whoever plans or advances one holds the lock `operations`, so no two meet. Once it has begun, its row in the journal
+//! claims its keys, also while no process works on it. The gateway knows no claims, so each step still checks the store.
+
+use std::time::Duration;
+
+use super::lock::{Lock, Sharing};
+use super::{Env, Report, erase, moving};
+use crate::base::{Context, Result};
+use crate::journal::{Claim, Operation, OperationId, Work};
+
+const LOCK: &str = "operations";
+
+/// The right to plan, begin and advance operations. Take it before reading what a plan goes by.
+pub struct Operations<'a> {
+    env: Env<'a>,
+    /// A dry run takes no lock.
+    _held: Option<Lock>,
+}
+
+impl<'a> Env<'a> {
+    /// Waits for whoever has it. [`super::lock`] has the order of the locks.
+    pub fn operations(&self) -> Result<Operations<'a>> {
+        let held = if self.dry_run.is_some() { None } else { Some(self.lock(LOCK)?) };
+        Ok(Operations { env: *self, _held: held })
+    }
+}
+
+impl Operations<'_> {
+    /// Stores them all or none. Nothing may change before this. Not for a dry run.
+    pub fn begin(&self, planned: Vec<(Vec<Claim>, Work)>, replaced: &[OperationId]) -> Result<Vec<Operation>> {
+        self.env.journal.begin_operations(planned, replaced, self.env.now())
+    }
+
+    /// Takes it to its end. After an error it is still open, unless it has called itself off.
+    pub fn advance(&self, operation: &Operation, report: &mut Report) -> Result<()> {
+        let env = Env { operation: Some(operation.id), ..self.env };
+        match &operation.work {
+            _ if env.dry_run.is_some() => Ok(()),
+            Work::Erase(erasure) => {
+                erase::advance(env, operation, erasure, report).context(|| "an erasure is not finished")
+            }
+            Work::Move(plan) => moving::advance(env, operation, plan, report),
+        }
+    }
+
+    /// Finishes each open operation that claims one of the keys, or fails.
+    pub fn finish_those_on(&self, keys: &[Claim]) -> Result<()> {
+        let mut open = self.env.journal.open_operations()?;
+        open.retain(|operation| operation.claims.iter().any(|claim| keys.contains(claim)));
+        open.iter().try_for_each(|operation| self.advance(operation, &mut Report::default()))
+    }
+
+    /// Tries each open operation once. What stops one goes into the report.
+    pub fn finish_all(&self, report: &mut Report) -> Result<()> {
+        for operation in self.env.journal.open_operations()? {
+            self.advance(&operation, report).unwrap_or_else(|error| report.error(&error));
+        }
+        Ok(())
+    }
+}
+
+/// Finishes the moves whose process has died. It waits for no lock, so the caller may hold any job's.
+pub(super) fn resume_moves(env: Env) -> Result<()> {
+    let moves = || -> Result<Vec<Operation>> {
+        Ok(env.journal.open_operations()?.into_iter().filter(|open| matches!(open.work, Work::Move(_))).collect())
+    };
+    if moves()?.is_empty() {
+        return Ok(());
+    }
+    let Some(held) = Lock::take(&env.directory.paths, LOCK, Sharing::Exclusive, Duration::ZERO, env.control)? else {
+        return Ok(());
+    };
+    let operations = Operations { env, _held: Some(held) };
+    for open in moves()? {
+        // It stays open, and whoever needs its keys is told why.
+        let _ = operations.advance(&open, &mut Report::default());
+    }
+    Ok(())
+}
