@@ -28,10 +28,16 @@ pub fn run(app: &App, args: &Args) -> Result<Outcome> {
     if app.json {
         output::json(&moved)?;
     } else {
-        let (verb, transcripts) =
-            (if moved.dry_run { "Would move" } else { "Moved" }, count(moved.transcripts, "transcript"));
-        let result = if moved.resumed { "The session goes on there" } else { "They are that key's history" };
-        output::line(format!("{verb} {transcripts} from {} to {}. {result}.", moved.from, moved.key));
+        let transcripts = count(moved.transcripts, "transcript");
+        let done = match (moved.was_interrupted, moved.dry_run) {
+            (false, false) => format!("Moved {transcripts}"),
+            (false, true) => format!("Would move {transcripts}"),
+            (true, false) => "Finished the interrupted move".to_owned(),
+            (true, true) => "Would finish the interrupted move".to_owned(),
+        };
+        let result =
+            if moved.resumed { "The session goes on there" } else { "The conversations are that key's history" };
+        output::line(format!("{done} from {} to {}. {result}.", moved.from, moved.key));
     }
     Ok(Outcome::Done)
 }

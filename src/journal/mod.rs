@@ -31,7 +31,7 @@ pub use history::{AgentRecord, ChangeKind, Record, Undo};
 pub use kept::KeptRows;
 pub use live::{Dispatch, Lifecycle, PendingCall};
 pub use messages::{Identity, Notice, Receipt};
-pub use moves::{MOVED_AWAY, MovePlan};
+pub use moves::{Cargo, MOVED_AWAY, MOVED_DELETED, MovePlan};
 pub use operations::{Claim, Operation, OperationId, Work};
 pub use runs::{EndedRun, JobRun, Outcome};
 pub use staged::{NewTranscript, Staged};

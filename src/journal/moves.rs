@@ -1,23 +1,83 @@
-//! The keys that a session had before it was moved, as the history tells.
+//! A move's plan and its end, and the keys that a session had before it was moved, as the history tells.
 
 use std::collections::BTreeSet;
+use std::path::PathBuf;
 
 use rusqlite::{Connection, Row, params};
 use serde::{Deserialize, Serialize};
 
-use super::Journal;
+use super::{Claim, Effects, Journal};
 use crate::base::Result;
 use crate::base::sqlite::Sql;
-use crate::model::{AgentId, SessionId, SessionKey};
+use crate::model::{AgentId, Entry, SessionId, SessionKey, Timestamp};
+use crate::policy::session::RealActivity;
 
 /// The `cause` of a move's last record under the old key.
 pub const MOVED_AWAY: &str = "away";
+/// The `cause` of a record under the new key that holds the undo of a session which was deleted before its move.
+pub const MOVED_DELETED: &str = "deleted";
 
 /// A move that has begun. Its JSON is part of the journal's format.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct MovePlan {
-    pub from: (AgentId, SessionKey),
-    pub to: (AgentId, SessionKey),
+    pub from: Claim,
+    pub to: Claim,
+    /// It began beside a running gateway.
+    pub is_live: bool,
+    pub cargo: Cargo,
+}
+
+/// What the old key held when the move was planned.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Cargo {
+    /// `None` if it had only history. Between the two keys, this is the only copy.
+    pub entry: Option<Entry>,
+    /// The session's id under the new key, should the gateway know its own by another.
+    pub spare_id: SessionId,
+    /// The transcripts in the database, oldest first.
+    pub windows: Vec<SessionId>,
+    /// The transcripts in archives and legacy files.
+    pub outside: Vec<SessionId>,
+    /// By name.
+    pub archives: Vec<String>,
+    /// Those that go to another folder.
+    pub files: Vec<PathBuf>,
+    /// The ids of the people and rooms that it was with.
+    pub peers: Vec<String>,
+    /// The `updatedAt` that the session's last reset left, and its times from before.
+    pub noted: Option<(Timestamp, RealActivity)>,
+    /// The last use of any conversation under either key.
+    pub used_at: Timestamp,
+}
+
+impl Cargo {
+    pub fn transcripts(&self) -> impl Iterator<Item = &SessionId> {
+        self.windows.iter().chain(&self.outside)
+    }
+
+    /// Whether this is the moved session's id, under either key.
+    pub fn has_session(&self, id: &SessionId) -> bool {
+        self.entry.as_ref().is_some_and(|entry| entry.session_id().as_ref() == Some(id) || self.spare_id == *id)
+    }
+}
+
+impl Journal {
+    /// Writes what happened under each key at once. The old key's correspondents go along, or else are forgotten.
+    pub fn finish_move(&self, plan: &MovePlan, departure: &Effects, arrival: &Effects, go_along: bool) -> Result<()> {
+        let ((agent, key), (to_agent, to_key)) = (&plan.from, &plan.to);
+        self.transact(|db| {
+            // In this order, as the departure forgets the undo of its transcripts under any key of the agent.
+            departure.write(db, agent)?;
+            super::kept::write(db, to_agent, &arrival.kept)?;
+            arrival.write(db, to_agent)?;
+            if go_along {
+                let sql = "UPDATE OR IGNORE correspondents SET agent = ?, key = ? WHERE agent = ? AND key = ?";
+                db.run(sql, params![to_agent, to_key, agent, key])?;
+            }
+            db.run("DELETE FROM correspondents WHERE agent = ? AND key = ?", params![agent, key]).map(drop)
+        })
+    }
 }
 
 /// The records of a [`FormerKey`], with its fields as parameters.

@@ -1,18 +1,19 @@
 //! `move`: gives a session and its conversations another key.
 
+mod contents;
+
 use serde::Serialize;
 
 use super::{Located, Runner, locate, no_such_session};
-use crate::apply::Env;
-use crate::apply::moving::{Moving, released_entry};
+use crate::apply::moving::{self, Progress, Side, finished_after_interruption, progress};
+use crate::apply::{self, Env};
 use crate::base::{Error, Result};
-use crate::catalog::{Location, StoredTranscript};
-use crate::config::StorePaths;
+use crate::catalog::Location;
 use crate::jobs::Pass;
+use crate::journal::{Claim, MovePlan, Work};
 use crate::model::{AgentId, SessionKey, ids, key};
-use crate::policy::Session;
-use crate::policy::moving::{End, Move, People};
-use crate::policy::privacy::Correspondent;
+use crate::policy::moving::Move;
+use contents::KeyContents;
 
 pub struct Request {
     /// Both with or without `agent:<id>:`. Without, the new key is in the old one's agent.
@@ -32,97 +33,131 @@ pub struct Moved {
     /// The session goes on under the new key. Otherwise its conversations are that key's history.
     pub resumed: bool,
     pub transcripts: usize,
+    /// An earlier run began this move, and so `transcripts` counts none.
+    pub was_interrupted: bool,
     pub dry_run: bool,
-}
-
-/// All that a key holds.
-struct KeyContents {
-    store: StorePaths,
-    key: SessionKey,
-    session: Option<Session>,
-    transcripts: Vec<StoredTranscript>,
-    correspondents: Vec<Correspondent>,
-}
-
-impl KeyContents {
-    fn read(env: Env, Located { store, key }: Located) -> Result<Self> {
-        let catalog = env.catalog(&store);
-        let session = catalog.session(&key)?;
-        let transcripts = catalog.transcripts()?.of(&catalog.snapshot()?, &key)?;
-        let correspondents = catalog.database()?.map_or(Ok(Vec::new()), |reader| reader.correspondents(&key))?;
-        Ok(Self { store, key, session, transcripts, correspondents })
-    }
-
-    fn end(&self, env: Env) -> End<'_> {
-        let session = self.session.as_ref();
-        End {
-            key: &self.key,
-            session,
-            has_conversations: session.is_some() || !self.transcripts.is_empty(),
-            people: People::of(&env.directory.settings.routing, &self.key, session, &self.correspondents),
-        }
-    }
 }
 
 pub fn move_session(runner: &Runner, request: &Request) -> Result<Moved> {
     runner.run("move", request.dry_run, &[], |pass| {
         let env = pass.env;
-        let old = KeyContents::read(env, locate(pass, &request.from)?)?;
-        let new = KeyContents::read(env, locate_new(pass, &request.to, &old)?)?;
-        let moving = Moving {
-            source: &old.store,
-            from: &old.key,
-            session: old.session.as_ref(),
-            transcripts: &old.transcripts,
-            target: &new.store,
-            to: &new.key,
-        };
-        let holds_nothing = !old.end(env).has_conversations;
-        if holds_nothing {
-            require_interrupted(env, &moving)?;
+        let operations = env.operations()?;
+        let old = locate(pass, &request.from)?;
+        let new = locate_new(pass, &request.to, &old)?;
+        let keys = [&old, &new].map(|located| (located.store.agent.clone(), located.key.clone()));
+        operations.finish_those_on(&keys)?;
+        if !request.dry_run {
+            // Or the rows of a large deletion would go along, and stay for good.
+            apply::resume_purges(env)?;
         }
-        let proposed = Move {
-            from: old.end(env),
-            to: new.end(env),
-            changes_agent: old.store.agent != new.store.agent,
-            // With nothing left under the old key, an interrupted move has joined them already.
-            may_join: request.join || holds_nothing,
-            shares_transcript: shares_transcript(env, &old)?,
-            is_cold: old.transcripts.iter().any(|transcript| transcript.location == Location::ColdStorage),
-            has_board_or_members: env
-                .read(&old.store)?
-                .map_or(Ok(false), |store| store.has_board_or_members(&old.key))?,
-        };
-        if let Err(why) = proposed.check(env.capabilities(), env.now()) {
-            let reason = format!("{} was not moved: {}", old.key, why.describe());
-            return Err(if why.is_passing() { Error::try_later(reason) } else { Error::failed(reason) });
-        }
-        Ok(Moved {
-            resumed: env.move_session(&moving)?,
-            transcripts: old.transcripts.len(),
-            from: old.key,
-            key: new.key,
-            agent_id: new.store.agent,
+        let interrupted = interrupted_move(env, &keys)?;
+        let (old, new) = (KeyContents::read(env, old, &interrupted)?, KeyContents::read(env, new, &interrupted)?);
+        let moved = |resumed: bool, was_interrupted: bool| Moved {
+            from: old.side.key.clone(),
+            key: new.side.key.clone(),
+            agent_id: new.side.store.agent.clone(),
+            resumed,
+            transcripts: old.side.transcripts.len(),
+            was_interrupted,
             dry_run: request.dry_run,
-        })
+        };
+        if !old.end().has_conversations {
+            return finished_earlier(env, &keys, &interrupted, &new.side).map(|resumed| moved(resumed, true));
+        }
+        require_no_waiting_erasure(env, &keys)?;
+        require_allowed(env, &old, &new, request.join)?;
+        let stale = interrupted.as_ref().filter(|open| open.is_taken_back).map(|open| &open.plan);
+        let plan = moving::plan(env, &old.side, &new.side, stale)?;
+        let resumed = if request.dry_run {
+            let is_taken = new.side.session.is_some() || interrupted.as_ref().is_some_and(|it| it.resumes_at(&keys[1]));
+            old.side.session.is_some() && !is_taken
+        } else {
+            moving::carry_out(env, &operations, plan, old.side.session.as_ref())?
+        };
+        Ok(moved(resumed, false))
     })
 }
 
-/// A key that holds nothing can be moved only to finish a move, and only to the key that has its transcripts already.
-fn require_interrupted(env: Env, moving: &Moving) -> Result<()> {
-    let Some(entry) = released_entry(env, moving)? else { return Err(no_such_session(moving.from).into_usage()) };
-    if let (Some(store), Some(session_id)) = (env.read(moving.source)?, entry.session_id())
-        && let Some(window) = store.window(&session_id)?
-        && window.key != *moving.from
-        && window.key != *moving.to
-    {
-        let (from, to) = (moving.from, window.key);
-        return Err(Error::usage(format!("a move of {from} was interrupted; move it to {to} first, to finish that")));
-    }
-    Ok(())
+/// A move of the old key that is open. Only a dry run meets one, and goes by what the real run would make of it.
+struct Interrupted {
+    plan: MovePlan,
+    is_taken_back: bool,
 }
 
-fn locate_new(pass: Pass, typed: &str, old: &KeyContents) -> Result<Located> {
+impl Interrupted {
+    /// Unless another session is there by now.
+    fn resumes_at(&self, key: &Claim) -> bool {
+        !self.is_taken_back && self.plan.to == *key && self.plan.cargo.entry.is_some()
+    }
+}
+
+fn interrupted_move(env: Env, keys: &[Claim; 2]) -> Result<Option<Interrupted>> {
+    let mut found = None;
+    for operation in env.journal.open_operations()? {
+        let Some((_, key)) = operation.claims.iter().find(|claim| keys.contains(claim)) else { continue };
+        match operation.work {
+            Work::Move(plan) if plan.from == keys[0] => {
+                found = Some(Interrupted { is_taken_back: progress(env, &plan)? == Progress::NotLeft, plan });
+            }
+            _ => {
+                return Err(Error::try_later(format!(
+                    "{key} is being moved or erased, and a real run would finish that first. A dry run cannot tell what \
+                     is left then; run `sessionwarden --run-once`, and this again"
+                )));
+            }
+        }
+    }
+    Ok(found)
+}
+
+/// A key that holds nothing can be moved only to finish its move. True if the session goes on under the new key.
+fn finished_earlier(env: Env, [from, to]: &[Claim; 2], interrupted: &Option<Interrupted>, new: &Side) -> Result<bool> {
+    let gone_to = match interrupted {
+        Some(open) if open.plan.to == *to => {
+            let is_free = new.session.as_ref().is_none_or(|it| open.plan.cargo.has_session(&it.facts.session_id));
+            return Ok(open.resumes_at(to) && is_free);
+        }
+        Some(open) => Some(open.plan.to.clone()),
+        None => match finished_after_interruption(env, from, to)? {
+            Some(resumed) => return Ok(resumed),
+            None => env.journal.history(Some(&from.0), Some(&from.1), Some(1))?.pop().and_then(|it| it.record.moved_to),
+        },
+    };
+    let was_moved = |(_, key): Claim| Error::failed(format!("there is no session {}; it was moved to {key}", from.1));
+    Err(gone_to.map_or_else(|| no_such_session(&from.1), was_moved).into_usage())
+}
+
+/// The erasure would miss what has left its key, or take what has come there.
+fn require_no_waiting_erasure(env: Env, keys: &[Claim; 2]) -> Result<()> {
+    let waiting = env.journal.waiting_operations()?;
+    match waiting.iter().flat_map(|operation| &operation.claims).find(|claim| keys.contains(claim)) {
+        None => Ok(()),
+        Some((_, key)) => Err(Error::try_later(format!(
+            "{} was not moved: a rule has deleted {key}, and is going to erase it. \
+             `sessionwarden restore {key}` calls that off, and `sessionwarden status` says when it is due",
+            keys[0].1
+        ))),
+    }
+}
+
+fn require_allowed(env: Env, old: &KeyContents, new: &KeyContents, may_join: bool) -> Result<()> {
+    let Side { store, key, transcripts, .. } = &old.side;
+    let proposed = Move {
+        from: old.end(),
+        to: new.end(),
+        changes_agent: store.agent != new.side.store.agent,
+        may_join,
+        shares_transcript: shares_transcript(env, &old.side)?,
+        is_cold: transcripts.iter().any(|transcript| transcript.location == Location::ColdStorage),
+        has_board_or_members: env.read(store)?.map_or(Ok(false), |store| store.has_board_or_members(key))?,
+    };
+    proposed.check(env.capabilities(), env.now()).map_err(|why| {
+        let reason = format!("{key} was not moved: {}", why.describe());
+        if why.is_passing() { Error::try_later(reason) } else { Error::failed(reason) }
+    })
+}
+
+fn locate_new(pass: Pass, typed: &str, old: &Located) -> Result<Located> {
     if ids::non_blank(typed).is_none() || ids::is_placeholder(typed.trim()) || typed.contains(char::is_control) {
         return Err(Error::usage("the new key is blank, or has a blank part; give one such as telegram:direct:42"));
     }
@@ -138,11 +173,11 @@ fn locate_new(pass: Pass, typed: &str, old: &KeyContents) -> Result<Located> {
 }
 
 /// Whether another key's session is in one of this key's transcripts, or this key's in another's.
-fn shares_transcript(env: Env, contents: &KeyContents) -> Result<bool> {
-    let Some(store) = env.read(&contents.store)? else { return Ok(false) };
-    for transcript in &contents.transcripts {
-        let is_anothers = store.window(&transcript.session_id)?.is_some_and(|window| window.key != contents.key);
-        if is_anothers || store.other_holder(&transcript.session_id, &contents.key)?.is_some() {
+fn shares_transcript(env: Env, side: &Side) -> Result<bool> {
+    let Some(store) = env.read(&side.store)? else { return Ok(false) };
+    for transcript in &side.transcripts {
+        let is_anothers = store.window(&transcript.session_id)?.is_some_and(|window| window.key != side.key);
+        if is_anothers || store.other_holder(&transcript.session_id, &side.key)?.is_some() {
             return Ok(true);
         }
     }

@@ -2,12 +2,16 @@
 
 use std::collections::BTreeSet;
 
+use super::admission::comparable;
+use super::channels::WEBCHAT;
+use super::person::Author;
 use super::privacy::Correspondent;
 use super::routing::Routing;
+use super::session::{NotedActivity, RealActivity};
 use super::ties::Tie;
 use super::{Capabilities, Session};
 use crate::model::ids::fold;
-use crate::model::{SessionKey, Timestamp, key};
+use crate::model::{SessionId, SessionKey, Timestamp, key};
 
 /// Whose conversations a key holds: people by their linked name or else their id, or one room.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -21,20 +25,42 @@ impl People {
         session: Option<&Session>,
         correspondents: &[Correspondent],
     ) -> Self {
-        let person = |channel: &str, peer: &str| match routing.linked_name(channel, peer) {
-            Some(name) => name.to_owned(),
-            None => fold(&format!("{channel}:{peer}")),
+        let authors: Vec<_> = correspondents.iter().map(|who| Author::known(&who.channel, &who.peer)).collect();
+        Self::of_authors(routing, key, session, &authors)
+    }
+
+    /// The key tells whose it is only where no author is known.
+    pub fn of_authors(routing: &Routing, key: &SessionKey, session: Option<&Session>, authors: &[Author]) -> Self {
+        let person = |channel: &str, id: &str| {
+            let bare = comparable(channel, id);
+            let linked_name = routing.linked_name(channel, id).or_else(|| routing.linked_name(channel, &bare));
+            linked_name.map_or_else(|| format!("{}:{bare}", fold(channel)), str::to_owned)
         };
-        let mut people: BTreeSet<_> = correspondents.iter().map(|who| person(&who.channel, &who.peer)).collect();
+        let usual_channel = key::channel(key).or(session.and_then(Session::channel)).unwrap_or_default();
+        let mut people = BTreeSet::new();
+        for author in authors {
+            // Not every record of an author has the channel.
+            let of_same_id = || authors.iter().filter(|it| it.id == author.id).find_map(|it| it.channel.as_deref());
+            let channel = author.channel.as_deref().or_else(of_same_id);
+            // The operator can write in anybody's session from the gateway's own page.
+            let is_operator = author.is_owner && channel.is_none_or(|channel| channel == WEBCHAT);
+            if let Some(id) = author.id.as_deref().filter(|_| !is_operator) {
+                people.insert(person(channel.unwrap_or(usual_channel), id));
+            }
+        }
         if key::is_room(key) {
             people.insert(key::rest(key).to_owned());
         } else if let Some(dm) = key::direct(key).filter(|_| people.is_empty()) {
             let peer = dm.peer.split_once(":thread:").map_or(dm.peer, |(peer, _)| peer);
-            let channel = dm.channel.or(session.and_then(Session::channel)).unwrap_or_default();
             let is_linked_name = routing.is_linked_name(peer);
-            people.insert(if is_linked_name { peer.to_owned() } else { person(channel, peer) });
+            people.insert(if is_linked_name { peer.to_owned() } else { person(usual_channel, peer) });
         }
         Self(people)
+    }
+
+    /// Anyone may have written what cannot be read.
+    pub fn add_unknown(&mut self, unreadable: &SessionId) {
+        self.0.insert(format!("whoever wrote the unreadable transcript {unreadable}"));
     }
 
     pub fn are_several(&self) -> bool {
@@ -50,6 +76,18 @@ impl People {
             _ => format!("{} and others", names.join(", ")),
         }
     }
+}
+
+/// What to note of a session whose key now has a conversation that was last used at `used_at`. A rule takes all of a
+/// key's conversations at once, so the session has to count as no older than the newest of them.
+pub fn noted_after_move(session: &Session, used_at: Timestamp) -> Option<NotedActivity> {
+    let own = session.real_activity();
+    if used_at <= own.active_at {
+        return session.noted;
+    }
+    // The entry is not changed, so the move has no `updatedAt` of its own for a stamp.
+    let stamp = session.noted.map_or(Timestamp::EPOCH, |noted| noted.stamp);
+    Some(NotedActivity { stamp, real: RealActivity { updated_at: own.updated_at.max(used_at), active_at: used_at } })
 }
 
 /// The key that is left, or the one that is taken.

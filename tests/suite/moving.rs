@@ -1,7 +1,10 @@
 //! `move`, with no gateway running. `tests/gateway/live/test_move.py` has it beside one.
 
+use std::process::Stdio;
+
 use serde_json::{Value, json};
 
+use crate::crash_points::{copy_of, files_with, kill};
 use crate::fake_gateway::FakeGateway;
 use crate::sandbox::*;
 
@@ -28,6 +31,13 @@ fn said(sandbox: &Sandbox, key: &str) -> Vec<Value> {
     let transcript = sandbox.json(&format!("transcript {key}"));
     let events = transcript["conversations"].as_array().unwrap().iter().flat_map(|it| it["events"].as_array().unwrap());
     events.map(|event| event["message"]["content"].clone()).filter(Value::is_string).collect()
+}
+
+fn current(sandbox: &Sandbox, key: &str) -> Vec<Value> {
+    let conversations = sandbox.json(&format!("transcript {key}"))["conversations"].clone();
+    let current = conversations.as_array().unwrap().iter().find(|it| it["state"] == "current").unwrap();
+    let contents = current["events"].as_array().unwrap().iter().map(|event| event["message"]["content"].clone());
+    contents.filter(Value::is_string).collect()
 }
 
 #[track_caller]
@@ -84,18 +94,213 @@ fn no_transcript_goes_on_under_an_id_that_the_gateway_knows_by_the_old_key() {
     assert_ne!(sandbox.entry("direct:ada")["sessionId"], before["previousSessionId"]);
 }
 
+const NEW_KEYS: [&str; 2] = ["agent:main:direct:ada", "agent:work:telegram:direct:1"];
+
+/// Calls `check` after a kill at each crash point that the command reaches.
+fn after_each_kill(prepare: impl Fn() -> Sandbox, command: &str, check: impl Fn(&Sandbox)) {
+    let prepared = prepare();
+    let kills = (1..).map(|number| (copy_of(&prepared), number)).take_while(|(it, number)| kill(it, command, *number));
+    assert!(kills.inspect(|(sandbox, _)| check(sandbox)).count() >= 4);
+}
+
 #[test]
-fn a_kill_at_any_step_loses_nothing_and_running_it_again_finishes() {
-    for new in ["agent:main:direct:ada", "agent:work:telegram:direct:1"] {
-        let points = ["after-intent", "after-store-commit", "after-move-in", "after-intent:2", "after-store-commit:2"];
-        for point in &points[..if new.starts_with("agent:main") { 3 } else { 5 }] {
-            let (sandbox, command) = (with_history(), format!("move {OLD} {new}"));
+fn after_any_kill_the_same_command_finishes_the_move_as_its_dry_run_says() {
+    for (new, then) in NEW_KEYS.into_iter().flat_map(|new| [(new, "explain"), (new, "delete")]) {
+        let prepare = || {
+            let sandbox = with_history();
             note_turns_under_the_old_key(&sandbox);
-            sandbox.crash(&command, point);
-            sandbox.run(&command);
-            assert_moved(&sandbox, new);
-        }
+            sandbox.ok(&format!("{then} {OLD}"));
+            sandbox
+        };
+        let command = format!("move {OLD} {new}");
+        after_each_kill(prepare, &command, |sandbox| {
+            let foreseen = sandbox.json(&format!("{command} --dry-run"));
+            assert_eq!(with(foreseen, json!({"dryRun": false})), sandbox.json(&command));
+            assert_moved(sandbox, new);
+            let history = sandbox.json(&format!("history {new}"))["history"].clone();
+            assert!(history.as_array().unwrap().iter().all(|it| it["job"] == "move" && it["action"] == "move"));
+            if then == "delete" {
+                sandbox.ok(&format!("restore {new}"));
+            }
+            assert_eq!(current(sandbox, new), ["current"]);
+        });
     }
+}
+
+/// A gateway knows no claims, and no recovery runs before it writes.
+#[test]
+fn what_a_gateway_writes_to_either_key_after_a_kill_is_kept_once() {
+    let (new, other) = (NEW_KEYS[1], "agent:work:telegram:direct:1 says 0");
+    let command = format!("move {OLD} {new}");
+    after_each_kill(with_history, &command, |sandbox| {
+        let mut expected = SAID.to_vec();
+        if !sandbox.entry(OLD).is_null() {
+            let message = json!({"type": "message", "message": {"role": "user", "content": "later"}});
+            sandbox.append_events(OLD, [message], sandbox.now.get());
+            expected.push("later");
+        }
+        if sandbox.json("sessions --agent work")["sessions"].as_array().unwrap().len() == 1 {
+            sandbox.seed_agent("work", 1, [(new, json!({}))]);
+            expected.push(other);
+        }
+        sandbox.ok(&command);
+        assert_eq!(said(sandbox, new), expected);
+        sandbox.run(&format!("transcript {OLD}")).exits(1);
+    });
+}
+
+#[test]
+fn a_move_that_any_run_takes_back_leaves_nothing_in_the_other_agent() {
+    let sandbox = with_history();
+    sandbox.crash(&format!("move {OLD} {}", NEW_KEYS[1]), "after-move-in");
+    sandbox.ok("archive telegram:direct:2");
+    assert_eq!(said(&sandbox, OLD), SAID);
+    sandbox.run(&format!("transcript {}", NEW_KEYS[1])).exits(1);
+    assert_eq!(std::fs::read_dir(sandbox.store("work").artifacts).unwrap().count(), 0);
+    let other = rusqlite::Connection::open(sandbox.store("work").database).unwrap();
+    assert!(!other.prepare("SELECT 1 FROM conversations").unwrap().exists([]).unwrap());
+    assert_eq!(sandbox.history("move")[0]["cause"], "taken-back");
+}
+
+#[test]
+fn of_two_moves_of_one_session_at_once_one_fails() {
+    let prepared = with_history();
+    for _ in 0..5 {
+        let sandbox = copy_of(&prepared);
+        let start =
+            |new| sandbox.command(&format!("move {OLD} {new}")).stdout(Stdio::null()).stderr(Stdio::null()).spawn();
+        let codes = NEW_KEYS.map(start).map(|child| child.unwrap().wait().unwrap().code().unwrap());
+        assert!(codes == [0, 2] || codes == [2, 0], "{codes:?}");
+        let (winner, loser) = if codes[0] == 0 { (0, 1) } else { (1, 0) };
+        assert_moved(&sandbox, NEW_KEYS[winner]);
+        sandbox.run(&format!("transcript {}", NEW_KEYS[loser])).exits(1);
+    }
+}
+
+#[test]
+fn a_deleted_session_comes_back_under_its_last_key_as_it_was() {
+    for keys in [&NEW_KEYS[..1], &NEW_KEYS[1..], &[NEW_KEYS[1], NEW_KEYS[0]]] {
+        let sandbox = with_history();
+        let earlier = sandbox.entry(OLD)["previousSessionId"].clone();
+        sandbox.ok(&format!("restore {OLD} --conversation {}", earlier.as_str().unwrap()));
+        let labelled =
+            "UPDATE session_nodes SET entry_json = json_set(entry_json, '$.label', 'Ada') WHERE session_key = ?";
+        sandbox.db().execute(labelled, [OLD]).unwrap();
+        sandbox.ok(&format!("delete {OLD}"));
+        let new = keys.iter().fold(OLD, |from, to| {
+            sandbox.ok(&format!("move {from} {to}"));
+            to
+        });
+        sandbox.run(&format!("restore {OLD}")).exits(1);
+        sandbox.ok(&format!("restore {new}"));
+        assert_eq!(current(&sandbox, new), ["earlier"]);
+        let store = rusqlite::Connection::open(sandbox.store(new.split(':').nth(1).unwrap()).database).unwrap();
+        let label = store.query_row("SELECT label FROM session_nodes WHERE session_key = ?", [new], |row| row.get(0));
+        assert_eq!(label, Ok("Ada".to_owned()));
+        assert_eq!(said(&sandbox, new).len(), SAID.len());
+        sandbox.run(&format!("transcript {OLD}")).exits(1);
+        sandbox.assert_sound();
+    }
+}
+
+#[test]
+fn a_moved_deleted_session_comes_back_under_an_id_that_the_gateway_does_not_know() {
+    for is_live in [false, true] {
+        let sandbox = with_history();
+        let id = sandbox.entry(OLD)["sessionId"].clone();
+        note_turns_under_the_old_key(&sandbox);
+        let placements = std::fs::read(sandbox.state.join("state/openclaw.sqlite")).unwrap();
+        sandbox.ok(&format!("delete {OLD}"));
+        sandbox.ok(&format!("move {OLD} direct:ada"));
+        let _gateway = is_live.then(|| FakeGateway::with_sessions(&sandbox));
+        sandbox.write("state/openclaw.sqlite", placements);
+        sandbox.ok("restore direct:ada");
+        assert_ne!(sandbox.entry("direct:ada")["sessionId"], id);
+        assert_eq!(sandbox.texts("direct:ada"), ["current"]);
+        assert_moved(&sandbox, "direct:ada");
+        assert!(
+            !sandbox
+                .column("SELECT session_id FROM session_transcript_archives")
+                .contains(&id.as_str().unwrap().into())
+        );
+        assert_eq!(sandbox.archive_files().len(), 2);
+    }
+}
+
+#[test]
+fn a_rule_goes_by_the_newest_conversation_that_a_move_has_put_under_a_key() {
+    let (idle, recent) = ("telegram:direct:1", "telegram:direct:2");
+    for (then, keys) in [("explain", [recent, idle]), ("delete", [recent, idle]), ("delete", [idle, recent])] {
+        let sandbox = Sandbox::new(json!({"reset": {"mode": "none"}, "maintenance": {"pruneAfter": "365d"}}));
+        sandbox.configure_worker(
+            json!({"retention": {"rules": [{"kind": "direct", "olderThan": "30d", "action": "delete"}]}}),
+        );
+        sandbox.ingest(&[dm("1", "1", "old")]).exits(0);
+        sandbox.advance(28 * DAY);
+        sandbox.ingest(&[dm("2", "2", "recent")]).exits(0);
+        sandbox.advance(DAY);
+        sandbox.ok(&format!("{then} {recent}"));
+        sandbox.ok(&format!("move {} {} --join", keys[0], keys[1]));
+        sandbox.advance(29 * DAY - HOUR);
+        sandbox.ok("--run-once");
+        assert_eq!(sandbox.active_keys(), [keys[1]], "{then}");
+        sandbox.advance(2 * HOUR);
+        sandbox.ok("--run-once");
+        assert_eq!(sandbox.active_keys(), [""; 0], "{then}");
+    }
+}
+
+#[test]
+fn whether_a_move_joins_people_goes_by_who_wrote_in_any_conversation() {
+    for afterwards in [&["delete"][..], &["reset"], &["delete", "message"]] {
+        let sandbox = Sandbox::new(json!({}));
+        sandbox.ingest(&[dm("1", "1", "one"), dm("2", "2", "two"), dm("3", "3", "three")]).exits(0);
+        sandbox.ok("move telegram:direct:2 telegram:direct:1 --join");
+        for then in afterwards {
+            let ran = if *then == "message" {
+                sandbox.ingest(&[dm("1", "4", "four")])
+            } else {
+                sandbox.run(&format!("{then} {OLD}"))
+            };
+            ran.exits(0);
+        }
+        sandbox.run(&format!("move {OLD} telegram:direct:9")).exits(1).says("telegram:1, telegram:2");
+
+        // The key names 9, and 3 wrote there.
+        sandbox.ok("delete telegram:direct:3");
+        sandbox.ok("move telegram:direct:3 telegram:direct:9");
+        sandbox.ingest(&[dm("3", "5", "five")]).exits(0);
+        sandbox.ok("move telegram:direct:9 telegram:direct:3");
+    }
+}
+
+#[test]
+fn erasing_a_moved_session_leaves_the_persons_id_in_no_file() {
+    const ID: &str = "@7700114455:example.org";
+    for (then, new) in
+        [("explain", "agent:work:direct:ada"), ("delete", "agent:work:direct:ada"), ("explain", "direct:ada")]
+    {
+        let sandbox = Sandbox::new(json!({}));
+        sandbox.seed_agent("work", 2, [("main", json!({}))]);
+        sandbox.ingest(&[with(dm(ID, "1", "hello"), json!({"channel": "matrix"}))]).exits(0);
+        sandbox.ok(&format!("{then} matrix:direct:{ID}"));
+        sandbox.ok(&format!("move matrix:direct:{ID} {new}"));
+        sandbox.ok(&format!("erase {new} --yes"));
+        assert_eq!(files_with(&sandbox, "7700114455"), [] as [std::path::PathBuf; 0], "{then} {new}");
+    }
+}
+
+#[test]
+fn a_legacy_transcript_keeps_its_age_in_another_agent() {
+    let sandbox = with_history();
+    let id = sandbox.entry(OLD)["previousSessionId"].as_str().unwrap().to_owned();
+    let name = format!("{id}-topic-1.jsonl");
+    let file = sandbox.write(&format!("agents/main/sessions/{name}"), format!("{}\n", sandbox.events(&json!(id))[0]));
+    let long_ago = std::time::UNIX_EPOCH + std::time::Duration::from_secs(1_000_000_000);
+    std::fs::File::open(&file).unwrap().set_modified(long_ago).unwrap();
+    sandbox.ok(&format!("move {OLD} {}", NEW_KEYS[1]));
+    assert_eq!(sandbox.store("work").artifacts.join(name).metadata().unwrap().modified().unwrap(), long_ago);
+    assert!(!file.exists());
 }
 
 #[test]
@@ -203,7 +408,9 @@ fn a_file_of_the_same_name_in_the_new_folder_is_not_overwritten() {
     let archive = std::fs::read_dir(sandbox.store("main").artifacts).unwrap().map(|entry| entry.unwrap().file_name());
     let name = archive.map(|name| name.into_string().unwrap()).find(|name| name.contains(".deleted.")).unwrap();
     let other = sandbox.write(&format!("agents/work/sessions/{name}"), "someone else's");
-    sandbox.run(&format!("move {OLD} agent:work:direct:1")).exits(1).says("another file is at");
+    for flag in ["--dry-run", ""] {
+        sandbox.run(&format!("move {OLD} agent:work:direct:1 {flag}")).exits(1).says("another file is at");
+    }
     assert_eq!(std::fs::read_to_string(other).unwrap(), "someone else's");
     assert_eq!(said(&sandbox, OLD), SAID);
 }
@@ -214,9 +421,25 @@ fn an_interrupted_live_move_is_finished_only_towards_its_own_key() {
     sandbox.seed([(OLD, json!({"sessionId": "s"}))]);
     let _gateway = FakeGateway::with_sessions(&sandbox);
     sandbox.crash(&format!("move {OLD} direct:ada"), "after-move-in");
-    sandbox.run(&format!("move {OLD} direct:bob")).exits(2).says("move it to agent:main:direct:ada first");
+    sandbox.run(&format!("move {OLD} direct:bob")).exits(2).says("it was moved to agent:main:direct:ada");
     sandbox.ok(&format!("move {OLD} direct:ada"));
     assert_eq!((sandbox.active_keys(), sandbox.texts("direct:ada").len()), (vec!["direct:ada".to_owned()], 2));
+}
+
+#[test]
+fn a_killed_live_move_is_finished_whether_the_gateway_still_runs_or_not() {
+    let (prepared, command) = (with_history(), format!("move {OLD} direct:ada"));
+    for (number, stops) in (1..).flat_map(|number| [(number, false), (number, true)]) {
+        let sandbox = copy_of(&prepared);
+        let gateway = FakeGateway::with_sessions(&sandbox);
+        if !kill(&sandbox, &command, number) {
+            return assert!(number > 6);
+        }
+        let _gateway = (!stops).then_some(gateway);
+        assert_eq!(sandbox.json(&command)["resumed"], true);
+        assert_moved(&sandbox, "direct:ada");
+        assert_eq!(sandbox.active_keys(), ["direct:ada", "telegram:direct:2"]);
+    }
 }
 
 #[test]

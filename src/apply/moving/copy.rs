@@ -1,72 +1,102 @@
-//! Copies what a key holds into another agent's database and folder.
+//! The copy in another agent's database and folder: making it, and removing it or the original.
 
+use std::collections::BTreeSet;
 use std::fs::{self, File};
-use std::path::PathBuf;
-
-use tempfile::NamedTempFile;
+use std::path::{Path, PathBuf};
 
 use super::Moving;
 use crate::apply::restore::head_of;
-use crate::base::{Context, Error, Result, files};
-use crate::catalog::Location;
+use crate::base::{Context, Error, Result, crash, files};
+use crate::config::StorePaths;
 use crate::model::{SessionId, Timestamp};
 use crate::store::removal::{Belongings, EventPlace, RowCopier};
 use crate::store::{Cursor, Reader, Writer};
 
-/// Puts the rows under a placeholder with the old key. Returns the windows that it has added.
-pub fn copy_rows(
-    moving: &Moving,
-    source: &Reader,
-    writer: &Writer,
-    belongings: Belongings,
-    now: Timestamp,
-) -> Result<Vec<SessionId>> {
-    let (key, copier, mut windows) = (moving.from, RowCopier::new(source)?, Vec::new());
-    let current = source.current_transcript(key)?.unwrap_or_default();
-    writer.put_placeholder(key, &current, now)?;
-    let mut problems = writer.put_back(&source.copy_archive_rows(key)?)?;
-    for id in source.windows(key)?.into_iter().map(|window| window.session_id) {
-        if let Some(known) = moving.arrived(writer, &id)? {
-            // An interrupted move has brought it, and the session may have gone on there since.
-            if known.key != *moving.to || !has_last_event(source, &id, writer, &known.session_id)? {
-                problems.push(format!("it has another transcript with the id {id}"));
-            }
-            continue;
-        }
-        let rows = copier.transcript(key, &current, &id)?.rows;
-        problems.extend(
-            writer.put_back_transcript(&rows, &|| Ok(()), |places| copy_events(source, writer, &id, places, now))?,
-        );
-        if writer.events_held(&id)? != source.events_held(&id)? {
-            problems.push(format!("transcript {id} could not be copied whole"));
-        }
-        windows.push(id);
-    }
-    if belongings == Belongings::OfSession {
-        problems.extend(writer.put_back(&copier.key(key, &current)?.rows)?);
-    }
-    if problems.is_empty() {
-        return Ok(windows);
-    }
-    let (agent, problems) = (&moving.target.agent, problems.join("; "));
-    Err(Error::failed(format!("{key} was not moved, as agent {agent}'s store cannot take it: {problems}")))
+/// Where a file's copy goes.
+pub(super) fn place_of(original: &Path, target: &StorePaths) -> PathBuf {
+    target.artifacts.join(original.file_name().unwrap_or_default())
 }
 
-fn has_last_event(source: &Reader, id: &SessionId, target: &Reader, copy: &SessionId) -> Result<bool> {
-    // The header may differ.
-    if source.events_held(id)? <= 1 {
-        return Ok(true);
+impl Moving<'_> {
+    /// Puts the rows under the new key, with no entry.
+    pub(super) fn copy_rows(&self, writer: &Writer) -> Result<()> {
+        let gone = || Error::failed(format!("{} is gone", self.source.database.display()));
+        let (source, belongings) = (self.env.read(&self.source)?.ok_or_else(gone)?, self.belongings(writer)?);
+        let (key, copier, now) = (self.from, RowCopier::new(&source)?, self.env.now());
+        let current = self.session_id().unwrap_or_default();
+        writer.put_placeholder(key, &current, now)?;
+        let mut problems = writer.put_back(&source.copy_archive_rows(key)?)?;
+        for id in &self.cargo.windows {
+            let rows = copier.transcript(key, &current, id)?.rows;
+            let put_events = |places: &[EventPlace]| copy_events(&source, writer, id, places, now);
+            problems.extend(writer.put_back_transcript(&rows, &|| Ok(()), put_events)?);
+            if writer.events_held(id)? != source.events_held(id)? {
+                problems.push(format!("transcript {id} could not be copied whole"));
+            }
+        }
+        if belongings == Belongings::OfSession {
+            problems.extend(writer.put_back(&copier.key(key, &current)?.rows)?);
+        }
+        if !problems.is_empty() {
+            let (agent, problems) = (&self.target.agent, problems.join("; "));
+            return Err(Error::failed(format!("agent {agent}'s store cannot take it: {problems}")));
+        }
+        self.hand_over(writer, belongings)?;
+        writer.mend_placeholder(self.to)
     }
-    let (mut last, mut is_found) = (String::new(), false);
-    source.scan_back(id, |json| {
-        json.clone_into(&mut last);
-        Ok(false)
-    })?;
-    target.scan_back(copy, |json| {
-        is_found = json == last;
-        Ok(!is_found)
-    })?;
-    Ok(is_found)
+
+    /// Durably copies the archives and legacy transcripts whose originals are still there.
+    pub(super) fn copy_files(&self) -> Result<()> {
+        let folder = &self.target.artifacts;
+        for path in &self.cargo.files {
+            let Some(mut original) = files::if_exists(File::open(path)).at(path)? else { continue };
+            files::create_private_dir(folder)?;
+            // Straight to its name, which the plan has. A kill would leave a temporary file that nothing knows of.
+            let place = place_of(path, &self.target);
+            let mut copy = files::open_private(&place)?;
+            let length = std::io::copy(&mut original, &mut copy).at(&place)?;
+            // A legacy transcript's age is that of its file.
+            let modified = original.metadata().and_then(|file| file.modified()).at(path)?;
+            copy.set_len(length)
+                .and_then(|()| copy.set_modified(modified))
+                .and_then(|()| copy.sync_all())
+                .at(&place)?;
+            files::sync_dir(folder)?;
+            crash::point("after-file-copy");
+        }
+        Ok(())
+    }
+
+    pub(super) fn remove_old_files(&self) -> Result<()> {
+        remove_files(self.cargo.files.iter().cloned())
+    }
+
+    /// The files go first, as only the rows name those that a gateway has made of the copy.
+    pub(super) fn remove_copies(&self) -> Result<()> {
+        remove_files(self.cargo.files.iter().map(|path| place_of(path, &self.target)))?;
+        let Some(store) = self.env.read(&self.target)?.filter(|_| self.changes_database()) else { return Ok(()) };
+        let is_moved = |id: &SessionId| self.cargo.transcripts().any(|moved| moved == id);
+        let mut archives = store.archives()?;
+        archives.retain(|archive| archive.key.as_ref() == Some(self.to) && is_moved(&archive.session_id));
+        if archives.is_empty() && !store.windows(self.to)?.iter().any(|window| is_moved(&window.session_id)) {
+            return Ok(());
+        }
+        drop(store);
+        // In a folder that both agents use, the plan's own archives are the originals.
+        archives.retain(|archive| !self.cargo.archives.contains(&archive.name));
+        remove_files(archives.iter().map(|archive| archive.path(&self.target)).collect::<Result<Vec<_>>>()?)?;
+        self.write(&self.target, |writer| self.remove_rows(writer, self.to))
+    }
+}
+
+fn remove_files(paths: impl IntoIterator<Item = PathBuf>) -> Result<()> {
+    let mut folders = BTreeSet::new();
+    for path in paths {
+        if files::if_exists(fs::remove_file(&path)).at(&path)?.is_some() {
+            folders.extend(path.parent().map(Path::to_owned));
+        }
+    }
+    folders.iter().try_for_each(|folder| files::sync_dir(folder))
 }
 
 fn copy_events(source: &Reader, writer: &Writer, id: &SessionId, places: &[EventPlace], now: Timestamp) -> Result<()> {
@@ -78,37 +108,4 @@ fn copy_events(source: &Reader, writer: &Writer, id: &SessionId, places: &[Event
         }
         writer.append_again(&mut cursor, head, json, now)
     })
-}
-
-/// Durably copies the key's archives and legacy transcripts. Returns their names in the old folder.
-pub fn copy_files(moving: &Moving) -> Result<Vec<String>> {
-    let (old_folder, folder, mut names) = (&moving.source.artifacts, &moving.target.artifacts, Vec::new());
-    if old_folder == folder {
-        return Ok(names);
-    }
-    for transcript in moving.transcripts {
-        let path: PathBuf = match &transcript.location {
-            Location::Archive(archive) => archive.path(moving.source)?,
-            Location::File(path) => path.clone(),
-            _ => continue,
-        };
-        // An archive may be a row alone.
-        let Some(mut original) = files::if_exists(File::open(&path)).at(&path)? else { continue };
-        let name = path.file_name().unwrap_or_default();
-        let target = folder.join(name);
-        // An interrupted move leaves the same bytes.
-        if target.exists() && fs::read(&target).at(&target)? != fs::read(&path).at(&path)? {
-            let (key, target) = (moving.from, target.display());
-            return Err(Error::failed(format!("{key} was not moved, as another file is at {target}; move that away")));
-        }
-        files::create_private_dir(folder)?;
-        let mut copy = NamedTempFile::new_in(folder).at(folder)?;
-        std::io::copy(&mut original, &mut copy).and_then(|_| copy.as_file().sync_all()).at(&path)?;
-        copy.persist(target).map_err(|failure| failure.error).at(folder)?;
-        files::sync_dir(folder)?;
-        if path.parent() == Some(old_folder) {
-            names.push(name.to_string_lossy().into_owned());
-        }
-    }
-    Ok(names)
 }

@@ -1,141 +1,170 @@
 //! Gives a session and its conversations another key, whichever applier does it.
 //!
-//! Within one database the rows only change their key. No order of crashes loses a transcript, and running the command
-//! again finishes what one left.
+//! The plan is stored as an operation before anything changes. Then, in this order:
+//!
+//! 1. Another agent's store and folder get a copy, which no session uses yet.
+//! 2. The old key lets go. Within one database its rows only change their key.
+//! 3. The new key gets the entry, unless it has a session by then.
+//! 4. The old files go, and one transaction of the journal writes the history and ends the operation.
+//!
+//! A gateway knows no claims, and may write to either key between two steps. But only one of the two ever has the
+//! session. So a move that is interrupted before step 2 is taken back, with a copy that may be stale by then, and any
+//! other is finished.
 
 mod copy;
+mod plan;
+mod progress;
+mod records;
+mod rows;
 
-pub(super) use copy::{copy_files, copy_rows};
+pub use plan::{Side, plan};
+pub use progress::{Progress, progress};
+pub use records::finished_after_interruption;
 
-use sha2::{Digest, Sha256};
-
-use super::undo::history_of;
-use super::{Direct, Env, Live, Need, Report};
-use crate::base::{Error, Result};
-use crate::catalog::{Location, StoredTranscript};
+use super::{Applied, Direct, Env, Live, Need, Operations, Report};
+use crate::base::{Context, Error, Result, crash};
 use crate::config::StorePaths;
-use crate::journal::{ChangeKind, Effects, MOVED_AWAY, MovePlan, Operation, Record};
-use crate::model::{Entry, SessionId, SessionKey};
+use crate::journal::{Cargo, MovePlan, Operation, OperationId, Work};
+use crate::model::SessionKey;
 use crate::policy::Session;
-use crate::store::removal::Belongings;
-use crate::store::{Reader, Window, Writer};
+use crate::store::Writer;
 
-/// The `cause` of a record under the old key, once a running gateway has let go of the session. It holds the entry.
-pub(super) const RELEASED: &str = "released";
-
-/// A move that policy has allowed.
-pub struct Moving<'a> {
-    pub source: &'a StorePaths,
+/// A move that has begun.
+pub(super) struct Moving<'a> {
+    env: Env<'a>,
+    id: OperationId,
+    plan: &'a MovePlan,
+    pub source: StorePaths,
     pub from: &'a SessionKey,
-    /// As the plan saw it. `None` if the key has only history.
-    pub session: Option<&'a Session>,
-    pub transcripts: &'a [StoredTranscript],
-    pub target: &'a StorePaths,
+    pub target: StorePaths,
     pub to: &'a SessionKey,
+    pub cargo: &'a Cargo,
 }
 
-impl Env<'_> {
-    /// True if the session goes on under the new key, and false if its conversations became that key's history.
-    pub fn move_session(&self, moving: &Moving) -> Result<bool> {
-        let is_live = self.directory.gateway.running;
-        if is_live {
-            self.require_live_staging(moving.source, moving.from)?;
+/// Makes a move that policy has allowed. `session` is the old key's, as the plan saw it.
+/// True if the session goes on under the new key, and false if its conversations became that key's history.
+pub fn carry_out(env: Env, operations: &Operations, plan: MovePlan, session: Option<&Session>) -> Result<bool> {
+    let claims = vec![plan.from.clone(), plan.to.clone()];
+    let operation = operations.begin(vec![(claims, Work::Move(plan.clone()))], &[])?.remove(0);
+    crash::point("after-intent");
+    let moving = Moving::of(Env { operation: Some(operation.id), ..env }, &operation, &plan);
+    match moving.leave(session) {
+        Ok(Applied::Done) => {}
+        Ok(refusal) => return Err(moving.give_up(refusal)),
+        // Whether a write or a call that failed has taken effect, only the store tells.
+        Err(error) if moving.progress() == Ok(Progress::NotLeft) => return Err(moving.give_up(Applied::Failed(error))),
+        Err(error) => return Err(moving.unfinished(error)),
+    }
+    moving.arrive(None).map_err(|error| moving.unfinished(error))
+}
+
+/// Finishes a move that was interrupted, or takes it back.
+pub(super) fn advance(env: Env, operation: &Operation, plan: &MovePlan, report: &mut Report) -> Result<()> {
+    let moving = Moving::of(Env { job: "move", ..env }, operation, plan);
+    let has_left = || {
+        Ok(match moving.progress()? {
+            Progress::NotLeft => false,
+            Progress::Archived | Progress::Released => moving.go_on_leaving()? == Applied::Done,
+            Progress::Left => true,
+        })
+    };
+    let settled = has_left().and_then(|has_left| {
+        if has_left {
+            moving.copy_files().and_then(|()| moving.arrive(Some(env.job)).map(drop))
         } else {
-            self.permit(moving.source, Need::StoppedGateway)?;
-            self.permit(moving.target, Need::StoppedGateway)?;
+            moving.take_back(Some(env.job))
         }
-        if self.dry_run.is_some() {
-            let is_taken = self.read(moving.target)?.map_or(Ok(None), |reader| reader.entry(moving.to))?.is_some();
-            Ok(!is_taken && (moving.session.is_some() || released_entry(*self, moving)?.is_some()))
-        } else if is_live {
-            Live::open(*self, moving.source)?.move_session(moving)
+    });
+    settled.context(|| format!("the move of {} to {} is not finished", moving.from, moving.to))?;
+    report.changed = true;
+    Ok(())
+}
+
+impl<'a> Moving<'a> {
+    fn of(env: Env<'a>, operation: &Operation, plan: &'a MovePlan) -> Self {
+        let (source, target) = (env.directory.layout.store(&plan.from.0), env.directory.layout.store(&plan.to.0));
+        Self { env, id: operation.id, plan, source, from: &plan.from.1, target, to: &plan.to.1, cargo: &plan.cargo }
+    }
+
+    pub fn progress(&self) -> Result<Progress> {
+        progress(self.env, self.plan)
+    }
+
+    pub fn changes_database(&self) -> bool {
+        self.source.database != self.target.database
+    }
+
+    /// Steps 1 and 2. Unless the answer is `Done`, the old key keeps all that it has.
+    fn leave(&self, session: Option<&Session>) -> Result<Applied> {
+        if self.plan.is_live {
+            return Live::open(self.env, &self.source)?.leave(self, session);
+        }
+        self.copy_files()?;
+        if self.changes_database() {
+            self.write(&self.target, |writer| self.copy_rows(writer))?;
+            crash::point("after-move-in");
+        }
+        let left = Direct::open(self.env, &self.source)?.leave(self, session)?;
+        if !self.changes_database() {
+            crash::point("after-move-in");
+        }
+        Ok(left)
+    }
+
+    /// Step 2 of a move that began beside a running gateway, which may have stopped since.
+    fn go_on_leaving(&self) -> Result<Applied> {
+        if self.env.directory.gateway.running {
+            Live::open(self.env, &self.source)?.leave(self, None)
         } else {
-            Direct::open(*self, moving.target)?.take_in(moving)
+            self.write(&self.source, |writer| self.hand_over_with_entry(writer)).map(|()| Applied::Done)
         }
     }
-}
 
-/// No move is stored as an operation yet.
-pub(super) fn advance(_env: Env, _operation: &Operation, plan: &MovePlan, _report: &mut Report) -> Result<()> {
-    Err(Error::failed(format!("the move of {} is from a later sessionwarden; upgrade this one", plan.from.1)))
-}
-
-/// The entry of a session whose live move was interrupted.
-pub fn released_entry(env: Env, moving: &Moving) -> Result<Option<Entry>> {
-    let latest = history_of(env, &moving.source.agent, moving.from)?.into_iter().next();
-    let released = latest.filter(|record| record.change_kind == ChangeKind::Move && record.cause == RELEASED);
-    Ok(released.and_then(|record| Some(record.undo?.entry)))
-}
-
-impl Moving<'_> {
-    pub(super) fn changed_just_now(&self) -> Error {
-        Error::try_later(format!("{} changed just now, and was not moved; run this again", self.from))
-    }
-
-    /// For a transcript that cannot keep its id. Each try at one move gives the same, so that a later one finds it.
-    pub(super) fn new_id_of(&self, session_id: &SessionId) -> SessionId {
-        let hash = Sha256::digest(format!("{session_id} {} {}", self.target.agent, self.to));
-        let bytes = std::array::from_fn(|position| hash[position]);
-        SessionId::new(uuid::Builder::from_random_bytes(bytes).into_uuid().to_string())
-    }
-
-    /// The window that a transcript has in the new store, under either id.
-    pub(super) fn arrived(&self, target: &Reader, session_id: &SessionId) -> Result<Option<Window>> {
-        Ok(target.window(&self.new_id_of(session_id))?.or(target.window(session_id)?))
-    }
-
-    /// Hands these windows to the new key, and unless a message has begun a session under the old one, all else.
-    pub(super) fn rekey(
-        &self,
-        writer: &Writer,
-        windows: &[SessionId],
-        rest: Option<Belongings>,
-        env: Env,
-    ) -> Result<()> {
-        writer.put_placeholder(self.to, &windows.last().cloned().unwrap_or_default(), env.now())?;
-        windows.iter().try_for_each(|session_id| writer.hand_over_window(session_id, self.to))?;
-        if let Some(belongings) = rest {
-            writer.rekey_rows(self.from, self.to, belongings)?;
-            writer.remove_node(self.from)?;
-        }
-        Ok(())
-    }
-
-    /// What the journal is to know under the old key.
-    pub(super) fn add_departure(&self, env: Env, effects: &mut Effects) {
-        let reason = format!("the operator moved it to {}", self.to);
-        // The transcript may get a new id, and files elsewhere keep this one in their names.
-        let session_id = self.session.map(|session| &session.facts.session_id);
-        let record = env.record(self.from, ChangeKind::Move, MOVED_AWAY, reason, session_id);
-        effects.records.push(Record { moved_to: Some((self.target.agent.clone(), self.to.clone())), ..record });
-        effects.deleted.push(self.from.clone());
-        // What was kept to undo a reset or a delete names the old key.
-        effects.destroyed.extend(self.transcripts.iter().map(|transcript| transcript.session_id.clone()));
-    }
-
-    /// What the journal is to know under the new key. `entry` is set if the session goes on there.
-    pub(super) fn add_arrival(&self, env: Env, entry: Option<&Entry>, effects: &mut Effects) -> Result<()> {
-        let record = |reason: String, session_id: Option<&SessionId>| -> Record {
-            env.record(self.to, ChangeKind::Move, "here", reason, session_id)
-        };
-        // Only the history tells whose a file is.
-        for transcript in self.transcripts {
-            if matches!(&transcript.location, Location::File(_) | Location::Archive(_)) {
-                let reason = format!("an earlier transcript of {}", self.from);
-                effects.records.push(record(reason, Some(&transcript.session_id)));
+    /// Steps 3 and 4. `finished_by` is the job or command that found the move interrupted.
+    fn arrive(&self, finished_by: Option<&str>) -> Result<bool> {
+        if self.cargo.entry.is_some() && self.entry_under_new_key()?.is_none() {
+            if !self.env.directory.gateway.running {
+                self.write(&self.target, |writer| self.put_entry(writer))?;
+            } else if let Some(entry) = self.write(&self.target, |writer| self.entry_to_put(writer))? {
+                Live::open(self.env, &self.target)?.put_moved_entry(self.to, &entry)?;
             }
         }
-        let what = if entry.is_some() { "it" } else { "earlier conversations" };
-        let current = entry.and_then(Entry::session_id);
-        effects.records.push(record(format!("the operator moved {what} here from {}", self.from), current.as_ref()));
-        for who in env.journal.correspondents(&self.source.agent, self.from)?.iter().filter(|_| entry.is_some()) {
-            env.journal.add_correspondent(&self.target.agent, self.to, who)?;
+        self.remove_old_files()?;
+        crash::point("after-archives");
+        self.record_arrival(finished_by)
+    }
+
+    /// Ends a move that the old key has not let go of.
+    fn take_back(&self, found_by: Option<&str>) -> Result<()> {
+        self.remove_copies()?;
+        self.record_taking_back(found_by)
+    }
+
+    fn give_up(&self, refusal: Applied) -> Error {
+        if let Err(error) = self.take_back(None) {
+            return self.unfinished(error);
         }
-        let notices = env.journal.notices(&self.source.agent, self.from)?;
-        effects.notices.extend(notices.into_iter().map(|notice| (self.to.clone(), notice)));
-        if let Some(noted) = self.session.and_then(|session| session.noted).filter(|_| entry.is_some()) {
-            effects.real_activity.push((self.to.clone(), noted.stamp, noted.real));
-        }
-        Ok(())
+        let refused = refusal.into_result().context(|| format!("{} was not moved", self.from));
+        refused.err().unwrap_or_else(|| Error::try_later(format!("{} was not moved; run this again", self.from)))
+    }
+
+    fn unfinished(&self, error: Error) -> Error {
+        let (from, to) = (self.from, self.to);
+        Error::try_later(format!(
+            "the move of {from} to {to} is not finished: {error}. Nothing is lost; run this again"
+        ))
+    }
+
+    /// One transaction. Beside a running gateway it may change only rows that no session uses.
+    pub fn write<T>(&self, store: &StorePaths, work: impl FnOnce(&Writer) -> Result<T>) -> Result<T> {
+        let result = if self.env.directory.gateway.running {
+            let writer = self.env.permit(store, Need::UnusedRows)?.write()?;
+            let result = work(&writer).at(&store.database)?;
+            writer.commit().map(|()| result)?
+        } else {
+            Direct::open(self.env, store)?.batch(|writer, _| work(writer))?
+        };
+        crash::point("after-store-commit");
+        Ok(result)
     }
 }

@@ -10,12 +10,13 @@ mod undelete;
 use serde::de::IgnoredAny;
 
 pub(super) use replay::{PlannedReplay, Replay};
+pub(super) use undelete::last_deletion;
 
 use super::{Env, Need, Restored};
 use crate::base::{Context, Error, Result};
 use crate::config::StorePaths;
 use crate::journal::{ChangeKind, Effects, Record, Staged};
-use crate::model::{Entry, SessionKey, Timestamp};
+use crate::model::{Entry, SessionId, SessionKey, Timestamp};
 use crate::policy::live::{Ability, Method};
 use crate::policy::reset::{self, ResetScope};
 use crate::policy::session::RealActivity;
@@ -155,7 +156,10 @@ pub(super) fn finish(writer: &Writer, key: &SessionKey, staged: &Staged, effects
         if let Some(name) = &new.archive
             && writer.events_held(&new.session_id)? >= new.events
         {
-            writer.remove_archive_row(&new.session_id, name)?;
+            // A transcript that came back under a new id was archived under that of the undo.
+            for archived_as in staged.used_undo.iter().chain([&new.session_id]) {
+                writer.remove_archive_row(archived_as, name)?;
+            }
             effects.spent_archives.push(name.clone());
         }
         writer.leave_archived_generation(&new.session_id)?;
@@ -182,6 +186,16 @@ pub(super) fn freshen(env: Env, key: &SessionKey, entry: &mut Entry, now: Timest
         entry.remove("lastInteractionAt");
     }
     entry.set("updatedAt", now);
+}
+
+/// For an entry whose current transcript has been given this id.
+pub(super) fn change_session_id(entry: &mut Entry, new: &SessionId) {
+    let old = entry.session_id().unwrap_or_default();
+    if let Some(mut family) = entry.get::<Vec<SessionId>>("usageFamilySessionIds") {
+        family.iter_mut().filter(|id| **id == old).for_each(|id| id.clone_from(new));
+        entry.set("usageFamilySessionIds", family);
+    }
+    entry.set("sessionId", new);
 }
 
 pub(super) fn changed_just_now(key: &SessionKey) -> Error {

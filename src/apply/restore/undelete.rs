@@ -5,20 +5,21 @@
 use std::collections::HashSet;
 
 use super::replay::{Events, PlannedReplay, Replay};
-use super::{Pause, PreparedRestore, changed_just_now, head_of, require_whole};
+use super::{Pause, PreparedRestore, change_session_id, changed_just_now, head_of, require_whole};
 use crate::apply::Env;
 use crate::apply::undo::history_of;
 use crate::base::text::count;
 use crate::base::{Context, Error, Result};
 use crate::config::StorePaths;
-use crate::journal::{ChangeKind, KeptRows, NewTranscript, Record, Staged, Undo};
+use crate::gateway::has_run_under_another_key;
+use crate::journal::{ChangeKind, KeptRows, MOVED_DELETED, NewTranscript, Record, Staged, Undo};
 use crate::model::event::{Event, EventKind};
 use crate::model::{Entry, SessionId, SessionKey, Timestamp};
 use crate::policy::Facts;
 use crate::policy::plan::keeps_archived;
 use crate::policy::step::Restoring;
 use crate::store::removal::EventPlace;
-use crate::store::{Archive, ArchiveName, Cursor, Reader, Writer, new_id};
+use crate::store::{Archive, ArchiveName, Cursor, Reader, Writer, new_id, new_session_id};
 
 /// A transcript that the deletion took.
 #[derive(Default)]
@@ -48,20 +49,29 @@ struct Remains {
 pub struct Undeletion {
     key: SessionKey,
     remains: Remains,
+    /// The id that its current transcript had when it was deleted. The entry may have another.
+    deleted_id: SessionId,
     rows_of_key: Vec<Vec<u8>>,
     restoring: Restoring,
     now: Timestamp,
+}
+
+/// The record with the undo that `restore` would use. `history` is one key's, newest first.
+pub fn last_deletion(history: &[Record]) -> Option<&Record> {
+    let is_deletion = |record: &Record| match record.change_kind {
+        ChangeKind::Move => record.cause == MOVED_DELETED,
+        kind => kind == ChangeKind::Delete,
+    };
+    // A disk budget's deletion of one earlier transcript has no undo.
+    let mut since_restore = history.iter().take_while(|record| record.change_kind != ChangeKind::Restore);
+    since_restore.find(|record| is_deletion(record) && record.undo.is_some())
 }
 
 impl Undeletion {
     pub fn find(env: Env, store: &Reader, key: &SessionKey, restoring: Restoring) -> Result<Self> {
         let (agent, now) = (&store.paths.agent, env.now());
         let history = history_of(env, agent, key)?;
-        // A disk budget's deletion of one earlier transcript has no undo.
-        let since_restore = history.iter().take_while(|record| record.change_kind != ChangeKind::Restore);
-        let undo = since_restore
-            .filter(|record| record.change_kind == ChangeKind::Delete)
-            .find_map(|record| record.undo.as_ref());
+        let undo = last_deletion(&history).and_then(|record| record.undo.as_ref());
         let kept = match undo {
             Some(undo) => env.journal.kept_rows(agent, key, &Facts::of(&undo.entry).session_id)?,
             None => Vec::new(),
@@ -78,8 +88,15 @@ impl Undeletion {
             None => remains.entry.unarchive(),
         }
         super::freshen(env, key, &mut remains.entry, now);
+        let deleted_id = Facts::of(&remains.entry).session_id;
+        // It was moved after its deletion, and the gateway would fail every turn in it under this key.
+        if remains.transcripts.iter().any(|(wanted, _)| wanted.id == deleted_id)
+            && has_run_under_another_key(&env.directory.paths, &deleted_id, key)?
+        {
+            change_session_id(&mut remains.entry, &new_session_id());
+        }
         let rows_of_key = kept.into_iter().filter(|rows| rows.transcript_id.is_none()).map(|rows| rows.rows).collect();
-        Ok(Self { key: key.clone(), remains, rows_of_key, restoring, now })
+        Ok(Self { key: key.clone(), remains, deleted_id, rows_of_key, restoring, now })
     }
 
     fn sources(&self) -> impl Iterator<Item = &ReadArchive> {
@@ -112,18 +129,23 @@ impl PreparedRestore for Undeletion {
             events: source.as_ref().map_or(0, |source| source.events),
             archive: source.as_ref().map(|source| source.archive.name.clone()),
         };
-        Staged {
-            transcripts: self.remains.transcripts.iter().map(new).collect(),
-            used_undo: self.entry().session_id(),
-            rows: Vec::new(),
+        let mut transcripts: Vec<_> = self.remains.transcripts.iter().map(new).collect();
+        let session_id = Facts::of(self.entry()).session_id;
+        // One that gets a new id is staged under its old one first.
+        if session_id != self.deleted_id
+            && let Some(old) = transcripts.iter_mut().find(|new| new.session_id == self.deleted_id)
+        {
+            let renamed = NewTranscript { session_id, events: old.events, archive: old.archive.take() };
+            transcripts.push(renamed);
         }
+        Staged { transcripts, used_undo: Some(self.deleted_id.clone()), rows: Vec::new() }
     }
 
     /// Leaves a placeholder with all the session's rows, so that only the entry is missing.
     fn stage(&mut self, writer: &Writer, pause: Pause) -> Result<()> {
         let (key, Remains { entry, transcripts, missing }) = (&self.key, &mut self.remains);
-        let session_id = Facts::of(entry).session_id;
-        writer.put_placeholder(key, &session_id, self.now)?;
+        let (deleted_id, session_id) = (&self.deleted_id, Facts::of(entry).session_id);
+        writer.put_placeholder(key, deleted_id, self.now)?;
         for (wanted, source) in transcripts.iter() {
             missing.extend(put_transcript(writer, key, wanted, source.as_ref(), pause, self.now)?);
         }
@@ -131,13 +153,16 @@ impl PreparedRestore for Undeletion {
         if writer.entry(key)?.is_some() {
             return Err(changed_just_now(key));
         }
-        writer.put_placeholder(key, &session_id, self.now)?;
+        writer.put_placeholder(key, deleted_id, self.now)?;
         for rows in &self.rows_of_key {
             missing.extend(writer.put_back(rows)?);
         }
         require_whole(key, missing, self.restoring)?;
+        if session_id != *deleted_id {
+            writer.rename_transcript(deleted_id, &session_id)?;
+        }
         // This would set the columns of a window that is back as it was.
-        let has_own_window = transcripts.iter().any(|(wanted, _)| wanted.id == session_id && wanted.rows.is_some());
+        let has_own_window = transcripts.iter().any(|(wanted, _)| wanted.id == *deleted_id && wanted.rows.is_some());
         if !has_own_window || writer.window(&session_id)?.is_none() {
             writer.put_window(key, entry)?;
         }
@@ -147,7 +172,8 @@ impl PreparedRestore for Undeletion {
     /// The SDK writes only to a session's current transcript.
     fn replay(&self, env: Env, store: &StorePaths) -> Result<PlannedReplay> {
         let (session_id, mut events) = (Facts::of(self.entry()).session_id, Events::default());
-        let (current, earlier): (Vec<_>, Vec<_>) = self.sources().partition(|it| it.archive.session_id == session_id);
+        let (current, earlier): (Vec<_>, Vec<_>) =
+            self.sources().partition(|it| it.archive.session_id == self.deleted_id);
         if let Some((source, reader)) = current.first().zip(env.read(store)?) {
             reader.read_archive(&source.archive, |json| match Event::parse(json).map(|event| event.kind()) {
                 Some(EventKind::Header) | None => Ok(()),

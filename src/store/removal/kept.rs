@@ -13,6 +13,7 @@ use rusqlite::{ErrorCode, Row, params_from_iter};
 use serde::{Deserialize, Serialize};
 
 use super::cascade::{Conditions, ForeignKeys, OF_KEY, quoted, quoted_list};
+use super::rekey::KEY_COLUMNS;
 use crate::base::sqlite::Sql;
 use crate::base::{Error, Result};
 use crate::journal::KeptRows;
@@ -226,6 +227,30 @@ impl<'a> RowCopier<'a> {
 fn write_line(sink: &mut impl Write, line: &KeptLine) -> Result<()> {
     serde_json::to_writer(&mut *sink, line)?;
     Ok(sink.write_all(b"\n")?)
+}
+
+/// A copy as it would be had it been made under the key `to`. One that is damaged stays as it is, for `restore` to say so.
+pub fn with_key(rows: &[u8], from: &SessionKey, to: &SessionKey) -> Vec<u8> {
+    let (mut copy, mut columns) = (Vec::new(), Vec::new());
+    let written = compress(&mut copy, |mut frame| {
+        for_each_line(rows, true, |json| {
+            let mut line = serde_json::from_str(json)?;
+            match &mut line {
+                KeptLine::Table(table) => columns.clone_from(&table.columns),
+                KeptLine::Row(cells) => {
+                    for (_, cell) in columns.iter().zip(cells).filter(|(name, _)| KEY_COLUMNS.contains(&name.as_str()))
+                    {
+                        if matches!(cell, Cell::Text(key) if key == from.as_str()) {
+                            *cell = Cell::Text(to.to_string().into());
+                        }
+                    }
+                }
+                KeptLine::Events(_) => {}
+            }
+            write_line(&mut frame, &line)
+        })
+    });
+    if written.is_ok() { copy } else { rows.to_vec() }
 }
 
 impl Reader {

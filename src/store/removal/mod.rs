@@ -9,7 +9,7 @@ use rusqlite::config::DbConfig::SQLITE_DBCONFIG_ENABLE_FKEY;
 use rusqlite::{Row, params};
 
 pub use erase::RowsLeft;
-pub use kept::{EventPlace, RowCopier};
+pub use kept::{EventPlace, RowCopier, with_key};
 pub use rekey::Belongings;
 
 use super::Writer;

@@ -10,6 +10,8 @@ use crate::store::tables::{NODES, WINDOWS};
 use crate::store::{Reader, Writer};
 
 const ARCHIVES: &str = "session_transcript_archives";
+/// The columns by which a row belongs to a key.
+pub(super) const KEY_COLUMNS: [&str; 2] = ["session_key", "source_session_key"];
 const INDEX_OF_EVENTS: [&str; 2] = ["session_transcript_index_state", "session_transcript_active_events"];
 /// The gateway's triggers keep it.
 const TO_VALIDATE: &str = "session_canonical_validation_pending";
@@ -78,13 +80,18 @@ impl Writer {
         Ok(())
     }
 
+    pub fn hand_over_archive(&self, name: &str, from: &SessionKey, to: &SessionKey) -> Result<()> {
+        let sql = format!("UPDATE {ARCHIVES} SET session_key = ? WHERE session_key = ? AND archive_name = ?");
+        self.db.run(&sql, params![to, from, name]).map(drop)
+    }
+
     /// Moves every row that names `from`, but for its node and windows. `to` must have a node.
     pub fn rekey_rows(&self, from: &SessionKey, to: &SessionKey, belongings: Belongings) -> Result<()> {
         // A board's widgets name their tab by the key too.
         self.defer_foreign_keys()?;
         let keys = ForeignKeys::of(self);
         let (of_key, of_transcript) = (keys.of_key(), keys.of_transcript());
-        for (table, column) in self.columns_named(["session_key", "source_session_key"])? {
+        for (table, column) in self.columns_named(KEY_COLUMNS)? {
             let is_of_session = of_key.contains_key(&table) && !of_transcript.contains_key(&table);
             if ![NODES, WINDOWS, TO_VALIDATE].contains(&table.as_str())
                 && (belongings == Belongings::OfSession || !is_of_session)
