@@ -20,10 +20,13 @@ import { Session } from "./session.js";
 import { IN_FLIGHT, Turns } from "./turns.js";
 import { Uploads } from "./uploads.js";
 
+/** @import { CallContext } from "./sdk-calls.js" */
+
 /**
  * @typedef {(ok: boolean, payload?: object, error?: {code: string, message: string}) => void} Respond
- * @typedef {(call: {params: unknown, respond: Respond}) => Promise<void>} Handler
- * @typedef {Record<string, (params: unknown, outlasting: Promise<unknown>[]) => Promise<object>>} Methods
+ * @typedef {(call: {params: unknown, respond: Respond, context?: CallContext}) => Promise<void>} Handler
+ * @typedef {{outlasting: Promise<unknown>[], context?: CallContext}} Call
+ * @typedef {Record<string, (params: unknown, call: Call) => Promise<object>>} Methods
  *
  * @typedef {object} PluginApi
  * @property {import("./session.js").Runtime & import("./turns.js").ChannelRuntime} runtime
@@ -65,26 +68,27 @@ function sdkMethods(api) {
   /**
    * @template {{agentId: string, key: string}} Request
    * @param {Request} request
+   * @param {Call} call
    * @param {(session: SdkSession, request: Request) => Promise<object | void>} makeChange
    */
-  function change(request, makeChange) {
+  function change(request, { context }, makeChange) {
     return answer(() => {
       if (missingSdkCalls(api.runtime).length > 0) throw new Refusal("unsupported");
-      return makeChange(new SdkSession(api.runtime, request.agentId, request.key), request);
+      return makeChange(new SdkSession(api.runtime, request.agentId, request.key, context), request);
     });
   }
 
   return {
-    "sdk.resetIfIdle": async (params) => change(parseMark(params), markIfIdle),
-    "sdk.archiveIfIdle": async (params) =>
-      change(parseArchive(params), (session, { archiveReason, expect }) => archiveIfIdle(session, archiveReason, expect)),
-    "sdk.setHeld": async (params) => change(parseHold(params), (session, { held }) => setHeld(session, held)),
-    "sdk.cutIfIdle": async (params) => change(parseCut(params), cutIfIdle),
+    "sdk.resetIfIdle": async (params, call) => change(parseMark(params), call, markIfIdle),
+    "sdk.archiveIfIdle": async (params, call) =>
+      change(parseArchive(params), call, (session, it) => archiveIfIdle(session, it.archiveReason, it.expect)),
+    "sdk.setHeld": async (params, call) => change(parseHold(params), call, (session, it) => setHeld(session, it.held)),
+    "sdk.cutIfIdle": async (params, call) => change(parseCut(params), call, cutIfIdle),
     "sdk.upload": async (params) => uploads.add(params),
-    async "sdk.replayIfIdle"(params, outlasting) {
+    async "sdk.replayIfIdle"(params, call) {
       const request = parseReplay(params);
-      const replay = uploads.use(request.upload, (events) => change({ ...request, events }, replayIfIdle));
-      outlasting.push(replay.ended);
+      const replay = uploads.use(request.upload, (events) => change({ ...request, events }, call, replayIfIdle));
+      call.outlasting.push(replay.ended);
       return replay.answer;
     },
   };
@@ -141,7 +145,7 @@ function methods(api) {
       const request = parseRoute(params);
       return change(request, (session) => routeIfIdle(session, request.delivery, request.expect));
     },
-    async startTurn(params, outlasting) {
+    async startTurn(params, { outlasting }) {
       outlasting.push(turns.start(api.runtime, params));
       return IN_FLIGHT;
     },
@@ -161,11 +165,11 @@ function registerMethods(api) {
   for (const [name, run] of Object.entries(methods(api))) {
     api.registerGatewayMethod(
       `sessionwarden.${name}`,
-      async ({ params, respond }) => {
+      async ({ params, respond, context }) => {
         try {
           /** @type {Promise<unknown>[]} The gateway counts work as running only while its handler does. */
           const outlasting = [];
-          respond(true, await run(params, outlasting));
+          respond(true, await run(params, { outlasting, context }));
           await Promise.allSettled(outlasting);
         } catch (error) {
           const code = error instanceof InvalidParams ? "INVALID_REQUEST" : "UNAVAILABLE";

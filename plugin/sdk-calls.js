@@ -7,6 +7,9 @@ import { gatewayModule } from "./build.js";
 /**
  * @typedef {{type: string, id: string, parentId?: string | null}} TranscriptEvent
  * @typedef {Address & {sessionId: string}} TranscriptAddress
+ *
+ * @typedef {object} CallContext What the gateway gives each method of a plugin.
+ * @property {Map<string, {sessionKey?: string, projectSessionActive?: boolean}>} [chatAbortControllers]
  */
 
 /** @param {string} name */
@@ -29,6 +32,17 @@ function either(owner, name) {
  */
 export function hasRun(key) {
   return Boolean(sdk("agent-harness").resolveActiveEmbeddedRunSessionId(key));
+}
+
+/**
+ * Whether the gateway has accepted a `chat.send` or an `agent` call for the key. It answers those well before
+ * `hasRun` sees them.
+ * @param {CallContext | undefined} context
+ * @param {string} key
+ */
+export function hasAcceptedCall(context, key) {
+  const runs = [...(context?.chatAbortControllers?.values() ?? [])];
+  return runs.some((run) => run.sessionKey === key && run.projectSessionActive !== false);
 }
 
 /**

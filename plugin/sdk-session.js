@@ -1,16 +1,17 @@
 // One session, reached through the plugin SDK alone.
 //
-// The SDK has one sign of a turn. Up to 2026.9 a write is made in the tick of the last look at that sign. Later
+// Up to 2026.9 a write is made in the tick of the last look at the signs of a turn. Later
 // gateways write on another thread, but they let a plugin take the session's turn, behind which messages wait.
 import { randomUUID } from "node:crypto";
 import { setImmediate as freshTick } from "node:timers/promises";
 import { isDeepStrictEqual } from "node:util";
 import { assertIdle, Refusal } from "./idle.js";
-import { hasRun, patchEntry, readEntry, Transcript } from "./sdk-calls.js";
+import { hasAcceptedCall, hasRun, patchEntry, readEntry, Transcript } from "./sdk-calls.js";
 import { asRefusal, Session } from "./session.js";
 import { trialStop } from "./trial-stop.js";
 
 /** @import { Expect } from "./params.js" */
+/** @import { CallContext } from "./sdk-calls.js" */
 /** @import { Entry, Patch, Runtime } from "./session.js" */
 
 /** The session was idle a moment ago, so a longer wait for its turn means that a message has come first. */
@@ -21,6 +22,7 @@ let admissionTakesTurn;
 
 export class SdkSession extends Session {
   #runtime;
+  #context;
   /** @type {AbortSignal | undefined} Set while it has the session's turn. */
   #turn;
 
@@ -28,17 +30,19 @@ export class SdkSession extends Session {
    * @param {Runtime} runtime
    * @param {string} agentId
    * @param {string} key
+   * @param {CallContext} [context]
    */
-  constructor(runtime, agentId, key) {
+  constructor(runtime, agentId, key, context) {
     super(runtime, agentId, key);
     this.#runtime = runtime;
+    this.#context = context;
     this.config = runtime.config.current();
     this.workspace = runtime.agent.resolveAgentWorkspaceDir(this.config, agentId);
   }
 
   /** While it has the turn, the gateway's sign shows only that. A message that interrupts takes the turn away. */
   isBusy() {
-    return this.#turn ? this.#turn.aborted : hasRun(this.key);
+    return this.#turn ? this.#turn.aborted : hasRun(this.key) || hasAcceptedCall(this.#context, this.key);
   }
 
   fetch() {

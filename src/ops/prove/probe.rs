@@ -28,6 +28,8 @@ const BETWEEN_TRIES: Duration = Duration::from_millis(300);
 pub enum Order {
     /// The change is made, and then the message comes.
     Apart,
+    /// The change comes as soon as the gateway has accepted a chat, which is before any hook.
+    Accepted,
     /// The message waits at its first hook, and the change comes.
     Arriving,
     /// The message waits in the model, and the change comes.
@@ -53,6 +55,7 @@ impl Order {
     fn describe(self) -> &'static str {
         match self {
             Self::Apart => "with no message near",
+            Self::Accepted => "with a message just accepted",
             Self::Arriving => "with a message on its way",
             Self::Running => "with a turn running",
             Self::Behind => "with a message just behind",
@@ -108,6 +111,11 @@ impl<'a> Probe<'a> {
                     return Ok(Some("the store does not show the change".into()));
                 }
                 send().map(|()| outcome)?
+            }
+            Order::Accepted => {
+                self.gateway.ask(&self.chat(&self.text("")))?;
+                let outcome = make()?;
+                self.gateway.call(&self.wait_for_turn()).map(|_| outcome)?
             }
             Order::Arriving => self.message_first(Stop::Dispatch, send, make)?,
             Order::Running => self.message_first(Stop::Model, send, make)?,
@@ -182,12 +190,11 @@ impl<'a> Probe<'a> {
     /// Returns when the gateway has done with the message. A refusal shows as a missing answer.
     fn send(&self, way_in: WayIn, words: &str) -> Result<()> {
         let (gateway, key, tag) = (self.gateway, &self.key, self.tag.as_str());
-        let text = &format!("{words} {tag} in {key}");
-        let wait = WaitForTurn { run_id: tag.to_owned(), timeout_ms: STEP_LASTS.as_millis() as u32 };
+        let (text, wait) = (&self.text(words), self.wait_for_turn());
         match way_in {
             WayIn::Channel => drop(gateway.call(&Say { key, tag, text })?),
             WayIn::Chat => {
-                if gateway.call(&ChatSend { session_key: key, message: text, idempotency_key: tag })?.is_ok() {
+                if gateway.call(&self.chat(text))?.is_ok() {
                     drop(gateway.call(&wait)?);
                 }
             }
@@ -198,6 +205,19 @@ impl<'a> Probe<'a> {
             }
         }
         Ok(())
+    }
+
+    /// The model reads the tag and the key from it.
+    fn text(&self, words: &str) -> String {
+        format!("{words} {} in {}", self.tag, self.key)
+    }
+
+    fn chat<'t>(&'t self, text: &'t str) -> ChatSend<'t> {
+        ChatSend { session_key: &self.key, message: text, idempotency_key: &self.tag }
+    }
+
+    fn wait_for_turn(&self) -> WaitForTurn {
+        WaitForTurn { run_id: self.tag.clone(), timeout_ms: STEP_LASTS.as_millis() as u32 }
     }
 
     fn senders_turn(&self, text: &str) -> StartSendersTurn<'_> {

@@ -7,7 +7,7 @@ use strum::VariantArray;
 use super::calls::Begin;
 use super::changes::Change;
 use super::gateway::ScratchGateway;
-use super::probe::Order::{Apart, Arriving, Behind, Inside, Running};
+use super::probe::Order::{Accepted, Apart, Arriving, Behind, Inside, Running};
 use super::probe::WayIn::{Channel, Chat, Spool};
 use super::probe::{Fault, Order, Probe, WayIn};
 use crate::base::{Clock, Error, Result};
@@ -18,24 +18,25 @@ use crate::policy::live::{Abilities, Ability, Finding, Method};
 /// The gateway still writes to an entry for half a second after its turn has ended.
 const LAST_WRITES: Duration = Duration::from_secs(1);
 
-/// The two ways in differ most where a change is already under way: a later gateway queues a channel's message.
+/// The two ways in have different signs, and a later gateway queues a channel's message behind a change.
 const RACES: [(Order, WayIn); 5] =
-    [(Running, Chat), (Apart, Channel), (Arriving, Chat), (Behind, Channel), (Behind, Chat)];
+    [(Running, Channel), (Apart, Channel), (Accepted, Chat), (Arriving, Channel), (Behind, Channel)];
 
 fn probes(ability: Ability, method: Method) -> Vec<(Change, Order, WayIn)> {
-    let each =
-        |change, races: &[(Order, WayIn)]| races.iter().map(|&(order, way_in)| (change, order, way_in)).collect();
-    let inside: &[_] = if method == Method::Sdk { &[(Inside, Channel), (Inside, Chat)] } else { &[] };
+    let each = |change, races: &[(Order, WayIn)], more: &[(Order, WayIn)]| -> Vec<_> {
+        races.iter().chain(more).map(|&(order, way_in)| (change, order, way_in)).collect()
+    };
     match ability {
-        Ability::Reset => each(Change::Reset(method), &[&RACES[..], &[(Arriving, Channel)], inside].concat()),
-        // The gateway refuses a chat for an archived session at any time. Only a channel's message revives one.
-        Ability::Archive => each(Change::Archive(method), &RACES[..4]),
-        Ability::Hold => each(Change::Hold(method), &[(Apart, Channel), (Running, Chat)]),
-        Ability::UndoReset => [each(Change::Cut, &RACES), each(Change::Copy, &RACES[..4])]
-            .into_iter()
-            .flat_map(|probes: Vec<_>| probes)
-            .collect(),
-        Ability::Undelete => each(Change::Undelete, &RACES[1..]),
+        Ability::Reset if method == Method::Sdk => {
+            each(Change::Reset(method), &RACES, &[(Running, Chat), (Behind, Chat), (Inside, Channel), (Inside, Chat)])
+        }
+        Ability::Reset => each(Change::Reset(method), &RACES, &[(Running, Chat), (Behind, Chat)]),
+        // The gateway refuses a chat that comes behind an archiving, as at any later time.
+        Ability::Archive => each(Change::Archive(method), &RACES, &[]),
+        Ability::Hold => each(Change::Hold(method), &RACES[..2], &[]),
+        Ability::UndoReset => [each(Change::Cut, &RACES, &[(Behind, Chat)]), each(Change::Copy, &RACES, &[])].concat(),
+        // A turn that runs has made an entry.
+        Ability::Undelete => each(Change::Undelete, &RACES[1..], &[(Behind, Chat)]),
         Ability::SendersTurns => Vec::new(),
     }
 }
