@@ -6,10 +6,9 @@ use super::Settings;
 use super::arrival::Arrival;
 use super::commands::Command;
 use super::delivery::Address;
+use super::live::GET_PLUGIN;
 use super::message::Chat;
 use crate::model::AgentId;
-
-const INSTALL: &str = "run `sessionwarden plugin install`, then retry it";
 
 /// What the plugin needs to run a turn under its sender's id.
 pub struct AsSender<'a> {
@@ -31,7 +30,8 @@ pub fn as_sender<'a>(
 ) -> Result<Option<AsSender<'a>>, String> {
     let Some(chat) = arrival.message.chat().filter(|_| !arrival.text().is_empty()) else { return Ok(None) };
     if let Some(Command::Dock { .. }) = arrival.command {
-        let refusal = format!("cannot dock: beside a running gateway that needs the plugin; {INSTALL}");
+        let refusal =
+            format!("cannot dock: beside a running gateway that needs the plugin; {GET_PLUGIN}; then retry it");
         return if has_plugin { Ok(None) } else { Err(refusal) };
     }
     let limits = settings.sender_limits.of(agent, chat)?;
@@ -47,8 +47,9 @@ pub fn as_sender<'a>(
             Ok(Some(AsSender { id, chat, address, tool_policy, has_own_limits }))
         }
         (Some(_), None) => Ok(None),
-        (Some(_), Some(limits)) => {
-            Err(format!("{} limits its sender's tools, which only the plugin can keep to; {INSTALL}", limits.source))
-        }
+        (Some(_), Some(limits)) => Err(format!(
+            "{} limits its sender's tools, which only the plugin can keep to; {GET_PLUGIN}; then retry it",
+            limits.source
+        )),
     }
 }

@@ -172,7 +172,7 @@ fn beside_a_gateway_the_plugin_pins_and_without_it_every_command_says_what_is_ne
         } else {
             ran.says("2 sessions to pin or unpin left to the gateway, as the plugin is missing");
             assert_eq!(gateway.methods(), [""; 0]);
-            assert_eq!(fixes(&sandbox), ["run `sessionwarden plugin install`"]);
+            assert_eq!(fixes(&sandbox), [sessionwarden::internals::policy::live::GET_PLUGIN]);
             assert_eq!(actors, ["gateway", "gateway"]);
             sandbox.ok("explain hook:old").says("after 2026-06-16 12:00").says("`sessionwarden plugin install`");
         }

@@ -114,3 +114,15 @@ fn plugin_install_promises_no_restart_only_where_that_is_known() {
         sandbox.run_beside_openclaw("plugin install --dry-run").exits(0).says(effect);
     }
 }
+
+#[test]
+fn a_session_that_the_gateway_may_take_now_is_told_as_kept_only_once_it_is_pinned() {
+    let sandbox = Sandbox::new(json!({}));
+    sandbox.seed([(dm_key("1"), json!({"age": 40 * DAY}))]);
+    sandbox.gateway_has_run("2026.8.1", 15);
+    sandbox.configure_worker(json!({"retention": {"rules": [{"kind": "direct", "keep": "forever"}]}}));
+    let told = || sandbox.json("explain telegram:direct:1")["sessions"][0]["retention"].clone();
+    assert_eq!((&told()["by"], &told()["gateway"]["action"]), (&json!("gateway"), &json!("delete")));
+    sandbox.ok("--run-once --job holds");
+    assert!(told()["gateway"].is_null() && told()["held"] == true);
+}

@@ -131,6 +131,9 @@ impl Wording<'_> {
         match hold.pin_from {
             _ if self.decision.action != Action::Keep => None,
             Some(_) if session.facts.held => Some(format!("The worker has pinned it against {setting}.")),
+            Some(_) if !self.outlook.needs_plugin && self.outlook.gateway.is_some_and(|it| !it.setting.is_timer()) => {
+                Some("A rule keeps it, but that takes the worker's next pass, which pins it.".into())
+            }
             Some(from) if !self.outlook.needs_plugin && from > self.now => {
                 Some(format!("The worker pins it at {}, against {setting}.", when(from, self.settings, self.now)))
             }

@@ -6,6 +6,7 @@ use super::{AS_GOOD_AS_FOR_EVER, Hold, Holds, Setting};
 use crate::model::key::Kind;
 use crate::model::units::show_duration;
 use crate::policy::audit::Finding;
+use crate::policy::live::GET_PLUGIN;
 use crate::policy::rules::{Keep, Rule};
 use crate::policy::{Capabilities, GatewayState, Session, Settings};
 
@@ -87,7 +88,7 @@ impl Obstacle {
     }
 
     fn fix(self, rule: &Rule) -> String {
-        let Self::Setting(setting) = self else { return "run `sessionwarden plugin install`".into() };
+        let Self::Setting(setting) = self else { return GET_PLUGIN.into() };
         let value = match (setting, rule.keep) {
             (Setting::CronRuns | Setting::Dashboards, _) => "false".to_owned(),
             (Setting::Subagents, _) => "0".to_owned(),

@@ -37,7 +37,10 @@ impl Holds<'_> {
         let hold = self.of(session);
         let can_pin = hold.is_some_and(|hold| hold.pin_from.is_some());
         let needs_plugin = can_pin && !session.facts.held && self.capabilities.is_live() && !has_plugin();
-        let by_age = if can_pin && !needs_plugin { None } else { self.by_age_as_things_stand(session, decision) };
+        // What is due already, the gateway can take before any pass has pinned it.
+        let is_pinned_in_time =
+            |removal: &Removal| can_pin && !needs_plugin && (session.facts.held || removal.at > now);
+        let by_age = self.by_age_as_things_stand(session, decision).filter(|removal| !is_pinned_in_time(removal));
         let removals = [gateway::by_timer(session, self.settings), by_age].into_iter().flatten();
         let has_gateway = self.capabilities.gateway != GatewayState::NeverRan;
         let gateway = removals.filter(|_| has_gateway).min_by_key(|removal| removal.at);

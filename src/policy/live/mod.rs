@@ -9,6 +9,9 @@ pub use abilities::{Abilities, Ability, Finding, Method};
 use super::Facts;
 use crate::model::Span;
 
+/// For a message that cannot ask which state the plugin is in.
+pub const GET_PLUGIN: &str = "run `sessionwarden plugin install`, unless `sessionwarden status` gives another step";
+
 /// A live reset makes the session look new to the gateway's own retention and listing, so one that
 /// nobody has used for this long is left to the gateway, which resets it on its next message.
 pub const LONGEST_UNUSED: Span = Span::days(7);

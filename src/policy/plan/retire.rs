@@ -1,6 +1,7 @@
 //! The step that `archive` or `delete` makes, or why it makes none.
 
 use crate::model::{AgentId, Timestamp};
+use crate::policy::live::GET_PLUGIN;
 use crate::policy::retention::{Protection, protection};
 use crate::policy::rules::Disposal;
 use crate::policy::step::{Change, Reason, Step, TranscriptUsers};
@@ -33,8 +34,7 @@ impl Spared {
             Self::Cold => "only the gateway can bring its transcript out of cold storage; start that".into(),
             Self::Worktree => "only the gateway's own archiving packs its Git worktree away".into(),
             Self::NeedsPlugin => {
-                "beside a running gateway that needs the plugin; run `sessionwarden plugin install`, or stop the gateway"
-                    .into()
+                format!("beside a running gateway that needs the plugin; {GET_PLUGIN}, or stop the gateway")
             }
             Self::NeverRevived => "OpenClaw 2026.7 never revives an archived session; delete it instead".into(),
         }
