@@ -160,6 +160,8 @@ fn a_move_that_any_run_takes_back_leaves_nothing_in_the_other_agent() {
     let other = rusqlite::Connection::open(sandbox.store("work").database).unwrap();
     assert!(!other.prepare("SELECT 1 FROM conversations").unwrap().exists([]).unwrap());
     assert_eq!(sandbox.history("move")[0]["cause"], "taken-back");
+    sandbox.ok(&format!("erase {OLD} --yes"));
+    assert_eq!(files_with(&sandbox, "\"earlier\""), [] as [std::path::PathBuf; 0]);
 }
 
 #[test]

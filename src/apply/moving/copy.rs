@@ -75,6 +75,8 @@ impl Moving<'_> {
     pub(super) fn remove_copies(&self) -> Result<()> {
         remove_files(self.cargo.files.iter().map(|path| place_of(path, &self.target)))?;
         let Some(store) = self.env.read(&self.target)?.filter(|_| self.changes_database()) else { return Ok(()) };
+        // The file keeps the text of removed rows, and of a write that was cut off. No erasure would look for it there.
+        self.env.journal.note_rewrite_due(&self.target.agent, self.env.now())?;
         let is_moved = |id: &SessionId| self.cargo.transcripts().any(|moved| moved == id);
         let mut archives = store.archives()?;
         archives.retain(|archive| archive.key.as_ref() == Some(self.to) && is_moved(&archive.session_id));

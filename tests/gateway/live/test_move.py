@@ -64,8 +64,6 @@ def test_a_killed_move_is_finished_by_running_it_again(host):
         host.worker.run_until_crash(point, "move", dm(old), dm(old + 1))
         assert host.rpc.sessions()
         host.worker.run("move", dm(old), dm(old + 1))
-        if point == points[0]:
-            host.worker.run("restore", dm(old + 1))
         assert_resumed(host, old, old + 1, f"secret of {old}")
 
 
@@ -121,3 +119,38 @@ def test_moves_made_while_it_is_stopped_are_resumed_in_either_agent(host):
     assert "secret of 707" not in next_prompt(host, 708)
     host.wait_until_idle(dm(709, "second"))
     assert host.rpc.call("sessions.delete", key=dm(709, "second"))["deleted"]
+
+
+@pytest.mark.long
+def test_a_deleted_session_that_was_moved_is_restored_and_answers(host):
+    for chat in (761, 763):
+        talk(host, chat, f"secret of {chat}")
+    host.gateway.stop()
+    for chat in (761, 763):
+        host.worker.run("delete", dm(chat))
+    host.worker.run("move", dm(761), dm(762))
+    host.worker.run("restore", dm(762))
+    host.start()
+    host.worker.run("move", dm(763), dm(764))
+    host.worker.run("restore", dm(764))
+    for chat in (761, 763):
+        assert_resumed(host, chat, chat + 1, f"secret of {chat}")
+
+
+@pytest.mark.long
+@pytest.mark.parametrize(("chat", "point", "keeper"), [(771, "after-move-in", "main"), (773, "after-store-commit:2", "second")])
+def test_a_killed_move_to_another_agent_is_settled_beside_a_gateway_that_has_started_since(host, chat, point, keeper):
+    host.rpc.turn("agent:second:main", "so that it has a store")
+    talk(host, chat, f"secret of {chat}")
+    host.gateway.stop()
+    host.worker.run_until_crash(point, "move", dm(chat), dm(chat, "second"))
+    host.start()
+    talk(host, chat, "written in between")
+    host.worker.run("--run-once", "--job", "spool-ingest")
+    found = host.worker.json("search", f"secret of {chat}")["matches"]
+    assert [match["key"] for match in found if match["role"] == "user"] == [dm(chat, keeper)]
+    assert "written in between" in host.worker.run("transcript", dm(chat)).stdout
+    tag = f"#t-settled-{chat}"
+    host.rpc.turn(dm(chat, keeper), tag)
+    assert f"secret of {chat}" in host.model.asked(tag)[0].text
+    assert host.rpc.sessions() and not host.home.query("PRAGMA foreign_key_check")
