@@ -6,6 +6,7 @@
 import { readFileSync } from "node:fs";
 import { describeBuild } from "./build.js";
 import { archiveIfIdle, resetIfIdle } from "./changes.js";
+import { keepErasedTextOut } from "./erased.js";
 import { setHeld } from "./holds.js";
 import { hasTurns, Refusal } from "./idle.js";
 import { InvalidParams, parseArchive, parseHold, parseMark, parseReset, parseSelfTest } from "./params.js";
@@ -186,11 +187,12 @@ export default {
   name: "sessionwarden",
   /**
    * Never throws: a gateway that cannot take the methods starts without them, and the worker reports that.
-   * @param {PluginApi} api
+   * @param {PluginApi & import("./erased.js").HookApi} api
    */
   register(api) {
     try {
       registerMethods(api);
+      keepErasedTextOut(api);
     } catch (error) {
       console.warn(`sessionwarden: the plugin could not add its methods: ${messageOf(error)}`);
     }

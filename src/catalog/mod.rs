@@ -6,6 +6,7 @@
 //! [`Catalog::usage`] account for the bytes.
 
 mod conversations;
+mod dependents;
 mod endings;
 mod files;
 mod last_events;
@@ -25,6 +26,7 @@ mod usage;
 use std::path::Path;
 
 pub use conversations::{Conversation, ConversationEvent};
+pub use dependents::AgentKey;
 pub use endings::EndingCache;
 pub use files::{FileKind, LooseFiles};
 pub use last_events::last_events;

@@ -5,16 +5,17 @@ use std::collections::{BTreeSet, HashSet};
 use super::{Catalog, Snapshot, StoredTranscript, Transcripts};
 use crate::base::{Error, Result};
 use crate::model::event::Event;
+use crate::model::key::Kind;
 use crate::model::{SessionKey, key};
-use crate::policy::Session;
 use crate::policy::delivery::Address;
+use crate::policy::dependents::heartbeat_base;
 use crate::policy::message::PeerKind;
 use crate::policy::person::{Author, Person, Share};
 
 /// A key may have no session any more, and only archives.
 #[derive(Debug, Default)]
 pub struct Whereabouts {
-    /// Nobody else has written in any conversation of these. The sub-agents that they spawned are among them.
+    /// Nobody else has written in any conversation of these.
     pub own: BTreeSet<SessionKey>,
     pub shared: BTreeSet<SessionKey>,
     pub own_without_key: Vec<StoredTranscript>,
@@ -43,19 +44,37 @@ impl Catalog<'_> {
             |json: &[u8]| author_of(&String::from_utf8_lossy(json)).is_some_and(|author| person.is(&author));
         let scanned = self.scan(is_theirs)?;
         let mut found = Whereabouts::default();
+        let mut moves = self.journal.moved()?;
+        moves.retain(|moved| moved.to.0 == self.store.agent);
         for key in scanned.all.keys() {
             let snapshot = self.snapshot()?;
             let mut authors = self.correspondents(&scanned.all, &snapshot, key)?;
+            let former_keys: Vec<_> =
+                moves.iter().filter(|moved| moved.to.1 == *key).map(|moved| &moved.from.1).collect();
+            // A move can take a session from the only thing that showed whose it is.
+            let name = former_keys.iter().find(|former| person.is_named_by(former) && !key::is_room(key)).copied();
+            let name = name.filter(|_| !person.is_named_by(key)).unwrap_or(key);
             if !scanned.keys.contains(key)
-                && !person.is_named_by(key)
+                && !person.is_named_by(name)
                 && !authors.iter().any(|author| person.is(author))
             {
                 continue;
             }
+            let earlier_problems = found.problems.len();
             for transcript in scanned.all.of(&snapshot, key)? {
                 add_authors(&snapshot, &transcript, &mut authors, &mut found.problems);
             }
-            match person.share_in(Some(key), &Vec::from_iter(authors)) {
+            if key::automation(key) == Some(Kind::Subagent) && found.problems.len() == earlier_problems {
+                // The gateway gives a sub-agent its task in a message with no sender.
+                authors.retain(|author| author.id.is_some());
+            }
+            if name != key {
+                // Where it was joined to another's session, that one's messages may have no sender either.
+                let others = former_keys.iter().copied().chain([key]).filter(|other| !person.is_named_by(other));
+                let named = others.filter_map(|other| key::direct(other).and_then(|dm| Some((dm.channel?, dm.peer))));
+                authors.extend(named.map(|(channel, id)| Author::known(channel, id)));
+            }
+            match person.share_in(Some(name), &Vec::from_iter(authors)) {
                 Some(Share::Own) => found.own.extend([key.clone()]),
                 Some(Share::Shared) => found.shared.extend([key.clone()]),
                 None => {}
@@ -70,7 +89,11 @@ impl Catalog<'_> {
                 None => {}
             }
         }
-        self.add_subagents(person, &scanned.all, &mut found)?;
+        // A heartbeat session has the reminders of all who write in its base.
+        let has_shared_base = |key: &SessionKey| heartbeat_base(key).is_some_and(|base| found.shared.contains(base));
+        let (shared, own): (BTreeSet<_>, _) = found.own.iter().cloned().partition(has_shared_base);
+        found.own = own;
+        found.shared.extend(shared);
         Ok(found)
     }
 
@@ -86,31 +109,6 @@ impl Catalog<'_> {
         let dm = route.filter(|address| address.kind == PeerKind::Direct && key::automation(key).is_none());
         authors.extend(dm.map(|address| Author::known(&address.channel, address.peer_id())));
         Ok(authors)
-    }
-
-    /// A sub-agent is given its task, and often the conversation, by the session that spawns it. But a chat can be bound
-    /// to it, in which others write.
-    fn add_subagents(&self, person: &Person, all: &Transcripts, found: &mut Whereabouts) -> Result<()> {
-        if found.own.is_empty() {
-            return Ok(());
-        }
-        let mut children = self.sessions()?.sessions;
-        children.retain(|session| session.facts.spawned_by.is_some() && !found.shared.contains(&session.key));
-        let has_own_parent = |child: &Session, found: &Whereabouts| {
-            child.facts.spawned_by.as_ref().is_some_and(|parent| found.own.contains(parent))
-        };
-        while let Some(position) = children.iter().position(|child| has_own_parent(child, found)) {
-            let (key, snapshot, mut authors) = (children.swap_remove(position).key, self.snapshot()?, HashSet::new());
-            for transcript in all.of(&snapshot, &key)? {
-                add_authors(&snapshot, &transcript, &mut authors, &mut found.problems);
-            }
-            if authors.iter().any(|author| author.id.is_some() && !person.is(author)) {
-                found.shared.insert(key);
-            } else {
-                found.own.insert(key);
-            }
-        }
-        Ok(())
     }
 }
 

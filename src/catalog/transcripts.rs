@@ -91,6 +91,10 @@ impl Transcripts {
         self.keys.iter()
     }
 
+    pub fn has_key(&self, key: &SessionKey) -> bool {
+        self.keys.contains(key)
+    }
+
     pub fn without_key(&self) -> &[StoredTranscript] {
         &self.without_key
     }

@@ -87,6 +87,9 @@ fn print(result: &Erase, limit: Limit, say: fn(&str, &str)) {
     section(&format!("{verb} from:"), places.collect());
     let left = result.left.iter().map(|left| format!("{}: {}", left.key, left.reason));
     section("Left as they are; to erase one whole, name its key:", left.collect());
+    let jobs =
+        result.cron_jobs.iter().map(|job| format!("{}: `{}`", job.name.as_ref().unwrap_or(&job.id), job.command));
+    section("Cron jobs that would write to them again, each with the command to remove it:", jobs.collect());
     let remains = result.remains.iter().map(|remainder| {
         let command = remainder.command.as_ref().map_or_else(String::new, |command| format!(": `{command}`"));
         format!("{}: {}{command}", remainder.path.display(), remainder.what)

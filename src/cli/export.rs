@@ -41,6 +41,12 @@ pub fn run(app: &App, args: &Args) -> Result<Outcome> {
     for name in &exported.shared {
         output::warn(format!("export: left out {name}, as it is shared with others"));
     }
+    if args.person.is_some() && !app.json {
+        output::line(
+            "It lacks what is kept outside the sessions, such as cron jobs, memory notes and Codex's or Claude's own \
+             transcripts. `sessionwarden erase --person` with `--dry-run` names those places.",
+        );
+    }
     exported.errors.iter().for_each(|error| output::warn(format!("export: error: {error}")));
     Ok(exported.outcome)
 }

@@ -2,6 +2,7 @@
 
 mod adoption;
 mod bindings;
+mod cron_jobs;
 mod directory;
 mod filesystem;
 mod holder;
@@ -20,6 +21,7 @@ mod ties;
 mod user;
 
 pub use adoption::adoption_needs_doctor;
+pub use cron_jobs::cron_jobs;
 pub use directory::{Access, Fingerprint, Overrides, StateDir};
 pub use filesystem::unsafe_for_wal;
 pub use holder::Holder;

@@ -7,6 +7,7 @@ mod effects;
 mod erase;
 mod history;
 mod kept;
+mod kept_entries;
 mod live;
 mod marks;
 mod messages;

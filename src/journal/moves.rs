@@ -91,6 +91,12 @@ pub struct Origins {
     pub session_ids: BTreeSet<SessionId>,
 }
 
+/// A key that a session has left, and the one that it has now.
+pub struct Moved {
+    pub from: (AgentId, SessionKey),
+    pub to: (AgentId, SessionKey),
+}
+
 struct Departure {
     id: i64,
     agent: AgentId,
@@ -148,6 +154,18 @@ pub(super) fn former_keys(db: &Connection, agent: &AgentId, keys: &[SessionKey])
 }
 
 impl Journal {
+    pub fn moved(&self) -> Result<Vec<Moved>> {
+        self.access(|db| {
+            let sql = "SELECT DISTINCT agent, key FROM history WHERE deed = 'move'";
+            let mut moved = Vec::new();
+            for to in db.all::<(AgentId, SessionKey), Vec<_>>(sql, [], |row: &Row| row.try_into())? {
+                let formers = former_keys(db, &to.0, std::slice::from_ref(&to.1))?.into_iter();
+                moved.extend(formers.map(|former| Moved { from: (former.agent, former.key), to: to.clone() }));
+            }
+            Ok(moved)
+        })
+    }
+
     pub fn origins(&self, agent: &AgentId, keys: &[SessionKey]) -> Result<Origins> {
         self.access(|db| {
             let mut origins = Origins::default();

@@ -7,7 +7,7 @@ use serde::Serialize;
 
 use super::{Located, Runner, locate, no_such_session};
 use crate::base::{Context, Error, Result, files};
-use crate::catalog::{Catalog, Location, Snapshot, State, StoredTranscript, TranscriptCounts, Transcripts};
+use crate::catalog::{AgentKey, Catalog, Location, Snapshot, State, StoredTranscript, TranscriptCounts, Transcripts};
 use crate::config::StorePaths;
 use crate::jobs::Pass;
 use crate::journal::Outcome;
@@ -118,25 +118,43 @@ fn parts_of_keys(pass: Pass, typed_keys: &[String]) -> Result<Vec<Part>> {
         if !pass.env.catalog(&store).transcripts()?.keys().any(|known| *known == key) {
             return Err(Error::usage(no_such_session(&key)));
         }
-        match parts.iter_mut().find(|part| part.store == store) {
-            Some(part) => part.chosen.get_or_insert_default().keys.extend([key]),
-            None => parts.push(Part { store, chosen: Some(Chosen { keys: [key].into(), ..Chosen::default() }) }),
-        }
+        add_key(&mut parts, store, key);
     }
     Ok(parts)
 }
 
+fn add_key(parts: &mut Vec<Part>, store: StorePaths, key: SessionKey) {
+    match parts.iter_mut().find(|part| part.store == store) {
+        Some(part) => part.chosen.get_or_insert_default().keys.extend([key]),
+        None => parts.push(Part { store, chosen: Some(Chosen { keys: [key].into(), ..Chosen::default() }) }),
+    }
+}
+
 fn parts_of_person(pass: Pass, typed: &str, shared: &mut Vec<String>, errors: &mut Vec<String>) -> Result<Vec<Part>> {
     let person = Person::parse(typed, &pass.env.directory.settings.routing).map_err(Error::usage)?;
-    let (mut parts, mut is_known) = (Vec::new(), false);
+    let (mut parts, mut own, mut is_known) = (Vec::new(), BTreeSet::new(), false);
     for store in pass.env.directory.stores(pass.agent)? {
         let found = pass.env.catalog(&store).whereabouts(&person)?;
         is_known |= !found.is_empty();
         errors.extend(found.problems.iter().map(ToString::to_string));
         shared.extend(found.shared.iter().map(ToString::to_string));
         shared.extend(found.shared_without_key.iter().map(|transcript| transcript.session_id.to_string()));
+        own.extend(found.own.iter().map(|key| (store.agent.clone(), key.clone())));
         if !found.own.is_empty() || !found.own_without_key.is_empty() {
             parts.push(Part { store, chosen: Some(Chosen { keys: found.own, without_key: found.own_without_key }) });
+        }
+    }
+    if let Some(first) = parts.first() {
+        let found = pass.env.catalog(&first.store).dependents(&own, Some(&person))?;
+        let is_wanted = |(agent, _): &AgentKey| pass.agent.is_none_or(|only| only == agent);
+        for (_, key) in found.shared.into_iter().filter(is_wanted) {
+            if !shared.iter().any(|name| name == key.as_str()) {
+                shared.push(key.into());
+            }
+        }
+        for (agent, key) in found.own.into_iter().filter(is_wanted) {
+            shared.retain(|name| name != key.as_str());
+            add_key(&mut parts, pass.env.directory.layout.store(&agent), key);
         }
     }
     if is_known { Ok(parts) } else { Err(Error::usage(person.describe_unknown())) }

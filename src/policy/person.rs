@@ -1,6 +1,9 @@
 //! One person, and which sessions are theirs alone.
 
+use std::collections::HashSet;
+
 use super::admission::comparable;
+use super::dependents::heartbeat_base;
 use super::ending::is_unattended;
 use super::routing::Routing;
 use super::turn;
@@ -48,6 +51,14 @@ impl Author {
         let channel = sender.channel.map(|channel| canonical_channel(&channel));
         Some(Self { channel, id: sender.id.map(Into::into), is_owner: sender.is_owner })
     }
+
+    /// In a sub-agent or a heartbeat session. A message with no sender there is the task that it was given.
+    pub fn is_stranger_to(&self, known: &HashSet<Author>, person: Option<&Person>) -> bool {
+        let is_same = |other: &Author| {
+            other.id == self.id && other.channel.as_ref().zip(self.channel.as_ref()).is_none_or(|(one, two)| one == two)
+        };
+        self.id.is_some() && !known.iter().any(is_same) && !person.is_some_and(|person| person.is(self))
+    }
 }
 
 impl<'a> Person<'a> {
@@ -91,8 +102,10 @@ impl<'a> Person<'a> {
         }
     }
 
-    /// Whether routing makes this key for their DMs. One without a channel may be another person's too.
+    /// Whether routing makes this key for their DMs, or the gateway for the heartbeats of those. One without a channel
+    /// may be another person's too.
     pub fn is_named_by(&self, key: &str) -> bool {
+        let key = heartbeat_base(key).unwrap_or(key);
         let Some(dm) = key::direct(key).filter(|_| key::automation(key).is_none()) else { return false };
         let peer =
             [":thread:", ":topic:"].iter().find_map(|mark| dm.peer.split_once(mark)).map_or(dm.peer, |(peer, _)| peer);

@@ -95,6 +95,7 @@ pub(super) fn advance(env: Env, operation: &Operation, erasure: &Erasure, report
     drop(spool_lock);
     crash::point("erase-after-spool");
 
+    crate::gateway::plugin::note_erasure(&env.directory.paths, env.now())?;
     if env.directory.gateway.running {
         delete_through_gateway(env, store, erasure)?;
     }
@@ -120,6 +121,7 @@ pub(super) fn advance(env: Env, operation: &Operation, erasure: &Erasure, report
         folders.extend(path.parent().map(ToOwned::to_owned));
     }
     folders.iter().try_for_each(|folder| files::sync_dir(folder))?;
+    super::import::clear_if_killed(env, store)?;
     crash::point("erase-after-files");
     let in_repairs: Vec<_> = erasure
         .keys

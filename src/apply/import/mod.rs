@@ -6,8 +6,8 @@ mod summary;
 
 use std::path::Path;
 
-pub use handover::has_leftovers;
-pub(super) use handover::{Handover, clear_leftovers};
+pub(super) use handover::{Handover, clear_if_killed};
+pub use handover::{has_leftovers, work_folder};
 pub use route::{Route, owner_refuses_starter, route, starter_is_refused};
 pub use summary::Summary;
 

@@ -8,6 +8,7 @@ mod settings;
 use std::path::Path;
 
 pub use openclaw::Openclaw;
+pub use settings::PluginSettings;
 
 use crate::base::Result;
 use crate::gateway::{Overrides, StateDir};

@@ -37,6 +37,17 @@ impl PluginSettings {
         })
     }
 
+    /// As far as the files and the config tell, the gateway's next start loads the built-in version.
+    pub fn will_load_current(&self, directory: &StateDir) -> bool {
+        let is_allowed = !self.is_denied && (self.allow.is_empty() || self.allow.iter().any(|id| id == ID));
+        let is_found = self.enabled == Some(true) || plugin::is_current(&plugin::extensions_folder(&directory.paths));
+        self.are_plugins_on
+            && self.enabled != Some(false)
+            && is_allowed
+            && is_found
+            && !plugin::is_stale_on_disk(&directory.paths)
+    }
+
     pub fn require_plugins_on(&self, directory: &StateDir) -> Result<()> {
         if self.are_plugins_on {
             return Ok(());

@@ -17,6 +17,7 @@ use serde_json::Value;
 use super::user::require_gateways_user;
 use crate::base::{Context, Error, Result, files};
 use crate::config::Paths;
+use crate::model::Timestamp;
 
 /// The plugin's name in the gateway's config and commands.
 pub const ID: &str = "sessionwarden";
@@ -41,6 +42,7 @@ pub const FILES: &[File] = &[
     built_in!("plugin", "build.js"),
     built_in!("plugin", "carry.js"),
     built_in!("plugin", "changes.js"),
+    built_in!("plugin", "erased.js"),
     built_in!("plugin", "holds.js"),
     built_in!("plugin", "idle.js"),
     built_in!("plugin", "internals.js"),
@@ -88,6 +90,12 @@ pub fn folder(paths: &Paths) -> PathBuf {
 /// Where the gateway finds the plugin with no path in its config.
 pub fn extensions_folder(paths: &Paths) -> PathBuf {
     paths.state.join("extensions").join(ID)
+}
+
+/// Call this before an erasure deletes a session. From then on `plugin/erased.js` keeps what Telegram's adapter has
+/// cached up to now out of each new session's first prompt.
+pub fn note_erasure(paths: &Paths, now: Timestamp) -> Result<()> {
+    files::write_atomically(&paths.worker.join("last-erasure"), &paths.worker, &serde_json::to_vec(&now)?)
 }
 
 /// Whether `dir` holds every built-in file, unchanged.

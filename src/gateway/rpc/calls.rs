@@ -295,6 +295,26 @@ impl Call for WaitForTurn {
 }
 
 #[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct ListCronJobs {
+    pub include_disabled: bool,
+    pub limit: usize,
+    pub offset: usize,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct PageOfCronJobs {
+    pub jobs: Vec<serde_json::Value>,
+    pub has_more: bool,
+}
+
+impl Call for ListCronJobs {
+    const METHOD: &'static str = "cron.list";
+    type Answer = PageOfCronJobs;
+}
+
+#[derive(Serialize)]
 pub struct ListChannels {}
 
 #[derive(Deserialize)]

@@ -4,10 +4,12 @@ use std::path::{Path, PathBuf};
 
 use serde::Serialize;
 
-use crate::apply::Env;
+use super::CronJob;
+use super::elsewhere::forget_command;
 use crate::apply::erase::{self, Reach, find};
+use crate::apply::{Env, import};
 use crate::base::Result;
-use crate::base::text::{count, quoted};
+use crate::base::text::count;
 use crate::catalog::FileKind;
 use crate::config::StorePaths;
 use crate::journal::{Erasure, Outcome};
@@ -24,6 +26,8 @@ pub struct Erase {
     pub places: Vec<Place>,
     /// Sessions that may hold their text, and are erased only if named.
     pub left: Vec<Left>,
+    /// The gateway's jobs that would write to them again.
+    pub cron_jobs: Vec<CronJob>,
     /// What is not ours to change.
     pub remains: Vec<Remainder>,
     /// What no later run removes by itself.
@@ -66,14 +70,10 @@ pub struct LeftInDatabase {
 pub struct Remainder {
     pub path: PathBuf,
     pub what: String,
-    /// The gateway's, where it has one.
+    /// What removes it or helps to, where there is such a command.
     pub command: Option<String>,
-}
-
-fn forget_command(erasure: &Erasure) -> Option<String> {
-    let sessions = erasure.session_ids.iter().map(|id| format!(" --session {}", quoted(Path::new(id.as_str()))));
-    let command = format!("openclaw memory forget --agent {}{}", erasure.agent, sessions.collect::<String>());
-    (!erasure.session_ids.is_empty()).then_some(command)
+    /// Another program's own ids of the conversations.
+    pub ids: Vec<String>,
 }
 
 impl Erase {
@@ -123,12 +123,12 @@ impl Erase {
             for key in &erasure.keys {
                 for child in reader.offspring(key)?.into_iter().filter(|child| !erasure.keys.contains(child)) {
                     let reason = "it was spawned or forked from an erased session, and names it";
-                    self.left.push(Left { agent_id: agent.clone(), key: child.into(), reason });
+                    self.add_left(agent, child.into(), reason);
                 }
             }
             for holder in find::other_holders(&reader, erasure)? {
                 let reason = "it shares a transcript with an erased session, and keeps that";
-                self.left.push(Left { agent_id: agent.clone(), key: holder.into(), reason });
+                self.add_left(agent, holder.into(), reason);
             }
             if reader.has_standing_intents(&erasure.session_ids)? {
                 let what = "standing intents that were set in these sessions; the agent can list and cancel them";
@@ -143,6 +143,9 @@ impl Erase {
         files.iter().for_each(|path| self.add_place(path, "the whole file".into()));
         for originals in find::originals(env, store, erasure)?.iter().filter(|originals| originals.has_entries()) {
             self.add_place(&originals.index, "their entries, among an import's originals".into());
+        }
+        if import::has_leftovers(store) {
+            self.add_place(&import::work_folder(store), "the copies that a killed import has left".into());
         }
         let spooled = find::spooled(env, erasure)?;
         spooled.marked.iter().for_each(|file| self.add_place(&file.path, count(file.messages, "spooled message")));
@@ -160,27 +163,13 @@ impl Erase {
             self.add_remainder(file.path, "a copy that the gateway made; delete it once you no longer need it", None);
         }
         self.add_gateways_places(env, store, erasure);
-        Ok(())
+        self.add_other_programs(env, store, erasure)
     }
 
-    fn add_gateways_places(&mut self, env: Env, store: &StorePaths, erasure: &Erasure) {
-        let (paths, workspace) = (&env.directory.paths, env.directory.layout.workspace(&store.agent));
-        let notes =
-            "memory notes, and their index in the agent's store; the command finds those whose origin is tracked";
-        for (path, what, command) in [
-            (workspace.join("memory"), notes, forget_command(erasure)),
-            (workspace.join("MEMORY.md"), notes, forget_command(erasure)),
-            (paths.state.join("state"), "the gateway's shared database: ids, and a channel's cache of messages", None),
-            (paths.state.join("media"), "attachments", None),
-            (
-                paths.state.join("logs"),
-                "the gateway's logs; also those in its temporary folder, and the worker's",
-                None,
-            ),
-        ] {
-            if path.exists() {
-                self.add_remainder(path, what, command);
-            }
+    /// The first reason that is given for a key stands.
+    pub(super) fn add_left(&mut self, agent: &AgentId, key: String, reason: &'static str) {
+        if !self.left.iter().any(|left| left.agent_id == *agent && left.key == key) {
+            self.left.push(Left { agent_id: agent.clone(), key, reason });
         }
     }
 
@@ -191,8 +180,8 @@ impl Erase {
         }
     }
 
-    fn add_remainder(&mut self, path: PathBuf, what: &str, command: Option<String>) {
-        let remainder = Remainder { path, what: what.to_owned(), command };
+    pub(super) fn add_remainder(&mut self, path: PathBuf, what: &str, command: Option<String>) {
+        let remainder = Remainder { path, what: what.to_owned(), command, ids: Vec::new() };
         if !self.remains.contains(&remainder) {
             self.remains.push(remainder);
         }

@@ -1,6 +1,8 @@
 //! `erase`: removes sessions, or all of one person's, for good.
 
+mod cron_jobs;
 mod described;
+mod elsewhere;
 mod plan;
 
 use super::Runner;
@@ -13,6 +15,7 @@ use crate::journal::{Erasure, Work};
 use crate::model::key;
 use crate::policy::erase::{NoErasure, check};
 pub use crate::store::removal::RowsLeft;
+pub use cron_jobs::CronJob;
 pub use described::{Erase, Left, LeftInDatabase, Place, Remainder, SessionName};
 use plan::plan;
 

@@ -77,3 +77,66 @@ def test_a_person_is_erased_directly(host):
     finally:
         host.start()
     assert_gateway_goes_on(host, person, marker)
+
+
+def assert_new_start(host, person, marker):
+    """They write twice more. The model is shown both messages, and nothing from before."""
+    asked = len(host.model.requests)
+    for tag in ("#t-again", "#t-later"):
+        assert tag in host.chat(person, tag).text
+        host.wait_until_idle(dm(person))
+    prompts = [request.text for request in host.model.requests[asked:]]
+    assert [prompt for prompt in prompts if marker in prompt] == []
+    assert "#t-again" in prompts[-1]
+    host.worker.run("--run-once", "--job", "reclaim")
+    kept = [text for role, text in host.home.messages(dm(person)) if role == "user"]
+    assert len(kept) == 2 and "#t-again" in kept[0] and "#t-later" in kept[1]
+    assert not any("/agents/" in path for path in holders(host, marker))
+
+
+@pytest.mark.thorough
+def test_who_is_erased_at_once_and_writes_again_is_not_quoted(host):
+    person, marker = 7_700_336_677, "samarkandokapi"
+    host.chat(person, f"#t-{marker}")
+    host.worker.run("erase", "--person", f"telegram:{person}", "--yes")
+    assert_new_start(host, person, marker)
+
+
+@pytest.mark.long
+def test_who_is_erased_while_the_gateway_is_stopped_is_not_quoted(host):
+    person, marker = 7_700_447_788, "valparaisonumbat"
+    host.chat(person, f"#t-{marker}")
+    host.wait_until_idle(dm(person))
+    host.gateway.stop()
+    try:
+        host.worker.run("erase", dm(person), "--yes")
+    finally:
+        host.start()
+    assert_new_start(host, person, marker)
+
+
+@pytest.mark.thorough
+def test_a_cron_job_that_writes_to_them_is_listed_with_its_command(host):
+    person = 7_700_558_899
+    host.chat(person, "remind me")
+    host.wait_until_idle(dm(person))
+
+    def add_job(to):
+        return host.rpc.call(
+            "cron.add",
+            name=f"for {to}",
+            agentId="main",
+            schedule={"kind": "every", "everyMs": 86_400_000},
+            sessionTarget="isolated",
+            wakeMode="now",
+            payload={"kind": "agentTurn", "message": "the dentist"},
+            delivery={"mode": "announce", "channel": "telegram", "to": str(to)},
+        )["id"]
+
+    theirs, others = add_job(person), add_job(481)
+    try:
+        jobs = host.worker.json("erase", dm(person), "--dry-run")["cronJobs"]
+        assert [job["command"] for job in jobs] == [f"openclaw cron rm {theirs}"]
+    finally:
+        for job in (theirs, others):
+            host.rpc.call("cron.remove", id=job)

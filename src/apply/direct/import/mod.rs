@@ -69,10 +69,7 @@ impl Importer for DirectImport<'_> {
 
     fn hand_over_starter(&self, store: &StorePaths, request: Request) -> Result<bool> {
         let env = self.env;
-        if import::has_leftovers(store) {
-            let _held = env.lock_store(store)?;
-            import::clear_leftovers(env, store)?;
-        }
+        import::clear_if_killed(env, store)?;
         if import::is_starter(env, store)
             && let Route::Through(openclaw) = &import::route(env, store, request.openclaw)?
         {

@@ -7,7 +7,8 @@ mod new_store;
 mod rounds;
 mod sources;
 
-pub use rounds::{clear_leftovers, has_leftovers};
+use rounds::clear_leftovers;
+pub use rounds::{clear_if_killed, has_leftovers, work_folder};
 
 use super::{Request, Summary};
 use crate::apply::installer::Openclaw;

@@ -26,7 +26,7 @@ const NOTHING_MOVED: &str = "no original was moved or replaced; mend the cause a
     import to `openclaw doctor --fix`";
 
 /// Beside the database, so that a move into its place is a rename.
-pub(super) fn work_folder(store: &StorePaths) -> PathBuf {
+pub fn work_folder(store: &StorePaths) -> PathBuf {
     store.database.with_extension("handover")
 }
 
@@ -53,8 +53,17 @@ pub fn has_leftovers(store: &StorePaths) -> bool {
     work_folder(store).exists()
 }
 
-/// Removes every copy that a hand-over has made, since no erasure would find those. The work folder goes last.
-pub fn clear_leftovers(env: Env, store: &StorePaths) -> Result<()> {
+/// A hand-over that is at work holds the store's lock, so what is left once we have that is a killed one's.
+pub fn clear_if_killed(env: Env, store: &StorePaths) -> Result<()> {
+    if !has_leftovers(store) {
+        return Ok(());
+    }
+    let _held = env.lock_store(store)?;
+    clear_leftovers(env, store)
+}
+
+/// Removes every copy that a hand-over has made. The work folder goes last.
+pub(super) fn clear_leftovers(env: Env, store: &StorePaths) -> Result<()> {
     let work = work_folder(store);
     if let Some(names) = files::read_text(&work.join(LENT_FILES), MAX_RECORD_BYTES)? {
         names.lines().try_for_each(|name| remove_file(&store.database.with_file_name(name)))?;
