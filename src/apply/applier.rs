@@ -2,6 +2,7 @@
 
 use std::time::{Duration, Instant};
 
+use super::claims::Sparing;
 use super::preview::Preview;
 use super::{Applied, Direct, Env, Live, Report, Restored, RoutedMessage};
 use crate::base::{Error, Result};
@@ -30,6 +31,10 @@ pub trait Applier {
 
 impl<'a> Env<'a> {
     pub fn applier(&self, store: &StorePaths) -> Result<Box<dyn Applier + 'a>> {
+        Ok(Box::new(Sparing { env: *self, agent: store.agent.clone(), inner: self.way_to_change(store)? }))
+    }
+
+    fn way_to_change(&self, store: &StorePaths) -> Result<Box<dyn Applier + 'a>> {
         if let Some(dry_run) = self.dry_run {
             return Ok(Box::new(Preview { env: *self, store: store.clone(), dry_run }));
         }

@@ -3,6 +3,7 @@
 mod applier;
 mod arrival;
 mod carry;
+mod claims;
 mod control;
 mod direct;
 pub mod erase;

@@ -8,7 +8,9 @@ use std::time::Duration;
 use super::lock::{Lock, Sharing};
 use super::{Env, Report, erase, moving};
 use crate::base::{Context, Result};
+use crate::config::Paths;
 use crate::journal::{Claim, Operation, OperationId, Work};
+use crate::model::{AgentId, SessionKey};
 
 const LOCK: &str = "operations";
 
@@ -16,14 +18,22 @@ const LOCK: &str = "operations";
 pub struct Operations<'a> {
     env: Env<'a>,
     /// A dry run takes no lock.
-    _held: Option<Lock>,
+    held: Option<Lock>,
 }
 
 impl<'a> Env<'a> {
     /// Waits for whoever has it. [`super::lock`] has the order of the locks.
     pub fn operations(&self) -> Result<Operations<'a>> {
         let held = if self.dry_run.is_some() { None } else { Some(self.lock(LOCK)?) };
-        Ok(Operations { env: *self, _held: held })
+        Ok(Operations { env: *self, held: held })
+    }
+
+    /// For a command, before it looks at the session. It takes the lock only if the key is claimed.
+    pub fn finish_operations_on(&self, agent: &AgentId, key: &SessionKey) -> Result<()> {
+        if !self.journal.claimed_keys(agent)?.contains(key) {
+            return Ok(());
+        }
+        self.operations()?.finish_those_on(&[(agent.clone(), key.clone())])
     }
 }
 
@@ -52,12 +62,36 @@ impl Operations<'_> {
         open.iter().try_for_each(|operation| self.advance(operation, &mut Report::default()))
     }
 
-    /// Tries each open operation once. What stops one goes into the report.
-    pub fn finish_all(&self, report: &mut Report) -> Result<()> {
-        for operation in self.env.journal.open_operations()? {
-            self.advance(&operation, report).unwrap_or_else(|error| report.error(&error));
+    /// Tries each open operation once, or each of one agent. What stops one goes into the report, whose `next_due` is
+    /// set if that is only a busy session. A dry run lists them.
+    pub fn finish_all(&self, agent: Option<&AgentId>, report: &mut Report) -> Result<()> {
+        for operation in self.env.journal.open_operations()?.iter().filter(|open| open.concerns(agent)) {
+            for (agent, key) in &operation.claims {
+                self.env
+                    .list(report, agent, key, operation.work.kind(), || "that has begun, and is not finished".into());
+            }
+            match self.advance(operation, report) {
+                Ok(()) => report.any_success = true,
+                Err(error) => report.error(&error),
+            }
         }
         Ok(())
+    }
+
+    /// Pauses between two tries, and lets in whoever waits for the lock.
+    pub fn rest(self, pause: Duration) -> Result<Self> {
+        let env = self.env;
+        env.control.sleep(pause);
+        if !self.held.as_ref().is_some_and(Lock::is_wanted) {
+            return Ok(self);
+        }
+        drop(self);
+        env.operations()
+    }
+
+    /// Whether some process plans or advances one now.
+    pub fn are_in_hand(paths: &Paths) -> bool {
+        Lock::is_held(paths, LOCK)
     }
 }
 
@@ -72,7 +106,7 @@ pub(super) fn resume_moves(env: Env) -> Result<()> {
     let Some(held) = Lock::take(&env.directory.paths, LOCK, Sharing::Exclusive, Duration::ZERO, env.control)? else {
         return Ok(());
     };
-    let operations = Operations { env, _held: Some(held) };
+    let operations = Operations { env, held: Some(held) };
     for open in moves()? {
         // It stays open, and whoever needs its keys is told why.
         let _ = operations.advance(&open, &mut Report::default());

@@ -145,6 +145,7 @@ impl Report {
             "turn-failed" => format!("{number} delivered but not answered"),
             "left-undone" => format!("{number} due but left undone"),
             "set-aside" => format!("{number} set aside"),
+            super::erase::KEPT => format!("{} kept", count(number, "later message")),
             "events" => count(number, "event"),
             "repairs" => count(number, "repair"),
             "went-bad-again" => format!("{number} went bad again (soon after a reset, so not reset)"),

@@ -72,7 +72,16 @@ fn witnesses_of(store: &Reader, record: &Record) -> Result<Vec<Witness>> {
             gone
         }
         // These come with another record, or do no harm if they are done again.
-        _ => Vec::new(),
+        ChangeKind::Delete
+        | ChangeKind::Deliver
+        | ChangeKind::Notice
+        | ChangeKind::Dock
+        | ChangeKind::SetAside
+        | ChangeKind::Retry
+        | ChangeKind::Revive
+        | ChangeKind::Move
+        | ChangeKind::Remove
+        | ChangeKind::Spare => Vec::new(),
     })
 }
 

@@ -39,8 +39,7 @@ impl Catalog<'_> {
         let calls = self.journal.pending_calls()?.into_iter().map(|call| call.record);
         let intents = self.journal.open_intents(&self.store.agent)?;
         let in_batches = intents.into_iter().flat_map(|intent| intent.effects.records);
-        let claims = self.journal.open_operations()?.into_iter().flat_map(|operation| operation.claims);
-        let claimed = claims.filter(|(agent, _)| *agent == self.store.agent).map(|(_, key)| key);
+        let claimed = self.journal.claimed_keys(&self.store.agent)?;
         Ok(calls.chain(in_batches).map(|record| record.key).chain(claimed).collect())
     }
 }

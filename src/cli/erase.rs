@@ -103,6 +103,11 @@ fn print(result: &Erase, limit: Limit, say: fn(&str, &str)) {
         }
         section(if result.dry_run { "Would be left in the database:" } else { "Left in the database:" }, lines);
     }
+    if result.later_messages_kept > 0 {
+        let messages = count(result.later_messages_kept, "message");
+        let why = "the model may have answered with the old text in sight, so its answers are erased";
+        section("Kept:", vec![format!("{messages} that came after the erasure began; {why}")]);
+    }
     let title = match result.dry_run {
         true => "A real run could not finish now:",
         false => "Not finished. The daemon finishes it, or `sessionwarden --run-once --job reclaim`:",

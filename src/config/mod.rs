@@ -56,6 +56,7 @@ pub fn settings(
         live: worker.live,
         maintenance: reader.maintenance(&session.get("maintenance")?)?,
         gateway_timers: session::gateway_timers(&root, &traits),
+        erase_grace: worker.erase_grace,
         retention_rules: worker.retention_rules.clone(),
         access_rules: channels::access_rules(&root)?,
         commands: channels::commands(&root)?,

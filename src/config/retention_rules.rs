@@ -1,6 +1,7 @@
 //! An entry of `retention.rules` in the worker's file.
 
-use serde::Deserializer;
+use serde::de::IntoDeserializer;
+use serde::{Deserialize, Deserializer};
 
 use super::deserialize::{parsed, word};
 use super::selector::{positive_span, written_rule};
@@ -9,11 +10,12 @@ use crate::base::Result;
 use crate::model::Span;
 use crate::model::ids;
 use crate::model::key::Kind;
+use crate::model::units::months_or_minutes;
 use crate::policy::rules::{Disposal, Keep, Rule};
 
 written_rule! {
-    #[serde(deserialize_with = "positive_span")]
-    older_than: Option<Span>,
+    #[serde(deserialize_with = "age")]
+    older_than: Option<Age>,
     #[serde(deserialize_with = "keep_last")]
     keep_last: Option<Keep>,
     #[serde(deserialize_with = "forever")]
@@ -22,9 +24,28 @@ written_rule! {
     action: Option<Disposal>,
 }
 
+struct Age {
+    span: Span,
+    written: String,
+}
+
+impl Age {
+    fn require_plain(&self, takes_chats: bool) -> Result<(), String> {
+        let Some(number) = months_or_minutes(&self.written).filter(|_| takes_chats) else {
+            return node::duration(&self.written, None).map(drop);
+        };
+        let (days, seconds) = ((number * 30.0).round(), (number * 60.0).round());
+        Err(format!(
+            "{:?} is ambiguous in a rule that deletes or erases chats; \
+             write \"{days}d\" if you mean months, or \"{seconds}s\" if you mean minutes",
+            self.written
+        ))
+    }
+}
+
 impl WrittenRule {
     pub fn check(self, place: &ConfigValue) -> Result<Rule> {
-        let keep = match [self.older_than.map(Keep::For), self.keep_last, self.keep] {
+        let keep = match [self.older_than.as_ref().map(|age| Keep::For(age.span)), self.keep_last, self.keep] {
             [Some(keep), None, None] | [None, Some(keep), None] | [None, None, Some(keep)] => keep,
             _ => return Err(place.error("needs exactly one of olderThan, keepLast and keep")),
         };
@@ -32,8 +53,21 @@ impl WrittenRule {
         if matches!(keep, Keep::Last(_)) && selector.kinds.iter().any(|kind| *kind != Kind::Cron) {
             return Err(place.error("keepLast counts the runs of a cron job, so kind can only be cron"));
         }
+        if let Some(age) = &self.older_than {
+            let takes_chats =
+                matches!(self.action, Some(Disposal::Delete | Disposal::Erase)) && selector.may_select_chats();
+            let place = place.get("olderThan")?;
+            age.require_plain(takes_chats).map_err(|why| place.error(why))?;
+        }
         Ok(Rule { name: self.name(place), selector, keep, disposal: self.action })
     }
+}
+
+fn age<'de, D: Deserializer<'de>>(value: D) -> Result<Option<Age>, D::Error> {
+    let written = String::deserialize(value)?;
+    // What a capital M may mean is said once the rest of the rule is known.
+    let span = positive_span(IntoDeserializer::<D::Error>::into_deserializer(written.to_lowercase()))?;
+    Ok(span.map(|span| Age { span, written }))
 }
 
 fn keep_last<'de, D: Deserializer<'de>>(value: D) -> Result<Option<Keep>, D::Error> {

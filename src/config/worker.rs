@@ -40,6 +40,7 @@ pub struct WorkerConfig {
     pub reset_rules: Vec<rule_resets::Rule>,
     pub reset_carry: usize,
     pub retention_rules: Vec<Rule>,
+    pub erase_grace: Span,
     pub history_age: Span,
     pub metrics_listen: Option<SocketAddr>,
     pub metrics_file: Option<PathBuf>,
@@ -70,6 +71,7 @@ impl WorkerConfig {
             reset_rules: reset_rules.map(|(rule, place)| rule.check(place)).collect::<Result<_>>()?,
             reset_carry: file.reset.carry.unwrap_or(0),
             retention_rules: rules.map(|(rule, place)| rule.check(place)).collect::<Result<_>>()?,
+            erase_grace: file.retention.erase_grace.unwrap_or(Span::days(1)),
             history_age: file.journal.keep.unwrap_or(Span::days(90)),
             metrics_listen: file.metrics.listen,
             metrics_file: path(file.metrics.file)?,
@@ -123,8 +125,10 @@ struct ResetSection {
 }
 
 #[derive(Default, Deserialize)]
-#[serde(default, deny_unknown_fields)]
+#[serde(default, deny_unknown_fields, rename_all = "camelCase")]
 struct RetentionSection {
+    #[serde(deserialize_with = "span")]
+    erase_grace: Option<Span>,
     rules: Vec<retention_rules::WrittenRule>,
     #[serde(deserialize_with = "word")]
     live: Option<When>,

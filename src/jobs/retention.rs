@@ -131,8 +131,10 @@ pub fn sweep(env: Env, store: &StorePaths, request: &Request, report: &mut Repor
     }
     list_withheld(env, store, &plan, report);
     let results = env.carry_out(store, &mut plan.steps, report)?;
-    if planned.contains(&Action::Erase) {
-        erase::erase_deleted(env, store, report)?;
+    // A pass after a write holds the spool's lock, under which no operation may be taken up.
+    if !options.only_probes && !options.after_write {
+        erase::grace::erase_due(env, store, &sessions, options.mode(settings), report)
+            .unwrap_or_else(|error| report.error(&error));
     }
     let not_done = plan.steps.iter().enumerate().filter(|(position, _)| results.get(*position) != Some(&Applied::Done));
     let kept: HashSet<&SessionKey> =

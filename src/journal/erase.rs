@@ -1,14 +1,17 @@
 //! An erasure that has been asked for and is not finished, and what the journal itself holds of a session.
 
+use std::collections::{BTreeMap, BTreeSet};
+
 use rusqlite::{Connection, Row, params};
 use serde::{Deserialize, Serialize};
 
 use super::moves::former_keys;
-use super::{ChangeKind, Claim, Journal, OperationId, Record, Work, operations};
+use super::{ChangeKind, Claim, Effects, Journal, OperationId, Record, Work, operations};
 use crate::base::Result;
 use crate::base::sqlite::Sql;
 use crate::base::text::without_words;
 use crate::model::{AgentId, Entry, SessionId, SessionKey, Timestamp};
+use crate::policy::session::RealActivity;
 
 /// The `cause` of a deletion that is the first step of a rule's erasure, and of an erasure's own record.
 pub const BY_RULE: &str = "erase";
@@ -33,6 +36,34 @@ pub struct Erasure {
     pub reason: String,
     /// Set while a rule's erasure waits for its grace to end.
     pub deleted: Option<Deleted>,
+    /// Keys that were used again after a rule deleted their session. Only `session_ids` go, and nothing by these keys.
+    pub reused_keys: Vec<SessionKey>,
+    /// The digests of the spooled messages that are still to go. `None` if a journal before format 5 had the erasure.
+    pub spooled: Option<BTreeSet<u64>>,
+    pub cutoffs: BTreeMap<SessionKey, Cutoff>,
+}
+
+/// Where a session stood when its erasure began.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Cutoff {
+    pub at: Timestamp,
+    pub last_event: Option<String>,
+    pub later: Option<Later>,
+}
+
+/// The messages that came to a session after its cutoff, as events, and the entry with which they are to go on.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Later {
+    pub entry: Entry,
+    pub messages: Vec<String>,
+}
+
+/// The transcripts that one record of the history names.
+pub struct NamedInHistory {
+    pub record: i64,
+    pub key: SessionKey,
+    pub session_id: SessionId,
+    pub archives: Vec<String>,
 }
 
 /// A session as it was when a rule deleted it.
@@ -41,8 +72,8 @@ pub struct Deleted {
     /// The deletion's place in the history.
     pub record: i64,
     pub entry: Entry,
-    /// Its last use, where the entry has the time of a reset instead.
-    pub active_at: Option<Timestamp>,
+    /// Its row of `real_activity`, by which its age was judged too.
+    pub noted: Option<(Timestamp, RealActivity)>,
 }
 
 impl Erasure {
@@ -52,7 +83,28 @@ impl Erasure {
     }
 
     pub fn claims(&self) -> Vec<Claim> {
-        self.keys.iter().map(|key| (self.agent.clone(), key.clone())).collect()
+        self.keys.iter().chain(&self.reused_keys).map(|key| (self.agent.clone(), key.clone())).collect()
+    }
+
+    pub fn later(&self) -> impl Iterator<Item = (&SessionKey, &Later)> {
+        self.cutoffs.iter().filter_map(|(key, cutoff)| Some((key, cutoff.later.as_ref()?)))
+    }
+
+    pub fn add_traces_of(&mut self, other: Self) {
+        add_new(&mut self.session_ids, other.session_ids);
+        add_new(&mut self.files, other.files);
+        add_new(&mut self.peers, other.peers);
+    }
+
+    /// Takes over all that an earlier erasure has still to do. For a key of both, the later cutoff holds.
+    pub fn take_over(&mut self, mut earlier: Self) {
+        add_new(&mut self.keys, std::mem::take(&mut earlier.keys));
+        add_new(&mut self.senders, std::mem::take(&mut earlier.senders));
+        self.spooled.get_or_insert_default().extend(earlier.spooled.take().unwrap_or_default());
+        for (key, cutoff) in std::mem::take(&mut earlier.cutoffs) {
+            self.cutoffs.entry(key).or_insert(cutoff);
+        }
+        self.add_traces_of(earlier);
     }
 
     /// The parameters of [`OWN_ROWS`].
@@ -61,10 +113,16 @@ impl Erasure {
     }
 }
 
+fn add_new<T: Ord>(list: &mut Vec<T>, more: Vec<T>) {
+    list.extend(more);
+    list.sort();
+    list.dedup();
+}
+
 /// Each table with its rows of the sessions. `?1` is the agent, and the others are JSON lists of keys and session ids.
 const OWN_ROWS: [(&str, &str); 8] = [
     ("history", "agent = ?1 AND (key IN keys OR session_id IN ids)"),
-    ("kept_rows", "agent = ?1 AND (key IN keys OR transcript_id IN ids)"),
+    ("kept_rows", "agent = ?1 AND (key IN keys OR session_id IN ids OR transcript_id IN ids)"),
     ("notices", "agent = ?1 AND key IN keys"),
     ("real_activity", "agent = ?1 AND key IN keys"),
     ("correspondents", "agent = ?1 AND key IN keys"),
@@ -99,14 +157,15 @@ pub(super) fn follow_record(db: &Connection, agent: &AgentId, record: &Record, p
         && record.cause == BY_RULE
         && let Some(entry) = record.undo.as_ref().map(|undo| undo.entry.clone())
     {
-        let sql = "SELECT active_at FROM real_activity WHERE agent = ? AND key = ? AND stamp = ?";
-        let active_at = db.value(sql, params![agent, key, entry.time("updatedAt")])?;
+        let sql = "SELECT stamp, updated_at, active_at FROM real_activity WHERE agent = ? AND key = ?";
+        let read = |row: &Row| Ok((row.get(0)?, RealActivity { updated_at: row.get(1)?, active_at: row.get(2)? }));
+        let noted = db.all::<_, Vec<_>>(sql, params![agent, key], read)?.pop();
         let erasure = Erasure {
             agent: agent.clone(),
             keys: vec![key.clone()],
             is_by_rule: true,
             reason: record.reason.clone(),
-            deleted: Some(Deleted { record: place, entry, active_at }),
+            deleted: Some(Deleted { record: place, entry, noted }),
             ..Erasure::default()
         };
         operations::insert(db, record.at, Some(record.at), erasure.claims(), Work::Erase(erasure))?;
@@ -115,6 +174,22 @@ pub(super) fn follow_record(db: &Connection, agent: &AgentId, record: &Record, p
 }
 
 impl Journal {
+    pub fn transcripts_in_history(&self, agent: &AgentId, keys: &[&SessionKey]) -> Result<Vec<NamedInHistory>> {
+        let sql = "SELECT id, key, session_id, coalesce(undo -> 'archives', '[]') FROM history
+            WHERE agent = ? AND session_id IS NOT NULL AND key IN (SELECT value FROM json_each(?))";
+        let read = |row: &Row| {
+            let archives = serde_json::from_str(row.get_ref(3)?.as_str()?).unwrap_or_default();
+            Ok(NamedInHistory { record: row.get(0)?, key: row.get(1)?, session_id: row.get(2)?, archives })
+        };
+        self.access(|db| db.all(sql, params![agent, serde_json::to_string(keys)?], read))
+    }
+
+    /// Else the spool would hand them to a running gateway while their sessions wait to be deleted.
+    pub fn drop_notices_to_erase(&self, erasure: &Erasure) -> Result<()> {
+        let sql = format!("{LISTS} DELETE FROM notices WHERE agent = ?1 AND key IN keys");
+        self.access(|db| db.run(&sql, erasure.lists()?).map(drop))
+    }
+
     pub fn count_rows_to_erase(&self, erasure: &Erasure) -> Result<usize> {
         let lists = erasure.lists()?;
         let count = |(table, condition): (&str, &str)| {
@@ -124,22 +199,23 @@ impl Journal {
         OWN_ROWS.into_iter().map(count).sum()
     }
 
-    /// The last step: removes the journal's own rows and the erasure itself, and adds `record`, which names nobody.
+    /// The last step: removes the journal's own rows and the erasure itself, and adds `effects`, whose record names nobody.
     /// `in_use` are the keys under which a new session has begun. Its queued notices and correspondents stay.
     pub fn finish_erasure(
         &self,
         id: OperationId,
         erasure: &Erasure,
         in_use: &[SessionKey],
-        record: Record,
+        effects: &Effects,
+        now: Timestamp,
     ) -> Result<()> {
-        self.note_own_rewrite_due(record.at)?;
+        self.note_own_rewrite_due(now)?;
         let mut unused = erasure.clone();
         unused.keys.retain(|key| !in_use.contains(key));
         self.transact(|db| {
             for former in former_keys(db, &erasure.agent, &erasure.keys)? {
                 former.forget(db)?;
-                self.note_rewrite_due(&former.agent, record.at)?;
+                self.note_rewrite_due(&former.agent, now)?;
             }
             for (table, condition) in OWN_ROWS {
                 let of = if matches!(table, "history" | "kept_rows") { erasure } else { &unused };
@@ -153,7 +229,10 @@ impl Journal {
             redact(db, "history", "reason", "instr(reason, 'agent:')", &keys)?;
             redact(db, "job_runs", "summary", "true", &words)?;
             operations::remove(db, &[id])?;
-            super::history::write(db, &erasure.agent, &[record])
+            if !erasure.is_by_rule {
+                db.run(&format!("{LISTS} DELETE FROM operations WHERE {WAITING} IN keys"), erasure.lists()?)?;
+            }
+            effects.write(db, &erasure.agent)
         })
     }
 }

@@ -38,7 +38,9 @@ INSERT INTO operations (asked_at, not_before, claims, work)
 SELECT at, 0, json_array(json_array(agent, key)), json_object('erase', json_object(
     'agent', agent, 'keys', json_array(key), 'is_by_rule', json('true'), 'reason', reason,
     'deleted', json_object(
-        'record', id, 'active_at', 1,
+        'record', id,
+        'noted', json_array(
+            CAST(coalesce(undo ->> '$.entry.updatedAt', 0) AS INTEGER), json_object('updated_at', 1, 'active_at', 1)),
         'entry', coalesce(undo -> 'entry', json_object('sessionId', session_id)) -> '$')))
 FROM history AS deletion
 WHERE deed = 'delete' AND cause = 'erase'

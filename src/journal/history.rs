@@ -35,6 +35,8 @@ pub enum ChangeKind {
     Unpin,
     /// The gateway deleted the session.
     Remove,
+    /// A rule's erasure was called off.
+    Spare,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]

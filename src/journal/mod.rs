@@ -27,7 +27,7 @@ use rusqlite::Connection;
 use rusqlite::backup::Backup;
 
 pub use effects::{Commit, Effects, Extent, Intent, Purge, Witness};
-pub use erase::{BY_RULE, Deleted, Erasure};
+pub use erase::{BY_RULE, Cutoff, Deleted, Erasure, Later};
 pub use history::{AgentRecord, ChangeKind, Record, Undo};
 pub use kept::KeptRows;
 pub use live::{Dispatch, Lifecycle, PendingCall};

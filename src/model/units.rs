@@ -41,6 +41,13 @@ pub fn parse_duration(text: &str, bare_unit: Option<Span>) -> Option<Span> {
     }
 }
 
+/// The number in an age such as `3m` or `6m15d`, whose writer may have meant months. `1h30m` and `3m30s` are plain.
+pub fn months_or_minutes(text: &str) -> Option<f64> {
+    let text = fold(text);
+    let (number, "m", rest) = number_and_unit(&text)? else { return None };
+    (!rest.ends_with('s')).then_some(number)
+}
+
 /// `512`, `10mb` or `1.5g`, in powers of 1024.
 pub fn parse_size(text: &str) -> Option<u64> {
     let text = fold(text);

@@ -25,6 +25,7 @@ pub fn reset(runner: &Runner, request: &Request) -> Result<Reset> {
     runner.change("reset", &[], |pass| {
         let env = pass.env;
         let Located { store, key } = locate(pass, &request.key)?;
+        env.finish_operations_on(&store.agent, &key)?;
         let sessions = env.catalog(&store).sessions_to_name()?;
         let session = sessions.into_iter().find(|session| session.key == key).ok_or_else(|| no_such_session(&key))?;
         let step = plan::reset_now(&session, env.capabilities(), env.now()).map_err(|why| refused(pass, &key, why))?;

@@ -44,6 +44,9 @@ pub fn restore(runner: &Runner, request: &Request) -> Result<Restore> {
     runner.run("restore", request.dry_run, &[], |pass| {
         let env = pass.env;
         let Located { store, key } = locate(pass, &request.key)?;
+        // Held to the end, or the rule's erasure could begin just as the session comes back.
+        let operations = env.operations()?;
+        operations.finish_those_on(&[(store.agent.clone(), key.clone())])?;
         if !store.database.exists() && !store.index.exists() {
             return Err(no_such_session(&key));
         }

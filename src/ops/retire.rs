@@ -69,8 +69,9 @@ pub fn retire(runner: &Runner, request: &Request) -> Result<Retired> {
     runner.run(request.disposal.into(), request.dry_run, &[], |pass| {
         // One unknown key changes nothing, so all are looked up first.
         let mut by_agent: IndexMap<AgentId, Named> = IndexMap::new();
-        for typed in &request.keys {
-            let Located { store, key } = locate(pass, typed)?;
+        let located: Vec<Located> = request.keys.iter().map(|typed| locate(pass, typed)).collect::<Result<_>>()?;
+        located.iter().try_for_each(|named| pass.env.finish_operations_on(&named.store.agent, &named.key))?;
+        for Located { store, key } in located {
             let named = match by_agent.entry(store.agent.clone()) {
                 indexmap::map::Entry::Occupied(known) => known.into_mut(),
                 indexmap::map::Entry::Vacant(slot) => {

@@ -218,6 +218,16 @@ impl Runner {
         Ok(journal)
     }
 
+    /// It creates nothing, and costs one query where the journal is open already.
+    pub(crate) fn has_open_operations(&self) -> Result<bool> {
+        let open = self.shared.journal.lock().as_ref().map(|open| Arc::clone(&open.journal));
+        let journal = match open {
+            Some(journal) => journal,
+            None => Arc::new(Journal::open_for_reading(&self.options.paths.journal())?),
+        };
+        Ok(!journal.open_operations()?.is_empty())
+    }
+
     fn run_on(
         &self,
         name: &str,

@@ -59,10 +59,11 @@ pub fn check(
     let Some(session) = session else { return Ok(()) };
     if session.facts.pinned {
         Err(NoErasure::Pinned)
+    } else if capabilities.is_live() {
+        // The erasure begins all the same, and its delete waits for the turn to end.
+        if key::is_main(key) { Err(NoErasure::MainInUse) } else { Ok(()) }
     } else if session.is_running(now) || session.pending_input {
         Err(NoErasure::Busy)
-    } else if capabilities.is_live() {
-        if key::is_main(key) { Err(NoErasure::MainInUse) } else { Ok(()) }
     } else {
         session.needs_gateway().map_or(Ok(()), |tie| Err(NoErasure::NeedsGateway(tie)))
     }

@@ -50,6 +50,17 @@ impl Selector {
         self.kinds.is_empty() && self.agents.is_empty() && self.channels.is_empty() && self.keys.is_empty()
     }
 
+    /// False if its kinds, or its keys, are all automation.
+    pub fn may_select_chats(&self) -> bool {
+        let is_chat = |kind: &Kind| matches!(kind, Kind::Direct | Kind::Group | Kind::Thread | Kind::Other);
+        let may_be_chat = |glob: &WildMatch| {
+            let pattern = glob.pattern().to_lowercase();
+            key::automation(&format!("agent:any:{}", key::rest(&pattern))).is_none()
+        };
+        (self.kinds.is_empty() || self.kinds.iter().any(is_chat))
+            && (self.keys.is_empty() || self.keys.iter().any(may_be_chat))
+    }
+
     pub fn matches(&self, agent: &AgentId, session: &Session) -> bool {
         let key = session.key.as_str();
         let on_channel =

@@ -32,6 +32,8 @@ pub struct Settings {
     pub maintenance: Maintenance,
     pub gateway_timers: Timers,
     pub retention_rules: Vec<Rule>,
+    /// From a rule's deletion to its erasure.
+    pub erase_grace: Span,
     pub access_rules: AccessRules,
     pub commands: Commands,
     pub sender_limits: SenderLimits,

@@ -10,7 +10,8 @@ use super::retention::{self, Action};
 use super::rule_resets::Breach;
 use super::{Session, Settings};
 use crate::model::Worded;
-use crate::model::{SessionId, SessionKey};
+use crate::model::units::show_duration;
+use crate::model::{SessionId, SessionKey, Span};
 
 #[derive(Clone, Copy, Debug)]
 pub struct Step<'a> {
@@ -120,6 +121,11 @@ impl Reason<'_> {
             Self::Asked => "the operator asked for it".to_owned(),
             Self::Stale(reason, verdict) => verdict.describe(*reason, settings),
             Self::Rule(breach) => breach.describe(),
+            Self::Retention(Action::Erase, reason) if settings.erase_grace > Span::ZERO => format!(
+                "{}; it is deleted first, and erased {} later (retention.eraseGrace) unless it is restored",
+                reason.describe(settings),
+                show_duration(settings.erase_grace)
+            ),
             Self::Retention(_, reason) => reason.describe(settings),
             Self::Limit(victim) => victim.reason(),
             Self::Hold(hold) => hold.describe(settings),

@@ -42,6 +42,7 @@ pub enum Whose {
 pub struct Marked {
     pub path: PathBuf,
     pub messages: usize,
+    pub jsons: Vec<String>,
     /// `None` if the whole file goes.
     to_overwrite: Option<Vec<Found>>,
 }
@@ -176,7 +177,8 @@ impl Queue {
         let goes_whole = others.is_empty() && (located.is_none() || path.starts_with(&self.failed));
         if !wanted.is_empty() && (goes_whole || located.is_some()) {
             let to_overwrite = if goes_whole { None } else { located };
-            findings.marked.push(Marked { path, messages: wanted.len(), to_overwrite });
+            let jsons = wanted.iter().map(|json| (*json).to_owned()).collect();
+            findings.marked.push(Marked { path, messages: wanted.len(), jsons, to_overwrite });
         }
     }
 }

@@ -50,3 +50,8 @@ pub fn receipt(message: &Message, place: Place, json: &str) -> Receipt {
     let counter = id.parse::<u64>().ok().filter(|number| *number < HASHED && number.to_string() == id);
     Receipt(Identity(source, counter.unwrap_or_else(|| hash(&[id]) | HASHED)), digest)
 }
+
+/// Names a message's JSON wherever it stands, for an erasure that is not finished.
+pub fn digest(json: &str) -> u64 {
+    hash(&[json])
+}

@@ -17,7 +17,7 @@ pub use erase::{Folders, SpoolFindings, Whose};
 pub use failed::{Refused, SetAside, reasons, short_name};
 pub use file::{Opened, SpoolFile};
 pub use format::{parse_address, parse_message};
-pub use identity::{Place, receipt};
+pub use identity::{Place, digest, receipt};
 pub use items::{Item, Items, Position};
 pub use peek::peek;
 pub use queue::Queue;

@@ -5,13 +5,13 @@ use std::time::Duration;
 
 use sd_notify::NotifyState;
 
-use super::builds;
 use super::dispatcher::Dispatcher;
 use super::health::Health;
 use super::job::{Jobs, Mode};
 use super::metrics::{self, Destinations};
 use super::scheduler::{self, Ticks};
 use super::wakeups::Wakeups;
+use super::{builds, operations};
 use crate::apply::{Control, lock};
 use crate::base::text::printable;
 use crate::base::{Error, Result};
@@ -49,6 +49,7 @@ pub fn run_daemon(options: Options, destinations: Destinations, stuck_after: Dur
         let runner = Runner::new(options, Arc::clone(&control));
         tokio::spawn(watch_settings(runner.clone(), Arc::clone(&health)));
         builds::watch(runner.clone(), Arc::clone(&wakeups))?;
+        operations::watch(runner.clone(), Arc::clone(&wakeups))?;
         let jobs = Jobs::new(runner, Arc::clone(&wakeups), Mode::Scheduled);
         let mut dispatcher = tokio::spawn(Dispatcher::new(jobs, Arc::clone(&health), first.to_vec()).run());
         let mut upkeep = tokio::time::interval(UPKEEP);

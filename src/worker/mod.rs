@@ -9,6 +9,7 @@ mod job;
 mod messages;
 pub mod metrics;
 mod once;
+mod operations;
 mod reply;
 mod scheduler;
 mod wakeups;

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use serde::Serialize;
 
 use super::job::{Jobs, Mode};
-use super::scheduler;
+use super::{operations, scheduler};
 use crate::base::Result;
 use crate::config::jobs::{JobConfig, JobName};
 use crate::jobs::Report;
@@ -31,6 +31,9 @@ impl JobResult {
 pub fn run_once(runner: &Runner, only: &[JobName], dry_run: bool) -> Result<Vec<JobResult>> {
     let all = runner.load_jobs()?;
     let is_chosen = |job: &&JobConfig| if only.is_empty() { job.enabled } else { only.contains(&job.name) };
+    // First, so that the jobs find those keys free. `reclaim` tries again, and a dry run's lists them.
+    let has_reclaim = all.iter().filter(is_chosen).any(|job| job.name == JobName::Reclaim);
+    let earlier = if dry_run && has_reclaim { Report::default() } else { operations::finish_open(runner, dry_run)? };
     scheduler::runtime()?.block_on(async {
         let jobs = Jobs::new(runner.clone(), Arc::default(), if dry_run { Mode::DryRun } else { Mode::Once });
         let mut results = Vec::new();
@@ -41,8 +44,20 @@ pub fn run_once(runner: &Runner, only: &[JobName], dry_run: bool) -> Result<Vec<
             }
             results.push(JobResult { job: job.name, outcome: report.outcome(), report });
         }
+        add_earlier(&mut results, earlier);
         Ok(results)
     })
+}
+
+/// What was finished ahead of the jobs counts as `reclaim`'s work. What was not is no fault of any other job.
+fn add_earlier(results: &mut [JobResult], earlier: Report) {
+    let position = results.iter().position(|result| result.job == JobName::Reclaim);
+    let Some(JobResult { report, .. }) = results.get_mut(position.unwrap_or(0)) else { return };
+    let Report { counts, planned, mut notes, problems, waiting, .. } = earlier;
+    if position.is_none() {
+        notes.extend(problems.into_iter().chain(waiting));
+    }
+    report.absorb(Report { counts, planned, notes, ..Report::default() });
 }
 
 /// There is no later pass for a file that grew, or that looked unfinished. The latter is waited for once.

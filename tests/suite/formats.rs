@@ -4,6 +4,7 @@ use rusqlite::Connection;
 use serde_json::json;
 use sessionwarden::internals::journal::{Identity, Journal};
 
+use crate::crash_points::files_with;
 use crate::fake_gateway::{FakeGateway, SENDERS_TURN};
 use crate::sandbox::*;
 
@@ -189,4 +190,61 @@ fn a_damaged_journal_says_how_to_go_on_without_it() {
     for command in ["history", "cleanup"] {
         assert_eq!(sandbox.run(command).exits(1).err.matches("or move it away").count(), 1, "{command}");
     }
+}
+
+/// A journal of format 4. `erase` was killed as it began on person 1. Retention was killed after a rule that erases had
+/// deleted 2 and 3, and 3 was then restored. 4 was moved to another agent, and a move of 5 was killed before it settled.
+fn sample_7() -> Sandbox {
+    let sandbox = Sandbox::new(json!({"reset": {"mode": "none"}}));
+    load(&sandbox, JOURNAL, include_str!("../formats/7/journal.sql"));
+    load(&sandbox, STARTER, include_str!("../formats/7/starter.sql"));
+    sandbox.configure_worker(
+        json!({"retention": {"rules": [{"key": ["*:2", "*:3"], "olderThan": "9d", "action": "erase"}]}}),
+    );
+    sandbox
+}
+
+#[test]
+fn the_erasures_that_format_4_left_unfinished_are_finished() {
+    let sandbox = sample_7();
+    let status = sandbox.json("status");
+    assert_eq!(status["operations"][0]["sessions"][0]["key"], dm_key("1"));
+    assert_eq!(status["toErase"]["sessions"], 1);
+    sandbox.spool(&[with(dm("1", "b", "marker-1 waits"), json!({"timestamp": iso(sandbox.ago(HOUR))}))]);
+    sandbox.advance(MINUTE);
+    sandbox.spool(&[with(dm("1", "c", "new"), json!({"timestamp": iso(sandbox.ago(0))}))]);
+    sandbox.ok("--run-once");
+    for gone in ["marker-1", "marker-2"] {
+        assert!(files_with(&sandbox, gone).is_empty(), "{gone}");
+    }
+    assert_eq!(sandbox.texts(&dm_key("1")), ["new"]);
+    assert_eq!(sandbox.texts(&dm_key("3")), ["marker-3"]);
+    sandbox.assert_sound();
+}
+
+#[test]
+fn the_moves_of_format_4_get_their_targets() {
+    let sandbox = sample_7();
+    sandbox.ok("--run-once --job holds");
+    let journal = Journal::open(&sandbox.state.join(JOURNAL)).unwrap();
+    let history = journal.history(None, None, None).unwrap();
+    let targets: Vec<_> = history.iter().filter_map(|found| found.record.moved_to.as_ref()).collect();
+    assert_eq!(json!(targets), json!([["main", "agent:main:direct:five"], ["work", "agent:work:direct:four"]]));
+}
+
+/// A journal of format 5. A rule has deleted 2. `erase` was killed as it began on person 1, of whom a message waits.
+#[test]
+fn the_operations_of_format_5_are_finished() {
+    let sandbox = Sandbox::new(json!({"reset": {"mode": "none"}}));
+    load(&sandbox, JOURNAL, include_str!("../formats/8/journal.sql"));
+    load(&sandbox, STARTER, include_str!("../formats/8/starter.sql"));
+    sandbox.configure_worker(json!({"retention": {"rules": [{"key": "*:2", "olderThan": "9d", "action": "erase"}]}}));
+    sandbox.spool_file("waiting.jsonl", include_str!("../formats/8/waiting.jsonl"));
+    sandbox.ingest(&[dm("1", "c", "new")]).exits(0);
+    assert_eq!(sandbox.texts(&dm_key("1")), ["new"]);
+    assert_eq!(sandbox.json("status")["toErase"]["firstAt"], at(NOON) + DAY);
+    sandbox.advance(DAY);
+    sandbox.ok("--run-once");
+    assert!(files_with(&sandbox, "marker-").is_empty());
+    sandbox.assert_sound();
 }

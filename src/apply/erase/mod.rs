@@ -7,21 +7,28 @@
 //! then ends, and says which rows the gateway has left.
 
 pub mod find;
+pub mod grace;
+mod later;
+pub mod spooled;
 
 use std::collections::{BTreeSet, HashSet};
 use std::time::{Duration, Instant};
 
+use super::lock::Lock;
 use super::permit::Permit;
-use super::{Applied, Env, Need, NoPermit, Obstacle, Report};
+use super::{Applied, Env, Live, Need, NoPermit, Obstacle, Operations, Report};
 use crate::base::text::count;
 use crate::base::{Context, Result, crash, files};
 use crate::config::StorePaths;
 use crate::config::jobs::JobName;
-use crate::journal::{BY_RULE, ChangeKind, Erasure, Operation};
+use crate::journal::{BY_RULE, ChangeKind, Effects, Erasure, Operation, Work};
 use crate::model::{SessionId, SessionKey, Worded, key};
+use crate::policy::Session;
 use crate::policy::step::{Change, Reason, Step, TranscriptUsers};
 use crate::store::Writer;
 
+/// The name under which a report counts the messages that came after an erasure began.
+pub const KEPT: &str = "later-messages-kept";
 /// How long the write lock is held, and then left to a gateway.
 const SLICE: Duration = Duration::from_millis(40);
 
@@ -64,52 +71,86 @@ fn keys_with_session(env: Env, store: &StorePaths, erasure: &Erasure) -> Result<
     erasure.keys.iter().filter_map(|key| with_session(key).transpose()).collect()
 }
 
-/// Begins and carries out the erasures of the sessions that a retention rule has deleted.
-pub fn erase_deleted(env: Env, store: &StorePaths, report: &mut Report) -> Result<()> {
-    let operations = env.operations()?;
-    let mut by_reason: std::collections::BTreeMap<String, (Vec<_>, Vec<_>)> = Default::default();
-    for waiting in env.journal.waiting_operations()?.iter().filter(|_| env.dry_run.is_none()) {
-        if let Some(erasure) = waiting.erasure().filter(|erasure| erasure.agent == store.agent) {
-            let (ids, keys) = by_reason.entry(erasure.reason.clone()).or_default();
-            ids.push(waiting.id);
-            keys.extend(erasure.keys.iter().cloned());
+/// Begins what the operator has asked for, in all agents or in none. Each takes over the open erasures that it overlaps.
+pub fn begin(env: Env, operations: &Operations, erasures: &[Erasure], _spool: &SpoolLock) -> Result<()> {
+    let (mut open, mut planned, mut replaced) = (env.journal.open_operations()?, Vec::new(), Vec::new());
+    for mut erasure in erasures.iter().cloned() {
+        erasure.spooled = Some(spooled::list(env, &erasure)?);
+        later::note_cutoffs(env, &env.directory.layout.store(&erasure.agent), &mut erasure)?;
+        for operation in std::mem::take(&mut open) {
+            match operation.erasure().filter(|earlier| overlap(earlier, &erasure)).cloned() {
+                Some(mut earlier) => {
+                    earlier.spooled = Some(spooled::listed(env, &earlier, operation.asked_at)?);
+                    erasure.take_over(earlier);
+                    replaced.push(operation.id);
+                }
+                None => open.push(operation),
+            }
         }
+        planned.push((erasure.claims(), Work::Erase(erasure)));
     }
-    for (reason, (ids, keys)) in by_reason {
-        let mut erasure = Erasure { agent: store.agent.clone(), keys, is_by_rule: true, reason, ..Erasure::default() };
-        find::add_traces(env, store, &mut erasure)?;
-        for begun in operations.begin(vec![(erasure.claims(), crate::journal::Work::Erase(erasure))], &ids)? {
-            operations.advance(&begun, report)?;
-        }
+    operations.begin(planned, &replaced)?;
+    erasures.iter().try_for_each(|erasure| env.journal.drop_notices_to_erase(erasure))
+}
+
+fn overlap(earlier: &Erasure, new: &Erasure) -> bool {
+    let shares_key = earlier.keys.iter().any(|key| new.keys.contains(key));
+    let shares_sender = earlier.senders.iter().any(|sender| new.senders.contains(sender));
+    !earlier.is_by_rule && earlier.agent == new.agent && (shares_key || shares_sender)
+}
+
+/// While it is held, no spooled message is delivered. An erasure is planned under it.
+pub struct SpoolLock {
+    _held: Option<Lock>,
+}
+
+impl SpoolLock {
+    pub fn take(env: Env) -> Result<Self> {
+        let held = if env.dry_run.is_some() { None } else { Some(env.lock(JobName::SpoolIngest.word())?) };
+        Ok(Self { _held: held })
     }
-    Ok(())
 }
 
 pub(super) fn advance(env: Env, operation: &Operation, erasure: &Erasure, report: &mut Report) -> Result<()> {
-    let store = &env.directory.layout.store(&erasure.agent);
-    let reach = reach(env, store, erasure)?;
-    let words = erasure.words();
-    // First, or a message that waits would begin the session anew.
-    let spool_lock = env.lock(JobName::SpoolIngest.word())?;
-    find::spooled(env, erasure)?.marked.iter().try_for_each(|file| file.erase(&words))?;
-    drop(spool_lock);
+    let (store, mut erasure) = (&env.directory.layout.store(&erasure.agent), erasure.clone());
+    let save = |erasure: &Erasure| env.journal.update_operation(operation.id, &Work::Erase(erasure.clone()));
+    if erasure.spooled.as_ref().is_none_or(|digests| !digests.is_empty()) {
+        let _held = SpoolLock::take(env)?;
+        spooled::remove(env, &erasure, operation.asked_at)?;
+        erasure.spooled = Some(BTreeSet::new());
+        save(&erasure)?;
+    }
     crash::point("erase-after-spool");
 
-    crate::gateway::plugin::note_erasure(&env.directory.paths, env.now())?;
-    if env.directory.gateway.running {
-        delete_through_gateway(env, store, erasure)?;
+    let reach = reach(env, store, &erasure)?;
+    // Read first, so that a message which `catch_up` has not seen calls the delete off.
+    let is_to_delete = env.directory.gateway.running && !erasure.is_by_rule;
+    let sessions = if is_to_delete { env.catalog(store).sessions()?.sessions } else { Vec::new() };
+    if !erasure.is_by_rule && later::catch_up(env, store, &mut erasure, operation.asked_at)? {
+        save(&erasure)?;
     }
-    let mut extent = String::new();
+    let erasure = &erasure;
+    crate::gateway::plugin::note_erasure(&env.directory.paths, env.now())?;
+    if is_to_delete {
+        delete_through_gateway(env, store, erasure, &sessions, report)?;
+    }
+    let (mut extent, mut effects) = (String::new(), Effects::default());
     let in_use = match reach {
         Reach::Whole(permit) => {
             let in_use = remove_rows(env, store, erasure, permit).at(&store.database)?;
             env.journal.note_rewrite_due(&store.agent, env.now())?;
+            for (key, later) in erasure.later().filter(|_| env.directory.gateway.running) {
+                Live::open(env, store)?.resume_if_free(key, &later.entry)?;
+            }
             in_use
         }
         Reach::NoDatabase => Vec::new(),
         Reach::GatewaysDelete(refusal) => {
             extent = ", but for what the gateway's delete leaves in the database".into();
             report.note(format!("agent {}: erased{extent}: {refusal}", store.agent));
+            for (key, later) in erasure.later() {
+                effects.notices.extend(later::as_notices(later, env.now()).map(|notice| (key.clone(), notice)));
+            }
             keys_with_session(env, store, erasure)?
         }
     };
@@ -132,28 +173,54 @@ pub(super) fn advance(env: Env, operation: &Operation, erasure: &Erasure, report
     find::originals(env, store, erasure)?.iter().try_for_each(|originals| originals.remove_entries(&in_repairs))?;
     crash::point("erase-after-originals");
 
-    let reason = format!("erased {}{extent}: {}", count(erasure.keys.len(), "session"), erasure.reason);
-    let record = env.record(&SessionKey::default(), ChangeKind::Destroy, BY_RULE, reason, None);
-    env.journal.finish_erasure(operation.id, erasure, &in_use, record)?;
+    let number = erasure.keys.len() + erasure.reused_keys.len();
+    let mut reason = format!("erased {}{extent}: {}", count(number, "session"), erasure.reason);
+    let kept: usize = erasure.later().map(|(_, later)| later.messages.len()).sum();
+    if kept > 0 {
+        let kept_text = format!(
+            "kept {} that came after the erasure began; the model may have answered with the old text in sight, \
+             so its answers are erased",
+            count(kept, "message")
+        );
+        reason += &format!("; {kept_text}");
+        report.note(format!("agent {}: {kept_text}", store.agent));
+        report.count(KEPT, kept);
+    }
+    effects.records.push(env.record(&SessionKey::default(), ChangeKind::Destroy, BY_RULE, reason, None));
+    env.journal.finish_erasure(operation.id, erasure, &in_use, &effects, env.now())?;
     crash::point("erase-after-journal");
-    report.count("erased", erasure.keys.len());
+    report.count("erased", number);
     report.changed = true;
     Ok(())
 }
 
 /// Only its own delete makes a running gateway let go of a session. The archives that this leaves go next.
-fn delete_through_gateway(env: Env, store: &StorePaths, erasure: &Erasure) -> Result<()> {
-    let sessions = env.catalog(store).sessions()?.sessions;
-    let users = TranscriptUsers::of(&sessions);
-    for session in sessions.iter().filter(|session| !erasure.is_by_rule && erasure.keys.contains(&session.key)) {
-        // Otherwise it has begun since.
+///
+/// A reset would take the text out of the model's sight no sooner, and its hooks would copy that into memory notes.
+fn delete_through_gateway(
+    env: Env,
+    store: &StorePaths,
+    erasure: &Erasure,
+    sessions: &[Session],
+    report: &mut Report,
+) -> Result<()> {
+    let (users, mut outcome) = (TranscriptUsers::of(sessions), Ok(()));
+    for session in sessions.iter().filter(|session| erasure.keys.contains(&session.key)) {
+        // Any other session under the key is a new one.
         let current = &session.facts.session_id;
         if erasure.session_ids.contains(current) || users.besides(&session.key, current).next().is_some() {
-            let step = Step::on(session, Change::Delete(&users), Reason::Asked);
-            let applied = env.applier(store)?.apply(&[step])?.pop().unwrap_or(Applied::Changed);
-            applied.into_result().context(|| &session.key)?;
+            let applied = match session.pending_input {
+                true => Applied::Busy("it has input waiting for a run".into()),
+                false => env.applier(store)?.apply_one(Step::on(session, Change::Delete(&users), Reason::Asked))?,
+            };
+            if matches!(applied, Applied::Busy(_) | Applied::Changed) {
+                report.due(Some(env.now()));
+            }
+            // One that is busy must not keep the others in the model's sight.
+            outcome = outcome.and(applied.into_result().context(|| &session.key));
         }
     }
+    outcome?;
     crash::point("erase-after-delete");
     Ok(())
 }
@@ -199,6 +266,10 @@ fn remove_rows(env: Env, store: &StorePaths, erasure: &Erasure, permit: Permit) 
         }
     }
     writer.remove_untied_rows(erasure)?;
+    for (key, later) in erasure.later() {
+        later::put_back(env, &writer, key, later)?;
+        in_use.push(key.clone());
+    }
     writer.commit().map(|()| in_use)
 }
 

@@ -24,7 +24,7 @@ impl Live<'_> {
         if let Some(objection) = self.check_listing(planned)? {
             return Ok(Some(objection));
         }
-        if key::automation(&planned.key).is_none() && Self::has_message_on_its_way(&inbox, planned, entry)? {
+        if key::automation(&planned.key).is_none() && self.has_message_on_its_way(&inbox, planned, entry)? {
             return Ok(Some(Applied::Busy("a message may be on its way to it".into())));
         }
         Ok(None)
@@ -60,16 +60,24 @@ impl Live<'_> {
         })
     }
 
-    fn has_message_on_its_way(inbox: &Inbox, session: &Session, entry: &Entry) -> Result<bool> {
+    fn has_message_on_its_way(&self, inbox: &Inbox, session: &Session, entry: &Entry) -> Result<bool> {
         let recently = system_now() - WAY_IN;
         let route = Address::of_entry(entry);
         let chats: Vec<&str> = session.key.split(':').skip(3).chain(route.as_ref().map(Address::peer_id)).collect();
         // A session that several chats share, or a channel whose lanes we cannot read, could be anyone's.
         let is_shared = key::is_main(&session.key) || key::direct(&session.key).is_some_and(|dm| dm.channel.is_none());
-        Ok(inbox.events(recently)?.iter().any(|event| {
-            let may_be_ours = is_shared || (event.channel != "telegram" && session.channel() == Some(&event.channel));
-            chats.iter().any(|chat| !["topic", "thread", "group", "direct"].contains(chat) && event.is_in_chat(chat))
-                || (may_be_ours && event.open && event.received_at >= recently)
-        }))
+        // While an erasure waits, the next message is shown the old text. So it does not wait out a message that the
+        // gateway has finished with, and that the session has seen.
+        let seen_until = session.facts.last_interaction_at.filter(|_| self.env.operation.is_some());
+        Ok(inbox.events(recently)?.iter().filter(|event| event.open || Some(event.received_at) > seen_until).any(
+            |event| {
+                let may_be_ours =
+                    is_shared || (event.channel != "telegram" && session.channel() == Some(&event.channel));
+                chats
+                    .iter()
+                    .any(|chat| !["topic", "thread", "group", "direct"].contains(chat) && event.is_in_chat(chat))
+                    || (may_be_ours && event.open && event.received_at >= recently)
+            },
+        ))
     }
 }

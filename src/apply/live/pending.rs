@@ -115,11 +115,25 @@ fn settle(env: Env, call: &PendingCall) -> Result<()> {
         ChangeKind::Restore => {
             entry.is_some_and(|entry| entry.session_id() == call.record.session_id && has_begun_anew(&entry))
         }
-        _ => match entry {
+        // A move has the gateway delete the entry.
+        ChangeKind::Delete | ChangeKind::Move => match entry {
             // A reset can change the id too, but leaves the transcript in the store.
             Some(entry) => lifecycle(&entry).session_id != call.before.session_id && !has_transcript(&view, call)?,
             None => true,
         },
+        // No call is recorded as one of these.
+        ChangeKind::Create
+        | ChangeKind::Append
+        | ChangeKind::Deliver
+        | ChangeKind::Notice
+        | ChangeKind::Dock
+        | ChangeKind::SetAside
+        | ChangeKind::Retry
+        | ChangeKind::Revive
+        | ChangeKind::Import
+        | ChangeKind::Destroy
+        | ChangeKind::Remove
+        | ChangeKind::Spare => false,
     };
     // The gateway finishes a call whose caller has died, and may still be at it.
     let may_be_under_way = env.directory.gateway.running

@@ -19,6 +19,7 @@ use crate::gateway::rpc::plugin_calls::{Expected, RestoreIfIdle};
 use crate::journal::{Effects, PendingCall, Staged};
 use crate::model::{Entry, SessionId, SessionKey, Span, Timestamp};
 use crate::policy::Facts;
+use crate::policy::live::{Ability, Method};
 use crate::policy::session::RealActivity;
 use crate::policy::step::Step;
 use crate::store::{Reader, Writer, new_id};
@@ -86,6 +87,17 @@ impl Live<'_> {
             return Err(not_restored(key, outcome?));
         }
         Ok(prepared.restored())
+    }
+
+    /// Makes a transcript that is in the store the session of a key that has none. Without the plugin, or if a message
+    /// is first, it stays an earlier conversation of the key.
+    pub(in crate::apply) fn resume_if_free(&self, key: &SessionKey, entry: &Entry) -> Result<()> {
+        if self.method(Ability::Undelete)? == Some(Method::Internals) && self.view.entry(key)?.is_none() {
+            self.wait_for_index(key, Vec::from_iter(&entry.session_id()))?;
+            let expires_at = system_now() + Span::from(CALL_LASTS);
+            self.if_idle(&RestoreIfIdle { session: self.name(key), expect: None, entry, expires_at })?;
+        }
+        Ok(())
     }
 
     fn unarchive(&self, key: &SessionKey) -> Result<()> {

@@ -7,7 +7,7 @@ pub use holdings::Holdings;
 pub use limits::{DiskBudget, enforce_limits};
 
 use super::{Pass, Report};
-use crate::apply::{Env, erase, forget_lost_undo, reclaim};
+use crate::apply::{Env, forget_lost_undo, reclaim};
 use crate::base::Result;
 use crate::base::text::count;
 use crate::config::StorePaths;
@@ -24,10 +24,9 @@ pub fn run(pass: Pass, store: &StorePaths, report: &mut Report) -> Result<()> {
 /// The journal's part, after the stores'.
 pub fn finish(pass: Pass, report: &mut Report) -> Result<()> {
     // Not with each store's part, which is passed over while its store has not changed.
-    if !pass.env.journal.open_operations()?.is_empty() || !pass.env.journal.waiting_operations()?.is_empty() {
-        pass.env.operations()?.finish_all(report)?;
+    if !pass.env.journal.open_operations()?.is_empty() {
+        pass.env.operations()?.finish_all(pass.agent, report)?;
         for store in pass.env.directory.stores(pass.agent)? {
-            erase::erase_deleted(pass.env, &store, report)?;
             reclaim::rewrite_if_due(pass.env, &store, report).unwrap_or_else(|error| report.error(&error));
         }
     }

@@ -11,7 +11,7 @@ use batch::{Holds, Ingest};
 
 use super::{Pass, Report, retention};
 use crate::apply::spool::{self, NextRun, SpoolApplier};
-use crate::apply::{Applied, RoutedMessage};
+use crate::apply::{Applied, RoutedMessage, erase};
 use crate::base::Result;
 use crate::base::text::count;
 use crate::model::{AgentId, Span};
@@ -67,6 +67,7 @@ pub fn run(pass: Pass, agents: &dyn Agents, report: &mut Report) -> Result<()> {
 /// One reading of the spool. True if a gateway is still to answer some message, or a file gave way to others.
 fn round(context: IngestContext, report: &mut Report) -> Result<bool> {
     context.agents.begin_round();
+    erase::spooled::remove_for_open_erasures(context.pass.env)?;
     context.spool.begin_round(report)?;
     let has_more = ingest_queue(context, report)?;
     let next_run = if context.pass.is_scheduled { NextRun::Scheduled } else { NextRun::Never };

@@ -34,6 +34,8 @@ pub struct Erase {
     pub left_in_database: Vec<LeftInDatabase>,
     /// Why it is not finished. In a dry run, what a real one would have to wait for.
     pub unfinished: Vec<String>,
+    /// Messages that reached a session after its erasure began, and before it could be deleted.
+    pub later_messages_kept: usize,
 }
 
 #[derive(Debug, Serialize)]

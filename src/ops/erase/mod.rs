@@ -5,19 +5,26 @@ mod described;
 mod elsewhere;
 mod plan;
 
+use std::time::{Duration, Instant};
+
 use super::Runner;
-use crate::apply::erase::{self};
+use crate::apply::erase::{self, SpoolLock};
 use crate::apply::{Env, Need, Operations, Report, reclaim};
 use crate::base::{Error, ErrorKind, Result, crash};
 use crate::config::StorePaths;
 use crate::config::jobs::JobName;
-use crate::journal::{Erasure, Work};
+use crate::journal::{Erasure, Operation};
 use crate::model::key;
 use crate::policy::erase::{NoErasure, check};
 pub use crate::store::removal::RowsLeft;
 pub use cron_jobs::CronJob;
 pub use described::{Erase, Left, LeftInDatabase, Place, Remainder, SessionName};
 use plan::plan;
+
+/// How long it waits for a turn to end. After that the daemon goes on trying.
+const PATIENCE: Duration = Duration::from_secs(15);
+/// Short, as the person's next message may follow the turn closely.
+const BETWEEN_TRIES: Duration = Duration::from_millis(100);
 
 #[derive(Default)]
 pub struct Request {
@@ -32,12 +39,17 @@ pub fn erase(runner: &Runner, request: &Request) -> Result<Erase> {
     runner.run("erase", request.dry_run, &[JobName::Reclaim], |pass| {
         let (env, mut result) = (pass.env, Erase { dry_run: request.dry_run, ..Erase::default() });
         let operations = env.operations()?;
-        let open = env.journal.open_operations()?;
+        // What a move has half done cannot be planned for. One that stays open is in the way only of its own keys.
+        let mut stuck = Vec::new();
+        for operation in env.journal.open_operations()?.into_iter().filter(|open| open.erasure().is_none()) {
+            stuck.extend(operations.advance(&operation, &mut Report::default()).err().map(|why| (operation, why)));
+        }
+        let (open, spool) = (env.journal.open_operations()?, SpoolLock::take(env)?);
         let unfinished: Vec<Erasure> = open.iter().filter_map(|operation| operation.erasure().cloned()).collect();
         let erasures = plan(pass, request, &unfinished, &mut result)?;
         for erasure in &erasures {
             let store = env.directory.layout.store(&erasure.agent);
-            match require_allowed(env, &store, erasure) {
+            match require_allowed(env, &store, erasure).and_then(|()| require_unmoved(erasure, &stuck, &open)) {
                 Err(error) if request.dry_run && error.kind == ErrorKind::TryLater => {
                     result.unfinished.push(error.to_string());
                 }
@@ -46,11 +58,25 @@ pub fn erase(runner: &Runner, request: &Request) -> Result<Erase> {
             result.describe(env, &store, erasure)?;
         }
         if !request.dry_run {
-            result.carry_out(env, &operations, &erasures)?;
+            erase::begin(env, &operations, &erasures, &spool)?;
+            drop(spool);
+            crash::point("erase-begun");
+            result.carry_out(env, operations)?;
         }
         erasures.iter().try_for_each(|erasure| result.add_rows_left(env, erasure))?;
         Ok(result)
     })
+}
+
+fn require_unmoved(erasure: &Erasure, stuck: &[(Operation, Error)], open: &[Operation]) -> Result<()> {
+    let claims = erasure.claims();
+    let is_in_the_way = |stuck: &Operation| {
+        open.iter().any(|open| open.id == stuck.id) && stuck.claims.iter().any(|claim| claims.contains(claim))
+    };
+    match stuck.iter().find(|(operation, _)| is_in_the_way(operation)) {
+        Some((_, why)) => Err(Error::try_later(format!("nothing was erased, as a move is not finished: {why}"))),
+        None => Ok(()),
+    }
 }
 
 /// What is refused for good is said before what has to wait.
@@ -76,13 +102,19 @@ fn require_allowed(env: Env, store: &StorePaths, erasure: &Erasure) -> Result<()
 }
 
 impl Erase {
-    fn carry_out(&mut self, env: Env, operations: &Operations, erasures: &[Erasure]) -> Result<()> {
-        // All are noted before any begins, so that a kill leaves no agent out.
-        operations
-            .begin(erasures.iter().map(|erasure| (erasure.claims(), Work::Erase(erasure.clone()))).collect(), &[])?;
-        crash::point("erase-begun");
-        let mut report = Report::default();
-        operations.finish_all(&mut report)?;
+    fn carry_out(&mut self, env: Env, mut operations: Operations) -> Result<()> {
+        let (began, mut report) = (Instant::now(), Report::default());
+        loop {
+            operations.finish_all(None, &mut report)?;
+            if report.next_due.take().is_none() || began.elapsed() > PATIENCE || env.must_stop() {
+                break;
+            }
+            operations = operations.rest(BETWEEN_TRIES)?;
+            report.waiting.clear();
+            report.problems.clear();
+        }
+        drop(operations);
+        self.later_messages_kept = report.counts.get(erase::KEPT).copied().unwrap_or(0);
         // Also the store that a session was moved from, and one that an interrupted run has left.
         for store in env.directory.stores(None)? {
             reclaim::rewrite_if_due(env, &store, &mut report).unwrap_or_else(|error| report.error(&error));

@@ -12,12 +12,14 @@ pub use rules::NextRuleReset;
 
 use super::{Located, Runner, chosen_stores, locate, no_such_session};
 use crate::apply::NoPermit;
+use crate::apply::erase::grace;
 use crate::base::{Error, Result};
 use crate::config::StorePaths;
 use crate::jobs::{self, Pass, rule_reset};
 use crate::model::key::Kind;
 use crate::model::units::show_relative;
 use crate::model::{AgentId, SessionKey, Timestamp};
+use crate::policy::Session;
 use crate::policy::Settings;
 use crate::policy::holds::Actor;
 use crate::policy::live::Ability;
@@ -124,8 +126,9 @@ fn explain_store(
     let (settings, now) = (&env.directory.settings, env.now());
     let sessions = env.catalog(store).sessions()?.sessions;
     let decisions = jobs::retention::decisions(env, store, &sessions);
-    let position =
-        |key: &SessionKey| sessions.binary_search_by(|session| session.key.cmp(key)).map_err(|_| no_such_session(key));
+    let position = |key: &SessionKey| {
+        sessions.binary_search_by(|session| session.key.cmp(key)).map_err(|_| not_there(pass, store, &sessions, key))
+    };
     let positions: Vec<usize> = if keys.is_empty() {
         (0..sessions.len()).collect()
     } else {
@@ -164,6 +167,20 @@ fn explain_store(
         })
     };
     positions.chunks(SESSIONS_AT_ONCE).try_for_each(|some| explain_some(some)?.into_iter().try_for_each(&mut *take))
+}
+
+/// A session that a rule has deleted still has something ahead of it.
+fn not_there(pass: Pass, store: &StorePaths, sessions: &[Session], key: &SessionKey) -> Error {
+    let (settings, now) = (&pass.env.directory.settings, pass.env.now());
+    let waiting = grace::waiting(pass.env, &store.agent, sessions).unwrap_or_default();
+    match waiting.iter().rev().filter(|it| it.key == *key).find_map(|it| Some((it.rule?, it.due_at))) {
+        Some((rule, due_at)) => Error::failed(format!(
+            "{key} is deleted, and is erased for good from {} on: {}; until then `sessionwarden restore` brings it back",
+            when(due_at.max(now), settings, now),
+            settings.retention_rules[rule].describe()
+        )),
+        None => no_such_session(key),
+    }
 }
 
 fn when(at: Timestamp, settings: &Settings, now: Timestamp) -> String {

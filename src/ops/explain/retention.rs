@@ -3,7 +3,8 @@
 use serde::Serialize;
 
 use super::when;
-use crate::model::Timestamp;
+use crate::model::units::show_duration;
+use crate::model::{Span, Timestamp};
 use crate::policy::holds::{Actor, Hold, Outlook, Removal, Setting};
 use crate::policy::retention::{Action, Decision, Mode, Protection, Reason};
 use crate::policy::rules::Disposal;
@@ -90,11 +91,13 @@ impl Wording<'_> {
             (Action::Keep, Some(due)) => {
                 let (due, verb) = (when(due, settings, self.now), verb(self.outlook.worker_deletes));
                 let erases = |position: usize| settings.retention_rules[position].disposal == Some(Disposal::Erase);
-                let verb =
-                    if matches!(decision.reason, Reason::Rule(position) if erases(position)) { "erase" } else { verb };
-                format!("Kept until {due}: {why}. Then the worker {verb}s it.")
+                if matches!(decision.reason, Reason::Rule(position) if erases(position)) {
+                    format!("Kept until {due}: {why}. Then the worker {}.", self.erasure())
+                } else {
+                    format!("Kept until {due}: {why}. Then the worker {verb}s it.")
+                }
             }
-            (Action::Erase, _) => format!("The next pass erases it for good: {why}. The worker does it."),
+            (Action::Erase, _) => format!("The next pass {}: {why}. The worker does it.", self.erasure()),
             (action, _) if action.deletes() => {
                 format!("The next pass deletes it and archives its transcript: {why}. The worker does it.")
             }
@@ -111,6 +114,15 @@ impl Wording<'_> {
             sentences.push(format!("{unless}, the gateway {}s it {}.", verb(removal.deletes), self.date(removal)));
         }
         sentences
+    }
+
+    fn erasure(&self) -> String {
+        match self.settings.erase_grace {
+            Span::ZERO => "erases it for good".into(),
+            grace => {
+                format!("deletes it, and erases it for good {} later (retention.eraseGrace)", show_duration(grace))
+            }
+        }
     }
 
     fn by_gateway(&self, removal: Removal) -> Vec<String> {

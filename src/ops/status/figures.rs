@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use serde::Serialize;
 
+use super::operations::{OpenOperation, ToErase};
 use crate::apply::{GatewayStatus, PluginStatus};
 use crate::catalog::{FileKind, TranscriptCounts};
 use crate::config::jobs::JobName;
@@ -27,6 +28,7 @@ pub struct Status {
     #[serde(flatten)]
     pub totals: Totals,
     pub spool: Spool,
+    pub operations: Vec<OpenOperation>,
     pub jobs: Vec<Job>,
     pub attention: Vec<Advice>,
     #[serde(skip)]
@@ -50,6 +52,7 @@ pub struct Totals {
     pub space: Space,
     pub largest: Vec<LargeSession>,
     pub health: CheckCounts,
+    pub to_erase: ToErase,
 }
 
 #[derive(Serialize)]

@@ -3,14 +3,16 @@
 mod advice;
 mod figures;
 mod limits;
+mod operations;
 mod totals;
 
 pub use figures::{Advice, Job, KindTotals, LargeSession, Limits, Rules, Space, Spool, Status, StoreStatus, Totals};
 pub use limits::besides_conversations;
+pub use operations::{ClaimedKey, OpenOperation, ToErase};
 
 use super::{Runner, health};
 use crate::apply::lock::{self, Lock};
-use crate::apply::{Env, GatewayStatus, PluginStatus};
+use crate::apply::{Env, GatewayStatus, PluginStatus, erase};
 use crate::base::Result;
 use crate::config::StorePaths;
 use crate::config::jobs::JobConfig;
@@ -56,6 +58,7 @@ pub fn status(runner: &Runner) -> Result<Status> {
             stores: rows,
             totals,
             spool: spool(directory)?,
+            operations: operations::open(pass)?,
             jobs: jobs.iter().map(|config| job(env, config)).collect::<Result<_>>()?,
             attention: Vec::new(),
             now: env.now(),
@@ -65,6 +68,7 @@ pub fn status(runner: &Runner) -> Result<Status> {
         }
         status.attention = [
             store_advice.faults,
+            operations::advice(&status, directory),
             advice::on_starters(directory, &store_advice.starters),
             advice::on_setup(&status, directory),
             advice::on_holds(&status, directory, &store_advice.conflicts, store_advice.pins_due),
@@ -137,6 +141,7 @@ fn measure_store(
     for (session, decision) in listing.sessions.iter().zip(&decisions) {
         totals.add_session(env, &store.agent, session, decision, &usage);
     }
+    totals.to_erase.add(&erase::grace::waiting(env, &store.agent, &listing.sessions)?, env.now());
     let findings = health::examine(env, store, &listing.sessions, None)?;
     totals.health.add(findings.iter().map(|finding| finding.check));
     totals.add_usage(&store.agent, &usage);

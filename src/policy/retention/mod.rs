@@ -1,5 +1,6 @@
 //! Which sessions a store keeps: repairs if asked for, then probes, then age, then the cap.
 
+mod grace;
 mod protection;
 mod reason;
 
@@ -7,6 +8,7 @@ use std::cmp::Reverse;
 use std::collections::{HashMap, HashSet};
 
 pub use super::maintenance::{Maintenance, Mode};
+pub use grace::erasing_rules;
 use protection::is_spared_by_repairs;
 pub use protection::{exemption, protection};
 pub use reason::{Action, Protection, Reason};

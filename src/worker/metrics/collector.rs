@@ -13,7 +13,7 @@ use crate::base::{Result, sqlite};
 use crate::config::jobs::{self, JobName};
 use crate::config::{Paths, StorePaths};
 use crate::jobs::Pass;
-use crate::journal::{JobRun, Journal};
+use crate::journal::{JobRun, Journal, Work};
 use crate::model::key::Kind;
 use crate::model::{Span, Timestamp, Worded};
 use crate::ops::{Options, Runner};
@@ -50,7 +50,7 @@ impl Collector {
         let mut out = Exposition::default();
         let parts = [
             job_switches(&mut out, &paths),
-            journal(&mut out, &paths),
+            journal(&mut out, &paths, now),
             spool(&mut out, &paths, now),
             Runner::new(self.options.clone(), Arc::default()).read("metrics", |pass| {
                 self.gateway(&mut out, pass);
@@ -118,7 +118,7 @@ fn job_switches(out: &mut Exposition, paths: &Paths) -> Result<()> {
     Ok(())
 }
 
-fn journal(out: &mut Exposition, paths: &Paths) -> Result<()> {
+fn journal(out: &mut Exposition, paths: &Paths, now: Timestamp) -> Result<()> {
     let journal = Journal::open_for_reading(&paths.journal())?;
     let runs: Vec<_> = JobName::VARIANTS.iter().map(|&job| Ok((job, journal.last_run(job)?))).collect::<Result<_>>()?;
     let by_job = |figure: fn(&JobRun) -> f64| {
@@ -136,6 +136,17 @@ fn journal(out: &mut Exposition, paths: &Paths) -> Result<()> {
     let actions =
         tallies.iter().map(|tally| sample([("action", &tally.action), ("reason", &tally.cause)], tally.count as f64));
     out.counters("actions", "Changes made, by what was done and why.", actions);
+    let open = journal.open_operations()?;
+    let of_kind = |kind| sample([("kind", kind)], open.iter().filter(|it| it.work.kind() == kind).count() as f64);
+    out.gauges("operations_open", "Erasures and moves that have begun and are not finished.", Work::KINDS.map(of_kind));
+    let age = open.iter().map(|operation| now - operation.asked_at).fold(Span::ZERO, Span::max);
+    out.gauge("operations_oldest_age_seconds", "The age of the oldest of them; 0 if none is open.", seconds(age));
+    let waiting = journal.count_waiting_operations()?;
+    out.gauge(
+        "erasures_waiting",
+        "Sessions that a rule has deleted, and whose erasure is still to come.",
+        waiting.into(),
+    );
     Ok(())
 }
 

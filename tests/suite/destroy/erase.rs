@@ -50,7 +50,7 @@ fn scattered() -> Sandbox {
     sandbox.write("agents/main/sessions/sessions.json", format!("{index:#}"));
     sandbox.ok("import");
     sandbox.configure_worker(
-        json!({"retention": {"rules": [{"key": dm_key(ID), "olderThan": "1m", "action": "delete"}]}}),
+        json!({"retention": {"rules": [{"key": dm_key(ID), "olderThan": "60s", "action": "delete"}]}}),
     );
     sandbox.ok("cleanup");
     sandbox.configure_worker(json!({"reset": {"carry": 2}}));
@@ -188,13 +188,15 @@ fn a_rule_erases_even_if_it_is_killed_after_the_deletion_and_spares_a_newer_sess
         sandbox.configure_worker(
             json!({"retention": {"rules": [{"kind": "direct", "olderThan": "9d", "action": "erase"}]}}),
         );
-        sandbox.ok("explain").says("Then the worker erases it");
+        sandbox.ok("explain").says("Then the worker deletes it, and erases it for good 1d later");
         sandbox.advance(10 * DAY);
         sandbox.ok("--run-once --dry-run").says("erase");
         if is_killed {
             sandbox.crash("--run-once --job retention", "after-settle");
             sandbox.ingest(&[dm("3", "b", "newer")]).exits(0);
         }
+        sandbox.ok("--run-once");
+        sandbox.advance(DAY);
         sandbox.ok("--run-once");
         assert_eq!(holders(&sandbox), [] as [PathBuf; 0]);
         assert_eq!(sandbox.texts(&dm_key("3")).len(), usize::from(is_killed));
@@ -370,7 +372,8 @@ fn a_rule_erases_a_half_purged_transcript_although_a_new_session_has_begun() {
     sandbox.ok("reset telegram:direct:3");
     // Beside a gateway the purge is not resumed, so the erasure meets it.
     let gateway = FakeGateway::with_sessions(&sandbox);
-    sandbox.run("--run-once --job reclaim").says("1 erased");
+    sandbox.advance(DAY);
+    sandbox.run("--run-once --job retention").says("1 erased");
     drop(gateway);
     sandbox.advance(HOUR);
     sandbox.ok("--run-once");
