@@ -61,16 +61,17 @@ pub fn move_session(runner: &Runner, request: &Request) -> Result<Moved> {
             was_interrupted,
             dry_run: request.dry_run,
         };
-        if !old.end().has_conversations {
+        if old.end().has_conversations {
+            require_no_waiting_erasure(env, &keys)?;
+            require_allowed(env, &old, &new, request.join)?;
+        } else if moving::released_entry(env, &old.side, &new.side)?.is_none() {
             return finished_earlier(env, &keys, &interrupted, &new.side).map(|resumed| moved(resumed, true));
         }
-        require_no_waiting_erasure(env, &keys)?;
-        require_allowed(env, &old, &new, request.join)?;
         let stale = interrupted.as_ref().filter(|open| open.is_taken_back).map(|open| &open.plan);
         let plan = moving::plan(env, &old.side, &new.side, stale)?;
         let resumed = if request.dry_run {
             let is_taken = new.side.session.is_some() || interrupted.as_ref().is_some_and(|it| it.resumes_at(&keys[1]));
-            old.side.session.is_some() && !is_taken
+            plan.cargo.entry.is_some() && !is_taken
         } else {
             moving::carry_out(env, &operations, plan, old.side.session.as_ref())?
         };

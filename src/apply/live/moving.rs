@@ -29,7 +29,7 @@ impl Live<'_> {
             }
         }
         if let Some(entry) = &moving.cargo.entry
-            && moving.progress()? != Progress::Released
+            && matches!(moving.progress()?, Progress::NotLeft | Progress::Archived)
         {
             let released = self.release(moving.from, entry)?;
             // The call of a process that was killed may have got there first.

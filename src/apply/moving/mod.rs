@@ -17,7 +17,7 @@ mod progress;
 mod records;
 mod rows;
 
-pub use plan::{Side, plan};
+pub use plan::{Side, plan, released_entry};
 pub use progress::{Progress, progress};
 pub use records::finished_after_interruption;
 
@@ -64,7 +64,7 @@ pub(super) fn advance(env: Env, operation: &Operation, plan: &MovePlan, report: 
     let has_left = || {
         Ok(match moving.progress()? {
             Progress::NotLeft => false,
-            Progress::Archived | Progress::Released => moving.go_on_leaving()? == Applied::Done,
+            Progress::Archived | Progress::Released => moving.leave_live(None)? == Applied::Done,
             Progress::Left => true,
         })
     };
@@ -97,7 +97,7 @@ impl<'a> Moving<'a> {
     /// Steps 1 and 2. Unless the answer is `Done`, the old key keeps all that it has.
     fn leave(&self, session: Option<&Session>) -> Result<Applied> {
         if self.plan.is_live {
-            return Live::open(self.env, &self.source)?.leave(self, session);
+            return self.leave_live(session);
         }
         self.copy_files()?;
         if self.changes_database() {
@@ -112,9 +112,9 @@ impl<'a> Moving<'a> {
     }
 
     /// Step 2 of a move that began beside a running gateway, which may have stopped since.
-    fn go_on_leaving(&self) -> Result<Applied> {
+    fn leave_live(&self, session: Option<&Session>) -> Result<Applied> {
         if self.env.directory.gateway.running {
-            Live::open(self.env, &self.source)?.leave(self, None)
+            Live::open(self.env, &self.source)?.leave(self, session)
         } else {
             self.write(&self.source, |writer| self.hand_over_with_entry(writer)).map(|()| Applied::Done)
         }

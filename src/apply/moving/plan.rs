@@ -7,8 +7,8 @@ use crate::apply::{Env, Need};
 use crate::base::{Context, Error, Result, files};
 use crate::catalog::{Location, StoredTranscript};
 use crate::config::StorePaths;
-use crate::journal::{Cargo, MovePlan};
-use crate::model::{SessionKey, Timestamp};
+use crate::journal::{Cargo, ChangeKind, MovePlan};
+use crate::model::{Entry, SessionKey, Timestamp};
 use crate::policy::Session;
 use crate::store::new_session_id;
 
@@ -33,12 +33,30 @@ pub fn plan(env: Env, old: &Side, new: &Side, stale: Option<&MovePlan>) -> Resul
         env.permit(&old.store, Need::StoppedGateway)?;
         env.permit(&new.store, Need::StoppedGateway)?;
     }
-    let cargo = Cargo { used_at: old.used_at.max(new.used_at), ..cargo(env, old, &new.store)? };
+    let mut cargo = Cargo { used_at: old.used_at.max(new.used_at), ..cargo(env, old, &new.store)? };
+    let released = released_entry(env, old, new)?;
+    let is_live = is_live || released.is_some();
+    cargo.entry = cargo.entry.or(released);
     if stale.is_none_or(|stale| stale.to.0 != new.store.agent) {
         require_room(env, old, &new.store, &cargo)?;
     }
     let (from, to) = ((old.store.agent.clone(), old.key.clone()), (new.store.agent.clone(), new.key.clone()));
     Ok(MovePlan { from, to, is_live, cargo })
+}
+
+/// Before the journal's format 5, a live move kept the entry that the gateway had dropped in a record with this `cause`.
+const RELEASED: &str = "released";
+
+/// The entry of such a move that was interrupted, unless its transcript has gone to a third key.
+pub fn released_entry(env: Env, old: &Side, new: &Side) -> Result<Option<Entry>> {
+    let latest = env.journal.history(Some(&old.store.agent), Some(&old.key), Some(1))?.pop().map(|found| found.record);
+    let released = latest.filter(|record| record.change_kind == ChangeKind::Move && record.cause == RELEASED);
+    let Some((undo, store)) = released.and_then(|record| record.undo).zip(env.read(&old.store)?) else {
+        return Ok(None);
+    };
+    let window = store.window(&undo.entry.session_id().unwrap_or_default())?;
+    let is_on_its_way = window.is_none_or(|window| window.key == old.key || window.key == new.key);
+    Ok((is_on_its_way && old.session.is_none() && old.store.agent == new.store.agent).then_some(undo.entry))
 }
 
 fn cargo(env: Env, old: &Side, target: &StorePaths) -> Result<Cargo> {
