@@ -52,7 +52,7 @@ function dropQuotesUpTo(inbound, erasedAt) {
 
 /**
  * No other hook sees the quotes before they are part of the prompt. This one claims no message. While any plugin has it,
- * 2026.9 admits a message of its web chat without first making it safe against a restart, so it is added only for Telegram.
+ * the gateway accepts a message of its web chat before that is safe against a restart. So only Telegram brings it in.
  * @param {HookApi} api
  */
 export function keepErasedTextOut(api) {

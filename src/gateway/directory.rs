@@ -9,7 +9,7 @@ use crate::base::{Error, Fault, Result, sqlite};
 use crate::config::{self, Document, Layout, Offline, Paths, StorePaths, WorkerConfig};
 use crate::model::AgentId;
 use crate::policy::{Release, RuleSet, Settings};
-use crate::store::{Format, IN_POSTGRES, Reader, Shape, Stores};
+use crate::store::{Format, IN_POSTGRES, Reader, Shape, Stores, archive_files};
 
 pub struct StateDir {
     pub paths: Paths,
@@ -137,7 +137,14 @@ impl StateDir {
         let chosen = agents.into_iter().filter(move |agent| only.is_none_or(|only| only == agent));
         let stores = chosen.map(|agent| self.layout.store(&agent));
         // One that cannot even be looked at is listed, so that its error gets reported.
-        Ok(stores.filter(|store| [&store.database, &store.index].iter().any(|path| is_present(path))))
+        Ok(stores
+            .filter(|store| is_present(&store.database) || is_present(&store.index) || self.has_own_archives(store)))
+    }
+
+    /// An import that finds only deleted sessions makes no database. In a shared folder, archives may be any agent's.
+    fn has_own_archives(&self, store: &StorePaths) -> bool {
+        store.artifacts.starts_with(self.paths.state.join("agents").join(store.agent.as_str()))
+            && archive_files(store).is_ok_and(|archives| !archives.is_empty())
     }
 
     /// A snapshot of a SQLite store; `None` if it has no session tables.

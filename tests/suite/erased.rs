@@ -226,3 +226,15 @@ fn an_erasure_clears_a_killed_imports_copies_and_leaves_its_time_for_the_plugin(
     assert!(!copy.exists());
     assert_eq!(std::fs::read_to_string(time).unwrap(), at(NOON).to_string());
 }
+
+#[test]
+fn an_agent_that_has_only_archives_is_searched_exported_and_erased_from() {
+    let sandbox = two_agents();
+    let said = message(json!({"role": "user", "content": "says", "__openclaw": {"senderId": "770011"}}));
+    let archive = sandbox.write("agents/ops/sessions/a.jsonl.deleted.2026-06-15T00-00-00.000Z", format!("{said}\n"));
+    assert_eq!(sandbox.json("search says")["matches"][0]["agentId"], "ops");
+    assert_eq!(sandbox.json(&format!("export copy {PERSON}"))["stores"][0]["deletedTranscripts"], 1);
+    sandbox.ok("--run-once");
+    sandbox.ok(&format!("erase {PERSON} --yes"));
+    assert!(!archive.exists());
+}
