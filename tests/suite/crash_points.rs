@@ -35,14 +35,14 @@ struct Case {
 /// What comes between the kill and the pass that follows it.
 #[derive(Clone, Copy, Debug)]
 enum Between {
-    /// With a reset due.
-    NextDaysPass,
+    /// So the pass has a reset due, and more than recovery to do.
+    Day,
     Message,
     Command(&'static str),
 }
 
 const BETWEEN: [Between; 4] = [
-    Between::NextDaysPass,
+    Between::Day,
     Between::Message,
     Between::Command("move KEY agent:work:direct:eve"),
     Between::Command("delete KEY"),
@@ -141,10 +141,7 @@ fn texts(sandbox: &Sandbox) -> BTreeMap<String, usize> {
 
 fn let_in(sandbox: &Sandbox, between: Between) {
     let ran = match between {
-        Between::NextDaysPass => {
-            sandbox.advance(DAY);
-            sandbox.run(PASS)
-        }
+        Between::Day => return sandbox.advance(DAY),
         Between::Message => {
             sandbox.spool_file("later.jsonl", format!("{}\n", dm(ID, "later", LATER)));
             sandbox.run(INGEST)

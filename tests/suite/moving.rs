@@ -444,6 +444,37 @@ fn a_killed_live_move_is_finished_whether_the_gateway_still_runs_or_not() {
     }
 }
 
+/// The JSON is part of the journal's format.
+#[test]
+fn a_move_that_format_5_has_stored_is_finished() {
+    const WORK: &str = r#"{"move": {"from": ["main", "agent:main:direct:old"], "to": ["main", "agent:main:direct:new"],
+        "is_live": true, "cargo": {"entry": {"sessionId": "s", "updatedAt": 1781524800000, "label": "Ada"},
+        "spare_id": "t", "windows": ["s"], "outside": [], "archives": [], "files": [], "peers": ["1"],
+        "noted": [1781524800000, {"updated_at": 1781524700000, "active_at": 1781524700000}], "used_at": 1781524700000}}}"#;
+    let sandbox = Sandbox::new(json!({}));
+    sandbox.seed([("direct:old", json!({"sessionId": "s"}))]);
+    sandbox.ok(INGEST);
+    sandbox.db().execute("UPDATE session_nodes SET entry_json = '{}', entry_valid = -1", []).unwrap();
+    let insert = "INSERT INTO operations (asked_at, claims, work) VALUES (0, json_array(?1 -> '$.move.from', ?1 -> '$.move.to'), ?1)";
+    sandbox.journal().execute(insert, [WORK]).unwrap();
+    sandbox.ok(INGEST);
+    assert_eq!((sandbox.entry("direct:new")["label"].clone(), sandbox.texts("direct:new").len()), (json!("Ada"), 2));
+    sandbox.assert_sound();
+}
+
+#[test]
+fn a_key_whose_erasure_a_rule_has_begun_is_not_moved_until_it_is_restored() {
+    let sandbox = with_history();
+    sandbox.configure_worker(json!({"retention": {"rules": [{"key": "*:1", "olderThan": "5d", "action": "erase"}]}}));
+    sandbox.advance(6 * DAY);
+    sandbox.ok("--run-once --job retention");
+    sandbox.run(&format!("move {OLD} direct:ada")).exits(75).says("going to erase it");
+    sandbox.run(&format!("move telegram:direct:2 {OLD} --join")).exits(75).says("going to erase it");
+    sandbox.ok(&format!("restore {OLD}"));
+    sandbox.ok(&format!("move {OLD} direct:ada"));
+    assert_moved(&sandbox, "direct:ada");
+}
+
 #[test]
 fn the_limits_know_whose_a_moved_archive_is() {
     let sandbox = with_history();

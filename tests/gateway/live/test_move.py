@@ -138,8 +138,13 @@ def test_a_deleted_session_that_was_moved_is_restored_and_answers(host):
 
 
 @pytest.mark.long
-@pytest.mark.parametrize(("chat", "point", "keeper"), [(771, "after-move-in", "main"), (773, "after-store-commit:2", "second")])
-def test_a_killed_move_to_another_agent_is_settled_beside_a_gateway_that_has_started_since(host, chat, point, keeper):
+@pytest.mark.parametrize(
+    ("chat", "point", "keeper"),
+    [(771, "after-move-in", "main"), (773, "after-store-commit:2", "second")],
+)
+def test_a_killed_move_to_another_agent_is_settled_beside_a_gateway_that_has_started_since(
+    host, chat, point, keeper
+):
     host.rpc.turn("agent:second:main", "so that it has a store")
     talk(host, chat, f"secret of {chat}")
     host.gateway.stop()
