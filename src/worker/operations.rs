@@ -1,7 +1,7 @@
 //! Finishes the erasures and moves that a command or a crash has left open: in the daemon, and ahead of a single pass.
 
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use super::wakeups::Wakeups;
 use crate::apply::Operations;
@@ -26,7 +26,9 @@ pub fn finish_open(runner: &Runner, dry_run: bool) -> Result<Report> {
             true => runner.begin_reading(NAME, Terms::default(), Arc::default())?,
             false => runner.begin_changing(NAME, Terms::default())?,
         };
-        run.pass().env.operations()?.finish_all(run.pass().agent, &mut report)?;
+        let pass = run.pass();
+        let tried = pass.env.operations().and_then(|operations| operations.finish_all(pass.agent, &mut report));
+        tried.unwrap_or_else(|error| report.error(&error));
     }
     Ok(report)
 }
@@ -36,7 +38,10 @@ pub fn watch(runner: Runner, wakeups: Arc<Wakeups>) -> Result<()> {
     std::thread::Builder::new().name(NAME.into()).spawn(move || {
         let mut last_trouble = None;
         while !runner.control.is_stopping() {
-            runner.control.sleep(look(&runner, &wakeups, &mut last_trouble));
+            let began = Instant::now();
+            let pause = look(&runner, &wakeups, &mut last_trouble);
+            // A try reads all of a store's sessions, so in a large one it is made less often.
+            runner.control.sleep(pause.max(2 * began.elapsed()).min(WHILE_STUCK));
         }
     })?;
     Ok(())

@@ -50,6 +50,19 @@ fn a_reset_carries_nothing_past_an_open_erasure() {
 }
 
 #[test]
+fn a_reset_that_knew_no_claim_has_carried_nothing_past_it() {
+    let sandbox = begun();
+    sandbox.journal().execute("UPDATE operations SET not_before = 1", []).unwrap();
+    sandbox.advance(DAY);
+    sandbox.ok("--run-once --job daily-reset").says("2 reset");
+    assert!(sandbox.texts(&dm_key("42"))[0].contains(OLD));
+    sandbox.journal().execute("UPDATE operations SET not_before = NULL", []).unwrap();
+    sandbox.ok(RECLAIM);
+    assert_eq!(sandbox.active_keys(), ["telegram:direct:7"]);
+    assert_erased(&sandbox);
+}
+
+#[test]
 fn their_waiting_messages_are_erased_and_a_later_one_begins_a_new_session() {
     for job in ["--run-once", INGEST] {
         let sandbox = written();
@@ -144,6 +157,8 @@ fn a_message_that_the_gateway_put_into_the_old_session_is_kept_without_its_answe
         let sandbox = begun();
         arrives(&sandbox, OLD, sandbox.ago(MINUTE));
         arrives(&sandbox, "new", sandbox.ago(-MINUTE));
+        let report = json!({"role": "user", "content": OLD, "provenance": {"kind": "inter_session"}});
+        sandbox.append_events(&dm_key("42"), [json!({"type": "message", "message": report})], sandbox.ago(-MINUTE));
         let gateway = is_live.then(|| FakeGateway::with_sessions(&sandbox));
         sandbox.crash(RECLAIM, killed_at);
         sandbox.run(RECLAIM).says("kept 1 message that came after the erasure began");

@@ -9,6 +9,7 @@ use crate::base::{Clock, Result};
 use crate::config::StorePaths;
 use crate::journal::{Cutoff, Erasure, Later, Notice};
 use crate::model::event::Event;
+use crate::model::key::{self, Kind};
 use crate::model::{Entry, SessionId, SessionKey, Span, Timestamp};
 use crate::policy::Facts;
 use crate::policy::carry::is_note;
@@ -43,17 +44,21 @@ pub(super) fn catch_up(env: Env, store: &StorePaths, erasure: &mut Erasure, aske
     for key in erasure.keys.clone() {
         let Some(entry) = env.read(store)?.and_then(|reader| reader.entry(&key).ok().flatten()) else { continue };
         let facts = Facts::of(&entry);
-        if !erasure.session_ids.contains(&facts.session_id) {
-            if !facts.other_windows.iter().any(|id| erasure.session_ids.contains(id)) {
-                continue;
-            }
-            // A reset keeps the entry, and may have carried text over.
+        let is_old = |id: &SessionId| erasure.session_ids.contains(id);
+        if !is_old(&facts.session_id) && !facts.other_windows.iter().any(is_old) {
+            continue;
+        }
+        // A reset keeps the entry, and may have carried text into its new transcript. An import may have added one.
+        let windows = env.read(store)?.map_or(Ok(Vec::new()), |reader| reader.windows(&key))?;
+        if !is_old(&facts.session_id) || !windows.iter().all(|window| is_old(&window.session_id)) {
             let mut alone = Erasure { agent: erasure.agent.clone(), keys: vec![key.clone()], ..Erasure::default() };
             find::add_traces(env, store, &mut alone)?;
             erasure.add_traces_of(alone);
             has_changed = true;
         }
-        let Some(reader) = env.read(store)? else { continue };
+        // No person writes to these: they are told what the erased session knows.
+        let is_helper = matches!(key::automation(&key), Some(Kind::Subagent | Kind::Acp | Kind::Heartbeat));
+        let Some(reader) = env.read(store)?.filter(|_| !is_helper) else { continue };
         let cutoff =
             erasure.cutoffs.entry(key.clone()).or_insert(Cutoff { at: asked_at, last_event: None, later: None });
         let messages = messages_after(&reader, &key, &facts.session_id, cutoff)?;
@@ -75,7 +80,12 @@ fn messages_after(store: &Reader, key: &SessionKey, current: &SessionId, cutoff:
         let _ = store.scan_back(session_id, |json| {
             let Some(event) = Event::parse(json) else { return Ok(true) };
             is_at_cutoff = cutoff.last_event.is_some() && event.id().as_deref() == cutoff.last_event.as_deref();
-            let is_incoming = event.message().is_some_and(|message| message.role().as_deref() == Some("user"));
+            // What another session or the gateway reports may be made of the old text.
+            let is_incoming = event.message().is_some_and(|message| {
+                message.role().as_deref() == Some("user")
+                    && !message.is_from_another_session()
+                    && !message.has_no_human_sender()
+            });
             if !is_at_cutoff && is_incoming && !is_note(&event) {
                 found.extend(written_at(json, &event).map(|at| (at, json.to_owned())));
             }
