@@ -25,7 +25,7 @@ impl<'a> Env<'a> {
     /// Waits for whoever has it. [`super::lock`] has the order of the locks.
     pub fn operations(&self) -> Result<Operations<'a>> {
         let held = if self.dry_run.is_some() { None } else { Some(self.lock(LOCK)?) };
-        Ok(Operations { env: *self, held: held })
+        Ok(Operations { env: *self, held })
     }
 
     /// For a command, before it looks at the session. It takes the lock only if the key is claimed.
