@@ -165,6 +165,20 @@ fn a_move_that_any_run_takes_back_leaves_nothing_in_the_other_agent() {
 }
 
 #[test]
+fn a_session_that_changes_between_the_plan_and_the_copy_stays_and_leaves_no_row_in_the_other_agent() {
+    let sandbox = with_history();
+    let other = rusqlite::Connection::open(sandbox.store("work").database).unwrap();
+    other.execute_batch("BEGIN IMMEDIATE").unwrap();
+    let mut mover = sandbox.command(&format!("move {OLD} {}", NEW_KEYS[1])).stderr(Stdio::null()).spawn().unwrap();
+    wait_until("it has begun", || sandbox.journal().prepare("SELECT 1 FROM operations").unwrap().exists([]).unwrap());
+    sandbox.seed_agent("main", 0, [(OLD, json!({}))]);
+    other.execute_batch("ROLLBACK").unwrap();
+    assert_eq!(mover.wait().unwrap().code(), Some(75));
+    assert_eq!(other.query_row("SELECT count(*) FROM session_nodes", [], |row| row.get(0)), Ok(1));
+    assert_eq!(said(&sandbox, OLD), SAID);
+}
+
+#[test]
 fn of_two_moves_of_one_session_at_once_one_fails() {
     let prepared = with_history();
     for _ in 0..5 {

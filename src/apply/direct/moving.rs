@@ -5,7 +5,7 @@ use crate::apply::Applied;
 use crate::apply::moving::Moving;
 use crate::base::{Result, crash};
 use crate::policy::Session;
-use crate::store::{Archive, Reader};
+use crate::store::Reader;
 
 impl Direct<'_> {
     /// Call it on the old key's store. Another database has its copy by now.
@@ -25,22 +25,14 @@ impl Direct<'_> {
     }
 
     fn is_as_planned(&self, store: &Reader, moving: &Moving, session: Option<&Session>) -> Result<bool> {
-        let (key, cargo) = (moving.from, moving.cargo);
-        let has_same_session = match session {
-            Some(session) => unchanged(store, session)?.is_some(),
-            None => store.entry(key)?.is_none(),
-        };
-        let is_planned =
-            |archive: &Archive| archive.key.as_ref() != Some(key) || cargo.archives.contains(&archive.name);
-        if !has_same_session
-            || !store.windows(key)?.iter().map(|window| &window.session_id).eq(&cargo.windows)
-            || !store.archives()?.iter().all(is_planned)
-        {
+        let is_unchanged =
+            session.map_or(Ok(true), |session| unchanged(store, session).map(|entry| entry.is_some()))?;
+        if !is_unchanged || !moving.has_planned_transcripts(store)? {
             return Ok(false);
         } else if !moving.changes_database() {
             return Ok(true);
         }
         let Some(copy) = self.env.read(&moving.target)? else { return Ok(false) };
-        cargo.windows.iter().try_fold(true, |all, id| Ok(all && copy.events_held(id)? == store.events_held(id)?))
+        moving.cargo.windows.iter().try_fold(true, |all, id| Ok(all && copy.events_held(id)? == store.events_held(id)?))
     }
 }

@@ -5,6 +5,7 @@ use std::fs::{self, File};
 use std::path::{Path, PathBuf};
 
 use super::Moving;
+use crate::apply::Applied;
 use crate::apply::restore::head_of;
 use crate::base::{Context, Error, Result, crash, files};
 use crate::config::StorePaths;
@@ -22,6 +23,10 @@ impl Moving<'_> {
     pub(super) fn copy_rows(&self, writer: &Writer) -> Result<()> {
         let gone = || Error::failed(format!("{} is gone", self.source.database.display()));
         let (source, belongings) = (self.env.read(&self.source)?.ok_or_else(gone)?, self.belongings(writer)?);
+        // Taking the move back would miss rows that the plan does not name.
+        if !self.has_planned_transcripts(&source)? {
+            return Applied::Changed.into_result();
+        }
         let (key, copier, now) = (self.from, RowCopier::new(&source)?, self.env.now());
         let current = self.session_id().unwrap_or_default();
         writer.put_placeholder(key, &current, now)?;

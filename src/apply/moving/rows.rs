@@ -6,13 +6,21 @@ use crate::base::Result;
 use crate::gateway::has_run_under_another_key;
 use crate::journal::Erasure;
 use crate::model::{Entry, SessionId, SessionKey};
-use crate::store::Writer;
 use crate::store::removal::Belongings;
+use crate::store::{Reader, Writer};
 
 /// What an entry notes of its agent's folder and prompt. The next turn makes them anew.
 const OF_THE_AGENT: [&str; 4] = ["sessionFile", "skillsSnapshot", "systemPromptReport", "usageFamilyKey"];
 
 impl Moving<'_> {
+    /// Whether the old key, in its own store, has those of the plan and no others, with the same one current.
+    pub fn has_planned_transcripts(&self, store: &Reader) -> Result<bool> {
+        let (key, cargo) = (self.from, self.cargo);
+        Ok(store.current_transcript(key)? == self.session_id()
+            && store.windows(key)?.iter().map(|window| &window.session_id).eq(&cargo.windows)
+            && store.archives()?.iter().all(|it| it.key.as_ref() != Some(key) || cargo.archives.contains(&it.name)))
+    }
+
     /// Call it on the new key's store.
     pub(super) fn belongings(&self, writer: &Writer) -> Result<Belongings> {
         let goes_on = self.cargo.entry.is_some() && writer.entry(self.to)?.is_none();
