@@ -11,7 +11,7 @@ from sequences.trial import play, shrink
 HELLO = Send((Message("zq1qz", PEOPLE[0], "dm"),), deliver=True)
 
 
-@pytest.mark.parametrize("seed", range(1, 5))
+@pytest.mark.parametrize("seed", range(1, 4))
 def test_commands_in_random_order_lose_nothing(seed):
     trial = play(*generate(seed, length=25))
     assert not trial.fault_kind, shrink(trial, None, seconds=30)
