@@ -23,7 +23,7 @@ pub struct CopyOf {
 }
 
 impl CopyOf {
-    const FIELD: &str = "sessionwardenCopyOf";
+    pub(super) const FIELD: &str = "sessionwardenCopyOf";
 
     pub fn in_header(json: &str) -> Option<Self> {
         Entry::parse(json).ok()?.get(Self::FIELD)

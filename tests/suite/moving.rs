@@ -94,6 +94,25 @@ fn no_transcript_goes_on_under_an_id_that_the_gateway_knows_by_the_old_key() {
     assert_ne!(sandbox.entry("direct:ada")["sessionId"], before["previousSessionId"]);
 }
 
+#[test]
+fn a_conversation_that_goes_on_in_a_copy_is_shown_once_after_its_transcript_gets_a_new_id() {
+    let sandbox = Sandbox::new(json!({}));
+    sandbox.ingest(&[dm("1", "1", "first")]).exits(0);
+    let id = sandbox.entry(OLD)["sessionId"].as_str().unwrap().to_string();
+    let second = json!({"type": "message", "message": {"role": "user", "content": "second"}});
+    sandbox.append_events(OLD, [json!({"type": "reset", "reason": "daily"}), second], sandbox.now.get());
+    for number in [1, 2] {
+        sandbox.advance(MINUTE);
+        sandbox.ok(&format!("restore {OLD} --conversation {id}:{number}"));
+    }
+    assert_eq!(sandbox.entry(OLD)["sessionId"], id);
+    note_turns_under_the_old_key(&sandbox);
+    sandbox.ok(&format!("move {OLD} direct:ada"));
+    assert_ne!(sandbox.entry("direct:ada")["sessionId"], id);
+    assert_eq!(said(&sandbox, "direct:ada"), ["first", "second"]);
+    sandbox.assert_sound();
+}
+
 const NEW_KEYS: [&str; 2] = ["agent:main:direct:ada", "agent:work:telegram:direct:1"];
 
 /// Calls `check` after a kill at each crash point that the command reaches.

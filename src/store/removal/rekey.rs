@@ -7,7 +7,7 @@ use crate::base::Result;
 use crate::base::sqlite::Sql;
 use crate::model::{SessionId, SessionKey};
 use crate::store::tables::{NODES, WINDOWS};
-use crate::store::{Reader, Writer};
+use crate::store::{CopyOf, Reader, Writer};
 
 const ARCHIVES: &str = "session_transcript_archives";
 /// The columns by which a row belongs to a key.
@@ -62,22 +62,38 @@ impl Writer {
                 self.db.execute(&format!("UPDATE {name} SET {column} = ?2 WHERE {column} = ?1"), [old, new])?;
             }
         }
-        let header = "json_set(event_json, '$.id', ?1)";
+        self.set_in_header(new, "$.id", new.as_str())?;
+        let sql = "UPDATE transcript_event_identities SET event_id = ?1 WHERE session_id = ?1 AND seq = 0 AND event_type = 'session'";
+        self.db.execute(sql, [new])?;
+        self.rename_original_in_copies(old, new)
+    }
+
+    /// A copy that still named the old id would no longer stand for its original, and both would be shown.
+    fn rename_original_in_copies(&self, old: &SessionId, new: &SessionId) -> Result<()> {
+        let Some(renamed) = self.window(new)? else { return Ok(()) };
+        let path = format!("$.{}.conversation", CopyOf::FIELD);
+        for window in self.windows(&renamed.key)? {
+            let sql = "SELECT event_json ->> ? FROM transcript_events WHERE session_id = ? AND seq = 0 AND json_valid(event_json)";
+            let original = self.db.value::<Option<String>>(sql, params![path, window.session_id])?.flatten();
+            if let Some(number) = original.as_deref().and_then(|it| it.strip_prefix(&format!("{old}:"))) {
+                self.set_in_header(&window.session_id, &path, &format!("{new}:{number}"))?;
+            }
+        }
+        Ok(())
+    }
+
+    fn set_in_header(&self, transcript: &SessionId, path: &str, value: &str) -> Result<()> {
+        let header = "json_set(event_json, ?2, ?3)";
         let size = if self.shape.compresses_events() {
             format!(", event_utf8_bytes = octet_length({header})")
         } else {
             String::new()
         };
-        for sql in [
-            &format!(
-                "UPDATE transcript_events SET event_json = {header}{size}
-                 WHERE session_id = ?1 AND seq = 0 AND event_json ->> 'type' = 'session'"
-            ),
-            "UPDATE transcript_event_identities SET event_id = ?1 WHERE session_id = ?1 AND seq = 0 AND event_type = 'session'",
-        ] {
-            self.db.execute(sql, [new])?;
-        }
-        Ok(())
+        let sql = format!(
+            "UPDATE transcript_events SET event_json = {header}{size}
+             WHERE session_id = ?1 AND seq = 0 AND event_json ->> 'type' = 'session'"
+        );
+        self.db.run(&sql, params![transcript, path, value]).map(drop)
     }
 
     pub fn hand_over_archive(&self, name: &str, from: &SessionKey, to: &SessionKey) -> Result<()> {
