@@ -94,12 +94,23 @@ def assert_new_start(host, person, marker):
     assert not any("/agents/" in path for path in holders(host, marker))
 
 
+def assert_web_chat_starts_a_goal(host):
+    """The gateway refuses that while a plugin has `reply_dispatch` for ordinary turns."""
+    key = "agent:main:goal"
+    host.rpc.call("sessions.create", key=key)
+    intent = {"kind": "session-goal-start", "version": 1, "issuedAtMs": int(time.time() * 1000)}
+    host.rpc.call("chat.send", sessionKey=key, message="tidy", idempotencyKey="goal", intent=intent)
+    assert host.home.entries()[key]["goal"]["objective"] == "tidy"
+    host.rpc.call("sessions.delete", key=key)
+
+
 @pytest.mark.thorough
 def test_who_is_erased_at_once_and_writes_again_is_not_quoted(host):
     person, marker = 7_700_336_677, "samarkandokapi"
     host.chat(person, f"#t-{marker}")
     host.worker.run("erase", "--person", f"telegram:{person}", "--yes")
     assert_new_start(host, person, marker)
+    assert_web_chat_starts_a_goal(host)
 
 
 @pytest.mark.long
