@@ -83,7 +83,10 @@ impl Gateway {
         let command_runs = present.as_ref().is_some_and(|found| !found.holder.is_gateway());
         let mut doubt = present.as_ref().and_then(|found| found.doubt.clone());
         let is_seen = present.is_some() || legacy_holder.is_some();
-        let listener = if is_seen { None } else { configured_port(config)?.filter(|number| port.is_taken(*number)) };
+        // File-backed sessions wait for their gateway either way, and the refused login says which directory this one serves.
+        let is_taken =
+            |number: &u16| if is_old(release) { presence::is_listening(*number) } else { port.is_taken(*number) };
+        let listener = if is_seen { None } else { configured_port(config)?.filter(is_taken) };
         doubt = doubt.or(listener.map(Doubt::Port));
         let running = (is_seen && !command_runs) || listener.is_some();
         let may_be_old = listener.is_some() && release.is_none() && has_index();

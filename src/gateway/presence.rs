@@ -58,11 +58,14 @@ pub(super) struct Port<'a> {
     pub login: &'a LoginOverrides,
 }
 
+pub(super) fn is_listening(port: u16) -> bool {
+    TcpStream::connect_timeout(&(Ipv4Addr::LOCALHOST, port).into(), Duration::from_secs(1)).is_ok()
+}
+
 impl Port<'_> {
     /// Whether something listens that may serve this directory.
     pub fn is_taken(&self, port: u16) -> bool {
-        TcpStream::connect_timeout(&(Ipv4Addr::LOCALHOST, port).into(), Duration::from_secs(1)).is_ok()
-            && !self.serves_another(port)
+        is_listening(port) && !self.serves_another(port)
     }
 
     /// A login without a device leaves no record.

@@ -40,10 +40,12 @@ def test_the_session_goes_when_its_turn_ends(host):
 def test_a_message_behind_that_turn_is_answered_and_kept(host):
     person, marker = 7_700_772_211, "kathmanduibex"
     erase = erase_during_a_turn(host, person, marker)
-    host.telegram.say(person, "#t-behind")
+    host.telegram.say(person, "#t-queued-behind")
     host.model.release()
     replies = host.telegram.replies
-    wait_for(lambda: any("#t-behind" in sent.text for sent in replies(chat=person)), "its answer")
+    wait_for(
+        lambda: any("#t-queued-behind" in sent.text for sent in replies(chat=person)), "its answer"
+    )
     assert erase.wait(timeout=60) == 0, host.worker.log
     print(host.worker.log)
-    assert_goes_on_without(host, person, marker, ["#t-behind", "#t-last"])
+    assert_goes_on_without(host, person, marker, ["#t-queued-behind", "#t-last"])
