@@ -296,7 +296,9 @@ impl Catalog<'_> {
         outside: &[StoredTranscript],
     ) -> Result<HashMap<SessionId, SessionKey>> {
         // Each source overrides those before it.
-        let mut keys = self.journal.transcript_keys(&self.store.agent)?;
+        let exported = legacy::listing::read(self.store)?.into_iter();
+        let mut keys: HashMap<_, _> = exported.filter_map(|row| Some((row.session_id, row.key?))).collect();
+        keys.extend(self.journal.transcript_keys(&self.store.agent)?);
         let mut add_entry = |key: &SessionKey, facts: &Facts| {
             let ids = facts.other_windows.iter().chain([&facts.session_id]);
             keys.extend(ids.map(|id| (id.clone(), key.clone())));

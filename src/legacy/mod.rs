@@ -14,6 +14,7 @@ mod folder;
 mod index;
 mod keys;
 mod lines;
+pub mod listing;
 mod manifest;
 mod message;
 mod placement;

@@ -12,6 +12,7 @@ use crate::config::StorePaths;
 use crate::jobs::Pass;
 use crate::journal::Outcome;
 use crate::legacy::export::{ExportFolder, Suffix};
+use crate::legacy::listing::{self, ListedFile};
 use crate::model::{AgentId, SessionId, SessionKey, ids};
 use crate::policy::person::Person;
 
@@ -68,16 +69,6 @@ pub struct ExportedStore {
     pub deleted_transcripts: usize,
     pub transcripts: TranscriptCounts,
     pub events: usize,
-}
-
-/// A row of `transcripts.json`. No file's name or content tells whose it is.
-#[derive(Serialize)]
-#[serde(rename_all = "camelCase")]
-struct ListedFile {
-    file: String,
-    key: Option<SessionKey>,
-    session_id: SessionId,
-    state: State,
 }
 
 pub fn export(runner: &Runner, request: &Request) -> Result<Exported> {
@@ -194,18 +185,14 @@ fn export_store(
         writer.add_past(&catalog.snapshot()?, transcript);
     }
     let StoreWriter { folder, totals, listed, .. } = writer;
-    files::write_atomically(
-        &agent_folder.join("transcripts.json"),
-        agent_folder,
-        &serde_json::to_vec_pretty(&listed)?,
-    )?;
+    files::write_atomically(&agent_folder.join(listing::NAME), agent_folder, &serde_json::to_vec_pretty(&listed)?)?;
     Ok(Some(ExportedStore { index: folder.finish()?.to_string_lossy().into_owned(), ..totals }))
 }
 
 struct StoreWriter<'a> {
     folder: ExportFolder,
     totals: ExportedStore,
-    listed: Vec<ListedFile>,
+    listed: Vec<ListedFile<State>>,
     /// The current transcripts so far, by session id and file. Two keys can share one.
     current: HashSet<(SessionId, Option<PathBuf>)>,
     errors: &'a mut Vec<String>,

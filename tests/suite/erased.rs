@@ -238,3 +238,20 @@ fn an_agent_that_has_only_archives_is_searched_exported_and_erased_from() {
     sandbox.ok(&format!("erase {PERSON} --yes"));
     assert!(!archive.exists());
 }
+
+#[test]
+fn in_a_directory_made_from_an_export_a_deleted_conversation_is_erased_with_its_row() {
+    let old = Sandbox::new(json!({}));
+    old.ingest(&[dm("7700123", "1", "okapi"), dm("7700456", "2", "numbat")]).exits(0);
+    old.ok(&format!("delete {} {}", dm_key("7700123"), dm_key("7700456")));
+    let (sandbox, export) = (Sandbox::new(json!({})), old.home.path().join("export"));
+    old.ok(&format!("export {}", export.display()));
+    std::fs::rename(export.join("agents"), sandbox.state.join("agents")).unwrap();
+    sandbox.ok("import");
+
+    sandbox.ok("erase --person telegram:7700123 --yes");
+    for gone in ["okapi", "7700123"] {
+        assert!(crate::crash_points::files_with(&sandbox, gone).is_empty(), "{gone}");
+    }
+    sandbox.ok("search numbat").says(&dm_key("7700456"));
+}

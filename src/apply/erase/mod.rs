@@ -22,6 +22,7 @@ use crate::base::{Context, Result, crash, files};
 use crate::config::StorePaths;
 use crate::config::jobs::JobName;
 use crate::journal::{BY_RULE, ChangeKind, Effects, Erasure, Operation, Work};
+use crate::legacy::listing;
 use crate::model::{SessionId, SessionKey, Worded, key};
 use crate::policy::Session;
 use crate::policy::step::{Change, Reason, Step, TranscriptUsers};
@@ -171,6 +172,10 @@ pub(super) fn advance(env: Env, operation: &Operation, erasure: &Erasure, report
         .chain(erasure.session_ids.iter().map(SessionId::as_str))
         .collect();
     find::originals(env, store, erasure)?.iter().try_for_each(|originals| originals.remove_entries(&in_repairs))?;
+    listing::remove_rows(store, |row| {
+        let has_erased_key = row.key.as_ref().is_some_and(|key| erasure.keys.contains(key));
+        erasure.session_ids.contains(&row.session_id) || (has_erased_key && !erasure.is_by_rule)
+    })?;
     crash::point("erase-after-originals");
 
     let number = erasure.keys.len() + erasure.reused_keys.len();

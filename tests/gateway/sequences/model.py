@@ -83,7 +83,6 @@ class Model:
     deleted_at: dict[str, int] = field(default_factory=dict)
     """The keys that a rule may have deleted, each with the first time that this was seen."""
     latest_time: int = 0
-    was_exported: bool = False
 
     def add(self, mark: str, author: int | None, place: Place, at: int) -> None:
         self.places[mark], self.author[mark], self.sent_at[mark] = frozenset([place]), author, at
@@ -143,10 +142,6 @@ class Model:
             return seen
         if sighting.is_moving and any(move.allows(mark, seen) for move in self.open_moves):
             return wanted
-        # An import leaves an export's `.reset.` and `.deleted.` files as files, with no key.
-        in_sessions = [{p for p in where if p.kind != "loose"} for where in (seen, wanted)]
-        if self.was_exported and seen and in_sessions[0] in (in_sessions[1], set()):
-            return seen
         if seen < wanted and all(self._rule_may_erase(mark, p, has_daemon) for p in wanted - seen):
             return seen
         raise Fault("wrong-key" if seen else "lost", mark, "wanted", set(wanted), "seen", set(seen))

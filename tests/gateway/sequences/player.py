@@ -258,7 +258,6 @@ class Player:
         target.rename(stage.state)
         stage.configure()
         self.log.append("(export DIR, and go on in DIR)")
-        self.model.was_exported = True
         self.model.places = {
             mark: frozenset(place for place in where if place.kind != "set-aside")
             for mark, where in self.model.places.items()
