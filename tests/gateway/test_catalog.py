@@ -7,6 +7,8 @@ import sqlite3
 import time
 from datetime import UTC, datetime
 
+import pytest
+
 from harness.model import TAG, text_of
 from harness.releases import V9
 from harness.rpc import RpcError
@@ -67,6 +69,7 @@ def reset_rewind_and_delete(host):
     host.rpc.call("sessions.delete", key=GONE)
 
 
+@pytest.mark.long
 def test_resets_rewinds_deletions_and_cold_storage(new_host):
     cold_storage = {"coldStorage": {"enabled": True, "afterDays": 1}}
     host = new_host(V9, {"session": {"maintenance": cold_storage}})

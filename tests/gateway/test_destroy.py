@@ -142,7 +142,7 @@ def on_a_copy(folder):
     original.rename(folder)
 
 
-@pytest.mark.thorough
+@pytest.mark.long
 @pytest.mark.parametrize("release", [V9, V8])
 def test_the_budget_destroys_a_subset_of_what_the_gateways_cleanup_does(new_host, release):
     host = new_host(release)

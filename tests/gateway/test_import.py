@@ -138,6 +138,7 @@ def write_instructions(host, workspace, text):
     (host.home.state / workspace / "AGENTS.md").write_text(text)
 
 
+@pytest.mark.long
 def test_an_upgrade_keeps_the_workspaces_of_two_agents(new_host, old_state):
     main, other = {"id": "main", "default": True}, {"id": "agent2", "agentDir": "~/elsewhere"}
     host = new_host(V9, CONFIG | {"agents": {"list": [main, other]}})

@@ -207,15 +207,15 @@ def test_a_rule_carries_the_last_messages_over_a_mark(host):
 def test_a_store_of_unknown_structure_needs_no_direct_write(host):
     ask(host, 16, "unfamiliar-secret")
     with contextlib.closing(sqlite3.connect(host.home.store(), isolation_level=None)) as store:
-        store.execute("CREATE TRIGGER later AFTER DELETE ON session_nodes BEGIN SELECT 1; END")
+        store.execute("CREATE TABLE claims (session_key REFERENCES session_nodes)")
         try:
-            assert "unknown trigger" in host.worker.json("status", code=None)["gateway"]["detail"]
+            assert host.worker.json("status", code=None)["gateway"]["access"] == "live"
             for command in ("reset", "restore", "delete", "restore"):
                 host.worker.run(command, dm(16))
             refusal = host.worker.run("move", dm(16), dm(17), code=75).stderr
         finally:
-            store.execute("DROP TRIGGER later")
-    assert "stop" not in refusal
+            store.execute("DROP TABLE claims")
+    assert "foreign key from claims" in refusal and "stop" not in refusal
     assert "unfamiliar-secret" in ask(host, 16)
 
 

@@ -1,10 +1,13 @@
 """A `session.store` that is one database for all agents."""
 
+import pytest
+
 from harness.releases import V9
 
 KEYS = {agent: f"agent:{agent}:explicit:a" for agent in ("main", "two")}
 
 
+@pytest.mark.long
 def test_a_shared_database(new_host):
     host = new_host(V9)
     agents = {"ownership": "explicit", "entries": {"main": {}, "two": {}}}

@@ -6,7 +6,7 @@ from harness.releases import V8, V9_EARLIER
 from live import daemon_story
 
 
-@pytest.mark.thorough
+@pytest.mark.long
 @pytest.mark.parametrize("release", [V9_EARLIER, V8])
 def test_the_daemon_with_two_agents_and_a_custom_store(new_host, release):
     host = new_host(release, daemon_story.CONFIG, telegram=True, plugin=True)

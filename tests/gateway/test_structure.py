@@ -27,7 +27,8 @@ def relabel(host, release):
     subprocess.run([releases.node(), "-e", script, shared, release], check=True)
 
 
-@pytest.mark.parametrize("release", [V9, V9_EARLIER, V8])
+@pytest.mark.thorough
+@pytest.mark.parametrize("release", [V9, pytest.param(V9_EARLIER, marks=pytest.mark.long), V8])
 def test_every_table_has_a_class_and_the_store_is_written(new_host, release):
     host = new_host(release)
     host.start()
@@ -52,6 +53,7 @@ def test_every_table_has_a_class_and_the_store_is_written(new_host, release):
     assert OTHER not in host.rpc.sessions()
 
 
+@pytest.mark.long
 def test_a_copy_counts_as_stopped_only_while_its_gateway_can_be_checked(new_host, tmp_path):
     host = new_host(V9)
     host.start()
@@ -73,6 +75,7 @@ def test_a_copy_counts_as_stopped_only_while_its_gateway_can_be_checked(new_host
     assert status["gateway"]["running"]
 
 
+@pytest.mark.long
 def test_sessions_said_to_be_in_postgres_are_served_over_the_rpc(new_host):
     host = new_host(V9, telegram=True, plugin=True)
     host.start()

@@ -5,6 +5,7 @@ Without $SESSIONWARDEN_BIN, the binary is built as the Containerfile builds it.
 
 import contextlib
 import os
+import re
 import shlex
 import shutil
 import subprocess
@@ -87,3 +88,15 @@ def installed(binary, tmp_path_factory):
     run("dpkg", f"--root={root}", f"--log={root}/log", "--force-depends", "--install", package)
     yield root
     shutil.rmtree(root)
+
+
+def embedded_files(root):
+    """Those that the code under `root` builds in: by path, or as a plugin's folder and name."""
+    found = []
+    for file in root.glob("src/**/*.rs"):
+        code = file.read_text()
+        paths = re.findall(r'include_(?:str|bytes)!\("([^"]+)"\)', code)
+        found += [(file.parent / path).resolve() for path in paths]
+        of_plugins = re.findall(r'built_in!\("([^"]+)", "([^"]+)"\)', code)
+        found += [root / folder / name for folder, name in of_plugins]
+    return found

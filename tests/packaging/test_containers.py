@@ -11,7 +11,16 @@ from pathlib import Path
 import pytest
 import yaml
 
-from conftest import CONTAINERFILE, FULL, PACKAGING, SOURCE, background, run, wait_until
+from conftest import (
+    CONTAINERFILE,
+    FULL,
+    PACKAGING,
+    SOURCE,
+    background,
+    embedded_files,
+    run,
+    wait_until,
+)
 
 STATE = "/home/node/.openclaw"
 
@@ -150,11 +159,7 @@ def assert_writes_the_plugin(image, args):
 
 
 def test_the_build_context_holds_every_folder_that_the_code_embeds():
-    embedded = {
-        (file.parent / name).resolve().relative_to(SOURCE).parts[0]
-        for file in SOURCE.glob("src/**/*.rs")
-        for name in re.findall(r'include_(?:str|bytes)!\("([^"]+)"\)', file.read_text())
-    }
+    embedded = {file.relative_to(SOURCE).parts[0] for file in embedded_files(SOURCE)}
     assert "plugin" in embedded
     for folder in embedded:
         assert f"!{folder}" in (SOURCE / ".dockerignore").read_text().splitlines()

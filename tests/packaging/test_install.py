@@ -5,7 +5,15 @@ import re
 
 import pytest
 
-from conftest import FULL, SOURCE, TARGET, assert_carries_the_plugin, assert_demo_runs, run
+from conftest import (
+    FULL,
+    SOURCE,
+    TARGET,
+    assert_carries_the_plugin,
+    assert_demo_runs,
+    embedded_files,
+    run,
+)
 
 needs_builds = pytest.mark.skipif(not FULL, reason="compiles; run packaging/check --full")
 
@@ -39,11 +47,7 @@ def crate(tmp_path_factory):
 
 
 def test_the_crate_holds_every_file_that_the_code_embeds(crate):
-    embedded = [
-        file.parent / name
-        for file in crate.glob("src/**/*.rs")
-        for name in re.findall(r'include_(?:str|bytes)!\("([^"]+)"\)', file.read_text())
-    ]
+    embedded = embedded_files(crate)
     assert embedded
     assert [file for file in embedded if not file.exists()] == []
     assert (crate / "Cargo.lock").exists()

@@ -10,6 +10,7 @@ from harness.releases import V8, V9
 from harness.trial import ACTIONS, FAULTS, PATHS, RPC_PATHS
 
 
+@pytest.mark.thorough
 @pytest.mark.parametrize("running", [V9, V8], indirect=True)
 def test_messages_aimed_at_a_change_are_lost_only_to_the_stock_call(host, short_trials):
     gap = Gap(host, short_trials)
