@@ -51,6 +51,10 @@ pub struct Facts {
     pub in_recovery: bool,
     /// The gateway gave up on resuming it after a restart.
     pub has_tombstone: bool,
+    /// The gateway has paused it until a person has read a provider's findings.
+    pub awaits_review: bool,
+    /// Up to 2026.7 the entry names its ACP agent. Later the shared database does.
+    pub has_acp_agent: bool,
     pub spawned_by: Option<SessionKey>,
     pub parent_key: Option<SessionKey>,
     /// Boxed and mostly absent, as a listing holds every session's facts.
@@ -144,6 +148,8 @@ impl Facts {
                 self.last_in_webchat |= delivery.kind.is_some_and(|kind| kind.get() == r#""internal""#);
                 [delivery.context, delivery.origin].iter().flatten().for_each(|part| self.absorb_address(part));
             }
+            "providerReview" => self.awaits_review = value.get() != "null",
+            "acp" => self.has_acp_agent = value.get() != "null",
             "spawnedBy" => self.spawned_by = text().map(SessionKey::new),
             "parentSessionKey" => self.parent_key = text().map(SessionKey::new),
             "providerOverride" => self.cli().provider_override = text(),
