@@ -133,7 +133,8 @@ impl<'a> AccessReader<'a> {
         }
         let dm = self.get(&["dm"])?;
         let takes_group_dms = dm.get("groupEnabled")?.flag()? == Some(true);
-        let direct = if self.channel == "telegram" { self.rooms(&self.get(&["direct"])?)? } else { Rooms::default() };
+        let has_direct = ["telegram", "whatsapp"].contains(&self.channel);
+        let direct = if has_direct { self.rooms(&self.get(&["direct"])?)? } else { Rooms::default() };
         Ok(ChannelAccess {
             source: self.layers[0].place(),
             switched_off_by: self.switched_off_by()?,
@@ -312,6 +313,9 @@ impl<'a> AccessReader<'a> {
             agent: agent.map(|agent| ids::non_blank(&agent).map(ids::agent_id).unwrap_or_default()),
             requires_topic: get(&["requireTopic"])?.raw() == true,
             sessions: room_sessions(&[node], &mut unknown)?,
+            prompt: node.raw()["systemPrompt"].as_str().map(str::to_owned),
+            skills: serde_json::from_value(node.raw()["skills"].clone()).ok(),
+            has_tool_rules: get(&["tools", "toolsBySender"])?.is_set(),
             inner: self.rooms(&get(&inner)?)?,
             unknown,
         })

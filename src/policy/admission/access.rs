@@ -78,7 +78,7 @@ pub struct ChannelAccess {
     pub switched_off_by: Option<String>,
     pub dm_policy: DmPolicy,
     pub allow_from: SenderList,
-    /// Telegram's settings for single DMs.
+    /// The settings for single DMs, on a channel that has such.
     pub direct: Rooms,
     pub group_policy: GroupPolicy,
     /// Senders, except on Feishu, where it lists rooms.
@@ -137,6 +137,12 @@ pub struct Room {
     pub agent: Option<AgentId>,
     pub requires_topic: bool,
     pub sessions: Option<RoomSessions>,
+    /// Added to the system prompt. An empty one still hides that of `*`.
+    pub prompt: Option<String>,
+    /// The only skills that a turn is offered.
+    pub skills: Option<Vec<String>>,
+    /// It has `tools` or `toolsBySender`.
+    pub has_tool_rules: bool,
     /// A guild's or a team's channels, or a group's topics.
     pub inner: Rooms,
     pub unknown: Option<Unknown>,
@@ -154,6 +160,8 @@ impl Room {
             room.policy = room.policy.or(defaults.policy);
             room.senders = room.senders.or_else(|| defaults.senders.clone());
             room.agent = room.agent.or_else(|| defaults.agent.clone());
+            room.prompt = room.prompt.or_else(|| defaults.prompt.clone());
+            room.skills = room.skills.or_else(|| defaults.skills.clone());
             room.unknown = room.unknown.or_else(|| defaults.unknown.clone());
         }
         room

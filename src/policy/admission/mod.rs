@@ -8,6 +8,7 @@ pub mod telegram;
 pub use access::{
     AccessRules, ChannelAccess, ChannelAccounts, DmPolicy, GroupPolicy, Room, RoomSessions, Rooms, Unknown,
 };
+pub use rooms::is_name;
 pub use senders::{SenderList, comparable};
 
 use super::message::Chat;

@@ -37,7 +37,7 @@ pub(super) fn admit(channel: &str, access: &ChannelAccess, chat: &Chat) -> Admit
 }
 
 /// Whether a key of a room list is a name, which only the channel's service can turn into an id.
-fn is_name(channel: &str, key: &str, room_id: &str) -> bool {
+pub fn is_name(channel: &str, key: &str, room_id: &str) -> bool {
     let has_digit = key.contains(|c: char| c.is_ascii_digit());
     match channel {
         _ if key == "*" => false,

@@ -23,7 +23,7 @@ pub fn split_topic(peer: &str) -> (&str, Option<&str>) {
 }
 
 /// The config's entries for where a message was written.
-struct ChatEntries<'a> {
+pub struct ChatEntries<'a> {
     /// An entry for the chat replaces `*` whole.
     chat: Option<&'a Room>,
     is_listed_by_id: bool,
@@ -32,7 +32,7 @@ struct ChatEntries<'a> {
 }
 
 impl<'a> ChatEntries<'a> {
-    fn of(access: &'a ChannelAccess, chat: &Chat) -> Self {
+    pub fn of(access: &'a ChannelAccess, chat: &Chat) -> Self {
         let (id, topic) = split_topic(chat.peer.as_ref().map_or("", |peer| &peer.id));
         let topic = topic.or_else(|| chat.thread_id.as_deref()?.rsplit(':').next());
         let chats = if chat.is_direct() { &access.direct } else { &access.rooms };
@@ -44,7 +44,7 @@ impl<'a> ChatEntries<'a> {
         Self { chat: entry, is_listed_by_id: chats.entries.contains_key(id), topic }
     }
 
-    fn innermost_first(&self) -> impl Iterator<Item = &Room> {
+    pub fn innermost_first(&self) -> impl Iterator<Item = &Room> {
         self.topic.iter().chain(self.chat)
     }
 
