@@ -57,6 +57,7 @@ pub struct Event<'a> {
     summary: Field<'a>,
     custom_type: Field<'a>,
     details: Field<'a>,
+    data: Field<'a>,
 }
 
 fn even_if_null<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Field<'de>, D::Error> {
@@ -161,6 +162,30 @@ impl<'a> Event<'a> {
         }
         Some(text(member(self.details, "error")).unwrap_or_else(|| self.content().text().into()))
     }
+
+    pub fn prompt_error(&self) -> Option<PromptError<'a>> {
+        if text(self.custom_type)? != "openclaw:prompt-error" {
+            return None;
+        }
+        Some(PromptError {
+            error: text(member(self.data, "error"))?,
+            run_id: text(member(self.data, "runId")),
+            model: model_name(member(self.data, "provider"), member(self.data, "model")),
+        })
+    }
+}
+
+/// The gateway's record of a call to the model that threw, and so left no answer.
+pub struct PromptError<'a> {
+    pub error: Cow<'a, str>,
+    pub run_id: Option<Cow<'a, str>>,
+    /// As `provider/model`.
+    pub model: Option<String>,
+}
+
+fn model_name(provider: Field, model: Field) -> Option<String> {
+    let model = text(model)?;
+    Some(format!("{}/{model}", text(provider).unwrap_or_default()))
 }
 
 /// What one call to the model took.
@@ -177,7 +202,10 @@ pub struct Message<'a> {
     #[serde(borrow)]
     role: Field<'a>,
     content: Field<'a>,
+    timestamp: Field<'a>,
+    tool_call_id: Field<'a>,
     provider: Field<'a>,
+    model: Field<'a>,
     stop_reason: Field<'a>,
     error_message: Field<'a>,
     idempotency_key: Field<'a>,
@@ -188,7 +216,7 @@ pub struct Message<'a> {
 }
 
 /// Who wrote a message, as far as the gateway recorded it.
-#[derive(Debug, Default)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub struct Sender<'a> {
     pub name: Option<Cow<'a, str>>,
     pub id: Option<Cow<'a, str>>,
@@ -206,6 +234,37 @@ pub enum Failure<'a> {
 impl<'a> Message<'a> {
     pub fn role(&self) -> Option<Cow<'a, str>> {
         text(self.role)
+    }
+
+    /// The time in the message itself. One before 2001 is in another unit, or no time at all.
+    pub fn own_time(&self) -> Option<Timestamp> {
+        let in_millis = number(self.timestamp).filter(|millis| *millis >= 1e12);
+        let as_text = || time::parse(&text(self.timestamp)?, &Zone::utc());
+        in_millis.map(|millis| Timestamp::from_millis(millis as i64)).or_else(as_text)
+    }
+
+    /// The event's time is that of its writing, which for a copy is long after. Nothing is said after it is written.
+    pub fn said_at(&self, event: &Event) -> Option<Timestamp> {
+        self.own_time().into_iter().chain(event.at()).min()
+    }
+
+    /// The call that a tool's output answers.
+    pub fn tool_call_id(&self) -> Option<Cow<'a, str>> {
+        text(self.tool_call_id)
+    }
+
+    /// As `provider/model`.
+    pub fn model(&self) -> Option<String> {
+        model_name(self.provider, self.model)
+    }
+
+    /// Whatever the reason for which it stopped. A timeout is an aborted answer with an error.
+    pub fn error(&self) -> Option<Cow<'a, str>> {
+        text(self.error_message)
+    }
+
+    pub fn stop_reason(&self) -> Option<Cow<'a, str>> {
+        text(self.stop_reason)
     }
 
     /// A copy of something that the gateway sent, or a note of its own. No model wrote it.

@@ -1,6 +1,7 @@
 //! The types that every layer shares.
 
 pub mod entry;
+pub mod envelope;
 pub mod event;
 pub mod ids;
 mod instants;
@@ -9,6 +10,7 @@ pub mod key;
 mod names;
 pub mod time;
 pub mod units;
+pub mod utterance;
 mod words;
 
 pub use entry::Entry;
