@@ -265,7 +265,7 @@ impl<'a> Permit<'a> {
         let store = if self.makes_starter {
             let gateway = &env.directory.gateway;
             // A file-backed gateway's successor is taken to be the newest release.
-            let adopter = gateway.release.map(Release::rules).filter(|rules| *rules != RuleSet::V7);
+            let adopter = gateway.release.filter(|release| !release.traits().is_file_backed).map(Release::rules);
             // Agents can share a database, and SQLite does not wait for another connection that is switching it to WAL.
             let _held = env.lock_store(paths)?;
             env.stores.create(paths, adopter.unwrap_or(RuleSet::V9), env.now(), &|| gateway.locks.require_free())?

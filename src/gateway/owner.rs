@@ -39,7 +39,7 @@ fn recorded_release(records: &Records) -> Option<Release> {
         _ => Release(2026, 9, 0),
     };
     let named = records.releases.iter().filter_map(|version| Release::parse(version)).max();
-    named.filter(|named| named.rules() != RuleSet::V7 || by_schema.rules() == RuleSet::V7).or(Some(by_schema))
+    named.filter(|named| !named.traits().is_file_backed || by_schema.traits().is_file_backed).or(Some(by_schema))
 }
 
 /// `18789`, or `host:18789` as Compose files have it.
@@ -71,7 +71,7 @@ impl Gateway {
         let touched_by = config.root().get("meta.lastTouchedVersion").ok().and_then(|node| node.raw().as_str());
         let has_shared_database = paths.shared_database().exists();
         let mut release = recorded_release(records).or_else(|| Release::parse(touched_by?));
-        let is_old = |release: Option<Release>| release.is_some_and(|release| release.rules() == RuleSet::V7);
+        let is_old = |release: Option<Release>| release.is_some_and(|release| release.traits().is_file_backed);
 
         let present = presence::find(&mut locks, &port)?;
         let legacy_holder = locks.legacy_holder().filter(|_| present.is_none());

@@ -32,7 +32,7 @@ pub use history::{AgentRecord, ChangeKind, Record, Undo};
 pub use kept::KeptRows;
 pub use live::{Dispatch, Lifecycle, PendingCall};
 pub use messages::{Identity, Notice, Receipt};
-pub use moves::{Cargo, MOVED_AWAY, MOVED_DELETED, MovePlan};
+pub use moves::{Cargo, MOVED_AWAY, MOVED_DELETED, MovePlan, Origins};
 pub use operations::{Claim, Operation, OperationId, Work};
 pub use runs::{EndedRun, JobRun, Outcome};
 pub use staged::{NewTranscript, Staged};

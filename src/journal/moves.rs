@@ -1,6 +1,6 @@
 //! A move's plan and its end, and the keys that a session had before it was moved, as the history tells.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
 
 use rusqlite::{Connection, Row, params};
@@ -87,6 +87,8 @@ const RECORDS: &str = "FROM history WHERE agent = ? AND key = ? AND id > ? AND i
 #[derive(Default)]
 pub struct Origins {
     pub agents: BTreeSet<AgentId>,
+    /// When they last left each key.
+    pub left_at: BTreeMap<Claim, Timestamp>,
     /// A move can give a transcript a new id, so these may be in no store.
     pub session_ids: BTreeSet<SessionId>,
 }
@@ -116,6 +118,10 @@ impl FormerKey {
     pub fn forget(&self, db: &Connection) -> Result<()> {
         db.run(&format!("DELETE {RECORDS}"), params![self.agent, self.key, self.after_record, self.last_record])
             .map(drop)
+    }
+
+    fn left_at(&self, db: &Connection) -> Result<Timestamp> {
+        Ok(db.value("SELECT at FROM history WHERE id = ?", [self.last_record])?.unwrap_or_default())
     }
 
     fn session_ids(&self, db: &Connection) -> Result<Vec<SessionId>> {
@@ -171,6 +177,8 @@ impl Journal {
             let mut origins = Origins::default();
             for former in former_keys(db, agent, keys)? {
                 origins.session_ids.extend(former.session_ids(db)?);
+                let left_at = origins.left_at.entry((former.agent.clone(), former.key.clone())).or_default();
+                *left_at = former.left_at(db)?.max(*left_at);
                 origins.agents.insert(former.agent);
             }
             Ok(origins)

@@ -113,6 +113,30 @@ fn what_a_session_left_under_earlier_keys_goes_with_it() {
 }
 
 #[test]
+fn what_the_spool_holds_of_a_moved_session_goes_or_is_named() {
+    let sandbox = two_agents();
+    let has_file_with = |text: &str| sandbox.snapshot().values().any(|it| String::from_utf8_lossy(it).contains(text));
+    let set_aside = |name: &str, sent_at: i64| {
+        let message =
+            with(dm("770011", name, name), json!({"failedTurn": {"marker": "0".repeat(32), "sentAt": sent_at}}));
+        sandbox.write(&format!("sessionwarden/spool/failed/{name}.turn.json"), message.to_string())
+    };
+    sandbox.spool(&[dm("770011", "1", "delivered-text")]);
+    sandbox.crash(INGEST, "after-file-removal");
+    set_aside("before-the-move", sandbox.ago(0));
+    sandbox.advance(MINUTE);
+    sandbox.ok(&format!("move {THEIRS} explicit:next"));
+    sandbox.advance(MINUTE);
+    set_aside("after-the-move", sandbox.ago(0));
+    let waiting = sandbox.spool(&[dm("770011", "2", "waiting-text")]);
+
+    let remains = sandbox.json("erase explicit:next --yes")["remains"].clone();
+    assert!(!has_file_with("delivered-text") && !has_file_with("before-the-move"));
+    assert!(has_file_with("after-the-move") && has_file_with("waiting-text"));
+    assert!(each(&remains, "path").contains(&waiting.display().to_string()), "{remains}");
+}
+
+#[test]
 fn a_heartbeat_session_that_has_outlived_its_base_is_found() {
     for whom in [THEIRS, PERSON] {
         let sandbox = two_agents();

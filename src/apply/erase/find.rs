@@ -8,7 +8,7 @@ use crate::base::text::without_words;
 use crate::base::{Context, Result};
 use crate::catalog::{FileKind, Location};
 use crate::config::StorePaths;
-use crate::journal::Erasure;
+use crate::journal::{Erasure, Origins};
 use crate::legacy::{self, Item, Originals};
 use crate::model::ids::canonical_channel;
 use crate::model::{SessionId, SessionKey};
@@ -164,10 +164,11 @@ pub fn files(env: Env, store: &StorePaths, erasure: &Erasure) -> Result<BTreeSet
 /// The messages that are bound for one of the sessions, or that the person wrote.
 pub fn spooled(env: Env, erasure: &Erasure) -> Result<SpoolFindings> {
     let folders = if erasure.is_by_rule { Folders::SetAside } else { Folders::All };
-    Queue::at(&env.directory.paths).find_to_erase(folders, |json| whose(&env.directory.settings, erasure, json))
+    let (settings, origins) = (&env.directory.settings, env.journal.origins(&erasure.agent, &erasure.keys)?);
+    Queue::at(&env.directory.paths).find_to_erase(folders, |json| whose(settings, erasure, &origins, json))
 }
 
-fn whose(settings: &Settings, erasure: &Erasure, json: &str) -> Whose {
+fn whose(settings: &Settings, erasure: &Erasure, origins: &Origins, json: &str) -> Whose {
     let (message, is_theirs) = match spool::parse_message(json, &settings.zone) {
         Ok(message) => {
             let is_theirs = is_by_sender(erasure, &message);
@@ -178,9 +179,18 @@ fn whose(settings: &Settings, erasure: &Erasure, json: &str) -> Whose {
     if is_theirs {
         return Whose::Theirs;
     }
-    match message.and_then(|mut message| settings.route(&mut message, String::new).ok()) {
-        Some(route) if route.agent == erasure.agent && erasure.keys.contains(&route.key) => Whose::Theirs,
-        None if names_peer(erasure, json) => Whose::Unclear,
+    let stored_at = message.as_ref().and_then(|message| Some(message.failed_turn.as_ref()?.sent_at));
+    let Some(route) = message.and_then(|mut message| settings.route(&mut message, String::new).ok()) else {
+        return if names_peer(erasure, json) { Whose::Unclear } else { Whose::Others };
+    };
+    if route.agent == erasure.agent && erasure.keys.contains(&route.key) {
+        return Whose::Theirs;
+    }
+    // Under a former key, a message went along with the session only if that had stored it before its move. A file in
+    // the queue does not show which of its messages are delivered.
+    match (origins.left_at.get(&(route.agent, route.key)), stored_at) {
+        (Some(left_at), Some(stored_at)) if stored_at <= *left_at => Whose::Theirs,
+        (Some(_), None) => Whose::Unclear,
         _ => Whose::Others,
     }
 }

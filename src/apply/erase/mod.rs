@@ -106,9 +106,14 @@ pub struct SpoolLock {
 }
 
 impl SpoolLock {
+    /// A delivered file goes first, as its messages need not name the key that has them now.
     pub fn take(env: Env) -> Result<Self> {
-        let held = if env.dry_run.is_some() { None } else { Some(env.lock(JobName::SpoolIngest.word())?) };
-        Ok(Self { _held: held })
+        if env.dry_run.is_some() {
+            return Ok(Self { _held: None });
+        }
+        let held = env.lock(JobName::SpoolIngest.word())?;
+        super::spool::remove_delivered_files(env)?;
+        Ok(Self { _held: Some(held) })
     }
 }
 

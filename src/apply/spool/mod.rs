@@ -9,7 +9,7 @@ use std::path::Path;
 
 use indexmap::IndexMap;
 
-pub use removal::NextRun;
+pub use removal::{NextRun, remove_delivered_files};
 
 use super::{Env, Report};
 use crate::base::Result;

@@ -58,6 +58,13 @@ pub fn remove_taken(
     Ok(())
 }
 
+/// Removes what a daemon has left to its next run, or a killed process for good. The caller holds the spool's lock.
+pub fn remove_delivered_files(env: Env) -> Result<()> {
+    let queue = Queue::at(&env.directory.paths);
+    let taken_at = (!queue.list_taken()?.is_empty()).then(Instant::now);
+    remove_taken(env, &queue, taken_at, NextRun::Never, &mut Report::default())
+}
+
 /// The receipts that name places in a file go once it cannot return to the queue, and before its inode is free
 /// to become another file with the same id.
 fn remove(journal: &Journal, queue: &Queue, taken: &[Taken]) -> Result<()> {

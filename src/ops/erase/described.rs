@@ -154,7 +154,7 @@ impl Erase {
         self.add_place(&env.directory.paths.journal(), "their history, undo and queued notices".into());
 
         for path in spooled.out_of_reach {
-            self.add_remainder(path, "a spool file that could not be read or changed; look into it yourself", None);
+            self.add_remainder(path, "a spool file that may hold their messages; look into it yourself", None);
         }
         for file in env
             .catalog(store)
