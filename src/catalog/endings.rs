@@ -12,7 +12,7 @@ use crate::base::{Context, Result, files};
 use crate::legacy;
 use crate::model::{AgentId, SessionId, Timestamp};
 use crate::policy::Session;
-use crate::policy::ending::{self, Ending, Reach, Scan};
+use crate::policy::ending::{Ending, LastRun, Reach, Scan, evidence};
 
 /// How much of a legacy file's end is read, when its last few events are not enough.
 const FILE_ENDS: [u64; 2] = [16 << 10, 8 << 20];
@@ -30,6 +30,7 @@ struct Known {
 struct Version {
     transcript_changed_at: Option<Timestamp>,
     entry_updated_at: Option<Timestamp>,
+    last_run: LastRun,
     reach: Reach,
 }
 
@@ -44,6 +45,15 @@ impl Catalog<'_> {
         };
         let mut known = cache.and_then(|cache| cache.0.lock().remove(&self.store.agent)).unwrap_or_default();
         let (mut kept, mut endings) = (HashMap::new(), Vec::with_capacity(sessions.len()));
+        let read = |session: &Session, reach| {
+            let (id, new_scan) = (&session.facts.session_id, || Scan::new(reach, &session.facts.last_run));
+            let mut scan = new_scan();
+            match (files.get(id), &reader) {
+                (Some(path), _) => end_of_file(path, new_scan).unwrap_or_default(),
+                (None, Some(reader)) if reader.scan_back(id, |json| Ok(scan.add(json))).is_ok() => scan.finish(),
+                _ => Ending::default(),
+            }
+        };
         let mut read_count = 0;
         for session in sessions {
             let id = &session.facts.session_id;
@@ -51,25 +61,22 @@ impl Catalog<'_> {
                 endings.push(Ending::default());
                 continue;
             }
-            let file = files.get(id);
-            let transcript_changed_at = match file {
+            let transcript_changed_at = match files.get(id) {
                 Some(path) => path.metadata().ok().map(|file| files::modified_at(&file)),
                 None => changes.get(id).copied().flatten(),
             };
             let reach = Reach::of(session, now);
-            let version = Version { transcript_changed_at, entry_updated_at: session.facts.updated_at, reach };
+            let version = Version {
+                transcript_changed_at,
+                entry_updated_at: session.facts.updated_at,
+                last_run: session.facts.last_run.clone(),
+                reach,
+            };
             let ending = match known.remove(id) {
                 Some(known) if known.version == version => known.ending,
                 _ => {
                     read_count += 1;
-                    let mut scan = Scan::new(reach);
-                    match (file, &reader) {
-                        (Some(path), _) => end_of_file(path, reach).unwrap_or_default(),
-                        (None, Some(reader)) if reader.scan_back(id, |json| Ok(scan.add(json))).is_ok() => {
-                            scan.finish()
-                        }
-                        _ => Ending::default(),
-                    }
+                    read(session, reach)
                 }
             };
             endings.push(ending.clone());
@@ -79,7 +86,12 @@ impl Catalog<'_> {
         if let Some(cache) = cache {
             cache.0.lock().insert(self.store.agent.clone(), kept);
         }
-        ending::excuse_shared_refusals(&mut endings);
+        evidence::mark_shared(&mut endings);
+        for (index, back_to) in evidence::to_compare(&endings) {
+            let further = read(&sessions[index], Reach { back_to: Some(back_to), ..Reach::default() });
+            (endings[index].replies, endings[index].overcome) = (further.replies, further.overcome);
+        }
+        evidence::weigh(&mut endings);
         Ok(endings)
     }
 
@@ -95,11 +107,11 @@ impl Catalog<'_> {
     }
 }
 
-fn end_of_file(path: &Path, reach: Reach) -> std::io::Result<Ending> {
+fn end_of_file(path: &Path, new_scan: impl Fn() -> Scan) -> std::io::Result<Ending> {
     let mut file = File::open(path)?;
     let (length, mut ending) = (file.metadata()?.len(), Ending::default());
     for size in FILE_ENDS {
-        let (mut bytes, mut scan) = (Vec::new(), Scan::new(reach));
+        let (mut bytes, mut scan) = (Vec::new(), new_scan());
         file.seek(SeekFrom::Start(length.saturating_sub(size)))?;
         file.read_to_end(&mut bytes)?;
         // The first line may be cut, and is then passed over like any that is no event.

@@ -2,8 +2,9 @@
 
 use super::{App, output};
 use crate::base::Result;
+use crate::base::text::count;
 use crate::journal::Outcome;
-use crate::ops::health::{CheckCounts, health};
+use crate::ops::health::{CheckCounts, Outage, health};
 
 /// Find sessions that are failing, stuck, oversized, burning tokens or orphaned; findings exit with 3
 #[derive(clap::Args)]
@@ -16,6 +17,7 @@ pub fn run(app: &App) -> Result<Outcome> {
     if app.json {
         output::json(&health)?;
     } else {
+        health.outages.iter().for_each(print_outage);
         let alike = output::by_fix(&health.findings, |finding| finding.fix.replace(finding.key.as_str(), "KEY"));
         for (fix, findings) in alike {
             for finding in &findings {
@@ -29,7 +31,18 @@ pub fn run(app: &App) -> Result<Outcome> {
         }
         let mut counts = CheckCounts::default();
         counts.add(health.findings.iter().map(|finding| finding.check));
-        output::line(counts.summary().map_or_else(|| "No findings.".to_owned(), |summary| format!("{summary}.")));
+        let none = if health.outages.is_empty() { "No findings" } else { "No findings in single sessions" };
+        output::line(format!("{}.", counts.summary().as_deref().unwrap_or(none)));
     }
     Ok(health.outcome())
+}
+
+fn print_outage(outage: &Outage) {
+    let Outage { agent_id, last_error, .. } = outage;
+    output::heading(format!("outage: {} of agent {agent_id}", outage.model.as_deref().unwrap_or("the model")));
+    let (turns, sessions) = (count(outage.failed_turns, "turn"), count(outage.sessions, "session"));
+    output::item(
+        "  Why: ",
+        format!("{turns} in {sessions} failed since its last answer; the last error: {last_error}"),
+    );
 }

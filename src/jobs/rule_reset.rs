@@ -15,13 +15,25 @@ use crate::policy::rule_resets::{Cause, Outlook, RuleResets, Wait};
 use crate::policy::schedule::Delay;
 use crate::policy::step::{Change, Reason, Step};
 
-/// One for each of `sessions`. Transcripts are read only if some rule counts failed turns.
+/// One for each of `sessions`. Unless some rule counts failed turns, they matter only to the quiet period, and only the
+/// transcripts of sessions within it are read.
 pub fn endings(pass: Pass, store: &StorePaths, sessions: &[Session]) -> Result<Vec<Ending>> {
-    if pass.env.directory.settings.reset_rules.iter().any(|rule| rule.cause() == Cause::FailedTurns) {
-        pass.env.catalog(store).endings(sessions, pass.is_scheduled.then_some(&pass.memory.endings))
-    } else {
-        Ok(vec![Ending::default(); sessions.len()])
+    let (settings, catalog) = (&pass.env.directory.settings, pass.env.catalog(store));
+    if settings.reset_rules.iter().any(|rule| rule.cause() == Cause::FailedTurns) {
+        return catalog.endings(sessions, pass.is_scheduled.then_some(&pass.memory.endings));
     }
+    let (mut endings, quiet_since) = (vec![Ending::default(); sessions.len()], pass.env.now() - settings.quiet);
+    let is_recent = |session: &Session| session.facts.last_interaction_at > Some(quiet_since);
+    if !settings.reset_rules.is_empty() && sessions.iter().any(is_recent) {
+        let (places, recent): (Vec<_>, Vec<_>) = endings
+            .iter_mut()
+            .zip(sessions)
+            .filter(|(_, session)| is_recent(session))
+            .map(|(place, session)| (place, session.clone()))
+            .unzip();
+        places.into_iter().zip(catalog.endings(&recent, None)?).for_each(|(place, ending)| *place = ending);
+    }
+    Ok(endings)
 }
 
 /// Lends `decide` the store's rules.

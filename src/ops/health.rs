@@ -13,19 +13,24 @@ use crate::config::StorePaths;
 use crate::jobs::rule_reset;
 use crate::journal::Outcome;
 use crate::policy::Session;
+pub use crate::policy::ending::Outage;
+use crate::policy::ending::outages;
 use crate::policy::health::Examination;
 pub use crate::policy::health::{Check, Finding};
 
-#[derive(Serialize)]
+#[derive(Default, Serialize)]
 pub struct Health {
     /// By check, then by agent and key.
     pub findings: Vec<Finding>,
+    /// By agent and model.
+    pub outages: Vec<Outage>,
     /// Why some agents' sessions were not examined.
     #[serde(skip)]
     pub problems: Vec<Error>,
 }
 
 impl Health {
+    /// An outage leaves nothing to mend in a session, so alone it does not change this.
     pub fn outcome(&self) -> Outcome {
         if self.findings.is_empty() && self.problems.is_empty() { Outcome::Done } else { Outcome::Partial }
     }
@@ -57,11 +62,14 @@ impl CheckCounts {
 pub fn health(runner: &Runner) -> Result<Health> {
     runner.read("health", |pass| {
         let (env, stores) = (pass.env, pass.env.directory.stores(pass.agent)?);
-        let mut health = Health { findings: Vec::new(), problems: Vec::new() };
+        let mut health = Health::default();
         for store in &stores {
             let listing = env.catalog(store).sessions();
             match listing.and_then(|listing| examine(env, store, &listing.sessions, None)) {
-                Ok(findings) => health.findings.extend(findings),
+                Ok(found) => {
+                    health.findings.extend(found.findings);
+                    health.outages.extend(found.outages);
+                }
                 Err(error) if stores.len() == 1 => return Err(error),
                 Err(error) => health.problems.push(error),
             }
@@ -77,7 +85,7 @@ pub(crate) fn examine(
     store: &StorePaths,
     sessions: &[Session],
     cache: Option<&EndingCache>,
-) -> Result<Vec<Finding>> {
+) -> Result<Health> {
     let (catalog, now) = (env.catalog(store), env.now());
     let waiting = match catalog.database()? {
         Some(reader) => reader.oldest_pending_inputs().at(&store.database)?,
@@ -89,7 +97,7 @@ pub(crate) fn examine(
         let reader = catalog.database().ok().flatten();
         reader.and_then(|reader| reader.correspondents(&session.key).ok()).unwrap_or_default()
     };
-    rule_reset::with_rules(env, store, |rules| {
+    let findings = rule_reset::with_rules(env, store, |rules| {
         let examine = |(session, ending): (&Session, _)| {
             Examination {
                 agent: &store.agent,
@@ -105,5 +113,6 @@ pub(crate) fn examine(
             .findings()
         };
         sessions.iter().zip(&endings).flat_map(examine).collect()
-    })
+    })?;
+    Ok(Health { findings, outages: outages(&store.agent, &endings, now), problems: Vec::new() })
 }

@@ -10,6 +10,7 @@ use serde_json::value::RawValue;
 
 use super::channels::WEBCHAT;
 use super::consumption::Consumption;
+use super::ending::{LastRun, RunStatus};
 use crate::model::Entry;
 use crate::model::entry::time_of;
 use crate::model::ids::{fold, non_blank};
@@ -46,6 +47,8 @@ pub struct Facts {
     /// Its last message came from the web chat, which leaves the route to a channel as it was.
     pub last_in_webchat: bool,
     pub has_worktree: bool,
+    /// Its worktree or project is still to be set up, and until then it takes no message.
+    pub awaits_workspace: bool,
     pub has_undelivered_reply: bool,
     /// The gateway has marked its turn to be resumed after a restart, and is not through with that.
     pub in_recovery: bool,
@@ -55,6 +58,7 @@ pub struct Facts {
     pub awaits_review: bool,
     /// Up to 2026.7 the entry names its ACP agent. Later the shared database does.
     pub has_acp_agent: bool,
+    pub last_run: LastRun,
     pub spawned_by: Option<SessionKey>,
     pub parent_key: Option<SessionKey>,
     /// Boxed and mostly absent, as a listing holds every session's facts.
@@ -123,7 +127,10 @@ impl Facts {
                 self.held = time_of(value) == Some(Entry::HELD);
                 self.pinned = value.get() != "null" && !self.held;
             }
-            "status" => self.running |= value.get() == r#""running""#,
+            "status" | "lastRunError" | "endedAt" => {
+                self.last_run.absorb(name, value);
+                self.running |= self.last_run.status == Some(RunStatus::Running);
+            }
             // Later releases store no status, and leave this in place of it when a restart interrupts a turn.
             "resumeAfterRestart" if value.get() != "null" => (self.running, self.in_recovery) = (true, true),
             "modelSelectionLocked" => self.model_locked = value.get() == "true",
@@ -132,7 +139,9 @@ impl Facts {
             "chatType" => self.chat_type = text().map(|text| fold(&text)).or(self.chat_type.take()),
             "lastChannel" => self.channel = text().or(self.channel.take()),
             "channel" => self.channel = self.channel.take().or_else(text),
-            "worktree" | "pendingWorktree" | "repositoryWorkspaceId" => self.has_worktree |= value.get() != "null",
+            "worktree" | "repositoryWorkspaceId" => self.has_worktree |= value.get() != "null",
+            "pendingWorktree" if value.get() != "null" => (self.has_worktree, self.awaits_workspace) = (true, true),
+            "pendingProjectGitUrl" => self.awaits_workspace |= value.get() != "null",
             "pendingFinalDelivery" => self.has_undelivered_reply = !matches!(value.get(), "null" | "false"),
             "mainRestartRecovery" => {
                 if let Ok(state) = Entry::parse(value.get()) {

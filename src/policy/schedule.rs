@@ -1,5 +1,6 @@
 //! Whether a stale session is reset now, with no message arriving, or waits.
 
+use super::ending::Ending;
 use super::holds::Actor;
 use super::live::Method;
 use super::reset::{self, Reason, ResetScope, Verdict};
@@ -189,8 +190,13 @@ impl<'a> Schedule<'a, '_> {
 
     /// What holds back a reset by `reset.rules`, and until when if the clock alone ends that. A session that has long
     /// been unused is not left out: the gateway would not make up for it.
-    pub fn delay_for_rule(&self, session: &Session) -> Option<(Delay, Option<Timestamp>)> {
-        let quiet_at = last_message_at(session).map(|last| last + self.settings.quiet);
+    pub fn delay_for_rule(&self, session: &Session, ending: &Ending) -> Option<(Delay, Option<Timestamp>)> {
+        let mut last = last_message_at(session);
+        if !ending.failures.is_empty() {
+            // Or the person who keeps trying would put off the reset that helps them.
+            last = last.min(ending.last_reply_at());
+        }
+        let quiet_at = last.map(|last| last + self.settings.quiet);
         if latest_time(session) > Some(self.now) {
             Some((Delay::ClockBehind, latest_time(session)))
         } else if let Some(delay) = self.delay_for_plugin(session).or_else(|| self.delay_while_busy(session)) {

@@ -1,8 +1,11 @@
 //! Each check of `health`, with a case that it must find and near misses that it must not. The events and error texts
 //! are as 2026.9.6 and 2026.8.2 wrote them.
 
+mod evidence;
+mod provider_errors;
+
 use serde_json::{Value, json};
-use sessionwarden::internals::policy::ending::{Ending, Reach, Scan, excuse_shared_refusals};
+use sessionwarden::internals::policy::ending::{Cause, Ending, LastRun, Reach, Scan};
 use sessionwarden::internals::store::new_id;
 
 use crate::monitoring::Served;
@@ -22,7 +25,7 @@ fn events(letters: &str) -> Vec<Value> {
     let failed =
         |error| message(json!({"role": "assistant", "content": [], "stopReason": "error", "errorMessage": error}));
     let usage = json!({"input": 900, "output": 100, "totalTokens": 1000, "cost": {"total": 0.25}});
-    let answer = |stop| message(json!({"role": "assistant", "content": [], "stopReason": stop, "usage": usage}));
+    let answer = |stop| message(json!({"role": "assistant", "content": "so", "stopReason": stop, "usage": usage}));
     let event = |letter| match letter {
         'u' => message(json!({"role": "user", "content": "hello"})),
         'h' => message(json!({
@@ -49,7 +52,7 @@ fn events(letters: &str) -> Vec<Value> {
 
 /// The ending, and how many events were read for it.
 fn scan(events: &[Value]) -> (Ending, usize) {
-    let mut scan = Scan::new(Reach::default());
+    let mut scan = Scan::new(Reach::default(), &LastRun::default());
     let unread = events.iter().rposition(|event| !scan.add(&event.to_string())).unwrap_or(0);
     (scan.finish(), events.len() - unread)
 }
@@ -81,37 +84,28 @@ fn found(sandbox: &Sandbox, check: &str) -> Vec<String> {
 
 #[test]
 fn failed_turns_are_counted_from_the_end_and_no_further_than_the_last_reply() {
-    for (letters, failed, own, read) in [
+    for (letters, failed, of_history, read) in [
         ("uH uH uH ua", 0, 0, 1),
         ("uH ua uH uH uH", 3, 3, 7),
         ("ua uOOOO", 1, 0, 6),
         ("ua uOOOa", 0, 0, 1),
-        ("ua uH uO uR", 3, 2, 7),
+        ("ua uH uO uR", 3, 1, 7),
         ("ua utH utHg u", 2, 2, 9),
         ("ua uH us uH", 2, 2, 7),
         ("ua NNN", 3, 0, 4),
         ("uH uH | uH", 1, 1, 3),
     ] {
         let (ending, events_read) = scan(&events(letters));
-        assert_eq!((ending.failed_turns, ending.own_failures, events_read), (failed, own, read), "{letters}");
+        let found = ending.failures.iter().filter(|turn| turn.cause == Cause::Conversation).count();
+        assert_eq!((ending.failures.len(), found, events_read), (failed, of_history, read), "{letters}");
     }
     let mut rewound = events("ua uH uH uH");
     rewound[1]["id"] = json!("reply");
     rewound.push(json!({"type": "leaf", "targetId": "reply"}));
-    assert_eq!(scan(&rewound).0.failed_turns, 0);
-}
-
-#[test]
-fn a_refusal_that_everyone_gets_is_an_outage_until_someone_is_answered() {
-    let ending = |letters: &str, at: i64| {
-        scan(&events(letters).into_iter().map(|event| with(event, json!({"timestamp": iso(at)}))).collect::<Vec<_>>()).0
-    };
-    for (failure, sessions, answered_at, own) in [("uR", 3, 1, 0), ("uR", 2, 1, 1), ("uR", 3, 3, 1), ("uH", 3, 1, 1)] {
-        let mut endings = vec![ending(failure, 2); sessions];
-        endings.push(ending("ua", answered_at));
-        excuse_shared_refusals(&mut endings);
-        assert_eq!(endings[0].own_failures, own, "{failure} in {sessions}");
-    }
+    assert_eq!(scan(&rewound).0.failures.len(), 0);
+    let mut run = events("uH");
+    run[1]["message"]["__openclaw"] = json!({"runId": "r"});
+    assert_eq!(scan(&[run.clone(), run].concat()).0.failures.len(), 1, "a rewrite stores a run again");
 }
 
 #[test]

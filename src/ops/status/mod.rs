@@ -142,7 +142,7 @@ fn measure_store(
         totals.add_session(env, &store.agent, session, decision, &usage);
     }
     totals.to_erase.add(&erase::grace::waiting(env, &store.agent, &listing.sessions)?, env.now());
-    let findings = health::examine(env, store, &listing.sessions, None)?;
+    let findings = health::examine(env, store, &listing.sessions, None)?.findings;
     totals.health.add(findings.iter().map(|finding| finding.check));
     totals.add_usage(&store.agent, &usage);
     // A database that all agents share counts once.

@@ -1,123 +1,210 @@
-//! Whether a failed turn was the session's own fault, or an outage that no reset would mend.
+//! What an error points at.
 //!
-//! A transcript records only the provider's status and words, so these are all there is to go by. What is not
-//! recognised is not the session's fault.
+//! A transcript records only the provider's status and words. An error points at the conversation only if it names
+//! something that a fresh conversation would not send: a stored item, an image, a later message, or the size of the
+//! whole. A topic is not enough, as "tool use" and "too large" are also said of settings.
+
+use std::hash::{DefaultHasher, Hash, Hasher};
+use std::sync::LazyLock;
+
+use regex::Regex;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Cause {
-    /// A rate limit, a login, billing, the network, the server, or the choice of model.
-    Outage,
-    /// The conversation is too long or malformed.
-    History,
-    /// The provider refused the request, in words that do not say what was wrong with it.
-    Refused,
+    /// What the conversation holds, or its size.
+    Conversation,
+    /// The model was reached, and refused or said nothing. The conversation or a setting could be why.
+    Unexplained,
+    /// The model, a parameter, the tools or the system prompt.
+    Setting,
+    /// A limit, a login, billing, the network or the server.
+    Service,
+    Timeout,
     Unknown,
 }
 
-/// Some providers send these with status 400, and the gateway's own notes have no status.
-#[rustfmt::skip]
-const OF_AN_OUTAGE: &[&str] = &[
-    // Limits.
-    "rate limit", "ratelimit", "too many requests", "quota", "throttl", "resource exhausted", "usage limit",
-    "per minute", "per day", "cooldown", "limit reached",
-    // Billing.
-    "billing", "credit", "balance", "payment", "subscription", "spend limit", "spending limit", "extra usage", "budget",
-    // Logins.
-    "api key", "apikey", "authenticat", "unauthorized", "forbidden", "permission", "access denied", "credential",
-    "oauth", "expired", "invalid token", "deactivated", "disabled", "suspended",
-    // The network and the server.
-    "timeout", "timed out", "deadline", "connection", "network", "fetch failed", "socket", "econn", "enotfound",
-    "overload", "capacity", "unavailable", "server error", "internal error", "bad gateway", "upstream", "try again later",
-    // Settings that all sessions share.
-    "model not found", "unknown model", "invalid model", "valid model", "no such model", "does not exist",
-    "decommissioned", "deprecated", "unsupported parameter", "unsupported value", "unknown parameter",
-    "unrecognized request", "location is not supported", "invalid schema", "input schema",
-    // The same, from Chinese providers: limit, quota, balance, arrears, login, key, timeout, busy.
-    "频", "额度", "配额", "余额", "欠费", "认证", "鉴权", "密钥", "超时", "繁忙",
-];
+/// Each pattern is a list of alternatives, and is matched against [`words`].
+fn any_of(alternatives: &[&str]) -> Regex {
+    Regex::new(&alternatives.join("|")).expect("it is a pattern")
+}
 
-#[rustfmt::skip]
-const OF_THE_HISTORY: &[&str] = &[
-    "context overflow", "context length", "context window", "context size", "too long", "too large", "too many tokens",
-    "maximum number of tokens", "tool use", "tool result", "tool call", "function call", "function response",
-    "roles must alternate", "role ordering", "message ordering", "incorrect role", "must end with a user",
-    "thinking block", "signature", "item with id", "content blocks must", "could not process image", "image exceeds",
-    "conversation state", "session transcript", "session history",
-];
+/// These come with any status, and may go on to advise a shorter prompt.
+static ACCOUNT_LIMIT: LazyLock<Regex> = LazyLock::new(|| {
+    any_of(&[
+        "rate ?limit|too many requests|quota|throttl|resource exhausted|(usage|spend|spending) limit|cooldown",
+        "per (min|hour|day)| tpm |billing|credit|balance|payment|subscription|extra usage|free tier",
+        // Frequency, allowance, quota, balance, arrears.
+        "频|额度|配额|余额|欠费",
+    ])
+});
+
+/// Something that an earlier turn left behind. Proxies pass these on under a status of their own.
+static STORED_CONTENT: LazyLock<Regex> = LazyLock::new(|| {
+    any_of(&[
+        // A tool call or its result.
+        " tool (use|call|result) ids? | call id | tool use (input|name) |tool calls [0-9]+ function ",
+        "no tool (output|call) found|without (a )?tool result|tool ?result blocks",
+        "role tool must be|must be followed by tool messages|function (call|response) (turn|parts)",
+        "tool result s tool id|toolresult |number of function calls and responses",
+        // Reasoning that is sent back.
+        "signature in thinking|thought signature is not valid|(corrupted|invalid) thought signature",
+        "thinking blocks .*cannot be modified|encrypted content| item (with )?id |item .* provided without its required",
+        // An attachment.
+        "image (input|url|exceeds|dimensions?|source|in the conversation)|process (input )?image|(invalid|unsupported) image",
+        "too many images|pdf (pages|specified)",
+        // An empty message.
+        "content blocks must|must have non empty content|content ?block .*(empty|blank)",
+        // A content filter's verdict on the input.
+        "considered high risk|input (data )?may contain inappropriate|content exists risk",
+    ])
+});
+
+/// The order of the messages. Some models' templates refuse that of every conversation.
+static ORDER: LazyLock<Regex> = LazyLock::new(|| {
+    any_of(&[
+        "must alternate|(role|message) ordering|incorrect role information|must end with a user|role [a-z]+ after role",
+        "rejected the conversation state|session history looks corrupt",
+    ])
+});
+
+/// The gateway puts such a field into every message of its kind, whichever the error names.
+static REFUSED_FIELD: LazyLock<Regex> = LazyLock::new(|| {
+    any_of(&["property .* is unsupported|extra inputs|(unknown|unsupported|unrecognized) (parameter|field|name)"])
+});
+
+/// The model wants a field that the gateway is not set up to send back, or the conversation was begun with another.
+static MISSING_REASONING: LazyLock<Regex> = LazyLock::new(|| {
+    any_of(&["reasoning content .*(missing|passed back)|missing (a )?(thought signature|reasoning content)"])
+});
+
+/// A part of the request that is the same in every conversation, or something that the model cannot do.
+static SHARED_PART: LazyLock<Regex> = LazyLock::new(|| {
+    any_of(&[
+        " tools | tool choice |function declarations|(invalid|input|json|match) schema|system (prompt|message|instruction)",
+        " developer |initial prompt| n keep | max (completion |output |new )?tokens | temperature | top [pk] ",
+        "reasoning effort|budget tokens| beta | header ",
+        "(not|n t) (currently )?(support|enabled|permitted)|unsupported|no endpoints|too small|decommissioned|deprecated",
+        "(unknown|unrecognized) (request )?(parameter|argument|field|name|model)|(invalid|valid|no such) model",
+        "model .*(not found|not exist|is unavailable)",
+    ])
+});
+
+static SIZE: LazyLock<Regex> = LazyLock::new(|| {
+    any_of(&[
+        "context (overflow|length exceeded|window exceeded)|maximum (context|prompt) length",
+        "exceed(s|ed)? ([a-z]+ ){0,4}(context (window|length|size|limit)|token limit)|context window exceeds",
+        " (prompt|input|conversation|request|request entity|payload) (is )?too (long|large)",
+        "input token count .*exceeds|range of input length|longer than the model s context",
+    ])
+});
+
+/// An error on size that lays it to the system prompt, the tools or the room kept for the answer.
+static FIXED_SIZE: LazyLock<Regex> =
+    LazyLock::new(|| any_of(&["too small|initial prompt| n keep |system prompt|tokens is too large"]));
+
+static SERVICE: LazyLock<Regex> = LazyLock::new(|| {
+    any_of(&[
+        "api ?key|authenticat|unauthorized|forbidden|permission|access denied|credential|oauth|expired|invalid token",
+        "request signature|deactivated|disabled|suspended|limit reached|budget",
+        "connection|network|fetch failed|socket|econn|enotfound",
+        "overload|capacity|unavailable|server error|internal error|bad gateway|upstream|try again later",
+        // Login, authorisation, key, busy.
+        "认证|鉴权|密钥|繁忙",
+    ])
+});
+
+/// Stands in for status 400, where none is given.
+static REFUSAL: LazyLock<Regex> =
+    LazyLock::new(|| any_of(&["invalid (request|argument)|rejected the request|validation ?(exception|error)"]));
+
+static TIMEOUT: LazyLock<Regex> = LazyLock::new(|| any_of(&["timeout|timed out|deadline|超时"]));
+
+/// A window of this size may not hold the gateway's system prompt and tools, even with no conversation. They take
+/// about 31,000 tokens by <https://github.com/openclaw/openclaw/pull/123701>.
+const SMALL_WINDOW: u64 = 32_768;
+/// The places before it hold the system prompt and the first exchange, which every conversation has.
+const FIRST_OWN_PLACE: u64 = 3;
 
 impl Cause {
     pub fn of(error: &str) -> Self {
-        // Providers write `rate_limit`, `rate-limit` and "rate limit".
-        let words = error.to_lowercase().replace(['_', '-'], " ").replace('`', "");
-        let has_any = |phrases: &[&str]| phrases.iter().any(|phrase| words.contains(phrase));
-        match status(&words) {
-            Some(401..=403 | 405..=412 | 414..=421 | 423..) => Self::Outage,
-            _ if has_any(OF_AN_OUTAGE) => Self::Outage,
-            _ if has_any(OF_THE_HISTORY) => Self::History,
-            Some(404) => Self::Outage,
-            Some(_) => Self::Refused,
-            None if has_any(&["invalid request", "invalid argument", "rejected the request"]) => Self::Refused,
+        let words = words(error);
+        let (status, says) = (status(&words), |pattern: &Regex| pattern.is_match(&words));
+        match status {
+            Some(402 | 429 | 503 | 529) => Self::Service,
+            _ if says(&ACCOUNT_LIMIT) => Self::Service,
+            _ if says(&MISSING_REASONING) => Self::Unexplained,
+            _ if says(&REFUSED_FIELD) => Self::Setting,
+            _ if says(&STORED_CONTENT) => Self::Conversation,
+            _ if says(&SIZE) => Self::of_size(&words),
+            _ if says(&SHARED_PART) => Self::Setting,
+            _ if says(&ORDER) || names_a_later_message(error) => Self::Conversation,
+            _ if says(&TIMEOUT) => Self::Timeout,
+            _ if says(&SERVICE) => Self::Service,
+            Some(404) => Self::Setting,
+            Some(400 | 413 | 422) => Self::Unexplained,
+            Some(_) => Self::Service,
+            None if says(&REFUSAL) => Self::Unexplained,
             None => Self::Unknown,
         }
     }
+
+    fn of_size(words: &str) -> Self {
+        static WINDOW: LazyLock<Regex> =
+            LazyLock::new(|| any_of(&["(?:context (?:length|size|window)|n ctx) (?:is |of |only )*([0-9]+) "]));
+        static FOR_ANSWER: LazyLock<Regex> =
+            LazyLock::new(|| any_of(&[" ([0-9]+) (?:tokens )?(?:(?:in|for) the (?:completion|output)|output tokens)"]));
+        let (window, for_answer) = (number(&WINDOW, words), number(&FOR_ANSWER, words));
+        let answer_takes_most = window.zip(for_answer).is_some_and(|(window, answer)| answer > window / 2);
+        if answer_takes_most || FIXED_SIZE.is_match(words) {
+            Self::Setting
+        } else if window.is_some_and(|window| window <= SMALL_WINDOW) {
+            Self::Unexplained
+        } else {
+            Self::Conversation
+        }
+    }
+}
+
+/// In lower case, with one space before and after each: providers write `rate_limit`, `rate-limit` and "Rate limit".
+fn words(error: &str) -> String {
+    static THOUSANDS: LazyLock<Regex> = LazyLock::new(|| any_of(&["([0-9]),([0-9]{3})"]));
+    let error = THOUSANDS.replace_all(error, "$1$2").to_lowercase();
+    let words = error.split(|c: char| !c.is_alphanumeric()).filter(|word| !word.is_empty());
+    words.fold(" ".to_owned(), |text, word| text + word + " ")
+}
+
+fn number(pattern: &Regex, text: &str) -> Option<u64> {
+    pattern.captures(text)?.get(1)?.as_str().parse().ok()
 }
 
 /// An HTTP status of 400 or more: at the start, as the gateway writes it, or after a word that announces one.
-fn status(words: &str) -> Option<u16> {
-    let mut before = None;
-    for word in words.split(|c: char| !c.is_alphanumeric()).filter(|word| !word.is_empty()) {
-        if matches!(before, None | Some("http" | "status" | "code" | "error"))
-            && let Ok(status @ 400..=599) = word.parse()
-        {
-            return Some(status);
-        }
-        before = Some(word);
-    }
-    None
+fn status(words: &str) -> Option<u64> {
+    static STATUS: LazyLock<Regex> = LazyLock::new(|| any_of(&["(?:^| http| status| code| error) ([45][0-9][0-9]) "]));
+    number(&STATUS, words)
 }
 
-#[cfg(test)]
-mod tests {
-    use super::*;
+/// As in `messages.12`, `input[12]` or `['messages', 12]`.
+fn names_a_later_message(error: &str) -> bool {
+    static PLACE: LazyLock<Regex> =
+        LazyLock::new(|| any_of(&[r#"(?:messages|input|contents)(?:\.|\[|["'], ?)([0-9]+)"#]));
+    number(&PLACE, error).is_some_and(|place| place >= FIRST_OWN_PLACE)
+}
 
-    #[test]
-    fn only_a_refusal_of_this_conversation_is_the_sessions_fault() {
-        let outages = [
-            "429 slow down",
-            "500 boom",
-            "529 {\"type\":\"error\",\"error\":{\"type\":\"overloaded_error\"}}",
-            "500 the request exceeds the available context size",
-            "401 nope",
-            "400 Your credit balance is too low",
-            "400 API key not valid. Please pass a valid API key.",
-            "400 Unsupported parameter: 'max_tokens'",
-            "404 The model `m1` does not exist",
-            "404 status code (no body)",
-            "413 Request too large for model on tokens per minute (TPM): Limit 6000, Requested 9000",
-            "Connection error.",
-            "Request timed out.",
-            "⚠️ mock/m1 request failed (request timed out, HTTP 500). This is usually temporary — try again shortly.",
-            "Inline API key for provider \"mock\" is temporarily disabled after a provider auth/billing failure.",
-            "{\"error\":{\"code\":503,\"message\":\"The prompt is too long to wait for\"}}",
-            "Cloud Code Assist API error (429): later",
-        ];
-        let histories = [
-            "400 messages.3: `tool_use` ids were found without `tool_result` blocks immediately after: toolu_01",
-            "400 prompt is too long: 213000 tokens > 200000 maximum",
-            "400 This model's maximum context length is 128000 tokens. However, your messages resulted in 429 more",
-            "400 messages.1.content.0: Invalid `signature` in `thinking` block",
-            "404 Item with id 'rs_1' not found.",
-            "Context overflow: prompt too large for the model. Try /reset (or /new) to start a fresh session",
-        ];
-        let refusals =
-            ["400 Something odd", "LLM request failed: provider rejected the request schema or tool payload."];
-        for (errors, cause) in [
-            (&outages[..], Cause::Outage),
-            (&histories, Cause::History),
-            (&refusals, Cause::Refused),
-            (&["", "terminated", "An unknown error occurred", "read 400 bytes"], Cause::Unknown),
-        ] {
-            errors.iter().for_each(|error| assert_eq!(Cause::of(error), cause, "{error}"));
-        }
-    }
+/// It points at the conversation, but a model that cannot take even a fresh one would say the same: it is on the order
+/// of the messages, or on size with no figure.
+pub fn could_be_said_of_any(error: &str) -> bool {
+    let words = words(error);
+    let has_large_figure = || words.split(' ').filter_map(|word| word.parse().ok()).any(|n: u64| n > SMALL_WINDOW);
+    ORDER.is_match(&words) || (SIZE.is_match(&words) && !has_large_figure())
+}
+
+pub fn is_timeout(error: &str) -> bool {
+    TIMEOUT.is_match(&words(error))
+}
+
+/// The same for errors that differ only in numbers and ids.
+pub fn wording(error: &str) -> u64 {
+    let mut hasher = DefaultHasher::new();
+    words(error).split(' ').filter(|word| !word.contains(char::is_numeric)).for_each(|word| word.hash(&mut hasher));
+    hasher.finish()
 }

@@ -1,11 +1,14 @@
 //! What the end of a session's conversation shows: failed turns, compactions, and turns that no person asked for.
 
 mod errors;
+pub mod evidence;
+mod last_run;
+mod outage;
 mod scan;
 
-use std::collections::HashMap;
-
 pub use errors::Cause;
+pub use last_run::{LastRun, RunStatus};
+pub use outage::{Outage, outages};
 pub use scan::{Scan, is_unattended};
 
 use super::Session;
@@ -18,22 +21,45 @@ pub const RECENT_TURNS: u32 = 20;
 pub const UNATTENDED_AFTER: Span = Span::days(3);
 /// With no such turn for this long, they have been switched off. A weekly job stays within it.
 pub const SWITCHED_OFF_AFTER: Span = Span::days(7);
-/// The same refusal in so many sessions, with no reply to anyone since, is an outage.
-const SESSIONS_OF_AN_OUTAGE: usize = 3;
+/// So many failed turns in a row make a session failing, or a model down.
+pub const FAILING_TURNS: usize = 3;
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Ending {
-    /// In a row at the end, whatever their cause.
-    pub failed_turns: u32,
-    /// Those among them that a reset would mend. An outage neither counts nor ends the row.
-    pub own_failures: u32,
+    /// In a row at the end, whatever their cause. The latest comes first, here and in `replies`.
+    pub failures: Vec<FailedTurn>,
     /// Cut to a few lines.
     pub last_error: Option<String>,
     pub last_event_at: Option<Timestamp>,
-    pub last_reply_at: Option<Timestamp>,
+    /// The last one, and those back to [`Reach::back_to`].
+    pub replies: Vec<Reply>,
+    /// The failures among those replies. The conversation got over them with no reset.
+    pub overcome: Vec<FailedTurn>,
+    /// Other sessions end with the same error. [`evidence`] sets this and the next two.
+    pub is_shared: bool,
+    /// How many of `failures` a reset would mend. The others neither count nor end the row.
+    pub own_failures: usize,
+    pub fails_while_others_are_answered: bool,
     /// Among the last `RECENT_TURNS`. Counted only as far as the [`Reach`] asks, like `unattended`.
     pub compactions: u32,
     pub unattended: Unattended,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct FailedTurn {
+    pub at: Timestamp,
+    /// With its provider, where the transcript names it.
+    pub model: Option<String>,
+    pub cause: Cause,
+    /// Equal for errors that differ only in numbers and ids.
+    wording: u64,
+    could_be_said_of_any: bool,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Reply {
+    pub at: Timestamp,
+    pub model: Option<String>,
 }
 
 /// The heartbeat and cron turns since a person's last message.
@@ -50,6 +76,8 @@ pub struct Unattended {
 pub struct Reach {
     pub compactions: bool,
     pub unattended: bool,
+    /// Every turn since then, to compare with another session's failures.
+    pub back_to: Option<Timestamp>,
 }
 
 impl Reach {
@@ -61,6 +89,7 @@ impl Reach {
             unattended: is_written_to
                 && now - attended_at(session) >= UNATTENDED_AFTER
                 && key::automation(&session.key).is_none(),
+            back_to: None,
         }
     }
 }
@@ -73,24 +102,11 @@ pub fn attended_at(session: &Session) -> Timestamp {
 }
 
 impl Ending {
-    pub fn last_cause(&self) -> Option<Cause> {
-        self.last_error.as_deref().map(Cause::of)
+    pub fn last_failure(&self) -> Option<&FailedTurn> {
+        self.failures.first()
     }
-}
 
-/// A wrong setting can make a provider refuse every session of a store in the same words. No reset mends that.
-pub fn excuse_shared_refusals(endings: &mut [Ending]) {
-    let last_reply_at = endings.iter().filter_map(|ending| ending.last_reply_at).max();
-    let mut by_error: HashMap<String, Vec<&mut Ending>> = HashMap::new();
-    for ending in endings.iter_mut().filter(|ending| ending.last_cause() == Some(Cause::Refused)) {
-        // Request ids differ.
-        let words = ending.last_error.iter().flat_map(|error| error.split(|c: char| !c.is_alphanumeric()));
-        by_error.entry(words.filter(|word| !word.contains(char::is_numeric)).collect()).or_default().push(ending);
-    }
-    for mut refused in by_error.into_values() {
-        refused.retain(|ending| ending.last_event_at >= last_reply_at);
-        if refused.len() >= SESSIONS_OF_AN_OUTAGE {
-            refused.into_iter().for_each(|ending| ending.own_failures = 0);
-        }
+    pub fn last_reply_at(&self) -> Option<Timestamp> {
+        self.replies.first().map(|reply| reply.at)
     }
 }

@@ -1,14 +1,16 @@
 //! Which sessions have gone bad, with the evidence and the command that mends each.
 
+mod failing;
 mod orphans;
 
 use std::borrow::Cow;
 
 use serde::Serialize;
 
+pub use failing::Fault;
 pub use orphans::{Orphan, orphan, successor};
 
-use super::ending::{Cause, Ending, MANY_COMPACTIONS, RECENT_TURNS, SWITCHED_OFF_AFTER, attended_at};
+use super::ending::{Ending, MANY_COMPACTIONS, RECENT_TURNS, SWITCHED_OFF_AFTER, attended_at};
 use super::privacy::Correspondent;
 use super::rule_resets::{self, Breach};
 use super::{Capabilities, Session, Settings};
@@ -16,7 +18,6 @@ use crate::model::time::HOUR;
 use crate::model::units::show_duration;
 use crate::model::{AgentId, SessionKey, Span, Timestamp, key};
 
-const FAILED_TURNS: u32 = 3;
 /// Longer than a slow model or a long tool call keeps a transcript still.
 const STUCK_AFTER: Span = HOUR;
 const FULL_SHARE: f64 = 0.85;
@@ -42,6 +43,9 @@ pub struct Finding {
     pub key: SessionKey,
     pub problem: String,
     pub fix: String,
+    /// Of the check `failing`.
+    #[serde(skip)]
+    pub fault: Option<Fault>,
 }
 
 /// One session, with all that the checks go by.
@@ -75,8 +79,9 @@ impl Examination<'_> {
         if self.session.facts.is_archived() {
             return Vec::new();
         }
+        let fault = self.fault();
         let checks = [
-            (Check::Failing, self.relapsed(rule_resets::Cause::FailedTurns).or_else(|| self.failing())),
+            (Check::Failing, self.relapsed(rule_resets::Cause::FailedTurns).or_else(|| Some(self.failing(fault?)))),
             (Check::Stuck, self.stuck()),
             (Check::Oversized, self.relapsed(rule_resets::Cause::TokensOver).or_else(|| self.oversized())),
             (Check::Burning, self.burning()),
@@ -84,7 +89,8 @@ impl Examination<'_> {
         ];
         let finding = |(check, diagnosis): (Check, Option<Diagnosis>)| {
             let Diagnosis { problem, fix } = diagnosis?;
-            Some(Finding { check, agent_id: self.agent.clone(), key: self.session.key.clone(), problem, fix })
+            let fault = fault.filter(|_| check == Check::Failing);
+            Some(Finding { check, agent_id: self.agent.clone(), key: self.session.key.clone(), problem, fix, fault })
         };
         checks.into_iter().filter_map(finding).collect()
     }
@@ -110,21 +116,6 @@ impl Examination<'_> {
                 "look for a cause outside its conversation, such as its model or the system prompt; then run {}",
                 self.command("reset")
             ),
-        })
-    }
-
-    fn failing(&self) -> Option<Diagnosis> {
-        let ending = self.ending;
-        let error = ending.last_error.as_ref().filter(|_| ending.failed_turns >= FAILED_TURNS)?;
-        let (models, reset) = ("`openclaw models status --probe`", self.command("reset"));
-        let fix = match ending.last_cause() {
-            Some(Cause::History | Cause::Refused) if ending.own_failures > 0 => format!("run {reset}"),
-            Some(Cause::Unknown) => format!("check the model with {models}; if it works, run {reset}"),
-            _ => format!("this is an outage or a wrong setting, which no reset mends; check the model with {models}"),
-        };
-        Some(Diagnosis {
-            problem: format!("its last {} turns failed; the last error: {error}", ending.failed_turns),
-            fix,
         })
     }
 

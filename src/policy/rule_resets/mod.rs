@@ -85,7 +85,8 @@ impl<'a> RuleResets<'a, '_> {
     pub fn decide(&self, session: &Session, ending: &Ending) -> Outlook<'a> {
         let mut stopped = None;
         for breach in self.rules_for(session).filter_map(|rule| self.breach(rule, session, ending)) {
-            match (self.repetition(breach.rule.cause(), session, ending), self.schedule.delay_for_rule(session)) {
+            match (self.repetition(breach.rule.cause(), session, ending), self.schedule.delay_for_rule(session, ending))
+            {
                 (Some(wait), _) => stopped = stopped.or(Some(Outlook::Waiting(breach, wait))),
                 (None, Some((delay, until))) => return Outlook::Waiting(breach, Wait::Delayed(delay, until)),
                 (None, None) => return Outlook::Due(breach),
@@ -110,7 +111,9 @@ impl<'a> RuleResets<'a, '_> {
                 usage.fresh_tokens(rules)?
             }
             Limit::Age(_) => self.too_old_at(rule, session).filter(|at| *at < self.schedule.now).map(|_| 0)?,
-            Limit::FailedTurns(limit) => Some(ending.own_failures).filter(|failures| *failures >= limit)?.into(),
+            Limit::FailedTurns(limit) => {
+                Some(ending.own_failures as u64).filter(|failures| *failures >= limit.into())?
+            }
         };
         Some(Breach { rule, found })
     }
@@ -138,7 +141,7 @@ impl<'a> RuleResets<'a, '_> {
         match *self.last_changes.get(&session.key).filter(|_| cause != Cause::OlderThan)? {
             LastChange::Restore(at) if is_recent(at) => Some(Wait::Restored),
             LastChange::RuleReset(before, at) if before == cause => {
-                let was_never_answered = cause == Cause::FailedTurns && ending.last_reply_at.is_none();
+                let was_never_answered = cause == Cause::FailedTurns && ending.replies.is_empty();
                 (is_recent(at) || was_never_answered).then_some(Wait::Relapse)
             }
             _ => None,

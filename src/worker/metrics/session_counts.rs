@@ -94,7 +94,8 @@ fn count_store(env: Env, store: &StorePaths, version: Option<Version>, endings: 
     for session in &sessions {
         *by_class.entry(Class { kind: session.kind(), is_archived: session.facts.is_archived() }).or_default() += 1;
     }
-    let findings = health::examine(env, store, &sessions, Some(endings))?.iter().map(|finding| finding.check).collect();
+    let findings =
+        health::examine(env, store, &sessions, Some(endings))?.findings.iter().map(|finding| finding.check).collect();
     env.stores.close_all();
     Ok(Counted { version, rests_until: started + started.elapsed() * REST_FACTOR, at: env.now(), findings, by_class })
 }

@@ -2,7 +2,8 @@
 
 The reply repeats every tag (`#t-` and a word) in the user messages that it answers, so a test can tell which
 message a reply belongs to. In those messages, `SLOW:<seconds>` delays the reply, and `HOLD`
-delays it until `release` is called. `TOKENS:<count>` is reported as the size of the prompt. A conversation with `POISON` anywhere in it is refused.
+delays it until `release` is called. `TOKENS:<count>` is reported as the size of the prompt.
+A conversation with `POISON` anywhere in it is refused, and one with `MUTE` gets empty answers.
 """
 
 import itertools
@@ -52,6 +53,8 @@ class MockModel(MockServer):
         self.requests: list[ModelRequest] = []
         self.error: tuple[int, str] | None = None
         """While set, every request gets this status and message."""
+        self.holds_all = False
+        """While set, every request is treated as if it said `HOLD`."""
         self._numbers = itertools.count(1)
         self._hold = threading.Event()
         super().__init__()
@@ -86,12 +89,14 @@ class MockModel(MockServer):
             return 400, "application/json", json.dumps({"error": {"message": BROKEN_HISTORY}})
         if slow := re.search(r"SLOW:(\d+(?:\.\d+)?)", request.prompt):
             time.sleep(float(slow[1]))
-        if re.search(r"\bHOLD\b", request.prompt):
+        if self.holds_all or re.search(r"\bHOLD\b", request.prompt):
             hold.wait()
 
         number = next(self._numbers)
         tags = dict.fromkeys(TAG.findall(request.prompt))
         reply = {"role": "assistant", "content": " ".join([f"mock reply {number}", *tags])}
+        if any(re.search(r"\bMUTE\b", text) for role, text in request.messages if role == "user"):
+            reply["content"] = ""
         head = {"id": f"mock-{number}", "created": int(request.at), "model": request.model}
         claimed = re.search(r"TOKENS:(\d+)", request.prompt)
         tokens = int(claimed[1]) if claimed else 10

@@ -6,13 +6,14 @@ from harness.chats import dm
 from harness.releases import V8, V9
 from harness.waiting import wait_for
 
-pytestmark = pytest.mark.parametrize("running", [V9, V8], indirect=True)
+on_v9 = pytest.mark.parametrize("running", [V9], indirect=True)
+on_v9_and_v8 = pytest.mark.parametrize("running", [V9, V8], indirect=True)
 
 
-def apply_rule(host, failed_turns, *keys):
+def apply_rule(host, failed_turns, *keys, quiet="0s"):
     host.wait_until_idle(*keys)
     rule = {"key": list(keys), "failedTurns": failed_turns}
-    host.worker.configure({"reset": {"quiet": "0s", "rules": [rule]}})
+    host.worker.configure({"reset": {"quiet": quiet, "rules": [rule]}})
     return host.worker.run("--run-once", "--job", "rule-reset")
 
 
@@ -21,12 +22,17 @@ def failing(host):
     return {found["key"]: found["problem"] for found in findings if found["check"] == "failing"}
 
 
+def models_down(host):
+    return [outage["model"] for outage in host.worker.json("health", code=None)["outages"]]
+
+
 def fail_turns(host, chat, *texts):
     for text in texts:
         assert "mock reply" not in host.chat(chat, text).text
         host.wait_until_idle(dm(chat))
 
 
+@on_v9_and_v8
 @pytest.mark.thorough
 def test_a_session_whose_history_the_model_rejects_is_named_reset_and_restored(host):
     sick, well = 601, 602
@@ -48,6 +54,58 @@ def test_a_session_whose_history_the_model_rejects_is_named_reset_and_restored(h
     assert host.worker.actions(dm(sick)) == ["reset", "restore"]
 
 
+@on_v9
+def test_empty_answers_reset_the_person_who_keeps_trying_once_another_is_answered(host):
+    sick, well = 605, 606
+    fail_turns(host, sick, "MUTE #t-muted", "hello?", "anyone?")
+    assert "#t-muted" in host.model.asked("anyone?")[-1].text
+    assert "last 3 turns failed; the last error: the model's answer was empty" in failing(host)[dm(sick)]
+    apply_rule(host, 3, dm(sick), quiet="10m")
+    assert host.worker.actions(dm(sick)) == []
+
+    host.chat(well, "hello")
+    apply_rule(host, 3, dm(sick), dm(well), quiet="10m")
+    assert (host.worker.actions(dm(sick)), host.worker.actions(dm(well))) == (["reset"], [])
+    assert "#t-unmuted" in host.chat(sick, "#t-unmuted").text
+    assert "#t-muted" not in host.model.asked("#t-unmuted")[-1].text
+
+
+@on_v9
+def test_timeouts_are_a_finding_and_an_outage_and_cost_nobody_their_context(host):
+    key = "agent:main:explicit:timeouts"
+    host.rpc.turn(key, "#t-before-timeouts")
+    host.model.holds_all = True
+    try:
+        for _ in range(3):
+            assert host.rpc.turn(key, "anyone?", timeout=1)["status"] == "timeout"
+    finally:
+        host.model.holds_all = False
+    host.wait_until_idle(key)
+    assert "last 3 turns failed; the last error: request timed out" in failing(host)[key]
+    assert "mock/m1" in models_down(host)
+
+    host.rpc.turn("agent:main:explicit:no-timeouts", "hello")
+    apply_rule(host, 1, key)
+    assert "mock/m1" not in models_down(host)
+    host.rpc.turn(key, "#t-after-timeouts")
+    assert "#t-before-timeouts" in host.model.asked("#t-after-timeouts")[-1].text
+    assert key not in failing(host)
+
+
+@on_v9
+def test_a_model_that_takes_no_tools_costs_nobody_their_context(host):
+    host.chat(607, "#t-before-setting")
+    host.wait_until_idle(dm(607))
+    host.model.error = 404, "No endpoints found that support tool use."
+    fail_turns(host, 607, "hello?")
+    host.model.error = None
+    host.chat(608, "hello")
+    apply_rule(host, 1, dm(607))
+    host.chat(607, "#t-after-setting")
+    assert "#t-before-setting" in host.model.asked("#t-after-setting")[-1].text
+
+
+@on_v9_and_v8
 @pytest.mark.long
 def test_with_the_model_down_for_all_nothing_is_reset(host):
     chats = 603, 604
