@@ -45,7 +45,7 @@ static STORED_CONTENT: LazyLock<Regex> = LazyLock::new(|| {
         " tool (use|call|result) ids? | call id | tool use (input|name) |tool calls [0-9]+ function ",
         "no tool (output|call) found|without (a )?tool result|tool ?result blocks",
         "role tool must be|must be followed by tool messages|function (call|response) (turn|parts)",
-        "tool result s tool id|toolresult |number of function calls and responses",
+        "tool result s tool id|toolresult |number of function calls and responses|tool call function arguments",
         // Reasoning that is sent back.
         "signature in thinking|thought signature is not valid|(corrupted|invalid) thought signature",
         "thinking blocks .*cannot be modified|encrypted content| item (with )?id |item .* provided without its required",
@@ -53,7 +53,7 @@ static STORED_CONTENT: LazyLock<Regex> = LazyLock::new(|| {
         "image (input|url|exceeds|dimensions?|source|in the conversation)|process (input )?image|(invalid|unsupported) image",
         "too many images|pdf (pages|specified)",
         // An empty message.
-        "content blocks must|must have non empty content|content ?block .*(empty|blank)",
+        "content blocks must|must have non empty content|content ?block .*(empty|blank)|text content is empty",
         // A content filter's verdict on the input.
         "considered high risk|input (data )?may contain inappropriate|content exists risk",
     ])
@@ -67,9 +67,14 @@ static ORDER: LazyLock<Regex> = LazyLock::new(|| {
     ])
 });
 
-/// The gateway puts such a field into every message of its kind, whichever the error names.
-static REFUSED_FIELD: LazyLock<Regex> = LazyLock::new(|| {
-    any_of(&["property .* is unsupported|extra inputs|(unknown|unsupported|unrecognized) (parameter|field|name)"])
+/// It outranks whatever else the error names: a place in the tools or the system prompt, or a field that the gateway
+/// puts into every message of its kind.
+static SHARED_FIELD: LazyLock<Regex> = LazyLock::new(|| {
+    any_of(&[
+        " tools [0-9]+ |schema for function|function declarations| system ([0-9]+|text) ",
+        "property .* is unsupported|extra inputs|(unknown|unsupported|unrecognized) (parameter|field|name)",
+        "encrypted content is not supported",
+    ])
 });
 
 /// The model wants a field that the gateway is not set up to send back, or the conversation was begun with another.
@@ -80,7 +85,7 @@ static MISSING_REASONING: LazyLock<Regex> = LazyLock::new(|| {
 /// A part of the request that is the same in every conversation, or something that the model cannot do.
 static SHARED_PART: LazyLock<Regex> = LazyLock::new(|| {
     any_of(&[
-        " tools | tool choice |function declarations|(invalid|input|json|match) schema|system (prompt|message|instruction)",
+        " tools | tool choice |(invalid|input|json|match) schema|system (prompt|message|instruction)",
         " developer |initial prompt| n keep | max (completion |output |new )?tokens | temperature | top [pk] ",
         "reasoning effort|budget tokens| beta | header ",
         "(not|n t) (currently )?(support|enabled|permitted)|unsupported|no endpoints|too small|decommissioned|deprecated",
@@ -133,7 +138,7 @@ impl Cause {
             Some(402 | 429 | 503 | 529) => Self::Service,
             _ if says(&ACCOUNT_LIMIT) => Self::Service,
             _ if says(&MISSING_REASONING) => Self::Unexplained,
-            _ if says(&REFUSED_FIELD) => Self::Setting,
+            _ if says(&SHARED_FIELD) => Self::Setting,
             _ if says(&STORED_CONTENT) => Self::Conversation,
             _ if says(&SIZE) => Self::of_size(&words),
             _ if says(&SHARED_PART) => Self::Setting,
@@ -190,12 +195,13 @@ fn names_a_later_message(error: &str) -> bool {
     number(&PLACE, error).is_some_and(|place| place >= FIRST_OWN_PLACE)
 }
 
-/// It points at the conversation, but a model that cannot take even a fresh one would say the same: it is on the order
-/// of the messages, or on size with no figure.
+/// Of an error that points at the conversation: it singles nothing out, so a model that cannot take even a fresh
+/// conversation might say the same.
 pub fn could_be_said_of_any(error: &str) -> bool {
+    static SINGLES_OUT: LazyLock<Regex> = LazyLock::new(|| any_of(&["image|pdf|signature|encrypted| item "]));
     let words = words(error);
-    let has_large_figure = || words.split(' ').filter_map(|word| word.parse().ok()).any(|n: u64| n > SMALL_WINDOW);
-    ORDER.is_match(&words) || (SIZE.is_match(&words) && !has_large_figure())
+    let has_large_figure = words.split(' ').filter_map(|word| word.parse().ok()).any(|n: u64| n > SMALL_WINDOW);
+    !(names_a_later_message(error) || SINGLES_OUT.is_match(&words) || (has_large_figure && SIZE.is_match(&words)))
 }
 
 pub fn is_timeout(error: &str) -> bool {
