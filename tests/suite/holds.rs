@@ -80,7 +80,7 @@ fn a_longer_age_is_pinned_from_halfway_and_ends_on_the_rules_date() {
     sandbox.seed(["hook:short", "hook:long", "explicit:notes"].map(|key| (key, aged(14))));
     sandbox.ok("--run-once");
     assert_eq!(held(&sandbox), [""; 0]);
-    sandbox.ok("explain hook:long").says("The worker pins it at 2026-06-16 12:00");
+    sandbox.ok("explain hook:long").says("would pin it at 2026-06-16 12:00");
 
     sandbox.advance(DAY);
     sandbox.ok("--run-once");

@@ -2,6 +2,7 @@
 
 mod retention;
 mod rules;
+mod worker;
 
 use std::cell::LazyCell;
 
@@ -9,10 +10,12 @@ use serde::Serialize;
 
 pub use retention::{GatewayRemoval, NextRetention};
 pub use rules::NextRuleReset;
+use worker::Worker;
 
 use super::{Located, Runner, chosen_stores, locate, no_such_session};
 use crate::apply::NoPermit;
 use crate::apply::erase::grace;
+use crate::apply::lock;
 use crate::base::{Error, Result};
 use crate::config::StorePaths;
 use crate::jobs::{self, Pass, rule_reset};
@@ -52,6 +55,8 @@ pub struct Explanation {
     /// `None` if no entry of `reset.rules` selects the session.
     pub reset_rule: Option<NextRuleReset>,
     pub retention: NextRetention,
+    /// Without one, nothing that is the worker's to do happens before the next `--run-once`.
+    pub worker_running: bool,
     /// Why the worker can make none of these changes until the gateway runs.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub obstacle: Option<String>,
@@ -138,6 +143,7 @@ fn explain_store(
         (jobs::holds::policy(env, &store.agent), LazyCell::new(|| env.can(Ability::Hold) && env.can(Ability::Archive)));
     let endings = rule_reset::endings(pass, store, &sessions)?;
     let obstacle = env.obstacle_to_changes(store).filter(NoPermit::is_lasting).map(|refusal| refusal.to_string());
+    let worker = Worker { is_running: lock::is_daemon_running(&env.directory.paths) };
     // A pager can hold the output for hours, so no snapshot is open while `take` runs.
     let explain_some = |positions: &[usize]| {
         rule_reset::with_rules(env, store, |rules| {
@@ -155,11 +161,13 @@ fn explain_store(
                     reset: NextReset::of(
                         reset,
                         actor.map(|actor| if obstacle.is_some() { Actor::Gateway } else { actor }),
+                        worker,
                         settings,
                         now,
                     ),
-                    reset_rule: NextRuleReset::of(rules, session, &endings[position]),
-                    retention: NextRetention::of(session, decision, &outlook, settings, now),
+                    reset_rule: NextRuleReset::of(rules, session, &endings[position], worker),
+                    retention: NextRetention::of(session, decision, &outlook, worker, settings, now),
+                    worker_running: worker.is_running,
                     obstacle: obstacle.clone(),
                 }
             };
@@ -188,12 +196,19 @@ fn when(at: Timestamp, settings: &Settings, now: Timestamp) -> String {
 }
 
 impl NextReset {
-    fn of(decision: schedule::Decision, by: Option<Actor>, settings: &Settings, now: Timestamp) -> Self {
+    fn of(
+        decision: schedule::Decision,
+        by: Option<Actor>,
+        worker: Worker,
+        settings: &Settings,
+        now: Timestamp,
+    ) -> Self {
         let schedule::Decision { verdict, timing } = decision;
         let why = verdict.describe(verdict.reason, settings);
         let who = match by {
             Some(Actor::Gateway) => "The gateway does it, when the next message comes.",
-            _ => "The worker does it.",
+            _ if worker.is_running => "The worker does it.",
+            _ => "No worker is running, so the gateway does it when the next message comes.",
         };
         let detail = match timing {
             Timing::Fresh(Some(due)) => format!("Next at {}: {why}. {who}", when(due, settings, now)),

@@ -2,7 +2,7 @@
 
 use serde::Serialize;
 
-use super::when;
+use super::{Worker, when};
 use crate::model::units::show_duration;
 use crate::model::{Span, Timestamp};
 use crate::policy::holds::{Actor, Hold, Outlook, Removal, Setting};
@@ -42,10 +42,11 @@ impl NextRetention {
         session: &Session,
         decision: &Decision,
         outlook: &Outlook,
+        worker: Worker,
         settings: &Settings,
         now: Timestamp,
     ) -> Self {
-        let wording = Wording { decision, outlook, settings, now };
+        let wording = Wording { decision, outlook, worker, settings, now };
         let (due_at, mut sentences) = match outlook.gateway {
             Some(removal) if outlook.by == Some(Actor::Gateway) => (Some(removal.at), wording.by_gateway(removal)),
             _ => (decision.due_at, wording.by_worker()),
@@ -78,6 +79,7 @@ fn verb(deletes: bool) -> &'static str {
 struct Wording<'a> {
     decision: &'a Decision,
     outlook: &'a Outlook,
+    worker: Worker,
     settings: &'a Settings,
     now: Timestamp,
 }
@@ -85,23 +87,24 @@ struct Wording<'a> {
 impl Wording<'_> {
     fn by_worker(&self) -> Vec<String> {
         let (decision, settings) = (self.decision, self.settings);
-        let why = decision.reason.describe(settings);
+        let (why, who) = (decision.reason.describe(settings), self.worker.does_it());
         let mut sentences = vec![match (decision.action, decision.due_at) {
             (Action::Keep, None) => return vec![format!("Kept: {why}.")],
             (Action::Keep, Some(due)) => {
                 let (due, verb) = (when(due, settings, self.now), verb(self.outlook.worker_deletes));
                 let erases = |position: usize| settings.retention_rules[position].disposal == Some(Disposal::Erase);
                 if matches!(decision.reason, Reason::Rule(position) if erases(position)) {
-                    format!("Kept until {due}: {why}. Then the worker {}.", self.erasure())
+                    let acts = if self.worker.is_running { "the worker" } else { "a worker, if one is running," };
+                    format!("Kept until {due}: {why}. Then {acts} {}.", self.erasure())
                 } else {
-                    format!("Kept until {due}: {why}. Then the worker {verb}s it.")
+                    format!("Kept until {due}: {why}. Then {} it.", self.worker.does(verb))
                 }
             }
-            (Action::Erase, _) => format!("The next pass {}: {why}. The worker does it.", self.erasure()),
+            (Action::Erase, _) => format!("The next pass {}: {why}. {who}", self.erasure()),
             (action, _) if action.deletes() => {
-                format!("The next pass deletes it and archives its transcript: {why}. The worker does it.")
+                format!("The next pass deletes it and archives its transcript: {why}. {who}")
             }
-            _ => format!("The next pass archives it, until a message revives it: {why}. The worker does it."),
+            _ => format!("The next pass archives it, until a message revives it: {why}. {who}"),
         }];
         if settings.maintenance.mode == Mode::Warn {
             sentences.push("Nothing changes while session.maintenance.mode is \"warn\".".into());
@@ -140,20 +143,23 @@ impl Wording<'_> {
 
     fn on_hold(&self, hold: Hold, session: &Session) -> Option<String> {
         let setting = hold.against.setting.describe(self.settings);
+        let pass = self.worker.next_pass();
         match hold.pin_from {
             _ if self.decision.action != Action::Keep => None,
             Some(_) if session.facts.held => Some(format!("The worker has pinned it against {setting}.")),
             Some(_) if !self.outlook.needs_plugin && self.outlook.gateway.is_some_and(|it| !it.setting.is_timer()) => {
-                Some("A rule keeps it, but that takes the worker's next pass, which pins it.".into())
+                Some(format!("A rule keeps it, but that takes a pin. {pass} pins it."))
             }
-            Some(from) if !self.outlook.needs_plugin && from > self.now => {
-                Some(format!("The worker pins it at {}, against {setting}.", when(from, self.settings, self.now)))
-            }
+            Some(from) if !self.outlook.needs_plugin && from > self.now => Some(format!(
+                "{} it at {}, against {setting}.",
+                self.worker.does_first("pin"),
+                when(from, self.settings, self.now)
+            )),
             Some(_) if !self.outlook.needs_plugin && self.settings.traits.assumed => {
-                Some(format!("The worker's next pass pins it, against {setting}."))
+                Some(format!("{pass} pins it, against {setting}."))
             }
             Some(_) if !self.outlook.needs_plugin => Some(format!(
-                "The worker's next pass pins it; unpinned, the gateway would {} it {}.",
+                "{pass} pins it; unpinned, the gateway would {} it {}.",
                 verb(hold.against.deletes),
                 self.date(hold.against)
             )),

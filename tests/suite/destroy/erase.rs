@@ -188,7 +188,7 @@ fn a_rule_erases_even_if_it_is_killed_after_the_deletion_and_spares_a_newer_sess
         sandbox.configure_worker(
             json!({"retention": {"rules": [{"kind": "direct", "olderThan": "9d", "action": "erase"}]}}),
         );
-        sandbox.ok("explain").says("Then the worker deletes it, and erases it for good 1d later");
+        sandbox.ok("explain").says("if one is running, deletes it, and erases it for good 1d later");
         sandbox.advance(10 * DAY);
         sandbox.ok("--run-once --dry-run").says("erase");
         if is_killed {
