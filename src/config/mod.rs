@@ -43,11 +43,12 @@ pub fn settings(
     let traits = Traits::in_force(rules, release);
     let reader = session::SessionReader { traits, unknown_keys };
     reader.check_keys(&session)?;
+    let access_rules = channels::access_rules(&root)?;
     Ok(Settings {
         rules,
         traits,
         zone: worker.timezone.clone().map_or_else(zone::default_zone, Ok)?,
-        routing: routing::read(&root, &traits)?,
+        routing: routing::read(&root, &traits, &access_rules)?,
         reset: reader.resets(&session)?,
         reset_rules: worker.reset_rules.clone(),
         reset_carry: worker.reset_carry,
@@ -58,7 +59,7 @@ pub fn settings(
         gateway_timers: session::gateway_timers(&root, &traits),
         erase_grace: worker.erase_grace,
         retention_rules: worker.retention_rules.clone(),
-        access_rules: channels::access_rules(&root)?,
+        access_rules,
         commands: channels::commands(&root)?,
         sender_limits: sender_limits::read(root.raw()),
     })

@@ -1,14 +1,18 @@
 //! The roster, bindings, scopes and identity links of `openclaw.json`.
 
+use sha2::{Digest, Sha256};
+
 use super::ConfigValue;
 use crate::base::Result;
 use crate::model::AgentId;
 use crate::model::ids::{self, MAIN_AGENT, fold};
 use crate::policy::Traits;
+use crate::policy::admission::{AccessRules, ChannelAccounts};
+use crate::policy::channels::{self, Naming, WHATSAPP};
 use crate::policy::message::{Peer, PeerKind};
-use crate::policy::routing::{Binding, Diversion, DivertedBy, IdentityLink, Index, Routing};
+use crate::policy::routing::{Adapter, Binding, Diversion, DivertedBy, IdentityLink, Index, Routing, workspaces};
 
-pub fn read(root: &ConfigValue, traits: &Traits) -> Result<Routing> {
+pub fn read(root: &ConfigValue, traits: &Traits, access_rules: &AccessRules) -> Result<Routing> {
     let session = root.get("session")?;
     let Roster { agents, default_agent } = roster(&root.get("agents")?, traits)?;
     let is_explicit = root.get("agents.ownership")?.id()?.as_deref() == Some("explicit");
@@ -17,9 +21,11 @@ pub fn read(root: &ConfigValue, traits: &Traits) -> Result<Routing> {
     // From 2026.8, `default: true` among several agents stands for a binding of each configured channel to that agent.
     let binds_every_channel = traits.needs_named_default_agent && !is_explicit && agents.len() > 1;
     let mut routing = Routing {
-        default_telegram_account: super::channels::default_for_telegram(root, owner)?,
+        default_telegram_account: super::channels::default_for_telegram(root, owner, traits)?,
         binds_every_telegram_account: binds_every_channel && root.get("channels.telegram")?.is_set(),
         diversions: diversions(root)?,
+        adapters: access_rules.iter().map(|(name, accounts)| (name.clone(), adapter(accounts))).collect(),
+        digest: digest(root, &agents, default_agent.as_ref())?,
         agents,
         default_agent,
         bindings: Vec::new(),
@@ -42,7 +48,23 @@ pub fn read(root: &ConfigValue, traits: &Traits) -> Result<Routing> {
     Ok(routing)
 }
 
-/// ACP bindings and broadcast groups. They are the adapter's work, and only Telegram's starts with no config.
+fn adapter(channel: &ChannelAccounts) -> Adapter {
+    Adapter {
+        accounts: channel.accounts.keys().cloned().collect(),
+        has_session_per_dm_room: channel.accounts.values().chain([&channel.base]).any(|it| it.has_session_per_dm_room),
+    }
+}
+
+fn digest(root: &ConfigValue, agents: &[AgentId], default_agent: Option<&AgentId>) -> Result<String> {
+    let session = root.get("session")?.raw();
+    let scopes = ["scope", "dmScope", "groupScope", "identityLinks"].map(|name| &session[name]);
+    let mut settings = serde_json::json!([scopes, root.get("bindings")?.raw(), agents, default_agent]);
+    // The gateway may reorder keys when it saves the file.
+    settings.sort_all_objects();
+    Ok(hex::encode(&Sha256::digest(settings.to_string())[..8]))
+}
+
+/// ACP bindings and broadcast groups. They are the adapter's work, so they count only where it runs.
 fn diversions(root: &ConfigValue) -> Result<Vec<Diversion>> {
     let mut found = Vec::new();
     for node in root.get("bindings")?.items()?.iter().filter(|node| node.raw()["type"] == "acp") {
@@ -61,7 +83,7 @@ fn diversions(root: &ConfigValue) -> Result<Vec<Diversion>> {
     for (key, node) in root.get("broadcast")?.entries()? {
         let agents = if node.raw().is_object() { &node.raw()["agents"] } else { node.raw() };
         if agents.as_array().is_some_and(|agents| !agents.is_empty()) {
-            let (channel, conversation) = key.split_once(':').unwrap_or(("whatsapp", key));
+            let (channel, conversation) = key.split_once(':').unwrap_or((WHATSAPP, key));
             found.push(Diversion {
                 channel: ids::canonical_channel(channel),
                 account: None,
@@ -70,8 +92,8 @@ fn diversions(root: &ConfigValue) -> Result<Vec<Diversion>> {
             });
         }
     }
-    let channels = root.get("channels")?.raw();
-    found.retain(|diversion| diversion.channel == "telegram" || !channels[&diversion.channel].is_null());
+    let blocks = root.get("channels")?.raw();
+    found.retain(|it| channels::named(&it.channel).starts_without_config || !blocks[&it.channel].is_null());
     Ok(found)
 }
 
@@ -126,7 +148,7 @@ fn binding(node: &ConfigValue) -> Result<Option<Binding>> {
         return Ok(None);
     }
     let (wanted, session) = (node.get("match")?, node.get("session")?);
-    let peer = match wanted.get("peer")?.if_set() {
+    let mut peer = match wanted.get("peer")?.if_set() {
         None => None,
         Some(peer) => match (peer.get("kind")?.parsed(PeerKind::parse)?, peer.get("id")?.id()?) {
             (Some(kind), Some(id)) => Some(Peer { kind, id }),
@@ -134,9 +156,13 @@ fn binding(node: &ConfigValue) -> Result<Option<Binding>> {
         },
     };
     let (channel, account) = (wanted.get("channel")?, wanted.get("accountId")?.id()?.unwrap_or_default());
+    let channel = fold(&channel.text()?.ok_or_else(|| channel.error("is missing"))?);
+    if let Some(peer) = peer.as_mut().filter(|_| channels::named(&channel).naming == Naming::Workspaces) {
+        peer.id = workspaces::routed_id(peer);
+    }
     Ok(Some(Binding {
         agent: ids::agent_id(&node.get("agentId")?.text()?.ok_or_else(|| node.error("needs an agentId"))?),
-        channel: fold(&channel.text()?.ok_or_else(|| channel.error("is missing"))?),
+        channel,
         account: (account != "*").then(|| ids::account_id(&account)),
         peer,
         guild_id: wanted.get("guildId")?.id()?,

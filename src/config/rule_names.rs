@@ -34,7 +34,7 @@ pub fn check_rule_names(worker: &Document, gateway: &Document, layout: &Layout, 
 
 fn is_channel(channel: &str, gateway: &Document, settings: &Settings) -> Result<bool> {
     let configured = gateway.root().get("channels")?;
-    Ok(channels::KNOWN.contains(&channel)
+    Ok(channels::is_known(channel)
         || configured.entries()?.into_iter().any(|(name, _)| canonical_channel(name) == channel)
         || settings.routing.bindings.iter().any(|binding| canonical_channel(&binding.channel) == channel)
         || settings.reset.by_channel.contains_key(channel))

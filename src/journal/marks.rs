@@ -19,4 +19,20 @@ impl Journal {
     pub(super) fn clear_mark(&self, name: &str) -> Result<()> {
         self.access(|db| db.run("DELETE FROM marks WHERE name = ?", [name]).map(drop))
     }
+
+    /// Since when the routing with this digest has been in force, if it is the one that was noted last.
+    pub fn routing_since(&self, digest: &str) -> Result<Option<Timestamp>> {
+        self.mark(&format!("routing:{digest}"))
+    }
+
+    pub fn has_seen_routing(&self) -> Result<bool> {
+        self.access(|db| db.any("SELECT 1 FROM marks WHERE name GLOB 'routing:*'", []))
+    }
+
+    /// The new mark goes in first, so that a crash never leaves the journal without one.
+    pub fn note_routing(&self, digest: &str, since: Timestamp) -> Result<()> {
+        let name = format!("routing:{digest}");
+        self.set_mark(&name, since)?;
+        self.access(|db| db.run("DELETE FROM marks WHERE name GLOB 'routing:*' AND name != ?", [&name]).map(drop))
+    }
 }

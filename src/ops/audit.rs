@@ -13,7 +13,7 @@ use crate::gateway::{StateDir, paired_senders};
 use crate::jobs::holds;
 use crate::journal::Outcome;
 use crate::model::{Span, Timestamp};
-use crate::policy::audit::{self, Finding};
+use crate::policy::audit::{self, Finding, UnmatchedKeys};
 use crate::policy::holds::Conflicts;
 use crate::policy::live::Ability;
 
@@ -50,6 +50,7 @@ pub fn audit(runner: &Runner) -> Result<Audit> {
         findings.extend(in_stores);
         findings.extend(audit::identity_links(&directory.settings));
         findings.extend(audit::dead_reset_rules(&directory.settings));
+        findings.extend(unmatched_keys(pass.env));
         findings.extend(conflicts.findings(&directory.settings));
         findings.extend(zone_differs(directory, pass.env.now()));
         findings.extend(loose_modes(directory, &stores));
@@ -67,6 +68,25 @@ fn add_conflicts(env: Env, store: &StorePaths, conflicts: &mut Conflicts) -> Res
         conflicts.add_store(holds::policy(env, &store.agent), &sessions, &|| env.can(Ability::Hold));
     }
     Ok(())
+}
+
+/// A rule is for every agent, so this ignores `--agent`. One that has deleted all that it matched is doing its work.
+fn unmatched_keys(env: Env) -> Vec<Finding> {
+    let mut unmatched = UnmatchedKeys::of(&env.directory.settings);
+    let mut search = || -> Result<()> {
+        for store in env.directory.stores(None)? {
+            if unmatched.is_empty() {
+                break;
+            }
+            env.catalog(&store).sessions()?.sessions.iter().for_each(|session| unmatched.see(&session.key));
+            env.journal.deletions_by_key(&store.agent)?.keys().for_each(|key| unmatched.see(key));
+        }
+        Ok(())
+    };
+    match search() {
+        Ok(()) => unmatched.findings().collect(),
+        Err(error) => vec![unreadable(&Error::failed(format!("the keys of the rules cannot be checked: {error}")))],
+    }
 }
 
 fn shared_in_store(env: Env, store: &StorePaths) -> Result<Vec<Finding>> {

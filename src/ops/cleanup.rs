@@ -3,7 +3,7 @@
 use indexmap::IndexMap;
 use serde::Serialize;
 
-use super::{Runner, chosen_stores, locate};
+use super::{Runner, chosen_stores, locate, routing_changes};
 use crate::base::Result;
 use crate::config::StorePaths;
 use crate::config::jobs::JobName;
@@ -98,6 +98,7 @@ pub fn cleanup(runner: &Runner, request: &Request) -> Result<Cleanup> {
         let options = Options {
             active_keys: request.active_keys.iter().map(|typed| Ok(locate(pass, typed)?.key)).collect::<Result<_>>()?,
             fix_dm_scope: request.fix_dm_scope,
+            routing_changed_at: routing_changes::changed_at(pass.env)?,
             enforce: request.enforce,
             is_command: true,
             ..Options::default()

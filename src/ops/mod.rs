@@ -19,6 +19,7 @@ pub mod reset;
 pub mod restore;
 pub mod retire;
 pub mod route;
+mod routing_changes;
 mod runner;
 pub mod search;
 pub mod send;

@@ -8,6 +8,7 @@ use std::time::{Duration, Instant};
 use parking_lot::Mutex;
 
 use super::last_seen::LastSeen;
+use super::routing_changes;
 use crate::apply::lock::{self, Lock, Sharing};
 use crate::apply::{self, Control, DryRun, Env};
 use crate::base::text::printable;
@@ -275,7 +276,10 @@ impl Runner {
         run.locks = locks;
         run.deadline = terms.budget.and_then(|budget| Instant::now().checked_add(budget));
         let last_seen = self.shared.last_seen.get_or_init(|| LastSeen::start(&run.directory, &self.options.clock));
-        let prepared = last_seen.record(&run.directory, &run.journal).and_then(|()| apply::recover(run.pass().env));
+        let prepared = last_seen
+            .record(&run.directory, &run.journal)
+            .and_then(|()| routing_changes::record(run.pass().env))
+            .and_then(|()| apply::recover(run.pass().env));
         prepared.inspect_err(|_| self.release_files())?;
         Ok(run)
     }

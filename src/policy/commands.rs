@@ -21,7 +21,7 @@ pub struct Commands {
     /// `commands.allowFrom`, by channel or `*`.
     pub allow_from: HashMap<String, SenderList>,
     /// `commands.ownerAllowFrom`. Telegram lets them give commands in any group that lets them in.
-    pub telegram_owners: SenderList,
+    pub owners: SenderList,
     pub models: Vec<Model>,
     /// `models` is an allow list, not just the ones that the config happens to name.
     pub only_listed_models: bool,
@@ -89,8 +89,9 @@ fn may_command(commands: &Commands, rules: RuleSet, chat: &Chat, sender_rights: 
             list.admits(chat) || (rules.traits().listed_senders_may_command && sender_rights == SenderRights::Listed)
         }
         None => {
-            let is_owner = |id| commands.telegram_owners.names("telegram", id);
-            sender_rights != SenderRights::Guest || (chat.channel == "telegram" && chat.writer().is_some_and(is_owner))
+            let is_owner = |id| commands.owners.names(&chat.channel, id);
+            let heeds_owners = super::channels::named(&chat.channel).owners_may_command;
+            sender_rights != SenderRights::Guest || (heeds_owners && chat.writer().is_some_and(is_owner))
         }
     }
 }

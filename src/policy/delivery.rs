@@ -2,6 +2,7 @@
 
 use serde_json::{Value, json};
 
+use super::channels::{self, Naming};
 use super::message::{Chat, PeerKind};
 use crate::model::Entry;
 use crate::model::ids::DEFAULT_ACCOUNT;
@@ -21,18 +22,17 @@ impl Address {
     /// `None` for a message with neither a peer nor a `to`.
     pub fn of_chat(chat: &Chat) -> Option<Self> {
         let peer = chat.peer.as_ref().map(|peer| peer.id.as_str());
-        // A Telegram forum topic is a peer of its own for routing, but a thread of its chat for replies.
-        let topic = peer.filter(|_| chat.channel == "telegram").and_then(|id| id.rsplit_once(":topic:"));
-        let to = chat
-            .to
-            .clone()
-            .or_else(|| Some(usual_target(&chat.channel, chat.kind(), topic.map(|(id, _)| id).or(peer)?)))?;
-        let discord_thread = peer.filter(|_| chat.channel == "discord" && chat.parent_peer.is_some());
-        let thread = chat.thread_id.as_deref().map(|id| match chat.channel.as_str() {
-            "telegram" => id.rsplit(':').next().unwrap_or(id),
+        let channel = channels::named(&chat.channel);
+        // A topic is a peer of its own for routing, but a thread of its chat for replies.
+        let topic = peer.filter(|_| channel.naming == Naming::Topics).and_then(|id| id.rsplit_once(":topic:"));
+        let usual = |id| format!("{}{id}", channel.address_prefixes.of(chat.kind()));
+        let to = chat.to.clone().or_else(|| topic.map(|(id, _)| id).or(peer).map(usual))?;
+        let as_room = peer.filter(|_| channel.naming == Naming::ThreadsAreRooms && chat.parent_peer.is_some());
+        let thread = chat.thread_id.as_deref().or(chat.reply_thread.as_deref()).map(|id| match channel.naming {
+            Naming::Topics => id.rsplit(':').next().unwrap_or(id),
             _ => id,
         });
-        let thread_id = thread.or(topic.map(|(_, topic)| topic)).or(discord_thread).map(str::to_owned);
+        let thread_id = thread.or(topic.map(|(_, topic)| topic)).or(as_room).map(str::to_owned);
         let from = peer.filter(|peer| chat.is_direct() && *peer != bare_id(&chat.channel, &to)).map(str::to_owned);
         Some(Self {
             channel: chat.channel.clone(),
@@ -119,17 +119,4 @@ pub fn bare_id<'a>(channel: &str, address: &'a str) -> &'a str {
         _ => text,
     };
     strip(strip(address, &[channel]), &["user", "channel", "group", "conversation", "room", "dm", "thread"])
-}
-
-/// The reply address that the channel's own adapter would record.
-fn usual_target(channel: &str, kind: PeerKind, id: &str) -> String {
-    match (channel, kind) {
-        ("telegram", _) => format!("telegram:{id}"),
-        ("discord" | "slack" | "mattermost" | "matrix" | "msteams", PeerKind::Direct) => format!("user:{id}"),
-        ("discord" | "slack" | "mattermost", _) => format!("channel:{id}"),
-        ("matrix", _) => format!("room:{id}"),
-        ("msteams", _) => format!("conversation:{id}"),
-        ("signal", PeerKind::Group) => format!("group:{id}"),
-        _ => id.to_owned(),
-    }
 }

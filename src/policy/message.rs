@@ -40,6 +40,10 @@ pub struct Chat {
     pub peer: Option<Peer>,
     pub parent_peer: Option<Peer>,
     pub thread_id: Option<String>,
+    /// A thread that gets the reply, but has no session of its own. Routing moves it here from `thread_id`.
+    pub reply_thread: Option<String>,
+    /// What a DM belongs to, where a binding can name that too: its room, or its caller. Routing fills it in.
+    pub dm_parent: Option<Peer>,
     pub guild_id: Option<String>,
     pub team_id: Option<String>,
     pub role_ids: Vec<String>,
@@ -57,6 +61,11 @@ impl Chat {
 
     pub fn is_direct(&self) -> bool {
         self.kind() == PeerKind::Direct
+    }
+
+    /// The peer that a binding may name in place of the chat's own.
+    pub fn parent(&self) -> Option<&Peer> {
+        self.parent_peer.as_ref().or(self.dm_parent.as_ref())
     }
 
     /// Who wrote it. In a DM that is the peer, whatever `sender` says: the replies go to the peer.

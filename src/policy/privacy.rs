@@ -2,6 +2,7 @@
 
 use super::Settings;
 use super::admission::{self, comparable};
+use super::channels::{self, Comparison};
 use super::message::Chat;
 use super::routing::DmRouting;
 use crate::model::ids::fold;
@@ -30,7 +31,8 @@ impl Correspondent {
 
 /// Whether [`check`] needs to know who has written to the session before.
 pub fn depends_on_correspondents(chat: &Chat, dm: DmRouting) -> bool {
-    dm == DmRouting::SharedByDefault || (dm == DmRouting::Isolated && chat.channel == "matrix")
+    dm == DmRouting::SharedByDefault
+        || (dm == DmRouting::Isolated && channels::named(&chat.channel).ids.comparison == Comparison::Exact)
 }
 
 /// The error is the reason for setting the message aside, with its fix.

@@ -45,6 +45,11 @@ pub struct Rule {
     pub disposal: Option<Disposal>,
 }
 
+/// A pattern may leave out `agent:<id>:`.
+pub fn matches_key(pattern: &WildMatch, key: &str) -> bool {
+    pattern.matches(key) || pattern.matches(key::rest(key))
+}
+
 impl Selector {
     pub fn selects_all(&self) -> bool {
         self.kinds.is_empty() && self.agents.is_empty() && self.channels.is_empty() && self.keys.is_empty()
@@ -68,7 +73,7 @@ impl Selector {
         (self.kinds.is_empty() || self.kinds.contains(&session.kind()))
             && (self.agents.is_empty() || self.agents.iter().any(|id| id == agent))
             && (self.channels.is_empty() || on_channel())
-            && (self.keys.is_empty() || self.keys.iter().any(|glob| glob.matches(key) || glob.matches(key::rest(key))))
+            && (self.keys.is_empty() || self.keys.iter().any(|glob| matches_key(glob, key)))
     }
 }
 

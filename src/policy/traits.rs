@@ -39,6 +39,8 @@ pub struct Traits {
     pub listed_senders_may_command: bool,
     /// Among several agents, it does not take the first for the default.
     pub needs_named_default_agent: bool,
+    /// A Telegram account that a binding names can be the default one, though the config has no block for Telegram.
+    pub binding_alone_makes_account: bool,
     /// `default: true` gives an agent the main workspace.
     pub marked_agent_has_workspace: bool,
 
@@ -85,6 +87,7 @@ const V7: Traits = Traits {
     trusts_unmarked_tokens: true,
     listed_senders_may_command: true,
     needs_named_default_agent: false,
+    binding_alone_makes_account: true,
     marked_agent_has_workspace: true,
     max_entries: 500,
     dashboard_age: None,
@@ -111,6 +114,7 @@ const V8_1: Traits = Traits {
     trusts_unmarked_tokens: false,
     listed_senders_may_command: false,
     needs_named_default_agent: true,
+    binding_alone_makes_account: false,
     dashboard_age: Some(Span::days(7)),
     heeds_pin: PinRule::Any,
     age_deletes: true,

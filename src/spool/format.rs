@@ -233,6 +233,8 @@ impl<'a> Object<'a> {
             peer,
             parent_peer: self.peer("parentPeer")?,
             thread_id: self.key_part("threadId")?,
+            reply_thread: None,
+            dm_parent: None,
             guild_id: self.id("guildId")?,
             team_id: self.id("teamId")?,
             role_ids: roles

@@ -1,5 +1,9 @@
 //! Who the spool lets in, and where it sends them. The expected values are those of each channel's adapter.
 
+mod advice;
+mod keys;
+mod orphans;
+
 use serde_json::{Value, json};
 use sessionwarden::internals::policy::admission::{SenderList, SenderRights};
 use sessionwarden::internals::policy::{RuleSet, Settings};

@@ -190,7 +190,7 @@ fn fix_dm_scope_spares_what_routing_still_reaches() {
     let sandbox = Sandbox::with_config(json!({"session": {"dmScope": "main"}, "bindings": [binding]}));
     let kept = ["irc:direct:u:thread:1", "main", "slack:direct:u1", "telegram:work:direct:1"];
     let stranded = ["direct:1", "matrix:direct:@a:x.org", "slack:default:direct:u1", "telegram:default:direct:1"];
-    sandbox.seed(kept.iter().chain(&stranded).map(|key| (key, json!({}))));
+    sandbox.seed(kept.iter().chain(&stranded).map(|key| (key, json!({"age": 8 * DAY}))));
     assert_eq!(sandbox.json("cleanup --fix-dm-scope")["dmScopeRetired"], 4);
     assert_eq!(sandbox.active_keys(), kept);
 }

@@ -259,13 +259,15 @@ fn by_the_rules(case: &Value, fix_dm_scope: bool) -> Value {
             || (!entry["pinnedAt"].is_null() && top_level)
             || (!automation(entry) && (room || recent || (is_v9 && dm)))
     };
-    // Difference 4: the peer id may hold colons, and a named Telegram account still gets such keys.
+    // Difference 4: the peer id may hold colons, a named Telegram account still gets such keys, and recent use counts.
     let stranded = |entry: &Value| {
         let still_routed =
             segment(entry, 0) == "telegram" && segment(entry, 1) != "default" && segment(entry, 2) == "direct";
         let is_thread = [":thread:", ":topic:"].iter().any(|mark| key(entry).contains(mark));
         let shares_main = case["config"]["session"].get("dmScope").is_none_or(|scope| scope == "main");
+        let is_in_use = entry["lastInteractionAt"].as_i64().is_some_and(|at| now - at <= 7 * DAY);
         shares_main
+            && !is_in_use
             && prefixed(entry)
             && (0..3).any(|position| segment(entry, position) == "direct")
             && !automation(entry)

@@ -10,6 +10,7 @@ use crate::gateway::Inbox;
 use crate::gateway::rpc::plugin_calls::sdk::{ListRunning, RunningSession};
 use crate::model::{Entry, SessionKey, Span, Timestamp, key};
 use crate::policy::Session;
+use crate::policy::channels;
 use crate::policy::delivery::Address;
 
 /// How long a message may take from the gateway's inbox to its session. About 0.4 s was measured.
@@ -71,8 +72,8 @@ impl Live<'_> {
         let seen_until = session.facts.last_interaction_at.filter(|_| self.env.operation.is_some());
         Ok(inbox.events(recently)?.iter().filter(|event| event.open || Some(event.received_at) > seen_until).any(
             |event| {
-                let may_be_ours =
-                    is_shared || (event.channel != "telegram" && session.channel() == Some(&event.channel));
+                let may_be_ours = is_shared
+                    || (!channels::named(&event.channel).queue_names_chat && session.channel() == Some(&event.channel));
                 chats
                     .iter()
                     .any(|chat| !["topic", "thread", "group", "direct"].contains(chat) && event.is_in_chat(chat))

@@ -1,7 +1,7 @@
 //! A channel's access settings, with what each account inherits filled in as that channel's adapter does it.
 
 use super::unknown::{self, AppliesTo};
-use super::{accounts, senders};
+use super::{accounts, senders, threads};
 use crate::base::Result;
 use crate::config::ConfigValue;
 use crate::model::Worded;
@@ -9,27 +9,9 @@ use crate::model::ids::{self, DEFAULT_ACCOUNT};
 use crate::policy::admission::{
     ChannelAccess, ChannelAccounts, DmPolicy, GroupPolicy, Room, RoomSessions, Rooms, SenderList, Unknown,
 };
-
-/// The gateway fills in `groupPolicy: "allowlist"` for these, so `channels.defaults.groupPolicy` never reaches them.
-const OWN_GROUP_DEFAULT: [&str; 14] = [
-    "buzz",
-    "discord",
-    "googlechat",
-    "imessage",
-    "irc",
-    "line",
-    "mattermost",
-    "msteams",
-    "nextcloud-talk",
-    "signal",
-    "slack",
-    "telegram",
-    "whatsapp",
-    "zalouser",
-];
-
-/// The gateway fills it in for each account of these too, so an account does not inherit `open`.
-const OWN_ACCOUNT_DEFAULT: [&str; 5] = ["irc", "line", "mattermost", "nextcloud-talk", "zalouser"];
+use crate::policy::channels::{self, Channel, DefaultAccount, GroupDefault, Naming, RoomInheritance};
+use crate::policy::message::PeerKind;
+use crate::policy::routing::workspaces;
 
 pub fn read(root: &ConfigValue, channel: &str, block: &ConfigValue) -> Result<ChannelAccounts> {
     read_accounts(root, channel, block, &block.get("accounts")?.entries()?)
@@ -42,13 +24,14 @@ fn read_accounts<'a>(
     listed: &'a [(&'a str, ConfigValue<'a>)],
 ) -> Result<ChannelAccounts> {
     let shared = listed.iter().find(|(id, _)| ids::account_id(id) == DEFAULT_ACCOUNT).map(|(_, node)| node);
+    let row = channels::named(channel);
     let reader = |id: String, account: Option<&'a ConfigValue<'a>>| {
-        let layers: Vec<&ConfigValue> = match channel {
-            "whatsapp" => account.into_iter().chain(shared).chain([block]).collect(),
-            "googlechat" => account.into_iter().chain([block]).chain(shared).collect(),
-            _ => account.into_iter().chain([block]).collect(),
+        let layers: Vec<&ConfigValue> = match row.default_account {
+            DefaultAccount::BeforeChannel => account.into_iter().chain(shared).chain([block]).collect(),
+            DefaultAccount::AfterChannel => account.into_iter().chain([block]).chain(shared).collect(),
+            DefaultAccount::Nothing => account.into_iter().chain([block]).collect(),
         };
-        AccessReader { root, channel, block, account, id, layers, has_several_accounts: listed.len() > 1 }.access()
+        AccessReader { root, channel, row, block, account, id, layers, has_several_accounts: listed.len() > 1 }.access()
     };
     let mut found = ChannelAccounts {
         base: reader(DEFAULT_ACCOUNT.to_owned(), None)?,
@@ -64,6 +47,7 @@ fn read_accounts<'a>(
 struct AccessReader<'a> {
     root: &'a ConfigValue<'a>,
     channel: &'a str,
+    row: &'static Channel,
     /// The channel's own.
     block: &'a ConfigValue<'a>,
     account: Option<&'a ConfigValue<'a>>,
@@ -75,7 +59,7 @@ struct AccessReader<'a> {
 }
 
 /// The first of several spellings that is set, in the first block that has one. Else the first spelling in the first.
-fn first_set<'a>(layers: &[&ConfigValue<'a>], spellings: &[&str]) -> Result<ConfigValue<'a>> {
+pub(super) fn first_set<'a>(layers: &[&ConfigValue<'a>], spellings: &[&str]) -> Result<ConfigValue<'a>> {
     for layer in layers {
         for spelling in spellings {
             if let Some(node) = layer.get(spelling)?.if_set() {
@@ -111,16 +95,6 @@ impl<'a> AccessReader<'a> {
         senders::read(self.root, self.channel, node)
     }
 
-    fn room_list_keys(&self) -> &'static [&'static str] {
-        match self.channel {
-            "discord" => &["guilds"],
-            "slack" => &["channels"],
-            "msteams" => &["teams"],
-            "nextcloud-talk" => &["rooms"],
-            _ => &["groups", "rooms"],
-        }
-    }
-
     fn access(&self) -> Result<ChannelAccess> {
         let (mut unknown_for_dms, mut unknown_for_rooms) = (None, None);
         for (applies_to, unknown) in self.unknown_settings()? {
@@ -133,8 +107,8 @@ impl<'a> AccessReader<'a> {
         }
         let dm = self.get(&["dm"])?;
         let takes_group_dms = dm.get("groupEnabled")?.flag()? == Some(true);
-        let has_direct = ["telegram", "whatsapp"].contains(&self.channel);
-        let direct = if has_direct { self.rooms(&self.get(&["direct"])?)? } else { Rooms::default() };
+        let direct = if self.row.has_dm_entries { self.rooms(&self.get(&["direct"])?)? } else { Rooms::default() };
+        let (rooms, threads) = (self.room_list()?, |kind| threads::read(self.row.threads, &self.layers, kind));
         Ok(ChannelAccess {
             source: self.layers[0].place(),
             switched_off_by: self.switched_off_by()?,
@@ -144,7 +118,11 @@ impl<'a> AccessReader<'a> {
             group_policy: self.group_policy(&mut unknown_for_rooms)?,
             group_allow_from: self.senders(&self.get(&["groupAllowFrom"])?)?,
             group_sender_allow_from: self.senders(&self.get(&["groupSenderAllowFrom"])?)?,
-            rooms: self.room_list()?,
+            threads: [threads(PeerKind::Direct)?, threads(PeerKind::Group)?, threads(PeerKind::Channel)?],
+            has_session_per_dm_room: self.row.naming == Naming::DmsInRooms
+                && self.get(&["dm.sessionScope"])?.raw() == "per-room",
+            spans_workspaces: self.row.naming == Naming::Workspaces && self.spans_workspaces(&rooms)?,
+            rooms,
             group_dms: if takes_group_dms { Some(self.senders(&dm.get("groupChannels")?)?) } else { None },
             room_sessions: room_sessions(&self.layers, &mut unknown_for_rooms)?,
             unknown_for_dms,
@@ -152,16 +130,19 @@ impl<'a> AccessReader<'a> {
         })
     }
 
+    /// Such an install must list each room with its workspace. Before 2026.8 it had a setting of its own.
+    fn spans_workspaces(&self, rooms: &Rooms) -> Result<bool> {
+        let mut listed = rooms.entries.keys().filter(|key| *key != "*").peekable();
+        let names_workspaces = listed.peek().is_some() && listed.all(|key| workspaces::split(key).is_some());
+        Ok(names_workspaces || self.get(&["enterpriseOrgInstall"])?.raw() == true)
+    }
+
     fn unknown_settings(&self) -> Result<Vec<(AppliesTo, Unknown)>> {
-        let particular: &[&str] = match self.channel {
-            "feishu" => &["groupSenderAllowFrom"],
-            "matrix" => &["allowlistOnly"],
-            // The rooms to join, not those to listen to.
-            "irc" => &["channels"],
-            _ => &[],
-        };
-        let evaluated =
-            [&["dmPolicy", "allowFrom", "groupPolicy", "groupAllowFrom"], self.room_list_keys(), particular];
+        let evaluated = [
+            &["dmPolicy", "allowFrom", "groupPolicy", "groupAllowFrom"],
+            self.row.room_lists,
+            self.row.own_account_keys,
+        ];
         let mut found = Vec::new();
         for layer in &self.layers {
             found.extend(unknown::settings(&layer.place(), layer.raw(), &evaluated.concat()));
@@ -195,15 +176,14 @@ impl<'a> AccessReader<'a> {
 
     /// Whether a `groupPolicy` of `open` does not hold here, though it was found.
     fn overrules_open(&self) -> Result<bool> {
-        let has_own_default = OWN_ACCOUNT_DEFAULT.contains(&self.channel)
+        let has_own_default = self.row.group_default == GroupDefault::AllowlistInEachAccount
             && self.account.is_some_and(|account| account.raw()["groupPolicy"].is_null());
         Ok(has_own_default || self.get(&["allowlistOnly"])?.raw() == true)
     }
 
     fn dm_policy(&self, unknown: &mut Option<Unknown>) -> Result<DmPolicy> {
-        // Only on Matrix does an account's `dm` add to the channel's.
         let switch =
-            if self.channel == "matrix" { self.get(&["dm.enabled"])? } else { self.get(&["dm"])?.get("enabled")? };
+            if self.row.merges_dm_block { self.get(&["dm.enabled"])? } else { self.get(&["dm"])?.get("enabled")? };
         let policy = policy(&self.get(&["dmPolicy", "dm.policy"])?, unknown).unwrap_or(DmPolicy::Pairing);
         Ok(if switch.flag()? == Some(false) || policy == DmPolicy::Disabled {
             DmPolicy::Disabled
@@ -215,18 +195,19 @@ impl<'a> AccessReader<'a> {
     }
 
     fn group_policy(&self, unknown: &mut Option<Unknown>) -> Result<GroupPolicy> {
-        // Google Chat's `accounts.default` ranks below the channel's own default.
-        let layers = if self.channel == "googlechat" {
+        // `accounts.default` ranks below the channel's own default.
+        let layers = if self.row.default_account == DefaultAccount::AfterChannel {
             &self.layers[..=usize::from(self.account.is_some())]
         } else {
             &self.layers
         };
         let mut found = policy(&first_set(layers, &["groupPolicy"])?, unknown);
-        if found.is_none() && !OWN_GROUP_DEFAULT.contains(&self.channel) {
-            found = policy(&self.root.get("channels.defaults.groupPolicy")?, unknown);
+        if found.is_none()
+            && let GroupDefault::Shared(usual) = self.row.group_default
+        {
+            found = policy(&self.root.get("channels.defaults.groupPolicy")?, unknown).or(Some(usual));
         }
         Ok(match found {
-            None if self.channel == "zalo" => GroupPolicy::Open,
             Some(GroupPolicy::Open) if self.overrules_open()? => GroupPolicy::Allowlist,
             found => found.unwrap_or(GroupPolicy::Allowlist),
         })
@@ -235,8 +216,9 @@ impl<'a> AccessReader<'a> {
     fn allow_from(&self) -> Result<SenderList> {
         let spellings = ["allowFrom", "dm.allowFrom"];
         let mut list = self.senders(&self.get(&spellings)?)?;
-        // On Telegram an account's `*` does not widen a channel's list of senders.
-        if self.channel == "telegram" && self.account.is_some_and(|account| !account.raw()["allowFrom"].is_null()) {
+        if self.row.channel_list_binds_accounts
+            && self.account.is_some_and(|account| !account.raw()["allowFrom"].is_null())
+        {
             let channels = self.senders(&self.block.get("allowFrom")?)?;
             if list.has_wildcard() && channels.entries.iter().any(|entry| entry != "*") {
                 list.entries.retain(|entry| entry != "*");
@@ -248,20 +230,19 @@ impl<'a> AccessReader<'a> {
     }
 
     fn room_list(&self) -> Result<Rooms> {
-        let rooms = self.rooms(&self.get(self.room_list_keys())?)?;
-        let channels = first_set(&[self.block], self.room_list_keys())?;
-        match self.channel {
-            // An only account inherits the channel's groups even if it has an empty list of its own.
-            "telegram" | "imessage" if rooms.is_empty() && channels.is_set() && !self.has_several_accounts => {
+        let rooms = self.rooms(&self.get(self.row.room_lists)?)?;
+        let channels = first_set(&[self.block], self.row.room_lists)?;
+        match self.row.room_inheritance {
+            RoomInheritance::IfEmptyAndAlone if rooms.is_empty() && channels.is_set() && !self.has_several_accounts => {
                 self.rooms(&channels)
             }
-            "matrix" if !rooms.is_empty() => self.matrix_rooms(rooms, &channels),
+            RoomInheritance::Merged if !rooms.is_empty() => self.merged_rooms(rooms, &channels),
             _ => Ok(rooms),
         }
     }
 
     /// An account's rooms add to the channel's, and one of the channel's may be meant for one account.
-    fn matrix_rooms(&self, own: Rooms, channels: &ConfigValue) -> Result<Rooms> {
+    fn merged_rooms(&self, own: Rooms, channels: &ConfigValue) -> Result<Rooms> {
         let mut rooms = self.rooms(channels)?;
         let is_inherited_whole = rooms.source == own.source;
         rooms
@@ -293,13 +274,7 @@ impl<'a> AccessReader<'a> {
         }
         let get = |spellings: &[&str]| first_set(&[node], spellings);
         let (lists, inner) = (["allowFrom", "users", "groupAllowFrom"], ["channels", "topics"]);
-        let particular: &[&str] = match self.channel {
-            "telegram" => &["dmPolicy", "topics"],
-            "discord" => &["roles", "channels"],
-            "msteams" => &["channels"],
-            _ => &[],
-        };
-        let evaluated = [&lists[..], &["allow", "groupPolicy"], particular].concat();
+        let evaluated = [&lists[..], &["allow", "groupPolicy"], self.row.own_room_keys].concat();
         let mut unknown = unknown::settings(&source, node.raw(), &evaluated).into_iter().map(|(_, key)| key).next();
         let agent = get(&["agentId"])?.text()?;
         Ok(Room {

@@ -4,15 +4,17 @@ use crate::base::Result;
 use crate::config::ConfigValue;
 use crate::model::AgentId;
 use crate::model::ids::{self, DEFAULT_ACCOUNT, fold};
+use crate::policy::Traits;
+use crate::policy::channels::{self, TELEGRAM};
 
 /// Keys whose presence at a channel's top makes it an account of its own, called `default`.
 const CREDENTIALS: [&str; 9] =
     ["token", "secret", "password", "privatekey", "serviceaccount", "appid", "authdir", "clipath", "accountsid"];
 
 fn has_own_account(root: &ConfigValue, channel: &str, block: &ConfigValue) -> bool {
-    let is_credential = |key: &str| match channel {
-        "telegram" => ["botToken", "tokenFile"].contains(&key),
-        _ => key == "account" || key == "nick" || CREDENTIALS.iter().any(|word| key.to_lowercase().contains(word)),
+    let is_credential = |key: &str| match channels::named(channel).credentials {
+        Some(keys) => keys.contains(&key),
+        None => key == "account" || key == "nick" || CREDENTIALS.iter().any(|word| key.to_lowercase().contains(word)),
     };
     let is_given =
         |value: &serde_json::Value| !value.is_null() && value.as_str().is_none_or(|text| !text.trim().is_empty());
@@ -71,14 +73,14 @@ pub fn unnamed(root: &ConfigValue, channel: &str, block: &ConfigValue) -> Result
 
 /// The account whose messages Telegram's adapter routes with no binding. `owner` is the agent whose first bound
 /// account it is, if there is one.
-pub fn default_for_telegram(root: &ConfigValue, owner: Option<&AgentId>) -> Result<String> {
+pub fn default_for_telegram(root: &ConfigValue, owner: Option<&AgentId>, traits: &Traits) -> Result<String> {
     let block = root.get("channels.telegram")?;
-    let mut accounts = configured(root, "telegram", &block)?;
+    let mut accounts = configured(root, TELEGRAM, &block)?;
     // With no account there is no adapter, and a binding's account is only a name that the producer uses.
-    if accounts.is_empty() && !block.is_set() {
+    if accounts.is_empty() && !block.is_set() && !traits.binding_alone_makes_account {
         return Ok(DEFAULT_ACCOUNT.into());
     }
-    let bound = bound_accounts(root, "telegram")?;
+    let bound = bound_accounts(root, TELEGRAM)?;
     if let Some(binding) = bound.iter().find(|binding| owner.is_some() && binding.agent.as_ref() == owner) {
         return Ok(binding.account.clone());
     }

@@ -3,6 +3,7 @@
 mod access_rules;
 mod accounts;
 mod senders;
+mod threads;
 mod unknown;
 
 pub use accounts::default_for_telegram;
@@ -11,6 +12,7 @@ use super::ConfigValue;
 use crate::base::Result;
 use crate::model::ids::{canonical_channel, fold};
 use crate::policy::admission::AccessRules;
+use crate::policy::channels::TELEGRAM;
 use crate::policy::commands::{Commands, DEFAULT_TRIGGERS, Model};
 
 /// Keys under `channels` that are not channels.
@@ -37,7 +39,7 @@ pub fn commands(root: &ConfigValue) -> Result<Commands> {
         let senders = senders::read(root, &channel, &list)?;
         commands.allow_from.insert(channel, senders);
     }
-    commands.telegram_owners = senders::read(root, "telegram", &root.get("commands.ownerAllowFrom")?)?;
+    commands.owners = senders::read(root, TELEGRAM, &root.get("commands.ownerAllowFrom")?)?;
     // The model blocks only help to read `/new <model>`, so a fault in them is no reason to stop.
     let raw = |path| root.get(path).map_or(&serde_json::Value::Null, |node| node.raw());
     let model = |reference: &str, alias: Option<&str>| {

@@ -3,6 +3,7 @@
 use crate::base::Result;
 use crate::config::ConfigValue;
 use crate::policy::admission::{SenderList, Unknown};
+use crate::policy::channels::{self, SenderNames};
 
 const ACCESS_GROUP: &str = "accessGroup:";
 
@@ -52,12 +53,12 @@ fn add_entry(list: &mut SenderList, channel: &str, item: &ConfigValue) -> Result
 /// Whether the adapter may look this entry up as a user name or an address, which a spooled message does not carry.
 fn is_name(channel: &str, entry: &str) -> bool {
     let has_digit = entry.contains(|c: char| c.is_ascii_digit());
-    match channel {
+    match channels::named(channel).sender_names {
         _ if entry == "*" || entry.starts_with(ACCESS_GROUP) => false,
-        "discord" | "slack" | "mattermost" | "msteams" | "googlechat" | "zalouser" => {
+        SenderNames::WordsAndAddresses => {
             !has_digit || (entry.contains(['@', '#', ' ']) && !entry.starts_with("<@") && !entry.starts_with("19:"))
         }
-        "matrix" => !entry.contains(':'),
-        _ => false,
+        SenderNames::WithoutServer => !entry.contains(':'),
+        SenderNames::None => false,
     }
 }

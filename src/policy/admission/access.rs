@@ -6,6 +6,7 @@ use indexmap::IndexMap;
 
 use super::SenderList;
 use crate::model::AgentId;
+use crate::policy::message::PeerKind;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 #[derive(serde::Serialize, strum::Display, strum::IntoStaticStr, strum::VariantArray)]
@@ -41,6 +42,15 @@ pub enum RoomSessions {
     ByTopic,
     #[strum(serialize = "group_topic_sender")]
     ByTopicAndSender,
+}
+
+/// When a message has the session of a thread.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum ThreadSessions {
+    Never,
+    IfInThread,
+    /// One that is in no thread starts one.
+    Always,
 }
 
 /// The configured channels, by canonical name.
@@ -90,11 +100,26 @@ pub struct ChannelAccess {
     /// On Discord and Slack: `None` if group DMs are off, and an empty list if all are on.
     pub group_dms: Option<SenderList>,
     pub room_sessions: Option<RoomSessions>,
+    /// In DMs, groups and channels.
+    pub threads: [ThreadSessions; 3],
+    /// Matrix's `dm.sessionScope: "per-room"`.
+    pub has_session_per_dm_room: bool,
+    /// It is Slack's install for a whole organisation.
+    pub spans_workspaces: bool,
     pub unknown_for_dms: Option<Unknown>,
     pub unknown_for_rooms: Option<Unknown>,
 }
 
 impl ChannelAccess {
+    pub fn threads_in(&self, kind: PeerKind) -> ThreadSessions {
+        let [dms, groups, channels] = self.threads;
+        match kind {
+            PeerKind::Direct => dms,
+            PeerKind::Group => groups,
+            PeerKind::Channel => channels,
+        }
+    }
+
     pub fn takes_dms(&self) -> bool {
         self.switched_off_by.is_none() && self.dm_policy != DmPolicy::Disabled
     }

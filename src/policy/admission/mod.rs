@@ -6,11 +6,13 @@ mod senders;
 pub mod telegram;
 
 pub use access::{
-    AccessRules, ChannelAccess, ChannelAccounts, DmPolicy, GroupPolicy, Room, RoomSessions, Rooms, Unknown,
+    AccessRules, ChannelAccess, ChannelAccounts, DmPolicy, GroupPolicy, Room, RoomSessions, Rooms, ThreadSessions,
+    Unknown,
 };
 pub use rooms::is_name;
-pub use senders::{SenderList, comparable};
+pub use senders::{SenderList, comparable, is_number, without_channel};
 
+use super::channels::{self, Admission};
 use super::message::Chat;
 use crate::model::ids::{DEFAULT_ACCOUNT, canonical_channel};
 
@@ -56,7 +58,7 @@ pub fn admit(access_rules: &AccessRules, account: telegram::Account, chat: &Chat
     let unknown = if chat.is_direct() { &access.unknown_for_dms } else { &access.unknown_for_rooms };
     if let Some(unknown) = unknown {
         Err(unknown.refusal())
-    } else if name == "telegram" {
+    } else if channels::named(&name).admission == Admission::Telegram {
         telegram::admit(access, account, chat, paired)
     } else if chat.is_direct() {
         admit_dm(access.dm_policy, &access.source, &access.allow_from, chat, paired)

@@ -5,53 +5,54 @@ use super::{
     Admittance, ChannelAccess, GroupPolicy, Room, Rooms, SenderList, SenderRights, Unknown, comparable, open_to_guests,
     require_listed, require_member, rooms_disabled,
 };
+use crate::policy::channels::{self, Admission, RoomNames};
 use crate::policy::delivery::bare_id;
 use crate::policy::message::{Chat, PeerKind};
+use crate::policy::routing::workspaces;
 
 pub(super) fn admit(channel: &str, access: &ChannelAccess, chat: &Chat) -> Admittance {
     let message = RoomMessage { channel, access, chat, id: chat.peer.as_ref().map_or("", |peer| &peer.id) };
     let is_group = chat.kind() == PeerKind::Group;
-    match channel {
-        "discord" if is_group && chat.guild_id.is_none() => message.group_dm(),
-        "slack" if is_group => message.group_dm().and_then(|_| require_listed(&access.allow_from, chat)),
+    match channels::named(channel).admission {
+        Admission::Discord if is_group && chat.guild_id.is_none() => message.group_dm(),
+        Admission::Slack if is_group => message.group_dm().and_then(|_| require_listed(&access.allow_from, chat)),
         _ if access.group_policy == GroupPolicy::Disabled => Err(rooms_disabled(&access.source)),
-        "discord" => message.discord(),
-        "slack" => message.slack(),
-        "msteams" => message.teams(),
-        "mattermost" | "zalo" => message.by_policy(message.senders_or_dm_list()),
-        "signal" => message.signal(),
-        "whatsapp" => message.judge_room(|room| {
+        Admission::Discord => message.discord(),
+        Admission::Slack => message.slack(),
+        Admission::Teams => message.teams(),
+        Admission::SendersOnly => message.by_policy(message.senders_or_dm_list()),
+        Admission::Signal => message.signal(),
+        Admission::WhatsApp => message.judge_room(|room| {
             message.require_listed_if_any_are(room)?;
             message.by_policy(message.senders_or_dm_list())
         }),
-        "imessage" => message.judge_room(|room| message.imessage(room)),
-        "line" => message.judge_room(|room| message.line(room)),
-        "feishu" => message.feishu(),
-        "matrix" => message.judge_room(|room| message.matrix(room)),
-        "googlechat" => message.judge_room(|room| message.google_chat(room)),
-        "irc" => message.judge_room(|room| message.irc(room)),
-        "nextcloud-talk" => message.judge_room(|room| message.nextcloud(room)),
-        "zalouser" => message.judge_room(|room| message.zalo_personal(room)),
-        _ => message.judge_room(|room| message.strictest(room)),
+        Admission::IMessage => message.judge_room(|room| message.imessage(room)),
+        Admission::Line => message.judge_room(|room| message.line(room)),
+        Admission::Feishu => message.feishu(),
+        Admission::Matrix => message.judge_room(|room| message.matrix(room)),
+        Admission::GoogleChat => message.judge_room(|room| message.google_chat(room)),
+        Admission::Irc => message.judge_room(|room| message.irc(room)),
+        Admission::Nextcloud => message.judge_room(|room| message.nextcloud(room)),
+        Admission::ZaloPersonal => message.judge_room(|room| message.zalo_personal(room)),
+        Admission::Strictest | Admission::Telegram => message.judge_room(|room| message.strictest(room)),
     }
 }
 
 /// Whether a key of a room list is a name, which only the channel's service can turn into an id.
 pub fn is_name(channel: &str, key: &str, room_id: &str) -> bool {
     let has_digit = key.contains(|c: char| c.is_ascii_digit());
-    match channel {
+    match channels::named(channel).room_names {
         _ if key == "*" => false,
-        "discord" | "zalouser" if is_number(room_id) => !is_number(&comparable(channel, key)),
-        "discord" | "zalouser" => !has_digit,
-        "slack" => {
+        RoomNames::None => false,
+        RoomNames::AllButNumbers if is_number(room_id) => !is_number(&comparable(channel, key)),
+        RoomNames::AllButNumbers => !has_digit,
+        RoomNames::AllButCodes(first) => {
             let id = key.rsplit(':').next().unwrap_or(key);
             let is_plain = id.chars().all(|c| c.is_ascii_alphanumeric());
-            !(has_digit && is_plain && id.starts_with(['C', 'G', 'D', 'c', 'g', 'd']))
+            !(has_digit && is_plain && id.starts_with(first))
         }
-        "msteams" => !has_digit || key.contains(' '),
-        "matrix" => !bare_id(channel, key).starts_with('!'),
-        "googlechat" => !key.starts_with("spaces/"),
-        _ => false,
+        RoomNames::Words => !has_digit || key.contains(' '),
+        RoomNames::AllWithout(start) => !bare_id(channel, key).starts_with(start),
     }
 }
 
@@ -187,8 +188,9 @@ impl RoomMessage<'_> {
 
     fn slack(&self) -> Admittance {
         let rooms = &self.access.rooms;
-        let in_workspace = self.chat.team_id.as_ref().map(|team| format!("team:{team}:channel:{}", self.id));
-        let suffix = format!(":channel:{}", self.id.to_lowercase());
+        let id = workspaces::split(self.id).map_or(self.id, |(_, id)| id);
+        let in_workspace = self.chat.team_id.as_ref().map(|team| workspaces::qualified(team, PeerKind::Channel, id));
+        let suffix = format!(":channel:{}", id.to_lowercase());
         let by_workspace = rooms.entries.iter().find(|(key, _)| key.to_lowercase().ends_with(&suffix));
         if let Some((_, room)) = by_workspace.filter(|_| in_workspace.is_none()) {
             return Err(format!("cannot evaluate {} without teamId; give it", room.source));
@@ -206,7 +208,6 @@ impl RoomMessage<'_> {
     }
 
     fn teams(&self) -> Admittance {
-        let conversation = self.id.split(";messageid=").next().unwrap_or(self.id);
         // A group chat has no team.
         let team = match self.chat.kind() {
             PeerKind::Channel => self.outer_id(self.chat.team_id.as_deref(), "teamId")?,
@@ -217,10 +218,10 @@ impl RoomMessage<'_> {
             if let Some(team) = team.filter(|team| !team.inner.is_empty()) {
                 let is_listed =
                     |room: Option<&Room>| room.map(|_| SenderRights::Guest).ok_or_else(|| team.inner.not_listed());
-                self.judge(&team.inner, &[conversation], is_listed)?;
+                self.judge(&team.inner, &[self.id], is_listed)?;
             }
             let senders = self.senders_or_dm_list();
-            if senders.entries.iter().any(|entry| bare_id(self.channel, entry) == conversation) {
+            if senders.entries.iter().any(|entry| bare_id(self.channel, entry) == self.id) {
                 return Ok(SenderRights::Listed);
             }
             self.by_policy(senders)

@@ -5,8 +5,10 @@ use std::sync::OnceLock;
 
 use super::Unknown;
 use crate::model::ids::{canonical_channel, fold};
+use crate::policy::channels::{self, Comparison, Naming};
 use crate::policy::delivery::bare_id;
-use crate::policy::message::Chat;
+use crate::policy::message::{Chat, PeerKind};
+use crate::policy::routing::workspaces;
 
 #[derive(Clone, Debug, Default)]
 pub struct SenderList {
@@ -26,7 +28,7 @@ pub struct Lookup {
     has_wildcard: OnceLock<bool>,
     /// A channel, and the entries as it compares them.
     comparable: OnceLock<(String, HashSet<String>)>,
-    telegram_ids: OnceLock<HashSet<String>>,
+    numbers: OnceLock<HashSet<String>>,
 }
 
 impl SenderList {
@@ -58,16 +60,23 @@ impl SenderList {
     }
 
     fn names_writer(&self, chat: &Chat, id: &str) -> bool {
-        match (canonical_channel(&chat.channel).as_str(), &chat.team_id) {
-            // Only numbers count, with no other prefix than the channel's.
-            ("telegram", _) => {
-                let id = comparable("telegram", id);
-                let bare = |entry: &String| without_prefix(entry, &["telegram:", "tg:"]).to_owned();
-                let ids = self.lookup.telegram_ids.get_or_init(|| self.entries.iter().map(bare).collect());
-                is_number(&id) && ids.contains(&id)
+        let name = &canonical_channel(&chat.channel);
+        let channel = channels::named(name);
+        if channel.ids.comparison == Comparison::NumbersOnly {
+            let id = comparable(name, id);
+            let numbers = self.lookup.numbers.get_or_init(|| {
+                let prefixes = [name, channel.ids.short_name.unwrap_or(name)].map(|name| format!("{name}:"));
+                let bare = |entry: &String| without_prefix(entry, &[&prefixes[0], &prefixes[1]]).to_owned();
+                self.entries.iter().map(bare).collect()
+            });
+            return is_number(&id) && numbers.contains(&id);
+        }
+        match chat.team_id.as_ref().filter(|_| channel.naming == Naming::Workspaces) {
+            Some(team) => {
+                let id = workspaces::split(id).map_or(id, |(_, id)| id);
+                self.names(name, id) || self.names(name, &workspaces::qualified(team, PeerKind::Direct, id))
             }
-            ("slack", Some(team)) => self.names("slack", id) || self.names("slack", &format!("team:{team}:user:{id}")),
-            (channel, _) => self.names(channel, id),
+            None => self.names(name, id),
         }
     }
 
@@ -80,7 +89,7 @@ impl SenderList {
     }
 }
 
-pub(super) fn is_number(text: &str) -> bool {
+pub fn is_number(text: &str) -> bool {
     !text.is_empty() && text.bytes().all(|byte| byte.is_ascii_digit())
 }
 
@@ -95,21 +104,21 @@ fn without_prefix<'a>(text: &'a str, prefixes: &[&str]) -> &'a str {
     text
 }
 
+/// An id without the channel's name, in its long or short form, and without a `user:`-like prefix.
+pub fn without_channel<'a>(channel: &str, id: &'a str) -> &'a str {
+    let id = bare_id(channel, id);
+    channels::named(channel).ids.short_name.map_or(id, |name| bare_id(name, id))
+}
+
 /// One spelling for the ways in which lists and channels write a sender or a room.
 pub fn comparable(channel: &str, id: &str) -> String {
-    let id = bare_id(channel, id.trim());
-    match channel {
-        // Two Matrix ids that differ by case can be two people.
-        "matrix" => id.to_owned(),
-        "telegram" => fold(bare_id("tg", id)),
-        "whatsapp" => phone_or_folded(id.strip_suffix("@s.whatsapp.net").unwrap_or(id)),
-        "signal" => phone_or_folded(without_prefix(id, &["uuid:"])),
-        "imessage" => phone_or_folded(without_prefix(id, &["sms:", "auto:"])),
-        "sms" => phone_or_folded(id),
-        "discord" => fold(without_prefix(id, &["<@!", "<@", "pk:"]).trim_end_matches('>')),
-        "googlechat" => fold(without_prefix(id, &["users/"])),
-        "feishu" => fold(without_prefix(bare_id("lark", id), &["chat:", "open_id:"])),
-        _ => fold(id),
+    let ids = &channels::named(channel).ids;
+    let id = without_prefix(without_channel(channel, id.trim()), ids.prefixes);
+    let id = id.strip_suffix(ids.suffix).unwrap_or(id);
+    match ids.comparison {
+        Comparison::Exact => id.to_owned(),
+        Comparison::Digits => phone_or_folded(id),
+        Comparison::AnyCase | Comparison::NumbersOnly => fold(id),
     }
 }
 

@@ -1,17 +1,20 @@
 //! What a channel's adapter does around the bindings: it names the conversation, and lets the sender in or not.
 
-use crate::model::ids::{DEFAULT_ACCOUNT, canonical_channel, non_blank};
+use super::naming::name_conversation;
+use crate::model::ids::{self, DEFAULT_ACCOUNT, canonical_channel, non_blank};
+use crate::model::{AgentId, key};
 use crate::policy::Settings;
-use crate::policy::admission::{self, RoomSessions, SenderList, SenderRights, telegram};
+use crate::policy::admission::{self, ChannelAccess, SenderList, SenderRights, ThreadSessions, telegram};
+use crate::policy::channels::{self, Naming};
 use crate::policy::delivery::bare_id;
 use crate::policy::message::{Chat, Message, Peer, PeerKind, Source};
-use crate::policy::routing::{MatchedBy, Route, Unroutable, refuse_diverted};
+use crate::policy::routing::{DmRouting, MatchedBy, Route, Unroutable, refuse_diverted};
 
 impl Settings {
     /// `paired` holds the senders whom the operator approved on this account.
     /// The error is the reason for setting the message aside, with its fix.
     pub fn admit(&self, chat: &Chat, paired: &SenderList) -> Result<SenderRights, String> {
-        let is_unbound = self.routing.is_unbound_telegram_account(chat);
+        let is_unbound = self.routing.is_unbound_account(chat);
         let account = if is_unbound { telegram::Account::Unbound } else { telegram::Account::Routed };
         admission::admit(&self.access_rules, account, chat, paired)
     }
@@ -26,7 +29,8 @@ impl Settings {
                     .to_owned()
                     .into());
             }
-            self.name_conversation(chat)?;
+            self.name_account(chat);
+            name_conversation(&self.routing, admission::access(&self.access_rules, chat), chat)?;
         }
         if let Some(chat) = &mut message.reply_to {
             self.name_account(chat);
@@ -35,85 +39,72 @@ impl Settings {
         let first_run = message.failed_turn.as_ref().map(|failed| failed.marker.clone());
         let run_id = || first_run.unwrap_or_else(run_id);
         refuse_diverted(&self.routing.diversions, message)?;
-        let is_routed = message.session_key.is_none() && message.agent_id.is_none();
-        if let Some(chat) = message.chat().filter(|chat| is_routed && chat.channel == "telegram")
-            && let Some(agent) =
-                admission::access(&self.access_rules, chat).and_then(|access| telegram::topic_agent(access, chat))
+        let chat = message.chat().filter(|_| message.session_key.is_none());
+        match chat.and_then(|chat| Some((chat, admission::access(&self.access_rules, chat)?))) {
+            Some((chat, access)) => self.route_as_adapter(chat, access, message.agent_id.as_deref().map(ids::agent_id)),
+            None => self.routing.route(message, run_id),
+        }
+    }
+
+    /// Also gives a configured channel the name that its adapter has.
+    fn name_account(&self, chat: &mut Chat) {
+        let channel = canonical_channel(&chat.channel);
+        let Some(accounts) = self.access_rules.get(&channel) else { return };
+        if chat.account == DEFAULT_ACCOUNT {
+            chat.account.clone_from(&accounts.unnamed_account);
+        }
+        chat.channel = channel;
+    }
+
+    fn route_as_adapter(
+        &self,
+        chat: &Chat,
+        access: &ChannelAccess,
+        agent: Option<AgentId>,
+    ) -> Result<Route, Unroutable> {
+        let source = &access.source;
+        if chat.peer.is_some() && chat.thread_id.is_none() && access.threads_in(chat.kind()) == ThreadSessions::Always {
+            return Err(format!(
+                "under {source} every message starts a thread, with a session of its own; \
+                 give threadId, which for a new message is the id that the channel gave it"
+            )
+            .into());
+        }
+        let naming = channels::named(&chat.channel).naming;
+        if naming == Naming::Topics
+            && agent.is_none()
+            && let Some(agent) = telegram::topic_agent(access, chat)
         {
             return Ok(Route { matched_by: MatchedBy::Topic, ..self.routing.route_chat(chat, Some(agent))? });
         }
-        self.routing.route(message, run_id)
-    }
-
-    fn name_account(&self, chat: &mut Chat) {
-        let channel = canonical_channel(&chat.channel);
-        if let Some(accounts) = self.access_rules.get(&channel).filter(|_| chat.account == DEFAULT_ACCOUNT) {
-            chat.account.clone_from(&accounts.unnamed_account);
+        match (naming, chat.peer.as_ref().filter(|_| chat.is_direct())) {
+            (Naming::DmsInRooms, Some(_)) if access.has_session_per_dm_room => self.route_by_room(chat, source, agent),
+            (Naming::DmsBySpace, Some(person)) => self.route_by_space(chat, person, agent),
+            _ => self.routing.route_chat(chat, agent),
         }
     }
 
-    fn name_conversation(&self, chat: &mut Chat) -> Result<(), String> {
-        self.name_account(chat);
-        match canonical_channel(&chat.channel).as_str() {
-            "telegram" => name_telegram_topic(chat),
-            "feishu" => self.name_feishu_session(chat),
-            _ => Ok(()),
-        }
+    /// The bindings still choose the agent, but no scope has a say in the key.
+    fn route_by_room(&self, chat: &Chat, source: &str, agent: Option<AgentId>) -> Result<Route, Unroutable> {
+        let room = chat.dm_parent.as_ref().ok_or_else(|| {
+            format!("dm.sessionScope under {source} gives each DM's room a session; write \"to\":\"room:<its id>\"")
+        })?;
+        let route = self.routing.route_chat(chat, agent)?;
+        let thread = chat.thread_id.as_ref().map(|id| format!(":thread:{id}")).unwrap_or_default();
+        let key = key::normalise_case(&format!("agent:{}:{}:channel:{}{thread}", route.agent, chat.channel, room.id));
+        Ok(Route { key, dm: None, ..route })
     }
 
-    /// Feishu can give each sender or topic in a room a session of its own.
-    fn name_feishu_session(&self, chat: &mut Chat) -> Result<(), String> {
-        let access = admission::access(&self.access_rules, chat);
-        let (Some(access), Some(peer)) = (access, chat.peer.as_mut().filter(|peer| peer.kind != PeerKind::Direct))
-        else {
-            return Ok(());
-        };
-        let room = Peer { kind: peer.kind, id: peer.id.split(':').next().unwrap_or_default().to_owned() };
-        let entry = access.rooms.entries.get(&room.id).or(access.rooms.wildcard());
-        let sessions = entry.and_then(|entry| entry.sessions).or(access.room_sessions).unwrap_or(RoomSessions::One);
-        if sessions == RoomSessions::One {
-            return Ok(());
+    fn route_by_space(&self, chat: &Chat, person: &Peer, agent: Option<AgentId>) -> Result<Route, Unroutable> {
+        let ids = [Some(person.id.as_str()), chat.to.as_deref().map(|to| bare_id(&chat.channel, to))];
+        if let Some(space) = ids.into_iter().flatten().find(|id| id.starts_with("spaces/")) {
+            let peer = Some(Peer { kind: PeerKind::Direct, id: space.to_owned() });
+            return self.routing.route_chat(&Chat { peer, ..chat.clone() }, agent);
         }
-        chat.to.get_or_insert_with(|| room.id.clone());
-        if sessions != RoomSessions::BySender
-            && peer.id == room.id
-            && let Some(topic) = chat.thread_id.take()
-        {
-            peer.id = format!("{}:topic:{topic}", room.id);
-            chat.parent_peer = Some(room);
+        let route = self.routing.route_chat(chat, agent)?;
+        if route.dm == Some(DmRouting::Isolated) {
+            return Err("this channel keys a DM by its space; write \"to\":\"spaces/<its id>\"".to_owned().into());
         }
-        if sessions != RoomSessions::ByTopic && !peer.id.contains(":sender:") {
-            let sender = chat.sender_id.as_ref().ok_or_else(|| {
-                format!("groupSessionScope under {} gives each sender a session; give sender.id", access.source)
-            })?;
-            peer.id = format!("{}:sender:{sender}", peer.id);
-        }
-        Ok(())
+        Ok(route)
     }
-}
-
-/// A group's topic is a peer of its own, with the group as its parent. A DM's topic is the thread `<chat>:<topic>`.
-fn name_telegram_topic(chat: &mut Chat) -> Result<(), String> {
-    let Some(peer) = &mut chat.peer else { return Ok(()) };
-    let id = bare_id("tg", bare_id("telegram", &peer.id)).to_owned();
-    let (chat_id, in_peer) = telegram::split_topic(&id);
-    let thread = chat.thread_id.as_deref().and_then(|thread| thread.rsplit(':').next());
-    if in_peer.is_some() && thread.is_some() && in_peer != thread {
-        return Err("peer.id and threadId name different topics; give one of them".into());
-    }
-    let topic = in_peer.or(thread).map(str::to_owned);
-    if peer.kind == PeerKind::Direct {
-        if chat_id.starts_with('-') {
-            return Err("on Telegram a negative peer.id is a group's; give peer.kind \"group\"".into());
-        }
-        peer.id = chat_id.to_owned();
-        chat.thread_id = topic.map(|topic| format!("{chat_id}:{topic}"));
-    } else if let Some(topic) = topic {
-        peer.id = if in_peer.is_some() { id.clone() } else { format!("{chat_id}:topic:{topic}") };
-        chat.parent_peer = Some(Peer { kind: PeerKind::Group, id: chat_id.to_owned() });
-        chat.thread_id = None;
-    } else {
-        peer.id = id;
-    }
-    Ok(())
 }

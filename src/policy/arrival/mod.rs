@@ -3,6 +3,7 @@
 mod adapters;
 mod decision;
 mod draft;
+mod naming;
 pub mod notices;
 mod times;
 

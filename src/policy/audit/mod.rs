@@ -3,12 +3,14 @@
 
 mod links;
 mod resets;
+mod rules;
 mod shared_dms;
 
 use serde::Serialize;
 
 pub use links::identity_links;
 pub use resets::dead_reset_rules;
+pub use rules::UnmatchedKeys;
 pub use shared_dms::{shared_by_config, shared_in_store};
 
 #[derive(Clone, Debug, Serialize)]

@@ -4,10 +4,11 @@ use crate::model::ids::{DEFAULT_ACCOUNT, fold};
 use crate::model::key::{self, DirectKey};
 use crate::model::{AgentId, SessionKey};
 use crate::policy::Session;
+use crate::policy::channels::{self, Channel, Naming};
 use crate::policy::message::{Chat, Peer, PeerKind};
 use crate::policy::moving::People;
 use crate::policy::privacy::Correspondent;
-use crate::policy::routing::{Binding, GroupScope, Routing};
+use crate::policy::routing::{Binding, GroupScope, Routing, keys_are_known};
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Orphan {
@@ -16,18 +17,23 @@ pub enum Orphan {
     Rerouted(SessionKey),
 }
 
+/// By the routing alone, which [`crate::policy::routing::is_in_use`] outranks.
 pub fn orphan(routing: &Routing, agent: &AgentId, session: &Session) -> Option<Orphan> {
     let key = &session.key;
     if key::automation(key).is_some() {
         None
     } else if !routing.agents.is_empty() && !routing.lists(agent) && bindings_of(routing, agent).next().is_none() {
         Some(Orphan::AgentIsGone)
+    } else if !keys_are_known(session) {
+        None
     } else if key::is_room(key) {
+        // Such a DM has a room's key, which no scope changes.
+        let may_be_dm = channel_of(session).naming == Naming::DmsInRooms && !session.facts.in_room();
         let has_own_scope = |binding: &Binding| binding.group_scope == Some(GroupScope::PerGroup);
         let is_merged =
             routing.group_scope == Some(GroupScope::Main) && !bindings_of(routing, agent).any(has_own_scope);
         // A thread's session may be bound at run time.
-        (is_merged && !session.is_thread()).then(|| Orphan::Rerouted(routing.stored_key(agent, "main")))
+        (is_merged && !may_be_dm && !session.is_thread()).then(|| Orphan::Rerouted(routing.stored_key(agent, "main")))
     } else {
         rerouted_dm(routing, agent, session).map(Orphan::Rerouted)
     }
@@ -44,7 +50,10 @@ pub fn successor(routing: &Routing, session: &Session, correspondents: &[Corresp
         let is_merged = key::is_room(key) && routing.group_scope == Some(GroupScope::Main);
         return (**only != agent && !is_merged).then(|| routing.stored_key(only, rest));
     };
-    if People::of(routing, key, Some(session), correspondents).are_several() {
+    if !keys_are_known(session)
+        || has_session_per_dm_room(routing, session)
+        || People::of(routing, key, Some(session), correspondents).are_several()
+    {
         return None;
     }
     let mut senders = senders(routing, session, &dm);
@@ -52,7 +61,7 @@ pub fn successor(routing: &Routing, session: &Session, correspondents: &[Corresp
         // The name is nobody's id.
         senders.retain(|chat| chat.writer().is_some_and(|id| routing.linked_name(&chat.channel, id).is_some()));
     }
-    if !correspondents.is_empty() {
+    if !correspondents.is_empty() && channel_of(session).naming != Naming::DmsBySpace {
         let thread_id = senders.first()?.thread_id.clone();
         let chat = |who: &Correspondent| Chat {
             channel: who.channel.clone(),
@@ -69,6 +78,15 @@ pub fn successor(routing: &Routing, session: &Session, correspondents: &[Corresp
     (is_certain && target != *key && key::direct(&target).is_some()).then_some(target)
 }
 
+fn channel_of(session: &Session) -> &'static Channel {
+    channels::named(session.channel().unwrap_or_default())
+}
+
+/// Then a person's key does not say where their messages go.
+fn has_session_per_dm_room(routing: &Routing, session: &Session) -> bool {
+    session.channel().and_then(|name| routing.adapters.get(name)).is_some_and(|adapter| adapter.has_session_per_dm_room)
+}
+
 fn bindings_of<'a>(routing: &'a Routing, agent: &'a AgentId) -> impl Iterator<Item = &'a Binding> {
     routing.bindings.iter().filter(move |binding| binding.agent == *agent)
 }
@@ -76,8 +94,13 @@ fn bindings_of<'a>(routing: &'a Routing, agent: &'a AgentId) -> impl Iterator<It
 /// Routes each message that could have made the key. `None` if one still leads there.
 fn rerouted_dm(routing: &Routing, agent: &AgentId, session: &Session) -> Option<SessionKey> {
     let dm = key::direct(&session.key).filter(|_| !key::is_telegram_topic(&session.key, &["direct", "dm"]))?;
-    // Which Telegram account is the default can depend on the gateway's environment, and any other has keys like this.
-    if dm.channel == Some("telegram") && dm.account.is_some_and(|account| account != DEFAULT_ACCOUNT) {
+    let channel = channel_of(session);
+    // Which account is the default can depend on the gateway's environment, and any other has keys like this.
+    let may_be_isolated =
+        channel.isolates_unbound_accounts && dm.account.is_some_and(|account| account != DEFAULT_ACCOUNT);
+    // A topic can name its own agent.
+    let is_topic = channel.naming == Naming::Topics && key::has_thread(&session.key);
+    if may_be_isolated || is_topic || has_session_per_dm_room(routing, session) {
         return None;
     }
     let senders = senders(routing, session, &dm);
@@ -86,17 +109,30 @@ fn rerouted_dm(routing: &Routing, agent: &AgentId, session: &Session) -> Option<
     let leads_here_if_bound = |chat: &Chat| {
         bindings_of(routing, agent).filter_map(|binding| fitted_to(binding, chat, &dm)).any(|chat| leads_here(&chat))
     };
-    if senders.iter().any(leads_here) || senders.iter().any(leads_here_if_bound) {
+    let on_any_account = || senders.iter().flat_map(|chat| on_each_account(routing, chat, &dm));
+    if on_any_account().any(|chat| leads_here(&chat) || leads_here_if_bound(&chat)) {
         return None;
     }
     route(senders.first()?)
+}
+
+/// The sender, and the same on the channel's other accounts if the key names none.
+fn on_each_account(routing: &Routing, chat: &Chat, dm: &DirectKey) -> Vec<Chat> {
+    let accounts =
+        routing.adapters.get(&chat.channel).filter(|_| dm.account.is_none()).map(|adapter| &adapter.accounts);
+    let others = accounts.into_iter().flatten().map(|account| Chat { account: account.clone(), ..chat.clone() });
+    others.chain([chat.clone()]).collect()
 }
 
 /// The key names a peer, or a person who has linked ids. It may leave out the channel and the account.
 fn senders(routing: &Routing, session: &Session, dm: &DirectKey) -> Vec<Chat> {
     let (peer, thread) = dm.peer.split_once(":thread:").map_or((dm.peer, None), |(peer, thread)| (peer, Some(thread)));
     let chat = |channel: &str, id: &str| {
-        let usual_account = if channel == "telegram" { &routing.default_telegram_account } else { DEFAULT_ACCOUNT };
+        let usual_account = if channels::named(channel).isolates_unbound_accounts {
+            &routing.default_telegram_account
+        } else {
+            DEFAULT_ACCOUNT
+        };
         Chat {
             channel: channel.to_owned(),
             account: dm.account.unwrap_or(usual_account).to_owned(),
@@ -129,6 +165,9 @@ fn fitted_to(binding: &Binding, chat: &Chat, dm: &DirectKey) -> Option<Chat> {
         channel: binding.channel.clone(),
         account: dm.account.or(binding.account.as_deref()).unwrap_or(&chat.account).to_owned(),
         peer: binding.peer.as_ref().filter(is_same).or(chat.peer.as_ref()).cloned(),
+        dm_parent: binding.peer.clone().filter(|peer| {
+            peer.kind != PeerKind::Direct && channels::named(&binding.channel).naming == Naming::DmsInRooms
+        }),
         guild_id: binding.guild_id.clone(),
         team_id: binding.team_id.clone(),
         role_ids: binding.roles.clone(),

@@ -31,6 +31,8 @@ pub struct Options {
     pub after_write: bool,
     pub active_keys: HashSet<SessionKey>,
     pub fix_dm_scope: bool,
+    /// Use from before this does not keep a session from `--fix-dm-scope`.
+    pub routing_changed_at: Option<Timestamp>,
     /// Keys whose transcript has no messages, for `--fix-missing`.
     pub missing: HashSet<SessionKey>,
     /// Take nothing but old model probes.
@@ -194,7 +196,8 @@ impl<'a> Planner<'a> {
             if self.options.missing.contains(&session.key) && !facts.initialising {
                 row.take(Action::PruneMissing, Reason::Missing);
             } else if self.options.fix_dm_scope
-                && dm_scope::is_stranded(&self.settings.routing, self.agent, &session.key)
+                && dm_scope::is_stranded(&self.settings.routing, self.agent, session)
+                && !super::routing::is_in_use(session, self.options.routing_changed_at, self.now)
             {
                 row.take(Action::RetireDmScope, Reason::DmScope);
             }

@@ -2,6 +2,7 @@
 
 use crate::model::ids::canonical_channel;
 use crate::policy::admission::{comparable, telegram};
+use crate::policy::channels::{self, Naming};
 use crate::policy::message::{Chat, Message};
 
 /// A conversation that the gateway takes past routing, to a session or to agents that only it can run.
@@ -31,18 +32,21 @@ impl Diversion {
             return false;
         }
         let is = |id: &str| comparable(channel, id) == comparable(channel, &self.conversation);
-        let is_parent = chat.parent_peer.as_ref().is_some_and(|parent| is(&parent.id));
-        match (&self.by, channel) {
+        let is_parent = chat.parent().is_some_and(|parent| is(&parent.id));
+        let is_thread = chat.thread_id.as_deref().or(chat.reply_thread.as_deref()).is_some_and(is);
+        match (&self.by, channels::named(channel).naming) {
             // Only a group's topic can be bound in the config.
-            (DivertedBy::AcpBinding(_), "telegram") => {
+            (DivertedBy::AcpBinding(_), Naming::Topics) => {
                 let (_, topic) = telegram::split_topic(&peer.id);
                 topic.is_some() && (is(&peer.id) || is(&peer.id.replace(":topic:", ":")))
             }
-            (DivertedBy::RunTimeBinding(_), "telegram") => {
+            (DivertedBy::RunTimeBinding(_), Naming::Topics) => {
                 is(&peer.id) || chat.thread_id.as_ref().is_some_and(|thread| is(&thread.replace(':', ":topic:")))
             }
-            (DivertedBy::RunTimeBinding(_), _) => is(&peer.id) || chat.thread_id.as_deref().is_some_and(is),
-            _ => is(&peer.id) || is_parent || chat.thread_id.as_deref().is_some_and(is),
+            (DivertedBy::RunTimeBinding(_), _) => {
+                is(&peer.id) || is_thread || chat.dm_parent.as_ref().is_some_and(|room| is(&room.id))
+            }
+            _ => is(&peer.id) || is_parent || is_thread,
         }
     }
 

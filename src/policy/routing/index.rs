@@ -11,6 +11,8 @@ use crate::policy::message::Chat;
 pub struct Index {
     bindings_by_peer: HashMap<String, Vec<usize>>,
     bindings_of_any_peer: Vec<usize>,
+    /// Those whose peer includes a workspace.
+    pub(super) bindings_by_workspace: Vec<usize>,
     /// The first link that lists each id, which is in lower case.
     link_by_id: HashMap<String, usize>,
     links_by_name: HashMap<String, Vec<usize>>,
@@ -20,6 +22,9 @@ impl Index {
     pub fn of(bindings: &[Binding], links: &[IdentityLink]) -> Self {
         let mut index = Self::default();
         for (position, binding) in bindings.iter().enumerate() {
+            if binding.peer.as_ref().is_some_and(|peer| super::workspaces::split(&peer.id).is_some()) {
+                index.bindings_by_workspace.push(position);
+            }
             match binding.peer.as_ref().filter(|peer| peer.id != "*") {
                 Some(peer) => index.bindings_by_peer.entry(peer.id.clone()).or_default().push(position),
                 None => index.bindings_of_any_peer.push(position),
@@ -36,7 +41,7 @@ impl Index {
 
     /// Every binding that can match is among these, in no order.
     pub(super) fn bindings_for(&self, chat: &Chat) -> impl Iterator<Item = usize> {
-        let peers = [&chat.peer, &chat.parent_peer].into_iter().flatten();
+        let peers = [chat.peer.as_ref(), chat.parent()].into_iter().flatten();
         let of_peers = peers.filter_map(|peer| self.bindings_by_peer.get(&peer.id)).flatten();
         of_peers.chain(&self.bindings_of_any_peer).copied()
     }

@@ -1,13 +1,19 @@
 //! Which agent and session a message belongs to.
 
 mod diversion;
+mod evidence;
 mod index;
+pub mod workspaces;
+
+use std::collections::HashMap;
 
 pub use diversion::{Diversion, DivertedBy, refuse_diverted};
+pub use evidence::{is_in_use, keys_are_known};
 pub use index::Index;
 
+use super::channels::{self, OwnDmScope};
 use super::message::{Chat, Message, Peer, PeerKind, Source};
-use crate::model::ids::{self, fold};
+use crate::model::ids::{self, DEFAULT_ACCOUNT, fold};
 use crate::model::key;
 use crate::model::{AgentId, SessionKey};
 
@@ -79,6 +85,17 @@ pub struct Routing {
     pub diversions: Vec<Diversion>,
     /// Of `bindings` and `identity_links`.
     pub index: Index,
+    /// The channels in the config, by canonical name.
+    pub adapters: HashMap<String, Adapter>,
+    /// Of the settings that can send a chat's messages to another session. The journal stores it.
+    pub digest: String,
+}
+
+#[derive(Clone, Debug)]
+pub struct Adapter {
+    pub accounts: Vec<String>,
+    /// On one of its accounts.
+    pub has_session_per_dm_room: bool,
 }
 
 #[derive(Clone, Debug)]
@@ -113,10 +130,13 @@ pub struct Binding {
 }
 
 impl Binding {
+    fn is_for_account_of(&self, chat: &Chat) -> bool {
+        self.channel == chat.channel && self.account.as_ref().is_none_or(|account| *account == chat.account)
+    }
+
     fn matches(&self, chat: &Chat) -> Option<MatchedBy> {
         let agrees = |wanted: &Option<String>, given: &Option<String>| wanted.is_none() || wanted == given;
-        let applies = self.channel == chat.channel
-            && self.account.as_ref().is_none_or(|account| *account == chat.account)
+        let applies = self.is_for_account_of(chat)
             && agrees(&self.guild_id, &chat.guild_id)
             && agrees(&self.team_id, &chat.team_id)
             && (self.roles.is_empty() || self.roles.iter().any(|role| chat.role_ids.contains(role)));
@@ -125,11 +145,11 @@ impl Binding {
         }
         if let Some(wanted) = &self.peer {
             let same_kind = |peer: &Peer| (peer.kind == PeerKind::Direct) == (wanted.kind == PeerKind::Direct);
-            let is = |peer: &Option<Peer>| peer.as_ref().is_some_and(|peer| same_kind(peer) && peer.id == wanted.id);
+            let is = |peer: Option<&Peer>| peer.is_some_and(|peer| same_kind(peer) && peer.id == wanted.id);
             return match wanted.id.as_str() {
                 "*" => chat.peer.as_ref().is_some_and(same_kind).then_some(MatchedBy::AnyPeer),
-                _ if is(&chat.peer) => Some(MatchedBy::Peer),
-                _ => is(&chat.parent_peer).then_some(MatchedBy::ParentPeer),
+                _ if is(chat.peer.as_ref()) => Some(MatchedBy::Peer),
+                _ => is(chat.parent()).then_some(MatchedBy::ParentPeer),
             };
         }
         Some(match (&self.guild_id, &self.team_id, &self.account) {
@@ -271,12 +291,43 @@ impl Routing {
         matching.min().map(|(tier, position)| (tier, &self.bindings[position]))
     }
 
-    /// Telegram's adapter isolates such an account's DMs, whatever the scope, and drops its groups.
-    pub fn is_unbound_telegram_account(&self, chat: &Chat) -> bool {
-        chat.channel == "telegram"
+    pub fn binds_peers_by_workspace(&self, chat: &Chat) -> bool {
+        self.index.bindings_by_workspace.iter().any(|&position| self.bindings[position].is_for_account_of(chat))
+    }
+
+    /// The adapter isolates such an account's DMs, whatever the scope, and drops its groups.
+    pub fn is_unbound_account(&self, chat: &Chat) -> bool {
+        channels::named(&chat.channel).isolates_unbound_accounts
             && chat.account != self.default_telegram_account
             && !self.binds_every_telegram_account
             && self.best_binding(chat).is_none()
+    }
+
+    fn dm_scope_for(&self, chat: &Chat, binding: Option<&Binding>) -> Option<DmScope> {
+        let configured = binding.and_then(|binding| binding.dm_scope).or(self.dm_scope);
+        match channels::named(&chat.channel).dm_scope {
+            OwnDmScope::PerAccountFor(start) if chat.peer.as_ref().is_some_and(|peer| peer.id.starts_with(start)) => {
+                Some(DmScope::PerAccountChannelPeer)
+            }
+            OwnDmScope::NeverMain => {
+                self.dm_scope.filter(|scope| *scope != DmScope::Main).or(Some(DmScope::PerChannelPeer))
+            }
+            _ if self.is_unbound_account(chat) => Some(DmScope::PerAccountChannelPeer),
+            _ => configured,
+        }
+    }
+
+    /// The part of the key after the agent, for a room with a session of its own.
+    fn room_in_key(&self, chat: &Chat, room: &Peer) -> String {
+        let (name, channel) = (&chat.channel, channels::named(&chat.channel));
+        if !channel.starts_without_config && !self.adapters.contains_key(name) {
+            return format!("{name}:{}:{}", room.kind, room.id);
+        }
+        let kind = channel.room_kind.unwrap_or(room.kind);
+        match channel.account_thread.filter(|_| kind == PeerKind::Group && chat.account != DEFAULT_ACCOUNT) {
+            Some(thread) => format!("{name}:{kind}:{}:thread:{thread}{}", room.id, chat.account),
+            None => format!("{name}:{kind}:{}", room.id),
+        }
     }
 
     pub fn route_chat(&self, chat: &Chat, requested: Option<AgentId>) -> Result<Route, Unroutable> {
@@ -288,11 +339,7 @@ impl Routing {
         };
         let binding = winner.map(|(_, binding)| binding);
         let (channel, account) = (&chat.channel, &chat.account);
-        let dm_scope = if self.is_unbound_telegram_account(chat) {
-            Some(DmScope::PerAccountChannelPeer)
-        } else {
-            binding.and_then(|binding| binding.dm_scope).or(self.dm_scope)
-        };
+        let dm_scope = self.dm_scope_for(chat, binding);
         let rooms_share =
             binding.and_then(|binding| binding.group_scope).or(self.group_scope) == Some(GroupScope::Main);
         let main = || "main".to_owned();
@@ -301,9 +348,13 @@ impl Routing {
             Some(Peer { kind: PeerKind::Direct, id }) => {
                 let person = || self.linked_name(channel, id).map_or_else(|| fold(id), str::to_owned);
                 let isolated = Some(DmRouting::Isolated);
+                let shared = || match workspaces::split(id) {
+                    Some((team, _)) => format!("main:account:{account}:team:{team}"),
+                    None => main(),
+                };
                 match dm_scope {
-                    None => (main(), Some(DmRouting::SharedByDefault)),
-                    Some(DmScope::Main) => (main(), Some(DmRouting::SharedByChoice)),
+                    None => (shared(), Some(DmRouting::SharedByDefault)),
+                    Some(DmScope::Main) => (shared(), Some(DmRouting::SharedByChoice)),
                     Some(DmScope::PerPeer) => (format!("direct:{}", person()), isolated),
                     Some(DmScope::PerChannelPeer) => (format!("{channel}:direct:{}", person()), isolated),
                     Some(DmScope::PerAccountChannelPeer) => {
@@ -312,9 +363,7 @@ impl Routing {
                 }
             }
             Some(_) if rooms_share => (main(), None),
-            // Telegram's adapter treats a post in a channel as one in a group.
-            Some(Peer { id, .. }) if channel == "telegram" => (format!("{channel}:group:{id}"), None),
-            Some(Peer { kind, id }) => (format!("{channel}:{kind}:{id}"), None),
+            Some(room) => (self.room_in_key(chat, room), None),
         };
         if let Some(thread) = &chat.thread_id {
             rest = format!("{rest}:thread:{thread}");
