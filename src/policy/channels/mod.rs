@@ -50,6 +50,7 @@ pub struct Channel {
     /// The spellings of its list of rooms.
     pub room_lists: &'static [&'static str],
     pub room_inheritance: RoomInheritance,
+    pub room_entries: RoomEntries,
     /// `direct.<id>` holds the settings of single DMs.
     pub has_dm_entries: bool,
     /// Keys that look like access settings, and that are either evaluated or harmless: of an account, and of a room.
@@ -204,6 +205,19 @@ pub enum RoomInheritance {
     /// All of it, if its own is empty and it is the only account.
     IfEmptyAndAlone,
     Merged,
+}
+
+/// How the entry with a room's prompt and skills is found in that list.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum RoomEntries {
+    /// Its own entry replaces `*` whole.
+    Whole,
+    /// Its own takes what it leaves out from `*`.
+    FilledFromWildcard,
+    /// It lies inside the entry of a guild or a team.
+    Nested,
+    /// A topic's adds to its chat's.
+    WithTopics,
 }
 
 /// What the other accounts take from `accounts.default`.

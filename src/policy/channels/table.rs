@@ -2,8 +2,8 @@
 //! adapter was read.
 
 use super::{
-    Admission, ByKind, Channel, Comparison, DefaultAccount, GroupDefault, Ids, Naming, OwnDmScope, RoomInheritance,
-    RoomNames, SenderNames, TELEGRAM, Threads, WEBCHAT, WHATSAPP,
+    Admission, ByKind, Channel, Comparison, DefaultAccount, GroupDefault, Ids, Naming, OwnDmScope, RoomEntries,
+    RoomInheritance, RoomNames, SenderNames, TELEGRAM, Threads, WEBCHAT, WHATSAPP,
 };
 use crate::policy::admission::GroupPolicy;
 use crate::policy::message::PeerKind;
@@ -31,6 +31,7 @@ pub const UNKNOWN: Channel = Channel {
     admission: Admission::Strictest,
     room_lists: &["groups", "rooms"],
     room_inheritance: RoomInheritance::Nothing,
+    room_entries: RoomEntries::Whole,
     has_dm_entries: false,
     own_account_keys: &[],
     own_room_keys: &[],
@@ -65,6 +66,7 @@ pub static CHANNELS: &[Channel] = &[
         sender_names: SenderNames::WordsAndAddresses,
         room_names: RoomNames::AllButNumbers,
         admission: Admission::Discord,
+        room_entries: RoomEntries::Nested,
         room_lists: &["guilds"],
         own_room_keys: &["roles", "channels"],
         ..THREADED
@@ -94,6 +96,7 @@ pub static CHANNELS: &[Channel] = &[
         name: "imessage",
         ids: Ids { prefixes: &["sms:", "auto:"], ..PHONE_IDS },
         admission: Admission::IMessage,
+        room_entries: RoomEntries::FilledFromWildcard,
         room_inheritance: RoomInheritance::IfEmptyAndAlone,
         group_default: GroupDefault::Allowlist,
         ..FLAT
@@ -101,12 +104,19 @@ pub static CHANNELS: &[Channel] = &[
     Channel {
         name: "irc",
         admission: Admission::Irc,
+        room_entries: RoomEntries::FilledFromWildcard,
         // The rooms to join, not those to listen to.
         own_account_keys: &["channels"],
         group_default: GroupDefault::AllowlistInEachAccount,
         ..FLAT
     },
-    Channel { name: "line", admission: Admission::Line, group_default: GroupDefault::AllowlistInEachAccount, ..FLAT },
+    Channel {
+        name: "line",
+        admission: Admission::Line,
+        room_entries: RoomEntries::FilledFromWildcard,
+        group_default: GroupDefault::AllowlistInEachAccount,
+        ..FLAT
+    },
     Channel {
         name: "matrix",
         keys_are_known: true,
@@ -140,6 +150,7 @@ pub static CHANNELS: &[Channel] = &[
         sender_names: SenderNames::WordsAndAddresses,
         room_names: RoomNames::Words,
         admission: Admission::Teams,
+        room_entries: RoomEntries::Nested,
         room_lists: &["teams"],
         own_room_keys: &["channels"],
         ..THREADED
@@ -173,6 +184,7 @@ pub static CHANNELS: &[Channel] = &[
         sender_names: SenderNames::WordsAndAddresses,
         room_names: RoomNames::AllButCodes(&['C', 'G', 'D', 'c', 'g', 'd']),
         admission: Admission::Slack,
+        room_entries: RoomEntries::FilledFromWildcard,
         room_lists: &["channels"],
         ..THREADED
     },
@@ -187,6 +199,7 @@ pub static CHANNELS: &[Channel] = &[
         ids: Ids { short_name: Some("tg"), comparison: Comparison::NumbersOnly, ..PLAIN_IDS },
         address_prefixes: ByKind { direct: "telegram:", group: "telegram:", channel: "telegram:" },
         admission: Admission::Telegram,
+        room_entries: RoomEntries::WithTopics,
         room_inheritance: RoomInheritance::IfEmptyAndAlone,
         has_dm_entries: true,
         own_room_keys: &["dmPolicy", "topics"],
@@ -209,6 +222,7 @@ pub static CHANNELS: &[Channel] = &[
         account_thread: Some("whatsapp-account-"),
         ids: Ids { suffix: "@s.whatsapp.net", ..PHONE_IDS },
         admission: Admission::WhatsApp,
+        room_entries: RoomEntries::FilledFromWildcard,
         has_dm_entries: true,
         default_account: DefaultAccount::BeforeChannel,
         group_default: GroupDefault::Allowlist,
