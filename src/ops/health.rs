@@ -92,6 +92,7 @@ pub(crate) fn examine(
         None => HashMap::new(),
     };
     let endings = catalog.endings(sessions, cache)?;
+    let routing_changed_at = super::routing_changes::changed_at(env)?;
     // If they cannot be read, the key alone tells, and `move` checks again.
     let correspondents = |session: &Session| {
         let reader = catalog.database().ok().flatten();
@@ -106,6 +107,7 @@ pub(crate) fn examine(
                 relapse: rules.relapse(session, ending),
                 input_waits_since: waiting.get(&session.key).copied(),
                 correspondents: &|| correspondents(session),
+                routing_changed_at,
                 settings: &env.directory.settings,
                 capabilities: env.capabilities(),
                 now,

@@ -232,7 +232,9 @@ fn orphaned_follows_the_routing() {
     ] {
         let sandbox = Sandbox::with_config(config.clone());
         sandbox.gateway_has_run("2026.9.6", 18);
-        sandbox.seed(keys.map(|key| (key, json!({}))));
+        sandbox.seed(keys.map(|key| (key, json!({"age": DAY}))));
+        assert_eq!(found(&sandbox, "orphaned"), [""; 0], "all are in use: {config}");
+        sandbox.advance(7 * DAY);
         assert_eq!(found(&sandbox, "orphaned"), expected, "{config}");
     }
 }

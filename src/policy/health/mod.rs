@@ -59,6 +59,8 @@ pub struct Examination<'a> {
     pub input_waits_since: Option<Timestamp>,
     /// Those whose DMs have reached it. Asked only of an orphan.
     pub correspondents: &'a dyn Fn() -> Vec<Correspondent>,
+    /// When the routing now in force replaced another.
+    pub routing_changed_at: Option<Timestamp>,
     pub settings: &'a Settings,
     pub capabilities: Capabilities,
     pub now: Timestamp,
@@ -183,6 +185,9 @@ impl Examination<'_> {
     }
 
     fn orphaned(&self) -> Option<Diagnosis> {
+        if super::routing::is_in_use(self.session, self.routing_changed_at, self.now) {
+            return None;
+        }
         let problem = match orphan(&self.settings.routing, self.agent, self.session)? {
             Orphan::AgentIsGone => format!("the config no longer has an agent {}", self.agent),
             Orphan::Rerouted(key) => {

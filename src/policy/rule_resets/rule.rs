@@ -80,8 +80,8 @@ impl Breach<'_> {
             Limit::Tokens(limit) => format!("its context holds {found} tokens, which is over {limit}"),
             Limit::Percent(limit) => format!("its context holds {found} tokens, which is over {limit}% of its window"),
             Limit::Age(limit) => format!("its conversation began over {} ago", show_duration(limit)),
-            Limit::FailedTurns(1) if *found == 1 => "the model refused its last turn".to_owned(),
-            Limit::FailedTurns(_) => format!("the model refused {found} of its turns in a row"),
+            Limit::FailedTurns(1) if *found == 1 => "its conversation made its last turn fail".to_owned(),
+            Limit::FailedTurns(_) => format!("its conversation made {found} turns in a row fail"),
         };
         format!("{evidence} ({})", rule.name)
     }

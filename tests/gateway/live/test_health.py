@@ -66,6 +66,8 @@ def test_a_prompt_near_the_window_is_oversized(host):
 def test_a_dm_is_orphaned_by_another_scope_or_a_link(host):
     host.chat(183, "hello")
     host.wait_until_idle(dm(183))
+    # A session that is in use is no orphan.
+    host.worker.shift_clock(days=8)
     copy = host.home.state / "changed.json"
     for session, target in [
         ({"identityLinks": {"bob": ["telegram:9183"]}}, None),
