@@ -18,7 +18,7 @@ import { cutIfIdle, parseCut, parseReplay, replayIfIdle } from "./sdk-restore.js
 import { SdkSession } from "./sdk-session.js";
 import { SelfTest } from "./self-test.js";
 import { Session } from "./session.js";
-import { IN_FLIGHT, Turns } from "./turns.js";
+import { IN_FLIGHT, parseTurn, Turns } from "./turns.js";
 import { Uploads } from "./uploads.js";
 
 /** @import { CallContext } from "./sdk-calls.js" */
@@ -147,7 +147,10 @@ function methods(api) {
       return change(request, (session) => routeIfIdle(session, request.delivery, request.expect));
     },
     async startTurn(params, { outlasting }) {
-      outlasting.push(turns.start(api.runtime, params));
+      const turn = parseTurn(params);
+      const [failure] = await selfTest.failures(api.runtime, turn.agentId);
+      if (failure) throw new Error(`the plugin failed its self-test: ${failure}`);
+      outlasting.push(turns.start(api.runtime, turn));
       return IN_FLIGHT;
     },
     async waitForTurn(params) {

@@ -1,5 +1,5 @@
 // What the plugin takes from the gateway beyond the plugin SDK: four process-wide tables, which are only
-// read, and three functions. None has a hashed name. Nothing is loaded before the first call.
+// read, three functions, and the async context of a call. None has a hashed name. Nothing is loaded before the first call.
 import { gatewayModule } from "./build.js";
 
 /**
@@ -50,6 +50,29 @@ export function followUps() {
  */
 export function modelRuns() {
   return shared("embeddedRunState")?.activeRuns;
+}
+
+/**
+ * The client whose call this code runs in. What a tool or a plugin asks of the gateway from here has that client's rights.
+ * @returns {object | undefined}
+ */
+export function callingClient() {
+  return gatewayModule("plugin-sdk/plugin-runtime.js").getPluginRuntimeGatewayRequestScope?.()?.client ?? undefined;
+}
+
+/**
+ * Runs `work`, and all that it starts, with no calling client. A context saved when the plugin was loaded would not do,
+ * as an admin's call may have loaded it.
+ * @template T
+ * @param {() => T} work
+ * @returns {T}
+ */
+export function outsideCall(work) {
+  const frames = shared("pluginInstanceInvocation"); // From 2026.9.5 on, the client is a part of the frame.
+  if (frames?.runFrame) return frames.runFrame(undefined, work);
+  const scopes = shared("pluginRuntimeGatewayRequestScope");
+  if (scopes?.run) return scopes.run(undefined, work);
+  return work(); // The self-test fails on such a gateway.
 }
 
 /** @returns {(params: object) => Promise<ResetResult>} */

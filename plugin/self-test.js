@@ -4,7 +4,7 @@
 import { randomUUID } from "node:crypto";
 import { setImmediate as freshTick } from "node:timers/promises";
 import { isAdmitted } from "./idle.js";
-import { admissions, countSubagents, hasReset, missingInternals, performReset } from "./internals.js";
+import { admissions, callingClient, countSubagents, hasReset, missingInternals, outsideCall, performReset } from "./internals.js";
 import { hasSessionSdk, Session } from "./session.js";
 
 /** @import { Runtime } from "./session.js" */
@@ -174,6 +174,16 @@ async function checkArchiving(probe) {
   }
 }
 
+/**
+ * A sender's turn must not have the rights of the worker, in whose call this runs.
+ * @param {Session} probe
+ */
+async function checkRightsOfTurn(probe) {
+  if (!callingClient()) return ["The rights of a turn cannot be seen."];
+  const inTurn = await outsideCall(() => probe.admit(() => freshTick().then(callingClient)));
+  return inTurn ? ["A sender's turn would have the worker's rights."] : [];
+}
+
 /** @param {Session} probe */
 async function checkAllButArchiving(probe) {
   const missing = missingInternals();
@@ -182,6 +192,7 @@ async function checkAllButArchiving(probe) {
   if (failed.length === 0) failed.push(...(await checkStartedReset(probe)));
   failed.push(...missing);
   if (failed.length === 0 && countSubagents(probe.key) !== 0) failed.push("Sub-agents cannot be counted.");
+  if (failed.length === 0) failed.push(...(await checkRightsOfTurn(probe)));
   if (probe.read()) failed.push("The self-test left a session behind.");
   return failed;
 }

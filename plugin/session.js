@@ -15,6 +15,8 @@ import { sdkPatch } from "./internals.js";
  * @property {object} [worktree]
  * @property {boolean} [incognito]
  * @property {boolean} [modelSelectionLocked]
+ * @property {boolean} [initializationPending]
+ * @property {object} [providerReview]
  *
  * @typedef {object} Patch
  * @property {(entry: Entry, context: {existingEntry?: Entry}) => Promise<object>} update Gives the fields to change.
@@ -97,11 +99,12 @@ export class Session {
 
   /**
    * Whether its conversation must not be changed. The gateway would reset some other session in place of an alias,
-   * delete an incognito one, and refuse a locked one.
+   * delete an incognito one, and refuse one that is locked or paused.
    * @param {Entry | undefined} entry
    */
   isProtected(entry) {
-    return this.#isAlias || Boolean(entry?.incognito || entry?.modelSelectionLocked);
+    const isPaused = entry?.providerReview || entry?.initializationPending;
+    return this.#isAlias || Boolean(entry?.incognito || entry?.modelSelectionLocked || isPaused);
   }
 
   /** @param {string} sessionId */

@@ -1,10 +1,11 @@
 // A turn under its sender's own id, which the gateway's `agent` call has no field for.
 //
 // The message joins the path that all channels share, behind their adapters. So nothing here checks who may
-// write: the worker has done that. No text runs a command.
+// write: the worker has done that. No text runs a command, and the turn has none of the worker's rights.
 import { setTimeout as sleep } from "node:timers/promises";
 import { hasFollowUps } from "./idle.js";
-import { agentId, fields, InvalidParams, storedKey } from "./params.js";
+import { outsideCall } from "./internals.js";
+import { agentId, fields, InvalidParams, storedKey, textList } from "./params.js";
 
 /**
  * @typedef {object} Turn
@@ -12,10 +13,12 @@ import { agentId, fields, InvalidParams, storedKey } from "./params.js";
  * @property {string} key
  * @property {string} runId
  * @property {string} message
- * @property {{id: string, name?: string, username?: string, e164?: string}} sender
- * @property {Record<"channel" | "accountId" | "kind" | "from" | "to", string> & {threadId?: string, space?: string}} chat
+ * @property {{id: string, name?: string, username?: string, e164?: string} | null} sender Null gives a stranger's rights.
+ * @property {Record<"channel" | "accountId" | "kind" | "from" | "to", string> & Partial<Record<"threadId" | "space" | "label", string>>} chat
  * @property {boolean} deliver Otherwise the reply stays in the transcript.
  * @property {object | null} toolPolicy The limits that the channel's adapter would have added.
+ * @property {string | null} systemPrompt The room's own.
+ * @property {string[] | null} skills The only ones to offer.
  *
  * @typedef {{status: "in_flight" | "ok" | "error" | "unknown", error?: string}} Run
  * @typedef {{text?: string, isError?: boolean}} Reply
@@ -53,13 +56,15 @@ function texts(name, value, required, optional) {
  * @param {unknown} params
  * @returns {Turn}
  */
-function parseTurn(params) {
-  const names = ["agentId", "key", "runId", "message", "sender", "chat", "deliver", "toolPolicy"];
+export function parseTurn(params) {
+  const names = ["agentId", "key", "runId", "message", "sender", "chat", "deliver", "toolPolicy", "systemPrompt", "skills"];
   const given = fields("params", params, names);
   storedKey(given.key, agentId(given.agentId));
-  texts("params", { runId: given.runId, message: given.message }, ["runId", "message"], []);
-  texts("sender", given.sender, ["id"], ["name", "username", "e164"]);
-  texts("chat", given.chat, ["channel", "accountId", "kind", "from", "to"], ["threadId", "space"]);
+  const { runId, message, systemPrompt } = given;
+  texts("params", { runId, message, systemPrompt }, ["runId", "message"], ["systemPrompt"]);
+  if (given.skills !== null) textList("skills", given.skills);
+  if (given.sender !== null) texts("sender", given.sender, ["id"], ["name", "username", "e164"]);
+  texts("chat", given.chat, ["channel", "accountId", "kind", "from", "to"], ["threadId", "space", "label"]);
   if (typeof given.deliver !== "boolean") throw new InvalidParams("deliver must be true or false");
   if (typeof given.toolPolicy !== "object") throw new InvalidParams("toolPolicy must be an object or null");
   return /** @type {Turn} */ (given);
@@ -69,7 +74,7 @@ function parseTurn(params) {
  * The message as a channel's adapter would describe it.
  * @param {Turn} turn
  */
-function inboundContext({ key, agentId: agent, runId, message, sender, chat, toolPolicy }) {
+function inboundContext({ key, agentId: agent, runId, message, sender, chat, toolPolicy, systemPrompt }) {
   return {
     Body: message,
     BodyForAgent: message,
@@ -83,10 +88,10 @@ function inboundContext({ key, agentId: agent, runId, message, sender, chat, too
     SessionKey: key,
     MessageSid: runId,
     Timestamp: Date.now(),
-    SenderId: sender.id,
-    SenderName: sender.name,
-    SenderUsername: sender.username,
-    SenderE164: sender.e164,
+    SenderId: sender?.id,
+    SenderName: sender?.name,
+    SenderUsername: sender?.username,
+    SenderE164: sender?.e164,
     ConversationToolPolicy: toolPolicy ?? undefined,
     Provider: chat.channel,
     Surface: chat.channel,
@@ -98,6 +103,8 @@ function inboundContext({ key, agentId: agent, runId, message, sender, chat, too
     OriginatingTo: chat.to,
     MessageThreadId: chat.threadId,
     GroupSpace: chat.space,
+    GroupSystemPrompt: systemPrompt ?? undefined,
+    ConversationLabel: chat.label,
   };
 }
 
@@ -140,6 +147,7 @@ async function dispatch(runtime, turn) {
   };
   const replyOptions = {
     runId: turn.runId,
+    skillFilter: turn.skills ?? undefined,
     disableBlockStreaming: true,
     sourceReplyDeliveryMode: "automatic",
     /** @param {"completed" | "failed"} outcome */
@@ -172,11 +180,10 @@ export class Turns {
   /**
    * Takes a run id once. Gives the turn's end.
    * @param {ChannelRuntime} runtime
-   * @param {unknown} params
+   * @param {Turn} turn
    */
-  start(runtime, params) {
-    const turn = parseTurn(params);
-    const ended = this.#runs.get(turn.runId) ?? dispatch(runtime, turn);
+  start(runtime, turn) {
+    const ended = this.#runs.get(turn.runId) ?? outsideCall(() => dispatch(runtime, turn));
     this.#runs.set(turn.runId, ended);
     const [oldest] = this.#runs.keys();
     if (this.#runs.size > RUNS_REMEMBERED) this.#runs.delete(oldest);

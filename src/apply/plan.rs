@@ -46,13 +46,15 @@ pub struct Restored {
     pub what: String,
     /// What did not come back.
     pub missing: Vec<String>,
+    /// Why the model may not know what has come back.
+    pub warning: Option<String>,
     /// In a dry run, what a real one would have to wait for.
     pub obstacle: Option<String>,
 }
 
 impl Restored {
     pub fn whole(what: impl Into<String>) -> Self {
-        Self { what: what.into(), missing: Vec::new(), obstacle: None }
+        Self { what: what.into(), missing: Vec::new(), warning: None, obstacle: None }
     }
 }
 

@@ -4,15 +4,17 @@ use std::collections::HashSet;
 
 use super::Env;
 use crate::base::{Context, Result};
-use crate::catalog::{Location, State, StoredTranscript};
+use crate::catalog::{Location, State, StoredTranscript, last_events};
 use crate::config::StorePaths;
 use crate::gateway::has_run_under_another_key;
-use crate::journal::{Effects, KeptRows, Record};
+use crate::journal::{Effects, KeptRows, Record, Undo};
 use crate::model::event::{Event, EventKind};
-use crate::model::{AgentId, SessionId, SessionKey};
-use crate::policy::Session;
+use crate::model::utterance::{Speaker, Utterance};
+use crate::model::{AgentId, Entry, SessionId, SessionKey};
 use crate::policy::carry::is_note;
+use crate::policy::keeper::{Bookmark, LastReply};
 use crate::policy::plan::{Past, PastConversation};
+use crate::policy::{Facts, Session};
 use crate::store::Reader;
 use crate::store::removal::RowCopier;
 
@@ -21,14 +23,21 @@ pub(super) fn history_of(env: Env, agent: &AgentId, key: &SessionKey) -> Result<
     Ok(env.journal.history(Some(agent), Some(key), None)?.into_iter().map(|found| found.record).collect())
 }
 
+/// For the record of a change that ends the entry's conversation, if another program keeps that. Without it, a restore
+/// says that the model will not remember, so a transcript that cannot be read does not stop the change.
+pub(super) fn bookmark(store: &Reader, entry: &Entry) -> Option<Undo> {
+    let facts = Some(Facts::of(entry)).filter(Bookmark::is_needed)?;
+    let last_reply = LastReply::among(&last_events(store, &facts.session_id).ok()?)?;
+    Bookmark::of(entry, &last_reply).map(|Bookmark(entry)| Undo { entry, archives: Vec::new() })
+}
+
 /// Only a session that is in use can resume a conversation, so for any other none is read.
 pub fn past(env: Env, store: &StorePaths, session: Option<&Session>) -> Result<Past> {
     let mut past = Past::default();
     let Some(Session { key, .. }) = session.filter(|session| !session.facts.is_archived()) else { return Ok(past) };
     let catalog = env.catalog(store);
     let (all, snapshot) = (catalog.transcripts()?, catalog.snapshot()?);
-    past.previous_session_id =
-        all.entry(&snapshot, key)?.and_then(|entry| entry.text("previousSessionId")).map(SessionId::new);
+    past.previous_session_id = all.entry(&snapshot, key)?.and_then(|entry| entry.followed());
     let transcripts = all.of(&snapshot, key)?;
     let mut continuable = HashSet::new();
     for transcript in &transcripts {
@@ -42,25 +51,33 @@ pub fn past(env: Env, store: &StorePaths, session: Option<&Session>) -> Result<P
     drop(snapshot);
     // A transcript that cannot be read matters only if it is the one to resume, and is named then.
     catalog.each_conversation(transcripts, |mut conversation| {
-        let (mut has_messages, mut has_incoming) = (false, false);
+        let (mut has_messages, mut has_persons_message, mut last_reply) = (false, false, String::new());
         conversation.each_event(|stored| {
             let Some(event) = Event::parse(stored.json).filter(|event| !is_note(event)) else { return Ok(()) };
             let is_notice = event.kind() == EventKind::Notice;
             has_messages |= is_notice || event.kind() == EventKind::Message;
-            has_incoming |= event.message().is_some_and(|message| message.role().as_deref() == Some("user"));
+            has_persons_message =
+                has_persons_message || Utterance::of(&event).is_some_and(|said| said.speaker == Speaker::Person);
+            if LastReply::is_reply(&event) {
+                stored.json.clone_into(&mut last_reply);
+            }
             Ok(())
         })?;
         let StoredTranscript { session_id, location, .. } = conversation.transcript();
         if conversation.state == State::Current {
-            (past.current, past.has_messages) = (Some(conversation.id), has_incoming);
+            (past.current, past.has_messages) = (Some(conversation.id), has_persons_message);
         } else if has_messages {
             let is_in_database = *location == Location::Database && continuable.contains(session_id);
             past.conversations.push(PastConversation {
                 session_id: session_id.clone(),
                 is_in_archive: conversation.state == State::Archive,
                 can_be_continued: is_in_database && conversation.ends_transcript(),
+                has_persons_message,
+                last_reply: LastReply::parse(&last_reply),
                 id: conversation.id,
             });
+        } else {
+            past.empty.push(conversation.id);
         }
         Ok(())
     })?;

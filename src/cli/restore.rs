@@ -34,6 +34,9 @@ pub fn run(app: &App, args: &Args) -> Result<Outcome> {
     } else {
         let brought = if restore.dry_run { "would bring" } else { "brought" };
         output::line(format!("{}: {brought} back {}.", restore.key, restore.restored));
+        if let Some(warning) = &restore.warning {
+            output::line(format!("But {warning}."));
+        }
         if let Some(obstacle) = &restore.obstacle {
             output::line(format!("A real run would have to wait: {obstacle}"));
         }

@@ -3,6 +3,7 @@
 use std::collections::HashMap;
 use std::path::Path;
 
+use base64::prelude::{BASE64_URL_SAFE_NO_PAD, Engine};
 use rusqlite::Row;
 
 use super::shared_database;
@@ -58,15 +59,16 @@ impl Ties {
                 "target_session_key",
                 "FROM current_conversation_bindings WHERE status != 'ended'",
             ),
-            // 2026.9 encodes the key here.
-            (Tie::ExternalAgent, "acp_sessions", "coalesce(session_id, session_key)", "FROM acp_sessions"),
+            (Tie::ExternalAgent, "acp_sessions", "session_key", "FROM acp_sessions"),
+            // The session's id or, from 2026.9 on, its `lifecycleRevision`.
+            (Tie::ExternalAgent, "acp_sessions", "session_id", "FROM acp_sessions WHERE session_id IS NOT NULL"),
         ];
         for (tie, table, name, rows) in sources {
             if db.table_exists(None, table).at(path)? {
                 let names: Vec<String> =
                     db.all(&format!("SELECT DISTINCT {name} {rows}"), [], |row: &Row| row.get(0)).at(path)?;
                 for name in names {
-                    ties.by_name.entry(name).or_default().push(tie);
+                    ties.by_name.entry(decoded_acp_key(&name).unwrap_or(name)).or_default().push(tie);
                 }
             }
         }
@@ -82,6 +84,12 @@ impl Ties {
         session.shared_ties = names.into_iter().filter_map(|name| self.by_name.get(name)).flatten().copied().collect();
         session.timer_ends_at = self.timers.get(&session.key).copied();
     }
+}
+
+/// 2026.9 stores an ACP session's key together with its agent, as encoded JSON.
+fn decoded_acp_key(stored: &str) -> Option<String> {
+    let json = BASE64_URL_SAFE_NO_PAD.decode(stored.strip_prefix("@acp:v1:")?).ok()?;
+    serde_json::from_slice::<(Option<String>, String)>(&json).ok().map(|(_agent, key)| key)
 }
 
 /// The gateway notes under which key each transcript has had a turn, and fails every turn in it under another.

@@ -113,7 +113,8 @@ pub(super) fn write(db: &Connection, agent: &AgentId, records: &[Record]) -> Res
 
 pub(super) fn forget_undo(db: &Connection, agent: &AgentId, session_ids: &[SessionId]) -> Result<()> {
     if !session_ids.is_empty() {
-        let sql = "UPDATE history SET undo = NULL WHERE undo IS NOT NULL AND agent = ? AND session_id IN (SELECT value FROM json_each(?))";
+        // What a restore keeps is of the conversation that it displaced.
+        let sql = "UPDATE history SET undo = NULL WHERE undo IS NOT NULL AND deed != 'restore' AND agent = ? AND session_id IN (SELECT value FROM json_each(?))";
         let session_ids = serde_json::to_string(session_ids)?;
         db.run(sql, params![agent, session_ids])?;
         super::kept::forget(db, agent, &session_ids)?;

@@ -26,6 +26,8 @@ pub struct Restore {
     pub key: SessionKey,
     /// A phrase, such as "the archived session".
     pub restored: String,
+    /// Why the model may not know what has come back.
+    pub warning: Option<String>,
     pub dry_run: bool,
     /// In a dry run, what a real one would have to wait for.
     pub obstacle: Option<String>,
@@ -60,6 +62,7 @@ pub fn restore(runner: &Runner, request: &Request) -> Result<Restore> {
             agent_id: store.agent,
             key,
             restored: restored.what,
+            warning: restored.warning,
             dry_run: request.dry_run,
             obstacle: restored.obstacle,
             missing: restored.missing,

@@ -8,15 +8,17 @@ use super::commands::Command;
 use super::delivery::Address;
 use super::live::GET_PLUGIN;
 use super::message::Chat;
+use super::room_settings::RoomSettings;
 use crate::model::AgentId;
 
 /// What the plugin needs to run a turn under its sender's id.
 pub struct AsSender<'a> {
-    pub id: &'a str,
+    /// `None` for a stranger's rights, in a room whose skills only the plugin can limit.
+    pub id: Option<&'a str>,
     pub chat: &'a Chat,
     pub address: Address,
     pub tool_policy: Option<&'a Value>,
-    /// The gateway's own call would give them tools that they must not have.
+    /// The gateway's own call would give them tools or skills that they must not have.
     pub has_own_limits: bool,
 }
 
@@ -35,21 +37,28 @@ pub fn as_sender<'a>(
         return if has_plugin { Ok(None) } else { Err(refusal) };
     }
     let limits = settings.sender_limits.of(agent, chat)?;
-    let sender = chat.writer().zip(Address::of_chat(chat)).filter(|_| !chat.channel.is_empty());
-    match (sender, limits) {
-        (None, None) => Ok(None),
-        (None, Some(limits)) => Err(format!("{} limits its sender's tools; give channel and peer", limits.source)),
-        // A file in the spool is no proof that the owner wrote it.
-        (Some(_), None) if settings.sender_limits.may_be_owner(chat) => Ok(None),
-        (Some((id, address)), limits) if has_plugin => {
-            let has_own_limits = limits.is_some();
-            let tool_policy = limits.and_then(|limits| limits.tool_policy);
-            Ok(Some(AsSender { id, chat, address, tool_policy, has_own_limits }))
+    let has_skill_list = RoomSettings::of(&settings.access_rules, chat)?.skills.is_some();
+    let limit = match &limits {
+        Some(limits) => Some(format!("{} limits its sender's tools", limits.source)),
+        None => has_skill_list.then(|| format!("its chat's entry under channels.{} limits the skills", chat.channel)),
+    };
+    // A file in the spool is no proof that the owner wrote it.
+    let id = chat.writer().filter(|_| limits.is_some() || !settings.sender_limits.may_be_owner(chat));
+    let address = Address::of_chat(chat).filter(|_| !chat.channel.is_empty());
+    let has_own_limits = limit.is_some();
+    let tool_policy = limits.and_then(|limits| limits.tool_policy);
+    let as_sender = address.map(|address| AsSender { id, chat, address, tool_policy, has_own_limits });
+    match (as_sender, limit) {
+        (as_sender, None) => Ok(as_sender.filter(|_| has_plugin && id.is_some())),
+        (None, Some(limit)) => Err(format!("{limit}; give channel and peer")),
+        (Some(_), Some(limit)) if !has_plugin => {
+            Err(format!("{limit}, which only the plugin can keep to; {GET_PLUGIN}; then retry it"))
         }
-        (Some(_), None) => Ok(None),
-        (Some(_), Some(limits)) => Err(format!(
-            "{} limits its sender's tools, which only the plugin can keep to; {GET_PLUGIN}; then retry it",
-            limits.source
+        // In a DM the gateway takes the address for the sender.
+        (Some(_), Some(limit)) if id.is_none() && chat.is_direct() => Err(format!(
+            "{limit}, which in a DM takes a turn under the sender's id, and that would have the owner's rights; \
+             take `skills` out of that entry, or write on the channel itself"
         )),
+        (as_sender, Some(_)) => Ok(as_sender),
     }
 }

@@ -2,6 +2,7 @@
 
 use indexmap::IndexMap;
 
+use super::Facts;
 use super::live::mark::CLI_SESSIONS;
 use crate::model::key::{self, Kind};
 use crate::model::{Entry, SessionId, SessionKey, Timestamp};
@@ -107,8 +108,7 @@ impl Entry {
         next.begin(session_id, revision, at);
         next.adopt_choices(self);
         if key::automation(key) == Some(Kind::Subagent) {
-            next.copy_fields(self, CLI_SESSIONS);
-            next.rebind_cli_receipts(session_id);
+            next.adopt_cli_sessions(self);
         }
         if next.raw("forkSource").is_some() {
             next.set("forkedFromParent", true);
@@ -146,9 +146,24 @@ impl Entry {
         if self.raw("usageFamilyKey").is_none() {
             self.set("usageFamilyKey", key);
         }
-        if let Some(previous) = displaced.text("sessionId") {
+        if Facts::of(displaced).has_external_harness {
+            // Codex takes this field for the trace of a compaction, and would go on in the displaced thread.
+            self.remove("previousSessionId");
+        } else if let Some(previous) = displaced.text("sessionId") {
             self.set("previousSessionId", previous);
         }
+    }
+
+    /// The transcript that [`Self::follow`] has named.
+    pub fn followed(&self) -> Option<SessionId> {
+        let in_family = || self.get::<Vec<SessionId>>("usageFamilySessionIds")?.into_iter().nth_back(1);
+        self.get("previousSessionId").or_else(in_family)
+    }
+
+    /// Has a command-line tool go on in the sessions that it had for `other`.
+    pub fn adopt_cli_sessions(&mut self, other: &Self) {
+        self.copy_fields(other, CLI_SESSIONS);
+        self.rebind_cli_receipts(&self.session_id().unwrap_or_default());
     }
 
     /// Takes over from `newer` what a reset would have kept of it.

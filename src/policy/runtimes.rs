@@ -12,7 +12,7 @@ use crate::model::ids::non_blank;
 pub const CODEX: &str = "codex";
 pub const CLAUDE: &str = "claude-cli";
 /// The key of each message that the gateway copies from Codex goes on with the thread's id.
-const COPIED_FROM_CODEX: &str = "codex-app-server:";
+pub(super) const COPIED_FROM_CODEX: &str = "codex-app-server:";
 
 /// By the gateway's name for each program, the ids that the program has for the conversations. They may be unknown.
 #[derive(Default)]

@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use serde::{Deserialize, Serialize};
 
 use super::Facts;
-use super::channels::WEBCHAT;
+use super::channels::{self, Naming, WEBCHAT};
 use super::ties::Tie;
 use crate::model::key::{self, Kind};
 use crate::model::time::{self, DAY};
@@ -169,10 +169,24 @@ impl Session {
 
     /// Why only the gateway can reset it. A reset leaves a worktree as it is.
     pub fn reset_needs_gateway(&self) -> Option<Tie> {
-        let in_entry =
-            [(self.facts.has_undelivered_reply, Tie::UndeliveredReply), (self.facts.has_tombstone, Tie::Tombstone)];
+        let in_entry = [
+            (self.facts.has_undelivered_reply, Tie::UndeliveredReply),
+            (self.facts.has_tombstone, Tie::Tombstone),
+            (self.facts.has_acp_agent, Tie::ExternalAgent),
+        ];
         let in_entry = in_entry.into_iter().filter(|(applies, _)| *applies).map(|(_, tie)| tie);
-        self.shared_ties.iter().copied().chain(in_entry).min()
+        self.shared_ties.iter().copied().chain(in_entry).chain(self.pause()).min()
+    }
+
+    /// Why the gateway refuses to reset it, as it refuses every turn. A new entry would lift that.
+    pub fn pause(&self) -> Option<Tie> {
+        let review = self.facts.awaits_review.then_some(Tie::ProviderReview);
+        review.or(self.facts.initialising.then_some(Tie::Initialising))
+    }
+
+    /// An ACP agent holds the conversation. Only the gateway's own reset reaches it.
+    pub fn has_external_agent(&self) -> bool {
+        self.facts.has_acp_agent || self.shared_ties.contains(&Tie::ExternalAgent)
     }
 
     pub fn kind(&self) -> Kind {
@@ -197,7 +211,9 @@ impl Session {
         key::has_thread(&self.key)
             || key::is_telegram_topic(&self.key, &["group"])
             || self.facts.chat_type.as_deref() == Some("thread")
-            || (self.facts.routed_to_thread && key::channel(&self.key) == Some("discord") && key::is_room(&self.key))
+            || (self.facts.routed_to_thread
+                && key::channel(&self.key).is_some_and(|name| channels::named(name).naming == Naming::ThreadsAreRooms)
+                && key::is_room(&self.key))
     }
 
     pub fn channel(&self) -> Option<&str> {

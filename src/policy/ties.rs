@@ -5,6 +5,8 @@
 #[strum(serialize_all = "kebab-case")]
 #[serde(into = "&str")]
 pub enum Tie {
+    ProviderReview,
+    Initialising,
     RemoteWorker,
     UndeliveredResult,
     AwaitedResult,
@@ -20,6 +22,8 @@ pub enum Tie {
 impl Tie {
     pub fn describe(self) -> &'static str {
         match self {
+            Self::ProviderReview => "it is paused until someone has reviewed a provider's findings",
+            Self::Initialising => "the gateway is still setting it up",
             Self::RemoteWorker => "it is placed on a remote worker",
             Self::UndeliveredResult => "its result has not been delivered",
             Self::AwaitedResult => "a sub-agent's result has not reached it",

@@ -8,11 +8,9 @@ use regex::Regex;
 use super::message::{Chat, Message, Source};
 use super::turn_end::Said;
 use crate::model::Timestamp;
+use crate::model::envelope::SPOOLED_START;
 use crate::model::event::{self, Sender};
 use crate::model::time::iso;
-
-/// Starts every turn that the worker sends. A gateway command has to come first in a text, so none can run.
-const HEADER_START: &str = "[sessionwarden ";
 
 /// Everything that a reader, or a model, may take for the end of a line.
 const LINE_BREAKS: [char; 7] = ['\n', '\r', '\u{b}', '\u{c}', '\u{85}', '\u{2028}', '\u{2029}'];
@@ -33,7 +31,7 @@ fn has_unquoted(text: &str, wanted: &str) -> bool {
 
 /// Whether `text` is the turn with this marker.
 pub fn has_header(text: &str, marker: &str) -> bool {
-    has_unquoted(text, &format!("{HEADER_START}{marker}]"))
+    has_unquoted(text, &format!("{SPOOLED_START}{marker}]"))
 }
 
 /// In quotes, with line breaks and other control characters escaped.
@@ -54,7 +52,7 @@ pub fn sender_of<'a>(message: &event::Message<'a>) -> Sender<'a> {
     static FIRST_LINE: LazyLock<Regex> = LazyLock::new(|| {
         let quoted = r#""((?:[^"\\]|\\.)*)""#;
         let who = format!(r"(?:{quoted} \(id {quoted}\)|the sender with id {quoted}) on {quoted}");
-        let start = regex::escape(HEADER_START);
+        let start = regex::escape(SPOOLED_START);
         Regex::new(&format!(r"(?m)^[^>\n]*?{start}[^\]]*\] Message(?: [^ ]+)? from {who}")).expect("it is a pattern")
     });
     let recorded = message.sender_fields();
@@ -104,13 +102,13 @@ impl Turn {
 
     pub fn prompt(&self, marker: impl std::fmt::Display) -> String {
         let first = self.retry_of.as_ref().map(|first| format!(" {first}")).unwrap_or_default();
-        format!("{HEADER_START}{marker}] Message{first} from {}{}", self.origin, self.body())
+        format!("{SPOOLED_START}{marker}] Message{first} from {}{}", self.origin, self.body())
     }
 
     /// Asks again for an answer, without the text.
     pub fn reminder(&self, marker: impl std::fmt::Display) -> String {
         let first = self.retry_of.as_deref().unwrap_or_default();
-        format!("{HEADER_START}{marker}] No reply to the message {first} above has reached its sender. Answer it now.")
+        format!("{SPOOLED_START}{marker}] No reply to the message {first} above has reached its sender. Answer it now.")
     }
 
     /// Whether the model is still shown the text from a turn that failed. The operator may have edited it since.

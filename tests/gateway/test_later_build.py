@@ -11,7 +11,7 @@ import uuid
 
 import pytest
 
-from harness import later
+from harness import cli_backend, later
 from harness.chats import dm, message
 from harness.host import Host
 from harness.relay import Relay
@@ -90,6 +90,7 @@ def host(request, tmp_path_factory):
         tmp_path_factory.mktemp("later"), request.param, CONFIG, telegram=True, plugin=True
     ) as host:
         later.install(host)
+        cli_backend.install(host)
         write_legacy(host)
         # As where the gateway has been upgraded, and is waiting for its files to be imported.
         host.home.configure({"meta": {"lastTouchedVersion": host.release}})
@@ -166,6 +167,23 @@ def test_restore_takes_the_mark_away_and_leaves_no_copy(host):
 def test_the_prompt_after_a_mark_has_no_old_text(host):
     host.worker.run("reset", DUE)
     assert "due-secret" not in ask(host, 11, "second-secret")
+
+
+@pytest.mark.long
+def test_restore_takes_a_command_line_tool_back_to_its_session(host):
+    key = dm(15)
+    cli_backend.begin(host, key)
+    cli_backend.ask(host, key, "aardvark")
+    host.worker.run("reset", key)
+    host.worker.run("restore", key)
+    assert "aardvark" in cli_backend.ask(host, key)
+
+    host.worker.run("reset", key)
+    assert "aardvark" not in cli_backend.ask(host, key, "buffalo")
+    first = host.worker.json("transcript", key)["conversations"][0]["id"]
+    host.worker.run("restore", key, "--conversation", first)
+    known = cli_backend.ask(host, key)
+    assert "aardvark" in known and "buffalo" not in known
 
 
 def test_restore_brings_back_a_deleted_session_as_often_as_it_is_deleted(host):

@@ -25,6 +25,12 @@ BROKEN = {
         "assertIdle: guard",
         "The idle test cannot stop a reset.",
     ),
+    "privileged": (
+        "internals.js",
+        "  const frames = shared(",
+        "  if (work) return work();\n  const frames = shared(",
+        "A sender's turn would have the worker's rights.",
+    ),
     "slow": (
         "session.js",
         "preserveActivity: true })",

@@ -164,5 +164,5 @@ fn the_version_changes_with_the_files() {
     let text: String = plugin::FILES.iter().map(|file| file.text).collect();
     let digest = hex::encode(&Sha256::digest(text)[..8]);
     let advice = "raise the version in plugin/package.json, then put the new pair here";
-    assert_eq!((plugin::version(), digest.as_str()), ("1.3.0", "c1f4b48e218619ea"), "{advice}");
+    assert_eq!((plugin::version(), digest.as_str()), ("1.4.0", "c866a18ba542e84d"), "{advice}");
 }

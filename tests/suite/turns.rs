@@ -184,3 +184,73 @@ fn send_waits_for_the_reply_or_says_why_there_is_none() {
     assert_eq!(sandbox.json("send --wait --hook h --channel slack --to C1 hello")["reply"], "a reply");
     sandbox.run("send --wait --timeout 1s --hook h HOLD").exits(75).says("stays in the spool");
 }
+
+fn in_room(channel: &str, id: &str, more: Value) -> Value {
+    let kind = if ["discord", "slack"].contains(&channel) { "channel" } else { "group" };
+    with(json!({"channel": channel, "peer": {"kind": kind, "id": id}, "sender": {"id": "7"}, "text": "hi"}), more)
+}
+
+/// Each has a sender with limits of their own, so that the plugin takes the turn whatever accounts the gateway has.
+#[test]
+fn a_turn_has_the_prompt_and_skills_that_its_adapter_would_give_it() {
+    let entry = |prompt: &str, skill: &str| json!({"systemPrompt": prompt, "skills": [skill]});
+    let open = |rooms: Value| with(json!({"groupPolicy": "open"}), rooms);
+    let topics = json!({"topics": {"*": entry("any topic", "t"), "3": {"systemPrompt": " three "}}});
+    let config = json!({"tools": {"toolsBySender": {"id:7": {}}}, "channels": {
+        "telegram": open(json!({"groups": {"*": entry("any", "a"), "-1": with(entry("one", "o"), topics), "-2": {}}})),
+        "discord": open(json!({"guilds": {"10": {"channels": {"*": entry("any", "a"), "11": entry("one", "o"), "12": {}}}}})),
+        "slack": open(json!({"channels": {"*": entry("any", "a"), "C1": {"skills": []}}})),
+        "whatsapp": open(json!({"groups": {"*": {"systemPrompt": "any"}, "1@g.us": {"systemPrompt": ""}, "2@g.us": {}}})),
+    }});
+    let thread = json!({"guildId": "10", "parentPeer": {"kind": "channel", "id": "11"}});
+    for (message, expected) in [
+        (in_room("telegram", "-1", json!({})), json!(["one", ["o"]])),
+        (in_room("telegram", "-1", json!({"threadId": "3"})), json!(["one\n\nthree", ["t"]])),
+        (in_room("telegram", "-2", json!({})), json!([null, null])),
+        (in_room("telegram", "-9", json!({})), json!(["any", ["a"]])),
+        (in_room("discord", "19", thread), json!(["one", ["o"]])),
+        (in_room("discord", "12", json!({"guildId": "10"})), json!([null, null])),
+        (in_room("slack", "C1", json!({})), json!(["any", []])),
+        (in_room("whatsapp", "1@g.us", json!({})), json!([null, null])),
+        (in_room("whatsapp", "2@g.us", json!({})), json!(["any", null])),
+    ] {
+        let sandbox = Sandbox::with_config(config.clone());
+        let gateway = FakeGateway::with_sessions(&sandbox);
+        sandbox.ingest(std::slice::from_ref(&message)).exits(0);
+        let turn = gateway.changes().into_iter().find(|call| call["method"] == SENDERS_TURN).unwrap();
+        assert_eq!(json!([turn["params"]["systemPrompt"], turn["params"]["skills"]]), expected, "{message}");
+    }
+}
+
+#[test]
+fn a_rooms_limits_are_kept_to_or_the_message_is_set_aside() {
+    let guilds = json!({
+        "10": {"channels": {"11": {"systemPrompt": "one"}, "12": {"skills": []}}},
+        "20": {"channels": {"*": {}, "help": {"tools": {"deny": ["exec"]}}}},
+    });
+    let config = json!({
+        "commands": {"ownerAllowFrom": ["discord:7"]},
+        "channels": {"discord": {"groupPolicy": "open", "guilds": guilds}},
+    });
+    let messages =
+        [("10", "11"), ("10", "12"), ("20", "21")].map(|(guild, id)| in_room("discord", id, json!({"guildId": guild})));
+    let params = |gateway: &FakeGateway, method: &str| {
+        gateway.changes().into_iter().find(|call| call["method"] == method).unwrap()["params"].clone()
+    };
+
+    let sandbox = Sandbox::with_config(config.clone());
+    let gateway = FakeGateway::with_sessions(&sandbox);
+    sandbox.ingest(&messages).exits(3).says("2 delivered").says("help, which is a name");
+    let (own_call, by_plugin) = (params(&gateway, "agent"), params(&gateway, SENDERS_TURN));
+    assert_eq!(json!([own_call["extraSystemPrompt"], own_call["groupSpace"]]), json!(["one", "10"]));
+    assert_eq!(
+        json!([by_plugin["sender"], by_plugin["skills"]]),
+        json!([null, []]),
+        "an owner gets a stranger's rights"
+    );
+
+    let sandbox = Sandbox::with_config(config);
+    let _gateway =
+        FakeGateway::start(&sandbox, "2026.9.6", None, |_, _| json!({"status": "ok", "channelAccounts": {}}));
+    sandbox.ingest(&messages[1..2]).exits(3).says("limits the skills, which only the plugin can keep to");
+}

@@ -1,6 +1,7 @@
 //! `history`, `restore`, `reset` and `transcript`.
 
 mod deletions;
+mod keepers;
 mod live;
 mod resets;
 

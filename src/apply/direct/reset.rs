@@ -37,12 +37,12 @@ impl Direct<'_> {
                     return Ok(Some(Applied::Changed));
                 }
                 let Some(entry) = unchanged(writer, session)? else { return Ok(Some(Applied::Changed)) };
-                let record = self.env.record_of(step);
+                let mut record = self.env.record_of(step);
                 let (id, now) = (new_session_id(), record.at);
                 writer.put_entry(key, &entry.rotated(key, &id, &new_id(), now))?;
                 let mut cursor = Cursor::at_start(&id);
                 writer.append_header(&mut cursor, &workspace, now)?;
-                if let Some(note) = note_for(self.env, writer, step, &entry) {
+                if let Some(note) = note_for(self.env, writer, step, &entry, &mut record) {
                     let event = json!({"type": "message", "id": new_event_id(), "parentId": null, "timestamp": iso(now), "message": note})
                         .to_string();
                     writer.append(&mut cursor, &EventHead::parse(&event)?, &event, now)?;

@@ -27,14 +27,15 @@ impl Applier for Live<'_> {
         let Some(step) = steps.first() else { return Ok(Vec::new()) };
         let Some(places) = self.wait_for_turn(step)? else { return Ok(Vec::new()) };
         let Some(_held) = self.lock_session(step.key)? else { return Ok(vec![Applied::Busy(IN_USE.into())]) };
-        let record = self.env.record_of(step);
+        let mut record = self.env.record_of(step);
         Ok(vec![match (step.change, step.expect) {
             (Change::Restore(_), _) => self.bring_back(step).map(|_| Applied::Done)?,
             (Change::Destroy(..), _) => Applied::Refused("text is destroyed only while the gateway is stopped".into()),
             (_, None) => Applied::Changed,
             (Change::Pin | Change::Unpin, Some(session)) => self.set_hold(session, record)?,
             (Change::Reset, Some(session)) => {
-                self.reset_session(session, record, ResetHook::Reset, self.note_for(step)?)?
+                let note = self.note_for(step, &mut record)?;
+                self.reset_session(session, record, ResetHook::Reset, note)?
             }
             (Change::Archive { archive_reason }, Some(session)) => self.archive(session, record, archive_reason)?,
             (Change::Delete(_), Some(session)) => self.delete(session, record, places.reset_or_archiving)?,

@@ -1,5 +1,7 @@
 //! A restore through the plugin SDK. The worker writes nothing to the store, and the archives stay as they are.
 
+use serde_json::{Map, Value};
+
 use super::Live;
 use super::pending::Safeguard;
 use crate::apply::restore::{PlannedReplay, PreparedRestore, Replay, changed_just_now};
@@ -27,31 +29,38 @@ impl Live<'_> {
     ) -> Result<Restored> {
         let key = step.key;
         let PlannedReplay { replay, session_id, what } = prepared.replay(self.env, &self.view.store)?;
-        let reason = format!("brought back {what}");
+        let reason = prepared.reason(&what);
         let record = Record { reason, session_id: Some(session_id), ..prepared.record(self.env, key) };
         let entry = before.unwrap_or(prepared.entry());
         let planned = step.expect.cloned().unwrap_or_else(|| Session::new(key.clone(), Facts::of(entry)));
         let safeguard = if before.is_some() { Safeguard::PluginAndListing } else { Safeguard::Plugin };
-        let (session, fields) = (self.name(key), mark::fields(key, Beginning::Restored));
+        let (session, fields) = (self.name(key), mark::fields(key, Beginning::Restored(prepared.entry())));
         let outcome = self.recorded(&planned, entry, record, safeguard, |_| match &replay {
             Replay::Cut(event_ids) => {
                 self.if_idle(&sdk::Cut { session, expect: Expected::of(entry), event_ids, fields })
             }
-            Replay::Copy(events) => self.write_events(key, &events.lines, ReplayInto::Session(Expected::of(entry))),
-            Replay::Undelete(events) => self.write_events(key, &events.lines, ReplayInto::NewEntry(entry)),
+            Replay::Copy(events) => {
+                self.write_events(key, &events.lines, ReplayInto::Session(Expected::of(entry)), fields)
+            }
+            Replay::Undelete(events) => self.write_events(key, &events.lines, ReplayInto::NewEntry(entry), fields),
         })?;
         match outcome {
-            Applied::Done => Ok(Restored { missing: prepared.missing().to_vec(), ..Restored::whole(what) }),
+            Applied::Done => Ok(Restored { what, ..prepared.restored() }),
             other => Err(not_restored(key, other)),
         }
     }
 
-    fn write_events(&self, key: &SessionKey, events: &[String], into: ReplayInto) -> Result<Applied> {
+    fn write_events(
+        &self,
+        key: &SessionKey,
+        events: &[String],
+        into: ReplayInto,
+        fields: Map<String, Value>,
+    ) -> Result<Applied> {
         let upload = &new_id();
         self.upload(upload, events)?;
         crash::point("after-upload");
-        let request =
-            sdk::Replay { session: self.name(key), upload, into, fields: mark::fields(key, Beginning::Restored) };
+        let request = sdk::Replay { session: self.name(key), upload, into, fields };
         loop {
             let (applied, answer) = self.answer_if_idle(&request)?;
             if answer.is_some_and(|answer| answer.reason == Some(NotDone::Interrupted)) {

@@ -159,7 +159,7 @@ impl Live<'_> {
         dispatch.sent_at = Some(system_now());
         dispatch.first_sent_at = dispatch.first_sent_at.or(dispatch.sent_at);
         dispatch.via_plugin = sender.is_some();
-        let start = Start { key, run_id: run_id(identity, &dispatch), prompt, reply_to };
+        let start = Start { key, run_id: run_id(identity, &dispatch), prompt, reply_to, chat: routed.message.chat() };
         self.env.journal.put_dispatch(identity, &dispatch)?;
         crash::point("before-live-send");
         let answer = match &sender {

@@ -5,6 +5,7 @@ use super::Live;
 use super::pace::PlaceInQueue;
 use super::pending::Safeguard;
 use super::plugin::plugin_is_gone;
+use crate::apply::undo::bookmark;
 use crate::apply::{Applied, carry};
 use crate::base::{Error, Result};
 use crate::gateway::rpc::calls::{
@@ -37,9 +38,9 @@ impl Live<'_> {
     }
 
     /// Read ahead of the reset, which is called off if the session changes meanwhile.
-    pub(super) fn note_for(&self, step: &Step) -> Result<Option<Note>> {
+    pub(super) fn note_for(&self, step: &Step, record: &mut Record) -> Result<Option<Note>> {
         let Some(store) = self.view.reader()? else { return Ok(None) };
-        Ok(store.entry(step.key)?.and_then(|entry| carry::note_for(self.env, &store, step, &entry)))
+        Ok(store.entry(step.key)?.and_then(|entry| carry::note_for(self.env, &store, step, &entry, record)))
     }
 
     pub(super) fn reset_session(
@@ -49,13 +50,14 @@ impl Live<'_> {
         hook: ResetHook,
         note: Option<Note>,
     ) -> Result<Applied> {
-        // A mark does not reach a conversation that a harness holds.
-        let method =
-            self.method(Ability::Reset)?.filter(|it| *it != Method::Sdk || !session.facts.has_external_harness);
+        let is_beyond_a_mark = session.facts.has_external_harness || session.has_external_agent();
+        let method = self.method(Ability::Reset)?.filter(|it| *it != Method::Sdk || !is_beyond_a_mark);
         if method.is_none() && record.cause != ASKED_FOR {
             return Err(plugin_is_gone());
         }
         let Some(entry) = self.unchanged(session)? else { return Ok(Applied::Changed) };
+        let undo = self.view.reader()?.and_then(|store| bookmark(&store, &entry));
+        let record = Record { undo, ..record };
         let Some(method) = method else { return self.reset_by_gateway(session, &entry, record, hook) };
         self.recorded(session, &entry, record, Safeguard::of(method), |record| {
             let (expect, key) = (Expected::of(&entry), &session.key);

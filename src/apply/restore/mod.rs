@@ -15,7 +15,7 @@ pub(super) use undelete::last_deletion;
 use super::{Env, Need, Restored};
 use crate::base::{Context, Error, Result};
 use crate::config::StorePaths;
-use crate::journal::{ChangeKind, Effects, Record, Staged};
+use crate::journal::{ChangeKind, Effects, Record, Staged, Undo};
 use crate::model::{Entry, SessionId, SessionKey, Timestamp};
 use crate::policy::live::{Ability, Method};
 use crate::policy::reset::{self, ResetScope};
@@ -43,6 +43,14 @@ pub(super) trait PreparedRestore {
     /// What does not come back. Staging can add to it.
     fn missing(&self) -> &[String];
 
+    /// Why the model may not know what comes back.
+    fn warning(&self) -> Option<String>;
+
+    /// What the history keeps of the conversation that is displaced.
+    fn undo(&self) -> Option<Undo> {
+        None
+    }
+
     /// What [`Self::stage`] is going to write, and what is used up afterwards.
     fn staged(&self) -> Staged;
 
@@ -55,12 +63,17 @@ pub(super) trait PreparedRestore {
     fn make_current(&self, writer: &Writer) -> Result<()>;
 
     fn restored(&self) -> Restored {
-        Restored { missing: self.missing().to_vec(), ..Restored::whole(self.what()) }
+        Restored { missing: self.missing().to_vec(), warning: self.warning(), ..Restored::whole(self.what()) }
     }
 
     fn record(&self, env: Env, key: &SessionKey) -> Record {
-        let reason = format!("brought back {}", self.what());
-        env.record(key, ChangeKind::Restore, self.cause(), reason, self.entry().session_id().as_ref())
+        let (reason, session_id) = (self.reason(&self.what()), self.entry().session_id());
+        Record { undo: self.undo(), ..env.record(key, ChangeKind::Restore, self.cause(), reason, session_id.as_ref()) }
+    }
+
+    fn reason(&self, what: &str) -> String {
+        let but = self.warning().map(|warning| format!(", but {warning}")).unwrap_or_default();
+        format!("brought back {what}{but}")
     }
 }
 

@@ -11,14 +11,15 @@ use tempfile::SpooledTempFile;
 use super::replay::{self, PlannedReplay, Replay};
 use super::{Pause, PreparedRestore, changed_just_now, head_of, require_whole};
 use crate::apply::Env;
-use crate::apply::undo::history_of;
+use crate::apply::undo::{bookmark, history_of};
 use crate::base::{Error, Result};
 use crate::catalog::{Catalog, Conversation, State};
 use crate::config::StorePaths;
-use crate::journal::{ChangeKind, NewTranscript, Staged};
+use crate::journal::{ChangeKind, NewTranscript, Record, Staged, Undo};
 use crate::model::event::{Event, EventKind};
-use crate::model::{AgentId, Entry, SessionId, SessionKey, Timestamp};
+use crate::model::{Entry, SessionId, SessionKey, Timestamp};
 use crate::policy::carry::is_note;
+use crate::policy::keeper::{Bookmark, Keeper};
 use crate::policy::plan::PastConversation;
 use crate::policy::step::Restoring;
 use crate::policy::{Facts, Session};
@@ -33,6 +34,8 @@ pub struct Resumption {
     entry: Entry,
     displaced: SessionId,
     has_external_harness: bool,
+    displaced_bookmark: Option<Undo>,
+    warning: Option<String>,
     /// The direct reset is undone as if it had never been, so its transcript, which is still empty, may go.
     drops_displaced: bool,
     copy: Option<Events>,
@@ -62,7 +65,9 @@ impl Resumption {
         let current = current.ok_or_else(|| changed_just_now(key))?;
         let is_displaced_empty = !store.has_any_message(displaced) && !store.is_cold(displaced)?;
         let has_card = store.has_progress_card(key)?;
+        let displaced_bookmark = bookmark(&store, &current);
         drop(store);
+        let history = history_of(env, &paths.agent, key)?;
 
         let mut resumption = Self {
             key: key.clone(),
@@ -70,6 +75,8 @@ impl Resumption {
             entry: current.resumed(key, source, &new_id(), now),
             displaced: displaced.clone(),
             has_external_harness: session.facts.has_external_harness,
+            displaced_bookmark,
+            warning: None,
             drops_displaced: false,
             copy: None,
             staged: Staged::default(),
@@ -84,7 +91,7 @@ impl Resumption {
             resumption.entry = current.resumed(key, &session_id, &new_id(), now);
             resumption.staged.transcripts.push(NewTranscript { session_id, events: copy.count + 1, archive: None });
             resumption.copy = Some(copy);
-        } else if let Some(mut entry) = entry_before_direct_reset(env, &paths.agent, key, source)? {
+        } else if let Some(mut entry) = entry_before_direct_reset(&history, source) {
             entry.adopt_choices(&current);
             entry.unarchive();
             super::freshen(env, key, &mut entry, now);
@@ -98,13 +105,43 @@ impl Resumption {
                 resumption.staged.rows.extend(cards.into_iter().map(|card| card.rows));
             }
         }
+        resumption.reach_keeper(&current, &history);
         Ok(resumption)
+    }
+
+    /// Has a program that keeps the conversation itself go back to it too, or notes that it cannot.
+    fn reach_keeper(&mut self, current: &Entry, history: &[Record]) {
+        let PastConversation { session_id, last_reply, .. } = &self.conversation;
+        let mut kept = history.iter().filter_map(|record| Some(&record.undo.as_ref()?.entry));
+        let bookmark = kept.find(|kept| {
+            kept.session_id().as_ref() == Some(session_id)
+                && last_reply.as_ref().is_some_and(|it| Bookmark::is_at(kept, it))
+        });
+        if let Some(bookmark) = bookmark {
+            self.entry.adopt_cli_sessions(bookmark);
+        }
+        let keeper = Keeper::of(bookmark.unwrap_or(&self.entry), last_reply.as_ref());
+        match keeper.or_else(|| Keeper::of(current, None)) {
+            // No turn has run since the direct reset, so the harness is still in that very thread.
+            Some(Keeper::Harness(_)) if self.drops_displaced && self.was_ended_last(history) => {}
+            Some(keeper) => {
+                keeper.part_from_displaced(&mut self.entry);
+                self.warning = keeper.warning_on_restore(&self.entry);
+            }
+            None => {}
+        }
+    }
+
+    fn was_ended_last(&self, history: &[Record]) -> bool {
+        let last = history.iter().find(|record| matches!(record.change_kind, ChangeKind::Reset | ChangeKind::Restore));
+        last.is_some_and(|record| record.session_id.as_ref() == Some(&self.conversation.session_id))
     }
 }
 
-fn entry_before_direct_reset(env: Env, agent: &AgentId, key: &SessionKey, ended: &SessionId) -> Result<Option<Entry>> {
-    let mut resets = history_of(env, agent, key)?.into_iter().filter(|record| record.change_kind == ChangeKind::Reset);
-    Ok(resets.find(|record| record.session_id.as_ref() == Some(ended)).and_then(|reset| Some(reset.undo?.entry)))
+fn entry_before_direct_reset(history: &[Record], ended: &SessionId) -> Option<Entry> {
+    let mut resets = history.iter().filter(|record| record.change_kind == ChangeKind::Reset);
+    let undo = resets.find(|record| record.session_id.as_ref() == Some(ended))?.undo.as_ref()?;
+    (!Bookmark::is_one(&undo.entry)).then(|| undo.entry.clone())
 }
 
 impl PreparedRestore for Resumption {
@@ -124,6 +161,14 @@ impl PreparedRestore for Resumption {
 
     fn missing(&self) -> &[String] {
         &self.missing
+    }
+
+    fn warning(&self) -> Option<String> {
+        self.warning.clone()
+    }
+
+    fn undo(&self) -> Option<Undo> {
+        self.displaced_bookmark.clone()
     }
 
     fn staged(&self) -> Staged {

@@ -14,8 +14,10 @@ use crate::config::StorePaths;
 use crate::gateway::has_run_under_another_key;
 use crate::journal::{ChangeKind, KeptRows, MOVED_DELETED, NewTranscript, Record, Staged, Undo};
 use crate::model::event::{Event, EventKind};
+use crate::model::key::{self, Kind};
 use crate::model::{Entry, SessionId, SessionKey, Timestamp};
 use crate::policy::Facts;
+use crate::policy::keeper::{Keeper, LastReply};
 use crate::policy::plan::keeps_archived;
 use crate::policy::step::Restoring;
 use crate::store::removal::EventPlace;
@@ -35,6 +37,7 @@ struct ReadArchive {
     archive: Archive,
     events: i64,
     began_at: Option<Timestamp>,
+    last_reply: Option<LastReply>,
 }
 
 /// What is left of a deleted session.
@@ -121,6 +124,16 @@ impl PreparedRestore for Undeletion {
 
     fn missing(&self) -> &[String] {
         &self.remains.missing
+    }
+
+    fn warning(&self) -> Option<String> {
+        if key::automation(&self.key) == Some(Kind::Acp) {
+            return Some(
+                "the model will not remember it: the deletion ended the external (ACP) agent's session".into(),
+            );
+        }
+        let (_, current) = self.remains.transcripts.iter().find(|(wanted, _)| wanted.id == self.deleted_id)?;
+        Keeper::of(self.entry(), current.as_ref()?.last_reply.as_ref())?.warning_on_restore(self.entry())
     }
 
     fn staged(&self) -> Staged {
@@ -333,14 +346,18 @@ fn best_source(
 
 impl ReadArchive {
     fn read(store: &Reader, archive: &Archive) -> Result<Self> {
-        let mut source = Self { archive: archive.clone(), events: 0, began_at: None };
+        let mut source = Self { archive: archive.clone(), events: 0, began_at: None, last_reply: None };
+        let mut last_reply = String::new();
         store.read_archive(archive, |json| {
             let head = head_of(json)?;
             source.began_at = source.began_at.or(head.at);
             source.events += 1;
+            if Event::parse(json).is_some_and(|event| LastReply::is_reply(&event)) {
+                json.clone_into(&mut last_reply);
+            }
             Ok(())
         })?;
-        Ok(source)
+        Ok(Self { last_reply: LastReply::parse(&last_reply), ..source })
     }
 }
 

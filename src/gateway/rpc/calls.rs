@@ -239,6 +239,12 @@ pub struct StartTurn<'a> {
     pub idempotency_key: String,
     #[serde(flatten)]
     pub route: ReplyRoute<'a>,
+    /// The guild or team, under which the gateway finds a room's tool rules. It takes the room's id from the key, and
+    /// would drop this beside a `groupId` that is spelt otherwise.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub group_space: Option<&'a str>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub extra_system_prompt: Option<&'a str>,
 }
 
 #[derive(Default, Serialize)]

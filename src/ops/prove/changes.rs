@@ -82,8 +82,11 @@ impl Change {
             _ => stored(gateway, key)?,
         };
         let (expect, reason) = (Expected::of(&entry), ResetHook::Reset);
-        let fields =
-            mark::fields(key, if matches!(self, Self::Reset(_)) { Beginning::Empty } else { Beginning::Restored });
+        let bare_entry = Entry::default();
+        let fields = mark::fields(
+            key,
+            if matches!(self, Self::Reset(_)) { Beginning::Empty } else { Beginning::Restored(&bare_entry) },
+        );
         let answer = match self {
             Self::StockReset => {
                 return Ok(gateway.call(&ResetSession { session, reason, expected_session_id: None })?.map(|_| None));

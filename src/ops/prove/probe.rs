@@ -226,7 +226,7 @@ impl<'a> Probe<'a> {
             session: SessionName { key: &self.key, agent_id: &self.gateway.agent },
             run_id: self.tag.clone(),
             message: text.to_owned(),
-            sender: Sender { id, name: None, username: None, e164: None },
+            sender: Some(Sender { id, name: None, username: None, e164: None }),
             chat: SendersChat {
                 channel: channel.to_owned(),
                 account_id: "default",
@@ -235,9 +235,12 @@ impl<'a> Probe<'a> {
                 to: id,
                 thread_id: None,
                 space: None,
+                label: None,
             },
             deliver: false,
             tool_policy: None,
+            system_prompt: None,
+            skills: None,
         }
     }
 

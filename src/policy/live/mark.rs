@@ -5,8 +5,8 @@
 
 use serde_json::{Map, Value};
 
-use crate::model::SessionKey;
 use crate::model::key::{self, Kind};
+use crate::model::{Entry, SessionKey};
 
 /// They describe one conversation, or its last run.
 const OF_A_CONVERSATION: &[&str] = &[
@@ -31,16 +31,16 @@ const OF_A_CONVERSATION: &[&str] = &[
 /// A conversation that a provider's own command-line tool holds. Only a sub-agent goes on with it after a reset.
 pub const CLI_SESSIONS: &[&str] = &["cliSessionBindings", "cliSessionIds", "claudeCliSessionId"];
 
-#[derive(Clone, Copy, PartialEq)]
-pub enum Beginning {
+#[derive(Clone, Copy)]
+pub enum Beginning<'a> {
     Empty,
-    /// With the messages of an earlier one, whose size the next turn measures.
-    Restored,
+    /// With the messages of an earlier one, whose size the next turn measures. The entry names its [`CLI_SESSIONS`].
+    Restored(&'a Entry),
 }
 
 /// Null removes a field. The plugin adds the times, by the gateway's clock.
 pub fn fields(key: &SessionKey, beginning: Beginning) -> Map<String, Value> {
-    let is_empty = beginning == Beginning::Empty;
+    let is_empty = matches!(beginning, Beginning::Empty);
     let cli_sessions = if key::automation(key) == Some(Kind::Subagent) { &[] } else { CLI_SESSIONS };
     let removed = OF_A_CONVERSATION.iter().chain(cli_sessions).map(|name| (*name, Value::Null));
     let set = [
@@ -52,5 +52,9 @@ pub fn fields(key: &SessionKey, beginning: Beginning) -> Map<String, Value> {
         ("totalTokens", is_empty.then_some(0).into()),
         ("totalTokensFresh", is_empty.into()),
     ];
-    removed.chain(set).map(|(name, value)| (name.to_owned(), value)).collect()
+    let resumed = CLI_SESSIONS.iter().filter_map(|name| match beginning {
+        Beginning::Restored(entry) => Some((*name, entry.get(name)?)),
+        Beginning::Empty => None,
+    });
+    removed.chain(set).chain(resumed).map(|(name, value)| (name.to_owned(), value)).collect()
 }

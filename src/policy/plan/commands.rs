@@ -10,6 +10,7 @@ use crate::policy::{Capabilities, Session, Settings};
 pub enum NoReset {
     ModelLocked,
     Archived,
+    Paused(Tie),
     Busy(Delay),
     ResetNeedsGateway(Tie),
 }
@@ -17,13 +18,14 @@ pub enum NoReset {
 impl NoReset {
     /// The same command can succeed later, or once the gateway has been started or stopped.
     pub fn is_passing(self) -> bool {
-        matches!(self, Self::Busy(_) | Self::ResetNeedsGateway(_))
+        matches!(self, Self::Busy(_) | Self::ResetNeedsGateway(_) | Self::Paused(Tie::Initialising))
     }
 
     pub fn describe(self, key: &SessionKey, settings: &Settings) -> String {
         match self {
             Self::ModelLocked => format!("{key} cannot be reset: {}", Delay::ModelLocked.describe(settings)),
             Self::Archived => format!("{key} is archived; `sessionwarden restore` brings it back first"),
+            Self::Paused(tie) => format!("{key} cannot be reset, by the gateway either, because {}", tie.describe()),
             Self::Busy(delay) => format!("{key} was not reset, because {}; try again later", delay.describe(settings)),
             Self::ResetNeedsGateway(tie) => {
                 format!("only the gateway can reset {key}, because {}; start it", tie.describe())
@@ -37,6 +39,8 @@ pub fn reset_now(session: &Session, capabilities: Capabilities, now: Timestamp) 
         Err(NoReset::ModelLocked)
     } else if session.facts.is_archived() {
         Err(NoReset::Archived)
+    } else if let Some(tie) = session.pause() {
+        Err(NoReset::Paused(tie))
     } else if session.is_running(now) {
         Err(NoReset::Busy(Delay::Running))
     } else if session.pending_input {

@@ -1,6 +1,7 @@
 //! The step that `restore` makes, or why it makes none.
 
 use crate::model::{ConversationId, SessionId, SessionKey, Timestamp};
+use crate::policy::keeper::LastReply;
 use crate::policy::step::{Change, Reason, Restoration, Restoring, Step};
 use crate::policy::ties::Tie;
 use crate::policy::{Capabilities, Facts, Session};
@@ -19,10 +20,12 @@ pub struct RestoreRequest<'a> {
 pub struct Past {
     /// Those that have ended and have a message, oldest first.
     pub conversations: Vec<PastConversation>,
+    /// Those that have ended without one.
+    pub empty: Vec<ConversationId>,
     pub current: Option<ConversationId>,
     /// The transcript that the entry names as the one before its current.
     pub previous_session_id: Option<SessionId>,
-    /// Someone has written in the current conversation.
+    /// Someone has written in the current conversation. A heartbeat or a cron job is not someone.
     pub has_messages: bool,
 }
 
@@ -34,12 +37,16 @@ pub struct PastConversation {
     pub is_in_archive: bool,
     /// It ends a transcript in the database, so the session can go on in that. Any other has to be copied.
     pub can_be_continued: bool,
+    pub has_persons_message: bool,
+    pub last_reply: Option<LastReply>,
 }
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum NoRestore {
     Busy,
     ModelLocked,
+    Paused(Tie),
+    ExternalAgent,
     RevivalNeedsGateway(Tie),
     ResumingNeedsGateway(Tie),
     SessionFirst,
@@ -48,6 +55,7 @@ pub enum NoRestore {
     KeyIsInUse(ConversationId),
     MessagesSinceReset(ConversationId),
     AlreadyCurrent,
+    EmptyConversation,
     UnknownConversation,
     SeveralConversations(Vec<ConversationId>),
 }
@@ -55,7 +63,10 @@ pub enum NoRestore {
 impl NoRestore {
     /// The same command can succeed later, or once the gateway has been started.
     pub fn is_passing(&self) -> bool {
-        matches!(self, Self::Busy | Self::RevivalNeedsGateway(_) | Self::ResumingNeedsGateway(_))
+        matches!(
+            self,
+            Self::Busy | Self::RevivalNeedsGateway(_) | Self::ResumingNeedsGateway(_) | Self::Paused(Tie::Initialising)
+        )
     }
 
     pub fn describe(&self, key: &SessionKey) -> String {
@@ -63,6 +74,11 @@ impl NoRestore {
         match self {
             Self::Busy => format!("{key} has a run in progress or input waiting for one; try again later"),
             Self::ModelLocked => format!("{key} cannot change its conversation, because its model is locked"),
+            Self::Paused(tie) => format!("{key} cannot change its conversation, because {}", tie.describe()),
+            Self::ExternalAgent => format!(
+                "{key} was not restored: an external (ACP) agent holds its conversation, and the model would not \
+                 remember an earlier one. `sessionwarden transcript` still has the text"
+            ),
             Self::RevivalNeedsGateway(tie) => format!(
                 "{key} stays archived: only the gateway can bring it back, because {}; \
                  start the gateway and run this again",
@@ -89,6 +105,7 @@ impl NoRestore {
                 resume(id)
             ),
             Self::AlreadyCurrent => format!("{key}: that conversation is the current one; there is nothing to restore"),
+            Self::EmptyConversation => format!("{key}: that conversation is empty; there is nothing to restore"),
             Self::UnknownConversation => format!(
                 "{key} has no earlier conversation with that id; `sessionwarden transcript {key}` shows the id of each"
             ),
@@ -142,6 +159,11 @@ pub fn restore<'a>(
 fn require_switchable(session: &Session, capabilities: Capabilities, now: Timestamp) -> Result<(), NoRestore> {
     if session.facts.model_locked {
         Err(NoRestore::ModelLocked)
+    } else if let Some(tie) = session.pause() {
+        Err(NoRestore::Paused(tie))
+    } else if session.has_external_agent() {
+        // The gateway ties the agent to the entry's revision, so a new entry would also cut the session off from it.
+        Err(NoRestore::ExternalAgent)
     } else if session.is_running(now) || session.pending_input {
         Err(NoRestore::Busy)
     } else if let Some(tie) = session.reset_needs_gateway()
@@ -159,6 +181,7 @@ impl Past {
         match named[..] {
             [one] => Ok(one),
             [] if self.current.as_ref().is_some_and(|current| *current == id) => Err(NoRestore::AlreadyCurrent),
+            [] if self.empty.iter().any(|empty| *empty == id) => Err(NoRestore::EmptyConversation),
             [] => Err(NoRestore::UnknownConversation),
             _ => Err(NoRestore::SeveralConversations(named.iter().map(|each| each.id.clone()).collect())),
         }
@@ -171,6 +194,9 @@ impl Past {
         let before = last_in(&session.facts.session_id)
             .or_else(|| last_in(self.previous_session_id.as_ref()?))
             .or(self.conversations.last());
+        // One with nothing but heartbeats is passed over, as an empty one is.
+        let up_to_it = self.conversations.iter().rev().skip_while(|each| Some(*each) != before);
+        let before = up_to_it.take_while(|each| !each.is_in_archive).find(|each| each.has_persons_message).or(before);
         match before {
             None => Err(NoRestore::NothingToRestore),
             Some(before) if !self.has_messages => Ok(before),

@@ -2,8 +2,8 @@ import shutil
 
 import pytest
 
-from harness import trial
-from harness.host import Host
+from harness import cli_backend, trial
+from harness.host import EXTENSIONS, Host
 from harness.relay import Relay
 from harness.releases import RELEASES, V7, V9
 from live import daemon_story
@@ -24,8 +24,11 @@ SENDERS = {
     },
     "session": {"identityLinks": {"grace": ["slack:U135", "telegram:135"]}},
 }
+ROOM = {"requireMention": False, "systemPrompt": "Speak of otters.", "tools": {"deny": ["exec"]}}
+ROOMS = {"channels": {"telegram": {"groups": {"-7310": ROOM | {"skills": []}, "-7311": ROOM}}}}
 # Without this 2026.9 hides most tools behind a search, where no test would see them.
 ALL_TOOLS_OFFERED = {"tools": {"toolSearch": False}}
+SEES_PROMPTS = {"hooks": {"allowConversationAccess": True}}
 
 
 @pytest.fixture(scope="package", params=RELEASES)
@@ -36,11 +39,15 @@ def running(request, tmp_path_factory):
     with Host(home, release, CONFIG, telegram=True, plugin=release != V7) as host:
         host.home.configure(daemon_story.CONFIG)
         host.home.configure(SENDERS)
+        host.home.configure(ROOMS)
         if release == V9:
             host.home.configure(ALL_TOOLS_OFFERED)
+            cli_backend.install(host)
         if release != V7:
             daemon_story.add_second_agent(host)
             host.add_hook("pause-reset")
+            host.add_plugin("show-caller", EXTENSIONS / "show-caller")
+            host.home.configure({"plugins": {"entries": {"show-caller": SEES_PROMPTS}}})
             trial.prepare(host, short_plan())
         host.start()
         yield host

@@ -3,10 +3,12 @@
 import pytest
 
 from harness.chats import dm, group, message
+from harness.host import Host
 from harness.releases import V7, V8, V9
 from harness.waiting import wait_for
+from live.conftest import ALL_TOOLS_OFFERED, ROOMS
 from live.test_spool import ingest, reasons
-from live.test_without_plugin import disabled_plugin
+from live.test_without_plugin import disabled_plugin, reload_plugin
 
 thorough = pytest.mark.thorough
 with_plugin = pytest.mark.parametrize("running", [V9, V8], indirect=True)
@@ -83,6 +85,73 @@ def test_a_sender_keeps_their_own_limits(host):
     for key, sender in {dm(130): "130", group(-133): "133"}.items():
         [said] = [e["message"] for e in host.home.events(key) if "#t-" in str(e)][:1]
         assert said["__openclaw"]["senderId"] == sender
+
+
+def assert_turn_has_no_caller(host, chat):
+    ingest(host, message(chat, f"SHOW-CALLER #t-caller{chat}"))
+    assert "caller: nobody" in host.model.asked(f"#t-caller{chat}")[0].text
+    assert host.telegram.replies(f"#t-caller{chat}")
+
+
+@thorough
+@with_plugin
+def test_a_senders_turn_has_none_of_the_workers_rights(host):
+    host.rpc.turn(dm(7312), "SHOW-CALLER #t-admins-turn")
+    assert "caller: operator.admin" in host.model.asked("#t-admins-turn")[0].text
+    assert_turn_has_no_caller(host, 7313)
+
+
+@pytest.mark.long
+@pytest.mark.parametrize("running", [V9], indirect=True)
+def test_nor_has_it_those_of_the_admin_who_loaded_the_plugin(host):
+    reload_plugin(host)
+    assert_turn_has_no_caller(host, 7314)
+
+
+def room_terms(host, tag):
+    [request] = host.model.asked(tag)
+    has_skills = "<available_skills>" in request.text
+    return "Speak of otters." in request.text, has_skills, "exec" in request.tools
+
+
+@thorough
+@with_plugin
+def test_a_turn_has_its_rooms_prompt_skills_and_tool_rules(host):
+    def label():
+        return host.home.entries()[group(-7310)]["delivery"]["origin"]["label"]
+
+    host.chat(7315, "#t-by-adapter", group=-7310)
+    host.wait_until_idle(group(-7310))
+    adapters_label = label()
+    ingest(
+        host,
+        message(-7310, "#t-by-sender", sender={"id": 7315}),
+        message(7315, "#t-in-no-room"),
+    )
+    for tag in ("#t-by-adapter", "#t-by-sender"):
+        assert room_terms(host, tag) == (True, False, False), tag
+    assert room_terms(host, "#t-in-no-room") == (False, True, True)
+    assert label() == adapters_label
+
+
+@pytest.mark.long
+def test_an_owners_message_has_the_rooms_terms_and_a_strangers_rights(tmp_path):
+    """Where the room has no list of skills, it takes the gateway's own call."""
+    with Host(tmp_path, V9, ROOMS | ALL_TOOLS_OFFERED, telegram=True, plugin=True) as host:
+        host.home.configure({"commands": {"ownerAllowFrom": ["telegram:7316"]}})
+        host.start()
+        host.chat(7316, "#t-real-owner", group=-7310)
+        ingest(
+            host,
+            message(-7310, "#t-no-sender", sender={"id": 7316}),
+            message(-7311, "#t-own-call", sender={"id": 7316}, teamId="T1"),
+        )
+        assert room_terms(host, "#t-no-sender") == (True, False, False)
+        assert room_terms(host, "#t-own-call") == (True, True, False)
+        assert host.home.entries()[group(-7311)]["space"] == "T1"
+        tags = "#t-real-owner", "#t-no-sender", "#t-own-call"
+        has_owners_tool = ["gateway" in host.model.asked(tag)[0].tools for tag in tags]
+        assert has_owners_tool == [True, False, False]
 
 
 @pytest.mark.long

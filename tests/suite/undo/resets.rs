@@ -88,3 +88,33 @@ fn the_progress_card_is_cleared_the_route_context_stays_and_an_undo_brings_the_c
         assert_eq!(card(), [r#"["half done",4]"#]);
     }
 }
+
+#[test]
+fn heartbeats_neither_block_a_restore_nor_are_what_it_brings_back() {
+    let sandbox = Sandbox::new(json!({}));
+    sandbox.seed([("main", json!({}))]);
+    let before = sandbox.texts("main");
+    for _ in 0..2 {
+        sandbox.advance(DAY);
+        sandbox.ok("reset main");
+        let poll =
+            json!({"role": "user", "content": "[OpenClaw heartbeat poll]", "provenance": {"kind": "internal_system"}});
+        let messages = [poll, json!({"role": "assistant", "content": "HEARTBEAT_OK"})];
+        sandbox.append_events("main", messages.map(|it| json!({"type": "message", "message": it})), sandbox.ago(0));
+    }
+    sandbox.ok("restore main");
+    assert_eq!(sandbox.texts("main"), before);
+    assert_eq!(sandbox.json("transcript main")["conversations"].as_array().unwrap().len(), 3);
+}
+
+#[test]
+fn an_empty_conversation_is_called_empty() {
+    let sandbox = Sandbox::new(json!({}));
+    sandbox.seed([("main", json!({}))]);
+    for _ in 0..2 {
+        sandbox.advance(DAY);
+        sandbox.ok("reset main");
+    }
+    let id = sandbox.json("transcript main")["conversations"][1]["id"].clone();
+    sandbox.run(&format!("restore main --conversation {}", id.as_str().unwrap())).exits(1).says("is empty");
+}

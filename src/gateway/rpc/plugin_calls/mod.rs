@@ -175,11 +175,14 @@ pub struct StartSendersTurn<'a> {
     pub session: SessionName<'a>,
     pub run_id: String,
     pub message: String,
-    pub sender: Sender<'a>,
+    /// Null gives a stranger's rights.
+    pub sender: Option<Sender<'a>>,
     pub chat: SendersChat<'a>,
     /// Otherwise the reply stays in the transcript.
     pub deliver: bool,
     pub tool_policy: Option<&'a Value>,
+    pub system_prompt: Option<&'a str>,
+    pub skills: Option<&'a [String]>,
 }
 
 #[derive(Serialize)]
@@ -202,6 +205,8 @@ pub struct SendersChat<'a> {
     pub thread_id: Option<&'a str>,
     /// The guild or team.
     pub space: Option<&'a str>,
+    /// What the gateway calls the conversation. Without it, the turn would rename it to its address.
+    pub label: Option<String>,
 }
 
 impl Call for StartSendersTurn<'_> {
