@@ -6,14 +6,15 @@
 use crate::base::Result;
 use crate::journal::{ChangeKind, Effects, Record, Witness};
 use crate::model::SessionId;
+use crate::model::ids::split_archive_name;
 use crate::policy::Facts;
-use crate::store::{Archive, ArchiveName, EventHead, Reader, Writer};
+use crate::store::{Archive, EventHead, Reader, Writer};
 
 /// Adds the witnesses of a batch whose work is done, and which is about to commit.
 pub fn collect(writer: &Writer, effects: &mut Effects) -> Result<()> {
     let mut archived = Vec::new();
     for name in writer.staged_names()? {
-        let Some((stem, _)) = ArchiveName::split(&name) else { continue };
+        let Some((stem, _)) = split_archive_name(&name) else { continue };
         if writer.has_archive_row(&name)? || effects.purges.iter().any(|purge| purge.session_id == stem) {
             archived.push(SessionId::new(stem));
             effects.archives.push(name);

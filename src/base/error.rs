@@ -50,6 +50,16 @@ impl Error {
         Self::new(ErrorKind::TryLater, message)
     }
 
+    /// An index disagrees with its table.
+    pub fn damaged_index(message: impl Display) -> Self {
+        Self::failed(message).with_fault(Fault::Damaged).with_advice(REBUILD_INDEX)
+    }
+
+    /// A page of an index is destroyed, so that SQLite cannot even drop it. The table can be read.
+    pub fn unreadable_index(message: impl Display) -> Self {
+        Self::failed(message).with_fault(Fault::Damaged).with_advice(COPY_ROWS)
+    }
+
     /// The same fault, as one in a file that the operator has to mend.
     pub fn into_usage(self) -> Self {
         Self { kind: ErrorKind::Usage, ..self }
@@ -80,6 +90,18 @@ const FREE_SPACE: &str = "free some space; nothing was lost, and the work resume
 const GIVE_ACCESS: &str = "give this user access to it; nothing was lost";
 const MAKE_WRITABLE: &str = "check that this user can write the file and its folder";
 
+const REBUILD_INDEX: &str = "that index is damaged, but no row is lost: stop the gateway, copy the file, and run SQLite's \
+    REINDEX on it, as docs/reliability.md shows under \"A damaged store\"";
+const COPY_ROWS: &str = "that index is damaged, but no row is lost: stop the gateway, and copy the rows to a new file, \
+    as docs/reliability.md shows under \"A damaged store\"";
+const FIND_DAMAGE: &str = "the file is damaged and was left as it is; SQLite's `PRAGMA integrity_check` says where, and \
+    docs/reliability.md under \"A damaged store\" how to mend it";
+
+/// Each once, as one fault can be met many times.
+pub fn messages_of(errors: &[Error]) -> Vec<String> {
+    errors.iter().map(ToString::to_string).collect::<indexmap::IndexSet<_>>().into_iter().collect()
+}
+
 impl From<std::io::Error> for Error {
     fn from(source: std::io::Error) -> Self {
         use std::io::ErrorKind::{PermissionDenied, QuotaExceeded, ReadOnlyFilesystem, StorageFull};
@@ -108,7 +130,11 @@ impl From<rusqlite::Error> for Error {
             Some(DatabaseBusy | DatabaseLocked) => {
                 error.with_advice("another process is writing to it; the next pass tries again")
             }
-            Some(DatabaseCorrupt | NotADatabase) => error
+            _ if source.sqlite_extended_error_code() == Some(rusqlite::ffi::SQLITE_CORRUPT_INDEX) => {
+                Self::damaged_index("an index does not agree with its table")
+            }
+            Some(DatabaseCorrupt) => error.with_fault(Fault::Damaged).with_advice(FIND_DAMAGE),
+            Some(NotADatabase) => error
                 .with_fault(Fault::Damaged)
                 .with_advice("the file is damaged and was left as it is; restore it from a backup"),
             _ => error,

@@ -8,10 +8,13 @@ use serde_json::value::RawValue;
 use tempfile::SpooledTempFile;
 
 use super::outline::Outline;
+use super::repeats::{Finder, Repeats};
 use super::{Catalog, Location, State, StoredTranscript};
 use crate::base::text::count;
 use crate::base::{Error, Result};
-use crate::model::{ConversationId, SessionId};
+use crate::model::event::Event;
+use crate::model::utterance::Utterance;
+use crate::model::{ConversationId, SessionId, Timestamp};
 
 /// A larger transcript goes through a temporary file.
 const MAX_BYTES_IN_MEMORY: usize = 4 << 20;
@@ -29,6 +32,26 @@ pub struct ConversationEvent<'a> {
     pub json: &'a str,
     /// The conversation went on from an earlier event, so the gateway no longer shows this one.
     pub is_rewound: bool,
+    /// Neither rewound, nor recorded beside the conversation.
+    pub is_on_path: bool,
+    /// A rewrite has stored it twice, and the other one stands for both.
+    pub is_repeat: bool,
+    /// If it is a rewrite's copy.
+    first_written_at: Option<Timestamp>,
+}
+
+impl<'a> ConversationEvent<'a> {
+    /// The event, and what was said if it is a message. `None` for a repeat, so that each is read once.
+    pub fn read(&self) -> Option<(Event<'a>, Option<Utterance<'a>>)> {
+        let event = (!self.is_repeat).then(|| Event::parse(self.json))??;
+        let said = Utterance::of(&event).map(|said| Utterance { at: self.real_time(said.at), ..said });
+        Some((event, said))
+    }
+
+    /// A copy bears the time of the rewrite.
+    pub fn real_time(&self, stored: Option<Timestamp>) -> Option<Timestamp> {
+        stored.into_iter().chain(self.first_written_at).min()
+    }
 }
 
 impl Conversation<'_> {
@@ -57,11 +80,17 @@ impl Conversation<'_> {
 
     /// Oldest first. It can be called again.
     pub fn each_event(&mut self, mut visit: impl FnMut(ConversationEvent) -> Result<()>) -> Result<()> {
-        let TranscriptCopy { events, offsets, outline, .. } = &mut *self.copy;
+        let TranscriptCopy { events, offsets, outline, repeats, .. } = &mut *self.copy;
         let (start, end) = (offsets[self.positions.start], offsets[self.positions.end]);
         events.seek(SeekFrom::Start(start))?;
         for (position, line) in self.positions.clone().zip(BufReader::new(events.take(end - start)).lines()) {
-            visit(ConversationEvent { json: &line?, is_rewound: outline.is_rewound(position) })?;
+            visit(ConversationEvent {
+                json: &line?,
+                is_rewound: outline.is_rewound(position),
+                is_on_path: outline.is_on_path(position),
+                is_repeat: repeats.is_hidden(position),
+                first_written_at: repeats.first_written_at(position),
+            })?;
         }
         Ok(())
     }
@@ -74,6 +103,7 @@ struct TranscriptCopy {
     /// Where each event starts, and where the last one ends.
     offsets: Vec<u64>,
     outline: Outline,
+    repeats: Repeats,
     copied_from: Vec<SessionId>,
 }
 
@@ -104,8 +134,16 @@ impl TranscriptCopy {
                 count(damaged, "damaged event")
             )));
         }
-        let events = events.into_inner().map_err(|failure| Error::from(failure.into_error()))?;
-        Ok(Self { transcript, events, offsets, outline, copied_from: Vec::new() })
+        let mut events = events.into_inner().map_err(|failure| Error::from(failure.into_error()))?;
+        let mut finder = Finder::new(&outline);
+        if outline.has_branches() {
+            events.rewind()?;
+            for (position, line) in BufReader::new(&mut events).lines().enumerate() {
+                finder.add(position, &line?);
+            }
+        }
+        let repeats = finder.finish();
+        Ok(Self { transcript, events, offsets, outline, repeats, copied_from: Vec::new() })
     }
 
     /// True after a rewind, and for a transcript that lies in two places, as during a deletion or an import.

@@ -5,12 +5,13 @@
 
 use std::collections::{BTreeMap, BTreeSet, HashSet};
 
+use super::people::authors_of;
 use super::{Catalog, Transcripts};
 use crate::base::{Error, Result};
-use crate::model::event::Event;
 use crate::model::{AgentId, SessionKey, key};
 use crate::policy::dependents::{heartbeat_base, spawned_in};
 use crate::policy::person::{Author, Person};
+use crate::store::Reader;
 
 /// A key with its agent, which the key `global` does not name.
 pub type AgentKey = (AgentId, SessionKey);
@@ -113,7 +114,7 @@ impl Catalog<'_> {
         let Some(transcripts) = lineage.transcripts.get(agent) else { return Ok(written) };
         let store = self.directory.layout.store(agent);
         Catalog { store: &store, ..*self }.each_readable_event(transcripts, key, |json| {
-            written.authors.extend(Event::parse(json).as_ref().and_then(Author::of));
+            written.authors.extend(authors_of(json));
             written.spawned.extend(spawned_in(json));
         })?;
         Ok(written)
@@ -122,6 +123,8 @@ impl Catalog<'_> {
     /// Of all of a key's transcripts. Damage hides only the events behind it, so that a damaged session can be erased.
     pub fn each_readable_event(&self, all: &Transcripts, key: &SessionKey, mut visit: impl FnMut(&str)) -> Result<()> {
         let snapshot = self.snapshot()?;
+        // What an index hides would be neither found nor removed.
+        snapshot.reader.as_ref().map(Reader::check_session_tables).transpose()?;
         for transcript in all.of(&snapshot, key)? {
             let _damage = snapshot.events(&transcript, |json| {
                 visit(json);

@@ -16,6 +16,7 @@ pub mod overlay;
 mod people;
 mod ranking;
 mod removals;
+mod repeats;
 mod scan;
 mod sessions;
 mod snapshot;
@@ -37,7 +38,7 @@ pub use snapshot::Snapshot;
 pub use transcripts::{Location, State, StoredTranscript, Transcripts};
 pub use usage::{TranscriptCounts, Usage};
 
-use crate::base::{Clock, Result};
+use crate::base::{Clock, Error, Result};
 use crate::config::StorePaths;
 use crate::gateway::{Link, StateDir};
 use crate::journal::Journal;
@@ -63,6 +64,16 @@ impl<'a> Catalog<'a> {
             return Ok(None);
         }
         self.directory.read_store(self.stores, self.store)
+    }
+
+    /// Runs one of the checks of the database's indexes, if there is a database.
+    pub fn check(&self, check: fn(&Reader) -> Result<()>) -> Result<()> {
+        self.database()?.as_ref().map_or(Ok(()), check)
+    }
+
+    /// As [`Self::check`], for a reader that goes on with what it can find, and then names the damage.
+    pub fn damage(&self, check: fn(&Reader) -> Result<()>) -> Result<Option<Error>> {
+        Ok(self.database()?.and_then(|reader| check(&reader).err()))
     }
 
     /// Whether a legacy index holds sessions that count: a running SQLite gateway takes no notice of one.

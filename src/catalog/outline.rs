@@ -14,6 +14,8 @@ type Tip = Option<usize>;
 struct Node {
     parent: Tip,
     is_rewound: bool,
+    /// Recorded beside the conversation, which has never gone on from it.
+    is_aside: bool,
     /// The same in every copy of the event.
     fingerprint: Option<u64>,
 }
@@ -25,6 +27,8 @@ pub struct Outline {
     /// The positions of the resets that end a conversation.
     resets: Vec<usize>,
     has_leaf: bool,
+    /// The events whose parent is not in their conversation.
+    over_resets: HashSet<usize>,
     /// By id, the events since the last reset. A `leaf` stands for its target.
     known: HashMap<String, Tip>,
     last_reset: Tip,
@@ -39,7 +43,12 @@ impl Outline {
     pub fn add(&mut self, json: &str) {
         let position = self.nodes.len();
         let Some(event) = Event::parse(json) else {
-            self.nodes.push(Node { parent: None, is_rewound: false, fingerprint: Some(fingerprint(json)) });
+            self.nodes.push(Node {
+                parent: None,
+                is_rewound: false,
+                is_aside: false,
+                fingerprint: Some(fingerprint(json)),
+            });
             return;
         };
         let (kind, id) = (event.kind(), event.id());
@@ -48,7 +57,7 @@ impl Outline {
             Some(id) => Some(fingerprint((id, event.timestamp()))),
             None => Some(fingerprint(json)),
         };
-        self.nodes.push(Node { parent: None, is_rewound: false, fingerprint });
+        self.nodes.push(Node { parent: None, is_rewound: false, is_aside: event.is_aside(), fingerprint });
         if kind == EventKind::Reset {
             self.begin_conversation(position);
         }
@@ -58,6 +67,9 @@ impl Outline {
             EventKind::Header => {}
             EventKind::Leaf => self.add_leaf(&event, id.into_owned()),
             _ => {
+                if kind != EventKind::Reset && self.last_reset.is_some() && self.is_unknown(event.parent()) {
+                    self.over_resets.insert(position);
+                }
                 self.nodes[position].parent = self.parent_of(&event);
                 self.known.insert(id.into_owned(), Some(position));
                 self.written_last = Some(position);
@@ -79,6 +91,10 @@ impl Outline {
         }
     }
 
+    fn is_unknown(&self, reference: Reference) -> bool {
+        reference != Reference::NotGiven && self.find(reference).is_none()
+    }
+
     fn parent_of(&self, event: &Event) -> Tip {
         match self.find(event.parent()) {
             Some(parent) if event.is_aside() || parent != self.written_last => parent,
@@ -90,6 +106,12 @@ impl Outline {
         self.has_leaf = true;
         if let Some(target) = self.find(event.target()) {
             self.tip = target;
+            // A rewrite stores its copies as asides, and then goes on from the last.
+            let mut chosen = target;
+            while let Some(node) = chosen.map(|position| &mut self.nodes[position]).filter(|node| node.is_aside) {
+                (node.is_aside, node.is_rewound) = (false, true);
+                chosen = node.parent;
+            }
             self.written_last = self.find(event.next_parent()).unwrap_or(target);
         }
         self.known.insert(id, self.tip);
@@ -122,6 +144,23 @@ impl Outline {
         self.nodes[position].is_rewound
     }
 
+    pub fn is_on_path(&self, position: usize) -> bool {
+        !self.nodes[position].is_rewound && !self.nodes[position].is_aside
+    }
+
+    pub fn parent(&self, position: usize) -> Option<usize> {
+        self.nodes[position].parent
+    }
+
+    pub fn reaches_over_reset(&self, position: usize) -> bool {
+        self.over_resets.contains(&position)
+    }
+
+    /// Whether it ever goes on from an earlier event than the last.
+    pub fn has_branches(&self) -> bool {
+        !self.over_resets.is_empty() || self.nodes.iter().any(|node| node.is_rewound)
+    }
+
     pub fn has_leaf(&self) -> bool {
         self.has_leaf
     }
@@ -133,7 +172,7 @@ impl Outline {
     }
 }
 
-fn fingerprint(value: impl Hash) -> u64 {
+pub fn fingerprint(value: impl Hash) -> u64 {
     let mut hasher = DefaultHasher::new();
     value.hash(&mut hasher);
     hasher.finish()
@@ -179,6 +218,7 @@ mod tests {
             ("a< b<a L>unknown", "", vec![]),
             ("a< b<trimmed c<c", "", vec![]),
             ("a< ~s<a b<s", "", vec![]),
+            ("a< b<a ~c<a ~d<c L>d ~e<a M>e f<e", "bcd", vec![]),
             ("a< !r<a b<r !s<b !t<s", "", vec![1, 3]),
             ("a< b<a L>a !r<a c<r d<c M>c", "bd", vec![3]),
             ("a< b<a !r<b c<r L>a M> d<a", "", vec![2]),

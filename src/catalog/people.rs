@@ -11,6 +11,7 @@ use crate::policy::delivery::Address;
 use crate::policy::dependents::heartbeat_base;
 use crate::policy::message::PeerKind;
 use crate::policy::person::{Author, Person, Share};
+use crate::store::Reader;
 
 /// A key may have no session any more, and only archives.
 #[derive(Debug, Default)]
@@ -33,15 +34,15 @@ impl Whereabouts {
     }
 }
 
-fn author_of(json: &str) -> Option<Author> {
-    Author::of(&Event::parse(json)?)
+pub(super) fn authors_of(json: &str) -> Vec<Author> {
+    Event::parse(json).as_ref().map(Author::of).unwrap_or_default()
 }
 
 impl Catalog<'_> {
     /// It reads every transcript of the agent.
     pub fn whereabouts(&self, person: &Person) -> Result<Whereabouts> {
-        let is_theirs =
-            |json: &[u8]| author_of(&String::from_utf8_lossy(json)).is_some_and(|author| person.is(&author));
+        self.check(Reader::check_session_tables)?;
+        let is_theirs = |json: &[u8]| authors_of(&String::from_utf8_lossy(json)).iter().any(|author| person.is(author));
         let scanned = self.scan(is_theirs)?;
         let mut found = Whereabouts::default();
         let mut moves = self.journal.moved()?;
@@ -120,7 +121,7 @@ fn add_authors(
     problems: &mut Vec<Error>,
 ) {
     let read = snapshot.events(transcript, |json| {
-        authors.extend(author_of(json));
+        authors.extend(authors_of(json));
         Ok(())
     });
     if let Err(error) = read {

@@ -168,7 +168,7 @@ fn in_database(reader: &Reader, key: &SessionKey, current: Option<SessionId>) ->
         let state = if current.as_ref() == Some(&window.session_id) { State::Current } else { State::Earlier };
         let location = if reader.is_cold(&window.session_id)? {
             Location::ColdStorage
-        } else if reader.event_count(&window.session_id)? > 0 {
+        } else if reader.may_have_events(&window.session_id) {
             Location::Database
         } else if state == State::Current {
             Location::Nowhere

@@ -7,10 +7,10 @@ use crate::base::Result;
 use crate::catalog::{Conversation, ConversationEvent, Location};
 use crate::journal::Outcome;
 use crate::model::SessionKey;
-use crate::model::event::{Block, Content, Event, EventKind, Failure, Message};
+use crate::model::event::{Block, Content, EventKind, Failure};
 use crate::model::time::Zone;
+use crate::model::utterance::{Speaker, Utterance};
 use crate::ops::transcript::{Request, Sink, transcript};
-use crate::policy::turn::who_wrote;
 
 /// Print a session's conversations, oldest first: deleted, earlier and current
 #[derive(clap::Args)]
@@ -65,7 +65,7 @@ fn json_array(conversation: &mut Conversation, belongs: impl Fn(&ConversationEve
     let mut separator = "\n";
     output::json_text("[");
     conversation.each_event(|event| {
-        if belongs(&event) && !output::is_closed() {
+        if belongs(&event) && !event.is_repeat && !output::is_closed() {
             output::json_text(std::mem::replace(&mut separator, ",\n"));
             output::json_text(event.json);
         }
@@ -100,45 +100,65 @@ impl Sink for AsText {
 }
 
 fn print_event(stored: &ConversationEvent, zone: &Zone) {
-    let Some(event) = Event::parse(stored.json) else { return };
-    let (who, text) = match (event.kind(), event.message()) {
-        (EventKind::Message, Some(message)) => (speaker(&message), said(&message)),
+    let Some((event, said)) = stored.read() else { return };
+    let (who, text) = match (event.kind(), &said) {
+        (EventKind::Message, Some(said)) => (speaker(said), text_of(said)),
         (EventKind::Notice, _) => ("notice".to_owned(), shown(event.content()).join("\n")),
         (EventKind::Reset, _) => ("reset".to_owned(), event.reason().unwrap_or_default().into_owned()),
         (EventKind::Summary, _) => ("summary".to_owned(), event.summary().unwrap_or_default().into_owned()),
-        _ => return,
+        _ => match event.prompt_error() {
+            Some(failed) => ("notice".to_owned(), format!("[the turn failed: {}]", failed.error)),
+            None => return,
+        },
     };
-    let at = event.at();
+    let at = said.map_or_else(|| stored.real_time(event.at()), |said| said.at);
     let rewound = if stored.is_rewound { "[rewound] " } else { "" };
     output::unwrapped(format!("{} {rewound}{who}:", at.map_or_else(String::new, |at| zone.show(at))));
     // Indented, so that no text can pass for the line that names a sender.
     text.lines().for_each(|line| output::unwrapped(format!("    {}", line.replace('\t', "    "))));
 }
 
-fn speaker(message: &Message) -> String {
-    let role = message.role().unwrap_or_default();
-    match who_wrote(message) {
+fn speaker(said: &Utterance) -> String {
+    let role = match said.speaker {
+        Speaker::Gateway => "gateway".into(),
+        _ => said.message.role().unwrap_or_default(),
+    };
+    match said.who() {
         Some(sender) => format!("{role} ({sender})"),
         None => role.into_owned(),
     }
 }
 
-fn said(message: &Message) -> String {
-    let mut lines = shown(message.content());
+fn text_of(said: &Utterance) -> String {
+    let (message, mut lines) = (&said.message, said.attachments.clone());
+    match said.speaker {
+        Speaker::Person | Speaker::OtherSession | Speaker::Gateway if !said.words.is_empty() || !lines.is_empty() => {
+            lines.push(said.words.clone());
+            let others = message.content().blocks().into_iter().filter(|block| !matches!(block, Block::Text(_)));
+            lines.extend(others.map(show));
+        }
+        _ => lines.extend(shown(message.content())),
+    }
     match message.failure() {
         Some(Failure::Error(Some(error))) => lines.push(format!("[the turn failed: {error}]")),
         Some(Failure::Error(None)) => lines.push("[the turn failed]".to_owned()),
-        Some(Failure::Aborted) => lines.push("[the turn was stopped]".to_owned()),
+        Some(Failure::Aborted) => lines.push(match message.error() {
+            Some(error) => format!("[the turn was stopped: {error}]"),
+            None => "[the turn was stopped]".to_owned(),
+        }),
         None => {}
     }
     lines.join("\n")
 }
 
 fn shown(content: Content) -> Vec<String> {
-    let show = |block| match block {
+    content.blocks().into_iter().map(show).collect()
+}
+
+fn show(block: Block) -> String {
+    match block {
         Block::Text(text) => text.into_owned(),
         Block::Other { kind, name: Some(name) } => format!("[{kind} {name}]"),
         Block::Other { kind, name: None } => format!("[{kind}]"),
-    };
-    content.blocks().into_iter().map(show).collect()
+    }
 }

@@ -141,10 +141,9 @@ impl StateDir {
             .filter(|store| is_present(&store.database) || is_present(&store.index) || self.has_own_archives(store)))
     }
 
-    /// An import that finds only deleted sessions makes no database. In a shared folder, archives may be any agent's.
+    /// An import that finds only deleted sessions makes no database.
     fn has_own_archives(&self, store: &StorePaths) -> bool {
-        store.artifacts.starts_with(self.paths.state.join("agents").join(store.agent.as_str()))
-            && archive_files(store).is_ok_and(|archives| !archives.is_empty())
+        self.layout.answers_for_archives(store) && archive_files(store).is_ok_and(|archives| !archives.is_empty())
     }
 
     /// A snapshot of a SQLite store; `None` if it has no session tables.

@@ -71,6 +71,8 @@ pub struct Opened {
     pub sender: Sender<'static>,
     /// The gateway's line for each file that came with it.
     pub attachments: Vec<String>,
+    /// The worker sent it.
+    pub is_spooled: bool,
 }
 
 fn pattern(source: &str) -> Regex {
@@ -198,7 +200,9 @@ impl<'a> Front<'a> {
         let rest = rest.trim_start_matches(' ');
         let channel =
             CHANNELS.iter().find(|name| inside.strip_prefix(**name).is_some_and(|rest| rest.starts_with(' ')));
-        let Some(channel) = channel else { return STAMP.is_match(inside).then_some(rest) };
+        let Some(channel) = channel else {
+            return (STAMP.is_match(inside) || rest.starts_with(SPOOLED_START)).then_some(rest);
+        };
         let peer = PEER.captures(inside);
         if self.has_brackets || (peer.is_none() && !ANY_TIME.is_match(inside)) {
             return None;
@@ -292,7 +296,7 @@ fn spooled(text: &str) -> Option<Opened> {
     let body = without_trailers(body);
     let lines: Vec<_> = body.lines().map(|line| line.strip_prefix("> ").unwrap_or(line)).collect();
     let sender = Sender { name: part(1), id: part(2).or(part(3)), channel: part(4), is_owner: false };
-    Some(Opened { words: lines.join("\n"), sender, attachments: Vec::new() })
+    Some(Opened { words: lines.join("\n"), sender, attachments: Vec::new(), is_spooled: true })
 }
 
 /// Without what the gateway puts behind the words. It cuts whole lines only.

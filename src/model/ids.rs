@@ -81,3 +81,8 @@ pub fn is_safe_session_id(id: &str) -> bool {
         && id.starts_with(|c: char| c.is_ascii_alphanumeric())
         && id.chars().all(|c| c.is_ascii_alphanumeric() || matches!(c, '.' | '_' | '-'))
 }
+
+/// Of an archive's file name: that of its transcript without `.jsonl`, and all from the time on.
+pub fn split_archive_name(name: &str) -> Option<(&str, &str)> {
+    name.split_once(".jsonl.deleted.").or_else(|| name.split_once(".jsonl.reset."))
+}

@@ -43,7 +43,7 @@ pub struct Utterance<'a> {
     /// Its text, without the envelope.
     pub words: String,
     pub sender: Sender<'a>,
-    /// Those of the other messages that the gateway joined to this one.
+    /// Who else may have written a part of it, as when the gateway joined several messages.
     pub other_senders: Vec<Sender<'a>>,
     /// The senders' ids come from the text and not from the gateway's record, so someone may have typed them.
     pub is_sender_from_text: bool,
@@ -109,6 +109,7 @@ impl<'a> Utterance<'a> {
 
     fn take(&mut self, parts: Vec<Opened>) {
         let (mut words, mut senders) = (Vec::new(), Vec::new());
+        let is_spooled = parts.iter().any(|part| part.is_spooled);
         for part in parts {
             words.push(part.words);
             self.attachments.extend(part.attachments);
@@ -122,6 +123,10 @@ impl<'a> Utterance<'a> {
         if own.id.is_none() {
             self.is_sender_from_text = first.id.is_some();
             self.other_senders = senders;
+            if own.is_owner && first.id.is_some() && !is_spooled {
+                // The operator may have pasted it. The worker's turns come in the operator's name too.
+                self.other_senders.push(own.clone());
+            }
             own.is_owner &= first.id.is_none();
             own.id = first.id;
         }

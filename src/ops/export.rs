@@ -15,6 +15,7 @@ use crate::legacy::export::{ExportFolder, Suffix};
 use crate::legacy::listing::{self, ListedFile};
 use crate::model::{AgentId, SessionId, SessionKey, ids};
 use crate::policy::person::Person;
+use crate::store::Reader;
 
 /// One snapshot for all would keep a running gateway from emptying its WAL.
 const KEYS_PER_SNAPSHOT: usize = 32;
@@ -107,6 +108,7 @@ fn parts_of_keys(pass: Pass, typed_keys: &[String]) -> Result<Vec<Part>> {
     for typed in typed_keys {
         let Located { store, key } = locate(pass, typed)?;
         if !pass.env.catalog(&store).transcripts()?.keys().any(|known| *known == key) {
+            pass.env.catalog(&store).check(Reader::check_listing)?;
             return Err(Error::usage(no_such_session(&key)));
         }
         add_key(&mut parts, store, key);
@@ -137,6 +139,7 @@ fn parts_of_person(pass: Pass, typed: &str, shared: &mut Vec<String>, errors: &m
     }
     if let Some(first) = parts.first() {
         let found = pass.env.catalog(&first.store).dependents(&own, Some(&person))?;
+        errors.extend(found.problems.iter().map(ToString::to_string));
         let is_wanted = |(agent, _): &AgentKey| pass.agent.is_none_or(|only| only == agent);
         for (_, key) in found.shared.into_iter().filter(is_wanted) {
             if !shared.iter().any(|name| name == key.as_str()) {
@@ -158,6 +161,8 @@ fn export_store(
     agent_folder: &Path,
     errors: &mut Vec<String>,
 ) -> Result<Option<ExportedStore>> {
+    let check = if chosen.is_some() { Reader::check_listing } else { Reader::check_transcripts };
+    errors.extend(catalog.damage(check)?.map(|damage| format!("the export is not complete: {damage}")));
     let transcripts = catalog.transcripts()?;
     let (keys, without_key): (Vec<_>, _) = match &chosen {
         Some(chosen) => (chosen.keys.iter().collect(), &chosen.without_key[..]),

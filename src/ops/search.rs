@@ -5,13 +5,14 @@ use std::ops::ControlFlow;
 use serde::Serialize;
 
 use super::{Filter, Runner};
+use crate::base::error::messages_of;
 use crate::base::{Error, Result};
 use crate::catalog::{Catalog, Conversation, State, StoredTranscript};
 use crate::journal::Outcome;
-use crate::model::event::Event;
 use crate::model::{AgentId, ConversationId, SessionId, SessionKey, Span, Timestamp};
 use crate::policy::search::Needle;
-use crate::policy::{Facts, Session, turn};
+use crate::policy::{Facts, Session};
+use crate::store::Reader;
 
 #[derive(Default)]
 pub struct Request {
@@ -75,7 +76,7 @@ pub fn search(runner: &Runner, request: &Request, take: impl FnMut(Match) -> Con
             }
         }
         let outcome = if search.problems.is_empty() { Outcome::Done } else { Outcome::Partial };
-        Ok(Searched { outcome, errors: search.problems.iter().map(ToString::to_string).collect() })
+        Ok(Searched { outcome, errors: messages_of(&search.problems) })
     })
 }
 
@@ -84,6 +85,7 @@ impl<F: FnMut(Match) -> ControlFlow<()>> Search<'_, F> {
         if self.has_ended {
             return Ok(());
         }
+        self.problems.extend(catalog.damage(Reader::check_listing)?);
         let scanned = catalog.scan(|json| self.needle.may_be_in(json))?;
         let (selector, noted) = (self.request.filter.selector(), catalog.noted_activity()?);
         let active_since =
@@ -126,10 +128,10 @@ impl<F: FnMut(Match) -> ControlFlow<()>> Search<'_, F> {
             if self.has_ended || !self.needle.may_be_in(stored.json.as_bytes()) {
                 return Ok(());
             }
-            let Some(event) = Event::parse(stored.json) else { return Ok(()) };
-            let at = event.at();
+            let Some((_, Some(said))) = stored.read() else { return Ok(()) };
+            let at = said.at;
             let is_in_time = at >= since && until.is_none_or(|until| at.is_some_and(|at| at <= until));
-            if let Some(hit) = self.needle.find_in(&event).filter(|_| is_in_time) {
+            if let Some(hit) = self.needle.find_in(&said).filter(|_| is_in_time) {
                 let found = Match {
                     agent_id: agent.clone(),
                     key: transcript.key.clone(),
@@ -140,7 +142,7 @@ impl<F: FnMut(Match) -> ControlFlow<()>> Search<'_, F> {
                     location: transcript.location.word(),
                     at,
                     role: hit.role,
-                    sender: event.message().and_then(|message| turn::who_wrote(&message)),
+                    sender: said.who(),
                     rewound: stored.is_rewound,
                     excerpt: hit.excerpt,
                 };

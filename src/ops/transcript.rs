@@ -1,6 +1,7 @@
 //! `transcript`: a key's conversations, the earlier and the archived ones too.
 
 use super::{Located, Runner, locate, no_such_session};
+use crate::base::error::messages_of;
 use crate::base::{Error, Result};
 use crate::catalog::{Conversation, StoredTranscript};
 use crate::config::StorePaths;
@@ -8,6 +9,7 @@ use crate::jobs::Pass;
 use crate::journal::Outcome;
 use crate::model::time::Zone;
 use crate::model::{ConversationId, SessionKey};
+use crate::store::Reader;
 
 pub struct Request<'a> {
     /// A key, with or without `agent:<id>:`; or else the id of one conversation, or the session id of one transcript.
@@ -40,7 +42,8 @@ pub fn transcript(runner: &Runner, request: &Request, sink: &mut impl Sink) -> R
         let Found { store, transcripts, only } = find(pass, request.key)?;
         let (key, zone) = (transcripts[0].key.clone(), &pass.env.directory.settings.zone);
         let mut has_begun = false;
-        let problems = pass.env.catalog(&store).each_conversation(transcripts, |conversation| {
+        let catalog = pass.env.catalog(&store);
+        let mut problems = catalog.each_conversation(transcripts, |conversation| {
             if only.as_ref().is_some_and(|only| *only != conversation.id) {
                 return Ok(());
             }
@@ -49,14 +52,17 @@ pub fn transcript(runner: &Runner, request: &Request, sink: &mut impl Sink) -> R
             }
             sink.conversation(conversation)
         })?;
+        problems.extend(catalog.damage(Reader::check_listing)?);
         if !has_begun {
-            return Err(Error::failed(format!(
-                "there is no conversation {}; without the number at its end, that id shows those that there are",
-                request.key.trim()
-            )));
+            return Err(problems.pop().unwrap_or_else(|| {
+                Error::failed(format!(
+                    "there is no conversation {}; without the number at its end, that id shows those that there are",
+                    request.key.trim()
+                ))
+            }));
         }
         let outcome = if problems.is_empty() { Outcome::Done } else { Outcome::Partial };
-        Ok(Shown { outcome, errors: problems.iter().map(ToString::to_string).collect() })
+        Ok(Shown { outcome, errors: messages_of(&problems) })
     })
 }
 
@@ -74,6 +80,7 @@ fn find(pass: Pass, typed: &str) -> Result<Found> {
     let in_conversation_id = id.rsplit_once(':').filter(|(_, number)| number.parse::<u32>().is_ok());
     let only = in_conversation_id.map(|_| ConversationId::new(id));
     let session_id = in_conversation_id.map_or(id, |(session_id, _)| session_id);
+    let mut damage = None;
     for store in pass.env.directory.stores(pass.agent)? {
         let catalog = pass.env.catalog(&store);
         let mut transcripts = catalog.transcripts()?.all(&catalog.snapshot()?)?;
@@ -81,6 +88,8 @@ fn find(pass: Pass, typed: &str) -> Result<Found> {
         if !transcripts.is_empty() {
             return Ok(Found { store, transcripts, only });
         }
+        damage = damage.or(catalog.damage(Reader::check_transcripts)?);
     }
-    Err(no_such_session(&located?.key))
+    let key = located?.key;
+    Err(damage.unwrap_or_else(|| no_such_session(&key)))
 }

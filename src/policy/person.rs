@@ -4,12 +4,11 @@ use std::collections::HashSet;
 
 use super::admission::comparable;
 use super::dependents::heartbeat_base;
-use super::ending::is_unattended;
 use super::routing::Routing;
-use super::turn;
-use crate::model::event::Event;
+use crate::model::event::{Event, Sender};
 use crate::model::ids::{canonical_channel, fold, non_blank};
 use crate::model::key;
+use crate::model::utterance::{Speaker, Utterance};
 
 /// An id on a channel, with those that `identityLinks` joins to it.
 #[derive(Clone, Debug)]
@@ -27,6 +26,8 @@ pub struct Author {
     pub channel: Option<String>,
     pub id: Option<String>,
     pub is_owner: bool,
+    /// Only the text of a message gives the id, so someone else may have typed it.
+    pub is_from_text: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -38,18 +39,23 @@ pub enum Share {
 
 impl Author {
     pub fn known(channel: &str, id: &str) -> Self {
-        Self { channel: Some(canonical_channel(channel)), id: Some(id.to_owned()), is_owner: false }
+        Self { channel: Some(canonical_channel(channel)), id: Some(id.to_owned()), ..Self::default() }
     }
 
-    /// `None` unless the event is a message that a human wrote.
-    pub fn of(event: &Event) -> Option<Self> {
-        let message = event.message().filter(|message| message.role().as_deref() == Some("user"))?;
-        let sender = turn::sender_of(&message);
-        if sender.id.is_none() && is_unattended(&message) {
-            return None;
+    /// None unless the event is a message that a human may have written.
+    pub fn of(event: &Event) -> Vec<Self> {
+        let is_prompt = event.message().is_some_and(|message| message.role().as_deref() == Some("user"));
+        let Some(said) = is_prompt.then(|| Utterance::of(event)).flatten() else { return Vec::new() };
+        if said.speaker == Speaker::Gateway && said.sender.id.is_none() {
+            return Vec::new();
         }
-        let channel = sender.channel.map(|channel| canonical_channel(&channel));
-        Some(Self { channel, id: sender.id.map(Into::into), is_owner: sender.is_owner })
+        let author = |sender: Sender| Self {
+            channel: sender.channel.map(|channel| canonical_channel(&channel)),
+            id: sender.id.map(Into::into),
+            is_owner: sender.is_owner,
+            is_from_text: said.is_sender_from_text,
+        };
+        [said.sender].into_iter().chain(said.other_senders).map(author).collect()
     }
 
     /// In a sub-agent or a heartbeat session. A message with no sender there is the task that it was given.
@@ -111,7 +117,7 @@ impl<'a> Person<'a> {
             [":thread:", ":topic:"].iter().find_map(|mark| dm.peer.split_once(mark)).map_or(dm.peer, |(peer, _)| peer);
         // A key has lost its letter case.
         let is_the_id = peer == fold(&self.id) && dm.channel.is_none_or(|channel| channel == self.channel);
-        let author = Author { channel: dm.channel.map(str::to_owned), id: Some(peer.to_owned()), is_owner: false };
+        let author = Author { channel: dm.channel.map(str::to_owned), id: Some(peer.to_owned()), ..Author::default() };
         self.linked_name == Some(peer) || is_the_id || self.is(&author)
     }
 
@@ -132,10 +138,14 @@ impl<'a> Person<'a> {
             others.retain(|other| other.id.is_some() && !other.is_owner);
         }
         let is_room = key.is_some_and(key::is_room);
+        // Whoever has these DMs could have typed the person's id.
+        let is_in_anothers_dms = !is_named
+            && key.is_some_and(|key| key::direct(key).is_some())
+            && theirs.iter().all(|author| author.is_from_text);
         match (theirs.is_empty(), others.is_empty()) {
             (true, true) => is_named.then_some(Share::Own),
             (true, false) => (is_named && key.and_then(key::channel).is_some()).then_some(Share::Shared),
-            (false, true) if !is_room => Some(Share::Own),
+            (false, true) if !is_room && !is_in_anothers_dms => Some(Share::Own),
             (false, _) => Some(Share::Shared),
         }
     }

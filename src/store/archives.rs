@@ -20,7 +20,7 @@ use crate::base::sqlite::Sql;
 use crate::base::{Context, Error, Result, files};
 use crate::config::StorePaths;
 use crate::journal::Extent;
-use crate::model::ids::is_safe_session_id;
+use crate::model::ids::{is_safe_session_id, split_archive_name};
 use crate::model::time::{self, Zone};
 use crate::model::{SessionId, SessionKey, Timestamp};
 
@@ -49,13 +49,8 @@ pub struct ArchiveName {
 }
 
 impl ArchiveName {
-    /// The stem, and all from the time on.
-    pub fn split(name: &str) -> Option<(&str, &str)> {
-        name.split_once(".jsonl.deleted.").or_else(|| name.split_once(".jsonl.reset."))
-    }
-
     pub fn parse(name: &str) -> Option<Self> {
-        let (stem, tail) = Self::split(name)?;
+        let (stem, tail) = split_archive_name(name)?;
         let (date, clock) = tail.split_inclusive('Z').next()?.split_once('T')?;
         Some(Self {
             stem: stem.to_owned(),
@@ -185,6 +180,7 @@ impl Reader {
         generation: &str,
         now: Timestamp,
     ) -> Result<StagedArchive> {
+        self.check_listing()?;
         if !is_safe_session_id(session_id) {
             return Err(Error::failed("its session id is not safe as a file name"));
         }
@@ -230,7 +226,7 @@ impl Reader {
         files::if_exists(fs::remove_file(folder.join(PARTIAL))).at(&folder)?;
         for entry in files::list(&folder)? {
             let (path, name) = (entry.path(), entry.file_name().to_string_lossy().into_owned());
-            let Some((stem, _)) = ArchiveName::split(&name) else { continue };
+            let Some((stem, _)) = split_archive_name(&name) else { continue };
             if committed.contains(name.as_str())
                 || self.has_archive_row(&name)?
                 || (!self.would_have_row(&name) && self.is_deleted(&SessionId::new(stem))?)
@@ -247,7 +243,7 @@ impl Reader {
     }
 
     pub fn has_archive_row(&self, name: &str) -> Result<bool> {
-        let session_id = ArchiveName::split(name).map(|(stem, _)| stem);
+        let session_id = split_archive_name(name).map(|(stem, _)| stem);
         self.db.any(
             "SELECT 1 FROM session_transcript_archives WHERE session_id = ? AND archive_name = ?",
             params![session_id, name],

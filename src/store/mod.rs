@@ -8,6 +8,7 @@ mod entries;
 mod event_scan;
 mod holds;
 mod import;
+mod indexes;
 mod pools;
 mod progress;
 mod queued_rows;

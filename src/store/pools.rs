@@ -1,6 +1,8 @@
 //! Connection pools, one for each open store, with a bound on how many are open.
 
+use std::collections::HashMap;
 use std::os::unix::fs::MetadataExt;
+use std::path::PathBuf;
 use std::sync::Arc;
 
 use parking_lot::Mutex;
@@ -9,6 +11,7 @@ use r2d2_sqlite::SqliteConnectionManager;
 use rusqlite::Connection;
 use scheduled_thread_pool::ScheduledThreadPool;
 
+use super::indexes::Comparisons;
 use super::transaction::LastShape;
 use super::{Format, IN_POSTGRES, Reader, Shape, Writer, schema};
 use crate::base::files::if_exists;
@@ -29,6 +32,8 @@ const CHECKPOINT_PAGES: i64 = 4000;
 pub struct Stores {
     /// The most recently used is last.
     open: Mutex<Vec<Arc<Store>>>,
+    /// By database and inode.
+    comparisons: Mutex<HashMap<(PathBuf, u64), Arc<Comparisons>>>,
     /// Left to itself, r2d2 starts three threads for each pool.
     threads: Arc<ScheduledThreadPool>,
 }
@@ -39,11 +44,12 @@ pub struct Store {
     writable: bool,
     inode: u64,
     last_shape: LastShape,
+    comparisons: Arc<Comparisons>,
 }
 
 impl Default for Stores {
     fn default() -> Self {
-        Self { open: Mutex::default(), threads: Arc::new(ScheduledThreadPool::new(1)) }
+        Self { open: Mutex::default(), comparisons: Mutex::default(), threads: Arc::new(ScheduledThreadPool::new(1)) }
     }
 }
 
@@ -108,6 +114,7 @@ impl Stores {
     /// An idle worker holds no file of the gateway's open.
     pub fn close_all(&self) {
         self.open.lock().clear();
+        self.comparisons.lock().clear();
         // The thread that opened a connection may still hold its pool, and so be the one to close it.
         let (done, wait) = std::sync::mpsc::channel::<()>();
         self.threads.execute(move || drop(done));
@@ -120,6 +127,8 @@ impl Stores {
         let mut open = self.open.lock();
         let known = open.iter().position(|store| *store.paths == *paths).map(|position| open.remove(position));
         let Some(inode) = inode else { return Ok(None) };
+        // They outlast a pool that is not kept, or each snapshot would compare again.
+        let comparisons = Arc::clone(self.comparisons.lock().entry((path.clone(), inode)).or_default());
         let store = match known.filter(|store| store.inode == inode && (store.writable || !writable)) {
             Some(store) => store,
             None => {
@@ -142,7 +151,7 @@ impl Stores {
                     .thread_pool(Arc::clone(&self.threads))
                     .build_unchecked(manager);
                 let (paths, last_shape) = (Arc::new(paths.clone()), Mutex::default());
-                let store = Arc::new(Store { paths, pool, writable, inode, last_shape });
+                let store = Arc::new(Store { paths, pool, writable, inode, last_shape, comparisons });
                 if locking == sqlite::Locking::Never {
                     // An immutable connection would never notice a later change.
                     return Ok(Some(store));
@@ -170,7 +179,7 @@ impl Store {
 
     pub fn read(&self) -> Result<Reader> {
         self.connection()
-            .and_then(|db| Reader::begin(db, Arc::clone(&self.paths), "BEGIN", &self.last_shape))
+            .and_then(|db| Reader::begin(db, Arc::clone(&self.paths), "BEGIN", &self.last_shape, &self.comparisons))
             .at(&self.paths.database)
     }
 
@@ -187,7 +196,7 @@ impl Store {
                 // to a file, the rest of the transaction writes them all there.
                 db.pragma_update(None, "temp_store", "MEMORY")?;
             }
-            Reader::begin(db, Arc::clone(&self.paths), "BEGIN IMMEDIATE", &self.last_shape)
+            Reader::begin(db, Arc::clone(&self.paths), "BEGIN IMMEDIATE", &self.last_shape, &self.comparisons)
         };
         begin().map(Writer::new).at(&self.paths.database)
     }

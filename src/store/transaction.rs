@@ -8,6 +8,7 @@ use parking_lot::Mutex;
 use r2d2::PooledConnection;
 use r2d2_sqlite::SqliteConnectionManager;
 
+use super::indexes::Comparisons;
 use super::shape::Revision;
 use super::{Format, Shape, schema};
 use crate::base::sqlite::Sql;
@@ -20,6 +21,7 @@ pub struct Reader {
     pub paths: Arc<StorePaths>,
     pub shape: Arc<Shape>,
     revision: Revision,
+    pub(super) comparisons: Arc<Comparisons>,
 }
 
 /// What the last transaction on a file found.
@@ -34,10 +36,17 @@ impl Reader {
         paths: Arc<StorePaths>,
         statement: &str,
         last_shape: &LastShape,
+        comparisons: &Arc<Comparisons>,
     ) -> Result<Self> {
         db.run(statement, [])?;
         // From here on an error rolls the transaction back.
-        let mut reader = Self { db, paths, shape: Arc::default(), revision: Revision::default() };
+        let mut reader = Self {
+            db,
+            paths,
+            shape: Arc::default(),
+            revision: Revision::default(),
+            comparisons: Arc::clone(comparisons),
+        };
         reader.revision = Revision::of(&reader.db)?;
         let known = last_shape.lock().clone().filter(|(revision, _)| *revision == reader.revision);
         reader.shape = known.map_or_else(|| Shape::of(&reader.db), |(_, shape)| Ok(shape))?;

@@ -6,6 +6,7 @@ use rusqlite::{Row, ToSql, params};
 use serde::Deserialize;
 use serde_json::value::RawValue;
 
+use super::indexes::Found;
 use super::{Reader, Writer};
 use crate::base::sqlite::Sql;
 use crate::base::{Context, Error, Result};
@@ -93,35 +94,75 @@ pub(super) fn decode<'a>(row: &'a Row) -> Result<Cow<'a, str>> {
     }
 }
 
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Order {
+    OldestFirst,
+    NewestFirst,
+}
+
 impl Reader {
-    /// Calls `visit` with each event's JSON until it returns false. Memory holds one event at a time.
-    fn scan(&self, session_id: &SessionId, order: &str, mut visit: impl FnMut(&str) -> Result<bool>) -> Result<()> {
-        let frame = if self.shape.compresses_events() { "event_zstd" } else { "NULL" };
-        let sql =
-            format!("SELECT seq, event_json, {frame} FROM transcript_events WHERE session_id = ? ORDER BY seq {order}");
+    /// Calls `visit` with each event's row of `seq` and `columns` until it returns false. It fails rather than leave
+    /// one out, but may find that out only at the end.
+    pub(super) fn walk(
+        &self,
+        session_id: &SessionId,
+        columns: &str,
+        order: Order,
+        mut visit: impl FnMut(&Row) -> Result<bool>,
+    ) -> Result<()> {
+        // SQLite takes the indexed columns from the index. The join shows whether the row has the same.
+        let sql = format!(
+            "SELECT listed.seq, {columns}, listed.rowid, stored.session_id = ?1 AND stored.seq = listed.seq
+             FROM transcript_events listed LEFT JOIN transcript_events stored NOT INDEXED ON stored.rowid = listed.rowid
+             WHERE listed.session_id = ?1 ORDER BY listed.seq {}",
+            if order == Order::OldestFirst { "ASC" } else { "DESC" }
+        );
         let mut select = self.db.prepare_cached(&sql)?;
-        let mut rows = select.query([session_id])?;
-        while let Some(row) = rows.next()? {
-            let json = match decode(row) {
-                // Later releases leave each event's row behind, empty.
-                Err(_) if self.is_cold(session_id)? => break,
-                decoded => decoded.context(|| format!("transcript {session_id}"))?,
-            };
-            if !visit(&json)? {
-                break;
+        let (rowid, is_right) = (select.column_count() - 2, select.column_count() - 1);
+        let (mut rows, mut found) = (select.query([session_id])?, Found::default());
+        let mut must_check_end = order == Order::NewestFirst;
+        while let Some(row) = rows.next().map_err(|error| self.diagnose(error.into()))? {
+            if row.get(is_right) != Ok(true) {
+                return Err(self.misled(session_id));
+            }
+            found.add(row.get(0)?, row.get(rowid)?);
+            if std::mem::take(&mut must_check_end) {
+                self.check_end(session_id, &found)?;
+            }
+            if !visit(row)? {
+                return Ok(());
             }
         }
-        Ok(())
+        self.check_found(session_id, &found)
+    }
+
+    /// Calls `visit` with each event's JSON until it returns false. Memory holds one event at a time.
+    fn scan(&self, session_id: &SessionId, order: Order, mut visit: impl FnMut(&str) -> Result<bool>) -> Result<()> {
+        let columns = if self.shape.compresses_events() {
+            "stored.event_json, stored.event_zstd"
+        } else {
+            "stored.event_json, NULL"
+        };
+        self.walk(session_id, columns, order, |row| match decode(row) {
+            // Later releases leave each event's row behind, empty.
+            Err(_) if self.is_cold(session_id)? => Ok(false),
+            decoded => visit(&decoded.context(|| format!("transcript {session_id}"))?),
+        })
+    }
+
+    /// True too if the store cannot tell. Reading them then says why.
+    pub fn may_have_events(&self, session_id: &SessionId) -> bool {
+        self.event_count(session_id) != Ok(0) || self.check_end(session_id, &Found::default()).is_err()
     }
 
     /// Oldest first, header included.
     pub fn for_each_event(&self, session_id: &SessionId, mut visit: impl FnMut(&str) -> Result<()>) -> Result<()> {
-        self.scan(session_id, "ASC", |json| visit(json).map(|()| true))
+        self.scan(session_id, Order::OldestFirst, |json| visit(json).map(|()| true))
     }
 
     /// Newest first, until `visit` returns false.
     pub fn scan_back(&self, session_id: &SessionId, visit: impl FnMut(&str) -> Result<bool>) -> Result<()> {
-        self.scan(session_id, "DESC", visit)
+        self.scan(session_id, Order::NewestFirst, visit)
     }
 
     pub fn event_count(&self, session_id: &SessionId) -> Result<i64> {
@@ -170,7 +211,7 @@ impl Reader {
     /// Whether any event is, or for all we can read might be, a message.
     pub fn has_any_message(&self, session_id: &SessionId) -> bool {
         let mut found = false;
-        let scanned = self.scan(session_id, "ASC", |json| {
+        let scanned = self.scan(session_id, Order::OldestFirst, |json| {
             found = EventHead::parse(json)?.kind.as_deref().is_none_or(|kind| kind.ends_with("message"));
             Ok(!found)
         });

@@ -1,6 +1,8 @@
 //! Crashes at named points, damaged files and competing processes. tests/gateway/test_faults.py has the
 //! random kills, and the faults that need a filesystem of their own.
 
+mod indexes;
+
 use std::process::{Command, Stdio};
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;

@@ -1,5 +1,7 @@
 //! `search`, `transcript` by a conversation's id, and the export of one person or session.
 
+mod words;
+
 use serde_json::{Value, json};
 
 use crate::legacy_files::FOLDER;

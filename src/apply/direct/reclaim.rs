@@ -35,6 +35,8 @@ impl Direct<'_> {
     /// One short batch: a result for each of the first steps. Follow the last with [`Self::rewrite`].
     pub(super) fn destroy(&self, steps: &[Step]) -> Result<Vec<Applied>> {
         let _held = self.lock()?;
+        // What an index hides would be called destroyed, and stay.
+        self.store.read()?.check_session_tables()?;
         self.env.journal.note_rewrite_due(&self.paths().agent, self.env.now())?;
         let results = self.batch(|writer, effects| {
             let mut removed = Removed::default();

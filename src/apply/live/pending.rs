@@ -55,8 +55,11 @@ impl Live<'_> {
         };
         self.env.journal.begin_call(&pending)?;
         // Only now, or a reclaim beside us would drop the rows as unused.
-        if pending.record.change_kind == ChangeKind::Delete {
-            keep_rows_for_undo(self.env, &self.view.store, &planned.key)?;
+        if pending.record.change_kind == ChangeKind::Delete
+            && let Err(error) = keep_rows_for_undo(self.env, &self.view.store, &planned.key)
+        {
+            self.env.journal.drop_call(&pending)?;
+            return Ok(Applied::Failed(error));
         }
         crash::point("before-live-call");
         // After the journal's sync, which is slow. If the check fails too, no call was made.

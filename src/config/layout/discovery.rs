@@ -76,7 +76,12 @@ fn has_own_sessions(store: &StorePaths) -> bool {
     if let Occupant::Agent(owner) = Occupant::recorded_in(&store.database) {
         return owner == store.agent && (store.index.exists() || !agents_with_sessions(&store.database).is_empty());
     }
-    store.index.exists()
+    store.index.exists() || has_archives(store)
+}
+
+fn has_archives(store: &StorePaths) -> bool {
+    let is_archive = |file: std::fs::DirEntry| ids::split_archive_name(&file.file_name().to_string_lossy()).is_some();
+    files::list(&store.artifacts).is_ok_and(|mut files| files.any(is_archive))
 }
 
 impl Layout {
@@ -102,7 +107,9 @@ impl Layout {
             let is_in_its_place = if store.is_shared {
                 sharers.contains(&agent) || store.database_owner == agent
             } else {
-                store.database.exists() || (store.index_owners.others.is_empty() && store.index.exists())
+                store.database.exists()
+                    || (store.index_owners.others.is_empty() && store.index.exists())
+                    || (self.answers_for_archives(&store) && has_archives(&store))
             };
             let mut own_folders = folders.iter().filter(|folder| agent_of_folder(folder) == agent);
             if is_in_its_place {
@@ -118,6 +125,11 @@ impl Layout {
         self.misnamed_folders = named.filter(|(agent, folder)| !folder.ends_with(agent.as_str())).collect();
         self.known = self.agents()?;
         Ok(())
+    }
+
+    /// An archive's file does not say whose it is. In a folder that all agents use, it is taken for the home agent's.
+    pub fn answers_for_archives(&self, store: &StorePaths) -> bool {
+        store.agent == self.home_agent || store.artifacts != self.store(&self.home_agent).artifacts
     }
 
     /// Those in the state directory, and in the `agents` folder that `session.store` leads into.

@@ -13,6 +13,7 @@ use crate::ops::Located;
 use crate::policy::Session;
 use crate::policy::moving::{End, People};
 use crate::policy::person::Author;
+use crate::store::Reader;
 
 pub(super) struct KeyContents {
     pub side: Side,
@@ -31,6 +32,8 @@ impl KeyContents {
     /// As it is once `interrupted` has been finished or taken back.
     pub fn read(env: Env, Located { store, key }: Located, interrupted: &Option<Interrupted>) -> Result<Self> {
         let catalog = env.catalog(&store);
+        // What an index hides would stay behind.
+        catalog.check(Reader::check_session_tables)?;
         let mut session = catalog.session(&key)?;
         let mut transcripts = catalog.transcripts()?.of(&catalog.snapshot()?, &key)?;
         if let Some(Interrupted { plan, is_taken_back }) = interrupted

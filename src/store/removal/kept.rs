@@ -20,6 +20,7 @@ use crate::journal::KeptRows;
 use crate::model::{SessionId, SessionKey, Timestamp};
 use crate::store::archives::{compress, for_each_line};
 use crate::store::tables::NODES;
+use crate::store::transcript::Order;
 use crate::store::{Reader, Writer};
 
 /// The archive has their text, so only their places are copied.
@@ -139,9 +140,12 @@ enum CopyStep {
 impl CopyStep {
     /// `None` for an empty table, as most are.
     fn rows(store: &Reader, name: &str, condition: &str, conflict: Conflict) -> Result<Option<Self>> {
-        if !store.shape.has_table(name) || !store.db.prepare(&format!("SELECT 1 FROM {}", quoted(name)))?.exists([])? {
+        if !store.shape.has_table(name)
+            || !store.db.prepare(&format!("SELECT 1 FROM {} NOT INDEXED", quoted(name)))?.exists([])?
+        {
             return Ok(None);
         }
+        store.check_indexes_of(name)?;
         let mut columns = store.columns(name)?;
         if name == NODES {
             // The history's record has the entry.
@@ -164,6 +168,7 @@ pub struct RowCopier<'a> {
 
 impl<'a> RowCopier<'a> {
     pub fn new(store: &'a Reader) -> Result<Self> {
+        store.check_listing()?;
         let keys = ForeignKeys::of(store);
         let (of_key, of_transcript) = (keys.of_key(), keys.of_transcript());
         let steps = |conditions: &Conditions| -> Result<Vec<CopyStep>> {
@@ -285,9 +290,16 @@ impl Reader {
                 match step {
                     CopyStep::Rows { table, select } => self.copy_rows(table, select, parameter, &mut sink)?,
                     CopyStep::Events => {
-                        let sql = "SELECT seq, coalesce(created_at, 0) FROM transcript_events WHERE session_id = ? ORDER BY seq";
-                        let places =
-                            self.db.all(sql, [parameter], |row: &Row| Ok(EventPlace(row.get(0)?, row.get(1)?)))?;
+                        let mut places = Vec::new();
+                        self.walk(
+                            &SessionId::new(parameter),
+                            "coalesce(stored.created_at, 0)",
+                            Order::OldestFirst,
+                            |row| {
+                                places.push(EventPlace(row.get(0)?, row.get(1)?));
+                                Ok(true)
+                            },
+                        )?;
                         write_line(&mut sink, &KeptLine::Events(places))?;
                     }
                 }

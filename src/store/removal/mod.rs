@@ -8,6 +8,7 @@ mod rekey;
 use rusqlite::config::DbConfig::SQLITE_DBCONFIG_ENABLE_FKEY;
 use rusqlite::{Row, params};
 
+pub(super) use cascade::quoted;
 pub use erase::RowsLeft;
 pub use kept::{EventPlace, RowCopier, with_key};
 pub use rekey::Belongings;

@@ -63,6 +63,7 @@ impl Handover<'_> {
 }
 
 pub(super) fn copy_starter(copy: &mut CleanCopy, starter: &Reader) -> Result<()> {
+    starter.check_transcripts()?;
     if let Some(key) = starter.each_session(drop)?.first() {
         return Err(Error::failed(format!("the entry of {key} is damaged, so nothing was changed; mend it first")));
     }
