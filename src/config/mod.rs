@@ -48,7 +48,7 @@ pub fn settings(
         rules,
         traits,
         zone: worker.timezone.clone().map_or_else(zone::default_zone, Ok)?,
-        routing: routing::read(&root, &traits, &access_rules)?,
+        routing: routing::read_with_adapters(&root, &traits, &access_rules)?,
         reset: reader.resets(&session)?,
         reset_rules: worker.reset_rules.clone(),
         reset_carry: worker.reset_carry,

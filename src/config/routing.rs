@@ -12,7 +12,17 @@ use crate::policy::channels::{self, Naming, WHATSAPP};
 use crate::policy::message::{Peer, PeerKind};
 use crate::policy::routing::{Adapter, Binding, Diversion, DivertedBy, IdentityLink, Index, Routing, workspaces};
 
-pub fn read(root: &ConfigValue, traits: &Traits, access_rules: &AccessRules) -> Result<Routing> {
+pub fn read_with_adapters(root: &ConfigValue, traits: &Traits, access_rules: &AccessRules) -> Result<Routing> {
+    let routing = read(root, traits)?;
+    Ok(Routing {
+        adapters: access_rules.iter().map(|(name, accounts)| (name.clone(), adapter(accounts))).collect(),
+        digest: digest(root, &routing)?,
+        ..routing
+    })
+}
+
+/// Enough to tell which agents there are.
+pub fn read(root: &ConfigValue, traits: &Traits) -> Result<Routing> {
     let session = root.get("session")?;
     let Roster { agents, default_agent } = roster(&root.get("agents")?, traits)?;
     let is_explicit = root.get("agents.ownership")?.id()?.as_deref() == Some("explicit");
@@ -24,16 +34,13 @@ pub fn read(root: &ConfigValue, traits: &Traits, access_rules: &AccessRules) -> 
         default_telegram_account: super::channels::default_for_telegram(root, owner, traits)?,
         binds_every_telegram_account: binds_every_channel && root.get("channels.telegram")?.is_set(),
         diversions: diversions(root)?,
-        adapters: access_rules.iter().map(|(name, accounts)| (name.clone(), adapter(accounts))).collect(),
-        digest: digest(root, &agents, default_agent.as_ref())?,
         agents,
         default_agent,
-        bindings: Vec::new(),
-        index: Index::default(),
         global_scope: session.get("scope")?.parsed(is_global)?.unwrap_or(false),
         dm_scope: session.get("dmScope")?.word()?,
         group_scope: session.get("groupScope")?.word()?,
         identity_links: identity_links(&session.get("identityLinks")?)?,
+        ..Routing::default()
     };
     for node in root.get("bindings")?.items()? {
         let Some(binding) = binding(&node)? else { continue };
@@ -50,15 +57,15 @@ pub fn read(root: &ConfigValue, traits: &Traits, access_rules: &AccessRules) -> 
 
 fn adapter(channel: &ChannelAccounts) -> Adapter {
     Adapter {
-        accounts: channel.accounts.keys().cloned().collect(),
+        accounts: channel.accounts.keys().chain([&channel.unnamed_account]).cloned().collect(),
         has_session_per_dm_room: channel.accounts.values().chain([&channel.base]).any(|it| it.has_session_per_dm_room),
     }
 }
 
-fn digest(root: &ConfigValue, agents: &[AgentId], default_agent: Option<&AgentId>) -> Result<String> {
+fn digest(root: &ConfigValue, routing: &Routing) -> Result<String> {
     let session = root.get("session")?.raw();
     let scopes = ["scope", "dmScope", "groupScope", "identityLinks"].map(|name| &session[name]);
-    let mut settings = serde_json::json!([scopes, root.get("bindings")?.raw(), agents, default_agent]);
+    let mut settings = serde_json::json!([scopes, root.get("bindings")?.raw(), routing.agents, routing.default_agent]);
     // The gateway may reorder keys when it saves the file.
     settings.sort_all_objects();
     Ok(hex::encode(&Sha256::digest(settings.to_string())[..8]))

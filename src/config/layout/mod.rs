@@ -107,7 +107,7 @@ impl Layout {
     pub fn read(document: &Document, paths: &Paths) -> Result<Self> {
         let root = document.root();
         // The most lenient rules: the layout is needed to find out which rules apply.
-        let routing = super::routing::read(&root, &RuleSet::V7.traits(), &Default::default())?;
+        let routing = super::routing::read(&root, &RuleSet::V7.traits())?;
         let records = Records::read(paths)?;
         let store = root.get("session.store")?.text()?.filter(|store| ids::non_blank(store).is_some());
         let bound = routing.bindings.iter().map(|binding| &binding.agent);

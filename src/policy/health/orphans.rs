@@ -72,9 +72,19 @@ pub fn successor(routing: &Routing, session: &Session, correspondents: &[Corresp
         };
         senders = correspondents.iter().map(chat).collect();
     }
-    let route = |chat: &Chat| routing.route_chat(chat, None).ok().filter(|_| !chat.channel.is_empty()).map(|to| to.key);
-    let target = route(senders.first()?)?;
-    let is_certain = senders.iter().all(|chat| route(chat).as_ref() == Some(&target));
+    let agent = AgentId::new(key::split(key)?.0);
+    let mut targets = Vec::new();
+    for chat in &senders {
+        // A correspondent's account is known, where the key's may be open.
+        let account = if correspondents.is_empty() { dm.account } else { Some(chat.account.as_str()) };
+        let found = destinations(routing, &agent, chat, &DirectKey { account, ..dm });
+        if chat.channel.is_empty() || found.is_empty() {
+            return None;
+        }
+        targets.extend(found);
+    }
+    let target = targets.pop()?;
+    let is_certain = targets.iter().all(|other| *other == target);
     (is_certain && target != *key && key::direct(&target).is_some()).then_some(target)
 }
 
@@ -110,18 +120,33 @@ fn rerouted_dm(routing: &Routing, agent: &AgentId, session: &Session) -> Option<
         bindings_of(routing, agent).filter_map(|binding| fitted_to(binding, chat, &dm)).any(|chat| leads_here(&chat))
     };
     let on_any_account = || senders.iter().flat_map(|chat| on_each_account(routing, chat, &dm));
-    if on_any_account().any(|chat| leads_here(&chat) || leads_here_if_bound(&chat)) {
+    if senders.iter().any(leads_here) || on_any_account().any(|chat| leads_here(&chat) || leads_here_if_bound(&chat)) {
         return None;
     }
-    route(senders.first()?)
+    destinations(routing, agent, senders.first()?, &dm).into_iter().next()
 }
 
-/// The sender, and the same on the channel's other accounts if the key names none.
+/// Where a sender's DMs may go now. The key does not say which account, team or room led to its agent, so they are
+/// taken to stay with that agent wherever they can.
+fn destinations(routing: &Routing, agent: &AgentId, chat: &Chat, dm: &DirectKey) -> Vec<SessionKey> {
+    let plain = on_each_account(routing, chat, dm);
+    let bindings = bindings_of(routing, agent).filter(|binding| binding.channel == chat.channel);
+    let bound: Vec<_> = bindings.filter_map(|binding| fitted_to(binding, chat, dm)).collect();
+    let route = |chat: &Chat| routing.route_chat(chat, None).ok();
+    let mut routes: Vec<_> = plain.iter().chain(&bound).filter_map(route).filter(|to| to.agent == *agent).collect();
+    if routes.is_empty() {
+        routes.extend(plain.iter().filter_map(route));
+    }
+    routes.into_iter().map(|route| route.key).collect()
+}
+
+/// If the key names no account, the sender on each that would have made such a key.
 fn on_each_account(routing: &Routing, chat: &Chat, dm: &DirectKey) -> Vec<Chat> {
-    let accounts =
-        routing.adapters.get(&chat.channel).filter(|_| dm.account.is_none()).map(|adapter| &adapter.accounts);
-    let others = accounts.into_iter().flatten().map(|account| Chat { account: account.clone(), ..chat.clone() });
-    others.chain([chat.clone()]).collect()
+    let adapter = routing.adapters.get(&chat.channel).filter(|_| dm.account.is_none());
+    let on = |account: &String| Chat { account: account.clone(), ..chat.clone() };
+    let accounts = adapter.into_iter().flat_map(|adapter| &adapter.accounts);
+    let chats: Vec<_> = accounts.map(on).filter(|chat| !routing.is_unbound_account(chat)).collect();
+    if chats.is_empty() { vec![chat.clone()] } else { chats }
 }
 
 /// The key names a peer, or a person who has linked ids. It may leave out the channel and the account.

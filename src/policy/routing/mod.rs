@@ -5,7 +5,7 @@ mod evidence;
 mod index;
 pub mod workspaces;
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 
 pub use diversion::{Diversion, DivertedBy, refuse_diverted};
 pub use evidence::{is_in_use, keys_are_known};
@@ -93,7 +93,7 @@ pub struct Routing {
 
 #[derive(Clone, Debug)]
 pub struct Adapter {
-    pub accounts: Vec<String>,
+    pub accounts: BTreeSet<String>,
     /// On one of its accounts.
     pub has_session_per_dm_room: bool,
 }

@@ -71,8 +71,31 @@ fn a_session_that_another_account_a_room_or_a_topic_still_leads_to_is_no_orphan(
 }
 
 #[test]
+fn the_advised_move_keeps_to_the_agent_and_account_that_the_messages_reach() {
+    let scope = json!({"session": {"dmScope": "per-account-channel-peer"}});
+    let by_team = json!({
+        "agents": {"list": [{"id": "other", "default": true}, {"id": "main"}]},
+        "bindings": [{"agentId": "main", "match": {"channel": "slack", "teamId": "T1"}}],
+    });
+    let accounts = |accounts| json!({"channels": {"slack": {"accounts": accounts}}});
+    for (config, advice) in [
+        (by_team, "agent:main:slack:default:direct:u1`"),
+        (accounts(json!({"work": {}})), "agent:main:slack:work:direct:u1`"),
+        (accounts(json!({"work": {}, "home": {}})), "put the setting back"),
+    ] {
+        let sandbox = seeded(&with(config, scope.clone()), &["slack:direct:u1"], &json!({"age": 10 * DAY}));
+        let health = sandbox.run("health --json").json();
+        assert!(health["findings"][0]["fix"].as_str().unwrap().contains(advice), "{health}");
+    }
+}
+
+#[test]
 fn recent_use_outranks_the_routing_unless_that_has_changed_since() {
-    let is_dead = |sandbox: &Sandbox| stranded(sandbox) == 1;
+    let is_dead = |sandbox: &Sandbox| {
+        let count = orphans(sandbox).len();
+        assert_eq!(stranded(sandbox), count);
+        count == 1
+    };
     let with_use = |config: Value, fields: Value| {
         let sandbox = seeded(&config, &["slack:direct:u1"], &fields);
         sandbox.ok("cleanup");
