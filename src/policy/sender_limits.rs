@@ -5,6 +5,7 @@ use std::collections::HashMap;
 
 use serde_json::Value;
 
+use super::channels::{self, Admission};
 use super::message::Chat;
 use crate::model::AgentId;
 use crate::model::ids::{canonical_channel, fold};
@@ -137,7 +138,7 @@ impl SenderLimits {
     }
 
     fn of_telegram_dm(&self, chat: &Chat) -> Option<OwnLimits<'_>> {
-        if chat.channel != "telegram" || !chat.is_direct() {
+        if channels::named(&chat.channel).admission != Admission::Telegram || !chat.is_direct() {
             return None;
         }
         let dms = self.telegram_dms.get(&Some(chat.account.clone())).or(self.telegram_dms.get(&None))?;
