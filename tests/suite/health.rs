@@ -103,9 +103,33 @@ fn failed_turns_are_counted_from_the_end_and_no_further_than_the_last_reply() {
     rewound[1]["id"] = json!("reply");
     rewound.push(json!({"type": "leaf", "targetId": "reply"}));
     assert_eq!(scan(&rewound).0.failures.len(), 0);
-    let mut run = events("uH");
-    run[1]["message"]["__openclaw"] = json!({"runId": "r"});
-    assert_eq!(scan(&[run.clone(), run].concat()).0.failures.len(), 1, "a rewrite stores a run again");
+}
+
+#[test]
+fn a_turn_that_the_gateway_stored_twice_counts_once() {
+    for mark in [json!({"__openclaw": {"runId": "r"}}), json!({"timestamp": at(NOON)})] {
+        let mut run = events("uH");
+        run[1]["message"] = with(run[1]["message"].clone(), mark);
+        assert_eq!(scan(&[run.clone(), run].concat()).0.failures.len(), 1);
+    }
+
+    // 2026.9.6 copies the last two turns beside the conversation, and then goes on from the copies.
+    let mut rewritten = events("ua uH uH uH uH uH");
+    for (n, event) in rewritten.iter_mut().enumerate() {
+        event["id"] = json!(format!("e{n}"));
+        if n >= 8 {
+            event["appendMode"] = json!("side");
+            event["parentId"] = json!(format!("e{}", if n == 8 { 3 } else { n - 1 }));
+        }
+    }
+    rewritten.push(json!({"type": "leaf", "targetId": "e11"}));
+    let ending = scan(&rewritten).0;
+    assert_eq!((ending.failures.len(), ending.replies.len()), (3, 1));
+
+    let mut retried = events("ua uH uH");
+    retried[4]["message"]["content"] =
+        json!("hello\n\nThe previous attempt did not produce a user-visible answer. Continue from the current state");
+    assert_eq!(scan(&retried).0.failures.len(), 1);
 }
 
 #[test]

@@ -31,10 +31,17 @@ pub struct Scan {
     turn: Turn,
     turns: u32,
     events: u32,
-    /// A rewrite of the transcript stores a run's events again.
-    failed_runs: HashSet<String>,
+    /// Older releases rewrite a transcript by adding copies of its events, with nothing to set the originals aside.
+    failures_seen: HashSet<Identity>,
     /// A rewind took back what lies between here and this event.
     rewound_to: Option<String>,
+}
+
+/// What a turn has in common with its copy.
+#[derive(PartialEq, Eq, Hash)]
+enum Identity {
+    Run(String),
+    AnswerTime(Timestamp),
 }
 
 #[derive(Clone, Copy, Default, PartialEq)]
@@ -70,6 +77,8 @@ struct Turn {
     /// It has been entered in the [`Ending`].
     is_judged: bool,
     run_id: Option<String>,
+    /// The time that its last answer gives itself.
+    own_time: Option<Timestamp>,
     tokens: u64,
     cost_usd: f64,
     answered_at: Option<Timestamp>,
@@ -112,10 +121,19 @@ impl Scan {
         if event.kind() == EventKind::Reset {
             return false;
         }
-        if event.is_aside() || (self.rewound_to.is_some() && self.rewound_to.as_deref() != event.id().as_deref()) {
+        let is_on_path = match &self.rewound_to {
+            Some(id) => event.id().as_deref() == Some(id),
+            None => !event.is_aside(),
+        };
+        if !is_on_path {
             return true;
         }
-        self.rewound_to = None;
+        // A rewrite's copies are stored as asides, and only their parents lead past the originals.
+        let parent = if event.is_aside() { event.parent() } else { Reference::NotGiven };
+        self.rewound_to = match &parent {
+            Reference::Event(id) => Some(id.to_string()),
+            _ => None,
+        };
         let at = at.unwrap_or_default();
         match (event.kind(), event.message()) {
             (EventKind::Leaf, _) => match event.target() {
@@ -145,6 +163,7 @@ impl Scan {
             (EventKind::Message, Some(message)) => {
                 let at = message.said_at(event).unwrap_or_default();
                 match message.role().as_deref() {
+                    Some("user") if self.turn.end != End::Answered && is_retry(&message) => {}
                     Some("user") => self.add_prompt(event, at),
                     Some("assistant") => self.add_answer(&message, at),
                     _ => {}
@@ -152,7 +171,7 @@ impl Scan {
             }
             _ => {}
         }
-        true
+        parent != Reference::Start
     }
 
     /// A run may go on from an earlier prompt and store none. Then only its id tells it from the next.
@@ -184,6 +203,7 @@ impl Scan {
             None => End::Answered,
         };
         self.begin_run(message.run_id());
+        self.turn.own_time = self.turn.own_time.or(message.own_time());
         self.add_step(end, at, message.model(), error);
     }
 
@@ -267,7 +287,8 @@ impl Scan {
     }
 
     fn add_failure(&mut self, cause: Cause, error: &str) {
-        if self.turn.run_id.clone().is_some_and(|run_id| !self.failed_runs.insert(run_id)) {
+        let identity = self.turn.run_id.clone().map(Identity::Run).or(self.turn.own_time.map(Identity::AnswerTime));
+        if identity.is_some_and(|identity| !self.failures_seen.insert(identity)) {
             return;
         }
         let turn = FailedTurn {
@@ -313,6 +334,11 @@ fn cause_of(error: &str, gateways_error: Option<&str>) -> Cause {
         }
         (cause, _) => cause,
     }
+}
+
+/// 2026.7 asks again after an empty answer, and stores that as a prompt of its own.
+fn is_retry(prompt: &Message) -> bool {
+    prompt.content().texts().any(|text| text.contains("did not produce a user-visible answer. Continue from"))
 }
 
 /// Thinking alone reaches nobody.

@@ -59,7 +59,10 @@ def test_empty_answers_reset_the_person_who_keeps_trying_once_another_is_answere
     sick, well = 605, 606
     fail_turns(host, sick, "MUTE #t-muted", "hello?", "anyone?")
     assert "#t-muted" in host.model.asked("anyone?")[-1].text
-    assert "last 3 turns failed; the last error: the model's answer was empty" in failing(host)[dm(sick)]
+    assert (
+        "last 3 turns failed; the last error: the model's answer was empty"
+        in failing(host)[dm(sick)]
+    )
     apply_rule(host, 3, dm(sick), quiet="10m")
     assert host.worker.actions(dm(sick)) == []
 
