@@ -9,7 +9,7 @@ mod scan;
 pub use errors::Cause;
 pub use last_run::{LastRun, RunStatus};
 pub use outage::{Outage, outages};
-pub use scan::{Scan, is_unattended};
+pub use scan::Scan;
 
 use super::Session;
 use crate::model::{Span, Timestamp, key};

@@ -16,8 +16,6 @@ const MOST_EVENTS_COMPARED: u32 = 500;
 const ENTRY_LEAD: Span = Span::minutes(1);
 /// A provider's error can be a whole page.
 const LONGEST_ERROR: usize = 500;
-/// How the gateway begins a prompt of its own where it records no provenance: cron, and 2026.7's heartbeats.
-const UNATTENDED_PROMPTS: [&str; 4] = ["[cron:", "[OpenClaw heartbeat", "Read HEARTBEAT.md", "A scheduled reminder"];
 
 #[derive(Default)]
 pub struct Scan {
@@ -347,11 +345,4 @@ fn is_empty(answer: &Message) -> bool {
         Block::Text(text) => text.trim().is_empty(),
         Block::Other { kind, .. } => kind == "thinking",
     })
-}
-
-/// The gateway may put lines of its own in front, such as queued events.
-pub fn is_unattended(prompt: &Message) -> bool {
-    let is_marked =
-        |text: Cow<str>| text.lines().any(|line| UNATTENDED_PROMPTS.iter().any(|mark| line.starts_with(mark)));
-    prompt.has_no_human_sender() || prompt.content().texts().any(is_marked)
 }
