@@ -281,12 +281,7 @@ impl<'a> Message<'a> {
         text(member(self.provenance, "kind")).is_some_and(|kind| kind == "inter_session")
     }
 
-    /// The sender's name, or else their id.
-    pub fn sender(&self) -> Option<Cow<'a, str>> {
-        let Sender { name, id, .. } = self.sender_fields();
-        name.or(id)
-    }
-
+    /// By the gateway's record alone.
     pub fn sender_fields(&self) -> Sender<'a> {
         #[derive(Deserialize)]
         #[serde(rename_all = "camelCase")]

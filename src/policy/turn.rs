@@ -1,15 +1,9 @@
 //! A message as the text of a model turn. The gateway's call has no field for a sender, so a first line names one.
 
-use std::borrow::Cow;
-use std::sync::LazyLock;
-
-use regex::Regex;
-
 use super::message::{Chat, Message, Source};
 use super::turn_end::Said;
 use crate::model::Timestamp;
 use crate::model::envelope::SPOOLED_START;
-use crate::model::event::{self, Sender};
 use crate::model::time::iso;
 
 /// Everything that a reader, or a model, may take for the end of a line.
@@ -44,34 +38,6 @@ fn sender(name: Option<&str>, id: Option<&str>) -> String {
         (Some(name), Some(id)) => format!("{name} (id {id})"),
         (None, Some(id)) => format!("the sender with id {id}"),
         (name, None) => name.unwrap_or_else(|| "an unnamed sender".into()),
-    }
-}
-
-/// Who wrote a stored message: by the gateway's record, or else by our first line.
-pub fn sender_of<'a>(message: &event::Message<'a>) -> Sender<'a> {
-    static FIRST_LINE: LazyLock<Regex> = LazyLock::new(|| {
-        let quoted = r#""((?:[^"\\]|\\.)*)""#;
-        let who = format!(r"(?:{quoted} \(id {quoted}\)|the sender with id {quoted}) on {quoted}");
-        let start = regex::escape(SPOOLED_START);
-        Regex::new(&format!(r"(?m)^[^>\n]*?{start}[^\]]*\] Message(?: [^ ]+)? from {who}")).expect("it is a pattern")
-    });
-    let recorded = message.sender_fields();
-    if recorded.id.is_some() || message.role().as_deref() != Some("user") {
-        return recorded;
-    }
-    let text = message.content().text();
-    let Some(found) = FIRST_LINE.captures(&text) else { return recorded };
-    let part =
-        |number| found.get(number).map(|part| Cow::Owned(part.as_str().replace("\\\"", "\"").replace(r"\\", r"\")));
-    Sender { name: part(1), id: part(2).or(part(3)), channel: part(4), is_owner: false }
-}
-
-/// For a reader. Anyone can take another's name, so the id goes with it.
-pub fn who_wrote(message: &event::Message) -> Option<String> {
-    let Sender { name, id, .. } = sender_of(message);
-    match (name, id) {
-        (Some(name), Some(id)) => Some(format!("{name}, id {id}")),
-        (name, id) => name.or(id).map(Cow::into_owned),
     }
 }
 

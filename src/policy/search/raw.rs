@@ -30,15 +30,25 @@ struct Place {
     characters: Vec<char>,
     /// A character at an earlier place may stand for this one too, as `ß` does for a second `s`.
     is_optional: bool,
+    may_have_marks: bool,
 }
 
 /// It matches the JSON of every message whose words have the text, and of a few others.
 pub fn pattern(text: &str) -> String {
     // Between two lines the stored text may have more than the words, and U+FFFD stands for half a surrogate pair.
     let part = text.split(['\n', '\r', char::REPLACEMENT_CHARACTER]).max_by_key(|part| part.len()).unwrap_or_default();
-    let (mut bases, mut marks): (Vec<char>, Vec<char>) = decomposed(part.chars()).partition(is_base);
-    bases.truncate(BASES_SOUGHT);
-    let mut places: Vec<_> = bases.iter().map(|base| Place { characters: vec![*base], is_optional: false }).collect();
+    let (mut bases, mut marks, mut places) = (Vec::new(), Vec::new(), Vec::<Place>::new());
+    for character in decomposed(part.chars()) {
+        if !is_base(&character) {
+            marks.push(character);
+            places.last_mut().into_iter().for_each(|place| place.may_have_marks = true);
+        } else if bases.len() < BASES_SOUGHT {
+            bases.push(character);
+            // Folding drops a dot on an i, and moves the marks behind a subscript iota in front of it.
+            let may_have_marks = ['i', 'ι'].contains(&character);
+            places.push(Place { characters: vec![character], is_optional: false, may_have_marks });
+        }
+    }
     let (has_marks, mut other_marks) = (!marks.is_empty(), vec![DOT_ABOVE]);
     let syllables = bases.iter().any(|base| HANGUL_LETTERS.contains(base)).then_some(HANGUL_SYLLABLES);
     let mut folded = Vec::new();
@@ -57,11 +67,15 @@ pub fn pattern(text: &str) -> String {
     marks.sort_unstable();
     marks.dedup();
     let between = format!("{}*", any_of(if has_marks { &marks } else { &[DOT_ABOVE] }));
-    let of_place = |(place, base): (&Place, &char)| {
-        let after = if has_marks || *base == 'i' { between.as_str() } else { "" };
+    let of_place = |place: &Place| {
+        let after = if place.may_have_marks { between.as_str() } else { "" };
         format!("{}{}{after}", any_of(&place.characters), if place.is_optional { "?" } else { "" })
     };
-    places.iter().zip(&bases).map(of_place).collect()
+    // A pattern that starts with a few fixed characters is sought much faster, and any end of this one will do.
+    let is_fixed = |run: &[Place]| {
+        run.iter().all(|place| !place.is_optional) && run[..run.len() - 1].iter().all(|place| !place.may_have_marks)
+    };
+    places[places.windows(3).position(is_fixed).unwrap_or(0)..].iter().map(of_place).collect()
 }
 
 /// Much faster than folding it.
