@@ -58,7 +58,7 @@ pub fn past(env: Env, store: &StorePaths, session: Option<&Session>) -> Result<P
             has_messages |= is_notice || event.kind() == EventKind::Message;
             has_persons_message =
                 has_persons_message || Utterance::of(&event).is_some_and(|said| said.speaker == Speaker::Person);
-            if LastReply::is_reply(&event) {
+            if stored.is_on_path && LastReply::is_reply(&event) {
                 stored.json.clone_into(&mut last_reply);
             }
             Ok(())

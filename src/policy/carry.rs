@@ -1,7 +1,5 @@
 //! The note that hands the last messages of a conversation to the one that a reset begins.
 
-use std::collections::HashSet;
-
 use serde::Serialize;
 
 use super::turn_end::Said;
@@ -61,14 +59,9 @@ pub fn note(events: &[String], entry: &Entry, count: usize, id: &str, now: Times
 /// What people wrote and the model answered, as lines of the note. Nothing of a turn that failed is among them.
 fn quotable(events: &[String], entry: &Entry) -> Vec<String> {
     let (mut lines, mut unanswered, mut has_failed) = (Vec::new(), Vec::new(), false);
-    let mut seen = HashSet::new();
     for event in events.iter().filter_map(|json| Event::parse(json)) {
         has_failed |= event.failure_before_reply().is_some();
         let (Some(said), Some(utterance)) = (Said::in_event(&event), Utterance::of(&event)) else { continue };
-        // The gateway rewrites a transcript by adding copies, which keep the time of the original.
-        if utterance.message.own_time().is_some_and(|at| !seen.insert((at, utterance.words.clone()))) {
-            continue;
-        }
         match said {
             Said::User(_) => {
                 if std::mem::take(&mut has_failed) {
@@ -161,14 +154,6 @@ mod tests {
         ] {
             assert_eq!(carried(words, status, count), expected, "{words}");
         }
-    }
-
-    #[test]
-    fn a_message_that_the_gateway_has_rewritten_is_carried_once() {
-        let said =
-            |at: i64| json!({"type": "message", "message": {"role": "user", "content": "again", "timestamp": at}});
-        let events = [1_780_000_000_000, 1_780_000_060_000, 1_780_000_060_000].map(|at| said(at).to_string());
-        assert_eq!(quotable(&events, &Entry::default()).len(), 2);
     }
 
     #[test]

@@ -56,11 +56,13 @@ impl Events {
     pub(super) fn push_copy(&mut self, json: &str) -> Result<()> {
         let is_said =
             |kind| !matches!(kind, EventKind::Header | EventKind::Reset | EventKind::Leaf | EventKind::Unknown);
-        let is_wanted = Event::parse(json).is_some_and(|event| is_said(event.kind()) && !event.is_aside());
+        let is_wanted = Event::parse(json).is_some_and(|event| is_said(event.kind()));
         let Some(mut event) = Entry::parse(json).ok().filter(|_| is_wanted) else { return Ok(()) };
         let id = new_id();
         self.new_ids.extend(event.text("id").map(|original| (original, id.clone())));
         event.set("id", &id);
+        // The gateway's rewrite leaves events on the path that were added beside it.
+        event.remove("appendMode");
         event.set("parentId", self.last_id.replace(id));
         for field in ["firstKeptEntryId", "targetId"] {
             if let Some(copied) = event.text(field).and_then(|original| self.new_ids.get(&original)) {
@@ -72,5 +74,18 @@ impl Events {
             event.set("message", &message);
         }
         self.push(event.to_json())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_message_that_a_rewrite_put_on_the_path_is_copied_onto_it() {
+        let mut events = Events::default();
+        events.push_copy(r#"{"type":"message","id":"a","appendMode":"side","message":{"role":"user"}}"#).unwrap();
+        let [copy] = &events.lines[..] else { panic!("not one copy") };
+        assert!(!Event::parse(copy).unwrap().is_aside());
     }
 }

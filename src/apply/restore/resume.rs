@@ -212,7 +212,7 @@ impl PreparedRestore for Resumption {
             follows_wanted = is_wanted && conversation.transcript().state == State::Current;
             if is_wanted {
                 let mut events = replay::Events::default();
-                let read = conversation.each_event(|it| if it.is_rewound { Ok(()) } else { events.push_copy(it.json) });
+                let read = conversation.each_event(|it| if it.is_on_path { events.push_copy(it.json) } else { Ok(()) });
                 copy = Some(read.map(|()| events));
             }
             Ok(())
