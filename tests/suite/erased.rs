@@ -279,3 +279,20 @@ fn in_a_directory_made_from_an_export_a_deleted_conversation_is_erased_with_its_
     }
     sandbox.ok("search numbat").says(&dm_key("7700456"));
 }
+
+#[test]
+fn an_imports_list_of_repairs_forgets_the_keys_from_which_a_session_was_moved() {
+    let sandbox = two_agents();
+    sandbox.ingest(&[dm("770011", "1", "older")]).exits(0);
+    sandbox.advance(MINUTE);
+    let index = json!({THEIRS: {"sessionId": "newer", "updatedAt": sandbox.ago(0)}});
+    sandbox.write("agents/main/sessions/sessions.json", index.to_string());
+    sandbox
+        .write("agents/main/sessions/newer.jsonl", json!({"type": "session", "version": 3, "id": "newer"}).to_string());
+    sandbox.ok("import");
+    let repairs = sandbox.state.join("agents/main/sessions/imported/sessions-1/repairs.json");
+    assert!(std::fs::read_to_string(&repairs).unwrap().contains(THEIRS));
+    sandbox.ok(&format!("move {THEIRS} explicit:next"));
+    sandbox.ok("erase explicit:next --yes");
+    assert!(!std::fs::read_to_string(&repairs).unwrap().contains("770011"));
+}

@@ -170,12 +170,10 @@ pub(super) fn advance(env: Env, operation: &Operation, erasure: &Erasure, report
     folders.iter().try_for_each(|folder| files::sync_dir(folder))?;
     super::import::clear_if_killed(env, store)?;
     crash::point("erase-after-files");
-    let in_repairs: Vec<_> = erasure
-        .keys
-        .iter()
-        .map(|key| key::rest(key))
-        .chain(erasure.session_ids.iter().map(SessionId::as_str))
-        .collect();
+    let origins = env.journal.origins(&store.agent, &erasure.keys)?;
+    let all_keys = erasure.keys.iter().chain(origins.left_at.keys().map(|(_, key)| key));
+    let mut in_repairs = erasure.words();
+    in_repairs.extend(all_keys.map(|key| key::rest(key)).chain(erasure.session_ids.iter().map(SessionId::as_str)));
     find::originals(env, store, erasure)?.iter().try_for_each(|originals| originals.remove_entries(&in_repairs))?;
     listing::remove_rows(store, |row| {
         let has_erased_key = row.key.as_ref().is_some_and(|key| erasure.keys.contains(key));
