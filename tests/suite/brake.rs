@@ -95,6 +95,44 @@ fn a_newer_session_under_the_key_stays_even_if_it_is_deleted_too() {
 }
 
 #[test]
+fn a_younger_conversation_under_the_key_stays_whenever_it_was_deleted() {
+    let import = |sandbox: &Sandbox, ids: &[&str], age: i64| {
+        let at = sandbox.ago(age);
+        for id in ids {
+            let message = json!({"role": "user", "content": id});
+            let said = json!({"type": "message", "id": "m", "timestamp": iso(at), "message": message});
+            let header = json!({"type": "session", "version": 3, "id": id, "timestamp": iso(at)});
+            sandbox.write(&format!("agents/main/sessions/{id}.jsonl"), format!("{header}\n{said}\n"));
+        }
+        let entry = json!({"sessionId": ids.last(), "updatedAt": at, "usageFamilySessionIds": ids});
+        sandbox.write("agents/main/sessions/sessions.json", json!({dm_key("42"): entry}).to_string());
+        sandbox.ok("import");
+    };
+    let before_the_rules_deletion = || {
+        let sandbox = Sandbox::new(json!({}));
+        sandbox.ingest(&[dm("42", "a", "younger")]).exits(0);
+        sandbox.ok("delete telegram:direct:42");
+        import(&sandbox, &[OLD], 10 * DAY);
+        rule(&sandbox, erase_after("9d"));
+        sandbox.ok("--run-once").says("1 deleted");
+        sandbox
+    };
+    let under_a_clock_that_was_set_back = || {
+        let sandbox = deleted();
+        import(&sandbox, &["younger", "latest"], 0);
+        sandbox.advance(-HOUR);
+        sandbox.ok("delete telegram:direct:42");
+        sandbox
+    };
+    for sandbox in [before_the_rules_deletion(), under_a_clock_that_was_set_back()] {
+        sandbox.advance(2 * DAY);
+        sandbox.ok("--run-once").says("1 erased");
+        assert!(!is_kept(&sandbox));
+        sandbox.ok("search younger").says(&dm_key("42"));
+    }
+}
+
+#[test]
 fn the_grace_is_the_one_that_is_set_now_and_warn_holds_it_up() {
     let sandbox = deleted();
     let set_grace =

@@ -296,3 +296,17 @@ fn an_imports_list_of_repairs_forgets_the_keys_from_which_a_session_was_moved() 
     sandbox.ok("erase explicit:next --yes");
     assert!(!std::fs::read_to_string(&repairs).unwrap().contains("770011"));
 }
+
+#[test]
+fn the_row_of_an_export_goes_after_a_move_to_another_agent_too() {
+    let old = two_agents();
+    old.ingest(&[dm("770011", "1", "okapi")]).exits(0);
+    old.ok(&format!("delete {THEIRS}"));
+    let (sandbox, export) = (two_agents(), old.home.path().join("export"));
+    old.ok(&format!("export {}", export.display()));
+    std::fs::rename(export.join("agents"), sandbox.state.join("agents")).unwrap();
+    sandbox.ok("import");
+    sandbox.ok(&format!("move {THEIRS} agent:ops:telegram:direct:770011"));
+    sandbox.ok(&format!("erase {PERSON} --yes"));
+    assert_eq!(crate::crash_points::files_with(&sandbox, "770011"), Vec::<std::path::PathBuf>::new());
+}

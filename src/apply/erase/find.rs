@@ -32,6 +32,7 @@ pub fn add_traces(env: Env, store: &StorePaths, erasure: &mut Erasure) -> Result
         ids.extend(originals.session_ids);
         files.extend(originals.files);
     }
+    catalog.check(Reader::check_session_tables)?;
     let (transcripts, snapshot) = (catalog.transcripts()?, catalog.snapshot()?);
     for key in &keys {
         for transcript in transcripts.of(&snapshot, key)? {

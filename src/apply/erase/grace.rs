@@ -6,9 +6,12 @@ use super::{find, reach, spooled};
 use crate::apply::{Env, Operations, Report};
 use crate::base::Result;
 use crate::base::text::count;
+use crate::catalog::{Snapshot, StoredTranscript};
 use crate::config::StorePaths;
 use crate::journal::{BY_RULE, ChangeKind, Deleted, Effects, Erasure, OperationId, Work};
+use crate::model::event::Event;
 use crate::model::time::is_far_ahead;
+use crate::model::utterance::{Speaker, Utterance};
 use crate::model::{AgentId, SessionId, SessionKey, Timestamp};
 use crate::policy::retention::{self, Mode};
 use crate::policy::session::NotedActivity;
@@ -144,13 +147,15 @@ fn erase(
     begun.iter().try_for_each(|operation| operations.advance(operation, report))
 }
 
-/// For each key that has been used since its deletion, the transcripts that it has got since.
+/// By key, the transcripts that the rule has not judged: those that the key has got since the deletion, and those that
+/// were written in later than the deleted session, as when an old one is imported over a deleted one.
 fn newer_transcripts(
     env: Env,
     store: &StorePaths,
     deletions: &BTreeMap<&SessionKey, &Waiting>,
 ) -> Result<HashMap<SessionKey, HashSet<SessionId>>> {
     let (mut older, mut known) = (HashSet::new(), HashMap::<SessionKey, HashSet<SessionId>>::new());
+    let mut its_own = HashSet::new();
     let mut note = |key: &SessionKey, id: SessionId, is_older: bool| {
         if is_older {
             older.insert(id)
@@ -161,13 +166,20 @@ fn newer_transcripts(
     for row in env.journal.transcripts_in_history(&store.agent, &Vec::from_iter(deletions.keys().copied()))? {
         let is_older = deletions.get(&row.key).is_some_and(|it| row.record <= it.deleted.record);
         let archived = row.archives.iter().filter_map(|name| Some(SessionId::new(ArchiveName::parse(name)?.stem)));
-        archived.chain([row.session_id]).for_each(|id| note(&row.key, id, is_older));
+        let ids: Vec<_> = archived.chain([row.session_id]).collect();
+        if deletions.get(&row.key).is_some_and(|it| row.record == it.deleted.record) {
+            its_own.extend(ids.iter().cloned());
+        }
+        ids.into_iter().for_each(|id| note(&row.key, id, is_older));
     }
     for (key, waiting) in deletions {
         let facts = Facts::of(&waiting.deleted.entry);
-        facts.other_windows.into_iter().chain([facts.session_id]).for_each(|id| note(key, id, true));
+        for id in facts.other_windows.into_iter().chain([facts.session_id]) {
+            its_own.insert(id.clone());
+            note(key, id, true);
+        }
     }
-    let mut in_use = Vec::new();
+    let mut to_keep = Vec::new();
     if let Some(reader) = env.read(store)? {
         for archive in reader.archives()? {
             if let Some(waiting) = archive.key.as_ref().and_then(|key| deletions.get(key)) {
@@ -176,13 +188,34 @@ fn newer_transcripts(
         }
         for key in deletions.keys().copied() {
             reader.windows(key)?.into_iter().for_each(|window| note(key, window.session_id, false));
-            in_use.extend(reader.current_transcript(key)?.map(|current| (key.clone(), current)));
+            to_keep.extend(reader.current_transcript(key)?.map(|current| (key.clone(), current)));
         }
     }
     known.values_mut().for_each(|ids| ids.retain(|id| !older.contains(id)));
-    for (key, current) in in_use {
-        known.entry(key).or_default().insert(current);
+    let catalog = env.catalog(store);
+    let (transcripts, snapshot) = (catalog.transcripts()?, catalog.snapshot()?);
+    for (key, waiting) in deletions {
+        let used_at = waiting.session().used_at();
+        for transcript in transcripts.of(&snapshot, key)? {
+            if !its_own.contains(&transcript.session_id) && is_written_in_after(&snapshot, &transcript, used_at) {
+                to_keep.push(((*key).clone(), transcript.session_id));
+            }
+        }
+    }
+    for (key, id) in to_keep {
+        known.entry(key).or_default().insert(id);
     }
     known.retain(|_, ids| !ids.is_empty());
     Ok(known)
+}
+
+/// By a person. One that cannot be read goes by the time of its last change.
+fn is_written_in_after(snapshot: &Snapshot, transcript: &StoredTranscript, at: Timestamp) -> bool {
+    let mut is_later = false;
+    let read = snapshot.events(transcript, |json| {
+        let said = Event::parse(json).and_then(|event| Utterance::of(&event));
+        is_later |= said.is_some_and(|said| said.speaker == Speaker::Person && said.at > Some(at));
+        Ok(())
+    });
+    is_later || (read.is_err() && transcript.changed_at > at)
 }

@@ -179,6 +179,9 @@ pub(super) fn advance(env: Env, operation: &Operation, erasure: &Erasure, report
         let has_erased_key = row.key.as_ref().is_some_and(|key| erasure.keys.contains(key));
         erasure.session_ids.contains(&row.session_id) || (has_erased_key && !erasure.is_by_rule)
     })?;
+    for former in origins.agents.iter().filter(|former| **former != store.agent) {
+        listing::remove_rows(&env.directory.layout.store(former), |row| erasure.session_ids.contains(&row.session_id))?;
+    }
     crash::point("erase-after-originals");
 
     let number = erasure.keys.len() + erasure.reused_keys.len();

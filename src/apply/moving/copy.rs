@@ -21,8 +21,13 @@ pub(super) fn place_of(original: &Path, target: &StorePaths) -> PathBuf {
 impl Moving<'_> {
     /// Puts the rows under the new key, with no entry.
     pub(super) fn copy_rows(&self, writer: &Writer) -> Result<()> {
-        let gone = || Error::failed(format!("{} is gone", self.source.database.display()));
-        let (source, belongings) = (self.env.read(&self.source)?.ok_or_else(gone)?, self.belongings(writer)?);
+        let Some(source) = self.env.read(&self.source)? else {
+            // An agent can have archive files and no database.
+            let has_rows = self.cargo.entry.is_some() || !self.cargo.windows.is_empty();
+            let gone = Error::failed(format!("{} is gone", self.source.database.display()));
+            return if has_rows { Err(gone) } else { Ok(()) };
+        };
+        let belongings = self.belongings(writer)?;
         // Taking the move back would miss rows that the plan does not name.
         if !self.has_planned_transcripts(&source)? {
             return Applied::Changed.into_result();
