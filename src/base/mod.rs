@@ -5,6 +5,7 @@ mod columns;
 pub mod crash;
 pub mod error;
 pub mod files;
+pub mod hints;
 pub mod json5;
 pub mod sqlite;
 pub mod text;

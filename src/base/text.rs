@@ -2,12 +2,9 @@
 
 use std::borrow::Cow;
 
-/// Control characters, line separators, and the marks that reverse the direction of text.
-pub fn is_unprintable(c: char) -> bool {
-    c.is_control() || matches!(c, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
-}
+use crate::model::shell::is_unprintable;
 
-/// Shows each such character as an escape, so that the result is one harmless line.
+/// Shows each unprintable character as an escape, so that the result is one harmless line.
 pub fn printable(text: &str) -> Cow<'_, str> {
     if !text.contains(is_unprintable) {
         return text.into();
@@ -23,12 +20,6 @@ pub fn one_line(text: &str) -> String {
 /// `1 session`, `2 sessions`.
 pub fn count(number: usize, noun: &str) -> String {
     format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
-}
-
-/// A path as a shell takes it.
-pub fn quoted(path: &std::path::Path) -> String {
-    let text = path.to_string_lossy();
-    shlex::try_quote(&text).map_or_else(|_| text.to_string(), Into::into)
 }
 
 /// The text with `[erased]` in place of each of the words, wherever one is not part of a longer word or number.

@@ -7,8 +7,9 @@ use serde::Serialize;
 use super::flags::Limit;
 use super::{App, output, run_once};
 use crate::base::Result;
-use crate::base::text::quoted;
+use crate::base::hints;
 use crate::journal::Outcome;
+use crate::model::shell::for_shell;
 use crate::ops::{demo, history};
 use crate::worker::JobResult;
 
@@ -52,9 +53,10 @@ pub fn run(app: &App) -> Result<Outcome> {
     output::table(["DID", "SESSION", "BECAUSE"], rows.map(|row| [row.action.to_string(), row.key.into(), row.reason]));
     output::line("");
     output::line("Try next:");
-    let program = quoted(std::env::args_os().next().unwrap_or_default().as_ref());
+    let own_path = || for_shell(std::env::args_os().next().unwrap_or_default());
+    let program = hints::command().map_or_else(own_path, Into::into);
     for command in TRY_NEXT {
-        output::unwrapped(format!("  {program} --state-dir {} {command}", quoted(state)));
+        output::unwrapped(format!("  {program} --state-dir {} {command}", for_shell(state)));
     }
     Ok(outcome)
 }

@@ -2,6 +2,7 @@
 
 use super::{App, output};
 use crate::base::Result;
+use crate::base::hints::as_typed;
 use crate::journal::Outcome;
 use crate::model::Timestamp;
 use crate::model::units::show_relative;
@@ -30,7 +31,7 @@ pub fn run(mut app: App, args: &Args) -> Result<Outcome> {
     let all = explain(&app.runner, &request, |session| {
         if app.json {
             output::json_text(if is_first { "{\"sessions\": [\n" } else { ",\n" });
-            output::json_text(&serde_json::to_string_pretty(&session)?);
+            output::json_text(&as_typed(&serde_json::to_string_pretty(&session)?));
         } else {
             print(&session, now);
         }

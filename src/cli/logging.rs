@@ -1,10 +1,13 @@
 //! Logs go to standard error. They never hold a message's text or a token.
 
+use std::io::{self, Write};
 use std::sync::OnceLock;
 
 use tracing_subscriber::filter::{LevelFilter, ParseError, Targets};
 use tracing_subscriber::fmt::format::FmtSpan;
 use tracing_subscriber::prelude::*;
+
+use crate::base::hints::as_typed;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 #[derive(serde::Serialize, strum::Display, strum::IntoStaticStr, strum::VariantArray)]
@@ -36,7 +39,7 @@ pub fn start(format: Format, verbosity: u8) {
     let shows_starts = levels.default_level() == Some(LevelFilter::TRACE)
         || levels.iter().any(|(target, level)| target.starts_with(OURS) && level == LevelFilter::TRACE);
     let lines = tracing_subscriber::fmt::layer()
-        .with_writer(std::io::stderr)
+        .with_writer(|| LogLines)
         .with_target(false)
         .with_span_events(if shows_starts { FmtSpan::NEW | FmtSpan::CLOSE } else { FmtSpan::CLOSE })
         .log_internal_errors(false);
@@ -49,6 +52,19 @@ pub fn start(format: Format, verbosity: u8) {
     }
     if let Err(error) = asked {
         tracing::warn!("RUST_LOG is ignored: {error}. Write a level such as debug, or sessionwarden=debug");
+    }
+}
+
+/// Standard error. Each write is one whole line.
+struct LogLines;
+
+impl Write for LogLines {
+    fn write(&mut self, line: &[u8]) -> io::Result<usize> {
+        io::stderr().write_all(as_typed(&String::from_utf8_lossy(line)).as_bytes()).map(|()| line.len())
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
     }
 }
 

@@ -35,9 +35,9 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 use std::sync::Arc;
 
-use clap::{CommandFactory, Parser, Subcommand};
+use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
 
-use crate::base::{Clock, Error, ErrorKind, Result, TEST_CLOCK_VARIABLE};
+use crate::base::{Clock, Error, ErrorKind, Result, TEST_CLOCK_VARIABLE, hints};
 use crate::config::{Locations, Offline, Paths};
 use crate::gateway::Overrides;
 use crate::journal::Outcome;
@@ -237,8 +237,19 @@ pub fn command() -> clap::Command {
     Cli::command()
 }
 
+/// In an example, our name begins an indented line or follows a pipe.
+fn with_examples_for(typed: &str, command: clap::Command) -> clap::Command {
+    let command = command.mut_subcommands(|subcommand| with_examples_for(typed, subcommand));
+    let Some(examples) = command.get_after_help().map(ToString::to_string) else { return command };
+    command.after_help(examples.replace(&format!(" {} ", hints::OWN_NAME), &format!(" {typed} ")))
+}
+
 pub fn main() -> ExitCode {
-    let cli = Cli::parse();
+    let parser = match hints::command() {
+        Some(typed) => with_examples_for(typed, command().bin_name(typed)),
+        None => command(),
+    };
+    let cli = Cli::from_arg_matches(&parser.get_matches()).unwrap_or_else(|error| error.exit());
     let implied = if cli.global.json && cli.command.is_none() { logging::Format::Json } else { logging::Format::Text };
     logging::start(cli.global.log_format.unwrap_or(implied), cli.global.verbose);
     let result = run(cli).and_then(|outcome| output::finish().map(|()| outcome));

@@ -14,8 +14,10 @@ use super::flags::Limit;
 use super::layout::{self, Layout};
 use super::logging;
 use crate::base::Result;
-use crate::base::text::{count, is_unprintable, printable};
+use crate::base::hints::as_typed;
+use crate::base::text::{count, printable};
 use crate::jobs::Report;
+use crate::model::shell::is_unprintable;
 
 thread_local! {
     /// The first failed write ends the output but not the command, which may be in the middle of a change.
@@ -63,7 +65,12 @@ pub fn line(text: impl Display) {
 
 /// `lead` is a label or an indent, in ASCII.
 pub fn item(lead: &str, text: impl Display) {
-    with_output(|out| writeln!(out, "{}", fitted(lead, &text.to_string(), *OUTPUT_ROOM)));
+    item_as_it_is(lead, &as_typed(&text.to_string()));
+}
+
+/// For an item that holds what someone wrote.
+pub fn item_as_it_is(lead: &str, text: &str) {
+    with_output(|out| writeln!(out, "{}", fitted(lead, text, *OUTPUT_ROOM)));
 }
 
 /// For what must stay as it is: a command, or what someone wrote.
@@ -78,7 +85,7 @@ fn has_colour(stream: &impl anstream::stream::RawStream) -> bool {
 
 pub fn heading(text: impl Display) {
     let style = if has_colour(&io::stdout()) { layout::STRONG } else { Style::new() };
-    with_output(|out| writeln!(out, "{style}{}{style:#}", fitted("", &text.to_string(), *OUTPUT_ROOM)));
+    with_output(|out| writeln!(out, "{style}{}{style:#}", fitted("", &as_typed(&text.to_string()), *OUTPUT_ROOM)));
 }
 
 /// To standard error, after what is already on its way to standard output.
@@ -98,7 +105,8 @@ fn warn_in(style: Style, lead: &str, text: impl Display) {
     }
     let style = if has_colour(&io::stderr()) { style } else { Style::new() };
     // With standard error gone there is nowhere left to say so.
-    let _ = writeln!(io::stderr(), "{style}{}{style:#}", fitted(lead, &text.to_string(), room_of(io::stderr())));
+    let _ =
+        writeln!(io::stderr(), "{style}{}{style:#}", fitted(lead, &as_typed(&text.to_string()), room_of(io::stderr())));
 }
 
 /// Fails unless the operator answers yes.
@@ -140,17 +148,29 @@ pub fn json_text(json: &str) {
 }
 
 pub fn json(value: &impl Serialize) -> Result<()> {
-    serde_json::to_writer_pretty(JsonText, value)?;
+    write_json(JsonText { has_hints: true }, value)
+}
+
+/// For a value that holds what someone wrote.
+pub fn json_as_it_is(value: &impl Serialize) -> Result<()> {
+    write_json(JsonText { has_hints: false }, value)
+}
+
+fn write_json(to: JsonText, value: &impl Serialize) -> Result<()> {
+    serde_json::to_writer_pretty(to, value)?;
     json_text("\n");
     Ok(())
 }
 
-/// serde_json writes whole characters, so each piece can be escaped by itself.
-struct JsonText;
+/// serde_json divides a string only where it needs an escape, so each piece can be dealt with by itself.
+struct JsonText {
+    has_hints: bool,
+}
 
 impl Write for JsonText {
     fn write(&mut self, piece: &[u8]) -> io::Result<usize> {
-        json_text(&String::from_utf8_lossy(piece));
+        let text = String::from_utf8_lossy(piece);
+        json_text(&if self.has_hints { as_typed(&text) } else { text.as_ref().into() });
         Ok(piece.len())
     }
 
@@ -181,7 +201,8 @@ pub fn compact_table<const N: usize>(header: [&str; N], rows: impl IntoIterator<
 
 /// The titles are the first row. A terminal has no room to spare for a column with nothing in it.
 fn with_titles<const N: usize>(header: [&str; N], rows: impl IntoIterator<Item = [String; N]>) -> Vec<[String; N]> {
-    let mut rows: Vec<_> = rows.into_iter().map(|row| row.map(|cell| printable(&cell).into_owned())).collect();
+    let mut rows: Vec<_> =
+        rows.into_iter().map(|row| row.map(|cell| printable(&as_typed(&cell)).into_owned())).collect();
     let is_spared = |column: usize| OUTPUT_ROOM.is_some() && rows.iter().all(|row| row[column].is_empty());
     let titles = std::array::from_fn(|column| if is_spared(column) { String::new() } else { header[column].into() });
     rows.insert(0, titles);

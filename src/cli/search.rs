@@ -99,5 +99,5 @@ fn print(found: &Match, zone: &Zone, heading: &mut String) {
     let at = found.at.map_or_else(String::new, |at| zone.show(at));
     let sender = found.sender.as_ref().map_or_else(String::new, |sender| format!(" ({sender})"));
     let rewound = if found.rewound { "[rewound] " } else { "" };
-    output::item(&format!("{at} "), format!("{rewound}{}{sender}: {}", found.role, one_line(&found.excerpt)));
+    output::item_as_it_is(&format!("{at} "), &format!("{rewound}{}{sender}: {}", found.role, one_line(&found.excerpt)));
 }

@@ -121,7 +121,7 @@ fn print_reply(app: &App, request: &Request, timeout: Span) -> Result<Outcome> {
     app.finish_transactions_on_signal()?;
     let reply = worker::wait_for_reply(&app.runner, &awaited, timeout)?;
     if app.json {
-        output::json(&Replied { queued: &awaited.queued, reply: reply.as_deref() })?;
+        output::json_as_it_is(&Replied { queued: &awaited.queued, reply: reply.as_deref() })?;
     } else if let Some(reply) = reply {
         reply.lines().for_each(output::unwrapped);
     } else {

@@ -8,6 +8,7 @@ mod instants;
 pub mod json;
 pub mod key;
 mod names;
+pub mod shell;
 pub mod time;
 pub mod units;
 pub mod utterance;

@@ -6,12 +6,12 @@ use serde::Serialize;
 
 use super::Runner;
 use crate::apply::Env;
-use crate::base::text::quoted;
 use crate::base::{Error, Result};
 use crate::config::{StorePaths, default_zone};
 use crate::gateway::{StateDir, paired_senders};
 use crate::jobs::holds;
 use crate::journal::Outcome;
+use crate::model::shell::for_shell;
 use crate::model::{Span, Timestamp};
 use crate::policy::audit::{self, Finding, UnmatchedKeys};
 use crate::policy::holds::Conflicts;
@@ -121,7 +121,7 @@ fn loose_modes(directory: &StateDir, stores: &[StorePaths]) -> Vec<Finding> {
         Some(Finding::new(
             "loose-mode",
             problem,
-            format!("chmod {} {}", if file.is_dir() { 700 } else { 600 }, quoted(&path)),
+            format!("chmod {} {}", if file.is_dir() { 700 } else { 600 }, for_shell(&path)),
         ))
     };
     ours.into_iter().chain(theirs).filter_map(finding).collect()

@@ -11,6 +11,7 @@ use crate::base::{Error, Result};
 use crate::catalog::Location;
 use crate::jobs::Pass;
 use crate::journal::{Claim, MovePlan, Work};
+use crate::model::shell::for_shell;
 use crate::model::{AgentId, SessionKey, ids, key};
 use crate::policy::moving::Move;
 use contents::KeyContents;
@@ -135,8 +136,9 @@ fn require_no_waiting_erasure(env: Env, keys: &[Claim; 2]) -> Result<()> {
         None => Ok(()),
         Some((_, key)) => Err(Error::try_later(format!(
             "{} was not moved: a rule has deleted {key}, and is going to erase it. \
-             `sessionwarden restore {key}` calls that off, and `sessionwarden status` says when it is due",
-            keys[0].1
+             `sessionwarden restore {}` calls that off, and `sessionwarden status` says when it is due",
+            keys[0].1,
+            for_shell(key)
         ))),
     }
 }

@@ -1,10 +1,13 @@
 //! What the commands print.
 
+use std::ffi::OsStr;
 use std::io::Read;
+use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::PermissionsExt;
 use std::process::{Command, Stdio};
 
 use serde_json::json;
+use sessionwarden::model::shell::{for_shell, is_unprintable};
 
 use crate::fake_gateway::FakeGateway;
 use crate::sandbox::*;
@@ -299,5 +302,65 @@ fn every_command_has_an_example_in_its_help() {
     sandbox.ok("--help").says("Examples:");
     for command in sessionwarden::command().get_subcommands() {
         sandbox.ok(&format!("{} --help", command.get_name())).says("Example").says("--json");
+    }
+}
+
+#[test]
+fn a_suggested_command_can_be_pasted_whatever_the_key_holds() {
+    for hook in ["x$(touch made)", "a `touch made` b", "it's; touch made"] {
+        let sandbox = Sandbox::new(json!({}));
+        let send = |text| Ran::of(sandbox.command("send --json --hook").args([hook, text])).exits(0).json();
+        let key = send("one")["sessionKey"].as_str().unwrap().to_owned();
+        sandbox.ok("--run-once");
+        Ran::of(sandbox.command("reset").arg(&key)).exits(0);
+        send("two");
+        sandbox.ok("--run-once");
+        let refusal = Ran::of(sandbox.command("restore").arg(&key)).exits(1).err;
+        let (_, arguments) = refusal.split_once("`sessionwarden restore ").unwrap();
+        let script = format!("printf '%s\\n' {}", arguments.split('`').next().unwrap());
+        let words = Ran::of(Command::new("bash").args(["-c", &script]).current_dir(sandbox.home.path())).exits(0).out;
+        Ran::of(sandbox.command("restore").args(words.lines())).exits(0);
+        assert!(!sandbox.home.path().join("made").exists(), "{refusal}");
+    }
+}
+
+#[test]
+fn under_the_add_on_hints_name_its_command_and_peoples_words_stay() {
+    let sandbox = Sandbox::new(json!({}));
+    sandbox.ingest(&[dm("42", "1", "I ran `sessionwarden status` today")]).exits(0);
+    sandbox.ingest(&[json!({"text": "for nobody"})]).exits(3);
+    let run = |args| {
+        let ran = Ran::of(sandbox.command(args).env("SESSIONWARDEN_COMMAND", "openclaw warden"));
+        ran.out + &ran.err
+    };
+    for args in ["reset nobody", "reset nobody --log-format json", "status", "status --json", "--help", "erase --help"]
+    {
+        let said = run(args);
+        assert!(said.contains("openclaw warden ") && !said.contains("`sessionwarden "), "{said}");
+        assert!(!said.contains("  sessionwarden "), "{said}");
+    }
+    for args in ["search today", "search today --json", "transcript telegram:direct:42"] {
+        assert!(run(args).contains("I ran `sessionwarden status` today"), "{args}");
+    }
+}
+
+#[test]
+fn a_shell_gets_back_the_word_and_the_command_has_nothing_unprintable() {
+    let words: [&[u8]; 9] = [
+        b"agent:main:direct:42",
+        b"!room:example.org:thread:$Ev3nt",
+        b"x$(echo no); echo no",
+        b"a `echo no` b",
+        b"it's \"so\" \\ * ~",
+        b"line\nbreak \x1b[2J'",
+        "gr\u{fc}n \u{202e}".as_bytes(),
+        b"not \xff UTF-8",
+        b"",
+    ];
+    for word in words {
+        let quoted = for_shell(OsStr::from_bytes(word));
+        assert!(!quoted.contains(|c| c == '`' || is_unprintable(c)), "{quoted}");
+        let shell = Command::new("bash").args(["-c", &format!("printf %s {quoted}")]).output();
+        assert_eq!(shell.unwrap().stdout, word, "{quoted}");
     }
 }

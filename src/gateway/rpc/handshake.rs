@@ -10,6 +10,7 @@ use super::socket::{Challenge, Socket};
 use super::{Answer, Device, Dialect, Refusal};
 use crate::base::{Error, Result};
 use crate::config::credentials::{Login, Secret};
+use crate::model::shell::for_shell;
 
 const PROTOCOL: u32 = 4;
 /// The gateway takes client ids from a fixed list. This is the one for command-line tools, and their mode.
@@ -219,7 +220,7 @@ fn check_scopes(scopes: &[String], rights: Rights, device: Option<&Device>) -> R
 fn advice(login: &Login, refusal: &Refusal) -> String {
     let (url, code) = (&login.url, refusal.detail("code").unwrap_or_default());
     if code == "PAIRING_REQUIRED" {
-        let request = refusal.detail("requestId").unwrap_or("--latest").escape_debug();
+        let request = for_shell(refusal.detail("requestId").unwrap_or("--latest"));
         format!(
             "the gateway at {url} wants this worker approved; on its host, run `openclaw devices approve {request}`"
         )

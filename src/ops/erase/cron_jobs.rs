@@ -1,16 +1,15 @@
 //! The cron jobs that would write to an erased person again, and so bring their session back.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::path::Path;
 
 use serde::Serialize;
 
 use super::Erase;
 use crate::apply::Env;
 use crate::base::Result;
-use crate::base::text::quoted;
 use crate::gateway;
 use crate::journal::Erasure;
+use crate::model::shell::for_shell;
 use crate::model::{AgentId, SessionKey, key};
 use crate::policy::cron_jobs::{Recipients, job_of};
 use crate::policy::delivery::{Address, bare_id};
@@ -73,7 +72,7 @@ impl Erase {
                 let reason = "it is a session of a cron job that writes to them, and has its prompt";
                 self.add_left(agent, key.to_string(), reason);
             }
-            let command = format!("openclaw cron rm {}", quoted(Path::new(&id)));
+            let command = format!("openclaw cron rm {}", for_shell(&id));
             let sessions = of_job.into_iter().map(|session| session.key).collect();
             self.cron_jobs.push(CronJob { id, name, command, sessions });
         }

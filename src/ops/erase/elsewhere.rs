@@ -6,12 +6,13 @@ use std::path::{Path, PathBuf};
 use super::{Erase, Remainder};
 use crate::apply::Env;
 use crate::apply::installer::PluginSettings;
-use crate::base::text::quoted;
 use crate::base::{Result, files};
 use crate::config::{StorePaths, expand};
 use crate::gateway::StateDir;
 use crate::journal::Erasure;
 use crate::model::key;
+use crate::model::shell::for_shell;
+use crate::policy::channels::TELEGRAM;
 use crate::policy::live::Plugin;
 use crate::policy::runtimes::{CLAUDE, CODEX, OwnTranscripts};
 
@@ -19,7 +20,7 @@ use crate::policy::runtimes::{CLAUDE, CODEX, OwnTranscripts};
 const DEFAULT_LOGS: &str = "/tmp/openclaw";
 
 pub(super) fn forget_command(erasure: &Erasure) -> Option<String> {
-    let sessions = erasure.session_ids.iter().map(|id| format!(" --session {}", quoted(Path::new(id.as_str()))));
+    let sessions = erasure.session_ids.iter().map(|id| format!(" --session {}", for_shell(id.as_str())));
     let command = format!("openclaw memory forget --agent {}{}", erasure.agent, sessions.collect::<String>());
     (!erasure.session_ids.is_empty()).then_some(command)
 }
@@ -72,7 +73,7 @@ impl Erase {
             let (name, path) = home_of(env.directory, store, &program);
             let is_searched = path != env.directory.paths.home;
             let files = if is_searched { files_named_after(&path, &ids) } else { BTreeSet::new() };
-            let files: Vec<_> = files.iter().map(|file| quoted(file)).collect();
+            let files: Vec<_> = files.iter().map(for_shell).collect();
             let (ids, command) = (Vec::from_iter(ids), (!files.is_empty()).then(|| format!("rm {}", files.join(" "))));
             let under = if ids.is_empty() { String::new() } else { format!(", which it calls {}", ids.join(", ")) };
             let what = format!("{name}'s own copy of the conversations{under}");
@@ -94,9 +95,9 @@ fn log_of(directory: &StateDir) -> PathBuf {
 /// Whether these may be Telegram's sessions, on a gateway that has no plugin to keep the cache out of a prompt.
 fn would_quote(env: Env, erasure: &Erasure) -> bool {
     let directory = env.directory;
-    let telegram = &directory.config.root().raw()["channels"]["telegram"];
+    let telegram = &directory.config.root().raw()["channels"][TELEGRAM];
     let may_be_telegrams =
-        |key: &str| key::automation(key).is_none() && key::channel(key).is_none_or(|on| on == "telegram");
+        |key: &str| key::automation(key).is_none() && key::channel(key).is_none_or(|on| on == TELEGRAM);
     let has_plugin = || match directory.gateway.running.then(|| env.link.plugin(directory)) {
         Some(Ok(plugin)) => !directory.gateway.file_backed && matches!(plugin, Plugin::Ready | Plugin::Unproven(_)),
         _ => PluginSettings::read(directory).is_ok_and(|settings| settings.will_load_current(directory)),

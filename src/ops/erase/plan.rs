@@ -1,18 +1,17 @@
 //! Which sessions, transcripts and files the keys or the person that `erase` is given stand for.
 
 use std::collections::BTreeSet;
-use std::path::Path;
 
 use indexmap::IndexMap;
 
 use super::{Erase, Request};
 use crate::apply::Env;
 use crate::apply::erase::find;
-use crate::base::text::quoted;
 use crate::base::{Error, Result};
 use crate::catalog::{AgentKey, Location};
 use crate::jobs::Pass;
 use crate::journal::Erasure;
+use crate::model::shell::for_shell;
 use crate::model::{AgentId, SessionKey};
 use crate::ops::locate;
 use crate::policy::dependents::heartbeat_base;
@@ -130,7 +129,7 @@ fn require_something(
     let mut alone = Erasure { keys: vec![key.clone()], ..blank(agent) };
     // Its history is all that leads from the new key to what was left under this one.
     if !heirs.is_empty() && !has_text(name)? && find::spooled(env, &alone)?.marked.is_empty() {
-        let heirs: Vec<_> = heirs.iter().map(|(_, key)| quoted(Path::new(key.as_str()))).collect();
+        let heirs: Vec<_> = heirs.iter().map(|(_, key)| for_shell(key.as_str())).collect();
         return Err(Error::usage(format!(
             "nothing was erased: {key} was moved, and its text is now under {}; see what goes with \
              `sessionwarden erase {} --dry-run`",

@@ -5,6 +5,7 @@ use std::collections::{BTreeMap, HashSet};
 use super::Finding;
 use crate::model::SessionKey;
 use crate::model::ids::DEFAULT_ACCOUNT;
+use crate::model::shell::for_shell;
 use crate::policy::Settings;
 use crate::policy::admission::{ChannelAccess, DmPolicy, SenderList, comparable};
 use crate::policy::message::{Chat, Peer, PeerKind};
@@ -101,8 +102,9 @@ pub fn shared_in_store(settings: &Settings, correspondents: Vec<(SessionKey, Cor
     let finding = |(key, people): (SessionKey, Vec<Correspondent>)| {
         let count = Some(crowd(settings, &people)).filter(|count| *count > 1)?;
         let fix = format!(
-            "{}, then run `sessionwarden reset {key}` to clear the shared context; {OR_LINK}",
-            isolate(settings)
+            "{}, then run `sessionwarden reset {}` to clear the shared context; {OR_LINK}",
+            isolate(settings),
+            for_shell(&key)
         );
         Some(Finding::new(
             "dm-shared-in-store",

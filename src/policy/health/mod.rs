@@ -3,8 +3,6 @@
 mod failing;
 mod orphans;
 
-use std::borrow::Cow;
-
 use serde::Serialize;
 
 pub use failing::Fault;
@@ -14,6 +12,7 @@ use super::ending::{Ending, MANY_COMPACTIONS, RECENT_TURNS, SWITCHED_OFF_AFTER, 
 use super::privacy::Correspondent;
 use super::rule_resets::{self, Breach};
 use super::{Capabilities, Session, Settings};
+use crate::model::shell::for_shell;
 use crate::model::time::HOUR;
 use crate::model::units::show_duration;
 use crate::model::{AgentId, SessionKey, Span, Timestamp, key};
@@ -69,10 +68,6 @@ pub struct Examination<'a> {
 struct Diagnosis {
     problem: String,
     fix: String,
-}
-
-fn for_shell(word: &str) -> Cow<'_, str> {
-    shlex::try_quote(word).unwrap_or(word.into())
 }
 
 impl Examination<'_> {

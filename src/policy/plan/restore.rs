@@ -1,5 +1,6 @@
 //! The step that `restore` makes, or why it makes none.
 
+use crate::model::shell::for_shell;
 use crate::model::{ConversationId, SessionId, SessionKey, Timestamp};
 use crate::policy::keeper::LastReply;
 use crate::policy::step::{Change, Reason, Restoration, Restoring, Step};
@@ -70,7 +71,8 @@ impl NoRestore {
     }
 
     pub fn describe(&self, key: &SessionKey) -> String {
-        let resume = |id: &ConversationId| format!("`sessionwarden restore {key} --conversation {id}`");
+        let typed = for_shell(key);
+        let resume = |id: &ConversationId| format!("`sessionwarden restore {typed} --conversation {}`", for_shell(id));
         match self {
             Self::Busy => format!("{key} has a run in progress or input waiting for one; try again later"),
             Self::ModelLocked => format!("{key} cannot change its conversation, because its model is locked"),
@@ -89,7 +91,7 @@ impl NoRestore {
                 tie.describe()
             ),
             Self::SessionFirst => {
-                format!("{key} is archived or has no session; `sessionwarden restore {key}` brings it back first")
+                format!("{key} is archived or has no session; `sessionwarden restore {typed}` brings it back first")
             }
             Self::NothingToRestore => {
                 format!("{key}: it is not archived, and has no earlier conversation; there is nothing to restore")
@@ -107,7 +109,7 @@ impl NoRestore {
             Self::AlreadyCurrent => format!("{key}: that conversation is the current one; there is nothing to restore"),
             Self::EmptyConversation => format!("{key}: that conversation is empty; there is nothing to restore"),
             Self::UnknownConversation => format!(
-                "{key} has no earlier conversation with that id; `sessionwarden transcript {key}` shows the id of each"
+                "{key} has no earlier conversation with that id; `sessionwarden transcript {typed}` shows the id of each"
             ),
             Self::SeveralConversations(ids) => {
                 let ids: Vec<_> = ids.iter().map(ConversationId::as_str).collect();
