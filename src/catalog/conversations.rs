@@ -193,6 +193,19 @@ impl Ids {
     }
 }
 
+/// Only neighbours are compared. Until a restore has ended, the database and an archive have the same transcript.
+fn with_archives_beside_their_copies(transcripts: Vec<StoredTranscript>) -> Vec<StoredTranscript> {
+    let mut placed: Vec<_> = transcripts.into_iter().enumerate().collect();
+    let is_archive = |transcript: &StoredTranscript| transcript.state == State::Archive;
+    let copies = placed.iter().filter(|(_, transcript)| !is_archive(transcript));
+    let copies: HashMap<_, _> = copies.map(|(place, copy)| (copy.session_id.clone(), *place)).collect();
+    placed.sort_by_key(|(place, transcript)| match copies.get(&transcript.session_id) {
+        Some(of_copy) if is_archive(transcript) => (*of_copy, 0),
+        _ => (*place, 1),
+    });
+    placed.into_iter().map(|(_, transcript)| transcript).collect()
+}
+
 impl Catalog<'_> {
     /// Calls `visit` with each conversation in one key's transcripts, oldest first. Returns what could not be read.
     pub fn each_conversation(
@@ -206,6 +219,7 @@ impl Catalog<'_> {
             let began_at = transcript.began_at.or_else(|| snapshot.header(transcript).at);
             (transcript.state == State::Current, began_at.unwrap_or(transcript.changed_at))
         });
+        let transcripts = with_archives_beside_their_copies(transcripts);
         let mut ids = Ids::default();
         for transcript in &transcripts {
             if let Some(original) = snapshot.original_of(transcript) {

@@ -203,3 +203,22 @@ fn status_shows_a_job_while_it_runs() {
     // A process that another test is just starting can hold the lock for an instant more.
     wait_until("the job has ended", || running().is_empty());
 }
+
+#[test]
+fn a_restore_that_was_killed_shows_no_conversation_twice() {
+    let sandbox = Sandbox::new(json!({}));
+    for id in ["a", "b", "c"] {
+        let header = json!({"type": "session", "version": 3, "id": id, "timestamp": iso(sandbox.ago(DAY))});
+        let said = json!({"type": "message", "id": id, "message": {"role": "user", "content": format!("said {id}")}});
+        sandbox.write(&format!("agents/main/sessions/{id}.jsonl"), format!("{header}\n{said}\n"));
+    }
+    let entry = json!({"sessionId": "c", "updatedAt": sandbox.ago(0), "usageFamilySessionIds": ["a", "b", "c"]});
+    sandbox.write("agents/main/sessions/sessions.json", json!({dm_key("4"): entry}).to_string());
+    sandbox.ok("import");
+    sandbox.ok("delete telegram:direct:4");
+    let archives = sandbox.archive_files();
+    sandbox.crash("restore telegram:direct:4", "after-store-commit");
+    assert_eq!(sandbox.archive_files(), archives);
+    assert!(!sandbox.events(&json!("a")).is_empty() || !sandbox.events(&json!("c")).is_empty());
+    assert_eq!(sandbox.json("search said")["matches"].as_array().unwrap().len(), 3);
+}
