@@ -7,6 +7,7 @@ pub mod ids;
 mod instants;
 pub mod json;
 pub mod key;
+pub mod markup;
 mod names;
 pub mod shell;
 pub mod time;
