@@ -44,6 +44,10 @@ pub struct WorkerConfig {
     pub history_age: Span,
     pub metrics_listen: Option<SocketAddr>,
     pub metrics_file: Option<PathBuf>,
+    /// As written. If it is empty, the gateway's config names the owner.
+    pub owner: Vec<String>,
+    pub alerts: bool,
+    pub chat_commands: bool,
 }
 
 impl WorkerConfig {
@@ -75,6 +79,9 @@ impl WorkerConfig {
             history_age: file.journal.keep.unwrap_or(Span::days(90)),
             metrics_listen: file.metrics.listen,
             metrics_file: path(file.metrics.file)?,
+            owner: file.owner,
+            alerts: file.alerts.enabled.unwrap_or(true),
+            chat_commands: file.chat.commands,
         })
     }
 }
@@ -93,6 +100,21 @@ struct WorkerFile {
     retention: RetentionSection,
     journal: JournalSection,
     metrics: MetricsSection,
+    owner: Vec<String>,
+    alerts: AlertsSection,
+    chat: ChatSection,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+struct AlertsSection {
+    enabled: Option<bool>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+struct ChatSection {
+    commands: bool,
 }
 
 #[derive(Default, Deserialize)]

@@ -24,6 +24,7 @@ pub mod live;
 mod maintenance;
 pub mod message;
 pub mod moving;
+pub mod owner;
 pub mod person;
 pub mod plan;
 pub mod privacy;
