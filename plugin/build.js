@@ -6,7 +6,7 @@ import { createRequire } from "node:module";
 import { basename, dirname, join } from "node:path";
 
 /** openclaw.mjs, or a file in dist/. */
-function mainFile() {
+export function mainFile() {
   return realpathSync(process.argv[1]);
 }
 

@@ -5,7 +5,7 @@ services:
   # Before the gateway starts, this puts the image's plugin into the state's extensions folder.
   # If the gateway's config has plugins.allow, add "sessionwarden" to it.
   sessionwarden-plugin:
-    image: &image sessionwarden:0.1.0
+    image: &image sessionwarden:0.3.0
     pull_policy: never
     command: [plugin, write]
     # The gateway's user.

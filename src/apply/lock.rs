@@ -1,7 +1,7 @@
 //! The worker's own locks, between its processes and between their threads. They end with the process, so a crash leaves
 //! nothing to clean up.
 //!
-//! They are taken in this order: the daemon's; a job's, but for the spool's; `operations`; the spool's; a store's or a
+//! They are taken in this order: the daemon's two; a job's, but for the spool's; `operations`; the spool's; a store's or a
 //! session's. So the job that reads the spool finishes no operation, and leaves a claimed session's messages waiting.
 //! `journal` is held only while that file is opened.
 //!
@@ -14,6 +14,7 @@ use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
+use serde::Serialize;
 use sha2::{Digest, Sha256};
 
 use super::Control;
@@ -24,6 +25,10 @@ use crate::model::{AgentId, SessionKey};
 /// How long a job or command waits for another to finish a batch, or to give way.
 pub const PATIENCE: Duration = Duration::from_secs(10);
 const POLL: Duration = Duration::from_millis(2);
+/// How long the gateway's child may take over the work in hand, once it is to end.
+pub const CHILD_ENDS_WITHIN: Duration = Duration::from_secs(10);
+/// Long enough for one who only looks whether a daemon's lock is held.
+const INSTANT: Duration = Duration::from_millis(200);
 const DAEMON: &str = "daemon.lock";
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -129,14 +134,63 @@ impl Drop for SessionLock {
     }
 }
 
-/// Held for a daemon's life. `None` if another has it.
-pub fn take_for_daemon(paths: &Paths, control: &Control) -> Result<Option<File>> {
+/// Who has started a daemon.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum RunBy {
+    /// By hand, or through a service manager.
+    User,
+    /// The add-on's plugin. Its daemon gives way to the user's.
+    Gateway,
+}
+
+impl RunBy {
+    /// Taken before the daemon's lock, so that each of the two sees the other coming.
+    fn lock_name(self) -> &'static str {
+        match self {
+            Self::User => "daemon-of-user.lock",
+            Self::Gateway => "daemon-of-gateway.lock",
+        }
+    }
+}
+
+/// Held for a daemon's life. The fields are released in this order.
+pub struct DaemonLock {
+    _only_daemon: File,
+    _run_by: File,
+}
+
+/// `None` if another daemon has it. The user's daemon waits for the gateway's to give way.
+pub fn take_for_daemon(paths: &Paths, run_by: RunBy, control: &Control) -> Result<Option<DaemonLock>> {
     files::create_private_dir(&paths.worker)?;
-    wait_for(&paths.worker.join(DAEMON), Sharing::Exclusive, Instant::now() + Duration::from_millis(200), control)
+    let take =
+        |name, patience| wait_for(&paths.worker.join(name), Sharing::Exclusive, Instant::now() + patience, control);
+    let Some(own) = take(run_by.lock_name(), INSTANT)? else { return Ok(None) };
+    let patience = match run_by {
+        RunBy::Gateway if is_users_daemon_there(paths) => return Ok(None),
+        RunBy::User if is_locked(paths, RunBy::Gateway.lock_name()) => CHILD_ENDS_WITHIN * 2,
+        _ => INSTANT,
+    };
+    Ok(take(DAEMON, patience)?.map(|only| DaemonLock { _only_daemon: only, _run_by: own }))
+}
+
+pub fn is_daemon_running(paths: &Paths) -> bool {
+    is_locked(paths, DAEMON)
+}
+
+/// `None` if no daemon runs.
+pub fn daemon_run_by(paths: &Paths) -> Option<RunBy> {
+    let by_gateway = || is_locked(paths, RunBy::Gateway.lock_name());
+    is_daemon_running(paths).then(|| if by_gateway() { RunBy::Gateway } else { RunBy::User })
+}
+
+/// Whether it runs, or waits to.
+pub fn is_users_daemon_there(paths: &Paths) -> bool {
+    is_locked(paths, RunBy::User.lock_name())
 }
 
 /// Creates nothing. It holds the lock for an instant, which a starting daemon waits out.
-pub fn is_daemon_running(paths: &Paths) -> bool {
-    File::open(paths.worker.join(DAEMON))
+fn is_locked(paths: &Paths, name: &str) -> bool {
+    File::open(paths.worker.join(name))
         .is_ok_and(|file| matches!(file.try_lock_shared(), Err(TryLockError::WouldBlock)))
 }

@@ -4,9 +4,11 @@ use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
 use super::{App, output};
+use crate::apply::lock::RunBy;
 use crate::base::Result;
 use crate::base::text::count;
 use crate::catalog::{FileKind, TranscriptCounts};
+use crate::gateway::plugin;
 use crate::jobs::Report;
 use crate::journal::Outcome;
 use crate::model::units::{show_duration, show_relative, show_size};
@@ -50,7 +52,7 @@ fn print(status: &Status) {
         ("Overdue", overdue(status)),
         ("Health", status.totals.health.summary().unwrap_or_else(|| "no findings".into())),
         ("Spool", spool(status, now)),
-        ("Daemon", if status.daemon_running { "running" } else { "not running" }.to_owned()),
+        ("Daemon", daemon(status).to_owned()),
     ];
     output::table(["", ""], facts.map(|(name, value)| [name.to_owned(), value]));
     if !status.totals.kinds.is_empty() {
@@ -84,6 +86,18 @@ fn gateway(status: &Status) -> String {
         (false, _) => format!("none has run here; {}", gateway.detail),
         (true, true) => format!("{name}, running; {}", gateway.detail),
         (true, false) => format!("{name}, stopped; {}", gateway.detail),
+    }
+}
+
+fn daemon(status: &Status) -> &'static str {
+    match status.daemon_run_by {
+        Some(RunBy::Gateway) => "running, as the gateway's child",
+        Some(RunBy::User) => "running, apart from the gateway",
+        None if plugin::host_command().is_none() => "not running",
+        None if status.gateway.running => {
+            "not running; the gateway starts it once it has loaded the add-on, and `openclaw logs` shows any failure"
+        }
+        None => "not running; it starts with the gateway",
     }
 }
 

@@ -179,7 +179,8 @@ def probe_rows(host):
 def test_the_self_test_passes_before_any_message_and_creates_no_store(host):
     stores = set(host.home.state.rglob("openclaw-agent.sqlite"))
     for agent in ("unused", "main", "unconfigured"):
-        assert self_test(host, agent) == {"version": PLUGIN_VERSION, "ok": True, "failed": []}
+        passed = {"version": PLUGIN_VERSION, "digest": ANY, "ok": True, "failed": []}
+        assert self_test(host, agent) == passed
     assert set(host.home.state.rglob("openclaw-agent.sqlite")) == stores
     assert {agent.name for agent in host.home.state.glob("agents/*")} <= {
         *host.home.config["agents"]["entries"]

@@ -91,12 +91,11 @@ def installed(binary, tmp_path_factory):
 
 
 def embedded_files(root):
-    """Those that the code under `root` builds in: by path, or as a plugin's folder and name."""
+    """Those that the code under `root` builds in: by path, or through the build script."""
     found = []
     for file in root.glob("src/**/*.rs"):
         code = file.read_text()
         paths = re.findall(r'include_(?:str|bytes)!\("([^"]+)"\)', code)
         found += [(file.parent / path).resolve() for path in paths]
-        of_plugins = re.findall(r'built_in!\("([^"]+)", "([^"]+)"\)', code)
-        found += [root / folder / name for folder, name in of_plugins]
-    return found
+    listed = [SOURCE / "build.rs", *SOURCE.glob("plugin/[!.]*"), *SOURCE.glob("plugin-trial/[!.]*")]
+    return found + [root / file.relative_to(SOURCE) for file in listed]

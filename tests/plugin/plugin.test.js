@@ -3,6 +3,7 @@ import assert from "node:assert/strict";
 import { readFileSync } from "node:fs";
 import { test } from "node:test";
 import plugin from "../../plugin/index.js";
+import { DIGEST } from "../../plugin/own-code.js";
 
 const expect = { sessionId: "s", updatedAt: 1.5, lastInteractionAt: null, lifecycleRevision: null };
 const target = { agentId: "main", key: "agent:main:x", expect };
@@ -57,7 +58,7 @@ test("a gateway without the SDK's functions fails the self-test, and nothing is 
   const call = load({});
   const { version } = JSON.parse(readFileSync(new URL("../../plugin/package.json", import.meta.url)));
   const failed = ["The gateway's plugin SDK lacks the session functions."];
-  assert.deepEqual(await call("selfTest", valid.selfTest), { version, ok: false, failed });
+  assert.deepEqual(await call("selfTest", valid.selfTest), { version, digest: DIGEST, ok: false, failed });
   for (const name of Object.keys(valid).filter((each) => each !== "selfTest")) {
     for (const key of [target.key, "global"]) {
       assert.deepEqual(await call(name, { ...valid[name], key }), { done: false, reason: "unsupported" });

@@ -1,5 +1,7 @@
 //! The daemon, on a clock that the test moves.
 
+use std::process::Stdio;
+
 use serde_json::json;
 
 use crate::sandbox::*;
@@ -131,4 +133,69 @@ fn a_daemon_whose_agent_is_removed_refuses_the_spool_too() {
     sandbox.wait_for_run("reclaim");
     std::fs::rename(sandbox.state.join("agents/gone"), sandbox.home.path().join("gone")).unwrap();
     daemon.wait_for_log("there is no agent gone");
+}
+
+/// As the plugin starts it. It logs that it has `started`, or that it `stands by`.
+fn start_child(sandbox: &Sandbox, says: &str) -> Daemon {
+    let child = sandbox.spawn(sandbox.command("--child-of-gateway").stdin(Stdio::piped()));
+    child.wait_for_log(says);
+    child
+}
+
+fn exit_code(daemon: &mut Daemon) -> Option<i32> {
+    wait_until("it ends", || daemon.child.try_wait().unwrap().is_some());
+    daemon.child.wait().unwrap().code()
+}
+
+#[test]
+fn the_gateways_child_ends_when_its_input_closes_even_while_it_stands_by() {
+    let sandbox = Sandbox::new(json!({}));
+    let mut children = [start_child(&sandbox, "started"), start_child(&sandbox, "stands by")];
+    assert_eq!(sandbox.json("status")["daemonRunBy"], "gateway");
+    sandbox.ok("status").says("as the gateway's child");
+    for child in children.iter_mut().rev() {
+        drop(child.child.stdin.take());
+        assert_eq!(exit_code(child), Some(0));
+    }
+    assert_eq!(sandbox.json("status")["daemonRunBy"], json!(null));
+}
+
+#[test]
+fn the_gateways_child_gives_way_to_the_users_daemon_and_takes_over_after_it() {
+    let sandbox = Sandbox::new(json!({}));
+    let mut first = start_child(&sandbox, "started");
+    let users = sandbox.start("");
+    assert_eq!(exit_code(&mut first), Some(0));
+    first.wait_for_log("giving way");
+
+    let second = start_child(&sandbox, "stands by");
+    assert_eq!(sandbox.json("status")["daemonRunBy"], "user");
+    sandbox.run("").exits(75).says("another sessionwarden daemon");
+    // By SIGKILL.
+    drop(users);
+    second.wait_for_log("started");
+    assert_eq!(sandbox.json("status")["daemonRunBy"], "gateway");
+    sandbox.spool(&[dm("1", "a", "for the child")]);
+    wait_until("it is delivered", || sandbox.waiting_files() == 0);
+    assert_eq!(sandbox.texts(&dm_key("1")), ["for the child"]);
+}
+
+#[test]
+fn a_users_daemon_that_cannot_start_does_not_displace_the_gateways_child() {
+    let sandbox = Sandbox::new(json!({}));
+    let child = start_child(&sandbox, "started");
+    sandbox.run("--config missing.json").exits(2);
+    assert_eq!(sandbox.json("status")["daemonRunBy"], "gateway");
+    assert!(!child.log().contains("giving way"));
+}
+
+#[test]
+fn openclaw_warden_with_no_command_gives_the_status_and_starts_no_daemon() {
+    let sandbox = Sandbox::new(json!({}));
+    let warden = |args| {
+        let host = [("SESSIONWARDEN_NODE", "/node"), ("SESSIONWARDEN_OPENCLAW", "/openclaw.mjs")];
+        Ran::of(sandbox.command(args).envs(host)).exits(0)
+    };
+    warden("").says("it starts with the gateway");
+    assert_eq!(warden("--json").json()["daemonRunning"], false);
 }

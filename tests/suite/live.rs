@@ -38,8 +38,15 @@ fn without_proof_the_work_is_left_to_the_gateway_and_status_and_the_metric_say_s
     for (release, self_test, state, detail) in [
         ("2026.9.6", None, "missing", "not loaded"),
         ("2026.9.6", Some(with(passed_self_test(), json!({"version": "0.9.0"}))), "outdated", "0.9.0"),
+        ("2026.9.6", Some(with(passed_self_test(), json!({"digest": "0123"}))), "outdated", "with other code"),
+        ("2026.12.1", Some(with(passed_self_test(), json!({"digest": "0123"}))), "outdated", "with other code"),
         ("2026.8.2", Some(failed), "unproven", "the guard is ignored"),
-        ("2026.9.6", Some(json!({"version": passed_self_test()["version"]})), "unproven", "self-test failed"),
+        (
+            "2026.9.6",
+            Some(json!({"version": passed_self_test()["version"], "digest": passed_self_test()["digest"]})),
+            "unproven",
+            "self-test failed",
+        ),
         ("2026.10.1", Some(passed_self_test()), "unproven", "not been tried on this build of OpenClaw 2026.10.1"),
         ("2026.9.7", Some(passed_self_test()), "unproven", "not been tried"),
         ("2026.9.6-beta.2", Some(passed_self_test()), "unproven", "not been tried"),

@@ -9,7 +9,6 @@ use std::path::Path;
 use serde_json::json;
 use sessionwarden::internals::config::Paths;
 use sessionwarden::internals::gateway::plugin;
-use sha2::{Digest, Sha256};
 
 use crate::sandbox::{Ran, Sandbox};
 
@@ -34,7 +33,7 @@ fn mode(path: &Path) -> u32 {
 fn every_file_of_the_plugin_is_built_in() {
     let source = contents(&Path::new(env!("CARGO_MANIFEST_DIR")).join("plugin"));
     let listed = built_in();
-    assert_eq!(Vec::from_iter(listed.keys()), Vec::from_iter(source.keys()), "mend FILES in src/gateway/plugin.rs");
+    assert_eq!(Vec::from_iter(listed.keys()), Vec::from_iter(source.keys()));
     assert!(listed == source, "an entry of FILES has another file's text");
 }
 
@@ -158,11 +157,18 @@ fn on_a_terminal_install_asks_first() {
     answer("--yes", "n\n").exits(0).says("Installed");
 }
 
-/// A gateway that still runs older code is told apart only by the version that the code reports.
 #[test]
-fn the_version_changes_with_the_files() {
-    let text: String = plugin::FILES.iter().map(|file| file.text).collect();
-    let digest = hex::encode(&Sha256::digest(text)[..8]);
-    let advice = "raise the version in plugin/package.json, then put the new pair here";
-    assert_eq!((plugin::version(), digest.as_str()), ("1.4.0", "c866a18ba542e84d"), "{advice}");
+fn the_plugin_has_the_version_of_the_worker() {
+    let package: serde_json::Value = serde_json::from_str(&built_in()["package.json"]).unwrap();
+    assert_eq!(package["version"], plugin::version(), "plugin/package.json and Cargo.toml differ");
+}
+
+#[test]
+fn the_files_of_an_installed_package_are_never_written_over() {
+    let sandbox = Sandbox::new(json!({}));
+    sandbox.write("extensions/sessionwarden/bin/sessionwarden", "");
+    let manifest = sandbox.write("extensions/sessionwarden/openclaw.plugin.json", r#"{"id": "sessionwarden"}"#);
+    let (dir, before) = (manifest.parent().unwrap(), sandbox.snapshot());
+    assert!(plugin::write(dir).unwrap_err().to_string().contains("the add-on is installed here"));
+    assert!(sandbox.snapshot() == before && !plugin::is_written(dir));
 }

@@ -226,10 +226,15 @@ impl Sandbox {
     }
 
     pub fn start_command(&self, command: &mut Command) -> Daemon {
-        let log = tempfile::NamedTempFile::new_in(self.home.path()).unwrap();
-        let daemon = Daemon { child: command.stderr(log.reopen().unwrap()).spawn().unwrap(), log };
+        let daemon = self.spawn(command);
         daemon.wait_for_log("started");
         daemon
+    }
+
+    /// Waits for nothing.
+    pub fn spawn(&self, command: &mut Command) -> Daemon {
+        let log = tempfile::NamedTempFile::new_in(self.home.path()).unwrap();
+        Daemon { child: command.stderr(log.reopen().unwrap()).spawn().unwrap(), log }
     }
 
     /// The job's row in `status`.
@@ -432,8 +437,8 @@ impl Sandbox {
         db.execute_batch(&format!("CREATE TABLE schema_meta (app_version); INSERT INTO schema_meta VALUES ('{release}'); PRAGMA user_version = {shared_schema}")).unwrap();
     }
 
-    /// Holds the state lock as a running gateway does, until the result is dropped. The lock belongs to the
-    /// open file, not to this process, so that a probe from within the test sees it too.
+    /// Holds the state lock as a running gateway does, until the result is dropped. On Linux the lock belongs
+    /// to the open file, not to this process, so that a probe from within the test sees it too.
     pub fn hold_gateway_lock(&self) -> fs::File {
         let path = self.write(&format!("tmp/openclaw-{}/gateway.state.lock.sqlite", nix::unistd::geteuid()), "");
         let file = fs::File::options().write(true).open(&path).unwrap();
@@ -444,7 +449,11 @@ impl Sandbox {
             l_len: 512,
             l_pid: 0,
         };
-        nix::fcntl::fcntl(&file, nix::fcntl::FcntlArg::F_OFD_SETLK(&lock)).unwrap();
+        #[cfg(target_os = "linux")]
+        let request = nix::fcntl::FcntlArg::F_OFD_SETLK(&lock);
+        #[cfg(not(target_os = "linux"))]
+        let request = nix::fcntl::FcntlArg::F_SETLK(&lock);
+        nix::fcntl::fcntl(&file, request).unwrap();
         file
     }
 }

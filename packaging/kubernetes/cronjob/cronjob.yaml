@@ -33,7 +33,7 @@ spec:
           # Leaves the image's plugin on the volume, for the gateway's next start.
           initContainers:
             - name: sessionwarden-plugin
-              image: &image sessionwarden:0.1.0
+              image: &image sessionwarden:0.3.0
               args: [plugin, write]
               resources: &resources
                 requests: {cpu: 100m, memory: 64Mi}

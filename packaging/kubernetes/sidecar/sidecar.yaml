@@ -3,7 +3,7 @@
 - {op: copy, from: /spec/template/spec/containers/0, path: /spec/template/spec/containers/1}
 
 - {op: add, path: /spec/template/spec/containers/1/name, value: sessionwarden}
-- {op: add, path: /spec/template/spec/containers/1/image, value: "sessionwarden:0.1.0"}
+- {op: add, path: /spec/template/spec/containers/1/image, value: "sessionwarden:0.3.0"}
 - {op: add, path: /spec/template/spec/containers/1/imagePullPolicy, value: IfNotPresent}
 - {op: add, path: /spec/template/spec/containers/1/command, value: [/sessionwarden]}
 # Until the gateway is up, messages wait for it and no store is created.

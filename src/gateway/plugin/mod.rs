@@ -13,6 +13,7 @@ use std::path::{Path, PathBuf};
 use std::sync::LazyLock;
 
 use serde_json::Value;
+use sha2::{Digest, Sha256};
 
 use super::user::require_gateways_user;
 use crate::base::{Context, Error, Result, files};
@@ -30,56 +31,54 @@ pub struct File {
 /// The file `name` in this folder of the project.
 macro_rules! built_in {
     ($folder:literal, $name:literal) => {
-        File { name: $name, text: include_str!(concat!("../../../", $folder, "/", $name)) }
+        File { name: $name, text: include_str!(concat!(env!("CARGO_MANIFEST_DIR"), "/", $folder, "/", $name)) }
     };
 }
 
 const MANIFEST: File = built_in!("plugin", "openclaw.plugin.json");
-const PACKAGE: File = built_in!("plugin", "package.json");
+/// In the package, as `packaging/npm/build` lays it out.
+const PACKAGED_BINARY: &str = "bin/sessionwarden";
 
-/// In the order of writing. The version comes last, so that an interrupted upgrade still shows the old one.
-pub const FILES: &[File] = &[
-    built_in!("plugin", "build.js"),
-    built_in!("plugin", "carry.js"),
-    built_in!("plugin", "changes.js"),
-    built_in!("plugin", "erased.js"),
-    built_in!("plugin", "holds.js"),
-    built_in!("plugin", "idle.js"),
-    built_in!("plugin", "internals.js"),
-    built_in!("plugin", "params.js"),
-    built_in!("plugin", "restore.js"),
-    built_in!("plugin", "route.js"),
-    built_in!("plugin", "sdk-calls.js"),
-    built_in!("plugin", "sdk-reset.js"),
-    built_in!("plugin", "sdk-restore.js"),
-    built_in!("plugin", "sdk-session.js"),
-    built_in!("plugin", "self-test.js"),
-    built_in!("plugin", "session.js"),
-    built_in!("plugin", "trial-stop.js"),
-    built_in!("plugin", "turns.js"),
-    built_in!("plugin", "uploads.js"),
-    built_in!("plugin", "index.js"),
-    MANIFEST,
-    PACKAGE,
-];
+/// Every file of `plugin/`, in the order of writing. `build.rs` lists them.
+pub const FILES: &[File] = include!(concat!(env!("OUT_DIR"), "/plugin.rs"));
 
 /// What the scratch gateway of `prove` gets beside the plugin. No other gateway ever does.
-pub const TRIAL_FILES: &[File] = &[
-    built_in!("plugin-trial", "index.js"),
-    built_in!("plugin-trial", "model.js"),
-    built_in!("plugin-trial", "no-network.cjs"),
-    built_in!("plugin-trial", "openclaw.plugin.json"),
-    built_in!("plugin-trial", "package.json"),
-    built_in!("plugin-trial", "stops.js"),
-];
+pub const TRIAL_FILES: &[File] = include!(concat!(env!("OUT_DIR"), "/plugin-trial.rs"));
 
 /// Names the files that we wrote into a folder, one a line, so that a later version can tell them from the operator's.
 const RECORD: &str = ".sessionwarden-files";
 
-/// The version of the built-in plugin.
+/// The plugin has the worker's version.
 pub fn version() -> &'static str {
-    static PARSED: LazyLock<Value> = LazyLock::new(|| serde_json::from_str(PACKAGE.text).unwrap_or_default());
-    PARSED["version"].as_str().expect("plugin/package.json has a version")
+    env!("CARGO_PKG_VERSION")
+}
+
+/// Of the built-in plugin's code, which tells two builds of one version apart. `plugin/own-code.js` takes the same.
+pub fn digest() -> &'static str {
+    static DIGEST: LazyLock<String> = LazyLock::new(|| {
+        let mut code: Vec<_> = FILES.iter().filter(|file| file.name.ends_with(".js")).collect();
+        code.sort_by_key(|file| file.name);
+        let mut hash = Sha256::new();
+        for part in code.iter().flat_map(|file| [file.name, "\0", file.text, "\0"]) {
+            hash.update(part);
+        }
+        hex::encode(&hash.finalize()[..8])
+    });
+    &DIGEST
+}
+
+/// What to call a loaded plugin that is not the built-in one.
+fn other_version(loaded_version: &str, loaded_digest: &str) -> Option<String> {
+    if loaded_version != version() {
+        return Some(loaded_version.to_owned());
+    }
+    (loaded_digest != digest()).then(|| format!("{loaded_version} with other code"))
+}
+
+/// Node and the gateway's main file, if the package's plugin has started this process: see `plugin/binary.js`.
+pub fn host_command() -> Option<Vec<PathBuf>> {
+    let path = |name| std::env::var_os(name).filter(|value| !value.is_empty()).map(PathBuf::from);
+    Some(vec![path("SESSIONWARDEN_NODE")?, path("SESSIONWARDEN_OPENCLAW")?])
 }
 
 /// Where `plugin install` puts the files.
@@ -103,9 +102,14 @@ pub fn is_current(dir: &Path) -> bool {
     FILES.iter().all(|file| holds(dir, file))
 }
 
-/// Whether `dir` holds a file of some version of the plugin.
+/// Whether the gateway has installed the add-on's tarball in `dir`. Those files are the gateway's to change.
+pub fn is_package(dir: &Path) -> bool {
+    dir.join(PACKAGED_BINARY).exists() && dir.join(MANIFEST.name).exists()
+}
+
+/// Whether `dir` holds a file of some version of the plugin, other than as a package.
 pub fn is_written(dir: &Path) -> bool {
-    dir.join(RECORD).exists() || FILES.iter().any(|file| dir.join(file.name).exists())
+    !is_package(dir) && (dir.join(RECORD).exists() || FILES.iter().any(|file| dir.join(file.name).exists()))
 }
 
 /// Whether `plugin install` has left files that differ from the built-in ones.
@@ -119,6 +123,10 @@ pub fn is_stale_on_disk(paths: &Paths) -> bool {
 /// The gateway refuses a plugin that everyone can write to, or that belongs to neither its user nor root.
 /// Everyone may read the files, so that root can write them for a gateway of another user.
 pub fn write(dir: &Path) -> Result<()> {
+    if is_package(dir) {
+        let problem = "the add-on is installed here, with a plugin of its own; update it with `openclaw plugins`";
+        return Err(Error::usage(problem)).at(dir);
+    }
     DirBuilder::new().recursive(true).mode(0o755).create(dir).at(dir)?;
     if dir.metadata().at(dir)?.permissions().mode() & 0o002 != 0 {
         let problem = "everyone can write to this folder, so the gateway would refuse it; name a new folder inside it";

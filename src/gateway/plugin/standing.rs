@@ -3,7 +3,7 @@
 //! The self-test cannot show that a message which meets a change is then answered. That takes a trial on the very
 //! build: the project's own for the releases that its tests run, and `prove` for any other.
 
-use super::{Build, Proof, version};
+use super::{Build, Proof, other_version};
 use crate::base::Result;
 use crate::base::text::printable;
 use crate::gateway::rpc::calls::Call;
@@ -48,7 +48,7 @@ pub fn self_test(directory: &StateDir, client: &Client) -> Result<SelfTested> {
     let agent_id = routing.default_agent.as_ref().or(routing.agents.first()).cloned().unwrap_or_else(AgentId::main);
     Ok(match client.call(directory, &SelfTest { agent_id: &agent_id })? {
         Err(refusal) => SelfTested::NotRun(format!("its self-test did not run: {refusal}")),
-        Ok(test) if test.version != version() => SelfTested::OtherVersion(test.version),
+        Ok(test) if let Some(other) = other_version(&test.version, &test.digest) => SelfTested::OtherVersion(other),
         Ok(test) if test.ok => SelfTested::Passed,
         Ok(test) => SelfTested::Failed(format!("its self-test failed: {}", test.failed.join("; "))),
     })
@@ -105,8 +105,10 @@ impl Standing {
             None => format!("it has not been tried on this build of OpenClaw {}", printable(&hello.version)),
         };
         let build = match client.call(directory, &DescribeBuild {})? {
-            Ok(described) if described.version == version() => described.of_release(&hello.version),
-            Ok(described) => return Ok(Self::without_abilities(Plugin::Outdated(described.version))),
+            Ok(described) => match other_version(&described.version, &described.digest) {
+                Some(other) => return Ok(Self::without_abilities(Plugin::Outdated(other))),
+                None => described.of_release(&hello.version),
+            },
             Err(refusal) => {
                 let why = format!("{untried}, and it cannot tell which build it runs in: {refusal}");
                 return Ok(Self::without_abilities(Plugin::Unproven(why)));

@@ -21,7 +21,7 @@ use super::Runner;
 use crate::apply::lock::{Lock, Sharing};
 use crate::base::text::printable;
 use crate::base::{Error, Result};
-use crate::gateway::plugin::{Build, Proof};
+use crate::gateway::plugin::{self, Build, Proof};
 use crate::gateway::rpc::plugin_calls::DescribeBuild;
 use crate::gateway::{Link, StateDir};
 use crate::journal::Outcome;
@@ -61,7 +61,8 @@ impl Proved {
     }
 }
 
-/// Tries `openclaw` if it is given, else the program of the running gateway, else the one on `PATH`.
+/// Tries `openclaw` if it is given, else the program of the running gateway, else the one that runs this command,
+/// else the one on `PATH`.
 pub fn prove(runner: &Runner, openclaw: Option<&Path>) -> Result<Proved> {
     let directory = runner.own_directory()?;
     let running = running_build(&directory);
@@ -69,7 +70,7 @@ pub fn prove(runner: &Runner, openclaw: Option<&Path>) -> Result<Proved> {
         (Some(named), _) if named.components().count() > 1 => vec![std::path::absolute(named)?],
         (Some(named), _) => vec![named.to_owned()],
         (None, Some(command)) => command,
-        (None, None) => vec!["openclaw".into()],
+        (None, None) => plugin::host_command().unwrap_or_else(|| vec!["openclaw".into()]),
     };
     let proof = make_trial(runner, command, Priority::Normal)?;
     let is_other = |build: &Build| (&build.release, &build.id) != (&proof.build.release, &proof.build.id);

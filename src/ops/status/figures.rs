@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use serde::Serialize;
 
 use super::operations::{OpenOperation, ToErase};
+use crate::apply::lock::RunBy;
 use crate::apply::{GatewayStatus, PluginStatus};
 use crate::catalog::{FileKind, TranscriptCounts};
 use crate::config::jobs::JobName;
@@ -24,6 +25,7 @@ pub struct Status {
     pub plugin: PluginStatus,
     pub rules: Rules,
     pub daemon_running: bool,
+    pub daemon_run_by: Option<RunBy>,
     pub stores: Vec<StoreStatus>,
     #[serde(flatten)]
     pub totals: Totals,

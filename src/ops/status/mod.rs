@@ -48,13 +48,15 @@ pub fn status(runner: &Runner) -> Result<Status> {
         totals.add_files(pass)?;
         let rows = stores.iter().map(|store| add_store(pass, store, &mut totals, &mut store_advice)).collect();
         let first_store = stores.first().cloned().unwrap_or_else(|| directory.layout.store(&AgentId::main()));
-        let daemon_running = lock::is_daemon_running(&directory.paths);
+        let daemon_run_by = lock::daemon_run_by(&directory.paths);
+        let daemon_running = daemon_run_by.is_some();
         let mut status = Status {
             state_dir: directory.paths.state.to_string_lossy().into_owned(),
             gateway: GatewayStatus::of(env, &first_store)?,
             plugin: PluginStatus::of(env),
             rules: rules(directory),
             daemon_running,
+            daemon_run_by,
             stores: rows,
             totals,
             spool: spool(directory)?,

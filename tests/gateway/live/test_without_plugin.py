@@ -19,17 +19,19 @@ def reload_plugin(host):
 
 
 @contextlib.contextmanager
-def edited_plugin(host, file, pattern, replacement):
-    path = host.plugin_folder() / file
-    original = path.read_text()
-    edited, count = re.subn(pattern, replacement, original)
-    assert count
-    path.write_text(edited)
+def edited_plugin(host, *edits):
+    """Each edit is a file, a pattern and its replacement."""
+    originals = {file: (host.plugin_folder() / file).read_text() for file, *_ in edits}
     try:
+        for file, pattern, replacement in edits:
+            edited, count = re.subn(pattern, replacement, originals[file])
+            assert count
+            (host.plugin_folder() / file).write_text(edited)
         reload_plugin(host)
         yield
     finally:
-        path.write_text(original)
+        for file, original in originals.items():
+            (host.plugin_folder() / file).write_text(original)
         reload_plugin(host)
 
 
@@ -95,13 +97,17 @@ def test_a_plugin_that_is_broken_outdated_or_missing(host):
     key, notes = due_sessions(host, 401)
     assert assert_reported(host, "ready") == []
 
-    with edited_plugin(host, "internals.js", "assertCurrent: guard", "misnamed: guard"):
+    # It stands for a gateway that has changed, so the plugin keeps the digest that it had.
+    digest = host.rpc.call("sessionwarden.selfTest", agentId="main")["digest"]
+    same_digest = ("own-code.js", r"orUnknown\(digestOfCode\)", f'"{digest}"')
+    broken = ("internals.js", "assertCurrent: guard", "misnamed: guard")
+    with edited_plugin(host, broken, same_digest):
         result = host.rpc.call("sessionwarden.selfTest", agentId="main")
         assert not result["ok"] and result["failed"]
         assert assert_reported(host, "unproven")
         assert_left_to_gateway(host, key, notes)
 
-    with edited_plugin(host, "package.json", r'"version": "[^"]+"', '"version": "0.0.1"'):
+    with edited_plugin(host, ("package.json", r'"version": "[^"]+"', '"version": "0.0.1"')):
         assert "sessionwarden plugin install" in assert_reported(host, "outdated")[0]
         assert_left_to_gateway(host, key, notes)
 

@@ -53,7 +53,8 @@ struct State {
 }
 
 pub fn passed_self_test() -> Value {
-    json!({"version": sessionwarden::internals::gateway::plugin::version(), "ok": true, "failed": []})
+    use sessionwarden::internals::gateway::plugin;
+    json!({"version": plugin::version(), "digest": plugin::digest(), "ok": true, "failed": []})
 }
 
 /// As in another container: its files are not here.
@@ -109,7 +110,13 @@ impl FakeGateway {
         let handler = Box::new(move |method: &str, params: &Value| match method {
             "connect" => Ok(with(hello.clone(), json!({"auth": {"scopes": params["scopes"]}}))),
             "sessionwarden.selfTest" => Ok(self_test.clone().unwrap()),
-            DESCRIBE_BUILD => Ok(with(build(), json!({"version": self_test.as_ref().unwrap()["version"]}))),
+            DESCRIBE_BUILD => {
+                let loaded = self_test.as_ref().unwrap();
+                Ok(with(
+                    build(),
+                    json!({"version": loaded["version"], "digest": loaded["digest"].as_str().unwrap_or("")}),
+                ))
+            }
             _ => answer(&its_sessions, method, params),
         });
         let shared = Arc::new(Shared { handler, state: Mutex::default(), released: Condvar::new() });

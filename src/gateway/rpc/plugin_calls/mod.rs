@@ -28,6 +28,7 @@ pub struct SelfTest<'a> {
 #[serde(default)]
 pub struct SelfTestResult {
     pub version: String,
+    pub digest: String,
     pub ok: bool,
     pub failed: Vec<String>,
 }
@@ -44,6 +45,9 @@ pub struct DescribeBuild {}
 pub struct BuildDescription {
     /// The plugin's.
     pub version: String,
+    /// Of the plugin's code. An older plugin gives none.
+    #[serde(default)]
+    pub digest: String,
     id: String,
     node: PathBuf,
     program: PathBuf,
