@@ -3,12 +3,13 @@
 // There are two sets. One uses the gateway's internals, behind a self-test. Those under `sdk.` use the plugin SDK
 // alone. No session is held between calls, so a caller that dies leaves nothing behind. Which session is due, and
 // which set may be used on this build, is for the worker to decide.
-import { readFileSync } from "node:fs";
 import { describeBuild } from "./build.js";
 import { archiveIfIdle, resetIfIdle } from "./changes.js";
+import { addWardenCommand } from "./cli.js";
 import { keepErasedTextOut } from "./erased.js";
 import { setHeld } from "./holds.js";
 import { hasTurns, Refusal } from "./idle.js";
+import { DIGEST, VERSION } from "./own-code.js";
 import { InvalidParams, parseArchive, parseHold, parseMark, parseReset, parseSelfTest } from "./params.js";
 import { parseRestore, restoreIfIdle } from "./restore.js";
 import { parseRoute, routeIfIdle } from "./route.js";
@@ -20,7 +21,10 @@ import { SelfTest } from "./self-test.js";
 import { Session } from "./session.js";
 import { IN_FLIGHT, parseTurn, Turns } from "./turns.js";
 import { Uploads } from "./uploads.js";
+import { addWorkerService } from "./worker.js";
 
+/** @import { CliApi } from "./cli.js" */
+/** @import { ServiceApi } from "./worker.js" */
 /** @import { CallContext } from "./sdk-calls.js" */
 
 /**
@@ -33,18 +37,6 @@ import { Uploads } from "./uploads.js";
  * @property {import("./session.js").Runtime & import("./turns.js").ChannelRuntime} runtime
  * @property {(name: string, handler: Handler, options: {scope: string}) => void} registerGatewayMethod
  */
-
-/** Read at import, so that it names the code that runs even after newer files are written over it. */
-const VERSION = readVersion();
-
-/** @returns {string} */
-function readVersion() {
-  try {
-    return JSON.parse(readFileSync(new URL("package.json", import.meta.url), "utf8")).version;
-  } catch {
-    return "unknown";
-  }
-}
 
 /**
  * A refusal is an answer, and not an error.
@@ -117,14 +109,14 @@ function methods(api) {
   return {
     ...sdkMethods(api),
     async describeBuild() {
-      return { version: VERSION, ...(await describeBuild()) };
+      return { version: VERSION, digest: DIGEST, ...(await describeBuild()) };
     },
     async "sdk.selfTest"() {
       return { failed: missingSdkCalls(api.runtime) };
     },
     async selfTest(params) {
       const failed = await selfTest.failures(api.runtime, parseSelfTest(params).agentId);
-      return { version: VERSION, ok: failed.length === 0, failed };
+      return { version: VERSION, digest: DIGEST, ok: failed.length === 0, failed };
     },
     async resetIfIdle(params) {
       const request = parseReset(params);
@@ -185,19 +177,33 @@ function registerMethods(api) {
   }
 }
 
+/**
+ * @param {string} part
+ * @param {() => void} add
+ */
+function attempt(part, add) {
+  try {
+    add();
+  } catch (error) {
+    console.warn(`sessionwarden: the plugin could not add ${part}: ${messageOf(error)}`);
+  }
+}
+
 export default {
   id: "sessionwarden",
   name: "sessionwarden",
   /**
-   * Never throws: a gateway that cannot take the methods starts without them, and the worker reports that.
-   * @param {PluginApi & import("./erased.js").HookApi} api
+   * Never throws: a gateway that cannot take one part starts with the others.
+   * @param {PluginApi & CliApi & ServiceApi & import("./erased.js").HookApi} api
    */
   register(api) {
-    try {
+    attempt("`openclaw warden`", () => addWardenCommand(api));
+    attempt("the worker", () => addWorkerService(api));
+    attempt("its methods", () => {
+      // The gateway only asks for commands then, and has no runtime to give.
+      if (api.registrationMode === "cli-metadata") return;
       registerMethods(api);
       keepErasedTextOut(api);
-    } catch (error) {
-      console.warn(`sessionwarden: the plugin could not add its methods: ${messageOf(error)}`);
-    }
+    });
   },
 };

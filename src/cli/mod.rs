@@ -2,6 +2,7 @@
 
 mod audit;
 mod cleanup;
+mod daemon;
 mod demo;
 mod erase;
 mod explain;
@@ -65,6 +66,8 @@ struct Cli {
     command: Option<CliCommand>,
     #[command(flatten)]
     once: run_once::Args,
+    #[command(flatten)]
+    daemon: daemon::Args,
     /// What spooled messages do while the gateway is down. Overrides spool.offline
     #[arg(long, value_name = "MODE", value_parser = flags::one_of::<Offline>())]
     offline: Option<Offline>,
@@ -203,8 +206,7 @@ fn run(cli: Cli) -> Result<Outcome> {
             Err(Error::usage("write --run-once --dry-run, or put --dry-run after the command, as in cleanup --dry-run"))
         }
         None if cli.once.run_once => run_once::run(app, &cli.once, &cli.monitoring),
-        None => worker::run_daemon(app.runner.options, cli.monitoring.destinations()?, cli.monitoring.stuck_after)
-            .map(|()| Outcome::Done),
+        None => daemon::run(app, &cli.daemon, &cli.monitoring),
         Some(CliCommand::Demo(_)) => demo::run(&app),
         Some(CliCommand::Status(_)) => status::run(&app),
         Some(CliCommand::Health(_)) => health::run(&app),

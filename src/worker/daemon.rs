@@ -23,7 +23,12 @@ use crate::spool::{Queue, Watcher};
 const UPKEEP: Duration = Duration::from_secs(2);
 
 /// `stuck_after` is how far a job may overrun its time budget before the daemon counts as unhealthy.
-pub fn run_daemon(options: Options, destinations: Destinations, stuck_after: Duration) -> Result<()> {
+pub fn run_daemon(
+    options: Options,
+    destinations: Destinations,
+    stuck_after: Duration,
+    run_by: lock::RunBy,
+) -> Result<()> {
     let (control, health) = (Arc::new(Control::default()), Arc::new(Health::new(stuck_after)));
     let (paths, queue) = (options.paths.clone(), Queue::at(&options.paths));
     // A config that is wrong from the start ends the process, so that whoever started it finds out.
@@ -32,7 +37,7 @@ pub fn run_daemon(options: Options, destinations: Destinations, stuck_after: Dur
     jobs::read(&paths)?;
     let taken =
         || Error::try_later(format!("another sessionwarden daemon is already looking after {}", paths.state.display()));
-    let _only_daemon = lock::take_for_daemon(&paths, &control)?.ok_or_else(taken)?;
+    let _only_daemon = lock::take_for_daemon(&paths, run_by, &control)?.ok_or_else(taken)?;
     queue.create()?;
 
     let wakeups = Arc::new(Wakeups::default());

@@ -2,6 +2,7 @@
 
 mod agent_tasks;
 mod builds;
+mod child;
 mod daemon;
 mod dispatcher;
 mod health;
@@ -14,6 +15,7 @@ mod reply;
 mod scheduler;
 mod wakeups;
 
+pub use child::run_as_child;
 pub use daemon::run_daemon;
 pub use once::{JobResult, run_once};
 pub use reply::wait_for_reply;
