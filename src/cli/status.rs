@@ -51,6 +51,7 @@ fn print(status: &Status) {
         ),
         ("Overdue", overdue(status)),
         ("Health", status.totals.health.summary().unwrap_or_else(|| "no findings".into())),
+        ("Alerts", status.alerts.detail.clone()),
         ("Spool", spool(status, now)),
         ("Daemon", daemon(status).to_owned()),
     ];

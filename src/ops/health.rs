@@ -14,7 +14,7 @@ use crate::jobs::rule_reset;
 use crate::journal::Outcome;
 use crate::policy::Session;
 pub use crate::policy::ending::Outage;
-use crate::policy::ending::outages;
+use crate::policy::ending::{Ending, outages};
 use crate::policy::health::Examination;
 pub use crate::policy::health::{Check, Finding};
 
@@ -86,19 +86,25 @@ pub(crate) fn examine(
     sessions: &[Session],
     cache: Option<&EndingCache>,
 ) -> Result<Health> {
+    let endings = env.catalog(store).endings(sessions, cache)?;
+    let findings = findings(env, store, sessions, &endings)?;
+    Ok(Health { findings, outages: outages(&store.agent, &endings, env.now()), problems: Vec::new() })
+}
+
+/// `endings` are those of `sessions`.
+pub(super) fn findings(env: Env, store: &StorePaths, sessions: &[Session], endings: &[Ending]) -> Result<Vec<Finding>> {
     let (catalog, now) = (env.catalog(store), env.now());
     let waiting = match catalog.database()? {
         Some(reader) => reader.oldest_pending_inputs().at(&store.database)?,
         None => HashMap::new(),
     };
-    let endings = catalog.endings(sessions, cache)?;
     let routing_changed_at = super::routing_changes::changed_at(env)?;
     // If they cannot be read, the key alone tells, and `move` checks again.
     let correspondents = |session: &Session| {
         let reader = catalog.database().ok().flatten();
         reader.and_then(|reader| reader.correspondents(&session.key).ok()).unwrap_or_default()
     };
-    let findings = rule_reset::with_rules(env, store, |rules| {
+    rule_reset::with_rules(env, store, |rules| {
         let examine = |(session, ending): (&Session, _)| {
             Examination {
                 agent: &store.agent,
@@ -114,7 +120,6 @@ pub(crate) fn examine(
             }
             .findings()
         };
-        sessions.iter().zip(&endings).flat_map(examine).collect()
-    })?;
-    Ok(Health { findings, outages: outages(&store.agent, &endings, now), problems: Vec::new() })
+        sessions.iter().zip(endings).flat_map(examine).collect()
+    })
 }

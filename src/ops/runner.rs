@@ -204,7 +204,7 @@ impl Runner {
         Lock::take(&self.options.paths, name, sharing, lock::PATIENCE, &self.control)?.ok_or_else(busy)
     }
 
-    fn journal(&self) -> Result<Arc<Journal>> {
+    pub(super) fn journal(&self) -> Result<Arc<Journal>> {
         let path = self.options.paths.journal();
         let inode = || path.metadata().map_or(0, |file| file.ino());
         let mut open = self.shared.journal.lock();

@@ -3,14 +3,17 @@
 use std::sync::Arc;
 use std::time::{Duration, Instant, SystemTime};
 
+use parking_lot::Mutex;
+
 use super::wakeups::Wakeups;
 use crate::base::Result;
 use crate::base::text::printable;
 use crate::gateway::Link;
 use crate::gateway::plugin::{Build, Proof, Standing};
 use crate::model::units::show_size;
-use crate::ops::Runner;
 use crate::ops::prove::{Priority, command_for, make_trial};
+use crate::ops::{Runner, alerts};
+use crate::policy::alerts::PluginAbilities;
 use crate::policy::live::{Abilities, Ability};
 
 const LOOK_EVERY: Duration = Duration::from_secs(2);
@@ -22,6 +25,9 @@ const LOG_IN_EVERY: Duration = Duration::from_secs(60);
 const MEMORY_NEEDED: u64 = 2 << 30;
 /// After a trial that could not be made. It doubles each time.
 const FIRST_PAUSE: Duration = Duration::from_secs(600);
+
+/// For the alerts. It is `None` during a trial, which may yet give back what an upgrade has taken.
+pub type KnownAbilities = Arc<Mutex<Option<PluginAbilities>>>;
 
 /// What can be seen of the gateway without a login. A restart or a new proof changes it.
 #[derive(PartialEq)]
@@ -39,11 +45,14 @@ struct Watch {
     known: Option<(String, Abilities)>,
     /// The build whose trial was put off, until when, and for how long.
     put_off: Option<(Build, Instant, Duration)>,
+    for_alerts: KnownAbilities,
 }
 
 /// On a thread that nothing waits for: when the daemon ends, a trial under way ends with it.
-pub fn watch(runner: Runner, wakeups: Arc<Wakeups>) -> Result<()> {
-    let mut watch = Watch { runner, wakeups, last_login: None, known: None, put_off: None };
+pub fn watch(runner: Runner, wakeups: Arc<Wakeups>) -> Result<KnownAbilities> {
+    let abilities = KnownAbilities::default();
+    let mut watch =
+        Watch { runner, wakeups, last_login: None, known: None, put_off: None, for_alerts: Arc::clone(&abilities) };
     std::thread::Builder::new().name("builds".into()).spawn(move || {
         while !watch.runner.control.is_stopping() {
             // The jobs report a gateway that cannot be reached.
@@ -51,7 +60,7 @@ pub fn watch(runner: Runner, wakeups: Arc<Wakeups>) -> Result<()> {
             watch.runner.control.sleep(pause);
         }
     })?;
-    Ok(())
+    Ok(abilities)
 }
 
 impl Watch {
@@ -60,6 +69,7 @@ impl Watch {
         let gateway = &directory.gateway;
         if !gateway.running || gateway.file_backed {
             self.last_login = None;
+            *self.for_alerts.lock() = None;
             return Ok(());
         }
         let signs = Signs {
@@ -72,14 +82,17 @@ impl Watch {
         }
         let client = Link::for_reading().connect(&directory)?;
         let (release, standing) = (printable(&client.hello().version).into_owned(), client.standing(&directory)?);
+        let abilities = alerts::abilities(&directory, &release, &standing);
         drop((client, directory));
         self.last_login = Some((signs, Instant::now()));
         self.tell(release, &standing);
+        *self.for_alerts.lock() = None;
         if let Some(build) = &standing.untried
             && self.try_out(build)
         {
             return self.look();
         }
+        *self.for_alerts.lock() = abilities;
         Ok(())
     }
 

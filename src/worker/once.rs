@@ -7,10 +7,11 @@ use serde::Serialize;
 use super::job::{Jobs, Mode};
 use super::{operations, scheduler};
 use crate::base::Result;
+use crate::base::text::printable;
 use crate::config::jobs::{JobConfig, JobName};
 use crate::jobs::Report;
 use crate::journal::Outcome;
-use crate::ops::Runner;
+use crate::ops::{Runner, alerts};
 
 #[derive(Serialize)]
 pub struct JobResult {
@@ -27,14 +28,14 @@ impl JobResult {
     }
 }
 
-/// The enabled jobs, or those in `only`.
+/// The enabled jobs and then the alerts, or just the jobs in `only`.
 pub fn run_once(runner: &Runner, only: &[JobName], dry_run: bool) -> Result<Vec<JobResult>> {
     let all = runner.load_jobs()?;
     let is_chosen = |job: &&JobConfig| if only.is_empty() { job.enabled } else { only.contains(&job.name) };
     // First, so that the jobs find those keys free. `reclaim` tries again, and a dry run's lists them.
     let has_reclaim = all.iter().filter(is_chosen).any(|job| job.name == JobName::Reclaim);
     let earlier = if dry_run && has_reclaim { Report::default() } else { operations::finish_open(runner, dry_run)? };
-    scheduler::runtime()?.block_on(async {
+    let results: Result<_> = scheduler::runtime()?.block_on(async {
         let jobs = Jobs::new(runner.clone(), Arc::default(), if dry_run { Mode::DryRun } else { Mode::Once });
         let mut results = Vec::new();
         for job in all.iter().filter(is_chosen) {
@@ -46,7 +47,16 @@ pub fn run_once(runner: &Runner, only: &[JobName], dry_run: bool) -> Result<Vec<
         }
         add_earlier(&mut results, earlier);
         Ok(results)
-    })
+    });
+    if only.is_empty()
+        && !dry_run
+        && results.is_ok()
+        && !runner.control.is_stopping()
+        && let Err(error) = alerts::tell_once(runner)
+    {
+        tracing::warn!("an alert has to wait for the next pass: {}", printable(&error.to_string()));
+    }
+    results
 }
 
 /// What was finished ahead of the jobs counts as `reclaim`'s work. What was not is no fault of any other job.

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use serde::Serialize;
 
+use super::alerts::AlertStatus;
 use super::operations::{OpenOperation, ToErase};
 use crate::apply::lock::RunBy;
 use crate::apply::{GatewayStatus, PluginStatus};
@@ -26,6 +27,7 @@ pub struct Status {
     pub rules: Rules,
     pub daemon_running: bool,
     pub daemon_run_by: Option<RunBy>,
+    pub alerts: AlertStatus,
     pub stores: Vec<StoreStatus>,
     #[serde(flatten)]
     pub totals: Totals,

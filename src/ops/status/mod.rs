@@ -1,11 +1,13 @@
 //! `status`: everything that an operator needs, on one screen.
 
 mod advice;
+mod alerts;
 mod figures;
 mod limits;
 mod operations;
 mod totals;
 
+pub use alerts::AlertStatus;
 pub use figures::{Advice, Job, KindTotals, LargeSession, Limits, Rules, Space, Spool, Status, StoreStatus, Totals};
 pub use limits::besides_conversations;
 pub use operations::{ClaimedKey, OpenOperation, ToErase};
@@ -57,6 +59,7 @@ pub fn status(runner: &Runner) -> Result<Status> {
             rules: rules(directory),
             daemon_running,
             daemon_run_by,
+            alerts: AlertStatus::of(env, daemon_running)?,
             stores: rows,
             totals,
             spool: spool(directory)?,
@@ -74,6 +77,7 @@ pub fn status(runner: &Runner) -> Result<Status> {
             advice::on_starters(directory, &store_advice.starters),
             advice::on_setup(&status, directory),
             advice::on_holds(&status, directory, &store_advice.conflicts, store_advice.pins_due),
+            status.alerts.advice(),
             advice::on_jobs(&status),
             advice::on_health(&status),
             advice::on_spool(&status),

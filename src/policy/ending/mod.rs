@@ -8,7 +8,7 @@ mod scan;
 
 pub use errors::Cause;
 pub use last_run::{LastRun, RunStatus};
-pub use outage::{Outage, outages};
+pub use outage::{Outage, last_answers, outages};
 pub use scan::Scan;
 
 use super::Session;

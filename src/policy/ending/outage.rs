@@ -25,8 +25,8 @@ pub struct Outage {
     pub last_error: String,
 }
 
-/// The turns add up across sessions, so fifty that fail once show it as well as one that keeps failing.
-pub fn outages(agent: &AgentId, endings: &[Ending], now: Timestamp) -> Vec<Outage> {
+/// When each model last answered, and under `None` when any did.
+pub fn last_answers(endings: &[Ending]) -> BTreeMap<Option<&str>, Timestamp> {
     let mut answered_at: BTreeMap<Option<&str>, Timestamp> = BTreeMap::new();
     for reply in endings.iter().filter_map(|ending| ending.replies.first()) {
         // Any answer shows that turns reach a model again.
@@ -35,6 +35,12 @@ pub fn outages(agent: &AgentId, endings: &[Ending], now: Timestamp) -> Vec<Outag
             *latest = reply.at.max(*latest);
         }
     }
+    answered_at
+}
+
+/// The turns add up across sessions, so fifty that fail once show it as well as one that keeps failing.
+pub fn outages(agent: &AgentId, endings: &[Ending], now: Timestamp) -> Vec<Outage> {
+    let answered_at = last_answers(endings);
     let mut by_model: BTreeMap<Option<&str>, Outage> = BTreeMap::new();
     for ending in endings {
         let (Some(last), Some(error)) = (ending.last_failure(), &ending.last_error) else { continue };

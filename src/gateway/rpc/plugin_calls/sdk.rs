@@ -104,6 +104,29 @@ impl Call for Replay<'_> {
     type Answer = IfIdle;
 }
 
+/// A message to a chat, with no turn and no trace in any session.
+#[derive(Serialize)]
+pub struct SendText<'a> {
+    /// The plugin sends no second message under it.
+    pub id: &'a str,
+    pub channel: &'a str,
+    pub to: &'a str,
+    /// Markdown.
+    pub text: &'a str,
+}
+
+#[derive(Deserialize)]
+pub struct Delivery {
+    pub sent: bool,
+    #[serde(default)]
+    pub error: String,
+}
+
+impl Call for SendText<'_> {
+    const METHOD: &'static str = "sessionwarden.sdk.send";
+    type Answer = Delivery;
+}
+
 /// The gateway's own call, for what the SDK does not show. A release that lacks `activeOnly` refuses it.
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]

@@ -1,0 +1,166 @@
+//! What the alerts go by: the stores, the history and the spool. Each is read again only if it has changed.
+
+use std::collections::BTreeMap;
+use std::time::{Duration, Instant, SystemTime};
+
+use crate::apply::{Env, erase};
+use crate::base::Result;
+use crate::catalog::EndingCache;
+use crate::config::StorePaths;
+use crate::gateway::Fingerprint;
+use crate::jobs::Pass;
+use crate::model::{AgentId, Span, Timestamp};
+use crate::ops::health;
+use crate::policy::alerts::{COMPARED_OVER, LargePass, Observed, SetAsideFile, StoreNews, large_passes};
+use crate::policy::retention::Mode;
+use crate::spool::Queue;
+use crate::store::{Stamp, Stores};
+
+/// What keeps changing is left alone for this many times as long as reading it took, which is 2% of a core.
+const REST_FACTOR: u32 = 50;
+/// But never for longer than this, so that an alert comes within two minutes.
+const LONGEST_REST: Duration = Duration::from_secs(75);
+/// The ends of its transcripts stay in memory for so long after a store's last change.
+const ENDINGS_KEPT: Duration = Duration::from_secs(3600);
+const RETRY_UNREADABLE_AFTER: Span = Span::minutes(10);
+/// A pass is counted once it has stopped, or has gone on for this long.
+const COUNT_PASS_AFTER: Span = Span::minutes(10);
+
+#[derive(Default)]
+pub struct Sources {
+    /// No later look follows, so nothing is left for one.
+    is_only_look: bool,
+    stores: BTreeMap<AgentId, Examined>,
+    is_one_agent: bool,
+    passes: Passes,
+    set_aside: Vec<SetAsideFile>,
+    set_aside_changed_at: Option<SystemTime>,
+}
+
+struct Examined {
+    version: Option<(Stamp, Fingerprint)>,
+    holds_during: std::ops::Range<Timestamp>,
+    rest: Rest,
+    /// `None` if it could not be read. The jobs report why.
+    news: Option<StoreNews>,
+    /// Only for a store that is in use.
+    endings: Option<EndingCache>,
+}
+
+#[derive(Default)]
+struct Passes {
+    large: Vec<LargePass>,
+    /// The journal's count of losses when `large` was worked out, and at the last look.
+    counted: Option<i64>,
+    last_seen: Option<i64>,
+    uncounted_since: Option<Timestamp>,
+}
+
+struct Rest {
+    began: (Instant, Timestamp),
+    length: Duration,
+}
+
+impl Rest {
+    fn after(started: Instant, now: Timestamp) -> Self {
+        Self { began: (Instant::now(), now), length: (started.elapsed() * REST_FACTOR).min(LONGEST_REST) }
+    }
+
+    /// A suspend shows only on the clock.
+    fn is_over(&self, now: Timestamp) -> bool {
+        self.began.0.elapsed().max((now - self.began.1).to_duration()) >= self.length
+    }
+}
+
+impl Sources {
+    pub fn for_one_look() -> Self {
+        Self { is_only_look: true, ..Self::default() }
+    }
+
+    /// Whether anything was read anew.
+    pub fn refresh(&mut self, pass: Pass) -> Result<bool> {
+        Ok(self.refresh_stores(pass)? | self.refresh_passes(pass.env)? | self.refresh_set_aside(pass.env)?)
+    }
+
+    pub fn observed(&self) -> Observed<'_> {
+        let stores: Vec<_> = self.stores.values().filter_map(|store| store.news.as_ref()).collect();
+        Observed {
+            is_partial: self.is_one_agent || stores.len() < self.stores.len(),
+            stores,
+            large_passes: &self.passes.large,
+            set_aside: &self.set_aside,
+            plugin: None,
+        }
+    }
+
+    fn refresh_stores(&mut self, pass: Pass) -> Result<bool> {
+        let (env, stores) = (pass.env, pass.env.directory.each_store(pass.agent)?);
+        let (mut earlier, mut has_changed) = (std::mem::take(&mut self.stores), false);
+        self.is_one_agent = pass.agent.is_some();
+        for store in stores {
+            let (now, version) = (env.now(), Stamp::of(&store).map(|stamp| (stamp, env.directory.fingerprint)));
+            let is_unchanged = |known: &Examined| version.is_some() && known.version == version;
+            let examined = match earlier.remove(&store.agent) {
+                Some(known)
+                    if (is_unchanged(&known) && known.holds_during.contains(&now)) || !known.rest.is_over(now) =>
+                {
+                    let is_in_use = known.rest.began.0.elapsed() < ENDINGS_KEPT;
+                    Examined { endings: known.endings.filter(|_| is_in_use), ..known }
+                }
+                known => {
+                    has_changed = true;
+                    let endings = known.filter(|known| !is_unchanged(known)).map(|it| it.endings.unwrap_or_default());
+                    let (started, news) = (Instant::now(), examine(env, &store, endings.as_ref()).ok());
+                    let holds_during =
+                        news.as_ref().map_or(now..now + RETRY_UNREADABLE_AFTER, |news| news.holds_during.clone());
+                    Examined { version, holds_during, rest: Rest::after(started, now), news, endings }
+                }
+            };
+            self.stores.insert(store.agent, examined);
+        }
+        Ok(has_changed || !earlier.is_empty())
+    }
+
+    fn refresh_passes(&mut self, env: Env) -> Result<bool> {
+        let (passes, now, count) = (&mut self.passes, env.now(), Some(env.journal.count_losses()?));
+        let has_stopped = std::mem::replace(&mut passes.last_seen, count) == count;
+        if passes.counted == count {
+            return Ok(false);
+        }
+        let goes_on = (now - *passes.uncounted_since.get_or_insert(now)).abs() >= COUNT_PASS_AFTER;
+        if !(has_stopped || goes_on || self.is_only_look) {
+            return Ok(false);
+        }
+        passes.large = large_passes(env.journal.losses_since(now - COMPARED_OVER)?);
+        (passes.counted, passes.uncounted_since) = (count, None);
+        Ok(true)
+    }
+
+    fn refresh_set_aside(&mut self, env: Env) -> Result<bool> {
+        let queue = Queue::at(&env.directory.paths);
+        let changed_at = queue.failed.metadata().and_then(|folder| folder.modified()).ok();
+        if changed_at == self.set_aside_changed_at {
+            return Ok(false);
+        }
+        let files = queue.list_set_aside()?.into_iter();
+        self.set_aside =
+            files.map(|file| SetAsideFile { at: file.set_aside_at, has_failed_turn: file.has_failed_turn() }).collect();
+        self.set_aside_changed_at = changed_at;
+        Ok(true)
+    }
+}
+
+fn examine(env: Env, store: &StorePaths, cache: Option<&EndingCache>) -> Result<StoreNews> {
+    // The jobs' own connections stay open while any job runs. These close at once.
+    let stores = Stores::default();
+    let env = Env { stores: &stores, ..env };
+    let (catalog, now) = (env.catalog(store), env.now());
+    let sessions = catalog.sessions()?.sessions;
+    let endings = catalog.endings(&sessions, cache)?;
+    let findings = health::findings(env, store, &sessions, &endings)?;
+    let mut waiting = erase::grace::waiting(env, &store.agent, &sessions)?;
+    waiting.retain(|it| it.rule.is_some() && env.directory.settings.maintenance.mode == Mode::Enforce);
+    let erasures = waiting.into_iter().map(|it| (it.key, it.due_at)).collect();
+    tracing::debug!(agent = store.agent.as_str(), "examined the store for alerts");
+    Ok(StoreNews::new(&store.agent, (&sessions, &endings), &findings, erasures, now))
+}
