@@ -18,6 +18,7 @@ import { markIfIdle } from "./sdk-reset.js";
 import { cutIfIdle, parseCut, parseReplay, replayIfIdle } from "./sdk-restore.js";
 import { SdkSession } from "./sdk-session.js";
 import { SelfTest } from "./self-test.js";
+import { sendMethod } from "./send.js";
 import { Session } from "./session.js";
 import { IN_FLIGHT, parseTurn, Turns } from "./turns.js";
 import { Uploads } from "./uploads.js";
@@ -77,6 +78,7 @@ function sdkMethods(api) {
       change(parseArchive(params), call, (session, it) => archiveIfIdle(session, it.archiveReason, it.expect)),
     "sdk.setHeld": async (params, call) => change(parseHold(params), call, (session, it) => setHeld(session, it.held)),
     "sdk.cutIfIdle": async (params, call) => change(parseCut(params), call, cutIfIdle),
+    "sdk.send": sendMethod(api),
     "sdk.upload": async (params) => uploads.add(params),
     async "sdk.replayIfIdle"(params, call) {
       const request = parseReplay(params);

@@ -3,6 +3,7 @@
 //! Journal and store commit separately. So a batch records its [`Effects`] as an intent, commits the
 //! store, then settles the intent. After a crash, the intent's witnesses tell whether the store committed.
 
+mod alerts;
 mod effects;
 mod erase;
 mod history;

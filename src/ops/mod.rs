@@ -1,5 +1,6 @@
 //! The library: a function for each command. Each returns what the command prints.
 
+pub mod alerts;
 pub mod audit;
 pub mod cleanup;
 pub mod demo;

@@ -1,6 +1,7 @@
 //! Every decision, as pure functions of facts, settings and `now`. No I/O and no clock.
 
 pub mod admission;
+pub mod alerts;
 pub mod arrival;
 pub mod audit;
 pub mod budget;

@@ -1,6 +1,7 @@
 //! Runs jobs, once or for ever, with a task for each agent that has work.
 
 mod agent_tasks;
+mod alerts;
 mod builds;
 mod child;
 mod daemon;

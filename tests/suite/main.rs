@@ -4,6 +4,7 @@ mod legacy_files;
 mod sandbox;
 
 mod admission;
+mod alerts;
 mod arrival;
 mod beside_gateway;
 mod brake;
