@@ -19,6 +19,7 @@ const scratch = fs.realpathSync(fs.mkdtempSync(join(tmpdir(), "sessionwarden-"))
 after(() => fs.rmSync(scratch, { recursive: true }));
 
 const readJson = (...path) => JSON.parse(fs.readFileSync(join(...path), "utf8"));
+const codeFolder = (root) => fs.readdirSync(root).find((name) => name.startsWith("code-"));
 const build = (...args) => spawnSync(process.execPath, [BUILD, ...args], { cwd: scratch, encoding: "utf8" });
 
 function binaryFor(platform) {
@@ -47,12 +48,31 @@ function openclaw(root, ...args) {
 test("a tarball has the binary of its platform, and the plugin with its version and digest", async () => {
   for (const platform of Object.keys(HEADERS).filter((each) => each !== HERE)) {
     const root = unpack(build("--platform", platform, binaryFor(platform)), `whole-${platform}`);
-    const { os, cpu, openclaw: fields } = readJson(root, "package.json");
+    const { os, cpu } = readJson(root, "package.json");
     assert.equal(`${os}-${cpu}`, platform);
     assert.equal(fs.statSync(join(root, "bin/sessionwarden")).mode & 0o777, 0o755);
-    const own = await import(join(root, fields.extensions[0], "../own-code.js"));
+    const own = await import(join(root, codeFolder(root), "own-code.js"));
     assert.deepEqual([own.VERSION, own.DIGEST, own.ROOT], [VERSION, DIGEST, root]);
   }
+});
+
+test("an entry that Node has kept over an update registers the new code", async (t) => {
+  const root = unpack(build("--registry-main"), "updated");
+  const { default: plugin } = await import(join(root, "index.js"));
+  const services = [];
+  const api = { registerCli() {}, registerGatewayMethod() {}, registerService: ({ id }) => services.push(id) };
+  plugin.register(api);
+
+  fs.rmSync(join(root, codeFolder(root)), { recursive: true });
+  const warn = t.mock.method(console, "warn", () => {});
+  plugin.register(api);
+  assert.match(warn.mock.calls[0].arguments[0], /cannot load the updated plugin/);
+
+  fs.mkdirSync(join(root, "code-new"));
+  const code = 'export default { register: (api) => api.registerService({ id: "new" }) };';
+  fs.writeFileSync(join(root, "code-new/index.js"), code);
+  plugin.register(api);
+  assert.deepEqual(services, ["sessionwarden-worker", "sessionwarden-worker", "new"]);
 });
 
 test("a binary of another machine or version is refused", () => {

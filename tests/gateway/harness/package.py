@@ -39,12 +39,10 @@ def run_installer(host: Host, package: Path | str) -> None:
 
 
 def install(host: Host, package: Path | str) -> None:
-    """A running 2026.8 loads it only at a restart, which this makes, to reconnect `host.rpc`."""
-    restarts = host.gateway.running and host.release == V8
-    if restarts:
-        host.gateway.stop()
+    """A running 2026.8 loads a new plugin only at a restart, which this then makes."""
     run_installer(host, package)
-    if restarts:
+    if host.gateway.running and host.release == V8:
+        host.gateway.stop()
         host.start()
 
 
