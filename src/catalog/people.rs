@@ -71,9 +71,7 @@ impl Catalog<'_> {
             }
             if name != key {
                 // Where it was joined to another's session, that one's messages may have no sender either.
-                let others = former_keys.iter().copied().chain([key]).filter(|other| !person.is_named_by(other));
-                let named = others.filter_map(|other| key::direct(other).and_then(|dm| Some((dm.channel?, dm.peer))));
-                authors.extend(named.map(|(channel, id)| Author::known(channel, id)));
+                authors.extend(others_named_by(person, former_keys.iter().copied().chain([key])));
             }
             match person.share_in(Some(name), &Vec::from_iter(authors)) {
                 Some(Share::Own) => found.own.extend([key.clone()]),
@@ -98,6 +96,22 @@ impl Catalog<'_> {
         Ok(found)
     }
 
+    /// Nobody else has written in any of the key's conversations, or in those that a move brought to it.
+    pub fn is_only_of(&self, person: &Person, key: &SessionKey) -> Result<bool> {
+        let (all, snapshot) = (self.transcripts()?, self.snapshot()?);
+        let (mut authors, mut problems) = (self.correspondents(&all, &snapshot, key)?, Vec::new());
+        for transcript in all.of(&snapshot, key)? {
+            add_authors(&snapshot, &transcript, &mut authors, &mut problems);
+        }
+        let mut moves = self.journal.moved()?;
+        moves.retain(|moved| moved.to.0 == self.store.agent && moved.to.1 == *key);
+        authors.extend(others_named_by(person, moves.iter().map(|moved| &moved.from.1)));
+        // They are writing now. Without this, a key that does not name them would be nobody's while it is empty.
+        authors.insert(Author::known(&person.channel, &person.id));
+        let share = person.share_in(Some(key), &Vec::from_iter(authors));
+        problems.pop().map_or(Ok(share == Some(Share::Own)), Err)
+    }
+
     /// Those whose DMs have reached the key.
     fn correspondents(&self, all: &Transcripts, snapshot: &Snapshot, key: &SessionKey) -> Result<HashSet<Author>> {
         let mut known = self.journal.correspondents(&self.store.agent, key)?;
@@ -111,6 +125,12 @@ impl Catalog<'_> {
         authors.extend(dm.map(|address| Author::known(&address.channel, address.peer_id())));
         Ok(authors)
     }
+}
+
+/// The other people whose DMs these keys are for.
+fn others_named_by<'a>(person: &Person, keys: impl Iterator<Item = &'a SessionKey>) -> Vec<Author> {
+    let others = keys.filter(|key| !person.is_named_by(key));
+    others.filter_map(|key| key::direct(key).and_then(|dm| Some(Author::known(dm.channel?, dm.peer)))).collect()
 }
 
 /// Anyone may have written what cannot be read.

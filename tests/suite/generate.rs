@@ -12,7 +12,9 @@ fn every_command_has_a_manual_page_and_completions() {
     let page = |name: &str| std::fs::read_to_string(sandbox.home.path().join(format!("share/man1/{name}.1"))).unwrap();
     assert!(page("sessionwarden").contains(r"\-\-run\-once"));
     let scripts = ["bash", "zsh", "Fish"].map(|shell| sandbox.ok(&format!("generate completions {shell}")).out);
-    for command in sessionwarden::command().get_subcommands().map(clap::Command::get_name) {
+    for command in
+        sessionwarden::command().get_subcommands().filter(|it| !it.is_hide_set()).map(clap::Command::get_name)
+    {
         assert!(page(&format!("sessionwarden-{command}")).contains(r"\-\-state\-dir"), "{command}");
         assert!(scripts.iter().all(|script| script.contains(command)), "{command}");
     }

@@ -11,7 +11,7 @@ use serde::Serialize;
 pub use links::identity_links;
 pub use resets::dead_reset_rules;
 pub use rules::UnmatchedKeys;
-pub use shared_dms::{shared_by_config, shared_in_store};
+pub use shared_dms::{DmReach, dm_reach, shared_by_config, shared_in_store};
 
 #[derive(Clone, Debug, Serialize)]
 pub struct Finding {

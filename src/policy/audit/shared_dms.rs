@@ -34,10 +34,18 @@ fn crowd(settings: &Settings, people: &[Correspondent]) -> usize {
     by_channel.values().map(HashSet::len).max().unwrap_or(0)
 }
 
+/// Whose DMs the config lets into which session.
+#[derive(Default)]
+pub struct DmReach {
+    /// The place in the config of each account that sends everyone's DMs to one session.
+    pub open: Vec<(String, SessionKey)>,
+    /// A peer may be `*` or an access group.
+    pub admitted: BTreeMap<SessionKey, Vec<Correspondent>>,
+}
+
 /// `paired` gives the approved senders of a channel and account.
-pub fn shared_by_config(settings: &Settings, mut paired: impl FnMut(&str, &str) -> SenderList) -> Vec<Finding> {
-    let mut findings = Vec::new();
-    let mut by_session: BTreeMap<SessionKey, Vec<Correspondent>> = BTreeMap::new();
+pub fn dm_reach(settings: &Settings, mut paired: impl FnMut(&str, &str) -> SenderList) -> DmReach {
+    let mut reach = DmReach::default();
     for (channel, configured) in settings.access_rules.iter().collect::<BTreeMap<_, _>>() {
         let mut accounts: BTreeMap<&str, &ChannelAccess> =
             configured.accounts.iter().map(|(id, access)| (id.as_str(), access)).collect();
@@ -53,33 +61,32 @@ pub fn shared_by_config(settings: &Settings, mut paired: impl FnMut(&str, &str) 
             if let Some(key) = session_of("a stranger")
                 .filter(|key| access.is_open_to_everyone() && Some(key) == session_of("another").as_ref())
             {
-                findings.push(Finding::new(
-                    "dm-open-and-shared",
-                    format!("{} is open to everyone, and everyone's DMs go to {key}", access.source),
-                    isolate(settings),
-                ));
+                reach.open.push((access.source.clone(), key));
             }
             let approved =
                 if access.dm_policy == DmPolicy::Pairing { paired(channel, account).entries } else { Vec::new() };
-            for id in access
-                .allow_from
-                .entries
-                .iter()
-                .chain(&approved)
-                .filter(|id| *id != "*" && !id.starts_with("accessGroup:"))
-            {
+            for id in access.allow_from.entries.iter().chain(&approved) {
                 let peer = crate::policy::delivery::bare_id(channel, id).to_owned();
                 if let Some(key) = session_of(&peer) {
-                    by_session.entry(key).or_default().push(Correspondent {
-                        channel: channel.clone(),
-                        account: account.to_owned(),
-                        peer,
-                    });
+                    let who = Correspondent { channel: channel.clone(), account: account.to_owned(), peer };
+                    reach.admitted.entry(key).or_default().push(who);
                 }
             }
         }
     }
-    for (key, people) in by_session {
+    reach
+}
+
+/// `paired` is as for [`dm_reach`].
+pub fn shared_by_config(settings: &Settings, paired: impl FnMut(&str, &str) -> SenderList) -> Vec<Finding> {
+    let DmReach { open, admitted } = dm_reach(settings, paired);
+    let mut findings = Vec::new();
+    for (source, key) in open {
+        let problem = format!("{source} is open to everyone, and everyone's DMs go to {key}");
+        findings.push(Finding::new("dm-open-and-shared", problem, isolate(settings)));
+    }
+    for (key, mut people) in admitted {
+        people.retain(|who| who.peer != "*" && !who.peer.starts_with("accessGroup:"));
         if let count @ 2.. = crowd(settings, &people) {
             findings.push(Finding::new(
                 "dm-shared-by-config",
