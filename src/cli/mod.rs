@@ -1,6 +1,7 @@
 //! The command line. Each command has a file that parses, calls and prints.
 
 mod audit;
+mod chat;
 mod cleanup;
 mod daemon;
 mod demo;
@@ -140,6 +141,7 @@ enum CliCommand {
     Plugin(plugin::Args),
     Prove(prove::Args),
     Generate(generate::Args),
+    Chat(chat::Args),
 }
 
 impl CliCommand {
@@ -231,6 +233,7 @@ fn run(cli: Cli) -> Result<Outcome> {
         Some(CliCommand::Plugin(args)) => plugin::run(&app, &args),
         Some(CliCommand::Prove(args)) => prove::run(&app, &args),
         Some(CliCommand::Generate(args)) => generate::run(&args),
+        Some(CliCommand::Chat(_)) => chat::run(&app),
     }
 }
 

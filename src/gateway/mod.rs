@@ -2,6 +2,7 @@
 
 mod adoption;
 mod bindings;
+pub mod chat;
 mod cron_jobs;
 mod directory;
 mod filesystem;

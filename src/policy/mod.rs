@@ -9,6 +9,7 @@ pub mod capabilities;
 pub mod carrier;
 pub mod carry;
 pub mod channels;
+pub mod chat;
 pub mod commands;
 pub mod consumption;
 pub mod cron_jobs;

@@ -11,6 +11,7 @@ mod brake;
 mod busy;
 mod carry;
 mod catalog;
+mod chat;
 mod config;
 mod crash_points;
 mod daemon;

@@ -2,11 +2,13 @@
 
 mod advice;
 mod alerts;
+mod chat;
 mod figures;
 mod limits;
 mod operations;
 mod totals;
 
+pub(super) use advice::on_health;
 pub use alerts::AlertStatus;
 pub use figures::{Advice, Job, KindTotals, LargeSession, Limits, Rules, Space, Spool, Status, StoreStatus, Totals};
 pub use limits::besides_conversations;
@@ -76,6 +78,7 @@ pub fn status(runner: &Runner) -> Result<Status> {
             operations::advice(&status, directory),
             advice::on_starters(directory, &store_advice.starters),
             advice::on_setup(&status, directory),
+            chat::advice(env),
             advice::on_holds(&status, directory, &store_advice.conflicts, store_advice.pins_due),
             status.alerts.advice(),
             advice::on_jobs(&status),
