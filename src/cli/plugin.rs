@@ -42,16 +42,16 @@ enum PluginCommand {
 }
 
 #[derive(clap::Args)]
-struct ChangeArgs {
+pub struct ChangeArgs {
     /// The gateway's program [default: openclaw, on PATH]
     #[arg(long, value_name = "PATH")]
-    openclaw: Option<PathBuf>,
-    /// Do not ask before going on
+    pub openclaw: Option<PathBuf>,
+    /// Do not ask before a change
     #[arg(long, short)]
-    yes: bool,
+    pub yes: bool,
     /// Only say what would change
     #[arg(long)]
-    dry_run: bool,
+    pub dry_run: bool,
 }
 
 pub fn run(app: &App, args: &Args) -> Result<Outcome> {
@@ -92,12 +92,7 @@ struct Terminal<'a> {
 
 impl Operator for Terminal<'_> {
     fn announce(&self, changes: &[String]) -> Result<()> {
-        let say = if self.app.json { output::warn_item } else { output::item };
-        say("", if self.args.dry_run { "This would:" } else { "This will:" });
-        for change in changes {
-            say("  - ", change);
-        }
-        output::finish()?;
+        list_changes(self.app, if self.args.dry_run { "This would:" } else { "This will:" }, changes)?;
         if self.args.dry_run || self.args.yes || !io::stdin().is_terminal() {
             return Ok(());
         }
@@ -109,7 +104,20 @@ impl Operator for Terminal<'_> {
     }
 }
 
+/// With `--json` they go to standard error.
+pub fn list_changes(app: &App, heading: &str, changes: &[String]) -> Result<()> {
+    let say = if app.json { output::warn_item } else { output::item };
+    say("", heading);
+    for change in changes {
+        say("  - ", change);
+    }
+    output::finish()
+}
+
 fn print_files(files: &PluginFiles) {
+    if files.is_package {
+        return output::line(format!("Nothing was written: {} holds the add-on, with its own plugin.", files.folder));
+    }
     output::line(format!("Wrote version {} of the plugin to {}.", files.version, files.folder));
     if files.is_found_unaided {
         output::line("The gateway finds it there when it next starts.");

@@ -12,7 +12,7 @@ use crate::base::{Error, Result};
 use crate::model::ids::non_blank;
 
 /// The gateway's limits.
-const MAX_FILE_BYTES: u64 = 2 * 1024 * 1024;
+pub(super) const MAX_FILE_BYTES: u64 = 2 * 1024 * 1024;
 const MAX_INCLUDE_DEPTH: usize = 10;
 /// A few files that each include the next many times would otherwise never finish loading.
 const MAX_INCLUDES: usize = 10_000;

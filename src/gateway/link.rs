@@ -169,7 +169,7 @@ fn login(directory: &StateDir) -> Result<Login> {
 }
 
 /// Each kind of rights has its own key, since 2026.7 never grants a device less than it once had.
-fn device_file(directory: &StateDir, rights: Rights) -> PathBuf {
+pub(super) fn device_file(directory: &StateDir, rights: Rights) -> PathBuf {
     directory.paths.worker.join("devices").join(if rights == Rights::Admin { "admin.key" } else { "spool.key" })
 }
 

@@ -4,6 +4,7 @@ mod adoption;
 mod bindings;
 pub mod chat;
 mod cron_jobs;
+pub mod devices;
 mod directory;
 mod filesystem;
 mod holder;

@@ -43,6 +43,9 @@ pub struct PluginFiles {
     /// The gateway looks in this folder without being told to.
     #[serde(skip)]
     pub is_found_unaided: bool,
+    /// The folder holds the add-on, so nothing was written.
+    #[serde(skip)]
+    pub is_package: bool,
 }
 
 /// To merge into the gateway's config.
@@ -87,7 +90,10 @@ pub fn write(runner: &Runner, dir: Option<&Path>) -> Result<PluginFiles> {
         Some(dir) => expand(dir, &paths.home)?,
         None => extension.clone(),
     };
-    if folder.starts_with(&paths.state) {
+    let is_package = plugin::is_package(&folder);
+    if is_package {
+        // It has its own plugin. A gateway may wait for this command, which therefore does not fail.
+    } else if folder.starts_with(&paths.state) {
         plugin::write_in_state(paths, &folder)?;
     } else {
         plugin::write(&folder)?;
@@ -103,5 +109,6 @@ pub fn write(runner: &Runner, dir: Option<&Path>) -> Result<PluginFiles> {
         folder,
         config: GatewayConfig { plugins },
         is_found_unaided,
+        is_package,
     })
 }

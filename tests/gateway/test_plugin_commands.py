@@ -1,6 +1,7 @@
 """`plugin install`, `remove` and `write`, through the real installer beside a running gateway."""
 
 from pathlib import Path
+from unittest.mock import ANY
 
 import pytest
 from websockets.exceptions import WebSocketException
@@ -10,7 +11,7 @@ from harness.releases import V8, V9
 from harness.rpc import Rpc, RpcError
 from harness.waiting import wait_for
 
-PASSED = {"version": PLUGIN_VERSION, "ok": True, "failed": []}
+PASSED = {"version": PLUGIN_VERSION, "digest": ANY, "ok": True, "failed": []}
 
 
 def self_test(host):

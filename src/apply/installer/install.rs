@@ -1,14 +1,10 @@
 //! Installs or upgrades the plugin, and has a running gateway load it.
 
-use std::sync::Arc;
-use std::time::{Duration, Instant};
-
 use super::openclaw::Openclaw;
 use super::settings::PluginSettings;
-use super::{Conclusion, InstallMode, Installer, config_notice};
+use super::{AddOn, Conclusion, InstallMode, Installer, Loaded, config_notice, reload_notice};
 use crate::base::{Error, Result};
-use crate::gateway::Link;
-use crate::gateway::plugin::{self, Standing};
+use crate::gateway::{Link, chat, plugin};
 use crate::journal::Outcome;
 use crate::policy::live::Plugin;
 
@@ -22,47 +18,52 @@ impl Installer<'_> {
         if directory.gateway.file_backed {
             return Err(Error::failed(NOT_ON_2026_7));
         }
+        if let Some(add_on) = AddOn::find(&directory.paths)? {
+            return self.use_add_on(&add_on);
+        }
         let openclaw = Openclaw::find(self.program, directory)?;
-        let (release, traits) = (openclaw.release(), openclaw.release().traits());
-        if traits.is_file_backed {
+        if openclaw.release().traits().is_file_backed {
             return Err(Error::failed(NOT_ON_2026_7));
         }
-        let folder = plugin::folder(&directory.paths);
         let settings = PluginSettings::read(directory)?;
         settings.require_plugins_on(directory)?;
 
+        let concluded = self.link(&openclaw, &settings)?;
+        if self.mode == InstallMode::Apply {
+            // Also where all was in place, since this program may have moved.
+            chat::note_binary(&directory.paths)?;
+        }
+        Ok(concluded)
+    }
+
+    fn link(&self, openclaw: &Openclaw, settings: &PluginSettings) -> Result<Conclusion> {
+        let directory = self.directory;
+        let folder = plugin::folder(&directory.paths);
         let mut changes = Vec::new();
         if !plugin::is_current(&folder) {
             changes.push(format!("Write version {} of the plugin to {}.", plugin::version(), folder.display()));
         }
-        changes.extend(config_notice(directory, &settings.edits_to_install()));
+        changes.extend(config_notice(directory, &settings.edits_to_link()));
         if directory.gateway.running {
-            let mut condition = "";
-            if changes.is_empty() && self.mode == InstallMode::Preview {
-                // A login leaves a record in the gateway, so a dry run does not ask.
-                condition = ", unless it has this version already";
-            } else if changes.is_empty() {
-                let loaded = Link::default().standing(directory);
-                if !matches!(
-                    loaded.as_ref().map(|standing| &standing.plugin),
-                    Ok(Plugin::Missing | Plugin::Outdated(_))
-                ) {
-                    return Ok(conclusion_from(loaded));
-                }
+            if changes.is_empty()
+                && let Some(conclusion) = self.if_loaded()
+            {
+                return Ok(conclusion);
             }
-            let effect = if traits.assumed {
-                "Have the running gateway load the plugin, for which it may restart".to_owned()
-            } else if traits.loads_plugins_live {
-                "Have the running gateway load the plugin, with no restart".to_owned()
-            } else {
-                format!("Restart the gateway, since {release} loads a plugin only when it starts")
-            };
-            changes.push(format!("{effect}{condition}."));
+            changes.push(format!("{}.", reload_notice(openclaw.release(), "load")));
         }
         if changes.is_empty() {
             return Ok(Conclusion::done("The plugin is installed already."));
         }
-        self.carry_out(changes, || self.write_and_load(&openclaw, &settings))
+        self.carry_out(changes, || self.write_and_load(openclaw, settings))
+    }
+
+    /// `None` if the running gateway says that it has to load the plugin anew.
+    pub(super) fn if_loaded(&self) -> Option<Conclusion> {
+        // A dry run pairs no device.
+        let link = if self.mode == InstallMode::Preview { Link::for_reading() } else { Link::default() };
+        let loaded = Loaded::ask(&link, self.directory);
+        loaded.as_ref().map_or(true, Loaded::is_current).then(|| conclusion_from(loaded))
     }
 
     fn write_and_load(&self, openclaw: &Openclaw, settings: &PluginSettings) -> Result<Conclusion> {
@@ -90,33 +91,20 @@ impl Installer<'_> {
         Ok(conclusion_from(self.wait_for_plugin(has_reloaded)))
     }
 
-    /// On a new connection, since a link remembers its first answer.
-    fn ask_gateway(&self) -> Result<Arc<Standing>> {
-        Link::default().standing(&self.reload()?)
-    }
-
     /// What the gateway says once it has this version or has loaded its plugins anew, or else after a minute.
-    fn wait_for_plugin(&self, mut has_reloaded: bool) -> Result<Arc<Standing>> {
-        let deadline = Instant::now() + Duration::from_secs(60);
-        loop {
-            let answer = self.ask_gateway();
-            let is_final = match answer.as_ref().map(|standing| &standing.plugin) {
-                Ok(Plugin::Ready | Plugin::Unproven(_)) => true,
-                Ok(Plugin::Missing | Plugin::Outdated(_)) => has_reloaded,
-                Err(_) => false,
-            };
-            if is_final || Instant::now() >= deadline {
-                return answer;
-            }
-            has_reloaded |= answer.is_err();
-            std::thread::sleep(Duration::from_millis(500));
-        }
+    pub(super) fn wait_for_plugin(&self, mut has_reloaded: bool) -> Result<Loaded> {
+        self.ask_until(Link::default, |loaded| {
+            has_reloaded |= loaded.is_none();
+            loaded.is_some_and(|loaded| loaded.is_current() || has_reloaded)
+        })
     }
 }
 
 /// How an install beside a running gateway ended, by what the gateway says.
-fn conclusion_from(loaded: Result<Arc<Standing>>) -> Conclusion {
+pub(super) fn conclusion_from(loaded: Result<Loaded>) -> Conclusion {
     const NEW_PROCESS: &str = "Stop the gateway's process and start it again, then check with `sessionwarden status`";
+    let lacks_commands = loaded.as_ref().is_ok_and(|loaded| loaded.lacks_commands);
+    let loaded = loaded.map(|loaded| loaded.standing);
     let (is_by_trial, is_untried) =
         loaded.as_ref().map_or((false, false), |standing| (standing.is_by_trial, standing.untried.is_some()));
     let passed = if is_by_trial { "a trial on this build" } else { "its self-test" };
@@ -124,6 +112,9 @@ fn conclusion_from(loaded: Result<Arc<Standing>>) -> Conclusion {
         if is_untried { " Run `sessionwarden prove`, or start the daemon, which does that by itself." } else { "" };
     let loaded = loaded.map(|standing| standing.plugin.clone());
     let (outcome, message) = match &loaded {
+        Ok(Plugin::Ready | Plugin::Unproven(_)) if lacks_commands => {
+            (Outcome::Waiting, format!("The gateway runs the plugin, but without the chat commands. {NEW_PROCESS}."))
+        }
         Ok(Plugin::Ready) => (
             Outcome::Done,
             format!("The gateway runs version {} of the plugin, which passed {passed}.", plugin::version()),

@@ -1,18 +1,30 @@
-//! Puts the built-in plugin into a gateway, and takes it out. Only `openclaw` writes the gateway's config.
+//! Puts the plugin into a gateway and the daemon under a service manager, and takes them out. Only the gateway and its
+//! commands write the gateway's config.
 
+mod add_on;
+mod config_edit;
 mod install;
 mod openclaw;
 mod remove;
+mod service;
 mod settings;
+mod uninstall;
 
 use std::path::Path;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
 
+pub use add_on::AddOn;
+pub use config_edit::ConfigEdit;
 pub use openclaw::Openclaw;
+pub use service::{Service, ServiceFile};
 pub use settings::PluginSettings;
 
 use crate::base::Result;
-use crate::gateway::{Overrides, StateDir};
+use crate::gateway::plugin::Standing;
+use crate::gateway::{Link, Overrides, StateDir, chat};
 use crate::journal::Outcome;
+use crate::policy::Release;
 use crate::policy::live::Plugin;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -29,6 +41,7 @@ pub trait Operator {
     fn warn(&self, text: &str);
 }
 
+#[derive(Clone, Copy)]
 pub struct Installer<'a> {
     pub directory: &'a StateDir,
     pub overrides: Overrides,
@@ -53,10 +66,42 @@ impl Conclusion {
     }
 }
 
+/// What a running gateway has loaded.
+struct Loaded {
+    standing: Arc<Standing>,
+    /// The chat commands were turned on after that.
+    lacks_commands: bool,
+}
+
+impl Loaded {
+    fn ask(link: &Link, directory: &StateDir) -> Result<Self> {
+        let standing = link.standing(directory)?;
+        Ok(Self { standing, lacks_commands: chat::obstacle(link, directory) == Some(chat::Obstacle::NotRegistered) })
+    }
+
+    /// Loading it anew would change nothing.
+    fn is_current(&self) -> bool {
+        matches!(self.standing.plugin, Plugin::Ready | Plugin::Unproven(_)) && !self.lacks_commands
+    }
+}
+
 impl Installer<'_> {
     /// The state directory as it is now.
     fn reload(&self) -> Result<StateDir> {
         StateDir::load(&self.directory.paths, self.overrides)
+    }
+
+    /// Asks the gateway until `is_final` accepts its answer, or else for a minute. Returns the last answer.
+    /// Each question takes a `new_link`, since a link remembers its first answer.
+    fn ask_until(&self, new_link: fn() -> Link, mut is_final: impl FnMut(Option<&Loaded>) -> bool) -> Result<Loaded> {
+        let deadline = Instant::now() + Duration::from_secs(60);
+        loop {
+            let answer = self.reload().and_then(|directory| Loaded::ask(&new_link(), &directory));
+            if is_final(answer.as_ref().ok()) || Instant::now() >= deadline {
+                return answer;
+            }
+            std::thread::sleep(Duration::from_millis(500));
+        }
     }
 
     /// Announces the changes and, unless this is a preview, has `apply` make them.
@@ -75,8 +120,20 @@ fn config_notice(directory: &StateDir, edits: &[String]) -> Option<String> {
         return None;
     }
     Some(format!(
-        "Have the gateway's installer edit {}: {}. It rewrites the file without comments, and keeps a .bak copy.",
+        "Have the gateway edit {}: {}. It rewrites the file without comments, and keeps a .bak copy.",
         directory.paths.config.display(),
         edits.join("; ")
     ))
+}
+
+/// What it takes for a running gateway of this release to `load` or `unload` the plugin. It has no full stop.
+fn reload_notice(release: Release, verb: &str) -> String {
+    let traits = release.traits();
+    if traits.assumed {
+        format!("Have the running gateway {verb} the plugin, for which it may restart")
+    } else if traits.loads_plugins_live {
+        format!("Have the running gateway {verb} the plugin, with no restart")
+    } else {
+        format!("Restart the gateway, since {release} {verb}s a plugin only when it starts")
+    }
 }

@@ -1,19 +1,23 @@
 //! The gateway's own program, run on the worker's state directory and config.
 
 use std::ffi::OsStr;
+use std::io::Write;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
+
+use serde_json::Value;
 
 use crate::base::text::one_line;
 use crate::base::{Error, Result};
 use crate::config::Paths;
 use crate::gateway::StateDir;
-use crate::gateway::plugin::ID;
+use crate::gateway::plugin::{ID, host_command};
 use crate::model::AgentId;
 use crate::policy::Release;
 
 pub struct Openclaw {
-    program: PathBuf,
+    /// The program, or Node and then the program.
+    command: Vec<PathBuf>,
     paths: Paths,
     release: Release,
 }
@@ -37,20 +41,21 @@ impl Openclaw {
 
     /// Only for work that leaves the gateway's config and shared database alone, or once the release is checked.
     pub fn of_any_release(named: Option<&Path>, paths: &Paths) -> Result<Self> {
-        let program = named.unwrap_or(Path::new("openclaw"));
-        let printed = run(program, paths, &["--version"])?;
+        let command = named.map(|named| vec![named.to_owned()]).or_else(host_command);
+        let command = command.unwrap_or_else(|| vec!["openclaw".into()]);
+        let printed = run(&command, paths, &["--version"])?;
         let Some(release) = printed.split_whitespace().find_map(Release::parse) else {
             return Err(Error::usage(format!(
                 "`{} --version` names no OpenClaw release; give the gateway's program with --openclaw",
-                program.display()
+                program_of(&command).display()
             )));
         };
-        Ok(Self { program: program.to_owned(), paths: paths.clone(), release })
+        Ok(Self { command, paths: paths.clone(), release })
     }
 
     /// As it was named: a path, or a name on `PATH`.
     pub fn program(&self) -> &Path {
-        &self.program
+        program_of(&self.command)
     }
 
     pub fn release(&self) -> Release {
@@ -78,21 +83,41 @@ impl Openclaw {
         self.run(&["plugins", "uninstall", ID, "--force", "--keep-files"])
     }
 
+    /// As `uninstall`, for the add-on, whose files are the gateway's to delete.
+    pub fn uninstall_add_on(&self) -> Result<()> {
+        self.run(&["plugins", "uninstall", ID, "--force"])
+    }
+
+    /// Only for a release that loads plugins while it runs.
+    pub fn reload(&self) -> Result<()> {
+        self.run(&["plugins", "reload", ID, "--accept-capabilities"])
+    }
+
+    pub fn patch_config(&self, patch: &Value) -> Result<()> {
+        let mut file = tempfile::NamedTempFile::new()?;
+        file.write_all(patch.to_string().as_bytes())?;
+        self.run(&[["config", "patch", "--file"].map(OsStr::new).as_slice(), &[file.path().as_os_str()]].concat())
+    }
+
     /// Has its importer take one index, in the state directory of `paths`.
     pub fn import_sessions(&self, paths: &Paths, agent: &AgentId, index: &Path) -> Result<()> {
         let flags = ["doctor", "--session-sqlite", "import", "--session-sqlite-agent", agent, "--session-sqlite-store"];
-        run(&self.program, paths, &[flags.map(OsStr::new).as_slice(), &[index.as_os_str()]].concat()).map(drop)
+        run(&self.command, paths, &[flags.map(OsStr::new).as_slice(), &[index.as_os_str()]].concat()).map(drop)
     }
 
     fn run(&self, args: &[impl AsRef<OsStr>]) -> Result<()> {
-        run(&self.program, &self.paths, args).map(drop)
+        run(&self.command, &self.paths, args).map(drop)
     }
 }
 
+fn program_of(command: &[PathBuf]) -> &Path {
+    &command[command.len() - 1]
+}
+
 /// Returns standard output. A failure quotes all that the program printed.
-fn run(program: &Path, paths: &Paths, args: &[impl AsRef<OsStr>]) -> Result<String> {
-    let mut command = Command::new(program);
-    command.args(args).stdin(Stdio::null()).env("NO_COLOR", "1");
+fn run(start: &[PathBuf], paths: &Paths, args: &[impl AsRef<OsStr>]) -> Result<String> {
+    let (program, mut command) = (program_of(start), Command::new(&start[0]));
+    command.args(&start[1..]).args(args).stdin(Stdio::null()).env("NO_COLOR", "1");
     command.env("OPENCLAW_STATE_DIR", &paths.state).env("OPENCLAW_CONFIG_PATH", &paths.config);
     let ran = command.output().map_err(|error| {
         Error::usage(format!(

@@ -2,7 +2,7 @@
 
 use super::openclaw::Openclaw;
 use super::settings::PluginSettings;
-use super::{Conclusion, Installer, config_notice};
+use super::{AddOn, Conclusion, Installer, config_notice, reload_notice};
 use crate::base::{Error, Result};
 use crate::gateway::plugin;
 
@@ -13,18 +13,16 @@ impl Installer<'_> {
         let settings = PluginSettings::read(directory)?;
         let mut changes = Vec::new();
         let mut openclaw = None;
-        if settings.is_linked {
+        let has_add_on = AddOn::find(&directory.paths)?.is_some();
+        if has_add_on && settings.is_linked {
+            // The gateway's uninstaller goes by the plugin's name, and would take the add-on.
+            return self.install();
+        } else if settings.is_linked {
             let found = Openclaw::find(self.program, directory)?;
-            let (release, traits) = (found.release(), found.release().traits());
-            changes.extend(config_notice(directory, &settings.edits_to_remove(&traits)));
+            let release = found.release();
+            changes.extend(config_notice(directory, &settings.edits_to_remove(&release.traits())));
             if directory.gateway.running {
-                changes.push(if traits.assumed {
-                    "Have the running gateway unload the plugin, for which it may restart.".into()
-                } else if traits.loads_plugins_live {
-                    "Have the running gateway unload the plugin, with no restart.".into()
-                } else {
-                    format!("Restart the gateway, since {release} drops a plugin only when it starts.")
-                });
+                changes.push(format!("{}.", reload_notice(release, "unload")));
             }
             openclaw = Some(found);
         }
@@ -38,6 +36,9 @@ impl Installer<'_> {
                 extension.display()
             ));
         }
+        if has_add_on {
+            self.operator.warn("the add-on stays, with its own plugin; `sessionwarden uninstall` removes that");
+        }
         if changes.is_empty() {
             return Ok(Conclusion::done("There is nothing of `plugin install` to remove."));
         }
@@ -50,7 +51,7 @@ impl Installer<'_> {
         })
     }
 
-    fn unlink(&self, openclaw: &Openclaw) -> Result<()> {
+    pub(super) fn unlink(&self, openclaw: &Openclaw) -> Result<()> {
         let directory = self.directory;
         let folder = plugin::folder(&directory.paths);
         // While the linked folder is missing, 2026.8 holds its config to be invalid and will not edit it.

@@ -26,6 +26,14 @@ pub enum Rights {
 }
 
 impl Rights {
+    /// In the gateway's list of devices.
+    pub(in crate::gateway) fn device_name(self) -> &'static str {
+        match self {
+            Self::Admin => "sessionwarden",
+            Self::Stranger => "sessionwarden spool",
+        }
+    }
+
     fn scope(self) -> &'static str {
         match self {
             Self::Admin => "operator.admin",
@@ -189,7 +197,7 @@ fn request<'a>(login: &'a Login, rights: Rights, device: Option<&Device>, challe
             device.sign(&format!("v3|{id}|{CLIENT}|{CLIENT}|{ROLE}|{scope}|{ts}|{token}|{nonce}|{platform}|"));
         Proof { id, public_key: device.public_key(), signature, signed_at: *ts, nonce }
     };
-    let display_name = if rights == Rights::Stranger { "sessionwarden spool" } else { "sessionwarden" };
+    let display_name = rights.device_name();
     Connect {
         min_protocol: PROTOCOL,
         max_protocol: PROTOCOL,

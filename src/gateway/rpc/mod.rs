@@ -1,5 +1,6 @@
 //! The gateway's WebSocket RPC: a struct for each request and answer, and many calls in flight on one connection.
 
+pub mod admin_calls;
 mod backoff;
 pub mod calls;
 mod device;
