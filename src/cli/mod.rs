@@ -29,9 +29,11 @@ mod run_once;
 mod search;
 mod send;
 mod sessions;
+mod setup;
 mod spool;
 mod status;
 mod transcript;
+mod uninstall;
 
 use std::path::PathBuf;
 use std::process::ExitCode;
@@ -114,6 +116,7 @@ fn agent_id(text: &str) -> Result<AgentId, &'static str> {
 #[derive(Subcommand)]
 enum CliCommand {
     Demo(demo::Args),
+    Setup(setup::Args),
     Status(status::Args),
     Health(health::Args),
     Sessions(sessions::Args),
@@ -140,6 +143,7 @@ enum CliCommand {
     Audit(audit::Args),
     Plugin(plugin::Args),
     Prove(prove::Args),
+    Uninstall(uninstall::Args),
     Generate(generate::Args),
     Chat(chat::Args),
 }
@@ -210,6 +214,7 @@ fn run(cli: Cli) -> Result<Outcome> {
         None if cli.once.run_once => run_once::run(app, &cli.once, &cli.monitoring),
         None => daemon::run(app, &cli.daemon, &cli.monitoring),
         Some(CliCommand::Demo(_)) => demo::run(&app),
+        Some(CliCommand::Setup(args)) => setup::run(&app, &args),
         Some(CliCommand::Status(_)) => status::run(&app),
         Some(CliCommand::Health(_)) => health::run(&app),
         Some(CliCommand::Sessions(args)) => sessions::run(&app, &args),
@@ -232,6 +237,7 @@ fn run(cli: Cli) -> Result<Outcome> {
         Some(CliCommand::Audit(_)) => audit::run(&app),
         Some(CliCommand::Plugin(args)) => plugin::run(&app, &args),
         Some(CliCommand::Prove(args)) => prove::run(&app, &args),
+        Some(CliCommand::Uninstall(args)) => uninstall::run(&app, &args),
         Some(CliCommand::Generate(args)) => generate::run(&args),
         Some(CliCommand::Chat(_)) => chat::run(&app),
     }

@@ -109,15 +109,21 @@ fn warn_in(style: Style, lead: &str, text: impl Display) {
         writeln!(io::stderr(), "{style}{}{style:#}", fitted(lead, &as_typed(&text.to_string()), room_of(io::stderr())));
 }
 
-/// Fails unless the operator answers yes.
-pub fn ask(question: &str) -> Result<()> {
-    warn(format!("{question} [y/N]"));
+/// Trimmed. It is empty at the end of the input.
+pub fn answer_to(question: &str) -> Result<String> {
+    warn(question);
     let mut answer = String::new();
     io::stdin().read_line(&mut answer)?;
-    match answer.trim().to_lowercase().as_str() {
-        "y" | "yes" => Ok(()),
-        _ => Err(crate::base::Error::failed("cancelled; nothing was changed")),
-    }
+    Ok(answer.trim().to_owned())
+}
+
+pub fn agrees(question: &str) -> Result<bool> {
+    Ok(matches!(answer_to(&format!("{question} [y/N]"))?.to_lowercase().as_str(), "y" | "yes"))
+}
+
+/// Fails unless the operator answers yes.
+pub fn ask(question: &str) -> Result<()> {
+    if agrees(question)? { Ok(()) } else { Err(crate::base::Error::failed("cancelled; nothing was changed")) }
 }
 
 pub fn error(error: &crate::base::Error) {

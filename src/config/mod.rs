@@ -4,6 +4,7 @@ mod channels;
 pub mod credentials;
 mod deserialize;
 mod document;
+mod edit;
 pub mod jobs;
 pub mod layout;
 mod node;
@@ -20,6 +21,7 @@ mod worker;
 mod zone;
 
 pub use document::Document;
+pub use edit::set_worker_setting;
 pub use layout::{Layout, StorePaths};
 pub use node::ConfigValue;
 pub use owner::owners;

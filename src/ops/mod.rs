@@ -26,9 +26,11 @@ mod runner;
 pub mod search;
 pub mod send;
 pub mod sessions;
+pub mod setup;
 pub mod spool;
 pub mod status;
 pub mod transcript;
+pub mod uninstall;
 
 pub use filter::Filter;
 pub(crate) use lookup::{Located, chosen_stores, locate, no_such_session};

@@ -74,6 +74,11 @@ pub fn run_daemon(
                 }
                 _ = upkeep.tick() => {}
             }
+            if !control.is_stopping() && crate::ops::uninstall::is_waiting_for_daemon(&paths) {
+                tracing::info!("ending, because of `sessionwarden uninstall`");
+                control.stop();
+                wakeups.wake_all();
+            }
             match watcher.as_mut().map(Watcher::refresh) {
                 Some(Ok(true)) => wakeups.wake(JobName::SpoolIngest),
                 Some(Err(error)) if !std::mem::replace(&mut watch_failed, true) => {

@@ -58,6 +58,7 @@ mod retention;
 mod retire;
 mod rule_resets;
 mod search;
+mod setup;
 mod spool;
 mod spool_limits;
 mod stale_marks;
