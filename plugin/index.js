@@ -5,6 +5,7 @@
 // which set may be used on this build, is for the worker to decide.
 import { describeBuild } from "./build.js";
 import { archiveIfIdle, resetIfIdle } from "./changes.js";
+import { registerChat } from "./chat.js";
 import { addWardenCommand } from "./cli.js";
 import { keepErasedTextOut } from "./erased.js";
 import { setHeld } from "./holds.js";
@@ -196,7 +197,7 @@ export default {
   name: "sessionwarden",
   /**
    * Never throws: a gateway that cannot take one part starts with the others.
-   * @param {PluginApi & CliApi & ServiceApi & import("./erased.js").HookApi} api
+   * @param {PluginApi & CliApi & ServiceApi & import("./erased.js").HookApi & import("./chat.js").ChatApi} api
    */
   register(api) {
     attempt("`openclaw warden`", () => addWardenCommand(api));
@@ -206,6 +207,7 @@ export default {
       if (api.registrationMode === "cli-metadata") return;
       registerMethods(api);
       keepErasedTextOut(api);
+      attempt("the chat commands", () => registerChat(api));
     });
   },
 };
