@@ -28,7 +28,8 @@ struct Chats {
 
 impl Chats {
     fn on(sandbox: &Sandbox, release: &str) -> Self {
-        let (sent, blocked): (Arc<Mutex<Vec<Value>>>, Arc<Mutex<Vec<&str>>>) = Default::default();
+        let sent: Arc<Mutex<Vec<Value>>> = Arc::default();
+        let blocked: Arc<Mutex<Vec<&str>>> = Arc::default();
         let (its_sent, its_blocked) = (Arc::clone(&sent), Arc::clone(&blocked));
         let gateway = FakeGateway::start(sandbox, release, Some(passed_self_test()), move |method, params| {
             if method != SEND {
