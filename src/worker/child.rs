@@ -47,7 +47,9 @@ pub fn run_as_child(paths: Paths, run_daemon: impl FnOnce() -> Result<()>) -> Re
     let is_free = || !lock::is_users_daemon_there(&paths) && !lock::is_daemon_running(&paths);
     if !is_free() {
         tracing::info!("another daemon looks after this gateway, so the gateway's own stands by until that ends");
-        if !parent.outlasts(is_free) {
+        // The other may be `uninstall`, after which 2026.8 keeps the plugin loaded until it restarts.
+        let is_installed = || std::env::current_exe().is_ok_and(|program| program.exists());
+        if !parent.outlasts(is_free) || !is_installed() {
             return Ok(());
         }
     }

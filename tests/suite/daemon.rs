@@ -1,6 +1,6 @@
 //! The daemon, on a clock that the test moves.
 
-use std::process::Stdio;
+use std::process::{Command, Stdio};
 
 use serde_json::json;
 
@@ -178,6 +178,21 @@ fn the_gateways_child_gives_way_to_the_users_daemon_and_takes_over_after_it() {
     sandbox.spool(&[dm("1", "a", "for the child")]);
     wait_until("it is delivered", || sandbox.waiting_files() == 0);
     assert_eq!(sandbox.texts(&dm_key("1")), ["for the child"]);
+}
+
+#[test]
+fn a_child_whose_package_was_deleted_while_it_stood_by_does_not_take_over() {
+    let sandbox = Sandbox::new(json!({}));
+    let (users, usual) = (sandbox.start(""), sandbox.command("--child-of-gateway"));
+    let package = tempfile::tempdir_in(env!("CARGO_TARGET_TMPDIR")).unwrap();
+    std::fs::hard_link(usual.get_program(), package.path().join("sessionwarden")).unwrap();
+    let mut command = Command::new(package.path().join("sessionwarden"));
+    command.args(usual.get_args()).env_clear().env("HOME", sandbox.home.path()).stdin(Stdio::piped());
+    let mut child = sandbox.spawn(&mut command);
+    child.wait_for_log("stands by");
+    drop((package, users));
+    assert_eq!(exit_code(&mut child), Some(0));
+    assert!(!child.log().contains("started"));
 }
 
 #[test]
