@@ -386,7 +386,8 @@ fn health_gives_the_command_only_where_the_target_is_certain() {
         ("slack:direct:1", json!({"agents": one_agent, "session": {"dmScope": "per-peer"}}), Some("new:direct:1")),
     ] {
         let sandbox = Sandbox::with_config(config);
-        sandbox.seed([(key, json!({}))]);
+        // One that was used lately is no orphan.
+        sandbox.seed([(key, json!({"age": 8 * DAY}))]);
         let fix = sandbox.run("health --json").exits(3).json()["findings"][0]["fix"].to_string();
         assert_eq!(fix.contains("sessionwarden move"), target.is_some(), "{key}: {fix}");
         if let Some(target) = target {
