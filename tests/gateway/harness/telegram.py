@@ -47,8 +47,12 @@ class MockTelegram(MockServer):
             "streaming": {"mode": "off"},
         }
 
-    def say(self, sender: int, text: str, group: int | None = None) -> None:
-        """A person writes to the bot, or in a group (whose id is negative)."""
+    def say(self, sender: int, text: str, group: int | None = None, marked: bool = False) -> None:
+        """A person writes to the bot, or in a group (whose id is negative).
+
+        With `marked`, the first word is a `bot_command`, as Telegram's apps send it. The gateway
+        takes such a command by another path than one in plain text.
+        """
         person = {"id": sender, "first_name": f"User{sender}"}
         chat = person | {"type": "private"}
         if group is not None:
@@ -57,6 +61,9 @@ class MockTelegram(MockServer):
             number = next(self._ids)
             message = {"message_id": number, "date": int(time.time()), "chat": chat, "text": text}
             message["from"] = person | {"is_bot": False}
+            if marked:
+                command = {"type": "bot_command", "offset": 0, "length": len(text.split()[0])}
+                message["entities"] = [command]
             self._updates.append({"update_id": number, "message": message})
             self._arrival.notify_all()
 
