@@ -11,6 +11,7 @@ import pytest
 
 from harness import package
 from harness.chats import dm
+from harness.phone import Phone
 from harness.releases import V8, V9
 from harness.waiting import wait_for
 
@@ -58,6 +59,8 @@ def assert_worker_ends_with_a_killed_gateway(host):
 @pytest.mark.parametrize("host", [V9], indirect=True)
 def test_the_gateway_keeps_the_packages_worker_running(host, tmp_path):
     package.install(host, package.tarball(tmp_path))
+    from_the_phone = {"chat": {"commands": True}, "owner": ["telegram:42"]}
+    host.worker.configure({"reset": {"quiet": "1s"}} | from_the_phone)
     host.worker.shift_clock()
     host.gateway.env["SESSIONWARDEN_TEST_CLOCK"] = host.worker.env["SESSIONWARDEN_TEST_CLOCK"]
     host.start()
@@ -72,6 +75,10 @@ def test_the_gateway_keeps_the_packages_worker_running(host, tmp_path):
     assert (
         "sessionwarden: the worker starts again in 1 s; it ended with SIGKILL" in host.gateway.log
     )
+    owner = Phone(host, 42, True)
+    assert "the worker is running" in owner.command("/warden")
+    owner.change("/warden restore")
+    assert "restore" in host.worker.actions(dm(42))
     assert_worker_ends_with_a_killed_gateway(host)
 
 
