@@ -59,12 +59,16 @@ def assert_nothing_of_ours(host):
     assert "sessionwarden" not in host.home.config_file.read_text()
     assert not (host.home.state / "extensions/sessionwarden").exists()
     assert not (host.worker.folder / "plugin").exists()
-    assert "sessionwarden" not in [plugin["id"] for plugin in ask(host, "plugins.list")["plugins"]]
     with pytest.raises(RpcError, match="unknown method"):
         ask(host, "sessionwarden.selfTest", agentId="main")
     assert host.chat(42, "still there? #t-after").text.endswith("#t-after")
     assert all(entry.get("pinnedAt") is None for entry in host.home.entries().values())
     assert set(states(host.worker.json("uninstall", "--yes")).values()) == {"ok"}
+    if host.release == V8:
+        # It has unloaded the plugin, but lists those that were installed when it started.
+        host.gateway.stop()
+        host.start()
+    assert "sessionwarden" not in [plugin["id"] for plugin in ask(host, "plugins.list")["plugins"]]
 
 
 def test_from_the_tarball_to_a_working_set_up_and_back(new_host, release, tmp_path):
