@@ -161,6 +161,12 @@ impl Document {
         ConfigValue::root(self, &self.value)
     }
 
+    /// What the file itself has at this key path, without what it includes.
+    pub fn without_includes(&self, path: &str) -> &Value {
+        let written = self.sources.last().map_or(&Value::Null, |file| &file.value);
+        path.split('.').fold(written, |value, key| &value[key])
+    }
+
     /// Changes when anything in the document does.
     pub fn fingerprint(&self) -> u64 {
         let mut hasher = DefaultHasher::new();

@@ -21,7 +21,16 @@ pub fn set_worker_setting(paths: &Paths, sections: &[&str], key: &str, value: im
         None => drop(object.append(key, value.into())),
     }
     let edited = root.to_string();
-    WorkerConfig::read(&Document::from_value(&named, document::parse(&edited, &named)?)?, paths)?;
+    let loaded = Document::from_value(&named, document::parse(&edited, &named)?)?;
+    WorkerConfig::read(&loaded, paths)?;
+    let setting = [sections, &[key]].concat().join(".");
+    // An included list is not replaced, but added to.
+    if loaded.root().get(&setting)?.raw() != loaded.without_includes(&setting) {
+        return Err(Error::usage(format!(
+            "{}: {setting} is set in a file that this one includes; change it there, or take it out there",
+            named.display()
+        )));
+    }
 
     let (folder, before) = (file.parent().unwrap_or(&paths.worker), files::if_exists(file.metadata()).at(&file)?);
     files::create_private_dir(folder)?;

@@ -128,6 +128,18 @@ fn the_operators_comments_and_choices_survive() {
 }
 
 #[test]
+fn an_owner_in_an_included_file_is_not_said_to_be_replaced() {
+    let sandbox = with_telegram(json!({}));
+    let including = json!({"$include": "mine.json5", "chat": {"commands": true}});
+    sandbox.configure_worker(including.clone());
+    sandbox.write("sessionwarden/mine.json5", "{owner: ['telegram:42']}");
+    run(&sandbox, &format!("{ONLY_SETTINGS} --yes --owner telegram:43"))
+        .exits(1)
+        .says("owner is set in a file that this one includes");
+    assert_eq!(worker_settings(&sandbox), including);
+}
+
+#[test]
 fn the_owner_is_asked_for_and_never_guessed() {
     let sandbox = with_telegram(json!({}));
     run(&sandbox, &format!("{ONLY_SETTINGS} --yes"))
