@@ -212,6 +212,17 @@ fn each_state_directory_has_its_own_service_and_an_odd_path_stays_a_path() {
 }
 
 #[test]
+fn a_state_directory_has_one_service_by_whatever_link_it_is_named() {
+    let sandbox = Sandbox::new(json!({}));
+    stand_in(&sandbox, "systemctl", SYSTEMCTL);
+    std::os::unix::fs::symlink(&sandbox.state, in_home(&sandbox, "data")).unwrap();
+    run(&sandbox, ONLY_WORKER).exits(0);
+    assert!(in_home(&sandbox, UNIT).exists());
+    run(&sandbox, "uninstall --yes --state-dir data").exits(0);
+    assert!(!in_home(&sandbox, UNIT).exists());
+}
+
+#[test]
 fn beside_the_add_on_nothing_is_linked_and_what_hides_it_is_cleared() {
     for folder in ["extensions/sessionwarden", "npm/projects/sessionwarden/node_modules/sessionwarden"] {
         let sandbox = Sandbox::new(json!({}));

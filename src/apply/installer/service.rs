@@ -68,7 +68,7 @@ impl Service {
 
     fn under(manager: Manager, paths: &Paths) -> Result<Self> {
         let home = std::env::home_dir().ok_or_else(|| Error::failed("this user has no home directory"))?;
-        let name = name_for(&paths.state, &home);
+        let name = name_for(&usual_path(&paths.state, &home), &home);
         let file = match manager {
             Manager::Systemd => {
                 let config = std::env::var_os("XDG_CONFIG_HOME").map(PathBuf::from).filter(|path| path.is_absolute());
@@ -210,6 +210,16 @@ impl Service {
             }
         })
     }
+}
+
+/// One spelling for a state directory, by whatever link it was named: its entry in `home`, or else its real path.
+fn usual_path(state: &Path, home: &Path) -> PathBuf {
+    let real = state.canonicalize().unwrap_or_else(|_| state.to_owned());
+    let entries = fs::read_dir(home).into_iter().flatten().flatten();
+    let of_openclaw = entries.filter(|entry| entry.file_name().to_string_lossy().starts_with(".openclaw"));
+    let in_home =
+        of_openclaw.map(|entry| entry.path()).filter(|path| path.canonicalize().is_ok_and(|it| it == real)).min();
+    in_home.unwrap_or(real)
 }
 
 /// The plain name for `~/.openclaw`. Any other adds its profile, or else a hash of its path.
