@@ -140,6 +140,16 @@ fn an_owner_in_an_included_file_is_not_said_to_be_replaced() {
 }
 
 #[test]
+fn chat_commands_from_an_included_file_are_set_where_the_plugin_reads_them() {
+    let sandbox = with_telegram(json!({}));
+    sandbox.configure_worker(json!({"$include": "mine.json5"}));
+    sandbox.write("sessionwarden/mine.json5", "{chat: {commands: true}}");
+    assert_eq!(states(&sandbox, &format!("{ONLY_SETTINGS} --yes"), 0)["chat"], "changed");
+    assert_eq!(worker_settings(&sandbox)["chat"], json!({"commands": true}));
+    assert_eq!(states(&sandbox, ONLY_SETTINGS, 0)["chat"], "ok");
+}
+
+#[test]
 fn the_owner_is_asked_for_and_never_guessed() {
     let sandbox = with_telegram(json!({}));
     run(&sandbox, &format!("{ONLY_SETTINGS} --yes"))

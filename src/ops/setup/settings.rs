@@ -11,10 +11,14 @@ pub fn chat_commands(terms: Terms) -> Result<StepResult> {
     const ON: &str = "The chat commands /warden and /resume are on.";
     let paths = &terms.runner.options.paths;
     let file = paths.worker_config();
-    match Document::load(&file)?.root().get("chat.commands")?.flag()? {
-        Some(true) => Ok(State::Ok.because(ON)),
+    let settings = Document::load(&file)?;
+    // The plugin reads this file alone, and none that it includes.
+    let is_seen_by_plugin = settings.without_includes("chat.commands").is_boolean();
+    let is_on = settings.root().get("chat.commands")?.flag()?;
+    match is_on {
+        Some(true) if is_seen_by_plugin => Ok(State::Ok.because(ON)),
         Some(false) => Ok(State::Skipped.because(format!("chat.commands is false in {}.", file.display()))),
-        None => {
+        Some(true) | None => {
             let change = format!(
                 "Turn on two chat commands: /warden, with which the owner looks after sessions, and /resume, with which \
                  people go back to an earlier conversation of theirs. This sets chat.commands in {}, and takes effect \
