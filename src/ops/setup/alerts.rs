@@ -64,8 +64,15 @@ pub fn turn_on(terms: Terms, named: Option<Owner>) -> Result<StepResult> {
             set_worker_setting(paths, &[], "owner", vec![owner.clone()])?;
         }
         if needs_test && directory.gateway.running {
-            if let Err(error) = send_test(terms.runner) {
-                return Ok(State::Failed.because(format!("The owner is {owner}, but the test alert failed: {error}")));
+            let failure = match send_test(terms.runner) {
+                Ok(reached) if reached.to_string() == owner => None,
+                Ok(next) => {
+                    Some(format!("it went to {next} instead. Check that {owner} has opened a chat with the bot"))
+                }
+                Err(error) => Some(error.to_string()),
+            };
+            if let Some(why) = failure {
+                return Ok(State::Failed.because(format!("The owner is {owner}, but the test alert failed: {why}")));
             }
             files::create_private_dir(&paths.worker)?;
             files::write_atomically(&tested_file, &paths.worker, mark.as_bytes())?;

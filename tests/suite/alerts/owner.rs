@@ -65,6 +65,17 @@ fn the_workers_file_outranks_the_gateways_and_the_next_owner_stands_in() {
 }
 
 #[test]
+fn setup_says_so_if_its_test_reached_only_the_next_owner() {
+    const SETUP: &str = "setup --yes --skip chat,plugin,proof,worker,reset";
+    let (sandbox, chats) = with_owner();
+    sandbox.configure_worker(json!({"owner": ["telegram:1", "discord:2"]}));
+    chats.blocked.lock().push("telegram:1");
+    sandbox.run(SETUP).exits(1).says("it went to discord:2 instead");
+    chats.blocked.lock().clear();
+    sandbox.ok(SETUP).says("telegram:1, who has been sent a test alert");
+}
+
+#[test]
 fn nothing_is_sent_while_alerts_are_off() {
     let (sandbox, chats) = with_owner();
     sandbox.configure_worker(json!({"alerts": {"enabled": false}}));
