@@ -14,6 +14,7 @@ pub fn run(app: &App) -> Result<Outcome> {
     let request = serde_json::from_reader(std::io::stdin().lock()).map_err(|error| {
         Error::usage(format!("standard input holds no chat command of this version's plugin: {error}"))
     })?;
-    output::json(&chat(&app.runner, &request)?)?;
+    // It quotes people, and has spelt its own hints already.
+    output::json_as_it_is(&chat(&app.runner, &request)?)?;
     Ok(Outcome::Done)
 }

@@ -216,6 +216,16 @@ fn what_people_wrote_stays_text() {
 }
 
 #[test]
+fn under_the_add_on_a_quoted_message_is_not_taken_for_a_hint() {
+    let (sandbox, key) = (inbox(), dm_key("2"));
+    earlier(&sandbox, &key, "2", "sessionwarden is new");
+    let input = File::open(sandbox.write("../request", request("2", &key, "/resume").to_string())).unwrap();
+    Ran::of(sandbox.command("chat").env("SESSIONWARDEN_COMMAND", "openclaw warden").stdin(input))
+        .exits(0)
+        .says("`sessionwarden is new`");
+}
+
+#[test]
 fn a_busy_session_is_tried_later_and_the_last_try_is_put_into_words() {
     let (sandbox, key) = (inbox(), dm_key(OWNER));
     sandbox.seed([(&key, json!({"status": "running"}))]);
