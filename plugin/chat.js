@@ -13,8 +13,9 @@ const COMMANDS = {
   warden: "Session status, reset and restore (owner only)",
   resume: "Go back to an earlier conversation",
 };
-/** Both are under the state directory. src/gateway/chat.rs writes the second. */
-const SETTINGS = "sessionwarden/config.json5";
+/** Under the state directory. As for the worker, the first that is there counts. */
+const SETTINGS = ["sessionwarden/config.json5", "sessionwarden/config.json"];
+/** Under the state directory. src/gateway/chat.rs writes it. */
 const BINARY_NOTE = "sessionwarden/binary-path";
 const TRY_LATER = 75;
 /** Before each try of an action. The first lets the answer go out; together they outlast a usual turn. */
@@ -61,7 +62,7 @@ function readIfThere(file) {
 
 /** @param {string} stateDir */
 function isTurnedOn(stateDir) {
-  const text = readIfThere(join(stateDir, SETTINGS));
+  const text = SETTINGS.map((name) => readIfThere(join(stateDir, name))).find((each) => each !== undefined);
   // The line break lets a file hold nothing, or only comments.
   return Boolean(text) && createRequire(mainFile())("json5").parse(`[${text}\n]`)[0]?.chat?.commands === true;
 }
