@@ -99,7 +99,7 @@ static SIZE: LazyLock<Regex> = LazyLock::new(|| {
         "context (overflow|length exceeded|window exceeded)|maximum (context|prompt) length",
         "exceed(s|ed)? ([a-z]+ ){0,4}(context (window|length|size|limit)|token limit)|context window exceeds",
         " (prompt|input|conversation|request|request entity|payload) (is )?too (long|large)",
-        "input token count .*exceeds|range of input length|longer than the model s context",
+        "(input|prompt) token count .*exceeds|range of input length|longer than the model s context",
     ])
 });
 
@@ -154,10 +154,21 @@ impl Cause {
     }
 
     fn of_size(words: &str) -> Self {
-        static WINDOW: LazyLock<Regex> =
-            LazyLock::new(|| any_of(&["(?:context (?:length|size|window)|n ctx) (?:is |of |only )*([0-9]+) "]));
-        static FOR_ANSWER: LazyLock<Regex> =
-            LazyLock::new(|| any_of(&[" ([0-9]+) (?:tokens )?(?:(?:in|for) the (?:completion|output)|output tokens)"]));
+        static WINDOW: LazyLock<Regex> = LazyLock::new(|| {
+            any_of(&[
+                "(?:context (?:length|size|window)|n ctx|maximum prompt length) (?:is |of |only )*([0-9]+) ",
+                "(?:token limit|tokens allowed|exceeds the limit) (?:is |of )?([0-9]+) ",
+                // "N tokens > WINDOW maximum", "[1, WINDOW]" and "N + ANSWER > WINDOW".
+                "(?:too long [0-9]+ tokens|length should be 1|context limit [0-9]+ [0-9]+) ([0-9]+) ",
+            ])
+        });
+        static FOR_ANSWER: LazyLock<Regex> = LazyLock::new(|| {
+            any_of(&[
+                " ([0-9]+) (?:tokens )?(?:(?:in|for) the (?:completion|output)|output tokens)",
+                " max (?:completion |output |new )?tokens ([0-9]+) ",
+                " context limit [0-9]+ ([0-9]+) [0-9]+ ",
+            ])
+        });
         let (window, for_answer) = (number(&WINDOW, words), number(&FOR_ANSWER, words));
         let answer_takes_most = window.zip(for_answer).is_some_and(|(window, answer)| answer > window / 2);
         if answer_takes_most || FIXED_SIZE.is_match(words) {
@@ -178,8 +189,11 @@ fn words(error: &str) -> String {
     words.fold(" ".to_owned(), |text, word| text + word + " ")
 }
 
+/// Each of the pattern's alternatives has one group.
 fn number(pattern: &Regex, text: &str) -> Option<u64> {
-    pattern.captures(text)?.get(1)?.as_str().parse().ok()
+    let groups = pattern.captures(text)?;
+    let group = groups.iter().skip(1).flatten().next()?;
+    group.as_str().parse().ok()
 }
 
 /// An HTTP status of 400 or more: at the start, as the gateway writes it, or after a word that announces one.
@@ -213,4 +227,31 @@ pub fn wording(error: &str) -> u64 {
     let mut hasher = DefaultHasher::new();
     words(error).split(' ').filter(|word| !word.contains(char::is_numeric)).for_each(|word| word.hash(&mut hasher));
     hasher.finish()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_overflow_is_judged_by_its_figures_in_every_wording() {
+        for wording in [
+            "400 prompt is too long: 213000 tokens > WINDOW maximum",
+            "400 The input token count (213000) exceeds the maximum number of tokens allowed (WINDOW).",
+            "400 Invalid request: Your request exceeded model token limit: WINDOW",
+            "400 Range of input length should be [1, WINDOW]",
+            "400 This model's maximum prompt length is WINDOW but the request contains 213000 tokens.",
+            "400 prompt token count of 213000 exceeds the limit of WINDOW",
+            "400 input length and `max_tokens` exceed context limit: 213000 + 1024 > WINDOW, decrease input length",
+        ] {
+            let causes = ["8192", "200000"].map(|window| Cause::of(&wording.replace("WINDOW", window)));
+            assert_eq!(causes, [Cause::Unexplained, Cause::Conversation], "{wording}");
+        }
+        for error in [
+            "400 input length and `max_tokens` exceed context limit: 20000 + 190000 > 200000, decrease input length",
+            "400 max_tokens (200000) exceeds the model's context window (131072)",
+        ] {
+            assert_eq!(Cause::of(error), Cause::Setting, "{error}");
+        }
+    }
 }
