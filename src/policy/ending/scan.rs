@@ -240,6 +240,10 @@ impl Scan {
         let (end, verdict, is_latest) = (self.turn.end, self.verdict(), self.like_latest == Likeness::NoTurnYet);
         // The prompt of a turn that is still to come or to end.
         if end == End::Unanswered && !matches!(verdict, Some(RunStatus::Failed | RunStatus::Timeout)) {
+            // Or it was stopped before any answer. Then the verdict is on it, and not on the turns before.
+            if verdict == Some(RunStatus::Killed) {
+                self.like_latest = Likeness::Broken;
+            }
             return;
         }
         self.like_latest =

@@ -137,6 +137,17 @@ fn the_gateways_verdict_is_heeded() {
 }
 
 #[test]
+fn a_stop_before_any_answer_does_not_make_failures_of_earlier_silences() {
+    let sandbox = with_rule();
+    add_session(&sandbox, "a", json!({"status": "killed"}), "m", &thrice(Turn::Empty));
+    add_session(&sandbox, "well", json!({}), "m", &[(50, Turn::Answered)]);
+    assert_eq!(would_reset(&sandbox), ["a"], "the gateway gave up on these");
+    add_turns(&sandbox, "a", "m", &[(40, Turn::Unanswered)]);
+    assert_eq!(would_reset(&sandbox), [""; 0]);
+    assert_eq!(failing(&sandbox), [""; 0]);
+}
+
+#[test]
 fn a_timeout_is_a_failure_that_resets_nobody_and_a_stop_is_none() {
     let sandbox = with_rule();
     for (peer, entry, turn) in [
