@@ -5,7 +5,7 @@ use super::envelope::{self, Opened, SPOOLED_START};
 use super::event::{Event, Message, Sender, Usage};
 
 /// How the gateway begins a prompt of its own. Older releases record nothing else that tells one from a person's.
-const GATEWAY_PROMPTS: [&str; 16] = [
+const GATEWAY_PROMPTS: [&str; 22] = [
     "[OpenClaw heartbeat",
     "[OpenClaw exec completion]",
     "[OpenClaw cron wake]",
@@ -22,6 +22,12 @@ const GATEWAY_PROMPTS: [&str; 16] = [
     "[Startup context loaded by runtime]",
     "Pre-compaction memory flush",
     "Continue the OpenClaw runtime event.",
+    "Continue where you left off. The previous model attempt failed",
+    "You are running a boot check. Follow BOOT.md",
+    "[System] Your previous turn was interrupted by a gateway",
+    "[System Message] [sessionId:",
+    "[Queued announce messages while agent was busy]",
+    "OpenClaw runtime context (internal):",
 ];
 /// With these the model says that it has nothing to say.
 const SILENT_REPLIES: [&str; 2] = ["NO_REPLY", "HEARTBEAT_OK"];

@@ -88,6 +88,20 @@ fn what_a_person_typed_stays_their_words() {
 }
 
 #[test]
+fn a_restart_a_retry_and_a_finished_job_are_no_persons_words() {
+    for text in [
+        "You are running a boot check. Follow BOOT.md instructions exactly.",
+        "[System] Your previous turn was interrupted by a gateway reload.",
+        "Continue where you left off. The previous model attempt failed or timed out.",
+        "[System Message] [sessionId: 7] A cron job has ended.",
+        "[Queued announce messages while agent was busy]\n\n---\nQueued #1\nA task has ended.",
+        "OpenClaw runtime context (internal):\nA task has ended.",
+    ] {
+        assert_eq!(read(says("user", &format!("[Mon 2026-02-02 10:00 UTC] {text}"))), format!("Gateway||{text}"));
+    }
+}
+
+#[test]
 fn search_finds_neither_metadata_nor_the_gateways_prompts() {
     let sandbox = Sandbox::new(json!({}));
     sandbox.seed([("main", json!({}))]);
