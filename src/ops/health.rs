@@ -17,6 +17,7 @@ pub use crate::policy::ending::Outage;
 use crate::policy::ending::{Ending, outages};
 use crate::policy::health::Examination;
 pub use crate::policy::health::{Check, Finding};
+use crate::store::Reader;
 
 #[derive(Default, Serialize)]
 pub struct Health {
@@ -69,6 +70,7 @@ pub fn health(runner: &Runner) -> Result<Health> {
                 Ok(found) => {
                     health.findings.extend(found.findings);
                     health.outages.extend(found.outages);
+                    health.problems.extend(env.catalog(store).check(Reader::check_listing).err());
                 }
                 Err(error) if stores.len() == 1 => return Err(error),
                 Err(error) => health.problems.push(error),

@@ -12,6 +12,7 @@ use crate::config::StorePaths;
 use crate::journal::Outcome;
 use crate::model::{AgentId, SessionKey, Span, Timestamp, key};
 use crate::policy::{RuleSet, Session};
+use crate::store::Reader;
 
 const EARLIEST: Timestamp = Timestamp::from_millis(i64::MIN);
 
@@ -144,6 +145,14 @@ pub fn sessions(runner: &Runner, request: &Request) -> Result<SessionList> {
                 Ok(ranking) => {
                     total_count += ranking.total;
                     errors.extend(ranking.problems);
+                    // The check reads the whole table, so it is kept for a list that passes for all there is.
+                    if request.active_minutes.is_none()
+                        && ranking.sessions.len() < limit
+                        && let Ok(Some(damage)) = env.catalog(store).damage(Reader::check_listing)
+                    {
+                        errors.push(damage);
+                        outcome = Outcome::Partial;
+                    }
                     rows = if rows.is_empty() {
                         ranking.sessions
                     } else {

@@ -80,7 +80,7 @@ fn nothing_that_an_index_hides_is_removed_or_called_complete() {
 fn a_session_that_the_index_of_keys_has_lost_is_not_called_absent() {
     let (sandbox, index) = (with_sessions(), "sqlite_autoindex_session_nodes_1");
     lose_entries(&sandbox, index, 0..1);
-    for command in ["export out", "export one --key hook:z", "search says", "transcript hook:z"] {
+    for command in ["export out", "export one --key hook:z", "search says", "transcript hook:z", "sessions", "health"] {
         assert_names(sandbox.run(command), index);
     }
 }
