@@ -7,7 +7,7 @@ use serde_json::json;
 
 use crate::sandbox::*;
 
-fn beside(release: &str, shared_schema: u32) -> (Sandbox, std::fs::File) {
+fn beside(release: &str, shared_schema: u32) -> (Sandbox, GatewayLock) {
     let sandbox = Sandbox::new(json!({"reset": {"mode": "idle", "idleMinutes": 60}}));
     sandbox.gateway_has_run(release, shared_schema);
     let lock = sandbox.hold_gateway_lock();

@@ -437,24 +437,33 @@ impl Sandbox {
         db.execute_batch(&format!("CREATE TABLE schema_meta (app_version); INSERT INTO schema_meta VALUES ('{release}'); PRAGMA user_version = {shared_schema}")).unwrap();
     }
 
-    /// Holds the state lock as a running gateway does, until the result is dropped. On Linux the lock belongs
-    /// to the open file, not to this process, so that a probe from within the test sees it too.
-    pub fn hold_gateway_lock(&self) -> fs::File {
+    /// Holds the state lock as a running gateway does, until the result is dropped.
+    pub fn hold_gateway_lock(&self) -> GatewayLock {
         let path = self.write(&format!("tmp/openclaw-{}/gateway.state.lock.sqlite", nix::unistd::geteuid()), "");
-        let file = fs::File::options().write(true).open(&path).unwrap();
-        let lock = nix::libc::flock {
-            l_type: nix::libc::F_WRLCK as _,
-            l_whence: 0,
-            l_start: 0x4000_0000,
-            l_len: 512,
-            l_pid: 0,
-        };
+        let lock = GatewayLock(fs::File::options().write(true).open(&path).unwrap());
+        lock.set(nix::libc::F_WRLCK as _);
+        lock
+    }
+}
+
+/// On Linux the lock belongs to the open file, not to this process, so that a probe from within the test sees it too.
+pub struct GatewayLock(fs::File);
+
+impl GatewayLock {
+    fn set(&self, l_type: std::ffi::c_short) {
+        let lock = nix::libc::flock { l_type, l_whence: 0, l_start: 0x4000_0000, l_len: 512, l_pid: 0 };
         #[cfg(target_os = "linux")]
         let request = nix::fcntl::FcntlArg::F_OFD_SETLK(&lock);
         #[cfg(not(target_os = "linux"))]
         let request = nix::fcntl::FcntlArg::F_SETLK(&lock);
-        nix::fcntl::fcntl(&file, request).unwrap();
-        file
+        nix::fcntl::fcntl(&self.0, request).unwrap();
+    }
+}
+
+/// Closing is not enough: a process that another test is just starting has the file open too.
+impl Drop for GatewayLock {
+    fn drop(&mut self) {
+        self.set(nix::libc::F_UNLCK as _);
     }
 }
 

@@ -30,7 +30,7 @@ pub struct FakeGateway {
     listening: server::Listening,
     shared: Arc<Shared>,
     sessions: Arc<Sessions>,
-    _lock: std::fs::File,
+    _lock: crate::sandbox::GatewayLock,
 }
 
 struct Shared {

@@ -1,5 +1,6 @@
 //! The fake gateway's sockets. Each call runs on a thread of its own, so that one that is held holds up no other.
 
+use std::os::fd::AsFd;
 use std::sync::Arc;
 
 use futures_util::{SinkExt, StreamExt};
@@ -12,13 +13,13 @@ use super::Shared;
 /// A port on loopback. Dropping it closes the port, or the worker would still count the gateway as running.
 pub(super) struct Listening {
     pub port: u16,
-    accepting: tokio::task::AbortHandle,
+    socket: std::net::TcpStream,
 }
 
 impl Drop for Listening {
     fn drop(&mut self) {
-        self.accepting.abort();
-        crate::sandbox::wait_until("the port is closed", || self.accepting.is_finished());
+        // Closing is not enough: a process that another test is just starting has the socket too.
+        self.socket.shutdown(std::net::Shutdown::Both).unwrap();
     }
 }
 
@@ -26,6 +27,7 @@ pub(super) fn listen(shared: Arc<Shared>) -> Listening {
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap();
     let listener = runtime.block_on(TcpListener::bind("127.0.0.1:0")).unwrap();
     let port = listener.local_addr().unwrap().port();
+    let socket = listener.as_fd().try_clone_to_owned().unwrap().into();
     let accept = async move {
         while let Ok((stream, _)) = listener.accept().await {
             let shared = Arc::clone(&shared);
@@ -36,9 +38,9 @@ pub(super) fn listen(shared: Arc<Shared>) -> Listening {
             });
         }
     };
-    let accepting = runtime.spawn(accept).abort_handle();
+    runtime.spawn(accept);
     std::thread::spawn(move || runtime.block_on(std::future::pending::<()>()));
-    Listening { port, accepting }
+    Listening { port, socket }
 }
 
 async fn serve(stream: TcpStream, shared: &Arc<Shared>) -> Option<()> {
