@@ -19,7 +19,6 @@ use std::collections::HashSet;
 pub use abilities::PluginAbilities;
 use marks::digest;
 pub use marks::{Edit, Marks};
-pub use message::Message;
 pub use passes::{COMPARED_OVER, LargePass, Loss, Losses, large_passes};
 pub use rate::{failed_at, note_failure};
 pub use set_aside::SetAsideFile;
