@@ -24,7 +24,7 @@ def host(new_host, release):
     return new_host(release, telegram=True)
 
 
-@pytest.mark.thorough
+@pytest.mark.long
 @pytest.mark.parametrize("release", RELEASES)
 def test_spooled_messages_survive_crashes_of_both_sides(host, release, request):
     """100 messages over 10 sessions; in the short pass, 20 over 4."""

@@ -48,6 +48,7 @@ def stray_locks():
     return set(Path(f"/tmp/openclaw-state-locks-{os.geteuid()}").glob("*"))
 
 
+@pytest.mark.long
 def test_a_build_that_does_not_show_its_turns_fails_and_nothing_is_reset(later_host):
     host = later_host(later.BLIND, plugin=True)
     host.start()

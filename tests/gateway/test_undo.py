@@ -67,7 +67,7 @@ def delete_by_rule(host, key):
     assert key not in host.home.entries()
 
 
-@pytest.mark.thorough
+@pytest.mark.long
 @pytest.mark.parametrize("release", [V9, V8])
 def test_a_reset_and_a_restore_keep_what_the_gateway_keeps(new_host, release):
     host = new_host(release, plugin=True)
