@@ -38,6 +38,7 @@ pub struct Runner {
     pub options: Options,
     pub control: Arc<Control>,
     shared: Arc<Shared>,
+    logs_new_settings: bool,
 }
 
 #[derive(Default)]
@@ -99,7 +100,7 @@ struct Reading {
 
 impl Run {
     pub fn pass(&self) -> Pass<'_> {
-        let Runner { options, control, shared } = &self.runner;
+        let Runner { options, control, shared, .. } = &self.runner;
         let env = Env {
             directory: &self.directory,
             journal: &self.journal,
@@ -152,7 +153,12 @@ fn sharing(job: JobName) -> Sharing {
 
 impl Runner {
     pub fn new(options: Options, control: Arc<Control>) -> Self {
-        Self { options, control, shared: Arc::default() }
+        Self { options, control, shared: Arc::default(), logs_new_settings: true }
+    }
+
+    /// For a command that changes the settings itself, and says so in its own words.
+    pub(crate) fn for_changing_settings(&self) -> Self {
+        Self { logs_new_settings: false, ..self.clone() }
     }
 
     /// Whether a second run of the job has to wait for the first.
@@ -186,7 +192,9 @@ impl Runner {
             self.control.note_new_settings();
             require_same_files(last, &directory)?;
             self.shared.memory.forget();
-            tracing::info!(rules = %directory.settings.rules, gateway_running = directory.gateway.running, "the configuration or the gateway has changed");
+            if self.logs_new_settings {
+                tracing::info!(rules = %directory.settings.rules, gateway_running = directory.gateway.running, "the configuration or the gateway has changed");
+            }
         }
         // With 1,000 agents it takes a MiB, and every job may be running.
         if let Some(last) = last.as_ref().filter(|last| last.config == directory.config) {

@@ -35,6 +35,7 @@ pub struct Request<'a> {
 
 /// It asks once, for all the changes.
 pub fn uninstall(runner: &Runner, request: &Request) -> Result<Steps> {
+    let runner = &runner.for_changing_settings();
     let Request { openclaw, delete_data, dialogue, .. } = *request;
     runner.own_directory()?;
     if runner.options.agent.is_some() {

@@ -330,3 +330,9 @@ fn uninstall_unpairs_only_our_devices() {
     run(&stopped, "uninstall --yes").exits(75).says("openclaw devices remove ");
     assert!(!key.exists());
 }
+
+#[test]
+fn it_logs_nothing_of_the_changes_that_it_makes_itself() {
+    let ran = run(&with_telegram(json!({})), &format!("{ONLY_SETTINGS} --yes --owner telegram:43"));
+    assert!(ran.out.contains("changed") && !ran.err.contains("INFO"), "{ran:?}");
+}

@@ -43,6 +43,7 @@ pub struct Request<'a> {
 
 /// One step's failure stops no other.
 pub fn setup(runner: &Runner, request: &Request) -> Result<Steps> {
+    let runner = &runner.for_changing_settings();
     let Request { openclaw, dry_run, dialogue, .. } = *request;
     let directory = runner.own_directory()?;
     if !directory.config.exists {
