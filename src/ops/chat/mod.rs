@@ -12,11 +12,11 @@ use serde::{Deserialize, Serialize};
 
 pub use actions::Action;
 
+use super::alerts::owners;
 use super::{Located, Runner, locate};
 use crate::base::hints::as_typed;
 use crate::base::text::printable;
 use crate::base::{Error, ErrorKind, Result};
-use crate::config;
 use crate::gateway::{StateDir, paired_senders};
 use crate::jobs::Pass;
 use crate::model::markup::{excerpt, literal};
@@ -25,7 +25,6 @@ use crate::policy::admission::{SenderList, comparable};
 use crate::policy::audit::dm_reach;
 use crate::policy::chat::{Asker, Name, Refusal, Wish};
 use crate::policy::delivery::Address;
-use crate::policy::owner::Owners;
 use crate::policy::person::Person;
 
 /// Of an error that is quoted.
@@ -194,10 +193,6 @@ impl Asked<'_> {
     fn is_own(self, agent: &AgentId, key: &str) -> bool {
         *agent == self.own.store.agent && self.own.key == key
     }
-}
-
-fn owners(directory: &StateDir) -> Owners {
-    config::owners(&directory.config, &directory.worker, &directory.settings)
 }
 
 /// The plugin passes standard error on to the gateway's log.
