@@ -15,6 +15,7 @@ mod history;
 mod import;
 mod layout;
 mod logging;
+mod many;
 mod monitoring;
 mod moving;
 mod output;
