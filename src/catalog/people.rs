@@ -6,12 +6,17 @@ use super::{Catalog, Snapshot, StoredTranscript, Transcripts};
 use crate::base::{Error, Result};
 use crate::model::event::Event;
 use crate::model::key::Kind;
-use crate::model::{SessionKey, key};
+use crate::model::utterance::Utterance;
+use crate::model::{SessionId, SessionKey, key};
 use crate::policy::delivery::Address;
 use crate::policy::dependents::heartbeat_base;
 use crate::policy::message::PeerKind;
 use crate::policy::person::{Author, Person, Share};
+use crate::policy::search::Place;
 use crate::store::Reader;
+
+/// Enough to get past a turn's tool calls, to the message that began it.
+const EVENTS_READ_FOR_A_NAME: usize = 50;
 
 /// A key may have no session any more, and only archives.
 #[derive(Debug, Default)]
@@ -113,7 +118,7 @@ impl Catalog<'_> {
     }
 
     /// Those whose DMs have reached the key.
-    fn correspondents(&self, all: &Transcripts, snapshot: &Snapshot, key: &SessionKey) -> Result<HashSet<Author>> {
+    pub fn correspondents(&self, all: &Transcripts, snapshot: &Snapshot, key: &SessionKey) -> Result<HashSet<Author>> {
         let mut known = self.journal.correspondents(&self.store.agent, key)?;
         if let Some(reader) = &snapshot.reader {
             known.extend(reader.correspondents(key)?);
@@ -124,6 +129,21 @@ impl Catalog<'_> {
         let dm = route.filter(|address| address.kind == PeerKind::Direct && key::automation(key).is_none());
         authors.extend(dm.map(|address| Author::known(&address.channel, address.peer_id())));
         Ok(authors)
+    }
+}
+
+impl Snapshot<'_> {
+    /// What a DM's person was called in their last message in the database. A damaged transcript names nobody.
+    pub fn last_name_in(&self, session_id: &SessionId, dm: &Place) -> Option<String> {
+        let (mut name, mut events) = (None, 0);
+        let read = self.reader.as_ref()?.scan_back(session_id, |json| {
+            events += 1;
+            let said = Event::parse(json).as_ref().and_then(Utterance::of).filter(|said| dm.is_persons_own(said));
+            let Some(said) = said else { return Ok(events < EVENTS_READ_FOR_A_NAME) };
+            name = said.sender.name.or(said.sender.username).map(String::from);
+            Ok(false)
+        });
+        read.ok().and(name)
     }
 }
 

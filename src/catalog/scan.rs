@@ -17,6 +17,22 @@ pub struct Scanned {
     pub without_key: Vec<StoredTranscript>,
 }
 
+impl Scanned {
+    /// Those of the key's transcripts that were found.
+    pub fn found_in(&self, snapshot: &Snapshot, key: &SessionKey) -> Result<Vec<StoredTranscript>> {
+        let mut transcripts = self.all.of(snapshot, key)?;
+        transcripts.retain(|transcript| self.session_ids.contains(&transcript.session_id));
+        Ok(transcripts)
+    }
+
+    /// Counts all of the key's transcripts as found.
+    pub fn include(&mut self, snapshot: &Snapshot, key: SessionKey) -> Result<()> {
+        self.session_ids.extend(self.all.of(snapshot, &key)?.into_iter().map(|transcript| transcript.session_id));
+        self.keys.insert(key);
+        Ok(())
+    }
+}
+
 impl Catalog<'_> {
     /// `test` gets each event's JSON. A transcript that cannot be read counts as found, so that whoever reads it next
     /// learns why.

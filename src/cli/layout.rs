@@ -13,6 +13,8 @@ const INDENT: usize = 4;
 const NARROWEST_PROSE: usize = 36;
 /// What a compact table keeps for the columns behind its first.
 const BESIDE_FIRST: usize = 30;
+/// What a compact table keeps for its last column, which also gets any room that is left. Most names fit.
+const NARROWEST_LABEL: usize = 16;
 
 pub const STRONG: Style = Style::new().bold();
 pub const BAD: Style = AnsiColor::Red.on_default();
@@ -25,6 +27,8 @@ pub struct Layout {
     /// The columns of each line of a row.
     bands: Vec<Range<usize>>,
     room: usize,
+    /// The last column is cut short instead of wrapped.
+    is_compact: bool,
 }
 
 impl Layout {
@@ -46,24 +50,25 @@ impl Layout {
             used += width + GAP;
         }
         bands.push(first..N);
-        Self { widths, bands, room }
+        Self { widths, bands, room, is_compact: false }
     }
 
     /// One line for each row: of the columns in `wanted`, those that fit are taken in that order. The first column is
-    /// always shown, and a cell of it that is too wide gets a line of its own.
+    /// always shown, and a cell of it that is too wide gets a line of its own. The last is cut to fit.
     pub fn compact<const N: usize>(rows: &[[String; N]], room: usize, wanted: &[usize]) -> Self {
         let widths_in = |column: usize| rows.iter().map(move |row| display_width(&row[column]));
         let mut widths = vec![0; N];
         widths[0] = widths_in(0).filter(|width| width + BESIDE_FIRST <= room).max().unwrap_or(INDENT - GAP);
         let mut used = widths[0];
         for &column in wanted {
-            let width = widths_in(column).max().unwrap_or(0);
+            let widest = widths_in(column).max().unwrap_or(0);
+            let width = if column == N - 1 { widest.min(NARROWEST_LABEL) } else { widest };
             if widths[column] == 0 && width > 0 && used + GAP + width <= room {
                 widths[column] = width;
                 used += GAP + width;
             }
         }
-        Self { widths, bands: std::iter::once(0..N).collect(), room }
+        Self { widths, bands: std::iter::once(0..N).collect(), room, is_compact: true }
     }
 
     pub fn shows(&self, column: usize) -> bool {
@@ -87,7 +92,9 @@ impl Layout {
                     used += self.widths[column] + GAP;
                     continue;
                 }
-                for (number, piece) in wrap(cell, self.room.saturating_sub(used)).iter().enumerate() {
+                let room = self.room.saturating_sub(used);
+                let pieces = if self.is_compact { vec![cut(cell, room)] } else { wrap(cell, room) };
+                for (number, piece) in pieces.iter().enumerate() {
                     if number > 0 {
                         lines.push(std::mem::replace(&mut line, " ".repeat(used)));
                     }
@@ -98,6 +105,20 @@ impl Layout {
         }
         lines
     }
+}
+
+fn cut(text: &str, width: usize) -> Cow<'_, str> {
+    // A terminal may draw a symbol two columns wide when this selector follows it.
+    let width_of = |c: char| if c == '\u{fe0f}' { 1 } else { display_width(c.encode_utf8(&mut [0; 4])) };
+    if text.chars().map(width_of).sum::<usize>() <= width {
+        return text.into();
+    }
+    let mut used = 0;
+    let leaves_room_for_mark = |c: &char| {
+        used += width_of(*c);
+        used < width
+    };
+    text.chars().take_while(leaves_room_for_mark).chain(['…']).collect()
 }
 
 pub fn wrap(text: &str, width: usize) -> Vec<Cow<'_, str>> {

@@ -42,7 +42,7 @@ pub fn run(app: &App, args: &Args) -> Result<Outcome> {
     let list = sessions(&app.runner, &request)?;
     list.errors.iter().for_each(output::warn);
     if app.json {
-        output::json(&list)?;
+        output::json_as_it_is(&list)?;
     } else if list.sessions.is_empty() {
         let matching = if request.filter == Filter::default() && args.active.is_none() { "" } else { "matching " };
         output::line(format!("No {matching}sessions in {}.", list.state_dir));
@@ -50,7 +50,7 @@ pub fn run(app: &App, args: &Args) -> Result<Outcome> {
         let rows = list.sessions.iter().map(|row| cells(row, list.now));
         let header = ["SESSION", "KIND", "ACTIVE", "STATE", "TOKENS", "CONTEXT", "SIZE", "COST", "LABEL"];
         let sorted_by = args.sort.word().to_uppercase();
-        let wanted = [&*sorted_by, "ACTIVE", "STATE", "TOKENS", "CONTEXT", "SIZE", "LABEL", "COST", "KIND"];
+        let wanted = [&*sorted_by, "LABEL", "ACTIVE", "STATE", "TOKENS", "CONTEXT", "SIZE", "COST", "KIND"];
         output::compact_table(header, rows, &wanted);
         if list.sessions.iter().any(|row| row.stale_tokens.is_some()) {
             output::line("A count with ? is stale: the gateway counts again at the session's next turn.");
@@ -73,6 +73,13 @@ fn cells(row: &SessionRow, now: Timestamp) -> [String; 9] {
         row.context_share.map_or_else(String::new, |share| format!("{:.0}%", share * 100.0)),
         show_size(row.size_bytes),
         row.cost_usd.map_or_else(String::new, |cost| format!("${cost:.4}")),
-        row.title.clone().unwrap_or_default(),
+        label(row),
     ]
+}
+
+fn label(row: &SessionRow) -> String {
+    match (&row.person, &row.title) {
+        (Some(person), Some(title)) if !title.starts_with(person) => format!("{person} ({title})"),
+        (person, title) => title.as_ref().or(person.as_ref()).cloned().unwrap_or_default(),
+    }
 }

@@ -2,6 +2,7 @@
 
 use serde_json::json;
 
+use super::search::PeriodArgs;
 use super::{App, output};
 use crate::base::Result;
 use crate::catalog::{Conversation, ConversationEvent, Location};
@@ -10,24 +11,32 @@ use crate::model::SessionKey;
 use crate::model::event::{Block, Content, EventKind, Failure};
 use crate::model::time::Zone;
 use crate::model::utterance::{Speaker, Utterance};
-use crate::ops::transcript::{Request, Sink, transcript};
+use crate::ops::transcript::{Period, Place, Request, Sink, is_in_period, transcript};
 
 /// Print a session's conversations, oldest first: deleted, earlier and current
 #[derive(clap::Args)]
-#[command(after_help = "Example:\n  sessionwarden transcript telegram:direct:42 | less")]
+#[command(after_help = "Example:\n  sessionwarden transcript telegram:direct:42 --since 7d | less")]
 pub struct Args {
     /// The session key, with or without agent:<id>:; or the id of one conversation or transcript
     key: String,
+    #[command(flatten)]
+    period: PeriodArgs,
 }
 
 pub fn run(app: &App, args: &Args) -> Result<Outcome> {
-    let request = Request { key: &args.key };
+    let period = args.period.period(app)?;
+    let request = Request { key: &args.key, period };
     let shown = if app.json {
-        let shown = transcript(&app.runner, &request, &mut AsJson { separator: "" })?;
+        let shown = transcript(&app.runner, &request, &mut AsJson { separator: "", period })?;
         output::json_text("]}\n");
         shown
     } else {
-        transcript(&app.runner, &request, &mut AsText { key: String::new(), zone: Zone::utc() })?
+        let mut text = AsText { key: String::new(), zone: Zone::utc(), period, is_empty: true };
+        let shown = transcript(&app.runner, &request, &mut text)?;
+        if text.is_empty {
+            output::line("Nothing was said in that time.");
+        }
+        shown
     };
     shown.errors.iter().for_each(output::warn);
     Ok(shown.outcome)
@@ -35,6 +44,7 @@ pub fn run(app: &App, args: &Args) -> Result<Outcome> {
 
 struct AsJson {
     separator: &'static str,
+    period: Period,
 }
 
 impl Sink for AsJson {
@@ -42,7 +52,7 @@ impl Sink for AsJson {
         output::json_text(&format!("{{\"key\":{},\"conversations\":[", json!(key)));
     }
 
-    fn conversation(&mut self, mut conversation: Conversation) -> Result<()> {
+    fn conversation(&mut self, mut conversation: Conversation, _: &Place) -> Result<()> {
         let transcript = conversation.transcript();
         output::json_text(&format!(
             "{}\n{{\"id\":{},\"sessionId\":{},\"state\":{},\"location\":{},\"copiedFrom\":{},\"events\":",
@@ -53,9 +63,9 @@ impl Sink for AsJson {
             json!(transcript.location.word()),
             json!(conversation.copied_from()),
         ));
-        json_array(&mut conversation, |event| !event.is_rewound)?;
+        json_array(&mut conversation, |event| !event.is_rewound && is_in_period(event, self.period))?;
         output::json_text(",\"rewound\":");
-        json_array(&mut conversation, |event| event.is_rewound)?;
+        json_array(&mut conversation, |event| event.is_rewound && is_in_period(event, self.period))?;
         output::json_text("}");
         Ok(())
     }
@@ -78,6 +88,8 @@ fn json_array(conversation: &mut Conversation, belongs: impl Fn(&ConversationEve
 struct AsText {
     key: String,
     zone: Zone,
+    period: Period,
+    is_empty: bool,
 }
 
 impl Sink for AsText {
@@ -86,23 +98,24 @@ impl Sink for AsText {
         self.zone = zone.clone();
     }
 
-    fn conversation(&mut self, mut conversation: Conversation) -> Result<()> {
+    fn conversation(&mut self, mut conversation: Conversation, place: &Place) -> Result<()> {
+        self.is_empty = false;
         let transcript = conversation.transcript();
         let cold = if transcript.location == Location::ColdStorage { ", in cold storage" } else { "" };
         output::heading(format!("== {}: {} ({}){cold}", self.key, conversation.state_in_words(), conversation.id));
         conversation.each_event(|event| {
-            if !output::is_closed() {
-                print_event(&event, &self.zone);
+            if !output::is_closed() && is_in_period(&event, self.period) {
+                print_event(&event, place, &self.zone);
             }
             Ok(())
         })
     }
 }
 
-fn print_event(stored: &ConversationEvent, zone: &Zone) {
+fn print_event(stored: &ConversationEvent, place: &Place, zone: &Zone) {
     let Some((event, said)) = stored.read() else { return };
     let (who, text) = match (event.kind(), &said) {
-        (EventKind::Message, Some(said)) => (speaker(said), text_of(said)),
+        (EventKind::Message, Some(said)) => (speaker(said, place), text_of(said)),
         (EventKind::Notice, _) => ("notice".to_owned(), shown(event.content()).join("\n")),
         (EventKind::Reset, _) => ("reset".to_owned(), event.reason().unwrap_or_default().into_owned()),
         (EventKind::Summary, _) => ("summary".to_owned(), event.summary().unwrap_or_default().into_owned()),
@@ -118,12 +131,12 @@ fn print_event(stored: &ConversationEvent, zone: &Zone) {
     text.lines().for_each(|line| output::unwrapped(format!("    {}", line.replace('\t', "    "))));
 }
 
-fn speaker(said: &Utterance) -> String {
+fn speaker(said: &Utterance, place: &Place) -> String {
     let role = match said.speaker {
         Speaker::Gateway => "gateway".into(),
         _ => said.message.role().unwrap_or_default(),
     };
-    match said.who() {
+    match place.who(said) {
         Some(sender) => format!("{role} ({sender})"),
         None => role.into_owned(),
     }

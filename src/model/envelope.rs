@@ -214,7 +214,7 @@ impl<'a> Front<'a> {
         if let Some(found) = peer.or(member) {
             let (_, [name, id]) = found.extract();
             let channel = owned(&channel.to_lowercase().replace(' ', ""));
-            self.name(Sender { name: owned(name), id: owned(id), channel, is_owner: false });
+            self.name(Sender { name: owned(name), id: owned(id), channel, ..Sender::default() });
         }
         Some(rest)
     }
@@ -225,6 +225,7 @@ impl<'a> Front<'a> {
         if known.id.is_none() || named.id.is_none() || known.id == named.id {
             known.id = known.id.take().or(named.id);
             known.name = known.name.take().or(named.name);
+            known.username = known.username.take().or(named.username);
             known.channel = known.channel.take().or(named.channel);
         }
     }
@@ -280,7 +281,7 @@ fn sender_in(block: &Value, is_sender_block: bool) -> Sender<'static> {
     // An address starts with its channel, or with a kind such as `user:`.
     let in_address = block["chat_id"].as_str().and_then(|address| address.split_once(':')).map(|(start, _)| start);
     let channel = in_address.filter(|start| CHANNELS.iter().any(|name| name.eq_ignore_ascii_case(start)));
-    Sender { name, id, channel: channel.and_then(owned), is_owner: false }
+    Sender { name, username: first(&[&who["username"]]), id, channel: channel.and_then(owned), is_owner: false }
 }
 
 /// A turn that the worker sent: a line that says whose it is, and the text with each line quoted.
@@ -295,7 +296,7 @@ fn spooled(text: &str) -> Option<Opened> {
     let part = |number| owned(&found.as_ref()?.get(number)?.as_str().replace("\\\"", "\"").replace(r"\\", r"\"));
     let body = without_trailers(body);
     let lines: Vec<_> = body.lines().map(|line| line.strip_prefix("> ").unwrap_or(line)).collect();
-    let sender = Sender { name: part(1), id: part(2).or(part(3)), channel: part(4), is_owner: false };
+    let sender = Sender { name: part(1), id: part(2).or(part(3)), channel: part(4), ..Sender::default() };
     Some(Opened { words: lines.join("\n"), sender, attachments: Vec::new(), is_spooled: true })
 }
 

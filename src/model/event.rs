@@ -219,6 +219,7 @@ pub struct Message<'a> {
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Sender<'a> {
     pub name: Option<Cow<'a, str>>,
+    pub username: Option<Cow<'a, str>>,
     pub id: Option<Cow<'a, str>>,
     pub channel: Option<Cow<'a, str>>,
     pub is_owner: bool,
@@ -288,6 +289,7 @@ impl<'a> Message<'a> {
         struct About<'a> {
             #[serde(borrow)]
             sender_name: Field<'a>,
+            sender_username: Field<'a>,
             sender_id: Field<'a>,
             sender_is_owner: Field<'a>,
             transport: Field<'a>,
@@ -296,6 +298,7 @@ impl<'a> Message<'a> {
         let as_number = || about.sender_id.filter(|id| number(Some(id)).is_some()).map(|id| id.get().into());
         Sender {
             name: text(about.sender_name),
+            username: text(about.sender_username),
             id: text(about.sender_id).or_else(as_number),
             channel: text(member(about.transport, "channel")),
             is_owner: about.sender_is_owner.is_some_and(|flag| flag.get() == "true"),

@@ -135,6 +135,7 @@ impl<'a> Utterance<'a> {
             }
             own.is_owner &= first.id.is_none();
             own.id = first.id;
+            own.username = own.username.take().or(first.username);
         }
         own.name = own.name.take().or(first.name);
         own.channel = own.channel.take().or(first.channel);
@@ -147,13 +148,18 @@ impl<'a> Utterance<'a> {
 
     /// For a reader. Anyone can take another's name, so the id goes with it.
     pub fn who(&self) -> Option<String> {
-        let shown = |sender: &Sender| match (&sender.name, &sender.id) {
+        let shown = |sender: &Sender| match (sender.name.as_deref().map(set_apart), &sender.id) {
             (Some(name), Some(id)) => Some(format!("{name}, id {id}")),
             (name, id) => name.as_deref().or(id.as_deref()).map(str::to_owned),
         };
         let all: Vec<_> = [&self.sender].into_iter().chain(&self.other_senders).filter_map(shown).collect();
         (!all.is_empty()).then(|| all.join("; "))
     }
+}
+
+/// In quotes, if a part of the name could be read as an id, another sender or the start of the message.
+fn set_apart(name: &str) -> String {
+    if name.contains([',', ';', ':']) { serde_json::Value::from(name).to_string() } else { name.to_owned() }
 }
 
 fn is_gateway_prompt(words: &str) -> bool {

@@ -7,11 +7,12 @@ use serde_json::value::RawValue;
 use super::{Filter, Runner, chosen_stores};
 use crate::base::Result;
 pub use crate::catalog::Order;
-use crate::catalog::{Query, Ranked};
+use crate::catalog::{Catalog, Query, Ranked};
 use crate::config::StorePaths;
 use crate::journal::Outcome;
-use crate::model::{AgentId, SessionKey, Span, Timestamp, key};
-use crate::policy::{RuleSet, Session};
+use crate::model::{AgentId, SessionId, SessionKey, Span, Timestamp, key};
+use crate::policy::search::Place;
+use crate::policy::{Session, Settings};
 use crate::store::Reader;
 
 const EARLIEST: Timestamp = Timestamp::from_millis(i64::MIN);
@@ -104,6 +105,11 @@ pub struct SessionRow {
     pub context_share: Option<f64>,
     /// What the current transcript takes up, as stored.
     pub size_bytes: u64,
+    /// The name of the person whose DMs these are, which they chose themselves.
+    pub person: Option<String>,
+    /// The transcript of a DM whose entry has no name.
+    #[serde(skip)]
+    unnamed_dm: Option<SessionId>,
     #[serde(skip)]
     pub stale_tokens: Option<u64>,
     #[serde(skip)]
@@ -140,9 +146,10 @@ pub fn sessions(runner: &Runner, request: &Request) -> Result<SessionList> {
         let (mut rows, mut total_count, mut errors, mut outcome) =
             (Vec::<SessionRow>::new(), 0, Vec::new(), Outcome::Done);
         for store in &stores {
-            let row = |ranked| SessionRow::of(&store.agent, ranked, env.directory.settings.rules, now);
+            let row = |ranked| SessionRow::of(&store.agent, ranked, &env.directory.settings, now);
             match env.catalog(store).ranked(&query, row) {
-                Ok(ranking) => {
+                Ok(mut ranking) => {
+                    errors.extend(name_by_messages(env.catalog(store), &mut ranking.sessions).err());
                     total_count += ranking.total;
                     errors.extend(ranking.problems);
                     // The check reads the whole table, so it is kept for a list that passes for all there is.
@@ -188,10 +195,27 @@ pub fn sessions(runner: &Runner, request: &Request) -> Result<SessionList> {
     })
 }
 
+/// A DM that came through the spool or from an older gateway has the name only in its messages.
+fn name_by_messages(catalog: Catalog, rows: &mut [SessionRow]) -> Result<()> {
+    if catalog.is_in_postgres() {
+        return Ok(());
+    }
+    let snapshot = catalog.snapshot()?;
+    for row in rows {
+        if let Some(transcript) = row.unnamed_dm.take() {
+            let dm = Place::new(Some(&row.key), &catalog.directory.settings.routing);
+            row.person = snapshot.last_name_in(&transcript, &dm);
+        }
+    }
+    Ok(())
+}
+
 impl SessionRow {
-    fn of(agent: &AgentId, ranked: Ranked, rules: RuleSet, now: Timestamp) -> Self {
+    fn of(agent: &AgentId, ranked: Ranked, settings: &Settings, now: Timestamp) -> Self {
         let Ranked { session, entry, bytes, rank } = ranked;
         let (facts, consumption) = (&session.facts, session.facts.consumption);
+        let (rules, place) = (settings.rules, Place::new(Some(&session.key), &settings.routing));
+        let person = place.name_in_entry(&session.key, &entry).map(|called| called.name);
         let tokens = consumption.fresh_tokens(rules);
         let stored_field = |field: &'static str| Some(format!("\"{field}\":{}", entry.raw(field)?));
         let stored_fields: Vec<_> = FIELDS.into_iter().filter_map(stored_field).collect();
@@ -208,6 +232,8 @@ impl SessionRow {
             tokens,
             context_share: consumption.context_share(rules),
             size_bytes: bytes,
+            unnamed_dm: (person.is_none() && place.person().is_some()).then(|| facts.session_id.clone()),
+            person,
             stale_tokens: consumption.tokens.filter(|_| tokens.is_none()),
             cost_usd: consumption.cost_usd,
             rank,

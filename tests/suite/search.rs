@@ -1,5 +1,6 @@
 //! `search`, `transcript` by a conversation's id, and the export of one person or session.
 
+mod people;
 mod words;
 
 use serde_json::{Value, json};

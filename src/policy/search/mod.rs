@@ -1,53 +1,38 @@
 //! Finding a piece of text in what was said, in any letter case and however its accents are written.
 
 mod folding;
+mod period;
+mod place;
 mod raw;
+mod senders;
+mod words;
 
 use std::ops::Range;
 
 use folding::{count_bases, fold, is_accent, is_base};
+pub use period::Period;
+pub use place::Place;
+pub use senders::Senders;
+pub use words::{Words, opening};
 
-use crate::model::utterance::{Speaker, Utterance};
-
-pub const LONGEST_TEXT: usize = 1000;
-/// On each side of the text.
-const CHARS_OF_CONTEXT: usize = 60;
-
+/// One word or phrase.
 pub struct Needle {
     folded: String,
     in_json: regex::bytes::Regex,
-}
-
-/// A message that holds the text.
-pub struct Hit {
-    pub role: &'static str,
-    pub excerpt: String,
 }
 
 impl Needle {
     pub fn new(text: &str) -> Result<Self, String> {
         if text.trim().is_empty() {
             return Err("the text to search for is blank".into());
-        } else if text.chars().count() > LONGEST_TEXT {
-            return Err(format!("the text to search for is over {LONGEST_TEXT} characters; give a part of it"));
         }
         let in_json = regex::bytes::Regex::new(&raw::pattern(text)).map_err(|error| error.to_string())?;
         Ok(Self { folded: fold(text), in_json })
     }
 
-    /// False only if [`Self::find_in`] would find nothing. It parses nothing.
+    /// False only if the event's message lacks it. It parses nothing.
     pub fn may_be_in(&self, json: &[u8]) -> bool {
         self.in_json.is_match(json)
-    }
-
-    /// Not in the gateway's prompts, tool calls, their output, or the model's thinking.
-    pub fn find_in(&self, said: &Utterance) -> Option<Hit> {
-        let role = match said.speaker {
-            Speaker::Person | Speaker::OtherSession => "user",
-            Speaker::Assistant if !said.is_silent_reply() => "assistant",
-            _ => return None,
-        };
-        Some(Hit { role, excerpt: self.excerpt(&said.words)? })
     }
 
     /// Folding changes lengths, so the place in `text` is found by counting base characters.
@@ -73,14 +58,6 @@ impl Needle {
         let before = count_bases(&folded[..start]);
         Some(after_bases(before)..after_bases(before + count_bases(&self.folded)))
     }
-
-    fn excerpt(&self, text: &str) -> Option<String> {
-        let found = self.locate(text)?;
-        let start = text[..found.start].char_indices().nth_back(CHARS_OF_CONTEXT - 1).map_or(0, |(at, _)| at);
-        let end = text[found.end..].char_indices().nth(CHARS_OF_CONTEXT).map_or(text.len(), |(at, _)| found.end + at);
-        let mark = |is_cut| if is_cut { "…" } else { "" };
-        Some(format!("{}{}{}", mark(start > 0), &text[start..end], mark(end < text.len())))
-    }
 }
 
 #[cfg(test)]
@@ -91,13 +68,14 @@ mod tests {
 
     use super::*;
     use crate::model::event::Event;
+    use crate::model::utterance::Utterance;
 
     fn found(sought: &str, json_text: &str) -> Option<String> {
         let json = format!(r#"{{"type":"message","message":{{"role":"user","content":"{json_text}"}}}}"#);
-        let needle = Needle::new(sought).unwrap();
-        let hit = needle.find_in(&Utterance::of(&Event::parse(&json).unwrap()).unwrap())?;
-        assert!(needle.may_be_in(json.as_bytes()), "{sought} in {json_text}");
-        Some(hit.excerpt)
+        let words = Words::new(&[sought.to_owned()]).unwrap();
+        let excerpt = words.excerpt(&Utterance::of(&Event::parse(&json).unwrap()).unwrap().words)?;
+        assert!(words.may_be_in(json.as_bytes()), "{sought} in {json_text}");
+        Some(excerpt)
     }
 
     #[test]

@@ -28,6 +28,8 @@ class MockTelegram(MockServer):
         self.polled_at = 0.0
         self.blocked_by: set[int] = set()
         """Chats that take no message from the bot."""
+        self.profiles: dict[int, dict[str, str]] = {}
+        """A person's `first_name`, `last_name` or `username`, by their id."""
         self._updates: list[dict[str, Any]] = []
         self._arrival = threading.Condition()
         # A gateway remembers the last update that it took, so a later mock must count on from it.
@@ -53,7 +55,7 @@ class MockTelegram(MockServer):
         With `marked`, the first word is a `bot_command`, as Telegram's apps send it. The gateway
         takes such a command by another path than one in plain text.
         """
-        person = {"id": sender, "first_name": f"User{sender}"}
+        person = {"id": sender, "first_name": f"User{sender}"} | self.profiles.get(sender, {})
         chat = person | {"type": "private"}
         if group is not None:
             chat = {"id": group, "type": "supergroup", "title": f"Group{group}"}

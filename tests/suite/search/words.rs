@@ -11,15 +11,15 @@ fn block(heading: &str, content: Value) -> String {
     format!("{heading}\n```json\n{content:#}\n```\n\n")
 }
 
-fn from(id: &str) -> String {
+pub fn from(id: &str) -> String {
     block("Conversation info (untrusted metadata):", json!({"message_id": "9", "sender_id": id, "sender": "Robin"}))
 }
 
-fn says(role: &str, text: &str) -> Value {
+pub fn says(role: &str, text: &str) -> Value {
     json!({"type": "message", "message": {"role": role, "content": [{"type": "text", "text": text}]}})
 }
 
-fn having(mut event: Value, fields: Value) -> Value {
+pub fn having(mut event: Value, fields: Value) -> Value {
     event["message"] = with(event["message"].take(), fields);
     event
 }

@@ -48,6 +48,8 @@ struct SenderFields<'a> {
     sender_id: Option<&'a str>,
     #[serde(skip_serializing_if = "Option::is_none")]
     sender_name: Option<&'a str>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    sender_username: Option<&'a str>,
 }
 
 pub fn append(writer: &Writer, cursor: &mut Cursor, addition: &Addition) -> Result<()> {
@@ -61,6 +63,7 @@ pub fn append(writer: &Writer, cursor: &mut Cursor, addition: &Addition) -> Resu
                 sender_is_owner: false,
                 sender_id: chat.and_then(Chat::writer),
                 sender_name: chat.and_then(|chat| chat.sender_name.as_deref()),
+                sender_username: chat.and_then(|chat| chat.sender_username.as_deref()),
             };
             let message = UserMessage {
                 role: "user",
