@@ -201,7 +201,7 @@ pub fn compact_table<const N: usize>(header: [&str; N], rows: impl IntoIterator<
     let left_out = (0..N).filter(|&column| !layout.shows(column) && !rows[0][column].is_empty());
     let titles: Vec<_> = left_out.map(|column| header[column]).collect();
     if !titles.is_empty() {
-        line(format!("No room for {}; a wider window or `| cat` shows all.", titles.join(", ")));
+        line(format!("No room for {}; `| cat` shows all.", titles.join(", ")));
     }
 }
 

@@ -75,16 +75,33 @@ fn sessions_takes_one_line_a_row_and_keeps_the_column_that_it_is_sorted_by() {
     sandbox.seed(["telegram:group:-1001234567890", "main"].map(|key| (key, entry.clone())));
     let printed = on_terminal(&mut sandbox.command("sessions"), 80);
     let lines: Vec<_> = printed.lines().collect();
-    assert!(lines.len() == 4 && lines[1].contains("60%") && lines[3].starts_with("No room for KIND,"), "{printed}");
+    assert!(
+        lines.len() == 4 && lines[1].contains("The people up") && lines[3].starts_with("No room for KIND,"),
+        "{printed}"
+    );
     assert!(
         !printed.contains("$0.5") && on_terminal(&mut sandbox.command("sessions --sort cost"), 80).contains("$0.5")
     );
+    assert!(on_terminal(&mut sandbox.command("sessions --sort context"), 80).contains("60%"));
     sandbox.ok("sessions").says("$0.5").says("The people upstairs");
 
     let long = "agent:main:cron:c0457ef5-c9c6-4055-aa87-e2ab14a407ae:run:c0457ef5-c9c6-4055";
     sandbox.seed([(long.trim_start_matches("agent:main:"), entry)]);
     let printed = on_terminal(&mut sandbox.command("sessions"), 80);
     assert!(printed.lines().count() == 6 && printed.lines().any(|line| line == long), "{printed}");
+}
+
+#[test]
+fn sessions_keeps_any_name_on_its_row_at_80_columns() {
+    let sandbox = Sandbox::new(json!({}));
+    let names = ["Ann Lee".to_owned(), "読".repeat(90), format!("x\n\u{1b}[2J\u{202e}{}", "y ".repeat(90))];
+    let entry = |name| json!({"totalTokens": 120_000, "delivery": {"kind": "none", "origin": {"label": name}}});
+    sandbox.seed(names.iter().enumerate().map(|(number, name)| (dm_key(&format!("123456789{number}")), entry(name))));
+    let printed = on_terminal(sandbox.command("sessions").env("NO_COLOR", "1"), 80);
+    let rows: Vec<_> = printed.lines().filter(|line| line.starts_with("agent:")).collect();
+    assert!(rows[0].ends_with("Ann Lee") && rows[1].ends_with("読読…") && rows[2].ends_with('…'), "{printed}");
+    let fits = |line: &str| line.chars().count() + line.matches('読').count() <= 80 && !line.contains(is_unprintable);
+    assert!(printed.lines().count() == 5 && printed.lines().all(fits), "{printed}");
 }
 
 #[test]
