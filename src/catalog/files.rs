@@ -36,6 +36,18 @@ pub enum FileKind {
     /// What our imports have kept.
     Originals,
     Journal,
+    /// All else in the worker's folder, such as the spool.
+    Worker,
+    SharedDatabase,
+    Media,
+    Caches,
+    Logs,
+    Workspaces,
+    /// With the packages, tools and skills that the gateway has installed.
+    Plugins,
+    Browser,
+    /// What the disk spends on folders, and on the unused end of each file's last block.
+    Overhead,
     Other,
 }
 

@@ -39,9 +39,29 @@ impl Catalog<'_> {
         self.sessions_with(self.index()?.into_iter().map(|listed| listed.session).collect())
     }
 
-    /// It reads them all, as the facts of one depend on the others.
+    /// As [`Self::sessions`] has it.
     pub fn session(&self, key: &SessionKey) -> Result<Option<Session>> {
-        Ok(self.sessions()?.sessions.into_iter().find(|session| session.key == *key))
+        let sessions = match self.stored_by_itself(key)? {
+            Some(mut sessions) => {
+                if let Some(overlay) = self.overlay {
+                    overlay.apply(&self.store.agent, &mut sessions);
+                }
+                self.add_outside_facts(&mut sessions)?;
+                sessions
+            }
+            None => self.sessions()?.sessions,
+        };
+        Ok(sessions.into_iter().find(|session| session.key == *key))
+    }
+
+    /// The key's session, if it has one. `None` where only a listing tells: its facts depend on a running child or a
+    /// legacy index, or its entry is damaged.
+    fn stored_by_itself(&self, key: &SessionKey) -> Result<Option<Vec<Session>>> {
+        let Some(reader) = self.database()?.filter(|_| !self.index_counts()) else { return Ok(None) };
+        if reader.parents_of_running().at(&self.store.database)?.contains(key) {
+            return Ok(None);
+        }
+        Ok(reader.session(key).ok().map(|found| Vec::from_iter(found.map(|(session, _)| session))))
     }
 
     /// For a caller that has read the legacy index.
@@ -74,7 +94,7 @@ impl Catalog<'_> {
 
     pub fn noted_activity(&self) -> Result<HashMap<SessionKey, NotedActivity>> {
         let mut by_key = HashMap::new();
-        self.journal.each_real_activity(&self.store.agent, |key, stamp, real| {
+        self.journal.each_real_activity(&self.store.agent, None, |key, stamp, real| {
             by_key.insert(key, NotedActivity { stamp, real });
         })?;
         Ok(by_key)
@@ -82,8 +102,12 @@ impl Catalog<'_> {
 
     /// Adds what the gateway's shared database and the journal know. `sessions` are in key order.
     fn add_outside_facts(&self, sessions: &mut [Session]) -> Result<()> {
+        if sessions.is_empty() {
+            return Ok(());
+        }
         let (ties, now) = (self.directory.ties()?, self.clock.now());
-        self.journal.each_real_activity(&self.store.agent, |key, stamp, real| {
+        let only = if let [session] = &*sessions { Some(session.key.clone()) } else { None };
+        self.journal.each_real_activity(&self.store.agent, only.as_ref(), |key, stamp, real| {
             if let Ok(position) = sessions.binary_search_by(|session| session.key.cmp(&key)) {
                 sessions[position].noted.get_or_insert(NotedActivity { stamp, real });
             }

@@ -6,6 +6,8 @@ use crate::base::text::count;
 use crate::journal::Outcome;
 use crate::ops::health::{CheckCounts, Outage, health};
 
+const MOVE_ALL: &str = "run `sessionwarden move --orphaned`";
+
 /// Find sessions that are failing, stuck, oversized, burning tokens or orphaned; findings exit with 3
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  sessionwarden health --agent main")]
@@ -18,7 +20,10 @@ pub fn run(app: &App) -> Result<Outcome> {
         output::json(&health)?;
     } else {
         health.outages.iter().for_each(print_outage);
-        let alike = output::by_fix(&health.findings, |finding| finding.fix.replace(finding.key.as_str(), "KEY"));
+        let alike = output::by_fix(&health.findings, |finding| match finding.successor {
+            Some(_) => MOVE_ALL.to_owned(),
+            None => finding.fix.replace(finding.key.as_str(), "KEY"),
+        });
         for (fix, findings) in alike {
             for finding in &findings {
                 output::heading(format!("{}: {}", finding.check, finding.key));
@@ -26,6 +31,9 @@ pub fn run(app: &App) -> Result<Outcome> {
             }
             match findings[..] {
                 [only] => output::item("  Fix: ", &only.fix),
+                [first, ..] if first.successor.is_some() => {
+                    output::item("  ", format!("Fix, for all these {}: {fix}", findings.len()));
+                }
                 _ => output::item("  ", format!("Fix, for each of these {}: {fix}", findings.len())),
             }
         }

@@ -1,6 +1,9 @@
 //! `move`: gives a session and its conversations another key.
 
 mod contents;
+mod orphaned;
+
+use std::collections::HashMap;
 
 use serde::Serialize;
 
@@ -12,9 +15,10 @@ use crate::catalog::Location;
 use crate::jobs::Pass;
 use crate::journal::{Claim, MovePlan, Work};
 use crate::model::shell::for_shell;
-use crate::model::{AgentId, SessionKey, ids, key};
-use crate::policy::moving::Move;
-use contents::KeyContents;
+use crate::model::{AgentId, SessionId, SessionKey, ids, key};
+use crate::policy::moving::{Move, NoMove};
+use contents::{KeyContents, Listings};
+pub use orphaned::{MovedOrphan, MovedOrphans, OrphansRequest, move_orphans};
 
 pub struct Request {
     /// Both with or without `agent:<id>:`. Without, the new key is in the old one's agent.
@@ -41,18 +45,55 @@ pub struct Moved {
 
 pub fn move_session(runner: &Runner, request: &Request) -> Result<Moved> {
     runner.run("move", request.dry_run, &[], |pass| {
-        let env = pass.env;
-        let operations = env.operations()?;
         let old = locate(pass, &request.from)?;
         let new = locate_new(pass, &request.to, &old)?;
+        Mover::new(pass.env).make(old, new, Wish::Typed { may_join: request.join })
+    })
+}
+
+/// Who wants a move.
+#[derive(Clone, Copy)]
+enum Wish<'a> {
+    Typed {
+        may_join: bool,
+    },
+    /// `health` found the session with this id orphaned.
+    Orphan(&'a SessionId),
+}
+
+/// Makes the moves of one command, one after the other.
+struct Mover<'a> {
+    env: Env<'a>,
+    listings: Listings,
+    /// In a dry run: by new key, the first that would have been moved there.
+    previewed: HashMap<Claim, KeyContents>,
+}
+
+impl<'a> Mover<'a> {
+    fn new(env: Env<'a>) -> Self {
+        Self { env, listings: Listings::default(), previewed: HashMap::new() }
+    }
+
+    fn make(&mut self, old: Located, new: Located, wish: Wish) -> Result<Moved> {
+        let (env, dry_run) = (self.env, self.env.dry_run.is_some());
+        let operations = env.operations()?;
         let keys = [&old, &new].map(|located| (located.store.agent.clone(), located.key.clone()));
         operations.finish_those_on(&keys)?;
-        if !request.dry_run {
+        if !dry_run {
             // Or the rows of a large deletion would go along, and stay for good.
             apply::resume_purges(env)?;
         }
         let interrupted = interrupted_move(env, &keys)?;
-        let (old, new) = (KeyContents::read(env, old, &interrupted)?, KeyContents::read(env, new, &interrupted)?);
+        let old = KeyContents::read(env, old, &interrupted, &mut self.listings)?;
+        let mut new = KeyContents::read(env, new, &interrupted, &mut self.listings)?;
+        if let Some(earlier) = self.previewed.get(&keys[1]) {
+            new.receive(earlier);
+        }
+        if let Wish::Orphan(found) = wish
+            && old.side.session.as_ref().is_none_or(|session| session.facts.session_id != *found)
+        {
+            return Err(Error::try_later(format!("{} changed just now, and was not moved; run this again", keys[0].1)));
+        }
         let moved = |resumed: bool, was_interrupted: bool| Moved {
             from: old.side.key.clone(),
             key: new.side.key.clone(),
@@ -60,24 +101,25 @@ pub fn move_session(runner: &Runner, request: &Request) -> Result<Moved> {
             resumed,
             transcripts: old.side.transcripts.len(),
             was_interrupted,
-            dry_run: request.dry_run,
+            dry_run,
         };
         if old.end().has_conversations {
             require_no_waiting_erasure(env, &keys)?;
-            require_allowed(env, &old, &new, request.join)?;
+            require_allowed(env, &old, &new, wish)?;
         } else if moving::released_entry(env, &old.side, &new.side)?.is_none() {
             return finished_earlier(env, &keys, &interrupted, &new.side).map(|resumed| moved(resumed, true));
         }
         let stale = interrupted.as_ref().filter(|open| open.is_taken_back).map(|open| &open.plan);
         let plan = moving::plan(env, &old.side, &new.side, stale)?;
-        let resumed = if request.dry_run {
-            let is_taken = new.side.session.is_some() || interrupted.as_ref().is_some_and(|it| it.resumes_at(&keys[1]));
-            plan.cargo.entry.is_some() && !is_taken
-        } else {
-            moving::carry_out(env, &operations, plan, old.side.session.as_ref())?
-        };
-        Ok(moved(resumed, false))
-    })
+        if !dry_run {
+            self.listings.note_move(&plan);
+            return Ok(moved(moving::carry_out(env, &operations, plan, old.side.session.as_ref())?, false));
+        }
+        let is_taken = new.side.session.is_some() || interrupted.as_ref().is_some_and(|it| it.resumes_at(&keys[1]));
+        let moved = moved(plan.cargo.entry.is_some() && !is_taken, false);
+        self.previewed.entry(plan.to).or_insert(old);
+        Ok(moved)
+    }
 }
 
 /// A move of the old key that is open. Only a dry run meets one, and goes by what the real run would make of it.
@@ -143,19 +185,22 @@ fn require_no_waiting_erasure(env: Env, keys: &[Claim; 2]) -> Result<()> {
     }
 }
 
-fn require_allowed(env: Env, old: &KeyContents, new: &KeyContents, may_join: bool) -> Result<()> {
+fn require_allowed(env: Env, old: &KeyContents, new: &KeyContents, wish: Wish) -> Result<()> {
     let Side { store, key, transcripts, .. } = &old.side;
     let proposed = Move {
         from: old.end(),
         to: new.end(),
         changes_agent: store.agent != new.side.store.agent,
-        may_join,
+        may_join: matches!(wish, Wish::Typed { may_join: true }),
         shares_transcript: shares_transcript(env, &old.side)?,
         is_cold: transcripts.iter().any(|transcript| transcript.location == Location::ColdStorage),
         has_board_or_members: env.read(store)?.map_or(Ok(false), |store| store.has_board_or_members(key))?,
     };
     proposed.check(env.capabilities(), env.now()).map_err(|why| {
-        let reason = format!("{key} was not moved: {}", why.describe());
+        let mut reason = format!("{key} was not moved: {}", why.describe());
+        if let (NoMove::JoinsPeople { .. }, Wish::Orphan(_)) = (&why, wish) {
+            reason += &format!(" to `sessionwarden move {} {}`", for_shell(key), for_shell(&new.side.key));
+        }
         if why.is_passing() { Error::try_later(reason) } else { Error::failed(reason) }
     })
 }

@@ -2,6 +2,7 @@
 
 use serde::Serialize;
 
+use super::ending::is_of_content_filter;
 use super::turn_end::Said;
 use crate::model::event::Event;
 use crate::model::utterance::{Speaker, Utterance};
@@ -28,6 +29,9 @@ pub struct Note {
     display: bool,
     timestamp: Timestamp,
     idempotency_key: String,
+    /// How many it quotes.
+    #[serde(skip)]
+    pub messages: usize,
 }
 
 /// Whether an event is a note.
@@ -44,6 +48,7 @@ pub fn note(events: &[String], entry: &Entry, count: usize, id: &str, now: Times
     if lines.is_empty() {
         return None;
     }
+    let messages = lines.len();
     lines.push(INTRODUCTION.to_owned());
     lines.reverse();
     Some(Note {
@@ -53,12 +58,16 @@ pub fn note(events: &[String], entry: &Entry, count: usize, id: &str, now: Times
         display: true,
         timestamp: now,
         idempotency_key: format!("{NOTE_MARK}{id}"),
+        messages,
     })
 }
 
-/// What people wrote and the model answered, as lines of the note. Nothing of a turn that failed is among them.
+/// What people wrote and the model answered, as lines of the note. Nothing of a turn that failed is among them, as it
+/// may be why the turn failed.
 fn quotable(events: &[String], entry: &Entry) -> Vec<String> {
     let (mut lines, mut unanswered, mut has_failed) = (Vec::new(), Vec::new(), false);
+    // The last reply is the only other text that the model has never accepted, so a content filter may mean that.
+    let (mut last_reply, mut is_filtered) = (None, false);
     for event in events.iter().filter_map(|json| Event::parse(json)) {
         has_failed |= event.failure_before_reply().is_some();
         let (Some(said), Some(utterance)) = (Said::in_event(&event), Utterance::of(&event)) else { continue };
@@ -71,18 +80,23 @@ fn quotable(events: &[String], entry: &Entry) -> Vec<String> {
                     unanswered.extend(line(&user(&utterance), &utterance.words));
                 }
             }
+            Said::Reply(text) if text.trim().is_empty() => has_failed = true,
             // Also after an error, which a retry or another model has then made good.
             Said::Reply(text) => {
-                has_failed = false;
+                (has_failed, is_filtered) = (false, false);
+                lines.extend(last_reply.take());
                 lines.append(&mut unanswered);
-                if !utterance.is_silent_reply() {
-                    lines.extend(line("assistant", &text));
-                }
+                last_reply = line("assistant", &text).filter(|_| !utterance.is_silent_reply());
             }
-            Said::Error(_) | Said::Aborted => has_failed = true,
+            Said::Error(error) => {
+                has_failed = true;
+                is_filtered |= is_of_content_filter(&error);
+            }
+            Said::Aborted => has_failed = true,
             Said::ToolCall | Said::Break => {}
         }
     }
+    lines.extend(last_reply.filter(|_| !is_filtered));
     // A turn can fail without leaving an event.
     has_failed |= matches!(entry.text("status").as_deref(), Some("failed" | "timeout" | "killed" | "interrupted"));
     if !has_failed {

@@ -56,6 +56,8 @@ pub enum Restoring {
 pub enum Reason<'a> {
     /// The operator gave the command.
     Asked,
+    /// The operator gave the command to reset, and to hand on this many messages.
+    AskedToCarry(usize),
     Stale(reset::Reason, Verdict<'a>),
     Rule(Breach<'a>),
     Retention(Action, retention::Reason),
@@ -70,7 +72,7 @@ impl<'a> Step<'a> {
     }
 
     pub fn is_asked_for(&self) -> bool {
-        matches!(self.reason, Reason::Asked)
+        matches!(self.reason, Reason::Asked | Reason::AskedToCarry(_))
     }
 
     /// How many of the last messages a reset hands to the next conversation.
@@ -78,6 +80,7 @@ impl<'a> Step<'a> {
         match self.reason {
             Reason::Rule(breach) => breach.rule.carry.unwrap_or(settings.reset_carry),
             Reason::Stale(..) => settings.reset_carry,
+            Reason::AskedToCarry(count) => count,
             _ => 0,
         }
     }
@@ -107,7 +110,7 @@ impl Reason<'_> {
     /// One of a few fixed words, for totals.
     pub fn cause(&self) -> &'static str {
         match self {
-            Self::Asked => "manual",
+            Self::Asked | Self::AskedToCarry(_) => "manual",
             Self::Stale(reason, _) => reason.word(),
             Self::Rule(breach) => breach.rule.cause().word(),
             Self::Retention(action, _) => action.word(),
@@ -119,6 +122,7 @@ impl Reason<'_> {
     pub fn describe(&self, settings: &Settings) -> String {
         match self {
             Self::Asked => "the operator asked for it".to_owned(),
+            Self::AskedToCarry(count) => format!("the operator asked for it, with --carry {count}"),
             Self::Stale(reason, verdict) => verdict.describe(*reason, settings),
             Self::Rule(breach) => breach.describe(),
             Self::Retention(Action::Erase, reason) if settings.erase_grace > Span::ZERO => format!(

@@ -214,3 +214,11 @@ fn an_erasure_leaves_nothing_in_the_marks_and_they_go_in_time() {
     Chats::on(&sandbox, "2026.9.6").after(&sandbox, 2 * DAY);
     assert_eq!(marks(), 0);
 }
+
+#[test]
+fn several_orphans_are_told_with_the_one_command_that_moves_them() {
+    let sandbox = Sandbox::with_config(with(config(), json!({"session": {"dmScope": "per-peer"}})));
+    sandbox.seed(["telegram:direct:1", "telegram:direct:2"].map(|key| (key, json!({"age": 8 * DAY}))));
+    let chats = Chats::on(&sandbox, "2026.9.6");
+    assert_has(&chats.after(&sandbox, 0), &["give 2 such sessions", "`sessionwarden move --orphaned`"]);
+}

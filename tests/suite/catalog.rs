@@ -1,5 +1,7 @@
 //! `transcript`, `export` and `status` find the same conversations, wherever they lie.
 
+use std::fs;
+
 use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
 
@@ -136,7 +138,7 @@ fn cold_storage_is_read_and_a_damaged_file_in_it_is_named() {
 }
 
 #[test]
-fn status_accounts_for_every_byte() {
+fn status_accounts_for_every_byte_of_a_store() {
     let sandbox = Sandbox::new(json!({}));
     sandbox.seed([("main", json!({}))]);
     let files = [
@@ -153,13 +155,71 @@ fn status_accounts_for_every_byte() {
         sandbox.write(&format!("agents/main/{name}"), " ".repeat(size));
     }
     sandbox.write(&format!("{FOLDER}/sessions.json"), "{}");
-    let space = &sandbox.json("status")["space"];
+    let space = &sandbox.json("status --agent main")["space"];
     (1000..).zip(files).for_each(|(size, (_, kind))| assert_eq!(space["files"][kind], size, "{kind}"));
     let on_disk = sandbox.snapshot().into_iter().filter(|(path, _)| path.starts_with(sandbox.state.join("agents")));
-    assert_eq!(space["totalBytes"], on_disk.map(|(_, bytes)| bytes.len()).sum::<usize>());
+    let in_files = space["totalBytes"].as_u64().unwrap() - space["files"]["overhead"].as_u64().unwrap();
+    assert_eq!(in_files, on_disk.map(|(_, bytes)| bytes.len() as u64).sum::<u64>());
     let by_table: u64 = space["contents"].as_object().unwrap().values().filter_map(Value::as_u64).sum();
     assert_eq!(space["files"]["database"], by_table + space["freeBytes"].as_u64().unwrap());
     assert_eq!(space["files"]["index"], 2);
+}
+
+fn du(folder: &std::path::Path) -> u64 {
+    let ran = Ran::of(std::process::Command::new("du").args(["-s", "-B1"]).arg(folder));
+    ran.out.split_whitespace().next().unwrap().parse().unwrap()
+}
+
+#[test]
+fn status_accounts_for_the_whole_state_directory_as_du_does() {
+    let sandbox = Sandbox::with_config(json!({}));
+    let desk = sandbox.state.join("desk");
+    sandbox.write("openclaw.json", json!({"agents": {"defaults": {"workspace": desk}}}).to_string());
+    sandbox.seed([("main", json!({}))]);
+    let files = [
+        ("media/inbound/photo.jpg", "media"),
+        ("agents/main/agent/codex-home/.cache/x", "caches"),
+        ("logs/gateway.jsonl", "logs"),
+        ("desk/logs/mine.log", "workspaces"),
+        ("state/openclaw-quarantine.sqlite", "sharedDatabase"),
+        ("npm/node_modules/a/index.js", "plugins"),
+        ("browser/profile/Cache/x", "browser"),
+        ("sessionwarden/spool/failed/x", "worker"),
+    ];
+    for (size, (name, _)) in (5000..).zip(files) {
+        sandbox.write(name, " ".repeat(size));
+    }
+    sandbox.write("of-a-later-release/a/b", " ".repeat(2 << 20));
+    let (media, outside) = (sandbox.state.join("media"), tempfile::tempdir().unwrap());
+    fs::write(outside.path().join("large"), " ".repeat(1 << 20)).unwrap();
+    std::os::unix::fs::symlink(outside.path(), media.join("elsewhere")).unwrap();
+    std::os::unix::fs::symlink(&media, media.join("loop")).unwrap();
+    fs::hard_link(media.join("inbound/photo.jpg"), media.join("again.jpg")).unwrap();
+    fs::hard_link(sandbox.store("main").database, media.join("snapshot")).unwrap();
+    fs::File::create(media.join("sparse")).unwrap().set_len(1 << 30).unwrap();
+
+    let (expected, space) = (du(&sandbox.state), &sandbox.json("status")["space"]);
+    (5000..).zip(files).for_each(|(size, (_, kind))| assert_eq!(space["files"][kind], size, "{kind}"));
+    assert_eq!(space["files"].as_object().unwrap().values().filter_map(Value::as_u64).sum::<u64>(), expected);
+    assert_eq!(space["totalBytes"], expected);
+    assert_eq!(space["largestOther"], json!({"of-a-later-release": 2 << 20}));
+    sandbox.ok("status").says("in media").says("MiB in of-a-later-release)");
+}
+
+#[test]
+fn status_names_a_folder_that_it_cannot_read() {
+    let sandbox = Sandbox::new(json!({}));
+    sandbox.write("media/seen", "12345");
+    // No user can open a path that is this long, whereas root can read any folder.
+    let name = "d".repeat(200);
+    let nest = format!(
+        "for _ in $(seq 21); do mkdir -p {name}.new/{name}; [ ! -d {name} ] || mv -T {name} {name}.new/{name}; mv {name}.new {name}; done"
+    );
+    Ran::of(std::process::Command::new("sh").args(["-ec", &nest]).current_dir(sandbox.state.join("media"))).exits(0);
+    let space = &sandbox.json("status")["space"];
+    assert_eq!(space["files"]["media"], 5);
+    let [folder] = &space["unreadable"].as_array().unwrap()[..] else { panic!("{space}") };
+    sandbox.ok("status").says("not counted").says(folder.as_str().unwrap());
 }
 
 #[test]

@@ -1,5 +1,7 @@
 //! `move`, with no gateway running. `tests/gateway/live/test_move.py` has it beside one.
 
+mod orphaned;
+
 use std::process::Stdio;
 
 use serde_json::{Value, json};

@@ -77,7 +77,7 @@ impl Asked<'_> {
         runner.options.agent = Some(agent_id.clone());
         let (conversation, done) = match change {
             Change::Reset => {
-                reset::reset(&runner, &reset::Request { key: key.to_string() })?;
+                reset::reset(&runner, &reset::Request { key: key.to_string(), carry: 0, dry_run: false })?;
                 let undo = self.verb("restore", agent_id, key);
                 return Ok(format!(
                     "Done: {name} has a new conversation. The old one is kept, and {undo} brings it back."

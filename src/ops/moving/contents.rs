@@ -1,14 +1,16 @@
 //! What a key holds before a move: its conversations, who wrote them, and when.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
+use std::time::Instant;
 
 use super::Interrupted;
 use crate::apply::Env;
 use crate::apply::moving::Side;
 use crate::base::Result;
-use crate::catalog::{Catalog, Location, StoredTranscript};
+use crate::catalog::{Catalog, Location, StoredTranscript, Transcripts};
+use crate::journal::MovePlan;
 use crate::model::event::Event;
-use crate::model::{SessionId, SessionKey, Timestamp, key};
+use crate::model::{AgentId, SessionId, SessionKey, Timestamp, key};
 use crate::ops::Located;
 use crate::policy::Session;
 use crate::policy::moving::{End, People};
@@ -18,6 +20,42 @@ use crate::store::Reader;
 pub(super) struct KeyContents {
     pub side: Side,
     people: People,
+}
+
+/// A listing is used for this many times as long as it took. So many moves spend a small share of their time on
+/// listings, however large the store, and none goes by one that is much older than a new one would be.
+const LISTING_LASTS: u32 = 20;
+
+/// Whose each archive and transcript file is, which takes a listing of the agent's whole store.
+#[derive(Default)]
+pub(super) struct Listings {
+    by_agent: HashMap<AgentId, Listing>,
+}
+
+struct Listing {
+    transcripts: Transcripts,
+    good_until: Instant,
+    /// The keys that a move has given archives or files since.
+    outdated: HashSet<SessionKey>,
+}
+
+impl Listings {
+    fn transcripts_of(&mut self, catalog: Catalog, key: &SessionKey) -> Result<Vec<StoredTranscript>> {
+        let (agent, started) = (&catalog.store.agent, Instant::now());
+        if self.by_agent.get(agent).is_none_or(|known| known.good_until < started || known.outdated.contains(key)) {
+            let transcripts = catalog.transcripts()?;
+            let good_until = started + started.elapsed() * LISTING_LASTS;
+            self.by_agent.insert(agent.clone(), Listing { transcripts, good_until, outdated: HashSet::new() });
+        }
+        self.by_agent[agent].transcripts.of(&catalog.snapshot()?, key)
+    }
+
+    pub fn note_move(&mut self, plan: &MovePlan) {
+        let (agent, key) = &plan.to;
+        if let Some(listing) = self.by_agent.get_mut(agent).filter(|_| !plan.cargo.outside.is_empty()) {
+            listing.outdated.insert(key.clone());
+        }
+    }
 }
 
 /// What the messages of some transcripts tell.
@@ -30,12 +68,17 @@ struct Written {
 
 impl KeyContents {
     /// As it is once `interrupted` has been finished or taken back.
-    pub fn read(env: Env, Located { store, key }: Located, interrupted: &Option<Interrupted>) -> Result<Self> {
+    pub fn read(
+        env: Env,
+        Located { store, key }: Located,
+        interrupted: &Option<Interrupted>,
+        listings: &mut Listings,
+    ) -> Result<Self> {
         let catalog = env.catalog(&store);
         // What an index hides would stay behind.
         catalog.check(Reader::check_session_tables)?;
         let mut session = catalog.session(&key)?;
-        let mut transcripts = catalog.transcripts()?.of(&catalog.snapshot()?, &key)?;
+        let mut transcripts = listings.transcripts_of(catalog, &key)?;
         if let Some(Interrupted { plan, is_taken_back }) = interrupted
             && (store.agent.clone(), key.clone()) == *if *is_taken_back { &plan.to } else { &plan.from }
         {
@@ -56,6 +99,14 @@ impl KeyContents {
         let peers = authors.into_iter().filter_map(|author| author.id).collect();
         let used_at = session.as_ref().map_or(written.last_at, Session::used_at);
         Ok(Self { side: Side { store, key, session, transcripts, peers, used_at }, people })
+    }
+
+    /// For a dry run: as it would be once `earlier` had been moved here.
+    pub fn receive(&mut self, earlier: &Self) {
+        if !self.end().has_conversations {
+            self.people = earlier.people.clone();
+        }
+        self.side.session = self.side.session.take().or_else(|| earlier.side.session.clone());
     }
 
     pub fn end(&self) -> End<'_> {

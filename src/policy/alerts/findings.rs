@@ -14,6 +14,8 @@ pub(super) struct Trouble {
     key: SessionKey,
     fault: Option<Fault>,
     failed_turns: usize,
+    /// `move --orphaned` takes it.
+    has_successor: bool,
     active_at: Timestamp,
     /// Differs once the session has been mended and has gone bad again.
     occasion: String,
@@ -52,6 +54,7 @@ impl Trouble {
             key: finding.key.clone(),
             fault: finding.fault,
             failed_turns: ending.failures.len(),
+            has_successor: finding.successor.is_some(),
             active_at: session.active_at(),
             occasion,
             is_of_outage: ending.last_failure().is_some_and(is_of_outage),
@@ -68,7 +71,8 @@ impl Trouble {
         }
     }
 
-    fn text(&self, agent: &AgentId, wording: &Wording) -> String {
+    /// `movable` is how many orphans have a certain new key.
+    fn text(&self, agent: &AgentId, wording: &Wording, movable: usize) -> String {
         let health = "`sessionwarden health`";
         let reset = wording.command_on("reset", agent, &self.key);
         let reset = reset.unwrap_or_else(|| format!("run the command that {health} gives"));
@@ -102,6 +106,10 @@ impl Trouble {
                 "is burning tokens: heartbeats or cron jobs run in it, and nobody has written for days. {health} has \
                  the cost and the fix. To make each turn cheap again, {reset}"
             ),
+            (Check::Orphaned, _) if self.has_successor && movable > 1 => format!(
+                "is orphaned: no message can reach it any more. To give {movable} such sessions their new keys, run \
+                 `sessionwarden move --orphaned`"
+            ),
             (Check::Orphaned, _) => format!("is orphaned: no message can reach it any more. {health} has the fix"),
         };
         format!("Session {} {what}.", code(&self.key))
@@ -116,13 +124,14 @@ pub(super) fn add(plan: &mut Plan, observed: &Observed) {
         all.extend(store.troubles.iter().map(|trouble| (&store.agent, trouble)));
     }
     all.sort_by_key(|(_, trouble)| (trouble.check, Reverse(trouble.active_at)));
+    let movable = all.iter().filter(|(_, trouble)| trouble.has_successor).count();
     for (agent, trouble) in all {
         match plan.once(&[trouble.check.into(), agent, &trouble.key, &trouble.occasion]) {
             Some(told) if trouble.is_of_outage => plan.upkeep.push(told),
             Some(told) => plan.alerts.push(Alert {
                 topic: trouble.topic(),
                 listed_by: "health",
-                text: trouble.text(agent, plan.wording),
+                text: trouble.text(agent, plan.wording, movable),
                 can_wait: false,
                 edits: vec![told],
             }),

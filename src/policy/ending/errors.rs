@@ -54,10 +54,18 @@ static STORED_CONTENT: LazyLock<Regex> = LazyLock::new(|| {
         "too many images|pdf (pages|specified)",
         // An empty message.
         "content blocks must|must have non empty content|content ?block .*(empty|blank)|text content is empty",
-        // A content filter's verdict on the input.
-        "considered high risk|input (data )?may contain inappropriate|content exists risk",
+        CONTENT_FILTER,
     ])
 });
+
+/// A content filter's verdict on the input.
+const CONTENT_FILTER: &str = "considered high risk|input (data )?may contain inappropriate|content exists risk";
+
+/// Whether the provider refused what the conversation says, rather than its form or size.
+pub fn is_of_content_filter(error: &str) -> bool {
+    static VERDICT: LazyLock<Regex> = LazyLock::new(|| any_of(&[CONTENT_FILTER]));
+    VERDICT.is_match(&words(error))
+}
 
 /// The order of the messages. Some models' templates refuse that of every conversation.
 static ORDER: LazyLock<Regex> = LazyLock::new(|| {

@@ -6,7 +6,7 @@ mod last_run;
 mod outage;
 mod scan;
 
-pub use errors::Cause;
+pub use errors::{Cause, is_of_content_filter};
 pub use last_run::{LastRun, RunStatus};
 pub use outage::{Outage, last_answers, outages};
 pub use scan::Scan;

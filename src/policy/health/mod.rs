@@ -45,6 +45,9 @@ pub struct Finding {
     /// Of the check `failing`.
     #[serde(skip)]
     pub fault: Option<Fault>,
+    /// Of the check `orphaned`: the key that the session is to be moved to, if that is certain.
+    #[serde(skip)]
+    pub successor: Option<SessionKey>,
 }
 
 /// One session, with all that the checks go by.
@@ -76,18 +79,20 @@ impl Examination<'_> {
         if self.session.facts.is_archived() {
             return Vec::new();
         }
-        let fault = self.fault();
+        let (fault, (orphaned, successor)) = (self.fault(), self.orphaned().unzip());
         let checks = [
             (Check::Failing, self.relapsed(rule_resets::Cause::FailedTurns).or_else(|| Some(self.failing(fault?)))),
             (Check::Stuck, self.stuck()),
             (Check::Oversized, self.relapsed(rule_resets::Cause::TokensOver).or_else(|| self.oversized())),
             (Check::Burning, self.burning()),
-            (Check::Orphaned, self.orphaned()),
+            (Check::Orphaned, orphaned),
         ];
         let finding = |(check, diagnosis): (Check, Option<Diagnosis>)| {
             let Diagnosis { problem, fix } = diagnosis?;
             let fault = fault.filter(|_| check == Check::Failing);
-            Some(Finding { check, agent_id: self.agent.clone(), key: self.session.key.clone(), problem, fix, fault })
+            let successor = successor.clone().flatten().filter(|_| check == Check::Orphaned);
+            let (agent_id, key) = (self.agent.clone(), self.session.key.clone());
+            Some(Finding { check, agent_id, key, problem, fix, fault, successor })
         };
         checks.into_iter().filter_map(finding).collect()
     }
@@ -179,7 +184,8 @@ impl Examination<'_> {
         Some(Diagnosis { problem, fix })
     }
 
-    fn orphaned(&self) -> Option<Diagnosis> {
+    /// With its successor.
+    fn orphaned(&self) -> Option<(Diagnosis, Option<SessionKey>)> {
         if super::routing::is_in_use(self.session, self.routing_changed_at, self.now) {
             return None;
         }
@@ -189,10 +195,11 @@ impl Examination<'_> {
                 format!("its messages now go to {key}, by dmScope, groupScope, an identity link or a binding")
             }
         };
-        let fix = match successor(&self.settings.routing, self.session, &(self.correspondents)()) {
-            Some(key) => format!("run `sessionwarden move {} {}`", for_shell(&self.session.key), for_shell(&key)),
+        let successor = successor(&self.settings.routing, self.session, &(self.correspondents)());
+        let fix = match &successor {
+            Some(key) => format!("run `sessionwarden move {} {}`", for_shell(&self.session.key), for_shell(key)),
             None => format!("put the setting back, or read what it holds with {}", self.command("transcript")),
         };
-        Some(Diagnosis { problem: format!("no message can reach it: {problem}"), fix })
+        Some((Diagnosis { problem: format!("no message can reach it: {problem}"), fix }, successor))
     }
 }

@@ -47,6 +47,20 @@ def test_the_carried_messages_are_in_every_later_prompt(host):
         assert_only_the_carried_messages(host, 461, tag)
 
 
+@pytest.mark.thorough
+@pytest.mark.parametrize(("chat", "poison"), [(464, "POISON"), (465, "MUTE")])
+def test_a_reset_on_command_mends_a_poisoned_chat_and_keeps_its_thread(host, chat, poison):
+    talk(host, chat)
+    assert "mock reply" not in host.chat(chat, poison).text
+    host.wait_until_idle(dm(chat))
+    entry = host.home.entries()[dm(chat)]
+    dry = host.worker.json("reset", dm(chat), "--carry", "2", "--dry-run")
+    assert dry["carried"] == 2 and host.worker.actions(dm(chat)) == []
+    assert host.home.entries()[dm(chat)]["sessionStartedAt"] == entry["sessionStartedAt"]
+    assert host.worker.json("reset", dm(chat), "--carry", "2") == dry | {"dryRun": False}
+    assert_only_the_carried_messages(host, chat, f"#t-mended{chat}")
+
+
 @pytest.mark.long
 def test_a_message_that_waits_out_the_reset_is_answered_with_the_note(host, relay):
     resets = 0
