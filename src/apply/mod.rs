@@ -2,7 +2,7 @@
 
 mod applier;
 mod arrival;
-mod carry;
+pub mod carry;
 mod claims;
 mod control;
 mod direct;

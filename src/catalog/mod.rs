@@ -20,6 +20,7 @@ mod repeats;
 mod scan;
 mod sessions;
 mod snapshot;
+mod state_files;
 mod tails;
 mod transcripts;
 mod usage;
@@ -35,6 +36,7 @@ use overlay::Overlay;
 pub use ranking::{Order, Query, Ranked};
 pub use sessions::StoredSession;
 pub use snapshot::Snapshot;
+pub use state_files::StateFiles;
 pub use transcripts::{Location, State, StoredTranscript, Transcripts};
 pub use usage::{TranscriptCounts, Usage};
 

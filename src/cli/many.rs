@@ -15,7 +15,9 @@ const LINE_EVERY: Duration = Duration::from_secs(5);
 /// Lists `plan` on standard error, and fails unless the operator then answers yes.
 pub fn confirm(plan: impl IntoIterator<Item = String>, question: &str) -> Result<()> {
     if !io::stdin().is_terminal() {
-        return Err(Error::usage("there is no terminal to ask on; see what would change with --dry-run, then add --yes"));
+        return Err(Error::usage(
+            "there is no terminal to ask on; see what would change with --dry-run, then add --yes",
+        ));
     }
     plan.into_iter().for_each(|line| output::warn_item("  ", line));
     output::ask(question)

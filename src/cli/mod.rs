@@ -31,6 +31,7 @@ mod search;
 mod send;
 mod sessions;
 mod setup;
+mod space;
 mod spool;
 mod status;
 mod transcript;

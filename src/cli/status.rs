@@ -1,19 +1,18 @@
 //! `status`: everything that an operator needs, on one screen.
 
-use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
 use super::{App, output};
 use crate::apply::lock::RunBy;
 use crate::base::Result;
 use crate::base::text::count;
-use crate::catalog::{FileKind, TranscriptCounts};
+use crate::catalog::TranscriptCounts;
 use crate::gateway::plugin;
 use crate::jobs::Report;
 use crate::journal::Outcome;
 use crate::model::units::{show_duration, show_relative, show_size};
 use crate::model::{Timestamp, Worded};
-use crate::ops::status::{Job, Rules, Space, Status, besides_conversations, status};
+use crate::ops::status::{Job, Rules, Status, status};
 
 /// Show the gateway, the rules, what fills the stores, the spool and the jobs
 #[derive(clap::Args)]
@@ -44,7 +43,7 @@ fn print(status: &Status) {
         ("Rules", rules(&status.rules)),
         ("Stores", stores(status)),
         ("Text", transcripts(&status.totals.transcripts)),
-        ("Space", space(&status.totals.space)),
+        ("Space", super::space::describe(&status.totals.space)),
         (
             "Largest",
             joined(status.totals.largest.iter().map(|large| format!("{} ({})", large.key, show_size(large.bytes)))),
@@ -144,44 +143,6 @@ fn transcripts(counts: &TranscriptCounts) -> String {
         text += &format!("; cold storage holds {}", counts.in_cold_storage);
     }
     text
-}
-
-fn space(space: &Space) -> String {
-    let mut kinds: Vec<_> = space.files.iter().collect();
-    kinds.sort_by_key(|(_, bytes)| Reverse(**bytes));
-    let parts = kinds.into_iter().map(|(kind, bytes)| format!("{} {}", show_size(*bytes), files_of(*kind, space)));
-    let mut text = format!("{}: {}", show_size(space.total_bytes), joined(parts));
-    if space.unreferenced_files > 0 {
-        let files = count(space.unreferenced_files, "unreferenced file");
-        text += &format!("; of that, {} in {files} (kept)", show_size(space.unreferenced_bytes));
-    }
-    text
-}
-
-fn files_of(kind: FileKind, space: &Space) -> String {
-    let words = match kind {
-        FileKind::Database => {
-            let (live, free) = (show_size(space.live_bytes), show_size(space.free_bytes));
-            let besides =
-                besides_conversations(&space.contents).map_or_else(String::new, |parts| format!(" ({parts})"));
-            let wal = space.files.iter().any(|(kind, bytes)| *kind == FileKind::Wal && *bytes > 0);
-            let note = if wal { " (counting what is still in the WAL)" } else { "" };
-            return format!("in databases with {live} live{besides} and {free} of free pages{note}");
-        }
-        FileKind::Archives => return format!("in {}", count(space.archives, "archive")),
-        FileKind::Wal => "in the WAL",
-        FileKind::Index => "in sessions.json",
-        FileKind::Transcripts => "in transcript files",
-        FileKind::ColdStorage => "in cold storage",
-        FileKind::Trajectories => "in trajectory files",
-        FileKind::Checkpoints => "in compaction checkpoints",
-        FileKind::Backups => "in backups",
-        FileKind::SkillPrompts => "in skill prompts",
-        FileKind::Originals => "in imported originals",
-        FileKind::Journal => "in the journal",
-        FileKind::Other => "in other files",
-    };
-    words.to_owned()
 }
 
 fn overdue(status: &Status) -> String {

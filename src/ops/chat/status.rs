@@ -72,7 +72,7 @@ impl Asked<'_> {
 fn summary(status: &Status) -> String {
     let sessions = status.totals.kinds.values().map(|of_kind| of_kind.active).sum();
     format!(
-        "sessionwarden {}: the worker is {}, and the plugin {}.\n{} in {}.",
+        "sessionwarden {}: the worker is {}, and the plugin {}.\n{}; the state directory takes {}.",
         env!("CARGO_PKG_VERSION"),
         if status.daemon_running { "running" } else { "not running" },
         status.plugin.state,

@@ -110,6 +110,10 @@ pub struct Space {
     /// The sum of `files`.
     pub total_bytes: u64,
     pub files: BTreeMap<FileKind, u64>,
+    /// Where most of the kind `other` lies, within the state directory. The largest first.
+    pub largest_other: indexmap::IndexMap<String, u64>,
+    /// The folders whose contents are missing from the count.
+    pub unreadable: Vec<String>,
     pub live_bytes: u64,
     pub contents: Contents,
     pub free_bytes: u64,

@@ -1,12 +1,11 @@
 //! Adds up what the catalog says of each store.
 
 use std::cmp::Reverse;
-use std::collections::HashSet;
 
 use super::figures::{LargeSession, Totals};
 use crate::apply::Env;
 use crate::base::Result;
-use crate::catalog::{FileKind, Usage};
+use crate::catalog::{FileKind, StateFiles, Usage};
 use crate::jobs::Pass;
 use crate::model::AgentId;
 use crate::policy::Session;
@@ -15,21 +14,14 @@ use crate::policy::retention::{Action, Decision, Protection, Reason};
 const LARGEST_SHOWN: usize = 3;
 
 impl Totals {
-    /// Also those of an agent that has no store any more. A file that agents share counts once.
     pub(super) fn add_files(&mut self, pass: Pass) -> Result<()> {
-        let (directory, space) = (pass.env.directory, &mut self.space);
-        let mut counted = HashSet::new();
-        for agent in directory.layout.agents()?.iter().filter(|agent| pass.agent.is_none_or(|only| only == *agent)) {
-            // What is wrong with a store shows in its row.
-            for file in pass.env.catalog(&directory.layout.store(agent)).files().unwrap_or_default() {
-                if counted.insert(file.path) {
-                    *space.files.entry(file.kind).or_default() += file.bytes;
-                }
-            }
-        }
-        space.journal_bytes = directory.paths.journal().metadata().map_or(0, |file| file.len());
-        space.files.insert(FileKind::Journal, space.journal_bytes);
-        space.files.retain(|_, bytes| *bytes > 0);
+        let (found, space) = (
+            StateFiles::count(pass.env.directory, pass.agent, |store| pass.env.catalog(store).files())?,
+            &mut self.space,
+        );
+        (space.largest_other, space.unreadable) = (found.largest_other(), found.unreadable);
+        space.files = found.by_kind;
+        space.journal_bytes = space.files.get(&FileKind::Journal).copied().unwrap_or(0);
         space.total_bytes = space.files.values().sum();
         space.archive_bytes = space.files.get(&FileKind::Archives).copied().unwrap_or(0);
         space.originals_bytes = space.files.get(&FileKind::Originals).copied().unwrap_or(0);
