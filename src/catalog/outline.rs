@@ -5,7 +5,9 @@
 
 use std::collections::{HashMap, HashSet};
 use std::hash::{DefaultHasher, Hash, Hasher};
+use std::ops::Range;
 
+use crate::model::erased;
 use crate::model::event::{Event, EventKind, Reference};
 
 /// An event's position in the transcript; `None` is the start.
@@ -16,6 +18,8 @@ struct Node {
     is_rewound: bool,
     /// Recorded beside the conversation, which has never gone on from it.
     is_aside: bool,
+    is_blank: bool,
+    is_message: bool,
     /// The same in every copy of the event.
     fingerprint: Option<u64>,
 }
@@ -47,6 +51,8 @@ impl Outline {
                 parent: None,
                 is_rewound: false,
                 is_aside: false,
+                is_blank: false,
+                is_message: false,
                 fingerprint: Some(fingerprint(json)),
             });
             return;
@@ -57,11 +63,14 @@ impl Outline {
             Some(id) => Some(fingerprint((id, event.timestamp()))),
             None => Some(fingerprint(json)),
         };
-        self.nodes.push(Node { parent: None, is_rewound: false, is_aside: event.is_aside(), fingerprint });
+        let (is_aside, is_blank) = (event.is_aside(), erased::is_blank(&event));
+        let is_message = matches!(kind, EventKind::Message | EventKind::Notice);
+        self.nodes.push(Node { parent: None, is_rewound: false, is_aside, is_blank, is_message, fingerprint });
         if kind == EventKind::Reset {
             self.begin_conversation(position);
         }
-        self.has_messages |= matches!(kind, EventKind::Message | EventKind::Notice);
+        // An erased conversation keeps its number, so that no id comes to name another.
+        self.has_messages |= is_message || is_blank;
         let Some(id) = id else { return };
         match kind {
             EventKind::Header => {}
@@ -138,6 +147,17 @@ impl Outline {
     /// The positions at which a reset begins another conversation.
     pub fn resets(&self) -> &[usize] {
         &self.resets
+    }
+
+    /// Whether the event was erased.
+    pub fn is_blank(&self, position: usize) -> bool {
+        self.nodes[position].is_blank
+    }
+
+    /// Whether an erasure has left no message among these events.
+    pub fn is_erased(&self, positions: Range<usize>) -> bool {
+        let nodes = &self.nodes[positions];
+        nodes.iter().any(|node| node.is_blank) && nodes.iter().all(|node| node.is_blank || !node.is_message)
     }
 
     pub fn is_rewound(&self, position: usize) -> bool {

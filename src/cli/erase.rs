@@ -1,4 +1,4 @@
-//! `erase`: removes sessions, or all of one person's, for good.
+//! `erase`: removes conversations, sessions, or all of one person's, for good.
 
 use std::io::{self, IsTerminal};
 
@@ -9,15 +9,16 @@ use crate::base::{Error, Result};
 use crate::journal::Outcome;
 use crate::ops::erase::{Erase, Request, erase};
 
-/// Remove sessions for good, with their archives and every other copy. This cannot be undone
+/// Remove sessions or single conversations for good, with their archives and every other copy. This cannot be undone
 #[derive(clap::Args)]
 #[command(after_help = "\
 Examples:
   sessionwarden erase --person telegram:42 --dry-run
-  sessionwarden erase hook:deploy --yes")]
+  sessionwarden erase hook:deploy --yes
+  sessionwarden erase 0b7e5a52-6c1d-4f0e-9a53-2f6c8d1e4b77:2")]
 pub struct Args {
-    /// Session keys, with or without agent:<id>:
-    #[arg(required_unless_present = "person")]
+    /// Session keys, with or without agent:<id>:, or ids as search and transcript print them
+    #[arg(value_name = "KEY|ID", required_unless_present = "person")]
     keys: Vec<String>,
     /// Every session that is this person's alone, under any of their linked ids
     #[arg(long, value_name = "CHANNEL:ID")]
@@ -60,7 +61,12 @@ fn confirm(plan: &Erase) -> Result<()> {
 }
 
 fn sessions(result: &Erase) -> String {
-    count(result.sessions.len(), "session")
+    let (sessions, conversations) = (result.sessions.len(), result.conversations.len());
+    match (sessions, conversations) {
+        (_, 0) => count(sessions, "session"),
+        (0, _) => count(conversations, "conversation"),
+        _ => format!("{} and {}", count(sessions, "session"), count(conversations, "conversation")),
+    }
 }
 
 /// `say` takes an indent and a text.
@@ -82,7 +88,13 @@ fn print(result: &Erase, limit: Limit, say: fn(&str, &str)) {
         false if !result.left_in_database.is_empty() => "Erased in part",
         false => "Erased",
     };
-    section(&format!("{verb}:"), result.sessions.iter().map(|session| session.key.to_string()).collect());
+    let conversations = result.conversations.iter().map(|it| match &it.key {
+        Some(key) if it.is_reset => format!("{}, the current conversation of {key}, which is reset", it.id),
+        Some(key) => format!("{}, a conversation of {key}", it.id),
+        None => format!("{}, a conversation that no session claims", it.id),
+    });
+    let sessions = result.sessions.iter().map(|session| session.key.to_string());
+    section(&format!("{verb}:"), sessions.chain(conversations).collect());
     let places = result.places.iter().map(|place| format!("{}: {}", place.path.display(), place.what));
     section(&format!("{verb} from:"), places.collect());
     let left = result.left.iter().map(|left| format!("{}: {}", left.key, left.reason));

@@ -10,7 +10,8 @@ use super::{ChangeKind, Claim, Effects, Journal, OperationId, Record, Work, oper
 use crate::base::Result;
 use crate::base::sqlite::Sql;
 use crate::base::text::without_words;
-use crate::model::{AgentId, Entry, SessionId, SessionKey, Timestamp};
+use crate::model::erased::TEXT_IN_ENTRY;
+use crate::model::{AgentId, ConversationId, Entry, SessionId, SessionKey, Span, Timestamp};
 use crate::policy::session::RealActivity;
 
 /// The `cause` of a deletion that is the first step of a rule's erasure, and of an erasure's own record.
@@ -41,6 +42,42 @@ pub struct Erasure {
     /// The digests of the spooled messages that are still to go. `None` if a journal before format 5 had the erasure.
     pub spooled: Option<BTreeSet<u64>>,
     pub cutoffs: BTreeMap<SessionKey, Cutoff>,
+    /// If there are any, only their text goes, and `keys` is empty. `session_ids` are then the transcripts that had it.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub conversations: Vec<ConversationToErase>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct ConversationToErase {
+    /// `None` if no session claims its transcript.
+    pub key: Option<SessionKey>,
+    pub id: ConversationId,
+    pub session_id: SessionId,
+    pub is_current: bool,
+    pub ends_transcript: bool,
+    /// Of its first and its last event.
+    pub times: Option<(Timestamp, Timestamp)>,
+    /// The digests by which its events are known in every copy.
+    pub marks: BTreeSet<u64>,
+    pub reset: Option<ToReset>,
+}
+
+/// A session as it stood when the erasure of its current conversation was planned.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct ToReset {
+    pub started_at: Option<Timestamp>,
+    pub last_interaction_at: Option<Timestamp>,
+}
+
+impl ConversationToErase {
+    /// A message is accepted a little before it is stored, and a turn ends a little after its reply.
+    pub fn span(&self) -> Option<(Timestamp, Timestamp)> {
+        self.times.map(|(first, last)| (first - Span::seconds(5), last + Span::seconds(1)))
+    }
+
+    pub fn spans(&self, at: Timestamp) -> bool {
+        self.span().zip(self.times).is_some_and(|((from, _), (_, last))| (from..=last).contains(&at))
+    }
 }
 
 /// Where a session stood when its erasure began.
@@ -83,7 +120,21 @@ impl Erasure {
     }
 
     pub fn claims(&self) -> Vec<Claim> {
-        self.keys.iter().chain(&self.reused_keys).map(|key| (self.agent.clone(), key.clone())).collect()
+        let keys = self.keys.iter().chain(&self.reused_keys).cloned().chain(self.conversation_keys());
+        keys.map(|key| (self.agent.clone(), key)).collect()
+    }
+
+    pub fn conversation_keys(&self) -> Vec<SessionKey> {
+        Vec::from_iter(BTreeSet::from_iter(self.conversations.iter().filter_map(|it| it.key.clone())))
+    }
+
+    /// Those of the conversations, and those in which a copy was found.
+    pub fn touched_transcripts(&self) -> impl Iterator<Item = &SessionId> {
+        self.conversations.iter().map(|it| &it.session_id).chain(&self.session_ids)
+    }
+
+    pub fn unclaimed_transcripts(&self) -> impl Iterator<Item = &SessionId> {
+        self.conversations.iter().filter(|it| it.key.is_none()).map(|it| &it.session_id)
     }
 
     pub fn later(&self) -> impl Iterator<Item = (&SessionKey, &Later)> {
@@ -197,6 +248,42 @@ impl Journal {
             self.access(|db| Ok(db.value::<u32>(&sql, lists.clone())?.unwrap_or(0) as usize))
         };
         OWN_ROWS.into_iter().map(count).sum()
+    }
+
+    /// The last step for conversations: takes their text out of what is kept for an undo, and adds `effects`. An entry
+    /// and the rows of its key are as the last conversation of the transcript left them.
+    pub fn finish_conversations(
+        &self,
+        erasure: &Erasure,
+        without_text: fn(&[u8]) -> Result<Vec<u8>>,
+        effects: &Effects,
+        now: Timestamp,
+    ) -> Result<()> {
+        self.note_own_rewrite_due(now)?;
+        let ended = erasure.conversations.iter().filter(|it| it.ends_transcript).map(|it| &it.session_id);
+        let ended = serde_json::to_string(&Vec::from_iter(ended))?;
+        let touched = serde_json::to_string(&Vec::from_iter(erasure.touched_transcripts()))?;
+        let fields: String = TEXT_IN_ENTRY.iter().map(|field| format!(", '$.entry.{field}'")).collect();
+        self.transact(|db| {
+            let sql = format!(
+                "UPDATE history SET undo = json_remove(undo{fields})
+                 WHERE agent = ? AND session_id IN (SELECT value FROM json_each(?)) AND json_valid(undo)"
+            );
+            db.run(&sql, params![erasure.agent, ended])?;
+            let sql =
+                "SELECT rowid FROM kept_rows WHERE agent = ? AND (transcript_id IN (SELECT value FROM json_each(?))
+                OR (transcript_id IS NULL AND session_id IN (SELECT value FROM json_each(?))))";
+            for rowid in db.all::<i64, Vec<_>>(sql, params![erasure.agent, touched, ended], |row: &Row| row.get(0))? {
+                let rows: Vec<u8> =
+                    db.value("SELECT rows FROM kept_rows WHERE rowid = ?", [rowid])?.unwrap_or_default();
+                match without_text(&rows) {
+                    Ok(rows) => db.run("UPDATE kept_rows SET rows = ? WHERE rowid = ?", params![rows, rowid])?,
+                    // No restore could read them either.
+                    Err(_) => db.run("DELETE FROM kept_rows WHERE rowid = ?", [rowid])?,
+                };
+            }
+            effects.write(db, &erasure.agent)
+        })
     }
 
     /// The last step: removes the journal's own rows and the erasure itself, and adds `effects`, whose record names nobody.

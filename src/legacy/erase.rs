@@ -12,7 +12,7 @@ use super::{Damage, Findings, Folder, FoundAs, Item, Manifest, Unlisted};
 use crate::base::text::without_words;
 use crate::base::{Context, Result, files};
 use crate::config::layout::Owners;
-use crate::model::SessionId;
+use crate::model::{SessionId, SessionKey};
 
 /// What one import's originals hold of some sessions.
 #[derive(Default)]
@@ -21,6 +21,8 @@ pub struct Originals {
     pub session_ids: Vec<SessionId>,
     /// The transcripts that no other session has too.
     pub files: Vec<PathBuf>,
+    /// Every file of theirs, shared ones too, with the key and the id under which it was imported.
+    pub transcripts: Vec<(SessionKey, SessionId, PathBuf)>,
     entries: Vec<Position>,
 }
 
@@ -36,6 +38,9 @@ impl Originals {
             if let FoundAs::Listed(position) = item.found_as {
                 found.entries.push(position);
             }
+            let transcript =
+                item.file.iter().map(|file| (item.key.clone(), item.session_id.clone(), file.path.clone()));
+            found.transcripts.extend(transcript);
             if !is_shared(item) {
                 found.session_ids.push(item.session_id.clone());
                 found.files.extend(item.file.iter().map(|file| file.path.clone()));

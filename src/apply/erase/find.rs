@@ -134,14 +134,15 @@ pub fn originals(env: Env, store: &StorePaths, erasure: &Erasure) -> Result<Vec<
     Ok(found)
 }
 
-/// Whether a file is named after one of the transcripts, in any of the ways in which gateways do that.
-fn is_named_after(path: &Path, ids: &HashSet<&str>) -> bool {
-    let name = path.file_name().unwrap_or_default().to_string_lossy();
+/// The transcript after which a file is named, in any of the ways in which gateways do that.
+pub(super) fn id_in_name<'a>(name: &'a str, ids: &HashSet<&str>) -> Option<&'a str> {
     let starts = [0].into_iter().chain(name.match_indices(['_', '.']).map(|(at, _)| at + 1));
     let ends = || [".jsonl", ".trajectory", ".checkpoint.", "-topic-"].into_iter().filter_map(|mark| name.find(mark));
-    starts
-        .flat_map(|start| ends().map(move |end| start..end))
-        .any(|span| name.get(span).is_some_and(|id| ids.contains(id)))
+    starts.flat_map(|start| ends().filter_map(move |end| name.get(start..end))).find(|id| ids.contains(id))
+}
+
+fn is_named_after(path: &Path, ids: &HashSet<&str>) -> bool {
+    id_in_name(&path.file_name().unwrap_or_default().to_string_lossy(), ids).is_some()
 }
 
 fn named_after<'a>(

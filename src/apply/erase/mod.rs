@@ -6,16 +6,20 @@
 //! Where the worker may not write the store, the gateway deletes the sessions and all else goes as usual. The erasure
 //! then ends, and says which rows the gateway has left.
 
+pub mod conversations;
+pub mod copies;
 pub mod find;
 pub mod grace;
 mod later;
+mod marks;
 pub mod spooled;
 
 use std::collections::{BTreeSet, HashSet};
+use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
 use super::lock::Lock;
-use super::permit::Permit;
+use super::permit::{Permit, Writable};
 use super::{Applied, Env, Live, Need, NoPermit, Obstacle, Operations, Report};
 use crate::base::text::count;
 use crate::base::{Context, Result, crash, files};
@@ -76,7 +80,9 @@ fn keys_with_session(env: Env, store: &StorePaths, erasure: &Erasure) -> Result<
 pub fn begin(env: Env, operations: &Operations, erasures: &[Erasure], _spool: &SpoolLock) -> Result<()> {
     let (mut open, mut planned, mut replaced) = (env.journal.open_operations()?, Vec::new(), Vec::new());
     for mut erasure in erasures.iter().cloned() {
-        erasure.spooled = Some(spooled::list(env, &erasure)?);
+        if erasure.conversations.is_empty() {
+            erasure.spooled = Some(spooled::list(env, &erasure)?);
+        }
         later::note_cutoffs(env, &env.directory.layout.store(&erasure.agent), &mut erasure)?;
         for operation in std::mem::take(&mut open) {
             match operation.erasure().filter(|earlier| overlap(earlier, &erasure)).cloned() {
@@ -118,6 +124,9 @@ impl SpoolLock {
 }
 
 pub(super) fn advance(env: Env, operation: &Operation, erasure: &Erasure, report: &mut Report) -> Result<()> {
+    if !erasure.conversations.is_empty() {
+        return conversations::advance(env, operation, erasure, report);
+    }
     let (store, mut erasure) = (&env.directory.layout.store(&erasure.agent), erasure.clone());
     let save = |erasure: &Erasure| env.journal.update_operation(operation.id, &Work::Erase(erasure.clone()));
     if erasure.spooled.as_ref().is_none_or(|digests| !digests.is_empty()) {
@@ -143,7 +152,8 @@ pub(super) fn advance(env: Env, operation: &Operation, erasure: &Erasure, report
     let (mut extent, mut effects) = (String::new(), Effects::default());
     let in_use = match reach {
         Reach::Whole(permit) => {
-            let in_use = remove_rows(env, store, erasure, permit).at(&store.database)?;
+            let in_use = in_slices(env, &permit.open()?, |writer, pause| remove_rows(env, erasure, writer, pause))
+                .at(&store.database)?;
             env.journal.note_rewrite_due(&store.agent, env.now())?;
             for (key, later) in erasure.later().filter(|_| env.directory.gateway.running) {
                 Live::open(env, store)?.resume_if_free(key, &later.entry)?;
@@ -162,12 +172,7 @@ pub(super) fn advance(env: Env, operation: &Operation, erasure: &Erasure, report
     };
     crash::point("erase-after-rows");
 
-    let mut folders = BTreeSet::new();
-    for path in find::files(env, store, erasure)? {
-        files::if_exists(std::fs::remove_file(&path)).at(&path)?;
-        folders.extend(path.parent().map(ToOwned::to_owned));
-    }
-    folders.iter().try_for_each(|folder| files::sync_dir(folder))?;
+    remove_files(&find::files(env, store, erasure)?)?;
     super::import::clear_if_killed(env, store)?;
     crash::point("erase-after-files");
     let origins = env.journal.origins(&store.agent, &erasure.keys)?;
@@ -205,6 +210,36 @@ pub(super) fn advance(env: Env, operation: &Operation, erasure: &Erasure, report
     Ok(())
 }
 
+fn remove_files<'a>(paths: impl IntoIterator<Item = &'a PathBuf>) -> Result<()> {
+    let mut folders = BTreeSet::new();
+    for path in paths {
+        files::if_exists(std::fs::remove_file(path)).at(path)?;
+        folders.extend(path.parent());
+    }
+    folders.into_iter().try_for_each(files::sync_dir)
+}
+
+/// `work` calls its second argument wherever the write lock may be left to others.
+fn in_slices<T>(
+    env: Env,
+    database: &Writable,
+    work: impl FnOnce(&Writer, &mut dyn FnMut() -> Result<()>) -> Result<T>,
+) -> Result<T> {
+    let _held = env.lock_store(database.paths())?;
+    let (writer, mut since) = (database.write()?, Instant::now());
+    let mut pause = || {
+        if since.elapsed() > SLICE {
+            writer.commit_and_go_on(SLICE)?;
+            database.require_unchanged(&writer)?;
+            crash::point("after-step");
+            since = Instant::now();
+        }
+        Ok(())
+    };
+    let result = writer.zeroing(|| work(&writer, &mut pause))?;
+    writer.commit().map(|()| result)
+}
+
 /// Only its own delete makes a running gateway let go of a session. The archives that this leaves go next.
 ///
 /// A reset would take the text out of the model's sight no sooner, and its hooks would copy that into memory notes.
@@ -237,19 +272,13 @@ fn delete_through_gateway(
 }
 
 /// Returns the keys under which a new session has begun.
-fn remove_rows(env: Env, store: &StorePaths, erasure: &Erasure, permit: Permit) -> Result<Vec<SessionKey>> {
-    let (mut in_use, database) = (Vec::new(), permit.open()?);
-    let _held = env.lock_store(store)?;
-    let (writer, mut since) = (database.write()?, Instant::now());
-    let mut pause = |writer: &Writer| -> Result<()> {
-        if since.elapsed() > SLICE {
-            writer.commit_and_go_on(SLICE)?;
-            database.require_unchanged(writer)?;
-            crash::point("after-step");
-            since = Instant::now();
-        }
-        Ok(())
-    };
+fn remove_rows(
+    env: Env,
+    erasure: &Erasure,
+    writer: &Writer,
+    pause: &mut dyn FnMut() -> Result<()>,
+) -> Result<Vec<SessionKey>> {
+    let mut in_use = Vec::new();
     let ids: HashSet<&SessionId> = erasure.session_ids.iter().collect();
     for key in &erasure.keys {
         match writer.current_transcript(key)? {
@@ -262,26 +291,26 @@ fn remove_rows(env: Env, store: &StorePaths, erasure: &Erasure, permit: Permit) 
                 if current.is_some() {
                     env.directory.gateway.locks.require_free()?;
                 }
-                hand_over_shared(&writer, key, &ids)?;
+                hand_over_shared(writer, key, &ids)?;
                 writer.vacate_node(key)?;
             }
         }
-        pause(&writer)?;
+        pause()?;
     }
     for id in &erasure.session_ids {
         while let Some(window) = writer.window(id)?
             && writer.other_holder(id, &SessionKey::default())?.is_none()
         {
             writer.purge_step(&window.key, id)?;
-            pause(&writer)?;
+            pause()?;
         }
     }
     writer.remove_untied_rows(erasure)?;
     for (key, later) in erasure.later() {
-        later::put_back(env, &writer, key, later)?;
+        later::put_back(env, writer, key, later)?;
         in_use.push(key.clone());
     }
-    writer.commit().map(|()| in_use)
+    Ok(in_use)
 }
 
 /// A transcript that another session goes on in stays with that one.

@@ -1,5 +1,6 @@
 //! What `erase` prints: where something is removed, and what is left.
 
+use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
 use serde::Serialize;
@@ -13,7 +14,7 @@ use crate::base::text::count;
 use crate::catalog::FileKind;
 use crate::config::StorePaths;
 use crate::journal::{Erasure, Outcome};
-use crate::model::{AgentId, SessionKey};
+use crate::model::{AgentId, ConversationId, SessionKey};
 use crate::store::Class;
 use crate::store::removal::RowsLeft;
 
@@ -22,6 +23,8 @@ use crate::store::removal::RowsLeft;
 pub struct Erase {
     pub dry_run: bool,
     pub sessions: Vec<SessionName>,
+    /// Those that were named by their ids. Their keys live on.
+    pub conversations: Vec<ConversationName>,
     /// Where something is removed.
     pub places: Vec<Place>,
     /// Sessions that may hold their text, and are erased only if named.
@@ -43,6 +46,17 @@ pub struct Erase {
 pub struct SessionName {
     pub agent_id: AgentId,
     pub key: SessionKey,
+}
+
+#[derive(Debug, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct ConversationName {
+    pub agent_id: AgentId,
+    /// `None` if no session claims its transcript.
+    pub key: Option<SessionKey>,
+    pub id: ConversationId,
+    /// It is the current one, so its session is reset.
+    pub is_reset: bool,
 }
 
 #[derive(Debug, PartialEq, Serialize)]
@@ -156,16 +170,20 @@ impl Erase {
         for path in spooled.out_of_reach {
             self.add_remainder(path, "a spool file that may hold their messages; look into it yourself", None);
         }
-        for file in env
-            .catalog(store)
-            .files()?
-            .into_iter()
-            .filter(|file| file.kind == FileKind::Backups && !files.contains(&file.path))
-        {
-            self.add_remainder(file.path, "a copy that the gateway made; delete it once you no longer need it", None);
-        }
+        self.add_backups(env, store, &files)?;
         self.add_gateways_places(env, store, erasure);
         self.add_other_programs(env, store, erasure)
+    }
+
+    /// `erased` are the files from which the text goes.
+    pub(super) fn add_backups(&mut self, env: Env, store: &StorePaths, erased: &BTreeSet<PathBuf>) -> Result<()> {
+        for file in env.catalog(store).files()? {
+            if file.kind == FileKind::Backups && !erased.contains(&file.path) {
+                let what = "a copy that the gateway made; delete it once you no longer need it";
+                self.add_remainder(file.path, what, None);
+            }
+        }
+        Ok(())
     }
 
     /// The first reason that is given for a key stands.
@@ -175,7 +193,7 @@ impl Erase {
         }
     }
 
-    fn add_place(&mut self, path: &Path, what: String) {
+    pub(super) fn add_place(&mut self, path: &Path, what: String) {
         let place = Place { path: path.to_owned(), what };
         if !self.places.contains(&place) {
             self.places.push(place);

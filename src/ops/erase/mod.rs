@@ -1,5 +1,6 @@
-//! `erase`: removes sessions, or all of one person's, for good.
+//! `erase`: removes conversations, sessions, or all of one person's, for good.
 
+mod conversations;
 mod cron_jobs;
 mod described;
 mod elsewhere;
@@ -18,7 +19,7 @@ use crate::model::key;
 use crate::policy::erase::{NoErasure, check};
 pub use crate::store::removal::RowsLeft;
 pub use cron_jobs::CronJob;
-pub use described::{Erase, Left, LeftInDatabase, Place, Remainder, SessionName};
+pub use described::{ConversationName, Erase, Left, LeftInDatabase, Place, Remainder, SessionName};
 use plan::plan;
 
 /// How long it waits for a turn to end. After that the daemon goes on trying.
@@ -28,7 +29,7 @@ const BETWEEN_TRIES: Duration = Duration::from_millis(100);
 
 #[derive(Default)]
 pub struct Request {
-    /// With or without `agent:<id>:`.
+    /// Keys, with or without `agent:<id>:`; or the id of one conversation, or the session id of one transcript.
     pub keys: Vec<String>,
     /// `CHANNEL:ID`.
     pub person: Option<String>,
@@ -46,7 +47,13 @@ pub fn erase(runner: &Runner, request: &Request) -> Result<Erase> {
         }
         let (open, spool) = (env.journal.open_operations()?, SpoolLock::take(env)?);
         let unfinished: Vec<Erasure> = open.iter().filter_map(|operation| operation.erasure().cloned()).collect();
-        let erasures = plan(pass, request, &unfinished, &mut result)?;
+        let (by_id, keys) = conversations::plan(pass, &request.keys, &unfinished)?;
+        let of_sessions = Request { keys, person: request.person.clone(), ..*request };
+        let erasures = plan(pass, &of_sessions, &unfinished, &mut result)?;
+        for erasure in &by_id {
+            require_unmoved(erasure, &stuck, &open)?;
+            result.describe_conversations(env, erasure)?;
+        }
         for erasure in &erasures {
             let store = env.directory.layout.store(&erasure.agent);
             match require_allowed(env, &store, erasure).and_then(|()| require_unmoved(erasure, &stuck, &open)) {
@@ -58,7 +65,7 @@ pub fn erase(runner: &Runner, request: &Request) -> Result<Erase> {
             result.describe(env, &store, erasure)?;
         }
         if !request.dry_run {
-            erase::begin(env, &operations, &erasures, &spool)?;
+            erase::begin(env, &operations, &[by_id, erasures.clone()].concat(), &spool)?;
             drop(spool);
             crash::point("erase-begun");
             result.carry_out(env, operations)?;

@@ -17,6 +17,7 @@ use crate::ops::locate;
 use crate::policy::dependents::heartbeat_base;
 use crate::policy::person::Person;
 
+pub(super) const ASKED_FOR: &str = "the operator asked for it";
 const OTHERS_HAVE_WRITTEN: &str = "others have written there too";
 
 /// One erasure for each agent that has something. A name is unknown unless it is found, or is being erased already.
@@ -73,7 +74,7 @@ pub(super) fn plan(pass: Pass, request: &Request, unfinished: &[Erasure], result
 }
 
 fn blank(agent: &AgentId) -> Erasure {
-    Erasure { agent: agent.clone(), reason: "the operator asked for it".into(), ..Erasure::default() }
+    Erasure { agent: agent.clone(), reason: ASKED_FOR.into(), ..Erasure::default() }
 }
 
 fn erasure_of<'a>(erasures: &'a mut IndexMap<AgentId, Erasure>, agent: &AgentId) -> &'a mut Erasure {

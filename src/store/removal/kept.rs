@@ -60,6 +60,22 @@ struct Table {
     conflict: Conflict,
 }
 
+/// A copy, less the rows of these tables.
+pub(super) fn without_tables(kept: &[u8], tables: &[&str]) -> Result<Vec<u8>> {
+    let (mut copy, mut is_dropped) = (Vec::new(), false);
+    compress(&mut copy, |out| {
+        for_each_line(kept, true, |line| {
+            match serde_json::from_str(line)? {
+                KeptLine::Table(table) => is_dropped = tables.contains(&table.name.as_str()),
+                KeptLine::Events(_) => is_dropped = false,
+                KeptLine::Row(_) => {}
+            }
+            if is_dropped { Ok(()) } else { Ok(writeln!(out, "{line}")?) }
+        })
+    })?;
+    Ok(copy)
+}
+
 /// What to do if the store has a row with the same key by then.
 #[derive(Clone, Copy, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]

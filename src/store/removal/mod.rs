@@ -1,6 +1,8 @@
 //! Removing sessions and transcripts, with the rows that do not cascade.
 
+mod blanks;
 mod cascade;
+mod cold;
 mod erase;
 mod kept;
 mod rekey;
@@ -8,6 +10,7 @@ mod rekey;
 use rusqlite::config::DbConfig::SQLITE_DBCONFIG_ENABLE_FKEY;
 use rusqlite::{Row, params};
 
+pub use blanks::{MarkedRow, replace_file, without_text};
 pub(super) use cascade::quoted;
 pub use erase::RowsLeft;
 pub use kept::{EventPlace, RowCopier, with_key};
