@@ -34,7 +34,7 @@ pub struct ConversationEvent<'a> {
     pub is_rewound: bool,
     /// Neither rewound, nor recorded beside the conversation.
     pub is_on_path: bool,
-    /// A rewrite has stored it twice, and the other one stands for both.
+    /// A rewrite has stored it twice, and the other one stands for both. Or it is erased.
     pub is_repeat: bool,
     /// If it is a rewrite's copy.
     first_written_at: Option<Timestamp>,
@@ -88,7 +88,7 @@ impl Conversation<'_> {
                 json: &line?,
                 is_rewound: outline.is_rewound(position),
                 is_on_path: outline.is_on_path(position),
-                is_repeat: repeats.is_hidden(position),
+                is_repeat: repeats.is_hidden(position) || outline.is_blank(position),
                 first_written_at: repeats.first_written_at(position),
             })?;
         }
@@ -166,7 +166,7 @@ impl TranscriptCopy {
         let mut start = 0;
         for (end, state) in ends.into_iter().chain([(last_end, last_state)]) {
             let id = ids.next(&self.transcript.session_id);
-            if state == State::Current || !ids.resumed.contains(&id) {
+            if state == State::Current || !(ids.resumed.contains(&id) || self.outline.is_erased(start..end)) {
                 visit(Conversation { id, state, copy: &mut self, positions: start..end })?;
             }
             start = end;

@@ -28,7 +28,7 @@ use rusqlite::Connection;
 use rusqlite::backup::Backup;
 
 pub use effects::{Commit, Effects, Extent, Intent, Purge, Witness};
-pub use erase::{BY_RULE, Cutoff, Deleted, Erasure, Later};
+pub use erase::{BY_RULE, ConversationToErase, Cutoff, Deleted, Erasure, Later, ToReset};
 pub use history::{AgentRecord, ChangeKind, Record, Undo};
 pub use kept::KeptRows;
 pub use live::{Dispatch, Lifecycle, PendingCall};

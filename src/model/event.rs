@@ -105,6 +105,15 @@ impl<'a> Event<'a> {
         }
     }
 
+    /// As it is stored, where [`Self::kind`] is not exact enough.
+    pub fn type_name(&self) -> Option<Cow<'a, str>> {
+        text(self.r#type)
+    }
+
+    pub fn custom_type(&self) -> Option<Cow<'a, str>> {
+        text(self.custom_type)
+    }
+
     pub fn id(&self) -> Option<Cow<'a, str>> {
         text(self.id)
     }

@@ -2,6 +2,7 @@
 
 pub mod entry;
 pub mod envelope;
+pub mod erased;
 pub mod event;
 pub mod ids;
 mod instants;

@@ -64,6 +64,8 @@ pub enum Reason<'a> {
     Limit(&'a Victim<'a>),
     Hold(Hold),
     HoldEnded,
+    /// A rule has erased the current conversation.
+    TextErased,
 }
 
 impl<'a> Step<'a> {
@@ -116,6 +118,7 @@ impl Reason<'_> {
             Self::Retention(action, _) => action.word(),
             Self::Limit(victim) => victim.cause.word(),
             Self::Hold(_) | Self::HoldEnded => "hold",
+            Self::TextErased => "text-erased",
         }
     }
 
@@ -133,6 +136,7 @@ impl Reason<'_> {
             Self::Retention(_, reason) => reason.describe(settings),
             Self::Limit(victim) => victim.reason(),
             Self::Hold(hold) => hold.describe(settings),
+            Self::TextErased => "retention.text has erased its conversation".to_owned(),
             Self::HoldEnded => "no retention rule needs it held against the gateway now".to_owned(),
         }
     }
