@@ -288,6 +288,14 @@ impl Catalog<'_> {
         Ok(transcripts)
     }
 
+    /// Whose each transcript is by the worker's history, or else by the export that it came with.
+    pub fn recorded_keys(&self) -> Result<HashMap<SessionId, SessionKey>> {
+        let exported = legacy::listing::read(self.store)?.into_iter();
+        let mut keys: HashMap<_, _> = exported.filter_map(|row| Some((row.session_id, row.key?))).collect();
+        keys.extend(self.journal.transcript_keys(&self.store.agent)?);
+        Ok(keys)
+    }
+
     /// A file does not say whose it is, so it goes by the session ids that each key is known to have had.
     fn keys_by_id(
         &self,
@@ -296,9 +304,7 @@ impl Catalog<'_> {
         outside: &[StoredTranscript],
     ) -> Result<HashMap<SessionId, SessionKey>> {
         // Each source overrides those before it.
-        let exported = legacy::listing::read(self.store)?.into_iter();
-        let mut keys: HashMap<_, _> = exported.filter_map(|row| Some((row.session_id, row.key?))).collect();
-        keys.extend(self.journal.transcript_keys(&self.store.agent)?);
+        let mut keys = self.recorded_keys()?;
         let mut add_entry = |key: &SessionKey, facts: &Facts| {
             let ids = facts.other_windows.iter().chain([&facts.session_id]);
             keys.extend(ids.map(|id| (id.clone(), key.clone())));

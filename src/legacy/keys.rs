@@ -51,3 +51,8 @@ impl Owners {
 pub fn recovered_key(agent: &AgentId, name: &str) -> SessionKey {
     SessionKey::new(format!("agent:{agent}:recovered:{}", name.to_lowercase()))
 }
+
+/// Whether an import made the key up, for a transcript that no entry had.
+pub fn is_recovered(key: &SessionKey) -> bool {
+    key::rest(key).starts_with("recovered:")
+}

@@ -29,7 +29,7 @@ pub use clean_copy::{CleanCopy, Copied, Expected};
 pub use erase::Originals;
 pub use finding::{Findings, Flaw, lossy};
 pub use folder::{Folder, finished_imports};
-pub use keys::recovered_key;
+pub use keys::{is_recovered, recovered_key};
 pub use manifest::{Damage, FoundAs, Item, Manifest, Unlisted};
 pub use placement::{Placement, Role, place};
 pub use precedence::replaces_stored;

@@ -1,4 +1,4 @@
-//! Outside text in a chat message. The gateway reads every message as Markdown, and some of it as orders.
+//! Outside text in Markdown, such as a chat message. The gateway reads every message as Markdown, and some of it as orders.
 
 use super::shell::is_unprintable;
 
@@ -31,4 +31,16 @@ pub fn excerpt(text: &str, max_chars: usize) -> String {
         Some((end, _)) => literal(&format!("{}…", &line[..end])),
         None => literal(&line),
     }
+}
+
+/// An indented code block, with the blank line that has to come before it. No text can end one, in any dialect, and
+/// whoever reads the source sees where it ends too.
+pub fn block(text: &str) -> String {
+    let mut block = String::from("\n");
+    for line in text.lines().flat_map(|line| line.split(['\r', '\u{b}', '\u{c}', '\u{85}', '\u{2028}', '\u{2029}'])) {
+        block.push_str("    ");
+        block.extend(line.chars().filter(|c| *c == '\t' || !is_unprintable(*c)));
+        block.push('\n');
+    }
+    block
 }

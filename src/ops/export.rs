@@ -1,13 +1,18 @@
-//! `export`: the sessions as `sessions.json`, and every transcript as a JSONL file.
+//! `export`: the sessions as `sessions.json`, and every transcript as a JSONL file; or one person's as Markdown.
+
+mod readable;
 
 use std::collections::{BTreeSet, HashSet};
 use std::path::{Path, PathBuf};
 
+pub use readable::Readable;
 use serde::Serialize;
 
 use super::{Located, Runner, locate, no_such_session};
 use crate::base::{Context, Error, Result, files};
-use crate::catalog::{AgentKey, Catalog, Location, Snapshot, State, StoredTranscript, TranscriptCounts, Transcripts};
+use crate::catalog::{
+    AgentKey, Catalog, Location, Snapshot, State, StoredTranscript, TranscriptCounts, Transcripts, describe_unjudged,
+};
 use crate::config::StorePaths;
 use crate::jobs::Pass;
 use crate::journal::Outcome;
@@ -32,7 +37,15 @@ pub enum Whose<'a> {
     /// With or without `agent:<id>:`.
     Keys(&'a [String]),
     /// `CHANNEL:ID`. What they share with others is left out.
-    Person(&'a str),
+    Person(&'a str, Format),
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
+pub enum Format {
+    /// Whole transcripts, which can be imported
+    Jsonl,
+    /// Only what the person and the assistant said to each other, for the person to read
+    Markdown,
 }
 
 /// One store's part in an export.
@@ -53,8 +66,12 @@ pub struct Exported {
     pub dir: String,
     pub outcome: Outcome,
     pub stores: Vec<ExportedStore>,
+    /// In place of `stores`, with [`Format::Markdown`].
+    pub markdown: Option<Readable>,
     /// Left out of a person's copy, as they are shared: keys, and the session ids of transcripts with none.
     pub shared: Vec<String>,
+    /// Left out of a person's copy too: the transcripts that no session claims, and that may be anyone's.
+    pub unjudged: Vec<SessionId>,
     pub errors: Vec<String>,
 }
 
@@ -79,28 +96,62 @@ pub fn export(runner: &Runner, request: &Request) -> Result<Exported> {
         return Err(Error::usage(format!("{} is not an empty folder; name a new one", dir.display())));
     }
     runner.read("export", |pass| {
-        let (mut stores, mut shared, mut errors) = (Vec::new(), Vec::new(), Vec::new());
-        let parts = match request.whose {
+        let mut result = Exported::nothing(&dir);
+        match request.whose {
             Whose::Everyones => {
-                pass.env.directory.stores(pass.agent)?.into_iter().map(|store| Part { store, chosen: None }).collect()
+                let stores = pass.env.directory.stores(pass.agent)?;
+                let parts = stores.into_iter().map(|store| Part { store, chosen: None }).collect();
+                result.add_stores(pass, parts, None, &dir);
             }
-            Whose::Keys(keys) => parts_of_keys(pass, keys)?,
-            Whose::Person(typed) => parts_of_person(pass, typed, &mut shared, &mut errors)?,
-        };
-        for Part { store, chosen } in parts {
-            let folder = dir.join("agents").join(store.agent.as_str());
-            match export_store(pass.env.catalog(&store), chosen, &folder, &mut errors) {
-                Ok(exported) => stores.extend(exported),
-                Err(error) => errors.push(error.to_string()),
+            Whose::Keys(keys) => result.add_stores(pass, parts_of_keys(pass, keys)?, None, &dir),
+            Whose::Person(typed, format) => {
+                let person = Person::parse(typed, &pass.env.directory.settings.routing).map_err(Error::usage)?;
+                let parts = parts_of_person(pass, &person, &mut result)?;
+                match format {
+                    Format::Jsonl => result.add_stores(pass, parts, Some(&person), &dir),
+                    Format::Markdown => {
+                        result.markdown = Some(readable::write(pass, &person, &parts, &dir, &mut result.errors)?);
+                    }
+                }
             }
         }
-        let outcome = match (errors.is_empty(), stores.is_empty()) {
-            (true, _) => Outcome::Done,
-            (false, false) => Outcome::Partial,
-            (false, true) => Outcome::Failed,
-        };
-        Ok(Exported { dir: dir.to_string_lossy().into_owned(), outcome, stores, shared, errors })
+        if !result.errors.is_empty() {
+            result.outcome = if result.is_empty() { Outcome::Failed } else { Outcome::Partial };
+        }
+        Ok(result)
     })
+}
+
+impl Exported {
+    fn nothing(dir: &Path) -> Self {
+        Self {
+            dir: dir.to_string_lossy().into_owned(),
+            outcome: Outcome::Done,
+            stores: Vec::new(),
+            markdown: None,
+            shared: Vec::new(),
+            unjudged: Vec::new(),
+            errors: Vec::new(),
+        }
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.stores.is_empty() && self.markdown.as_ref().is_none_or(|readable| readable.file.is_none())
+    }
+
+    fn add_stores(&mut self, pass: Pass, parts: Vec<Part>, person: Option<&Person>, dir: &Path) {
+        for Part { store, chosen } in parts {
+            let folder = dir.join("agents").join(store.agent.as_str());
+            match export_store(pass.env.catalog(&store), chosen, person, &folder, &mut self.errors) {
+                Ok(exported) => self.stores.extend(exported),
+                Err(error) => self.errors.push(error.to_string()),
+            }
+        }
+    }
+}
+
+fn incomplete(damage: Error) -> String {
+    format!("the export is not complete: {damage}")
 }
 
 fn parts_of_keys(pass: Pass, typed_keys: &[String]) -> Result<Vec<Part>> {
@@ -123,11 +174,12 @@ fn add_key(parts: &mut Vec<Part>, store: StorePaths, key: SessionKey) {
     }
 }
 
-fn parts_of_person(pass: Pass, typed: &str, shared: &mut Vec<String>, errors: &mut Vec<String>) -> Result<Vec<Part>> {
-    let person = Person::parse(typed, &pass.env.directory.settings.routing).map_err(Error::usage)?;
+fn parts_of_person(pass: Pass, person: &Person, result: &mut Exported) -> Result<Vec<Part>> {
+    let Exported { shared, unjudged, errors, .. } = result;
     let (mut parts, mut own, mut is_known) = (Vec::new(), BTreeSet::new(), false);
     for store in pass.env.directory.stores(pass.agent)? {
-        let found = pass.env.catalog(&store).whereabouts(&person)?;
+        let found = pass.env.catalog(&store).whereabouts(person)?;
+        unjudged.extend(pass.env.catalog(&store).unjudged(&found)?);
         is_known |= !found.is_empty();
         errors.extend(found.problems.iter().map(ToString::to_string));
         shared.extend(found.shared.iter().map(ToString::to_string));
@@ -138,7 +190,7 @@ fn parts_of_person(pass: Pass, typed: &str, shared: &mut Vec<String>, errors: &m
         }
     }
     if let Some(first) = parts.first() {
-        let found = pass.env.catalog(&first.store).dependents(&own, Some(&person))?;
+        let found = pass.env.catalog(&first.store).dependents(&own, Some(person))?;
         errors.extend(found.problems.iter().map(ToString::to_string));
         let is_wanted = |(agent, _): &AgentKey| pass.agent.is_none_or(|only| only == agent);
         for (_, key) in found.shared.into_iter().filter(is_wanted) {
@@ -151,18 +203,23 @@ fn parts_of_person(pass: Pass, typed: &str, shared: &mut Vec<String>, errors: &m
             add_key(&mut parts, pass.env.directory.layout.store(&agent), key);
         }
     }
-    if is_known { Ok(parts) } else { Err(Error::usage(person.describe_unknown())) }
+    if !is_known {
+        let others = describe_unjudged(unjudged).map_or_else(String::new, |others| format!(". {others}"));
+        return Err(Error::usage(person.describe_unknown() + &others));
+    }
+    Ok(parts)
 }
 
 /// `None` if the agent has never had a session.
 fn export_store(
     catalog: Catalog,
     chosen: Option<Chosen>,
+    person: Option<&Person>,
     agent_folder: &Path,
     errors: &mut Vec<String>,
 ) -> Result<Option<ExportedStore>> {
     let check = if chosen.is_some() { Reader::check_listing } else { Reader::check_transcripts };
-    errors.extend(catalog.damage(check)?.map(|damage| format!("the export is not complete: {damage}")));
+    errors.extend(catalog.damage(check)?.map(incomplete));
     let transcripts = catalog.transcripts()?;
     let (keys, without_key): (Vec<_>, _) = match &chosen {
         Some(chosen) => (chosen.keys.iter().collect(), &chosen.without_key[..]),
@@ -176,6 +233,7 @@ fn export_store(
         totals: ExportedStore { agent_id: catalog.store.agent.clone(), ..ExportedStore::default() },
         listed: Vec::new(),
         current: HashSet::new(),
+        person,
         errors,
     };
     for keys in keys.chunks(KEYS_PER_SNAPSHOT) {
@@ -200,6 +258,8 @@ struct StoreWriter<'a> {
     listed: Vec<ListedFile<State>>,
     /// The current transcripts so far, by session id and file. Two keys can share one.
     current: HashSet<(SessionId, Option<PathBuf>)>,
+    /// Whose copy it is.
+    person: Option<&'a Person<'a>>,
     errors: &'a mut Vec<String>,
 }
 
@@ -224,7 +284,7 @@ impl StoreWriter<'_> {
             }
         }
         if let Some(entry) = transcripts.entry(snapshot, key)? {
-            self.folder.add_entry(key, entry)?;
+            self.folder.add_entry(key, self.person.map(|person| person.copy_of(&entry)).unwrap_or(entry))?;
             self.totals.sessions += 1;
         }
         Ok(())

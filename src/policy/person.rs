@@ -1,14 +1,34 @@
 //! One person, and which sessions are theirs alone.
 
+mod dialogue;
+
 use std::collections::HashSet;
 
+pub use dialogue::{Dialogue, Spoken};
+
 use super::admission::comparable;
+use super::delivery::Address;
 use super::dependents::heartbeat_base;
+use super::message::PeerKind;
 use super::routing::Routing;
 use crate::model::event::{Event, Sender};
 use crate::model::ids::{canonical_channel, fold, non_blank};
-use crate::model::key;
 use crate::model::utterance::{Speaker, Utterance};
+use crate::model::{Entry, key};
+
+/// What a person's export keeps of an entry. Any other field, such as one that a later release adds, may be the operator's.
+const FIELDS_IN_THEIR_COPY: [&str; 10] = [
+    "sessionId",
+    "previousSessionId",
+    "createdAt",
+    "updatedAt",
+    "sessionStartedAt",
+    "lastInteractionAt",
+    "lastActivityAt",
+    "archivedAt",
+    "chatType",
+    "spawnedBy",
+];
 
 /// An id on a channel, with those that `identityLinks` joins to it.
 #[derive(Clone, Debug)]
@@ -119,6 +139,21 @@ impl<'a> Person<'a> {
         let is_the_id = peer == fold(&self.id) && dm.channel.is_none_or(|channel| channel == self.channel);
         let author = Author { channel: dm.channel.map(str::to_owned), id: Some(peer.to_owned()), ..Author::default() };
         self.linked_name == Some(peer) || is_the_id || self.is(&author)
+    }
+
+    /// An entry as their export has it: enough for an import, with the reply address if that is theirs.
+    pub fn copy_of(&self, entry: &Entry) -> Entry {
+        let mut copy = Entry::default();
+        for (field, value) in entry.fields().filter(|(field, _)| FIELDS_IN_THEIR_COPY.contains(field)) {
+            copy.set(field, value);
+        }
+        if let Some(address) = Address::of_entry(entry)
+            && address.kind == PeerKind::Direct
+            && self.is(&Author::known(&address.channel, address.peer_id()))
+        {
+            address.store_in(&mut copy);
+        }
+        copy
     }
 
     /// `None` if they have no part in it. `key` is `None` for a transcript that no session claims.

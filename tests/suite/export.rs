@@ -1,5 +1,7 @@
 //! `export`, and the way back in.
 
+mod person;
+
 use std::os::unix::fs::PermissionsExt;
 
 use serde_json::{Value, json};

@@ -36,7 +36,7 @@ impl Holdings {
             row.file_bytes = files.remove(&row.name).map_or(0, |file| file.file_bytes);
         }
         if !files.is_empty() {
-            let owners = env.journal.transcript_keys(&store.agent)?;
+            let owners = env.catalog(store).recorded_keys()?;
             let with_key = |file: StoredArchive| StoredArchive { key: owners.get(&file.session_id).cloned(), ..file };
             holdings.archives.extend(files.into_values().map(with_key));
             holdings.shares_folder = shares_folder(env, store)?;

@@ -11,7 +11,7 @@ use crate::apply::import::{self, Handover, Importer, Request, Route, Summary};
 use crate::apply::{Env, Report};
 use crate::base::{Error, Result, crash, files};
 use crate::config::StorePaths;
-use crate::legacy::{Findings, Manifest};
+use crate::legacy::{Findings, Manifest, listing};
 
 pub struct DirectImport<'a> {
     pub env: Env<'a>,
@@ -86,6 +86,7 @@ impl Importer for DirectImport<'_> {
             // It counts only once no index is left. Written later, a crash could leave a directory that no gateway owns.
             self.mark_upgraded()?;
         }
+        listing::keep(&self.env.directory.layout.store(&summary.agent_id))?;
         manifest.folder.put_away(&summary.repairs)?;
         summary.originals = Some(manifest.folder.originals);
         Ok(())
