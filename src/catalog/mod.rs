@@ -23,6 +23,7 @@ mod snapshot;
 mod state_files;
 mod tails;
 mod transcripts;
+mod unclaimed;
 mod usage;
 
 use std::path::Path;
@@ -38,6 +39,7 @@ pub use sessions::StoredSession;
 pub use snapshot::Snapshot;
 pub use state_files::StateFiles;
 pub use transcripts::{Location, State, StoredTranscript, Transcripts};
+pub use unclaimed::describe_unjudged;
 pub use usage::{TranscriptCounts, Usage};
 
 use crate::base::{Clock, Error, Result};

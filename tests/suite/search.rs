@@ -206,7 +206,9 @@ fn a_session_that_dms_share_is_a_persons_only_while_nobody_else_has_written_ther
     for (scope, key) in [("main", "agent:main:main"), ("per-peer", "agent:main:direct:1")] {
         let sandbox = Sandbox::new(json!({"dmScope": scope}));
         sandbox.ingest(&[dm("1", "1", "said-a")]).exits(0);
-        sandbox.seed([("subagent:s", json!({"spawnedBy": key, "label": "said-b"}))]);
+        sandbox.seed([("subagent:s", json!({"spawnedBy": key}))]);
+        let work = json!({"type": "message", "message": {"role": "assistant", "content": "said-b"}});
+        sandbox.append_events("agent:main:subagent:s", [work], sandbox.ago(0));
         assert_eq!(exported(&sandbox, "--person telegram:1"), ("a b".to_owned(), json!([])));
         sandbox.run("export out --person discord:1").exits(2);
 

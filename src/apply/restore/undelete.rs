@@ -84,7 +84,7 @@ impl Undeletion {
         let staged = env.journal.pending_calls()?.into_iter().filter_map(|call| call.staged);
         let leaving = purged.chain(staged.flat_map(|staged| staged.transcripts).map(|new| new.session_id)).collect();
 
-        let mut remains = Remains::find(store, key, undo, &kept, &history, &leaving, now)?;
+        let mut remains = Remains::find(env, store, key, undo, &kept, &history, &leaving)?;
         require_whole(key, &remains.missing, restoring)?;
         match keeps_archived(&Facts::of(&remains.entry)) {
             Some(_) => remains.entry.archive("manual", now),
@@ -208,19 +208,19 @@ impl PreparedRestore for Undeletion {
 
 impl Remains {
     fn find(
+        env: Env,
         store: &Reader,
         key: &SessionKey,
         undo: Option<&Undo>,
         kept: &[KeptRows],
         history: &[Record],
         leaving: &HashSet<SessionId>,
-        now: Timestamp,
     ) -> Result<Self> {
         let archives = store.archives().at(&store.paths.database)?;
         let wanted = match undo {
             Some(undo) if kept.is_empty() => by_undo(undo, &archives, history),
             Some(_) => by_kept_rows(kept),
-            None => by_key(key, &archives),
+            None => by_key(env, store, key, &archives)?,
         };
         let (mut transcripts, mut missing) = (Vec::new(), Vec::new());
         for wanted in wanted {
@@ -244,7 +244,7 @@ impl Remains {
             transcripts.iter().filter_map(|(wanted, source)| Some((source.as_ref()?.began_at, &wanted.id))).max();
         let entry = match (undo, latest) {
             (Some(undo), _) => undo.entry.clone(),
-            (None, Some((_, id))) => Entry::new(id, &new_id(), now),
+            (None, Some((_, id))) => Entry::new(id, &new_id(), env.now()),
             (None, None) if missing.is_empty() => {
                 return Err(Error::failed(format!(
                     "{key}: there is no such session, and no archive of one; `sessionwarden history` lists what was done"
@@ -293,10 +293,15 @@ fn by_undo(undo: &Undo, archives: &[Archive], history: &[Record]) -> Vec<Wanted>
     each_once(named.chain(earlier).chain(current))
 }
 
-fn by_key(key: &SessionKey, archives: &[Archive]) -> Vec<Wanted> {
-    each_once(
-        archives.iter().filter(|archive| archive.key.as_ref() == Some(key)).map(|archive| archive.session_id.clone()),
-    )
+/// An archive that came with an export has no row to name its key, so the list of that export is asked next.
+fn by_key(env: Env, store: &Reader, key: &SessionKey, archives: &[Archive]) -> Result<Vec<Wanted>> {
+    let mut own: Vec<_> = archives.iter().filter(|archive| archive.key.as_ref() == Some(key)).collect();
+    if own.is_empty() {
+        let keys = env.catalog(&store.paths).recorded_keys()?;
+        let deleted = archives.iter().filter(|archive| archive.key.is_none() && !archive.is_from_reset());
+        own.extend(deleted.filter(|archive| keys.get(&archive.session_id) == Some(key)));
+    }
+    Ok(each_once(own.into_iter().map(|archive| archive.session_id.clone())))
 }
 
 fn each_once(ids: impl Iterator<Item = SessionId>) -> Vec<Wanted> {

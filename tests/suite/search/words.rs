@@ -139,8 +139,9 @@ fn an_id_in_an_envelope_shows_whose_a_session_is_but_a_typed_one_takes_nobodys()
         ("telegram:direct:7", says("user", &format!("{robin}hi"))),
     ];
     for (number, (key, event)) in sessions.into_iter().enumerate() {
-        sandbox.seed_agent("main", 0, [(key, json!({"label": format!("said-{number}")}))]);
-        sandbox.append_events(&format!("agent:main:{key}"), [event], sandbox.ago(0));
+        sandbox.seed_agent("main", 0, [(key, json!({}))]);
+        let reply = says("assistant", &format!("said-{number}"));
+        sandbox.append_events(&format!("agent:main:{key}"), [event, reply], sandbox.ago(0));
     }
     let shared = ["pasted", "telegram:direct:7", "telegram:group:-5"].map(|key| format!("agent:main:{key}"));
     assert_eq!(exported(&sandbox, "--person telegram:42"), ("0".to_owned(), json!(shared)));
