@@ -59,6 +59,9 @@ fn print(session: &Explanation, now: Timestamp) {
         }
     }
     output::item("  Retention  ", &session.retention.detail);
+    if let Some(text) = &session.text {
+        output::item("  Text       ", &text.detail);
+    }
     if let Some(obstacle) = &session.obstacle {
         output::item("  For now    ", format!("The worker changes nothing: {obstacle}."));
     }

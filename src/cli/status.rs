@@ -49,11 +49,15 @@ fn print(status: &Status) {
             joined(status.totals.largest.iter().map(|large| format!("{} ({})", large.key, show_size(large.bytes)))),
         ),
         ("Overdue", overdue(status)),
+    ];
+    let text_rules = status.totals.text_retention.iter().flat_map(|text| text.describe(&status.state_dir, now));
+    let more_facts = [
         ("Health", status.totals.health.summary().unwrap_or_else(|| "no findings".into())),
         ("Alerts", status.alerts.detail.clone()),
         ("Spool", spool(status, now)),
         ("Daemon", daemon(status).to_owned()),
     ];
+    let facts = facts.into_iter().chain(text_rules).chain(more_facts);
     output::table(["", ""], facts.map(|(name, value)| [name.to_owned(), value]));
     if !status.totals.kinds.is_empty() {
         output::line("");

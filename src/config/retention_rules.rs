@@ -24,12 +24,18 @@ written_rule! {
     action: Option<Disposal>,
 }
 
-struct Age {
+pub(super) struct Age {
     span: Span,
     written: String,
 }
 
 impl Age {
+    /// `rule` is the place of the rule that has it. `takes_chats` if that deletes or erases chats.
+    pub(super) fn check(&self, rule: &ConfigValue, takes_chats: bool) -> Result<Span> {
+        let place = rule.get("olderThan")?;
+        self.require_plain(takes_chats).map(|()| self.span).map_err(|why| place.error(why))
+    }
+
     fn require_plain(&self, takes_chats: bool) -> Result<(), String> {
         let Some(number) = months_or_minutes(&self.written).filter(|_| takes_chats) else {
             return node::duration(&self.written, None).map(drop);
@@ -56,14 +62,13 @@ impl WrittenRule {
         if let Some(age) = &self.older_than {
             let takes_chats =
                 matches!(self.action, Some(Disposal::Delete | Disposal::Erase)) && selector.may_select_chats();
-            let place = place.get("olderThan")?;
-            age.require_plain(takes_chats).map_err(|why| place.error(why))?;
+            age.check(place, takes_chats)?;
         }
         Ok(Rule { name: self.name(place), selector, keep, disposal: self.action })
     }
 }
 
-fn age<'de, D: Deserializer<'de>>(value: D) -> Result<Option<Age>, D::Error> {
+pub(super) fn age<'de, D: Deserializer<'de>>(value: D) -> Result<Option<Age>, D::Error> {
     let written = String::deserialize(value)?;
     // What a capital M may mean is said once the rest of the rule is known.
     let span = positive_span(IntoDeserializer::<D::Error>::into_deserializer(written.to_lowercase()))?;

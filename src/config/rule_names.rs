@@ -8,7 +8,8 @@ use crate::policy::{Settings, channels};
 
 pub fn check_rule_names(worker: &Document, gateway: &Document, layout: &Layout, settings: &Settings) -> Result<()> {
     let root = worker.root();
-    for rule in [root.get("retention.rules")?.items()?, root.get("reset.rules")?.items()?].concat() {
+    let lists = ["retention.rules", "retention.text", "reset.rules"].map(|list| root.get(list)?.items());
+    for rule in lists.into_iter().collect::<Result<Vec<_>>>()?.concat() {
         let node = rule.get("agent")?;
         for name in node.ids()? {
             let agents = layout.agents()?;

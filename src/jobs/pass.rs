@@ -6,6 +6,7 @@ use parking_lot::Mutex;
 
 use super::Report;
 use crate::apply::Env;
+use crate::apply::erase::aging::AgeCache;
 use crate::base::Result;
 use crate::catalog::EndingCache;
 use crate::config::StorePaths;
@@ -30,6 +31,7 @@ pub struct Memory {
     /// By job and agent: a store that had nothing due, and need not be opened again until it or the time changes.
     settled: Mutex<HashMap<String, HashMap<AgentId, Settled>>>,
     pub endings: EndingCache,
+    pub ages: AgeCache,
 }
 
 struct Settled {

@@ -1,10 +1,11 @@
-//! `retention`: the operator's rules, then age, then the cap. `cleanup` and `probe-prune` run the same plan.
+//! `retention`: the operator's rules, then age, then the cap, then the text rules. `cleanup` and `probe-prune` run the same plan.
 
 use std::collections::HashSet;
 
 use serde::Serialize;
 
 use super::{Pass, Report};
+use crate::apply::erase::aging::{self, AgeCache, Review};
 use crate::apply::{Applied, Env, erase};
 use crate::base::Result;
 use crate::base::text::count;
@@ -78,7 +79,8 @@ pub fn run(pass: Pass, store: &StorePaths, report: &mut Report) -> Result<()> {
         let effects = Effects { records: env.catalog(store).removals_by_gateway()?, ..Effects::default() };
         if effects.is_empty() { Ok(()) } else { journal.record(&store.agent, &effects) }
     })?;
-    let totals = sweep(env, store, &Request::default(), report)?.totals();
+    let ages = pass.is_scheduled.then_some(&pass.memory.ages);
+    let totals = sweep_with(env, store, &Request::default(), ages, report)?.totals();
     totals.count_into(report);
     if totals.active <= env.directory.settings.maintenance.max_entries {
         env.remember(|journal| journal.note_cap_met(&store.agent))?;
@@ -99,6 +101,16 @@ fn decide(env: Env, store: &StorePaths, sessions: &[Session], options: &Options)
 }
 
 pub fn sweep(env: Env, store: &StorePaths, request: &Request, report: &mut Report) -> Result<Sweep> {
+    sweep_with(env, store, request, None, report)
+}
+
+fn sweep_with(
+    env: Env,
+    store: &StorePaths,
+    request: &Request,
+    ages: Option<&AgeCache>,
+    report: &mut Report,
+) -> Result<Sweep> {
     let (settings, catalog) = (&env.directory.settings, env.catalog(store));
     let listing = catalog.sessions()?;
     if let Some(key) = listing.unreadable.first() {
@@ -134,6 +146,9 @@ pub fn sweep(env: Env, store: &StorePaths, request: &Request, report: &mut Repor
     // A pass after a write holds the spool's lock, under which no operation may be taken up.
     if !options.only_probes && !options.after_write {
         erase::grace::erase_due(env, store, &sessions, options.mode(settings), report)
+            .unwrap_or_else(|error| report.error(&error));
+        Review::new(env, store, &sessions, &listing.unreadable)
+            .and_then(|review| aging::run(&review, &options, ages, report))
             .unwrap_or_else(|error| report.error(&error));
     }
     let not_done = plan.steps.iter().enumerate().filter(|(position, _)| results.get(*position) != Some(&Applied::Done));

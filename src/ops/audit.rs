@@ -50,6 +50,7 @@ pub fn audit(runner: &Runner) -> Result<Audit> {
         findings.extend(in_stores);
         findings.extend(audit::identity_links(&directory.settings));
         findings.extend(audit::dead_reset_rules(&directory.settings));
+        findings.extend(audit::text_left(&directory.settings));
         findings.extend(unmatched_keys(pass.env));
         findings.extend(conflicts.findings(&directory.settings));
         findings.extend(zone_differs(directory, pass.env.now()));

@@ -1,5 +1,7 @@
 //! Retention and `cleanup`.
 
+mod text;
+
 use serde_json::{Value, json};
 use sessionwarden::internals::apply::Applied;
 use sessionwarden::internals::policy::plan;

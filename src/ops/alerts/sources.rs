@@ -35,6 +35,7 @@ pub struct Sources {
     passes: Passes,
     set_aside: Vec<SetAsideFile>,
     set_aside_changed_at: Option<SystemTime>,
+    text_erasures: Vec<(Timestamp, usize)>,
 }
 
 struct Examined {
@@ -79,7 +80,10 @@ impl Sources {
 
     /// Whether anything was read anew.
     pub fn refresh(&mut self, pass: Pass) -> Result<bool> {
-        Ok(self.refresh_stores(pass)? | self.refresh_passes(pass.env)? | self.refresh_set_aside(pass.env)?)
+        Ok(self.refresh_stores(pass)?
+            | self.refresh_passes(pass.env)?
+            | self.refresh_set_aside(pass.env)?
+            | self.refresh_text_erasures(pass.env)?)
     }
 
     pub fn observed(&self) -> Observed<'_> {
@@ -89,6 +93,7 @@ impl Sources {
             stores,
             large_passes: &self.passes.large,
             set_aside: &self.set_aside,
+            text_erasures: &self.text_erasures,
             plugin: None,
         }
     }
@@ -134,6 +139,15 @@ impl Sources {
         passes.large = large_passes(env.journal.losses_since(now - COMPARED_OVER)?);
         (passes.counted, passes.uncounted_since) = (count, None);
         Ok(true)
+    }
+
+    fn refresh_text_erasures(&mut self, env: Env) -> Result<bool> {
+        let settings = &env.directory.settings;
+        let may_erase = !settings.text_rules.is_empty() && settings.maintenance.mode == Mode::Enforce;
+        let graces = if may_erase { env.journal.count_text_marks()? } else { Vec::new() };
+        let erasures =
+            graces.into_iter().map(|(from, number)| (from + settings.erase_grace, number as usize)).collect();
+        Ok(std::mem::replace(&mut self.text_erasures, erasures) != self.text_erasures)
     }
 
     fn refresh_set_aside(&mut self, env: Env) -> Result<bool> {

@@ -2,6 +2,7 @@
 
 mod retention;
 mod rules;
+mod text;
 mod worker;
 
 use std::cell::LazyCell;
@@ -10,11 +11,13 @@ use serde::Serialize;
 
 pub use retention::{GatewayRemoval, NextRetention};
 pub use rules::NextRuleReset;
+pub use text::NextTextErasure;
 use worker::Worker;
 
 use super::{Located, Runner, chosen_stores, locate, no_such_session};
 use crate::apply::NoPermit;
-use crate::apply::erase::grace;
+use crate::apply::erase::aging::Review;
+use crate::apply::erase::{conversations, grace};
 use crate::apply::lock;
 use crate::base::{Error, Result};
 use crate::config::StorePaths;
@@ -55,6 +58,8 @@ pub struct Explanation {
     /// `None` if no entry of `reset.rules` selects the session.
     pub reset_rule: Option<NextRuleReset>,
     pub retention: NextRetention,
+    /// `None` if no entry of `retention.text` selects the session.
+    pub text: Option<NextTextErasure>,
     /// Without one, nothing that is the worker's to do happens before the next `--run-once`.
     pub worker_running: bool,
     /// Why the worker can make none of these changes until the gateway runs.
@@ -144,6 +149,17 @@ fn explain_store(
     let endings = rule_reset::endings(pass, store, &sessions)?;
     let obstacle = env.obstacle_to_changes(store).filter(NoPermit::is_lasting).map(|refusal| refusal.to_string());
     let worker = Worker { is_running: lock::is_daemon_running(&env.directory.paths) };
+    let (catalog, review) = (env.catalog(store), Review::new(env, store, &sessions, &[])?);
+    let transcripts = (!settings.text_rules.is_empty()).then(|| catalog.transcripts()).transpose()?;
+    let no_erasure = transcripts.as_ref().and_then(|_| conversations::reach(env, store).err());
+    let mut take_with_text = |explanation: Explanation| {
+        let Some(all) = &transcripts else { return take(explanation) };
+        let judged = review.judge(catalog.holding_of(all, &explanation.key)?)?;
+        take(Explanation {
+            text: NextTextErasure::of(&judged, no_erasure.as_ref(), worker, settings, now),
+            ..explanation
+        })
+    };
     // A pager can hold the output for hours, so no snapshot is open while `take` runs.
     let explain_some = |positions: &[usize]| {
         rule_reset::with_rules(env, store, |rules| {
@@ -167,6 +183,7 @@ fn explain_store(
                     ),
                     reset_rule: NextRuleReset::of(rules, session, &endings[position], worker),
                     retention: NextRetention::of(session, decision, &outlook, worker, settings, now),
+                    text: None,
                     worker_running: worker.is_running,
                     obstacle: obstacle.clone(),
                 }
@@ -174,7 +191,9 @@ fn explain_store(
             positions.iter().copied().map(explain).collect::<Vec<_>>()
         })
     };
-    positions.chunks(SESSIONS_AT_ONCE).try_for_each(|some| explain_some(some)?.into_iter().try_for_each(&mut *take))
+    positions
+        .chunks(SESSIONS_AT_ONCE)
+        .try_for_each(|some| explain_some(some)?.into_iter().try_for_each(&mut take_with_text))
 }
 
 /// A session that a rule has deleted still has something ahead of it.

@@ -6,6 +6,7 @@ use serde::Serialize;
 
 use super::alerts::AlertStatus;
 use super::operations::{OpenOperation, ToErase};
+use super::text::TextRetention;
 use crate::apply::lock::RunBy;
 use crate::apply::{GatewayStatus, PluginStatus};
 use crate::catalog::{FileKind, TranscriptCounts};
@@ -57,6 +58,8 @@ pub struct Totals {
     pub largest: Vec<LargeSession>,
     pub health: CheckCounts,
     pub to_erase: ToErase,
+    /// `None` if there is no text rule.
+    pub text_retention: Option<TextRetention>,
 }
 
 #[derive(Serialize)]

@@ -6,6 +6,7 @@ mod chat;
 mod figures;
 mod limits;
 mod operations;
+mod text;
 mod totals;
 
 pub(super) use advice::on_health;
@@ -13,6 +14,7 @@ pub use alerts::AlertStatus;
 pub use figures::{Advice, Job, KindTotals, LargeSession, Limits, Rules, Space, Spool, Status, StoreStatus, Totals};
 pub use limits::besides_conversations;
 pub use operations::{ClaimedKey, OpenOperation, ToErase};
+pub use text::{OldSession, OldText, TextRetention, TextToErase, TextUnderRule};
 
 use super::{Runner, health};
 use crate::apply::lock::{self, Lock};
@@ -48,6 +50,7 @@ pub fn status(runner: &Runner) -> Result<Status> {
         let stores = directory.stores(pass.agent)?;
         let conflicts = Conflicts::in_settings(&directory.settings, env.capabilities());
         let (mut totals, mut store_advice) = (Totals::default(), StoreAdvice { conflicts, ..StoreAdvice::default() });
+        totals.text_retention = TextRetention::new(&directory.settings);
         // First, as opening a store makes files beside it.
         totals.add_files(pass)?;
         let rows = stores.iter().map(|store| add_store(pass, store, &mut totals, &mut store_advice)).collect();
@@ -76,6 +79,7 @@ pub fn status(runner: &Runner) -> Result<Status> {
         status.attention = [
             store_advice.faults,
             operations::advice(&status, directory),
+            text::advice(&status, directory),
             advice::on_starters(directory, &store_advice.starters),
             advice::on_setup(&status, directory),
             chat::advice(env),
@@ -151,6 +155,9 @@ fn measure_store(
         totals.add_session(env, &store.agent, session, decision, &usage);
     }
     totals.to_erase.add(&erase::grace::waiting(env, &store.agent, &listing.sessions)?, env.now());
+    if let Some(text) = &mut totals.text_retention {
+        text.add_store(env, store, listing)?;
+    }
     let findings = health::examine(env, store, &listing.sessions, None)?.findings;
     totals.health.add(findings.iter().map(|finding| finding.check));
     totals.add_usage(&store.agent, &usage);

@@ -11,6 +11,7 @@ use crate::jobs::Pass;
 use crate::journal::Work;
 use crate::model::units::show_relative;
 use crate::model::{AgentId, SessionKey, Timestamp};
+use crate::policy::Settings;
 use crate::policy::retention::Mode;
 
 #[derive(Serialize)]
@@ -78,12 +79,7 @@ pub(super) fn advice(status: &Status, directory: &StateDir) -> Vec<Advice> {
     };
     let mut advice: Vec<_> = status.operations.iter().map(unfinished).collect();
     if let ToErase { sessions, first_at: Some(first), last_at: Some(last) } = status.totals.to_erase {
-        let show = |at| format!("{} {} ({})", settings.zone.show(at), settings.zone.name, show_relative(at, now));
-        let when = match settings.maintenance.mode {
-            Mode::Warn => format!("once session.maintenance.mode is \"enforce\", and not before {}", show(first)),
-            Mode::Enforce if settings.zone.show(first) == settings.zone.show(last) => format!("at {}", show(first)),
-            Mode::Enforce => format!("between {} and {}", show(first), show(last)),
-        };
+        let when = erasure_time(first, last, settings, now);
         advice.push(Advice::new(
             format!("{} will be erased for good by a retention rule, {when}", count(sessions, "deleted session")),
             "nothing, if that is meant; `sessionwarden history` lists them. To keep them, change the rule; \
@@ -91,4 +87,14 @@ pub(super) fn advice(status: &Status, directory: &StateDir) -> Vec<Advice> {
         ));
     }
     advice
+}
+
+/// Ends a sentence about erasures that are to be made from `first` to `last`.
+pub(super) fn erasure_time(first: Timestamp, last: Timestamp, settings: &Settings, now: Timestamp) -> String {
+    let show = |at| format!("{} {} ({})", settings.zone.show(at), settings.zone.name, show_relative(at, now));
+    match settings.maintenance.mode {
+        Mode::Warn => format!("once session.maintenance.mode is \"enforce\", and not before {}", show(first)),
+        Mode::Enforce if settings.zone.show(first) == settings.zone.show(last) => format!("at {}", show(first)),
+        Mode::Enforce => format!("between {} and {}", show(first), show(last)),
+    }
 }

@@ -17,8 +17,7 @@ mod wording;
 use std::collections::HashSet;
 
 pub use abilities::PluginAbilities;
-use marks::digest;
-pub use marks::{Edit, Marks};
+pub use marks::{Edit, Marks, digest};
 pub use passes::{COMPARED_OVER, LargePass, Loss, Losses, large_passes};
 pub use rate::{failed_at, note_failure};
 pub use set_aside::SetAsideFile;
@@ -43,6 +42,8 @@ pub struct Observed<'a> {
     pub is_partial: bool,
     pub large_passes: &'a [LargePass],
     pub set_aside: &'a [SetAsideFile],
+    /// When text rules are to erase conversations, and how many. The earliest first.
+    pub text_erasures: &'a [(Timestamp, usize)],
     /// `None` while that is not known.
     pub plugin: Option<&'a PluginAbilities>,
 }

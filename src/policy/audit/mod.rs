@@ -5,6 +5,7 @@ mod links;
 mod resets;
 mod rules;
 mod shared_dms;
+mod text;
 
 use serde::Serialize;
 
@@ -12,6 +13,7 @@ pub use links::identity_links;
 pub use resets::dead_reset_rules;
 pub use rules::UnmatchedKeys;
 pub use shared_dms::{DmReach, dm_reach, shared_by_config, shared_in_store};
+pub use text::text_left;
 
 #[derive(Clone, Debug, Serialize)]
 pub struct Finding {

@@ -17,8 +17,11 @@ impl<'a> UnmatchedKeys<'a> {
     pub fn of(settings: &'a Settings) -> Self {
         let retention = settings.retention_rules.iter().map(|rule| (&rule.name, &rule.selector));
         let resets = settings.reset_rules.iter().map(|rule| (&rule.name, &rule.selector));
-        let patterns =
-            retention.chain(resets).flat_map(|(name, rule)| rule.keys.iter().map(|key| (name.as_str(), key)));
+        let text = settings.text_rules.iter().map(|rule| (&rule.name, &rule.selector));
+        let patterns = retention
+            .chain(text)
+            .chain(resets)
+            .flat_map(|(name, rule)| rule.keys.iter().map(|key| (name.as_str(), key)));
         Self { patterns: patterns.collect(), has_seen_a_key: false }
     }
 

@@ -68,6 +68,15 @@ fn erasures_are_told_in_their_last_day_while_the_rule_stands() {
 }
 
 #[test]
+fn conversations_that_a_text_rule_will_erase_are_told_once_in_their_last_day() {
+    let (sandbox, chats) = with_owner();
+    sandbox.configure_worker(json!({"retention": {"eraseGrace": "3d", "text": [{"olderThan": "9d"}]}}));
+    assert_eq!(chats.after(&sandbox, 10 * DAY), "");
+    assert_has(&chats.after(&sandbox, 2 * DAY), &["1 old conversation", "from 2026-06-28 12:00", "cleanup --dry-run"]);
+    assert_eq!(chats.after(&sandbox, 13 * HOUR), "");
+}
+
+#[test]
 fn messages_set_aside_are_counted_and_not_quoted() {
     let (sandbox, chats) = with_owner();
     sandbox.spool_file("my-secret.json", "my secret is no JSON");
