@@ -5,6 +5,7 @@
 //! [`Catalog::each_conversation`] divides them at resets and follows rewinds. [`Catalog::files`] and
 //! [`Catalog::usage`] account for the bytes.
 
+mod ages;
 mod conversations;
 mod dependents;
 mod endings;
@@ -28,6 +29,7 @@ mod usage;
 
 use std::path::Path;
 
+pub use ages::Holding;
 pub use conversations::{Conversation, ConversationEvent};
 pub use dependents::AgentKey;
 pub use endings::EndingCache;

@@ -17,6 +17,7 @@ mod rule_names;
 mod selector;
 mod sender_limits;
 mod session;
+mod text_rules;
 mod worker;
 mod zone;
 
@@ -63,6 +64,7 @@ pub fn settings(
         gateway_timers: session::gateway_timers(&root, &traits),
         erase_grace: worker.erase_grace,
         retention_rules: worker.retention_rules.clone(),
+        text_rules: worker.text_rules.clone(),
         access_rules,
         commands: channels::commands(&root)?,
         sender_limits: sender_limits::read(root.raw()),

@@ -8,13 +8,14 @@ use serde::{Deserialize, Deserializer};
 
 use super::credentials::LoginOverrides;
 use super::deserialize::{parsed, span, word};
-use super::{Document, Paths, named_zone, paths, reset_rules, retention_rules};
+use super::{Document, Paths, named_zone, paths, reset_rules, retention_rules, text_rules};
 use crate::base::Result;
 use crate::model::Span;
 use crate::model::ids::non_blank;
 use crate::model::time::Zone;
 use crate::policy::live::{LiveRules, When};
 use crate::policy::rules::Rule;
+use crate::policy::text_rules::TextRule;
 use crate::policy::{RuleSet, rule_resets};
 
 /// What spooled messages do while the gateway is down.
@@ -40,6 +41,7 @@ pub struct WorkerConfig {
     pub reset_rules: Vec<rule_resets::Rule>,
     pub reset_carry: usize,
     pub retention_rules: Vec<Rule>,
+    pub text_rules: Vec<TextRule>,
     pub erase_grace: Span,
     pub history_age: Span,
     pub metrics_listen: Option<SocketAddr>,
@@ -55,6 +57,8 @@ impl WorkerConfig {
         let file: WorkerFile = document.root().deserialize()?;
         let rule_places = document.root().get("retention.rules")?.items()?;
         let rules = file.retention.rules.into_iter().zip(&rule_places);
+        let text_places = document.root().get("retention.text")?.items()?;
+        let text_rules = file.retention.text.into_iter().zip(&text_places);
         let reset_places = document.root().get("reset.rules")?.items()?;
         let reset_rules = file.reset.rules.into_iter().zip(&reset_places);
         let path = |written: Option<String>| match written.as_deref().and_then(non_blank) {
@@ -75,6 +79,7 @@ impl WorkerConfig {
             reset_rules: reset_rules.map(|(rule, place)| rule.check(place)).collect::<Result<_>>()?,
             reset_carry: file.reset.carry.unwrap_or(0),
             retention_rules: rules.map(|(rule, place)| rule.check(place)).collect::<Result<_>>()?,
+            text_rules: text_rules.map(|(rule, place)| rule.check(place)).collect::<Result<_>>()?,
             erase_grace: file.retention.erase_grace.unwrap_or(Span::days(1)),
             history_age: file.journal.keep.unwrap_or(Span::days(90)),
             metrics_listen: file.metrics.listen,
@@ -152,6 +157,7 @@ struct RetentionSection {
     #[serde(deserialize_with = "span")]
     erase_grace: Option<Span>,
     rules: Vec<retention_rules::WrittenRule>,
+    text: Vec<text_rules::WrittenRule>,
     #[serde(deserialize_with = "word")]
     live: Option<When>,
 }

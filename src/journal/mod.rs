@@ -17,6 +17,7 @@ mod operations;
 mod rewrites;
 mod runs;
 mod staged;
+mod text_marks;
 mod transcripts;
 mod wrong_times;
 
@@ -37,6 +38,7 @@ pub use moves::{Cargo, MOVED_AWAY, MOVED_DELETED, MovePlan, Origins};
 pub use operations::{Claim, Operation, OperationId, Work};
 pub use runs::{EndedRun, JobRun, Outcome};
 pub use staged::{NewTranscript, Staged};
+pub use text_marks::{TextMark, TextMarks};
 
 use crate::base::sqlite::{self, user_version};
 use crate::base::{Context, Error, Fault, Result};

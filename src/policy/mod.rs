@@ -47,6 +47,7 @@ pub mod sender_limits;
 pub mod session;
 pub mod settings;
 pub mod step;
+pub mod text_rules;
 pub mod ties;
 mod traits;
 pub mod turn;

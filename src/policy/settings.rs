@@ -9,6 +9,7 @@ use super::reset_blocks::ResetBlocks;
 use super::routing::Routing;
 use super::rules::{Keep, Rule};
 use super::sender_limits::SenderLimits;
+use super::text_rules::TextRule;
 use super::{RuleSet, Session, Traits, rule_resets};
 use crate::model::time::Zone;
 use crate::model::{AgentId, Span};
@@ -32,7 +33,8 @@ pub struct Settings {
     pub maintenance: Maintenance,
     pub gateway_timers: Timers,
     pub retention_rules: Vec<Rule>,
-    /// From a rule's deletion to its erasure.
+    pub text_rules: Vec<TextRule>,
+    /// From a rule's deletion, or the pass that finds a conversation due, to its erasure.
     pub erase_grace: Span,
     pub access_rules: AccessRules,
     pub commands: Commands,

@@ -6,6 +6,7 @@
 //! Where the worker may not write the store, the gateway deletes the sessions and all else goes as usual. The erasure
 //! then ends, and says which rows the gateway has left.
 
+pub mod aging;
 pub mod conversations;
 pub mod copies;
 pub mod find;

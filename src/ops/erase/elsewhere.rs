@@ -18,6 +18,8 @@ use crate::policy::runtimes::{CLAUDE, CODEX, OwnTranscripts};
 
 /// Where the gateway logs unless `logging.file` says otherwise.
 const DEFAULT_LOGS: &str = "/tmp/openclaw";
+const NOTES: &str =
+    "memory notes, and their index in the agent's store; the command finds those whose origin is tracked";
 
 pub(super) fn forget_command(erasure: &Erasure) -> Option<String> {
     let sessions = erasure.session_ids.iter().map(|id| format!(" --session {}", for_shell(id.as_str())));
@@ -25,31 +27,35 @@ pub(super) fn forget_command(erasure: &Erasure) -> Option<String> {
     (!erasure.session_ids.is_empty()).then_some(command)
 }
 
+/// Those that exist, each with what it holds.
+pub(in crate::ops) fn gateways_places(env: Env, store: &StorePaths) -> Vec<(PathBuf, &'static str)> {
+    let (paths, workspace) = (&env.directory.paths, env.directory.layout.workspace(&store.agent));
+    let shared = "the gateway's shared database: ids, a channel's cache of messages, and the tasks of sub-agents";
+    let diary = "the gateway's summaries of its memory";
+    let mut places = vec![
+        (workspace.join("memory"), NOTES),
+        (workspace.join("MEMORY.md"), NOTES),
+        (workspace.join("DREAMS.md"), diary),
+        (workspace.join("dreams.md"), diary),
+        (paths.state.join("state"), shared),
+        (paths.state.join("media"), "attachments"),
+        (paths.state.join("delivery-queue-media"), "attachments of replies that wait to be sent"),
+        (paths.state.join("sandboxes"), "files that sandboxed sessions made"),
+        (paths.state.join("logs"), "the gateway's logs"),
+    ];
+    places.retain(|(path, _)| path.exists());
+    // In a container the folder is not ours to see, so it is named wherever a gateway has run.
+    if paths.shared_database().exists() {
+        places.push((log_of(env.directory), "the gateway's log, which has ids; so may the worker's"));
+    }
+    places
+}
+
 impl Erase {
     pub(super) fn add_gateways_places(&mut self, env: Env, store: &StorePaths, erasure: &Erasure) {
-        let (paths, workspace) = (&env.directory.paths, env.directory.layout.workspace(&store.agent));
-        let notes =
-            "memory notes, and their index in the agent's store; the command finds those whose origin is tracked";
-        let shared = "the gateway's shared database: ids, a channel's cache of messages, and the tasks of sub-agents";
-        let diary = "the gateway's summaries of its memory";
-        for (path, what, command) in [
-            (workspace.join("memory"), notes, forget_command(erasure)),
-            (workspace.join("MEMORY.md"), notes, forget_command(erasure)),
-            (workspace.join("DREAMS.md"), diary, None),
-            (workspace.join("dreams.md"), diary, None),
-            (paths.state.join("state"), shared, None),
-            (paths.state.join("media"), "attachments", None),
-            (paths.state.join("delivery-queue-media"), "attachments of replies that wait to be sent", None),
-            (paths.state.join("sandboxes"), "files that sandboxed sessions made", None),
-            (paths.state.join("logs"), "the gateway's logs", None),
-        ] {
-            if path.exists() {
-                self.add_remainder(path, what, command);
-            }
-        }
-        // In a container the folder is not ours to see, so it is named wherever a gateway has run.
-        if paths.shared_database().exists() {
-            self.add_remainder(log_of(env.directory), "the gateway's log, which has ids; so may the worker's", None);
+        let paths = &env.directory.paths;
+        for (path, what) in gateways_places(env, store) {
+            self.add_remainder(path, what, if what == NOTES { forget_command(erasure) } else { None });
         }
         if would_quote(env, erasure) {
             let what = "Telegram's cache of their messages. The gateway will quote it to the model when they next \

@@ -3,7 +3,7 @@
 mod conversations;
 mod cron_jobs;
 mod described;
-mod elsewhere;
+pub(super) mod elsewhere;
 mod plan;
 
 use std::time::{Duration, Instant};
