@@ -1,7 +1,8 @@
-// Gives a key an entry whose transcript the worker has put into the store already.
+// Gives a key an entry whose transcript the worker has put into the store already, or takes an archiving back.
 import { setImmediate as freshTick } from "node:timers/promises";
+import { HELD } from "./holds.js";
 import { assertIdle, Refusal } from "./idle.js";
-import { agentId, expect, fields, InvalidParams, storedKey } from "./params.js";
+import { agentId, expect, fields, InvalidParams, storedKey, target } from "./params.js";
 
 /** @import { Entry, Session } from "./session.js" */
 
@@ -61,4 +62,30 @@ export async function restoreIfIdle(session, { expect: expected, entry, expiresA
     return { visibility };
   }
   await Promise.all([replaced, expected && visibility ? session.patch({ update: hide }) : undefined]);
+}
+
+/** @param {unknown} params */
+export function parseUnarchive(params) {
+  const given = fields("params", params, ["agentId", "key", "expect", "held"]);
+  if (typeof given.held !== "boolean") throw new InvalidParams("held must be true or false");
+  return { ...target(given), held: given.held };
+}
+
+/**
+ * Unlike the gateway's own call, it keeps `updatedAt`, and so the session's place in the list. The pin goes into the
+ * same write, because the gateway's clean-up follows that at once. Throws a `Refusal` if it changes nothing.
+ * @param {Session} session
+ * @param {ReturnType<typeof parseUnarchive>} request
+ */
+export async function unarchiveIfIdle(session, { expect: expected, held }) {
+  if (!(await session.fetch())) throw new Refusal("missing"); // Or a store that does not exist would be created.
+  const written = await session.patch({
+    async update({ archivedAt, ...entry }) {
+      if (archivedAt === undefined) throw new Refusal("changed");
+      assertIdle(session, entry, expected);
+      const pinnedAt = entry.pinnedAt ?? (held ? HELD : undefined);
+      return { archivedAt: undefined, archiveReason: undefined, archivedBy: undefined, pinnedAt };
+    },
+  });
+  if (!written) throw new Refusal("missing");
 }

@@ -3,6 +3,7 @@
 use std::collections::HashSet;
 
 use super::Env;
+use super::restore::lookups;
 use crate::base::{Context, Result};
 use crate::catalog::{Location, State, StoredTranscript, last_events};
 use crate::config::StorePaths;
@@ -36,7 +37,7 @@ pub fn past(env: Env, store: &StorePaths, session: Option<&Session>) -> Result<P
     let mut past = Past::default();
     let Some(Session { key, .. }) = session.filter(|session| !session.facts.is_archived()) else { return Ok(past) };
     let catalog = env.catalog(store);
-    let (all, snapshot) = (catalog.transcripts()?, catalog.snapshot()?);
+    let (all, snapshot) = (lookups::transcripts(env, store)?, catalog.snapshot()?);
     past.previous_session_id = all.entry(&snapshot, key)?.and_then(|entry| entry.followed());
     let transcripts = all.of(&snapshot, key)?;
     let mut continuable = HashSet::new();
@@ -52,12 +53,15 @@ pub fn past(env: Env, store: &StorePaths, session: Option<&Session>) -> Result<P
     // A transcript that cannot be read matters only if it is the one to resume, and is named then.
     catalog.each_conversation(transcripts, |mut conversation| {
         let (mut has_messages, mut has_persons_message, mut last_reply) = (false, false, String::new());
+        let (mut began_at, mut written_at) = (None, None);
         conversation.each_event(|stored| {
             let Some(event) = Event::parse(stored.json).filter(|event| !is_note(event)) else { return Ok(()) };
+            began_at = began_at.or_else(|| event.at());
             let is_notice = event.kind() == EventKind::Notice;
             has_messages |= is_notice || event.kind() == EventKind::Message;
-            has_persons_message =
-                has_persons_message || Utterance::of(&event).is_some_and(|said| said.speaker == Speaker::Person);
+            if let Some(said) = Utterance::of(&event).filter(|said| said.speaker == Speaker::Person) {
+                (has_persons_message, written_at) = (true, written_at.max(said.at));
+            }
             if stored.is_on_path && LastReply::is_reply(&event) {
                 stored.json.clone_into(&mut last_reply);
             }
@@ -73,6 +77,8 @@ pub fn past(env: Env, store: &StorePaths, session: Option<&Session>) -> Result<P
                 is_in_archive: conversation.state == State::Archive,
                 can_be_continued: is_in_database && conversation.ends_transcript(),
                 has_persons_message,
+                began_at,
+                written_at,
                 last_reply: LastReply::parse(&last_reply),
                 id: conversation.id,
             });

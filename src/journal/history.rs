@@ -1,6 +1,7 @@
 //! The record of each change, with its reason and what it takes to undo it.
 
 use std::collections::HashMap;
+use std::ops::ControlFlow;
 
 use rusqlite::{Connection, Row, params};
 use serde::{Deserialize, Serialize};
@@ -10,6 +11,7 @@ use crate::base::Result;
 use crate::base::sqlite::Sql;
 use crate::model::{AgentId, Entry, SessionId, SessionKey, Timestamp, Worded};
 use crate::policy::rule_resets::{Cause, LastChange};
+use crate::policy::session::{NotedActivity, RealActivity};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 #[derive(serde::Serialize, serde::Deserialize, strum::Display, strum::IntoStaticStr, strum::VariantArray)]
@@ -64,6 +66,49 @@ pub struct Record {
     /// Where a move took the session, in its last record under the old key.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub moved_to: Option<(AgentId, SessionKey)>,
+    /// The name of the retention or reset rule that decided it. It is stored as the mark `rule:<row>:<name>`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub rule: Option<String>,
+}
+
+/// Which records are meant. What is left out selects them all.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Selection {
+    pub since: Option<Timestamp>,
+    pub job: Option<String>,
+    pub rule: Option<String>,
+}
+
+impl Selection {
+    pub fn has(&self, record: &Record) -> bool {
+        let is_named = |asked: &Option<String>, name: Option<&String>| {
+            asked.as_ref().is_none_or(|asked| name.is_some_and(|name| name.to_lowercase() == asked.to_lowercase()))
+        };
+        Some(record.at) >= self.since
+            && is_named(&self.job, Some(&record.job))
+            && is_named(&self.rule, record.rule.as_ref())
+    }
+}
+
+/// An undo as the journal holds it.
+#[derive(Serialize)]
+struct StoredUndo<'a> {
+    #[serde(flatten)]
+    undo: &'a Undo,
+    /// A deleted session's row of `real_activity`, which goes with the deletion. Its entry alone can look younger.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    noted: Option<(Timestamp, RealActivity)>,
+}
+
+pub(super) fn noted_activity(
+    db: &Connection,
+    agent: &AgentId,
+    key: &SessionKey,
+) -> Result<Option<(Timestamp, RealActivity)>> {
+    let sql = "SELECT stamp, updated_at, active_at FROM real_activity WHERE agent = ? AND key = ?";
+    db.one(sql, params![agent, key], |row: &Row| {
+        Ok((row.get(0)?, RealActivity { updated_at: row.get(1)?, active_at: row.get(2)? }))
+    })
 }
 
 pub struct AgentRecord {
@@ -81,7 +126,9 @@ pub struct Tally {
 pub(super) fn write(db: &Connection, agent: &AgentId, records: &[Record]) -> Result<()> {
     let mut tallies: HashMap<(ChangeKind, &str), i64> = HashMap::new();
     for record in records {
-        let undo = record.undo.as_ref().map(serde_json::to_string).transpose()?;
+        let is_deletion = record.change_kind == ChangeKind::Delete;
+        let noted = if is_deletion { noted_activity(db, agent, &record.key)? } else { None };
+        let undo = record.undo.as_ref().map(|undo| serde_json::to_string(&StoredUndo { undo, noted })).transpose()?;
         db.run(
             "INSERT INTO history (at, job, agent, key, deed, reason, session_id, undo, cause, to_agent, to_key)
              VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
@@ -99,7 +146,11 @@ pub(super) fn write(db: &Connection, agent: &AgentId, records: &[Record]) -> Res
                 record.moved_to.as_ref().map(|(_, key)| key)
             ],
         )?;
-        super::erase::follow_record(db, agent, record, db.last_insert_rowid())?;
+        let place = db.last_insert_rowid();
+        if let Some(rule) = &record.rule {
+            db.run("INSERT OR REPLACE INTO marks VALUES (?, ?)", params![format!("rule:{place}:{rule}"), record.at])?;
+        }
+        super::erase::follow_record(db, agent, record, place)?;
         *tallies.entry((record.change_kind, &record.cause)).or_default() += 1;
     }
     for ((change_kind, cause), count) in tallies {
@@ -122,7 +173,10 @@ pub(super) fn forget_undo(db: &Connection, agent: &AgentId, session_ids: &[Sessi
     Ok(())
 }
 
-const COLUMNS: &str = "agent, at, job, key, deed, reason, session_id, undo, cause, to_agent, to_key";
+/// A row's number can be used again after an erasure, so the mark of its rule must also have its time.
+const COLUMNS: &str = "agent, at, job, key, deed, reason, session_id, undo, cause, to_agent, to_key,
+    (SELECT substr(name, length('rule::' || history.id) + 1) FROM marks
+        WHERE name > 'rule:' || history.id || ':' AND name < 'rule:' || history.id || ';' AND marks.at = history.at)";
 /// A deletion's record holds the only copy of its entry, so it stays for as long as its archive does. Only a move's
 /// records tell whose its files are, and where `erase` has to look.
 const OLD: &str = "FROM history WHERE at < ? AND deed != 'move' AND NOT (deed = 'delete' AND undo IS NOT NULL)";
@@ -140,8 +194,17 @@ fn read(row: &Row) -> rusqlite::Result<AgentRecord> {
         session_id: row.get(6)?,
         undo: row.get_ref(7)?.as_str_or_null()?.and_then(|json| serde_json::from_str(json).ok()),
         moved_to: row.get::<_, Option<AgentId>>(9)?.zip(row.get(10)?),
+        rule: row.get(11)?,
     };
     Ok(AgentRecord { agent: row.get(0)?, record })
+}
+
+fn by_key(records: Vec<AgentRecord>) -> HashMap<SessionKey, Vec<Record>> {
+    let mut by_key: HashMap<SessionKey, Vec<Record>> = HashMap::new();
+    for AgentRecord { record, .. } in records {
+        by_key.entry(record.key.clone()).or_default().push(record);
+    }
+    by_key
 }
 
 impl Journal {
@@ -152,22 +215,68 @@ impl Journal {
         key: Option<&SessionKey>,
         limit: Option<usize>,
     ) -> Result<Vec<AgentRecord>> {
-        self.history_as(agent, key, limit, |record| record)
+        let mut records = Vec::new();
+        self.each_record(agent, key, None, |found| {
+            records.push(found);
+            Ok(if Some(records.len()) == limit { ControlFlow::Break(()) } else { ControlFlow::Continue(()) })
+        })?;
+        Ok(records)
     }
 
-    /// As [`Self::history`], but only what `keep` makes of each record is held.
-    pub fn history_as<T>(
+    /// Newest first. `visit` must not use the journal.
+    pub fn each_record(
         &self,
         agent: Option<&AgentId>,
         key: Option<&SessionKey>,
-        limit: Option<usize>,
-        keep: impl Fn(AgentRecord) -> T,
-    ) -> Result<Vec<T>> {
+        since: Option<Timestamp>,
+        mut visit: impl FnMut(AgentRecord) -> Result<ControlFlow<()>>,
+    ) -> Result<()> {
         let sql = format!(
-            "SELECT {COLUMNS} FROM history WHERE (?1 IS NULL OR agent = ?1) AND (?2 IS NULL OR key = ?2) ORDER BY id DESC LIMIT ?3"
+            "SELECT {COLUMNS} FROM history
+             WHERE (?1 IS NULL OR agent = ?1) AND (?2 IS NULL OR key = ?2) AND (?3 IS NULL OR at >= ?3) ORDER BY id DESC"
         );
-        let limit = limit.and_then(|limit| i64::try_from(limit).ok()).unwrap_or(-1);
-        self.access(|db| db.all(&sql, params![agent, key, limit], |row: &Row| read(row).map(&keep)))
+        self.access(|db| {
+            let mut select = db.prepare_cached(&sql)?;
+            let mut rows = select.query(params![agent, key, since])?;
+            while let Some(row) = rows.next()?
+                && visit(read(row)?)?.is_continue()
+            {}
+            Ok(())
+        })
+    }
+
+    /// The history of each key that has one, newest first.
+    pub fn histories(&self, agent: &AgentId, keys: &[&SessionKey]) -> Result<HashMap<SessionKey, Vec<Record>>> {
+        let sql = format!(
+            "SELECT {COLUMNS} FROM history WHERE agent = ? AND key IN (SELECT value FROM json_each(?)) ORDER BY id DESC"
+        );
+        let keys = serde_json::to_string(keys)?;
+        Ok(by_key(self.access(|db| db.all(&sql, params![agent, keys], read))?))
+    }
+
+    /// The records that take a session or its conversation away, or bring it back; oldest first. A deletion comes with
+    /// what was noted of the session's age. `visit` must not use the journal.
+    pub fn each_change_of_state(
+        &self,
+        agent: &AgentId,
+        since: Option<Timestamp>,
+        mut visit: impl FnMut(Record, Option<NotedActivity>),
+    ) -> Result<()> {
+        // By row and not by time, so that a restore counts even if the clock had been put back.
+        let sql = format!(
+            "SELECT {COLUMNS}, iif(json_valid(undo), undo -> 'noted', NULL) FROM history
+             WHERE agent = ?1 AND deed IN ('reset', 'archive', 'delete', 'restore', 'revive', 'move')
+                AND id >= (SELECT min(id) FROM history WHERE ?2 IS NULL OR at >= ?2) ORDER BY id"
+        );
+        self.access(|db| {
+            let mut select = db.prepare_cached(&sql)?;
+            let mut rows = select.query(params![agent, since])?;
+            while let Some(row) = rows.next()? {
+                let noted = row.get::<_, Option<String>>(12)?.and_then(|json| serde_json::from_str(&json).ok());
+                visit(read(row)?.record, noted.map(|(stamp, real)| NotedActivity { stamp, real }));
+            }
+            Ok(())
+        })
     }
 
     /// Each key's deletions, by the worker or the gateway, and its restores and moves; oldest first.
@@ -177,11 +286,7 @@ impl Journal {
         let sql = format!(
             "SELECT {columns} FROM history WHERE agent = ? AND deed IN ('delete', 'remove', 'restore', 'move') ORDER BY id"
         );
-        let mut by_key: HashMap<SessionKey, Vec<Record>> = HashMap::new();
-        for AgentRecord { record, .. } in self.access(|db| db.all::<_, Vec<_>>(&sql, [agent], read))? {
-            by_key.entry(record.key.clone()).or_default().push(record);
-        }
-        Ok(by_key)
+        Ok(by_key(self.access(|db| db.all(&sql, [agent], read))?))
     }
 
     /// For the keys whose latest reset was a rule's, or that have been restored since their latest.
@@ -222,6 +327,9 @@ impl Journal {
     pub fn trim_history(&self, cutoff: Timestamp) -> Result<usize> {
         self.access(|db| {
             let dropped = db.run(&format!("DELETE {OLD}"), [cutoff])?;
+            let unused_rules = "DELETE FROM marks WHERE name GLOB 'rule:*'
+                AND NOT EXISTS (SELECT 1 FROM history WHERE id = CAST(substr(name, 6) AS INTEGER) AND history.at = marks.at)";
+            db.run(unused_rules, [])?;
             if dropped + super::kept::forget_unused(db)? > 0 {
                 db.all::<(), ()>("PRAGMA incremental_vacuum", [], |_: &Row| Ok(()))?;
             }

@@ -3,6 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use crate::model::SessionId;
+use crate::policy::session::RealActivity;
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Staged {
@@ -11,6 +12,9 @@ pub struct Staged {
     pub used_undo: Option<SessionId>,
     /// To put back once the entry is written. Only the store can read these.
     pub rows: Vec<Vec<u8>>,
+    /// Set if the session comes back as old as it was.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub own_ages: Option<RealActivity>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]

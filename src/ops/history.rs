@@ -1,19 +1,29 @@
 //! `history`: what the worker did, when and why, and which sessions the gateway deleted.
 
 use std::cmp::Reverse;
+use std::collections::{HashMap, HashSet};
+use std::ops::ControlFlow;
 
 use serde::Serialize;
 
-use super::{Runner, locate};
+use super::{Filter, Runner, locate};
 use crate::base::Result;
-use crate::journal::{AgentRecord, ChangeKind, Record};
+use crate::base::text::count;
+use crate::journal::{AgentRecord, ChangeKind, Record, Selection};
 use crate::model::time::Zone;
-use crate::model::{AgentId, SessionId, SessionKey, Timestamp};
+use crate::model::{AgentId, SessionId, SessionKey, Span, Timestamp};
+use crate::policy::rules::Selector;
+use crate::policy::{Facts, Session};
+
+/// The records of one import follow each other more closely than this.
+const WITHIN_ONE_IMPORT: Span = Span::minutes(10);
 
 #[derive(Default)]
 pub struct Request<'a> {
     /// Only this session, with or without `agent:<id>:`.
     pub key: Option<&'a str>,
+    pub selection: Selection,
+    pub filter: Filter,
     /// Only the latest changes.
     pub limit: Option<usize>,
 }
@@ -27,6 +37,9 @@ pub struct History {
     /// The key that was asked for, as it is stored.
     #[serde(skip)]
     pub key: Option<SessionKey>,
+    /// Some filter was given.
+    #[serde(skip)]
+    pub is_narrowed: bool,
     #[serde(skip)]
     pub zone: Zone,
 }
@@ -37,19 +50,29 @@ pub struct HistoryRow {
     pub at: Timestamp,
     pub job: String,
     pub agent_id: AgentId,
-    pub key: SessionKey,
+    /// `None` for an import of several sessions.
+    pub key: Option<SessionKey>,
+    /// How many the row stands for.
+    pub sessions: usize,
     pub action: ChangeKind,
     /// `None` if the record is from before the journal kept causes.
     pub cause: Option<String>,
+    /// The retention or reset rule that decided it.
+    pub rule: Option<String>,
     pub reason: String,
     pub session_id: Option<SessionId>,
 }
 
 impl HistoryRow {
     fn new(AgentRecord { agent: agent_id, record }: AgentRecord) -> Self {
-        let Record { at, job, key, change_kind, cause, reason, session_id, .. } = record;
+        let Record { at, job, key, change_kind, cause, reason, session_id, rule, .. } = record;
         let cause = if cause.is_empty() { None } else { Some(cause) };
-        Self { at, job, agent_id, key, action: change_kind, cause, reason, session_id }
+        Self { at, job, agent_id, key: Some(key), sessions: 1, action: change_kind, cause, rule, reason, session_id }
+    }
+
+    /// Its key, or how many sessions it stands for.
+    pub fn session(&self) -> String {
+        self.key.as_ref().map_or_else(|| count(self.sessions, "session"), ToString::to_string)
     }
 
     /// Its session has the spooled message, but no reply was made or sent.
@@ -68,21 +91,113 @@ pub fn history(runner: &Runner, request: &Request) -> Result<History> {
             key = Some(located.key);
         }
         let limit = request.limit.unwrap_or(usize::MAX);
-        // One more than is shown tells whether there are more.
-        let mut newest =
-            pass.env.journal.history_as(agent.as_ref(), key.as_ref(), limit.checked_add(1), HistoryRow::new)?;
-        for store in pass.env.directory.stores(agent.as_ref())? {
-            // The journal is worth seeing even if a store cannot be read, which `status` reports.
-            let removals = pass.env.catalog(&store).removals_by_gateway().unwrap_or_default().into_iter();
-            let asked_for = removals.filter(|record| key.as_ref().is_none_or(|key| *key == record.key));
-            newest.extend(asked_for.map(|record| HistoryRow::new(AgentRecord { agent: store.agent.clone(), record })));
+        let stores = pass.env.directory.stores(agent.as_ref())?;
+        let mut chosen = ChosenSessions { selector: request.filter.selector(), by_entry: HashMap::new() };
+        if !request.filter.kinds.is_empty() || !request.filter.channels.is_empty() {
+            for store in &stores {
+                // The journal is worth seeing even if a store cannot be read, which `status` reports.
+                chosen.judge(&store.agent, pass.env.catalog(store).sessions().unwrap_or_default().sessions);
+            }
         }
-        let mut newest = with_removals_in_place(newest);
+        let is_asked_for = |found: &AgentRecord| request.selection.has(&found.record) && chosen.has(found);
+        let mut rows = Rows { joins_imports: key.is_none() && request.filter.keys.is_empty(), ..Rows::default() };
+        pass.env.journal.each_record(agent.as_ref(), key.as_ref(), request.selection.since, |found| {
+            // One more than is shown tells whether there are more.
+            let is_full = rows.newest.len() > limit;
+            if is_full && !rows.may_be_in_an_import(found.record.at) {
+                return Ok(ControlFlow::Break(()));
+            }
+            if is_asked_for(&found) && !rows.join_import(&found) && !is_full {
+                rows.push(found);
+            }
+            Ok(ControlFlow::Continue(()))
+        })?;
+        for store in &stores {
+            let removals = pass.env.catalog(store).removals_by_gateway().unwrap_or_default().into_iter();
+            let of_key = removals.filter(|record| key.as_ref().is_none_or(|key| *key == record.key));
+            let found = of_key.map(|record| AgentRecord { agent: store.agent.clone(), record });
+            rows.newest.extend(found.filter(is_asked_for).map(HistoryRow::new));
+        }
+        let mut newest = with_removals_in_place(rows.newest);
         let has_more = newest.len() > limit;
         newest.truncate(limit);
         newest.reverse();
-        Ok(History { history: newest, has_more, key, zone: pass.env.directory.settings.zone.clone() })
+        let is_narrowed = request.selection != Selection::default() || request.filter != Filter::default();
+        Ok(History { history: newest, has_more, key, is_narrowed, zone: pass.env.directory.settings.zone.clone() })
     })
+}
+
+/// The sessions that the filters select.
+struct ChosenSessions {
+    selector: Selector,
+    /// The verdict on those that exist. A key alone does not always tell its kind or its channel.
+    by_entry: HashMap<AgentId, HashMap<SessionKey, bool>>,
+}
+
+impl ChosenSessions {
+    fn judge(&mut self, agent: &AgentId, sessions: Vec<Session>) {
+        let verdicts = sessions.iter().map(|session| (session.key.clone(), self.selector.matches(agent, session)));
+        self.by_entry.insert(agent.clone(), verdicts.collect());
+    }
+
+    fn has(&self, AgentRecord { agent, record }: &AgentRecord) -> bool {
+        let by_record = || {
+            let facts = record.undo.as_ref().map(|undo| Facts::of(&undo.entry)).unwrap_or_default();
+            self.selector.matches(agent, &Session::new(record.key.clone(), facts))
+        };
+        let by_entry = || self.by_entry.get(agent)?.get(&record.key).copied();
+        self.selector.selects_all() || by_entry().unwrap_or_else(by_record)
+    }
+}
+
+/// The rows so far, in which an import takes one.
+#[derive(Default)]
+struct Rows {
+    newest: Vec<HistoryRow>,
+    joins_imports: bool,
+    /// For each agent, the earliest that has been met.
+    imports: HashMap<AgentId, Import>,
+}
+
+struct Import {
+    row: usize,
+    began_at: Timestamp,
+    keys: HashSet<SessionKey>,
+}
+
+impl Import {
+    fn reaches(&self, at: Timestamp) -> bool {
+        (self.began_at - at).abs() < WITHIN_ONE_IMPORT
+    }
+}
+
+impl Rows {
+    fn push(&mut self, found: AgentRecord) {
+        let AgentRecord { agent, record } = &found;
+        if self.joins_imports && record.change_kind == ChangeKind::Import {
+            let keys = HashSet::from([record.key.clone()]);
+            self.imports.insert(agent.clone(), Import { row: self.newest.len(), began_at: record.at, keys });
+        }
+        self.newest.push(HistoryRow::new(found));
+    }
+
+    fn may_be_in_an_import(&self, at: Timestamp) -> bool {
+        self.imports.values().any(|import| import.reaches(at))
+    }
+
+    /// False if the record is no part of an import that has a row.
+    fn join_import(&mut self, AgentRecord { agent, record }: &AgentRecord) -> bool {
+        let is_its_own = |import: &&mut Import| record.change_kind == ChangeKind::Import && import.reaches(record.at);
+        let Some(import) = self.imports.get_mut(agent).filter(is_its_own) else { return false };
+        import.began_at = record.at;
+        if import.keys.insert(record.key.clone()) {
+            let row = &mut self.newest[import.row];
+            (row.key, row.session_id, row.sessions) = (None, None, import.keys.len());
+            (row.cause, row.reason) =
+                (Some("session".into()), format!("they were in the legacy files of agent {agent}"));
+        }
+        true
+    }
 }
 
 /// A removal is noticed later than it happens, so it goes by its time. The rest keep the journal's order, which holds

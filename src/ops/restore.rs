@@ -1,5 +1,8 @@
 //! `restore`: undoes the latest archiving, deletion or reset of a key, or resumes an earlier conversation.
 
+pub mod since;
+mod standing;
+
 use serde::Serialize;
 
 use super::{Located, Runner, locate, no_such_session};
@@ -7,7 +10,7 @@ use crate::apply;
 use crate::base::{Error, Result};
 use crate::journal::Outcome;
 use crate::model::{AgentId, SessionKey};
-use crate::policy::plan::{self, NoRestore, RestoreRequest};
+use crate::policy::plan::{self, Ages, NoRestore, RestoreRequest};
 use crate::policy::step::Restoring;
 
 pub struct Request {
@@ -55,7 +58,7 @@ pub fn restore(runner: &Runner, request: &Request) -> Result<Restore> {
         let session = env.catalog(&store).session(&key)?;
         let past = apply::past(env, &store, session.as_ref())?;
         let conversation = request.conversation.as_deref().map(str::trim);
-        let asked = RestoreRequest { key: &key, conversation, restoring: request.restoring };
+        let asked = RestoreRequest { key: &key, conversation, restoring: request.restoring, ages: Ages::Renewed };
         let step = plan::restore(asked, session.as_ref(), &past, env.capabilities(), env.now());
         let restored = env.restore(&store, &step.map_err(|why| refused(&key, &why))?)?;
         Ok(Restore {

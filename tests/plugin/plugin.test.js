@@ -12,10 +12,12 @@ const valid = {
   resetIfIdle: { ...target, reason: "new" },
   archiveIfIdle: { ...target, archiveReason: "manual" },
   restoreIfIdle: { ...target, entry: { sessionId: "t", updatedAt: 2 }, expiresAt: 3 },
+  unarchiveIfIdle: { ...target, held: false },
   setHeld: { agentId: "main", key: target.key, held: true },
   routeIfIdle: { ...target, delivery: { route: {} } },
   "sdk.resetIfIdle": { ...target, reason: "new", fields: { status: null } },
   "sdk.archiveIfIdle": { ...target, archiveReason: "manual" },
+  "sdk.unarchiveIfIdle": { ...target, held: false },
   "sdk.setHeld": { agentId: "main", key: target.key, held: true },
   "sdk.cutIfIdle": { ...target, eventIds: ["mark"], fields: {} },
 };

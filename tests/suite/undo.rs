@@ -4,6 +4,7 @@ mod deletions;
 mod keepers;
 mod live;
 mod resets;
+mod since;
 
 use serde_json::{Value, json};
 

@@ -4,9 +4,9 @@ use super::{Direct, unchanged};
 use crate::apply::Restored;
 use crate::apply::restore::{self, ARCHIVED_SESSION, PreparedRestore, changed_just_now};
 use crate::base::{Error, Result};
-use crate::journal::{ChangeKind, Effects, Witness};
+use crate::journal::{Effects, Witness};
 use crate::policy::Facts;
-use crate::policy::plan::keeps_archived;
+use crate::policy::plan::{Ages, keeps_archived};
 use crate::policy::step::Step;
 use crate::store::Writer;
 
@@ -27,11 +27,11 @@ impl Direct<'_> {
         let entry = step.expect.map(|session| unchanged(writer, session)).transpose()?.flatten();
         let (key, mut entry) = (step.key, entry.ok_or_else(|| changed_just_now(step.key))?);
         entry.unarchive();
-        restore::freshen(self.env, key, &mut entry, self.env.now());
+        let ages = restore::ages_of(step);
+        restore::set_ages(self.env, key, &mut entry, ages, self.env.now());
         writer.put_entry(key, &entry)?;
-        restore::note_as_used(writer, key, effects)?;
-        let reason = format!("brought back {ARCHIVED_SESSION}");
-        effects.records.push(self.env.record(key, ChangeKind::Restore, "archive", reason, step.session_id()));
+        restore::note_ages(writer, key, ages.own(), effects)?;
+        effects.records.push(self.env.record_of_unarchiving(step));
         Ok(Restored::whole(ARCHIVED_SESSION))
     }
 
@@ -57,9 +57,12 @@ impl Direct<'_> {
         effects.records.push(prepared.record(self.env, step.key));
 
         let (mut restored, facts) = (prepared.restored(), Facts::of(prepared.entry()));
-        if let Some(tie) = keeps_archived(&facts).filter(|_| facts.is_archived()) {
-            restored.what +=
-                &format!(". It is archived, because {}; start the gateway and restore it once more", tie.describe());
+        if let Some(tie) = keeps_archived(&facts).filter(|_| prepared.awaits_revival()) {
+            let next = format!("because {}; start the gateway and restore it once more", tie.describe());
+            match restore::ages_of(step) {
+                Ages::Renewed => restored.what += &format!(". It is archived, {next}"),
+                Ages::Own(_) => restored.warning = Some(format!("it is archived, {next}, by its key")),
+            }
         }
         Ok(restored)
     }

@@ -15,11 +15,12 @@ use crate::apply::{Applied, Env, Need, Restored, recovery};
 use crate::base::{Context, Error, Result, crash};
 use crate::config::StorePaths;
 use crate::gateway::rpc::calls::{AddMember, Search};
-use crate::gateway::rpc::plugin_calls::{Expected, RestoreIfIdle};
+use crate::gateway::rpc::plugin_calls::{Expected, RestoreIfIdle, UnarchiveIfIdle, sdk};
 use crate::journal::{Effects, PendingCall, Staged};
 use crate::model::{Entry, SessionId, SessionKey, Span, Timestamp};
 use crate::policy::Facts;
 use crate::policy::live::{Ability, Method};
+use crate::policy::plan::{Ages, OwnAges};
 use crate::policy::session::RealActivity;
 use crate::policy::step::Step;
 use crate::store::{Reader, Writer, new_id};
@@ -37,11 +38,13 @@ const COMMIT_LASTS: Duration = Duration::from_secs(1);
 const INDEXING_LASTS: Duration = Duration::from_secs(30);
 const POLL: Duration = Duration::from_millis(50);
 
+const LISTED_AS_NEW: &str = "the gateway lists it as used just now; retention rules go by its own age";
+
 impl Live<'_> {
     /// The caller holds the session's lock.
     pub(super) fn bring_back(&self, step: &Step) -> Result<Restored> {
         let Some(mut prepared) = restore::prepare(self.env, &self.view.store, step)? else {
-            return self.unarchive(step.key).map(|()| Restored::whole(ARCHIVED_SESSION));
+            return self.bring_back_archived(step);
         };
         let key = step.key;
         let before = self.view.entry(key)?;
@@ -53,10 +56,50 @@ impl Live<'_> {
         } else {
             self.restore_by_staging(key, &mut *prepared, before.as_ref())?
         };
-        if Facts::of(prepared.entry()).is_archived() {
+        if prepared.awaits_revival() {
             self.unarchive(key).context(|| format!("{key} is back, but archived"))?;
         }
-        Ok(restored)
+        let is_stamped = prepared.awaits_revival() || self.env.restores_by_sdk(step);
+        if is_stamped { self.keep_ages_in_journal(step, restored) } else { Ok(restored) }
+    }
+
+    /// The gateway's own call makes the session look as if it had just been used, and the plugin's does not.
+    fn bring_back_archived(&self, step: &Step) -> Result<Restored> {
+        let is_only_an_entry = step.expect.is_some_and(|session| session.needs_gateway().is_none());
+        if let Ages::Own(own) = restore::ages_of(step)
+            && is_only_an_entry
+            && let Some(method) = self.method(Ability::Archive)?
+        {
+            return self.unarchive_by_plugin(step, own, method).map(|()| Restored::whole(ARCHIVED_SESSION));
+        }
+        self.unarchive(step.key)?;
+        self.keep_ages_in_journal(step, Restored::whole(ARCHIVED_SESSION))
+    }
+
+    /// A kill after the call costs only the line in the history, as the session's ages have not changed.
+    fn unarchive_by_plugin(&self, step: &Step, own: OwnAges, method: Method) -> Result<()> {
+        let key = step.key;
+        let entry = step.expect.map(|session| self.unchanged(session)).transpose()?.flatten();
+        let expect = Expected::of(&entry.ok_or_else(|| changed_just_now(key))?);
+        let request = UnarchiveIfIdle { session: self.name(key), expect, held: own.needs_hold };
+        let outcome = match method {
+            Method::Internals => self.if_idle(&request)?,
+            Method::Sdk => self.if_idle(&sdk::Unarchive(request))?,
+        };
+        if outcome != Applied::Done {
+            return Err(not_restored(key, outcome));
+        }
+        let records = vec![self.env.record_of_unarchiving(step)];
+        self.env.journal.record(self.agent(), &Effects { records, ..Effects::default() })
+    }
+
+    /// For a session on which the gateway has stamped the time. After a kill just before this, it counts as used.
+    fn keep_ages_in_journal(&self, step: &Step, restored: Restored) -> Result<Restored> {
+        let Some(own) = restore::ages_of(step).own() else { return Ok(restored) };
+        let stamp = self.view.entry(step.key)?.and_then(|entry| entry.time("updatedAt"));
+        let real_activity = Vec::from_iter(stamp.map(|stamp| (step.key.clone(), stamp, own)));
+        self.env.journal.record(self.agent(), &Effects { real_activity, ..Effects::default() })?;
+        Ok(Restored { warning: restored.warning.or_else(|| Some(LISTED_AS_NEW.into())), ..restored })
     }
 
     fn restore_by_staging(

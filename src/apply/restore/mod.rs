@@ -3,6 +3,7 @@
 //! All of it is read and checked first. Then its rows are staged: written where no session uses them yet. One write of
 //! the entry makes them current, and only after that are the archives and the undo used up.
 
+pub(super) mod lookups;
 mod replay;
 mod resume;
 mod undelete;
@@ -18,11 +19,12 @@ use crate::config::StorePaths;
 use crate::journal::{ChangeKind, Effects, Record, Staged, Undo};
 use crate::model::{Entry, SessionId, SessionKey, Timestamp};
 use crate::policy::live::{Ability, Method};
+use crate::policy::plan::Ages;
 use crate::policy::reset::{self, ResetScope};
 use crate::policy::session::RealActivity;
 use crate::policy::step::{Change, Restoration, Restoring, Step};
 use crate::policy::{Facts, Session};
-use crate::store::{EventHead, Writer};
+use crate::store::{EventHead, Reader, Writer};
 
 pub(super) const ARCHIVED_SESSION: &str = "the archived session";
 
@@ -33,6 +35,11 @@ pub(super) type Pause<'a> = &'a dyn Fn() -> Result<()>;
 pub(super) trait PreparedRestore {
     /// The key's entry afterwards.
     fn entry(&self) -> &Entry;
+
+    /// The entry is archived only because it takes the gateway to revive the session.
+    fn awaits_revival(&self) -> bool {
+        false
+    }
 
     /// What is undone, as the history's `cause`.
     fn cause(&self) -> &'static str;
@@ -81,11 +88,11 @@ pub(super) trait PreparedRestore {
 pub(super) fn prepare(env: Env, store: &StorePaths, step: &Step) -> Result<Option<Box<dyn PreparedRestore>>> {
     let reader = || env.catalog(store).database()?.ok_or_else(|| no_database(env, store));
     Ok(match (step.change, step.expect) {
-        (Change::Restore(Restoration::Undelete(restoring)), _) => {
-            Some(Box::new(undelete::Undeletion::find(env, &reader()?, step.key, restoring)?))
+        (Change::Restore(Restoration::Undelete(restoring, ages)), _) => {
+            Some(Box::new(undelete::Undeletion::find(env, &reader()?, step.key, restoring, ages)?))
         }
-        (Change::Restore(Restoration::Resume(conversation, restoring)), Some(session)) => {
-            Some(Box::new(resume::Resumption::find(env, reader()?, session, conversation, restoring)?))
+        (Change::Restore(Restoration::Resume(conversation, restoring, ages)), Some(session)) => {
+            Some(Box::new(resume::Resumption::find(env, reader()?, session, conversation, restoring, ages)?))
         }
         _ => None,
     })
@@ -100,6 +107,15 @@ fn no_database(env: Env, store: &StorePaths) -> Error {
     }
     let no_sessions = || Error::failed(format!("agent {} has no sessions", store.agent));
     env.obstacle_to_changes(store).map_or_else(no_sessions, Error::from)
+}
+
+pub(super) fn ages_of(step: &Step) -> Ages {
+    match step.change {
+        Change::Restore(
+            Restoration::Unarchive(ages) | Restoration::Resume(_, _, ages) | Restoration::Undelete(_, ages),
+        ) => ages,
+        _ => Ages::Renewed,
+    }
 }
 
 fn ability_for(step: &Step) -> Ability {
@@ -118,11 +134,22 @@ impl Env<'_> {
         }
     }
 
+    /// The entry that the step would write. `None` for an archived session. It changes nothing.
+    pub fn entry_after_restore(&self, store: &StorePaths, step: &Step) -> Result<Option<Entry>> {
+        Ok(prepare(*self, store, step)?.map(|prepared| prepared.entry().clone()))
+    }
+
+    /// For the history.
+    pub(super) fn record_of_unarchiving(&self, step: &Step) -> Record {
+        let reason = format!("brought back {ARCHIVED_SESSION}");
+        self.record(step.key, ChangeKind::Restore, "archive", reason, step.session_id())
+    }
+
     fn require_way_to_restore(&self, store: &StorePaths, step: &Step) -> Result<()> {
         if let Some(refusal) = self.obstacle_to_changes(store) {
             return Err(refusal.into());
         }
-        let needs_rows = !matches!(step.change, Change::Restore(Restoration::Unarchive));
+        let needs_rows = !matches!(step.change, Change::Restore(Restoration::Unarchive(_)));
         if self.directory.gateway.running && needs_rows && !self.restores_by_sdk(step) {
             self.require_plugin_for(ability_for(step), store, step.key)?;
             self.require_live_staging(store, step.key)?;
@@ -178,19 +205,33 @@ pub(super) fn finish(writer: &Writer, key: &SessionKey, staged: &Staged, effects
         writer.leave_archived_generation(&new.session_id)?;
     }
     effects.destroyed.extend(staged.used_undo.clone());
-    note_as_used(writer, key, effects).at(&writer.paths.database)
+    note_ages(writer, key, staged.own_ages, effects).at(&writer.paths.database)
 }
 
-/// Or a rule's `olderThan` would take the session again at once.
-pub(super) fn note_as_used(writer: &Writer, key: &SessionKey, effects: &mut Effects) -> Result<()> {
-    if let Some(at) = writer.entry(key)?.and_then(|entry| entry.time("updatedAt")) {
-        effects.real_activity.push((key.clone(), at, RealActivity { updated_at: at, active_at: at }));
+/// What a rule's `olderThan` goes by from now on. Without ages of its `own`, the session counts as used just now.
+pub(super) fn note_ages(
+    store: &Reader,
+    key: &SessionKey,
+    own: Option<RealActivity>,
+    effects: &mut Effects,
+) -> Result<()> {
+    if let Some(at) = store.entry(key)?.and_then(|entry| entry.time("updatedAt")) {
+        effects.real_activity.push((key.clone(), at, own.unwrap_or(RealActivity { updated_at: at, active_at: at })));
     }
     Ok(())
 }
 
+/// For an entry that has the times from before the session was taken.
+pub(super) fn set_ages(env: Env, key: &SessionKey, entry: &mut Entry, ages: Ages, now: Timestamp) {
+    match ages {
+        Ages::Renewed => freshen(env, key, entry, now),
+        Ages::Own(own) if own.needs_hold && entry.time("archivedAt").is_none() => entry.set_held(true),
+        Ages::Own(_) => {}
+    }
+}
+
 /// Starts the session's clocks again, or the next pass, ours or the gateway's, would take it at once.
-pub(super) fn freshen(env: Env, key: &SessionKey, entry: &mut Entry, now: Timestamp) {
+fn freshen(env: Env, key: &SessionKey, entry: &mut Entry, now: Timestamp) {
     let session = Session::new(key.clone(), Facts::of(entry));
     if !reset::verdict(&session, ResetScope::of_session(&session), &env.directory.settings, now).is_fresh()
         || session.facts.started_at.is_none()

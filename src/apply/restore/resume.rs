@@ -9,18 +9,18 @@ use std::path::PathBuf;
 use tempfile::SpooledTempFile;
 
 use super::replay::{self, PlannedReplay, Replay};
-use super::{Pause, PreparedRestore, changed_just_now, head_of, require_whole};
+use super::{Pause, PreparedRestore, changed_just_now, head_of, lookups, require_whole};
 use crate::apply::Env;
-use crate::apply::undo::{bookmark, history_of};
+use crate::apply::undo::bookmark;
 use crate::base::{Error, Result};
-use crate::catalog::{Catalog, Conversation, State};
+use crate::catalog::{Conversation, State};
 use crate::config::StorePaths;
 use crate::journal::{ChangeKind, NewTranscript, Record, Staged, Undo};
 use crate::model::event::{Event, EventKind};
 use crate::model::{Entry, SessionId, SessionKey, Timestamp};
 use crate::policy::carry::is_note;
 use crate::policy::keeper::{Bookmark, Keeper};
-use crate::policy::plan::PastConversation;
+use crate::policy::plan::{Ages, PastConversation};
 use crate::policy::step::Restoring;
 use crate::policy::{Facts, Session};
 use crate::store::{CopyOf, Cursor, Reader, Writer, new_id, new_session_id};
@@ -58,6 +58,7 @@ impl Resumption {
         session: &Session,
         conversation: &PastConversation,
         restoring: Restoring,
+        ages: Ages,
     ) -> Result<Self> {
         let (key, displaced, source) = (&session.key, &session.facts.session_id, &conversation.session_id);
         let (paths, now) = (store.paths.clone(), env.now());
@@ -67,34 +68,47 @@ impl Resumption {
         let has_card = store.has_progress_card(key)?;
         let displaced_bookmark = bookmark(&store, &current);
         drop(store);
-        let history = history_of(env, &paths.agent, key)?;
+        let history = lookups::history(env, &paths.agent, key)?;
 
+        let resumed = |session_id: &SessionId| {
+            let mut entry = current.resumed(key, session_id, &new_id(), now);
+            if let Some(own) = ages.own() {
+                // The entry from before is not kept, so its times come from the conversation and the journal.
+                entry.set("sessionStartedAt", conversation.began_at.unwrap_or(own.active_at));
+                entry.set("updatedAt", own.updated_at);
+                if conversation.has_persons_message {
+                    entry.set("lastInteractionAt", own.active_at);
+                }
+                super::set_ages(env, key, &mut entry, ages, now);
+            }
+            entry
+        };
         let mut resumption = Self {
             key: key.clone(),
             conversation: conversation.clone(),
-            entry: current.resumed(key, source, &new_id(), now),
+            entry: resumed(source),
             displaced: displaced.clone(),
             has_external_harness: session.facts.has_external_harness,
             displaced_bookmark,
             warning: None,
             drops_displaced: false,
             copy: None,
-            staged: Staged::default(),
+            staged: Staged { own_ages: ages.own(), ..Staged::default() },
             missing: Vec::new(),
             workspace: env.directory.layout.workspace(&paths.agent),
             now,
         };
         if !conversation.can_be_continued {
-            let copy = Events::read(env.catalog(&paths), key, conversation, &mut resumption.missing)?;
+            let copy = Events::read(env, &paths, key, conversation, &mut resumption.missing)?;
             require_whole(key, &resumption.missing, restoring)?;
             let session_id = new_session_id();
-            resumption.entry = current.resumed(key, &session_id, &new_id(), now);
+            resumption.entry = resumed(&session_id);
             resumption.staged.transcripts.push(NewTranscript { session_id, events: copy.count + 1, archive: None });
             resumption.copy = Some(copy);
         } else if let Some(mut entry) = entry_before_direct_reset(&history, source) {
             entry.adopt_choices(&current);
             entry.unarchive();
-            super::freshen(env, key, &mut entry, now);
+            super::set_ages(env, key, &mut entry, ages, now);
             if !is_displaced_empty {
                 entry.follow(&current, key);
             }
@@ -201,7 +215,7 @@ impl PreparedRestore for Resumption {
                  gateway the plugin cannot change that"
             )));
         }
-        let mut transcripts = catalog.transcripts()?.of(&catalog.snapshot()?, key)?;
+        let mut transcripts = lookups::transcripts(env, store)?.of(&catalog.snapshot()?, key)?;
         transcripts.retain(|it| [&self.conversation.session_id, &self.displaced].contains(&&it.session_id));
         let (mut copy, mut cut, mut follows_wanted) = (None, None, false);
         catalog.each_conversation(transcripts, |mut conversation| {
@@ -247,8 +261,15 @@ fn bare_reset(conversation: &mut Conversation) -> Result<Option<Vec<String>>> {
 
 impl Events {
     /// What cannot be read is named in `missing`.
-    fn read(catalog: Catalog, key: &SessionKey, wanted: &PastConversation, missing: &mut Vec<String>) -> Result<Self> {
-        let mut transcripts = catalog.transcripts()?.of(&catalog.snapshot()?, key)?;
+    fn read(
+        env: Env,
+        store: &StorePaths,
+        key: &SessionKey,
+        wanted: &PastConversation,
+        missing: &mut Vec<String>,
+    ) -> Result<Self> {
+        let catalog = env.catalog(store);
+        let mut transcripts = lookups::transcripts(env, store)?.of(&catalog.snapshot()?, key)?;
         transcripts.retain(|transcript| transcript.session_id == wanted.session_id);
         let mut found = None;
         let problems = catalog.each_conversation(transcripts, |conversation| {

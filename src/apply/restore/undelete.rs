@@ -5,11 +5,10 @@
 use std::collections::HashSet;
 
 use super::replay::{Events, PlannedReplay, Replay};
-use super::{Pause, PreparedRestore, change_session_id, changed_just_now, head_of, require_whole};
+use super::{Pause, PreparedRestore, change_session_id, changed_just_now, head_of, lookups, require_whole};
 use crate::apply::Env;
-use crate::apply::undo::history_of;
 use crate::base::text::count;
-use crate::base::{Context, Error, Result};
+use crate::base::{Error, Result};
 use crate::config::StorePaths;
 use crate::gateway::has_run_under_another_key;
 use crate::journal::{ChangeKind, KeptRows, MOVED_DELETED, NewTranscript, Record, Staged, Undo};
@@ -18,7 +17,7 @@ use crate::model::key::{self, Kind};
 use crate::model::{Entry, SessionId, SessionKey, Timestamp};
 use crate::policy::Facts;
 use crate::policy::keeper::{Keeper, LastReply};
-use crate::policy::plan::keeps_archived;
+use crate::policy::plan::{Ages, keeps_archived};
 use crate::policy::step::Restoring;
 use crate::store::removal::EventPlace;
 use crate::store::{Archive, ArchiveName, Cursor, Reader, Writer, new_id, new_session_id};
@@ -56,6 +55,8 @@ pub struct Undeletion {
     deleted_id: SessionId,
     rows_of_key: Vec<Vec<u8>>,
     restoring: Restoring,
+    ages: Ages,
+    awaits_revival: bool,
     now: Timestamp,
 }
 
@@ -71,9 +72,9 @@ pub fn last_deletion(history: &[Record]) -> Option<&Record> {
 }
 
 impl Undeletion {
-    pub fn find(env: Env, store: &Reader, key: &SessionKey, restoring: Restoring) -> Result<Self> {
+    pub fn find(env: Env, store: &Reader, key: &SessionKey, restoring: Restoring, ages: Ages) -> Result<Self> {
         let (agent, now) = (&store.paths.agent, env.now());
-        let history = history_of(env, agent, key)?;
+        let history = lookups::history(env, agent, key)?;
         let undo = last_deletion(&history).and_then(|record| record.undo.as_ref());
         let kept = match undo {
             Some(undo) => env.journal.kept_rows(agent, key, &Facts::of(&undo.entry).session_id)?,
@@ -86,11 +87,16 @@ impl Undeletion {
 
         let mut remains = Remains::find(env, store, key, undo, &kept, &history, &leaving)?;
         require_whole(key, &remains.missing, restoring)?;
-        match keeps_archived(&Facts::of(&remains.entry)) {
-            Some(_) => remains.entry.archive("manual", now),
-            None => remains.entry.unarchive(),
+        let facts = Facts::of(&remains.entry);
+        // Only the deletion is undone, and not an archiving before it.
+        let stays_archived = ages != Ages::Renewed && facts.is_archived();
+        let awaits_revival = !stays_archived && keeps_archived(&facts).is_some();
+        if awaits_revival {
+            remains.entry.archive("manual", now);
+        } else if !stays_archived {
+            remains.entry.unarchive();
         }
-        super::freshen(env, key, &mut remains.entry, now);
+        super::set_ages(env, key, &mut remains.entry, ages, now);
         let deleted_id = Facts::of(&remains.entry).session_id;
         // It was moved after its deletion, and the gateway would fail every turn in it under this key.
         if remains.transcripts.iter().any(|(wanted, _)| wanted.id == deleted_id)
@@ -99,7 +105,7 @@ impl Undeletion {
             change_session_id(&mut remains.entry, &new_session_id());
         }
         let rows_of_key = kept.into_iter().filter(|rows| rows.transcript_id.is_none()).map(|rows| rows.rows).collect();
-        Ok(Self { key: key.clone(), remains, deleted_id, rows_of_key, restoring, now })
+        Ok(Self { key: key.clone(), remains, deleted_id, rows_of_key, restoring, ages, awaits_revival, now })
     }
 
     fn sources(&self) -> impl Iterator<Item = &ReadArchive> {
@@ -110,6 +116,10 @@ impl Undeletion {
 impl PreparedRestore for Undeletion {
     fn entry(&self) -> &Entry {
         &self.remains.entry
+    }
+
+    fn awaits_revival(&self) -> bool {
+        self.awaits_revival
     }
 
     fn cause(&self) -> &'static str {
@@ -151,7 +161,7 @@ impl PreparedRestore for Undeletion {
             let renamed = NewTranscript { session_id, events: old.events, archive: old.archive.take() };
             transcripts.push(renamed);
         }
-        Staged { transcripts, used_undo: Some(self.deleted_id.clone()), rows: Vec::new() }
+        Staged { transcripts, used_undo: Some(self.deleted_id.clone()), rows: Vec::new(), own_ages: self.ages.own() }
     }
 
     /// Leaves a placeholder with all the session's rows, so that only the entry is missing.
@@ -216,7 +226,7 @@ impl Remains {
         history: &[Record],
         leaving: &HashSet<SessionId>,
     ) -> Result<Self> {
-        let archives = store.archives().at(&store.paths.database)?;
+        let archives = lookups::archives(env, store)?;
         let wanted = match undo {
             Some(undo) if kept.is_empty() => by_undo(undo, &archives, history),
             Some(_) => by_kept_rows(kept),

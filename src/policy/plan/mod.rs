@@ -5,9 +5,11 @@ mod resets;
 mod restore;
 mod retention;
 mod retire;
+mod taken_again;
 
 pub use commands::{NoReset, reset_now};
 pub use resets::{Trigger, Waiting, scheduled_resets};
-pub use restore::{NoRestore, Past, PastConversation, RestoreRequest, keeps_archived, restore};
+pub use restore::{Ages, NoRestore, OwnAges, Past, PastConversation, RestoreRequest, keeps_archived, restore};
 pub use retention::{Plan, destroy, next_retention, retention};
 pub use retire::Retirement;
+pub use taken_again::{reset_again, retired_again};

@@ -3,6 +3,7 @@
 use crate::model::shell::for_shell;
 use crate::model::{ConversationId, SessionId, SessionKey, Timestamp};
 use crate::policy::keeper::LastReply;
+use crate::policy::session::RealActivity;
 use crate::policy::step::{Change, Reason, Restoration, Restoring, Step};
 use crate::policy::ties::Tie;
 use crate::policy::{Capabilities, Facts, Session};
@@ -14,6 +15,33 @@ pub struct RestoreRequest<'a> {
     /// A conversation's id, or the session id of a transcript that holds only one.
     pub conversation: Option<&'a str>,
     pub restoring: Restoring,
+    pub ages: Ages,
+}
+
+/// How old a session is once it is back.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Ages {
+    /// The restore counts as use, so that whatever took the session does not do so again at once.
+    Renewed,
+    /// As if it had never been taken.
+    Own(OwnAges),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct OwnAges {
+    pub real: RealActivity,
+    /// At that age only a pin keeps it from the gateway.
+    pub needs_hold: bool,
+}
+
+impl Ages {
+    /// `None` if the session counts as used just now.
+    pub fn own(self) -> Option<RealActivity> {
+        match self {
+            Self::Renewed => None,
+            Self::Own(own) => Some(own.real),
+        }
+    }
 }
 
 /// What the store and the journal show of a key, beside its entry.
@@ -39,6 +67,10 @@ pub struct PastConversation {
     /// It ends a transcript in the database, so the session can go on in that. Any other has to be copied.
     pub can_be_continued: bool,
     pub has_persons_message: bool,
+    /// The time of its first event.
+    pub began_at: Option<Timestamp>,
+    /// When a person last wrote in it.
+    pub written_at: Option<Timestamp>,
     pub last_reply: Option<LastReply>,
 }
 
@@ -55,6 +87,8 @@ pub enum NoRestore {
     /// With the conversation that was probably meant.
     KeyIsInUse(ConversationId),
     MessagesSinceReset(ConversationId),
+    /// The conversation before the current one is newer than the change that is to be undone.
+    WrittenInAndResetSince,
     AlreadyCurrent,
     EmptyConversation,
     UnknownConversation,
@@ -106,6 +140,10 @@ impl NoRestore {
                  before, and keeps this one in the history",
                 resume(id)
             ),
+            Self::WrittenInAndResetSince => format!(
+                "{key}: someone has written in it since, and it was reset again. `sessionwarden transcript {typed}` \
+                 shows the id of each conversation, for `restore --conversation`"
+            ),
             Self::AlreadyCurrent => format!("{key}: that conversation is the current one; there is nothing to restore"),
             Self::EmptyConversation => format!("{key}: that conversation is empty; there is nothing to restore"),
             Self::UnknownConversation => format!(
@@ -146,14 +184,14 @@ pub fn restore<'a>(
                 None => past.before_last_reset(session)?,
             };
             require_switchable(session, capabilities, now)?;
-            Restoration::Resume(conversation, request.restoring)
+            Restoration::Resume(conversation, request.restoring, request.ages)
         }
         _ if request.conversation.is_some() => return Err(NoRestore::SessionFirst),
         Some(archived) => match archived.needs_gateway() {
             Some(tie) if !capabilities.is_live() => return Err(NoRestore::RevivalNeedsGateway(tie)),
-            _ => Restoration::Unarchive,
+            _ => Restoration::Unarchive(request.ages),
         },
-        None => Restoration::Undelete(request.restoring),
+        None => Restoration::Undelete(request.restoring, request.ages),
     };
     Ok(Step { key: request.key, expect: session, change: Change::Restore(restoration), reason: Reason::Asked })
 }

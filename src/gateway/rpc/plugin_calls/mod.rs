@@ -114,6 +114,21 @@ impl Call for ArchiveIfIdle<'_> {
     type Answer = IfIdle;
 }
 
+/// It leaves the session's times as they are.
+#[derive(Serialize)]
+pub struct UnarchiveIfIdle<'a> {
+    #[serde(flatten)]
+    pub session: SessionName<'a>,
+    pub expect: Expected,
+    /// The same write pins it.
+    pub held: bool,
+}
+
+impl Call for UnarchiveIfIdle<'_> {
+    const METHOD: &'static str = "sessionwarden.unarchiveIfIdle";
+    type Answer = IfIdle;
+}
+
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct IfIdle {

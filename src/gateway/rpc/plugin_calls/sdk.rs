@@ -4,7 +4,7 @@ use serde::de::IgnoredAny;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
-use super::{ArchiveIfIdle, Expected, IfIdle, ResetIfIdle, SetHeld};
+use super::{ArchiveIfIdle, Expected, IfIdle, ResetIfIdle, SetHeld, UnarchiveIfIdle};
 use crate::gateway::rpc::calls::{Call, SessionName};
 use crate::model::{Entry, SessionKey};
 
@@ -39,6 +39,14 @@ pub struct Archive<'a>(pub ArchiveIfIdle<'a>);
 
 impl Call for Archive<'_> {
     const METHOD: &'static str = "sessionwarden.sdk.archiveIfIdle";
+    type Answer = IfIdle;
+}
+
+#[derive(Serialize)]
+pub struct Unarchive<'a>(pub UnarchiveIfIdle<'a>);
+
+impl Call for Unarchive<'_> {
+    const METHOD: &'static str = "sessionwarden.sdk.unarchiveIfIdle";
     type Answer = IfIdle;
 }
 
