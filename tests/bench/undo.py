@@ -55,7 +55,7 @@ def run(score: Score, scratch: Path, scale: float) -> None:
         host.worker.run("import")
         entries = host.home.entries()
         rules = [
-            {"name": action, "key": f"{DUE}{n}*", "olderThan": "1m", "action": action}
+            {"name": action, "key": f"{DUE}{n}*", "olderThan": "60s", "action": action}
             for action, n in ACTIONS.items()
         ]
         host.worker.configure({"retention": {"rules": rules}})

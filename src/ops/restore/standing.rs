@@ -48,11 +48,18 @@ fn follow(
     noted: Option<NotedActivity>,
     is_asked_for: impl Fn(&Record) -> bool,
 ) {
+    let follows_own_archiving = changes.last().is_some_and(|last| last.record.cause == "before-delete");
     let mut drop_latest = |kind| while changes.pop_if(|last| last.record.change_kind == kind).is_some() {};
     let entry = record.undo.take().filter(|_| record.change_kind == ChangeKind::Delete).map(|undo| undo.entry);
     let deleted = entry.map(|entry| Session { noted, ..Session::new(record.key.clone(), Facts::of(&entry)) });
-    // Each of these records shows that the session is not archived, also where the gateway revived it unseen.
-    if record.change_kind != ChangeKind::Restore && !deleted.as_ref().is_some_and(|it| it.facts.is_archived()) {
+    let was_in_use = match record.change_kind {
+        ChangeKind::Restore => false,
+        // Its entry does not say once a restore has used up the undo.
+        ChangeKind::Delete => deleted.as_ref().map_or(follows_own_archiving, |it| !it.facts.is_archived()),
+        _ => true,
+    };
+    // The gateway may have revived it unseen. And beside a gateway a deletion begins with an archiving.
+    if was_in_use {
         drop_latest(ChangeKind::Archive);
     }
     match record.change_kind {
