@@ -19,6 +19,8 @@ def test_a_session_comes_back_with_its_place_in_the_list_and_its_context(host, c
     host.wait_until_idle(key)
     before = host.home.entries()[key]
     since = str(int(time.time() * 1000))
+    if command == "delete":
+        host.worker.shift_clock(hours=1)  # A chat that was just used is not deleted.
     host.worker.run(command, key)
 
     [change] = host.worker.json("restore", "--since", since, "--key", key, "--yes")["sessions"]
