@@ -17,12 +17,16 @@ use crate::model::shell::for_shell;
 use crate::model::time::Zone;
 use crate::model::{AgentId, SessionKey, Timestamp};
 use crate::ops::{Filter, Runner};
+use crate::policy::live::{Ability, Method};
 use crate::policy::plan::{self, Ages, NoRestore, OwnAges, RestoreRequest};
 use crate::policy::step::{Change, Restoration, Restoring};
 use crate::policy::{Facts, Session};
 
 /// So many keys share their [`Lookups`], which hold the history of each in memory.
 const KEYS_AT_ONCE: usize = 500;
+/// Beside a gateway, a restore mostly waits for that to index the transcript, and one pass there serves all that wait.
+/// Each can need two connections to the store for a moment, so this must stay below the size of the pool.
+const SIDE_BY_SIDE: usize = 6;
 
 pub struct Request<'a> {
     pub selection: &'a Selection,
@@ -169,23 +173,29 @@ fn undo_latest(
     let retired = latest.filter(|change| change.record.change_kind != ChangeKind::Reset);
     let returning = retired.filter_map(|change| as_it_was(change, find(&sessions, &change.record.key))).collect();
     let retired_again = plan::retired_again(holds::policy(env, &store.agent), returning, &sessions, env.now());
+    // An operation is finished by one thread alone.
+    let is_staged = env.method(Ability::Undelete) == Some(Method::Internals);
+    let group_size = if is_staged && env.journal.open_operations()?.is_empty() { SIDE_BY_SIDE } else { 1 };
 
     for keys in Vec::from_iter(changes.keys().cloned()).chunks(KEYS_AT_ONCE) {
         let lookups = Lookups::new(env, &store.agent, &Vec::from_iter(keys))?;
         let env = Env { lookups: Some(&lookups), ..env };
-        for key in keys {
-            let mut earlier = changes.remove(key).unwrap_or_default();
-            let Some(change) = earlier.pop() else { continue };
-            let result = if env.must_stop() {
-                Err(Error::try_later(format!("{key}: the command was stopped first; run it again")))
-            } else {
-                let finished = operations.finish_those_on(&[(store.agent.clone(), key.clone())]);
-                finished.and_then(|()| undo(env, store, &change, find(&sessions, key), &retired_again))
-            };
+        let undo_one = |change: &Standing| {
+            let key = &change.record.key;
+            if env.must_stop() {
+                return Err(Error::try_later(format!("{key}: the command was stopped first; run it again")));
+            }
+            operations.finish_those_on(&[(store.agent.clone(), key.clone())])?;
+            undo(env, store, change, find(&sessions, key), &retired_again)
+        };
+        let latest: Vec<_> = keys.iter().filter_map(|key| changes.get_mut(key)?.pop()).collect();
+        in_groups(latest, group_size, undo_one, |change, result| {
+            let key = change.record.key.clone();
+            let earlier = changes.remove(&key).unwrap_or_default();
             report(change, &result);
             match result {
                 Ok(_) if earlier.is_empty() => {}
-                Ok(_) if !dry_run => drop(changes.insert(key.clone(), earlier)),
+                Ok(_) if !dry_run => drop(changes.insert(key, earlier)),
                 Ok(restored) => {
                     let warning = Some("that can be checked only once its later change is undone".to_owned());
                     let unchecked = Ok(Restored { warning, ..restored });
@@ -193,9 +203,23 @@ fn undo_latest(
                 }
                 Err(_) => earlier.into_iter().rev().for_each(|change| report(change, &result)),
             }
-        }
+        });
     }
     Ok(())
+}
+
+/// Does the `work` for each group's items side by side, and hands on the results in order.
+fn in_groups<T: Send, R: Send>(items: Vec<T>, size: usize, work: impl Fn(&T) -> R + Sync, mut take: impl FnMut(T, R)) {
+    let (mut items, work) = (items.into_iter().peekable(), &work);
+    while items.peek().is_some() {
+        std::thread::scope(|scope| {
+            let start = |item| scope.spawn(move || (work(&item), item));
+            for thread in Vec::from_iter(items.by_ref().take(size).map(start)) {
+                let (result, item) = thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic));
+                take(item, result);
+            }
+        });
+    }
 }
 
 /// The session before the change, as far as its age and retention go. `session` is the one that its key has now.
