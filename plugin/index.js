@@ -12,7 +12,7 @@ import { setHeld } from "./holds.js";
 import { hasTurns, Refusal } from "./idle.js";
 import { DIGEST, VERSION } from "./own-code.js";
 import { InvalidParams, parseArchive, parseHold, parseMark, parseReset, parseSelfTest } from "./params.js";
-import { parseRestore, restoreIfIdle } from "./restore.js";
+import { parseRestore, parseUnarchive, restoreIfIdle, unarchiveIfIdle } from "./restore.js";
 import { parseRoute, routeIfIdle } from "./route.js";
 import { missingSdkCalls } from "./sdk-calls.js";
 import { markIfIdle } from "./sdk-reset.js";
@@ -77,6 +77,7 @@ function sdkMethods(api) {
     "sdk.resetIfIdle": async (params, call) => change(parseMark(params), call, markIfIdle),
     "sdk.archiveIfIdle": async (params, call) =>
       change(parseArchive(params), call, (session, it) => archiveIfIdle(session, it.archiveReason, it.expect)),
+    "sdk.unarchiveIfIdle": async (params, call) => change(parseUnarchive(params), call, unarchiveIfIdle),
     "sdk.setHeld": async (params, call) => change(parseHold(params), call, (session, it) => setHeld(session, it.held)),
     "sdk.cutIfIdle": async (params, call) => change(parseCut(params), call, cutIfIdle),
     "sdk.send": sendMethod(api),
@@ -132,6 +133,10 @@ function methods(api) {
     async restoreIfIdle(params) {
       const request = parseRestore(params);
       return change(request, (session) => restoreIfIdle(session, request));
+    },
+    async unarchiveIfIdle(params) {
+      const request = parseUnarchive(params);
+      return change(request, (session) => unarchiveIfIdle(session, request));
     },
     async setHeld(params) {
       const request = parseHold(params);

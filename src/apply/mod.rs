@@ -38,6 +38,7 @@ pub use plan::{Applied, Restored, RoutedMessage};
 pub use preview::DryRun;
 pub use recovery::{recover, resume_purges};
 pub use report::{PlannedRow, Report};
+pub use restore::lookups::Lookups;
 pub use undo::{forget_lost_undo, past};
 
 pub use gateway_status::{GatewayStatus, PluginStatus};
@@ -75,6 +76,8 @@ pub struct Env<'a> {
     pub is_command: bool,
     /// The operation that is being advanced, which may change the keys that it claims.
     pub operation: Option<OperationId>,
+    /// Set while many sessions are restored.
+    pub lookups: Option<&'a Lookups>,
     /// Set if nothing may change. Only `apply/` looks at it.
     pub dry_run: Option<&'a DryRun>,
 }
@@ -141,13 +144,9 @@ impl<'a> Env<'a> {
             Change::Destroy(..) => ChangeKind::Destroy,
             Change::Restore(_) => ChangeKind::Restore,
         };
-        self.record(
-            step.key,
-            change_kind,
-            step.reason.cause(),
-            step.reason.describe(&self.directory.settings),
-            step.session_id(),
-        )
+        let (reason, settings) = (&step.reason, &self.directory.settings);
+        let record = self.record(step.key, change_kind, reason.cause(), reason.describe(settings), step.session_id());
+        Record { rule: reason.rule(settings), ..record }
     }
 
     /// `cause` is one of a few fixed words; `reason` is for people.
@@ -169,6 +168,7 @@ impl<'a> Env<'a> {
             session_id: session_id.cloned(),
             undo: None,
             moved_to: None,
+            rule: None,
         }
     }
 }

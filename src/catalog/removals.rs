@@ -94,5 +94,6 @@ fn removal(key: SessionKey, archive: &Archive) -> Record {
         session_id: Some(archive.session_id.clone()),
         undo: None,
         moved_to: None,
+        rule: None,
     }
 }

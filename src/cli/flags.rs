@@ -23,7 +23,7 @@ pub struct FilterArgs {
     key: Vec<String>,
 }
 
-fn not_blank(text: &str) -> Result<String, &'static str> {
+pub fn not_blank(text: &str) -> Result<String, &'static str> {
     crate::model::ids::non_blank(text).map(str::to_owned).ok_or("it is blank; name something, or leave the flag out")
 }
 

@@ -208,9 +208,7 @@ pub(super) fn follow_record(db: &Connection, agent: &AgentId, record: &Record, p
         && record.cause == BY_RULE
         && let Some(entry) = record.undo.as_ref().map(|undo| undo.entry.clone())
     {
-        let sql = "SELECT stamp, updated_at, active_at FROM real_activity WHERE agent = ? AND key = ?";
-        let read = |row: &Row| Ok((row.get(0)?, RealActivity { updated_at: row.get(1)?, active_at: row.get(2)? }));
-        let noted = db.all::<_, Vec<_>>(sql, params![agent, key], read)?.pop();
+        let noted = super::history::noted_activity(db, agent, key)?;
         let erasure = Erasure {
             agent: agent.clone(),
             keys: vec![key.clone()],

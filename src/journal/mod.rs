@@ -30,7 +30,7 @@ use rusqlite::backup::Backup;
 
 pub use effects::{Commit, Effects, Extent, Intent, Purge, Witness};
 pub use erase::{BY_RULE, ConversationToErase, Cutoff, Deleted, Erasure, Later, ToReset};
-pub use history::{AgentRecord, ChangeKind, Record, Undo};
+pub use history::{AgentRecord, ChangeKind, Record, Selection, Undo};
 pub use kept::KeptRows;
 pub use live::{Dispatch, Lifecycle, PendingCall};
 pub use messages::{Identity, Notice, Receipt};

@@ -114,6 +114,7 @@ impl Run {
             yielding_locks: if self.is_scheduled { &self.locks } else { &[] },
             is_command: self.is_command,
             operation: None,
+            lookups: None,
             dry_run: self.reading.as_ref().map(|reading| &*reading.dry_run),
         };
         Pass {

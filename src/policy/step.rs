@@ -4,7 +4,7 @@ use std::collections::HashMap;
 
 use super::budget::{Text, Victim};
 use super::holds::Hold;
-use super::plan::PastConversation;
+use super::plan::{Ages, PastConversation};
 use super::reset::{self, Verdict};
 use super::retention::{self, Action};
 use super::rule_resets::Breach;
@@ -40,9 +40,9 @@ pub enum Change<'a> {
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Restoration<'a> {
-    Unarchive,
-    Resume(&'a PastConversation, Restoring),
-    Undelete(Restoring),
+    Unarchive(Ages),
+    Resume(&'a PastConversation, Restoring, Ages),
+    Undelete(Restoring, Ages),
 }
 
 /// What to do about what cannot be brought back in full.
@@ -119,6 +119,17 @@ impl Reason<'_> {
             Self::Limit(victim) => victim.cause.word(),
             Self::Hold(_) | Self::HoldEnded => "hold",
             Self::TextErased => "text-erased",
+        }
+    }
+
+    /// The name of the operator's rule that decided it.
+    pub fn rule(&self, settings: &Settings) -> Option<String> {
+        match self {
+            Self::Rule(breach) => Some(breach.rule.name.clone()),
+            Self::Retention(_, retention::Reason::Rule(position)) => {
+                Some(settings.retention_rules[*position].name.clone())
+            }
+            _ => None,
         }
     }
 

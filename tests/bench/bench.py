@@ -22,6 +22,7 @@ import beside_gateway
 import busy
 import growth
 import inputs
+import undo
 from inputs import SESSIONS, SPOOL, STATE, STORE, fresh, ours, row_counts
 from measure import Cost, Score, measure, median
 
@@ -303,7 +304,10 @@ def main() -> int:
         "--release", choices=(releases.V9, releases.V8), default=releases.V9, help="`live`, `busy`"
     )
     parser.add_argument(
-        "--scale", type=float, default=1, help="for `live`, `later`, `growth`, `memory`: the input"
+        "--scale",
+        type=float,
+        default=1,
+        help="for `live`, `later`, `undo`, `growth`, `memory`: the input",
     )
     args = parser.parse_args()
     parts = PARTS | {
@@ -311,6 +315,7 @@ def main() -> int:
         "later": functools.partial(beside_gateway.run_on_later, scale=args.scale),
         "growth": functools.partial(growth.tenfold, scale=args.scale),
         "memory": functools.partial(growth.memory, scale=args.scale),
+        "undo": functools.partial(undo.run, scale=args.scale),
         "busy": functools.partial(busy.run, release=args.release),
     }
     chosen, score = args.parts or [*PARTS, "growth", "memory"], Score()

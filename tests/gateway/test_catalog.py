@@ -141,7 +141,9 @@ def test_resets_rewinds_deletions_and_cold_storage(new_host):
     space = host.worker.json("status", "--agent", "main")["space"]
     files = [*sessions.rglob("*"), *host.home.store().parent.glob("openclaw-agent.sqlite*")]
     on_disk = sum(f.stat().st_size for f in files if f.is_file() and not f.name.endswith("-shm"))
-    assert space["totalBytes"] - space["files"].get("overhead", 0) == on_disk + space["journalBytes"]
+    assert (
+        space["totalBytes"] - space["files"].get("overhead", 0) == on_disk + space["journalBytes"]
+    )
 
     host.worker.run("restore", COLD)
     (restored,) = host.worker.json("transcript", COLD)["conversations"]

@@ -403,7 +403,7 @@ impl Sandbox {
 
     /// The journal's records of one action, oldest first.
     pub fn history(&self, action: &str) -> Vec<Value> {
-        let all = self.json("history --limit all")["history"].as_array().unwrap().clone();
+        let all = self.json("history --limit all --key *")["history"].as_array().unwrap().clone();
         all.into_iter().filter(|record| record["action"] == action).collect()
     }
 

@@ -9,7 +9,7 @@ use crate::base::{Error, Result};
 use crate::model::markup::{excerpt, literal};
 use crate::model::{AgentId, ConversationId, SessionKey};
 use crate::ops::{Located, locate, no_such_session, reset, restore};
-use crate::policy::plan::{self, NoReset, NoRestore, RestoreRequest};
+use crate::policy::plan::{self, Ages, NoReset, NoRestore, RestoreRequest};
 use crate::policy::step::Restoring;
 
 #[derive(Serialize, Deserialize)]
@@ -54,7 +54,7 @@ impl Asked<'_> {
         let (key, name) = (&target.key, self.name(&target.store.agent, &target.key));
         let session = env.catalog(&target.store).session(key)?;
         let past = apply::past(env, &target.store, session.as_ref())?;
-        let asked = RestoreRequest { key, conversation: None, restoring: Restoring::AllOrNothing };
+        let asked = RestoreRequest { key, conversation: None, restoring: Restoring::AllOrNothing, ages: Ages::Renewed };
         match plan::restore(asked, session.as_ref(), &past, env.capabilities(), env.now()) {
             Err(NoRestore::NothingToRestore) => Ok(Answer::of(format!("There is nothing to restore in {name}."))),
             Err(NoRestore::MessagesSinceReset(_)) if self.is_own(&target.store.agent, key) => Ok(Answer::of(
