@@ -1,7 +1,6 @@
 //! Deleted sessions and old conversations that a rule is about to erase for good.
 
 use super::{Alert, Edit, Observed, Plan, code};
-use crate::base::text::count;
 use crate::model::{Span, Timestamp};
 
 /// The default grace, so that even a timer that runs once a day warns before it erases.
@@ -36,9 +35,9 @@ pub(super) fn add(plan: &mut Plan, observed: &Observed) {
     for &(due_at, conversations) in observed.text_erasures.iter().filter(|(due_at, _)| *due_at - now <= AHEAD) {
         let Some(told) = plan.once(&["text-erasure", &due_at.millis().to_string()]) else { continue };
         let text = format!(
-            "{} will be erased for good by a text rule, from {} on. `sessionwarden {LIST_TEXT}` lists them. To keep \
+            "{conversations} old conversation{} will be erased for good by a text rule, from {} on. `sessionwarden {LIST_TEXT}` lists them. To keep \
              them, change the rule.",
-            count(conversations, "old conversation"),
+            if conversations == 1 { "" } else { "s" },
             plan.wording.time(due_at.max(now)),
         );
         let (can_wait, edits) = (can_wait(due_at), vec![told, Edit::set(WARNED, now)]);
