@@ -19,7 +19,7 @@ use crate::gateway::StateDir;
 use crate::model::shell::for_shell;
 use crate::model::units::{show_duration, show_relative};
 use crate::model::{AgentId, Span, Timestamp};
-use crate::ops::erase::elsewhere::gateways_places;
+use crate::ops::erase::elsewhere::{gateways_places, memory_notes};
 use crate::policy::Settings;
 use crate::policy::retention::Mode;
 use crate::policy::text_rules::Kept;
@@ -168,6 +168,7 @@ impl TextRetention {
         }
         self.other_places
             .extend(gateways_places(env, store).into_iter().map(|(path, _)| path).chain(set_aside).chain(copies));
+        self.other_places.extend(memory_notes(env, store));
         self.other_places.sort();
         self.other_places.dedup();
         Ok(())
