@@ -18,8 +18,6 @@ use crate::policy::runtimes::{CLAUDE, CODEX, OwnTranscripts};
 
 /// Where the gateway logs unless `logging.file` says otherwise.
 const DEFAULT_LOGS: &str = "/tmp/openclaw";
-const NOTES: &str =
-    "memory notes, and their index in the agent's store; the command finds those whose origin is tracked";
 
 pub(super) fn forget_command(erasure: &Erasure) -> Option<String> {
     let sessions = erasure.session_ids.iter().map(|id| format!(" --session {}", for_shell(id.as_str())));
@@ -27,14 +25,18 @@ pub(super) fn forget_command(erasure: &Erasure) -> Option<String> {
     (!erasure.session_ids.is_empty()).then_some(command)
 }
 
-/// Those that exist, each with what it holds.
+/// Those that exist.
+pub(in crate::ops) fn memory_notes(env: Env, store: &StorePaths) -> Vec<PathBuf> {
+    let workspace = env.directory.layout.workspace(&store.agent);
+    ["memory", "MEMORY.md"].into_iter().map(|name| workspace.join(name)).filter(|path| path.exists()).collect()
+}
+
+/// The others that exist, each with what it holds.
 pub(in crate::ops) fn gateways_places(env: Env, store: &StorePaths) -> Vec<(PathBuf, &'static str)> {
     let (paths, workspace) = (&env.directory.paths, env.directory.layout.workspace(&store.agent));
     let shared = "the gateway's shared database: ids, a channel's cache of messages, and the tasks of sub-agents";
     let diary = "the gateway's summaries of its memory";
     let mut places = vec![
-        (workspace.join("memory"), NOTES),
-        (workspace.join("MEMORY.md"), NOTES),
         (workspace.join("DREAMS.md"), diary),
         (workspace.join("dreams.md"), diary),
         (paths.state.join("state"), shared),
@@ -54,8 +56,13 @@ pub(in crate::ops) fn gateways_places(env: Env, store: &StorePaths) -> Vec<(Path
 impl Erase {
     pub(super) fn add_gateways_places(&mut self, env: Env, store: &StorePaths, erasure: &Erasure) {
         let paths = &env.directory.paths;
+        let notes =
+            "memory notes, and their index in the agent's store; the command finds those whose origin is tracked";
+        for path in memory_notes(env, store) {
+            self.add_remainder(path, notes, forget_command(erasure));
+        }
         for (path, what) in gateways_places(env, store) {
-            self.add_remainder(path, what, if what == NOTES { forget_command(erasure) } else { None });
+            self.add_remainder(path, what, None);
         }
         if would_quote(env, erasure) {
             let what = "Telegram's cache of their messages. The gateway will quote it to the model when they next \
