@@ -24,8 +24,17 @@ def test_a_rule_erases_only_after_its_grace():
     assert f"restore {home_key(PEOPLE[0])}  -> 0 " in trial.log
 
 
+def test_a_text_rule_and_an_erasure_by_id_reach_what_a_reset_has_carried():
+    again = Send((Message("zq2qz", PEOPLE[0], "dm"),), deliver=True)
+    start = [HELLO, Command("reset", carry=3), again]
+    for setup, end in (Setup(), Command("conversation")), (Setup(text_rule=True), Clock(45 * DAY)):
+        trial = play(setup, [*start, end])
+        assert not trial.fault_kind, trial
+        assert trial.tally["erased markers"] == (2 if setup.text_rule else 1), trial
+
+
 def test_a_loss_is_found_and_shrunk(monkeypatch):
-    def erase_behind_the_models_back(player, person):
+    def erase_behind_the_models_back(player, step):
         if session(home_key(PEOPLE[0])) in player.model.places.get("zq1qz", ()):
             player.stage.run("erase", home_key(PEOPLE[0]), "--yes")
         player.check(player.model.starts())

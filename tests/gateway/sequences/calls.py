@@ -4,8 +4,9 @@ from dataclasses import dataclass, field
 
 from sequences.cast import HOOK, PEOPLE, home_key, keys_of
 from sequences.model import Model
+from sequences.stage import Result
 from sequences.steps import ON_A_KEY, Command
-from sequences.views import Views, said_in
+from sequences.views import Views, said_in, written_in
 
 WITHOUT_KEY = {
     "run": ["--run-once"],
@@ -13,7 +14,15 @@ WITHOUT_KEY = {
     "reclaim": ["--run-once", "--job", "reclaim"],
     "cleanup": ["cleanup", "--all-agents"],
     "import": ["import"],
+    "orphans": ["move", "--orphaned", "--yes"],
 }
+SINCE_OPTIONS = [
+    ["1h"],
+    ["2d"],
+    ["500d"],
+    ["500d", "--job", "retention"],
+    ["500d", "--kind", "direct"],
+]
 
 
 @dataclass(frozen=True)
@@ -25,10 +34,13 @@ class Call:
     person: int | None = None
     resumed: set[str] = field(default_factory=set)
     """The markers of the conversation that is to be current afterwards."""
+    erased: set[str] = field(default_factory=set)
+    """The markers of the one conversation that is to be erased."""
+    carry: int = 0
 
     @property
     def erases(self) -> bool:
-        return self.kind in ("erase", "person")
+        return self.kind in ("erase", "person", "conversation")
 
     def __str__(self) -> str:
         return " ".join(self.args)
@@ -36,6 +48,31 @@ class Call:
 
 def job(kind: str) -> Call:
     return Call(kind, WITHOUT_KEY[kind])
+
+
+def move(key: str, target: str, join: bool = False) -> Call:
+    return Call("move", ["move", key, target, *["--join"] * join], key, target)
+
+
+def parts(call: Call, result: Result) -> list[tuple[Call, Result]]:
+    """`move --orphaned` is the moves that it reports, one after the other."""
+    if call.kind != "orphans":
+        return [(call, result)]
+    rows = result.out["sessions"] if result.out else []
+    return [(move(r["from"], r["key"]), Result(0 if r["done"] else 1, r, "")) for r in rows]
+
+
+def erase_conversation(pick: int, views: Views) -> Call:
+    """Its key is named only if it is that key's current conversation."""
+    known = [
+        (c["id"], key if c["state"] == "current" else "", written_in([c]))
+        for key, conversations in sorted(views.conversations.items())
+        for c in conversations
+    ]
+    known += [(name, "", marks) for name, marks in sorted(views.loose_transcripts().items())]
+    with_text = [conversation for conversation in known if conversation[2]] or [("none", "", set())]
+    name, key, marks = with_text[pick % len(with_text)]
+    return Call("conversation", ["erase", name, "--yes"], key, erased=marks)
 
 
 def suits(kind: str, key: str, views: Views) -> bool:
@@ -66,6 +103,11 @@ def resolve(command: Command, views: Views, model: Model) -> Call:
     if kind == "person":
         args = ["erase", "--person", f"telegram:{command.person}", "--yes"]
         return Call(kind, args, person=command.person)
+    if kind == "conversation":
+        return erase_conversation(int(target), views)
+    if kind == "since":
+        options = SINCE_OPTIONS[int(target) % len(SINCE_OPTIONS)]
+        return Call(kind, ["restore", "--since", *options, "--yes"])
     if kind not in ON_A_KEY:
         return job(kind)
     if isinstance(key, int):
@@ -75,10 +117,12 @@ def resolve(command: Command, views: Views, model: Model) -> Call:
         if isinstance(target, int):
             targets = likely_targets(key, model)
             target = targets[target % len(targets)]
-        return Call(kind, ["move", key, target, *["--join"] * command.join], key, target)
+        return move(key, target, command.join)
     if kind == "resume":
         earlier = views.earlier_conversations(key) or [{"id": "none", "events": []}]
         chosen = earlier[int(target) % len(earlier)]
         args = ["restore", key, "--conversation", chosen["id"]]
         return Call(kind, args, key, resumed=said_in([chosen]))
+    if kind == "reset" and command.carry:
+        return Call(kind, [kind, key, "--carry", str(command.carry)], key, carry=command.carry)
     return Call(kind, [kind, key, *["--yes"] * (kind == "erase")], key)

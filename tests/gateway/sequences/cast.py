@@ -13,6 +13,8 @@ DAY = 24 * HOUR
 RULE_AGE_DAYS = 40
 GRACE = DAY
 """The default of `retention.eraseGrace`."""
+ORPHAN_AFTER = 8 * DAY
+"""A session that was used within a week is no orphan."""
 MARK = re.compile(r"zq\d+qz")
 
 

@@ -42,6 +42,10 @@ def moved(places: Places, source: str, target: str) -> Places:
     }
 
 
+def without(places: Places, marks: set[str]) -> Places:
+    return places | {mark: frozenset[Place]() for mark in marks}
+
+
 @dataclass(frozen=True)
 class OpenMove:
     """A move that did not end well. Whatever runs next finishes it, or takes all of it back."""
@@ -74,6 +78,7 @@ class Sighting:
 @dataclass
 class Model:
     has_erase_rule: bool
+    has_text_rule: bool
     places: Places = field(default_factory=dict)
     author: dict[str, int | None] = field(default_factory=dict)
     sent_at: dict[str, int] = field(default_factory=dict)
@@ -82,6 +87,8 @@ class Model:
     open_moves: list[OpenMove] = field(default_factory=list)
     deleted_at: dict[str, int] = field(default_factory=dict)
     """The keys that a rule may have deleted, each with the first time that this was seen."""
+    old_at: dict[str, int] = field(default_factory=dict)
+    """The markers that a text rule may have found due, each with the first time of that."""
     latest_time: int = 0
 
     def add(self, mark: str, author: int | None, place: Place, at: int) -> None:
@@ -117,12 +124,21 @@ class Model:
             for mark, where in places.items()
         }
 
+    def _is_old(self, mark: str) -> bool:
+        return self.latest_time - self.sent_at[mark] > (RULE_AGE_DAYS - 1) * DAY
+
+    def _text_rule_may_erase(self, mark: str, place: Place, has_daemon: bool) -> bool:
+        old_at = 0 if has_daemon else self.old_at.get(mark, self.latest_time)
+        is_due = self._is_old(mark) and place.kind in ("session", "loose")
+        return self.has_text_rule and is_due and self.latest_time - old_at >= GRACE
+
     def _rule_may_erase(self, mark: str, place: Place, has_daemon: bool) -> bool:
+        if self._text_rule_may_erase(mark, place, has_daemon):
+            return True
         # A daemon can delete a session just before the clock is set on, which nothing here sees.
         deleted_at = 0 if has_daemon else self.deleted_at.get(place.name, self.latest_time)
-        is_old = self.latest_time - self.sent_at[mark] > (RULE_AGE_DAYS - 1) * DAY
         had_grace = self.latest_time - deleted_at >= GRACE or place.kind == "loose"
-        is_due = place.kind == "set-aside" or (is_old and place.kind != "spool")
+        is_due = place.kind == "set-aside" or (self._is_old(mark) and place.kind != "spool")
         return self.has_erase_rule and had_grace and is_due
 
     def _judge(
@@ -165,3 +181,4 @@ class Model:
         if not sighting.is_moving:
             self.open_moves = []
         self.deleted_at = {key: min(now, self.deleted_at.get(key, now)) for key in deleted}
+        self.old_at = {m: min(now, self.old_at.get(m, now)) for m in places if self._is_old(m)}

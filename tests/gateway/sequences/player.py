@@ -7,10 +7,20 @@ import time
 
 from harness.host import Host
 from sequences import disk, promises
-from sequences.calls import Call, job, resolve
+from sequences.calls import Call, job, parts, resolve
 from sequences.cast import DAY, GRACE, GROUP, ROOM, home_key, keys_of, marks_in
 from sequences.fault import Fault, require
-from sequences.model import Model, OpenMove, Place, Places, delivered, held_by, moved, session
+from sequences.model import (
+    Model,
+    OpenMove,
+    Place,
+    Places,
+    delivered,
+    held_by,
+    moved,
+    session,
+    without,
+)
 from sequences.stage import KILLED, Result, Stage
 from sequences.steps import (
     JOBS,
@@ -31,7 +41,7 @@ from sequences.views import Views
 class Player:
     def __init__(self, stage: Stage) -> None:
         self.stage = stage
-        self.model = Model(has_erase_rule=stage.setup.rule == "erase")
+        self.model = Model(stage.setup.rule == "erase", stage.setup.text_rule)
         self.log: list[str] = []
         self.tally: collections.Counter[str] = collections.Counter()
         self.has_killed = False
@@ -59,7 +69,7 @@ class Player:
             case Pair():
                 self.run_pair(self.prepare(step.first), self.prepare(step.second))
             case Copy():
-                self.copy(step.person)
+                self.copy(step)
             case Reimport():
                 self.reimport()
 
@@ -69,12 +79,17 @@ class Player:
         self.run(job("run"))
         self.run(job("reclaim"))
         require(self.views.is_settled, "operation-never-ends", self.views.operations)
-        if waiting := {operation.id for operation in self.views.operations}:
+        waiting, judged_at = {operation.id for operation in self.views.operations}, self.stage.now
+        if waiting or self.model.has_text_rule:
             self.play(Clock(self.model.latest_time - self.stage.now + GRACE))
             self.run(job("run"))
             left = [operation for operation in self.views.operations if operation.id in waiting]
             require(not left, "grace-never-ends", left)
+        if self.model.has_text_rule:
+            promises.require_no_old_text(self.views, judged_at)
+            self.run(job("reclaim"))
         disk.require_sound_databases(self.stage.state)
+        self.tally["erased markers"] = len(self.model.gone)
 
     def tick(self, milliseconds: int) -> None:
         self.stage.tick(milliseconds)
@@ -122,7 +137,9 @@ class Player:
             require(not shown & self.model.gone, "model-saw-erased-text", shown & self.model.gone)
 
     def erased(self, places: Places, call: Call, keys: set[str]) -> Places:
-        transcripts = self.views.loose_transcripts()
+        if call.kind == "conversation":
+            return without(places, call.erased)
+        transcripts = self.views.loose_transcripts().values()
         shared = [marks for marks in transcripts if len({self.model.author[m] for m in marks}) > 1]
         return self.model.erased(places, keys, call.person, set().union(*shared))
 
@@ -140,6 +157,14 @@ class Player:
         self.log.append(f"{call}{how}  -> {result.code} {result.err[:240]}")
 
     def outcomes(self, starts: list[Places], call: Call, result: Result) -> list[Places]:
+        if call.kind == "orphans":
+            for part in parts(call, result):
+                starts = self.outcomes(starts, *part)
+            return starts
+        if call.kind == "conversation" and call.key and result.code in (0, 3):
+            # What has reached the key since it was last seen may be in that conversation by now.
+            unseen = [held_by(p, call.key) - set(self.views.sighting.places) for p in starts]
+            starts = starts + [without(*pair) for pair in zip(starts, unseen, strict=True)]
         if call.kind != "move" or result.code in (0, 2):
             return [self.after(places, call, result) for places in starts]
         marks = frozenset().union(*(held_by(places, call.key) for places in starts))
@@ -150,7 +175,7 @@ class Player:
     def run(self, call: Call) -> None:
         stage, before = self.stage, self.views
         is_calm = stage.is_still and not self.has_killed
-        dry = stage.run(*call.args, "--dry-run") if is_calm and call.kind != "reset" else None
+        dry = stage.run(*call.args, "--dry-run") if is_calm else None
         started_at = time.time()
         result = stage.run(*call.args)
         stage.usual_seconds = time.time() - started_at
@@ -159,13 +184,17 @@ class Player:
             promises.require_as_dry_run(call, dry, result)
         if call.kind in (*JOBS, "ingest", "import") and not stage.host:
             promises.require_job_ended_well(result)
-        if before.is_settled and not (stage.has_daemon and self.model.has_erase_rule):
-            promises.require_right_people(call, result, self.model)
+        may_erase = self.model.has_erase_rule or self.model.has_text_rule
+        if before.is_settled and not (stage.has_daemon and may_erase):
+            for part in parts(call, result):
+                promises.require_right_people(*part, self.model)
+        if call.kind in ("orphans", "since") and result.out:
+            self.tally[f"done by {call.kind}"] += sum(row["done"] for row in result.out["sessions"])
         self.check(self.outcomes(self.model.starts(), call, result), str(call))
         if result.code != 0:
             return
         if before.is_settled and not stage.has_daemon:
-            promises.require_done(call, before, self.views)
+            promises.require_done(call, result, before, self.views)
         if (call.erases or call.kind == "reclaim") and self.views.is_settled:
             self.check_bytes(call.person if call.person and not result.out["left"] else None)
 
@@ -177,12 +206,21 @@ class Player:
             self.note(call, result, " &")
         starts, candidates = self.model.starts(), []
         for earlier, later in (both, both[::-1]):
-            candidates += self.outcomes(self.outcomes(starts, *earlier), *later)
+            steps = parts(*earlier)
+            for position in range(len(steps) + 1):
+                places = starts
+                for part in [*steps[:position], later, *steps[position:]]:
+                    places = self.outcomes(places, *part)
+                candidates += places
         self.check(candidates, f"{first} {second}")
 
     def kill(self, step: Kill) -> None:
         call, stage = self.prepare(step.victim), self.stage
-        plan = stage.run(*call.args, "--dry-run").out if call.erases else None
+        if call.kind == "orphans" and not (stage.is_still and self.views.is_settled):
+            # No dry run tells which moves it will make.
+            return self.run(call)
+        is_planned = call.erases or call.kind == "orphans"
+        dry = stage.run(*call.args, "--dry-run") if is_planned else Result(0, None, "")
         process = stage.start(call.args, step.at if isinstance(step.at, int) else None)
         if isinstance(step.at, float):
             time.sleep(step.at * stage.usual_seconds)
@@ -196,13 +234,17 @@ class Player:
         self.tally["kills"] += 1
         self.has_killed = True
         if call.erases:
-            planned = {row["key"] for row in plan["sessions"]} if plan else set()
+            planned = {row["key"] for row in dry.out["sessions"]} if dry.out else set()
             candidates = self.after_killed_erasure(starts, call, planned)
+        elif call.kind == "orphans":
+            candidates = starts
+            for planned_move, _ in parts(call, dry):
+                candidates = self.outcomes(candidates, planned_move, result)
         self.check(candidates, str(call), thoroughly=True)
         disk.require_sound_databases(stage.state)
         if step.run_again or call.kind == "import":
             self.run(call)
-            is_stuck = call.kind == "move" and self.views.sighting.is_moving and not stage.host
+            is_stuck = call.args[0] == "move" and self.views.sighting.is_moving and not stage.host
             require(not is_stuck, "move-not-finished", self.log[-1])
 
     def after_killed_erasure(
@@ -232,18 +274,22 @@ class Player:
         # With none open, it had either not begun or had ended.
         return goals if begun else starts + goals
 
-    def copy(self, person: int) -> None:
-        target, model = self.stage.root / "copy", self.model
-        result = self.stage.run("export", str(target), "--person", f"telegram:{person}")
-        self.log.append(f"export DIR --person telegram:{person}  -> {result.code}")
+    def copy(self, step: Copy) -> None:
+        target, model, person = self.stage.root / "copy", self.model, step.person
+        options = ["--person", f"telegram:{person}", *["--format", "markdown"] * step.markdown]
+        result = self.stage.run("export", str(target), *options)
+        self.log.append(f"export DIR {' '.join(options)}  -> {result.code}")
         copied = marks_in([file.read_text() for file in target.rglob("*") if file.is_file()])
         shutil.rmtree(target, ignore_errors=True)
-        others = {mark for mark in copied if model.author[mark] not in (person, None)}
+        # The readable copy has only what names them as its sender.
+        authors = (person,) if step.markdown else (person, None)
+        others = {mark for mark in copied if model.author[mark] not in authors}
         require(not others, "export-leak", others)
         is_whole = not (result.out and result.out["shared"])
         if is_whole and self.views.is_settled and not self.stage.has_daemon:
             own = [key for key in keys_of(person) if model.authors(key) == {person}]
-            missing = {mark for key in own for mark in held_by(model.places, key)} - copied
+            held = {mark for key in own for mark in held_by(model.places, key)}
+            missing = {mark for mark in held if model.author[mark] in authors} - copied
             require(not missing, "export-misses", missing)
 
     def reimport(self) -> None:

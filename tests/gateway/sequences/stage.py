@@ -100,9 +100,12 @@ class Stage:
         for name in ("tmp", "new"):
             (self.spool / name).mkdir(parents=True, exist_ok=True)
         own: dict[str, Any] = {"reset": {"carry": self.setup.carry, "rules": [{"olderThan": "2d"}]}}
+        own["retention"] = {}
+        if self.setup.text_rule:
+            own["retention"]["text"] = [{"olderThan": f"{RULE_AGE_DAYS}d"}]
         if self.setup.rule:
             rule = {"kind": ["direct", "hook"], "olderThan": f"{RULE_AGE_DAYS}d"}
-            own["retention"] = {"rules": [rule | {"action": self.setup.rule}]}
+            own["retention"]["rules"] = [rule | {"action": self.setup.rule}]
         if not self.host:
             own |= {"gateway": {"grace": "0s"}, "spool": {"offline": "store"}}
             path = self.state / "openclaw.json"

@@ -4,7 +4,18 @@ import itertools
 import random
 from dataclasses import dataclass
 
-from sequences.cast import DAY, GROUP, HOOK, HOUR, PEOPLE, ROOM, home_key, keys_of, mark
+from sequences.cast import (
+    DAY,
+    GROUP,
+    HOOK,
+    HOUR,
+    ORPHAN_AFTER,
+    PEOPLE,
+    ROOM,
+    home_key,
+    keys_of,
+    mark,
+)
 
 Pick = int | str
 """A key, or a number that picks among the keys which suit the step once it is played. So a step
@@ -17,6 +28,7 @@ class Setup:
     rule: str | None = None
     """The action of a retention rule."""
     daemon: bool = False
+    text_rule: bool = False
 
 
 @dataclass(frozen=True)
@@ -60,9 +72,10 @@ class Command:
     kind: str
     key: Pick = 0
     target: Pick = 0
-    """Of a move, or the conversation that `resume` restores."""
+    """Of a move; the conversation of `resume` or `conversation`; the options of `since`."""
     join: bool = False
     person: int = PEOPLE[0]
+    carry: int = 0
 
 
 @dataclass(frozen=True)
@@ -98,6 +111,7 @@ class Copy:
     """`export --person`."""
 
     person: int
+    markdown: bool = False
 
 
 @dataclass(frozen=True)
@@ -109,7 +123,7 @@ Step = Send | Command | Legacy | Kill | Pair | Clock | Copy | Reimport
 
 ON_A_KEY = ("reset", "archive", "delete", "restore", "resume", "move", "erase")
 JOBS = ("run", "reclaim", "cleanup")
-COMMANDS = (*ON_A_KEY, "person", *JOBS)
+COMMANDS = (*ON_A_KEY, "person", "conversation", "orphans", "since", *JOBS)
 NOT_LIVE = ("legacy", "reimport", "clock")
 WEIGHTS = {
     "send": 22,
@@ -122,7 +136,10 @@ WEIGHTS = {
     "move": 10,
     "erase": 3,
     "person": 3,
-    "copy": 3,
+    "conversation": 5,
+    "orphans": 3,
+    "since": 5,
+    "copy": 4,
     "legacy": 3,
     "reimport": 1,
     "reclaim": 2,
@@ -167,7 +184,14 @@ class Generator:
     def command(self, kind: str) -> Command:
         target = self.pick(0.2 if kind == "move" else 0)
         join = isinstance(target, str) and self.chance(0.4)
-        return Command(kind, self.pick(0.1), target, join, self.random.choice(self.people))
+        person, carry = self.random.choice(self.people), self.random.choice([0, 1, 3])
+        return Command(kind, self.pick(0.1), target, join, person, carry)
+
+    def stranding(self) -> list[Step]:
+        """Leaves sessions under keys of another `dmScope`, until they count as orphans."""
+        keys = [(home_key(person), self.random.choice(keys_of(person))) for person in self.people]
+        moves: list[Step] = [Command("move", old, new) for old, new in keys if old != new]
+        return [*moves, Clock(ORPHAN_AFTER)]
 
     def legacy(self) -> Legacy:
         marks = (next(self.marks), next(self.marks))
@@ -194,7 +218,7 @@ class Generator:
                 days = [days * DAY for days in (1, 1, 3, 25, 45, 100)]
                 return Clock(self.random.choice([HOUR, -HOUR, *days]))
             case "copy":
-                return Copy(self.random.choice(self.people))
+                return Copy(self.random.choice(self.people), markdown=self.chance(0.5))
             case "reimport":
                 return Reimport()
             case _:
@@ -204,5 +228,13 @@ class Generator:
 def generate(seed: int, length: int, is_live: bool = False) -> tuple[Setup, list[Step]]:
     generator = Generator(seed, is_live)
     rule = None if is_live else generator.random.choice([None, "delete", "erase", "erase"])
-    setup = Setup(generator.random.choice([0, 3]), rule, daemon=generator.chance(0.15))
-    return setup, [generator.send(), generator.send(), *(generator.step() for _ in range(length))]
+    carry, daemon = generator.random.choice([0, 3]), generator.chance(0.15)
+    setup = Setup(carry, rule, daemon, text_rule=not is_live and generator.chance(0.4))
+    steps: list[Step] = [generator.send(), generator.send()]
+    for _ in range(length):
+        step = generator.step()
+        command = step.victim if isinstance(step, Kill) else step
+        if isinstance(command, Command) and command.kind == "orphans" and not is_live:
+            steps += generator.stranding()
+        steps.append(step)
+    return setup, steps

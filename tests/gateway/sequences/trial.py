@@ -59,6 +59,7 @@ def shrink(failed: Trial, store: Path | None, seconds: float) -> Trial:
 
     attempt(replace(failed.setup, daemon=False), failed.steps)
     attempt(replace(failed.setup, rule=None), failed.steps)
+    attempt(replace(failed.setup, text_rule=False), failed.steps)
     attempt(replace(failed.setup, carry=0), failed.steps)
     size = max(len(failed.steps) // 3, 1)
     while size:

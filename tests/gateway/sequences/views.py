@@ -19,6 +19,12 @@ def said_in(conversations: list[Conversation]) -> set[str]:
     return marks_in([event for event in events if event.get("type") == "message"])
 
 
+def written_in(conversations: list[Conversation]) -> set[str]:
+    """Without what a reset has carried over."""
+    messages = [event.get("message", {}) for c in conversations for event in c["events"]]
+    return marks_in([message for message in messages if message.get("role") == "user"])
+
+
 def place_of(key: str | None, agent: str) -> Place:
     return session(key) if key else Place("loose", agent)
 
@@ -54,15 +60,19 @@ class Views:
     def current(self, key: str) -> set[str]:
         return said_in([c for c in self.conversations.get(key, []) if c["state"] == "current"])
 
+    def written_in_current(self, key: str) -> set[str]:
+        return written_in([c for c in self.conversations.get(key, []) if c["state"] == "current"])
+
     def earlier_conversations(self, key: str) -> list[Conversation]:
         return [c for c in self.conversations.get(key, []) if c["state"] != "current"]
 
-    def loose_transcripts(self) -> list[set[str]]:
+    def loose_transcripts(self) -> dict[str, set[str]]:
+        """The markers of each, by its id."""
         by_id: dict[str, set[str]] = collections.defaultdict(set)
         for match in self.matches:
             if not match["key"]:
                 by_id[match["sessionId"]] |= marks_in(match["excerpt"])
-        return list(by_id.values())
+        return dict(by_id)
 
     def _outline(self, key: str) -> object:
         matches = [match for match in self.matches if match["key"] == key]
