@@ -6,6 +6,7 @@ use super::flags::Limit;
 use super::{App, output};
 use crate::base::text::count;
 use crate::base::{Error, Result};
+use crate::catalog::describe_unjudged;
 use crate::journal::Outcome;
 use crate::ops::erase::{Erase, Request, erase};
 
@@ -99,6 +100,7 @@ fn print(result: &Erase, limit: Limit, say: fn(&str, &str)) {
     section(&format!("{verb} from:"), places.collect());
     let left = result.left.iter().map(|left| format!("{}: {}", left.key, left.reason));
     section("Left as they are; to erase one whole, name its key:", left.collect());
+    section("Not judged; to erase one, name its id:", Vec::from_iter(describe_unjudged(&result.unjudged)));
     let jobs =
         result.cron_jobs.iter().map(|job| format!("{}: `{}`", job.name.as_ref().unwrap_or(&job.id), job.command));
     section("Cron jobs that would write to them again, each with the command to remove it:", jobs.collect());

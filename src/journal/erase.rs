@@ -45,6 +45,9 @@ pub struct Erasure {
     /// If there are any, only their text goes, and `keys` is empty. `session_ids` are then the transcripts that had it.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub conversations: Vec<ConversationToErase>,
+    /// When their last event was blanked, by the clock that the gateway has too.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub blanked_at: Option<Timestamp>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]

@@ -1,5 +1,7 @@
 //! What `erase` follows, takes and names.
 
+mod conversations;
+
 use serde_json::{Value, json};
 
 use crate::fake_gateway::{FakeGateway, agree};

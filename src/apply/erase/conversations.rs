@@ -3,7 +3,7 @@
 //! Each event is replaced by a blank in every copy of it. Only then is a current conversation reset, as a reset's
 //! hooks would copy its text into memory notes. Each step looks at what is stored, so it can be made again.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::{BTreeSet, HashMap, HashSet};
 
 use super::copies::Copies;
 use super::marks::Reading;
@@ -11,12 +11,12 @@ use super::{Reach, SpoolLock, find, spooled};
 use crate::apply::permit::Permit;
 use crate::apply::{Applied, Env, Report};
 use crate::base::text::count;
-use crate::base::{Context, Error, ErrorKind, Result, crash};
+use crate::base::{Clock, Context, Error, ErrorKind, Result, crash};
 use crate::catalog::{Conversation, State};
 use crate::config::StorePaths;
 use crate::journal::{BY_RULE, ChangeKind, ConversationToErase, Effects, Erasure, Operation, ToReset, Work};
 use crate::model::event::Event;
-use crate::model::{SessionKey, erased};
+use crate::model::{SessionKey, Span, erased};
 use crate::policy::Session;
 use crate::policy::erase::{NoErasure, check};
 use crate::policy::plan::{NoReset, reset_now};
@@ -27,6 +27,10 @@ use crate::spool;
 pub const ERASED: &str = "erased-conversations";
 /// A running gateway may archive or copy a transcript meanwhile, so the search is repeated until it finds nothing.
 const MOST_SEARCHES: usize = 4;
+/// The key's spooled messages wait with the erasure, so a mark that a crash has left must not hold it for long.
+const LONGEST_TURN: Span = Span::seconds(600);
+/// A turn still writes for a moment after it is marked as ended.
+const LAST_WRITES: Span = Span::seconds(2);
 
 /// What it holds now is what goes. A message that comes later stays.
 pub fn name(conversation: &mut Conversation) -> Result<ConversationToErase> {
@@ -177,6 +181,14 @@ pub(super) fn advance(env: Env, operation: &Operation, erasure: &Erasure, report
         let copies = Copies::find(env, store, &erasure)?;
         searches += 1;
         if copies.is_empty() {
+            if erasure.blanked_at.is_none() {
+                erasure.blanked_at = Some(Clock::System.now());
+                env.journal.update_operation(operation.id, &Work::Erase(erasure.clone()))?;
+            }
+            if let Some(key) = turn_that_saw_it(env, store, &erasure)? {
+                report.due(Some(env.now()));
+                return Err(Error::try_later(format!("{key} is in a turn that began with the text in sight")));
+            }
             copies.remove_traces(env, store, &erasure, database.as_ref()).at(&store.database)?;
             break copies.unreadable;
         } else if searches == MOST_SEARCHES {
@@ -184,6 +196,7 @@ pub(super) fn advance(env: Env, operation: &Operation, erasure: &Erasure, report
             return Err(Error::try_later("the gateway keeps copying the conversation"));
         }
         // Once they are blank, nothing else tells which transcripts had the text.
+        erasure.blanked_at = None;
         erasure.session_ids = copies.transcripts().chain(&erasure.session_ids).cloned().collect();
         env.journal.update_operation(operation.id, &Work::Erase(erasure.clone()))?;
         copies.blank(env, store, database.as_ref())?;
@@ -206,6 +219,21 @@ pub(super) fn advance(env: Env, operation: &Operation, erasure: &Erasure, report
     report.count(ERASED, erasure.conversations.len());
     report.changed = true;
     Ok(())
+}
+
+/// The gateway's own reset leaves the last messages in the next prompts, and a turn stores its prompt as it ends.
+fn turn_that_saw_it(env: Env, store: &StorePaths, erasure: &Erasure) -> Result<Option<SessionKey>> {
+    let now = Clock::System.now();
+    let blanked_at = erasure.blanked_at.filter(|at| env.directory.gateway.running && (now - *at).abs() < LONGEST_TURN);
+    let (Some(blanked_at), Some(reader)) = (blanked_at, env.read(store)?) else { return Ok(None) };
+    let touched: HashSet<_> = erasure.touched_transcripts().collect();
+    Ok(erasure.conversation_keys().into_iter().find(|key| {
+        let entry = reader.entry(key).ok().flatten().unwrap_or_default();
+        let is_ending = entry.time("endedAt").is_some_and(|at| (now - at).abs() < LAST_WRITES);
+        entry.session_id().is_some_and(|id| touched.contains(&id))
+            && entry.time("startedAt").is_some_and(|at| at <= blanked_at)
+            && (is_ending || entry.text("status").is_some_and(|status| status == "running"))
+    }))
 }
 
 /// Whatever else keeps the conversation, such as a provider's own tool, lets go of it at a reset.

@@ -1,6 +1,6 @@
 //! The conversations that `erase` is given by their ids.
 
-use std::collections::BTreeMap;
+use std::collections::btree_map::{BTreeMap, Entry};
 
 use super::described::ConversationName;
 use super::{Erase, elsewhere};
@@ -9,38 +9,31 @@ use crate::apply::erase::conversations::{self, name};
 use crate::apply::erase::copies::Copies;
 use crate::base::text::count;
 use crate::base::{Context, Error, Result};
-use crate::catalog::StoredTranscript;
+use crate::catalog::{StoredTranscript, Transcripts};
 use crate::config::StorePaths;
 use crate::jobs::Pass;
 use crate::journal::{ConversationToErase, Erasure};
 use crate::model::erased::TEXT_IN_ENTRY;
 use crate::model::{AgentId, SessionId, key};
-use crate::ops::locate;
+use crate::ops::{Located, locate};
 
 /// Returns an erasure for each agent that has one of them, and the arguments that are keys. A key comes before an id.
 pub(super) fn plan(pass: Pass, arguments: &[String], unfinished: &[Erasure]) -> Result<(Vec<Erasure>, Vec<String>)> {
     let (env, mut keys) = (pass.env, Vec::new());
     let mut named: BTreeMap<AgentId, Vec<ConversationToErase>> = BTreeMap::new();
-    let mut listed = Vec::new();
-    if arguments.iter().any(|typed| key::split(typed.trim()).is_none()) {
-        for store in env.directory.stores(pass.agent)? {
-            listed.push((env.catalog(&store).transcripts()?, store));
-        }
-    }
+    let mut listed = BTreeMap::new();
     for typed in arguments {
         let id = typed.trim();
-        let is_key = locate(pass, typed).is_ok_and(|located| listed.iter().any(|(all, _)| all.has_key(&located.key)));
+        let has_key = |located: Located| Ok(transcripts_of(env, &located.store, &mut listed)?.has_key(&located.key));
+        if key::split(id).is_some() || locate(pass, typed).map_or(Ok::<_, Error>(false), has_key)? {
+            keys.push(typed.clone());
+            continue;
+        }
         let with_number = id.rsplit_once(':').filter(|(_, number)| number.parse::<u32>().is_ok());
         let session_id = SessionId::new(with_number.map_or(id, |(session_id, _)| session_id));
         let mut holders = Vec::new();
-        for (all, store) in listed.iter().filter(|_| !is_key) {
-            let window = env.catalog(store).database()?.map(|reader| reader.window(&session_id)).transpose()?.flatten();
-            let mut transcripts: Vec<_> = all.outside_database().cloned().collect();
-            if let Some(window) = window.filter(|window| store.holds(&window.key)) {
-                transcripts.retain(|it| it.key.as_ref() != Some(&window.key));
-                transcripts.extend(all.of(&env.catalog(store).snapshot()?, &window.key)?);
-            }
-            transcripts.retain(|transcript| transcript.session_id == session_id);
+        for store in env.directory.stores(pass.agent)? {
+            let transcripts = with_id(env, &store, transcripts_of(env, &store, &mut listed)?, &session_id)?;
             holders.extend((!transcripts.is_empty()).then_some((store, transcripts)));
         }
         let is_open =
@@ -51,7 +44,7 @@ pub(super) fn plan(pass: Pass, arguments: &[String], unfinished: &[Erasure]) -> 
                 return Err(Error::usage(format!("nothing was erased: the agents {agents} have {id}; give --agent")));
             }
             (Some((store, transcripts)), None) => {
-                let found = read(env, store, transcripts, with_number.map(|_| id))?;
+                let found = read(env, &store, transcripts, with_number.map(|_| id))?;
                 if found.is_empty() && !is_open {
                     return Err(Error::usage(format!(
                         "there is no text of {id}, so nothing was erased; `sessionwarden transcript {session_id}` shows what there is"
@@ -73,6 +66,28 @@ pub(super) fn plan(pass: Pass, arguments: &[String], unfinished: &[Erasure]) -> 
         erasures.push(allowed.context(|| "nothing was erased")?);
     }
     Ok((erasures, keys))
+}
+
+fn transcripts_of<'a>(
+    env: Env,
+    store: &StorePaths,
+    listed: &'a mut BTreeMap<AgentId, Transcripts>,
+) -> Result<&'a Transcripts> {
+    Ok(match listed.entry(store.agent.clone()) {
+        Entry::Occupied(known) => known.into_mut(),
+        Entry::Vacant(place) => place.insert(env.catalog(store).transcripts()?),
+    })
+}
+
+fn with_id(env: Env, store: &StorePaths, all: &Transcripts, session_id: &SessionId) -> Result<Vec<StoredTranscript>> {
+    let window = env.catalog(store).database()?.map(|reader| reader.window(session_id)).transpose()?.flatten();
+    let mut found: Vec<_> = all.outside_database().filter(|it| it.session_id == *session_id).cloned().collect();
+    if let Some(window) = window.filter(|window| store.holds(&window.key)) {
+        found.retain(|it| it.key.as_ref() != Some(&window.key));
+        found.extend(all.of(&env.catalog(store).snapshot()?, &window.key)?);
+        found.retain(|it| it.session_id == *session_id);
+    }
+    Ok(found)
 }
 
 /// Those that `transcript` shows for the id, and that have text.
@@ -142,6 +157,10 @@ impl Erase {
         copies.whole_files(erasure).for_each(|path| self.add_place(path, "the whole file".into()));
         self.add_backups(env, store, &copies.files(env, store)?.into_iter().collect())?;
         self.add_gateways_places(env, store, &of_keys);
-        self.add_other_programs(env, store, &of_keys)
+        let first_new = self.remains.len();
+        self.add_other_programs(env, store, &of_keys)?;
+        // Some of those files are of conversations that stay.
+        self.remains[first_new..].iter_mut().for_each(|remainder| remainder.command = None);
+        Ok(())
     }
 }

@@ -14,7 +14,7 @@ use crate::base::text::count;
 use crate::catalog::FileKind;
 use crate::config::StorePaths;
 use crate::journal::{Erasure, Outcome};
-use crate::model::{AgentId, ConversationId, SessionKey};
+use crate::model::{AgentId, ConversationId, SessionId, SessionKey};
 use crate::store::Class;
 use crate::store::removal::RowsLeft;
 
@@ -29,6 +29,8 @@ pub struct Erase {
     pub places: Vec<Place>,
     /// Sessions that may hold their text, and are erased only if named.
     pub left: Vec<Left>,
+    /// Transcripts that no session claims, and that may be anyone's.
+    pub unjudged: Vec<SessionId>,
     /// The gateway's jobs that would write to them again.
     pub cron_jobs: Vec<CronJob>,
     /// What is not ours to change.

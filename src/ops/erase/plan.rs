@@ -8,7 +8,7 @@ use super::{Erase, Request};
 use crate::apply::Env;
 use crate::apply::erase::find;
 use crate::base::{Error, Result};
-use crate::catalog::{AgentKey, Location};
+use crate::catalog::{AgentKey, Location, describe_unjudged};
 use crate::jobs::Pass;
 use crate::journal::Erasure;
 use crate::model::shell::for_shell;
@@ -67,7 +67,8 @@ pub(super) fn plan(pass: Pass, request: &Request, unfinished: &[Erasure], result
     result.add_cron_jobs(env, &planned, &person.as_ref().map(senders).unwrap_or_default())?;
     match person {
         Some(person) if !is_known && result.cron_jobs.is_empty() => {
-            Err(Error::usage(format!("nothing was erased: {}", person.describe_unknown())))
+            let others = describe_unjudged(&result.unjudged).map_or_else(String::new, |others| format!(". {others}"));
+            Err(Error::usage(format!("nothing was erased: {}{others}", person.describe_unknown())))
         }
         _ => Ok(planned),
     }
@@ -173,6 +174,7 @@ fn senders(person: &Person) -> Vec<(String, String)> {
 fn add_person(env: Env, person: &Person, erasure: &mut Erasure, result: &mut Erase) -> Result<bool> {
     let store = env.directory.layout.store(&erasure.agent);
     let found = env.catalog(&store).whereabouts(person)?;
+    result.unjudged.extend(env.catalog(&store).unjudged(&found)?);
     erasure.senders = senders(person);
     erasure.peers.extend(erasure.senders.iter().map(|(_, id)| id.clone()));
     let is_known = !found.is_empty() || !find::spooled(env, erasure)?.marked.is_empty();
