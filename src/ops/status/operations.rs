@@ -56,6 +56,9 @@ pub(super) fn open(pass: Pass) -> Result<Vec<OpenOperation>> {
     let mut all = Vec::new();
     for operation in pass.env.journal.open_operations()?.into_iter().filter(|open| open.concerns(pass.agent)) {
         let phrase = match (&operation.work, operation.claims.as_slice()) {
+            (Work::Erase(erasure), _) if !erasure.conversations.is_empty() => {
+                format!("the erasure of {}", count(erasure.conversations.len(), "conversation"))
+            }
             (Work::Erase(_), []) => "the erasure of a person's messages".to_owned(),
             (Work::Erase(_), [(_, key)]) => format!("the erasure of {key}"),
             (Work::Erase(_), claims) => format!("the erasure of {}", count(claims.len(), "session")),
