@@ -312,3 +312,15 @@ fn the_row_of_an_export_goes_after_a_move_to_another_agent_too() {
     sandbox.ok(&format!("erase {PERSON} --yes"));
     assert_eq!(crate::crash_points::files_with(&sandbox, "770011"), Vec::<std::path::PathBuf>::new());
 }
+
+#[test]
+fn a_conversation_also_goes_from_the_file_of_the_store_that_it_was_moved_from() {
+    let (sandbox, moved) = (two_agents(), "agent:ops:telegram:direct:770011");
+    // Enough text for pages of its own, which a removal frees without clearing them.
+    sandbox.ingest(&[dm("770011", "1", &"okapi ".repeat(3000))]).exits(0);
+    sandbox.ok(&format!("move {THEIRS} {moved}"));
+    assert!(crate::crash_points::files_with(&sandbox, "okapi").iter().any(|path| path.iter().any(|it| it == "main")));
+    let found = sandbox.json("search okapi");
+    sandbox.ok(&format!("erase {} --yes", found["matches"][0]["conversation"].as_str().unwrap()));
+    assert_eq!(crate::crash_points::files_with(&sandbox, "okapi"), Vec::<std::path::PathBuf>::new());
+}

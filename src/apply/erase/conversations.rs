@@ -176,6 +176,10 @@ pub(super) fn advance(env: Env, operation: &Operation, erasure: &Erasure, report
     if database.is_some() {
         env.journal.note_rewrite_due(&store.agent, env.now())?;
     }
+    // The file of a store that a session was moved from keeps the text of the removed rows.
+    for former in env.journal.origins(&store.agent, &erasure.conversation_keys())?.agents {
+        env.journal.note_rewrite_due(&former, env.now())?;
+    }
     let mut searches = 0;
     let unreadable = loop {
         let copies = Copies::find(env, store, &erasure)?;
