@@ -13,6 +13,10 @@ import zstandard
 from harness.model import text_of
 
 TOKEN = "made-up-gateway-token"
+PRICED = "mock/priced"
+"""The other two models have no prices."""
+PRICES = {"input": 10, "output": 50, "cacheRead": 1, "cacheWrite": 0}
+"""In dollars for a million tokens."""
 
 
 def free_port() -> int:
@@ -39,7 +43,8 @@ def base_config(model_url: str) -> dict[str, Any]:
     """A gateway that completes turns against the mock model, and does little else."""
     models = [
         {"id": name, "name": name, "contextWindow": 128_000, "maxTokens": 1024}
-        for name in ("m1", "m2")
+        | ({"cost": PRICES} if f"mock/{name}" == PRICED else {})
+        for name in ("m1", "m2", "priced")
     ]
     provider = {"baseUrl": f"{model_url}/v1", "apiKey": "made-up", "api": "openai-completions"}
     return {

@@ -2,7 +2,9 @@
 
 The reply repeats every tag (`#t-` and a word) in the user messages that it answers, so a test can tell which
 message a reply belongs to. In those messages, `SLOW:<seconds>` delays the reply, and `HOLD`
-delays it until `release` is called. `TOKENS:<count>` is reported as the size of the prompt.
+delays it until `release` is called. `TOKENS:<count>` is reported as the size of the prompt,
+and `CACHED:<count>` as the part of it that was cached. `LOOP:<count>` makes so many tool calls,
+one after another, before the reply; the other words apply to each.
 A conversation with `POISON` anywhere in it is refused, and one with `MUTE` gets empty answers.
 """
 
@@ -36,11 +38,36 @@ class ModelRequest:
         return "\n".join(text for _, text in self.messages)
 
     @property
+    def _turn(self) -> tuple[list[tuple[str, str]], int]:
+        """The messages before this turn's tool calls, and the number of those."""
+        messages, steps = [m for m in self.messages if not is_background(*m)], 0
+        while [role for role, _ in messages[-2:]] == ["assistant", "tool"]:
+            messages, steps = messages[:-2], steps + 1
+        return messages, steps
+
+    @property
+    def steps(self) -> int:
+        """How many tool calls this turn has made."""
+        return self._turn[1]
+
+    @property
     def prompt(self) -> str:
         """The user messages that came after the last reply."""
-        unanswered = itertools.takewhile(lambda m: m[0] != "assistant", reversed(self.messages))
+        messages = self._turn[0] if self.steps else self.messages
+        unanswered = itertools.takewhile(lambda m: m[0] != "assistant", reversed(messages))
         texts = [BACKGROUND.sub("", text) for role, text in unanswered if role == "user"]
         return "\n".join(reversed(texts))
+
+    def number(self, word: str, default: int = 0) -> int:
+        """What the prompt gives as `WORD:<number>`."""
+        found = re.search(rf"\b{word}:(\d+)", self.prompt)
+        return int(found[1]) if found else default
+
+
+def is_background(role: str, text: str) -> bool:
+    """A message of the gateway's own, which it may put behind a tool's output."""
+    rest = BACKGROUND.sub("", text).strip()
+    return role == "user" and (not rest or rest.startswith("OpenClaw runtime context"))
 
 
 def text_of(message: dict[str, Any]) -> str:
@@ -94,22 +121,34 @@ class MockModel(MockServer):
 
         number = next(self._numbers)
         tags = dict.fromkeys(TAG.findall(request.prompt))
-        reply = {"role": "assistant", "content": " ".join([f"mock reply {number}", *tags])}
+        reply: dict[str, Any] = {
+            "role": "assistant",
+            "content": " ".join([f"mock reply {number}", *tags]),
+        }
         if any(re.search(r"\bMUTE\b", text) for role, text in request.messages if role == "user"):
             reply["content"] = ""
         head = {"id": f"mock-{number}", "created": int(request.at), "model": request.model}
-        claimed = re.search(r"TOKENS:(\d+)", request.prompt)
-        tokens = int(claimed[1]) if claimed else 10
-        usage = {"prompt_tokens": tokens, "completion_tokens": 3, "total_tokens": tokens + 3}
+        ending = "stop"
+        if request.steps < request.number("LOOP"):
+            tool = {"name": "read", "arguments": json.dumps({"path": f"missing-{number}"})}
+            call = {"index": 0, "id": f"call{number}", "type": "function", "function": tool}
+            reply, ending = {"role": "assistant", "tool_calls": [call]}, "tool_calls"
+        tokens = request.number("TOKENS", 10)
+        usage = {
+            "prompt_tokens": tokens,
+            "prompt_tokens_details": {"cached_tokens": request.number("CACHED")},
+            "completion_tokens": 3,
+            "total_tokens": tokens + 3,
+        }
         if not sent.get("stream"):
-            choice = {"index": 0, "message": reply, "finish_reason": "stop"}
+            choice = {"index": 0, "message": reply, "finish_reason": ending}
             whole = head | {"object": "chat.completion", "usage": usage, "choices": [choice]}
             return 200, "application/json", json.dumps(whole)
         head["object"] = "chat.completion.chunk"
         chunks = [
             head | {"choices": [{"index": 0, "delta": reply, "finish_reason": None}]},
             head
-            | {"choices": [{"index": 0, "delta": {}, "finish_reason": "stop"}], "usage": usage},
+            | {"choices": [{"index": 0, "delta": {}, "finish_reason": ending}], "usage": usage},
         ]
         events = [*map(json.dumps, chunks), "[DONE]"]
         return 200, "text/event-stream", "".join(f"data: {event}\n\n" for event in events)
