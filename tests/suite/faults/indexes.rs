@@ -26,6 +26,8 @@ fn with_sessions() -> Sandbox {
 
 /// Changes the index's one page, while nothing has the store open.
 fn change_page(sandbox: &Sandbox, index: &str, change: impl FnOnce(&mut [u8])) {
+    // A pool closes its connections on a thread of its own, so the page may still be in the WAL.
+    sandbox.db().execute_batch("PRAGMA wal_checkpoint(TRUNCATE)").unwrap();
     let sql = "SELECT rootpage, page_size FROM sqlite_schema, pragma_page_size WHERE name = ?";
     let (number, size): (u32, u32) = sandbox.db().query_row(sql, [index], |row| row.try_into()).unwrap();
     let file = std::fs::File::options().read(true).write(true).open(sandbox.store("main").database).unwrap();
