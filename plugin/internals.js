@@ -54,7 +54,7 @@ export function modelRuns() {
 
 /**
  * The client whose call this code runs in. What a tool or a plugin asks of the gateway from here has that client's rights.
- * @returns {object | undefined}
+ * @returns {{connect?: {client?: {mode?: string}}} | undefined}
  */
 export function callingClient() {
   return gatewayModule("plugin-sdk/plugin-runtime.js").getPluginRuntimeGatewayRequestScope?.()?.client ?? undefined;

@@ -52,6 +52,7 @@ test("register adds its admin methods and leaves the runtime alone", () => {
     registerGatewayMethod: (name, _, options) => added.push([name, options.scope]),
   });
   const others = ["startTurn", "waitForTurn", "describeBuild", "sdk.selfTest", "sdk.upload", "sdk.replayIfIdle", "sdk.send"];
+  others.push("describePauses");
   const expected = [...Object.keys(valid), ...others].map((name) => [`sessionwarden.${name}`, "operator.admin"]);
   assert.deepEqual(added.toSorted(), expected.toSorted());
 });

@@ -64,6 +64,28 @@ fn a_failed_turn_is_shown_and_retries_answer_it_without_storing_the_text_again()
 }
 
 #[test]
+fn a_message_that_a_pause_refuses_is_set_aside_and_a_retry_answers_it() {
+    for crash in [None, Some("after-live-send"), Some("after-set-aside")] {
+        let (sandbox, gateway) = with_failing_model(json!({}));
+        gateway.set_model_down(false);
+        gateway.set_paused(true);
+        sandbox.spool(&[dm("1", "7", "the question")]);
+        if let Some(point) = crash {
+            sandbox.crash(INGEST, point);
+            sandbox.advance(MINUTE);
+        }
+        sandbox.run(INGEST);
+        sandbox.ok("spool list").says("no reply").says("a budget has paused its session");
+        assert_eq!((sandbox.set_aside_reasons().len(), gateway.count("agent")), (1, 1), "{crash:?}");
+
+        gateway.set_paused(false);
+        retry(&sandbox).exits(0);
+        assert_eq!(causes(&sandbox, &dm_key("1")), ["failed", "answered"], "{crash:?}");
+        assert_eq!(times_stored(&sandbox, &dm_key("1"), "question"), 1, "{crash:?}");
+    }
+}
+
+#[test]
 fn a_crash_around_a_failed_turn_leaves_it_set_aside_once() {
     for point in ["after-live-send", "after-set-aside", "after-file-removal"] {
         let (sandbox, gateway) = with_failing_model(json!({}));

@@ -1,12 +1,13 @@
 //! What is recorded when a spooled message's turn is over.
 
 use super::Live;
-use super::turns::{CLOCK_SLACK, said_since_sent};
+use super::turns::{CLOCK_SLACK, run_id, said_since_sent};
 use super::view::View;
 use crate::apply::{Applied, Env, RoutedMessage};
 use crate::base::text::one_line;
 use crate::base::{Result, crash};
 use crate::config::StorePaths;
+use crate::gateway::plugin::was_paused;
 use crate::journal::{ChangeKind, Effects, Record};
 use crate::model::{AgentId, SessionKey, Timestamp};
 use crate::policy::message::FailedTurn;
@@ -38,14 +39,17 @@ pub(super) fn give_receipt(env: Env, agent: &AgentId, routed: &RoutedMessage, re
 
 /// A failed turn keeps its dispatch until its message has been set aside. So a crash before that finds it failed again.
 fn record_end(env: Env, agent: &AgentId, routed: &RoutedMessage, end: TurnEnd, place: &str) -> Result<Applied> {
+    let identity = routed.receipt.0;
+    let dispatch = env.journal.dispatch(identity)?.unwrap_or_default();
+    // The gateway reports a run that the plugin has refused as a success.
+    let is_paused = was_paused(&env.directory.paths, &run_id(identity, &dispatch))?;
+    let end = if is_paused { TurnEnd::Failed("a budget has paused its session".into()) } else { end };
     let (cause, remark) = match end {
         TurnEnd::Answered => ("answered", format!("answered {place}")),
         TurnEnd::HasReply => ("answered", "answered, as the transcript shows".into()),
         TurnEnd::Unknown(reason) => ("unknown", format!("its outcome is unknown: {reason}")),
         TurnEnd::Failed(reason) => {
-            let identity = routed.receipt.0;
-            let sent_at = env.journal.dispatch(identity)?.and_then(|dispatch| dispatch.first_sent_at);
-            let turn = FailedTurn { marker: identity.to_string(), sent_at: sent_at.unwrap_or_default() };
+            let turn = FailedTurn { marker: identity.to_string(), sent_at: dispatch.first_sent_at.unwrap_or_default() };
             return Ok(Applied::Unanswered { turn, reason: one_line(&reason).chars().take(LONGEST_REASON).collect() });
         }
     };

@@ -56,8 +56,8 @@ pub fn is_stored(view: &View, key: &SessionKey, identity: Identity, dispatch: &D
     Ok(turn_end::is_stored(&said_since_sent(view, key, dispatch)?, &identity.to_string()))
 }
 
-/// The gateway takes a run id once, so each try has its own.
-fn run_id(identity: Identity, dispatch: &Dispatch) -> String {
+/// The gateway takes a run id once, so each try has its own. `plugin/pause-hooks.js` knows its form.
+pub fn run_id(identity: Identity, dispatch: &Dispatch) -> String {
     let first_sent_at = dispatch.first_sent_at.unwrap_or_default();
     format!("sessionwarden-{identity}-{}", first_sent_at.millis() + i64::from(dispatch.failures))
 }

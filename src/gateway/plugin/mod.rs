@@ -1,8 +1,10 @@
 //! The gateway plugin's files: built into the binary, and written to a folder that a gateway loads.
 
+mod pauses;
 mod proof;
 mod standing;
 
+pub use pauses::{Pausing, was_paused};
 pub use proof::{Build, Proof};
 pub use standing::{Standing, self_test};
 

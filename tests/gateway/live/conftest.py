@@ -2,7 +2,7 @@ import shutil
 
 import pytest
 
-from harness import cli_backend, trial
+from harness import cli_backend, pauses, trial
 from harness.host import EXTENSIONS, Host
 from harness.relay import Relay
 from harness.releases import RELEASES, V7, V9
@@ -42,6 +42,7 @@ def running(request, tmp_path_factory):
         host.home.configure(ROOMS)
         if release == V9:
             host.home.configure(ALL_TOOLS_OFFERED)
+            host.home.configure(pauses.ALLOWED)
             cli_backend.install(host)
         if release != V7:
             daemon_story.add_second_agent(host)

@@ -186,6 +186,10 @@ impl FakeGateway {
     }
 
     /// At any depth.
+    pub fn set_paused(&self, are_paused: bool) {
+        self.sessions.are_paused.store(are_paused, std::sync::atomic::Ordering::SeqCst);
+    }
+
     pub fn drop_field(&self, method: &str, field: &str) {
         self.shared.state.lock().dropped_fields.push((method.to_owned(), field.to_owned()));
     }

@@ -22,6 +22,7 @@ pub struct Sessions {
     /// By run id. Each call holds this lock throughout, as the real gateway has one thread.
     runs: Mutex<HashMap<String, Run>>,
     pub model_is_down: AtomicBool,
+    pub are_paused: AtomicBool,
 }
 
 struct Run {
@@ -84,6 +85,7 @@ impl Sessions {
             stores: Stores::default(),
             runs: Mutex::default(),
             model_is_down: AtomicBool::default(),
+            are_paused: AtomicBool::default(),
         }
     }
 
@@ -150,6 +152,13 @@ impl Sessions {
             return Ok(json!({"runId": id, "status": if run.has_ended { "ok" } else { "in_flight" }}));
         } else if !read(writer, key)["archivedAt"].is_null() {
             return invalid("the session is archived", None);
+        } else if self.are_paused.load(Ordering::SeqCst) {
+            // As with the real `agent` call, the run is a success and nothing is stored.
+            let period = self.state.join("sessionwarden/refusals").join((now + HOUR).to_string());
+            std::fs::create_dir_all(&period).unwrap();
+            std::fs::write(period.join(id), "").unwrap();
+            runs.insert(id.to_owned(), Run { key: key.to_owned(), has_ended: true, has_failed: false });
+            return Ok(json!({"runId": id, "status": "accepted"}));
         }
         update(writer, key, json!({"updatedAt": now, "lastInteractionAt": now, "status": "running"}));
         say(writer, key, "user", text(params, "message"));

@@ -135,6 +135,22 @@ impl Call for SendText<'_> {
     type Answer = Delivery;
 }
 
+#[derive(Serialize)]
+pub struct DescribePauses {}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct PauseHooks {
+    /// The config that the plugin was loaded with lets it add them.
+    pub is_allowed: bool,
+    pub is_active: bool,
+}
+
+impl Call for DescribePauses {
+    const METHOD: &'static str = "sessionwarden.describePauses";
+    type Answer = PauseHooks;
+}
+
 /// The gateway's own call, for what the SDK does not show. A release that lacks `activeOnly` refuses it.
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]

@@ -1,0 +1,134 @@
+// The worker's file of pauses: which sessions are paused, until when, and who the owner is.
+import { createHash } from "node:crypto";
+import { readFileSync, statSync } from "node:fs";
+import { join } from "node:path";
+
+/** Under the state directory. The worker replaces it whole, and removes it when nothing is paused. */
+const FILE = "sessionwarden/pauses.json";
+const FORMAT = 1;
+
+/**
+ * @typedef {Record<"agent" | "key" | "rest", string>} Subjects `rest` is the key without its agent.
+ * @typedef {[subject: keyof Subjects, glob: string, result: boolean]} Rule
+ * @typedef {{channel: string | null, id: string}} Owner With no channel, on any.
+ *
+ * @typedef {object} StoredPause
+ * @property {string} id The same for one budget through one period.
+ * @property {number} from
+ * @property {number} until
+ * @property {string} say
+ * @property {string[]} sessions Digests.
+ * @property {string[]} spared Likewise. It outranks the rest.
+ * @property {Rule[][] | null} others It also covers each session that passes all these tests, as one that is new.
+ *
+ * @typedef {{owners: Owner[], pauses: Pause[]}} Contents
+ */
+
+/** @type {Contents} */
+const NOTHING = { owners: [], pauses: [] };
+
+/** @param {...string} parts */
+export function digest(...parts) {
+  return createHash("sha256").update(parts.join("\0")).digest("hex").slice(0, 16);
+}
+
+/** @param {string} glob */
+function patternOf(glob) {
+  const escaped = glob.replace(/[\\^$.+()[\]{}|/]/g, "\\$&");
+  return new RegExp(`^${escaped.replaceAll("?", ".").replaceAll("*", ".*")}$`, "isu");
+}
+
+/**
+ * The first rule that matches gives the result.
+ * @param {Rule[]} rules
+ * @returns {(subjects: Subjects) => boolean}
+ */
+function testOf(rules) {
+  const compiled = rules.map(([subject, glob, result]) => ({ subject, pattern: patternOf(glob), result }));
+  return (subjects) => compiled.find(({ subject, pattern }) => pattern.test(subjects[subject]))?.result === true;
+}
+
+/**
+ * Adapters spell one person's id in several ways.
+ * @param {string} id
+ * @param {string} channel
+ */
+function bareId(id, channel) {
+  const lower = id.trim().toLowerCase();
+  const unprefixed = lower.startsWith(`${channel}:`) ? lower.slice(channel.length + 1) : lower;
+  return unprefixed.replace(/^(user:)?\+?/, "").replace(/(:\d+)?@s\.whatsapp\.net$/, "");
+}
+
+export class Pause {
+  /** @param {StoredPause} stored */
+  constructor({ id, from, until, say, sessions, spared, others }) {
+    if (![from, until].every(Number.isSafeInteger) || typeof say !== "string") throw new Error("a pause is damaged");
+    this.id = id;
+    this.from = from;
+    this.until = until;
+    this.say = say;
+    this.sessions = new Set(sessions);
+    this.spared = new Set(spared);
+    this.others = others?.map(testOf);
+  }
+
+  /**
+   * @param {string[]} digests
+   * @param {Subjects} subjects
+   */
+  covers(digests, subjects) {
+    if (digests.some((each) => this.spared.has(each))) return false;
+    return digests.some((each) => this.sessions.has(each)) || this.others?.every((passes) => passes(subjects)) === true;
+  }
+}
+
+export class Pauses {
+  #file;
+  #stamp = "";
+  #contents = NOTHING;
+
+  /** @param {string} stateDir */
+  constructor(stateDir) {
+    this.#file = join(stateDir, FILE);
+  }
+
+  /**
+   * The pause of this session that ends last. Throws once for each file that cannot be used, which then pauses nobody.
+   * @param {string} agent
+   * @param {string} key
+   * @returns {Pause | undefined}
+   */
+  of(agent, key) {
+    this.#refresh();
+    const now = Date.now();
+    const inForce = this.#contents.pauses.filter((pause) => pause.from <= now && now < pause.until);
+    if (inForce.length === 0) return undefined;
+    // Each run of a cron job has a key of its own, and is paused with the job.
+    const job = /^(agent:[^:]+:cron:.+?):run:/.exec(key)?.[1];
+    const digests = (job ? [key, job] : [key]).map((each) => digest(agent, each));
+    const subjects = { agent, key, rest: key.replace(/^agent:[^:]+:/, "") };
+    return inForce.find((pause) => pause.covers(digests, subjects));
+  }
+
+  /**
+   * By the file as `of` last read it.
+   * @param {string} channel
+   * @param {string} sender
+   */
+  isOwner(channel, sender) {
+    const id = bareId(sender, channel);
+    return this.#contents.owners.some((owner) => (owner.channel ?? channel) === channel && bareId(owner.id, channel) === id);
+  }
+
+  #refresh() {
+    const stats = statSync(this.#file, { throwIfNoEntry: false });
+    const stamp = stats ? `${stats.ino} ${stats.size} ${stats.ctimeMs}` : "";
+    if (stamp === this.#stamp) return;
+    [this.#stamp, this.#contents] = [stamp, NOTHING];
+    if (!stats) return;
+    /** @type {{version: unknown, owners: Owner[], pauses: StoredPause[]}} */
+    const { version, owners, pauses } = JSON.parse(readFileSync(this.#file, "utf8"));
+    if (version !== FORMAT) throw new Error(`${FILE} is from another version of the worker`);
+    this.#contents = { owners, pauses: pauses.map((stored) => new Pause(stored)).toSorted((a, b) => b.until - a.until) };
+  }
+}
