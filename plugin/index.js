@@ -12,6 +12,7 @@ import { setHeld } from "./holds.js";
 import { hasTurns, Refusal } from "./idle.js";
 import { DIGEST, VERSION } from "./own-code.js";
 import { InvalidParams, parseArchive, parseHold, parseMark, parseReset, parseSelfTest } from "./params.js";
+import { enforcePauses } from "./pause-hooks.js";
 import { parseRestore, parseUnarchive, restoreIfIdle, unarchiveIfIdle } from "./restore.js";
 import { parseRoute, routeIfIdle } from "./route.js";
 import { missingSdkCalls } from "./sdk-calls.js";
@@ -26,6 +27,7 @@ import { Uploads } from "./uploads.js";
 import { addWorkerService } from "./worker.js";
 
 /** @import { CliApi } from "./cli.js" */
+/** @import { PauseApi } from "./pause-hooks.js" */
 /** @import { ServiceApi } from "./worker.js" */
 /** @import { CallContext } from "./sdk-calls.js" */
 
@@ -202,7 +204,7 @@ export default {
   name: "sessionwarden",
   /**
    * Never throws: a gateway that cannot take one part starts with the others.
-   * @param {PluginApi & CliApi & ServiceApi & import("./erased.js").HookApi & import("./chat.js").ChatApi} api
+   * @param {PluginApi & CliApi & PauseApi & ServiceApi & import("./erased.js").HookApi & import("./chat.js").ChatApi} api
    */
   register(api) {
     attempt("`openclaw warden`", () => addWardenCommand(api));
@@ -213,6 +215,7 @@ export default {
       registerMethods(api);
       keepErasedTextOut(api);
       attempt("the chat commands", () => registerChat(api));
+      attempt("the pauses of budgets", () => enforcePauses(api));
     });
   },
 };

@@ -22,6 +22,7 @@ import beside_gateway
 import busy
 import growth
 import inputs
+import pause_hook
 import undo
 from inputs import SESSIONS, SPOOL, STATE, STORE, fresh, ours, row_counts
 from measure import Cost, Score, measure, median
@@ -294,6 +295,7 @@ PARTS: dict[str, Callable[[Score, Path], None]] = {
     "large": large_transcript,
     "health": health,
     "search": search,
+    "hook": pause_hook.run,
 }
 
 
