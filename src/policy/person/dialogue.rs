@@ -14,7 +14,6 @@ const RETRIES: [&str; 2] = ["Continue where you left off.", "[System] Your previ
 /// The gateway's lines about a file, which give its path.
 const INCOMING_FILE: &str = "[media attached";
 const HOW_TO_SEND_A_FILE: &str = "To send an image back, ";
-const OUTGOING_FILE: &str = "MEDIA:";
 
 /// One message, as the person wrote or received it.
 pub struct Spoken {
@@ -179,16 +178,32 @@ fn as_delivered(reply: &str) -> (String, bool) {
     static NOT_SENT: LazyLock<Regex> = LazyLock::new(|| {
         let thinking = "(?:antml:|mm:)?(?:think|thinking|thought|antthinking)(?: [^<>]*)?>";
         let parts = [
+            format!("`</?{thinking}`"),
             // A model may leave out the tag that ends its thinking, or the one that begins it.
             format!("<{thinking}.*?(?:</{thinking}|$)"),
-            format!("^[^<]*</{thinking}"),
+            format!("</{thinking}"),
             "</?final>".to_owned(),
             r"\[\[ *(?:reply_to_current|reply_to *:[^\]\n]*|audio_as_voice) *\]\]".to_owned(),
             r"(?-i:(?:^|[ \n])(?:NO_REPLY|HEARTBEAT_OK)[ \n]*$)".to_owned(),
         ];
         Regex::new(&format!("(?is){}", parts.join("|"))).expect("it is a pattern")
     });
-    let sent = NOT_SENT.replace_all(reply, "");
-    let (files, lines): (Vec<_>, Vec<_>) = sent.lines().partition(|line| line.trim_start().starts_with(OUTGOING_FILE));
+    // The gateway takes the word in any letter case, but sends a line such as "Media: ask Bob" as it is.
+    static OUTGOING_FILE: LazyLock<Regex> = LazyLock::new(|| {
+        Regex::new(r#"^\s*(?:MEDIA:|(?i:media):\s*[`"']?(?:[/~\\]|\.\.?/|[A-Za-z]+:[/\\]|\S+/\S+\.[A-Za-z0-9]+\b))"#)
+            .expect("it is a pattern")
+    });
+    let (mut sent, mut from) = (String::new(), 0);
+    for found in NOT_SENT.find_iter(reply) {
+        sent.push_str(&reply[from..found.start()]);
+        from = found.end();
+        match found.as_str() {
+            quoted if quoted.starts_with('`') => sent.push_str(quoted),
+            end if end.starts_with("</") && !end.eq_ignore_ascii_case("</final>") => sent.clear(),
+            _ => {}
+        }
+    }
+    sent.push_str(&reply[from..]);
+    let (files, lines): (Vec<_>, Vec<_>) = sent.lines().partition(|line| OUTGOING_FILE.is_match(line));
     (lines.join("\n").trim().to_owned(), !files.is_empty())
 }

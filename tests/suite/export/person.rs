@@ -145,6 +145,20 @@ fn it_has_nothing_of_the_operators() {
 }
 
 #[test]
+fn an_answer_is_copied_as_it_was_sent() {
+    let sandbox = Sandbox::new(json!({}));
+    let answers = [
+        "margin < 50, SECRET</think>a1",
+        "a2\nMedia: /SECRET/a.png\nmedia:`~/SECRET.png`",
+        "Media: ask Bob",
+        "Put `<think>` before and `</think>` after",
+    ];
+    add_session(&sandbox, ANN, json!({}), answers.into_iter().flat_map(|text| [ann("q"), reply(text)]).collect());
+    sandbox.ok(MARKDOWN);
+    assert_eq!(words(&sandbox), "q|a1|q|a2|q|Media: ask Bob|q|Put `<think>` before and `</think>` after");
+}
+
+#[test]
 fn their_text_stays_text() {
     let sandbox = Sandbox::new(json!({}));
     let typed =
