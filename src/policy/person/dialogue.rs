@@ -43,6 +43,8 @@ pub struct Dialogue<'a> {
     records_senders: bool,
     turn: Turn,
     last_reply: String,
+    /// It was sent apart from any turn, as a reminder is.
+    last_was_unprompted: bool,
     /// How many messages in a chat were left out because nothing shows that the person wrote them.
     pub not_theirs: usize,
 }
@@ -58,6 +60,7 @@ impl<'a> Dialogue<'a> {
             records_senders: false,
             turn: Turn::Others,
             last_reply: String::new(),
+            last_was_unprompted: false,
             not_theirs: 0,
         }
     }
@@ -123,11 +126,15 @@ impl<'a> Dialogue<'a> {
     fn reply(&mut self, said: &Utterance, fields: &Entry) -> Option<Spoken> {
         let (message, is_their_turn) = (&said.message, self.turn != Turn::Others);
         let is_copy = message.model().as_deref() == Some("openclaw/delivery-mirror");
+        let mut is_unprompted = false;
         let was_sent = if is_copy {
             match fields.get::<Entry>("openclawDeliveryMirror").and_then(|copy| copy.text("kind")).as_deref() {
                 Some("channel-final-suppressed") => false,
                 Some("channel-final" | "message-tool-source-reply") => is_their_turn,
-                _ => self.is_their_chat,
+                _ => {
+                    is_unprompted = true;
+                    self.is_their_chat
+                }
             }
         } else {
             // The gateway stores an external agent's reply under its own name.
@@ -143,12 +150,13 @@ impl<'a> Dialogue<'a> {
         }
         let (words, has_file) = as_delivered(&without_commentary(said, fields));
         // The gateway may store a copy of what it sent beside the model's reply, whole or in parts.
-        if !words.is_empty()
-            && (self.last_reply == words || (is_copy && is_their_turn && self.last_reply.contains(&words)))
-        {
+        let is_repeat = self.last_reply == words || (is_copy && is_their_turn && self.last_reply.contains(&words));
+        let was_sent_again = is_unprompted && self.last_was_unprompted;
+        if is_repeat && !was_sent_again && !words.is_empty() {
             return None;
         }
         self.last_reply.clone_from(&words);
+        self.last_was_unprompted = is_unprompted;
         Some(Spoken { is_theirs: false, at: said.at, words, has_file: has_file || has_block(said, "image") })
     }
 }

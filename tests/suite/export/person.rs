@@ -159,6 +159,15 @@ fn an_answer_is_copied_as_it_was_sent() {
 }
 
 #[test]
+fn a_reminder_is_there_each_time_it_was_sent() {
+    let sandbox = Sandbox::new(json!({}));
+    let sent = |text: &str| gateways("delivery-mirror", text, None);
+    add_session(&sandbox, ANN, json!({}), vec![ann("q"), reply("a"), sent("a"), sent("due"), sent("due")]);
+    sandbox.ok(MARKDOWN);
+    assert_eq!(words(&sandbox), "q|a|due|due");
+}
+
+#[test]
 fn their_text_stays_text() {
     let sandbox = Sandbox::new(json!({}));
     let typed =
