@@ -26,7 +26,7 @@ pub struct Args {
     #[arg(long, conflicts_with_all = ["old", "new", "join"])]
     orphaned: bool,
     /// With --orphaned: do not ask first
-    #[arg(long)]
+    #[arg(long, short)]
     yes: bool,
     /// With --orphaned: list this many sessions, or all. Those that are refused are always listed
     #[arg(long, value_name = "N|all", default_value = "20", value_parser = Limit::parse)]

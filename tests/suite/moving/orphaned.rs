@@ -53,6 +53,7 @@ fn each_move_that_health_is_certain_of_is_made_as_the_dry_run_said() {
 fn an_orphan_whose_new_key_is_not_certain_is_counted_and_left() {
     let sandbox = Sandbox::new(json!({"dmScope": "main"}));
     sandbox.seed([("telegram:direct:1", json!({"age": 8 * DAY}))]);
+    sandbox.ok("move --orphaned -y").says("nothing to move");
     sandbox.ok("move --orphaned").says("nothing to move").says("1 orphaned session is not certain");
     assert_eq!(sandbox.active_keys(), ["telegram:direct:1"]);
     for misuse in ["move", "move direct:1", "move direct:1 direct:2 --orphaned", "move --orphaned --join"] {
