@@ -96,6 +96,24 @@ pub fn ruling<'a>(settings: &'a Settings, agent: &AgentId, owner: Owner) -> Opti
         Owner::Deleted(key) | Owner::Damaged(key) => &by_key(key),
         Owner::Nobody => &Session::default(),
     };
+    let certain = ruling_as(settings, agent, owner, session)?;
+    if !matches!(owner, Owner::Deleted(_)) || session.channel().is_some() {
+        return Some(certain);
+    }
+    // Only the entry had the channel. So the text is kept as long as it would be on any that a rule names.
+    let selectors = settings.text_rules.iter().map(|rule| &rule.selector);
+    let selectors = selectors.chain(settings.retention_rules.iter().map(|rule| &rule.selector));
+    let on_channel = |channel: &String| {
+        let mut session = by_key(&session.key);
+        session.facts.channel = Some(channel.as_str().into());
+        ruling_as(settings, agent, owner, &session)
+    };
+    let possible = selectors.flat_map(|selector| &selector.channels).filter_map(on_channel);
+    // Of equals, the last is taken.
+    possible.chain([certain]).max_by_key(|ruling| (ruling.outranked_by.is_some(), ruling.rule.older_than))
+}
+
+fn ruling_as<'a>(settings: &'a Settings, agent: &AgentId, owner: Owner, session: &Session) -> Option<Ruling<'a>> {
     let selects = |rule: &TextRule| {
         let Selector { kinds, channels, keys, .. } = &rule.selector;
         let is_judgeable =

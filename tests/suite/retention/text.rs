@@ -151,6 +151,21 @@ fn the_grace_begins_anew_with_a_restore_and_not_at_all_under_warn() {
 }
 
 #[test]
+fn a_deleted_session_whose_key_names_no_channel_is_kept_as_long_as_on_any() {
+    let sandbox = maintenance(json!({"pruneAfter": "999d"}));
+    live(&sandbox, "direct:1", "400 | 100");
+    sandbox.ok("delete direct:1");
+    let text = json!([{"channel": "telegram", "olderThan": "365d"}, {"kind": "direct", "olderThan": "30d"}]);
+    for (rules, expected) in
+        [(json!([{"channel": "slack", "keep": "forever"}]), "1at400 1at100"), (json!([]), "1at100")]
+    {
+        sandbox.configure_worker(json!({"retention": {"eraseGrace": "0", "text": text, "rules": rules}}));
+        sandbox.ok(PASS);
+        assert_eq!(left(&sandbox, "1at400 1at100").join(" "), expected);
+    }
+}
+
+#[test]
 fn a_time_that_cannot_be_true_makes_no_text_older() {
     let sandbox = maintenance(json!({}));
     live(&sandbox, DAILY, "100");
