@@ -4,6 +4,7 @@ use indexmap::IndexMap;
 use serde::Serialize;
 
 use super::{Runner, chosen_stores, locate, routing_changes};
+use crate::apply::erase::conversations::ERASED;
 use crate::base::Result;
 use crate::config::StorePaths;
 use crate::config::jobs::JobName;
@@ -130,7 +131,9 @@ fn clean(
     let (env, directory) = (pass.env, pass.env.directory);
     legacy_import::import_if_due(pass, store, report)?;
     let store = &directory.layout.store(&store.agent);
+    let erased_before = report.counts.get(ERASED).copied().unwrap_or(0);
     let Sweep { sessions, planned, done } = retention::sweep(env, store, retention, report)?;
+    let erases_text = report.counts.get(ERASED).is_some_and(|erased| *erased > erased_before);
     let disk_budget = reclaim::enforce_limits(pass, store, &retention.options, report)?;
 
     // Under `warn` a real run reports what it did, which is nothing, and a dry run what `enforce` would do.
@@ -152,7 +155,7 @@ fn clean(
         after_count,
         taken: Taken::by(&actions),
         unreferenced_artifacts: UnreferencedArtifacts::find(pass, store, &sessions)?,
-        would_mutate: frees_bytes || actions.iter().any(|action| *action != Action::Keep),
+        would_mutate: frees_bytes || erases_text || actions.iter().any(|action| *action != Action::Keep),
         disk_budget,
         totals,
         application: (!request.dry_run).then_some(Application { applied: true, applied_count: after_count }),

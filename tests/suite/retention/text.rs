@@ -166,6 +166,16 @@ fn a_deleted_session_whose_key_names_no_channel_is_kept_as_long_as_on_any() {
 }
 
 #[test]
+fn cleanup_would_mutate_if_it_erases_text() {
+    let sandbox = maintenance(json!({}));
+    live(&sandbox, DAILY, "100 | 1");
+    text_rule(&sandbox, "90d", json!({"eraseGrace": "0"}));
+    for (command, expected) in [("cleanup --dry-run", true), ("cleanup", true), ("cleanup --dry-run", false)] {
+        assert_eq!(sandbox.json(command)["wouldMutate"], expected, "{command}");
+    }
+}
+
+#[test]
 fn a_time_that_cannot_be_true_makes_no_text_older() {
     let sandbox = maintenance(json!({}));
     live(&sandbox, DAILY, "100");
