@@ -265,7 +265,7 @@ fn reset_current(env: Env, store: &StorePaths, erasure: &Erasure, report: &mut R
             Err(_) => Ok(()),
         };
         match reset.context(|| format!("{key} has lost the text, but was not reset")) {
-            Err(why) if erasure.is_by_rule => report.note(why),
+            Err(why) if erasure.is_by_rule => report.note(not_reset_by_rule(key, &why)),
             Err(why) if why.kind == ErrorKind::TryLater => {
                 report.due(Some(env.now()));
                 outcome = Err(why);
@@ -275,4 +275,25 @@ fn reset_current(env: Env, store: &StorePaths, erasure: &Erasure, report: &mut R
         }
     }
     outcome
+}
+
+/// The erasure ends all the same, so no later pass makes the reset.
+fn not_reset_by_rule(key: &SessionKey, why: &Error) -> String {
+    if why.kind == ErrorKind::TryLater {
+        format!("{key} has lost the text, but could not be reset just then, and goes on without a reset")
+    } else {
+        why.to_string()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_rules_note_asks_for_no_retry() {
+        let key = SessionKey::new("agent:main:main");
+        assert!(!not_reset_by_rule(&key, &Error::try_later("busy; try again later")).contains("try again"));
+        assert!(not_reset_by_rule(&key, &Error::failed("the disk is full")).contains("the disk is full"));
+    }
 }
