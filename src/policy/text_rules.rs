@@ -4,6 +4,7 @@ use serde::Serialize;
 
 use super::rules::Selector;
 use super::{Session, Settings};
+use crate::model::key::Kind;
 use crate::model::time::is_far_ahead;
 use crate::model::units::show_duration;
 use crate::model::{AgentId, ConversationId, SessionKey, Span, Timestamp};
@@ -97,20 +98,26 @@ pub fn ruling<'a>(settings: &'a Settings, agent: &AgentId, owner: Owner) -> Opti
         Owner::Nobody => &Session::default(),
     };
     let certain = ruling_as(settings, agent, owner, session)?;
-    if !matches!(owner, Owner::Deleted(_)) || session.channel().is_some() {
+    if !matches!(owner, Owner::Deleted(_)) {
         return Some(certain);
     }
-    // Only the entry had the channel. So the text is kept as long as it would be on any that a rule names.
+    // What the key does not say, only the entry had. So the text is kept as long as it would be with any such entry.
     let selectors = settings.text_rules.iter().map(|rule| &rule.selector);
     let selectors = selectors.chain(settings.retention_rules.iter().map(|rule| &rule.selector));
-    let on_channel = |channel: &String| {
-        let mut session = by_key(&session.key);
-        session.facts.channel = Some(channel.as_str().into());
-        ruling_as(settings, agent, owner, &session)
-    };
-    let possible = selectors.flat_map(|selector| &selector.channels).filter_map(on_channel);
+    let channels = selectors.flat_map(|selector| &selector.channels).map(Some).chain([None]);
+    let chat_types: &[Option<&str>] =
+        if session.kind() == Kind::Other { &[None, Some("group"), Some("thread")] } else { &[None] };
+    let mut possible = Vec::new();
+    for channel in channels {
+        for chat_type in chat_types {
+            let mut session = by_key(&session.key);
+            session.facts.channel = channel.cloned();
+            session.facts.chat_type = chat_type.map(String::from);
+            possible.extend(ruling_as(settings, agent, owner, &session));
+        }
+    }
     // Of equals, the last is taken.
-    possible.chain([certain]).max_by_key(|ruling| (ruling.outranked_by.is_some(), ruling.rule.older_than))
+    possible.into_iter().chain([certain]).max_by_key(|ruling| (ruling.outranked_by.is_some(), ruling.rule.older_than))
 }
 
 fn ruling_as<'a>(settings: &'a Settings, agent: &AgentId, owner: Owner, session: &Session) -> Option<Ruling<'a>> {

@@ -166,6 +166,17 @@ fn a_deleted_session_whose_key_names_no_channel_is_kept_as_long_as_on_any() {
 }
 
 #[test]
+fn a_deleted_session_whose_key_names_no_kind_may_have_been_a_group() {
+    let sandbox = maintenance(json!({"pruneAfter": "999d"}));
+    live(&sandbox, "custom:room", "400 | 100");
+    sandbox.ok("delete custom:room");
+    let text = json!([{"kind": "group", "olderThan": "365d"}, {"olderThan": "30d"}]);
+    sandbox.configure_worker(json!({"retention": {"eraseGrace": "0", "text": text}}));
+    sandbox.ok(PASS);
+    assert_eq!(left(&sandbox, "roomat400 roomat100"), ["roomat100"]);
+}
+
+#[test]
 fn cleanup_would_mutate_if_it_erases_text() {
     let sandbox = maintenance(json!({}));
     live(&sandbox, DAILY, "100 | 1");
