@@ -24,6 +24,8 @@ const BUFFER_BYTES: usize = 64 << 10;
 
 pub(super) enum Piece<'a> {
     Object(&'a str, &'a LineFields<'a>),
+    /// Text that is not a whole JSON object.
+    Torn(&'a str),
     Damage(Flaw, &'static str),
 }
 
@@ -124,7 +126,7 @@ fn salvage(line: &str, visit: &mut dyn FnMut(Piece) -> Result<()>) -> Result<()>
         "" if skipped.contains('\0') => visit(Piece::Damage(Flaw::Padding, "has NUL bytes; left out")),
         // The brackets and commas of a transcript that was saved as an array.
         "" | "[" | "]" | "," => Ok(()),
-        _ => visit(Piece::Damage(Flaw::UnreadableLine, "is not a whole JSON object; left out")),
+        torn => visit(Piece::Torn(torn)),
     };
     let (mut used, mut from, mut false_starts) = (0, 0, 0);
     while let Some(start) =

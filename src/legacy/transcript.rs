@@ -161,12 +161,27 @@ impl Transcript {
 
     /// Calls `visit` with each event. Once it returns false, reading pauses at the end of that line.
     /// True if the file is finished.
-    pub fn read(&mut self, findings: &mut Findings, mut visit: impl FnMut(&Event) -> Result<bool>) -> Result<bool> {
+    pub fn read(&mut self, findings: &mut Findings, visit: impl FnMut(&Event) -> Result<bool>) -> Result<bool> {
+        self.read_with_torn(findings, visit, |_| Ok(()))
+    }
+
+    /// As [`Self::read`], and calls `visit_torn` with the text between the events that is none.
+    pub fn read_with_torn(
+        &mut self,
+        findings: &mut Findings,
+        mut visit: impl FnMut(&Event) -> Result<bool>,
+        mut visit_torn: impl FnMut(&str) -> Result<()>,
+    ) -> Result<bool> {
         let Self { path, lines, mender } = self;
         let mut go_on = true;
         while go_on {
             let mut visit = |event: &Event| visit(event).map(|more| go_on &= more);
-            let take = |line, piece: Piece| mender.take(piece, &mut Output { path, line, findings, visit: &mut visit });
+            let take = |line, piece: Piece| {
+                if let Piece::Torn(text) = piece {
+                    visit_torn(text)?;
+                }
+                mender.take(piece, &mut Output { path, line, findings, visit: &mut visit })
+            };
             if !lines.next(path, take)? {
                 return Ok(true);
             }
@@ -179,6 +194,9 @@ impl Mender {
     fn take(&mut self, piece: Piece, out: &mut Output) -> Result<()> {
         let (json, record) = match piece {
             Piece::Object(json, record) => (json, record),
+            Piece::Torn(_) => {
+                return self.take(Piece::Damage(Flaw::UnreadableLine, "is not a whole JSON object; left out"), out);
+            }
             Piece::Damage(flaw, message) => {
                 self.has_lost_lines |= matches!(flaw, Flaw::UnreadableLine | Flaw::Padding);
                 out.note(flaw, message);

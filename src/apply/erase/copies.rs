@@ -7,19 +7,19 @@ use std::io::Write;
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
 
+use super::file_copy::{has_only, read_file, write_blanked};
 use super::marks::Reading;
 use super::{find, in_slices};
 use crate::apply::Env;
 use crate::apply::permit::Writable;
-use crate::base::{Context, Error, ErrorKind, Result, crash, files};
+use crate::base::{Context, Error, ErrorKind, Result, crash};
 use crate::catalog::{FileKind, Location, StoredTranscript};
 use crate::config::StorePaths;
 use crate::journal::Erasure;
-use crate::legacy::{self, Findings, listing};
-use crate::model::event::{Event, EventKind};
-use crate::model::{SessionId, SessionKey, Timestamp, erased};
+use crate::legacy::listing;
+use crate::model::{SessionId, SessionKey, erased};
 use crate::store::removal::{MarkedRow, replace_file};
-use crate::store::{Archive, EventLines, Reader};
+use crate::store::{Archive, Reader};
 
 /// Rows that are blanked between two looks at the clock.
 const ROWS_IN_A_STEP: usize = 100;
@@ -189,7 +189,7 @@ impl Copies {
             };
             match (place, database) {
                 (Place::File { path, read_as }, _) => {
-                    replace_file(path, |out| read_file(path, read_as.as_ref(), &mut |json| copy_to(out, json)))?;
+                    replace_file(path, |out| write_blanked(path, read_as.as_ref(), marks, out))?;
                 }
                 // The row is what is read, so it goes last.
                 (Place::Archive(archive), Some(database)) => {
@@ -282,30 +282,4 @@ fn name_of_archive_row(transcript: &StoredTranscript) -> Option<&str> {
         Location::Archive(archive) if archive.key.is_some() => Some(&archive.name),
         _ => None,
     }
-}
-
-/// Whether all of the file's text is to go.
-fn has_only(path: &Path, marks: &HashSet<u64>) -> bool {
-    let (mut reading, mut has_more) = (Reading::default(), false);
-    let read = read_file(path, None, &mut |json| {
-        let has_text = Event::parse(json).is_some_and(|event| erased::may_have_text(&event));
-        has_more |= !reading.is_marked(json, marks) && has_text;
-        Ok(())
-    });
-    read.is_ok() && !has_more
-}
-
-/// A plain file is read as an import reads it, so that its events are the stored ones. That leaves damaged lines out.
-fn read_file(path: &Path, read_as: Option<&SessionId>, visit: &mut dyn FnMut(&str) -> Result<()>) -> Result<()> {
-    if path.extension().is_some_and(|end| end == "zst") {
-        return EventLines::open(path)?.for_each(visit).at(path);
-    }
-    let first_line = EventLines::open(path)?.first_line()?;
-    let header = Event::parse(&first_line).filter(|event| event.kind() == EventKind::Header);
-    let in_header = header.and_then(|header| header.id()).map(SessionId::new);
-    let name = path.file_name().unwrap_or_default().to_string_lossy();
-    let in_name = SessionId::new(name.split_once(".jsonl").map_or(&*name, |(stem, _)| stem));
-    let undated: Timestamp = files::modified_at(&path.metadata().at(path)?);
-    let mut file = legacy::Transcript::open(path, read_as.or(in_header.as_ref()).unwrap_or(&in_name), undated)?;
-    file.read(&mut Findings::default(), |event| visit(event.json).map(|()| true)).map(drop)
 }

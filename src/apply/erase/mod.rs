@@ -9,6 +9,7 @@
 pub mod aging;
 pub mod conversations;
 pub mod copies;
+mod file_copy;
 pub mod find;
 pub mod grace;
 mod later;

@@ -144,6 +144,18 @@ fn a_transcript_that_no_session_claims_goes_in_part_and_then_whole() {
 }
 
 #[test]
+fn a_torn_line_goes_only_with_its_own_conversation() {
+    let sandbox = three_conversations();
+    let mut lines: Vec<_> = old_transcript("lost").lines().map(String::from).collect();
+    lines[3] = r#"{"type":"message","message":{"role":"user","content":"torn-newer"#.into();
+    lines.insert(2, r#"{"type":"message","message":{"role":"user","content":"torn-older"#.into());
+    let path = sandbox.write("agents/main/sessions/lost.jsonl.reset.2026-05-02T10-00-00.000Z", lines.join("\n"));
+    sandbox.ok("erase lost:1 --yes");
+    let left = std::fs::read_to_string(path).unwrap();
+    assert!(left.contains("torn-newer") && !left.contains("torn-older") && !left.contains("said-secret"), "{left}");
+}
+
+#[test]
 fn a_persons_erasure_counts_the_transcripts_that_it_cannot_judge() {
     let sandbox = Sandbox::new(json!({}));
     sandbox.ingest(&[dm("770011", "1", "hello")]).exits(0);
