@@ -2,7 +2,9 @@
 
 use super::flags::Limit;
 use super::{App, output, plan};
+use crate::apply::erase::conversations::ERASED;
 use crate::base::Result;
+use crate::base::text::count;
 use crate::journal::Outcome;
 use crate::ops::cleanup::{Cleanup, Request, StoreCleanup, cleanup};
 
@@ -77,6 +79,9 @@ fn print(cleanup: &Cleanup, limit: Limit) {
         ]
     };
     output::table(["AGENT", "BEFORE", "ACTIVE", "ARCHIVED", "DELETED"], cleanup.stores.iter().map(row));
+    if let Some(erased) = report.counts.get(ERASED).filter(|_| !cleanup.dry_run) {
+        output::line(format!("A text rule erased {} for good.", count(*erased, "conversation")));
+    }
     plan::print(&report.planned.iter().collect::<Vec<_>>(), limit);
     if !cleanup.dry_run && report.changed {
         output::line(

@@ -198,8 +198,10 @@ fn as_delivered(reply: &str) -> (String, bool) {
     });
     // The gateway takes the word in any letter case, but sends a line such as "Media: ask Bob" as it is.
     static OUTGOING_FILE: LazyLock<Regex> = LazyLock::new(|| {
-        Regex::new(r#"^\s*(?:MEDIA:|(?i:media):\s*[`"']?(?:[/~\\]|\.\.?/|[A-Za-z]+:[/\\]|\S+/\S+\.[A-Za-z0-9]+\b))"#)
-            .expect("it is a pattern")
+        Regex::new(
+            r#"^[ \t]*(?:MEDIA:|(?i:media):[ \t]*[`"']?(?:[/~\\]|\.\.?/|[A-Za-z]+:[/\\]|[^ ]+/[^ ]+\.[A-Za-z0-9]))"#,
+        )
+        .expect("it is a pattern")
     });
     let (mut sent, mut from) = (String::new(), 0);
     for found in NOT_SENT.find_iter(reply) {
