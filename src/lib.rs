@@ -33,6 +33,9 @@ pub mod internals {
     pub mod base {
         pub use crate::base::*;
     }
+    pub mod catalog {
+        pub use crate::catalog::*;
+    }
     pub mod config {
         pub use crate::config::*;
     }

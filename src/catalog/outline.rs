@@ -144,6 +144,10 @@ impl Outline {
         self.written_last = None;
     }
 
+    pub fn event_count(&self) -> usize {
+        self.nodes.len()
+    }
+
     /// The positions at which a reset begins another conversation.
     pub fn resets(&self) -> &[usize] {
         &self.resets

@@ -57,6 +57,11 @@ impl<'a> Finder<'a> {
         self.repeats
     }
 
+    /// For an event that has been added.
+    pub fn is_copy(&self, position: usize) -> bool {
+        self.repeats.originals.contains_key(&position)
+    }
+
     /// Call this for every event in turn.
     pub fn add(&mut self, position: usize, json: &str) {
         let Some(event) = Event::parse(json).filter(|event| event.kind() != EventKind::Leaf) else { return };

@@ -63,7 +63,7 @@ pub struct StoredTranscript {
 }
 
 impl StoredTranscript {
-    fn of_archive(archive: Archive) -> Self {
+    pub(super) fn of_archive(archive: Archive) -> Self {
         Self {
             key: archive.key.clone(),
             session_id: archive.session_id.clone(),

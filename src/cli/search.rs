@@ -115,7 +115,7 @@ pub(super) fn instant(flag: &str, text: &str, zone: &Zone, now: Timestamp) -> Re
     time::parse(text, zone).or_else(ago).ok_or_else(bad)
 }
 
-fn last_instant(text: &str, zone: &Zone, now: Timestamp) -> Result<Timestamp> {
+pub(super) fn last_instant(text: &str, zone: &Zone, now: Timestamp) -> Result<Timestamp> {
     let at = instant("--until", text, zone, now)?;
     let is_date = !text.contains(':') && text.trim().replace('/', "-").parse::<jiff::civil::Date>().is_ok();
     Ok(if is_date { zone.next_boundary(0, at + DAY / 2) - Span::from_millis(1) } else { at })

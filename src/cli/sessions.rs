@@ -72,7 +72,7 @@ fn cells(row: &SessionRow, now: Timestamp) -> [String; 9] {
         row.tokens.map(|tokens| tokens.to_string()).or_else(stale).unwrap_or_default(),
         row.context_share.map_or_else(String::new, |share| format!("{:.0}%", share * 100.0)),
         show_size(row.size_bytes),
-        row.cost_usd.map_or_else(String::new, |cost| format!("${cost:.4}")),
+        if row.spend.is_empty() { String::new() } else { row.spend.show_cost() },
         label(row),
     ]
 }

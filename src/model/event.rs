@@ -1,13 +1,15 @@
 //! One line of a transcript, read without copying. A field of the wrong type counts as absent.
 
 use std::borrow::Cow;
-use std::collections::HashMap;
+use std::sync::LazyLock;
 
+use serde::de::{MapAccess, Visitor};
 use serde::{Deserialize, Deserializer};
 use serde_json::value::RawValue;
 
 use super::Timestamp;
 use super::json::text;
+use super::spend::Spend;
 use super::time::{self, Zone};
 
 type Field<'a> = Option<&'a RawValue>;
@@ -71,11 +73,50 @@ fn object<'a, T: Deserialize<'a>>(json: &'a str) -> Option<T> {
 
 /// One field of an object.
 fn member<'a>(parent: Field<'a>, name: &str) -> Field<'a> {
-    object::<HashMap<Cow<str>, &RawValue>>(parent?.get())?.remove(name)
+    struct Named<'n>(&'n str);
+    impl<'de> Visitor<'de> for Named<'_> {
+        type Value = Field<'de>;
+
+        fn expecting(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+            f.write_str("an object")
+        }
+
+        fn visit_map<A: MapAccess<'de>>(self, mut fields: A) -> Result<Field<'de>, A::Error> {
+            let mut found = None;
+            while let Some((name, value)) = fields.next_entry::<&RawValue, &RawValue>()? {
+                if text(Some(name)).is_some_and(|name| name == self.0) {
+                    found = Some(value);
+                }
+            }
+            Ok(found)
+        }
+    }
+    serde_json::Deserializer::from_str(parent?.get()).deserialize_map(Named(name)).ok()?
 }
 
 fn number(field: Field) -> Option<f64> {
     field?.get().parse().ok().filter(|number: &f64| number.is_finite() && *number >= 0.0)
+}
+
+/// A time that names no zone is in UTC.
+fn instant(field: Field) -> Option<Timestamp> {
+    static UTC: LazyLock<Zone> = LazyLock::new(Zone::utc);
+    time::parse(&text(field)?, &UTC)
+}
+
+fn kind_of(field: Field) -> EventKind {
+    match text(field).as_deref() {
+        Some("session") => EventKind::Header,
+        Some("message") => EventKind::Message,
+        Some("custom_message") => EventKind::Notice,
+        Some("reset") => EventKind::Reset,
+        Some("compaction") => EventKind::Summary,
+        Some("leaf") => EventKind::Leaf,
+        Some("branch_summary" | "model_change" | "thinking_level_change" | "custom" | "label" | "session_info") => {
+            EventKind::Setting
+        }
+        _ => EventKind::Unknown,
+    }
 }
 
 fn reference(field: Field<'_>) -> Reference<'_> {
@@ -91,18 +132,7 @@ impl<'a> Event<'a> {
     }
 
     pub fn kind(&self) -> EventKind {
-        match text(self.r#type).as_deref() {
-            Some("session") => EventKind::Header,
-            Some("message") => EventKind::Message,
-            Some("custom_message") => EventKind::Notice,
-            Some("reset") => EventKind::Reset,
-            Some("compaction") => EventKind::Summary,
-            Some("leaf") => EventKind::Leaf,
-            Some("branch_summary" | "model_change" | "thinking_level_change" | "custom" | "label" | "session_info") => {
-                EventKind::Setting
-            }
-            _ => EventKind::Unknown,
-        }
+        kind_of(self.r#type)
     }
 
     /// As it is stored, where [`Self::kind`] is not exact enough.
@@ -122,9 +152,8 @@ impl<'a> Event<'a> {
         text(self.timestamp)
     }
 
-    /// A time that names no zone is in UTC.
     pub fn at(&self) -> Option<Timestamp> {
-        time::parse(&self.timestamp()?, &Zone::utc())
+        instant(self.timestamp)
     }
 
     pub fn parent(&self) -> Reference<'a> {
@@ -197,12 +226,75 @@ fn model_name(provider: Field, model: Field) -> Option<String> {
     Some(format!("{}/{model}", text(provider).unwrap_or_default()))
 }
 
-/// What one call to the model took.
-#[derive(Clone, Copy, Debug, Default)]
-pub struct Usage {
-    pub tokens: u64,
-    /// 0 where the gateway knows no price.
-    pub cost_usd: f64,
+/// An event and its message, read in one pass. [`Event`] takes two, and has the other fields.
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct MessageEvent<'a> {
+    #[serde(borrow)]
+    r#type: Field<'a>,
+    id: Field<'a>,
+    timestamp: Field<'a>,
+    parent_session: Field<'a>,
+    pub message: Option<Message<'a>>,
+}
+
+impl<'a> MessageEvent<'a> {
+    pub fn parse(json: &'a str) -> Option<Self> {
+        object(json)
+    }
+
+    pub fn kind(&self) -> EventKind {
+        kind_of(self.r#type)
+    }
+
+    pub fn id(&self) -> Option<Cow<'a, str>> {
+        text(self.id)
+    }
+
+    pub fn at(&self) -> Option<Timestamp> {
+        instant(self.timestamp)
+    }
+
+    /// As [`Message::said_at`].
+    pub fn said_at(&self, message: &Message) -> Option<Timestamp> {
+        message.own_time().into_iter().chain(self.at()).min()
+    }
+
+    /// A header does if its transcript began as a fork.
+    pub fn names_parent_session(&self) -> bool {
+        self.parent_session.is_some()
+    }
+}
+
+/// Told without parsing, by the order in which the gateway writes the fields. False says nothing.
+pub fn is_tool_output(json: &str) -> bool {
+    let inner = json.get(1..).and_then(|fields| fields.split_once('{'));
+    inner.is_some_and(|(before, after)| {
+        before.ends_with(r#","message":"#) && after.starts_with(r#""role":"toolResult""#)
+    })
+}
+
+/// A message's `usage`. Old transcripts can have it in a provider's own words.
+#[derive(Default, Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Usage<'a> {
+    #[serde(borrow)]
+    input: Field<'a>,
+    output: Field<'a>,
+    cache_read: Field<'a>,
+    cache_write: Field<'a>,
+    total_tokens: Field<'a>,
+    cost: Field<'a>,
+    #[serde(alias = "input_tokens", alias = "prompt_tokens")]
+    input_tokens: Field<'a>,
+    #[serde(alias = "output_tokens", alias = "completion_tokens")]
+    output_tokens: Field<'a>,
+    #[serde(rename = "cache_read_input_tokens")]
+    read_from_cache: Field<'a>,
+    #[serde(rename = "cache_creation_input_tokens")]
+    written_to_cache: Field<'a>,
+    #[serde(alias = "total_tokens")]
+    total: Field<'a>,
 }
 
 #[derive(Deserialize)]
@@ -213,11 +305,13 @@ pub struct Message<'a> {
     content: Field<'a>,
     timestamp: Field<'a>,
     tool_call_id: Field<'a>,
+    is_error: Field<'a>,
     provider: Field<'a>,
     model: Field<'a>,
     stop_reason: Field<'a>,
     error_message: Field<'a>,
     idempotency_key: Field<'a>,
+    response_id: Field<'a>,
     usage: Field<'a>,
     provenance: Field<'a>,
     #[serde(rename = "__openclaw")]
@@ -249,8 +343,7 @@ impl<'a> Message<'a> {
     /// The time in the message itself. One before 2001 is in another unit, or no time at all.
     pub fn own_time(&self) -> Option<Timestamp> {
         let in_millis = number(self.timestamp).filter(|millis| *millis >= 1e12);
-        let as_text = || time::parse(&text(self.timestamp)?, &Zone::utc());
-        in_millis.map(|millis| Timestamp::from_millis(millis as i64)).or_else(as_text)
+        in_millis.map(|millis| Timestamp::from_millis(millis as i64)).or_else(|| instant(self.timestamp))
     }
 
     /// The event's time is that of its writing, which for a copy is long after. Nothing is said after it is written.
@@ -261,6 +354,11 @@ impl<'a> Message<'a> {
     /// The call that a tool's output answers.
     pub fn tool_call_id(&self) -> Option<Cow<'a, str>> {
         text(self.tool_call_id)
+    }
+
+    /// For a tool's output.
+    pub fn is_error(&self) -> bool {
+        self.is_error.is_some_and(|flag| flag.get() == "true")
     }
 
     /// As `provider/model`.
@@ -277,9 +375,11 @@ impl<'a> Message<'a> {
         text(self.stop_reason)
     }
 
-    /// A copy of something that the gateway sent, or a note of its own. No model wrote it.
+    /// A copy of something that the gateway sent, a note of its own, or a plugin's reply. No model wrote it.
     pub fn is_gateways_own(&self) -> bool {
+        // Releases after 2026.9.6 store a plugin's reply under the model's name (read, not run).
         text(self.provider).is_some_and(|provider| provider == "openclaw")
+            || self.idempotency_key().is_some_and(|key| key.starts_with("before-agent-reply:"))
     }
 
     pub fn idempotency_key(&self) -> Option<Cow<'a, str>> {
@@ -327,13 +427,42 @@ impl<'a> Message<'a> {
         text(member(self.provenance, "kind")).is_some_and(|kind| kind == "internal_system")
     }
 
-    pub fn usage(&self) -> Usage {
-        let count = |name| number(member(self.usage, name));
-        let sum_of_parts = || ["input", "output", "cacheRead", "cacheWrite"].into_iter().filter_map(count).sum();
-        Usage {
-            tokens: count("totalTokens").unwrap_or_else(sum_of_parts) as u64,
-            cost_usd: number(member(member(self.usage, "cost"), "total")).unwrap_or(0.0),
-        }
+    /// The gateway recorded its sender, and nothing to say that a program sent it.
+    pub fn is_from_recorded_person(&self) -> bool {
+        self.sender_fields().id.is_some() && !self.has_no_human_sender() && !self.is_from_another_session()
+    }
+
+    /// For a prompt that the gateway wrote: `heartbeat`, `cron` or the like.
+    pub fn source(&self) -> Option<Cow<'a, str>> {
+        text(member(self.provenance, "sourceTool"))
+    }
+
+    /// What the gateway put in front of a cron job's prompt.
+    pub fn prompt_prefix(&self) -> Option<Cow<'a, str>> {
+        text(member(self.provenance, "sourcePromptPrefix"))
+    }
+
+    /// The provider's id for an answer.
+    pub fn response_id(&self) -> Option<Cow<'a, str>> {
+        text(self.response_id)
+    }
+
+    /// As one call to a model.
+    pub fn usage(&self) -> Spend {
+        let usage: Usage = self.usage.and_then(|raw| object(raw.get())).unwrap_or_default();
+        let count = |field: Field, other: Field| number(field.or(other)).unwrap_or(0.0) as u64;
+        let (input, output) = (count(usage.input, usage.input_tokens), count(usage.output, usage.output_tokens));
+        let cache_read = count(usage.cache_read, usage.read_from_cache);
+        let cache_write = count(usage.cache_write, usage.written_to_cache);
+        let tokens = match count(usage.total_tokens, usage.total) {
+            0 => [input, output, cache_read, cache_write].into_iter().fold(0, u64::saturating_add),
+            total => total,
+        };
+        // The gateway records 0 for a model with no prices. Only a provider's own bill can say that a call was free.
+        let cost_usd = number(member(usage.cost, "total")).unwrap_or(0.0);
+        let is_billed = || text(member(usage.cost, "totalOrigin")).is_some_and(|origin| origin == "provider-billed");
+        let unpriced_tokens = if cost_usd > 0.0 || is_billed() { 0 } else { tokens };
+        Spend { calls: 1, tokens, input, output, cache_read, cache_write, unpriced_tokens, cost_usd }
     }
 
     pub fn failure(&self) -> Option<Failure<'a>> {
@@ -385,6 +514,16 @@ impl<'a> Content<'a> {
         let Some(list) = self.0 else { return Vec::new() };
         let blocks: Vec<&RawValue> = serde_json::from_str(list.get()).unwrap_or_default();
         blocks.into_iter().filter_map(Block::parse).collect()
+    }
+
+    /// Each tool's name, and the JSON of its arguments.
+    pub fn tool_calls(self) -> impl Iterator<Item = (Cow<'a, str>, &'a str)> {
+        let blocks: Vec<&RawValue> = self.0.and_then(|list| serde_json::from_str(list.get()).ok()).unwrap_or_default();
+        blocks.into_iter().map(Some).filter_map(|block| {
+            text(member(block, "type")).filter(|kind| matches!(&**kind, "toolCall" | "toolUse" | "tool_use"))?;
+            let arguments = member(block, "arguments").or_else(|| member(block, "input"));
+            Some((text(member(block, "name"))?, arguments.map_or("", RawValue::get)))
+        })
     }
 
     pub fn texts(self) -> impl Iterator<Item = Cow<'a, str>> {

@@ -1,21 +1,25 @@
-//! The one reading of a message: what was said, by whom and when, and what it cost.
+//! The one reading of a message: what was said, by whom and when. `call.rs` adds what it cost.
 
 use super::Timestamp;
 use super::envelope::{self, Opened, SPOOLED_START};
-use super::event::{Event, Message, Sender, Usage};
+use super::event::{Event, Message, Sender};
 
 /// How the gateway begins a prompt of its own. Older releases record nothing else that tells one from a person's.
-const GATEWAY_PROMPTS: [&str; 22] = [
+const HEARTBEAT_PROMPTS: [&str; 4] = [
     "[OpenClaw heartbeat",
-    "[OpenClaw exec completion]",
-    "[OpenClaw cron wake]",
-    "[OpenClaw session event]",
-    "[cron:",
     "Read HEARTBEAT.md if it exists",
     "Follow the heartbeat monitor scratch context",
     "Run the following periodic tasks (only those due",
+];
+const CRON_PROMPTS: [&str; 4] = [
+    "[OpenClaw cron wake]",
+    "[cron:",
     "A scheduled reminder has been triggered",
     "A scheduled cron event was triggered",
+];
+const OTHER_PROMPTS: [&str; 14] = [
+    "[OpenClaw exec completion]",
+    "[OpenClaw session event]",
     "An async command you ran earlier",
     "An async command completion event",
     "A new session was started via /new or /reset",
@@ -57,7 +61,6 @@ pub struct Utterance<'a> {
     pub attachments: Vec<String>,
     /// When it was said. A copy that the gateway made later keeps this time.
     pub at: Option<Timestamp>,
-    pub usage: Usage,
     /// For the details: its failure, its blocks, its run.
     pub message: Message<'a>,
 }
@@ -66,6 +69,11 @@ impl<'a> Utterance<'a> {
     /// `None` unless the event is a message.
     pub fn of(event: &Event<'a>) -> Option<Self> {
         let message = event.message()?;
+        let at = message.said_at(event);
+        Some(Self::of_message(message, at))
+    }
+
+    pub fn of_message(message: Message<'a>, at: Option<Timestamp>) -> Self {
         let mut said = Self {
             speaker: Speaker::Tool,
             words: message.content().text(),
@@ -73,8 +81,7 @@ impl<'a> Utterance<'a> {
             other_senders: Vec::new(),
             is_sender_from_text: false,
             attachments: Vec::new(),
-            at: message.said_at(event),
-            usage: message.usage(),
+            at,
             message,
         };
         match said.message.role().as_deref() {
@@ -82,7 +89,7 @@ impl<'a> Utterance<'a> {
             Some("user") => said.read_prompt(),
             _ => {}
         }
-        Some(said)
+        said
     }
 
     fn read_prompt(&mut self) {
@@ -141,6 +148,17 @@ impl<'a> Utterance<'a> {
         own.channel = own.channel.take().or(first.channel);
     }
 
+    /// For a prompt of the gateway's.
+    pub fn is_heartbeat(&self) -> bool {
+        let by_words = || starts_with_any(&self.words, &HEARTBEAT_PROMPTS) || is_custom_heartbeat(&self.words);
+        self.message.source().is_some_and(|source| source == "heartbeat") || (!self.is_cron_prompt() && by_words())
+    }
+
+    /// For a prompt of the gateway's.
+    pub fn is_cron_prompt(&self) -> bool {
+        self.message.source().is_some_and(|source| source == "cron") || starts_with_any(&self.words, &CRON_PROMPTS)
+    }
+
     /// The model had nothing to say, as after most heartbeats.
     pub fn is_silent_reply(&self) -> bool {
         self.speaker == Speaker::Assistant && SILENT_REPLIES.contains(&self.words.trim())
@@ -165,7 +183,13 @@ fn set_apart(name: &str) -> String {
 fn is_gateway_prompt(words: &str) -> bool {
     let words = words.trim_start();
     let is_our_reminder = words.starts_with(SPOOLED_START) && words.contains("] No reply to the message ");
-    is_our_reminder || GATEWAY_PROMPTS.iter().any(|start| words.starts_with(start))
+    is_our_reminder
+        || [&HEARTBEAT_PROMPTS[..], &CRON_PROMPTS, &OTHER_PROMPTS].iter().any(|starts| starts_with_any(words, starts))
+}
+
+fn starts_with_any(words: &str, starts: &[&str]) -> bool {
+    let words = words.trim_start();
+    starts.iter().any(|start| words.starts_with(start))
 }
 
 /// An operator can word the prompt. Older releases then store it as it is, with the time under it.

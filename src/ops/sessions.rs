@@ -2,6 +2,7 @@
 
 use indexmap::IndexMap;
 use serde::Serialize;
+use serde::ser::SerializeMap;
 use serde_json::value::RawValue;
 
 use super::{Filter, Runner, chosen_stores};
@@ -10,6 +11,7 @@ pub use crate::catalog::Order;
 use crate::catalog::{Catalog, Query, Ranked};
 use crate::config::StorePaths;
 use crate::journal::Outcome;
+use crate::model::spend::Spend;
 use crate::model::{AgentId, SessionId, SessionKey, Span, Timestamp, key};
 use crate::policy::search::Place;
 use crate::policy::{Session, Settings};
@@ -112,8 +114,9 @@ pub struct SessionRow {
     unnamed_dm: Option<SessionId>,
     #[serde(skip)]
     pub stale_tokens: Option<u64>,
-    #[serde(skip)]
-    pub cost_usd: Option<f64>,
+    /// In its current conversation.
+    #[serde(flatten, serialize_with = "as_cost")]
+    pub spend: Spend,
     #[serde(skip)]
     rank: f64,
     #[serde(flatten)]
@@ -125,6 +128,13 @@ pub struct SessionRow {
     /// Its label, or else what the channel calls it.
     #[serde(skip)]
     pub title: Option<String>,
+}
+
+fn as_cost<S: serde::Serializer>(spend: &Spend, serializer: S) -> Result<S::Ok, S::Error> {
+    let mut fields = serializer.serialize_map(None)?;
+    fields.serialize_entry("cost", &spend.cost().filter(|_| !spend.is_empty()))?;
+    fields.serialize_entry("unpricedTokens", &spend.unpriced_tokens)?;
+    fields.end()
 }
 
 /// Some of an entry's fields, as one JSON object: a map in each of 100,000 rows would take three times the memory.
@@ -212,7 +222,7 @@ fn name_by_messages(catalog: Catalog, rows: &mut [SessionRow]) -> Result<()> {
 
 impl SessionRow {
     fn of(agent: &AgentId, ranked: Ranked, settings: &Settings, now: Timestamp) -> Self {
-        let Ranked { session, entry, bytes, rank } = ranked;
+        let Ranked { session, entry, bytes, spend, rank } = ranked;
         let (facts, consumption) = (&session.facts, session.facts.consumption);
         let (rules, place) = (settings.rules, Place::new(Some(&session.key), &settings.routing));
         let person = place.name_in_entry(&session.key, &entry).map(|called| called.name);
@@ -235,7 +245,7 @@ impl SessionRow {
             unnamed_dm: (person.is_none() && place.person().is_some()).then(|| facts.session_id.clone()),
             person,
             stale_tokens: consumption.tokens.filter(|_| tokens.is_none()),
-            cost_usd: consumption.cost_usd,
+            spend,
             rank,
             stored_fields: StoredFields(format!("{{{}}}", stored_fields.join(",")).into()),
             kind: session.kind(),

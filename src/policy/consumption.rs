@@ -1,4 +1,4 @@
-//! What an entry records of a session's tokens and cost.
+//! What an entry records of a session's tokens.
 
 use serde_json::value::RawValue;
 
@@ -10,8 +10,6 @@ pub struct Consumption {
     pub tokens: Option<u64>,
     /// The model's context window at the last turn.
     pub context_window: Option<u64>,
-    /// Of the last run alone: each run overwrites it. A model with no prices has none.
-    pub cost_usd: Option<f64>,
     /// How often the conversation has been compacted.
     pub compactions: u64,
     marked_fresh: Option<bool>,
@@ -28,7 +26,6 @@ impl Consumption {
             "totalTokensFresh" => self.marked_fresh = value.get().parse().ok(),
             "totalTokensVersion" => self.has_known_version = value.get() == "1",
             "contextTokens" => self.context_window = count().filter(|tokens| *tokens > 0),
-            "estimatedCostUsd" => self.cost_usd = amount(),
             "compactionCount" => self.compactions = count().unwrap_or(0),
             _ => {}
         }

@@ -70,6 +70,20 @@ pub struct Archive {
     pub bytes: u64,
 }
 
+pub(super) const SELECT_ARCHIVES: &str =
+    "SELECT archive_name, session_id, session_key, created_at, length(archive_blob) FROM session_transcript_archives";
+
+/// Reads a row of [`SELECT_ARCHIVES`].
+pub(super) fn archive_of(row: &Row) -> rusqlite::Result<Archive> {
+    Ok(Archive {
+        name: row.get(0)?,
+        session_id: row.get(1)?,
+        key: row.get(2)?,
+        created_at: row.get(3)?,
+        bytes: row.get::<_, i64>(4)?.unsigned_abs(),
+    })
+}
+
 /// The archives that are files in the store's folder, by name.
 pub fn archive_files(paths: &StorePaths) -> Result<Vec<Archive>> {
     let archive = |entry: fs::DirEntry| {
@@ -273,19 +287,9 @@ impl Reader {
 
     /// Every archive, whether it has a row, a file or both; in the order in which they were made.
     pub fn archives(&self) -> Result<Vec<Archive>> {
-        let sql = "SELECT archive_name, session_id, session_key, created_at, length(archive_blob)
-            FROM session_transcript_archives ORDER BY rowid";
-        let read = |row: &Row| {
-            let archive = Archive {
-                name: row.get(0)?,
-                session_id: row.get(1)?,
-                key: row.get(2)?,
-                created_at: row.get(3)?,
-                bytes: row.get::<_, i64>(4)?.unsigned_abs(),
-            };
-            Ok((archive.name.clone(), archive))
-        };
-        let mut archives: IndexMap<String, Archive> = self.db.all(sql, [], read)?;
+        let read = |row: &Row| archive_of(row).map(|archive| (archive.name.clone(), archive));
+        let mut archives: IndexMap<String, Archive> =
+            self.db.all(&format!("{SELECT_ARCHIVES} ORDER BY rowid"), [], read)?;
         for file in archive_files(&self.paths)? {
             archives.entry(file.name.clone()).and_modify(|row| row.bytes += file.bytes).or_insert(file);
         }

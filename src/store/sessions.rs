@@ -32,7 +32,7 @@ pub struct Window {
     pub updated_at: Timestamp,
 }
 
-fn window(row: &Row) -> rusqlite::Result<Window> {
+pub(super) fn window(row: &Row) -> rusqlite::Result<Window> {
     Ok(Window { session_id: row.get(0)?, key: row.get(1)?, created_at: row.get(2)?, updated_at: row.get(3)? })
 }
 

@@ -108,24 +108,38 @@ impl Reader {
         session_id: &SessionId,
         columns: &str,
         order: Order,
+        visit: impl FnMut(&Row) -> Result<bool>,
+    ) -> Result<()> {
+        self.walk_from(session_id, 0, columns, order, visit)
+    }
+
+    /// As [`Self::walk`], without the events before `first`. Of a part of a transcript it checks only the end.
+    pub(super) fn walk_from(
+        &self,
+        session_id: &SessionId,
+        first: i64,
+        columns: &str,
+        order: Order,
         mut visit: impl FnMut(&Row) -> Result<bool>,
     ) -> Result<()> {
         // SQLite takes the indexed columns from the index. The join shows whether the row has the same.
         let sql = format!(
             "SELECT listed.seq, {columns}, listed.rowid, stored.session_id = ?1 AND stored.seq = listed.seq
              FROM transcript_events listed LEFT JOIN transcript_events stored NOT INDEXED ON stored.rowid = listed.rowid
-             WHERE listed.session_id = ?1 ORDER BY listed.seq {}",
+             WHERE listed.session_id = ?1 AND listed.seq >= ?2 ORDER BY listed.seq {}",
             if order == Order::OldestFirst { "ASC" } else { "DESC" }
         );
         let mut select = self.db.prepare_cached(&sql)?;
         let (rowid, is_right) = (select.column_count() - 2, select.column_count() - 1);
-        let (mut rows, mut found) = (select.query([session_id])?, Found::default());
+        let (mut rows, mut found) = (select.query(params![session_id, first])?, Found::default());
+        let mut is_empty = true;
         let mut must_check_end = order == Order::NewestFirst;
         while let Some(row) = rows.next().map_err(|error| self.diagnose(error.into()))? {
             if row.get(is_right) != Ok(true) {
                 return Err(self.misled(session_id));
             }
             found.add(row.get(0)?, row.get(rowid)?);
+            is_empty = false;
             if std::mem::take(&mut must_check_end) {
                 self.check_end(session_id, &found)?;
             }
@@ -133,17 +147,21 @@ impl Reader {
                 return Ok(());
             }
         }
-        self.check_found(session_id, &found)
+        match first {
+            0 => self.check_found(session_id, &found),
+            _ if is_empty => Ok(()),
+            _ => self.check_end(session_id, &found),
+        }
+    }
+
+    /// What [`decode`] takes behind `seq`, from a table named `stored`.
+    pub(super) fn event_columns(&self) -> &'static str {
+        if self.shape.compresses_events() { "stored.event_json, stored.event_zstd" } else { "stored.event_json, NULL" }
     }
 
     /// Calls `visit` with each event's JSON until it returns false. Memory holds one event at a time.
     fn scan(&self, session_id: &SessionId, order: Order, mut visit: impl FnMut(&str) -> Result<bool>) -> Result<()> {
-        let columns = if self.shape.compresses_events() {
-            "stored.event_json, stored.event_zstd"
-        } else {
-            "stored.event_json, NULL"
-        };
-        self.walk(session_id, columns, order, |row| match decode(row) {
+        self.walk(session_id, self.event_columns(), order, |row| match decode(row) {
             // Later releases leave each event's row behind, empty.
             Err(_) if self.is_cold(session_id)? => Ok(false),
             decoded => visit(&decoded.context(|| format!("transcript {session_id}"))?),

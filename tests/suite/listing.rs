@@ -1,5 +1,7 @@
 //! The figures, the order and the filters of `sessions`.
 
+pub mod usage;
+
 use serde_json::{Value, json};
 
 use crate::sandbox::*;
@@ -18,10 +20,13 @@ fn with_sessions() -> Sandbox {
         [("telegram:direct:long", counted(100, 200, json!({"age": 1, "estimatedCostUsd": 0.25})))],
     );
     sandbox.seed([
-        ("telegram:group:-1", counted(300, 1000, json!({"age": 2, "estimatedCostUsd": 1.5}))),
+        ("telegram:group:-1", counted(300, 1000, json!({"age": 2, "estimatedCostUsd": 0.125}))),
         ("discord:direct:stale", counted(900, 1000, json!({"age": 3, "totalTokensFresh": false}))),
         ("hook:older", counted(800, 1000, json!({"age": 4, "totalTokensVersion": null, "estimatedCostUsd": "free"}))),
     ]);
+    for (key, cost) in [("telegram:direct:long", 0.5), ("telegram:group:-1", 0.75), ("hook:older", 0.0)] {
+        sandbox.append_events(key, [1, 2].map(|age| usage::answer(cost, sandbox.ago(age))), sandbox.ago(1));
+    }
     sandbox.gateway_has_run("2026.9.6", 18);
     sandbox
 }
@@ -72,8 +77,8 @@ fn each_row_has_its_figures() {
     let sandbox = with_sessions();
     let rows = sandbox.json("sessions")["sessions"].clone();
     let bytes: usize = sandbox.events(&rows[0]["sessionId"]).iter().map(String::len).sum();
-    let figures = |row: &Value| json!([row["tokens"], row["contextShare"], row["estimatedCostUsd"]]);
-    assert_eq!((figures(&rows[0]), &rows[0]["sizeBytes"]), (json!([100, 0.5, 0.25]), &json!(bytes)));
-    assert_eq!(figures(&rows[2]), json!([null, null, null]));
-    sandbox.ok("sessions").says("50%").says("$1.5000").says("900?").says("is stale");
+    let figures = |row: &Value| json!([row["tokens"], row["contextShare"], row["estimatedCostUsd"], row["cost"]]);
+    assert_eq!((figures(&rows[0]), &rows[0]["sizeBytes"]), (json!([100, 0.5, 0.25, 1.0]), &json!(bytes)));
+    assert_eq!(figures(&rows[2]), json!([null, null, null, null]));
+    sandbox.ok("sessions").says("50%").says("$1.50").says("unknown").says("900?").says("is stale");
 }

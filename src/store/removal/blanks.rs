@@ -91,10 +91,6 @@ pub fn replace_file(path: &Path, fill: impl FnOnce(&mut dyn Write) -> Result<()>
 }
 
 impl Reader {
-    fn event_columns(&self) -> &'static str {
-        if self.shape.compresses_events() { "stored.event_json, stored.event_zstd" } else { "stored.event_json, NULL" }
-    }
-
     /// `is_marked` gets each event that can be read, oldest first.
     pub fn marked_rows(
         &self,

@@ -4,7 +4,8 @@ The reply repeats every tag (`#t-` and a word) in the user messages that it answ
 message a reply belongs to. In those messages, `SLOW:<seconds>` delays the reply, and `HOLD`
 delays it until `release` is called. `TOKENS:<count>` is reported as the size of the prompt,
 and `CACHED:<count>` as the part of it that was cached. `LOOP:<count>` makes so many tool calls,
-one after another, before the reply; the other words apply to each.
+one after another, before the reply, and `REPEAT:<count>` makes them all the same. The other words
+apply to each.
 A conversation with `POISON` anywhere in it is refused, and one with `MUTE` gets empty answers.
 """
 
@@ -129,8 +130,9 @@ class MockModel(MockServer):
             reply["content"] = ""
         head = {"id": f"mock-{number}", "created": int(request.at), "model": request.model}
         ending = "stop"
-        if request.steps < request.number("LOOP"):
-            tool = {"name": "read", "arguments": json.dumps({"path": f"missing-{number}"})}
+        if request.steps < request.number("LOOP", request.number("REPEAT")):
+            path = "missing" if request.number("REPEAT") else f"missing-{number}"
+            tool = {"name": "read", "arguments": json.dumps({"path": path})}
             call = {"index": 0, "id": f"call{number}", "type": "function", "function": tool}
             reply, ending = {"role": "assistant", "tool_calls": [call]}, "tool_calls"
         tokens = request.number("TOKENS", 10)

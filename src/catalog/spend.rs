@@ -1,0 +1,95 @@
+//! All of a store's calls to a model since some time, each once.
+
+use super::{Bookmark, Catalog, Location, State, StoredTranscript};
+use crate::base::{Context, Error, Result, files};
+use crate::model::Timestamp;
+use crate::model::call::{Call, Counted};
+use crate::store::Reader;
+
+/// One snapshot for all would keep a running gateway from emptying its WAL.
+const EVENTS_PER_SNAPSHOT: usize = 20_000;
+
+fn changed_windows(reader: &Reader, since: Timestamp) -> Result<Vec<StoredTranscript>> {
+    let mut transcripts = Vec::new();
+    for window in reader.windows_changed_since(since)? {
+        let is_current = reader.current_transcript(&window.key)?.as_ref() == Some(&window.session_id);
+        transcripts.push(StoredTranscript {
+            state: if is_current { State::Current } else { State::Earlier },
+            location: if reader.is_cold(&window.session_id)? { Location::ColdStorage } else { Location::Database },
+            key: Some(window.key),
+            session_id: window.session_id,
+            began_at: Some(window.created_at),
+            changed_at: window.updated_at,
+        });
+    }
+    Ok(transcripts)
+}
+
+/// A legacy index can lag behind its files.
+fn with_time_of_file(mut transcript: StoredTranscript) -> StoredTranscript {
+    if let Location::File(path) = &transcript.location
+        && let Ok(file) = path.metadata()
+    {
+        transcript.changed_at = transcript.changed_at.max(files::modified_at(&file));
+    }
+    transcript
+}
+
+impl Catalog<'_> {
+    /// The transcripts that have been written to since then, wherever they lie. A copy comes after its original.
+    pub fn changed_transcripts(&self, since: Timestamp) -> Result<Vec<StoredTranscript>> {
+        let windows = self.database()?.map(|reader| changed_windows(&reader, since)).transpose();
+        let mut changed = windows.at(&self.store.database)?.unwrap_or_default();
+        // Only now, so that a session which was deleted meanwhile is among the archives.
+        let all = self.transcripts()?;
+        let outside = all.outside_database().cloned().map(with_time_of_file);
+        changed.extend(outside.filter(|transcript| transcript.changed_at >= since));
+        self.in_order_of_beginning(changed)
+    }
+
+    /// As [`Self::changed_transcripts`], but only what the database has rows for. It reads no entry and lists no folder.
+    pub fn changed_in_database(&self, since: Timestamp) -> Result<Vec<StoredTranscript>> {
+        let Some(reader) = self.database()? else { return Ok(Vec::new()) };
+        let mut changed = changed_windows(&reader, since).at(&self.store.database)?;
+        let archives = reader.archives_made_since(since).at(&self.store.database)?;
+        changed.extend(archives.into_iter().map(StoredTranscript::of_archive));
+        drop(reader);
+        self.in_order_of_beginning(changed)
+    }
+
+    fn in_order_of_beginning(&self, mut transcripts: Vec<StoredTranscript>) -> Result<Vec<StoredTranscript>> {
+        let snapshot = self.snapshot()?;
+        for transcript in &mut transcripts {
+            transcript.began_at = transcript.began_at.or_else(|| snapshot.header(transcript).at);
+        }
+        // Of two that began together, as an archive and its restored copy do, the one in use names the key.
+        transcripts.sort_by_key(|transcript| (transcript.began_at, std::cmp::Reverse(transcript.state as u8)));
+        Ok(transcripts)
+    }
+
+    /// Calls `visit` with each call since then that is not among the `counted`. Returns what could not be read.
+    pub fn each_call(
+        &self,
+        transcripts: &[StoredTranscript],
+        since: Timestamp,
+        counted: &mut Counted,
+        mut visit: impl FnMut(&StoredTranscript, Call),
+    ) -> Result<Vec<Error>> {
+        let (mut problems, mut left) = (Vec::new(), transcripts.iter().peekable());
+        while left.peek().is_some() {
+            let (snapshot, mut events) = (self.snapshot()?, 0);
+            while let Some(transcript) = left.next_if(|_| events < EVENTS_PER_SNAPSHOT) {
+                let read = snapshot.read_calls(transcript, &mut Bookmark::new(since), |call| {
+                    if counted.is_new(&call, transcript.owner()) {
+                        visit(transcript, call);
+                    }
+                });
+                match read {
+                    Ok(count) => events += count + 1,
+                    Err(problem) => problems.push(problem),
+                }
+            }
+        }
+        Ok(problems)
+    }
+}

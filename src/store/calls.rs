@@ -1,0 +1,103 @@
+//! What the reading of spend asks of a store: which transcripts have changed, and their events from some point on.
+
+use rusqlite::{Row, params};
+
+use super::tables::EVENTS;
+use super::transcript::{Order, decode};
+use super::{Archive, Reader, Window};
+use crate::base::sqlite::Sql;
+use crate::base::{Context, Result};
+use crate::model::{SessionId, Timestamp};
+
+/// Beside an event that it compresses, the gateway keeps an outline. Most such events are a tool's output.
+const IS_PACKED_TOOL_OUTPUT: &str =
+    "iif(json_valid(stored.navigation_json), stored.navigation_json ->> '$.navigation.message.role' = 'toolResult', 0)";
+
+/// An event's place in its transcript. The time tells it from another that has since taken the place.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct EventMark {
+    pub seq: i64,
+    written_at: Option<Timestamp>,
+}
+
+impl Reader {
+    /// The transcripts whose row or events have changed since then. `updated_at` is the later of the two times.
+    pub fn windows_changed_since(&self, since: Timestamp) -> Result<Vec<Window>> {
+        let sql = "SELECT session_id, session_key, created_at, max(updated_at, coalesce(transcript_updated_at, 0)) AS changed_at
+            FROM session_windows WHERE changed_at >= ?";
+        let mut windows: Vec<Window> = self.db.all(sql, [since], super::sessions::window)?;
+        windows.retain(|window| self.paths.holds(&window.key));
+        Ok(windows)
+    }
+
+    /// Only those that have a row, and `bytes` is the row's.
+    pub fn archives_made_since(&self, since: Timestamp) -> Result<Vec<Archive>> {
+        let sql = format!("{} WHERE created_at >= ?", super::archives::SELECT_ARCHIVES);
+        let mut archives: Vec<Archive> = self.db.all(&sql, [since], super::archives::archive_of)?;
+        archives.retain(|archive| archive.key.as_ref().is_none_or(|key| self.paths.holds(key)));
+        Ok(archives)
+    }
+
+    pub fn still_has(&self, session_id: &SessionId, mark: EventMark) -> Result<bool> {
+        let sql = "SELECT 1 FROM transcript_events WHERE session_id = ? AND seq = ? AND created_at IS ?";
+        self.db.any(sql, params![session_id, mark.seq, mark.written_at])
+    }
+
+    /// The `seq` of the first event that was written at `since` or later, or else the transcript's length.
+    pub fn first_written_since(&self, session_id: &SessionId, since: Timestamp) -> Result<i64> {
+        let sql = "SELECT seq FROM transcript_events WHERE session_id = ? AND created_at >= ? ORDER BY seq LIMIT 1";
+        self.db.value(sql, params![session_id, since])?.map_or_else(|| self.event_count(session_id), Ok)
+    }
+
+    /// The `seq` of the last event before `end` that passes the test, or else 0.
+    pub fn last_before(&self, session_id: &SessionId, end: i64, test: impl Fn(&str) -> bool) -> Result<i64> {
+        let sql = format!(
+            "SELECT seq, {} FROM transcript_events stored WHERE session_id = ? AND seq < ? ORDER BY seq DESC",
+            self.event_columns()
+        );
+        let mut select = self.db.prepare_cached(&sql)?;
+        let mut rows = select.query(params![session_id, end])?;
+        while let Some(row) = rows.next()? {
+            if decode(row).is_ok_and(|json| test(&json)) {
+                return Ok(row.get(0)?);
+            }
+        }
+        Ok(0)
+    }
+
+    /// The `seq` of the transcript's last reset, or else 0.
+    pub fn last_reset(&self, session_id: &SessionId) -> Result<i64> {
+        let sql = "SELECT max(seq) FROM transcript_event_identities WHERE session_id = ? AND event_type = 'reset'";
+        Ok(self.db.value(sql, [session_id])?.unwrap_or(0))
+    }
+
+    /// Calls `visit` with each event from `first` on, and leaves `last` at the last. A tool's output may be left out.
+    /// Where an event cannot be read, the error comes after all the others.
+    pub fn for_each_event_from(
+        &self,
+        session_id: &SessionId,
+        first: i64,
+        last: &mut Option<EventMark>,
+        mut visit: impl FnMut(&str),
+    ) -> Result<()> {
+        let is_left_out = if self.shape.has_column(EVENTS, "navigation_json") { IS_PACKED_TOOL_OUTPUT } else { "0" };
+        let columns = format!("{}, stored.created_at, {is_left_out}", self.event_columns());
+        let (mut next, mut has_gap, mut unreadable) = (first, false, Ok(()));
+        self.walk_from(session_id, first, &columns, Order::OldestFirst, |row: &Row| {
+            let seq: i64 = row.get(0)?;
+            has_gap |= seq != std::mem::replace(&mut next, seq + 1);
+            *last = Some(EventMark { seq, written_at: row.get(3).ok() });
+            if row.get::<_, Option<bool>>(4)? != Some(true) {
+                match decode(row) {
+                    Ok(json) => visit(&json),
+                    Err(error) => unreadable = Err(error),
+                }
+            }
+            Ok(true)
+        })?;
+        if has_gap {
+            self.check_indexes_of(EVENTS)?;
+        }
+        unreadable.context(|| format!("transcript {session_id}"))
+    }
+}
