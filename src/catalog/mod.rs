@@ -6,6 +6,7 @@
 //! [`Catalog::usage`] account for the bytes.
 
 mod ages;
+mod calls;
 mod conversations;
 mod dependents;
 mod endings;
@@ -21,6 +22,7 @@ mod repeats;
 mod scan;
 mod sessions;
 mod snapshot;
+mod spend;
 mod state_files;
 mod tails;
 mod transcripts;
@@ -30,6 +32,7 @@ mod usage;
 use std::path::Path;
 
 pub use ages::Holding;
+pub use calls::Bookmark;
 pub use conversations::{Conversation, ConversationEvent};
 pub use dependents::AgentKey;
 pub use endings::EndingCache;

@@ -36,6 +36,7 @@ mod spool;
 mod status;
 mod transcript;
 mod uninstall;
+mod usage;
 
 use std::path::PathBuf;
 use std::process::ExitCode;
@@ -122,6 +123,7 @@ enum CliCommand {
     Status(status::Args),
     Health(health::Args),
     Sessions(sessions::Args),
+    Usage(usage::Args),
     Explain(explain::Args),
     Cleanup(cleanup::Args),
     Route(route::Args),
@@ -220,6 +222,7 @@ fn run(cli: Cli) -> Result<Outcome> {
         Some(CliCommand::Status(_)) => status::run(&app),
         Some(CliCommand::Health(_)) => health::run(&app),
         Some(CliCommand::Sessions(args)) => sessions::run(&app, &args),
+        Some(CliCommand::Usage(args)) => usage::run(&app, &args),
         Some(CliCommand::Explain(args)) => explain::run(app, &args),
         Some(CliCommand::Cleanup(args)) => cleanup::run(app, &args),
         Some(CliCommand::Route(args)) => route::run(&app, &args),

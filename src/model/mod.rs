@@ -1,5 +1,6 @@
 //! The types that every layer shares.
 
+pub mod call;
 pub mod entry;
 pub mod envelope;
 pub mod erased;
@@ -11,6 +12,7 @@ pub mod key;
 pub mod markup;
 mod names;
 pub mod shell;
+pub mod spend;
 pub mod time;
 pub mod units;
 pub mod utterance;

@@ -31,6 +31,7 @@ pub mod spool;
 pub mod status;
 pub mod transcript;
 pub mod uninstall;
+pub mod usage;
 
 pub use filter::Filter;
 pub(crate) use lookup::{Located, chosen_stores, locate, no_such_session};

@@ -2,6 +2,7 @@
 
 mod active_path;
 mod archives;
+mod calls;
 mod cold;
 mod conversations;
 mod entries;
@@ -25,6 +26,7 @@ mod transcript;
 
 pub use active_path::{ActivePath, PathStep};
 pub use archives::{Archive, ArchiveName, EventLines, StagedArchive, archive_files};
+pub use calls::EventMark;
 pub use cold::COLD_FOLDER;
 pub use import::ImportQueue;
 pub use pools::{Store, Stores};

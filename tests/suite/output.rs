@@ -13,7 +13,7 @@ use crate::fake_gateway::FakeGateway;
 use crate::sandbox::*;
 
 /// What a command prints to a terminal of this width.
-fn on_terminal(command: &mut Command, columns: u16) -> String {
+pub fn on_terminal(command: &mut Command, columns: u16) -> String {
     let size = nix::pty::Winsize { ws_row: 24, ws_col: columns, ws_xpixel: 0, ws_ypixel: 0 };
     let terminal = nix::pty::openpty(&size, None).unwrap();
     // Unlike the originals, the copies are closed in the children of other tests, which would hold the end back.
@@ -71,8 +71,9 @@ fn sentences_wrap_at_spaces_on_a_terminal_and_commands_stay_whole() {
 fn sessions_takes_one_line_a_row_and_keeps_the_column_that_it_is_sorted_by() {
     let sandbox = Sandbox::new(json!({}));
     let entry = json!({"totalTokens": 120_000, "totalTokensFresh": true, "contextTokens": 200_000,
-        "estimatedCostUsd": 0.5, "label": "The people upstairs"});
+        "label": "The people upstairs"});
     sandbox.seed(["telegram:group:-1001234567890", "main"].map(|key| (key, entry.clone())));
+    sandbox.append_events("main", [crate::listing::usage::answer(0.5, sandbox.ago(1))], sandbox.ago(1));
     let printed = on_terminal(&mut sandbox.command("sessions"), 80);
     let lines: Vec<_> = printed.lines().collect();
     assert!(
