@@ -1,4 +1,4 @@
-# Builds the binary and the add-on's packages for each platform. It publishes nothing: see docs/publishing.md.
+# Builds the binary and the add-on's packages for each platform. It publishes nothing: see docs/code-map.md.
 name: release
 
 on:
