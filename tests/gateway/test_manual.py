@@ -1,6 +1,5 @@
-"""The manual's commands run, its samples load, and its links lead somewhere."""
+"""The manual's commands run, its samples load and are true, and its links lead somewhere."""
 
-import os
 import re
 import shlex
 import subprocess
@@ -11,9 +10,10 @@ import pytest
 
 from harness.home import Home
 from harness.worker import Worker
+from manual_scenes import DIAGRAM, SCENES, UNCHECKED
 
 ROOT = Path(__file__).parents[2]
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
 BLOCK = re.compile(r"^```(\w*)\n(.*?)^```", re.DOTALL | re.MULTILINE)
 # A block that needs one of these cannot run here; its sessionwarden commands are still parsed.
 OUTSIDE = re.compile(
@@ -32,7 +32,9 @@ def test_the_samples_work(page, tmp_path):
     home = Home(tmp_path)
     home.configure({"session": {"dmScope": "per-channel-peer"}})
     worker = Worker(home)
-    worker.env["PATH"] = f"{os.path.dirname(worker.binary)}:{worker.env['PATH']}"
+    (tmp_path / "bin").mkdir()
+    (tmp_path / "bin/sessionwarden").symlink_to(worker.binary)
+    worker.env["PATH"] = f"{tmp_path / 'bin'}:{worker.env['PATH']}"
     worker.env["TMPDIR"] = str(tmp_path)
     worker.run("send", "--channel", "telegram", "--peer", "42", "an earlier message")
     worker.run("--run-once")
@@ -46,7 +48,7 @@ def test_the_samples_work(page, tmp_path):
     for language, text in BLOCK.findall(page.read_text()):
         if language == "sh" and not OUTSIDE.search(text):
             run("bash", "-euo", "pipefail", "-c", text)
-        elif language in ("sh", "console"):
+        elif language in ("sh", "console", "text"):
             for line in re.findall(r"^(?:\$ )?sessionwarden ([^|>#\n]*)", text, re.MULTILINE):
                 worker.run(*shlex.split(line), "--help")
         elif language == "python":
@@ -59,6 +61,47 @@ def test_the_samples_work(page, tmp_path):
             worker.run("status")
     worker.run("--run-once")
     assert worker.spooled() == worker.spooled("failed") == []
+
+
+def printed_samples():
+    """Page and text of each block that has more than commands."""
+    return [
+        (page.name, text)
+        for page in PAGES
+        for language, text in BLOCK.findall(page.read_text())
+        if language in ("console", "text", "")
+        and not all(line.startswith(("$ ", "sessionwarden ")) for line in text.splitlines())
+        and not text.startswith(DIAGRAM)
+    ]
+
+
+CHECKED = [sample for sample in printed_samples() if not sample[1].startswith(tuple(UNCHECKED))]
+
+
+@pytest.mark.parametrize(("page", "sample"), CHECKED, ids=[page for page, _ in CHECKED])
+def test_the_printed_output_is_true(page, sample, tmp_path):
+    scenes = [scene for start, scene in SCENES.items() if sample.startswith(start)]
+    assert scenes, f"manual_scenes.py has no scene for this sample in {page}:\n{sample}"
+    worker = Worker(Home(tmp_path))
+    try:
+        output = scenes[0](worker)
+        if output is None:
+            commands = re.findall(r"^\$ sessionwarden (.*)", sample, re.MULTILINE)
+            assert sample == "".join(
+                f"$ sessionwarden {line}\n"
+                + worker.run(*shlex.split(line, comments=True), code=None).stdout
+                for line in commands
+            )
+        else:
+            # An excerpt may be wrapped to fit the page.
+            assert " ".join(sample.split()) in " ".join(output.split())
+    finally:
+        worker.kill()
+
+
+@pytest.mark.parametrize("start", [*SCENES, *UNCHECKED])
+def test_each_scene_and_exemption_is_for_one_sample(start):
+    assert len({text for _, text in printed_samples() if text.startswith(start)}) == 1
 
 
 @pytest.mark.parametrize("page", [*PAGES, ROOT / "CHANGELOG.md"], ids=page_id)
