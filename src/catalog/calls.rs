@@ -200,7 +200,7 @@ impl Snapshot<'_> {
         transcript: &StoredTranscript,
         source: Source,
         place: &mut Place,
-        mut visit: impl FnMut(&str),
+        visit: impl FnMut(&str),
     ) -> Result<()> {
         match source {
             Source::Rows { reader, first } => {

@@ -44,27 +44,13 @@ impl Catalog<'_> {
         let all = self.transcripts()?;
         let outside = all.outside_database().cloned().map(with_time_of_file);
         changed.extend(outside.filter(|transcript| transcript.changed_at >= since));
-        self.in_order_of_beginning(changed)
-    }
-
-    /// As [`Self::changed_transcripts`], but only what the database has rows for. It reads no entry and lists no folder.
-    pub fn changed_in_database(&self, since: Timestamp) -> Result<Vec<StoredTranscript>> {
-        let Some(reader) = self.database()? else { return Ok(Vec::new()) };
-        let mut changed = changed_windows(&reader, since).at(&self.store.database)?;
-        let archives = reader.archives_made_since(since).at(&self.store.database)?;
-        changed.extend(archives.into_iter().map(StoredTranscript::of_archive));
-        drop(reader);
-        self.in_order_of_beginning(changed)
-    }
-
-    fn in_order_of_beginning(&self, mut transcripts: Vec<StoredTranscript>) -> Result<Vec<StoredTranscript>> {
         let snapshot = self.snapshot()?;
-        for transcript in &mut transcripts {
+        for transcript in &mut changed {
             transcript.began_at = transcript.began_at.or_else(|| snapshot.header(transcript).at);
         }
         // Of two that began together, as an archive and its restored copy do, the one in use names the key.
-        transcripts.sort_by_key(|transcript| (transcript.began_at, std::cmp::Reverse(transcript.state as u8)));
-        Ok(transcripts)
+        changed.sort_by_key(|transcript| (transcript.began_at, std::cmp::Reverse(transcript.state as u8)));
+        Ok(changed)
     }
 
     /// Calls `visit` with each call since then that is not among the `counted`. Returns what could not be read.
