@@ -24,6 +24,7 @@ import growth
 import inputs
 import pause_hook
 import undo
+import usage
 from inputs import SESSIONS, SPOOL, STATE, STORE, fresh, ours, row_counts
 from measure import Cost, Score, measure, median
 
@@ -309,7 +310,7 @@ def main() -> int:
         "--scale",
         type=float,
         default=1,
-        help="for `live`, `later`, `undo`, `growth`, `memory`: the input",
+        help="for `live`, `later`, `undo`, `usage`, `growth`, `memory`: the input",
     )
     args = parser.parse_args()
     parts = PARTS | {
@@ -318,6 +319,7 @@ def main() -> int:
         "growth": functools.partial(growth.tenfold, scale=args.scale),
         "memory": functools.partial(growth.memory, scale=args.scale),
         "undo": functools.partial(undo.run, scale=args.scale),
+        "usage": functools.partial(usage.run, scale=args.scale),
         "busy": functools.partial(busy.run, release=args.release),
     }
     chosen, score = args.parts or [*PARTS, "growth", "memory"], Score()
