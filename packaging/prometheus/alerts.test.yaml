@@ -143,7 +143,14 @@ tests:
       - {series: 'sessionwarden_health_findings{check="failing"}', values: "0 2x400"}
       - {series: 'sessionwarden_health_findings{check="stuck"}', values: "0x400"}
       - {series: 'sessionwarden_health_findings{check="burning"}', values: "0 1x400"}
+      - {series: 'sessionwarden_health_findings{check="oversized"}', values: "0 1x400"}
     alert_rule_test:
+      - {alertname: SessionwardenSessionsBurning, eval_time: 0m}
+      - alertname: SessionwardenSessionsBurning
+        eval_time: 1m
+        exp_alerts:
+          - exp_labels: {severity: warning, check: burning}
+            exp_annotations: {summary: "Sessions burn tokens: 1. Run sessionwarden health."}
       - {alertname: SessionwardenSessionsUnanswered, eval_time: 10m}
       - alertname: SessionwardenSessionsUnanswered
         eval_time: 20m
@@ -154,5 +161,5 @@ tests:
       - alertname: SessionwardenSessionsUnhealthy
         eval_time: 370m
         exp_alerts:
-          - exp_labels: {severity: info, check: burning}
-            exp_annotations: {summary: "Sessions are burning: 1. Run sessionwarden health."}
+          - exp_labels: {severity: info, check: oversized}
+            exp_annotations: {summary: "Sessions are oversized: 1. Run sessionwarden health."}

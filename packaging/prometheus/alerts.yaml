@@ -85,8 +85,14 @@ groups:
         annotations:
           summary: "Sessions are {{ $labels.check }}: {{ $value }}. Run sessionwarden health."
 
+      - alert: SessionwardenSessionsBurning
+        expr: sessionwarden_health_findings{check="burning"} > 0
+        labels: {severity: warning}
+        annotations:
+          summary: "Sessions burn tokens: {{ $value }}. Run sessionwarden health."
+
       - alert: SessionwardenSessionsUnhealthy
-        expr: sessionwarden_health_findings{check!~"failing|stuck"} > 0
+        expr: sessionwarden_health_findings{check!~"failing|stuck|burning"} > 0
         for: 6h
         labels: {severity: info}
         annotations:

@@ -160,6 +160,18 @@ pub(super) fn former_keys(db: &Connection, agent: &AgentId, keys: &[SessionKey])
 }
 
 impl Journal {
+    /// The id of the history's last record; 0 if there is none.
+    pub fn last_record(&self) -> Result<i64> {
+        Ok(self.access(|db| db.value("SELECT max(id) FROM history", []))?.unwrap_or(0))
+    }
+
+    /// The moves behind the record `after`, up to `last`, in their order.
+    pub fn moves_between(&self, after: i64, last: i64) -> Result<Vec<Moved>> {
+        let sql = "SELECT agent, key, to_agent, to_key FROM history WHERE id > ? AND id <= ? AND to_key IS NOT NULL ORDER BY id";
+        let read = |row: &Row| Ok(Moved { from: (row.get(0)?, row.get(1)?), to: (row.get(2)?, row.get(3)?) });
+        self.access(|db| db.all(sql, [after, last], read))
+    }
+
     pub fn moved(&self) -> Result<Vec<Moved>> {
         self.access(|db| {
             let sql = "SELECT DISTINCT agent, key FROM history WHERE deed = 'move'";

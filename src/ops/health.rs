@@ -6,17 +6,20 @@ use serde::Serialize;
 use strum::VariantArray;
 
 use super::Runner;
+use super::meter::read_burns;
 use crate::apply::Env;
 use crate::base::{Context, Error, Result};
 use crate::catalog::EndingCache;
 use crate::config::StorePaths;
 use crate::jobs::rule_reset;
 use crate::journal::Outcome;
+use crate::model::SessionKey;
 use crate::policy::Session;
 pub use crate::policy::ending::Outage;
 use crate::policy::ending::{Ending, outages};
 use crate::policy::health::Examination;
 pub use crate::policy::health::{Check, Finding};
+use crate::policy::spending::{Burn, SPAN_OF_BURN};
 use crate::store::Reader;
 
 #[derive(Default, Serialize)]
@@ -81,25 +84,41 @@ pub fn health(runner: &Runner) -> Result<Health> {
     })
 }
 
-/// `sessions` are all of the store's.
+/// `sessions` are all of the store's. `known` is what the daemon keeps; without it, all is read afresh.
 pub(crate) fn examine(
     env: Env,
     store: &StorePaths,
     sessions: &[Session],
-    cache: Option<&EndingCache>,
+    known: Option<(&EndingCache, Vec<Burn>)>,
 ) -> Result<Health> {
+    let (cache, burns) = known.unzip();
     let endings = env.catalog(store).endings(sessions, cache)?;
-    let findings = findings(env, store, sessions, &endings)?;
+    let has_moved_lately = |ending: &Ending| ending.last_event_at >= Some(env.now() - SPAN_OF_BURN);
+    let burns = burns.or_else(|| endings.iter().any(has_moved_lately).then(|| read_burns(env, store)));
+    let findings = findings(env, store, sessions, &endings, &burns.unwrap_or_default())?;
     Ok(Health { findings, outages: outages(&store.agent, &endings, env.now()), problems: Vec::new() })
 }
 
-/// `endings` are those of `sessions`.
-pub(super) fn findings(env: Env, store: &StorePaths, sessions: &[Session], endings: &[Ending]) -> Result<Vec<Finding>> {
+/// A cron job's burn is the finding of the job's own session, or else of its last run's.
+fn by_session<'a>(burns: &'a [Burn], sessions: &[Session]) -> HashMap<&'a SessionKey, &'a Burn> {
+    let exists = |key: &SessionKey| sessions.binary_search_by(|session| session.key.cmp(key)).is_ok();
+    burns.iter().map(|burn| (burn.run.as_ref().filter(|_| !exists(&burn.key)).unwrap_or(&burn.key), burn)).collect()
+}
+
+/// `sessions` are in key order, and `endings` theirs.
+pub(super) fn findings(
+    env: Env,
+    store: &StorePaths,
+    sessions: &[Session],
+    endings: &[Ending],
+    burns: &[Burn],
+) -> Result<Vec<Finding>> {
     let (catalog, now) = (env.catalog(store), env.now());
     let waiting = match catalog.database()? {
         Some(reader) => reader.oldest_pending_inputs().at(&store.database)?,
         None => HashMap::new(),
     };
+    let burns = by_session(burns, sessions);
     let routing_changed_at = super::routing_changes::changed_at(env)?;
     // If they cannot be read, the key alone tells, and `move` checks again.
     let correspondents = |session: &Session| {
@@ -112,6 +131,7 @@ pub(super) fn findings(env: Env, store: &StorePaths, sessions: &[Session], endin
                 agent: &store.agent,
                 session,
                 ending,
+                burn: burns.get(&session.key).copied(),
                 relapse: rules.relapse(session, ending),
                 input_waits_since: waiting.get(&session.key).copied(),
                 correspondents: &|| correspondents(session),

@@ -8,6 +8,7 @@ use std::time::{Duration, Instant};
 use parking_lot::Mutex;
 
 use super::last_seen::LastSeen;
+use super::meter::Meter;
 use super::routing_changes;
 use crate::apply::lock::{self, Lock, Sharing};
 use crate::apply::{self, Control, DryRun, Env};
@@ -46,6 +47,7 @@ struct Shared {
     stores: Stores,
     link: Link,
     memory: Memory,
+    meter: Mutex<Meter>,
     /// Starts with the first work that may change something.
     last_seen: OnceLock<LastSeen>,
     journal: Mutex<Option<OpenJournal>>,
@@ -213,7 +215,12 @@ impl Runner {
         Lock::take(&self.options.paths, name, sharing, lock::PATIENCE, &self.control)?.ok_or_else(busy)
     }
 
-    pub(super) fn journal(&self) -> Result<Arc<Journal>> {
+    /// Whoever asks it refreshes it first.
+    pub(crate) fn meter(&self) -> &Mutex<Meter> {
+        &self.shared.meter
+    }
+
+    pub(crate) fn journal(&self) -> Result<Arc<Journal>> {
         let path = self.options.paths.journal();
         let inode = || path.metadata().map_or(0, |file| file.ino());
         let mut open = self.shared.journal.lock();

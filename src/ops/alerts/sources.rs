@@ -3,6 +3,8 @@
 use std::collections::BTreeMap;
 use std::time::{Duration, Instant, SystemTime};
 
+use parking_lot::Mutex;
+
 use crate::apply::{Env, erase};
 use crate::base::Result;
 use crate::catalog::EndingCache;
@@ -11,8 +13,10 @@ use crate::gateway::Fingerprint;
 use crate::jobs::Pass;
 use crate::model::{AgentId, Span, Timestamp};
 use crate::ops::health;
+use crate::ops::meter::{Meter, read_burns};
 use crate::policy::alerts::{COMPARED_OVER, LargePass, Observed, SetAsideFile, StoreNews, large_passes};
 use crate::policy::retention::Mode;
+use crate::policy::spending::Burn;
 use crate::spool::Queue;
 use crate::store::{Stamp, Stores};
 
@@ -39,7 +43,8 @@ pub struct Sources {
 }
 
 struct Examined {
-    version: Option<(Stamp, Fingerprint)>,
+    /// With the meter's, as a legacy transcript grows without a change of the stamp.
+    version: Option<(Stamp, Fingerprint, u64)>,
     holds_during: std::ops::Range<Timestamp>,
     rest: Rest,
     /// `None` if it could not be read. The jobs report why.
@@ -79,8 +84,8 @@ impl Sources {
     }
 
     /// Whether anything was read anew.
-    pub fn refresh(&mut self, pass: Pass) -> Result<bool> {
-        Ok(self.refresh_stores(pass)?
+    pub fn refresh(&mut self, pass: Pass, meter: &Mutex<Meter>) -> Result<bool> {
+        Ok(self.refresh_stores(pass, meter)?
             | self.refresh_passes(pass.env)?
             | self.refresh_set_aside(pass.env)?
             | self.refresh_text_erasures(pass.env)?)
@@ -98,12 +103,16 @@ impl Sources {
         }
     }
 
-    fn refresh_stores(&mut self, pass: Pass) -> Result<bool> {
+    fn refresh_stores(&mut self, pass: Pass, meter: &Mutex<Meter>) -> Result<bool> {
+        if !self.is_only_look {
+            meter.lock().refresh(pass, pass.env.now())?;
+        }
         let (env, stores) = (pass.env, pass.env.directory.each_store(pass.agent)?);
         let (mut earlier, mut has_changed) = (std::mem::take(&mut self.stores), false);
         self.is_one_agent = pass.agent.is_some();
         for store in stores {
-            let (now, version) = (env.now(), Stamp::of(&store).map(|stamp| (stamp, env.directory.fingerprint)));
+            let (now, metered) = (env.now(), meter.lock().version_of(&store.agent));
+            let version = Stamp::of(&store).map(|stamp| (stamp, env.directory.fingerprint, metered));
             let is_unchanged = |known: &Examined| version.is_some() && known.version == version;
             let examined = match earlier.remove(&store.agent) {
                 Some(known)
@@ -115,7 +124,9 @@ impl Sources {
                 known => {
                     has_changed = true;
                     let endings = known.filter(|known| !is_unchanged(known)).map(|it| it.endings.unwrap_or_default());
-                    let (started, news) = (Instant::now(), examine(env, &store, endings.as_ref()).ok());
+                    let burns =
+                        if self.is_only_look { read_burns(env, &store) } else { meter.lock().burns(&store.agent, now) };
+                    let (started, news) = (Instant::now(), examine(env, &store, endings.as_ref(), &burns).ok());
                     let holds_during =
                         news.as_ref().map_or(now..now + RETRY_UNREADABLE_AFTER, |news| news.holds_during.clone());
                     Examined { version, holds_during, rest: Rest::after(started, now), news, endings }
@@ -164,14 +175,14 @@ impl Sources {
     }
 }
 
-fn examine(env: Env, store: &StorePaths, cache: Option<&EndingCache>) -> Result<StoreNews> {
+fn examine(env: Env, store: &StorePaths, cache: Option<&EndingCache>, burns: &[Burn]) -> Result<StoreNews> {
     // The jobs' own connections stay open while any job runs. These close at once.
     let stores = Stores::default();
     let env = Env { stores: &stores, ..env };
     let (catalog, now) = (env.catalog(store), env.now());
     let sessions = catalog.sessions()?.sessions;
     let endings = catalog.endings(&sessions, cache)?;
-    let findings = health::findings(env, store, &sessions, &endings)?;
+    let findings = health::findings(env, store, &sessions, &endings, burns)?;
     let mut waiting = erase::grace::waiting(env, &store.agent, &sessions)?;
     waiting.retain(|it| it.rule.is_some() && env.directory.settings.maintenance.mode == Mode::Enforce);
     let erasures = waiting.into_iter().map(|it| (it.key, it.due_at)).collect();

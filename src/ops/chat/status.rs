@@ -52,7 +52,10 @@ impl Asked<'_> {
         // From a chat, that key means the session of the chat's agent.
         let can_be_named = *key != key::GLOBAL || self.is_own(agent_id, key);
         let reset = self.verb("reset", agent_id, key);
+        let see_health = || as_typed("`sessionwarden health` has the fix.").into();
         let fix = match (check, fault) {
+            // No reset stops it.
+            _ if finding.fast_burn.is_some() => see_health(),
             (Check::Failing, Some(Fault::Elsewhere)) => "No reset mends this. Check the model.".into(),
             (Check::Failing, Some(Fault::Conversation)) | (Check::Oversized | Check::Burning, _) if can_be_named => {
                 format!("Send {reset}")
@@ -60,7 +63,7 @@ impl Asked<'_> {
             (Check::Failing, Some(Fault::Shared | Fault::Unproven)) if can_be_named => {
                 format!("If the model works in other chats, send {reset}")
             }
-            _ => as_typed("`sessionwarden health` has the fix.").into(),
+            _ => see_health(),
         };
         // A problem can quote the provider, or name the session to which a room's messages now go.
         let problem =

@@ -21,6 +21,8 @@ pub(super) struct Trouble {
     occasion: String,
     /// The outage's own alerts stand for it.
     is_of_outage: bool,
+    /// The problem and the fix, for a fast burn.
+    fast_burn: Option<(String, String)>,
 }
 
 impl Trouble {
@@ -39,7 +41,8 @@ impl Trouble {
             }
             Check::Oversized => conversation,
             // No reset mends these for long.
-            Check::Burning | Check::Orphaned => String::new(),
+            Check::Burning => finding.fast_burn.clone().unwrap_or_default(),
+            Check::Orphaned => String::new(),
         };
         // A session ends with an outage's failures until its own next turn, however long ago the model came back.
         let is_of_outage = |last: &FailedTurn| {
@@ -57,6 +60,7 @@ impl Trouble {
             has_successor: finding.successor.is_some(),
             active_at: session.active_at(),
             occasion,
+            fast_burn: finding.fast_burn.as_ref().map(|_| (finding.problem.clone(), finding.fix.clone())),
             is_of_outage: ending.last_failure().is_some_and(is_of_outage),
         }
     }
@@ -75,6 +79,11 @@ impl Trouble {
     fn text(&self, agent: &AgentId, wording: &Wording, movable: usize) -> String {
         let health = "`sessionwarden health`";
         let reset = wording.command_on("reset", agent, &self.key);
+        if let Some((problem, fix)) = &self.fast_burn {
+            // The fix can hold the key, so it is given only for one that a chat shows as it is.
+            let fix = if reset.is_some() { format!("Fix: {fix}") } else { format!("{health} has the fix") };
+            return format!("Session {} is burning tokens: {problem}. {fix}.", code(&self.key));
+        }
         let reset = reset.unwrap_or_else(|| format!("run the command that {health} gives"));
         let failed = format!("is failing: its last {} turns failed", self.failed_turns);
         let refused = "is failing: the gateway turns away every message to it";
@@ -123,7 +132,7 @@ pub(super) fn add(plan: &mut Plan, observed: &Observed) {
     for store in &observed.stores {
         all.extend(store.troubles.iter().map(|trouble| (&store.agent, trouble)));
     }
-    all.sort_by_key(|(_, trouble)| (trouble.check, Reverse(trouble.active_at)));
+    all.sort_by_key(|(_, trouble)| (trouble.fast_burn.is_none(), trouble.check, Reverse(trouble.active_at)));
     let movable = all.iter().filter(|(_, trouble)| trouble.has_successor).count();
     for (agent, trouble) in all {
         match plan.once(&[trouble.check.into(), agent, &trouble.key, &trouble.occasion]) {

@@ -1,6 +1,7 @@
 //! Which sessions have gone bad, with the evidence and the command that mends each.
 
 mod failing;
+mod fast_burn;
 mod orphans;
 
 use serde::Serialize;
@@ -11,6 +12,7 @@ pub use orphans::{Orphan, orphan, successor};
 use super::ending::{Ending, MANY_COMPACTIONS, RECENT_TURNS, SWITCHED_OFF_AFTER, attended_at};
 use super::privacy::Correspondent;
 use super::rule_resets::{self, Breach};
+use super::spending::Burn;
 use super::{Capabilities, Session, Settings};
 use crate::model::shell::for_shell;
 use crate::model::time::HOUR;
@@ -48,6 +50,9 @@ pub struct Finding {
     /// Of the check `orphaned`: the key that the session is to be moved to, if that is certain.
     #[serde(skip)]
     pub successor: Option<SessionKey>,
+    /// Of the check `burning`, if it burns fast: what tells this burn from the session's next.
+    #[serde(skip)]
+    pub fast_burn: Option<String>,
 }
 
 /// One session, with all that the checks go by.
@@ -55,6 +60,7 @@ pub struct Examination<'a> {
     pub agent: &'a AgentId,
     pub session: &'a Session,
     pub ending: &'a Ending,
+    pub burn: Option<&'a Burn>,
     /// The limit of a reset rule that it has passed again, though that rule reset it.
     pub relapse: Option<Breach<'a>>,
     /// When the oldest input that waits for a turn was accepted.
@@ -80,19 +86,21 @@ impl Examination<'_> {
             return Vec::new();
         }
         let (fault, (orphaned, successor)) = (self.fault(), self.orphaned().unzip());
+        let burn = self.fast_burn();
         let checks = [
             (Check::Failing, self.relapsed(rule_resets::Cause::FailedTurns).or_else(|| Some(self.failing(fault?)))),
             (Check::Stuck, self.stuck()),
             (Check::Oversized, self.relapsed(rule_resets::Cause::TokensOver).or_else(|| self.oversized())),
-            (Check::Burning, self.burning()),
+            (Check::Burning, burn.map(|burn| self.describe_burn(burn)).or_else(|| self.burning())),
             (Check::Orphaned, orphaned),
         ];
         let finding = |(check, diagnosis): (Check, Option<Diagnosis>)| {
             let Diagnosis { problem, fix } = diagnosis?;
             let fault = fault.filter(|_| check == Check::Failing);
             let successor = successor.clone().flatten().filter(|_| check == Check::Orphaned);
+            let fast_burn = burn.filter(|_| check == Check::Burning).map(fast_burn::occasion);
             let (agent_id, key) = (self.agent.clone(), self.session.key.clone());
-            Some(Finding { check, agent_id, key, problem, fix, fault, successor })
+            Some(Finding { check, agent_id, key, problem, fix, fault, successor, fast_burn })
         };
         checks.into_iter().filter_map(finding).collect()
     }
@@ -103,6 +111,11 @@ impl Examination<'_> {
         // Only this key does not name its agent.
         let agent = if *key == key::GLOBAL { format!(" --agent {}", self.agent) } else { String::new() };
         format!("`sessionwarden {name} {}{agent}`", for_shell(key))
+    }
+
+    fn stop_run(&self) -> String {
+        let params = serde_json::json!({"key": self.session.key, "agentId": self.agent}).to_string();
+        format!("stop its run with `openclaw gateway call sessions.abort --params {}`", for_shell(&params))
     }
 
     fn relapsed(&self, cause: rule_resets::Cause) -> Option<Diagnosis> {
@@ -134,9 +147,8 @@ impl Examination<'_> {
         if still_for <= STUCK_AFTER {
             return None;
         }
-        let params = serde_json::json!({"key": session.key, "agentId": self.agent}).to_string();
         let mut fix = if self.capabilities.is_live() {
-            format!("stop its run with `openclaw gateway call sessions.abort --params {}`", for_shell(&params))
+            self.stop_run()
         } else {
             "start the gateway, which resumes or ends the run: `openclaw gateway start`".to_owned()
         };

@@ -9,6 +9,7 @@ use strum::VariantArray;
 use super::exposition::{Exposition, sample};
 use super::gateway_probe::GatewayProbe;
 use super::session_counts::{Class, SessionCounter};
+use super::spend::SpendCounter;
 use crate::base::{Result, sqlite};
 use crate::config::jobs::{self, JobName};
 use crate::config::{Paths, StorePaths};
@@ -16,12 +17,14 @@ use crate::jobs::Pass;
 use crate::journal::{JobRun, Journal, Work};
 use crate::model::key::Kind;
 use crate::model::{Span, Timestamp, Worded};
-use crate::ops::{Options, Runner};
+use crate::ops::Runner;
 use crate::policy::live::Plugin;
 use crate::spool::Queue;
 
 pub struct Collector {
-    options: Options,
+    /// For its meter, which the daemon's alerts and budgets share.
+    runner: Runner,
+    spend: SpendCounter,
     sessions: SessionCounter,
     gateway_probe: GatewayProbe,
 }
@@ -39,22 +42,29 @@ fn bytes(path: &Path) -> u64 {
 }
 
 impl Collector {
-    pub fn new(options: Options) -> Self {
-        Self { options, sessions: SessionCounter::default(), gateway_probe: GatewayProbe::default() }
+    pub fn new(runner: Runner) -> Self {
+        Self {
+            runner,
+            spend: SpendCounter::default(),
+            sessions: SessionCounter::default(),
+            gateway_probe: GatewayProbe::default(),
+        }
     }
 
     /// A part that cannot be read is left out and makes `ready` 0, so a bad config hides no spool backlog.
     /// `refusing` says that jobs cannot start.
     pub fn collect(&mut self, refusing: bool) -> String {
-        let (paths, now) = (self.options.paths.clone(), self.options.clock.now());
+        let (paths, now) = (self.runner.options.paths.clone(), self.runner.options.clock.now());
         let mut out = Exposition::default();
         let parts = [
             job_switches(&mut out, &paths),
             journal(&mut out, &paths, now),
             spool(&mut out, &paths, now),
-            Runner::new(self.options.clone(), Arc::default()).read("metrics", |pass| {
+            Runner::new(self.runner.options.clone(), Arc::default()).read("metrics", |pass| {
                 self.gateway(&mut out, pass);
-                self.stores(&mut out, pass)
+                let metered = self.runner.meter().lock().refresh(pass, now);
+                self.stores(&mut out, pass)?;
+                metered.and_then(|()| self.spend.report(&mut out, &self.runner, pass))
             }),
         ];
         let ready = !refusing && parts.iter().all(Result::is_ok);
@@ -67,7 +77,7 @@ impl Collector {
     fn gateway(&mut self, out: &mut Exposition, pass: Pass) {
         let running = pass.env.directory.gateway.running;
         out.gauge("gateway_running", "1 if a gateway is running on the state directory.", running.into());
-        let plugin = self.gateway_probe.check(pass.env.directory, self.options.overrides);
+        let plugin = self.gateway_probe.check(pass.env.directory, self.runner.options.overrides);
         out.gauge("gateway_reachable", "1 if it also accepts the worker's login.", plugin.is_some().into());
         let current = plugin.filter(|_| pass.env.directory.settings.live.need_plugin()).map(Plugin::state);
         let states = Plugin::STATES.map(|state| sample([("state", state)], (current == Some(state)).into()));
@@ -76,7 +86,7 @@ impl Collector {
 
     fn stores(&mut self, out: &mut Exposition, pass: Pass) -> Result<()> {
         let stores = pass.env.directory.stores(pass.agent)?;
-        let counts = self.sessions.count(pass.env, &stores);
+        let counts = self.sessions.count(pass.env, &stores, self.runner.meter());
         let sessions = Kind::VARIANTS.iter().flat_map(|&kind| {
             [("active", false), ("archived", true)].map(|(state, is_archived)| {
                 let number = counts.by_class.get(&Class { kind, is_archived }).copied().unwrap_or(0);
@@ -100,7 +110,7 @@ impl Collector {
             ("database", total(|store| store.database.clone())),
             ("wal", total(|store| sqlite::wal_of(&store.database))),
             ("legacy-index", total(|store| store.index.clone())),
-            ("journal", bytes(&self.options.paths.journal())),
+            ("journal", bytes(&self.runner.options.paths.journal())),
         ];
         let sizes = sizes.map(|(file, size)| sample([("file", file)], size as f64));
         out.gauges("store_bytes", "The size of the stores' files and of the journal.", sizes);

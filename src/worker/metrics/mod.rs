@@ -5,6 +5,7 @@ mod exposition;
 mod gateway_probe;
 mod http;
 mod session_counts;
+mod spend;
 
 use std::fs::Permissions;
 use std::io::Write;
@@ -21,7 +22,7 @@ use super::health::Health;
 use crate::base::text::printable;
 use crate::base::{Context, Error, ErrorKind, Result};
 use crate::config::{Document, WorkerConfig};
-use crate::ops::Options;
+use crate::ops::{Options, Runner};
 
 /// How often the daemon rewrites the text file.
 const FILE_INTERVAL: Duration = Duration::from_secs(30);
@@ -50,7 +51,7 @@ pub fn write_after_pass(mut destinations: Destinations, options: &Options, failu
     }
     let Some(file) = destinations.file else { return Ok(()) };
     let is_refusing = failure.is_some_and(|error| error.kind != ErrorKind::TryLater);
-    write_file(&file, &Collector::new(options.clone()).collect(is_refusing))
+    write_file(&file, &Collector::new(Runner::new(options.clone(), Arc::default())).collect(is_refusing))
 }
 
 /// The exporter runs as another user, and must never see half a file.
@@ -65,11 +66,11 @@ fn write_file(path: &Path, text: &str) -> Result<()> {
 }
 
 /// Call this inside the daemon's runtime. It fails if the address cannot be had.
-pub(super) async fn start(destinations: Destinations, options: &Options, health: &Arc<Health>) -> Result<()> {
+pub(super) async fn start(destinations: Destinations, runner: &Runner, health: &Arc<Health>) -> Result<()> {
     if destinations.listen.is_none() && destinations.file.is_none() {
         return Ok(());
     }
-    let feed = Feed::start(Collector::new(options.clone()), destinations.file, Arc::clone(health))?;
+    let feed = Feed::start(Collector::new(runner.clone()), destinations.file, Arc::clone(health))?;
     if let Some(address) = destinations.listen {
         let listener = tokio::net::TcpListener::bind(address).await.map_err(|error| {
             Error::failed(format!("cannot listen on {address}: {error}; give the metrics another address"))

@@ -3,6 +3,8 @@
 use std::collections::{BTreeMap, HashMap};
 use std::time::Instant;
 
+use parking_lot::Mutex;
+
 use crate::apply::Env;
 use crate::base::Result;
 use crate::catalog::EndingCache;
@@ -11,6 +13,8 @@ use crate::gateway::Fingerprint;
 use crate::model::key::Kind;
 use crate::model::{AgentId, Span, Timestamp};
 use crate::ops::health::{self, Check, CheckCounts};
+use crate::ops::meter::Meter;
+use crate::policy::spending::Burn;
 use crate::store::Stamp;
 
 /// A store that keeps changing is left alone for this many times as long as counting it took:
@@ -44,6 +48,7 @@ struct Version {
     files: Stamp,
     index_counts: bool,
     settings: Fingerprint,
+    metered: u64,
 }
 
 struct Counted {
@@ -62,16 +67,24 @@ impl Counted {
 }
 
 impl SessionCounter {
-    pub fn count(&mut self, env: Env, stores: &[StorePaths]) -> SessionCounts {
+    pub fn count(&mut self, env: Env, stores: &[StorePaths], meter: &Mutex<Meter>) -> SessionCounts {
         let mut earlier = std::mem::take(&mut self.by_agent);
         let mut totals = SessionCounts::default();
         for store in stores {
             let index_counts = env.catalog(store).index_counts();
-            let version =
-                Stamp::of(store).map(|files| Version { files, index_counts, settings: env.directory.fingerprint });
+            let metered = meter.lock().version_of(&store.agent);
+            let version = Stamp::of(store).map(|files| Version {
+                files,
+                index_counts,
+                settings: env.directory.fingerprint,
+                metered,
+            });
             let counted = match earlier.remove(&store.agent) {
                 Some(known) if known.still_serves(version.as_ref(), env.now()) => Ok(known),
-                _ => count_store(env, store, version, &self.endings),
+                _ => {
+                    let burns = meter.lock().burns(&store.agent, env.now());
+                    count_store(env, store, version, (&self.endings, burns))
+                }
             };
             // The jobs report what is wrong with a store.
             let Ok(counted) = counted else {
@@ -88,14 +101,19 @@ impl SessionCounter {
     }
 }
 
-fn count_store(env: Env, store: &StorePaths, version: Option<Version>, endings: &EndingCache) -> Result<Counted> {
+fn count_store(
+    env: Env,
+    store: &StorePaths,
+    version: Option<Version>,
+    known: (&EndingCache, Vec<Burn>),
+) -> Result<Counted> {
     let (started, mut by_class) = (Instant::now(), BTreeMap::new());
     let sessions = env.catalog(store).sessions()?.sessions;
     for session in &sessions {
         *by_class.entry(Class { kind: session.kind(), is_archived: session.facts.is_archived() }).or_default() += 1;
     }
     let findings =
-        health::examine(env, store, &sessions, Some(endings))?.findings.iter().map(|finding| finding.check).collect();
+        health::examine(env, store, &sessions, Some(known))?.findings.iter().map(|finding| finding.check).collect();
     env.stores.close_all();
     Ok(Counted { version, rests_until: started + started.elapsed() * REST_FACTOR, at: env.now(), findings, by_class })
 }
