@@ -16,6 +16,7 @@ mod moves;
 mod operations;
 mod rewrites;
 mod runs;
+mod spent;
 mod staged;
 mod text_marks;
 mod transcripts;
@@ -37,6 +38,7 @@ pub use messages::{Identity, Notice, Receipt};
 pub use moves::{Cargo, MOVED_AWAY, MOVED_DELETED, MovePlan, Origins};
 pub use operations::{Claim, Operation, OperationId, Work};
 pub use runs::{EndedRun, JobRun, Outcome};
+pub use spent::SpentByDay;
 pub use staged::{NewTranscript, Staged};
 pub use text_marks::{TextMark, TextMarks};
 

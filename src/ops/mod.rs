@@ -14,6 +14,7 @@ pub mod history;
 pub mod import;
 mod last_seen;
 mod lookup;
+pub(crate) mod meter;
 pub mod moving;
 pub mod plugin;
 pub mod prove;

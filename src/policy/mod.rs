@@ -46,6 +46,7 @@ pub mod search;
 pub mod sender_limits;
 pub mod session;
 pub mod settings;
+pub mod spending;
 pub mod step;
 pub mod text_rules;
 pub mod ties;

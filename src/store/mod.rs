@@ -1,6 +1,7 @@
 //! The agents' SQLite stores, in the gateway's own format.
 
 mod active_path;
+mod appended;
 mod archives;
 mod calls;
 mod cold;
@@ -25,6 +26,7 @@ mod transaction;
 mod transcript;
 
 pub use active_path::{ActivePath, PathStep};
+pub use appended::LastRows;
 pub use archives::{Archive, ArchiveName, EventLines, StagedArchive, archive_files};
 pub use calls::EventMark;
 pub use cold::COLD_FOLDER;

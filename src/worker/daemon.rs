@@ -48,10 +48,10 @@ pub fn run_daemon(
     scheduler::runtime()?.block_on(async {
         tokio::spawn(scheduler::signals(Arc::clone(&control), Arc::clone(&wakeups))?);
         let mut ticks = Ticks::start(Arc::clone(&wakeups)).await?;
-        metrics::start(destinations.or_configured(&directory.worker), &options, &health).await?;
+        let runner = Runner::new(options, Arc::clone(&control));
+        metrics::start(destinations.or_configured(&directory.worker), &runner, &health).await?;
         // Beside a gateway a message takes a whole turn, which no other job should wait for.
         let first: &[_] = if directory.gateway.running { &[JobName::LegacyImport] } else { &[JobName::LegacyImport, JobName::SpoolIngest] };
-        let runner = Runner::new(options, Arc::clone(&control));
         tokio::spawn(watch_settings(runner.clone(), Arc::clone(&health)));
         let abilities = builds::watch(runner.clone(), Arc::clone(&wakeups))?;
         alerts::watch(runner.clone(), abilities)?;

@@ -66,7 +66,7 @@ pub(crate) fn tell_once(runner: &Runner) -> Result<()> {
         let client = env.link.connect(directory)?;
         let plugin = abilities(directory, &client.hello().version, &*client.standing(directory)?);
         let mut sources = Sources::for_one_look();
-        sources.refresh(pass)?;
+        sources.refresh(pass, runner.meter())?;
         let observed = Observed { plugin: plugin.as_ref(), ..sources.observed() };
         tell(runner, env, &owners, &observed).map(drop)
     })
@@ -96,7 +96,7 @@ impl Watch {
         let was_settled = self.settled.take().filter(|(fingerprint, earlier, at)| {
             *fingerprint == directory.fingerprint && *earlier == plugin && (env.now() - *at).abs() < PLAN_ANEW_AFTER
         });
-        if !self.sources.refresh(run.pass())? && was_settled.is_some() {
+        if !self.sources.refresh(run.pass(), runner.meter())? && was_settled.is_some() {
             self.settled = was_settled;
             return Ok(());
         }
