@@ -114,7 +114,7 @@ fn rows_of(store: &Reader, key: &SessionKey) -> Result<Vec<KeptRows>> {
 /// destroyed. Without such a limit, a missing archive may only have been moved, and its undo stays.
 pub fn forget_lost_undo(env: Env, store: &StorePaths) -> Result<()> {
     let limits = &env.directory.settings.maintenance;
-    let ages = [limits.archive_retention, limits.disk_budget.map(|_| env.directory.worker.history_age)];
+    let ages = [limits.archive_retention, limits.size_limit.map(|_| env.directory.worker.history_age)];
     let Some(age) = ages.into_iter().flatten().min() else { return Ok(()) };
     let mut destroyed = env.journal.undoable_deletions(&store.agent, env.now() - age)?;
     if destroyed.is_empty() {

@@ -39,15 +39,15 @@ struct Demo<'a> {
 pub fn run(app: &App) -> Result<Outcome> {
     let runner = demo::sample_state(&app.runner.options.clock)?;
     let state = &runner.options.paths.state;
-    let results = crate::worker::run_once(&runner, &[], false)?;
-    let outcome = JobResult::worst(&results);
+    let pass = crate::worker::run_once(&runner, &[], false)?;
+    let outcome = pass.outcome();
     if app.json {
-        output::json(&Demo { state_dir: state.to_string_lossy(), outcome, jobs: &results })?;
+        output::json(&Demo { state_dir: state.to_string_lossy(), outcome, jobs: &pass.jobs })?;
         return Ok(outcome);
     }
     output::line(format!("Made sample state in {}, and ran one pass on it:", state.display()));
     output::line("");
-    run_once::print(&results, Limit::ALL);
+    run_once::print(&pass, Limit::ALL);
     output::line("");
     let rows = history::history(&runner, &history::Request::default())?.history.into_iter();
     output::table(["DID", "SESSION", "BECAUSE"], rows.map(|row| [row.action.to_string(), row.session(), row.reason]));

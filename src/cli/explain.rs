@@ -62,6 +62,7 @@ fn print(session: &Explanation, now: Timestamp) {
     if let Some(text) = &session.text {
         output::item("  Text       ", &text.detail);
     }
+    session.budgets.iter().for_each(|budget| output::item("  Budget     ", &budget.detail));
     if let Some(obstacle) = &session.obstacle {
         output::item("  For now    ", format!("The worker changes nothing: {obstacle}."));
     }

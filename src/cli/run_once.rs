@@ -6,9 +6,10 @@ use super::flags::Limit;
 use super::{App, logging, monitoring, output, plan};
 use crate::base::Result;
 use crate::config::jobs::JobName;
+use crate::jobs::Report;
 use crate::journal::Outcome;
 use crate::model::Worded;
-use crate::worker::{self, JobResult};
+use crate::worker::{self, JobResult, OnePass};
 
 #[derive(clap::Args)]
 #[group(id = "once")]
@@ -35,7 +36,8 @@ pub struct Args {
 struct Printed<'a> {
     dry_run: bool,
     outcome: Outcome,
-    jobs: &'a [JobResult],
+    #[serde(flatten)]
+    pass: &'a OnePass,
 }
 
 pub fn run(mut app: App, args: &Args, monitoring: &monitoring::Args) -> Result<Outcome> {
@@ -46,39 +48,42 @@ pub fn run(mut app: App, args: &Args, monitoring: &monitoring::Args) -> Result<O
 }
 
 fn run_and_print(app: &App, args: &Args) -> Result<Outcome> {
-    let results = worker::run_once(&app.runner, &args.jobs, args.dry_run)?;
-    let outcome = JobResult::worst(&results);
+    let pass = worker::run_once(&app.runner, &args.jobs, args.dry_run)?;
+    let outcome = pass.outcome();
     if app.json {
-        output::json(&Printed { dry_run: args.dry_run, outcome, jobs: &results })?;
+        output::json(&Printed { dry_run: args.dry_run, outcome, pass: &pass })?;
     } else if logging::is_json() && !args.dry_run {
         // A container's log takes both streams, and a table would be the one thing in it that is not JSON.
-        for JobResult { job, outcome, report } in &results {
-            tracing::info!(%job, %outcome, "{}", report.tally());
-            output::remarks(job.word(), report);
+        for (job, report) in reports(&pass) {
+            tracing::info!(%job, outcome = %report.outcome(), "{}", report.tally());
+            output::remarks(job, report);
         }
     } else {
         if args.dry_run {
             output::dry_run();
         }
-        print(&results, args.limit);
+        print(&pass, args.limit);
     }
     Ok(outcome)
 }
 
-pub fn print(results: &[JobResult], limit: Limit) {
-    let row = |name: String, result: &JobResult| [name, result.outcome.to_string(), result.report.tally()];
-    let (idle, busy): (Vec<_>, Vec<_>) = results.iter().partition(|JobResult { outcome, report, .. }| {
-        *outcome == Outcome::Done && report.counts.is_empty() && report.planned.is_empty()
+/// Each with its name.
+fn reports(pass: &OnePass) -> impl Iterator<Item = (&'static str, &Report)> {
+    let of_jobs = pass.jobs.iter().map(|JobResult { job, report, .. }| (job.word(), report));
+    pass.budgets.iter().map(|report| ("budgets", report)).chain(of_jobs)
+}
+
+pub fn print(pass: &OnePass, limit: Limit) {
+    let row = |name: &str, report: &Report| [name.to_owned(), report.outcome().to_string(), report.tally()];
+    let (idle, busy): (Vec<_>, Vec<_>) = reports(pass).partition(|(_, report)| {
+        report.outcome() == Outcome::Done && report.counts.is_empty() && report.planned.is_empty()
     });
-    let rest = idle.first().map(|first| match idle.len() {
-        1 => row(first.job.to_string(), first),
-        all if busy.is_empty() => row(format!("all {all}"), first),
-        others => row(format!("{others} others"), first),
+    let rest = idle.first().map(|(name, first)| match idle.len() {
+        1 => row(name, first),
+        all if busy.is_empty() => row(&format!("all {all}"), first),
+        others => row(&format!("{others} others"), first),
     });
-    output::table(
-        ["JOB", "OUTCOME", "RESULT"],
-        busy.iter().map(|result| row(result.job.to_string(), result)).chain(rest),
-    );
-    plan::print(&results.iter().flat_map(|result| &result.report.planned).collect::<Vec<_>>(), limit);
-    results.iter().for_each(|result| output::remarks(result.job.word(), &result.report));
+    output::table(["JOB", "OUTCOME", "RESULT"], busy.iter().map(|(name, report)| row(name, report)).chain(rest));
+    plan::print(&reports(pass).flat_map(|(_, report)| &report.planned).collect::<Vec<_>>(), limit);
+    reports(pass).for_each(|(name, report)| output::remarks(name, report));
 }

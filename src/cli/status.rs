@@ -57,7 +57,8 @@ fn print(status: &Status) {
         ("Spool", spool(status, now)),
         ("Daemon", daemon(status).to_owned()),
     ];
-    let facts = facts.into_iter().chain(text_rules).chain(more_facts);
+    let budgets = status.budgets.iter().map(|budget| ("Budget", budget.detail.clone()));
+    let facts = facts.into_iter().chain(text_rules).chain(budgets).chain(more_facts);
     output::table(["", ""], facts.map(|(name, value)| [name.to_owned(), value]));
     if !status.totals.kinds.is_empty() {
         output::line("");

@@ -8,7 +8,7 @@ use crate::policy::{Settings, channels};
 
 pub fn check_rule_names(worker: &Document, gateway: &Document, layout: &Layout, settings: &Settings) -> Result<()> {
     let root = worker.root();
-    let lists = ["retention.rules", "retention.text", "reset.rules"].map(|list| root.get(list)?.items());
+    let lists = ["retention.rules", "retention.text", "reset.rules", "budgets"].map(|list| root.get(list)?.items());
     for rule in lists.into_iter().collect::<Result<Vec<_>>>()?.concat() {
         let node = rule.get("agent")?;
         for name in node.ids()? {

@@ -7,7 +7,7 @@ use crate::base::Result;
 use crate::model::time::{DAY, HOUR};
 use crate::model::{Span, Worded};
 use crate::policy::Traits;
-use crate::policy::budget::Budget;
+use crate::policy::disk_limits::SizeLimit;
 use crate::policy::holds::Timers;
 use crate::policy::reset::{self, ResetBlock, ResetBlocks, ResetType};
 use crate::policy::retention::{Maintenance, Mode};
@@ -137,7 +137,7 @@ impl SessionReader {
             archive_dashboard_after: dashboards.as_ref().map_or(Ok(self.traits.dashboard_age), optional_age)?,
             preserve_recent: optional_age(&block.get("preserveRecent")?)?,
             archive_retention: optional_age(&block.get("resetArchiveRetention")?)?,
-            disk_budget: max_bytes.map(|max_bytes| Budget {
+            size_limit: max_bytes.map(|max_bytes| SizeLimit {
                 max_bytes,
                 high_water_bytes: high_water.map_or(max_bytes * 4 / 5, |bytes| bytes.min(max_bytes)),
             }),

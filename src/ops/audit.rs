@@ -4,16 +4,17 @@ use std::os::unix::fs::MetadataExt;
 
 use serde::Serialize;
 
-use super::Runner;
+use super::budgets::{Counted, Standing};
+use super::{Runner, alerts};
 use crate::apply::Env;
 use crate::base::{Error, Result};
 use crate::config::{StorePaths, default_zone};
 use crate::gateway::{StateDir, paired_senders};
-use crate::jobs::holds;
+use crate::jobs::{Pass, holds};
 use crate::journal::Outcome;
 use crate::model::shell::for_shell;
 use crate::model::{Span, Timestamp};
-use crate::policy::audit::{self, Finding, UnmatchedKeys};
+use crate::policy::audit::{self, BudgetNeeds, Finding, UnmatchedKeys};
 use crate::policy::holds::Conflicts;
 use crate::policy::live::Ability;
 
@@ -53,6 +54,7 @@ pub fn audit(runner: &Runner) -> Result<Audit> {
         findings.extend(audit::text_left(&directory.settings));
         findings.extend(unmatched_keys(pass.env));
         findings.extend(conflicts.findings(&directory.settings));
+        findings.extend(idle_budgets(runner, pass).unwrap_or_else(|error| vec![unreadable(&error)]));
         findings.extend(zone_differs(directory, pass.env.now()));
         findings.extend(loose_modes(directory, &stores));
         Ok(Audit { findings })
@@ -88,6 +90,21 @@ fn unmatched_keys(env: Env) -> Vec<Finding> {
         Ok(()) => unmatched.findings().collect(),
         Err(error) => vec![unreadable(&Error::failed(format!("the keys of the rules cannot be checked: {error}")))],
     }
+}
+
+fn idle_budgets(runner: &Runner, pass: Pass) -> Result<Vec<Finding>> {
+    let (directory, Standing { counted, obstacles, .. }) = (pass.env.directory, Standing::read(runner, pass)?);
+    let agents = &directory.config.root().raw()["agents"];
+    let by_name = agents["entries"].as_object().into_iter().flat_map(|entries| entries.values());
+    let mut blocks = by_name.chain(agents["list"].as_array().into_iter().flatten()).chain([&agents["defaults"]]);
+    let needs = BudgetNeeds {
+        obstacles: &obstacles,
+        owners: &alerts::owners(directory),
+        are_alerts_on: directory.worker.alerts,
+        isolates_heartbeats: blocks.any(|agent| agent["heartbeat"]["isolatedSession"] == true),
+    };
+    let unread = counted.unread.iter().map(|agent| unreadable(&Error::failed(Counted::describe_unread(agent))));
+    Ok(audit::idle_budgets(&counted.tallies, &needs).into_iter().chain(unread).collect())
 }
 
 fn shared_in_store(env: Env, store: &StorePaths) -> Result<Vec<Finding>> {

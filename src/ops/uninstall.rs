@@ -1,13 +1,13 @@
 //! `uninstall`: leaves the gateway as if the worker had never been there, but for what it did to sessions.
 //!
-//! The order matters. No daemon may run, or it would pin and pair again. The holds need the plugin and a device. The
+//! The order matters. No daemon may run, or it would pause, pin and pair again. The holds need the plugin and a device. The
 //! plugin goes last, since this program may go with it. So a step that fails ends the run, and another run goes on.
 
 use std::path::Path;
 use std::time::{Duration, Instant};
 
-use super::Runner;
 use super::setup::{Dialogue, State, Step, StepResult, Steps, Terms};
+use super::{Runner, budgets};
 use crate::apply::installer::Service;
 use crate::apply::lock::{self, DaemonLock, Lock, RunBy, Sharing};
 use crate::apply::{Env, Report};
@@ -58,8 +58,9 @@ pub fn uninstall(runner: &Runner, request: &Request) -> Result<Steps> {
 
 fn take_steps(terms: Terms, delete_data: bool, tell: impl Fn(&Step)) -> Steps {
     let mut daemons_place = None;
-    let work: [(_, &mut dyn FnMut() -> Result<StepResult>); 5] = [
+    let work: [(_, &mut dyn FnMut() -> Result<StepResult>); 6] = [
         ("worker", &mut || stop_worker(terms, &mut daemons_place)),
+        ("pauses", &mut || lift_pauses(terms)),
         ("holds", &mut || take_holds_off(terms)),
         ("devices", &mut || unpair(terms)),
         ("plugin", &mut || terms.through_installer(|installer| installer.uninstall())),
@@ -114,6 +115,17 @@ fn displace_daemon(runner: &Runner) -> Result<DaemonLock> {
         }
     }
     Err(Error::try_later("a daemon goes on running, as one of an older version would; stop it, then run this again"))
+}
+
+fn lift_pauses(terms: Terms) -> Result<StepResult> {
+    let Runner { options, control, .. } = terms.runner;
+    if !budgets::has_pause_file(&options.paths) {
+        return Ok(State::Ok.because("No budget has paused a session."));
+    }
+    terms.change(vec!["Lift every pause that a budget has made.".into()], || {
+        budgets::remove_pauses(&options.paths, control)?;
+        Ok(State::Changed.because("No session is paused by a budget any more."))
+    })
 }
 
 fn held_sessions(env: Env, store: &StorePaths) -> Result<Vec<Session>> {

@@ -23,6 +23,8 @@ pub enum Wish<'a> {
     Status,
     Reset(Option<&'a str>),
     Restore(Option<&'a str>),
+    /// A key, or a budget's name.
+    Lift(Option<&'a str>),
     /// A page of the earlier conversations, from 1.
     List(usize),
     /// By its number in that list.
@@ -41,6 +43,7 @@ impl<'a> Wish<'a> {
             (Name::Warden, "" | "status" | "health", None) => Self::Status,
             (Name::Warden, "reset", key) => Self::Reset(key),
             (Name::Warden, "restore", key) => Self::Restore(key),
+            (Name::Warden, "lift", target) => Self::Lift(target),
             (Name::Resume, "", None) => Self::List(1),
             (Name::Resume, "page", Some(page)) => number(page).filter(|page| *page > 0).map_or(Self::Help, Self::List),
             (Name::Resume, chosen, None) => number(chosen).map_or(Self::Help, Self::Resume),
@@ -110,7 +113,7 @@ impl Asker<'_> {
         paired: &SenderList,
         is_own_session: impl FnOnce() -> bool,
     ) -> Option<Refusal> {
-        let names_a_key = matches!(wish, Wish::Reset(Some(_)) | Wish::Restore(Some(_)));
+        let names_a_key = matches!(wish, Wish::Reset(Some(_)) | Wish::Restore(Some(_)) | Wish::Lift(Some(_)));
         let shows_conversations = matches!(wish, Wish::List(_) | Wish::Resume(_));
         if !self.may_command(settings, paired) {
             Some(Refusal::NotAllowed)

@@ -20,7 +20,7 @@ pub struct Maintenance {
     pub archive_dashboard_after: Option<Span>,
     pub preserve_recent: Option<Span>,
     pub archive_retention: Option<Span>,
-    pub disk_budget: Option<Budget>,
+    pub size_limit: Option<SizeLimit>,
 }
 
 impl Maintenance {
@@ -32,7 +32,7 @@ impl Maintenance {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub struct Budget {
+pub struct SizeLimit {
     pub max_bytes: u64,
     /// Destruction starts above `max_bytes` and works down to this.
     pub high_water_bytes: u64,

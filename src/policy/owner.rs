@@ -92,6 +92,12 @@ impl Owners {
         !sender.is_empty() && here.chain(&self.on_any_channel).any(|id| comparable(&channel, id) == sender)
     }
 
+    /// Each id as [`Self::includes`] compares it, with its channel unless it counts on any.
+    pub fn comparable_ids(&self) -> impl Iterator<Item = (Option<String>, String)> {
+        let on_one = self.reachable.iter().map(|it| (Some(it.channel.clone()), comparable(&it.channel, &it.id)));
+        on_one.chain(self.on_any_channel.iter().map(|id| (None, id.clone())))
+    }
+
     /// For when there is none: why, and what to do.
     pub fn how_to_name(&self) -> String {
         let why = match self.unusable.first() {

@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use super::budget::{Text, Victim};
+use super::disk_limits::{Text, Victim};
 use super::holds::Hold;
 use super::plan::{Ages, PastConversation};
 use super::reset::{self, Verdict};

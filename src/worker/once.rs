@@ -11,7 +11,7 @@ use crate::base::text::printable;
 use crate::config::jobs::{JobConfig, JobName};
 use crate::jobs::Report;
 use crate::journal::Outcome;
-use crate::ops::{Runner, alerts};
+use crate::ops::{Runner, alerts, budgets};
 
 #[derive(Serialize)]
 pub struct JobResult {
@@ -21,16 +21,26 @@ pub struct JobResult {
     pub report: Report,
 }
 
-impl JobResult {
-    /// The outcome of a whole pass.
-    pub fn worst(results: &[Self]) -> Outcome {
-        results.iter().map(|result| result.outcome).max().unwrap_or(Outcome::Done)
+#[derive(Serialize)]
+pub struct OnePass {
+    pub jobs: Vec<JobResult>,
+    /// `None` with no budget and no pause, or if only some jobs ran.
+    pub budgets: Option<Report>,
+}
+
+impl OnePass {
+    pub fn outcome(&self) -> Outcome {
+        let of_jobs = self.jobs.iter().map(|result| result.outcome);
+        of_jobs.chain(self.budgets.as_ref().map(Report::outcome)).max().unwrap_or(Outcome::Done)
     }
 }
 
-/// The enabled jobs and then the alerts, or just the jobs in `only`.
-pub fn run_once(runner: &Runner, only: &[JobName], dry_run: bool) -> Result<Vec<JobResult>> {
+/// The budgets, the enabled jobs and then the alerts, or just the jobs in `only`.
+pub fn run_once(runner: &Runner, only: &[JobName], dry_run: bool) -> Result<OnePass> {
     let all = runner.load_jobs()?;
+    // Before the jobs, so that a long one holds no pause up.
+    let (budgets, reached) =
+        if only.is_empty() { budgets::enforce_once(runner, dry_run)?.unzip() } else { (None, None) };
     let is_chosen = |job: &&JobConfig| if only.is_empty() { job.enabled } else { only.contains(&job.name) };
     // First, so that the jobs find those keys free. `reclaim` tries again, and a dry run's lists them.
     let has_reclaim = all.iter().filter(is_chosen).any(|job| job.name == JobName::Reclaim);
@@ -52,11 +62,11 @@ pub fn run_once(runner: &Runner, only: &[JobName], dry_run: bool) -> Result<Vec<
         && !dry_run
         && results.is_ok()
         && !runner.control.is_stopping()
-        && let Err(error) = alerts::tell_once(runner)
+        && let Err(error) = alerts::tell_once(runner, &reached.unwrap_or_default())
     {
         tracing::warn!("an alert has to wait for the next pass: {}", printable(&error.to_string()));
     }
-    results
+    Ok(OnePass { jobs: results?, budgets })
 }
 
 /// What was finished ahead of the jobs counts as `reclaim`'s work. What was not is no fault of any other job.

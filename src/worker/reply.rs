@@ -23,7 +23,7 @@ pub fn wait_for_reply(runner: &Runner, awaited: &Awaited, timeout: Span) -> Resu
     loop {
         let mut fault = None;
         if !lock::is_daemon_running(&runner.options.paths) {
-            for result in run_once(runner, &[JobName::SpoolIngest], false)? {
+            for result in run_once(runner, &[JobName::SpoolIngest], false)?.jobs {
                 fault = result.report.problems.first().cloned();
             }
         }

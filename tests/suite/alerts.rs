@@ -1,5 +1,6 @@
 //! Alerts: what the owner is told, how often, and in what words. `tests/gateway/test_alerts.py` has real gateways.
 
+mod budgets;
 mod daemon;
 mod kinds;
 mod outages;
@@ -19,7 +20,7 @@ const SEND: &str = "sessionwarden.sdk.send";
 const MAIN: &str = "agent:main:main";
 
 /// A gateway with the plugin, and the chats that it sends to.
-struct Chats {
+pub struct Chats {
     gateway: FakeGateway,
     sent: Arc<Mutex<Vec<Value>>>,
     /// Addresses that take no message.
@@ -28,10 +29,14 @@ struct Chats {
 
 impl Chats {
     fn on(sandbox: &Sandbox, release: &str) -> Self {
+        Self::with_plugin(sandbox, release, passed_self_test())
+    }
+
+    fn with_plugin(sandbox: &Sandbox, release: &str, self_test: Value) -> Self {
         let sent: Arc<Mutex<Vec<Value>>> = Arc::default();
         let blocked: Arc<Mutex<Vec<&str>>> = Arc::default();
         let (its_sent, its_blocked) = (Arc::clone(&sent), Arc::clone(&blocked));
-        let gateway = FakeGateway::start(sandbox, release, Some(passed_self_test()), move |method, params| {
+        let gateway = FakeGateway::start(sandbox, release, Some(self_test), move |method, params| {
             if method != SEND {
                 return agree(method, params);
             } else if its_blocked.lock().iter().any(|to| params["to"] == *to) {
@@ -50,7 +55,7 @@ impl Chats {
 
     /// What a pass sends, once this much time has gone by. It is never more than one message.
     #[track_caller]
-    fn after(&self, sandbox: &Sandbox, span: i64) -> String {
+    pub fn after(&self, sandbox: &Sandbox, span: i64) -> String {
         sandbox.advance(span);
         sandbox.run("--run-once");
         let mut texts = self.take();
@@ -63,7 +68,7 @@ fn config() -> Value {
     json!({"commands": {"ownerAllowFrom": ["telegram:42"]}, "session": {"reset": {"mode": "none"}}})
 }
 
-fn with_owner() -> (Sandbox, Chats) {
+pub fn with_owner() -> (Sandbox, Chats) {
     let sandbox = Sandbox::with_config(config());
     sandbox.seed([(MAIN, json!({}))]);
     let chats = Chats::on(&sandbox, "2026.9.6");
@@ -97,7 +102,7 @@ fn full() -> Value {
 }
 
 #[track_caller]
-fn assert_has(text: &str, parts: &[&str]) {
+pub fn assert_has(text: &str, parts: &[&str]) {
     assert!(parts.iter().all(|part| text.contains(part)), "not all of {parts:?} in:\n{text}");
 }
 

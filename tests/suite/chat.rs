@@ -39,7 +39,7 @@ fn say(sandbox: &Sandbox, key: &str, sender: &str, text: &str) {
 }
 
 /// As the plugin passes on a command from the sender's DM.
-fn request(sender: &str, key: &str, typed: &str) -> Value {
+pub fn request(sender: &str, key: &str, typed: &str) -> Value {
     let (command, args) = typed[1..].split_once(' ').unwrap_or((&typed[1..], ""));
     json!({
         "command": command, "args": args, "channel": "telegram", "accountId": "default", "senderId": sender,
@@ -57,7 +57,7 @@ fn call(sandbox: &Sandbox, request: &Value) -> Ran {
 }
 
 /// The first answer and, on a further line, the result of its action.
-fn send(sandbox: &Sandbox, request: Value) -> String {
+pub fn send(sandbox: &Sandbox, request: Value) -> String {
     let answer = call(sandbox, &request).exits(0).json();
     let text = answer["text"].as_str().unwrap();
     if answer["action"].is_null() {

@@ -194,8 +194,8 @@ fn maintenance() {
             "archiveDashboardAfterMs": limits.archive_dashboard_after,
             "preserveRecentMs": limits.preserve_recent,
             "resetArchiveRetentionMs": limits.archive_retention,
-            "maxDiskBytes": limits.disk_budget.map(|budget| budget.max_bytes),
-            "highWaterBytes": limits.disk_budget.map(|budget| budget.high_water_bytes),
+            "maxDiskBytes": limits.size_limit.map(|budget| budget.max_bytes),
+            "highWaterBytes": limits.size_limit.map(|budget| budget.high_water_bytes),
         });
         for (name, value) in resolved.as_object().unwrap() {
             // Difference 6: the settings that destroy text have no default.

@@ -9,7 +9,7 @@ use crate::base::{Error, Result};
 use crate::journal::{ChangeKind, Effects, Purge};
 use crate::model::{SessionId, Worded};
 use crate::policy::Session;
-use crate::policy::budget::{Text, Victim};
+use crate::policy::disk_limits::{Text, Victim};
 use crate::policy::step::{Change, Step};
 use crate::store::Writer;
 

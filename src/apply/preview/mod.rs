@@ -11,7 +11,7 @@ use crate::catalog::overlay::{Edit, Overlay};
 use crate::config::StorePaths;
 use crate::journal::Journal;
 use crate::model::{AgentId, SessionKey};
-use crate::policy::budget::Text;
+use crate::policy::disk_limits::Text;
 use crate::policy::session::NotedActivity;
 use crate::policy::step::{Change, Step};
 use crate::store::new_session_id;

@@ -8,7 +8,7 @@ use crate::apply::{Applied, Direct, Env, Need, Report};
 use crate::base::text::count;
 use crate::base::{Context, Error, Result};
 use crate::config::StorePaths;
-use crate::policy::budget::{self, Round, Text, Victim};
+use crate::policy::disk_limits::{self, Round, Text, Victim};
 use crate::policy::plan;
 use crate::policy::retention::Mode;
 use crate::policy::step::TranscriptUsers;
@@ -46,7 +46,7 @@ impl Destroyed {
 pub fn destroy(
     env: Env,
     store: &StorePaths,
-    limits: &budget::Plan,
+    limits: &disk_limits::Plan,
     users: &TranscriptUsers,
     report: &mut Report,
 ) -> Result<Destroyed> {
@@ -78,7 +78,7 @@ fn obstacle(env: Env, store: &StorePaths) -> Result<Option<String>> {
 fn destroy_in_rounds(
     env: Env,
     store: &StorePaths,
-    limits: &budget::Plan,
+    limits: &disk_limits::Plan,
     users: &TranscriptUsers,
     report: &mut Report,
 ) -> Result<Destroyed> {
@@ -88,7 +88,7 @@ fn destroy_in_rounds(
     let mut as_planned = true;
     loop {
         let used_bytes = measure(env, store)?.bytes_once_shrunk() + file_bytes;
-        let round = budget::next_round(&victims, used_bytes);
+        let round = disk_limits::next_round(&victims, used_bytes);
         // After a surprise the rest of the plan no longer holds. The next run makes a new one.
         if round == Round::Stop || !as_planned || !env.journal.purges(&store.agent)?.is_empty() {
             return Ok(Destroyed { bytes: limits.used_bytes.saturating_sub(used_bytes), ..destroyed });

@@ -4,15 +4,15 @@ use std::collections::HashSet;
 
 use crate::apply::Env;
 use crate::model::time;
-use crate::policy::budget::{self, ArchiveForm, Inventory, StoredArchive};
+use crate::policy::disk_limits::{self, ArchiveForm, Inventory, StoredArchive};
 use crate::policy::retention::Options;
 
 /// Lends `work` the plan of the limits.
-pub fn with_limits<T>(env: Env, stored: Inventory, options: &Options, work: impl FnOnce(&budget::Plan) -> T) -> T {
+pub fn with_limits<T>(env: Env, stored: Inventory, options: &Options, work: impl FnOnce(&disk_limits::Plan) -> T) -> T {
     let (settings, now) = (&env.directory.settings, env.now());
     let deleted = env.dry_run.map(|dry_run| dry_run.overlay.deleted_keys(stored.agent)).unwrap_or_default();
     if deleted.is_empty() {
-        return work(&budget::plan(&stored, settings, options, now));
+        return work(&disk_limits::plan(&stored, settings, options, now));
     }
     let facts = stored.sessions.iter().map(|session| &session.facts);
     let named: HashSet<_> = facts.flat_map(|facts| facts.other_windows.iter().chain([&facts.session_id])).collect();
@@ -36,5 +36,5 @@ pub fn with_limits<T>(env: Env, stored: Inventory, options: &Options, work: impl
         });
     }
     let previewed = Inventory { transcripts: &transcripts, archives: &archives, database_bytes, ..stored };
-    work(&budget::plan(&previewed, settings, options, now))
+    work(&disk_limits::plan(&previewed, settings, options, now))
 }

@@ -7,7 +7,7 @@ use crate::apply::Env;
 use crate::base::{Context, Result};
 use crate::config::StorePaths;
 use crate::model::AgentId;
-use crate::policy::budget::{ArchiveForm, Inventory, StoredArchive, Transcript};
+use crate::policy::disk_limits::{ArchiveForm, Inventory, StoredArchive, Transcript};
 use crate::store::{Listing, Reader, Window, archive_files};
 
 /// An id that stands for any agent that the config does not list, or no longer lists.
@@ -29,7 +29,7 @@ impl Holdings {
         let mut holdings = Self { legacy_bytes, ..Self::default() };
         if let Some(reader) = env.catalog(store).database()? {
             let file_bytes = legacy_bytes + files.values().map(|file| file.file_bytes).sum::<u64>();
-            let max_bytes = env.directory.settings.maintenance.disk_budget.map_or(u64::MAX, |budget| budget.max_bytes);
+            let max_bytes = env.directory.settings.maintenance.size_limit.map_or(u64::MAX, |limit| limit.max_bytes);
             holdings.read_database(&reader, max_bytes.saturating_sub(file_bytes)).at(&store.database)?;
         }
         for row in &mut holdings.archives {

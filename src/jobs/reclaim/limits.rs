@@ -1,4 +1,4 @@
-//! Applies `resetArchiveRetention` and `maxDiskBytes`. What may go is decided in `policy::budget`.
+//! Applies `resetArchiveRetention` and `maxDiskBytes`. What may go is decided in `policy::disk_limits`.
 
 use serde::Serialize;
 
@@ -10,7 +10,7 @@ use crate::config::StorePaths;
 use crate::jobs::retention::list_withheld;
 use crate::jobs::{Pass, Report};
 use crate::model::units::show_size;
-use crate::policy::budget::{self, BudgetState};
+use crate::policy::disk_limits::{self, SizeState};
 use crate::policy::plan;
 use crate::policy::retention::{Mode, Options};
 use crate::policy::step::TranscriptUsers;
@@ -36,7 +36,7 @@ pub fn enforce_limits(
     report: &mut Report,
 ) -> Result<Option<DiskBudget>> {
     let limits = &pass.env.directory.settings.maintenance;
-    let has_limits = limits.archive_retention.is_some() || limits.disk_budget.is_some();
+    let has_limits = limits.archive_retention.is_some() || limits.size_limit.is_some();
     if has_limits && store.is_shared {
         // One agent's sessions do not show all that is protected there.
         report
@@ -67,7 +67,7 @@ fn plan_and_destroy(
 fn destroy(
     env: Env,
     store: &StorePaths,
-    limits: &budget::Plan,
+    limits: &disk_limits::Plan,
     users: &TranscriptUsers,
     mode: Mode,
     report: &mut Report,
@@ -84,9 +84,9 @@ fn destroy(
         }
     }
 
-    let Some(budget) = settings.maintenance.disk_budget else { return Ok(None) };
-    if matches!(limits.budget_state, BudgetState::OutOfReach { .. }) {
-        let (size, max) = (show_size(limits.used_bytes), show_size(budget.max_bytes));
+    let Some(limit) = settings.maintenance.size_limit else { return Ok(None) };
+    if matches!(limits.size_state, SizeState::OutOfReach { .. }) {
+        let (size, max) = (show_size(limits.used_bytes), show_size(limit.max_bytes));
         report.note(format!(
             "agent {agent}: {size} is over maxDiskBytes ({max}), which cannot be met, so nothing is destroyed for it; \
              `sessionwarden status` says what fills the store"
@@ -98,8 +98,8 @@ fn destroy(
         removed_files: destroyed.archives,
         removed_entries: destroyed.sessions,
         freed_bytes: destroyed.bytes,
-        max_bytes: budget.max_bytes,
-        high_water_bytes: budget.high_water_bytes,
-        over_budget: limits.used_bytes > budget.max_bytes,
+        max_bytes: limit.max_bytes,
+        high_water_bytes: limit.high_water_bytes,
+        over_budget: limits.used_bytes > limit.max_bytes,
     }))
 }

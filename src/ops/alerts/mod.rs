@@ -3,6 +3,7 @@
 mod delivery;
 mod sources;
 
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 pub use delivery::send_test;
@@ -19,6 +20,7 @@ use crate::gateway::{Fingerprint, StateDir};
 use crate::model::{Span, Timestamp};
 use crate::policy::Release;
 use crate::policy::alerts::{self, Marks, Observed, PluginAbilities, Wording};
+use crate::policy::budgets::Reached;
 use crate::policy::live::Plugin;
 pub use crate::policy::owner::Owner;
 use crate::policy::owner::Owners;
@@ -59,7 +61,7 @@ pub(crate) fn abilities(directory: &StateDir, release: &str, standing: &Standing
 }
 
 /// After `--run-once`. With nobody to tell, it reads no store.
-pub(crate) fn tell_once(runner: &Runner) -> Result<()> {
+pub(crate) fn tell_once(runner: &Runner, budgets: &[Reached]) -> Result<()> {
     runner.read(NAME, |pass| {
         let (env, directory) = (pass.env, pass.env.directory);
         let Some(owners) = recipients(directory) else { return Ok(()) };
@@ -67,7 +69,7 @@ pub(crate) fn tell_once(runner: &Runner) -> Result<()> {
         let plugin = abilities(directory, &client.hello().version, &*client.standing(directory)?);
         let mut sources = Sources::for_one_look();
         sources.refresh(pass, runner.meter())?;
-        let observed = Observed { plugin: plugin.as_ref(), ..sources.observed() };
+        let observed = Observed { plugin: plugin.as_ref(), budgets, ..sources.observed() };
         tell(runner, env, &owners, &observed).map(drop)
     })
 }
@@ -80,6 +82,7 @@ pub(crate) struct Watch {
     logged: Marks,
     /// While this stays the same and the sources have nothing new, there is nothing to tell.
     settled: Option<(Fingerprint, Option<PluginAbilities>, Timestamp)>,
+    budgets: Arc<[Reached]>,
     /// When sending last failed, and the pause after that.
     failed: Option<(Instant, Timestamp, Duration)>,
 }
@@ -90,7 +93,10 @@ impl Watch {
         self.failed.is_some()
     }
 
-    pub fn look(&mut self, runner: &Runner, plugin: Option<PluginAbilities>) -> Result<()> {
+    pub fn look(&mut self, runner: &Runner, plugin: Option<PluginAbilities>, budgets: Arc<[Reached]>) -> Result<()> {
+        if std::mem::replace(&mut self.budgets, budgets) != self.budgets {
+            self.settled = None;
+        }
         let run = runner.begin_reading(NAME, Terms::default(), Default::default())?;
         let (env, directory) = (run.pass().env, run.pass().env.directory);
         let was_settled = self.settled.take().filter(|(fingerprint, earlier, at)| {
@@ -100,7 +106,7 @@ impl Watch {
             self.settled = was_settled;
             return Ok(());
         }
-        let mut observed = self.sources.observed();
+        let mut observed = Observed { budgets: &self.budgets, ..self.sources.observed() };
         // The watch on the build logs what the plugin has lost.
         log(env, &observed, &mut self.logged);
         observed.plugin = plugin.as_ref();

@@ -5,6 +5,7 @@
 //! long as the worker says to try later.
 
 mod actions;
+mod budgets;
 mod resume;
 mod status;
 
@@ -32,6 +33,7 @@ const ERROR_CHARS: usize = 400;
 const WARDEN_HELP: &str = "`/warden` shows the status and the findings.\n\
     `/warden reset` starts a new conversation.\n\
     `/warden restore` undoes a reset, an archiving or a deletion.\n\
+    `/warden lift` ends a budget's pause.\n\
     Add a session's key to change another than this chat's.";
 const RESUME_HELP: &str = "`/resume` lists the earlier conversations, and `/resume 1` goes back to the latest.";
 
@@ -134,6 +136,7 @@ impl Asked<'_> {
             Wish::Status => self.status().map(Answer::of),
             Wish::Reset(key) => self.plan_reset(key),
             Wish::Restore(key) => self.plan_restore(key),
+            Wish::Lift(target) => self.lift(target).map(Answer::of),
             Wish::List(page) => self.list(page).map(Answer::of),
             Wish::Resume(number) => self.plan_resume(number),
             Wish::Help => Ok(Answer::of(if name == Name::Warden { WARDEN_HELP } else { RESUME_HELP })),

@@ -1,5 +1,6 @@
 //! `explain`: what will happen to each session, when and why. It asks the policy as the jobs do.
 
+mod budgets;
 mod retention;
 mod rules;
 mod text;
@@ -9,11 +10,13 @@ use std::cell::LazyCell;
 
 use serde::Serialize;
 
+pub use budgets::SessionBudget;
 pub use retention::{GatewayRemoval, NextRetention};
 pub use rules::NextRuleReset;
 pub use text::NextTextErasure;
 use worker::Worker;
 
+use super::budgets::Standing;
 use super::{Located, Runner, chosen_stores, locate, no_such_session};
 use crate::apply::NoPermit;
 use crate::apply::erase::aging::Review;
@@ -60,6 +63,8 @@ pub struct Explanation {
     pub retention: NextRetention,
     /// `None` if no entry of `retention.text` selects the session.
     pub text: Option<NextTextErasure>,
+    /// Those that cover the session.
+    pub budgets: Vec<SessionBudget>,
     /// Without one, nothing that is the worker's to do happens before the next `--run-once`.
     pub worker_running: bool,
     /// Why the worker can make none of these changes until the gateway runs.
@@ -98,9 +103,10 @@ pub fn explain(
 ) -> Result<Explained> {
     runner.read("explain", |pass| {
         let wanted = wanted(pass, request)?;
+        let standing = Standing::read(runner, pass)?;
         let mut all = Explained { problems: Vec::new() };
         for WantedSessions { store, keys } in &wanted {
-            match explain_store(pass, store, keys, &mut take) {
+            match explain_store(pass, store, keys, &standing, &mut take) {
                 Ok(()) => {}
                 Err(error) if request.all_agents && wanted.len() > 1 => all.problems.push(error),
                 Err(error) => return Err(error),
@@ -130,6 +136,7 @@ fn explain_store(
     pass: Pass,
     store: &StorePaths,
     keys: &[SessionKey],
+    standing: &Standing,
     take: &mut impl FnMut(Explanation) -> Result<()>,
 ) -> Result<()> {
     let env = pass.env;
@@ -184,6 +191,7 @@ fn explain_store(
                     reset_rule: NextRuleReset::of(rules, session, &endings[position], worker),
                     retention: NextRetention::of(session, decision, &outlook, worker, settings, now),
                     text: None,
+                    budgets: budgets::budgets_of((&store.agent, session), standing, worker, settings, now),
                     worker_running: worker.is_running,
                     obstacle: obstacle.clone(),
                 }

@@ -13,6 +13,7 @@ use strum::VariantArray;
 use super::Runner;
 use crate::apply::installer::PluginSettings;
 use crate::base::{Error, Result};
+use crate::policy::budgets::Budget;
 pub(super) use step::Terms;
 pub use step::{Dialogue, State, Step, StepResult, Steps};
 
@@ -29,6 +30,8 @@ pub enum Part {
     Worker,
     Reset,
     Alerts,
+    /// Only where a budget pauses. It comes last, as the gateway may restart for it.
+    Budgets,
 }
 
 pub struct Request<'a> {
@@ -60,6 +63,7 @@ pub fn setup(runner: &Runner, request: &Request) -> Result<Steps> {
     let (mut steps, mut plugin) = (Vec::new(), State::Skipped);
     for &part in Part::VARIANTS {
         let result = match part {
+            Part::Budgets if !directory.settings.budgets.iter().any(Budget::pauses) => continue,
             _ if request.skip.contains(&part) => Ok(State::Skipped.because("--skip says so.")),
             Part::Chat => settings::chat_commands(terms),
             Part::Plugin => terms.through_installer(|installer| installer.install()),
@@ -67,6 +71,7 @@ pub fn setup(runner: &Runner, request: &Request) -> Result<Steps> {
             Part::Worker => worker::keep_running(terms, plugin, had_a_copy),
             Part::Reset => settings::daily_reset(terms),
             Part::Alerts => alerts::turn_on(terms, owner.clone()),
+            Part::Budgets => settings::conversation_access(terms),
         };
         let step = Step::of(part.into(), result);
         if part == Part::Plugin {

@@ -1,4 +1,4 @@
-//! The two steps that only turn a setting on. Neither overrules a choice that the operator has written down.
+//! The steps that only turn a setting on. None overrules a choice that the operator has written down.
 
 use serde_json::json;
 
@@ -6,6 +6,8 @@ use super::{State, StepResult, Terms};
 use crate::apply::installer::ConfigEdit;
 use crate::base::Result;
 use crate::config::{Document, set_worker_setting};
+use crate::ops::budgets::has_conversation_access;
+use crate::policy::budgets::ACCESS_SETTING;
 
 pub fn chat_commands(terms: Terms) -> Result<StepResult> {
     const ON: &str = "The chat commands /warden and /resume are on.";
@@ -46,5 +48,24 @@ pub fn daily_reset(terms: Terms) -> Result<StepResult> {
     terms.change([effect.to_owned()].into_iter().chain(edit.notice(&directory)).collect(), || {
         terms.with_installer(|installer| installer.edit_config(&edit))?;
         Ok(State::Changed.because("Every chat starts afresh at 04:00."))
+    })
+}
+
+pub fn conversation_access(terms: Terms) -> Result<StepResult> {
+    let (directory, setting) = (terms.runner.own_directory()?, ACCESS_SETTING.join("."));
+    match has_conversation_access(&directory)? {
+        Some(true) => return Ok(State::Ok.because("The plugin may refuse the turns that a budget has paused.")),
+        Some(false) => return Ok(State::Skipped.because(format!("{setting} is false, so no budget can pause."))),
+        None => {}
+    }
+    let mut edit = ConfigEdit::default();
+    edit.set(&ACCESS_SETTING, true.into(), format!("set {setting} to true"));
+    let effect =
+        "Let the plugin see each turn before the model does, so that it can refuse those that a budget has paused.";
+    terms.change([effect.to_owned()].into_iter().chain(edit.notice(&directory)).collect(), || {
+        terms.with_installer(|installer| installer.edit_config(&edit))?;
+        Ok(State::Changed.because(
+            "Budgets can pause once the gateway has taken that in. `sessionwarden audit` says if it needs a restart.",
+        ))
     })
 }

@@ -12,7 +12,7 @@ use crate::policy::retention::{Mode, Protection};
 
 /// A message that has waited longer than this is stuck, not in passing.
 const STUCK: Span = Span::minutes(5);
-const RUN: &str = "run `sessionwarden --run-once`, or start the daemon";
+pub(super) const RUN: &str = "run `sessionwarden --run-once`, or start the daemon";
 
 pub fn on_setup(status: &Status, directory: &StateDir) -> Vec<Advice> {
     let (settings, mut advice) = (&directory.settings, Vec::new());

@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use serde::Serialize;
 
 use super::alerts::AlertStatus;
+use super::budgets::BudgetStatus;
 use super::operations::{OpenOperation, ToErase};
 use super::text::TextRetention;
 use crate::apply::lock::RunBy;
@@ -29,6 +30,7 @@ pub struct Status {
     pub daemon_running: bool,
     pub daemon_run_by: Option<RunBy>,
     pub alerts: AlertStatus,
+    pub budgets: Vec<BudgetStatus>,
     pub stores: Vec<StoreStatus>,
     #[serde(flatten)]
     pub totals: Totals,

@@ -14,7 +14,7 @@ use crate::model::AgentId;
 use crate::model::key::Kind;
 use crate::model::units::{show_duration, show_size};
 use crate::policy::Session;
-use crate::policy::budget::{self, BudgetState};
+use crate::policy::disk_limits::{self, SizeState};
 use crate::policy::retention::{self, Decision, Mode, Reason};
 use crate::store::{Contents, Listing};
 
@@ -64,14 +64,15 @@ fn how_to_add(rule: &str, directory: &StateDir) -> String {
 }
 
 /// If the store is over `maxDiskBytes`.
-pub fn on_disk_budget(env: Env, store: &StorePaths, listing: &Listing, contents: &Contents) -> Result<Option<Advice>> {
+pub fn on_size_limit(env: Env, store: &StorePaths, listing: &Listing, contents: &Contents) -> Result<Option<Advice>> {
     let (directory, agent) = (env.directory, &store.agent);
-    let Some(limit) = directory.settings.maintenance.disk_budget else { return Ok(None) };
+    let Some(limit) = directory.settings.maintenance.size_limit else { return Ok(None) };
     if store.is_shared {
         return Ok(None);
     }
     let holdings = Holdings::read(env, store, listing)?;
-    let plan = budget::plan(&holdings.inventory(store, listing), &directory.settings, &Default::default(), env.now());
+    let plan =
+        disk_limits::plan(&holdings.inventory(store, listing), &directory.settings, &Default::default(), env.now());
     if plan.used_bytes <= limit.max_bytes {
         return Ok(None);
     }
@@ -81,7 +82,7 @@ pub fn on_disk_budget(env: Env, store: &StorePaths, listing: &Listing, contents:
         "run `openclaw config set session.maintenance.maxDiskBytes {}mb`",
         (plan.used_bytes + plan.used_bytes / 4).div_ceil(MIB)
     );
-    if let BudgetState::OutOfReach { least_bytes } = plan.budget_state {
+    if let SizeState::OutOfReach { least_bytes } = plan.size_state {
         let kept = plan.kept.iter().map(|(reason, bytes)| (*bytes, reason.describe()));
         let parts = largest(kept.chain(other_than_text(contents)), 1);
         let problem = format!(
@@ -92,9 +93,9 @@ pub fn on_disk_budget(env: Env, store: &StorePaths, listing: &Listing, contents:
         );
         return Ok(Some(Advice { problem, fix: format!("{raise}, or set it to false") }));
     }
-    let consequence = match (directory.settings.maintenance.mode, plan.budget_state) {
+    let consequence = match (directory.settings.maintenance.mode, plan.size_state) {
         (Mode::Warn, _) => "nothing is destroyed while session.maintenance.mode is \"warn\"",
-        (_, BudgetState::RetentionFirst) => "it fits if the sessions past pruneAfter or maxEntries are deleted",
+        (_, SizeState::RetentionFirst) => "it fits if the sessions past pruneAfter or maxEntries are deleted",
         _ => "old text will be destroyed for good",
     };
     let fix = format!("see what would go with `sessionwarden cleanup --dry-run --agent {agent}`; to keep it, {raise}");

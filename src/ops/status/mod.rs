@@ -2,6 +2,7 @@
 
 mod advice;
 mod alerts;
+mod budgets;
 mod chat;
 mod figures;
 mod limits;
@@ -11,11 +12,13 @@ mod totals;
 
 pub(super) use advice::on_health;
 pub use alerts::AlertStatus;
+pub use budgets::{BudgetStatus, BudgetUse};
 pub use figures::{Advice, Job, KindTotals, LargeSession, Limits, Rules, Space, Spool, Status, StoreStatus, Totals};
 pub use limits::besides_conversations;
 pub use operations::{ClaimedKey, OpenOperation, ToErase};
 pub use text::{OldSession, OldText, TextRetention, TextToErase, TextUnderRule};
 
+use super::budgets::Standing;
 use super::{Runner, health};
 use crate::apply::lock::{self, Lock};
 use crate::apply::{Env, GatewayStatus, PluginStatus, erase};
@@ -57,6 +60,8 @@ pub fn status(runner: &Runner) -> Result<Status> {
         let first_store = stores.first().cloned().unwrap_or_else(|| directory.layout.store(&AgentId::main()));
         let daemon_run_by = lock::daemon_run_by(&directory.paths);
         let daemon_running = daemon_run_by.is_some();
+        let standing = Standing::read(runner, pass)?;
+        let budget_row = |tally| BudgetStatus::of(tally, &standing, &directory.settings.zone);
         let mut status = Status {
             state_dir: directory.paths.state.to_string_lossy().into_owned(),
             gateway: GatewayStatus::of(env, &first_store)?,
@@ -65,6 +70,7 @@ pub fn status(runner: &Runner) -> Result<Status> {
             daemon_running,
             daemon_run_by,
             alerts: AlertStatus::of(env, daemon_running)?,
+            budgets: standing.counted.tallies.iter().map(budget_row).collect(),
             stores: rows,
             totals,
             spool: spool(directory)?,
@@ -85,6 +91,7 @@ pub fn status(runner: &Runner) -> Result<Status> {
             chat::advice(env),
             advice::on_holds(&status, directory, &store_advice.conflicts, store_advice.pins_due),
             status.alerts.advice(),
+            budgets::advice(&standing, &status.budgets, daemon_running, status.now),
             advice::on_jobs(&status),
             advice::on_health(&status),
             advice::on_spool(&status),
@@ -150,7 +157,7 @@ fn measure_store(
     advice.conflicts.add_store(holds, &listing.sessions, &|| env.can(Ability::Hold));
     let steps = holds.plan(&listing.sessions, env.now()).steps;
     advice.pins_due += steps.iter().filter(|step| matches!(step.change, Change::Pin)).count();
-    advice.limits.extend(limits::on_disk_budget(env, store, listing, &usage.contents)?);
+    advice.limits.extend(limits::on_size_limit(env, store, listing, &usage.contents)?);
     for (session, decision) in listing.sessions.iter().zip(&decisions) {
         totals.add_session(env, &store.agent, session, decision, &usage);
     }
@@ -176,7 +183,7 @@ fn rules(directory: &StateDir) -> Rules {
         max_entries: maintenance.max_entries,
         retention_rules: settings.retention_rules.len(),
         archive_retention: maintenance.archive_retention,
-        max_disk_bytes: maintenance.disk_budget.map(|budget| budget.max_bytes),
+        max_disk_bytes: maintenance.size_limit.map(|limit| limit.max_bytes),
     };
     Rules {
         set: settings.rules,

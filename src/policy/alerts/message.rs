@@ -22,7 +22,7 @@ impl Plan<'_> {
 
     /// `None` if there is no news, or if it is too soon after the last message.
     pub fn message(&self) -> Option<Message> {
-        if !self.has_news() || !rate::allows(self.marks, self.now) {
+        if !self.has_news() || !rate::allows(self.marks, self.is_urgent, self.now) {
             return None;
         }
         let mut edits = self.edits_once_told();

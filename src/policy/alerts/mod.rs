@@ -3,6 +3,7 @@
 //! Each kind of alert is a file with one function, `add`, which [`plan`] calls. Most need only [`Plan::once`].
 
 mod abilities;
+mod budgets;
 mod erasures;
 mod findings;
 mod marks;
@@ -26,6 +27,7 @@ pub use wording::Wording;
 use wording::code;
 
 use crate::model::{Span, Timestamp};
+use crate::policy::budgets::Reached;
 
 /// The marks of [`Plan::once`].
 const ONCE: &str = "once:";
@@ -44,6 +46,7 @@ pub struct Observed<'a> {
     pub set_aside: &'a [SetAsideFile],
     /// When text rules are to erase conversations, and how many. The earliest first.
     pub text_erasures: &'a [(Timestamp, usize)],
+    pub budgets: &'a [Reached],
     /// `None` while that is not known.
     pub plugin: Option<&'a PluginAbilities>,
 }
@@ -66,6 +69,8 @@ pub struct Plan<'a> {
     wording: &'a Wording<'a>,
     now: Timestamp,
     seen: HashSet<String>,
+    /// Money is being spent, so the message does not wait long.
+    is_urgent: bool,
     /// The most urgent first.
     pub alerts: Vec<Alert>,
     /// To be made whether or not anything is told.
@@ -73,8 +78,9 @@ pub struct Plan<'a> {
 }
 
 pub fn plan<'a>(observed: &Observed, marks: &'a Marks, wording: &'a Wording, now: Timestamp) -> Plan<'a> {
-    let mut plan = Plan { marks, wording, now, seen: HashSet::new(), alerts: Vec::new(), upkeep: Vec::new() };
-    for add in [outages::add, findings::add, abilities::add, erasures::add, passes::add, set_aside::add] {
+    let mut plan =
+        Plan { marks, wording, now, seen: HashSet::new(), is_urgent: false, alerts: Vec::new(), upkeep: Vec::new() };
+    for add in [outages::add, budgets::add, findings::add, abilities::add, erasures::add, passes::add, set_aside::add] {
         add(&mut plan, observed);
     }
     if !observed.is_partial {

@@ -16,6 +16,7 @@ const PAUSES: [Span; 7] = [
     Span::minutes(45),
     Span::hours(1),
 ];
+const LONGEST_IF_URGENT: Span = Span::minutes(2);
 
 /// A time in the future is from a clock that was wrong, and holds nothing up.
 fn counts(sent_at: Timestamp, now: Timestamp) -> bool {
@@ -26,9 +27,12 @@ pub(super) fn last_sent_at(marks: &Marks) -> Option<Timestamp> {
     marks.under(SENT).map(|(_, at)| at).max()
 }
 
-pub(super) fn allows(marks: &Marks, now: Timestamp) -> bool {
+pub(super) fn allows(marks: &Marks, is_urgent: bool, now: Timestamp) -> bool {
     let times: Vec<_> = marks.under(SENT).map(|(_, at)| at).filter(|at| counts(*at, now)).collect();
-    times.iter().max().is_none_or(|last| now - *last >= PAUSES[times.len().min(PAUSES.len()) - 1])
+    times.iter().max().is_none_or(|last| {
+        let waited = now - *last;
+        waited >= PAUSES[times.len().min(PAUSES.len()) - 1] || (is_urgent && waited >= LONGEST_IF_URGENT)
+    })
 }
 
 pub(super) fn note_sent(marks: &Marks, now: Timestamp) -> Vec<Edit> {

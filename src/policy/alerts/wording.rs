@@ -38,6 +38,14 @@ impl Wording<'_> {
         })
     }
 
+    /// As [`Self::command_on`]. A budget's name may have spaces.
+    pub(super) fn command_on_budget(&self, name: &str, budget: &str) -> Option<String> {
+        (code(budget) == format!("`{budget}`")).then(|| match self.has_chat_commands {
+            true => format!("send `/warden {name} {budget}`"),
+            false => format!("run `sessionwarden {name} {}`", for_shell(budget)),
+        })
+    }
+
     /// For the reader to fill in the key.
     pub(super) fn command_on_any(&self, name: &str) -> String {
         format!("`{} {name} KEY`", if self.has_chat_commands { "/warden" } else { "sessionwarden" })

@@ -1,6 +1,7 @@
 //! Settings that let people read each other's DMs, or that cannot do what they seem to.
 //! A finding's fix has to clear it, and must not bring up another.
 
+mod budgets;
 mod links;
 mod resets;
 mod rules;
@@ -9,6 +10,7 @@ mod text;
 
 use serde::Serialize;
 
+pub use budgets::{BudgetNeeds, idle_budgets};
 pub use links::identity_links;
 pub use resets::dead_reset_rules;
 pub use rules::UnmatchedKeys;

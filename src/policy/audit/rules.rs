@@ -18,9 +18,11 @@ impl<'a> UnmatchedKeys<'a> {
         let retention = settings.retention_rules.iter().map(|rule| (&rule.name, &rule.selector));
         let resets = settings.reset_rules.iter().map(|rule| (&rule.name, &rule.selector));
         let text = settings.text_rules.iter().map(|rule| (&rule.name, &rule.selector));
+        let budgets = settings.budgets.iter().map(|budget| (&budget.name, &budget.selector));
         let patterns = retention
             .chain(text)
             .chain(resets)
+            .chain(budgets)
             .flat_map(|(name, rule)| rule.keys.iter().map(|key| (name.as_str(), key)));
         Self { patterns: patterns.collect(), has_seen_a_key: false }
     }

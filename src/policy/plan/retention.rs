@@ -2,7 +2,7 @@
 
 use crate::model::Timestamp;
 use crate::model::key;
-use crate::policy::budget::Victim;
+use crate::policy::disk_limits::Victim;
 use crate::policy::retention::{Action, Decision, Mode, PROBE_AGE};
 use crate::policy::step::{Change, Reason, Step, TranscriptUsers};
 use crate::policy::{Session, Settings};

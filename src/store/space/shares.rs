@@ -10,7 +10,7 @@ use super::Contents;
 use crate::base::Result;
 use crate::base::sqlite::Sql;
 use crate::model::SessionId;
-use crate::policy::budget::{ArchiveForm, StoredArchive};
+use crate::policy::disk_limits::{ArchiveForm, StoredArchive};
 use crate::store::Reader;
 
 const ARCHIVES: &str = "session_transcript_archives";

@@ -4,7 +4,7 @@ use super::*;
 
 const EXAMINED: &str = "examined the store for alerts";
 
-fn step_until(sandbox: &Sandbox, what: &str, ready: impl Fn() -> bool) {
+pub fn step_until(sandbox: &Sandbox, what: &str, ready: impl Fn() -> bool) {
     wait_until(what, || {
         sandbox.advance(1000);
         ready()

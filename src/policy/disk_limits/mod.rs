@@ -9,7 +9,7 @@ mod queue;
 
 use std::collections::BTreeMap;
 
-pub use super::maintenance::Budget;
+pub use super::maintenance::SizeLimit;
 pub use inventory::{ArchiveForm, Inventory, StoredArchive, Transcript};
 pub use owners::Kept;
 
@@ -33,7 +33,7 @@ pub enum Cause {
     #[strum(serialize = "resetArchiveRetention")]
     Expired,
     #[strum(serialize = "maxDiskBytes")]
-    OverBudget,
+    OverSize,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -99,13 +99,13 @@ impl Victim<'_> {
 
 /// How a store stands against `maxDiskBytes`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum BudgetState {
+pub enum SizeState {
     Within,
     /// It fits once retention has deleted what is due.
     RetentionFirst,
     /// It fits once the victims are gone.
     Reachable,
-    /// It would still take this many bytes, so nothing is destroyed for the budget.
+    /// It would still take this many bytes, so nothing is destroyed for the limit.
     OutOfReach {
         least_bytes: u64,
     },
@@ -115,7 +115,7 @@ pub enum BudgetState {
 pub struct Plan<'a> {
     /// In the order of destruction.
     pub victims: Vec<Victim<'a>>,
-    pub budget_state: BudgetState,
+    pub size_state: SizeState,
     /// What `maxDiskBytes` is compared with.
     pub used_bytes: u64,
     /// The part of `used_bytes` that is outside the database.
@@ -143,21 +143,21 @@ pub fn plan<'a>(inventory: &Inventory<'a>, settings: &Settings, options: &Option
     let left = used_bytes.saturating_sub(expired.iter().map(|candidate| candidate.item.bytes).sum());
     let victim = |candidate: Candidate<'a>| Victim { item: candidate.item, cause: Cause::Expired, while_above: 0 };
     let mut victims: Vec<_> = expired.into_iter().map(victim).collect();
-    let budget_state = match settings.maintenance.disk_budget.filter(|budget| left > budget.max_bytes) {
-        None => BudgetState::Within,
-        Some(budget) if left.saturating_sub(due_bytes) <= budget.max_bytes => BudgetState::RetentionFirst,
-        Some(budget) => {
-            let taken = take_down_to(budget.high_water_bytes + due_bytes, left, rest);
+    let size_state = match settings.maintenance.size_limit.filter(|limit| left > limit.max_bytes) {
+        None => SizeState::Within,
+        Some(limit) if left.saturating_sub(due_bytes) <= limit.max_bytes => SizeState::RetentionFirst,
+        Some(limit) => {
+            let taken = take_down_to(limit.high_water_bytes + due_bytes, left, rest);
             let least_bytes = left.saturating_sub(due_bytes + taken.iter().map(|taken| taken.item.bytes).sum::<u64>());
-            if least_bytes > budget.max_bytes {
-                BudgetState::OutOfReach { least_bytes }
+            if least_bytes > limit.max_bytes {
+                SizeState::OutOfReach { least_bytes }
             } else {
                 victims.extend(taken);
-                BudgetState::Reachable
+                SizeState::Reachable
             }
         }
     };
-    Plan { victims, budget_state, used_bytes, file_bytes, kept, next_due }
+    Plan { victims, size_state, used_bytes, file_bytes, kept, next_due }
 }
 
 /// 2026.8 and 2026.9 age only the archives of deleted sessions, though their manuals name `.reset.` files too.
@@ -177,7 +177,7 @@ fn take_down_to<'a>(mut target: u64, mut left: u64, candidates: Vec<Candidate<'a
             target += item.bytes;
         } else {
             left = left.saturating_sub(item.bytes);
-            victims.push(Victim { item, cause: Cause::OverBudget, while_above: target });
+            victims.push(Victim { item, cause: Cause::OverSize, while_above: target });
         }
     }
     victims
@@ -224,7 +224,7 @@ mod tests {
         const MIB: u64 = 1 << 20;
         let victims = |text: Text| {
             let item = Item { text, key: SessionKey::default(), owner: None, bytes: MIB, file_bytes: 0 };
-            vec![Victim { item, cause: Cause::OverBudget, while_above: 10 * MIB }; 9]
+            vec![Victim { item, cause: Cause::OverSize, while_above: 10 * MIB }; 9]
         };
         let sessions = victims(Text::Session { session_id: SessionId::default() });
         let earlier = victims(Text::Earlier { session_id: SessionId::default() });

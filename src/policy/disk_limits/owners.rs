@@ -57,7 +57,7 @@ pub struct Owners<'a, 'b> {
     users: HashMap<&'a str, Vec<&'a SessionKey>>,
     /// By session id: the key under which the transcript lies.
     holders: HashMap<&'a str, &'a SessionKey>,
-    /// What the gateway's cleanup does to a session before it looks at the budget.
+    /// What the gateway's cleanup does to a session before it looks at the size.
     due: HashMap<&'a SessionKey, Action>,
     /// The operator has pinned some session, or keeps one for ever.
     has_marked_sessions: bool,
@@ -112,7 +112,7 @@ impl<'a, 'b> Owners<'a, 'b> {
         self.due.contains_key(key)
     }
 
-    /// Whether the gateway's budget may destroy the whole session.
+    /// Whether the gateway's size limit may destroy the whole session.
     pub fn gateway_may_destroy(&self, session: &Session) -> bool {
         !self.settings.traits.may_have(|release| release.cap_deletes)
             && session.facts.is_archived()
@@ -121,7 +121,7 @@ impl<'a, 'b> Owners<'a, 'b> {
             && retention::protection(session, &self.newest, self.now).is_none()
     }
 
-    /// Whether the gateway's budget spares even those transcripts of the session that no entry names.
+    /// Whether the gateway's size limit spares even those transcripts of the session that no entry names.
     pub fn gateway_keeps_earlier(&self, session: &Session) -> bool {
         let facts = &session.facts;
         let is_marked = facts.pinned || facts.held || (facts.is_archived() && !self.gateway_may_destroy(session));

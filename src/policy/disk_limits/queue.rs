@@ -1,4 +1,4 @@
-//! What the gateway's disk budget would destroy, in its order: archives, earlier transcripts, sessions.
+//! What the gateway's size limit would destroy, in its order: archives, earlier transcripts, sessions.
 
 use std::collections::{BTreeMap, HashMap};
 
@@ -20,7 +20,7 @@ pub struct Queue<'a> {
     pub candidates: Vec<Candidate<'a>>,
     /// The bytes that we keep, whether the gateway would or not.
     pub kept: BTreeMap<Kept, u64>,
-    /// The files that count toward this agent's budget.
+    /// The files that count toward this agent's size limit.
     pub file_bytes: u64,
     /// The sessions that the gateway's cleanup deletes before it measures the store.
     pub due_bytes: u64,
