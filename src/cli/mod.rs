@@ -14,6 +14,7 @@ mod health;
 mod history;
 mod import;
 mod layout;
+mod lift;
 mod logging;
 mod many;
 mod monitoring;
@@ -141,6 +142,7 @@ enum CliCommand {
     Delete(retire::Args),
     Move(moving::Args),
     Erase(erase::Args),
+    Lift(lift::Args),
     History(history::Args),
     Transcript(transcript::Args),
     Search(search::Args),
@@ -236,6 +238,7 @@ fn run(cli: Cli) -> Result<Outcome> {
         Some(CliCommand::Delete(args)) => retire::run(&app, Disposal::Delete, &args),
         Some(CliCommand::Move(args)) => moving::run(&app, &args),
         Some(CliCommand::Erase(args)) => erase::run(&app, &args),
+        Some(CliCommand::Lift(args)) => lift::run(&app, &args),
         Some(CliCommand::History(args)) => history::run(&app, &args),
         Some(CliCommand::Transcript(args)) => transcript::run(&app, &args),
         Some(CliCommand::Search(args)) => search::run(&app, &args),

@@ -1,5 +1,6 @@
 //! `openclaw.json` and the worker's own files, turned into settings.
 
+mod budgets;
 mod channels;
 pub mod credentials;
 mod deserialize;
@@ -65,6 +66,7 @@ pub fn settings(
         erase_grace: worker.erase_grace,
         retention_rules: worker.retention_rules.clone(),
         text_rules: worker.text_rules.clone(),
+        budgets: worker.budgets.clone(),
         access_rules,
         commands: channels::commands(&root)?,
         sender_limits: sender_limits::read(root.raw()),

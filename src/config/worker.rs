@@ -8,11 +8,12 @@ use serde::{Deserialize, Deserializer};
 
 use super::credentials::LoginOverrides;
 use super::deserialize::{parsed, span, word};
-use super::{Document, Paths, named_zone, paths, reset_rules, retention_rules, text_rules};
+use super::{Document, Paths, budgets, named_zone, paths, reset_rules, retention_rules, text_rules};
 use crate::base::Result;
 use crate::model::Span;
 use crate::model::ids::non_blank;
 use crate::model::time::Zone;
+use crate::policy::budgets::Budget;
 use crate::policy::live::{LiveRules, When};
 use crate::policy::rules::Rule;
 use crate::policy::text_rules::TextRule;
@@ -43,6 +44,7 @@ pub struct WorkerConfig {
     pub retention_rules: Vec<Rule>,
     pub text_rules: Vec<TextRule>,
     pub erase_grace: Span,
+    pub budgets: Vec<Budget>,
     pub history_age: Span,
     pub metrics_listen: Option<SocketAddr>,
     pub metrics_file: Option<PathBuf>,
@@ -81,6 +83,7 @@ impl WorkerConfig {
             retention_rules: rules.map(|(rule, place)| rule.check(place)).collect::<Result<_>>()?,
             text_rules: text_rules.map(|(rule, place)| rule.check(place)).collect::<Result<_>>()?,
             erase_grace: file.retention.erase_grace.unwrap_or(Span::days(1)),
+            budgets: budgets::check_all(file.budgets, &document.root().get("budgets")?)?,
             history_age: file.journal.keep.unwrap_or(Span::days(90)),
             metrics_listen: file.metrics.listen,
             metrics_file: path(file.metrics.file)?,
@@ -103,6 +106,7 @@ struct WorkerFile {
     spool: SpoolSection,
     reset: ResetSection,
     retention: RetentionSection,
+    budgets: Vec<budgets::WrittenRule>,
     journal: JournalSection,
     metrics: MetricsSection,
     owner: Vec<String>,

@@ -305,6 +305,7 @@ pub struct Message<'a> {
     content: Field<'a>,
     timestamp: Field<'a>,
     tool_call_id: Field<'a>,
+    is_error: Field<'a>,
     provider: Field<'a>,
     model: Field<'a>,
     stop_reason: Field<'a>,
@@ -353,6 +354,11 @@ impl<'a> Message<'a> {
     /// The call that a tool's output answers.
     pub fn tool_call_id(&self) -> Option<Cow<'a, str>> {
         text(self.tool_call_id)
+    }
+
+    /// For a tool's output.
+    pub fn is_error(&self) -> bool {
+        self.is_error.is_some_and(|flag| flag.get() == "true")
     }
 
     /// As `provider/model`.
@@ -508,6 +514,16 @@ impl<'a> Content<'a> {
         let Some(list) = self.0 else { return Vec::new() };
         let blocks: Vec<&RawValue> = serde_json::from_str(list.get()).unwrap_or_default();
         blocks.into_iter().filter_map(Block::parse).collect()
+    }
+
+    /// Each tool's name, and the JSON of its arguments.
+    pub fn tool_calls(self) -> impl Iterator<Item = (Cow<'a, str>, &'a str)> {
+        let blocks: Vec<&RawValue> = self.0.and_then(|list| serde_json::from_str(list.get()).ok()).unwrap_or_default();
+        blocks.into_iter().map(Some).filter_map(|block| {
+            text(member(block, "type")).filter(|kind| matches!(&**kind, "toolCall" | "toolUse" | "tool_use"))?;
+            let arguments = member(block, "arguments").or_else(|| member(block, "input"));
+            Some((text(member(block, "name"))?, arguments.map_or("", RawValue::get)))
+        })
     }
 
     pub fn texts(self) -> impl Iterator<Item = Cow<'a, str>> {

@@ -2,6 +2,7 @@
 
 pub mod alerts;
 pub mod audit;
+pub mod budgets;
 pub mod chat;
 pub mod cleanup;
 pub mod demo;

@@ -1,6 +1,7 @@
 //! Everything that the configs decide, with defaults filled in.
 
 use super::admission::AccessRules;
+use super::budgets::Budget;
 use super::commands::Commands;
 use super::holds::Timers;
 use super::live::LiveRules;
@@ -36,6 +37,7 @@ pub struct Settings {
     pub text_rules: Vec<TextRule>,
     /// From a rule's deletion, or the pass that finds a conversation due, to its erasure.
     pub erase_grace: Span,
+    pub budgets: Vec<Budget>,
     pub access_rules: AccessRules,
     pub commands: Commands,
     pub sender_limits: SenderLimits,

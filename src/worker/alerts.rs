@@ -2,6 +2,7 @@
 
 use std::time::{Duration, Instant};
 
+use super::budgets::ReachedBudgets;
 use super::builds::KnownAbilities;
 use crate::base::Result;
 use crate::base::text::printable;
@@ -14,7 +15,7 @@ const LOOK_EVERY: Span = Span::seconds(15);
 const TICK: Duration = Duration::from_secs(1);
 
 /// On a thread that nothing waits for, as a look can be cut off at any point. The first look leaves the start to the jobs.
-pub fn watch(runner: Runner, abilities: KnownAbilities) -> Result<()> {
+pub fn watch(runner: Runner, abilities: KnownAbilities, budgets: ReachedBudgets) -> Result<()> {
     let clock = runner.options.clock.clone();
     let mut looked = (Instant::now(), clock.now());
     std::thread::Builder::new().name("alerts".into()).spawn(move || {
@@ -26,9 +27,9 @@ pub fn watch(runner: Runner, abilities: KnownAbilities) -> Result<()> {
                 continue;
             }
             looked = (Instant::now(), clock.now());
-            let plugin = abilities.lock().clone();
+            let (plugin, budgets) = (abilities.lock().clone(), budgets.lock().clone());
             // The jobs report a config that cannot be read.
-            let trouble = watch.look(&runner, plugin).err().filter(|_| runner.directory().is_ok());
+            let trouble = watch.look(&runner, plugin, budgets).err().filter(|_| runner.directory().is_ok());
             if let Some(error) = trouble.as_ref().filter(|_| trouble != last_trouble) {
                 tracing::warn!("an alert has to wait: {}", printable(&error.to_string()));
             }

@@ -11,7 +11,7 @@ use super::job::{Jobs, Mode};
 use super::metrics::{self, Destinations};
 use super::scheduler::{self, Ticks};
 use super::wakeups::Wakeups;
-use super::{alerts, builds, operations};
+use super::{alerts, budgets, builds, operations};
 use crate::apply::{Control, lock};
 use crate::base::text::printable;
 use crate::base::{Error, Result};
@@ -54,7 +54,7 @@ pub fn run_daemon(
         let first: &[_] = if directory.gateway.running { &[JobName::LegacyImport] } else { &[JobName::LegacyImport, JobName::SpoolIngest] };
         tokio::spawn(watch_settings(runner.clone(), Arc::clone(&health)));
         let abilities = builds::watch(runner.clone(), Arc::clone(&wakeups))?;
-        alerts::watch(runner.clone(), abilities)?;
+        alerts::watch(runner.clone(), abilities, budgets::watch(runner.clone())?)?;
         operations::watch(runner.clone(), Arc::clone(&wakeups))?;
         let jobs = Jobs::new(runner, Arc::clone(&wakeups), Mode::Scheduled);
         let mut dispatcher = tokio::spawn(Dispatcher::new(jobs, Arc::clone(&health), first.to_vec()).run());

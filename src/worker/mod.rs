@@ -2,6 +2,7 @@
 
 mod agent_tasks;
 mod alerts;
+mod budgets;
 mod builds;
 mod child;
 mod daemon;
@@ -18,7 +19,7 @@ mod wakeups;
 
 pub use child::run_as_child;
 pub use daemon::run_daemon;
-pub use once::{JobResult, run_once};
+pub use once::{JobResult, OnePass, run_once};
 pub use reply::wait_for_reply;
 pub use scheduler::stop_on_signal;
 

@@ -8,6 +8,7 @@ mod alerts;
 mod arrival;
 mod beside_gateway;
 mod brake;
+mod budgets;
 mod busy;
 mod carry;
 mod catalog;

@@ -99,7 +99,7 @@ impl Sources {
             large_passes: &self.passes.large,
             set_aside: &self.set_aside,
             text_erasures: &self.text_erasures,
-            plugin: None,
+            ..Observed::default()
         }
     }
 

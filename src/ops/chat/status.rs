@@ -42,6 +42,7 @@ impl Asked<'_> {
         if health.findings.len().max(health.outages.len()) > SHOWN {
             paragraphs.push(as_typed("`sessionwarden health` lists them all.").into());
         }
+        paragraphs.extend(self.describe_budgets(&status.budgets));
         paragraphs.extend(attention(&status));
         paragraphs.push("`/warden help` lists the commands.".into());
         Ok(paragraphs.join("\n\n"))

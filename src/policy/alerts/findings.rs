@@ -137,13 +137,16 @@ pub(super) fn add(plan: &mut Plan, observed: &Observed) {
     for (agent, trouble) in all {
         match plan.once(&[trouble.check.into(), agent, &trouble.key, &trouble.occasion]) {
             Some(told) if trouble.is_of_outage => plan.upkeep.push(told),
-            Some(told) => plan.alerts.push(Alert {
-                topic: trouble.topic(),
-                listed_by: "health",
-                text: trouble.text(agent, plan.wording, movable),
-                can_wait: false,
-                edits: vec![told],
-            }),
+            Some(told) => {
+                plan.is_urgent |= trouble.fast_burn.is_some();
+                plan.alerts.push(Alert {
+                    topic: trouble.topic(),
+                    listed_by: "health",
+                    text: trouble.text(agent, plan.wording, movable),
+                    can_wait: false,
+                    edits: vec![told],
+                });
+            }
             None => {}
         }
     }

@@ -20,6 +20,8 @@ pub const ARCHIVE: &str = "sessionwarden.archiveIfIdle";
 pub const SENDERS_TURN: &str = "sessionwarden.startTurn";
 pub const RESTORE: &str = "sessionwarden.restoreIfIdle";
 pub const DELETE: &str = "sessions.delete";
+/// Offered if the self-test's answer has `pauses`, which is then its answer.
+const DESCRIBE_PAUSES: &str = "sessionwarden.describePauses";
 const DESCRIBE_BUILD: &str = "sessionwarden.describeBuild";
 
 /// The payload, or the error.
@@ -99,7 +101,8 @@ impl FakeGateway {
         self_test: Option<Value>,
         answer: impl Fn(&Sessions, &str, &Value) -> Answer + Send + Sync + 'static,
     ) -> Self {
-        let methods: Vec<_> = self_test.iter().flat_map(|_| ["sessionwarden.selfTest", DESCRIBE_BUILD]).collect();
+        let mut methods: Vec<_> = self_test.iter().flat_map(|_| ["sessionwarden.selfTest", DESCRIBE_BUILD]).collect();
+        methods.extend(self_test.iter().filter(|loaded| loaded["pauses"].is_object()).map(|_| DESCRIBE_PAUSES));
         let hello = json!({
             "server": {"version": release},
             "features": {"methods": methods},
@@ -110,6 +113,7 @@ impl FakeGateway {
         let handler = Box::new(move |method: &str, params: &Value| match method {
             "connect" => Ok(with(hello.clone(), json!({"auth": {"scopes": params["scopes"]}}))),
             "sessionwarden.selfTest" => Ok(self_test.clone().unwrap()),
+            DESCRIBE_PAUSES => Ok(self_test.as_ref().unwrap()["pauses"].clone()),
             DESCRIBE_BUILD => {
                 let loaded = self_test.as_ref().unwrap();
                 Ok(with(
