@@ -99,9 +99,13 @@ pub(crate) fn examine(
     Ok(Health { findings, outages: outages(&store.agent, &endings, env.now()), problems: Vec::new() })
 }
 
+fn find<'a>(sessions: &'a [Session], key: &SessionKey) -> Option<&'a Session> {
+    sessions.binary_search_by(|session| session.key.cmp(key)).ok().map(|position| &sessions[position])
+}
+
 /// A cron job's burn is the finding of the job's own session, or else of its last run's.
 fn by_session<'a>(burns: &'a [Burn], sessions: &[Session]) -> HashMap<&'a SessionKey, &'a Burn> {
-    let exists = |key: &SessionKey| sessions.binary_search_by(|session| session.key.cmp(key)).is_ok();
+    let exists = |key| find(sessions, key).is_some();
     burns.iter().map(|burn| (burn.run.as_ref().filter(|_| !exists(&burn.key)).unwrap_or(&burn.key), burn)).collect()
 }
 
@@ -127,11 +131,13 @@ pub(super) fn findings(
     };
     rule_reset::with_rules(env, store, |rules| {
         let examine = |(session, ending): (&Session, _)| {
+            let burn = burns.get(&session.key).copied();
             Examination {
                 agent: &store.agent,
                 session,
                 ending,
-                burn: burns.get(&session.key).copied(),
+                burn,
+                run: burn.and_then(|burn| find(sessions, burn.run.as_ref()?)),
                 relapse: rules.relapse(session, ending),
                 input_waits_since: waiting.get(&session.key).copied(),
                 correspondents: &|| correspondents(session),

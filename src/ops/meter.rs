@@ -52,7 +52,10 @@ impl Meter {
     /// Takes in what is new. It reaches back to `since` or further, and is filled anew if it did not before.
     pub fn refresh(&mut self, pass: Pass, since: Timestamp) -> Result<()> {
         let (env, now) = (pass.env, pass.env.now());
-        let since = self.reach_back_to(start_of_day(since).min(usual_reach(now)), now);
+        // Whoever comes first fills it for the budgets too, or their first look would read everything again.
+        let settings = &env.directory.settings;
+        let starts = settings.budgets.iter().map(|budget| budget.per.around(now, &settings.zone).start);
+        let since = self.reach_back_to(start_of_day(starts.fold(since, Timestamp::min)).min(usual_reach(now)), now);
         let is_moving = self.follow_moves(env)?;
         for store in env.directory.each_store(pass.agent)? {
             self.read_store(env, &store, since, is_moving);

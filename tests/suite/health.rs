@@ -2,6 +2,7 @@
 //! are as 2026.9.6 and 2026.8.2 wrote them.
 
 mod evidence;
+mod fast_burn;
 mod provider_errors;
 
 use serde_json::{Value, json};

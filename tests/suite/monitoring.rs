@@ -18,7 +18,7 @@ fn parse(text: &str) -> BTreeMap<String, f64> {
     series.map(|(name, value)| (name.strip_prefix("sessionwarden_").unwrap().into(), value.parse().unwrap())).collect()
 }
 
-fn text_file(sandbox: &Sandbox) -> BTreeMap<String, f64> {
+pub fn text_file(sandbox: &Sandbox) -> BTreeMap<String, f64> {
     parse(&fs::read_to_string(sandbox.home.path().join("m.prom")).unwrap())
 }
 

@@ -39,7 +39,7 @@ impl Examination<'_> {
 
     /// How the gateway says that the looping turn ended, if it does.
     fn end_of_loop(&self, burn: &Burn) -> Option<RunStatus> {
-        let run = &self.session.facts.last_run;
+        let run = &self.run.unwrap_or(self.session).facts.last_run;
         let is_last_turn = !matches!(burn.pattern, Pattern::AboveHabit { .. }) && !burn.is_over;
         run.status.filter(|status| is_last_turn && *status != RunStatus::Running && run.ended_at >= Some(burn.last_at))
     }

@@ -61,6 +61,8 @@ pub struct Examination<'a> {
     pub session: &'a Session,
     pub ending: &'a Ending,
     pub burn: Option<&'a Burn>,
+    /// The session of a burning cron job's last run, whose entry alone says how that ended.
+    pub run: Option<&'a Session>,
     /// The limit of a reset rule that it has passed again, though that rule reset it.
     pub relapse: Option<Breach<'a>>,
     /// When the oldest input that waits for a turn was accepted.

@@ -11,7 +11,7 @@ use long_turn::OpenTurn;
 use super::dependents::spawned_in;
 use crate::model::call::{Call, Trigger};
 use crate::model::spend::Spend;
-use crate::model::time::{DAY, is_far_ahead};
+use crate::model::time::is_far_ahead;
 use crate::model::{SessionKey, Span, Timestamp, key};
 
 /// Every zone's midnight is on such a boundary.
@@ -30,6 +30,8 @@ pub struct Ledger {
 pub struct Account {
     /// Oldest first.
     rows: Vec<Row>,
+    /// The turn of the call that was added last.
+    turn_id: u64,
     /// `None` after a day with no call.
     lately: Option<Box<Lately>>,
 }
@@ -73,8 +75,14 @@ impl Ledger {
             return;
         }
         let account_key = account_of(key);
-        let run = (account_key != *key).then(|| key.clone());
+        let is_run = account_key != *key;
         let account = self.accounts.entry(account_key).or_default();
+        let turns = (std::mem::replace(&mut account.turn_id, call.turn_id) != call.turn_id).into();
+        let (at, trigger) = (call.at, call.turn.trigger);
+        account.add(Row { first_at: at, last_at: at, trigger, turns, spend: call.spend });
+        if now - at > SPAN_OF_BURN {
+            return;
+        }
         let lately = account.lately.get_or_insert_default();
         let begins_turn = lately.turn.id != Some(call.turn_id);
         // An older transcript can be read after a newer one.
@@ -83,13 +91,11 @@ impl Ledger {
                 let ended = std::mem::replace(&mut lately.turn, OpenTurn::new(call));
                 lately.earlier_loop = ended.pattern().map(|_| Box::new(ended)).or(lately.earlier_loop.take());
                 lately.job = call.turn.job.as_ref().map(|job| job.id.clone()).or(lately.job.take());
-                lately.run = run;
+                lately.run = is_run.then(|| key.clone());
             }
             lately.turn.add_call(call, json);
             lately.heed_stop(json);
         }
-        let (at, trigger) = (call.at, call.turn.trigger);
-        account.add(Row { first_at: at, last_at: at, trigger, turns: begins_turn.into(), spend: call.spend });
     }
 
     /// For an event that is no call.
@@ -135,7 +141,7 @@ impl Ledger {
         self.accounts.retain(|_, account| {
             account.rows.retain(|row| row.last_at >= since);
             account.rows.shrink_to_fit();
-            account.lately.take_if(|lately| now - lately.turn.last_at > DAY);
+            account.lately.take_if(|lately| now - lately.turn.last_at > SPAN_OF_BURN);
             !account.rows.is_empty()
         });
         self.accounts.shrink_to_fit();
