@@ -7,7 +7,6 @@ import json
 import os
 import random
 import resource
-import shutil
 import signal
 import sqlite3
 import statistics
@@ -20,22 +19,19 @@ from pathlib import Path
 
 import beside_gateway
 import busy
+import commands
 import growth
 import inputs
 import pause_hook
+import stores
 import undo
 import usage
-from inputs import SESSIONS, SPOOL, STATE, STORE, fresh, ours, row_counts
+from inputs import GATEWAY_IMPORT, SESSIONS, SPOOL, STATE, STORE, fresh, ours, row_counts, theirs
 from measure import Cost, Score, measure, median
 
 from harness import releases
 
 INGEST = ("--run-once", "--job", "spool-ingest")
-GATEWAY_IMPORT = ("doctor", "--session-sqlite", "import", "--session-sqlite-all-agents")
-
-
-def theirs(home: Path, *args: str) -> Cost:
-    return measure(releases.command(releases.V9, *args), releases.environment(releases.V9, home))
 
 
 def on_copies(source: Path, home: Path, args: Sequence[str], times: int = 3) -> Cost:
@@ -50,12 +46,8 @@ def floor_on_copies(source: Path, home: Path, mode: str, argument: Path) -> Cost
 
 def against_the_gateway(score: Score, scratch: Path) -> None:
     source, home = inputs.legacy(scratch / "source", 5000, 20), scratch / "home"
-    # A store in schema 23 can only come from the gateway. This also warms its compile cache.
-    theirs(inputs.legacy(home, 1, 0), *GATEWAY_IMPORT)
-    with contextlib.closing(sqlite3.connect(home / STORE)) as seeded:
-        # The floor only inserts, so the one session that made the store has to go.
-        seeded.executescript("PRAGMA foreign_keys = ON; DELETE FROM session_nodes")
-    shutil.rmtree(home / SESSIONS)
+    # This also warms the gateway's compile cache.
+    stores.empty(home, "gateway's")
     subprocess.run(["cp", "-a", source / SESSIONS, home / SESSIONS], check=True)
     with_schema = fresh(scratch / "with-schema", home)
 
@@ -310,19 +302,19 @@ def main() -> int:
         "--scale",
         type=float,
         default=1,
-        help="for `live`, `later`, `undo`, `usage`, `growth`, `memory`: the input",
+        help="the size of the input, for the parts that take one",
     )
     args = parser.parse_args()
     parts = PARTS | {
         "live": functools.partial(beside_gateway.run, release=args.release, scale=args.scale),
         "later": functools.partial(beside_gateway.run_on_later, scale=args.scale),
         "growth": functools.partial(growth.tenfold, scale=args.scale),
-        "memory": functools.partial(growth.memory, scale=args.scale),
+        "commands": functools.partial(commands.run, scale=args.scale),
         "undo": functools.partial(undo.run, scale=args.scale),
         "usage": functools.partial(usage.run, scale=args.scale),
         "busy": functools.partial(busy.run, release=args.release),
     }
-    chosen, score = args.parts or [*PARTS, "growth", "memory"], Score()
+    chosen, score = args.parts or [*PARTS, "growth", "commands"], Score()
     if not set(chosen) <= set(parts):
         parser.error(f"the parts are: {', '.join(parts)}")
     for name in chosen:

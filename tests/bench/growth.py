@@ -1,4 +1,4 @@
-"""Ten times the input, for work that could grow faster; and memory at 100,000 sessions."""
+"""Ten times the input, for work that could grow faster."""
 
 import functools
 import json
@@ -84,19 +84,6 @@ ROWS: list[tuple[str, Callable[[Path, int], Path], int, list[tuple[str, ...]]]] 
     ("bindings and allowFrom entries, with a message each", bindings, 1000, [INGEST, AUDIT]),
 ]
 
-COMMANDS = [
-    "status",
-    "health",
-    "audit",
-    "explain --json",
-    "sessions --limit all --json",
-    "sessions --limit all",
-    "history --limit all --json",
-    "cleanup --dry-run --json",
-    "--run-once --dry-run",
-    "--run-once",
-]
-
 
 def measure_steps(home: Path, steps: Sequence[tuple[str, ...]]) -> list[Cost]:
     """Each works on what the one before has left. An audit is brief, so it is repeated."""
@@ -129,13 +116,3 @@ def tenfold(score: Score, scratch: Path, scale: float) -> None:
             score.begin(work, once=once, ten_times=ten_times)
             score.at_most("times the CPU", ten_times.cpu / once.cpu, 12)
     show_floor(score, "UUID ids", lambda n: uuid_ids(scratch / "home", int(100_000 * scale) * n))
-
-
-def memory(score: Score, scratch: Path, scale: float) -> None:
-    count = int(100_000 * scale)
-    home = new_sessions(scratch / "home", count)
-    costs = {" ".join(step): ours(home, *step) for step in (INGEST, RESET)}
-    costs |= {command: ours(home, *command.split(), codes=FINDINGS) for command in COMMANDS}
-    for command, cost in costs.items():
-        score.begin(f"{count:,} sessions, each reset once: {command}", ours=cost)
-        score.at_most("MiB", cost.mebibytes, 128)

@@ -15,6 +15,8 @@ from pathlib import Path
 from make_legacy_state import prose
 from measure import Cost, measure
 
+from harness import releases
+
 STATE = ".openclaw"
 STORE = f"{STATE}/agents/main/agent/openclaw-agent.sqlite"
 SPOOL = f"{STATE}/sessionwarden/spool"
@@ -22,6 +24,7 @@ SESSIONS = f"{STATE}/agents/main/sessions"
 # Enough that the cap takes no part in an ingest.
 UNCAPPED = {"session": {"dmScope": "per-channel-peer", "maintenance": {"maxEntries": 100_000}}}
 PEERS = 500
+GATEWAY_IMPORT = ("doctor", "--session-sqlite", "import", "--session-sqlite-all-agents")
 
 
 def worker_env(home: Path) -> dict[str, str]:
@@ -30,6 +33,10 @@ def worker_env(home: Path) -> dict[str, str]:
 
 def ours(home: Path, *args: str, codes: Sequence[int] = (0,)) -> Cost:
     return measure([os.environ["SESSIONWARDEN_BIN"], *args], worker_env(home), codes)
+
+
+def theirs(home: Path, *args: str) -> Cost:
+    return measure(releases.command(releases.V9, *args), releases.environment(releases.V9, home))
 
 
 def fresh(home: Path, like: Path | None = None) -> Path:
