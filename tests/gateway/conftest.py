@@ -40,6 +40,16 @@ def pytest_addoption(parser):
     )
 
 
+# `.ci/run` runs these beside the others. They start no gateway, but for the one that is named.
+WITHOUT_GATEWAY = ("test_faults.py", "test_manual.py", "test_sequences.py")
+STARTS_ONE = "test_random_kills_lose_nothing"
+
+
+def pytest_itemcollected(item):
+    if item.path.name in WITHOUT_GATEWAY and item.name != STARTS_ONE:
+        item.add_marker("no_gateway")
+
+
 def pytest_collection_modifyitems(config, items):
     def is_left_out(item):
         params = item.callspec.params.values() if hasattr(item, "callspec") else ()

@@ -115,9 +115,8 @@ def test_an_upgrade_to_a_release_that_adopts_no_starter(new_host, old_state, age
     assert_resumes(host)
 
 
-@pytest.mark.parametrize(
-    "agent_database", [pytest.param("absent", marks=pytest.mark.long), "present"]
-)
+@pytest.mark.long
+@pytest.mark.parametrize("agent_database", ["absent", "present"])
 def test_an_upgrade_from_a_file_backed_gateway(new_host, old_state, agent_database):
     host = old_host(new_host, old_state, agent_database)
     write_instructions(host, "workspace", "marker-of-main")

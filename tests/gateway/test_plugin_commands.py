@@ -28,7 +28,7 @@ def self_test(host):
         rpc.close()
 
 
-@pytest.mark.thorough
+@pytest.mark.long
 @pytest.mark.parametrize("release", [V9, V8])
 def test_install_and_remove_beside_a_running_gateway(new_host, release):
     # On 2026.9: no allow list, and the entry that an earlier `plugin remove` leaves there.

@@ -55,6 +55,7 @@ def host(new_host, tmp_path, monkeypatch):
     return host
 
 
+@pytest.mark.long
 def test_a_sidecar_waits_for_its_gateway_then_works_through_it(host):
     address, key = f"127.0.0.1:{free_port()}", "agent:main:telegram:direct:42"
     direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
