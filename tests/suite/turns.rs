@@ -1,6 +1,9 @@
 //! A spooled message's turn in a running gateway: under whose id it runs, where it is answered, and when it fails.
 
 use serde_json::{Value, json};
+use sessionwarden::internals::policy::ending::{LastRun, Reach, Scan};
+use sessionwarden::internals::policy::turn_end::Said;
+use sessionwarden::model::event::Event;
 
 use crate::fake_gateway::{FakeGateway, RESET, SENDERS_TURN};
 use crate::sandbox::*;
@@ -82,6 +85,19 @@ fn a_message_that_a_pause_refuses_is_set_aside_and_a_retry_answers_it() {
         retry(&sandbox).exits(0);
         assert_eq!(causes(&sandbox, &dm_key("1")), ["failed", "answered"], "{crash:?}");
         assert_eq!(times_stored(&sandbox, &dm_key("1"), "question"), 1, "{crash:?}");
+    }
+}
+
+/// As releases after 2026.9.6 store it, by their source.
+#[test]
+fn the_notice_of_a_pause_is_no_answer_of_the_model() {
+    for (key, is_answer) in [("before-agent-reply:run-1", false), ("run-1", true)] {
+        let message = json!({"role": "assistant", "provider": "mock", "model": "m1", "content": "Enough.", "idempotencyKey": key});
+        let event = json!({"type": "message", "id": "a", "message": message}).to_string();
+        let mut scan = Scan::new(Reach::default(), &LastRun::default());
+        scan.add(&event);
+        assert_eq!(scan.finish().replies.len(), usize::from(is_answer));
+        assert_eq!(Said::in_event(&Event::parse(&event).unwrap()).is_some(), is_answer);
     }
 }
 
