@@ -273,6 +273,19 @@ fn a_lift_lasts_for_the_period_and_a_changed_limit_starts_afresh() {
 }
 
 #[test]
+fn a_lift_from_a_shell_in_another_zone_holds() {
+    let sandbox = with_budget(json!({}));
+    [ANN, BOB].iter().for_each(|key| spend(&sandbox, key, 1000, None));
+    assert_eq!(refused(&sandbox, [ANN, BOB]), [true, true]);
+    let run_in = |zone: &str, args: &str| Ran::of(sandbox.command(args).env("TZ", zone)).exits(0);
+    run_in("Asia/Tokyo", &format!("lift {ANN}")).says("Lifted");
+    assert_eq!(refused(&sandbox, [ANN, BOB]), [false, true]);
+    run_in("America/Lima", &format!("lift {BOB}")).says("Lifted");
+    run_in("Asia/Tokyo", "--run-once");
+    assert_eq!(refused(&sandbox, [ANN, BOB]), [false, false]);
+}
+
+#[test]
 fn only_the_owner_lifts_from_the_chat() {
     let sandbox = with_budget(json!({}));
     spend(&sandbox, BOB, 1000, None);

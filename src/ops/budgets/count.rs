@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 
+use super::file;
 use crate::apply::Env;
 use crate::base::Result;
 use crate::config::StorePaths;
@@ -9,7 +10,7 @@ use crate::jobs::Pass;
 use crate::model::{AgentId, SessionKey, ids, key};
 use crate::ops::Runner;
 use crate::ops::meter::Meter;
-use crate::policy::budgets::{Account, Tally};
+use crate::policy::budgets::{Account, Periods, Tally};
 use crate::policy::{Facts, Session};
 use crate::store::Reader;
 
@@ -37,7 +38,9 @@ impl<'a> Counted<'a> {
 
     pub(super) fn empty(env: Env<'a>) -> Self {
         let (settings, now) = (&env.directory.settings, env.now());
-        let tallies = settings.budgets.iter().map(|budget| Tally::new(budget, &settings.zone, now));
+        // Whoever goes on to read the pauses reports a file that cannot be read.
+        let kept = Periods::parse(&file::content(&env.directory.paths).ok().flatten().unwrap_or_default());
+        let tallies = settings.budgets.iter().map(|budget| Tally::new(budget, &kept, &settings.zone, now));
         Self { tallies: tallies.collect(), unread: Vec::new() }
     }
 

@@ -7,7 +7,7 @@ mod period;
 mod tally;
 
 pub use obstacle::{ACCESS_SETTING, NoPause};
-pub use pauses::Pauses;
+pub use pauses::{Pauses, Periods};
 pub use period::Period;
 pub use tally::{Account, Level, Reached, Tally};
 

@@ -4,6 +4,7 @@
 //! to the end of its period even if the transcripts that caused it go, and so does a lift.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::ops::Range;
 
 use serde::{Deserialize, Serialize};
 
@@ -25,6 +26,23 @@ pub struct Pauses {
     /// By a tally's id. The plugin does not read them.
     #[serde(default)]
     lifts: BTreeMap<String, Lift>,
+    /// See [`Periods`].
+    #[serde(default)]
+    periods: BTreeMap<String, Range<Timestamp>>,
+}
+
+/// The periods that have a pause or a lift, as the same file gives them. They hold for every process, whatever its own
+/// zone: `lift` runs with the `TZ` of a shell or of the gateway, and the daemon would drop a lift for another period.
+#[derive(Default, Deserialize)]
+pub struct Periods {
+    #[serde(rename = "periods")]
+    pub(super) by_tally: BTreeMap<String, Range<Timestamp>>,
+}
+
+impl Periods {
+    pub fn parse(json: &[u8]) -> Self {
+        serde_json::from_slice(json).unwrap_or_default()
+    }
 }
 
 #[derive(Clone, Serialize, Deserialize)]
@@ -68,12 +86,16 @@ impl Pauses {
     /// budget was changed or removed.
     pub fn next(&self, tallies: &[Tally], owners: &Owners, zone: &Zone) -> Self {
         let lifts = tallies.iter().filter_map(|tally| Some((tally.id.clone(), self.lifts.get(&tally.id)?.clone())));
-        Self {
+        let mut next = Self {
             version: VERSION,
             owners: owners.comparable_ids().map(|(channel, id)| OwnerId { channel, id }).collect(),
             pauses: tallies.iter().filter_map(|tally| self.next_pause(tally, zone)).collect(),
             lifts: lifts.collect(),
-        }
+            periods: BTreeMap::new(),
+        };
+        let kept = tallies.iter().filter(|tally| next.has_pause(tally) || next.lifts.contains_key(&tally.id));
+        next.periods = kept.map(|tally| (tally.id.clone(), tally.period.clone())).collect();
+        next
     }
 
     fn next_pause(&self, tally: &Tally, zone: &Zone) -> Option<Pause> {

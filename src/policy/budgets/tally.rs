@@ -5,7 +5,7 @@ use std::ops::Range;
 
 use serde::Serialize;
 
-use super::{Budget, NoPause, Pauses, Period};
+use super::{Budget, NoPause, Pauses, Period, Periods};
 use crate::model::spend::Spend;
 use crate::model::time::Zone;
 use crate::model::{AgentId, SessionKey, Timestamp, key};
@@ -71,9 +71,11 @@ pub struct Reached {
 }
 
 impl<'a> Tally<'a> {
-    pub fn new(budget: &'a Budget, zone: &Zone, now: Timestamp) -> Self {
-        let period = budget.per.around(now, zone);
-        let id = digest(&[&budget.terms(), &period.start.millis().to_string()]);
+    pub fn new(budget: &'a Budget, kept: &Periods, zone: &Zone, now: Timestamp) -> Self {
+        let id_in = |period: &Range<Timestamp>| digest(&[&budget.terms(), &period.start.millis().to_string()]);
+        let own = kept.by_tally.iter().find(|(id, period)| period.contains(&now) && id_in(period) == **id);
+        let period = own.map_or_else(|| budget.per.around(now, zone), |(_, period)| period.clone());
+        let id = id_in(&period);
         Self { budget, id, period, total: Spend::default(), accounts: BTreeMap::new(), spawners: BTreeMap::new() }
     }
 
