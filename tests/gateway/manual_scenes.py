@@ -12,6 +12,8 @@ from harness.worker import Worker
 
 NOW = datetime.fromisoformat("2027-01-01T03:52:14Z")
 Message = dict[str, Any]
+JOB = "agent:main:cron:0a1b"
+JOB_PROMPT = {"role": "user", "content": "[cron:0a1b nightly] Write the report"}
 
 
 def user(text: str, name: str = "Ada") -> Message:
@@ -23,12 +25,22 @@ def assistant(text: str) -> Message:
     return {"role": "assistant", "content": text, "stopReason": "stop", **model}
 
 
+def paid_turn(prompt: Message, tokens: int) -> list[Message]:
+    """Two thirds of the tokens are cached, and a million cost $5."""
+    parts = {"input": tokens // 3, "cacheRead": tokens - tokens // 3}
+    usage = {**parts, "totalTokens": tokens, "cost": {"total": tokens / 200_000}}
+    return [prompt, assistant("Done.") | {"usage": usage}]
+
+
 def failed_turns(count: int, error: str) -> list[Message]:
     return [user("Hello?"), assistant("") | {"stopReason": "error", "errorMessage": error}] * count
 
 
 def store(worker: Worker, sessions: dict[str, list[Message]], *, ago: timedelta) -> None:
-    """Imports sessions whose messages are a second apart, the last one `ago` before NOW."""
+    """Imports sessions that end `ago` before NOW.
+
+    Their messages are a second apart, but for those that have a `timestamp` of their own.
+    """
     worker.set_clock(NOW.timestamp())
     worker.home.configure(
         {"meta": {"lastTouchedVersion": "2026.9.6"}, "session": {"dmScope": "per-channel-peer"}}
@@ -38,12 +50,15 @@ def store(worker: Worker, sessions: dict[str, list[Message]], *, ago: timedelta)
     entries = {}
     for number, (key, messages) in enumerate(sessions.items()):
         session_id = f"5c0f7d1e-6c1d-4f0e-9a53-2f6c8d1e{0x93B2 + number:x}"
-        began = NOW - ago - timedelta(seconds=len(messages) - 1)
+        times = [
+            message.get("timestamp", NOW - ago - timedelta(seconds=len(messages) - 1 - place))
+            for place, message in enumerate(messages)
+        ]
+        began = times[0]
         events: list[dict[str, Any]] = [
             {"type": "session", "version": 3, "id": session_id, "timestamp": began.isoformat()}
         ]
-        for place, message in enumerate(messages):
-            at = began + timedelta(seconds=place)
+        for place, (message, at) in enumerate(zip(messages, times, strict=True)):
             events.append(
                 {
                     "type": "message",
@@ -95,6 +110,26 @@ def an_outage(worker: Worker) -> str:
     return worker.run("health").stdout
 
 
+def a_fast_burn(worker: Worker) -> str:
+    ago = timedelta(seconds=40)
+    nightly = [NOW - timedelta(days=days, hours=1) for days in (3, 2, 1)]
+    each_minute = [NOW - ago - timedelta(minutes=minutes) for minutes in range(12, -1, -1)]
+    said = [
+        message | {"timestamp": at}
+        for at in nightly + each_minute
+        for message in paid_turn(JOB_PROMPT, 150_000)
+    ]
+    store(worker, {JOB: said}, ago=ago)
+    return worker.run("health", code=3).stdout
+
+
+def a_week_of_spend(worker: Worker) -> None:
+    heartbeat = {"role": "user", "content": "[OpenClaw heartbeat poll]"}
+    chat = paid_turn(user("Hello"), 60_000) * 30 + paid_turn(heartbeat, 60_000) * 10
+    job = paid_turn(JOB_PROMPT, 150_000) * 7
+    store(worker, {dm(42): chat, JOB: job}, ago=timedelta(hours=2))
+
+
 def a_carried_note(worker: Worker) -> str:
     said = [user("Book the room for Friday"), assistant("Booked for 10:00.")]
     store(worker, {dm(42): said}, ago=timedelta(hours=2))
@@ -106,6 +141,8 @@ SCENES: dict[str, Callable[[Worker], str | None]] = {
     "$ sessionwarden explain": a_daemon_with_a_daily_reset,
     "$ sessionwarden search": an_earlier_conversation,
     "$ sessionwarden health": a_failing_session,
+    "$ sessionwarden usage": a_week_of_spend,
+    "burning:": a_fast_burn,
     "outage:": an_outage,
     "This conversation has just been reset.": a_carried_note,
 }
