@@ -1,4 +1,7 @@
-"""Every command among 1,000 and 100,000 sessions, on a starter and on a gateway's store."""
+"""Every command among 1,000 and 100,000 sessions, on a starter and on a gateway's store.
+
+`import`, `prove` and the daemon have parts of their own, and `demo` uses no store of the user's.
+"""
 
 import json
 import shlex
@@ -51,7 +54,6 @@ OF_THE_STORE = [
     "--run-once --offline store",
     "move --orphaned --dry-run",
     "restore --since 1d --job delete --dry-run",
-    "import --verify",
     "setup --dry-run --skip chat --skip plugin --skip proof --skip worker --skip alerts",
     "uninstall --dry-run",
     "export {folder} --key {key}0",
