@@ -3,11 +3,10 @@
 use indexmap::{IndexMap, IndexSet};
 use serde::Serialize;
 
-use crate::base::text::count;
+use super::Count;
 use crate::base::{Error, ErrorKind};
-use crate::journal::Outcome;
-use crate::model::units::show_size;
-use crate::model::{AgentId, SessionKey, Timestamp};
+use crate::journal::{ChangeKind, Outcome};
+use crate::model::{AgentId, SessionKey, Timestamp, Worded};
 
 /// Reasons repeat, but a thousand failing stores must not make a report without end.
 const MAX_LISTED: usize = 100;
@@ -21,10 +20,16 @@ pub struct PlannedRow {
     pub reason: String,
 }
 
+impl PlannedRow {
+    pub fn is(&self, kind: ChangeKind) -> bool {
+        self.action == kind.word()
+    }
+}
+
 #[derive(Debug, Default, Serialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Report {
-    pub counts: IndexMap<&'static str, usize>,
+    pub counts: IndexMap<Count, usize>,
     /// For a dry run or `warn`, every row of the plan. A real run's rows are in the journal.
     pub planned: Vec<PlannedRow>,
     /// Faults.
@@ -56,10 +61,10 @@ pub struct Report {
 }
 
 impl Report {
-    /// The summary of a run that found no work.
+    /// The summary of a run that found no work. The journal keeps no other sign of such a run, so it is a stored format.
     pub const NOTHING_TO_DO: &str = "nothing to do";
 
-    pub fn count(&mut self, name: &'static str, number: usize) {
+    pub fn count(&mut self, name: Count, number: usize) {
         *self.counts.entry(name).or_default() += number;
     }
 
@@ -86,7 +91,7 @@ impl Report {
 
     /// Work that is due, and that no later pass will do as things stand.
     pub fn leave_undone(&mut self, number: usize, why: String) {
-        self.count("left-undone", number);
+        self.count(Count::LeftUndone, number);
         self.warned.insert(why.clone());
         self.note(why);
     }
@@ -137,24 +142,7 @@ impl Report {
 
     /// The counts, in one line.
     pub fn tally(&self) -> String {
-        let show = |(&name, &number): (&&str, &usize)| match name {
-            "bytes-freed" => format!("{} freed", show_size(number as u64)),
-            "moved" => format!("{number} left alone (changed after the plan was made)"),
-            "history-trimmed" => format!("{} dropped from `history`", count(number, "old row")),
-            "duplicate" => format!("{number} duplicate (delivered before)"),
-            "turn-failed" => format!("{number} delivered but not answered"),
-            "left-undone" => format!("{number} due but left undone"),
-            "set-aside" => format!("{number} set aside"),
-            super::erase::KEPT => format!("{} kept", count(number, "later message")),
-            super::erase::aging::FALLEN_DUE => format!("{} fell due", count(number, "conversation")),
-            super::erase::aging::SPARED => format!("{} spared", count(number, "conversation")),
-            super::erase::conversations::ERASED => format!("{} erased", count(number, "conversation")),
-            "events" => count(number, "event"),
-            "repairs" => count(number, "repair"),
-            "went-bad-again" => format!("{number} went bad again (soon after a reset, so not reset)"),
-            _ => format!("{number} {name}"),
-        };
-        let counts: Vec<_> = self.counts.iter().map(show).collect();
+        let counts: Vec<_> = self.counts.iter().map(|(name, number)| name.show(*number)).collect();
         if counts.is_empty() && self.outcome() == Outcome::Done {
             Self::NOTHING_TO_DO.into()
         } else {

@@ -5,8 +5,8 @@
 
 use crate::base::Result;
 use crate::journal::{ChangeKind, Effects, Record, Witness};
-use crate::model::SessionId;
 use crate::model::ids::split_archive_name;
+use crate::model::{CauseWord, SessionId};
 use crate::policy::Facts;
 use crate::store::{Archive, EventHead, Reader, Writer};
 
@@ -40,7 +40,7 @@ fn witnesses_of(store: &Reader, record: &Record) -> Result<Vec<Witness>> {
     let entry = || Ok::<_, crate::base::Error>(store.entry(&record.key)?.unwrap_or_default());
     Ok(match record.change_kind {
         ChangeKind::Create | ChangeKind::Append => last_event(store, session_id)?,
-        ChangeKind::Import if record.cause == "transcript" => last_event(store, session_id)?,
+        ChangeKind::Import if record.cause == CauseWord::TRANSCRIPT_ONLY => last_event(store, session_id)?,
         ChangeKind::Import => Vec::from_iter(entry()?.time("updatedAt").map(|at| Witness::Updated { key, at })),
         ChangeKind::Reset => {
             // A header's id is that of its session.

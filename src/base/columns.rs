@@ -2,7 +2,7 @@
 
 use rusqlite::types::{FromSql, FromSqlResult, ToSql, ToSqlOutput, ValueRef};
 
-use crate::model::{AgentId, SessionId, SessionKey, Timestamp};
+use crate::model::{AgentId, CauseWord, SessionId, SessionKey, Timestamp};
 
 /// Stores a model type as the plain value that it wraps.
 macro_rules! as_column {
@@ -22,6 +22,7 @@ macro_rules! as_column {
 }
 
 as_column!(AgentId, String, AgentId::new, AgentId::as_str);
+as_column!(CauseWord, String, CauseWord::stored, CauseWord::as_str);
 as_column!(SessionKey, String, SessionKey::new, SessionKey::as_str);
 as_column!(SessionId, String, SessionId::new, SessionId::as_str);
 as_column!(Timestamp, i64, Timestamp::from_millis, |at: &Timestamp| at.millis());

@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use serde::{Serialize, Serializer};
 
-use crate::apply::{PlannedRow, Report};
+use crate::apply::{Count, PlannedRow, Report};
 use crate::base::Error;
 use crate::base::text::count;
 use crate::legacy::{Findings, Flaw, FoundAs, Item, Placement, Role, lossy};
@@ -93,8 +93,8 @@ impl Summary {
     /// Adds all but the errors.
     pub fn add_to(&self, report: &mut Report) {
         let Counts { sessions, recovered, history, events, .. } = self.counts;
-        report.count("imported", sessions + history);
-        let others = [("recovered", recovered), ("events", events), ("repairs", self.repairs.len())];
+        report.count(Count::Imported, sessions + history);
+        let others = [(Count::Recovered, recovered), (Count::Events, events), (Count::Repairs, self.repairs.len())];
         others.into_iter().filter(|(_, number)| *number > 0).for_each(|(name, number)| report.count(name, number));
         report.changed |= sessions + recovered + history > 0 || self.originals.is_some();
         report.any_success |= report.changed;

@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 
 pub use verify::{ImportCheck, verify};
 
-use super::{Pass, Report};
+use super::{Count, Pass, Report};
 pub use crate::apply::import::Request;
 use crate::apply::import::{self, Occasion, Permission, Summary, may_import};
 use crate::base::Result;
@@ -59,7 +59,7 @@ fn hand_over_unattended(pass: Pass, store: &StorePaths, report: &mut Report) -> 
 pub fn hand_over_starter(pass: Pass, store: &StorePaths, request: Request, report: &mut Report) -> Result<bool> {
     let is_handed_over = import::importer(pass.env).hand_over_starter(store, request)?;
     if is_handed_over {
-        report.count("handed over", 1);
+        report.count(Count::HandedOver, 1);
         (report.changed, report.any_success) = (true, true);
     }
     Ok(is_handed_over)

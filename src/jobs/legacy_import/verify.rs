@@ -9,9 +9,9 @@ use super::{agents_of, indexes};
 use crate::apply::{Env, import};
 use crate::base::{Context, Result};
 use crate::jobs::Pass;
-use crate::journal::{ChangeKind, MOVED_AWAY};
+use crate::journal::ChangeKind;
 use crate::legacy::{self, Damage, Findings, Folder, Item, Manifest, Placement, Role, Unlisted, lossy};
-use crate::model::{AgentId, SessionId, SessionKey};
+use crate::model::{AgentId, CauseWord, SessionId, SessionKey};
 use crate::store::Reader;
 
 /// The check of one import.
@@ -86,7 +86,8 @@ fn deleted_sessions(env: Env, agent: &AgentId, reader: Option<&Reader>) -> Resul
 /// What these held is under another key now.
 fn moved_keys(env: Env, agent: &AgentId) -> Result<HashSet<SessionKey>> {
     let history = env.journal.history(Some(agent), None, None)?.into_iter().map(|found| found.record);
-    let moves = history.filter(|record| record.change_kind == ChangeKind::Move && record.cause == MOVED_AWAY);
+    let moves =
+        history.filter(|record| record.change_kind == ChangeKind::Move && record.cause == CauseWord::MOVED_AWAY);
     Ok(moves.map(|record| record.key).collect())
 }
 

@@ -11,7 +11,7 @@ use super::admission::{Admission, Admitted};
 use super::refusals::{Destination, Refusals, RefusedMessage};
 use crate::apply::{self, Applied, RoutedMessage, settle_turn};
 use crate::base::Result;
-use crate::jobs::Report;
+use crate::jobs::{Count, Report};
 use crate::journal::{Identity, Receipt};
 use crate::model::{AgentId, SessionKey};
 use crate::policy::arrival::notices;
@@ -236,7 +236,7 @@ impl<'a, 'r> Ingest<'a, 'r> {
         for (Pending { spooled, message, receipt }, known) in pending.into_iter().zip(known) {
             let Receipt(identity, digest) = receipt;
             match known.or_else(|| in_batch.get(&identity).copied()) {
-                Some(earlier) if earlier == digest => self.report.count("duplicate", 1),
+                Some(earlier) if earlier == digest => self.report.count(Count::Duplicate, 1),
                 Some(_) if message.identifying_id().is_none() => {}
                 Some(_) => {
                     let reason =
@@ -278,7 +278,7 @@ impl<'a, 'r> Ingest<'a, 'r> {
 
     fn keep(&mut self, spooled: &SpooledMessage, agent: &AgentId, key: &SessionKey) {
         self.kept.insert(spooled.file.id);
-        self.report.count("waiting", 1);
+        self.report.count(Count::Waiting, 1);
         self.context.pass.env.list(self.report, agent, key, "wait", || spooled.origin());
     }
 
@@ -298,7 +298,7 @@ impl<'a, 'r> Ingest<'a, 'r> {
                     delivered += 1;
                     last_key = Some(key);
                 }
-                Applied::Already => self.report.count("duplicate", 1),
+                Applied::Already => self.report.count(Count::Duplicate, 1),
                 Applied::Refused(reason) => self.refuse(spooled, Destination { agent: agent.clone(), key }, reason),
                 waiting => {
                     match waiting {
@@ -312,7 +312,7 @@ impl<'a, 'r> Ingest<'a, 'r> {
             }
         }
         if let Some(key) = last_key {
-            self.report.count("delivered", delivered);
+            self.report.count(Count::Delivered, delivered);
             self.report.changed = true;
             self.written.insert(agent.clone(), key);
         }

@@ -9,7 +9,7 @@ use std::ffi::OsString;
 
 use batch::{Holds, Ingest};
 
-use super::{Pass, Report, retention};
+use super::{Count, Pass, Report, retention};
 use crate::apply::spool::{self, NextRun, SpoolApplier};
 use crate::apply::{Applied, RoutedMessage, erase};
 use crate::base::Result;
@@ -50,8 +50,8 @@ pub fn run(pass: Pass, agents: &dyn Agents, report: &mut Report) -> Result<()> {
         let has_more = round(context, &mut part);
         if !std::mem::take(&mut is_first) {
             // A file that stays is read again, with the messages that earlier rounds delivered.
-            part.counts.shift_remove("duplicate");
-            report.counts.shift_remove("waiting");
+            part.counts.shift_remove(&Count::Duplicate);
+            report.counts.shift_remove(&Count::Waiting);
             report.waiting.clear();
         }
         report.absorb(part);

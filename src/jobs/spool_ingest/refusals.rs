@@ -8,13 +8,14 @@ use indexmap::IndexMap;
 use super::IngestContext;
 use crate::base::Result;
 use crate::base::text::count;
-use crate::jobs::Report;
+use crate::jobs::{Count, Report};
 use crate::journal::{ChangeKind, Effects, Identity, Receipt};
-use crate::model::{AgentId, SessionKey};
+use crate::model::{AgentId, CauseWord, SessionKey, Worded};
 use crate::spool::{self, Refused};
 
 /// Up to this many messages get a file each, to be mended one by one. More than this share a file.
 const MAX_SINGLE_FILES: usize = 20;
+const FROM_SPOOL: CauseWord = CauseWord::new("spool");
 
 /// Where a refused message was going, if that was known.
 #[derive(Clone, Default)]
@@ -53,8 +54,8 @@ impl<'a> Refusals<'a> {
     pub fn set_aside_file(&mut self, path: &Path, reason: &str, report: &mut Report) -> Result<()> {
         self.context.spool.set_aside_file(path, reason)?;
         let reason = format!("{}: {reason}", path.file_name().unwrap_or_default().to_string_lossy());
-        report.count("set-aside", 1);
-        self.note(&Destination::default(), "spool", reason, report);
+        report.count(Count::SetAside, 1);
+        self.note(&Destination::default(), FROM_SPOOL, reason, report);
         Ok(())
     }
 
@@ -101,24 +102,25 @@ impl<'a> Refusals<'a> {
         }
         // A provider's error can quote the message or a key, so it stays out of the log.
         let (counted_as, logged) = match turn_receipt {
-            Some(_) => ("turn-failed", "its turn failed; `sessionwarden spool list` says why"),
-            None => ("set-aside", reason.as_str()),
+            Some(_) => (Count::TurnFailed, "its turn failed; `sessionwarden spool list` says why"),
+            None => (Count::SetAside, reason.as_str()),
         };
         self.context.spool.set_aside(messages, logged)?;
         report.count(counted_as, receipts.len());
-        self.note(&destination, if turn_receipt.is_some() { "failed" } else { "spool" }, reason, report);
+        let cause = if turn_receipt.is_some() { CauseWord::TURN_FAILED } else { FROM_SPOOL };
+        self.note(&destination, cause, reason, report);
         if let Some(effects) = self.effects.get_mut(&destination.agent) {
             effects.receipts.extend(receipts.into_iter().chain(turn_receipt));
         }
         Ok(())
     }
 
-    fn note(&mut self, destination: &Destination, cause: &str, reason: String, report: &mut Report) {
+    fn note(&mut self, destination: &Destination, cause: CauseWord, reason: String, report: &mut Report) {
         let (env, Destination { agent, key }) = (self.context.pass.env, destination);
         report.partial = true;
         report.any_success = true;
         report.changed = true;
-        env.list(report, agent, key, "set-aside", || reason.clone());
+        env.list(report, agent, key, ChangeKind::SetAside.word(), || reason.clone());
         let record = env.record(key, ChangeKind::SetAside, cause, reason, None);
         self.effects.entry(agent.clone()).or_default().records.push(record);
     }

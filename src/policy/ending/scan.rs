@@ -153,7 +153,7 @@ impl Scan {
             (EventKind::Setting, _) => {
                 // It is also written when someone stops a run.
                 if let Some(noted) = event.prompt_error() {
-                    let is_stop = noted.error.to_lowercase().contains("abort") && !errors::is_timeout(&noted.error);
+                    let is_stop = noted.is_abort() && !errors::is_timeout(&noted.error);
                     self.begin_run(noted.run_id);
                     self.add_step(if is_stop { End::Stopped } else { End::Failed }, at, noted.model, Some(noted.error));
                 }

@@ -100,7 +100,7 @@ impl OpenTurn {
         let says_so = |event: Event| {
             let error = match (event.message(), event.prompt_error()) {
                 (Some(message), _) if message.failure() == Some(Failure::Aborted) => message.error(),
-                (_, Some(noted)) if noted.error.to_lowercase().contains("abort") => Some(noted.error),
+                (_, Some(noted)) if noted.is_abort() => Some(noted.error),
                 _ => return false,
             };
             error.is_none_or(|error| Cause::of(&error) != Cause::Timeout)

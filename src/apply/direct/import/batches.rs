@@ -9,7 +9,7 @@ use crate::apply::direct::Direct;
 use crate::base::{Context, Error, Result};
 use crate::journal::{ChangeKind, Effects};
 use crate::legacy::{self, Findings, FoundAs, Item, Manifest, Placement, Role, Sum, Transcript};
-use crate::model::Timestamp;
+use crate::model::{CauseWord, Timestamp};
 use crate::store::{ActivePath, Cursor, ImportQueue, Writer};
 
 /// Longer than other batches: every commit rewrites pages all over the indexes, and no gateway is waiting.
@@ -146,7 +146,7 @@ impl Direct<'_> {
             }
             if sum.events == 0 && placement.role == Role::Kept {
                 let reason = "its transcript came from a legacy file; the key kept its entry";
-                self.note_import(batch, placement, "transcript", reason);
+                self.note_import(batch, placement, CauseWord::TRANSCRIPT_ONLY, reason);
             }
             writer.import_event(cursor, &event.head, event.json, &mut batch.queue)?;
             if !event.is_header()
@@ -189,7 +189,7 @@ impl Direct<'_> {
                 FoundAs::Listed(_) => ("session", "it was in the legacy index"),
                 FoundAs::Unlisted { .. } => ("recovered", "its transcript was in no entry of the legacy index"),
             };
-            self.note_import(batch, placement, cause, reason);
+            self.note_import(batch, placement, cause.into(), reason);
         } else if placement.copies && batch.writer.window(id)?.is_none() {
             batch.writer.put_window(key, &manifest.entry(placement.item, id)?)?;
             if let FoundAs::Unlisted { .. } = manifest.items[placement.item].found_as {
@@ -199,7 +199,7 @@ impl Direct<'_> {
         Ok(())
     }
 
-    fn note_import(&self, batch: &mut Batch, placement: &Placement, cause: &str, reason: &str) {
+    fn note_import(&self, batch: &mut Batch, placement: &Placement, cause: CauseWord, reason: &str) {
         batch.effects.records.push(self.env.record(
             &placement.key,
             ChangeKind::Import,
