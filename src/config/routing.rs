@@ -8,9 +8,9 @@ use crate::model::AgentId;
 use crate::model::ids::{self, MAIN_AGENT, fold};
 use crate::policy::Traits;
 use crate::policy::admission::{AccessRules, ChannelAccounts};
-use crate::policy::channels::{self, Naming, WHATSAPP};
+use crate::policy::channels::{self, Naming, WHATSAPP, workspaces};
 use crate::policy::message::{Peer, PeerKind};
-use crate::policy::routing::{Adapter, Binding, Diversion, DivertedBy, IdentityLink, Index, Routing, workspaces};
+use crate::policy::routing::{Adapter, Binding, Diversion, DivertedBy, IdentityLink, Index, Routing};
 
 pub fn read_with_adapters(root: &ConfigValue, traits: &Traits, access_rules: &AccessRules) -> Result<Routing> {
     let routing = read(root, traits)?;

@@ -6,7 +6,7 @@ use super::ConfigValue;
 use super::retention_rules::{Age, age};
 use super::selector::written_rule;
 use crate::base::Result;
-use crate::policy::text_rules::TextRule;
+use crate::policy::rules::TextRule;
 
 written_rule! {
     #[serde(deserialize_with = "age")]

@@ -31,3 +31,11 @@ impl Capabilities {
         self.is_live() || self.file_backed
     }
 }
+
+/// Who will make a change.
+#[derive(Clone, Copy, Debug, PartialEq, serde::Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Actor {
+    Worker,
+    Gateway,
+}

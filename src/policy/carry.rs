@@ -3,7 +3,7 @@
 use serde::Serialize;
 
 use super::ending::is_of_content_filter;
-use super::turn_end::Said;
+use super::said::Said;
 use crate::model::event::Event;
 use crate::model::utterance::{Speaker, Utterance};
 use crate::model::{Entry, Timestamp};

@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use super::channels::{self, Naming};
-use super::message::{Chat, PeerKind};
+use super::message::{Chat, Message, PeerKind};
 use crate::model::Entry;
 use crate::model::ids::DEFAULT_ACCOUNT;
 
@@ -107,6 +107,12 @@ impl Address {
         if self.kind != PeerKind::Direct {
             entry.set("groupId", self.peer_id());
         }
+    }
+}
+
+impl Message {
+    pub fn reply_address(&self) -> Option<Address> {
+        self.chat().or(self.reply_to.as_deref()).and_then(Address::of_chat)
     }
 }
 

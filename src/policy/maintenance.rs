@@ -1,4 +1,4 @@
-//! The settings of `session.maintenance`.
+//! The settings of `session.maintenance`, and of the gateway's other clean-ups.
 
 use crate::model::Span;
 
@@ -36,4 +36,11 @@ pub struct SizeLimit {
     pub max_bytes: u64,
     /// Destruction starts above `max_bytes` and works down to this.
     pub high_water_bytes: u64,
+}
+
+/// The gateway's two clean-ups that go by no protection and no mode. `None` is switched off.
+#[derive(Clone, Copy, Debug)]
+pub struct Timers {
+    pub cron_runs: Option<Span>,
+    pub subagents: Option<Span>,
 }

@@ -1,6 +1,5 @@
 //! A spooled message, after parsing.
 
-use super::delivery::Address;
 use crate::model::Timestamp;
 use crate::model::time::{FURTHEST_AHEAD, is_far_ahead, iso};
 
@@ -119,10 +118,6 @@ impl Message {
     /// The id that tells it from other messages. A failed turn has used its id up, so each retry is known by its place.
     pub fn identifying_id(&self) -> Option<&str> {
         self.id.as_deref().filter(|_| self.failed_turn.is_none())
-    }
-
-    pub fn reply_address(&self) -> Option<Address> {
-        self.chat().or(self.reply_to.as_deref()).and_then(Address::of_chat)
     }
 
     pub fn chat(&self) -> Option<&Chat> {

@@ -3,9 +3,8 @@
 
 use super::admission::telegram::ChatEntries;
 use super::admission::{self, AccessRules, ChannelAccess, Room, Rooms, Unknown, comparable, is_name};
-use super::channels::{self, Naming, RoomEntries};
+use super::channels::{self, Naming, RoomEntries, workspaces};
 use super::message::{Chat, PeerKind};
-use super::routing::workspaces;
 use crate::model::ids::{canonical_channel, non_blank};
 
 #[derive(Debug, Default, PartialEq)]

@@ -92,3 +92,17 @@ impl Rule {
         format!("{} keeps such sessions {keeps}", self.name)
     }
 }
+
+/// An entry of `retention.text`.
+#[derive(Clone, Debug)]
+pub struct TextRule {
+    pub name: String,
+    pub selector: Selector,
+    pub older_than: Span,
+}
+
+impl TextRule {
+    pub fn describe(&self) -> String {
+        format!("{} keeps a conversation for {} after its last message", self.name, show_duration(self.older_than))
+    }
+}

@@ -1,10 +1,9 @@
 //! Whether a stale session is reset now, with no message arriving, or waits.
 
 use super::ending::Ending;
-use super::holds::Actor;
 use super::live::Method;
 use super::reset::{self, Reason, ResetScope, Verdict};
-use super::{Capabilities, GatewayState, Session, Settings, live};
+use super::{Actor, Capabilities, GatewayState, Session, Settings, live};
 use crate::model::key;
 use crate::model::time::HOUR;
 use crate::model::{Span, Timestamp};

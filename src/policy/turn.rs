@@ -1,7 +1,7 @@
 //! A message as the text of a model turn. The gateway's call has no field for a sender, so a first line names one.
 
 use super::message::{Chat, Message, Source};
-use super::turn_end::Said;
+use super::said::Said;
 use crate::model::Timestamp;
 use crate::model::envelope::SPOOLED_START;
 use crate::model::time::iso;

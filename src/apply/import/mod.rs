@@ -1,18 +1,19 @@
 //! Whether a legacy index may be imported now, and the two ways to do it: for real, and as a preview.
 
+mod direct;
 mod handover;
+mod preview;
 mod route;
 mod summary;
 
 use std::path::Path;
 
-pub(super) use handover::{Handover, clear_if_killed};
-pub use handover::{has_leftovers, work_folder};
+use direct::DirectImport;
+use preview::PreviewImport;
 pub use route::{Route, owner_refuses_starter, route, starter_is_refused};
 pub use summary::Summary;
 
-use super::direct::DirectImport;
-use super::preview::import::PreviewImport;
+pub use super::import_leftovers::{has_leftovers, work_folder};
 use super::{Env, Report};
 use crate::base::{Context, Error, Result};
 use crate::config::{Offline, StorePaths};
@@ -155,7 +156,7 @@ pub fn require_local_volume(store: &StorePaths) -> Result<()> {
     Err(Error::failed(format!("it is on {name}, where SQLite's WAL is unsafe; use a local volume"))).at(&store.database)
 }
 
-pub(super) fn go_on(env: Env) -> Result<()> {
+fn go_on(env: Env) -> Result<()> {
     if env.must_stop() {
         return Err(Error::try_later("the import was stopped, or its time ran out; the next run goes on from here"));
     }
@@ -172,6 +173,6 @@ pub fn place(
     legacy::place(manifest, &store.agent, env.read(store)?.as_ref(), findings, &|| go_on(env))
 }
 
-pub(super) fn total_bytes(manifest: &Manifest, placements: &[Placement]) -> u64 {
+fn total_bytes(manifest: &Manifest, placements: &[Placement]) -> u64 {
     placements.iter().map(|placement| manifest.items[placement.item].bytes()).sum()
 }

@@ -7,11 +7,12 @@ use crate::config::ConfigValue;
 use crate::model::Worded;
 use crate::model::ids::{self, DEFAULT_ACCOUNT};
 use crate::policy::admission::{
-    ChannelAccess, ChannelAccounts, DmPolicy, GroupPolicy, Room, RoomSessions, Rooms, SenderList, Unknown,
+    ChannelAccess, ChannelAccounts, DmPolicy, Room, RoomSessions, Rooms, SenderList, Unknown,
 };
-use crate::policy::channels::{self, Channel, DefaultAccount, GroupDefault, Naming, RoomInheritance};
+use crate::policy::channels::{
+    self, Channel, DefaultAccount, GroupDefault, GroupPolicy, Naming, RoomInheritance, workspaces,
+};
 use crate::policy::message::PeerKind;
-use crate::policy::routing::workspaces;
 
 pub fn read(root: &ConfigValue, channel: &str, block: &ConfigValue) -> Result<ChannelAccounts> {
     read_accounts(root, channel, block, &block.get("accounts")?.entries()?)

@@ -4,8 +4,9 @@ use std::collections::HashMap;
 
 use indexmap::IndexMap;
 
-use super::SenderList;
+use super::{SenderList, Unknown};
 use crate::model::AgentId;
+use crate::policy::channels::GroupPolicy;
 use crate::policy::message::PeerKind;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
@@ -14,16 +15,6 @@ use crate::policy::message::PeerKind;
 #[serde(into = "&str")]
 pub enum DmPolicy {
     Pairing,
-    Allowlist,
-    Open,
-    Disabled,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
-#[derive(serde::Serialize, strum::Display, strum::IntoStaticStr, strum::VariantArray)]
-#[strum(serialize_all = "kebab-case")]
-#[serde(into = "&str")]
-pub enum GroupPolicy {
     Allowlist,
     Open,
     Disabled,
@@ -63,21 +54,6 @@ pub struct ChannelAccounts {
     pub accounts: HashMap<String, ChannelAccess>,
     /// The account of a message that names none.
     pub unnamed_account: String,
-}
-
-/// An access setting that the worker cannot evaluate.
-#[derive(Clone, Debug)]
-pub struct Unknown {
-    /// Its place in the config.
-    pub source: String,
-    /// Why, and what to do.
-    pub advice: &'static str,
-}
-
-impl Unknown {
-    pub fn refusal(&self) -> String {
-        format!("cannot evaluate {}, {}", self.source, self.advice)
-    }
 }
 
 #[derive(Clone, Debug)]

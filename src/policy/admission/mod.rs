@@ -4,13 +4,12 @@ mod access;
 mod rooms;
 mod senders;
 pub mod telegram;
+mod unknown;
 
-pub use access::{
-    AccessRules, ChannelAccess, ChannelAccounts, DmPolicy, GroupPolicy, Room, RoomSessions, Rooms, ThreadSessions,
-    Unknown,
-};
+pub use access::{AccessRules, ChannelAccess, ChannelAccounts, DmPolicy, Room, RoomSessions, Rooms, ThreadSessions};
 pub use rooms::is_name;
 pub use senders::{SenderList, comparable, is_number, without_channel};
+pub use unknown::Unknown;
 
 use super::channels::{self, Admission};
 use super::message::Chat;

@@ -2,13 +2,12 @@
 
 use super::senders::is_number;
 use super::{
-    Admittance, ChannelAccess, GroupPolicy, Room, Rooms, SenderList, SenderRights, Unknown, comparable, open_to_guests,
+    Admittance, ChannelAccess, Room, Rooms, SenderList, SenderRights, Unknown, comparable, open_to_guests,
     require_listed, require_member, rooms_disabled,
 };
-use crate::policy::channels::{self, Admission, RoomNames};
+use crate::policy::channels::{self, Admission, GroupPolicy, RoomNames, workspaces};
 use crate::policy::delivery::bare_id;
 use crate::policy::message::{Chat, PeerKind};
-use crate::policy::routing::workspaces;
 
 pub(super) fn admit(channel: &str, access: &ChannelAccess, chat: &Chat) -> Admittance {
     let message = RoomMessage { channel, access, chat, id: chat.peer.as_ref().map_or("", |peer| &peer.id) };

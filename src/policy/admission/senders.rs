@@ -5,10 +5,9 @@ use std::sync::OnceLock;
 
 use super::Unknown;
 use crate::model::ids::{canonical_channel, fold};
-use crate::policy::channels::{self, Comparison, Naming};
+use crate::policy::channels::{self, Comparison, Naming, workspaces};
 use crate::policy::delivery::bare_id;
 use crate::policy::message::{Chat, PeerKind};
-use crate::policy::routing::workspaces;
 
 #[derive(Clone, Debug, Default)]
 pub struct SenderList {

@@ -1,10 +1,11 @@
 //! Who Telegram's adapter lets in. `tests/gateway/test_admission.py` compares this with the adapter itself.
 
 use super::{
-    Admittance, ChannelAccess, DmPolicy, GroupPolicy, Room, SenderList, SenderRights, admit_dm, open_to_guests,
-    require_listed, require_member, rooms_disabled,
+    Admittance, ChannelAccess, DmPolicy, Room, SenderList, SenderRights, admit_dm, open_to_guests, require_listed,
+    require_member, rooms_disabled,
 };
 use crate::model::AgentId;
+use crate::policy::channels::GroupPolicy;
 use crate::policy::message::{Chat, PeerKind};
 
 /// Whether the bindings give an account's messages an agent.

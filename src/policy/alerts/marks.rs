@@ -3,8 +3,6 @@
 
 use std::collections::BTreeMap;
 
-use sha2::{Digest, Sha256};
-
 use crate::model::Timestamp;
 
 #[derive(Default)]
@@ -51,8 +49,4 @@ impl Marks {
             };
         }
     }
-}
-
-pub fn digest(parts: &[&str]) -> String {
-    hex::encode(&Sha256::digest(parts.join("\0"))[..8])
 }

@@ -18,7 +18,7 @@ mod wording;
 use std::collections::HashSet;
 
 pub use abilities::PluginAbilities;
-pub use marks::{Edit, Marks, digest};
+pub use marks::{Edit, Marks};
 pub use passes::{COMPARED_OVER, LargePass, Loss, Losses, large_passes};
 pub use rate::{failed_at, note_failure};
 pub use set_aside::SetAsideFile;
@@ -28,6 +28,7 @@ use wording::code;
 
 use crate::model::{Span, Timestamp};
 use crate::policy::budgets::Reached;
+use crate::policy::digest;
 
 /// The marks of [`Plan::once`].
 const ONCE: &str = "once:";

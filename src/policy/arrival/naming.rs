@@ -2,10 +2,10 @@
 
 use crate::model::ids::canonical_channel;
 use crate::policy::admission::{self, ChannelAccess, RoomSessions, ThreadSessions, comparable, telegram};
-use crate::policy::channels::{self, Naming};
+use crate::policy::channels::{self, Naming, workspaces};
 use crate::policy::delivery::bare_id;
 use crate::policy::message::{Chat, Peer, PeerKind};
-use crate::policy::routing::{Routing, workspaces};
+use crate::policy::routing::Routing;
 
 /// `access` is `None` for a channel that is not in the gateway's config. It has no adapter to agree with, so only the
 /// ids that hold more than one thing are taken apart. The error is the reason for setting the message aside.

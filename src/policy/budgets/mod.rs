@@ -4,12 +4,14 @@ mod obstacle;
 mod patterns;
 mod pauses;
 mod period;
+mod reached;
 mod tally;
 
 pub use obstacle::{ACCESS_SETTING, NoPause};
 pub use pauses::{Pauses, Periods};
 pub use period::Period;
-pub use tally::{Account, Level, Reached, Tally};
+pub use reached::Reached;
+pub use tally::{Account, Level, Tally};
 
 use super::Session;
 use super::cron_jobs::job_of;

@@ -5,12 +5,12 @@ use std::ops::Range;
 
 use serde::Serialize;
 
-use super::{Budget, NoPause, Pauses, Period, Periods};
+use super::{Budget, Periods};
 use crate::model::spend::Spend;
 use crate::model::time::Zone;
 use crate::model::{AgentId, SessionKey, Timestamp, key};
 use crate::policy::Session;
-use crate::policy::alerts::digest;
+use crate::policy::digest;
 
 const NEARLY: f64 = 0.8;
 
@@ -51,23 +51,6 @@ pub struct Tally<'a> {
     pub accounts: BTreeMap<Account, Spend>,
     /// For each sub-agent that counts under another account: those who spawned it, up to that account.
     pub(super) spawners: BTreeMap<Account, Vec<Account>>,
-}
-
-/// A budget that is used up, or nearly: what the owner is to be told.
-#[derive(Clone, PartialEq)]
-pub struct Reached {
-    /// Tells it from every other budget, period and account.
-    pub id: String,
-    pub budget: String,
-    /// `None` for all its sessions together.
-    pub account: Option<Account>,
-    pub level: Level,
-    /// The amount, for people.
-    pub used: String,
-    pub per: Period,
-    pub until: Timestamp,
-    /// `None` if the budget makes no pause, or the owner has lifted it.
-    pub pause: Option<Result<(), NoPause>>,
 }
 
 impl<'a> Tally<'a> {
@@ -128,21 +111,5 @@ impl<'a> Tally<'a> {
         let mut amounts: Vec<_> = self.accounts.iter().map(|(account, spend)| (Some(account), spend)).collect();
         amounts.sort_by(|a, b| self.budget.limit.share(b.1).total_cmp(&self.budget.limit.share(a.1)));
         amounts
-    }
-
-    /// `obstacle` is why the gateway would not heed a pause.
-    pub fn reached(&self, pauses: &Pauses, obstacle: Option<NoPause>) -> Vec<Reached> {
-        let amounts = self.amounts().into_iter().take_while(|(_, spend)| self.level(spend) > Level::Within);
-        let reached = |(account, spend): (Option<&Account>, &Spend)| Reached {
-            id: digest(&[&self.id, &account.map(Account::digest).unwrap_or_default()]),
-            budget: self.budget.name.clone(),
-            account: account.cloned(),
-            level: self.level(spend),
-            used: self.budget.limit.show_used(spend),
-            per: self.budget.per,
-            until: self.period.end,
-            pause: (self.budget.pauses() && !pauses.is_lifted(self, account)).then(|| obstacle.map_or(Ok(()), Err)),
-        };
-        amounts.map(reached).collect()
     }
 }

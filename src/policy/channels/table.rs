@@ -2,10 +2,9 @@
 //! adapter was read.
 
 use super::{
-    Admission, ByKind, Channel, Comparison, DefaultAccount, GroupDefault, Ids, Naming, OwnDmScope, RoomEntries,
-    RoomInheritance, RoomNames, SenderNames, TELEGRAM, Threads, WEBCHAT, WHATSAPP,
+    Admission, ByKind, Channel, Comparison, DefaultAccount, GroupDefault, GroupPolicy, Ids, Naming, OwnDmScope,
+    RoomEntries, RoomInheritance, RoomNames, SenderNames, TELEGRAM, Threads, WEBCHAT, WHATSAPP,
 };
-use crate::policy::admission::GroupPolicy;
 use crate::policy::message::PeerKind;
 
 const PLAIN_IDS: Ids = Ids { short_name: None, prefixes: &[], suffix: "", comparison: Comparison::AnyCase };

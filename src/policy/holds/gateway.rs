@@ -8,13 +8,6 @@ use crate::model::{Span, Timestamp};
 use crate::policy::retention::{Protection, exemption};
 use crate::policy::{Capabilities, Session, Settings};
 
-/// The gateway's two clean-ups that go by no protection and no mode. `None` is switched off.
-#[derive(Clone, Copy, Debug)]
-pub struct Timers {
-    pub cron_runs: Option<Span>,
-    pub subagents: Option<Span>,
-}
-
 /// The setting by which the gateway takes a session.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, serde::Serialize, strum::Display, strum::IntoStaticStr)]
 #[serde(into = "&str")]

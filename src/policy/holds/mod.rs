@@ -6,15 +6,14 @@ mod conflicts;
 mod gateway;
 mod outlook;
 
+pub use super::maintenance::Timers;
 pub use conflicts::Conflicts;
-pub use gateway::{Removal, Setting, Timers};
-pub use outlook::{Actor, Outlook};
+pub use gateway::{Removal, Setting};
+pub use outlook::Outlook;
 
 use super::retention::deletes_by_age;
 use super::rules::{Keep, Rule};
-use super::step::{Change, Reason, Step};
 use super::{Capabilities, Session, Settings};
-use crate::model::time::SECOND;
 use crate::model::{AgentId, Span, Timestamp};
 
 /// The gateway has no way to switch `pruneAfter` off.
@@ -39,12 +38,6 @@ pub struct Hold {
     pub against: Removal,
     /// From when it is to be pinned. `None` if a pin would not stop the gateway.
     pub pin_from: Option<Timestamp>,
-}
-
-#[derive(Default)]
-pub struct Plan<'a> {
-    pub steps: Vec<Step<'a>>,
-    pub next_due: Option<Timestamp>,
 }
 
 impl Holds<'_> {
@@ -81,36 +74,6 @@ impl Holds<'_> {
             return removal.setting.is_timer() || ends_at > self.well_before(removal);
         }
         ends_at > removal.at
-    }
-
-    /// The pins that are due, those nearest to the gateway's date first; then the pins that no rule needs any more.
-    pub fn plan<'s>(&self, sessions: &'s [Session], now: Timestamp) -> Plan<'s> {
-        let (mut pins, mut unpins, mut next_due) = (Vec::new(), Vec::new(), self.next_look(now));
-        for session in sessions {
-            match self.of(session) {
-                Some(hold @ Hold { pin_from: Some(from), .. }) if from <= now => {
-                    if !session.facts.held {
-                        pins.push((hold, session));
-                    }
-                }
-                hold => {
-                    next_due = next_due.into_iter().chain(hold.and_then(|hold| hold.pin_from)).min();
-                    if session.facts.held && !self.capabilities.file_backed {
-                        unpins.push(Step::on(session, Change::Unpin, Reason::HoldEnded));
-                    }
-                }
-            }
-        }
-        pins.sort_by_key(|(hold, _)| hold.against.at);
-        let pins = pins.into_iter().map(|(hold, session)| Step::on(session, Change::Pin, Reason::Hold(hold)));
-        Plan { steps: pins.chain(unpins).collect(), next_due }
-    }
-
-    /// Soon enough for a session that is made just now, however short the gateway's ages are.
-    fn next_look(&self, now: Timestamp) -> Option<Timestamp> {
-        let ages = [Setting::PruneAfter, Setting::Dashboards].map(|setting| setting.age(self.settings));
-        let shortest = ages.into_iter().flatten().min()?;
-        Some(now + (shortest / 4).max(SECOND))
     }
 }
 

@@ -3,14 +3,7 @@
 use super::{Hold, Holds, Removal, gateway};
 use crate::model::{Timestamp, key};
 use crate::policy::retention::{Action, Decision, Mode, Protection, Reason, deletes_by_age};
-use crate::policy::{GatewayState, Session};
-
-#[derive(Clone, Copy, Debug, PartialEq, serde::Serialize)]
-#[serde(rename_all = "lowercase")]
-pub enum Actor {
-    Worker,
-    Gateway,
-}
+use crate::policy::{Actor, GatewayState, Session};
 
 #[derive(Clone, Copy, Debug)]
 pub struct Outlook {

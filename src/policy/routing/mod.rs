@@ -3,7 +3,6 @@
 mod diversion;
 mod evidence;
 mod index;
-pub mod workspaces;
 
 use std::collections::{BTreeSet, HashMap};
 
@@ -11,7 +10,7 @@ pub use diversion::{Diversion, DivertedBy, refuse_diverted};
 pub use evidence::{is_in_use, keys_are_known};
 pub use index::Index;
 
-use super::channels::{self, OwnDmScope};
+use super::channels::{self, OwnDmScope, workspaces};
 use super::message::{Chat, Message, Peer, PeerKind, Source};
 use crate::model::ids::{self, DEFAULT_ACCOUNT, fold};
 use crate::model::key;

@@ -7,10 +7,10 @@ mod new_store;
 mod rounds;
 mod sources;
 
-use rounds::clear_leftovers;
-pub use rounds::{clear_if_killed, has_leftovers, work_folder};
+use std::path::Path;
 
 use super::{Request, Summary};
+use crate::apply::import_leftovers::{clear_leftovers, work_folder};
 use crate::apply::installer::Openclaw;
 use crate::apply::{Direct, Env, recovery};
 use crate::base::{Context, Error, Result, crash};
@@ -65,7 +65,7 @@ impl Handover<'_> {
     fn hand_over(&self, fill: impl FnOnce(&mut CleanCopy) -> Result<()>) -> Result<()> {
         clear_leftovers(self.env, self.store)?;
         // A new name each time, since the importer of a killed run may still be at work in the last one.
-        let work = rounds::work_folder(self.store).join(crate::store::new_id());
+        let work = work_folder(self.store).join(crate::store::new_id());
         let run = || {
             let mut copy = CleanCopy::in_folder(&work);
             fill(&mut copy)?;
@@ -84,6 +84,10 @@ impl Handover<'_> {
     fn is_gateways_store(&self) -> Result<bool> {
         Ok(self.env.read(self.store)?.is_some_and(|reader| !reader.is_starter()))
     }
+}
+
+fn folder_of(path: &Path) -> &Path {
+    path.parent().unwrap_or(Path::new("/"))
 }
 
 fn changed_meanwhile() -> Error {

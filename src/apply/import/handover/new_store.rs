@@ -6,7 +6,8 @@ use std::path::Path;
 use rusqlite::backup::{Backup, StepResult};
 use rusqlite::{Connection, Row};
 
-use super::rounds::{folder_of, remove_file};
+use super::folder_of;
+use crate::apply::import_leftovers::remove_file;
 use crate::base::sqlite::{self, Sql};
 use crate::base::{Error, Result, files};
 

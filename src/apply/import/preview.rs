@@ -1,8 +1,7 @@
 //! What an import would do. It reads every file, and puts the sessions into the overlay for later jobs to plan on.
 
-use super::DryRun;
 use crate::apply::import::{self, Importer, Request, Route, Summary};
-use crate::apply::{Env, PlannedRow, Report};
+use crate::apply::{DryRun, Env, PlannedRow, Report};
 use crate::base::text::count;
 use crate::base::{Error, Result};
 use crate::catalog::overlay::Written;

@@ -1,14 +1,11 @@
 //! The import itself. The files move only after the store has been read back.
 
-mod batches;
-
 use std::time::Instant;
 
-use batches::Importing;
-
-use super::Direct;
-use crate::apply::import::{self, Handover, Importer, Request, Route, Summary};
-use crate::apply::{Env, Report};
+use super::handover::Handover;
+use crate::apply::direct::Importing;
+use crate::apply::import::{self, Importer, Request, Route, Summary};
+use crate::apply::{Direct, Env, Report, import_leftovers};
 use crate::base::{Error, Result, crash, files};
 use crate::config::StorePaths;
 use crate::legacy::{Findings, Manifest, listing};
@@ -69,7 +66,7 @@ impl Importer for DirectImport<'_> {
 
     fn hand_over_starter(&self, store: &StorePaths, request: Request) -> Result<bool> {
         let env = self.env;
-        import::clear_if_killed(env, store)?;
+        import_leftovers::clear_if_killed(env, store)?;
         if import::is_starter(env, store)
             && let Route::Through(openclaw) = &import::route(env, store, request.openclaw)?
         {

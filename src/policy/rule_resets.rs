@@ -2,14 +2,11 @@
 //!
 //! The gateway knows nothing of these rules, so no such reset can be left to it.
 
-mod rule;
-
-pub use rule::{Breach, Cause, Limit, MOST_CARRIED, Rule};
-
 use std::collections::HashMap;
 
 use super::ending::Ending;
 use super::reset::{self, ResetScope};
+pub use super::reset_rule::{Breach, Cause, Limit, MOST_CARRIED, Rule};
 use super::schedule::{Delay, Schedule};
 use super::{Session, Settings};
 use crate::model::time::DAY;

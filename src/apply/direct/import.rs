@@ -5,7 +5,7 @@
 
 use std::time::{Duration, Instant};
 
-use crate::apply::direct::Direct;
+use super::Direct;
 use crate::base::{Context, Error, Result};
 use crate::journal::{ChangeKind, Effects};
 use crate::legacy::{self, Findings, FoundAs, Item, Manifest, Placement, Role, Sum, Transcript};
@@ -83,7 +83,7 @@ struct Batch<'a> {
 
 impl Direct<'_> {
     /// One transaction. After an error the `Importing` must be dropped.
-    pub(super) fn import(&self, import: &mut Importing) -> Result<()> {
+    pub(in crate::apply) fn import(&self, import: &mut Importing) -> Result<()> {
         self.batch(|writer, effects| {
             if self.env.is_command {
                 writer.enlarge_cache_for_import()?;
@@ -210,7 +210,7 @@ impl Direct<'_> {
     }
 
     /// Fails unless the committed store has each entry, and each event as it came from its file.
-    pub(super) fn check_import(&self, import: &Importing) -> Result<()> {
+    pub(in crate::apply) fn check_import(&self, import: &Importing) -> Result<()> {
         let store = self.store.read()?;
         for (placement, written) in import.placements.iter().zip(&import.added) {
             let (Some(written), id) = (written, &placement.session_id) else { continue };
