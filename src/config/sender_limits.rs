@@ -7,6 +7,7 @@ use std::collections::HashMap;
 use serde_json::Value;
 
 use crate::model::ids::{self, canonical_channel, fold};
+use crate::policy::channels::TELEGRAM;
 use crate::policy::sender_limits::{Chats, DmTools, Scope, SenderLimits, SenderRule, Who};
 
 const BY_SENDER: &str = "toolsBySender";
@@ -32,7 +33,7 @@ pub fn read(root: &Value) -> SenderLimits {
         collect(channel, &format!("channels.{name}"), &scope, &mut rules);
     }
 
-    let telegram = &root["channels"]["telegram"];
+    let telegram = &root["channels"][TELEGRAM];
     let mut telegram_dms = HashMap::from([(None, dm_tools(&telegram["direct"], "channels.telegram"))]);
     for (name, account) in fields(&telegram["accounts"]).filter(|(_, account)| account["direct"].is_object()) {
         let dms = dm_tools(&account["direct"], &format!("channels.telegram.accounts.{name}"));

@@ -5,12 +5,13 @@ use serde_json::value::RawValue;
 
 use super::fields::{id_of, word};
 use crate::model::{Entry, ids};
+use crate::policy::channels::WEBCHAT;
 
 const OLD_FIELDS: [&str; 8] =
     ["route", "deliveryContext", "origin", "channel", "lastChannel", "lastTo", "lastAccountId", "lastThreadId"];
 
 /// Sources of a turn that no reply can be sent to.
-const INTERNAL_CHANNELS: [&str; 6] = ["webchat", "heartbeat", "cron", "webhook", "voice", "sessions_send"];
+const INTERNAL_CHANNELS: [&str; 6] = [WEBCHAT, "heartbeat", "cron", "webhook", "voice", "sessions_send"];
 
 /// What one of the places says. Serialised, it is a `context`.
 #[derive(Clone, Default, Serialize)]

@@ -3,6 +3,7 @@
 use super::fields::word;
 use crate::config::layout::Owners;
 use crate::model::{AgentId, Entry, SessionId, SessionKey, ids, key};
+use crate::policy::channels::WHATSAPP;
 
 pub(super) struct RepairedKey {
     pub agent: AgentId,
@@ -28,7 +29,7 @@ impl Owners {
             recovered_key(home, session_id)
         } else if folded.starts_with("group:") || folded.starts_with("channel:") {
             // The oldest keys of rooms did not name their channel.
-            let whatsapp = folded.ends_with("@g.us").then(|| "whatsapp".to_owned());
+            let whatsapp = folded.ends_with("@g.us").then(|| WHATSAPP.to_owned());
             let named =
                 ["channel", "provider", "lastChannel", "lastProvider"].iter().find_map(|field| word(entry, field));
             self.related_key(&format!("{}:{}", whatsapp.or(named).as_deref().unwrap_or("unknown"), ids::trim(written)))

@@ -66,6 +66,8 @@ pub struct Traits {
 
     /// It has been seen to take over a starter store at its first start.
     pub adopts_starter: bool,
+    /// Its sessions have the column `legacy_acp_migration_json`. It adopts no starter that differs in this.
+    pub has_acp_migration_column: bool,
     /// It loads and unloads a plugin without a restart.
     pub loads_plugins_live: bool,
     /// Its uninstaller leaves the plugin's entry in the config, switched off.
@@ -100,6 +102,7 @@ const V7: Traits = Traits {
     expires_reset_archives: true,
     zero_expires_cron_runs: true,
     adopts_starter: false,
+    has_acp_migration_column: true,
     loads_plugins_live: false,
     uninstall_keeps_entry: false,
 };
@@ -122,6 +125,7 @@ const V8_1: Traits = Traits {
     budget_spares_marked: false,
     expires_reset_archives: false,
     zero_expires_cron_runs: false,
+    has_acp_migration_column: false,
     ..V7
 };
 const V8_2: Traits = Traits { adopts_starter: true, ..V8_1 };
@@ -131,6 +135,7 @@ const V9_1: Traits = Traits {
     marked_agent_has_workspace: false,
     budget_spares_marked: true,
     adopts_starter: false,
+    has_acp_migration_column: true,
     uninstall_keeps_entry: true,
     ..V8_2
 };

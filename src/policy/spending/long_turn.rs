@@ -1,15 +1,14 @@
 //! Tells a turn that loops from one that is long because it gets on with its work.
 
 use std::collections::VecDeque;
-use std::hash::{BuildHasher, Hash};
 
 use serde_json::value::RawValue;
 
 use super::Pattern;
-use crate::model::Timestamp;
 use crate::model::call::{Call, Trigger};
 use crate::model::event::{Event, Failure};
 use crate::model::spend::Spend;
+use crate::model::{Timestamp, fingerprint};
 use crate::policy::ending::Cause;
 
 /// Most turns are over by then, so their tool calls are never parsed.
@@ -46,10 +45,6 @@ struct Steps {
     fruitless: u32,
 }
 
-fn hash(value: impl Hash) -> u64 {
-    foldhash::quality::FixedState::default().hash_one(value)
-}
-
 /// Whether it was among them already.
 fn remember(latest: &mut VecDeque<u64>, item: u64) -> bool {
     let is_known = latest.contains(&item);
@@ -61,7 +56,7 @@ fn remember(latest: &mut VecDeque<u64>, item: u64) -> bool {
 /// `None` for an answer that calls no tool. A call's id differs each time, and is left out.
 fn step_in(json: &str) -> Option<u64> {
     let calls: Vec<_> = Event::parse(json)?.message()?.content().tool_calls().collect();
-    (!calls.is_empty()).then(|| hash(calls))
+    (!calls.is_empty()).then(|| fingerprint(calls))
 }
 
 impl OpenTurn {
@@ -90,7 +85,7 @@ impl OpenTurn {
         let message = Event::parse(json).and_then(|event| event.message());
         let Some(output) = message.filter(|message| message.role().as_deref() == Some("toolResult")) else { return };
         let content = output.content().0.map(RawValue::get);
-        let is_known = remember(&mut steps.latest_outputs, hash((steps.latest.front(), content)));
+        let is_known = remember(&mut steps.latest_outputs, fingerprint((steps.latest.front(), content)));
         steps.fruitless = if output.is_error() || is_known { steps.fruitless + 1 } else { 0 };
         steps.is_open = false;
     }
