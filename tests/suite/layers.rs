@@ -1,4 +1,7 @@
-//! The modules keep to the order in `docs/code-map.md`, and policy stays pure.
+//! The modules keep to the order in `docs/code-map.md` and form no new circle, and policy stays pure.
+
+mod circles;
+mod source;
 
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -45,10 +48,30 @@ fn policy_has_no_io_and_no_clock() {
     assert_ne!(mentions("base", &impure), [""; 0]);
 }
 
+/// A job hands `Capabilities` to the policy unread. All else that tells is behind the fields and methods named here.
 #[test]
-fn no_job_asks_about_a_dry_run_or_the_gateway() {
-    let questions =
-        ["dry_run", "file_backed", ".gateway.", "GatewayState", "Access::", "Dialect", "RuleSet::"].map(String::from);
-    assert_eq!(mentions("jobs", &questions), [""; 0]);
-    assert_ne!(mentions("apply", &questions), [""; 0]);
+fn no_job_asks_whether_it_is_a_dry_run_or_a_gateway_runs() {
+    let capabilities = &source::MODULES[&["policy", "capabilities"].map(String::from)[..]];
+    let mut questions = vec!["dry_run", "link", "access", "permit", "obstacle_to_changes"];
+    for words in capabilities.windows(3).filter(|words| words[0] == "pub") {
+        match words[1].as_str() {
+            "enum" | "struct" => {}
+            "fn" => questions.push(words[2].as_str()),
+            field => questions.push(field),
+        }
+    }
+    assert!(["gateway", "file_backed", "is_live"].iter().all(|name| questions.contains(name)), "{questions:?}");
+
+    let asked_in = |layer: &str| {
+        let mut asked = Vec::new();
+        for (module, words) in source::MODULES.iter().filter(|(module, _)| module.first().is_some_and(|it| it == layer))
+        {
+            // The module `gateway` is no question.
+            let names = words.windows(2).filter(|pair| pair[1] != source::SEPARATOR).map(|pair| pair[0].as_str());
+            asked.extend(names.filter(|name| questions.contains(name)).map(|name| format!("{module:?}: {name}")));
+        }
+        asked
+    };
+    assert_eq!(asked_in("jobs"), [""; 0]);
+    assert_ne!(asked_in("apply"), [""; 0]);
 }
