@@ -1,19 +1,28 @@
 //! `spool-ingest`: takes the spool's files, oldest first, and delivers each message once.
+//!
+//! `reading` feeds the files to a `batch`. Each full batch goes through `delivery`, which asks `admission` about each
+//! message, and has `refusals` set aside those that may not go on.
 
 mod admission;
 mod batch;
+mod delivery;
 mod reading;
 mod refusals;
+mod spooled;
+mod waiting;
 
 use std::ffi::OsString;
 
-use batch::{Holds, Ingest};
+use batch::Batch;
+use delivery::Progress;
+use waiting::Waiting;
 
 use super::{Count, Pass, Report, retention};
 use crate::apply::spool::{self, NextRun, SpoolApplier};
 use crate::apply::{Applied, RoutedMessage, erase};
 use crate::base::Result;
 use crate::base::text::count;
+use crate::journal::ChangeKind;
 use crate::model::{AgentId, Span};
 use crate::spool::Queue;
 
@@ -88,9 +97,9 @@ fn ingest_queue(context: IngestContext, report: &mut Report) -> Result<bool> {
         }
         return Ok(false);
     }
-    let mut ingest = Ingest::new(context, Holds::default(), report);
-    let leftovers = reading::read_files(context, &names, &mut ingest)?;
-    let (under_way, written) = (ingest.under_way, ingest.written);
+    let mut batch = Batch::new(context, Waiting::default(), report);
+    let leftovers = reading::read_files(context, &names, &mut batch)?;
+    let Progress { under_way, written } = batch.into_progress();
     report.unfinished |= has_unlisted && report.changed;
     report.due(leftovers.settling.map(|wait| (pass.env.now() + Span::from(wait)).just_after()));
     for (agent, key) in written {
@@ -104,9 +113,10 @@ fn ingest_queue(context: IngestContext, report: &mut Report) -> Result<bool> {
 /// Nothing happens to any message now, but each row says whether it will be let in.
 fn list_waiting(context: IngestContext, names: &[OsString], report: &mut Report) -> Result<()> {
     let mut later = Report::default();
-    reading::read_files(context, names, &mut Ingest::new(context, Holds::everything(), &mut later))?;
+    reading::read_files(context, names, &mut Batch::new(context, Waiting::everything(), &mut later))?;
     for row in later.planned {
-        let reason = if row.action == "wait" { row.reason } else { format!("it will be set aside: {}", row.reason) };
+        let reason =
+            if row.is(ChangeKind::SetAside) { format!("it will be set aside: {}", row.reason) } else { row.reason };
         report.plan(&row.agent_id, &row.key, "wait", &reason);
     }
     Ok(())

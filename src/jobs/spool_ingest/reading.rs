@@ -5,7 +5,7 @@ use std::rc::Rc;
 use std::time::Duration;
 
 use super::IngestContext;
-use super::batch::Ingest;
+use super::batch::Batch;
 use crate::base::{Context, Result};
 use crate::spool::{Items, Opened, SpoolFile};
 
@@ -30,24 +30,24 @@ enum Next {
 }
 
 /// Ends with a flush.
-pub fn read_files(context: IngestContext, names: &[OsString], ingest: &mut Ingest) -> Result<Leftovers> {
+pub fn read_files(context: IngestContext, names: &[OsString], batch: &mut Batch) -> Result<Leftovers> {
     let is_stopping = || context.pass.env.control.is_stopping();
     let mut leftovers = Leftovers::default();
     for name in names {
         let path = context.queue.new.join(name);
-        let mut next = flush_if_full(context, ingest, None)?;
+        let mut next = flush_if_full(context, batch, None)?;
         let note = || format!("{} is still being written", path.display());
         if next == Next::GoOn {
             match SpoolFile::open(&path, context.spool.scratch(), &is_stopping) {
                 Ok(Opened::Gone) => {}
-                Ok(Opened::BeingWritten) => ingest.report.note(note()),
+                Ok(Opened::BeingWritten) => batch.report().note(note()),
                 Ok(Opened::Settling(wait)) => leftovers.settling = leftovers.settling.max(Some(wait)),
-                Ok(Opened::Refused(reason)) => ingest.set_aside_file(&path, &reason)?,
+                Ok(Opened::Refused(reason)) => batch.set_aside_file(&path, &reason)?,
                 Ok(Opened::Ready(file, items)) => {
                     if file.has_writer {
-                        ingest.report.note(note());
+                        batch.report().note(note());
                     }
-                    next = read_file(context, Rc::new(file), items, ingest)?;
+                    next = read_file(context, Rc::new(file), items, batch)?;
                 }
                 Err(_) if is_stopping() => next = Next::Stop,
                 Err(error) => return Err(error),
@@ -55,15 +55,15 @@ pub fn read_files(context: IngestContext, names: &[OsString], ingest: &mut Inges
         }
         leftovers.gave_way |= next == Next::GiveWay;
         if next == Next::Stop {
-            ingest.report.out_of_time();
+            batch.report().out_of_time();
             break;
         }
     }
-    ingest.flush()?;
+    batch.flush()?;
     Ok(leftovers)
 }
 
-fn read_file(context: IngestContext, file: Rc<SpoolFile>, mut items: Items, ingest: &mut Ingest) -> Result<Next> {
+fn read_file(context: IngestContext, file: Rc<SpoolFile>, mut items: Items, batch: &mut Batch) -> Result<Next> {
     let mut position = items.position();
     while let Some(item) = items.next() {
         if item.is_err() && context.pass.env.control.is_stopping() {
@@ -71,31 +71,31 @@ fn read_file(context: IngestContext, file: Rc<SpoolFile>, mut items: Items, inge
         }
         let (number, item) = item.at(&file.path)?;
         // The batch ends before this message, so that a file which fills it exactly is not left with nothing in it.
-        let next = flush_if_full(context, ingest, Some(&file))?;
+        let next = flush_if_full(context, batch, Some(&file))?;
         if next != Next::GoOn {
-            ingest.leave_file(&file, position)?;
+            batch.leave_file(&file, position)?;
             return Ok(next);
         }
-        ingest.add(&file, number, item);
+        batch.add(&file, number, item);
         position = items.position();
     }
     if !file.has_writer {
-        ingest.finish_file(file);
+        batch.finish_file(file);
     }
     Ok(Next::GoOn)
 }
 
-fn flush_if_full(context: IngestContext, ingest: &mut Ingest, half_read: Option<&SpoolFile>) -> Result<Next> {
-    if !ingest.is_full() {
+fn flush_if_full(context: IngestContext, batch: &mut Batch, half_read: Option<&SpoolFile>) -> Result<Next> {
+    if !batch.is_full() {
         return Ok(Next::GoOn);
     }
-    ingest.flush()?;
+    batch.flush()?;
     // Skipping what an earlier run delivered is no progress, and must not use up every run's budget.
-    let is_late = context.pass.env.must_stop() && ingest.report.changed;
+    let is_late = context.pass.env.must_stop() && batch.report().changed;
     let patience = if is_late { GIVE_WAY_WHEN_LATE_AFTER } else { GIVE_WAY_AFTER };
     Ok(if context.pass.env.control.is_stopping() {
         Next::Stop
-    } else if context.spool.keeps_bookmarks() && half_read.is_some_and(|file| ingest.refused_in_a_row(file) >= patience)
+    } else if context.spool.keeps_bookmarks() && half_read.is_some_and(|file| batch.refused_in_a_row(file) >= patience)
     {
         Next::GiveWay
     } else if is_late {
