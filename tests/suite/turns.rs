@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 use sessionwarden::internals::policy::ending::{LastRun, Reach, Scan};
-use sessionwarden::internals::policy::turn_end::Said;
+use sessionwarden::internals::policy::said::Said;
 use sessionwarden::model::event::Event;
 
 use crate::fake_gateway::{FakeGateway, RESET, SENDERS_TURN};

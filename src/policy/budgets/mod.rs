@@ -8,8 +8,8 @@ mod reached;
 mod tally;
 
 pub use obstacle::{ACCESS_SETTING, NoPause};
-pub use pauses::{Pauses, Periods};
-pub use period::Period;
+pub use pauses::Pauses;
+pub use period::{Period, Periods};
 pub use reached::Reached;
 pub use tally::{Account, Level, Tally};
 

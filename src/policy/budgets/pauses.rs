@@ -26,23 +26,9 @@ pub struct Pauses {
     /// By a tally's id. The plugin does not read them.
     #[serde(default)]
     lifts: BTreeMap<String, Lift>,
-    /// See [`Periods`].
+    /// See [`super::Periods`].
     #[serde(default)]
     periods: BTreeMap<String, Range<Timestamp>>,
-}
-
-/// The periods that have a pause or a lift, as the same file gives them. They hold for every process, whatever its own
-/// zone: `lift` runs with the `TZ` of a shell or of the gateway, and the daemon would drop a lift for another period.
-#[derive(Default, Deserialize)]
-pub struct Periods {
-    #[serde(rename = "periods")]
-    pub(super) by_tally: BTreeMap<String, Range<Timestamp>>,
-}
-
-impl Periods {
-    pub fn parse(json: &[u8]) -> Self {
-        serde_json::from_slice(json).unwrap_or_default()
-    }
 }
 
 #[derive(Clone, Serialize, Deserialize)]

@@ -1,11 +1,26 @@
 //! The day, week or month that an instant lies in.
 
+use std::collections::BTreeMap;
 use std::ops::Range;
 
 use chrono::{DateTime, Datelike};
 
 use crate::model::time::Zone;
 use crate::model::{Span, Timestamp};
+
+/// The periods that have a pause or a lift, as `pauses.json` gives them. They hold for every process, whatever its own
+/// zone: `lift` runs with the `TZ` of a shell or of the gateway, and the daemon would drop a lift for another period.
+#[derive(Default, serde::Deserialize)]
+pub struct Periods {
+    #[serde(rename = "periods")]
+    pub(super) by_tally: BTreeMap<String, Range<Timestamp>>,
+}
+
+impl Periods {
+    pub fn parse(json: &[u8]) -> Self {
+        serde_json::from_slice(json).unwrap_or_default()
+    }
+}
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 #[derive(serde::Serialize, strum::Display, strum::IntoStaticStr, strum::VariantArray)]
