@@ -4,7 +4,7 @@ use std::time::{Duration, Instant};
 
 use super::claims::Sparing;
 use super::preview::Preview;
-use super::{Applied, Direct, Env, Live, Report, Restored, RoutedMessage};
+use super::{Applied, Count, Direct, Env, Live, Report, Restored, RoutedMessage};
 use crate::base::{Error, Result};
 use crate::config::StorePaths;
 use crate::model::SessionId;
@@ -95,17 +95,17 @@ impl<'a> Env<'a> {
             }
             Applied::Already => {}
             Applied::Changed => {
-                report.count("moved", 1);
+                report.count(Count::LeftAlone, 1);
                 report.plan_is_stale = true;
             }
-            Applied::UnderWay => report.count("waiting", 1),
+            Applied::UnderWay => report.count(Count::Waiting, 1),
             // A busy session is no reason to try the whole pass again.
             Applied::Busy(reason) | Applied::Refused(reason) | Applied::Unanswered { reason, .. } => {
-                report.count("waiting", 1);
+                report.count(Count::Waiting, 1);
                 report.note(format!("{}: {reason}", step.key));
             }
             Applied::Failed(error) => {
-                report.count("failed", 1);
+                report.count(Count::Failed, 1);
                 report.error(&Error::failed(format!("{} stays as it is: {error}", step.key)));
             }
         }
@@ -118,6 +118,6 @@ fn place_in_batches<'a>(step: &Step<'a>) -> Option<(bool, Option<&'a SessionId>)
     match step.change {
         Change::Archive { .. } => Some((false, step.session_id())),
         Change::Delete(_) => Some((true, step.session_id())),
-        _ => None,
+        Change::Reset | Change::Pin | Change::Unpin | Change::Destroy(..) | Change::Restore(_) => None,
     }
 }

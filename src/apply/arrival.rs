@@ -114,7 +114,7 @@ pub(super) fn dropped_by_reset(notices: usize) -> String {
 }
 
 fn record(env: Env, key: &SessionKey, logged: Logged) -> Record {
-    let record = |change_kind, cause: &str, reason: String| {
+    let record = |change_kind, cause: &'static str, reason: String| {
         env.record(key, change_kind, cause, reason, logged.session_id.as_ref())
     };
     let from_spool = |messages| format!("{} from the spool", count(messages, "message"));

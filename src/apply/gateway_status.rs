@@ -19,9 +19,16 @@ pub struct GatewayStatus {
     pub release: Option<String>,
     pub file_backed: bool,
     pub running: bool,
-    /// `direct`, `live` or `wait`.
-    pub access: &'static str,
+    pub access: WayOfChanges,
     pub detail: String,
+}
+
+#[derive(Clone, Copy, PartialEq, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum WayOfChanges {
+    Direct,
+    Live,
+    Wait,
 }
 
 impl GatewayStatus {
@@ -29,15 +36,17 @@ impl GatewayStatus {
         let gateway = &env.directory.gateway;
         let (access, mut detail) = match env.obstacle_to_changes(store) {
             // The store's own row tells of that.
-            Some(NoPermit { obstacle: Obstacle::Unreadable(_), .. }) => ("wait", "its store cannot be read".to_owned()),
-            Some(refusal) => ("wait", format!("changes wait: {refusal}")),
+            Some(NoPermit { obstacle: Obstacle::Unreadable(_), .. }) => {
+                (WayOfChanges::Wait, "its store cannot be read".to_owned())
+            }
+            Some(refusal) => (WayOfChanges::Wait, format!("changes wait: {refusal}")),
             None if gateway.running => match Link::describe(env.directory) {
-                Ok(way) => ("live", format!("changes go through its RPC at {way}")),
-                Err(error) => ("wait", format!("changes wait: {error}")),
+                Ok(way) => (WayOfChanges::Live, format!("changes go through its RPC at {way}")),
+                Err(error) => (WayOfChanges::Wait, format!("changes wait: {error}")),
             },
-            None => ("direct", "changes are written straight to the store".to_owned()),
+            None => (WayOfChanges::Direct, "changes are written straight to the store".to_owned()),
         };
-        if access != "wait"
+        if access != WayOfChanges::Wait
             && !gateway.file_backed
             && let Some(refusal) = never_written(env)?
         {

@@ -5,10 +5,12 @@ mod arrival;
 pub mod carry;
 mod claims;
 mod control;
+mod count;
 mod direct;
 pub mod erase;
 mod gateway_status;
 pub mod import;
+mod import_leftovers;
 pub mod installer;
 mod live;
 pub mod lock;
@@ -30,6 +32,7 @@ use std::time::Instant;
 
 pub use applier::Applier;
 pub use control::Control;
+pub use count::Count;
 pub use direct::Direct;
 pub use live::{Live, said_since, settle_turn};
 pub use operations::Operations;
@@ -49,7 +52,7 @@ use crate::catalog::Catalog;
 use crate::config::StorePaths;
 use crate::gateway::{Link, StateDir};
 use crate::journal::{ChangeKind, Journal, OperationId, Record};
-use crate::model::{SessionId, SessionKey, Timestamp};
+use crate::model::{CauseWord, SessionId, SessionKey, Timestamp};
 use crate::policy::step::{Change, Step};
 use crate::policy::{Capabilities, GatewayState};
 use crate::store::{Reader, Stores};
@@ -149,12 +152,12 @@ impl<'a> Env<'a> {
         Record { rule: reason.rule(settings), ..record }
     }
 
-    /// `cause` is one of a few fixed words; `reason` is for people.
+    /// `cause` is for programs, and `reason` for people.
     pub fn record(
         &self,
         key: &SessionKey,
         change_kind: ChangeKind,
-        cause: &str,
+        cause: impl Into<CauseWord>,
         reason: impl Into<String>,
         session_id: Option<&SessionId>,
     ) -> Record {
@@ -163,7 +166,7 @@ impl<'a> Env<'a> {
             job: self.job.to_owned(),
             key: key.to_owned(),
             change_kind,
-            cause: cause.to_owned(),
+            cause: cause.into(),
             reason: reason.into(),
             session_id: session_id.cloned(),
             undo: None,

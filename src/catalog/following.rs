@@ -1,21 +1,20 @@
 //! Follows a store from one look to the next, and reads only the events that are new.
 
 use std::collections::HashMap;
-use std::hash::BuildHasher;
 use std::time::{Duration, Instant};
 
 use super::{Bookmark, Catalog, Location, State, StoredTranscript};
+use crate::base::clock::REST_FACTOR;
 use crate::base::text::printable;
 use crate::base::{Context, Result};
-use crate::model::Timestamp;
 use crate::model::call::Call;
 use crate::model::time::HOUR;
+use crate::model::{Timestamp, fingerprint};
 use crate::store::{LastRows, Stamp, Window};
 
 /// One snapshot for all would keep a running gateway from emptying its WAL.
 const EVENTS_PER_SNAPSHOT: usize = 20_000;
-/// A legacy index has to be listed whole. It is then left alone for this many times as long, which is 2% of a core.
-const REST_FACTOR: u32 = 50;
+/// A legacy index has to be listed whole, so each listing is followed by a rest.
 const LONGEST_REST: Duration = Duration::from_secs(30);
 
 /// How far a store has been read.
@@ -37,16 +36,12 @@ struct Followed {
     bookmark: Option<Bookmark>,
 }
 
-fn hash(name: &str) -> u64 {
-    foldhash::quality::FixedState::default().hash_one(name)
-}
-
 /// It is the same in cold storage as in the tables.
 fn name_of(transcript: &StoredTranscript) -> u64 {
     match &transcript.location {
-        Location::Archive(archive) => hash(&archive.name),
-        Location::File(path) => hash(&path.to_string_lossy()),
-        _ => hash(&transcript.session_id),
+        Location::Archive(archive) => fingerprint(&archive.name),
+        Location::File(path) => fingerprint(path.to_string_lossy()),
+        _ => fingerprint(&transcript.session_id),
     }
 }
 
@@ -85,7 +80,7 @@ impl Progress {
     /// The archive of a deleted session goes on from where its transcript was read to.
     fn bookmark_for(&mut self, transcript: &StoredTranscript) -> Option<Bookmark> {
         let name = match transcript.location {
-            Location::Archive(_) => hash(&transcript.session_id),
+            Location::Archive(_) => fingerprint(&transcript.session_id),
             _ => name_of(transcript),
         };
         self.transcripts.remove(&name)?.bookmark

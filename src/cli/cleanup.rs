@@ -2,9 +2,9 @@
 
 use super::flags::Limit;
 use super::{App, output, plan};
-use crate::apply::erase::conversations::ERASED;
 use crate::base::Result;
 use crate::base::text::count;
+use crate::jobs::Count;
 use crate::journal::Outcome;
 use crate::ops::cleanup::{Cleanup, Request, StoreCleanup, cleanup};
 
@@ -79,7 +79,7 @@ fn print(cleanup: &Cleanup, limit: Limit) {
         ]
     };
     output::table(["AGENT", "BEFORE", "ACTIVE", "ARCHIVED", "DELETED"], cleanup.stores.iter().map(row));
-    if let Some(erased) = report.counts.get(ERASED).filter(|_| !cleanup.dry_run) {
+    if let Some(erased) = report.counts.get(&Count::ErasedConversations).filter(|_| !cleanup.dry_run) {
         output::line(format!("A text rule erased {} for good.", count(*erased, "conversation")));
     }
     plan::print(&report.planned.iter().collect::<Vec<_>>(), limit);

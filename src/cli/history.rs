@@ -5,7 +5,7 @@ use super::{App, output};
 use crate::base::Result;
 use crate::base::text::one_line;
 use crate::journal::{ChangeKind, Outcome, Selection};
-use crate::model::Worded;
+use crate::model::{CauseWord, Worded};
 use crate::ops::history::{History, HistoryRow, Request, history};
 use crate::ops::spool::without_origin;
 use crate::spool::short_name;
@@ -91,7 +91,7 @@ fn verb(row: &HistoryRow) -> &'static str {
     match row.action {
         ChangeKind::SetAside if row.is_failed_turn() => "no reply",
         ChangeKind::SetAside => "set aside",
-        ChangeKind::Destroy if row.cause.as_deref() == Some("erase") => "erase",
+        ChangeKind::Destroy if row.cause == Some(CauseWord::ERASE) => "erase",
         ChangeKind::Remove => "delete",
         action => action.word(),
     }
@@ -100,7 +100,7 @@ fn verb(row: &HistoryRow) -> &'static str {
 /// Without the long names that spool files have.
 fn reason(row: &HistoryRow) -> String {
     match row.reason.rsplit_once(": ") {
-        Some((file, what)) if row.job == "spool" => format!("the spool file {} was {what}", short_name(file)),
+        Some((file, what)) if row.is_about_spool_file() => format!("the spool file {} was {what}", short_name(file)),
         _ if row.is_failed_turn() => one_line(without_origin(&row.reason)),
         _ => one_line(&row.reason),
     }

@@ -15,8 +15,7 @@ use crate::model::ids::non_blank;
 use crate::model::time::Zone;
 use crate::policy::budgets::Budget;
 use crate::policy::live::{LiveRules, When};
-use crate::policy::rules::Rule;
-use crate::policy::text_rules::TextRule;
+use crate::policy::rules::{Rule, TextRule};
 use crate::policy::{RuleSet, rule_resets};
 
 /// What spooled messages do while the gateway is down.

@@ -1,6 +1,6 @@
 //! `holds`: pins what a retention rule keeps longer than the gateway would, and takes its own pins off again.
 
-use super::{Pass, Report};
+use super::{Count, Pass, Report};
 use crate::apply::{Applied, Env};
 use crate::base::Result;
 use crate::base::text::count;
@@ -26,14 +26,14 @@ pub fn run(pass: Pass, store: &StorePaths, report: &mut Report) -> Result<()> {
         return Ok(());
     }
     // The gateway's own call for a pin would make the session look as if it had just been used.
-    if env.capabilities().is_live() && !env.can(Ability::Hold) {
+    if env.lacks(Ability::Hold) {
         let due = format!("agent {}: {} to pin or unpin", store.agent, count(plan.steps.len(), "session"));
         env.report_left_undone(Ability::Hold, plan.steps.len(), &due, report);
         return Ok(());
     }
     let results = env.carry_out(store, &mut plan.steps, report)?;
     for (step, _) in plan.steps.iter().zip(results).filter(|(_, applied)| *applied == Applied::Done) {
-        report.count(if matches!(step.change, Change::Pin) { "pinned" } else { "unpinned" }, 1);
+        report.count(if matches!(step.change, Change::Pin) { Count::Pinned } else { Count::Unpinned }, 1);
     }
     Ok(())
 }

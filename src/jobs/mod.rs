@@ -10,7 +10,7 @@ pub mod retention;
 pub mod rule_reset;
 pub mod spool_ingest;
 
-pub use crate::apply::{PlannedRow, Report};
+pub use crate::apply::{Count, PlannedRow, Report};
 pub use pass::{Memory, Pass};
 
 use crate::base::Result;

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 
 use parking_lot::Mutex;
 
-use super::Report;
+use super::{Count, Report};
 use crate::apply::Env;
 use crate::apply::erase::aging::AgeCache;
 use crate::base::Result;
@@ -37,7 +37,7 @@ pub struct Memory {
 struct Settled {
     stamp: Stamp,
     during: std::ops::Range<Timestamp>,
-    counts: Box<[(&'static str, usize)]>,
+    counts: Box<[(Count, usize)]>,
 }
 
 impl Memory {

@@ -1,6 +1,6 @@
 //! `daily-reset` and `idle-sweep`. They differ only in which stale sessions are theirs.
 
-use super::{Pass, Report};
+use super::{Count, Pass, Report};
 use crate::apply::{Applied, Env};
 use crate::base::Result;
 use crate::base::text::count;
@@ -43,7 +43,7 @@ fn run(env: Env, store: &StorePaths, trigger: Trigger, report: &mut Report) -> R
     let mut plan = with_schedule(env, store, |schedule| plan::scheduled_resets(&sessions, trigger, schedule))?;
     report.due(plan.next_due);
     for Waiting { key, delay } in plan.waiting {
-        report.count("waiting", 1);
+        report.count(Count::Waiting, 1);
         env.list(report, agent, key, "wait", || delay.describe(settings).to_owned());
     }
     if plan.left_to_gateway > 0 && settings.live.resets {
@@ -52,7 +52,7 @@ fn run(env: Env, store: &StorePaths, trigger: Trigger, report: &mut Report) -> R
     }
     if !plan.steps.is_empty() {
         let results = env.carry_out(store, &mut plan.steps, report)?;
-        report.count("reset", results.iter().filter(|applied| **applied == Applied::Done).count());
+        report.count(Count::Reset, results.iter().filter(|applied| **applied == Applied::Done).count());
     }
     Ok(())
 }

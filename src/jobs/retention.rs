@@ -4,7 +4,7 @@ use std::collections::HashSet;
 
 use serde::Serialize;
 
-use super::{Pass, Report};
+use super::{Count, Pass, Report};
 use crate::apply::erase::aging::{self, AgeCache, Review};
 use crate::apply::{Applied, Env, erase};
 use crate::base::Result;
@@ -67,9 +67,9 @@ impl Totals {
 
     /// Archived rows stay in the table, so a summary always gives all three.
     pub fn count_into(self, report: &mut Report) {
-        report.count("active", self.active);
-        report.count("archived", self.archived);
-        report.count("deleted", self.deleted);
+        report.count(Count::Active, self.active);
+        report.count(Count::Archived, self.archived);
+        report.count(Count::Deleted, self.deleted);
     }
 }
 

@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 
 use super::resets::with_schedule;
-use super::{Pass, Report};
+use super::{Count, Pass, Report};
 use crate::apply::{Applied, Env};
 use crate::base::Result;
 use crate::base::text::count;
@@ -69,23 +69,19 @@ pub fn run(pass: Pass, store: &StorePaths, report: &mut Report) -> Result<()> {
                 Wait::Delayed(_, until) => report.due(until.or(session.next_mark_expiry(env.now()))),
                 Wait::Restored => {}
             }
-            report.count(if wait == Wait::Relapse { wait.word() } else { "waiting" }, 1);
+            report.count(if wait == Wait::Relapse { Count::WentBadAgain } else { Count::Waiting }, 1);
             env.list(report, agent, &session.key, "wait", reason);
         }
     })?;
     if without_plugin > 0 && settings.live.resets {
         let resets = count(without_plugin, "reset");
-        let why = match env.capabilities().is_live() {
-            true => env.link.standing(env.directory)?.why_not(Ability::Reset),
-            false => None,
-        };
-        let why = why.unwrap_or("see `sessionwarden status`".into());
+        let why = env.why_lacking(Ability::Reset)?.unwrap_or("see `sessionwarden status`".into());
         report
             .leave_undone(without_plugin, format!("agent {agent}: {resets} by a rule must wait for the plugin; {why}"));
     }
     if !steps.is_empty() {
         let results = env.carry_out(store, &mut steps, report)?;
-        report.count("reset", results.iter().filter(|applied| **applied == Applied::Done).count());
+        report.count(Count::Reset, results.iter().filter(|applied| **applied == Applied::Done).count());
     }
     Ok(())
 }

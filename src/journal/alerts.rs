@@ -23,8 +23,7 @@ fn change_kind(loss: Loss) -> ChangeKind {
 
 impl Journal {
     pub fn alert_marks(&self) -> Result<Marks> {
-        let sql = "SELECT substr(name, length(?1) + 1), at FROM marks WHERE name GLOB ?1 || '*'";
-        self.access(|db| db.all(sql, [PREFIX], |row: &Row| row.try_into()))
+        self.marks_under(PREFIX)
     }
 
     /// In their order, and all or none.

@@ -11,11 +11,8 @@ use crate::base::Result;
 use crate::base::sqlite::Sql;
 use crate::base::text::without_words;
 use crate::model::erased::TEXT_IN_ENTRY;
-use crate::model::{AgentId, ConversationId, Entry, SessionId, SessionKey, Span, Timestamp};
+use crate::model::{AgentId, CauseWord, ConversationId, Entry, SessionId, SessionKey, Span, Timestamp};
 use crate::policy::session::RealActivity;
-
-/// The `cause` of a deletion that is the first step of a rule's erasure, and of an erasure's own record.
-pub const BY_RULE: &str = "erase";
 
 /// Names all that is to go, since the rows that tell whose a transcript or a file is go first.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -208,7 +205,7 @@ pub(super) fn follow_record(db: &Connection, agent: &AgentId, record: &Record, p
     if record.change_kind == ChangeKind::Restore {
         db.run(&format!("DELETE FROM operations WHERE {WAITING} = ?2"), params![agent, key])?;
     } else if record.change_kind == ChangeKind::Delete
-        && record.cause == BY_RULE
+        && record.cause == CauseWord::ERASE
         && let Some(entry) = record.undo.as_ref().map(|undo| undo.entry.clone())
     {
         let noted = super::history::noted_activity(db, agent, key)?;

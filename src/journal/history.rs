@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 use super::Journal;
 use crate::base::Result;
 use crate::base::sqlite::Sql;
-use crate::model::{AgentId, Entry, SessionId, SessionKey, Timestamp, Worded};
+use crate::model::{AgentId, CauseWord, Entry, SessionId, SessionKey, Timestamp, Worded};
 use crate::policy::rule_resets::{Cause, LastChange};
 use crate::policy::session::{NotedActivity, RealActivity};
 
@@ -57,8 +57,8 @@ pub struct Record {
     /// `deed` is its name in the journal's format.
     #[serde(rename = "deed")]
     pub change_kind: ChangeKind,
-    /// One of a few fixed words, for totals and for programs. Empty if a journal before format 4 held the record.
-    pub cause: String,
+    /// Empty if a journal before format 4 held the record.
+    pub cause: CauseWord,
     pub reason: String,
     /// The session acted on: for a reset, the one that ended.
     pub session_id: Option<SessionId>,
@@ -124,7 +124,7 @@ pub struct Tally {
 }
 
 pub(super) fn write(db: &Connection, agent: &AgentId, records: &[Record]) -> Result<()> {
-    let mut tallies: HashMap<(ChangeKind, &str), i64> = HashMap::new();
+    let mut tallies: HashMap<(ChangeKind, &CauseWord), i64> = HashMap::new();
     for record in records {
         let is_deletion = record.change_kind == ChangeKind::Delete;
         let noted = if is_deletion { noted_activity(db, agent, &record.key)? } else { None };
@@ -189,7 +189,7 @@ fn read(row: &Row) -> rusqlite::Result<AgentRecord> {
         job: row.get(2)?,
         key: row.get(3)?,
         change_kind: ChangeKind::from_word(row.get_ref(4)?.as_str()?).map_err(unreadable)?,
-        cause: row.get::<_, Option<String>>(8)?.unwrap_or_default(),
+        cause: row.get::<_, Option<CauseWord>>(8)?.unwrap_or_default(),
         reason: row.get(5)?,
         session_id: row.get(6)?,
         undo: row.get_ref(7)?.as_str_or_null()?.and_then(|json| serde_json::from_str(json).ok()),

@@ -1,6 +1,6 @@
 //! Marks: single facts, each under a name and with a time. The names are part of the journal's format.
 
-use rusqlite::params;
+use rusqlite::{Row, params};
 
 use super::Journal;
 use crate::base::Result;
@@ -10,6 +10,12 @@ use crate::model::Timestamp;
 impl Journal {
     pub(super) fn mark(&self, name: &str) -> Result<Option<Timestamp>> {
         self.access(|db| db.value("SELECT at FROM marks WHERE name = ?", [name]))
+    }
+
+    /// Those whose names begin with `prefix`, by the rest of the name. It must have no character that `GLOB` reads.
+    pub(super) fn marks_under<C: FromIterator<(String, Timestamp)>>(&self, prefix: &str) -> Result<C> {
+        let sql = "SELECT substr(name, length(?1) + 1), at FROM marks WHERE name GLOB ?2";
+        self.access(|db| db.all(sql, [prefix, &format!("{prefix}*")], |row: &Row| row.try_into()))
     }
 
     pub(super) fn set_mark(&self, name: &str, at: Timestamp) -> Result<()> {

@@ -30,12 +30,12 @@ use rusqlite::Connection;
 use rusqlite::backup::Backup;
 
 pub use effects::{Commit, Effects, Extent, Intent, Purge, Witness};
-pub use erase::{BY_RULE, ConversationToErase, Cutoff, Deleted, Erasure, Later, ToReset};
+pub use erase::{ConversationToErase, Cutoff, Deleted, Erasure, Later, ToReset};
 pub use history::{AgentRecord, ChangeKind, Record, Selection, Undo};
 pub use kept::KeptRows;
 pub use live::{Dispatch, Lifecycle, PendingCall};
 pub use messages::{Identity, Notice, Receipt};
-pub use moves::{Cargo, MOVED_AWAY, MOVED_DELETED, MovePlan, Origins};
+pub use moves::{Cargo, MovePlan, Origins};
 pub use operations::{Claim, Operation, OperationId, Work};
 pub use runs::{EndedRun, JobRun, Outcome};
 pub use spent::SpentByDay;

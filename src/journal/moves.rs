@@ -12,11 +12,6 @@ use crate::base::sqlite::Sql;
 use crate::model::{AgentId, Entry, SessionId, SessionKey, Timestamp};
 use crate::policy::session::RealActivity;
 
-/// The `cause` of a move's last record under the old key.
-pub const MOVED_AWAY: &str = "away";
-/// The `cause` of a record under the new key that holds the undo of a session which was deleted before its move.
-pub const MOVED_DELETED: &str = "deleted";
-
 /// A move that has begun. Its JSON is part of the journal's format.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct MovePlan {

@@ -8,7 +8,7 @@ use super::{Effects, Journal};
 use crate::base::Result;
 use crate::base::sqlite::Sql;
 use crate::model::{AgentId, ConversationId, SessionKey, Timestamp};
-use crate::policy::alerts::digest;
+use crate::policy::digest;
 
 const PREFIX: &str = "text-due:";
 
@@ -38,9 +38,8 @@ impl TextMarks {
 
 impl Journal {
     pub fn text_marks(&self, agent: &AgentId) -> Result<TextMarks> {
-        let sql = "SELECT substr(name, length(?1) + 1), at FROM marks WHERE name GLOB ?2";
-        let (prefix, read) = (format!("{PREFIX}{agent}:"), |row: &Row| Ok((TextMark(row.get(0)?), row.get(1)?)));
-        self.access(|db| db.all(sql, [&prefix, &format!("{prefix}*")], read)).map(TextMarks)
+        let marks: Vec<_> = self.marks_under(&format!("{PREFIX}{agent}:"))?;
+        Ok(TextMarks(marks.into_iter().map(|(name, at)| (TextMark(name), at)).collect()))
     }
 
     /// All or none, and with them `effects`. No time removes the mark.

@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use rusqlite::{Row, params};
+use rusqlite::params;
 
 use super::Journal;
 use crate::base::Result;
@@ -19,9 +19,7 @@ fn prefix(agent: &AgentId) -> String {
 
 impl Journal {
     pub fn wrong_times(&self, agent: &AgentId) -> Result<FirstSeen> {
-        let sql = "SELECT substr(name, length(?1) + 1), at FROM marks WHERE name GLOB ?2";
-        let prefix = prefix(agent);
-        self.access(|db| db.all(sql, [&prefix, &format!("{prefix}*")], |row: &Row| row.try_into()))
+        self.marks_under(&prefix(agent))
     }
 
     /// Replaces all of the agent's.

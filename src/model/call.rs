@@ -2,14 +2,13 @@
 
 use std::borrow::Cow;
 use std::collections::{BTreeMap, HashSet};
-use std::hash::{BuildHasher, Hash};
 
-use super::Timestamp;
 use super::event::{Event, EventKind, Message, MessageEvent, is_tool_output};
 use super::key::Kind;
 use super::spend::Spend;
 use super::time::DAY;
 use super::utterance::{Speaker, Utterance};
+use super::{Timestamp, fingerprint};
 
 /// An id of this length is random, so that no two calls have it by chance.
 const RANDOM_ID_BYTES: usize = 16;
@@ -71,10 +70,6 @@ impl Call<'_> {
     pub fn id_if_undated(&self) -> Option<&str> {
         self.id_if_undated.as_deref()
     }
-}
-
-fn fingerprint(value: impl Hash) -> u64 {
-    foldhash::quality::FixedState::default().hash_one(value)
 }
 
 /// Takes one transcript's events in order, and holds none of their text.

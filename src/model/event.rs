@@ -221,6 +221,13 @@ pub struct PromptError<'a> {
     pub model: Option<String>,
 }
 
+impl PromptError<'_> {
+    /// A stop or a timeout cut the call off. The gateway stores only the exception's text, so nothing else tells.
+    pub fn is_abort(&self) -> bool {
+        self.error.to_lowercase().contains("abort")
+    }
+}
+
 fn model_name(provider: Field, model: Field) -> Option<String> {
     let model = text(model)?;
     Some(format!("{}/{model}", text(provider).unwrap_or_default()))

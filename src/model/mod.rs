@@ -1,10 +1,12 @@
 //! The types that every layer shares.
 
 pub mod call;
+mod cause;
 pub mod entry;
 pub mod envelope;
 pub mod erased;
 pub mod event;
+mod fingerprint;
 pub mod ids;
 mod instants;
 pub mod json;
@@ -18,7 +20,9 @@ pub mod units;
 pub mod utterance;
 mod words;
 
+pub use cause::CauseWord;
 pub use entry::Entry;
+pub use fingerprint::fingerprint;
 pub use instants::{Span, Timestamp};
 pub use names::{AgentId, ConversationId, SessionId, SessionKey};
 pub use words::Worded;

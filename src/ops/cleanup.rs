@@ -4,13 +4,12 @@ use indexmap::IndexMap;
 use serde::Serialize;
 
 use super::{Runner, chosen_stores, locate, routing_changes};
-use crate::apply::erase::conversations::ERASED;
 use crate::base::Result;
 use crate::config::StorePaths;
 use crate::config::jobs::JobName;
 use crate::jobs::reclaim::{self, DiskBudget};
 use crate::jobs::retention::{self, Sweep, Totals};
-use crate::jobs::{Pass, Report, legacy_import};
+use crate::jobs::{Count, Pass, Report, legacy_import};
 use crate::model::{AgentId, SessionKey, Span};
 use crate::policy::Session;
 use crate::policy::retention::{Action, Mode, Options};
@@ -131,9 +130,9 @@ fn clean(
     let (env, directory) = (pass.env, pass.env.directory);
     legacy_import::import_if_due(pass, store, report)?;
     let store = &directory.layout.store(&store.agent);
-    let erased_before = report.counts.get(ERASED).copied().unwrap_or(0);
+    let erased_before = report.counts.get(&Count::ErasedConversations).copied().unwrap_or(0);
     let Sweep { sessions, planned, done } = retention::sweep(env, store, retention, report)?;
-    let erases_text = report.counts.get(ERASED).is_some_and(|erased| *erased > erased_before);
+    let erases_text = report.counts.get(&Count::ErasedConversations).is_some_and(|erased| *erased > erased_before);
     let disk_budget = reclaim::enforce_limits(pass, store, &retention.options, report)?;
 
     // Under `warn` a real run reports what it did, which is nothing, and a dry run what `enforce` would do.

@@ -11,7 +11,7 @@ use crate::base::Result;
 use crate::base::text::count;
 use crate::journal::{AgentRecord, ChangeKind, Record, Selection};
 use crate::model::time::Zone;
-use crate::model::{AgentId, SessionId, SessionKey, Span, Timestamp};
+use crate::model::{AgentId, CauseWord, SessionId, SessionKey, Span, Timestamp};
 use crate::policy::rules::Selector;
 use crate::policy::{Facts, Session};
 
@@ -56,7 +56,7 @@ pub struct HistoryRow {
     pub sessions: usize,
     pub action: ChangeKind,
     /// `None` if the record is from before the journal kept causes.
-    pub cause: Option<String>,
+    pub cause: Option<CauseWord>,
     /// The retention or reset rule that decided it.
     pub rule: Option<String>,
     pub reason: String,
@@ -66,7 +66,7 @@ pub struct HistoryRow {
 impl HistoryRow {
     fn new(AgentRecord { agent: agent_id, record }: AgentRecord) -> Self {
         let Record { at, job, key, change_kind, cause, reason, session_id, rule, .. } = record;
-        let cause = if cause.is_empty() { None } else { Some(cause) };
+        let cause = if cause.as_str().is_empty() { None } else { Some(cause) };
         Self { at, job, agent_id, key: Some(key), sessions: 1, action: change_kind, cause, rule, reason, session_id }
     }
 
@@ -77,7 +77,12 @@ impl HistoryRow {
 
     /// Its session has the spooled message, but no reply was made or sent.
     pub fn is_failed_turn(&self) -> bool {
-        self.action == ChangeKind::SetAside && self.cause.as_deref() == Some("failed")
+        self.action == ChangeKind::SetAside && self.cause == Some(CauseWord::TURN_FAILED)
+    }
+
+    /// The operator retried or dropped a file that the spool had set aside.
+    pub fn is_about_spool_file(&self) -> bool {
+        self.job == super::spool::COMMAND
     }
 }
 

@@ -8,9 +8,11 @@ use super::Runner;
 use crate::base::{Error, Result, files};
 use crate::gateway::{Router, StateDir};
 use crate::journal::{ChangeKind, Effects};
-use crate::model::{AgentId, SessionKey, Timestamp};
+use crate::model::{AgentId, CauseWord, SessionKey, Timestamp};
 use crate::spool::{self, Queue, SetAside, short_name};
 
+/// The `job` of its records.
+pub(super) const COMMAND: &str = "spool";
 /// A queue can hold a great many files.
 const WAITING_LISTED: usize = 20;
 
@@ -136,7 +138,7 @@ fn handle(
     verb: &str,
     act: fn(&Queue, &SetAside) -> Result<()>,
 ) -> Result<Vec<String>> {
-    runner.change("spool", &[], |pass| {
+    runner.change(COMMAND, &[], |pass| {
         let queue = Queue::at(&pass.env.directory.paths);
         let files = chosen(&queue, choice)?;
         queue.create()?;
@@ -144,7 +146,7 @@ fn handle(
         let acted = files.iter().try_for_each(|file| {
             act(&queue, file)?;
             let reason = format!("{}: {verb} by the operator", file.name);
-            effects.records.push(pass.env.record(&SessionKey::default(), change_kind, "manual", reason, None));
+            effects.records.push(pass.env.record(&SessionKey::default(), change_kind, CauseWord::MANUAL, reason, None));
             Ok(())
         });
         pass.env.journal.record(&AgentId::default(), &effects).and(acted)?;

@@ -10,7 +10,7 @@ use serde_json::value::RawValue;
 
 use super::channels::WEBCHAT;
 use super::consumption::Consumption;
-use super::ending::{LastRun, RunStatus};
+use super::last_run::{LastRun, RunStatus};
 use crate::model::Entry;
 use crate::model::entry::time_of;
 use crate::model::ids::{fold, non_blank};

@@ -3,15 +3,13 @@
 use super::admission::AccessRules;
 use super::budgets::Budget;
 use super::commands::Commands;
-use super::holds::Timers;
 use super::live::LiveRules;
-use super::maintenance::Maintenance;
+use super::maintenance::{Maintenance, Timers};
 use super::reset_blocks::ResetBlocks;
 use super::routing::Routing;
-use super::rules::{Keep, Rule};
+use super::rules::{Keep, Rule, TextRule};
 use super::sender_limits::SenderLimits;
-use super::text_rules::TextRule;
-use super::{RuleSet, Session, Traits, rule_resets};
+use super::{RuleSet, Session, Traits, reset_rule};
 use crate::model::time::Zone;
 use crate::model::{AgentId, Span};
 
@@ -23,7 +21,7 @@ pub struct Settings {
     pub routing: Routing,
     pub reset: ResetBlocks,
     /// The worker's own.
-    pub reset_rules: Vec<rule_resets::Rule>,
+    pub reset_rules: Vec<reset_rule::Rule>,
     /// How many messages a scheduled reset hands to the next conversation.
     pub reset_carry: usize,
     /// How long after a message a scheduled reset holds back.

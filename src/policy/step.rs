@@ -4,8 +4,8 @@ use std::collections::HashMap;
 
 use super::disk_limits::{Text, Victim};
 use super::holds::Hold;
-use super::plan::{Ages, PastConversation};
 use super::reset::{self, Verdict};
+use super::restoration::{Ages, PastConversation};
 use super::retention::{self, Action};
 use super::rule_resets::Breach;
 use super::{Session, Settings};
@@ -91,7 +91,12 @@ impl<'a> Step<'a> {
     pub fn session_id(&self) -> Option<&'a SessionId> {
         match self.change {
             Change::Destroy(text, _) => Some(text.session_id()),
-            _ => self.expect.map(|session| &session.facts.session_id),
+            Change::Reset
+            | Change::Pin
+            | Change::Unpin
+            | Change::Archive { .. }
+            | Change::Delete(_)
+            | Change::Restore(_) => self.expect.map(|session| &session.facts.session_id),
         }
     }
 
@@ -109,7 +114,7 @@ impl<'a> Step<'a> {
 }
 
 impl Reason<'_> {
-    /// One of a few fixed words, for totals.
+    /// The `cause` of its record. Later runs go by `CauseWord::MANUAL` and `CauseWord::ERASE` among these.
     pub fn cause(&self) -> &'static str {
         match self {
             Self::Asked | Self::AskedToCarry(_) => "manual",

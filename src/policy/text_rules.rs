@@ -2,25 +2,11 @@
 
 use serde::Serialize;
 
-use super::rules::Selector;
+use super::rules::{Selector, TextRule};
 use super::{Session, Settings};
 use crate::model::key::Kind;
 use crate::model::time::is_far_ahead;
-use crate::model::units::show_duration;
 use crate::model::{AgentId, ConversationId, SessionKey, Span, Timestamp};
-
-#[derive(Clone, Debug)]
-pub struct TextRule {
-    pub name: String,
-    pub selector: Selector,
-    pub older_than: Span,
-}
-
-impl TextRule {
-    pub fn describe(&self) -> String {
-        format!("{} keeps a conversation for {} after its last message", self.name, show_duration(self.older_than))
-    }
-}
 
 /// Whose text it is.
 #[derive(Clone, Copy)]

@@ -4,7 +4,7 @@ use rusqlite::{Row, params};
 
 use super::tables::EVENTS;
 use super::transcript::{Order, decode};
-use super::{Archive, Reader, Window};
+use super::{Reader, Window};
 use crate::base::sqlite::Sql;
 use crate::base::{Context, Result};
 use crate::model::{SessionId, Timestamp};
@@ -30,14 +30,6 @@ impl Reader {
         let mut windows: Vec<Window> = self.db.all(sql, [since], super::sessions::window)?;
         windows.retain(|window| self.paths.holds(&window.key));
         Ok(windows)
-    }
-
-    /// Only those that have a row, and `bytes` is the row's.
-    pub fn archives_made_since(&self, since: Timestamp) -> Result<Vec<Archive>> {
-        let sql = format!("{} WHERE created_at >= ?", super::archives::SELECT_ARCHIVES);
-        let mut archives: Vec<Archive> = self.db.all(&sql, [since], super::archives::archive_of)?;
-        archives.retain(|archive| archive.key.as_ref().is_none_or(|key| self.paths.holds(key)));
-        Ok(archives)
     }
 
     pub fn still_has(&self, session_id: &SessionId, mark: EventMark) -> Result<bool> {

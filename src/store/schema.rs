@@ -32,10 +32,10 @@ pub(super) fn add_starter_tables(db: &Connection, agent: &AgentId, now: Timestam
     Ok(db.pragma_update(None, "user_version", 1)?)
 }
 
-/// Adoption needs exactly the release's columns: 2026.9 requires one that 2026.8 rejects.
+/// Adoption needs exactly the release's columns.
 pub(super) fn fit_starter_to(db: &Connection, release: RuleSet) -> Result<()> {
     const COLUMN: &str = "legacy_acp_migration_json";
-    let change = match (db.column_exists(None, "session_nodes", COLUMN)?, release != RuleSet::V8) {
+    let change = match (db.column_exists(None, "session_nodes", COLUMN)?, release.traits().has_acp_migration_column) {
         (false, true) => format!("ADD COLUMN {COLUMN} TEXT"),
         (true, false) => format!("DROP COLUMN {COLUMN}"),
         _ => return Ok(()),

@@ -1,21 +1,19 @@
 //! The daemon's watch on the budgets. It has a thread of its own, so that no job and no alert holds a pause up.
 
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use parking_lot::Mutex;
 
 use crate::base::Result;
+use crate::base::clock::{REST_FACTOR, Stopwatch};
 use crate::base::text::printable;
-use crate::model::Span;
 use crate::ops::Runner;
 use crate::ops::budgets::Watch;
 use crate::policy::budgets::Reached;
 
 const LOOK_EVERY: Duration = Duration::from_secs(5);
-/// A slow look is followed by this many times as much rest, which is 2% of a core.
-const REST_FACTOR: u32 = 50;
-/// But by no more than this, so that a pause comes within a minute.
+/// After a slow look, so that a pause comes within a minute.
 const LONGEST_REST: Duration = Duration::from_secs(25);
 const TICK: Duration = Duration::from_secs(1);
 
@@ -29,7 +27,7 @@ pub fn watch(runner: Runner) -> Result<ReachedBudgets> {
     std::thread::Builder::new().name("budgets".into()).spawn(move || {
         let (mut watch, mut last_trouble) = (Watch::default(), None);
         while !runner.control.is_stopping() {
-            let (began, began_at) = (Instant::now(), clock.now());
+            let began = Stopwatch::start(clock.now());
             let looked = if watch.is_needed(&runner) { watch.look(&runner) } else { Ok(None) };
             if let Ok(Some(news)) = &looked {
                 *its_reached.lock() = news.as_slice().into();
@@ -40,11 +38,9 @@ pub fn watch(runner: Runner) -> Result<ReachedBudgets> {
                 tracing::warn!("the budgets cannot be enforced: {}", printable(&error.to_string()));
             }
             last_trouble = trouble;
-            let next_after =
-                Span::from(began.elapsed() + (began.elapsed() * REST_FACTOR).clamp(LOOK_EVERY, LONGEST_REST));
-            // The clock shows a suspend, and the other a clock that stands or steps back.
-            while Span::from(began.elapsed()).max(clock.now() - began_at) < next_after && !runner.control.is_stopping()
-            {
+            let took = began.time_awake();
+            let next_after = took + (took * REST_FACTOR).clamp(LOOK_EVERY, LONGEST_REST);
+            while began.elapsed(clock.now()) < next_after && !runner.control.is_stopping() {
                 runner.control.sleep(TICK);
             }
         }

@@ -9,7 +9,7 @@ use super::{operations, scheduler};
 use crate::base::Result;
 use crate::base::text::printable;
 use crate::config::jobs::{JobConfig, JobName};
-use crate::jobs::Report;
+use crate::jobs::{Count, Report};
 use crate::journal::Outcome;
 use crate::ops::{Runner, alerts, budgets};
 
@@ -95,7 +95,7 @@ async fn finish_spool(jobs: &Jobs, job: &JobConfig, all: &[JobConfig], report: &
         let again = jobs.run(job, all, jobs.wakeups.start(job.name)).await?;
         has_more = again.unfinished && again.changed && again.waiting.is_empty();
         settles_at = again.next_due;
-        report.counts.shift_remove("waiting");
+        report.counts.shift_remove(&Count::Waiting);
         report.waiting.clear();
         report.absorb(again);
     }

@@ -15,7 +15,7 @@ use std::collections::HashSet;
 use std::rc::{Rc, Weak};
 use std::time::{Duration, Instant};
 
-pub(super) use import::DirectImport;
+pub(super) use import::Importing;
 
 use super::lock::Lock;
 use super::permit::Writable;

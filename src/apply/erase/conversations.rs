@@ -9,22 +9,20 @@ use super::copies::Copies;
 use super::marks::Reading;
 use super::{Reach, SpoolLock, find, spooled};
 use crate::apply::permit::Permit;
-use crate::apply::{Applied, Env, Report};
+use crate::apply::{Applied, Count, Env, Report};
 use crate::base::text::count;
 use crate::base::{Clock, Context, Error, ErrorKind, Result, crash};
 use crate::catalog::{Conversation, State};
 use crate::config::StorePaths;
-use crate::journal::{BY_RULE, ChangeKind, ConversationToErase, Effects, Erasure, Operation, ToReset, Work};
+use crate::journal::{ChangeKind, ConversationToErase, Effects, Erasure, Operation, ToReset, Work};
 use crate::model::event::Event;
-use crate::model::{SessionKey, Span, erased};
+use crate::model::{CauseWord, SessionKey, Span, erased};
 use crate::policy::Session;
 use crate::policy::erase::{NoErasure, check};
 use crate::policy::plan::{NoReset, reset_now};
 use crate::policy::step::{Reason, Step};
 use crate::spool;
 
-/// The name under which a report counts them.
-pub const ERASED: &str = "erased-conversations";
 /// A running gateway may archive or copy a transcript meanwhile, so the search is repeated until it finds nothing.
 const MOST_SEARCHES: usize = 4;
 /// The key's spooled messages wait with the erasure, so a mark that a crash has left must not hold it for long.
@@ -206,21 +204,21 @@ pub(super) fn advance(env: Env, operation: &Operation, erasure: &Erasure, report
         copies.blank(env, store, database.as_ref())?;
         crash::point("erase-after-blanks");
     };
-    crate::apply::import::clear_if_killed(env, store)?;
+    crate::apply::import_leftovers::clear_if_killed(env, store)?;
     crate::gateway::plugin::note_erasure(&env.directory.paths, env.now())?;
     crash::point("erase-after-files");
     reset_current(env, store, &erasure, report)?;
     crash::point("erase-after-resets");
 
     let reason = format!("erased {}: {}", count(erasure.conversations.len(), "conversation"), erasure.reason);
-    let records = vec![env.record(&SessionKey::default(), ChangeKind::Destroy, BY_RULE, reason, None)];
+    let records = vec![env.record(&SessionKey::default(), ChangeKind::Destroy, CauseWord::ERASE, reason, None)];
     let effects = Effects { records, finished: vec![operation.id], ..Effects::default() };
     env.journal.finish_conversations(&erasure, crate::store::removal::without_text, &effects, env.now())?;
     crash::point("erase-after-journal");
     for problem in unreadable {
         report.error(&Error::failed(format!("this may hold erased text, and stays until you delete it: {problem}")));
     }
-    report.count(ERASED, erasure.conversations.len());
+    report.count(Count::ErasedConversations, erasure.conversations.len());
     report.changed = true;
     Ok(())
 }

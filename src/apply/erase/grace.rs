@@ -3,17 +3,17 @@
 use std::collections::{BTreeMap, HashMap, HashSet};
 
 use super::{find, reach, spooled};
-use crate::apply::{Env, Operations, Report};
+use crate::apply::{Count, Env, Operations, Report};
 use crate::base::Result;
 use crate::base::text::count;
 use crate::catalog::{Snapshot, StoredTranscript};
 use crate::config::StorePaths;
-use crate::journal::{BY_RULE, ChangeKind, Deleted, Effects, Erasure, OperationId, Work};
+use crate::journal::{ChangeKind, Deleted, Effects, Erasure, OperationId, Work};
 use crate::model::event::Event;
 use crate::model::time::is_far_ahead;
 use crate::model::utterance::{Speaker, Utterance};
-use crate::model::{AgentId, SessionId, SessionKey, Timestamp};
-use crate::policy::retention::{self, Mode};
+use crate::model::{AgentId, CauseWord, SessionId, SessionKey, Timestamp, Worded};
+use crate::policy::retention::{self, Action, Mode};
 use crate::policy::session::NotedActivity;
 use crate::policy::{Facts, Session};
 use crate::store::ArchiveName;
@@ -96,8 +96,13 @@ fn list(env: Env, agent: &AgentId, all: &[Waiting], mode: Mode, report: &mut Rep
             continue;
         };
         let rule = settings.retention_rules[*position].describe();
-        report.plan(agent, key, BY_RULE, &format!("{rule}; it was deleted, and retention.eraseGrace is over"));
-        report.count("erased", 1);
+        report.plan(
+            agent,
+            key,
+            Action::Erase.word(),
+            &format!("{rule}; it was deleted, and retention.eraseGrace is over"),
+        );
+        report.count(Count::Erased, 1);
     }
     let times: Vec<_> = later.iter().filter(|it| it.rule.is_some()).map(|it| it.due_at).collect();
     if let Some(first) = times.iter().min() {
@@ -108,11 +113,11 @@ fn list(env: Env, agent: &AgentId, all: &[Waiting], mode: Mode, report: &mut Rep
 
 fn call_off(env: Env, agent: &AgentId, due: &[Waiting], report: &mut Report) -> Result<()> {
     let record = |it: &Waiting| {
-        env.record(&it.key, ChangeKind::Spare, BY_RULE, CALLED_OFF, it.deleted.entry.session_id().as_ref())
+        env.record(&it.key, ChangeKind::Spare, CauseWord::ERASE, CALLED_OFF, it.deleted.entry.session_id().as_ref())
     };
     let (records, finished) = due.iter().map(|it| (record(it), it.id)).unzip();
     env.journal.record(agent, &Effects { records, finished, ..Effects::default() })?;
-    report.count("spared", due.len());
+    report.count(Count::Spared, due.len());
     Ok(())
 }
 

@@ -22,20 +22,18 @@ use std::time::{Duration, Instant};
 
 use super::lock::Lock;
 use super::permit::{Permit, Writable};
-use super::{Applied, Env, Live, Need, NoPermit, Obstacle, Operations, Report};
+use super::{Applied, Count, Env, Live, Need, NoPermit, Obstacle, Operations, Report};
 use crate::base::text::count;
 use crate::base::{Context, Result, crash, files};
 use crate::config::StorePaths;
 use crate::config::jobs::JobName;
-use crate::journal::{BY_RULE, ChangeKind, Effects, Erasure, Operation, Work};
+use crate::journal::{ChangeKind, Effects, Erasure, Operation, Work};
 use crate::legacy::listing;
-use crate::model::{SessionId, SessionKey, Worded, key};
+use crate::model::{CauseWord, SessionId, SessionKey, Worded, key};
 use crate::policy::Session;
 use crate::policy::step::{Change, Reason, Step, TranscriptUsers};
 use crate::store::Writer;
 
-/// The name under which a report counts the messages that came after an erasure began.
-pub const KEPT: &str = "later-messages-kept";
 /// How long the write lock is held, and then left to a gateway.
 const SLICE: Duration = Duration::from_millis(40);
 
@@ -175,7 +173,7 @@ pub(super) fn advance(env: Env, operation: &Operation, erasure: &Erasure, report
     crash::point("erase-after-rows");
 
     remove_files(&find::files(env, store, erasure)?)?;
-    super::import::clear_if_killed(env, store)?;
+    super::import_leftovers::clear_if_killed(env, store)?;
     crash::point("erase-after-files");
     let origins = env.journal.origins(&store.agent, &erasure.keys)?;
     let all_keys = erasure.keys.iter().chain(origins.left_at.keys().map(|(_, key)| key));
@@ -202,12 +200,12 @@ pub(super) fn advance(env: Env, operation: &Operation, erasure: &Erasure, report
         );
         reason += &format!("; {kept_text}");
         report.note(format!("agent {}: {kept_text}", store.agent));
-        report.count(KEPT, kept);
+        report.count(Count::LaterMessagesKept, kept);
     }
-    effects.records.push(env.record(&SessionKey::default(), ChangeKind::Destroy, BY_RULE, reason, None));
+    effects.records.push(env.record(&SessionKey::default(), ChangeKind::Destroy, CauseWord::ERASE, reason, None));
     env.journal.finish_erasure(operation.id, erasure, &in_use, &effects, env.now())?;
     crash::point("erase-after-journal");
-    report.count("erased", number);
+    report.count(Count::Erased, number);
     report.changed = true;
     Ok(())
 }

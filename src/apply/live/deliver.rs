@@ -12,7 +12,7 @@ use crate::apply::{Applied, RoutedMessage};
 use crate::base::{ErrorKind, Result};
 use crate::gateway::rpc::plugin_calls::{Expected, RouteIfIdle};
 use crate::journal::{ChangeKind, Dispatch, Effects};
-use crate::model::{Entry, SessionKey, Worded};
+use crate::model::{CauseWord, Entry, SessionKey, Worded};
 use crate::policy::Session;
 use crate::policy::arrival::{Decision, Delivery, Recipient, Renewal, decide};
 use crate::policy::carrier::{self, AsSender};
@@ -93,7 +93,13 @@ impl Live<'_> {
         Ok(())
     }
 
-    fn taken(&self, key: &SessionKey, change_kind: ChangeKind, cause: &str, reason: impl Into<String>) -> MessageState {
+    fn taken(
+        &self,
+        key: &SessionKey,
+        change_kind: ChangeKind,
+        cause: &'static str,
+        reason: impl Into<String>,
+    ) -> MessageState {
         MessageState::Taken(Box::new(self.env.record(key, change_kind, cause, reason, None)))
     }
 
@@ -220,7 +226,8 @@ impl Live<'_> {
             self.env.journal.put_dispatch(identity, &dispatch)?;
         }
         let session_id = Some(&session.facts.session_id);
-        let record = self.env.record(&session.key, ChangeKind::Reset, "manual", RESET_BY_THE_SENDER, session_id);
+        let record =
+            self.env.record(&session.key, ChangeKind::Reset, CauseWord::MANUAL, RESET_BY_THE_SENDER, session_id);
         Ok(match self.reset_session(session, record, hook, None)? {
             Applied::Done => None,
             Applied::Refused(reason) => Some(MessageState::GivenUp(reason)),

@@ -20,12 +20,25 @@ impl Env<'_> {
         self.method(ability).is_some()
     }
 
+    /// Whether such a change needs the plugin now, and the plugin cannot make it.
+    pub fn lacks(&self, ability: Ability) -> bool {
+        self.directory.gateway.running && !self.can(ability)
+    }
+
+    /// `None` if nothing is known to be in the plugin's way.
+    pub fn why_lacking(&self, ability: Ability) -> Result<Option<String>> {
+        if !self.directory.gateway.running {
+            return Ok(None);
+        }
+        Ok(self.link.standing(self.directory)?.why_not(ability))
+    }
+
     /// Says why `due`, a phrase for `number` changes, is not done. If the gateway cannot be asked, the work is waiting.
     pub fn report_left_undone(&self, ability: Ability, number: usize, due: &str, report: &mut Report) {
         if !self.directory.gateway.running {
             return;
         }
-        match self.link.standing(self.directory).map(|standing| standing.why_not(ability)) {
+        match self.why_lacking(ability) {
             Ok(why) => {
                 let why = why.unwrap_or("the plugin was not ready".into());
                 report.leave_undone(number, format!("{due} left to the gateway, as {why}"));

@@ -9,6 +9,7 @@ use crate::gateway::rpc::calls::{GatewayRun, ListChannels, ReplyRoute, StartTurn
 use crate::gateway::rpc::plugin_calls::{Sender, SendersChat, StartSendersTurn};
 use crate::model::{SessionKey, ids};
 use crate::policy::carrier::AsSender;
+use crate::policy::channels::WEBCHAT;
 use crate::policy::delivery::Address;
 use crate::policy::message::{Chat, PeerKind};
 use crate::policy::room_settings::RoomSettings;
@@ -39,7 +40,7 @@ impl Live<'_> {
                 to: Some(&address.to),
                 thread_id: address.thread_id.as_deref(),
             },
-            None => ReplyRoute { deliver: false, channel: "webchat".into(), ..ReplyRoute::default() },
+            None => ReplyRoute { deliver: false, channel: WEBCHAT.into(), ..ReplyRoute::default() },
         };
         let room = self.room_settings(start.chat);
         self.call(&StartTurn {

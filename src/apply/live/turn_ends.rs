@@ -11,7 +11,8 @@ use crate::gateway::plugin::was_paused;
 use crate::journal::{ChangeKind, Effects, Record};
 use crate::model::{AgentId, SessionKey, Timestamp};
 use crate::policy::message::FailedTurn;
-use crate::policy::turn_end::{self, RunReport, Said, TurnEnd};
+use crate::policy::said::Said;
+use crate::policy::turn_end::{self, RunReport, TurnEnd};
 
 /// A provider's error can be a whole page.
 const LONGEST_REASON: usize = 300;

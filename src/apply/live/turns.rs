@@ -18,8 +18,9 @@ use crate::policy::arrival::{Delivery, Renewal};
 use crate::policy::carrier::AsSender;
 use crate::policy::live;
 use crate::policy::live::Ability;
+use crate::policy::said::Said;
 use crate::policy::turn::Turn;
-use crate::policy::turn_end::{self, RunReport, Said, TurnEnd};
+use crate::policy::turn_end::{self, RunReport, TurnEnd};
 
 /// The pauses between tries. The try after the last pause is the last.
 const RETRY_DELAYS: [Span; 4] = [SECOND, Span::seconds(4), Span::seconds(15), Span::seconds(60)];

@@ -13,7 +13,7 @@ use crate::gateway::rpc::calls::{
 };
 use crate::gateway::rpc::plugin_calls::{ArchiveIfIdle, Expected, ResetIfIdle, SetHeld, sdk};
 use crate::journal::{ChangeKind, Effects, Record, Undo};
-use crate::model::{Entry, SessionKey};
+use crate::model::{CauseWord, Entry, SessionKey};
 use crate::policy::Session;
 use crate::policy::carry::Note;
 use crate::policy::commands::{Model, ResetHook};
@@ -22,8 +22,6 @@ use crate::policy::live::{Ability, Method};
 use crate::policy::session::RealActivity;
 use crate::policy::step::Step;
 
-/// The `cause` of a reset that someone asked for.
-const ASKED_FOR: &str = "manual";
 /// They came to the gateway's reset and delete one by one. Without them, the last check still guards the call.
 const GUARDS: [&str; 4] =
     ["expectedSessionId", "expectedLifecycleRevision", "expectedSessionUpdatedAt", "archivedOnly"];
@@ -52,7 +50,7 @@ impl Live<'_> {
     ) -> Result<Applied> {
         let is_beyond_a_mark = session.facts.has_external_harness || session.has_external_agent();
         let method = self.method(Ability::Reset)?.filter(|it| *it != Method::Sdk || !is_beyond_a_mark);
-        if method.is_none() && record.cause != ASKED_FOR {
+        if method.is_none() && record.cause != CauseWord::MANUAL {
             return Err(plugin_is_gone());
         }
         let Some(entry) = self.unchanged(session)? else { return Ok(Applied::Changed) };
@@ -115,7 +113,7 @@ impl Live<'_> {
         if let Some(_place) = archiving {
             let reason = format!("a step towards deleting it: {}", record.reason);
             let step =
-                Record { change_kind: ChangeKind::Archive, cause: "before-delete".into(), reason, ..record.clone() };
+                Record { change_kind: ChangeKind::Archive, cause: CauseWord::BEFORE_DELETE, reason, ..record.clone() };
             match self.archive(session, step, "manual")? {
                 Applied::Done => is_archived = true,
                 // It has a worktree, say, which the gateway's delete knows how to handle.
@@ -190,7 +188,7 @@ impl Live<'_> {
         &self,
         key: &SessionKey,
         entry: &Entry,
-        cause: &str,
+        cause: &'static str,
         reason: &str,
     ) -> Result<Result<(), String>> {
         let guard = self.dialect().guards_patches().then(|| Guard::of(entry));

@@ -12,7 +12,7 @@ use crate::legacy;
 use crate::model::event::Event;
 use crate::model::{Entry, SessionId, SessionKey, Timestamp, ids};
 use crate::policy::Session;
-use crate::policy::turn_end::Said;
+use crate::policy::said::Said;
 use crate::store::Reader;
 
 /// How far back a spooled message is looked for, where only the gateway can read the transcript.

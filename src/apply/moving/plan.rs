@@ -8,7 +8,7 @@ use crate::base::{Context, Error, Result, files};
 use crate::catalog::{Location, StoredTranscript};
 use crate::config::StorePaths;
 use crate::journal::{Cargo, ChangeKind, MovePlan};
-use crate::model::{Entry, SessionKey, Timestamp};
+use crate::model::{CauseWord, Entry, SessionKey, Timestamp};
 use crate::policy::Session;
 use crate::store::new_session_id;
 
@@ -44,13 +44,12 @@ pub fn plan(env: Env, old: &Side, new: &Side, stale: Option<&MovePlan>) -> Resul
     Ok(MovePlan { from, to, is_live, cargo })
 }
 
-/// Before the journal's format 5, a live move kept the entry that the gateway had dropped in a record with this `cause`.
-const RELEASED: &str = "released";
-
-/// The entry of such a move that was interrupted, unless its transcript has gone to a third key.
+/// The entry of a live move that was interrupted before the journal's format 5,
+/// unless its transcript has gone to a third key.
 pub fn released_entry(env: Env, old: &Side, new: &Side) -> Result<Option<Entry>> {
     let latest = env.journal.history(Some(&old.store.agent), Some(&old.key), Some(1))?.pop().map(|found| found.record);
-    let released = latest.filter(|record| record.change_kind == ChangeKind::Move && record.cause == RELEASED);
+    let released =
+        latest.filter(|record| record.change_kind == ChangeKind::Move && record.cause == CauseWord::MOVE_RELEASED);
     let Some((undo, store)) = released.and_then(|record| record.undo).zip(env.read(&old.store)?) else {
         return Ok(None);
     };

@@ -5,23 +5,21 @@ use crate::apply::Env;
 use crate::apply::restore::last_deletion;
 use crate::apply::undo::history_of;
 use crate::base::Result;
-use crate::journal::{ChangeKind, Claim, Effects, KeptRows, MOVED_AWAY, MOVED_DELETED, Record, Undo};
-use crate::model::{SessionId, SessionKey};
+use crate::journal::{ChangeKind, Claim, Effects, KeptRows, Record, Undo};
+use crate::model::{CauseWord, SessionId, SessionKey};
 use crate::policy::moving::noted_after_move;
 use crate::policy::session::NotedActivity;
 use crate::store::removal::with_key;
 
 /// The `cause` of the records under the new key. The last has the session's id, if that went on there.
-const HERE: &str = "here";
-/// The `cause` of a record under the old key, just before the move's last one there.
-const FINISHED: &str = "finished";
-const TAKEN_BACK: &str = "taken-back";
+const HERE: CauseWord = CauseWord::new("here");
+const TAKEN_BACK: CauseWord = CauseWord::new("taken-back");
 
 /// Whether the session went on, if the last that happened to `from` is an interrupted move to `to` that is finished now.
 pub fn finished_after_interruption(env: Env, from: &Claim, to: &Claim) -> Result<Option<bool>> {
-    let is = |record: &Record, cause: &str| record.change_kind == ChangeKind::Move && record.cause == cause;
+    let is = |record: &Record, cause: CauseWord| record.change_kind == ChangeKind::Move && record.cause == cause;
     match &history_of(env, &from.0, &from.1)?[..] {
-        [last, before, ..] if last.moved_to.as_ref() == Some(to) && is(before, FINISHED) => {
+        [last, before, ..] if last.moved_to.as_ref() == Some(to) && is(before, CauseWord::MOVE_FINISHED) => {
             let arrival = history_of(env, &to.0, &to.1)?.into_iter().find(|record| is(record, HERE));
             Ok(arrival.map(|arrival| arrival.session_id.is_some()))
         }
@@ -30,7 +28,7 @@ pub fn finished_after_interruption(env: Env, from: &Claim, to: &Claim) -> Result
 }
 
 impl Moving<'_> {
-    fn record(&self, key: &SessionKey, cause: &str, reason: String, session_id: Option<&SessionId>) -> Record {
+    fn record(&self, key: &SessionKey, cause: CauseWord, reason: String, session_id: Option<&SessionId>) -> Record {
         self.env.record(key, ChangeKind::Move, cause, reason, session_id)
     }
 
@@ -71,10 +69,11 @@ impl Moving<'_> {
 
     fn departure(&self, finished_by: Option<&str>) -> Effects {
         let reason = |job| format!("its move was interrupted, and {job} finished it");
-        let mut records = Vec::from_iter(finished_by.map(|job| self.record(self.from, FINISHED, reason(job), None)));
+        let mut records =
+            Vec::from_iter(finished_by.map(|job| self.record(self.from, CauseWord::MOVE_FINISHED, reason(job), None)));
         // The transcript may get a new id, and files elsewhere keep this one in their names.
         let reason = format!("the operator moved it to {}", self.to);
-        let last = self.record(self.from, MOVED_AWAY, reason, self.session_id().as_ref());
+        let last = self.record(self.from, CauseWord::MOVED_AWAY, reason, self.session_id().as_ref());
         records.push(Record { moved_to: Some(self.plan.to.clone()), ..last });
         // What was kept to undo a reset or a delete names the old key.
         let destroyed = self.cargo.transcripts().cloned().collect();
@@ -91,7 +90,8 @@ impl Moving<'_> {
             return Ok(false);
         }
         let undo = Undo { entry: self.for_new_agent(&undo.entry), archives: undo.archives.clone() };
-        let record = self.record(self.to, MOVED_DELETED, format!("it was deleted as {}", self.from), Some(id));
+        let record =
+            self.record(self.to, CauseWord::MOVED_DELETED, format!("it was deleted as {}", self.from), Some(id));
         // At the time of the deletion, by which the undo ages.
         arrival.records.push(Record { at: *at, undo: Some(undo), ..record });
         for kept in self.env.journal.kept_rows(&self.source.agent, self.from, id)? {

@@ -1,7 +1,6 @@
 //! A dry run: the applier that changes nothing but the overlay, and all else in which a dry run differs from a real one.
 
 mod deliver;
-pub(super) mod import;
 
 use parking_lot::Mutex;
 

@@ -4,7 +4,7 @@ use std::time::{Duration, Instant};
 
 use super::measure;
 use crate::apply::permit::Permit;
-use crate::apply::{Applied, Direct, Env, Need, Report};
+use crate::apply::{Applied, Count, Direct, Env, Need, Report};
 use crate::base::text::count;
 use crate::base::{Context, Error, Result};
 use crate::config::StorePaths;
@@ -117,7 +117,7 @@ fn compress(direct: &Direct, victim: &mut Victim, report: &mut Report) -> Result
     // The row holds the same bytes.
     victim.item.bytes = 2 * victim.item.file_bytes;
     victim.item.text = Text::Archive { name, session_id };
-    report.count("compressed", 1);
+    report.count(Count::Compressed, 1);
     report.changed = true;
     Ok(true)
 }
@@ -146,7 +146,7 @@ pub fn rewrite_if_due(env: Env, store: &StorePaths, report: &mut Report) -> Resu
         rewritten.context(|| still_there)?;
         report.changed = true;
         if length() < before {
-            report.count("bytes-freed", (before - length()) as usize);
+            report.count(Count::BytesFreed, (before - length()) as usize);
         }
     }
     Ok(())

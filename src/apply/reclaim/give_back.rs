@@ -5,7 +5,7 @@ use std::time::Instant;
 use super::measure;
 use crate::apply::permit::Permit;
 use crate::apply::shrink::{self, Shrink, StepEnd, WORTH_SHRINKING};
-use crate::apply::{Direct, Env, Need, Obstacle, Report};
+use crate::apply::{Count, Direct, Env, Need, Obstacle, Report};
 use crate::base::{Context, Result};
 use crate::config::StorePaths;
 use crate::model::time::HOUR;
@@ -42,7 +42,7 @@ pub fn give_back(env: Env, store: &StorePaths, report: &mut Report) -> Result<()
         Err(why) => {
             env.cannot(report, format!("agent {agent}: {} cannot go back to the disk: {why}", show_size(spare_bytes)));
         }
-        Ok(_) if env.dry_run.is_some() => report.count("bytes-freed", spare_bytes as usize),
+        Ok(_) if env.dry_run.is_some() => report.count(Count::BytesFreed, spare_bytes as usize),
         Ok(permit) => shrink_in_paced_steps(env, store, &permit, report).at(&store.database)?,
     }
     Ok(())
@@ -68,7 +68,7 @@ fn shrink_directly(env: Env, store: &StorePaths, free_bytes: u64, report: &mut R
         }
     }
     if vacuum {
-        report.count("bytes-freed", free_bytes.saturating_sub(left) as usize);
+        report.count(Count::BytesFreed, free_bytes.saturating_sub(left) as usize);
     }
     Ok(())
 }
@@ -96,7 +96,7 @@ fn shrink_in_paced_steps(env: Env, store: &StorePaths, permit: &Permit, report: 
         env.control.sleep(shrink::PAUSE);
     }
     if shrink.bytes_freed() > 0 {
-        report.count("bytes-freed", shrink.bytes_freed() as usize);
+        report.count(Count::BytesFreed, shrink.bytes_freed() as usize);
     }
     Ok(())
 }

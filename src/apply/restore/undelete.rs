@@ -11,10 +11,10 @@ use crate::base::text::count;
 use crate::base::{Error, Result};
 use crate::config::StorePaths;
 use crate::gateway::has_run_under_another_key;
-use crate::journal::{ChangeKind, KeptRows, MOVED_DELETED, NewTranscript, Record, Staged, Undo};
+use crate::journal::{ChangeKind, KeptRows, NewTranscript, Record, Staged, Undo};
 use crate::model::event::{Event, EventKind};
 use crate::model::key::{self, Kind};
-use crate::model::{Entry, SessionId, SessionKey, Timestamp};
+use crate::model::{CauseWord, Entry, SessionId, SessionKey, Timestamp};
 use crate::policy::Facts;
 use crate::policy::keeper::{Keeper, LastReply};
 use crate::policy::plan::{Ages, keeps_archived};
@@ -63,7 +63,7 @@ pub struct Undeletion {
 /// The record with the undo that `restore` would use. `history` is one key's, newest first.
 pub fn last_deletion(history: &[Record]) -> Option<&Record> {
     let is_deletion = |record: &Record| match record.change_kind {
-        ChangeKind::Move => record.cause == MOVED_DELETED,
+        ChangeKind::Move => record.cause == CauseWord::MOVED_DELETED,
         kind => kind == ChangeKind::Delete,
     };
     // A disk budget's deletion of one earlier transcript has no undo.

@@ -8,7 +8,7 @@ use crate::apply::reclaim::{self, Destroyed};
 use crate::base::Result;
 use crate::config::StorePaths;
 use crate::jobs::retention::list_withheld;
-use crate::jobs::{Pass, Report};
+use crate::jobs::{Count, Pass, Report};
 use crate::model::units::show_size;
 use crate::policy::disk_limits::{self, SizeState};
 use crate::policy::plan;
@@ -80,7 +80,7 @@ fn destroy(
     if !plan.steps.is_empty() {
         destroyed = reclaim::destroy(env, store, limits, users, report)?;
         if destroyed.transcripts > 0 {
-            report.count("destroyed", destroyed.transcripts);
+            report.count(Count::Destroyed, destroyed.transcripts);
         }
     }
 

@@ -6,7 +6,7 @@ mod limits;
 pub use holdings::Holdings;
 pub use limits::{DiskBudget, enforce_limits};
 
-use super::{Pass, Report};
+use super::{Count, Pass, Report};
 use crate::apply::{Env, forget_lost_undo, reclaim};
 use crate::base::Result;
 use crate::base::text::count;
@@ -32,7 +32,7 @@ pub fn finish(pass: Pass, report: &mut Report) -> Result<()> {
     }
     let trimmed = reclaim::trim_history(pass.env)?;
     if trimmed > 0 {
-        report.count("history-trimmed", trimmed);
+        report.count(Count::HistoryTrimmed, trimmed);
     }
     rewrite_journal(pass, report);
     Ok(())

@@ -4,7 +4,7 @@ mod delivery;
 mod sources;
 
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 pub use delivery::send_test;
 pub(crate) use delivery::why_plugin_cannot_send;
@@ -12,6 +12,7 @@ pub(crate) use delivery::why_plugin_cannot_send;
 use super::{Runner, Terms};
 use crate::apply::Env;
 use crate::apply::lock::{Lock, Sharing};
+use crate::base::clock::Stopwatch;
 use crate::base::text::printable;
 use crate::base::{Result, crash};
 use crate::config;
@@ -84,7 +85,7 @@ pub(crate) struct Watch {
     settled: Option<(Fingerprint, Option<PluginAbilities>, Timestamp)>,
     budgets: Arc<[Reached]>,
     /// When sending last failed, and the pause after that.
-    failed: Option<(Instant, Timestamp, Duration)>,
+    failed: Option<(Stopwatch, Duration)>,
 }
 
 impl Watch {
@@ -110,17 +111,14 @@ impl Watch {
         // The watch on the build logs what the plugin has lost.
         log(env, &observed, &mut self.logged);
         observed.plugin = plugin.as_ref();
-        let must_pause = self.failed.is_some_and(|(instant, at, pause)| {
-            // A suspend shows only on the clock.
-            instant.elapsed().max((env.now() - at).to_duration()) < pause
-        });
+        let must_pause = self.failed.is_some_and(|(since, pause)| since.elapsed(env.now()) < pause);
         let told = match recipients(directory) {
             None => Ok(Told::All),
             Some(_) if must_pause => return Ok(()),
             Some(owners) => tell(runner, env, &owners, &observed),
         };
-        let pause = self.failed.map_or(FIRST_PAUSE, |(.., pause)| (pause * 2).min(LONGEST_PAUSE));
-        self.failed = told.is_err().then(|| (Instant::now(), env.now(), pause));
+        let pause = self.failed.map_or(FIRST_PAUSE, |(_, pause)| (pause * 2).min(LONGEST_PAUSE));
+        self.failed = told.is_err().then(|| (Stopwatch::start(env.now()), pause));
         if told? == Told::All {
             self.settled = Some((directory.fingerprint, plugin, env.now()));
         }

@@ -7,6 +7,7 @@ use parking_lot::Mutex;
 
 use crate::apply::{Env, erase};
 use crate::base::Result;
+use crate::base::clock::{REST_FACTOR, Stopwatch};
 use crate::catalog::EndingCache;
 use crate::config::StorePaths;
 use crate::gateway::Fingerprint;
@@ -20,9 +21,7 @@ use crate::policy::spending::Burn;
 use crate::spool::Queue;
 use crate::store::{Stamp, Stores};
 
-/// What keeps changing is left alone for this many times as long as reading it took, which is 2% of a core.
-const REST_FACTOR: u32 = 50;
-/// But never for longer than this, so that an alert comes within two minutes.
+/// After reading what keeps changing, so that an alert comes within two minutes.
 const LONGEST_REST: Duration = Duration::from_secs(75);
 /// The ends of its transcripts stay in memory for so long after a store's last change.
 const ENDINGS_KEPT: Duration = Duration::from_secs(3600);
@@ -63,18 +62,17 @@ struct Passes {
 }
 
 struct Rest {
-    began: (Instant, Timestamp),
+    began: Stopwatch,
     length: Duration,
 }
 
 impl Rest {
     fn after(started: Instant, now: Timestamp) -> Self {
-        Self { began: (Instant::now(), now), length: (started.elapsed() * REST_FACTOR).min(LONGEST_REST) }
+        Self { began: Stopwatch::start(now), length: (started.elapsed() * REST_FACTOR).min(LONGEST_REST) }
     }
 
-    /// A suspend shows only on the clock.
     fn is_over(&self, now: Timestamp) -> bool {
-        self.began.0.elapsed().max((now - self.began.1).to_duration()) >= self.length
+        self.began.elapsed(now) >= self.length
     }
 }
 
@@ -118,7 +116,7 @@ impl Sources {
                 Some(known)
                     if (is_unchanged(&known) && known.holds_during.contains(&now)) || !known.rest.is_over(now) =>
                 {
-                    let is_in_use = known.rest.began.0.elapsed() < ENDINGS_KEPT;
+                    let is_in_use = known.rest.began.time_awake() < ENDINGS_KEPT;
                     Examined { endings: known.endings.filter(|_| is_in_use), ..known }
                 }
                 known => {

@@ -11,7 +11,7 @@ pub(crate) use {count::Counted, file::exists as has_pause_file, file::remove as 
 
 use super::{Runner, alerts};
 use crate::apply::installer::PluginSettings;
-use crate::apply::{Env, Report};
+use crate::apply::{Count, Env, Report};
 use crate::base::Result;
 use crate::base::text::count;
 use crate::gateway::StateDir;
@@ -81,7 +81,7 @@ fn enforce(env: Env, tallies: &[Tally], dry_run: bool) -> Result<(Pauses, Report
         tallies.iter().for_each(|tally| report_pause(env, tally, (&earlier, &pauses), dry_run, &mut report));
         let outdated = earlier.count_outdated(tallies, env.now());
         if outdated > 0 {
-            report.count("lifted", outdated);
+            report.count(Count::Lifted, outdated);
             report.note(format!("a budget was changed or removed, which lifts {}", count(outdated, "pause")));
         }
         Ok(pauses)
@@ -94,7 +94,7 @@ fn report_pause(env: Env, tally: &Tally, (earlier, pauses): (&Pauses, &Pauses), 
     let until = format!("{} {}", zone.show(tally.period.end), zone.name);
     let is_new = |account: &&Account| pauses.refuses(tally, account) && !earlier.refuses(tally, account);
     for account in tally.accounts.keys().filter(is_new) {
-        report.count("paused", 1);
+        report.count(Count::Paused, 1);
         let (who, used) = (if *together { "its sessions have" } else { "it has" }, tally.used_by(account));
         let reason = format!("{name}: {who} used {} {}; until {until}", limit.show_used(&used), per.current());
         if dry_run {

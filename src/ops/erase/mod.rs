@@ -10,7 +10,7 @@ use std::time::{Duration, Instant};
 
 use super::Runner;
 use crate::apply::erase::{self, SpoolLock};
-use crate::apply::{Env, Need, Operations, Report, reclaim};
+use crate::apply::{Count, Env, Need, Operations, Report, reclaim};
 use crate::base::{Error, ErrorKind, Result, crash};
 use crate::config::StorePaths;
 use crate::config::jobs::JobName;
@@ -121,7 +121,7 @@ impl Erase {
             report.problems.clear();
         }
         drop(operations);
-        self.later_messages_kept = report.counts.get(erase::KEPT).copied().unwrap_or(0);
+        self.later_messages_kept = report.counts.get(&Count::LaterMessagesKept).copied().unwrap_or(0);
         // Also the store that a session was moved from, and one that an interrupted run has left.
         for store in env.directory.stores(None)? {
             reclaim::rewrite_if_due(env, &store, &mut report).unwrap_or_else(|error| report.error(&error));

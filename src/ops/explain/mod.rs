@@ -28,12 +28,10 @@ use crate::jobs::{self, Pass, rule_reset};
 use crate::model::key::Kind;
 use crate::model::units::show_relative;
 use crate::model::{AgentId, SessionKey, Timestamp};
-use crate::policy::Session;
-use crate::policy::Settings;
-use crate::policy::holds::Actor;
 use crate::policy::live::Ability;
 use crate::policy::reset::{self, ResetType};
 use crate::policy::schedule::{self, Delay, Timing};
+use crate::policy::{Actor, Session, Settings};
 
 const SESSIONS_AT_ONCE: usize = 5000;
 

@@ -5,10 +5,10 @@ use serde::Serialize;
 use super::{Worker, when};
 use crate::model::units::show_duration;
 use crate::model::{Span, Timestamp};
-use crate::policy::holds::{Actor, Hold, Outlook, Removal, Setting};
+use crate::policy::holds::{Hold, Outlook, Removal, Setting};
 use crate::policy::retention::{Action, Decision, Mode, Protection, Reason};
 use crate::policy::rules::Disposal;
-use crate::policy::{Session, Settings};
+use crate::policy::{Actor, Session, Settings};
 
 #[derive(Debug, Serialize)]
 #[serde(rename_all = "camelCase")]

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 
 use crate::base::Result;
 use crate::journal::{ChangeKind, Journal, Record, Selection};
-use crate::model::{AgentId, SessionKey, Timestamp};
+use crate::model::{AgentId, CauseWord, SessionKey, Timestamp};
 use crate::policy::session::NotedActivity;
 use crate::policy::{Facts, Session};
 
@@ -48,7 +48,7 @@ fn follow(
     noted: Option<NotedActivity>,
     is_asked_for: impl Fn(&Record) -> bool,
 ) {
-    let follows_own_archiving = changes.last().is_some_and(|last| last.record.cause == "before-delete");
+    let follows_own_archiving = changes.last().is_some_and(|last| last.record.cause == CauseWord::BEFORE_DELETE);
     let mut drop_latest = |kind| while changes.pop_if(|last| last.record.change_kind == kind).is_some() {};
     let entry = record.undo.take().filter(|_| record.change_kind == ChangeKind::Delete).map(|undo| undo.entry);
     let deleted = entry.map(|entry| Session { noted, ..Session::new(record.key.clone(), Facts::of(&entry)) });

@@ -1,11 +1,12 @@
 //! What each channel's adapter does in its own way. The rest of the code asks for a property, never for a name.
 
 mod table;
+pub mod workspaces;
 
-use super::admission::GroupPolicy;
 use super::message::PeerKind;
 
 pub const TELEGRAM: &str = "telegram";
+/// The Control UI, where the operator writes into any session.
 pub const WEBCHAT: &str = "webchat";
 pub const WHATSAPP: &str = "whatsapp";
 
@@ -44,6 +45,8 @@ pub struct Channel {
     pub address_prefixes: ByKind,
     pub sender_names: SenderNames,
     pub room_names: RoomNames,
+    /// What a DM's label has between the person's name and `id:`.
+    pub label_before_id: &'static str,
 
     // Who is let in, and how the config says so.
     pub admission: Admission,
@@ -227,6 +230,16 @@ pub enum DefaultAccount {
     BeforeChannel,
     /// What the channel's block leaves out, but for `groupPolicy`.
     AfterChannel,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+#[derive(serde::Serialize, strum::Display, strum::IntoStaticStr, strum::VariantArray)]
+#[strum(serialize_all = "kebab-case")]
+#[serde(into = "&str")]
+pub enum GroupPolicy {
+    Allowlist,
+    Open,
+    Disabled,
 }
 
 /// The `groupPolicy` where none is set.

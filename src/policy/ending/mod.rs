@@ -2,12 +2,11 @@
 
 mod errors;
 pub mod evidence;
-mod last_run;
 mod outage;
 mod scan;
 
+pub use super::last_run::{LastRun, RunStatus};
 pub use errors::{Cause, is_of_content_filter};
-pub use last_run::{LastRun, RunStatus};
 pub use outage::{Outage, last_answers, outages};
 pub use scan::Scan;
 

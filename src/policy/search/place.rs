@@ -6,11 +6,9 @@ use crate::model::ids::{canonical_channel, fold, non_blank};
 use crate::model::utterance::{Speaker, Utterance};
 use crate::model::{Entry, key};
 use crate::policy::admission::comparable;
+use crate::policy::channels::{self, WEBCHAT};
 use crate::policy::person::Author;
 use crate::policy::routing::Routing;
-
-/// Where the operator writes, into any session.
-const CONTROL_UI: &str = "webchat";
 
 /// One person, in one spelling.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -174,7 +172,7 @@ impl<'a> Place<'a> {
 
     fn is_dms_channel(&self, channel: &str) -> bool {
         let channel = canonical_channel(channel);
-        if self.channel.is_empty() { channel != CONTROL_UI } else { channel == self.channel }
+        if self.channel.is_empty() { channel != WEBCHAT } else { channel == self.channel }
     }
 
     /// The sender, for a reader.
@@ -212,7 +210,7 @@ impl DmName {
         let before_id =
             label.rsplit_once("id:").map(|(before, _)| before).filter(|it| it.is_empty() || it.ends_with(' '));
         let label = before_id.map_or(label, |before| {
-            before.strip_suffix(" user ").filter(|_| channel == Some("discord")).unwrap_or(before)
+            channel.and_then(|name| before.strip_suffix(channels::named(name).label_before_id)).unwrap_or(before)
         });
         let label = non_blank(label)?;
         Some(match label.strip_suffix(')').and_then(|label| label.rsplit_once(" (@")) {

@@ -1,7 +1,7 @@
 //! A fast burn: one turn that loops, or spend far above a session's habit with no person writing.
 
 use super::long_turn::OpenTurn;
-use super::{Account, Lately, Ledger, Row, total};
+use super::{Account, Lately, Ledger, Pattern, Row, total};
 use crate::model::call::Trigger;
 use crate::model::spend::Spend;
 use crate::model::time::{DAY, HOUR};
@@ -56,16 +56,6 @@ const LIMITS: [Limit; 6] = [
     // A burn that began yesterday is not its own habit.
     Limit { within: DAY, turns: Turns::Unattended(200), tokens: 100 * MILLION, habit: Habit::IfOfDays(4) },
 ];
-
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Pattern {
-    /// One turn, whose steps fail or repeat.
-    Repeats,
-    /// One turn, of far more calls or tokens than any work takes.
-    Endless,
-    /// `usual` is the tokens of an earlier day's unattended turns, if there were any.
-    AboveHabit { turns: u32, usual: Option<u64> },
-}
 
 #[derive(Clone, Debug)]
 pub struct Burn {

@@ -5,7 +5,7 @@ mod long_turn;
 
 use std::collections::HashMap;
 
-pub use burn::{Burn, Pattern, SPAN_OF_BURN, SPAN_OF_HABIT};
+pub use burn::{Burn, SPAN_OF_BURN, SPAN_OF_HABIT};
 use long_turn::OpenTurn;
 
 use super::dependents::spawned_in;
@@ -16,6 +16,17 @@ use crate::model::{SessionKey, Span, Timestamp, key};
 
 /// Every zone's midnight is on such a boundary.
 const ROW_SPANS: Span = Span::minutes(5);
+
+/// What makes spend a fast burn.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Pattern {
+    /// One turn, whose steps fail or repeat.
+    Repeats,
+    /// One turn, of far more calls or tokens than any work takes.
+    Endless,
+    /// `usual` is the tokens of an earlier day's unattended turns, if there were any.
+    AboveHabit { turns: u32, usual: Option<u64> },
+}
 
 /// One agent's. It holds no text of any message.
 #[derive(Default)]

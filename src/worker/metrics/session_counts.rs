@@ -7,6 +7,7 @@ use parking_lot::Mutex;
 
 use crate::apply::Env;
 use crate::base::Result;
+use crate::base::clock::REST_FACTOR;
 use crate::catalog::EndingCache;
 use crate::config::StorePaths;
 use crate::gateway::Fingerprint;
@@ -17,9 +18,6 @@ use crate::ops::meter::Meter;
 use crate::policy::spending::Burn;
 use crate::store::Stamp;
 
-/// A store that keeps changing is left alone for this many times as long as counting it took:
-/// 2% of a core at most, however often the metrics are scraped.
-const REST_FACTOR: u32 = 50;
 /// The clock alone makes a session stuck, so even a store that has not changed is examined again after this.
 const FINDINGS_LAST: Span = Span::minutes(10);
 

@@ -11,21 +11,18 @@ use std::ops::ControlFlow;
 pub use review::{AgeCache, Judged, JudgedConversation, Review};
 
 use super::conversations::{self, Plan};
-use crate::apply::{DryRun, Env, Report};
+use crate::apply::{Count, DryRun, Env, Report};
 use crate::base::text::count;
 use crate::base::{Error, ErrorKind, Result};
-use crate::journal::{BY_RULE, ChangeKind, Effects, TextMark, Work};
-use crate::model::{ConversationId, SessionKey, Timestamp};
-use crate::policy::retention::{Mode, Options};
+use crate::journal::{ChangeKind, Effects, TextMark, Work};
+use crate::model::{CauseWord, ConversationId, SessionKey, Timestamp, Worded};
+use crate::policy::retention::{Action, Mode, Options};
 use crate::policy::text_rules::Fate;
 
 /// How many keys one erasure takes at most. Their spooled messages wait for its end, and each lists the store's files.
 const KEYS_AT_ONCE: usize = 500;
 /// In a plan, for conversations whose grace is not over.
 const ERASE_LATER: &str = "erase-later";
-/// The names under which a report counts conversations.
-pub const FALLEN_DUE: &str = "due-conversations";
-pub const SPARED: &str = "spared-conversations";
 
 /// Begins the grace of what has fallen due, erases what has had it, and spares what is no longer due.
 pub fn run(review: &Review, options: &Options, cache: Option<&AgeCache>, report: &mut Report) -> Result<()> {
@@ -168,11 +165,12 @@ impl TextPass<'_, '_> {
                 let reason = format!("no text rule erases {} any more", count(spared - spared_before, "conversation"));
                 env.list(self.report, &store.agent, &judged.label(), "spare", || reason.clone());
                 let key = judged.holding.key.clone().unwrap_or_default();
-                effects.records.push(env.record(&key, ChangeKind::Spare, BY_RULE, reason, None));
+                effects.records.push(env.record(&key, ChangeKind::Spare, CauseWord::ERASE, reason, None));
             }
         }
         self.review.edit_marks(&edits, &effects)?;
-        for (name, number) in [(FALLEN_DUE, begun), (SPARED, spared)].into_iter().filter(|(_, number)| *number > 0) {
+        let counts = [(Count::DueConversations, begun), (Count::SparedConversations, spared)];
+        for (name, number) in counts.into_iter().filter(|(_, number)| *number > 0) {
             self.report.count(name, number);
             self.report.changed = true;
         }
@@ -207,8 +205,8 @@ impl TextPass<'_, '_> {
             let going: Vec<_> = judged.past_grace(now).filter(goes).collect();
             done.extend(going.iter().map(|it| (it.mark.clone(), None)));
             if env.dry_run.is_some() && !going.is_empty() {
-                self.report.count(conversations::ERASED, going.len());
-                self.list(judged, BY_RULE, going);
+                self.report.count(Count::ErasedConversations, going.len());
+                self.list(judged, Action::Erase.word(), going);
             }
         }
         for (_, why) in &refused {
