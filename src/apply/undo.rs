@@ -37,7 +37,7 @@ pub fn past(env: Env, store: &StorePaths, session: Option<&Session>) -> Result<P
     let mut past = Past::default();
     let Some(Session { key, .. }) = session.filter(|session| !session.facts.is_archived()) else { return Ok(past) };
     let catalog = env.catalog(store);
-    let (all, snapshot) = (lookups::transcripts(env, store)?, catalog.snapshot()?);
+    let (all, snapshot) = (lookups::transcripts(env, store, key)?, catalog.snapshot()?);
     past.previous_session_id = all.entry(&snapshot, key)?.and_then(|entry| entry.followed());
     let transcripts = all.of(&snapshot, key)?;
     let mut continuable = HashSet::new();
@@ -104,7 +104,7 @@ pub fn keep_rows_for_undo(env: Env, store: &StorePaths, key: &SessionKey) -> Res
 
 fn rows_of(store: &Reader, key: &SessionKey) -> Result<Vec<KeptRows>> {
     let Some(session_id) = store.entry(key)?.and_then(|entry| entry.session_id()) else { return Ok(Vec::new()) };
-    let copier = RowCopier::new(store)?;
+    let copier = RowCopier::new(store, [key])?;
     let windows = store.windows(key)?;
     let transcripts = windows.iter().map(|window| copier.transcript(key, &session_id, &window.session_id));
     transcripts.chain([copier.key(key, &session_id)]).collect()

@@ -63,11 +63,13 @@ impl Catalog<'_> {
         Ok(self.listed(Some(key))?.into_iter().find(|listed| listed.session.key == *key))
     }
 
-    /// In key order, for a change that the operator asks for by name. Unlike [`Self::sessions`] it serves PostgreSQL.
-    pub fn sessions_to_name(&self) -> Result<Vec<Session>> {
-        if self.is_in_postgres() {
-            return Ok(self.listed(None)?.into_iter().map(|listed| listed.session).collect());
+    /// As [`Self::sessions_of`], for a change that the operator asks for by name. It serves PostgreSQL too.
+    pub fn sessions_to_name(&self, keys: &[&SessionKey]) -> Result<Vec<Session>> {
+        if !self.is_in_postgres() {
+            return self.sessions_of(keys);
         }
-        Ok(self.sessions()?.sessions)
+        let search = if let [key] = keys { Some(key.as_str()) } else { None };
+        let sessions = self.listed(search)?.into_iter().map(|listed| listed.session);
+        Ok(sessions.filter(|session| keys.contains(&&session.key)).collect())
     }
 }

@@ -12,18 +12,18 @@ use crate::store::{Archive, Reader};
 const ONE_DELETION: Span = Span::minutes(1);
 
 impl Catalog<'_> {
-    /// A record for each that the history does not have yet, oldest first.
-    pub fn removals_by_gateway(&self) -> Result<Vec<Record>> {
+    /// A record for each that the history does not have yet, oldest first. Of all keys, or `only` one.
+    pub fn removals_by_gateway(&self, only: Option<&SessionKey>) -> Result<Vec<Record>> {
         let Some(reader) = self.database()? else { return Ok(Vec::new()) };
         // The records of older ones have been trimmed.
         let since = self.clock.now() - self.directory.worker.history_age;
-        let deletions = deletions(&reader, since).at(&self.store.database)?;
+        let deletions = deletions(&reader, since, only).at(&self.store.database)?;
         if deletions.is_empty() {
             return Ok(Vec::new());
         }
         // In this order, a deletion of ours that is under way shows in one of the two.
         let unsettled = self.unsettled_keys()?;
-        let recorded = self.journal.deletions_by_key(&self.store.agent)?;
+        let recorded = self.journal.deletions_by_key(&self.store.agent, only.as_ref().map(std::slice::from_ref))?;
         let mut removals = Vec::new();
         for (key, archives) in deletions {
             let records = recorded.get(&key).map_or(&[][..], Vec::as_slice);
@@ -45,9 +45,9 @@ impl Catalog<'_> {
 }
 
 /// Each deletion of a whole session, with its archives.
-fn deletions(reader: &Reader, since: Timestamp) -> Result<Vec<(SessionKey, Vec<Archive>)>> {
+fn deletions(reader: &Reader, since: Timestamp, only: Option<&SessionKey>) -> Result<Vec<(SessionKey, Vec<Archive>)>> {
     let mut by_key: HashMap<SessionKey, Vec<Archive>> = HashMap::new();
-    for archive in reader.archives_of_deleted_sessions(since)? {
+    for archive in reader.archives_of_deleted_sessions(since, only)? {
         if let Some(key) = archive.key.clone() {
             by_key.entry(key).or_default().push(archive);
         }

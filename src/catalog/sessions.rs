@@ -9,7 +9,7 @@ use crate::model::time::FURTHEST_AHEAD;
 use crate::model::{Entry, SessionKey, Timestamp};
 use crate::policy::Session;
 use crate::policy::session::{NotedActivity, WrongTime};
-use crate::store::Listing;
+use crate::store::{Listing, Reader};
 
 #[derive(Clone, Debug)]
 pub struct StoredSession {
@@ -41,27 +41,57 @@ impl Catalog<'_> {
 
     /// As [`Self::sessions`] has it.
     pub fn session(&self, key: &SessionKey) -> Result<Option<Session>> {
-        let sessions = match self.stored_by_itself(key)? {
-            Some(mut sessions) => {
+        Ok(self.sessions_of(&[key])?.pop())
+    }
+
+    /// Those of [`Self::sessions`] that have one of these keys. Unless a legacy index counts, it reads no others.
+    pub fn sessions_of(&self, keys: &[&SessionKey]) -> Result<Vec<Session>> {
+        let mut sessions = match self.database()?.filter(|_| !self.index_counts()) {
+            Some(reader) => {
+                let mut sessions = reader.sessions_with_running_children(keys).at(&self.store.database)?;
+                drop(reader);
                 if let Some(overlay) = self.overlay {
                     overlay.apply(&self.store.agent, &mut sessions);
                 }
                 self.add_outside_facts(&mut sessions)?;
+                Session::mark_parents_of_running(&mut sessions);
                 sessions
             }
             None => self.sessions()?.sessions,
         };
-        Ok(sessions.into_iter().find(|session| session.key == *key))
+        let wanted: HashSet<&SessionKey> = keys.iter().copied().collect();
+        sessions.retain(|session| wanted.contains(&session.key));
+        Ok(sessions)
     }
 
-    /// The key's session, if it has one. `None` where only a listing tells: its facts depend on a running child or a
-    /// legacy index, or its entry is damaged.
-    fn stored_by_itself(&self, key: &SessionKey) -> Result<Option<Vec<Session>>> {
-        let Some(reader) = self.database()?.filter(|_| !self.index_counts()) else { return Ok(None) };
-        if reader.parents_of_running().at(&self.store.database)?.contains(key) {
-            return Ok(None);
+    /// The sessions in the database that may name a transcript of one of the keys, as their entry alone shows them.
+    pub fn sessions_naming_transcripts_of(&self, keys: &[&SessionKey]) -> Result<Vec<Session>> {
+        let Some(reader) = self.database()? else { return Ok(Vec::new()) };
+        let mut session_ids = Vec::new();
+        for key in keys {
+            session_ids.extend(reader.windows(key).at(&self.store.database)?.into_iter().map(|it| it.session_id));
         }
-        Ok(reader.session(key).ok().map(|found| Vec::from_iter(found.map(|(session, _)| session))))
+        reader.sessions_naming(&session_ids).at(&self.store.database)
+    }
+
+    /// Of the sessions in the database.
+    pub fn has_more_active_than(&self, limit: usize) -> Result<bool> {
+        self.database()?.map_or(Ok(false), |reader| reader.has_more_active_than(limit).at(&self.store.database))
+    }
+
+    /// Fails if an index hides the session or a transcript of one of the keys.
+    pub fn check_keys(&self, keys: &[&SessionKey]) -> Result<()> {
+        self.database()?.map_or(Ok(()), |reader| keys.iter().try_for_each(|key| reader.check_key(key)))
+    }
+
+    /// Fails if an index hides any row of the key.
+    pub fn check_rows_of(&self, key: &SessionKey) -> Result<()> {
+        self.database()?.map_or(Ok(()), |reader| reader.check_rows_of_key(key))
+    }
+
+    /// For a key that was not found: fails if an index may be hiding it.
+    pub fn confirm_absence(&self) -> Result<()> {
+        if self.is_in_postgres() { Ok(()) } else { self.check(Reader::check_listing) }
     }
 
     /// For a caller that has read the legacy index.
@@ -82,7 +112,8 @@ impl Catalog<'_> {
         if let Some(overlay) = self.overlay {
             overlay.apply(&self.store.agent, &mut listing.sessions);
         }
-        self.add_outside_facts(&mut listing.sessions)?;
+        self.add_noted_activity(&mut listing.sessions, None)?;
+        self.add_ties_and_wrong_times(&mut listing.sessions)?;
         Session::mark_parents_of_running(&mut listing.sessions);
         Ok(listing)
     }
@@ -100,18 +131,29 @@ impl Catalog<'_> {
         Ok(by_key)
     }
 
-    /// Adds what the gateway's shared database and the journal know. `sessions` are in key order.
-    fn add_outside_facts(&self, sessions: &mut [Session]) -> Result<()> {
+    /// Adds what the gateway's shared database and the journal know, by a look-up for each session.
+    pub(super) fn add_outside_facts(&self, sessions: &mut [Session]) -> Result<()> {
+        for session in sessions.iter_mut() {
+            let key = session.key.clone();
+            self.add_noted_activity(std::slice::from_mut(session), Some(&key))?;
+        }
+        self.add_ties_and_wrong_times(sessions)
+    }
+
+    /// `sessions` are in key order.
+    fn add_noted_activity(&self, sessions: &mut [Session], only: Option<&SessionKey>) -> Result<()> {
+        self.journal.each_real_activity(&self.store.agent, only, |key, stamp, real| {
+            if let Ok(position) = sessions.binary_search_by(|session| session.key.cmp(&key)) {
+                sessions[position].noted.get_or_insert(NotedActivity { stamp, real });
+            }
+        })
+    }
+
+    fn add_ties_and_wrong_times(&self, sessions: &mut [Session]) -> Result<()> {
         if sessions.is_empty() {
             return Ok(());
         }
         let (ties, now) = (self.directory.ties()?, self.clock.now());
-        let only = if let [session] = &*sessions { Some(session.key.clone()) } else { None };
-        self.journal.each_real_activity(&self.store.agent, only.as_ref(), |key, stamp, real| {
-            if let Ok(position) = sessions.binary_search_by(|session| session.key.cmp(&key)) {
-                sessions[position].noted.get_or_insert(NotedActivity { stamp, real });
-            }
-        })?;
         let wrong_times = self.journal.wrong_times(&self.store.agent)?;
         for session in sessions {
             ties.mark(session);

@@ -1,5 +1,7 @@
 //! Finds every transcript of an agent and whose it is, without reading its events.
 
+mod of_keys;
+
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::path::PathBuf;
 
@@ -77,6 +79,7 @@ impl StoredTranscript {
 
 /// An agent's transcripts. The archives and files are listed once. The database is asked key by key, so that a key's
 /// entry, transcripts and events can come from one snapshot.
+#[derive(Default)]
 pub struct Transcripts {
     keys: BTreeSet<SessionKey>,
     /// The legacy entries that count, by key.
@@ -194,7 +197,21 @@ impl Catalog<'_> {
 
     /// For a caller that has read the legacy index.
     pub(super) fn transcripts_with(&self, index: Vec<StoredSession>) -> Result<Transcripts> {
-        let mut transcripts = self.transcripts_in_folder(index)?;
+        let snapshot = self.snapshot()?;
+        let mut transcripts = self.transcripts_beside_database(&snapshot, index)?;
+        if let Some(reader) = &snapshot.reader {
+            transcripts.keys.extend(reader.all_keys().at(&self.store.database)?);
+        }
+        Ok(transcripts)
+    }
+
+    /// It serves any key, but lists only those of the archives, the files and the legacy index.
+    pub(super) fn transcripts_beside_database(
+        &self,
+        snapshot: &Snapshot,
+        index: Vec<StoredSession>,
+    ) -> Result<Transcripts> {
+        let mut transcripts = self.transcripts_in_folder(snapshot, index)?;
         if !transcripts.without_key.is_empty() {
             self.leave_others_files(&mut transcripts.without_key)?;
         }
@@ -211,34 +228,25 @@ impl Catalog<'_> {
         }
         for store in others {
             let other = Catalog { store, ..*self };
-            let theirs = other.transcripts_in_folder(other.index()?)?.without_key;
+            let theirs = other.transcripts_in_folder(&other.snapshot()?, other.index()?)?.without_key;
             let unclaimed: HashSet<_> = theirs.iter().map(file_name).collect();
             without_key.retain(|transcript| unclaimed.contains(&file_name(transcript)));
         }
         Ok(())
     }
 
-    fn transcripts_in_folder(&self, index: Vec<StoredSession>) -> Result<Transcripts> {
-        let snapshot = self.snapshot()?;
-        let mut found = Transcripts {
-            keys: BTreeSet::new(),
-            indexed: HashMap::new(),
-            outside_database: BTreeMap::new(),
-            without_key: Vec::new(),
-        };
+    fn transcripts_in_folder(&self, snapshot: &Snapshot, index: Vec<StoredSession>) -> Result<Transcripts> {
+        let mut found = Transcripts::default();
         let archives = match &snapshot.reader {
-            Some(reader) => {
-                found.keys.extend(reader.all_keys().at(&self.store.database)?);
-                reader.archives().at(&self.store.database)?
-            }
+            Some(reader) => reader.archives().at(&self.store.database)?,
             None => archive_files(self.store)?,
         };
         let mut outside: Vec<_> = archives.into_iter().map(StoredTranscript::of_archive).collect();
-        outside.extend(self.legacy_transcripts(&snapshot, &index)?);
+        outside.extend(self.legacy_transcripts(snapshot, &index)?);
         if outside.iter().any(|transcript| transcript.key.is_none()) {
-            let keys = self.keys_by_id(&snapshot, &index, &outside)?;
+            let keys = self.keys_by_id(snapshot, &index, &outside)?;
             for transcript in outside.iter_mut().filter(|transcript| transcript.key.is_none()) {
-                identify(transcript, &keys, &snapshot);
+                identify(transcript, &keys, snapshot);
             }
         }
         outside.into_iter().for_each(|transcript| found.add(transcript));

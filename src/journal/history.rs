@@ -199,6 +199,12 @@ fn read(row: &Row) -> rusqlite::Result<AgentRecord> {
     Ok(AgentRecord { agent: row.get(0)?, record })
 }
 
+/// A condition with one parameter that selects the records of all keys, or `only` of some, and its value.
+pub(super) fn of_keys(only: Option<&[&SessionKey]>) -> Result<(&'static str, Option<String>)> {
+    let condition = if only.is_some() { "key IN (SELECT value FROM json_each(?))" } else { "? IS NULL" };
+    Ok((condition, only.map(serde_json::to_string).transpose()?))
+}
+
 fn by_key(records: Vec<AgentRecord>) -> HashMap<SessionKey, Vec<Record>> {
     let mut by_key: HashMap<SessionKey, Vec<Record>> = HashMap::new();
     for AgentRecord { record, .. } in records {
@@ -231,9 +237,10 @@ impl Journal {
         since: Option<Timestamp>,
         mut visit: impl FnMut(AgentRecord) -> Result<ControlFlow<()>>,
     ) -> Result<()> {
+        let of_key = if key.is_some() { "key = ?2" } else { "true" };
         let sql = format!(
             "SELECT {COLUMNS} FROM history
-             WHERE (?1 IS NULL OR agent = ?1) AND (?2 IS NULL OR key = ?2) AND (?3 IS NULL OR at >= ?3) ORDER BY id DESC"
+             WHERE (?1 IS NULL OR agent = ?1) AND {of_key} AND (?3 IS NULL OR at >= ?3) ORDER BY id DESC"
         );
         self.access(|db| {
             let mut select = db.prepare_cached(&sql)?;
@@ -280,20 +287,34 @@ impl Journal {
     }
 
     /// Each key's deletions, by the worker or the gateway, and its restores and moves; oldest first.
-    pub fn deletions_by_key(&self, agent: &AgentId) -> Result<HashMap<SessionKey, Vec<Record>>> {
+    pub fn deletions_by_key(
+        &self,
+        agent: &AgentId,
+        only: Option<&[&SessionKey]>,
+    ) -> Result<HashMap<SessionKey, Vec<Record>>> {
         // The entry in an undo can be large, and is of no use here.
         let columns = COLUMNS.replace("undo", "json_set(undo, '$.entry', json('{}'))");
+        let (of_keys, keys) = of_keys(only)?;
         let sql = format!(
-            "SELECT {columns} FROM history WHERE agent = ? AND deed IN ('delete', 'remove', 'restore', 'move') ORDER BY id"
+            "SELECT {columns} FROM history
+             WHERE agent = ? AND {of_keys} AND deed IN ('delete', 'remove', 'restore', 'move') ORDER BY id"
         );
-        Ok(by_key(self.access(|db| db.all(&sql, [agent], read))?))
+        Ok(by_key(self.access(|db| db.all(&sql, params![agent, keys], read))?))
     }
 
     /// For the keys whose latest reset was a rule's, or that have been restored since their latest.
-    pub fn last_changes(&self, agent: &AgentId) -> Result<HashMap<SessionKey, LastChange>> {
-        // Beside `max`, SQLite takes the other columns from the row that has it.
-        let sql = "SELECT key, at, deed = 'restore', coalesce(cause, ''), max(id) FROM history
-            WHERE agent = ? AND deed IN ('reset', 'restore') GROUP BY key";
+    pub fn last_changes(
+        &self,
+        agent: &AgentId,
+        only: Option<&[&SessionKey]>,
+    ) -> Result<HashMap<SessionKey, LastChange>> {
+        let (of_keys, keys) = of_keys(only)?;
+        // Beside `max`, SQLite takes the other columns from the row that has it. The `+` asks for one scan: through the
+        // index, each page would be read many times.
+        let sql = format!(
+            "SELECT key, at, deed = 'restore', coalesce(cause, ''), max(id) FROM history
+             WHERE agent = ? AND {of_keys} AND deed IN ('reset', 'restore') GROUP BY +key"
+        );
         let read = |row: &Row| {
             let (key, at, is_restore): (SessionKey, Timestamp, bool) = (row.get(0)?, row.get(1)?, row.get(2)?);
             if is_restore {
@@ -301,7 +322,7 @@ impl Journal {
             }
             Ok(Cause::from_word(row.get_ref(3)?.as_str()?).ok().map(|cause| (key, LastChange::RuleReset(cause, at))))
         };
-        let rows: Vec<_> = self.access(|db| db.all(sql, [agent], read))?;
+        let rows: Vec<_> = self.access(|db| db.all(&sql, params![agent, keys], read))?;
         Ok(rows.into_iter().flatten().collect())
     }
 

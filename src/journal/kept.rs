@@ -43,9 +43,12 @@ pub(super) fn write(db: &Connection, agent: &AgentId, kept: &[KeptRows]) -> Resu
 
 /// `session_ids` is a JSON list.
 pub(super) fn forget(db: &Connection, agent: &AgentId, session_ids: &str) -> Result<()> {
-    let sql = "DELETE FROM kept_rows WHERE agent = ?1
-        AND (session_id IN (SELECT value FROM json_each(?2)) OR transcript_id IN (SELECT value FROM json_each(?2)))";
-    db.run(sql, params![agent, session_ids]).map(drop)
+    // Apart, so that each can use its index.
+    for rows in ["agent = ? AND session_id", "+agent = ? AND transcript_id != session_id AND transcript_id"] {
+        let sql = format!("DELETE FROM kept_rows WHERE {rows} IN (SELECT value FROM json_each(?))");
+        db.run(&sql, params![agent, session_ids])?;
+    }
+    Ok(())
 }
 
 /// Drops the rows of changes that did not happen, or have left the history. Returns how many parts went.

@@ -158,8 +158,8 @@ fn parts_of_keys(pass: Pass, typed_keys: &[String]) -> Result<Vec<Part>> {
     let mut parts: Vec<Part> = Vec::new();
     for typed in typed_keys {
         let Located { store, key } = locate(pass, typed)?;
-        if !pass.env.catalog(&store).transcripts()?.keys().any(|known| *known == key) {
-            pass.env.catalog(&store).check(Reader::check_listing)?;
+        if !pass.env.catalog(&store).transcripts_of(&[&key])?.has_key(&key) {
+            pass.env.catalog(&store).confirm_absence()?;
             return Err(Error::usage(no_such_session(&key)));
         }
         add_key(&mut parts, store, key);
@@ -218,9 +218,11 @@ fn export_store(
     agent_folder: &Path,
     errors: &mut Vec<String>,
 ) -> Result<Option<ExportedStore>> {
-    let check = if chosen.is_some() { Reader::check_listing } else { Reader::check_transcripts };
-    errors.extend(catalog.damage(check)?.map(incomplete));
-    let transcripts = catalog.transcripts()?;
+    let (damage, transcripts) = match chosen.as_ref().map(|chosen| Vec::from_iter(&chosen.keys)) {
+        Some(keys) => (catalog.check_keys(&keys).err(), catalog.transcripts_of(&keys)?),
+        None => (catalog.damage(Reader::check_transcripts)?, catalog.transcripts()?),
+    };
+    errors.extend(damage.map(incomplete));
     let (keys, without_key): (Vec<_>, _) = match &chosen {
         Some(chosen) => (chosen.keys.iter().collect(), &chosen.without_key[..]),
         None => (transcripts.keys().collect(), transcripts.without_key()),

@@ -100,8 +100,12 @@ pub fn history(runner: &Runner, request: &Request) -> Result<History> {
         let mut chosen = ChosenSessions { selector: request.filter.selector(), by_entry: HashMap::new() };
         if !request.filter.kinds.is_empty() || !request.filter.channels.is_empty() {
             for store in &stores {
+                let sessions = match &key {
+                    Some(key) => pass.env.catalog(store).sessions_of(&[key]),
+                    None => pass.env.catalog(store).sessions().map(|listing| listing.sessions),
+                };
                 // The journal is worth seeing even if a store cannot be read, which `status` reports.
-                chosen.judge(&store.agent, pass.env.catalog(store).sessions().unwrap_or_default().sessions);
+                chosen.judge(&store.agent, sessions.unwrap_or_default());
             }
         }
         let is_asked_for = |found: &AgentRecord| request.selection.has(&found.record) && chosen.has(found);
@@ -118,9 +122,8 @@ pub fn history(runner: &Runner, request: &Request) -> Result<History> {
             Ok(ControlFlow::Continue(()))
         })?;
         for store in &stores {
-            let removals = pass.env.catalog(store).removals_by_gateway().unwrap_or_default().into_iter();
-            let of_key = removals.filter(|record| key.as_ref().is_none_or(|key| *key == record.key));
-            let found = of_key.map(|record| AgentRecord { agent: store.agent.clone(), record });
+            let removals = pass.env.catalog(store).removals_by_gateway(key.as_ref()).unwrap_or_default();
+            let found = removals.into_iter().map(|record| AgentRecord { agent: store.agent.clone(), record });
             rows.newest.extend(found.filter(is_asked_for).map(HistoryRow::new));
         }
         let mut newest = with_removals_in_place(rows.newest);

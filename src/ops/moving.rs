@@ -47,7 +47,8 @@ pub fn move_session(runner: &Runner, request: &Request) -> Result<Moved> {
     runner.run("move", request.dry_run, &[], |pass| {
         let old = locate(pass, &request.from)?;
         let new = locate_new(pass, &request.to, &old)?;
-        Mover::new(pass.env).make(old, new, Wish::Typed { may_join: request.join })
+        let listings = Listings::of_keys(vec![old.key.clone(), new.key.clone()]);
+        Mover::new(pass.env, listings).make(old, new, Wish::Typed { may_join: request.join })
     })
 }
 
@@ -70,8 +71,8 @@ struct Mover<'a> {
 }
 
 impl<'a> Mover<'a> {
-    fn new(env: Env<'a>) -> Self {
-        Self { env, listings: Listings::default(), previewed: HashMap::new() }
+    fn new(env: Env<'a>, listings: Listings) -> Self {
+        Self { env, listings, previewed: HashMap::new() }
     }
 
     fn make(&mut self, old: Located, new: Located, wish: Wish) -> Result<Moved> {

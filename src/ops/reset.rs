@@ -3,15 +3,12 @@
 use serde::Serialize;
 
 use super::{Located, Runner, locate, no_such_session};
-use crate::apply::Env;
 use crate::apply::carry::{self, Carriage};
 use crate::base::{Context, Error, Result};
-use crate::config::StorePaths;
 use crate::jobs::Pass;
 use crate::journal::Outcome;
 use crate::model::shell::for_shell;
 use crate::model::{AgentId, SessionId, SessionKey};
-use crate::policy::Session;
 use crate::policy::plan::{self, NoReset};
 use crate::policy::step::Reason;
 
@@ -50,7 +47,10 @@ pub fn reset(runner: &Runner, request: &Request) -> Result<Reset> {
         let env = pass.env;
         let Located { store, key } = locate(pass, &request.key)?;
         env.finish_operations_on(&store.agent, &key)?;
-        let session = session_to_reset(env, &store, &key)?.ok_or_else(|| no_such_session(&key))?;
+        let catalog = env.catalog(&store);
+        let Some(session) = catalog.sessions_to_name(&[&key])?.pop() else {
+            return catalog.confirm_absence().and(Err(no_such_session(&key)));
+        };
         let mut step =
             plan::reset_now(&session, env.capabilities(), env.now()).map_err(|why| refused(pass, &key, why))?;
         // A dry run's applier would not refuse.
@@ -80,14 +80,6 @@ pub fn reset(runner: &Runner, request: &Request) -> Result<Reset> {
             has_lost_note,
         })
     })
-}
-
-fn session_to_reset(env: Env, store: &StorePaths, key: &SessionKey) -> Result<Option<Session>> {
-    let catalog = env.catalog(store);
-    if catalog.is_in_postgres() {
-        return Ok(catalog.sessions_to_name()?.into_iter().find(|session| session.key == *key));
-    }
-    catalog.session(key)
 }
 
 fn refused(pass: Pass, key: &SessionKey, why: NoReset) -> Error {

@@ -55,6 +55,8 @@ pub fn restore(runner: &Runner, request: &Request) -> Result<Restore> {
         if !store.database.exists() && !store.index.exists() {
             return Err(no_such_session(&key));
         }
+        // A session that an index hides would pass for a deleted one.
+        env.catalog(&store).check_keys(&[&key])?;
         let session = env.catalog(&store).session(&key)?;
         let past = apply::past(env, &store, session.as_ref())?;
         let conversation = request.conversation.as_deref().map(str::trim);

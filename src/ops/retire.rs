@@ -1,6 +1,6 @@
 //! `archive` and `delete`: take named sessions out of the way now. `restore` undoes either.
 
-use indexmap::IndexMap;
+use indexmap::{IndexMap, IndexSet};
 use serde::Serialize;
 
 use super::{Located, Runner, locate, no_such_session};
@@ -14,6 +14,9 @@ use crate::policy::live::Ability;
 use crate::policy::plan::Retirement;
 pub use crate::policy::rules::Disposal;
 use crate::policy::step::TranscriptUsers;
+
+/// For more keys than this, comparing the store's indexes once costs less than checking each key's rows.
+const MOST_CHECKED_BY_KEY: usize = 100;
 
 pub struct Request {
     pub disposal: Disposal,
@@ -58,44 +61,59 @@ impl Retired {
     }
 }
 
-/// The sessions of one store, and which of them were named.
+/// The named sessions of one store.
 struct Named {
     store: StorePaths,
+    /// In the order in which they were typed.
     sessions: Vec<Session>,
-    positions: Vec<usize>,
+    /// Those that may name one of their transcripts, where a deletion has to know.
+    users: Vec<Session>,
+}
+
+impl Named {
+    fn find(env: Env, store: StorePaths, keys: &IndexSet<SessionKey>, disposal: Disposal) -> Result<Self> {
+        let (catalog, wanted) = (env.catalog(&store), Vec::from_iter(keys));
+        let mut sessions = match disposal {
+            Disposal::Delete => catalog.sessions_to_name(&wanted)?,
+            _ => catalog.sessions_of(&wanted)?,
+        };
+        if let Some(key) = keys.iter().find(|key| sessions.binary_search_by(|it| it.key.cmp(key)).is_err()) {
+            return catalog.confirm_absence().and(Err(no_such_session(key).into_usage()));
+        }
+        sessions.sort_by_cached_key(|session| keys.get_index_of(&session.key));
+        let mut users = Vec::new();
+        if disposal == Disposal::Delete && !catalog.is_in_postgres() {
+            if keys.len() <= MOST_CHECKED_BY_KEY {
+                keys.iter().try_for_each(|key| catalog.check_rows_of(key))?;
+            }
+            // A running gateway looks for itself.
+            if !env.directory.gateway.running {
+                users = catalog.sessions_naming_transcripts_of(&wanted)?;
+            }
+        }
+        Ok(Self { store, sessions, users })
+    }
 }
 
 pub fn retire(runner: &Runner, request: &Request) -> Result<Retired> {
     runner.run(request.disposal.into(), request.dry_run, &[], |pass| {
-        // One unknown key changes nothing, so all are looked up first.
-        let mut by_agent: IndexMap<AgentId, Named> = IndexMap::new();
         let located: Vec<Located> = request.keys.iter().map(|typed| locate(pass, typed)).collect::<Result<_>>()?;
         located.iter().try_for_each(|named| pass.env.finish_operations_on(&named.store.agent, &named.key))?;
+        let mut by_agent: IndexMap<AgentId, (StorePaths, IndexSet<SessionKey>)> = IndexMap::new();
         for Located { store, key } in located {
-            let named = match by_agent.entry(store.agent.clone()) {
-                indexmap::map::Entry::Occupied(known) => known.into_mut(),
-                indexmap::map::Entry::Vacant(slot) => {
-                    let sessions = match request.disposal {
-                        Disposal::Delete => pass.env.catalog(&store).sessions_to_name()?,
-                        _ => pass.env.catalog(&store).sessions()?.sessions,
-                    };
-                    slot.insert(Named { store, sessions, positions: Vec::new() })
-                }
-            };
-            let found = named.sessions.binary_search_by(|session| session.key.cmp(&key));
-            let position = found.map_err(|_| no_such_session(&key).into_usage())?;
-            if !named.positions.contains(&position) {
-                named.positions.push(position);
-            }
+            by_agent.entry(store.agent.clone()).or_insert_with(|| (store, IndexSet::new())).1.insert(key);
         }
-        let sessions = by_agent.values().flat_map(|named| retire_named(pass.env, named, request.disposal));
-        let can_be_undone = !by_agent.values().any(|named| pass.env.catalog(&named.store).is_in_postgres());
+        // One unknown key changes nothing, so all are looked up first.
+        let find = |(store, keys)| Named::find(pass.env, store, &keys, request.disposal);
+        let named: Vec<Named> = by_agent.into_values().map(find).collect::<Result<_>>()?;
+        let sessions = named.iter().flat_map(|named| retire_named(pass.env, named, request.disposal));
+        let can_be_undone = !named.iter().any(|named| pass.env.catalog(&named.store).is_in_postgres());
         Ok(Retired { dry_run: request.dry_run, sessions: sessions.collect(), can_be_undone })
     })
 }
 
 fn retire_named(env: Env, named: &Named, disposal: Disposal) -> Vec<RetiredSession> {
-    let (store, settings, users) = (&named.store, &env.directory.settings, TranscriptUsers::of(&named.sessions));
+    let (store, settings, users) = (&named.store, &env.directory.settings, TranscriptUsers::of(&named.users));
     let retirement = Retirement {
         disposal,
         agent: &store.agent,
@@ -115,8 +133,7 @@ fn retire_named(env: Env, named: &Named, disposal: Disposal) -> Vec<RetiredSessi
         Err(spared) if spared.is_passing() => Err(Error::try_later(spared.describe(settings))),
         Err(spared) => Err(Error::failed(spared.describe(settings))),
     };
-    let outcome = |&position: &usize| {
-        let session = &named.sessions[position];
+    let outcome = |session| {
         let error = retire_one(session).err();
         RetiredSession {
             agent_id: store.agent.clone(),
@@ -126,5 +143,5 @@ fn retire_named(env: Env, named: &Named, disposal: Disposal) -> Vec<RetiredSessi
             reason: error.map(|error| error.to_string()),
         }
     };
-    named.positions.iter().map(outcome).collect()
+    named.sessions.iter().map(outcome).collect()
 }

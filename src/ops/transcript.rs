@@ -75,7 +75,10 @@ pub fn transcript(runner: &Runner, request: &Request, sink: &mut impl Sink) -> R
             }
             Ok(())
         })?;
-        problems.extend(catalog.damage(Reader::check_listing)?);
+        problems.extend(match &key {
+            Some(key) => catalog.check_keys(&[key]).err(),
+            None => catalog.damage(Reader::check_listing)?,
+        });
         if !has_begun {
             return Err(problems.pop().unwrap_or_else(|| {
                 Error::failed(format!(
@@ -94,7 +97,7 @@ fn find(pass: Pass, typed: &str) -> Result<Found> {
     let located = locate(pass, typed);
     if let Ok(Located { store, key }) = &located {
         let catalog = pass.env.catalog(store);
-        let transcripts = catalog.transcripts()?.of(&catalog.snapshot()?, key)?;
+        let transcripts = catalog.transcripts_of(&[key])?.of(&catalog.snapshot()?, key)?;
         if !transcripts.is_empty() {
             return Ok(Found { store: store.clone(), transcripts, only: None });
         }

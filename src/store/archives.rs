@@ -86,8 +86,13 @@ pub(super) fn archive_of(row: &Row) -> rusqlite::Result<Archive> {
 
 /// The archives that are files in the store's folder, by name.
 pub fn archive_files(paths: &StorePaths) -> Result<Vec<Archive>> {
+    archive_files_named(paths, |_| true)
+}
+
+/// `is_wanted` sees each name in the folder. No other file is looked at.
+fn archive_files_named(paths: &StorePaths, mut is_wanted: impl FnMut(&str) -> bool) -> Result<Vec<Archive>> {
     let archive = |entry: fs::DirEntry| {
-        let name = entry.file_name().into_string().ok()?;
+        let name = entry.file_name().into_string().ok().filter(|name| is_wanted(name))?;
         let ArchiveName { stem, created_at } = ArchiveName::parse(&name)?;
         let bytes = entry.metadata().ok().filter(fs::Metadata::is_file)?.len();
         Some(Archive { name, session_id: SessionId::new(stem), key: None, created_at, bytes })
@@ -194,7 +199,9 @@ impl Reader {
         generation: &str,
         now: Timestamp,
     ) -> Result<StagedArchive> {
-        self.check_listing()?;
+        if !self.has_checked(session_id) {
+            self.check_listing()?;
+        }
         if !is_safe_session_id(session_id) {
             return Err(Error::failed("its session id is not safe as a file name"));
         }
@@ -287,10 +294,33 @@ impl Reader {
 
     /// Every archive, whether it has a row, a file or both; in the order in which they were made.
     pub fn archives(&self) -> Result<Vec<Archive>> {
-        let read = |row: &Row| archive_of(row).map(|archive| (archive.name.clone(), archive));
-        let mut archives: IndexMap<String, Archive> =
-            self.db.all(&format!("{SELECT_ARCHIVES} ORDER BY rowid"), [], read)?;
-        for file in archive_files(&self.paths)? {
+        self.with_archive_files(self.db.all(&format!("{SELECT_ARCHIVES} ORDER BY rowid"), [], archive_of)?, |_| true)
+    }
+
+    /// Those of [`Self::archives`] that hold one of these transcripts.
+    pub fn archives_of_transcripts(&self, session_ids: &[SessionId]) -> Result<Vec<Archive>> {
+        let sql = format!("{SELECT_ARCHIVES} WHERE session_id IN (SELECT value FROM json_each(?)) ORDER BY rowid");
+        let rows = self.db.all(&sql, [serde_json::to_string(session_ids)?], archive_of)?;
+        let wanted: HashSet<&str> = session_ids.iter().map(SessionId::as_str).collect();
+        self.with_archive_files(rows, |name| split_archive_name(name).is_some_and(|(stem, _)| wanted.contains(stem)))
+    }
+
+    /// The keys' archives that have a row, without their files' bytes. The table has no index by key, so it is scanned.
+    pub fn archive_rows_of(&self, keys: &[&SessionKey]) -> Result<Vec<Archive>> {
+        let sql = format!("{SELECT_ARCHIVES} WHERE session_key IN (SELECT value FROM json_each(?)) ORDER BY rowid");
+        let held = Vec::from_iter(keys.iter().filter(|key| self.paths.holds(key)));
+        self.db.all(&sql, [serde_json::to_string(&held)?], archive_of)
+    }
+
+    /// The transcripts of which some archive has a row.
+    pub fn archived_ids(&self) -> Result<HashSet<SessionId>> {
+        self.db.all("SELECT session_id FROM session_transcript_archives", [], |row: &Row| row.get(0))
+    }
+
+    /// As [`Self::archives`], from these rows and the files whose name passes the test.
+    pub fn with_archive_files(&self, rows: Vec<Archive>, is_wanted: impl FnMut(&str) -> bool) -> Result<Vec<Archive>> {
+        let mut archives: IndexMap<String, Archive> = rows.into_iter().map(|row| (row.name.clone(), row)).collect();
+        for file in archive_files_named(&self.paths, is_wanted)? {
             archives.entry(file.name.clone()).and_modify(|row| row.bytes += file.bytes).or_insert(file);
         }
         let mut archives: Vec<_> = archives.into_values().collect();
@@ -349,7 +379,7 @@ impl Reader {
             });
             read.is_ok() && archived.finalize() == stored
         };
-        Ok(events == 0 || self.archives()?.iter().filter(|archive| archive.session_id == *session_id).any(holds_all))
+        Ok(events == 0 || self.archives_of_transcripts(std::slice::from_ref(session_id))?.iter().any(holds_all))
     }
 }
 

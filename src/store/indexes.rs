@@ -4,6 +4,8 @@
 //! reads the whole table. So for the events, which are most of a store, that is done only when something else in the
 //! store says that a transcript has more than was found.
 
+mod of_key;
+
 use std::collections::HashMap;
 use std::time::{Duration, Instant};
 
@@ -25,8 +27,13 @@ const SOUND_FOR: Duration = Duration::from_secs(300);
 /// A worker that keeps running notices soon that the store was mended.
 const DAMAGED_FOR: Duration = Duration::from_secs(10);
 
-/// By table: until when the last comparison counts, and how it went.
-pub(super) type Comparisons = Mutex<HashMap<String, (Instant, Result<()>)>>;
+#[derive(Default)]
+pub(super) struct Comparisons {
+    /// By table: until when the last comparison counts, and how it went.
+    tables: Mutex<HashMap<String, (Instant, Result<()>)>>,
+    /// By key or session id: until when the check of its rows counts.
+    checked: Mutex<HashMap<String, Instant>>,
+}
 
 /// The rows of a transcript that the index has led to.
 #[derive(Default)]
@@ -56,12 +63,15 @@ impl Reader {
 
     /// Every table that can hold something of a session.
     pub fn check_session_tables(&self) -> Result<()> {
-        let mut tables = self.shape.classes().filter(|(_, class)| class.is_written());
-        self.check_transcripts().and_then(|()| tables.try_for_each(|(table, _)| self.check_indexes_of(table)))
+        self.check_transcripts().and_then(|()| self.session_tables().try_for_each(|table| self.check_indexes_of(table)))
+    }
+
+    fn session_tables(&self) -> impl Iterator<Item = &str> {
+        self.shape.classes().filter(|(_, class)| class.is_written()).map(|(table, _)| table)
     }
 
     pub(super) fn check_indexes_of(&self, table: &str) -> Result<()> {
-        let known = self.comparisons.lock().get(table).filter(|(until, _)| Instant::now() < *until).cloned();
+        let known = self.comparisons.tables.lock().get(table).filter(|(until, _)| Instant::now() < *until).cloned();
         if let Some((_, result)) = known {
             return result;
         }
@@ -71,7 +81,7 @@ impl Reader {
             Err(error) if error.fault == Fault::Damaged => DAMAGED_FOR,
             Err(_) => Duration::ZERO,
         };
-        self.comparisons.lock().insert(table.to_owned(), (Instant::now() + span, result.clone()));
+        self.comparisons.tables.lock().insert(table.to_owned(), (Instant::now() + span, result.clone()));
         result
     }
 

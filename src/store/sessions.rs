@@ -2,11 +2,11 @@
 
 use std::collections::HashSet;
 
-use rusqlite::{Row, params};
+use rusqlite::{Params, Row, params};
 use serde_json::value::RawValue;
 
 use super::Reader;
-use super::tables::SNAPSHOTS;
+use super::tables::{NODES, SNAPSHOTS};
 use crate::base::sqlite::Sql;
 use crate::base::{Context, Error, Result};
 use crate::model::{Entry, SessionId, SessionKey, Timestamp};
@@ -41,23 +41,96 @@ impl Reader {
         let mut sessions = Vec::new();
         let unreadable = self.each_session(|session| sessions.push(session))?;
         sessions.sort_unstable_by(|a, b| a.key.cmp(&b.key));
-        self.add_store_facts(&mut sessions)?;
+        sessions.iter_mut().try_for_each(self.store_facts(None)?)?;
+        Session::mark_parents_of_running(&mut sessions);
         Ok(Listing { sessions, unreadable })
+    }
+
+    /// The keys' sessions and their running children, in key order. `running_child` is the caller's to set.
+    pub fn sessions_with_running_children(&self, keys: &[&SessionKey]) -> Result<Vec<Session>> {
+        const LISTED: &str = "IN (SELECT value FROM json_each(?1))";
+        // A starter has no index by parent. Later releases keep the mark of an interrupted turn in the entry alone.
+        let or_interrupted = if self.is_starter() { "" } else { "OR instr(entry_json, 'resumeAfterRestart')" };
+        let children =
+            format!("(parent_session_key {LISTED} OR spawned_by {LISTED}) AND (status = 'running' {or_interrupted})");
+        let (keys, mut sessions) = (serde_json::to_string(keys)?, Vec::new());
+        for condition in [format!("session_key {LISTED}"), children] {
+            self.visit_entries(
+                &condition,
+                [&keys],
+                |_| true,
+                |mut session| {
+                    self.store_facts(Some(&session.key))?(&mut session)?;
+                    sessions.push(session);
+                    Ok(())
+                },
+            )?;
+        }
+        sessions.sort_unstable_by(|a, b| a.key.cmp(&b.key));
+        sessions.dedup_by(|a, b| a.key == b.key);
+        Ok(sessions)
+    }
+
+    /// Those whose entry may name one of the transcripts, as their entry alone shows them, in key order. No index
+    /// leads to them, so it passes over every entry, and parses the few that have such a text.
+    pub fn sessions_naming(&self, session_ids: &[SessionId]) -> Result<Vec<Session>> {
+        // An escape could spell an id in another way.
+        let texts = session_ids.iter().map(SessionId::as_str).chain([r"\u"]).map(regex::escape);
+        // It cannot be built for many thousands of ids. Then every entry is parsed.
+        let search = regex::Regex::new(&Vec::from_iter(texts).join("|")).ok();
+        let mut sessions = Vec::new();
+        let is_wanted = |json: &str| search.as_ref().is_none_or(|search| search.is_match(json));
+        self.each_session_where(is_wanted, |session| {
+            sessions.push(session);
+            Ok(())
+        })?;
+        sessions.sort_unstable_by(|a, b| a.key.cmp(&b.key));
+        Ok(sessions)
     }
 
     /// Visits each session as its entry alone shows it, in no order. Returns the keys of damaged entries.
     pub fn each_session(&self, mut visit: impl FnMut(Session)) -> Result<Vec<SessionKey>> {
+        self.each_session_where(
+            |_| true,
+            |session| {
+                visit(session);
+                Ok(())
+            },
+        )
+    }
+
+    /// As [`Self::each_session`], for the entries whose JSON passes the test. The others are not parsed.
+    pub fn each_session_where(
+        &self,
+        is_wanted: impl Fn(&str) -> bool,
+        visit: impl FnMut(Session) -> Result<()>,
+    ) -> Result<Vec<SessionKey>> {
+        self.visit_entries("true", [], is_wanted, visit)
+    }
+
+    fn visit_entries(
+        &self,
+        condition: &str,
+        values: impl Params,
+        is_wanted: impl Fn(&str) -> bool,
+        mut visit: impl FnMut(Session) -> Result<()>,
+    ) -> Result<Vec<SessionKey>> {
         let mut unreadable = Vec::new();
-        let mut select = self.db.prepare_cached(&format!("SELECT session_key, entry_json {ENTRIES}"))?;
-        let mut rows = select.query([])?;
+        let mut select =
+            self.db.prepare_cached(&format!("SELECT session_key, entry_json {ENTRIES} AND {condition}"))?;
+        let mut rows = select.query(values)?;
         while let Some(row) = rows.next()? {
+            let json = row.get_ref(1)?.as_str().ok();
+            if json.is_some_and(|json| !is_wanted(json)) {
+                continue;
+            }
             let key: SessionKey = row.get(0)?;
             if !self.paths.holds(&key) {
                 continue;
             }
-            let facts = row.get_ref(1)?.as_str().ok().and_then(|json| serde_json::from_str::<Facts>(json).ok());
+            let facts = json.and_then(|json| serde_json::from_str::<Facts>(json).ok());
             match facts.filter(|facts| !facts.session_id.is_empty()) {
-                Some(facts) => visit(Session::new(key, facts)),
+                Some(facts) => visit(Session::new(key, facts))?,
                 None => unreadable.push(key),
             }
         }
@@ -73,15 +146,19 @@ impl Reader {
     pub fn session(&self, key: &SessionKey) -> Result<Option<(Session, Entry)>> {
         let Some(entry) = self.entry(key)? else { return Ok(None) };
         let mut sessions = [Session::new(key.clone(), Facts::of(&entry))];
-        self.add_store_facts(&mut sessions)?;
+        sessions.iter_mut().try_for_each(self.store_facts(Some(key))?)?;
+        Session::mark_parents_of_running(&mut sessions);
         let [session] = sessions;
         Ok(Some((session, entry)))
     }
 
-    fn add_store_facts(&self, sessions: &mut [Session]) -> Result<()> {
-        let only = if let [session] = &*sessions { Some(session.key.clone()) } else { None };
+    /// A function that gives a session what the other tables know of it. It serves every key, or `only` one.
+    pub fn store_facts<'a>(
+        &'a self,
+        only: Option<&SessionKey>,
+    ) -> Result<impl Fn(&mut Session) -> Result<()> + use<'a>> {
         let keys = |table: &str, sql: &str| -> Result<HashSet<SessionKey>> {
-            match &only {
+            match only {
                 _ if !self.shape.has_table(table) => Ok(HashSet::new()),
                 Some(key) => self.db.all(&format!("{sql} AND session_key = ?"), [key], |row: &Row| row.get(0)),
                 None => self.db.all(sql, [], |row: &Row| row.get(0)),
@@ -92,15 +169,14 @@ impl Reader {
             "session_transcript_cold_archives",
             "SELECT session_key FROM session_transcript_cold_archives JOIN session_windows USING (session_id) WHERE true",
         )?;
-        Session::mark_parents_of_running(sessions);
-        for session in sessions {
+        Ok(move |session: &mut Session| {
             session.pending_input = waiting.contains(&session.key);
             session.cold = cold.contains(&session.key);
             if session.facts.started_at.is_none_or(|time| time < Timestamp::EPOCH) {
                 session.header_time = self.header_time(&session.facts.session_id)?;
             }
-        }
-        Ok(())
+            Ok(())
+        })
     }
 
     /// The SQL for the inputs that no turn has taken yet. 2026.8.1 has no column to mark one as taken.
@@ -152,6 +228,11 @@ impl Reader {
         Ok(self.db.value::<u32>(&format!("SELECT count(*) {active}"), [])?.unwrap_or(0) as usize)
     }
 
+    /// As [`Self::active_count`] would tell. It counts only if the table may have more rows than that.
+    pub fn has_more_active_than(&self, limit: usize) -> Result<bool> {
+        Ok(!self.most_rows(NODES).is_ok_and(|rows| rows as usize <= limit) && self.active_count()? > limit)
+    }
+
     /// The keys updated since `since` with their `updatedAt`, in no order.
     /// The `+` asks for one scan: through the gateway's index, each page would be read several times.
     pub fn updated_since(&self, since: Timestamp) -> Result<Vec<(SessionKey, Timestamp)>> {
@@ -167,6 +248,11 @@ impl Reader {
             self.db.all("SELECT session_key FROM session_nodes", [], |row: &Row| row.get(0))?;
         keys.retain(|key| self.paths.holds(key));
         Ok(keys)
+    }
+
+    /// Whether it is among [`Self::all_keys`].
+    pub fn has_key(&self, key: &SessionKey) -> Result<bool> {
+        Ok(self.paths.holds(key) && self.db.any("SELECT 1 FROM session_nodes WHERE session_key = ?", [key])?)
     }
 
     /// The id of the key's current transcript, even if its entry is damaged.

@@ -107,6 +107,7 @@ impl Removed {
 /// What the deletions of one batch share.
 struct Deletions<'a> {
     writer: &'a Writer,
+    steps: &'a [Step<'a>],
     removed: Removed,
     /// Made for the first deletion, as it reads the schema.
     copier: Option<RowCopier<'a>>,
@@ -126,8 +127,14 @@ impl Direct<'_> {
             }
         }
         let results = self.batch(|writer, effects| {
-            let mut deletions =
-                Deletions { writer, removed: Removed::default(), copier: None, copied_ahead, is_first_step: true };
+            let mut deletions = Deletions {
+                writer,
+                steps,
+                removed: Removed::default(),
+                copier: None,
+                copied_ahead,
+                is_first_step: true,
+            };
             let results = self.first_rows(steps, |step| {
                 let applied = match (step.change, step.expect) {
                     _ if deletions.removed.keys.len() == MAX_DELETIONS => None,
@@ -165,7 +172,7 @@ impl Direct<'_> {
         let mut transcripts = KeyTranscripts::of(writer, key, users)?;
         let copier = match &mut batch.copier {
             Some(copier) => copier,
-            unmade => unmade.insert(RowCopier::new(writer)?),
+            unmade => unmade.insert(RowCopier::new(writer, batch.steps.iter().map(|step| step.key))?),
         };
         let Copies { archives, rows } = match copied_ahead {
             Some(copies) if covers(&copies.archives, writer, &transcripts)? => copies,
@@ -212,7 +219,7 @@ impl Direct<'_> {
         if !is_large(&reader, &transcripts.own)? {
             return Ok(None);
         }
-        let copies = self.copy(&reader, &RowCopier::new(&reader)?, session, &transcripts)?;
+        let copies = self.copy(&reader, &RowCopier::new(&reader, [&session.key])?, session, &transcripts)?;
         reader.sync_staged()?;
         Ok(Some(copies))
     }

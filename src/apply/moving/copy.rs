@@ -32,7 +32,7 @@ impl Moving<'_> {
         if !self.has_planned_transcripts(&source)? {
             return Applied::Changed.into_result();
         }
-        let (key, copier, now) = (self.from, RowCopier::new(&source)?, self.env.now());
+        let (key, copier, now) = (self.from, RowCopier::new(&source, [self.from])?, self.env.now());
         let current = self.session_id().unwrap_or_default();
         writer.put_placeholder(key, &current, now)?;
         let mut problems = writer.put_back(&source.copy_archive_rows(key)?)?;
@@ -88,8 +88,8 @@ impl Moving<'_> {
         // The file keeps the text of removed rows, and of a write that was cut off. No erasure would look for it there.
         self.env.journal.note_rewrite_due(&self.target.agent, self.env.now())?;
         let is_moved = |id: &SessionId| self.cargo.transcripts().any(|moved| moved == id);
-        let mut archives = store.archives()?;
-        archives.retain(|archive| archive.key.as_ref() == Some(self.to) && is_moved(&archive.session_id));
+        let mut archives = store.archive_rows_of(&[self.to])?;
+        archives.retain(|archive| is_moved(&archive.session_id));
         if archives.is_empty() && !store.windows(self.to)?.iter().any(|window| is_moved(&window.session_id)) {
             return Ok(());
         }

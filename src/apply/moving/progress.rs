@@ -37,8 +37,11 @@ fn in_store(store: &Reader, plan: &MovePlan) -> Result<Progress> {
             None => {}
         }
     }
+    if cargo.transcripts().any(has_window) {
+        return Ok(Progress::NotLeft);
+    }
     // A gateway that has deleted the session since has made archives of its transcripts.
-    let archives = store.archives()?;
-    let has_archive = |id: &SessionId| archives.iter().any(|it| it.key.as_ref() == Some(key) && it.session_id == *id);
-    Ok(if cargo.transcripts().any(|id| has_window(id) || has_archive(id)) { Progress::NotLeft } else { Progress::Left })
+    let archives = store.archive_rows_of(&[key])?;
+    let has_archive = |id: &SessionId| archives.iter().any(|it| it.session_id == *id);
+    Ok(if cargo.transcripts().any(has_archive) { Progress::NotLeft } else { Progress::Left })
 }

@@ -18,7 +18,7 @@ impl Moving<'_> {
         let (key, cargo) = (self.from, self.cargo);
         Ok(store.current_transcript(key)? == self.session_id()
             && store.windows(key)?.iter().map(|window| &window.session_id).eq(&cargo.windows)
-            && store.archives()?.iter().all(|it| it.key.as_ref() != Some(key) || cargo.archives.contains(&it.name)))
+            && store.archive_rows_of(&[key])?.iter().all(|it| cargo.archives.contains(&it.name)))
     }
 
     /// Call it on the new key's store.
@@ -103,9 +103,10 @@ impl Moving<'_> {
         }
         keys.iter().try_for_each(|key| writer.vacate_node(key))?;
         writer.remove_leftovers(&keys, &self.cargo.windows)?;
+        let archives = writer.archives_of_transcripts(&session_ids)?;
         let (own, others): (Vec<_>, Vec<_>) =
-            writer.archives()?.into_iter().partition(|archive| archive.key.as_ref().is_none_or(|it| it == key));
-        for archive in own.iter().filter(|archive| session_ids.contains(&archive.session_id)) {
+            archives.into_iter().partition(|archive| archive.key.as_ref().is_none_or(|it| it == key));
+        for archive in &own {
             writer.remove_archive_row(&archive.session_id, &archive.name)?;
         }
         // What follows goes by id alone, and another key may have an archive of a transcript that the two once shared.

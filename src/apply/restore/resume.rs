@@ -215,7 +215,7 @@ impl PreparedRestore for Resumption {
                  gateway the plugin cannot change that"
             )));
         }
-        let mut transcripts = lookups::transcripts(env, store)?.of(&catalog.snapshot()?, key)?;
+        let mut transcripts = lookups::transcripts(env, store, key)?.of(&catalog.snapshot()?, key)?;
         transcripts.retain(|it| [&self.conversation.session_id, &self.displaced].contains(&&it.session_id));
         let (mut copy, mut cut, mut follows_wanted) = (None, None, false);
         catalog.each_conversation(transcripts, |mut conversation| {
@@ -269,7 +269,7 @@ impl Events {
         missing: &mut Vec<String>,
     ) -> Result<Self> {
         let catalog = env.catalog(store);
-        let mut transcripts = lookups::transcripts(env, store)?.of(&catalog.snapshot()?, key)?;
+        let mut transcripts = lookups::transcripts(env, store, key)?.of(&catalog.snapshot()?, key)?;
         transcripts.retain(|transcript| transcript.session_id == wanted.session_id);
         let mut found = None;
         let problems = catalog.each_conversation(transcripts, |conversation| {

@@ -226,7 +226,7 @@ impl Remains {
         history: &[Record],
         leaving: &HashSet<SessionId>,
     ) -> Result<Self> {
-        let archives = lookups::archives(env, store)?;
+        let archives = lookups::archives(env, store, key, undo.map_or_else(Vec::new, |undo| named_by(undo, kept)))?;
         let wanted = match undo {
             Some(undo) if kept.is_empty() => by_undo(undo, &archives, history),
             Some(_) => by_kept_rows(kept),
@@ -270,6 +270,14 @@ impl Remains {
 
 fn transcript_of(archive_name: &str) -> Option<SessionId> {
     ArchiveName::parse(archive_name).map(|name| SessionId::new(name.stem))
+}
+
+/// Every transcript that the deletion may have taken.
+fn named_by(undo: &Undo, kept: &[KeptRows]) -> Vec<SessionId> {
+    let Facts { session_id, other_windows, .. } = Facts::of(&undo.entry);
+    let archived = undo.archives.iter().filter_map(|name| transcript_of(name));
+    let with_rows = kept.iter().filter_map(|rows| rows.transcript_id.clone());
+    other_windows.into_iter().chain([session_id]).chain(archived).chain(with_rows).collect()
 }
 
 fn by_kept_rows(kept: &[KeptRows]) -> Vec<Wanted> {

@@ -1,5 +1,6 @@
 //! `explain`: what will happen to each session, when and why. It asks the policy as the jobs do.
 
+mod basis;
 mod budgets;
 mod retention;
 mod rules;
@@ -7,9 +8,11 @@ mod text;
 mod worker;
 
 use std::cell::LazyCell;
+use std::collections::HashMap;
 
 use serde::Serialize;
 
+use basis::Basis;
 pub use budgets::SessionBudget;
 pub use retention::{GatewayRemoval, NextRetention};
 pub use rules::NextRuleReset;
@@ -24,12 +27,14 @@ use crate::apply::erase::{conversations, grace};
 use crate::apply::lock;
 use crate::base::{Error, Result};
 use crate::config::StorePaths;
-use crate::jobs::{self, Pass, rule_reset};
+use crate::jobs::resets::with_schedule;
+use crate::jobs::{self, Pass};
 use crate::model::key::Kind;
 use crate::model::units::show_relative;
 use crate::model::{AgentId, SessionKey, Timestamp};
 use crate::policy::live::Ability;
 use crate::policy::reset::{self, ResetType};
+use crate::policy::rule_resets::RuleResets;
 use crate::policy::schedule::{self, Delay, Timing};
 use crate::policy::{Actor, Session, Settings};
 
@@ -139,23 +144,23 @@ fn explain_store(
 ) -> Result<()> {
     let env = pass.env;
     let (settings, now) = (&env.directory.settings, env.now());
-    let sessions = env.catalog(store).sessions()?.sessions;
-    let decisions = jobs::retention::decisions(env, store, &sessions);
-    let position = |key: &SessionKey| {
-        sessions.binary_search_by(|session| session.key.cmp(key)).map_err(|_| not_there(pass, store, &sessions, key))
-    };
-    let positions: Vec<usize> = if keys.is_empty() {
-        (0..sessions.len()).collect()
-    } else {
-        keys.iter().map(position).collect::<Result<_>>()?
+    let keys = Vec::from_iter(keys);
+    let (basis, only) = (Basis::read(pass, store, &keys)?, Some(&keys[..]).filter(|keys| !keys.is_empty()));
+    let Basis { sessions, decisions, endings } = &basis;
+    let position = |key: &&SessionKey| basis.position(key).ok_or_else(|| not_there(pass, store, sessions, key));
+    let positions: Vec<usize> = match only {
+        Some(keys) => keys.iter().map(position).collect::<Result<_>>()?,
+        None => (0..sessions.len()).collect(),
     };
     let (holds, has_plugin) =
         (jobs::holds::policy(env, &store.agent), LazyCell::new(|| env.can(Ability::Hold) && env.can(Ability::Archive)));
-    let endings = rule_reset::endings(pass, store, &sessions)?;
+    let last_changes =
+        if settings.reset_rules.is_empty() { HashMap::new() } else { env.journal.last_changes(&store.agent, only)? };
     let obstacle = env.obstacle_to_changes(store).filter(NoPermit::is_lasting).map(|refusal| refusal.to_string());
     let worker = Worker { is_running: lock::is_daemon_running(&env.directory.paths) };
-    let (catalog, review) = (env.catalog(store), Review::new(env, store, &sessions, &[])?);
-    let transcripts = (!settings.text_rules.is_empty()).then(|| catalog.transcripts()).transpose()?;
+    let (catalog, review) = (env.catalog(store), Review::new(env, store, sessions, &[])?);
+    let list_transcripts = || only.map_or_else(|| catalog.transcripts(), |keys| catalog.transcripts_of(keys));
+    let transcripts = (!settings.text_rules.is_empty()).then(list_transcripts).transpose()?;
     let no_erasure = transcripts.as_ref().and_then(|_| conversations::reach(env, store).err());
     let mut take_with_text = |explanation: Explanation| {
         let Some(all) = &transcripts else { return take(explanation) };
@@ -167,8 +172,8 @@ fn explain_store(
     };
     // A pager can hold the output for hours, so no snapshot is open while `take` runs.
     let explain_some = |positions: &[usize]| {
-        rule_reset::with_rules(env, store, |rules| {
-            let schedule = rules.schedule;
+        with_schedule(env, store, |schedule| {
+            let rules = &RuleResets { schedule, agent: &store.agent, last_changes: &last_changes };
             let explain = |position: usize| {
                 let (session, decision) = (&sessions[position], &decisions[position]);
                 let (reset, outlook) =

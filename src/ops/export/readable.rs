@@ -17,7 +17,6 @@ use crate::jobs::Pass;
 use crate::model::time::Zone;
 use crate::model::{SessionId, Timestamp, key, markup};
 use crate::policy::person::{Dialogue, Person, Spoken};
-use crate::store::Reader;
 
 const NAME: &str = "conversations.md";
 /// More text goes through a temporary file.
@@ -68,8 +67,8 @@ pub(super) fn write(
     let mut sessions = Vec::new();
     for Part { store, chosen } in parts {
         let catalog = pass.env.catalog(store);
-        errors.extend(catalog.damage(Reader::check_listing)?.map(incomplete));
         if let Some(chosen) = chosen {
+            errors.extend(catalog.check_keys(&Vec::from_iter(&chosen.keys)).err().map(incomplete));
             sessions.extend(by_session(catalog, chosen)?.into_iter().map(|transcripts| (catalog, transcripts)));
         }
     }
@@ -83,7 +82,7 @@ pub(super) fn write(
 
 /// The transcripts of each key, and those without one by their session id.
 fn by_session(catalog: Catalog, chosen: &Chosen) -> Result<Vec<Vec<StoredTranscript>>> {
-    let (all, mut sessions) = (catalog.transcripts()?, Vec::new());
+    let (all, mut sessions) = (catalog.transcripts_of(&Vec::from_iter(&chosen.keys))?, Vec::new());
     for key in &chosen.keys {
         let (snapshot, mut own) = (catalog.snapshot()?, Vec::new());
         for transcript in all.of(&snapshot, key)? {

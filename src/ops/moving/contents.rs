@@ -26,10 +26,12 @@ pub(super) struct KeyContents {
 /// listings, however large the store, and none goes by one that is much older than a new one would be.
 const LISTING_LASTS: u32 = 20;
 
-/// Whose each archive and transcript file is, which takes a listing of the agent's whole store.
+/// Whose each archive and transcript file is. Many moves share a listing of the agent's whole store.
 #[derive(Default)]
 pub(super) struct Listings {
     by_agent: HashMap<AgentId, Listing>,
+    /// The keys of a single move, which needs no others.
+    only: Option<Vec<SessionKey>>,
 }
 
 struct Listing {
@@ -40,10 +42,22 @@ struct Listing {
 }
 
 impl Listings {
+    pub fn of_keys(keys: Vec<SessionKey>) -> Self {
+        Self { only: Some(keys), ..Self::default() }
+    }
+
+    /// What an index hides would stay behind.
+    fn check(&self, catalog: Catalog, key: &SessionKey) -> Result<()> {
+        if self.only.is_some() { catalog.check_rows_of(key) } else { catalog.check(Reader::check_session_tables) }
+    }
+
     fn transcripts_of(&mut self, catalog: Catalog, key: &SessionKey) -> Result<Vec<StoredTranscript>> {
         let (agent, started) = (&catalog.store.agent, Instant::now());
         if self.by_agent.get(agent).is_none_or(|known| known.good_until < started || known.outdated.contains(key)) {
-            let transcripts = catalog.transcripts()?;
+            let transcripts = match &self.only {
+                Some(keys) => catalog.transcripts_of(&Vec::from_iter(keys))?,
+                None => catalog.transcripts()?,
+            };
             let good_until = started + started.elapsed() * LISTING_LASTS;
             self.by_agent.insert(agent.clone(), Listing { transcripts, good_until, outdated: HashSet::new() });
         }
@@ -75,8 +89,7 @@ impl KeyContents {
         listings: &mut Listings,
     ) -> Result<Self> {
         let catalog = env.catalog(&store);
-        // What an index hides would stay behind.
-        catalog.check(Reader::check_session_tables)?;
+        listings.check(catalog, &key)?;
         let mut session = catalog.session(&key)?;
         let mut transcripts = listings.transcripts_of(catalog, &key)?;
         if let Some(Interrupted { plan, is_taken_back }) = interrupted

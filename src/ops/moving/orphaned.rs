@@ -5,7 +5,7 @@ use std::collections::HashSet;
 
 use serde::Serialize;
 
-use super::{Mover, Wish, locate_new};
+use super::{Listings, Mover, Wish, locate_new};
 use crate::apply::Env;
 
 use crate::base::error::messages_of;
@@ -96,7 +96,7 @@ pub fn move_orphans(
             let listed: HashSet<_> = agreed.sessions.iter().map(|it| (&it.agent_id, &it.from, &it.key)).collect();
             moves.retain(|(orphan, to)| listed.contains(&(&orphan.store.agent, &orphan.key, *to)));
         }
-        let (mut mover, mut sessions) = (Mover::new(pass.env), Vec::new());
+        let (mut mover, mut sessions) = (Mover::new(pass.env, Listings::default()), Vec::new());
         for (orphan, to) in &moves {
             progress(sessions.len(), moves.len());
             let result = move_orphan(pass, &mut mover, orphan, to);

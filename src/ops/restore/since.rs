@@ -153,7 +153,7 @@ fn changes_to_undo(env: Env, store: &StorePaths, request: &Request) -> Result<Ch
         let is_active = session.is_some_and(|session| !session.facts.is_archived());
         changes.pop_if(|last| is_active && last.record.change_kind == ChangeKind::Archive);
         let bare = Session::new(key.clone(), Facts::default());
-        let known = changes.iter().find_map(|change| change.deleted.as_ref()).or(session).unwrap_or(&bare);
+        let known = changes.iter().find_map(|change| change.deleted.as_deref()).or(session).unwrap_or(&bare);
         !changes.is_empty() && selector.matches(&store.agent, known)
     });
     Ok(by_key)
@@ -225,7 +225,7 @@ fn in_groups<T: Send, R: Send>(items: Vec<T>, size: usize, work: impl Fn(&T) -> 
 /// The session before the change, as far as its age and retention go. `session` is the one that its key has now.
 fn as_it_was(change: &Standing, session: Option<&Session>) -> Option<Session> {
     if change.record.change_kind == ChangeKind::Delete {
-        return change.deleted.clone();
+        return change.deleted.as_deref().cloned();
     }
     let mut session = session?.clone();
     session.facts.archived_at = None;

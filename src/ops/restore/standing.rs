@@ -13,7 +13,7 @@ pub struct Standing {
     /// Without its undo, which can be large.
     pub record: Record,
     /// The session that a deletion took, unless what was kept of it has been destroyed.
-    pub deleted: Option<Session>,
+    pub deleted: Option<Box<Session>>,
     /// A later deletion of the key is in force too, and was not asked for.
     pub is_under_deletion: bool,
 }
@@ -28,7 +28,11 @@ pub fn standing_changes(
     let is_asked_for = |record: &Record| selection.has(record) && record.at <= until;
     let mut by_key: BTreeMap<SessionKey, Vec<Standing>> = BTreeMap::new();
     journal.each_change_of_state(agent, selection.since, |record, noted| {
-        follow(by_key.entry(record.key.clone()).or_default(), record, noted, is_asked_for);
+        // Nothing that comes before a key's first such record can matter.
+        if !is_asked_for(&record) && !by_key.contains_key(&record.key) {
+            return;
+        }
+        follow(by_key.entry(record.key.clone()).or_insert_with(|| Vec::with_capacity(1)), record, noted, is_asked_for);
     })?;
     by_key.retain(|_, changes| {
         let is_other_deletion =
@@ -73,5 +77,5 @@ fn follow(
         ChangeKind::Reset if is_asked_for(&record) => drop_latest(ChangeKind::Reset),
         _ => {}
     }
-    changes.push(Standing { record, deleted, is_under_deletion: false });
+    changes.push(Standing { record, deleted: deleted.map(Box::new), is_under_deletion: false });
 }

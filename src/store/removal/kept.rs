@@ -161,7 +161,6 @@ impl CopyStep {
         {
             return Ok(None);
         }
-        store.check_indexes_of(name)?;
         let mut columns = store.columns(name)?;
         if name == NODES {
             // The history's record has the entry.
@@ -169,6 +168,14 @@ impl CopyStep {
         }
         let select = format!("SELECT {} FROM {} WHERE {condition}", quoted_list(&columns), quoted(name));
         Ok(Some(Self::Rows { table: Table { name: name.to_owned(), columns, conflict }, select }))
+    }
+
+    /// Fails if an index hides rows from it. The events are checked as they are read.
+    fn check(&self, store: &Reader) -> Result<()> {
+        match self {
+            Self::Rows { table, .. } => store.check_indexes_of(&table.name),
+            Self::Events => Ok(()),
+        }
     }
 }
 
@@ -183,8 +190,12 @@ pub struct RowCopier<'a> {
 }
 
 impl<'a> RowCopier<'a> {
-    pub fn new(store: &'a Reader) -> Result<Self> {
-        store.check_listing()?;
+    /// For the rows of these keys.
+    pub fn new<'k>(store: &'a Reader, keys: impl IntoIterator<Item = &'k SessionKey>) -> Result<Self> {
+        let must_check = !keys.into_iter().all(|key| store.has_checked(key));
+        if must_check {
+            store.check_listing()?;
+        }
         let keys = ForeignKeys::of(store);
         let (of_key, of_transcript) = (keys.of_key(), keys.of_transcript());
         let steps = |conditions: &Conditions| -> Result<Vec<CopyStep>> {
@@ -201,6 +212,9 @@ impl<'a> RowCopier<'a> {
                     }
                     steps.push(rows);
                 }
+            }
+            if must_check {
+                steps.iter().try_for_each(|step| step.check(store))?;
             }
             Ok(steps)
         };
@@ -295,7 +309,11 @@ impl Reader {
     /// A copy of the key's rows in these tables, which takes the place of what is there when it is put back.
     pub(in crate::store) fn copy_to_replace(&self, tables: &[&str], key: &SessionKey) -> Result<Vec<u8>> {
         let steps = tables.iter().map(|table| CopyStep::rows(self, table, OF_KEY, Conflict::Replace));
-        self.copy(steps.collect::<Result<Vec<_>>>()?.iter().flatten(), key)
+        let steps = steps.collect::<Result<Vec<_>>>()?;
+        if !self.has_checked(key) {
+            steps.iter().flatten().try_for_each(|step| step.check(self))?;
+        }
+        self.copy(steps.iter().flatten(), key)
     }
 
     fn copy<'a>(&self, steps: impl IntoIterator<Item = &'a CopyStep>, parameter: &str) -> Result<Vec<u8>> {

@@ -55,11 +55,18 @@ impl Writer {
         self.defer_foreign_keys()?;
         self.remove_leftovers(&[], std::slice::from_ref(old))?;
         for (table, column) in self.columns_named(["session_id", "previous_session_id"])? {
+            // No index leads to a transcript's successor, but it has the same key.
+            let of_key = if table == WINDOWS && column == "previous_session_id" {
+                "AND session_key IN (SELECT session_key FROM session_windows WHERE session_id IN (?1, ?2))"
+            } else {
+                ""
+            };
             let (name, column) = (quoted(&table), quoted(&column));
             if INDEX_OF_EVENTS.contains(&table.as_str()) {
                 self.db.execute(&format!("DELETE FROM {name} WHERE {column} = ?"), [old])?;
             } else if table != ARCHIVES {
-                self.db.execute(&format!("UPDATE {name} SET {column} = ?2 WHERE {column} = ?1"), [old, new])?;
+                self.db
+                    .execute(&format!("UPDATE {name} SET {column} = ?2 WHERE {column} = ?1 {of_key}"), [old, new])?;
             }
         }
         self.set_in_header(new, "$.id", new.as_str())?;

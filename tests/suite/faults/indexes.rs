@@ -24,6 +24,13 @@ fn with_sessions() -> Sandbox {
     sandbox
 }
 
+/// Spreads the rowids, so that each table counts as too large to compare for the sake of one key.
+fn make_large(sandbox: &Sandbox) {
+    for table in sandbox.column("SELECT name FROM sqlite_schema WHERE type = 'table'") {
+        sandbox.db().execute_batch(&format!("UPDATE {table} SET rowid = -1000000 WHERE rowid = 1")).unwrap();
+    }
+}
+
 /// Changes the index's one page, while nothing has the store open.
 fn change_page(sandbox: &Sandbox, index: &str, change: impl FnOnce(&mut [u8])) {
     // A pool closes its connections on a thread of its own, so the page may still be in the WAL.
@@ -80,9 +87,65 @@ fn nothing_that_an_index_hides_is_removed_or_called_complete() {
 
 #[test]
 fn a_session_that_the_index_of_keys_has_lost_is_not_called_absent() {
-    let (sandbox, index) = (with_sessions(), "sqlite_autoindex_session_nodes_1");
-    lose_entries(&sandbox, index, 0..1);
-    for command in ["export out", "export one --key hook:z", "search says", "transcript hook:z", "sessions", "health"] {
+    for is_large in [false, true] {
+        let (sandbox, index) = (with_sessions(), "sqlite_autoindex_session_nodes_1");
+        if is_large {
+            make_large(&sandbox);
+        }
+        lose_entries(&sandbox, index, 0..1);
+        let reading =
+            ["export out", "export one --key hook:z", "search says", "transcript hook:z", "sessions", "health"];
+        let changing = ["reset hook:z", "archive hook:z", "delete hook:z", "restore hook:z", "move hook:z hook:b"];
+        for command in reading.into_iter().chain(changing).chain(["move hook:a hook:z"]) {
+            println!("large {is_large}: {command}");
+            let ran = sandbox.run(command);
+            assert_ne!(ran.code, Some(75), "{}", ran.err);
+            assert_names(ran, index);
+        }
+    }
+}
+
+#[test]
+fn in_a_large_store_a_few_look_ups_find_what_is_hidden_of_one_key() {
+    for (index, lost, is_read) in [
+        (OF_EVENTS, 0..1, true),
+        (OF_EVENTS, 1..3, true),
+        (OF_EVENTS, 0..5, true),
+        ("starter_windows_by_key", 0..1, true),
+        ("sqlite_autoindex_session_windows_1", 0..1, true),
+        ("starter_nodes_by_current", 0..1, true),
+        ("sqlite_autoindex_transcript_rewrite_watermarks_1", 0..1, false),
+        ("sqlite_autoindex_transcript_event_identities_1", 0..1, false),
+        ("notes_by_time", 0..1, false),
+    ] {
+        let sandbox = with_sessions();
+        // A removal may take either index.
+        let notes = "CREATE TABLE notes (session_key REFERENCES session_nodes ON DELETE CASCADE, at);
+            CREATE INDEX notes_by_time ON notes (session_key, at); CREATE INDEX notes_by_key ON notes (session_key);
+            INSERT INTO notes VALUES ('agent:main:hook:a', 1), ('agent:main:hook:z', 1)";
+        sandbox.db().execute_batch(notes).unwrap();
+        make_large(&sandbox);
+        lose_entries(&sandbox, index, lost);
+        let reading = ["export one --key hook:z", "transcript hook:z"];
+        for command in reading.iter().filter(|_| is_read).chain(&["delete hook:z", "move hook:z hook:b"]) {
+            println!("{index}: {command}");
+            assert_names(sandbox.run(command), index);
+        }
+        // They would name the index too, had they compared it whole.
+        for command in ["transcript hook:a", "move hook:a hook:c --dry-run", "delete hook:a"] {
+            sandbox.ok(command);
+        }
+    }
+}
+
+#[test]
+fn in_a_large_store_an_earlier_transcript_is_not_overlooked() {
+    let (sandbox, index) = (with_sessions(), "starter_windows_by_key");
+    sandbox.seed([("hook:b", json!({}))]);
+    sandbox.ok("reset hook:z");
+    make_large(&sandbox);
+    lose_entries(&sandbox, index, 1..2);
+    for command in ["transcript hook:z", "restore hook:z", "delete hook:z", "move hook:z hook:c"] {
         assert_names(sandbox.run(command), index);
     }
 }
