@@ -76,7 +76,7 @@ impl Totals {
 pub fn run(pass: Pass, store: &StorePaths, report: &mut Report) -> Result<()> {
     let env = pass.env;
     env.remember(|journal| {
-        let effects = Effects { records: env.catalog(store).removals_by_gateway()?, ..Effects::default() };
+        let effects = Effects { records: env.catalog(store).removals_by_gateway(None)?, ..Effects::default() };
         if effects.is_empty() { Ok(()) } else { journal.record(&store.agent, &effects) }
     })?;
     let ages = pass.is_scheduled.then_some(&pass.memory.ages);

@@ -39,7 +39,7 @@ pub fn endings(pass: Pass, store: &StorePaths, sessions: &[Session]) -> Result<V
 /// Lends `decide` the store's rules.
 pub fn with_rules<'a, T>(env: Env<'a>, store: &StorePaths, decide: impl FnOnce(&RuleResets<'a, '_>) -> T) -> Result<T> {
     let (agent, has_rules) = (&store.agent, !env.directory.settings.reset_rules.is_empty());
-    let last_changes = if has_rules { env.journal.last_changes(agent)? } else { HashMap::new() };
+    let last_changes = if has_rules { env.journal.last_changes(agent, None)? } else { HashMap::new() };
     with_schedule(env, store, |schedule| decide(&RuleResets { schedule, agent, last_changes: &last_changes }))
 }
 

@@ -80,6 +80,7 @@ impl Journal {
             )?)
         })?;
         journal.migrate()?;
+        journal.access(|db| Ok(db.execute_batch(include_str!("indexes.sql"))?))?;
         Ok(journal)
     }
 

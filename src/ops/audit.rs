@@ -82,7 +82,7 @@ fn unmatched_keys(env: Env) -> Vec<Finding> {
                 break;
             }
             env.catalog(&store).sessions()?.sessions.iter().for_each(|session| unmatched.see(&session.key));
-            env.journal.deletions_by_key(&store.agent)?.keys().for_each(|key| unmatched.see(key));
+            env.journal.deletions_by_key(&store.agent, None)?.keys().for_each(|key| unmatched.see(key));
         }
         Ok(())
     };

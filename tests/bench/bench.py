@@ -22,6 +22,7 @@ import busy
 import commands
 import growth
 import inputs
+import one_key
 import pause_hook
 import stores
 import undo
@@ -309,12 +310,13 @@ def main() -> int:
         "live": functools.partial(beside_gateway.run, release=args.release, scale=args.scale),
         "later": functools.partial(beside_gateway.run_on_later, scale=args.scale),
         "growth": functools.partial(growth.tenfold, scale=args.scale),
+        "one-key": one_key.run,
         "commands": functools.partial(commands.run, scale=args.scale),
         "undo": functools.partial(undo.run, scale=args.scale),
         "usage": functools.partial(usage.run, scale=args.scale),
         "busy": functools.partial(busy.run, release=args.release),
     }
-    chosen, score = args.parts or [*PARTS, "growth", "commands"], Score()
+    chosen, score = args.parts or [*PARTS, "growth", "commands", "one-key"], Score()
     if not set(chosen) <= set(parts):
         parser.error(f"the parts are: {', '.join(parts)}")
     for name in chosen:

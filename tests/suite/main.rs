@@ -44,6 +44,7 @@ mod logging;
 mod mistakes;
 mod monitoring;
 mod moving;
+mod one_key;
 mod operations;
 mod output;
 mod ownership;

@@ -19,7 +19,7 @@ fn holding(tokens: u64) -> Value {
 }
 
 /// Adds a turn for each error, or for `None` an answered one. Then the quiet period passes.
-fn take_turns(sandbox: &Sandbox, key: &str, errors: &[Option<&str>]) {
+pub fn take_turns(sandbox: &Sandbox, key: &str, errors: &[Option<&str>]) {
     let now = sandbox.now.get();
     sandbox.seed([(key, with(sandbox.entry(key), json!({"updatedAt": now, "lastInteractionAt": now})))]);
     let turn = |error: &Option<&str>| {

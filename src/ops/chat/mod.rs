@@ -186,7 +186,7 @@ impl Asked<'_> {
     /// The session's stored route, if that leads to this chat and not to another that shares the session.
     fn address(self) -> Result<Option<String>> {
         let (catalog, channel) = (self.pass.env.catalog(&self.own.store), &self.asker.person.channel);
-        let entry = catalog.transcripts()?.entry(&catalog.snapshot()?, &self.own.key)?;
+        let entry = catalog.transcripts_of(&[&self.own.key])?.entry(&catalog.snapshot()?, &self.own.key)?;
         let leads_here = |route: &Address| {
             route.channel == *channel && comparable(channel, route.peer_id()) == comparable(channel, self.asker.from)
         };

@@ -68,7 +68,7 @@ impl Asked<'_> {
     /// The latest first. What the operator or a rule has deleted is not among them.
     fn earlier(self) -> Result<Vec<Earlier>> {
         let catalog = self.pass.env.catalog(&self.own.store);
-        let transcripts = catalog.transcripts()?.of(&catalog.snapshot()?, &self.own.key)?;
+        let transcripts = catalog.transcripts_of(&[&self.own.key])?.of(&catalog.snapshot()?, &self.own.key)?;
         let mut all = Vec::new();
         let problems = catalog.each_conversation(transcripts, |mut conversation| {
             let location = &conversation.transcript().location;
