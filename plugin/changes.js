@@ -9,6 +9,9 @@ import { trialStop } from "./trial-stop.js";
 /** @import { Expect } from "./params.js" */
 /** @import { Entry, Session } from "./session.js" */
 
+/** The gateway knows no such reason. It keeps who archived a session, and drops that when it revives it. */
+const BEFORE_DELETE = { archiveReason: "manual", archivedBy: { type: "system", id: "sessionwarden-delete" } };
+
 /**
  * @param {Session} session
  * @param {string} reason
@@ -66,7 +69,8 @@ export async function archiveIfIdle(session, archiveReason, expect) {
       await trialStop(session.key, "commit");
       await freshTick(); // From here to the commit, no other promise chain is ready to run.
       seen = allowed(entry);
-      return { archivedAt: Date.now(), archiveReason, pinnedAt: undefined };
+      const why = archiveReason === "before-delete" ? BEFORE_DELETE : { archiveReason };
+      return { archivedAt: Date.now(), ...why, pinnedAt: undefined };
     },
     assertCommitAllowed() {
       allowed(seen);

@@ -12,7 +12,7 @@
 export class InvalidParams extends Error {}
 
 const RESET_REASONS = ["reset", "new"];
-const ARCHIVE_REASONS = ["age-retention", "active-session-cap", "stale-dashboard", "manual"];
+const ARCHIVE_REASONS = ["age-retention", "active-session-cap", "stale-dashboard", "manual", "before-delete"];
 /** An agent id as the gateway stores it. It would map any other spelling to some other agent. */
 const AGENT_ID = /^[a-z0-9_][a-z0-9_-]{0,63}$/;
 

@@ -2,12 +2,15 @@
 
 use std::time::{Duration, Instant};
 
+use super::ahead::is_deletion;
 use super::claims::Sparing;
 use super::preview::Preview;
+use super::progress::Share;
 use super::{Applied, Count, Direct, Env, Live, Report, Restored, RoutedMessage};
 use crate::base::{Error, Result};
 use crate::config::StorePaths;
 use crate::model::SessionId;
+use crate::policy::Session;
 use crate::policy::step::{Change, Step};
 
 /// The way to change one store at this moment. An error of kind `TryLater` means that the gateway has started or stopped.
@@ -17,6 +20,11 @@ pub trait Applier {
 
     fn apply_one(&self, step: Step) -> Result<Applied> {
         Ok(self.apply(&[step])?.pop().unwrap_or(Applied::Changed))
+    }
+
+    /// Archives the session of a deletion that has to wait, and returns it as it then is. Only a gateway deletes so slowly.
+    fn archive_ahead(&self, _deletion: &Step) -> Result<Option<Session>> {
+        Ok(None)
     }
 
     /// A result for every message. Once one waits, so do those behind it in its session.
@@ -55,14 +63,29 @@ impl<'a> Env<'a> {
             Some(_) => self.note_obstacle(store, report),
             None => steps.sort_by_key(place_in_batches),
         }
-        let results = self.in_batches(&*self.applier(store)?, steps, report)?;
+        let deletions = self.expect_deletions(steps);
+        let (ahead, mut fresh_steps) = (self.archive_ahead(store, steps)?, Vec::new());
+        if !ahead.is_empty() {
+            report.changed = true;
+            // What the gateway still lists goes first.
+            steps.sort_by_key(|step| ahead.has(step.key));
+            fresh_steps.extend(steps.iter().map(|step| ahead.step(*step)));
+        }
+        let to_apply = if ahead.is_empty() { &*steps } else { &fresh_steps[..] };
+        let results = self.in_batches(&*self.applier(store)?, to_apply, deletions, report)?;
         for (step, applied) in steps.iter().zip(&results) {
             self.report_step(store, step, applied, report);
         }
         Ok(results)
     }
 
-    fn in_batches(&self, applier: &dyn Applier, steps: &[Step], report: &mut Report) -> Result<Vec<Applied>> {
+    fn in_batches(
+        &self,
+        applier: &dyn Applier,
+        steps: &[Step],
+        mut deletions: Share,
+        report: &mut Report,
+    ) -> Result<Vec<Applied>> {
         let mut results = Vec::with_capacity(steps.len());
         while results.len() < steps.len() {
             if self.must_stop() {
@@ -71,7 +94,11 @@ impl<'a> Env<'a> {
             }
             let started = Instant::now();
             match applier.apply(&steps[results.len()..]) {
-                Ok(more) => results.extend(more),
+                Ok(more) => {
+                    let dealt_with = steps[results.len()..].iter().zip(&more).filter(|(step, _)| is_deletion(step));
+                    dealt_with.for_each(|(_, applied)| deletions.advance(*applied == Applied::Done));
+                    results.extend(more);
+                }
                 Err(error) if results.is_empty() => return Err(error),
                 Err(error) => {
                     report.error(&error);

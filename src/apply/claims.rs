@@ -6,6 +6,7 @@ use std::time::Duration;
 use super::{Applied, Applier, Env, Restored, RoutedMessage};
 use crate::base::{Error, Result};
 use crate::model::{AgentId, SessionKey};
+use crate::policy::Session;
 use crate::policy::step::Step;
 
 const CLAIMED: &str = "an erasure or a move of it is not finished; see `sessionwarden status`";
@@ -31,6 +32,10 @@ impl Applier for Sparing<'_> {
             Some(first_claimed) => self.inner.apply(&steps[..first_claimed]),
             None => self.inner.apply(steps),
         }
+    }
+
+    fn archive_ahead(&self, deletion: &Step) -> Result<Option<Session>> {
+        if self.claimed()?.contains(deletion.key) { Ok(None) } else { self.inner.archive_ahead(deletion) }
     }
 
     fn deliver(&self, routed_messages: &[RoutedMessage]) -> Result<Vec<Applied>> {

@@ -1,4 +1,5 @@
-//! What governs all the work of one process: a shutdown, settings that have changed, and the pace beside a gateway.
+//! What governs all the work of one process: a shutdown, settings that have changed, the pace beside a gateway, and
+//! whether someone waits for it.
 
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;
@@ -6,10 +7,12 @@ use std::time::Duration;
 use parking_lot::{Condvar, Mutex};
 
 use super::live::Pace;
+use super::progress::Progress;
 
 #[derive(Default)]
 pub struct Control {
     pub pace: Pace,
+    pub(crate) progress: Progress,
     stopping: Mutex<bool>,
     stopped: Condvar,
     settings_version: AtomicU64,

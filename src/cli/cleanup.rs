@@ -1,7 +1,7 @@
 //! `cleanup`: retention now, with the flags and JSON fields of the gateway's own command.
 
 use super::flags::Limit;
-use super::{App, output, plan};
+use super::{App, many, output, plan};
 use crate::base::Result;
 use crate::base::text::count;
 use crate::jobs::Count;
@@ -52,7 +52,9 @@ pub fn run(mut app: App, args: &Args) -> Result<Outcome> {
         all_agents: args.all_agents,
         list_actions: app.json,
     };
+    let progress = many::Deletions::watch(&app);
     let cleanup = cleanup(&app.runner, &request)?;
+    drop(progress);
     if !app.json {
         print(&cleanup, args.limit);
     } else if args.all_agents {

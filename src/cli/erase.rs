@@ -3,7 +3,7 @@
 use std::io::{self, IsTerminal};
 
 use super::flags::Limit;
-use super::{App, output};
+use super::{App, many, output};
 use crate::base::text::count;
 use crate::base::{Error, Result};
 use crate::catalog::describe_unjudged;
@@ -40,7 +40,9 @@ pub fn run(app: &App, args: &Args) -> Result<Outcome> {
     if !args.dry_run && !args.yes {
         confirm(&erase(&app.runner, &request(true))?)?;
     }
+    let progress = many::Deletions::watch(app);
     let result = erase(&app.runner, &request(args.dry_run))?;
+    drop(progress);
     if app.json {
         output::json(&result)?;
     } else if args.dry_run {

@@ -2,11 +2,15 @@
 
 use std::cell::Cell;
 use std::io::{self, IsTerminal};
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use indicatif::{HumanDuration, ProgressBar, ProgressStyle};
+use parking_lot::Mutex;
 
-use super::{logging, output};
+use super::{App, logging, output};
+use crate::apply::progress::{Stage, Tally};
+use crate::base::text::count;
 use crate::base::{Error, Result};
 
 /// Where no bar can be drawn, as in a log file, a line comes this often.
@@ -51,5 +55,50 @@ impl Progress {
 impl Drop for Progress {
     fn drop(&mut self) {
         self.bar.finish_and_clear();
+    }
+}
+
+/// Shows how far a command's deletions have come. Drop it before printing the result.
+pub struct Deletions(Arc<Mutex<Option<ShownStage>>>);
+
+struct ShownStage {
+    stage: Stage,
+    done: usize,
+    progress: Progress,
+}
+
+impl Deletions {
+    pub fn watch(app: &App) -> Self {
+        let shown = Arc::new(Mutex::new(None));
+        let its_shown = Arc::clone(&shown);
+        app.runner.control.progress.watch(move |stage, tally| show_stage(&mut its_shown.lock(), stage, tally));
+        Self(shown)
+    }
+}
+
+impl Drop for Deletions {
+    fn drop(&mut self) {
+        self.0.lock().take();
+    }
+}
+
+fn show_stage(shown: &mut Option<ShownStage>, stage: Stage, Tally { done, total }: Tally) {
+    let ended = shown.take_if(|shown| shown.stage != stage).map(|ended| (ended.stage, ended.done));
+    if let Some((Stage::Archiving, archived @ 1..)) = ended {
+        output::warn(format!(
+            "The gateway no longer lists {}, archived ahead of deletion. If the deleting is cut short, run this again.",
+            count(archived, "session")
+        ));
+    }
+    if let Some(shown) = shown {
+        shown.done = done;
+        shown.progress.show(done, total);
+    } else if total > 1
+        && let Ok(progress) = Progress::new(if stage == Stage::Archiving { "Archiving" } else { "Deleting" })
+    {
+        progress.show(done, total);
+        // What was done before the bar began says nothing of the pace.
+        progress.bar.reset_eta();
+        *shown = Some(ShownStage { stage, done, progress });
     }
 }

@@ -1,7 +1,7 @@
 //! `archive` and `delete`: take named sessions out of the way now.
 
 use super::flags::Limit;
-use super::{App, output};
+use super::{App, many, output};
 use crate::base::Result;
 use crate::base::text::count;
 use crate::journal::Outcome;
@@ -21,7 +21,9 @@ pub struct Args {
 }
 
 pub fn run(app: &App, disposal: Disposal, args: &Args) -> Result<Outcome> {
+    let progress = many::Deletions::watch(app);
     let retired = retire(&app.runner, &Request { disposal, keys: args.keys.clone(), dry_run: args.dry_run })?;
+    drop(progress);
     if app.json {
         output::json(&retired)?;
     } else {

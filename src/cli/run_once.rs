@@ -3,7 +3,7 @@
 use serde::Serialize;
 
 use super::flags::Limit;
-use super::{App, logging, monitoring, output, plan};
+use super::{App, logging, many, monitoring, output, plan};
 use crate::base::Result;
 use crate::config::jobs::JobName;
 use crate::jobs::Report;
@@ -48,7 +48,9 @@ pub fn run(mut app: App, args: &Args, monitoring: &monitoring::Args) -> Result<O
 }
 
 fn run_and_print(app: &App, args: &Args) -> Result<Outcome> {
-    let pass = worker::run_once(&app.runner, &args.jobs, args.dry_run)?;
+    let progress = many::Deletions::watch(app);
+    let pass = worker::run_to_the_end(&app.runner, &args.jobs, args.dry_run)?;
+    drop(progress);
     let outcome = pass.outcome();
     if app.json {
         output::json(&Printed { dry_run: args.dry_run, outcome, pass: &pass })?;

@@ -7,7 +7,7 @@ use super::{ChangeKind, Journal};
 use crate::base::Result;
 use crate::base::sqlite::Sql;
 use crate::config::jobs::JobName;
-use crate::model::{Timestamp, Worded};
+use crate::model::{CauseWord, Timestamp, Worded};
 use crate::policy::alerts::{Edit, Loss, Losses, Marks};
 
 const PREFIX: &str = "alert:";
@@ -45,15 +45,15 @@ impl Journal {
         Ok(self.tallies()?.iter().filter(|tally| is_loss(&tally.action)).map(|tally| tally.count).sum())
     }
 
-    /// By the minute. What the operator typed is left out, and so is a reset that a spooled message brought.
+    /// By the minute. It leaves out what the operator typed, a spooled message's reset, and an archiving before a deletion.
     pub fn losses_since(&self, since: Timestamp) -> Result<Vec<Losses>> {
         let sql = "SELECT deed, min(at), count(*) FROM history
             WHERE at >= ? AND deed IN (SELECT value FROM json_each(?)) AND job IN (SELECT value FROM json_each(?))
-                AND key != '' AND NOT (job = ? AND deed = 'reset')
+                AND key != '' AND NOT (job = ? AND deed = 'reset') AND cause IS NOT ?
             GROUP BY deed, at / 60000";
         let deeds: Vec<_> = Loss::VARIANTS.iter().map(|loss| change_kind(*loss).word()).collect();
         let (deeds, jobs) = (serde_json::to_string(&deeds)?, serde_json::to_string(JobName::VARIANTS)?);
-        let values = params![since, deeds, jobs, JobName::SpoolIngest.word()];
+        let values = params![since, deeds, jobs, JobName::SpoolIngest.word(), CauseWord::BEFORE_DELETE];
         let rows: Vec<(String, Timestamp, u32)> = self.access(|db| db.all(sql, values, |row: &Row| row.try_into()))?;
         let losses = |(deed, at, count): (String, Timestamp, u32)| {
             let loss = *Loss::VARIANTS.iter().find(|loss| change_kind(**loss).word() == deed)?;

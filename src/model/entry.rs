@@ -12,9 +12,17 @@ use super::{SessionId, Timestamp};
 #[serde(transparent)]
 pub struct Entry(IndexMap<String, Box<RawValue>, foldhash::fast::RandomState>);
 
+/// `actor` is the value of `archivedBy`.
+pub fn is_archiver_to_delete(actor: &RawValue) -> bool {
+    Entry::parse(actor.get()).is_ok_and(|actor| actor.text("id").as_deref() == Some(Entry::TO_DELETE))
+}
+
 impl Entry {
     /// The `pinnedAt` of a hold. No person's pin has it, and the gateway's list does not move such a session up.
     pub const HELD: Timestamp = Timestamp::EPOCH;
+
+    /// The id in `archivedBy` of a session that the plugin has archived as a step towards deleting it.
+    pub const TO_DELETE: &str = "sessionwarden-delete";
 
     pub fn parse(json: &str) -> serde_json::Result<Self> {
         serde_json::from_str(json)
@@ -78,6 +86,14 @@ impl Entry {
         for field in ["archivedAt", "archiveReason", "archivedBy"] {
             self.remove(field);
         }
+    }
+
+    /// For the undo of its deletion, which takes back an archiving that was a step towards it.
+    pub fn before_deletion(mut self) -> Self {
+        if self.raw("archivedBy").is_some_and(is_archiver_to_delete) {
+            self.unarchive();
+        }
+        self
     }
 
     /// Records a model that the user chose.

@@ -12,7 +12,7 @@ use super::channels::WEBCHAT;
 use super::consumption::Consumption;
 use super::last_run::{LastRun, RunStatus};
 use crate::model::Entry;
-use crate::model::entry::time_of;
+use crate::model::entry::{is_archiver_to_delete, time_of};
 use crate::model::ids::{fold, non_blank};
 use crate::model::json::text_of;
 use crate::model::{SessionId, SessionKey, Timestamp};
@@ -29,6 +29,8 @@ pub struct Facts {
     pub last_activity_at: Option<Timestamp>,
     pub archived_at: Option<Timestamp>,
     pub archived_by_cap: bool,
+    /// As a step towards a deletion that has not been made yet.
+    pub archived_to_delete: bool,
     /// By a person.
     pub pinned: bool,
     /// Pinned by the worker, to hold it against the gateway.
@@ -101,6 +103,11 @@ impl Facts {
         facts.compacted()
     }
 
+    /// Archived, and not merely on its way to deletion. Retention judges any other session as an active one.
+    pub fn stays_archived(&self) -> bool {
+        self.is_archived() && !self.archived_to_delete
+    }
+
     fn cli(&mut self) -> &mut CliBinding {
         self.cli.get_or_insert_default()
     }
@@ -123,6 +130,7 @@ impl Facts {
             "lastActivityAt" => self.last_activity_at = time_of(value),
             "archivedAt" => self.archived_at = time_of(value),
             "archiveReason" => self.archived_by_cap = text().as_deref() == Some(Self::ARCHIVED_BY_CAP),
+            "archivedBy" => self.archived_to_delete = is_archiver_to_delete(value),
             "pinnedAt" => {
                 self.held = time_of(value) == Some(Entry::HELD);
                 self.pinned = value.get() != "null" && !self.held;

@@ -1,5 +1,7 @@
 //! `archive` and `delete`.
 
+mod many;
+
 use serde_json::json;
 
 use crate::fake_gateway::{ARCHIVE, DELETE, FakeGateway};

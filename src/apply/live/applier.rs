@@ -7,10 +7,10 @@ use super::Live;
 use super::pace::{ChangeQueue, PlaceInQueue};
 use crate::apply::{Applied, Applier, Restored, RoutedMessage};
 use crate::base::{Error, Result};
-use crate::policy::Session;
 use crate::policy::commands::ResetHook;
 use crate::policy::live::Ability;
 use crate::policy::step::{Change, Step};
+use crate::policy::{Facts, Session};
 
 const IN_USE: &str = "sessionwarden is sending it a message, or making another change to it";
 
@@ -42,6 +42,19 @@ impl Applier for Live<'_> {
         }])
     }
 
+    /// It takes no place in a queue, as someone waits for it.
+    fn archive_ahead(&self, deletion: &Step) -> Result<Option<Session>> {
+        let (Some(planned), Some(_held)) = (deletion.expect, self.lock_session(deletion.key)?) else { return Ok(None) };
+        if self.archive_to_delete(planned, &self.env.record_of(deletion))? != Applied::Done {
+            return Ok(None);
+        }
+        // Read anew, as the gateway may have put the entry into its own form. A message may have come first, too.
+        let last_use = |facts: &Facts| (facts.session_id.clone(), facts.updated_at, facts.last_interaction_at);
+        let facts = self.view.session(deletion.key)?.map(|(now, _)| now.facts);
+        let facts = facts.filter(|now| now.is_archived() && last_use(now) == last_use(&planned.facts));
+        Ok(facts.map(|facts| Session { facts, ..planned.clone() }))
+    }
+
     fn deliver(&self, routed_messages: &[RoutedMessage]) -> Result<Vec<Applied>> {
         self.advance_messages(routed_messages)
     }
@@ -66,7 +79,7 @@ impl<'a> Live<'a> {
                 places._delete = Some(place);
                 self.archives_before_deleting(session)?
             }
-            _ => false,
+            (Change::Delete(_), None) | (Change::Destroy(..) | Change::Restore(_), _) => false,
         };
         if resets_or_archives {
             let Some(place) = wait_in(&pace.resets_and_archivings) else { return Ok(None) };

@@ -1,4 +1,5 @@
-//! Changes made through a running gateway's RPC. The store is only read.
+//! Changes made through a running gateway's RPC. Only the gateway writes an entry. A restore and a move also write the
+//! store, but only rows that no session uses at that moment.
 
 mod applier;
 mod deliver;

@@ -22,6 +22,8 @@ use crate::policy::live::{Ability, Method};
 use crate::policy::session::RealActivity;
 use crate::policy::step::Step;
 
+/// Given this reason for an archiving, the plugin marks the entry with [`Entry::TO_DELETE`].
+const BEFORE_DELETE: &str = "before-delete";
 /// They came to the gateway's reset and delete one by one. Without them, the last check still guards the call.
 const GUARDS: [&str; 4] =
     ["expectedSessionId", "expectedLifecycleRevision", "expectedSessionUpdatedAt", "archivedOnly"];
@@ -91,6 +93,12 @@ impl Live<'_> {
         })
     }
 
+    pub(super) fn archive_to_delete(&self, session: &Session, deletion: &Record) -> Result<Applied> {
+        let (cause, reason) = (CauseWord::BEFORE_DELETE, format!("a step towards deleting it: {}", deletion.reason));
+        let record = Record { change_kind: ChangeKind::Archive, cause, reason, ..deletion.clone() };
+        self.archive(session, record, BEFORE_DELETE)
+    }
+
     pub(super) fn set_hold(&self, session: &Session, record: Record) -> Result<Applied> {
         let method = self.planned_method(Ability::Hold)?;
         let Some(entry) = self.view.entry(&session.key)? else { return Ok(Applied::Changed) };
@@ -104,17 +112,16 @@ impl Live<'_> {
     /// Deleting is the gateway's own call, for its hooks. Given a place for `archiving`, the session is archived first:
     /// that proves it idle, RPC callers are refused from then on, and a message that revives it calls the delete off.
     pub(super) fn delete(&self, session: &Session, record: Record, archiving: Option<PlaceInQueue>) -> Result<Applied> {
-        if session.cold && !self.leave_cold_storage(session)? {
+        // Not as planned: the gateway may have moved a transcript there while the step waited.
+        let is_cold = self.view.session(&session.key)?.is_some_and(|(now, _)| now.cold);
+        if is_cold && !self.leave_cold_storage(session)? {
             let reason = "the gateway keeps a transcript of it in cold storage, and would delete it without an archive";
             return Ok(Applied::Refused(reason.into()));
         }
         let Some(entry) = self.unchanged(session)? else { return Ok(Applied::Changed) };
         let mut is_archived = session.facts.is_archived();
         if let Some(_place) = archiving {
-            let reason = format!("a step towards deleting it: {}", record.reason);
-            let step =
-                Record { change_kind: ChangeKind::Archive, cause: CauseWord::BEFORE_DELETE, reason, ..record.clone() };
-            match self.archive(session, step, "manual")? {
+            match self.archive_to_delete(session, &record)? {
                 Applied::Done => is_archived = true,
                 // It has a worktree, say, which the gateway's delete knows how to handle.
                 Applied::Refused(_) => {}
@@ -128,7 +135,7 @@ impl Live<'_> {
             delete_transcript: true,
             archived_only: is_archived,
         };
-        let undo = |archives| Some(Undo { entry: entry.clone(), archives });
+        let undo = |archives| Some(Undo { entry: entry.clone().before_deletion(), archives });
         self.recorded(session, &entry, Record { undo: undo(Vec::new()), ..record }, Safeguard::LastCheck, |record| {
             Ok(match self.send_delete(&request)? {
                 Ok(paths) => {

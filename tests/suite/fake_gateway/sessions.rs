@@ -191,6 +191,8 @@ impl Sessions {
         }
         let changes = if method == RESET {
             json!({"lifecycleRevision": new_id(), "updatedAt": now, "sessionStartedAt": now, "lastInteractionAt": null})
+        } else if params["archiveReason"] == "before-delete" {
+            json!({"archivedAt": now, "archiveReason": "manual", "archivedBy": {"type": "system", "id": Entry::TO_DELETE}})
         } else {
             json!({"archivedAt": now, "archiveReason": params["archiveReason"]})
         };
@@ -205,7 +207,7 @@ impl Sessions {
         }
         update(writer, key, json!({"updatedAt": self.now()}));
         if params["archived"] == false {
-            update(writer, key, json!({"archivedAt": null, "archiveReason": null}));
+            update(writer, key, json!({"archivedAt": null, "archiveReason": null, "archivedBy": null}));
         }
         Ok(json!({"ok": true, "key": key}))
     }
