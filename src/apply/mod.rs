@@ -1,5 +1,6 @@
 //! Carries out a plan, directly or through the gateway, or previews it. Each step is checked again at the moment of change.
 
+mod ahead;
 mod applier;
 mod arrival;
 pub mod carry;
@@ -19,6 +20,7 @@ mod operations;
 mod permit;
 mod plan;
 mod preview;
+pub mod progress;
 pub mod reclaim;
 mod recovery;
 mod report;
@@ -30,6 +32,7 @@ mod witness;
 
 use std::time::Instant;
 
+pub use ahead::ArchivedAhead;
 pub use applier::Applier;
 pub use control::Control;
 pub use count::Count;

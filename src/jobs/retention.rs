@@ -6,6 +6,7 @@ use serde::Serialize;
 
 use super::{Count, Pass, Report};
 use crate::apply::erase::aging::{self, AgeCache, Review};
+use crate::apply::progress::Share;
 use crate::apply::{Applied, Env, erase};
 use crate::base::Result;
 use crate::base::text::count;
@@ -27,6 +28,16 @@ const CAP_PAUSE: Span = HOUR;
 pub struct Request {
     pub options: Options,
     pub fix_missing: bool,
+}
+
+impl Request {
+    fn options_for(&self, env: Env, store: &StorePaths, sessions: &[Session]) -> Result<Options> {
+        let mut options = self.options.clone();
+        if self.fix_missing {
+            options.missing = env.catalog(store).without_messages(sessions)?;
+        }
+        Ok(options)
+    }
 }
 
 /// A store's sessions as they were, with two actions for each.
@@ -100,6 +111,17 @@ fn decide(env: Env, store: &StorePaths, sessions: &[Session], options: &Options)
     })
 }
 
+/// The start of [`sweep`] alone, so that this agent's sessions need not stay listed while another's are deleted. Its
+/// deletions count in the progress until the result is dropped.
+pub fn archive_ahead<'a>(env: Env<'a>, store: &StorePaths, request: &Request) -> Result<Share<'a>> {
+    let sessions = env.catalog(store).sessions()?.sessions;
+    let (options, users) = (request.options_for(env, store, &sessions)?, TranscriptUsers::of(&[]));
+    let (decisions, mode) = (decide(env, store, &sessions, &options), options.mode(&env.directory.settings));
+    let steps = plan::retention(&sessions, &decisions, &users, mode).steps;
+    let deletions = env.expect_deletions(&steps);
+    env.archive_ahead(store, &steps).map(|_| deletions)
+}
+
 pub fn sweep(env: Env, store: &StorePaths, request: &Request, report: &mut Report) -> Result<Sweep> {
     sweep_with(env, store, request, None, report)
 }
@@ -121,10 +143,7 @@ fn sweep_with(
     }
     let sessions = listing.sessions;
     env.remember(|_| catalog.note_wrong_times(&sessions))?;
-    let mut options = request.options.clone();
-    if request.fix_missing {
-        options.missing = catalog.without_messages(&sessions)?;
-    }
+    let options = request.options_for(env, store, &sessions)?;
     // From before the decisions, so that no deadline falls between the two.
     let now = env.now();
     let decisions = decide(env, store, &sessions, &options);

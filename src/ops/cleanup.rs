@@ -12,6 +12,7 @@ use crate::jobs::retention::{self, Sweep, Totals};
 use crate::jobs::{Count, Pass, Report, legacy_import};
 use crate::model::{AgentId, SessionKey, Span};
 use crate::policy::Session;
+use crate::policy::live::Ability;
 use crate::policy::retention::{Action, Mode, Options};
 
 #[derive(Default)]
@@ -107,7 +108,11 @@ pub fn cleanup(runner: &Runner, request: &Request) -> Result<Cleanup> {
         let retention = retention::Request { options, fix_missing: request.fix_missing };
         let chosen = chosen_stores(pass, request.all_agents)?;
         let (mut report, mut stores) = (Report::default(), Vec::new());
-        for store in &chosen {
+        let goes_ahead = chosen.len() > 1 && !request.dry_run && pass.env.can(Ability::Archive);
+        // Whatever stops it here, `clean` meets again and reports.
+        let archive_ahead = |store| goes_ahead.then(|| retention::archive_ahead(pass.env, store, &retention).ok());
+        for (store, deletions) in chosen.iter().zip(Vec::from_iter(chosen.iter().map(archive_ahead))) {
+            drop(deletions);
             match clean(pass, store, request, &retention, &mut report) {
                 Ok(cleaned) => stores.push(cleaned),
                 Err(error) if chosen.len() == 1 => return Err(error),

@@ -228,9 +228,14 @@ impl Reader {
         Ok(self.db.value::<u32>(&format!("SELECT count(*) {active}"), [])?.unwrap_or(0) as usize)
     }
 
-    /// As [`Self::active_count`] would tell. It counts only if the table may have more rows than that.
+    /// For retention, to which a session that is archived only on its way to deletion is active.
+    /// It counts only if the table may have more rows than that.
     pub fn has_more_active_than(&self, limit: usize) -> Result<bool> {
-        Ok(!self.most_rows(NODES).is_ok_and(|rows| rows as usize <= limit) && self.active_count()? > limit)
+        if self.most_rows(NODES).is_ok_and(|rows| rows as usize <= limit) {
+            return Ok(false);
+        }
+        let to_delete = format!("SELECT count(*) {ENTRIES} AND archived_at IS NOT NULL AND instr(entry_json, ?)");
+        Ok(self.active_count()? + self.db.value::<u32>(&to_delete, [Entry::TO_DELETE])?.unwrap_or(0) as usize > limit)
     }
 
     /// The keys updated since `since` with their `updatedAt`, in no order.

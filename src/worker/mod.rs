@@ -15,6 +15,7 @@ mod once;
 mod operations;
 mod reply;
 mod scheduler;
+mod to_the_end;
 mod wakeups;
 
 pub use child::run_as_child;
@@ -22,6 +23,7 @@ pub use daemon::run_daemon;
 pub use once::{JobResult, OnePass, run_once};
 pub use reply::wait_for_reply;
 pub use scheduler::stop_on_signal;
+pub use to_the_end::run_to_the_end;
 
 use crate::base::{Error, Result};
 

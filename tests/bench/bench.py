@@ -20,6 +20,7 @@ from pathlib import Path
 import beside_gateway
 import busy
 import commands
+import deleting
 import growth
 import inputs
 import one_key
@@ -312,6 +313,7 @@ def main() -> int:
         "growth": functools.partial(growth.tenfold, scale=args.scale),
         "one-key": one_key.run,
         "commands": functools.partial(commands.run, scale=args.scale),
+        "deleting": functools.partial(deleting.run, scale=args.scale),
         "undo": functools.partial(undo.run, scale=args.scale),
         "usage": functools.partial(usage.run, scale=args.scale),
         "busy": functools.partial(busy.run, release=args.release),

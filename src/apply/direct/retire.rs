@@ -193,7 +193,10 @@ impl Direct<'_> {
         effects.kept.extend(rows);
         effects.kept.push(copier.key(key, &session.facts.session_id)?);
         batch.removed.add_session(writer, effects, key, transcripts)?;
-        let undo = Undo { entry, archives: archives.into_iter().map(|archive| archive.name).collect() };
+        let undo = Undo {
+            entry: entry.before_deletion(),
+            archives: archives.into_iter().map(|archive| archive.name).collect(),
+        };
         effects.records.push(Record { undo: Some(undo), ..record });
         Ok(Some(Applied::Done))
     }

@@ -22,6 +22,7 @@ use std::time::{Duration, Instant};
 
 use super::lock::Lock;
 use super::permit::{Permit, Writable};
+use super::progress::Stage;
 use super::{Applied, Count, Env, Live, Need, NoPermit, Obstacle, Operations, Report};
 use crate::base::text::count;
 use crate::base::{Context, Result, crash, files};
@@ -251,6 +252,7 @@ fn delete_through_gateway(
     report: &mut Report,
 ) -> Result<()> {
     let (users, mut outcome) = (TranscriptUsers::of(sessions), Ok(()));
+    let mut deletions = env.control.progress.add(Stage::Deleting, erasure.keys.len());
     for session in sessions.iter().filter(|session| erasure.keys.contains(&session.key)) {
         // Any other session under the key is a new one.
         let current = &session.facts.session_id;
@@ -259,6 +261,7 @@ fn delete_through_gateway(
                 true => Applied::Busy("it has input waiting for a run".into()),
                 false => env.applier(store)?.apply_one(Step::on(session, Change::Delete(&users), Reason::Asked))?,
             };
+            deletions.advance(applied == Applied::Done);
             if matches!(applied, Applied::Busy(_) | Applied::Changed) {
                 report.due(Some(env.now()));
             }

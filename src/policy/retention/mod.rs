@@ -125,7 +125,7 @@ impl Row<'_> {
     }
 
     fn counts(&self) -> bool {
-        self.is_kept() && !self.session.facts.is_archived()
+        self.is_kept() && !self.session.facts.stays_archived()
     }
 
     fn take(&mut self, action: Action, reason: Reason) {
@@ -158,7 +158,7 @@ impl<'a> Planner<'a> {
         } else {
             protection(session, self.settings, self.now)
         };
-        let archived = session.facts.is_archived();
+        let archived = session.facts.stays_archived();
         let rule = rule.filter(|&position| {
             protected_by.is_none_or(Protection::yields_to_rules)
                 && (!archived || matches!(rules[position].disposal, Some(Disposal::Delete | Disposal::Erase)))
@@ -188,7 +188,7 @@ impl<'a> Planner<'a> {
         for row in rows {
             let (session, facts) = (row.session, &row.session.facts);
             if self.options.active_keys.contains(&session.key)
-                || facts.is_archived()
+                || facts.stays_archived()
                 || is_spared_by_repairs(self.agent, session, self.settings)
             {
                 continue;
@@ -321,6 +321,8 @@ impl<'a> Planner<'a> {
         let archives = |row: &Row| row.decision.action.archive_reason().is_some();
         for row in rows.iter_mut().filter(|row| !row.is_kept()) {
             match row.session.needs_gateway() {
+                // For a deletion that is no longer wanted.
+                _ if archives(row) && row.session.facts.is_archived() => row.spare(Protection::Archived),
                 Some(tie) if !self.capabilities.is_live() => row.leave(tie),
                 // Archiving has to pack the worktree away, which the plugin cannot do.
                 _ if archives(row) && row.session.facts.has_worktree => row.leave(Tie::Worktree),
