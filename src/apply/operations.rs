@@ -3,6 +3,7 @@
 //! Whoever plans or advances one holds the lock `operations`, so no two meet. Once it has begun, its row in the journal
 //! claims its keys, also while no process works on it. The gateway knows no claims, so each step still checks the store.
 
+use std::collections::HashSet;
 use std::time::Duration;
 
 use super::lock::{Lock, Sharing};
@@ -57,7 +58,7 @@ impl Operations<'_> {
 
     /// Finishes each open operation that claims one of the keys, or fails.
     pub fn finish_those_on(&self, keys: &[Claim]) -> Result<()> {
-        let mut open = self.env.journal.open_operations()?;
+        let (keys, mut open) = (HashSet::<&Claim>::from_iter(keys), self.env.journal.open_operations()?);
         open.retain(|operation| operation.claims.iter().any(|claim| keys.contains(claim)));
         open.iter().try_for_each(|operation| self.advance(operation, &mut Report::default()))
     }

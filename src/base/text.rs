@@ -1,6 +1,8 @@
 //! Outside text made safe for a terminal or a log line.
 
 use std::borrow::Cow;
+use std::collections::{BTreeSet, HashSet};
+use std::ops::Range;
 
 use crate::model::shell::is_unprintable;
 
@@ -22,17 +24,53 @@ pub fn count(number: usize, noun: &str) -> String {
     format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
 }
 
-/// The text with `[erased]` in place of each of the words, wherever one is not part of a longer word or number.
-pub fn without_words(text: &str, words: &[&str]) -> String {
-    let mut text = text.to_owned();
-    for word in words.iter().filter(|word| !word.is_empty()) {
-        let starts: Vec<usize> = text.match_indices(word).map(|(start, _)| start).collect();
-        for start in starts.into_iter().rev() {
-            let end = start + word.len();
-            if !text[..start].ends_with(char::is_alphanumeric) && !text[end..].starts_with(char::is_alphanumeric) {
-                text.replace_range(start..end, "[erased]");
-            }
+/// Each counts wherever it is not part of a longer word or number. Looking for many costs little more than for one.
+#[derive(Default)]
+pub struct Words {
+    all: HashSet<String>,
+    lengths: BTreeSet<usize>,
+}
+
+impl<W: Into<String>> Extend<W> for Words {
+    fn extend<I: IntoIterator<Item = W>>(&mut self, words: I) {
+        for word in words.into_iter().map(Into::<String>::into).filter(|word| !word.is_empty()) {
+            self.lengths.insert(word.len());
+            self.all.insert(word);
         }
     }
-    text
+}
+
+impl<W: Into<String>> FromIterator<W> for Words {
+    fn from_iter<I: IntoIterator<Item = W>>(words: I) -> Self {
+        let mut all = Self::default();
+        all.extend(words);
+        all
+    }
+}
+
+impl Words {
+    pub fn are_in(&self, text: &str) -> bool {
+        self.next_in(text, 0).is_some()
+    }
+
+    /// The text with `[erased]` in place of each.
+    pub fn taken_out_of(&self, text: &str) -> String {
+        let (mut kept, mut from) = (String::new(), 0);
+        while let Some(word) = self.next_in(text, from) {
+            kept.extend([&text[from..word.start], "[erased]"]);
+            from = word.end;
+        }
+        kept + &text[from..]
+    }
+
+    /// Of two that start at one place, the longer.
+    fn next_in(&self, text: &str, from: usize) -> Option<Range<usize>> {
+        let starts = text[from..].char_indices().map(|(start, _)| from + start);
+        starts.filter(|start| !text[..*start].ends_with(char::is_alphanumeric)).find_map(|start| {
+            self.lengths.iter().rev().map(|length| start..start + length).find(|place| {
+                let ends_word = text.get(place.end..).is_some_and(|after| !after.starts_with(char::is_alphanumeric));
+                ends_word && self.all.contains(&text[place.clone()])
+            })
+        })
+    }
 }

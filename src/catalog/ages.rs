@@ -156,18 +156,19 @@ impl Catalog<'_> {
     ) -> Result<Vec<Error>> {
         let now = self.clock.now();
         self.each_conversation(holding.transcripts.clone(), |mut conversation| {
-            let (changed_at, mut times) = (conversation.transcript().changed_at, None);
+            let (changed_at, mut times, mut events) = (conversation.transcript().changed_at, None, 0);
             conversation.each_event(|stored| {
                 let event = Event::parse(stored.json).filter(|_| !stored.is_repeat);
                 if let Some(at) = event.and_then(|event| stored.real_time(Some(written_at(&event, changed_at, now)?))) {
                     let (first, last) = times.unwrap_or((at, at));
                     times = Some((first.min(at), last.max(at)));
+                    events += 1;
                 }
                 Ok(())
             })?;
             let Some((first_at, last_at)) = times else { return Ok(()) };
             let is_shared = self.snapshot()?.is_anothers_current(conversation.transcript())?;
-            let age = ConversationAge { id: conversation.id.clone(), first_at, last_at, is_shared };
+            let age = ConversationAge { id: conversation.id.clone(), first_at, last_at, events, is_shared };
             visit(&mut conversation, age)
         })
     }

@@ -7,8 +7,9 @@ use std::collections::{BTreeMap, BTreeSet, HashSet};
 
 use super::people::authors_of;
 use super::{Catalog, Transcripts};
-use crate::base::{Error, Result};
+use crate::base::{Context, Error, Result};
 use crate::model::{AgentId, SessionKey, key};
+use crate::policy::Session;
 use crate::policy::dependents::{heartbeat_base, spawned_in};
 use crate::policy::person::{Author, Person};
 use crate::store::Reader;
@@ -52,8 +53,12 @@ impl Lineage {
     fn add(&mut self, catalog: Catalog) -> Result<()> {
         let (agent, transcripts) = (&catalog.store.agent, catalog.transcripts()?);
         let mut links = catalog.journal.kept_spawners(agent)?;
-        let sessions = catalog.sessions()?.sessions.into_iter();
-        links.extend(sessions.filter_map(|session| Some((session.key, session.facts.spawned_by?))));
+        let mut add = |session: Session| links.extend(session.facts.spawned_by.map(|parent| (session.key, parent)));
+        let snapshot = catalog.snapshot()?;
+        catalog.winners_in_index(&snapshot)?.into_iter().for_each(|listed| add(listed.session));
+        if let Some(reader) = &snapshot.reader {
+            reader.each_session(add).at(&catalog.store.database)?;
+        }
         links.extend(transcripts.keys().filter_map(|key| Some((key.clone(), SessionKey::new(heartbeat_base(key)?)))));
         for (child, parent) in links {
             self.children.entry(named_in(agent, &parent)).or_default().push((agent.clone(), child));

@@ -1,6 +1,6 @@
 //! Where one person has written: by the keys, the reply addresses and the senders in the transcripts.
 
-use std::collections::{BTreeSet, HashSet};
+use std::collections::{BTreeSet, HashMap, HashSet};
 
 use super::{Catalog, Snapshot, StoredTranscript, Transcripts};
 use crate::base::{Error, Result};
@@ -17,6 +17,8 @@ use crate::store::Reader;
 
 /// Enough to get past a turn's tool calls, to the message that began it.
 const EVENTS_READ_FOR_A_NAME: usize = 50;
+/// Opening one costs more than looking at a key, and one for all would keep a gateway from emptying its WAL.
+const KEYS_PER_SNAPSHOT: usize = 200;
 
 /// A key may have no session any more, and only archives.
 #[derive(Debug, Default)]
@@ -50,15 +52,19 @@ impl Catalog<'_> {
         let is_theirs = |json: &[u8]| authors_of(&String::from_utf8_lossy(json)).iter().any(|author| person.is(author));
         let scanned = self.scan(is_theirs)?;
         let mut found = Whereabouts::default();
-        let mut moves = self.journal.moved()?;
-        moves.retain(|moved| moved.to.0 == self.store.agent);
-        for key in scanned.all.keys() {
-            let snapshot = self.snapshot()?;
+        let mut moved_from: HashMap<SessionKey, Vec<SessionKey>> = HashMap::new();
+        for moved in self.journal.moved()?.into_iter().filter(|moved| moved.to.0 == self.store.agent) {
+            moved_from.entry(moved.to.1).or_default().push(moved.from.1);
+        }
+        let mut snapshot = self.snapshot()?;
+        for (number, key) in (1_usize..).zip(scanned.all.keys()) {
+            if number.is_multiple_of(KEYS_PER_SNAPSHOT) {
+                snapshot = self.snapshot()?;
+            }
             let mut authors = self.correspondents(&scanned.all, &snapshot, key)?;
-            let former_keys: Vec<_> =
-                moves.iter().filter(|moved| moved.to.1 == *key).map(|moved| &moved.from.1).collect();
+            let former_keys = moved_from.remove(key).unwrap_or_default();
             // A move can take a session from the only thing that showed whose it is.
-            let name = former_keys.iter().find(|former| person.is_named_by(former) && !key::is_room(key)).copied();
+            let name = former_keys.iter().find(|former| person.is_named_by(former) && !key::is_room(key));
             let name = name.filter(|_| !person.is_named_by(key)).unwrap_or(key);
             if !scanned.keys.contains(key)
                 && !person.is_named_by(name)
@@ -76,7 +82,7 @@ impl Catalog<'_> {
             }
             if name != key {
                 // Where it was joined to another's session, that one's messages may have no sender either.
-                authors.extend(others_named_by(person, former_keys.iter().copied().chain([key])));
+                authors.extend(others_named_by(person, former_keys.iter().chain([key])));
             }
             match person.share_in(Some(name), &Vec::from_iter(authors)) {
                 Some(Share::Own) => found.own.extend([key.clone()]),
@@ -84,6 +90,7 @@ impl Catalog<'_> {
                 None => {}
             }
         }
+        drop(snapshot);
         for transcript in scanned.without_key {
             let mut authors = HashSet::new();
             add_authors(&self.snapshot()?, &transcript, &mut authors, &mut found.problems);
@@ -103,7 +110,7 @@ impl Catalog<'_> {
 
     /// Nobody else has written in any of the key's conversations, or in those that a move brought to it.
     pub fn is_only_of(&self, person: &Person, key: &SessionKey) -> Result<bool> {
-        let (all, snapshot) = (self.transcripts()?, self.snapshot()?);
+        let (all, snapshot) = (self.transcripts_of(&[key])?, self.snapshot()?);
         let (mut authors, mut problems) = (self.correspondents(&all, &snapshot, key)?, Vec::new());
         for transcript in all.of(&snapshot, key)? {
             add_authors(&snapshot, &transcript, &mut authors, &mut problems);

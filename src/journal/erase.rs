@@ -1,15 +1,17 @@
 //! An erasure that has been asked for and is not finished, and what the journal itself holds of a session.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::{BTreeMap, BTreeSet, HashSet};
+use std::time::Duration;
 
+use rusqlite::types::Value;
 use rusqlite::{Connection, Row, params};
 use serde::{Deserialize, Serialize};
 
 use super::moves::former_keys;
 use super::{ChangeKind, Claim, Effects, Journal, OperationId, Record, Work, operations};
-use crate::base::Result;
 use crate::base::sqlite::Sql;
-use crate::base::text::without_words;
+use crate::base::text::Words;
+use crate::base::{Result, crash};
 use crate::model::erased::TEXT_IN_ENTRY;
 use crate::model::{AgentId, CauseWord, ConversationId, Entry, SessionId, SessionKey, Span, Timestamp};
 use crate::policy::session::RealActivity;
@@ -115,7 +117,7 @@ pub struct Deleted {
 
 impl Erasure {
     /// What may not stay in a reason.
-    pub fn words(&self) -> Vec<&str> {
+    pub fn words(&self) -> Words {
         self.keys.iter().map(SessionKey::as_str).chain(self.senders.iter().map(|(_, id)| id.as_str())).collect()
     }
 
@@ -158,17 +160,27 @@ impl Erasure {
         self.add_traces_of(earlier);
     }
 
-    /// The parameters of [`OWN_ROWS`].
-    fn lists(&self) -> Result<(&AgentId, String, String)> {
+    fn lists(&self) -> Result<Lists<'_>> {
         Ok((&self.agent, serde_json::to_string(&self.keys)?, serde_json::to_string(&self.session_ids)?))
     }
 }
+
+/// The parameters of [`OWN_ROWS`].
+type Lists<'a> = (&'a AgentId, String, String);
 
 fn add_new<T: Ord>(list: &mut Vec<T>, more: Vec<T>) {
     list.extend(more);
     list.sort();
     list.dedup();
 }
+
+/// The first tables of [`OWN_ROWS`], which have most of the rows, each with a test for those that no second try of an
+/// erasure goes by. What they hold goes even if the key is in use again.
+const BULKY: [(&str, &str); 2] = [("history", "to_key IS NULL"), ("kept_rows", "true")];
+/// Of those tables: some tens of milliseconds.
+const ROWS_IN_A_STEP: usize = 1000;
+/// Leaves the journal to others.
+const BETWEEN_STEPS: Duration = Duration::from_millis(10);
 
 /// Each table with its rows of the sessions. `?1` is the agent, and the others are JSON lists of keys and session ids.
 const OWN_ROWS: [(&str, &str); 8] = [
@@ -187,14 +199,15 @@ const LISTS: &str =
 /// Goes on with a test of the key. `?1` is the agent.
 const WAITING: &str = "not_before IS NOT NULL AND claims ->> '$[0][0]' = ?1 AND claims ->> '$[0][1]'";
 
-/// Takes the words out of one column, in the rows that `condition` picks.
-fn redact(db: &Connection, table: &str, column: &str, condition: &str, words: &[&str]) -> Result<()> {
-    let select = format!("SELECT DISTINCT {column} FROM {table} WHERE {condition}");
-    for text in db.all::<String, Vec<_>>(&select, [], |row: &Row| row.get(0))? {
-        let redacted = without_words(&text, words);
-        if redacted != text {
-            db.run(&format!("UPDATE {table} SET {column} = ? WHERE {column} = ? AND {condition}"), [redacted, text])?;
-        }
+/// Takes the words out of one column, in the rows that `condition` picks. The column `id` tells the rows apart.
+fn redact(db: &Connection, [table, id, column]: [&str; 3], condition: &str, words: &Words) -> Result<()> {
+    let read = |row: &Row| {
+        let (id, text): (Value, &str) = (row.get(0)?, row.get_ref(1)?.as_str()?);
+        Ok(words.are_in(text).then(|| (id, words.taken_out_of(text))))
+    };
+    let rows: Vec<_> = db.all(&format!("SELECT {id}, {column} FROM {table} WHERE {condition}"), [], read)?;
+    for (row, text) in rows.into_iter().flatten() {
+        db.run(&format!("UPDATE {table} SET {column} = ? WHERE {id} = ?"), params![text, row])?;
     }
     Ok(())
 }
@@ -265,7 +278,8 @@ impl Journal {
         self.transact(|db| {
             let sql = format!(
                 "UPDATE history SET undo = json_remove(undo{fields})
-                 WHERE agent = ? AND session_id IN (SELECT value FROM json_each(?)) AND json_valid(undo)"
+                 WHERE agent = ? AND session_id IN (SELECT value FROM json_each(?))
+                    AND undo IS NOT NULL AND json_valid(undo)"
             );
             db.run(&sql, params![erasure.agent, ended])?;
             let sql =
@@ -294,30 +308,50 @@ impl Journal {
         effects: &Effects,
         now: Timestamp,
     ) -> Result<()> {
-        self.note_own_rewrite_due(now)?;
-        let mut unused = erasure.clone();
-        unused.keys.retain(|key| !in_use.contains(key));
+        let (lists, in_use) = (erasure.lists()?, HashSet::<&SessionKey>::from_iter(in_use));
+        let unused = Vec::from_iter(erasure.keys.iter().filter(|key| !in_use.contains(key)));
+        let lists_of_unused = (lists.0, serde_json::to_string(&unused)?, lists.2.clone());
+        let keys: HashSet<&str> = erasure.keys.iter().map(SessionKey::as_str).collect();
+        let (words, keys_as_words) = (erasure.words(), Words::from_iter(keys.iter().copied()));
+        self.remove_most_rows(&lists)?;
         self.transact(|db| {
+            self.note_own_rewrite_due(now)?;
             for former in former_keys(db, &erasure.agent, &erasure.keys)? {
                 former.forget(db)?;
                 self.note_rewrite_due(&former.agent, now)?;
             }
             for (table, condition) in OWN_ROWS {
-                let of = if matches!(table, "history" | "kept_rows") { erasure } else { &unused };
-                db.run(&format!("{LISTS} DELETE FROM {table} WHERE {condition}"), of.lists()?)?;
+                let of = if BULKY.iter().any(|(bulky, _)| *bulky == table) { &lists } else { &lists_of_unused };
+                db.run(&format!("{LISTS} DELETE FROM {table} WHERE {condition}"), of.clone())?;
             }
-            for key in &erasure.keys {
-                db.run("DELETE FROM marks WHERE name GLOB 'wrong-time:*' AND substr(name, -length(?1)) = ?1", [key])?;
-            }
-            let (words, keys) = (erasure.words(), Vec::from_iter(erasure.keys.iter().map(SessionKey::as_str)));
-            redact(db, "history", "reason", "deed IN ('set-aside', 'retry', 'dock')", &words)?;
-            redact(db, "history", "reason", "instr(reason, 'agent:')", &keys)?;
-            redact(db, "job_runs", "summary", "true", &words)?;
+            self.forget_wrong_times(&erasure.agent, &keys)?;
+            redact(db, ["history", "id", "reason"], "deed IN ('set-aside', 'retry', 'dock')", &words)?;
+            redact(db, ["history", "id", "reason"], "instr(reason, 'agent:')", &keys_as_words)?;
+            redact(db, ["job_runs", "job", "summary"], "true", &words)?;
             operations::remove(db, &[id])?;
             if !erasure.is_by_rule {
-                db.run(&format!("{LISTS} DELETE FROM operations WHERE {WAITING} IN keys"), erasure.lists()?)?;
+                db.run(&format!("{LISTS} DELETE FROM operations WHERE {WAITING} IN keys"), lists.clone())?;
             }
             effects.write(db, &erasure.agent)
         })
+    }
+
+    /// Leaves one step's rows for the last transaction of an erasure, so that a large one holds nobody up.
+    fn remove_most_rows(&self, lists: &Lists) -> Result<()> {
+        for ((table, is_spare), (_, condition)) in BULKY.into_iter().zip(OWN_ROWS) {
+            let select = format!("{LISTS} SELECT rowid, key FROM {table} WHERE {condition} AND {is_spare}");
+            let rows: Vec<(i64, SessionKey)> =
+                self.access(|db| db.all(&select, lists.clone(), |row: &Row| row.try_into()))?;
+            // With the key, as a row's number can be given to another meanwhile.
+            let delete = format!("DELETE FROM {table} WHERE rowid = ? AND key = ?");
+            for step in rows.chunks(ROWS_IN_A_STEP).skip(1) {
+                self.transact(|db| {
+                    step.iter().try_for_each(|(row, key)| db.run(&delete, params![row, key]).map(drop))
+                })?;
+                crash::point("erase-amid-journal");
+                std::thread::sleep(BETWEEN_STEPS);
+            }
+        }
+        Ok(())
     }
 }

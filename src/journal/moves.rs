@@ -1,6 +1,6 @@
 //! A move's plan and its end, and the keys that a session had before it was moved, as the history tells.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::path::PathBuf;
 
 use rusqlite::{Connection, Row, params};
@@ -94,11 +94,12 @@ pub struct Moved {
     pub to: (AgentId, SessionKey),
 }
 
-struct Departure {
-    id: i64,
-    agent: AgentId,
-    key: SessionKey,
-    to: (AgentId, SessionKey),
+/// The last record of each move, by its place in the history. Oldest first.
+#[derive(Default)]
+struct Departures {
+    by_old_key: HashMap<Claim, Vec<i64>>,
+    /// Each with the old key.
+    by_new_key: HashMap<Claim, Vec<(i64, Claim)>>,
 }
 
 /// A key, for the part of its history that went along with one move.
@@ -125,33 +126,56 @@ impl FormerKey {
     }
 }
 
-/// Follows back every move that brought something to one of `keys`, unless a later move has taken that away again.
-pub(super) fn former_keys(db: &Connection, agent: &AgentId, keys: &[SessionKey]) -> Result<Vec<FormerKey>> {
-    let sql = "SELECT id, agent, key, to_agent, to_key FROM history WHERE to_key IS NOT NULL ORDER BY id";
-    let read = |row: &Row| {
-        Ok(Departure { id: row.get(0)?, agent: row.get(1)?, key: row.get(2)?, to: (row.get(3)?, row.get(4)?) })
-    };
-    let departures: Vec<Departure> = db.all(sql, [], read)?;
-    let until = |agent: &AgentId, key: &SessionKey, last_record: i64| {
-        let earlier = departures.iter().rfind(|left| left.id < last_record && left.agent == *agent && left.key == *key);
-        FormerKey {
-            agent: agent.clone(),
-            key: key.clone(),
-            after_record: earlier.map_or(0, |left| left.id),
-            last_record,
+impl Departures {
+    fn read(db: &Connection) -> Result<Self> {
+        let sql = "SELECT id, agent, key, to_agent, to_key FROM history WHERE to_key IS NOT NULL ORDER BY id";
+        let read = |row: &Row| Ok((row.get(0)?, (row.get(1)?, row.get(2)?), (row.get(3)?, row.get(4)?)));
+        let mut departures = Self::default();
+        for (id, from, to) in db.all::<(i64, Claim, Claim), Vec<_>>(sql, [], read)? {
+            departures.by_old_key.entry(from.clone()).or_default().push(id);
+            departures.by_new_key.entry(to).or_default().push((id, from));
         }
-    };
-    let mut to_follow: Vec<_> = keys.iter().map(|key| until(agent, key, i64::MAX)).collect();
-    let mut found = Vec::new();
-    while let Some(to) = to_follow.pop() {
-        for left in departures.iter().filter(|left| to.after_record < left.id && left.id < to.last_record) {
-            if left.to.0 == to.agent && left.to.1 == to.key {
-                to_follow.push(until(&left.agent, &left.key, left.id));
-                found.push(until(&left.agent, &left.key, left.id));
+        Ok(departures)
+    }
+
+    /// The record with which the key was last left before this one, or 0.
+    fn left_before(&self, key: &Claim, record: i64) -> i64 {
+        self.by_old_key.get(key).and_then(|all| all.iter().copied().rfind(|id| *id < record)).unwrap_or(0)
+    }
+
+    /// Follows back every move that brought something to the key, unless a later move has taken that away again.
+    fn former_keys(&self, key: &Claim) -> Vec<FormerKey> {
+        let (mut to_follow, mut found) = (vec![(key, i64::MAX)], Vec::new());
+        while let Some((to, last_record)) = to_follow.pop() {
+            let since = self.left_before(to, last_record);
+            for (id, from) in self.by_new_key.get(to).into_iter().flatten() {
+                if since < *id && *id < last_record {
+                    to_follow.push((from, *id));
+                    let ((agent, key), after_record) = (from.clone(), self.left_before(from, *id));
+                    found.push(FormerKey { agent, key, after_record, last_record: *id });
+                }
             }
         }
+        found
     }
-    Ok(found)
+}
+
+pub(super) fn former_keys(db: &Connection, agent: &AgentId, keys: &[SessionKey]) -> Result<Vec<FormerKey>> {
+    let departures = Departures::read(db)?;
+    Ok(keys.iter().flat_map(|key| departures.former_keys(&(agent.clone(), key.clone()))).collect())
+}
+
+impl Origins {
+    fn of(db: &Connection, former_keys: Vec<FormerKey>) -> Result<Self> {
+        let mut origins = Self::default();
+        for former in former_keys {
+            origins.session_ids.extend(former.session_ids(db)?);
+            let left_at = origins.left_at.entry((former.agent.clone(), former.key.clone())).or_default();
+            *left_at = former.left_at(db)?.max(*left_at);
+            origins.agents.insert(former.agent);
+        }
+        Ok(origins)
+    }
 }
 
 impl Journal {
@@ -170,9 +194,9 @@ impl Journal {
     pub fn moved(&self) -> Result<Vec<Moved>> {
         self.access(|db| {
             let sql = "SELECT DISTINCT agent, key FROM history WHERE deed = 'move'";
-            let mut moved = Vec::new();
+            let (departures, mut moved) = (Departures::read(db)?, Vec::new());
             for to in db.all::<(AgentId, SessionKey), Vec<_>>(sql, [], |row: &Row| row.try_into())? {
-                let formers = former_keys(db, &to.0, std::slice::from_ref(&to.1))?.into_iter();
+                let formers = departures.former_keys(&to).into_iter();
                 moved.extend(formers.map(|former| Moved { from: (former.agent, former.key), to: to.clone() }));
             }
             Ok(moved)
@@ -180,15 +204,14 @@ impl Journal {
     }
 
     pub fn origins(&self, agent: &AgentId, keys: &[SessionKey]) -> Result<Origins> {
+        self.access(|db| Origins::of(db, former_keys(db, agent, keys)?))
+    }
+
+    pub fn origins_by_key(&self, agent: &AgentId, keys: &[SessionKey]) -> Result<HashMap<SessionKey, Origins>> {
         self.access(|db| {
-            let mut origins = Origins::default();
-            for former in former_keys(db, agent, keys)? {
-                origins.session_ids.extend(former.session_ids(db)?);
-                let left_at = origins.left_at.entry((former.agent.clone(), former.key.clone())).or_default();
-                *left_at = former.left_at(db)?.max(*left_at);
-                origins.agents.insert(former.agent);
-            }
-            Ok(origins)
+            let departures = Departures::read(db)?;
+            let of_key = |key: &SessionKey| Origins::of(db, departures.former_keys(&(agent.clone(), key.clone())));
+            keys.iter().map(|key| Ok((key.clone(), of_key(key)?))).collect()
         })
     }
 }

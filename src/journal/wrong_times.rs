@@ -1,6 +1,6 @@
 //! When the worker first saw each stored time that lies far in the future.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
 use rusqlite::params;
 
@@ -18,6 +18,12 @@ fn prefix(agent: &AgentId) -> String {
 }
 
 impl Journal {
+    pub(super) fn forget_wrong_times(&self, agent: &AgentId, keys: &HashSet<&str>) -> Result<()> {
+        let is_of_keys = |name: &String| name.split_once(':').is_some_and(|(_, key)| keys.contains(key));
+        let mut names = self.wrong_times(agent)?.into_keys().filter(is_of_keys);
+        names.try_for_each(|name| self.clear_mark(&format!("{}{name}", prefix(agent))))
+    }
+
     pub fn wrong_times(&self, agent: &AgentId) -> Result<FirstSeen> {
         self.marks_under(&prefix(agent))
     }

@@ -1,5 +1,6 @@
 //! Taking sessions out of the originals that an import has kept. The others stay as they were, so that they still verify.
 
+use std::collections::HashSet;
 use std::fs;
 use std::io::{BufWriter, Write};
 use std::path::{Path, PathBuf};
@@ -9,7 +10,7 @@ use serde_json::value::RawValue;
 use super::folder::{REPAIRS, kept_index};
 use super::index::{Index, Position};
 use super::{Damage, Findings, Folder, FoundAs, Item, Manifest, Unlisted};
-use crate::base::text::without_words;
+use crate::base::text::Words;
 use crate::base::{Context, Result, files};
 use crate::config::layout::Owners;
 use crate::model::{SessionId, SessionKey};
@@ -33,7 +34,8 @@ impl Originals {
         let manifest = Manifest::read(folder, owners, Damage::Recover, Unlisted::Take, &mut Findings::default())?;
         let (wanted, others): (Vec<_>, Vec<_>) = manifest.items.iter().partition(|item| is_wanted(item));
         let mut found = Self { index: kept_index(index, originals), ..Self::default() };
-        let is_shared = |item: &Item| item.file.is_some() && others.iter().any(|other| other.file == item.file);
+        let of_others: HashSet<&PathBuf> = others.iter().filter_map(|other| Some(&other.file.as_ref()?.path)).collect();
+        let is_shared = |item: &Item| item.file.as_ref().is_some_and(|file| of_others.contains(&file.path));
         for item in wanted {
             if let FoundAs::Listed(position) = item.found_as {
                 found.entries.push(position);
@@ -54,11 +56,11 @@ impl Originals {
     }
 
     /// Takes the entries out of the index, and out of the list of repairs each that has one of `words`.
-    pub fn remove_entries(&self, words: &[&str]) -> Result<()> {
+    pub fn remove_entries(&self, words: &Words) -> Result<()> {
         let repairs = self.index.with_file_name(REPAIRS);
         let text = files::if_exists(fs::read_to_string(&repairs)).at(&repairs)?.unwrap_or_default();
         let all: Vec<&RawValue> = serde_json::from_str(&text).unwrap_or_default();
-        let kept: Vec<_> = all.iter().filter(|repair| without_words(repair.get(), words) == repair.get()).collect();
+        let kept: Vec<_> = all.iter().filter(|repair| !words.are_in(repair.get())).collect();
         if kept.len() < all.len() {
             files::write_atomically(&repairs, repairs.parent().unwrap_or(&repairs), &serde_json::to_vec(&kept)?)?;
         }

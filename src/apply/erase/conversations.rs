@@ -7,7 +7,7 @@ use std::collections::{BTreeSet, HashMap, HashSet};
 
 use super::copies::Copies;
 use super::marks::Reading;
-use super::{Reach, SpoolLock, find, spooled};
+use super::{Reach, SpoolLock, spooled};
 use crate::apply::permit::Permit;
 use crate::apply::{Applied, Count, Env, Report};
 use crate::base::text::count;
@@ -90,7 +90,8 @@ pub fn plan(
     is_by_rule: bool,
 ) -> Result<Plan> {
     permit_for(env, store, &named)?;
-    let sessions = env.catalog(store).sessions()?.sessions;
+    let keys = BTreeSet::from_iter(named.iter().filter_map(|it| it.key.as_ref()));
+    let sessions = env.catalog(store).sessions_of(&Vec::from_iter(keys))?;
     let sessions: HashMap<_, _> = sessions.iter().map(|session| (&session.key, session)).collect();
     let erasure = Erasure { agent: store.agent.clone(), is_by_rule, reason, ..Erasure::default() };
     let mut plan = Plan { erasure, refused: Vec::new() };
@@ -159,9 +160,7 @@ fn set_aside(env: Env, erasure: &Erasure) -> Result<BTreeSet<u64>> {
         let key = Some(settings.route(&mut message, String::new).ok()?.key);
         Some(erasure.conversations.iter().any(|it| it.key == key && it.spans(sent_at)))
     };
-    let files = find::spooled(env, &of_keys)?.marked;
-    let jsons = files.iter().flat_map(|file| &file.jsons);
-    Ok(jsons.filter(|json| is_in_one(json) == Some(true)).map(|json| spool::digest(json)).collect())
+    Ok(spooled::find_among(env, &of_keys, |json, _| is_in_one(json) == Some(true))?.digests().collect())
 }
 
 pub(super) fn advance(env: Env, operation: &Operation, erasure: &Erasure, report: &mut Report) -> Result<()> {
@@ -243,7 +242,8 @@ fn reset_current(env: Env, store: &StorePaths, erasure: &Erasure, report: &mut R
     if erasure.conversations.iter().all(|it| it.reset.is_none()) {
         return Ok(());
     }
-    let (sessions, applier) = (env.catalog(store).sessions()?.sessions, env.applier(store)?);
+    let keys = erasure.conversation_keys();
+    let (sessions, applier) = (env.catalog(store).sessions_of(&Vec::from_iter(&keys))?, env.applier(store)?);
     let sessions: HashMap<_, _> = sessions.iter().map(|session| (&session.key, session)).collect();
     let mut outcome = Ok(());
     for conversation in &erasure.conversations {

@@ -61,13 +61,15 @@ impl Copies {
         let by_key: HashMap<_, Marks> = by_key.into_iter().map(|(key, marks)| (key, Rc::new(marks))).collect();
         let (catalog, mut copies) = (env.catalog(store), Self::default());
         catalog.check(Reader::check_session_tables)?;
-        let transcripts = catalog.transcripts()?;
+        let keys = erasure.conversation_keys();
+        let transcripts = catalog.transcripts_of(&Vec::from_iter(&keys))?;
+        let mut origins = env.journal.origins_by_key(&store.agent, &keys)?;
         let mut by_id: HashMap<SessionId, Marks> = HashMap::new();
         by_id.extend(erasure.conversations.iter().map(|it| (it.session_id.clone(), by_key[&it.key.as_ref()].clone())));
         let mut paths: BTreeMap<PathBuf, (SessionId, Option<SessionId>, Marks)> = BTreeMap::new();
         let mut stores = BTreeSet::from([store.agent.clone()]);
         for (key, marks) in by_key.iter().filter_map(|(key, marks)| Some(((*key)?, marks))) {
-            let origins = env.journal.origins(&store.agent, std::slice::from_ref(key))?;
+            let origins = origins.remove(key).unwrap_or_default();
             by_id.extend(origins.session_ids.into_iter().map(|id| (id, marks.clone())));
             stores.extend(origins.agents);
             let of_key = transcripts.of(&catalog.snapshot()?, key)?;
@@ -86,14 +88,14 @@ impl Copies {
                 copies.look_at(env, store, Found { session_id, place, marks: marks.clone() })?;
             }
         }
-        let (keys, session_ids) = (erasure.conversation_keys(), by_id.keys().cloned().collect());
+        let session_ids = by_id.keys().cloned().collect();
         let of_keys = Erasure { agent: store.agent.clone(), keys, session_ids, ..Erasure::default() };
         for (key, id, path) in find::originals(env, store, &of_keys)?.into_iter().flat_map(|it| it.transcripts) {
             let Some(marks) = by_key.get(&Some(&key)).or(by_id.get(&id)).cloned() else { continue };
             paths.extend(path.canonicalize().map(|path| (path, (id.clone(), Some(id.clone()), marks.clone()))));
             by_id.entry(id).or_insert(marks);
         }
-        let with_row: HashSet<_> = transcripts.outside_database().filter_map(name_of_archive_row).collect();
+        let with_row = names_of_archive_rows(env, store, &Vec::from_iter(by_id.keys().cloned()))?;
         let ids = by_id.keys().map(SessionId::as_str).collect();
         for agent in &stores {
             for file in env.catalog(&env.directory.layout.store(agent)).files()? {
@@ -101,7 +103,7 @@ impl Copies {
                 let Some(id) = find::id_in_name(&name, &ids).map(SessionId::new) else { continue };
                 if is_trajectory(&file.path) {
                     copies.whole_files.insert(file.path, id);
-                } else if !matches!(file.kind, FileKind::Database | FileKind::Wal) && !with_row.contains(&*name) {
+                } else if !matches!(file.kind, FileKind::Database | FileKind::Wal) && !with_row.contains(&name) {
                     paths.entry(file.path).or_insert((id.clone(), None, by_id[&id].clone()));
                 }
             }
@@ -277,9 +279,8 @@ fn is_trajectory(path: &Path) -> bool {
     path.file_name().is_some_and(|name| name.to_string_lossy().contains(".trajectory"))
 }
 
-fn name_of_archive_row(transcript: &StoredTranscript) -> Option<&str> {
-    match &transcript.location {
-        Location::Archive(archive) if archive.key.is_some() => Some(&archive.name),
-        _ => None,
-    }
+fn names_of_archive_rows(env: Env, store: &StorePaths, session_ids: &[SessionId]) -> Result<HashSet<String>> {
+    let Some(reader) = env.catalog(store).database()? else { return Ok(HashSet::new()) };
+    let archives = reader.archives_of_transcripts(session_ids).at(&store.database)?.into_iter();
+    Ok(archives.filter(|archive| archive.key.is_some()).map(|archive| archive.name).collect())
 }

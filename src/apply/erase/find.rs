@@ -4,26 +4,28 @@ use std::collections::{BTreeSet, HashSet};
 use std::path::{Path, PathBuf};
 
 use crate::apply::Env;
-use crate::base::text::without_words;
 use crate::base::{Context, Result};
-use crate::catalog::{FileKind, Location};
+use crate::catalog::{FileKind, Location, Transcripts};
 use crate::config::StorePaths;
-use crate::journal::{Erasure, Origins};
+use crate::journal::Erasure;
 use crate::legacy::{self, Item, Originals};
-use crate::model::ids::canonical_channel;
 use crate::model::{SessionId, SessionKey};
-use crate::policy::admission::comparable;
-use crate::policy::message::Message;
-use crate::policy::{Facts, Settings};
-use crate::spool::{self, Folders, Queue, SpoolFindings, Whose};
+use crate::policy::Facts;
 use crate::store::Reader;
 
 /// Fills in the transcripts, files and peers of `erasure.keys`. A rule's erasure leaves out a session that has begun
-/// since the deletion.
-pub fn add_traces(env: Env, store: &StorePaths, erasure: &mut Erasure) -> Result<()> {
+/// since the deletion. Returns the listing of those keys that it has gone by.
+pub fn add_traces(env: Env, store: &StorePaths, erasure: &mut Erasure) -> Result<Transcripts> {
     let (catalog, keys) = (env.catalog(store), erasure.keys.iter().collect::<HashSet<_>>());
-    let by_history = env.journal.transcript_keys(&store.agent)?.into_iter();
-    let mut ids: BTreeSet<SessionId> = by_history.filter(|(_, key)| keys.contains(key)).map(|(id, _)| id).collect();
+    let mut ids = BTreeSet::new();
+    // A transcript is the key's whose record is the last to name it.
+    env.journal.each_transcript_key(&store.agent, None, |id, key| {
+        if keys.contains(key) {
+            ids.insert(id);
+        } else {
+            ids.remove(&id);
+        }
+    })?;
     ids.extend(erasure.session_ids.iter().cloned());
     let origins = env.journal.origins(&store.agent, &erasure.keys)?;
     ids.extend(origins.session_ids);
@@ -33,7 +35,7 @@ pub fn add_traces(env: Env, store: &StorePaths, erasure: &mut Erasure) -> Result
         files.extend(originals.files);
     }
     catalog.check(Reader::check_session_tables)?;
-    let (transcripts, snapshot) = (catalog.transcripts()?, catalog.snapshot()?);
+    let (transcripts, snapshot) = (catalog.transcripts_of(&Vec::from_iter(&erasure.keys))?, catalog.snapshot()?);
     for key in &keys {
         for transcript in transcripts.of(&snapshot, key)? {
             ids.insert(transcript.session_id);
@@ -52,7 +54,7 @@ pub fn add_traces(env: Env, store: &StorePaths, erasure: &mut Erasure) -> Result
         files.extend(named_after(env, &env.directory.layout.store(agent), &ids)?);
     }
     (erasure.session_ids, erasure.files) = (ids.into_iter().collect(), files.into_iter().collect());
-    Ok(())
+    Ok(transcripts)
 }
 
 /// `purging` are the deleted transcripts whose rows are still to be removed.
@@ -71,7 +73,7 @@ fn add_from_database(
         ids.extend(store.current_transcript(key)?);
         erasure.peers.extend(store.peers(key)?);
     }
-    for archive in store.archives()? {
+    for archive in store.archives_of_transcripts(&Vec::from_iter(ids.iter().cloned()))? {
         if archive.key.is_some_and(|key| !keys.contains(&key)) {
             ids.remove(&archive.session_id);
         }
@@ -93,21 +95,22 @@ fn add_from_database(
 
 /// The other keys that have a transcript of these sessions, which stays with them.
 pub fn other_holders(store: &Reader, erasure: &Erasure) -> Result<BTreeSet<SessionKey>> {
-    let (mut staying, mut holders) = (BTreeSet::new(), BTreeSet::new());
+    let (mut staying, mut holders) = (HashSet::new(), BTreeSet::new());
     for key in &erasure.keys {
         staying.extend(store.windows(key)?.into_iter().map(|window| window.session_id));
         staying.extend(store.current_transcript(key)?);
     }
-    staying.retain(|id| !erasure.session_ids.contains(id));
+    let (keys, erased): (HashSet<_>, HashSet<_>) =
+        (erasure.keys.iter().collect(), erasure.session_ids.iter().collect());
+    let staying = Vec::from_iter(staying.into_iter().filter(|id| !erased.contains(id)));
     for id in &staying {
         if let Some(window) = store.window(id)? {
             holders.extend(store.other_holder(id, &window.key)?);
             holders.insert(window.key);
         }
     }
-    let archives = store.archives()?.into_iter().filter(|archive| staying.contains(&archive.session_id));
-    holders.extend(archives.filter_map(|archive| archive.key));
-    holders.retain(|key| !erasure.keys.contains(key));
+    holders.extend(store.archives_of_transcripts(&staying)?.into_iter().filter_map(|archive| archive.key));
+    holders.retain(|key| !keys.contains(key));
     Ok(holders)
 }
 
@@ -161,66 +164,4 @@ pub fn files(env: Env, store: &StorePaths, erasure: &Erasure) -> Result<BTreeSet
     let mut found = named_after(env, store, &erasure.session_ids)?;
     found.extend(erasure.files.iter().filter_map(|path| path.canonicalize().ok()));
     Ok(found)
-}
-
-/// The messages that are bound for one of the sessions, or that the person wrote.
-pub fn spooled(env: Env, erasure: &Erasure) -> Result<SpoolFindings> {
-    let folders = if erasure.is_by_rule { Folders::SetAside } else { Folders::All };
-    let (settings, origins) = (&env.directory.settings, env.journal.origins(&erasure.agent, &erasure.keys)?);
-    Queue::at(&env.directory.paths).find_to_erase(folders, |json| whose(settings, erasure, &origins, json))
-}
-
-fn whose(settings: &Settings, erasure: &Erasure, origins: &Origins, json: &str) -> Whose {
-    let (message, is_theirs) = match spool::parse_message(json, &settings.zone) {
-        Ok(message) => {
-            let is_theirs = is_by_sender(erasure, &message);
-            (Some(message), is_theirs)
-        }
-        Err(_) => (spool::parse_address(json), names_key_or_sender(erasure, json)),
-    };
-    if is_theirs {
-        return Whose::Theirs;
-    }
-    let stored_at = message.as_ref().and_then(|message| Some(message.failed_turn.as_ref()?.sent_at));
-    let Some(route) = message.and_then(|mut message| settings.route(&mut message, String::new).ok()) else {
-        return if names_peer(erasure, json) { Whose::Unclear } else { Whose::Others };
-    };
-    if route.agent == erasure.agent && erasure.keys.contains(&route.key) {
-        return Whose::Theirs;
-    }
-    // Under a former key, a message went along with the session only if that had stored it before its move. A file in
-    // the queue does not show which of its messages are delivered.
-    match (origins.left_at.get(&(route.agent, route.key)), stored_at) {
-        (Some(left_at), Some(stored_at)) if stored_at <= *left_at => Whose::Theirs,
-        (Some(_), None) => Whose::Unclear,
-        _ => Whose::Others,
-    }
-}
-
-fn is_by_sender(erasure: &Erasure, message: &Message) -> bool {
-    let Some((on, writer)) = message.chat().and_then(|chat| Some((canonical_channel(&chat.channel), chat.writer()?)))
-    else {
-        return false;
-    };
-    erasure.senders.iter().any(|(channel, id)| {
-        (channel.is_empty() || canonical_channel(channel) == on) && comparable(&on, id) == comparable(&on, writer)
-    })
-}
-
-fn has_word(text: &str, word: &str) -> bool {
-    without_words(text, &[word]) != text
-}
-
-fn names_key_or_sender(erasure: &Erasure, json: &str) -> bool {
-    erasure.keys.iter().any(|key| json.contains(&format!("\"{key}\"")))
-        || erasure
-            .senders
-            .iter()
-            .any(|(channel, id)| (channel.is_empty() || has_word(json, channel)) && has_word(json, id))
-}
-
-/// A deleted session has no peers in the store, but a key ends with the id of its person, room, thread or hook.
-fn names_peer(erasure: &Erasure, json: &str) -> bool {
-    let (json, in_keys) = (json.to_lowercase(), erasure.keys.iter().filter_map(|key| key.rsplit(':').next()));
-    in_keys.chain(erasure.peers.iter().map(String::as_str)).any(|id| has_word(&json, &id.to_lowercase()))
 }

@@ -6,7 +6,7 @@ use super::{find, reach, spooled};
 use crate::apply::{Count, Env, Operations, Report};
 use crate::base::Result;
 use crate::base::text::count;
-use crate::catalog::{Snapshot, StoredTranscript};
+use crate::catalog::{Snapshot, StoredTranscript, Transcripts};
 use crate::config::StorePaths;
 use crate::journal::{ChangeKind, Deleted, Effects, Erasure, OperationId, Work};
 use crate::model::event::Event;
@@ -71,6 +71,7 @@ pub fn erase_due(env: Env, store: &StorePaths, sessions: &[Session], mode: Mode,
     if env.dry_run.is_some() {
         list(env, agent, &all, mode, report);
     } else if mode == Mode::Enforce && all.iter().any(|it| it.due_at <= now) {
+        drop(all);
         let operations = env.operations()?;
         // Again, as a restore may have called one off.
         let mut due = waiting(env, agent, sessions)?;
@@ -141,8 +142,8 @@ fn erase(
     // Until it can be made, it stays as it is, and can be called off.
     reach(env, store, &erasure)?;
     operations.finish_those_on(&erasure.claims())?;
-    find::add_traces(env, store, &mut erasure)?;
-    let newer = newer_transcripts(env, store, &latest)?;
+    let transcripts = find::add_traces(env, store, &mut erasure)?;
+    let newer = newer_transcripts(env, store, &latest, transcripts)?;
     (erasure.reused_keys, erasure.keys) = erasure.keys.into_iter().partition(|key| newer.contains_key(key));
     let newer: HashSet<&SessionId> = newer.values().flatten().collect();
     erasure.session_ids.retain(|id| !newer.contains(id));
@@ -158,6 +159,7 @@ fn newer_transcripts(
     env: Env,
     store: &StorePaths,
     deletions: &BTreeMap<&SessionKey, &Waiting>,
+    transcripts: Transcripts,
 ) -> Result<HashMap<SessionKey, HashSet<SessionId>>> {
     let (mut older, mut known) = (HashSet::new(), HashMap::<SessionKey, HashSet<SessionId>>::new());
     let mut its_own = HashSet::new();
@@ -186,6 +188,7 @@ fn newer_transcripts(
     }
     let mut to_keep = Vec::new();
     if let Some(reader) = env.read(store)? {
+        // Anew, as a gateway may have deleted a newer session since the listing.
         for archive in reader.archives()? {
             if let Some(waiting) = archive.key.as_ref().and_then(|key| deletions.get(key)) {
                 note(&waiting.key, archive.transcript_id(), archive.created_at < waiting.deleted_at);
@@ -197,8 +200,7 @@ fn newer_transcripts(
         }
     }
     known.values_mut().for_each(|ids| ids.retain(|id| !older.contains(id)));
-    let catalog = env.catalog(store);
-    let (transcripts, snapshot) = (catalog.transcripts()?, catalog.snapshot()?);
+    let snapshot = env.catalog(store).snapshot()?;
     for (key, waiting) in deletions {
         let used_at = waiting.session().used_at();
         for transcript in transcripts.of(&snapshot, key)? {

@@ -3,6 +3,8 @@
 //! Such messages are in the journal before the session is deleted, and then begin a new one. The replies to them go, as
 //! the model had the old text in sight.
 
+use std::collections::HashSet;
+
 use super::find;
 use crate::apply::Env;
 use crate::base::{Clock, Result};
@@ -40,30 +42,37 @@ pub(super) fn note_cutoffs(env: Env, store: &StorePaths, erasure: &mut Erasure) 
 
 /// Brings the erasure up to date with a session that has been reset or written to since. True if that changed it.
 pub(super) fn catch_up(env: Env, store: &StorePaths, erasure: &mut Erasure, asked_at: Timestamp) -> Result<bool> {
-    let mut has_changed = false;
-    for key in erasure.keys.clone() {
-        let Some(entry) = env.read(store)?.and_then(|reader| reader.entry(&key).ok().flatten()) else { continue };
+    let (mut ongoing, mut with_new_transcript) = (Vec::new(), Vec::new());
+    let old: HashSet<&SessionId> = erasure.session_ids.iter().collect();
+    let is_old = |id: &SessionId| old.contains(id);
+    for key in &erasure.keys {
+        let Some(reader) = env.read(store)? else { continue };
+        let Some(entry) = reader.entry(key).ok().flatten() else { continue };
         let facts = Facts::of(&entry);
-        let is_old = |id: &SessionId| erasure.session_ids.contains(id);
         if !is_old(&facts.session_id) && !facts.other_windows.iter().any(is_old) {
             continue;
         }
         // A reset keeps the entry, and may have carried text into its new transcript. An import may have added one.
-        let windows = env.read(store)?.map_or(Ok(Vec::new()), |reader| reader.windows(&key))?;
-        if !is_old(&facts.session_id) || !windows.iter().all(|window| is_old(&window.session_id)) {
-            let mut alone = Erasure { agent: erasure.agent.clone(), keys: vec![key.clone()], ..Erasure::default() };
-            find::add_traces(env, store, &mut alone)?;
-            erasure.add_traces_of(alone);
-            has_changed = true;
+        if !is_old(&facts.session_id) || !reader.windows(key)?.iter().all(|window| is_old(&window.session_id)) {
+            with_new_transcript.push(key.clone());
         }
+        ongoing.push((key.clone(), facts.session_id, new_entry(&entry, env.now())));
+    }
+    let mut has_changed = !with_new_transcript.is_empty();
+    if has_changed {
+        let mut more = Erasure { agent: erasure.agent.clone(), keys: with_new_transcript, ..Erasure::default() };
+        find::add_traces(env, store, &mut more)?;
+        erasure.add_traces_of(more);
+    }
+    for (key, current, entry) in ongoing {
         // No person writes to these: they are told what the erased session knows.
         let is_helper = matches!(key::automation(&key), Some(Kind::Subagent | Kind::Acp | Kind::Heartbeat));
         let Some(reader) = env.read(store)?.filter(|_| !is_helper) else { continue };
         let cutoff =
             erasure.cutoffs.entry(key.clone()).or_insert(Cutoff { at: asked_at, last_event: None, later: None });
-        let messages = messages_after(&reader, &key, &facts.session_id, cutoff)?;
+        let messages = messages_after(&reader, &key, &current, cutoff)?;
         if messages.len() > cutoff.later.as_ref().map_or(0, |later| later.messages.len()) {
-            cutoff.later = Some(Later { entry: new_entry(&entry, env.now()), messages });
+            cutoff.later = Some(Later { entry, messages });
             has_changed = true;
         }
     }

@@ -102,7 +102,8 @@ pub fn begin(env: Env, operations: &Operations, erasures: &[Erasure], _spool: &S
 }
 
 fn overlap(earlier: &Erasure, new: &Erasure) -> bool {
-    let shares_key = earlier.keys.iter().any(|key| new.keys.contains(key));
+    let new_keys: HashSet<&SessionKey> = new.keys.iter().collect();
+    let shares_key = earlier.keys.iter().any(|key| new_keys.contains(key));
     let shares_sender = earlier.senders.iter().any(|sender| new.senders.contains(sender));
     !earlier.is_by_rule && earlier.agent == new.agent && (shares_key || shares_sender)
 }
@@ -141,7 +142,8 @@ pub(super) fn advance(env: Env, operation: &Operation, erasure: &Erasure, report
     let reach = reach(env, store, &erasure)?;
     // Read first, so that a message which `catch_up` has not seen calls the delete off.
     let is_to_delete = env.directory.gateway.running && !erasure.is_by_rule;
-    let sessions = if is_to_delete { env.catalog(store).sessions()?.sessions } else { Vec::new() };
+    let sessions =
+        if is_to_delete { env.catalog(store).sessions_of(&Vec::from_iter(&erasure.keys))? } else { Vec::new() };
     if !erasure.is_by_rule && later::catch_up(env, store, &mut erasure, operation.asked_at)? {
         save(&erasure)?;
     }
@@ -153,8 +155,7 @@ pub(super) fn advance(env: Env, operation: &Operation, erasure: &Erasure, report
     let (mut extent, mut effects) = (String::new(), Effects::default());
     let in_use = match reach {
         Reach::Whole(permit) => {
-            let in_use = in_slices(env, &permit.open()?, |writer, pause| remove_rows(env, erasure, writer, pause))
-                .at(&store.database)?;
+            let in_use = remove_rows(env, erasure, &permit.open()?).at(&store.database)?;
             env.journal.note_rewrite_due(&store.agent, env.now())?;
             for (key, later) in erasure.later().filter(|_| env.directory.gateway.running) {
                 Live::open(env, store)?.resume_if_free(key, &later.entry)?;
@@ -181,12 +182,13 @@ pub(super) fn advance(env: Env, operation: &Operation, erasure: &Erasure, report
     let mut in_repairs = erasure.words();
     in_repairs.extend(all_keys.map(|key| key::rest(key)).chain(erasure.session_ids.iter().map(SessionId::as_str)));
     find::originals(env, store, erasure)?.iter().try_for_each(|originals| originals.remove_entries(&in_repairs))?;
+    let (keys, ids): (HashSet<_>, HashSet<_>) = (erasure.keys.iter().collect(), erasure.session_ids.iter().collect());
     listing::remove_rows(store, |row| {
-        let has_erased_key = row.key.as_ref().is_some_and(|key| erasure.keys.contains(key));
-        erasure.session_ids.contains(&row.session_id) || (has_erased_key && !erasure.is_by_rule)
+        let has_erased_key = row.key.as_ref().is_some_and(|key| keys.contains(key));
+        ids.contains(&row.session_id) || (has_erased_key && !erasure.is_by_rule)
     })?;
     for former in origins.agents.iter().filter(|former| **former != store.agent) {
-        listing::remove_rows(&env.directory.layout.store(former), |row| erasure.session_ids.contains(&row.session_id))?;
+        listing::remove_rows(&env.directory.layout.store(former), |row| ids.contains(&row.session_id))?;
     }
     crash::point("erase-after-originals");
 
@@ -251,12 +253,14 @@ fn delete_through_gateway(
     sessions: &[Session],
     report: &mut Report,
 ) -> Result<()> {
-    let (users, mut outcome) = (TranscriptUsers::of(sessions), Ok(()));
+    let sharing = sessions_sharing_with(env, store, sessions)?;
+    let (users, mut outcome) = (TranscriptUsers::of(&sharing), Ok(()));
+    let erased: HashSet<&SessionId> = erasure.session_ids.iter().collect();
     let mut deletions = env.control.progress.add(Stage::Deleting, erasure.keys.len());
-    for session in sessions.iter().filter(|session| erasure.keys.contains(&session.key)) {
+    for session in sessions {
         // Any other session under the key is a new one.
         let current = &session.facts.session_id;
-        if erasure.session_ids.contains(current) || users.besides(&session.key, current).next().is_some() {
+        if erased.contains(current) || users.besides(&session.key, current).next().is_some() {
             let applied = match session.pending_input {
                 true => Applied::Busy("it has input waiting for a run".into()),
                 false => env.applier(store)?.apply_one(Step::on(session, Change::Delete(&users), Reason::Asked))?,
@@ -274,8 +278,38 @@ fn delete_through_gateway(
     Ok(())
 }
 
+/// At least those whose entry names a transcript of one of `sessions`.
+fn sessions_sharing_with(env: Env, store: &StorePaths, sessions: &[Session]) -> Result<Vec<Session>> {
+    let catalog = env.catalog(store);
+    let Some(reader) = catalog.database()?.filter(|_| !catalog.index_counts()) else {
+        return Ok(catalog.sessions()?.sessions);
+    };
+    let mut ids = Vec::new();
+    for session in sessions {
+        // Where two keys share it, its row may name the other.
+        ids.push(session.facts.session_id.clone());
+        ids.extend(reader.windows(&session.key)?.into_iter().map(|window| window.session_id));
+    }
+    reader.sessions_naming(&ids).at(&store.database)
+}
+
 /// Returns the keys under which a new session has begun.
-fn remove_rows(
+fn remove_rows(env: Env, erasure: &Erasure, database: &Writable) -> Result<Vec<SessionKey>> {
+    // This reads a whole table, so it comes before the write lock.
+    let addresses = database.read()?.addresses_of(erasure)?;
+    in_slices(env, database, |writer, pause| {
+        let mut in_use = remove_sessions(env, erasure, writer, pause)?;
+        writer.remove_untied_in_steps(erasure, &addresses, pause)?;
+        for (key, later) in erasure.later() {
+            later::put_back(env, writer, key, later)?;
+            in_use.push(key.clone());
+        }
+        Ok(in_use)
+    })
+}
+
+/// With their transcripts. Returns the keys that stay, as they have a new session.
+fn remove_sessions(
     env: Env,
     erasure: &Erasure,
     writer: &Writer,
@@ -307,11 +341,7 @@ fn remove_rows(
             writer.purge_step(&window.key, id)?;
             pause()?;
         }
-    }
-    writer.remove_untied_rows(erasure)?;
-    for (key, later) in erasure.later() {
-        later::put_back(env, writer, key, later)?;
-        in_use.push(key.clone());
+        pause()?;
     }
     Ok(in_use)
 }

@@ -128,14 +128,10 @@ impl Erase {
             let what = format!("the text of {conversations}: rows, archives, search index, free pages and WAL");
             self.add_place(&store.database, what);
             self.add_place(&env.directory.paths.journal(), "what its undo has of the text".into());
+            for child in reader.offspring(&of_keys.keys)? {
+                self.add_left(agent, child.into(), "it was spawned or forked from that session, and may have its text");
+            }
             for key in &of_keys.keys {
-                for child in reader.offspring(key)? {
-                    self.add_left(
-                        agent,
-                        child.into(),
-                        "it was spawned or forked from that session, and may have its text",
-                    );
-                }
                 let entry = reader.entry(key).ok().flatten().unwrap_or_default();
                 let fields: Vec<_> = TEXT_IN_ENTRY.into_iter().filter(|field| entry.raw(field).is_some()).collect();
                 let is_reset =

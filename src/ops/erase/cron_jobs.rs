@@ -10,7 +10,7 @@ use crate::base::Result;
 use crate::gateway;
 use crate::journal::Erasure;
 use crate::model::shell::for_shell;
-use crate::model::{AgentId, SessionKey, key};
+use crate::model::{AgentId, Entry, SessionKey, key};
 use crate::policy::cron_jobs::{Recipients, job_of};
 use crate::policy::delivery::{Address, bare_id};
 
@@ -67,8 +67,9 @@ impl Erase {
         for (id, name) in jobs {
             let mut of_job = sessions.remove(&id.to_lowercase()).unwrap_or_default();
             of_job.retain(|session| !erased.contains(&session.key));
+            let keys: BTreeSet<&str> = of_job.iter().map(|session| session.key.as_str()).collect();
+            self.left.retain(|left| !keys.contains(left.key.as_str()));
             for JobSession { agent, key, .. } in &of_job {
-                self.left.retain(|left| left.key != key.as_str());
                 let reason = "it is a session of a cron job that writes to them, and has its prompt";
                 self.add_left(agent, key.to_string(), reason);
             }
@@ -83,22 +84,21 @@ impl Erase {
 fn recipients(env: Env, erasures: &[Erasure]) -> Result<Recipients> {
     let (mut recipients, moves) = (Recipients::default(), env.journal.moved()?);
     for erasure in erasures {
-        let store = env.directory.layout.store(&erasure.agent);
-        let (transcripts, snapshot) = (env.catalog(&store).transcripts()?, env.catalog(&store).snapshot()?);
-        for key in &erasure.keys {
-            recipients.add_key(key);
-            let arrived = moves.iter().filter(|moved| moved.to.0 == erasure.agent && moved.to.1 == *key);
-            arrived.for_each(|moved| recipients.add_key(&moved.from.1));
-            // An automation only borrows its reply address, and a thread shares it with other sessions.
-            if key::automation(key).is_none() && !key::has_thread(key) {
-                let mut entries = env.journal.kept_entries(&erasure.agent, key)?;
-                entries.extend(transcripts.entry(&snapshot, key).unwrap_or_default());
-                for address in entries.iter().filter_map(Address::of_entry) {
-                    let ids = [address.peer_id(), bare_id(&address.channel, &address.to)];
-                    recipients.ids.extend(ids.map(|id| (address.channel.clone(), id.to_owned())));
-                }
+        let mut keys: BTreeSet<&SessionKey> = erasure.keys.iter().collect();
+        let arrived = moves.iter().filter(|moved| moved.to.0 == erasure.agent && keys.contains(&moved.to.1));
+        arrived.map(|moved| &moved.from.1).chain(&erasure.keys).for_each(|key| recipients.add_key(key));
+        // An automation only borrows its reply address, and a thread shares it with other sessions.
+        keys.retain(|key| key::automation(key).is_none() && !key::has_thread(key));
+        let (keys, store) = (Vec::from_iter(keys), env.directory.layout.store(&erasure.agent));
+        let mut add_address = |entry: Entry| {
+            if let Some(address) = Address::of_entry(&entry) {
+                let ids = [address.peer_id(), bare_id(&address.channel, &address.to)];
+                recipients.ids.extend(ids.map(|id| (address.channel.clone(), id.to_owned())));
             }
-        }
+        };
+        env.journal.each_kept_entry(&erasure.agent, &keys, &mut add_address)?;
+        let (transcripts, snapshot) = (env.catalog(&store).transcripts_of(&keys)?, env.catalog(&store).snapshot()?);
+        keys.iter().filter_map(|key| transcripts.entry(&snapshot, key).unwrap_or_default()).for_each(add_address);
     }
     Ok(recipients)
 }

@@ -1,13 +1,14 @@
 //! What `erase` prints: where something is removed, and what is left.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, HashSet};
+use std::hash::Hash;
 use std::path::{Path, PathBuf};
 
 use serde::Serialize;
 
 use super::CronJob;
 use super::elsewhere::forget_command;
-use crate::apply::erase::{self, Reach, find};
+use crate::apply::erase::{self, Reach, find, spooled};
 use crate::apply::{Env, import};
 use crate::base::Result;
 use crate::base::text::count;
@@ -61,7 +62,7 @@ pub struct ConversationName {
     pub is_reset: bool,
 }
 
-#[derive(Debug, PartialEq, Serialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize)]
 pub struct Place {
     pub path: PathBuf,
     pub what: String,
@@ -84,7 +85,7 @@ pub struct LeftInDatabase {
     pub tables: Vec<RowsLeft>,
 }
 
-#[derive(Debug, PartialEq, Serialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize)]
 pub struct Remainder {
     pub path: PathBuf,
     pub what: String,
@@ -138,11 +139,9 @@ impl Erase {
                 let what = format!("the table {table}, which sessionwarden does not know");
                 self.add_remainder(store.database.clone(), &what, None);
             }
-            for key in &erasure.keys {
-                for child in reader.offspring(key)?.into_iter().filter(|child| !erasure.keys.contains(child)) {
-                    let reason = "it was spawned or forked from an erased session, and names it";
-                    self.add_left(agent, child.into(), reason);
-                }
+            let erased: HashSet<&SessionKey> = erasure.keys.iter().collect();
+            for child in reader.offspring(&erasure.keys)?.into_iter().filter(|child| !erased.contains(child)) {
+                self.add_left(agent, child.into(), "it was spawned or forked from an erased session, and names it");
             }
             for holder in find::other_holders(&reader, erasure)? {
                 let reason = "it shares a transcript with an erased session, and keeps that";
@@ -165,8 +164,10 @@ impl Erase {
         if import::has_leftovers(store) {
             self.add_place(&import::work_folder(store), "the copies that a killed import has left".into());
         }
-        let spooled = find::spooled(env, erasure)?;
-        spooled.marked.iter().for_each(|file| self.add_place(&file.path, count(file.messages, "spooled message")));
+        let spooled = spooled::find(env, erasure)?;
+        for file in &spooled.marked {
+            self.add_place(&file.path, count(file.message_count(), "spooled message"));
+        }
         self.add_place(&env.directory.paths.journal(), "their history, undo and queued notices".into());
 
         for path in spooled.out_of_reach {
@@ -188,24 +189,27 @@ impl Erase {
         Ok(())
     }
 
-    /// The first reason that is given for a key stands.
     pub(super) fn add_left(&mut self, agent: &AgentId, key: String, reason: &'static str) {
-        if !self.left.iter().any(|left| left.agent_id == *agent && left.key == key) {
-            self.left.push(Left { agent_id: agent.clone(), key, reason });
-        }
+        self.left.push(Left { agent_id: agent.clone(), key, reason });
     }
 
     pub(super) fn add_place(&mut self, path: &Path, what: String) {
-        let place = Place { path: path.to_owned(), what };
-        if !self.places.contains(&place) {
-            self.places.push(place);
-        }
+        self.places.push(Place { path: path.to_owned(), what });
     }
 
     pub(super) fn add_remainder(&mut self, path: PathBuf, what: &str, command: Option<String>) {
-        let remainder = Remainder { path, what: what.to_owned(), command, ids: Vec::new() };
-        if !self.remains.contains(&remainder) {
-            self.remains.push(remainder);
-        }
+        self.remains.push(Remainder { path, what: what.to_owned(), command, ids: Vec::new() });
     }
+
+    /// Call this last. The first reason that is given for a key stands.
+    pub(super) fn drop_repeats(&mut self) {
+        keep_first(&mut self.left, |left| (left.agent_id.clone(), left.key.clone()));
+        keep_first(&mut self.places, Place::clone);
+        keep_first(&mut self.remains, Remainder::clone);
+    }
+}
+
+fn keep_first<T, K: Hash + Eq>(list: &mut Vec<T>, identity: impl Fn(&T) -> K) {
+    let mut seen = HashSet::new();
+    list.retain(|item| seen.insert(identity(item)));
 }

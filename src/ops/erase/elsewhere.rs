@@ -74,12 +74,14 @@ impl Erase {
     /// Call this before anything goes: only the sessions have the ids.
     pub(super) fn add_other_programs(&mut self, env: Env, store: &StorePaths, erasure: &Erasure) -> Result<()> {
         let (catalog, mut found) = (env.catalog(store), OwnTranscripts::default());
-        let transcripts = catalog.transcripts()?;
-        for key in &erasure.keys {
-            let mut entries = env.journal.kept_entries(&store.agent, key)?;
+        let keys = Vec::from_iter(&erasure.keys);
+        let transcripts = catalog.transcripts_of(&keys)?;
+        env.journal.each_kept_entry(&store.agent, &keys, |entry| found.add_entry(&entry))?;
+        for key in keys {
             // A damaged entry names nothing.
-            entries.extend(transcripts.entry(&catalog.snapshot()?, key).unwrap_or_default());
-            entries.iter().for_each(|entry| found.add_entry(entry));
+            if let Ok(Some(entry)) = transcripts.entry(&catalog.snapshot()?, key) {
+                found.add_entry(&entry);
+            }
             catalog.each_readable_event(&transcripts, key, |json| found.add_event(json))?;
         }
         for (program, ids) in found.0 {

@@ -6,6 +6,7 @@ mod described;
 pub(super) mod elsewhere;
 mod plan;
 
+use std::collections::HashSet;
 use std::time::{Duration, Instant};
 
 use super::Runner;
@@ -71,12 +72,13 @@ pub fn erase(runner: &Runner, request: &Request) -> Result<Erase> {
             result.carry_out(env, operations)?;
         }
         erasures.iter().try_for_each(|erasure| result.add_rows_left(env, erasure))?;
+        result.drop_repeats();
         Ok(result)
     })
 }
 
 fn require_unmoved(erasure: &Erasure, stuck: &[(Operation, Error)], open: &[Operation]) -> Result<()> {
-    let claims = erasure.claims();
+    let claims: HashSet<_> = erasure.claims().into_iter().collect();
     let is_in_the_way = |stuck: &Operation| {
         open.iter().any(|open| open.id == stuck.id) && stuck.claims.iter().any(|claim| claims.contains(claim))
     };
@@ -88,11 +90,11 @@ fn require_unmoved(erasure: &Erasure, stuck: &[(Operation, Error)], open: &[Oper
 
 /// What is refused for good is said before what has to wait.
 fn require_allowed(env: Env, store: &StorePaths, erasure: &Erasure) -> Result<()> {
-    let sessions = env.catalog(store).sessions()?.sessions;
+    let sessions = env.catalog(store).sessions_of(&Vec::from_iter(&erasure.keys))?;
     let mut waits = erase::reach(env, store, erasure).map(drop);
     let is_never_written = env.permit(store, Need::Change).is_err_and(|refusal| refusal.is_lasting());
     for key in &erasure.keys {
-        let session = sessions.iter().find(|session| session.key == *key);
+        let session = sessions.binary_search_by(|session| session.key.cmp(key)).ok().map(|found| &sessions[found]);
         let mut checked = check(&store.agent, key, session, &env.directory.settings, env.capabilities(), env.now());
         if is_never_written && !env.capabilities().file_backed && session.is_some() && key::is_main(key) {
             checked = Err(NoErasure::MainOutOfReach);
@@ -110,10 +112,12 @@ fn require_allowed(env: Env, store: &StorePaths, erasure: &Erasure) -> Result<()
 
 impl Erase {
     fn carry_out(&mut self, env: Env, mut operations: Operations) -> Result<()> {
-        let (began, mut report) = (Instant::now(), Report::default());
+        let (mut waiting_since, mut report) = (None, Report::default());
         loop {
             operations.finish_all(None, &mut report)?;
-            if report.next_due.take().is_none() || began.elapsed() > PATIENCE || env.must_stop() {
+            // From the end of the first try, which takes minutes where the gateway has many sessions to delete.
+            let waited = waiting_since.get_or_insert_with(Instant::now).elapsed();
+            if report.next_due.take().is_none() || waited > PATIENCE || env.must_stop() {
                 break;
             }
             operations = operations.rest(BETWEEN_TRIES)?;

@@ -1,12 +1,12 @@
 //! Which sessions, transcripts and files the keys or the person that `erase` is given stand for.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet, HashSet};
 
 use indexmap::IndexMap;
 
 use super::{Erase, Request};
 use crate::apply::Env;
-use crate::apply::erase::find;
+use crate::apply::erase::{find, spooled};
 use crate::base::{Error, Result};
 use crate::catalog::{AgentKey, Location, describe_unjudged};
 use crate::jobs::Pass;
@@ -42,11 +42,9 @@ pub(super) fn plan(pass: Pass, request: &Request, unfinished: &[Erasure], result
     }
     let dependents = add_dependents(env, &mut erasures, person.as_ref(), result)?;
     let erased = keys_of(&erasures);
-    for name in &named {
-        let has_heartbeat = dependents.iter().any(|(_, key)| heartbeat_base(key) == Some(&name.1));
-        let is_open = unfinished.iter().any(|erasure| erasure.keys.contains(&name.1));
-        require_something(env, name, &erased, has_heartbeat || is_open, result)?;
-    }
+    let bases = dependents.iter().filter_map(|(_, key)| heartbeat_base(key));
+    let known = unfinished.iter().flat_map(|erasure| &erasure.keys).map(SessionKey::as_str).chain(bases).collect();
+    require_something(env, &named, &erased, &known, result)?;
     result.left.retain(|left| !erased.contains(&(left.agent_id.clone(), SessionKey::new(&left.key))));
     let mut planned = Vec::new();
     for mut erasure in erasures.into_values() {
@@ -55,8 +53,8 @@ pub(super) fn plan(pass: Pass, request: &Request, unfinished: &[Erasure], result
         find::add_traces(pass.env, &pass.env.directory.layout.store(&erasure.agent), &mut erasure)?;
         // A move or a deletion can leave no more of a person than their address.
         let has_address = match pass.env.read(&pass.env.directory.layout.store(&erasure.agent))? {
-            Some(store) => store.has_unused_address(&erasure.peers)?,
-            None => false,
+            Some(store) if erasure.keys.is_empty() => store.has_unused_address(&erasure.peers)?,
+            _ => false,
         };
         let is_needed = !erasure.keys.is_empty() || !erasure.session_ids.is_empty() || has_address;
         // The spool is all agents', so one erasure is enough for it.
@@ -110,45 +108,72 @@ fn add_dependents(
     Ok(found.own)
 }
 
-/// Fails unless a key that the operator named has something to erase, and names the keys to which it was moved.
-/// `is_known` if it has something that is neither in the store nor in the spool.
+/// Fails unless each key that the operator named has something to erase, and names the keys to which they were moved.
+/// The `known` keys have something that is neither in the store nor in the spool.
 fn require_something(
     env: Env,
-    name: &AgentKey,
+    named: &[AgentKey],
     erased: &BTreeSet<AgentKey>,
-    is_known: bool,
+    known: &HashSet<&str>,
     result: &mut Erase,
 ) -> Result<()> {
-    let ((agent, key), layout) = (name, &env.directory.layout);
-    let has_text =
-        |(agent, key): &AgentKey| env.catalog(&layout.store(agent)).transcripts().map(|all| all.has_key(key));
-    let mut heirs = BTreeSet::new();
-    for moved in env.journal.moved()? {
-        if moved.from == *name && !erased.contains(&moved.to) && has_text(&moved.to)? {
+    let mut moved_to: BTreeMap<&AgentKey, BTreeSet<AgentKey>> =
+        named.iter().map(|name| (name, BTreeSet::new())).collect();
+    for moved in env.journal.moved()?.into_iter().filter(|moved| !erased.contains(&moved.to)) {
+        if let Some(heirs) = moved_to.get_mut(&moved.from) {
             heirs.insert(moved.to);
         }
     }
-    let mut alone = Erasure { keys: vec![key.clone()], ..blank(agent) };
-    // Its history is all that leads from the new key to what was left under this one.
-    if !heirs.is_empty() && !has_text(name)? && find::spooled(env, &alone)?.marked.is_empty() {
-        let heirs: Vec<_> = heirs.iter().map(|(_, key)| for_shell(key.as_str())).collect();
-        return Err(Error::usage(format!(
-            "nothing was erased: {key} was moved, and its text is now under {}; see what goes with \
-             `sessionwarden erase {} --dry-run`",
-            heirs.join(" and "),
-            heirs.join(" ")
-        )));
-    }
-    for (agent, heir) in heirs {
-        result.add_left(&agent, heir.into(), "it has the conversations that were moved from an erased key");
-    }
-    find::add_traces(env, &layout.store(agent), &mut alone)?;
-    if !is_known && is_empty(env, &alone)? {
-        return Err(Error::usage(format!(
-            "there is nothing of {key}, so nothing was erased; `sessionwarden sessions --all-agents` lists the keys"
-        )));
+    let Traces { with_text, with_history } = Traces::of(env, named.iter().chain(moved_to.values().flatten()))?;
+    for name @ (agent, key) in named {
+        let heirs: Vec<_> = moved_to[&name].iter().filter(|heir| with_text.contains(*heir)).collect();
+        let mut alone = Erasure { keys: vec![key.clone()], ..blank(agent) };
+        // Its history is all that leads from the new key to what was left under this one.
+        if !heirs.is_empty() && !with_text.contains(name) && spooled::find(env, &alone)?.marked.is_empty() {
+            let heirs: Vec<_> = heirs.iter().map(|(_, key)| for_shell(key.as_str())).collect();
+            return Err(Error::usage(format!(
+                "nothing was erased: {key} was moved, and its text is now under {}; see what goes with \
+                 `sessionwarden erase {} --dry-run`",
+                heirs.join(" and "),
+                heirs.join(" ")
+            )));
+        }
+        for (agent, heir) in heirs {
+            result.add_left(agent, heir.to_string(), "it has the conversations that were moved from an erased key");
+        }
+        if known.contains(key.as_str()) || with_text.contains(name) || with_history.contains(name) {
+            continue;
+        }
+        find::add_traces(env, &env.directory.layout.store(agent), &mut alone)?;
+        if is_empty(env, &alone)? {
+            return Err(Error::usage(format!(
+                "there is nothing of {key}, so nothing was erased; `sessionwarden sessions --all-agents` lists the keys"
+            )));
+        }
     }
     Ok(())
+}
+
+/// Which of some keys have something in the two usual places. It takes one look for all of an agent's.
+#[derive(Default)]
+struct Traces<'a> {
+    with_text: HashSet<&'a AgentKey>,
+    with_history: HashSet<&'a AgentKey>,
+}
+
+impl<'a> Traces<'a> {
+    fn of(env: Env, names: impl Iterator<Item = &'a AgentKey>) -> Result<Self> {
+        let (names, mut traces) = (Vec::from_iter(BTreeSet::from_iter(names)), Self::default());
+        for of_agent in names.chunk_by(|a, b| a.0 == b.0) {
+            let (agent, keys) = (&of_agent[0].0, Vec::from_iter(of_agent.iter().map(|(_, key)| key)));
+            let transcripts = env.catalog(&env.directory.layout.store(agent)).transcripts_of(&keys)?;
+            let recorded = env.journal.transcripts_in_history(agent, &keys)?;
+            let recorded: HashSet<_> = recorded.iter().map(|row| &row.key).collect();
+            traces.with_text.extend(of_agent.iter().copied().filter(|(_, key)| transcripts.has_key(key)));
+            traces.with_history.extend(of_agent.iter().copied().filter(|(_, key)| recorded.contains(key)));
+        }
+        Ok(traces)
+    }
 }
 
 fn is_empty(env: Env, erasure: &Erasure) -> Result<bool> {
@@ -162,7 +187,7 @@ fn is_empty(env: Env, erasure: &Erasure) -> Result<bool> {
     }
     Ok(erasure.session_ids.is_empty()
         && env.journal.count_rows_to_erase(erasure)? == 0
-        && find::spooled(env, erasure)?.marked.is_empty())
+        && spooled::find(env, erasure)?.marked.is_empty())
 }
 
 fn senders(person: &Person) -> Vec<(String, String)> {
@@ -177,7 +202,7 @@ fn add_person(env: Env, person: &Person, erasure: &mut Erasure, result: &mut Era
     result.unjudged.extend(env.catalog(&store).unjudged(&found)?);
     erasure.senders = senders(person);
     erasure.peers.extend(erasure.senders.iter().map(|(_, id)| id.clone()));
-    let is_known = !found.is_empty() || !find::spooled(env, erasure)?.marked.is_empty();
+    let is_known = !found.is_empty() || !spooled::find(env, erasure)?.marked.is_empty();
     let shared = found.shared.into_iter().filter(|key| !erasure.keys.contains(key)).map(String::from);
     for key in shared.chain(found.shared_without_key.into_iter().map(|transcript| transcript.session_id.into())) {
         result.add_left(&store.agent, key, OTHERS_HAVE_WRITTEN);

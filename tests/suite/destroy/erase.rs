@@ -1,5 +1,7 @@
 //! `erase`, and the retention action of that name. tests/gateway/live/test_erase.py has real stores.
 
+mod large;
+
 use std::io::Write;
 use std::path::PathBuf;
 

@@ -19,8 +19,10 @@ use crate::model::{CauseWord, ConversationId, SessionKey, Timestamp, Worded};
 use crate::policy::retention::{Action, Mode, Options};
 use crate::policy::text_rules::Fate;
 
-/// How many keys one erasure takes at most. Their spooled messages wait for its end, and each lists the store's files.
+/// How many keys one erasure takes, but in a large store. Their spooled messages wait for its end.
 const KEYS_AT_ONCE: usize = 500;
+/// A key takes the memory of about this many events.
+const EVENTS_FOR_A_KEY: usize = 8;
 /// In a plan, for conversations whose grace is not over.
 const ERASE_LATER: &str = "erase-later";
 
@@ -31,12 +33,18 @@ pub fn run(review: &Review, options: &Options, cache: Option<&AgeCache>, report:
         return Ok(());
     }
     let mut pass = TextPass { review, options, batch: Vec::new(), seen: BTreeSet::new(), report };
+    let (mut keys_judged, mut events) = (0, 0);
     let flow = review.judge_all(cache, |judged| {
+        keys_judged += 1;
         pass.report.due(judged.next_due(review.now));
         if judged.conversations.iter().any(|it| it.erase_at().is_some() || review.marks.0.contains_key(&it.mark)) {
+            events += EVENTS_FOR_A_KEY + judged.conversations.iter().map(|it| it.age.events).sum::<usize>();
             pass.batch.push(judged);
         }
-        if pass.batch.len() == KEYS_AT_ONCE {
+        // Each erasure lists the store's files and reads the indexes of its imports. With an event to erase for each
+        // key of the store, that stays a small part of its work.
+        if pass.batch.len() >= KEYS_AT_ONCE && events >= review.sessions.len().max(keys_judged) {
+            events = 0;
             pass.flush()?;
         }
         Ok(if env.must_stop() { ControlFlow::Break(()) } else { ControlFlow::Continue(()) })

@@ -40,7 +40,7 @@ pub struct Review<'a> {
     pub(super) env: Env<'a>,
     pub(super) store: &'a StorePaths,
     /// In key order.
-    sessions: &'a [Session],
+    pub(super) sessions: &'a [Session],
     damaged: &'a [SessionKey],
     pub(super) marks: TextMarks,
     restored: HashMap<SessionKey, Timestamp>,
