@@ -25,6 +25,8 @@ pub struct ConversationAge {
     pub id: ConversationId,
     pub first_at: Timestamp,
     pub last_at: Timestamp,
+    /// How many of its events have text.
+    pub events: usize,
     /// Another key goes on in its transcript.
     pub is_shared: bool,
 }

@@ -21,6 +21,7 @@ import beside_gateway
 import busy
 import commands
 import deleting
+import erasing
 import growth
 import inputs
 import one_key
@@ -312,13 +313,14 @@ def main() -> int:
         "later": functools.partial(beside_gateway.run_on_later, scale=args.scale),
         "growth": functools.partial(growth.tenfold, scale=args.scale),
         "one-key": one_key.run,
+        "erasing": functools.partial(erasing.run, scale=args.scale),
         "commands": functools.partial(commands.run, scale=args.scale),
         "deleting": functools.partial(deleting.run, scale=args.scale),
         "undo": functools.partial(undo.run, scale=args.scale),
         "usage": functools.partial(usage.run, scale=args.scale),
         "busy": functools.partial(busy.run, release=args.release),
     }
-    chosen, score = args.parts or [*PARTS, "growth", "commands", "one-key"], Score()
+    chosen, score = args.parts or [*PARTS, "growth", "erasing", "commands", "one-key"], Score()
     if not set(chosen) <= set(parts):
         parser.error(f"the parts are: {', '.join(parts)}")
     for name in chosen:
