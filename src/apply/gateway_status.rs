@@ -21,6 +21,12 @@ pub struct GatewayStatus {
     pub running: bool,
     pub access: WayOfChanges,
     pub detail: String,
+    /// The part of `detail` that says why changes cannot be made, to all stores or to one.
+    #[serde(skip)]
+    pub obstacle: Option<String>,
+    /// The part of `detail` that says why it counts as running, if that is not certain.
+    #[serde(skip)]
+    pub doubt: Option<String>,
 }
 
 #[derive(Clone, Copy, PartialEq, Serialize)]
@@ -46,14 +52,17 @@ impl GatewayStatus {
             },
             None => (WayOfChanges::Direct, "changes are written straight to the store".to_owned()),
         };
-        if access != WayOfChanges::Wait
+        let mut obstacle = (access == WayOfChanges::Wait).then(|| detail.clone());
+        if obstacle.is_none()
             && !gateway.file_backed
             && let Some(refusal) = never_written(env)?
         {
             detail += &format!("; but {refusal}");
+            obstacle = Some(refusal.to_string());
         }
-        if let Some(doubt) = &gateway.doubt {
-            detail += &format!("; it counts as running because {doubt}");
+        let doubt = gateway.doubt.as_ref().map(|doubt| format!("it counts as running because {doubt}"));
+        if let Some(doubt) = &doubt {
+            detail += &format!("; {doubt}");
         }
         let release = gateway.release.map(|release| release.to_string());
         Ok(Self {
@@ -63,6 +72,8 @@ impl GatewayStatus {
             running: gateway.running,
             access,
             detail,
+            obstacle,
+            doubt,
         })
     }
 }

@@ -3,17 +3,20 @@
 use std::collections::HashMap;
 use std::time::{Duration, Instant};
 
-use super::{Bookmark, Catalog, Location, State, StoredTranscript};
+use super::spend::ReadingOrder;
+use super::{Bookmark, Catalog, Location, Snapshot, State, StoredTranscript};
 use crate::base::clock::REST_FACTOR;
 use crate::base::text::printable;
 use crate::base::{Context, Result};
 use crate::model::call::Call;
 use crate::model::time::HOUR;
 use crate::model::{Timestamp, fingerprint};
-use crate::store::{LastRows, Stamp, Window};
+use crate::store::{LastRows, Stamp, Window, WindowRow};
 
 /// One snapshot for all would keep a running gateway from emptying its WAL.
 const EVENTS_PER_SNAPSHOT: usize = 20_000;
+/// A transcript with no call, and at most so many events, gets no bookmark. If it grows, it is read again.
+const FEW_EVENTS: usize = 8;
 /// A legacy index has to be listed whole, so each listing is followed by a rest.
 const LONGEST_REST: Duration = Duration::from_secs(30);
 
@@ -32,8 +35,40 @@ pub struct Progress {
 
 struct Followed {
     changed_at: Timestamp,
-    /// `None` for an archive, which never grows.
-    bookmark: Option<Bookmark>,
+    /// `None` for an archive, which never grows, and for [`FEW_EVENTS`].
+    bookmark: Option<Box<Bookmark>>,
+}
+
+/// The transcripts that one look has to read. After an import that is all of them, so most are held only by their row.
+#[derive(Default)]
+struct ToRead(Vec<(ReadingOrder, Listed)>);
+
+enum Listed {
+    Row(WindowRow),
+    Whole(Box<StoredTranscript>),
+}
+
+impl ToRead {
+    fn add(&mut self, transcript: StoredTranscript, row: Option<WindowRow>) {
+        let (order, row) = (ReadingOrder::of(&transcript), row.filter(|_| transcript.location == Location::Database));
+        self.0.push((order, row.map_or_else(|| Listed::Whole(Box::new(transcript)), Listed::Row)));
+    }
+
+    fn in_order(mut self) -> impl Iterator<Item = Listed> {
+        self.0.sort_by_key(|(order, _)| *order);
+        self.0.into_iter().map(|(_, listed)| listed)
+    }
+}
+
+impl Listed {
+    /// `None` if it has been deleted. The next look finds its archive.
+    fn transcript(self, snapshot: &Snapshot) -> Result<Option<StoredTranscript>> {
+        Ok(match (self, &snapshot.reader) {
+            (Self::Whole(transcript), _) => Some(*transcript),
+            (Self::Row(row), Some(reader)) => reader.window_in(row).at(&reader.paths.database)?.map(of_window),
+            (Self::Row(_), None) => None,
+        })
+    }
 }
 
 /// It is the same in cold storage as in the tables.
@@ -43,6 +78,10 @@ fn name_of(transcript: &StoredTranscript) -> u64 {
         Location::File(path) => fingerprint(path.to_string_lossy()),
         _ => fingerprint(&transcript.session_id),
     }
+}
+
+fn is_archive(transcript: &StoredTranscript) -> bool {
+    matches!(transcript.location, Location::Archive(_))
 }
 
 fn of_window(window: Window) -> StoredTranscript {
@@ -73,17 +112,51 @@ impl Progress {
     }
 
     fn has_read(&self, transcript: &StoredTranscript) -> bool {
-        let followed = self.transcripts.get(&name_of(transcript));
-        followed.is_some_and(|followed| followed.bookmark.is_none() || followed.changed_at == transcript.changed_at)
+        let (followed, is_archive) = (self.transcripts.get(&name_of(transcript)), is_archive(transcript));
+        followed.is_some_and(|followed| is_archive || followed.changed_at == transcript.changed_at)
     }
 
     /// The archive of a deleted session goes on from where its transcript was read to.
-    fn bookmark_for(&mut self, transcript: &StoredTranscript) -> Option<Bookmark> {
+    fn take(&mut self, transcript: &StoredTranscript) -> Option<Followed> {
         let name = match transcript.location {
             Location::Archive(_) => fingerprint(&transcript.session_id),
             _ => name_of(transcript),
         };
-        self.transcripts.remove(&name)?.bookmark
+        self.transcripts.remove(&name)
+    }
+
+    /// Returns how many events it has read.
+    fn read(
+        &mut self,
+        snapshot: &Snapshot,
+        transcript: &StoredTranscript,
+        since: Timestamp,
+        visit: &mut impl FnMut(&StoredTranscript, &str, Option<Call>, bool),
+    ) -> usize {
+        let known = self.take(transcript);
+        // An import marks years of transcripts as changed. They need no bookmark.
+        if let (None, Location::Database, Some(reader)) = (&known, &transcript.location, &snapshot.reader)
+            && reader.has_events_since(&transcript.session_id, since) == Ok(false)
+        {
+            return 0;
+        }
+        let (is_new, bookmark) = (known.is_none(), known.and_then(|known| known.bookmark));
+        let (mut events, mut needs_bookmark) = (0, bookmark.is_some());
+        let mut bookmark = bookmark.unwrap_or_else(|| Box::new(Bookmark::new(since)));
+        let read = snapshot.read_events(transcript, &mut bookmark, |json, call| {
+            events += 1;
+            needs_bookmark |= call.is_some() || events > FEW_EVENTS;
+            visit(transcript, json, call, is_new);
+        });
+        // What can be read still counts, and `usage` names the rest.
+        if let Err(error) = read {
+            tracing::debug!("the meter leaves out: {}", printable(&error.to_string()));
+        }
+        // A legacy file in use is read at every look.
+        needs_bookmark |= matches!(transcript.location, Location::File(_));
+        let bookmark = Some(bookmark).filter(|_| needs_bookmark && !is_archive(transcript));
+        self.transcripts.insert(name_of(transcript), Followed { changed_at: transcript.changed_at, bookmark });
+        events
     }
 }
 
@@ -96,30 +169,14 @@ impl Catalog<'_> {
         since: Timestamp,
         mut visit: impl FnMut(&StoredTranscript, &str, Option<Call>, bool),
     ) -> Result<usize> {
-        let read = self.transcripts_to_read(progress, since).and_then(|transcripts| {
-            let (mut events, mut left) = (0, transcripts.iter().peekable());
+        let read = self.transcripts_to_read(progress, since).and_then(|to_read| {
+            let (mut events, mut left) = (0, to_read.in_order().peekable());
             while left.peek().is_some() {
                 let (snapshot, end) = (self.snapshot()?, events + EVENTS_PER_SNAPSHOT);
-                while let Some(transcript) = left.next_if(|_| events < end) {
-                    let known = progress.bookmark_for(transcript);
-                    // An import marks years of transcripts as changed. They need no bookmark.
-                    if let (None, Location::Database, Some(reader)) = (&known, &transcript.location, &snapshot.reader)
-                        && reader.has_events_since(&transcript.session_id, since) == Ok(false)
-                    {
-                        continue;
+                while let Some(listed) = left.next_if(|_| events < end) {
+                    if let Some(transcript) = listed.transcript(&snapshot)? {
+                        events += progress.read(&snapshot, &transcript, since, &mut visit);
                     }
-                    let (is_new, mut bookmark) = (known.is_none(), known.unwrap_or_else(|| Bookmark::new(since)));
-                    let read = snapshot.read_events(transcript, &mut bookmark, |json, call| {
-                        events += 1;
-                        visit(transcript, json, call, is_new);
-                    });
-                    // What can be read still counts, and `usage` names the rest.
-                    if let Err(error) = read {
-                        tracing::debug!("the meter leaves out: {}", printable(&error.to_string()));
-                    }
-                    let bookmark = Some(bookmark).filter(|_| !matches!(transcript.location, Location::Archive(_)));
-                    let followed = Followed { changed_at: transcript.changed_at, bookmark };
-                    progress.transcripts.insert(name_of(transcript), followed);
                 }
             }
             Ok(events)
@@ -128,10 +185,12 @@ impl Catalog<'_> {
     }
 
     /// The stamp and the last rows are taken before the list, so that a write meanwhile shows at the next look.
-    fn transcripts_to_read(&self, progress: &mut Progress, since: Timestamp) -> Result<Vec<StoredTranscript>> {
+    fn transcripts_to_read(&self, progress: &mut Progress, since: Timestamp) -> Result<ToRead> {
+        let mut to_read = ToRead::default();
         let is_resting = progress.listing_rests_until.is_some_and(|until| Instant::now() < until);
         if progress.has_same_stamp(*self) || (is_resting && self.index_counts()) {
-            return Ok(progress.files.clone());
+            progress.files.iter().for_each(|file| to_read.add(file.clone(), None));
+            return Ok(to_read);
         }
         let (started, has_index) = (Instant::now(), self.index_counts());
         progress.stamp = Stamp::of(self.store);
@@ -139,29 +198,34 @@ impl Catalog<'_> {
         let last_rows = reader.as_ref().map(|reader| reader.last_rows()).transpose().at(&self.store.database)?;
         let earlier = std::mem::replace(&mut progress.last_rows, last_rows.filter(|_| !has_index));
         if let (Some(reader), Some(earlier), false) = (reader, earlier, has_index) {
-            let list = || -> Result<Vec<StoredTranscript>> {
-                let mut transcripts: Vec<_> = match reader.windows_added_to(&earlier, since)? {
-                    Some(windows) => windows.into_iter().map(of_window).collect(),
-                    None => {
-                        let all = reader.windows_changed_since(since)?.into_iter().map(of_window);
-                        all.filter(|transcript| !progress.has_read(transcript)).collect()
-                    }
-                };
+            let list = || -> Result<ToRead> {
+                match reader.windows_added_to(&earlier, since)? {
+                    Some(windows) => windows.into_iter().for_each(|window| to_read.add(of_window(window), None)),
+                    None => reader.each_window_changed_since(since, |row, window| {
+                        let transcript = of_window(window);
+                        if !progress.has_read(&transcript) {
+                            to_read.add(transcript, Some(row));
+                        }
+                        Ok(())
+                    })?,
+                }
                 let archives = reader.archives_added(&earlier, since)?.into_iter().map(StoredTranscript::of_archive);
-                transcripts.extend(archives.filter(|archive| !progress.has_read(archive)));
-                // An original comes before its fork.
-                transcripts.sort_by_key(|transcript| transcript.began_at);
-                Ok(transcripts)
+                archives.filter(|archive| !progress.has_read(archive)).for_each(|archive| to_read.add(archive, None));
+                Ok(to_read)
             };
             return list().at(&self.store.database);
         }
-        let (mut transcripts, in_use_since) = (self.changed_transcripts(since)?, self.clock.now() - HOUR);
-        let is_in_use = |it: &&StoredTranscript| {
-            has_index && matches!(it.location, Location::File(_)) && it.changed_at >= in_use_since
-        };
-        progress.files = transcripts.iter().filter(is_in_use).cloned().collect();
+        let (mut files, in_use_since) = (Vec::new(), self.clock.now() - HOUR);
+        self.each_changed_transcript(since, |transcript, row| {
+            if has_index && matches!(transcript.location, Location::File(_)) && transcript.changed_at >= in_use_since {
+                files.push(transcript.clone());
+            }
+            if !progress.has_read(&transcript) {
+                to_read.add(transcript, row);
+            }
+        })?;
+        progress.files = files;
         progress.listing_rests_until = Some(Instant::now() + (started.elapsed() * REST_FACTOR).min(LONGEST_REST));
-        transcripts.retain(|transcript| !progress.has_read(transcript));
-        Ok(transcripts)
+        Ok(to_read)
     }
 }

@@ -18,7 +18,7 @@ pub struct Args {
 pub fn run(app: App, args: &Args, monitoring: &monitoring::Args) -> Result<Outcome> {
     // A bare `openclaw warden`, whose daemon is the gateway's to run.
     if !args.child_of_gateway && plugin::host_command().is_some() {
-        return status::run(&app);
+        return status::run(&app, false);
     }
     let (options, destinations) = (app.runner.options, monitoring.destinations()?);
     let paths = options.paths.clone();

@@ -10,10 +10,15 @@ use crate::ops::status::{Space, besides_conversations};
 /// Of the folders that cannot be read.
 const MOST_NAMED: usize = 3;
 
-pub fn describe(space: &Space) -> String {
-    let mut kinds: Vec<_> = space.files.iter().collect();
-    kinds.sort_by_key(|(_, bytes)| Reverse(**bytes));
-    let part = |(kind, bytes): (&FileKind, &u64)| format!("{} {}", show_size(*bytes), files_of(*kind, space));
+/// In brief, the WAL counts with the databases.
+pub fn describe(space: &Space, in_detail: bool) -> String {
+    let mut files = space.files.clone();
+    if !in_detail && let Some(bytes) = files.remove(&FileKind::Wal) {
+        *files.entry(FileKind::Database).or_default() += bytes;
+    }
+    let mut kinds = Vec::from_iter(files);
+    kinds.sort_by_key(|(_, bytes)| Reverse(*bytes));
+    let part = |(kind, bytes)| format!("{} {}", show_size(bytes), files_of(kind, space, in_detail));
     let parts: Vec<_> = kinds.into_iter().map(part).collect();
     let parts = if parts.is_empty() { "none".to_owned() } else { parts.join(", ") };
     let mut text = format!("{}: {parts}", show_size(space.total_bytes));
@@ -31,12 +36,15 @@ pub fn describe(space: &Space) -> String {
     text
 }
 
-fn files_of(kind: FileKind, space: &Space) -> String {
+fn files_of(kind: FileKind, space: &Space, in_detail: bool) -> String {
     let words = match kind {
         FileKind::Database => {
             let (live, free) = (show_size(space.live_bytes), show_size(space.free_bytes));
             let besides =
                 besides_conversations(&space.contents).map_or_else(String::new, |parts| format!(" ({parts})"));
+            if !in_detail {
+                return format!("in databases{besides}");
+            }
             let has_wal = space.files.contains_key(&FileKind::Wal);
             let note = if has_wal { " (counting what is still in the WAL)" } else { "" };
             return format!("in databases with {live} live{besides} and {free} of free pages{note}");

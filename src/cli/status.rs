@@ -1,4 +1,4 @@
-//! `status`: everything that an operator needs, on one screen.
+//! `status`: what needs the operator, and then how things stand, on one screen.
 
 use std::collections::BTreeMap;
 
@@ -14,17 +14,20 @@ use crate::model::units::{show_duration, show_relative, show_size};
 use crate::model::{Timestamp, Worded};
 use crate::ops::status::{Job, Rules, Status, status};
 
-/// Show the gateway, the rules, what fills the stores, the spool and the jobs
+/// Show what needs your attention, then the gateway, the rules, what fills the stores and the jobs
 #[derive(clap::Args)]
-#[command(after_help = "Example:\n  sessionwarden status --agent main")]
+#[command(after_help = "\
+Examples:
+  sessionwarden status --agent main
+  sessionwarden status -v    also each store's schema, its WAL and free pages, and the way to the gateway")]
 pub struct Args {}
 
-pub fn run(app: &App) -> Result<Outcome> {
+pub fn run(app: &App, in_detail: bool) -> Result<Outcome> {
     let status = status(&app.runner)?;
     if app.json {
         output::json(&status)?;
     } else {
-        print(&status);
+        print(&status, in_detail);
     }
     Ok(status.outcome())
 }
@@ -34,31 +37,29 @@ fn joined(parts: impl IntoIterator<Item = String>) -> String {
     if parts.is_empty() { "none".into() } else { parts.join(", ") }
 }
 
-fn print(status: &Status) {
-    let now = status.now;
-    let facts = [
-        ("State", status.state_dir.clone()),
-        ("Gateway", gateway(status)),
-        ("Plugin", format!("{}: {}", status.plugin.state, status.plugin.detail)),
-        ("Rules", rules(&status.rules)),
-        ("Stores", stores(status)),
-        ("Text", transcripts(&status.totals.transcripts)),
-        ("Space", super::space::describe(&status.totals.space)),
-        (
-            "Largest",
-            joined(status.totals.largest.iter().map(|large| format!("{} ({})", large.key, show_size(large.bytes)))),
-        ),
-        ("Overdue", overdue(status)),
-    ];
-    let text_rules = status.totals.text_retention.iter().flat_map(|text| text.describe(&status.state_dir, now));
-    let more_facts = [
-        ("Health", status.totals.health.summary().unwrap_or_else(|| "no findings".into())),
-        ("Alerts", status.alerts.detail.clone()),
-        ("Spool", spool(status, now)),
+fn print(status: &Status, in_detail: bool) {
+    let (totals, now) = (&status.totals, status.now);
+    print_attention(status);
+    output::line("");
+    let services = [
         ("Daemon", daemon(status).to_owned()),
+        ("Gateway", gateway(status, in_detail)),
+        ("Plugin", format!("{}: {}", status.plugin.state, status.plugin.detail)),
+        ("Alerts", status.alerts.detail.clone()),
+        ("Health", totals.health.summary().unwrap_or_else(|| "no findings".into())),
     ];
     let budgets = status.budgets.iter().map(|budget| ("Budget", budget.detail.clone()));
-    let facts = facts.into_iter().chain(text_rules).chain(budgets).chain(more_facts);
+    let rules = [("Spool", spool(status, now)), ("Rules", rules(&status.rules)), ("Overdue", overdue(status))];
+    let text_rules = totals.text_retention.iter().flat_map(|text| text.describe(&status.state_dir, now));
+    let largest = totals.largest.iter().map(|large| format!("{} ({})", large.key, show_size(large.bytes)));
+    let storage = [
+        ("State", status.state_dir.clone()),
+        ("Stores", stores(status, in_detail)),
+        ("Text", transcripts(&totals.transcripts)),
+        ("Space", super::space::describe(&totals.space, in_detail)),
+        ("Largest", joined(largest)),
+    ];
+    let facts = services.into_iter().chain(budgets).chain(rules).chain(text_rules).chain(storage);
     output::table(["", ""], facts.map(|(name, value)| [name.to_owned(), value]));
     if !status.totals.kinds.is_empty() {
         output::line("");
@@ -71,8 +72,14 @@ fn print(status: &Status) {
     }
     output::line("");
     print_jobs(&status.jobs, now);
-    if !status.attention.is_empty() {
-        output::line("");
+}
+
+fn print_attention(status: &Status) {
+    match &status.gateway.obstacle {
+        // It says what to do. Its label is as wide as `Fix`.
+        Some(obstacle) => output::item("!    ", obstacle),
+        None if status.attention.is_empty() => output::line("Nothing needs your attention."),
+        None => {}
     }
     for (fix, alike) in output::by_fix(&status.attention, |advice| advice.fix.clone()) {
         let problems = alike.iter().map(|advice| ["!".into(), advice.problem.clone()]);
@@ -80,17 +87,21 @@ fn print(status: &Status) {
     }
 }
 
-fn gateway(status: &Status) -> String {
+fn gateway(status: &Status, in_detail: bool) -> String {
     let gateway = &status.gateway;
     let name = format!(
         "OpenClaw {}{}",
         gateway.release.as_deref().unwrap_or("(release unknown)"),
         if gateway.file_backed { ", file-backed" } else { "" }
     );
-    match (gateway.has_run, gateway.running) {
-        (false, _) => format!("none has run here; {}", gateway.detail),
-        (true, true) => format!("{name}, running; {}", gateway.detail),
-        (true, false) => format!("{name}, stopped; {}", gateway.detail),
+    let state = match (gateway.has_run, gateway.running) {
+        (false, _) => "none has run here".to_owned(),
+        (true, true) => format!("{name}, running"),
+        (true, false) => format!("{name}, stopped"),
+    };
+    match if in_detail { Some(&gateway.detail) } else { gateway.doubt.as_ref() } {
+        Some(more) => format!("{state}; {more}"),
+        None => state,
     }
 }
 
@@ -128,12 +139,16 @@ fn rules(rules: &Rules) -> String {
     )
 }
 
-fn stores(status: &Status) -> String {
-    let mut by_format: BTreeMap<&str, Vec<&str>> = BTreeMap::new();
-    status.stores.iter().for_each(|store| by_format.entry(&store.format).or_default().push(&store.agent_id));
-    joined(by_format.into_iter().map(|(format, agents)| match agents.len() {
-        ..=4 => format!("{} ({format})", agents.join(" ")),
-        many => format!("{many} agents ({format})"),
+/// In brief, a format is named only for a store that cannot be read.
+fn stores(status: &Status, in_detail: bool) -> String {
+    let mut by_format: BTreeMap<Option<&str>, Vec<&str>> = BTreeMap::new();
+    for store in &status.stores {
+        let format = (in_detail || store.error.is_some()).then_some(store.format.as_str());
+        by_format.entry(format).or_default().push(&store.agent_id);
+    }
+    joined(by_format.into_iter().map(|(format, agents)| {
+        let agents = if agents.len() <= 4 { agents.join(" ") } else { count(agents.len(), "agent") };
+        agents + &format.map_or_else(String::new, |format| format!(" ({format})"))
     }))
 }
 

@@ -1,11 +1,14 @@
 //! `holds`: pins what a retention rule keeps longer than the gateway would, and takes its own pins off again.
 
+use std::slice;
+
 use super::{Count, Pass, Report};
 use crate::apply::{Applied, Env};
 use crate::base::Result;
 use crate::base::text::count;
 use crate::config::StorePaths;
 use crate::model::AgentId;
+use crate::policy::Session;
 use crate::policy::holds::Holds;
 use crate::policy::live::Ability;
 use crate::policy::step::Change;
@@ -19,8 +22,14 @@ pub fn run(pass: Pass, store: &StorePaths, report: &mut Report) -> Result<()> {
     if env.directory.settings.retention_rules.is_empty() && !catalog.has_holds()? {
         return Ok(());
     }
-    let sessions = catalog.sessions()?.sessions;
-    let mut plan = policy(env, &store.agent).plan(&sessions, env.now());
+    let (holds, now) = (policy(env, &store.agent), env.now());
+    let needs_change = |session: &Session| {
+        let plan = holds.plan(slice::from_ref(session), now);
+        report.due(plan.next_due);
+        !plan.steps.is_empty()
+    };
+    let sessions = catalog.sessions_where(needs_change)?.sessions;
+    let mut plan = holds.plan(&sessions, now);
     report.due(plan.next_due);
     if plan.steps.is_empty() {
         return Ok(());

@@ -1,6 +1,6 @@
 //! `probe-prune`: the first step of retention alone. Old model probes go only from a store that is over its cap.
 
-use super::retention::{Request, sweep};
+use super::retention::sweep_for_totals;
 use super::{Pass, Report};
 use crate::base::Result;
 use crate::config::StorePaths;
@@ -11,8 +11,7 @@ pub fn run(pass: Pass, store: &StorePaths, report: &mut Report) -> Result<()> {
     if pass.env.directory.settings.maintenance.mode == Mode::Warn {
         return Ok(());
     }
-    let request = Request { options: Options { only_probes: true, ..Options::default() }, ..Request::default() };
-    let totals = sweep(pass.env, store, &request, report)?.totals();
+    let totals = sweep_for_totals(pass.env, store, Options { only_probes: true, ..Options::default() }, report)?;
     if totals.deleted > 0 {
         totals.count_into(report);
     }

@@ -1,11 +1,13 @@
 //! `retention`: the operator's rules, then age, then the cap, then the text rules. `cleanup` and `probe-prune` run the same plan.
 
 use std::collections::HashSet;
+use std::slice;
 
 use serde::Serialize;
 
 use super::{Count, Pass, Report};
 use crate::apply::erase::aging::{self, AgeCache, Review};
+use crate::apply::erase::grace::Waiting;
 use crate::apply::progress::Share;
 use crate::apply::{Applied, Env, erase};
 use crate::base::Result;
@@ -14,12 +16,14 @@ use crate::config::StorePaths;
 use crate::config::jobs::JobName;
 use crate::journal::Effects;
 use crate::model::time::HOUR;
-use crate::model::{AgentId, SessionKey, Span, Worded};
+use crate::model::{AgentId, SessionKey, Span, Worded, key};
 use crate::policy::Session;
 use crate::policy::live::Ability;
 use crate::policy::plan::{self, Plan};
-use crate::policy::retention::{self, Action, Decision, Options, Protection, Reason};
+use crate::policy::retention::{self, Action, Decision, Mode, Options, Protection, Reason, Sifter};
+use crate::policy::rules::Disposal;
 use crate::policy::step::TranscriptUsers;
+use crate::store::Listing;
 
 /// How long the cap is left to the scheduled passes, after a plan that could not meet it.
 const CAP_PAUSE: Span = HOUR;
@@ -64,16 +68,18 @@ pub struct Totals {
 impl Totals {
     pub fn after(sessions: &[Session], actions: &[Action]) -> Self {
         let mut totals = Self::default();
-        for (session, action) in sessions.iter().zip(actions) {
-            if action.deletes() {
-                totals.deleted += 1;
-            } else if session.facts.is_archived() || *action != Action::Keep {
-                totals.archived += 1;
-            } else {
-                totals.active += 1;
-            }
-        }
+        sessions.iter().zip(actions).for_each(|(session, action)| totals.add(session, *action));
         totals
+    }
+
+    fn add(&mut self, session: &Session, action: Action) {
+        if action.deletes() {
+            self.deleted += 1;
+        } else if session.facts.is_archived() || action != Action::Keep {
+            self.archived += 1;
+        } else {
+            self.active += 1;
+        }
     }
 
     /// Archived rows stay in the table, so a summary always gives all three.
@@ -91,12 +97,41 @@ pub fn run(pass: Pass, store: &StorePaths, report: &mut Report) -> Result<()> {
         if effects.is_empty() { Ok(()) } else { journal.record(&store.agent, &effects) }
     })?;
     let ages = pass.is_scheduled.then_some(&pass.memory.ages);
-    let totals = sweep_with(env, store, &Request::default(), ages, report)?.totals();
+    let totals = match may_erase(env, store)? {
+        true => sweep_with(env, store, &Request::default(), ages, report)?.totals(),
+        false => sweep_for_totals(env, store, Options::default(), report)?,
+    };
     totals.count_into(report);
     if totals.active <= env.directory.settings.maintenance.max_entries {
         env.remember(|journal| journal.note_cap_met(&store.agent))?;
     }
     Ok(())
+}
+
+/// False if no rule erases anything, and none has left work behind.
+fn may_erase(env: Env, store: &StorePaths) -> Result<bool> {
+    let settings = &env.directory.settings;
+    Ok(settings.retention_rules.iter().any(|rule| rule.disposal == Some(Disposal::Erase))
+        || !settings.text_rules.is_empty()
+        || env.journal.count_waiting_operations()? > 0
+        || !env.journal.text_marks(&store.agent)?.0.is_empty())
+}
+
+/// The sessions that a rule has deleted, and whose erasure is still to come.
+pub fn waiting_erasures(env: Env, store: &StorePaths) -> Result<Vec<Waiting>> {
+    if env.journal.count_waiting_operations()? == 0 {
+        return Ok(Vec::new());
+    }
+    // Whether a rule still erases one depends on no other sessions.
+    let cron_runs = env.catalog(store).sessions_where(|session| key::cron_run_job(&session.key).is_some())?;
+    erase::grace::waiting(env, &store.agent, &cron_runs.sessions)
+}
+
+/// For the decisions on the store's sessions, as they come one at a time.
+pub fn sifter<'a>(env: Env<'a>, store: &'a StorePaths, options: &'a Options) -> Result<Sifter<'a>> {
+    let settings = &env.directory.settings;
+    let may_be_over_cap = env.catalog(store).may_have_more_active_than(settings.maintenance.max_entries)?;
+    Ok(Sifter::new(&store.agent, settings, options, env.capabilities(), env.now(), may_be_over_cap))
 }
 
 /// What the next scheduled pass decides for each session.
@@ -135,24 +170,73 @@ fn sweep_with(
 ) -> Result<Sweep> {
     let (settings, catalog) = (&env.directory.settings, env.catalog(store));
     let listing = catalog.sessions()?;
+    note_faults(env, store, &listing, report)?;
+    let sessions = listing.sessions;
+    let options = request.options_for(env, store, &sessions)?;
+    // From before the decisions, so that no deadline falls between the two.
+    let now = env.now();
+    let decisions = decide(env, store, &sessions, &options);
+    report.due(plan::next_retention(&sessions, &decisions, settings, now));
+
+    let planned: Vec<Action> = decisions.iter().map(|decision| decision.action).collect();
+    let users = TranscriptUsers::of(if planned.iter().any(|action| action.deletes()) { &sessions } else { &[] });
+    let done = carry_out(env, store, (&sessions, &decisions), &users, options.mode(settings), report)?;
+    drop(users);
+    erase::grace::erase_due(env, store, &sessions, options.mode(settings), report)
+        .unwrap_or_else(|error| report.error(&error));
+    Review::new(env, store, &sessions, &listing.unreadable)
+        .and_then(|review| aging::run(&review, &options, ages, report))
+        .unwrap_or_else(|error| report.error(&error));
+    Ok(Sweep { sessions, planned, done })
+}
+
+/// As [`sweep`], but it erases nothing, and holds only the sessions that something may happen to.
+pub(super) fn sweep_for_totals(env: Env, store: &StorePaths, options: Options, report: &mut Report) -> Result<Totals> {
+    let (settings, catalog, now) = (&env.directory.settings, env.catalog(store), env.now());
+    let (mut sifter, mut totals) = (sifter(env, store, &options)?, Totals::default());
+    let unreadable = catalog.each_session(|session| {
+        if let Some(decision) = sifter.add(&session) {
+            report.due(plan::next_retention(slice::from_ref(&session), &[decision], settings, now));
+            totals.add(&session, decision.action);
+        }
+        Ok(())
+    })?;
+    let (sessions, decisions) = sifter.finish(|| env.can(Ability::Archive));
+    let listing = Listing { sessions, unreadable };
+    note_faults(env, store, &listing, report)?;
+    let (sessions, mode) = (listing.sessions, options.mode(settings));
+    report.due(plan::next_retention(&sessions, &decisions, settings, now));
+
+    let to_delete = sessions.iter().zip(&decisions).filter(|(_, it)| mode == Mode::Enforce && it.action.deletes());
+    let keys = Vec::from_iter(to_delete.map(|(session, _)| &session.key));
+    let users = if keys.is_empty() { Vec::new() } else { catalog.sessions_naming_transcripts_of(&keys)? };
+    let done = carry_out(env, store, (&sessions, &decisions), &TranscriptUsers::of(&users), mode, report)?;
+    sessions.iter().zip(done).for_each(|(session, action)| totals.add(session, action));
+    Ok(totals)
+}
+
+/// `listing` has at least every session with a wrong time.
+fn note_faults(env: Env, store: &StorePaths, listing: &Listing, report: &mut Report) -> Result<()> {
     if let Some(key) = listing.unreadable.first() {
         report.note(format!(
             "{} such as {key} cannot be read and stay as they are; run `openclaw doctor --fix`",
             count(listing.unreadable.len(), "session")
         ));
     }
-    let sessions = listing.sessions;
-    env.remember(|_| catalog.note_wrong_times(&sessions))?;
-    let options = request.options_for(env, store, &sessions)?;
-    // From before the decisions, so that no deadline falls between the two.
-    let now = env.now();
-    let decisions = decide(env, store, &sessions, &options);
-    report.due(plan::next_retention(&sessions, &decisions, settings, now));
-    report_left_to_gateway(env, store, &decisions, report);
+    env.remember(|_| env.catalog(store).note_wrong_times(&listing.sessions))
+}
 
-    let planned: Vec<Action> = decisions.iter().map(|decision| decision.action).collect();
-    let users = TranscriptUsers::of(if planned.iter().any(|action| action.deletes()) { &sessions } else { &[] });
-    let mut plan = plan::retention(&sessions, &decisions, &users, options.mode(settings));
+/// Returns what became of each session.
+fn carry_out(
+    env: Env,
+    store: &StorePaths,
+    (sessions, decisions): (&[Session], &[Decision]),
+    users: &TranscriptUsers,
+    mode: Mode,
+    report: &mut Report,
+) -> Result<Vec<Action>> {
+    report_left_to_gateway(env, store, decisions, report);
+    let mut plan = plan::retention(sessions, decisions, users, mode);
     if !plan.withheld.is_empty() {
         report.note(format!(
             "agent {}: session.maintenance.mode is \"warn\", so nothing changes; {} would go under \"enforce\"",
@@ -162,22 +246,13 @@ fn sweep_with(
     }
     list_withheld(env, store, &plan, report);
     let results = env.carry_out(store, &mut plan.steps, report)?;
-    // A pass after a write holds the spool's lock, under which no operation may be taken up.
-    if !options.only_probes && !options.after_write {
-        erase::grace::erase_due(env, store, &sessions, options.mode(settings), report)
-            .unwrap_or_else(|error| report.error(&error));
-        Review::new(env, store, &sessions, &listing.unreadable)
-            .and_then(|review| aging::run(&review, &options, ages, report))
-            .unwrap_or_else(|error| report.error(&error));
-    }
     let not_done = plan.steps.iter().enumerate().filter(|(position, _)| results.get(*position) != Some(&Applied::Done));
     let kept: HashSet<&SessionKey> =
         not_done.map(|(_, step)| step).chain(&plan.withheld).map(|step| step.key).collect();
-    let done = |(session, action): (&Session, &Action)| {
-        if kept.contains(&session.key) { Action::Keep } else { *action }
+    let done = |(session, decision): (&Session, &Decision)| {
+        if kept.contains(&session.key) { Action::Keep } else { decision.action }
     };
-    let done = sessions.iter().zip(&planned).map(done).collect();
-    Ok(Sweep { sessions, planned, done })
+    Ok(sessions.iter().zip(decisions).map(done).collect())
 }
 
 pub(super) fn list_withheld(env: Env, store: &StorePaths, plan: &Plan, report: &mut Report) {
@@ -225,7 +300,8 @@ pub fn keep_cap(
     }
     let options = Options { after_write: true, active_keys: HashSet::from([written_key]), ..Options::default() };
     let mut part = Report::default();
-    let totals = sweep(env, &store, &Request { options, fix_missing: false }, &mut part)?.totals();
+    // This holds the spool's lock, under which no erasure may be taken up.
+    let totals = sweep_for_totals(env, &store, options, &mut part)?;
     if part.changed {
         totals.count_into(&mut part);
     } else {

@@ -1,14 +1,16 @@
 //! Instants and spans, in whole milliseconds. Arithmetic saturates, as times come from outside.
 
+use std::fmt;
+use std::num::NonZeroU64;
 use std::ops::{Add, Div, Mul, Sub};
 use std::time::Duration;
 
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
-/// Stored and printed in JSON as epoch milliseconds.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
-#[serde(transparent)]
-pub struct Timestamp(i64);
+/// Stored and printed in JSON as epoch milliseconds. In memory it counts from `i64::MIN` and is never 0, so that an
+/// `Option` of it takes no more room: a session has ten of those.
+#[derive(Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub struct Timestamp(NonZeroU64);
 
 /// Negative when it runs from a later instant to an earlier one.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
@@ -16,20 +18,47 @@ pub struct Timestamp(i64);
 pub struct Span(i64);
 
 impl Timestamp {
-    pub const EPOCH: Self = Self(0);
-    pub const MAX: Self = Self(i64::MAX);
+    pub const EPOCH: Self = Self::from_millis(0);
+    pub const MAX: Self = Self::from_millis(i64::MAX);
 
     pub const fn from_millis(millis: i64) -> Self {
-        Self(millis)
+        match NonZeroU64::new(millis.abs_diff(i64::MIN)) {
+            Some(count) => Self(count),
+            None => Self(NonZeroU64::MIN),
+        }
     }
 
     pub const fn millis(self) -> i64 {
-        self.0
+        i64::MIN.wrapping_add_unsigned(self.0.get())
     }
 
     /// The first instant at which a limit that ends now is past.
     pub fn just_after(self) -> Self {
         self + Span(1)
+    }
+}
+
+impl Default for Timestamp {
+    fn default() -> Self {
+        Self::EPOCH
+    }
+}
+
+impl fmt::Debug for Timestamp {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("Timestamp").field(&self.millis()).finish()
+    }
+}
+
+impl Serialize for Timestamp {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        self.millis().serialize(serializer)
+    }
+}
+
+impl<'de> Deserialize<'de> for Timestamp {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        i64::deserialize(deserializer).map(Self::from_millis)
     }
 }
 
@@ -80,7 +109,7 @@ impl Add<Span> for Timestamp {
     type Output = Self;
 
     fn add(self, span: Span) -> Self {
-        Self(self.0.saturating_add(span.0))
+        Self::from_millis(self.millis().saturating_add(span.0))
     }
 }
 
@@ -88,7 +117,7 @@ impl Sub<Span> for Timestamp {
     type Output = Self;
 
     fn sub(self, span: Span) -> Self {
-        Self(self.0.saturating_sub(span.0))
+        Self::from_millis(self.millis().saturating_sub(span.0))
     }
 }
 
@@ -96,7 +125,7 @@ impl Sub for Timestamp {
     type Output = Span;
 
     fn sub(self, earlier: Self) -> Span {
-        Span(self.0.saturating_sub(earlier.0))
+        Span(self.millis().saturating_sub(earlier.millis()))
     }
 }
 

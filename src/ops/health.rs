@@ -1,6 +1,6 @@
 //! `health`: the sessions that have gone bad, each with its evidence and the command that mends it.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, HashMap, HashSet};
 
 use serde::Serialize;
 use strum::VariantArray;
@@ -68,11 +68,10 @@ pub fn health(runner: &Runner) -> Result<Health> {
         let (env, stores) = (pass.env, pass.env.directory.stores(pass.agent)?);
         let mut health = Health::default();
         for store in &stores {
-            let listing = env.catalog(store).sessions();
-            match listing.and_then(|listing| examine(env, store, &listing.sessions, None)) {
+            match examine(env, store, None, None, |_| false) {
                 Ok(found) => {
                     health.findings.extend(found.findings);
-                    health.outages.extend(found.outages);
+                    health.outages.extend(outages(&store.agent, &found.endings, env.now()));
                     health.problems.extend(env.catalog(store).check(Reader::check_listing).err());
                 }
                 Err(error) if stores.len() == 1 => return Err(error),
@@ -84,19 +83,34 @@ pub fn health(runner: &Runner) -> Result<Health> {
     })
 }
 
-/// `sessions` are all of the store's. `known` is what the daemon keeps; without it, all is read afresh.
+/// One store's findings, and what they rest on.
+pub(crate) struct Examined {
+    /// In key order: those with a finding or a failed turn, and those that each model answered last.
+    pub sessions: Vec<Session>,
+    pub endings: Vec<Ending>,
+    pub findings: Vec<Finding>,
+}
+
+/// `cache` and `burns` are what the daemon keeps; without them, all is read afresh. `also` sees each session once, in no
+/// order, and says whether [`Examined::sessions`] is to have it in any case.
 pub(crate) fn examine(
     env: Env,
     store: &StorePaths,
-    sessions: &[Session],
-    known: Option<(&EndingCache, Vec<Burn>)>,
-) -> Result<Health> {
-    let (cache, burns) = known.unzip();
-    let endings = env.catalog(store).endings(sessions, cache)?;
-    let has_moved_lately = |ending: &Ending| ending.last_event_at >= Some(env.now() - SPAN_OF_BURN);
-    let burns = burns.or_else(|| endings.iter().any(has_moved_lately).then(|| read_burns(env, store)));
-    let findings = findings(env, store, sessions, &endings, &burns.unwrap_or_default())?;
-    Ok(Health { findings, outages: outages(&store.agent, &endings, env.now()), problems: Vec::new() })
+    cache: Option<&EndingCache>,
+    burns: Option<&[Burn]>,
+    mut also: impl FnMut(&Session) -> bool,
+) -> Result<Examined> {
+    let (lately, mut has_moved_lately) = (env.now() - SPAN_OF_BURN, false);
+    let examined = examine_with(env, store, cache, burns.unwrap_or_default(), |session, ending| {
+        has_moved_lately |= ending.last_event_at >= Some(lately);
+        also(session)
+    })?;
+    let unseen_burns = if burns.is_none() && has_moved_lately { read_burns(env, store) } else { Vec::new() };
+    if unseen_burns.is_empty() {
+        return Ok(examined);
+    }
+    let kept: HashSet<_> = examined.sessions.into_iter().map(|session| session.key).collect();
+    examine_with(env, store, cache, &unseen_burns, |session, _| kept.contains(&session.key))
 }
 
 fn find<'a>(sessions: &'a [Session], key: &SessionKey) -> Option<&'a Session> {
@@ -109,20 +123,19 @@ fn by_session<'a>(burns: &'a [Burn], sessions: &[Session]) -> HashMap<&'a Sessio
     burns.iter().map(|burn| (burn.run.as_ref().filter(|_| !exists(&burn.key)).unwrap_or(&burn.key), burn)).collect()
 }
 
-/// `sessions` are in key order, and `endings` theirs.
-pub(super) fn findings(
+fn examine_with(
     env: Env,
     store: &StorePaths,
-    sessions: &[Session],
-    endings: &[Ending],
+    cache: Option<&EndingCache>,
     burns: &[Burn],
-) -> Result<Vec<Finding>> {
+    mut also: impl FnMut(&Session, &Ending) -> bool,
+) -> Result<Examined> {
     let (catalog, now) = (env.catalog(store), env.now());
     let waiting = match catalog.database()? {
         Some(reader) => reader.oldest_pending_inputs().at(&store.database)?,
         None => HashMap::new(),
     };
-    let burns = by_session(burns, sessions);
+    let burning: HashSet<_> = burns.iter().flat_map(|burn| burn.run.iter().chain([&burn.key])).collect();
     let routing_changed_at = super::routing_changes::changed_at(env)?;
     // If they cannot be read, the key alone tells, and `move` checks again.
     let correspondents = |session: &Session| {
@@ -130,14 +143,13 @@ pub(super) fn findings(
         reader.and_then(|reader| reader.correspondents(&session.key).ok()).unwrap_or_default()
     };
     rule_reset::with_rules(env, store, |rules| {
-        let examine = |(session, ending): (&Session, _)| {
-            let burn = burns.get(&session.key).copied();
+        let findings_of = |session: &Session, ending: &Ending, burn: Option<&Burn>, run: Option<&Session>| {
             Examination {
                 agent: &store.agent,
                 session,
                 ending,
                 burn,
-                run: burn.and_then(|burn| find(sessions, burn.run.as_ref()?)),
+                run,
                 relapse: rules.relapse(session, ending),
                 input_waits_since: waiting.get(&session.key).copied(),
                 correspondents: &|| correspondents(session),
@@ -148,6 +160,17 @@ pub(super) fn findings(
             }
             .findings()
         };
-        sessions.iter().zip(endings).flat_map(examine).collect()
-    })
+        let (sessions, endings) = catalog.endings_where(cache, |session, ending| {
+            also(session, ending)
+                || burning.contains(&session.key)
+                || !findings_of(session, ending, None, None).is_empty()
+        })?;
+        let (burns, mut findings) = (by_session(burns, &sessions), Vec::new());
+        for (session, ending) in sessions.iter().zip(&endings) {
+            let burn = burns.get(&session.key).copied();
+            let run = burn.and_then(|burn| find(&sessions, burn.run.as_ref()?));
+            findings.extend(findings_of(session, ending, burn, run));
+        }
+        Ok(Examined { sessions, endings, findings })
+    })?
 }

@@ -7,7 +7,7 @@ use crate::model::entry::time_of;
 use crate::model::ids::non_blank;
 use crate::model::json::text_of;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, strum::EnumString)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, strum::EnumString)]
 #[strum(serialize_all = "lowercase")]
 pub enum RunStatus {
     Running,
@@ -18,7 +18,7 @@ pub enum RunStatus {
     Killed,
 }
 
-#[derive(Clone, Debug, Default, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq, Hash)]
 pub struct LastRun {
     pub status: Option<RunStatus>,
     /// In the words that the gateway showed to the person, which say what it took the cause to be.

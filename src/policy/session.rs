@@ -59,6 +59,27 @@ pub struct WrongTime {
     pub first_seen: Timestamp,
 }
 
+/// By parent, the latest activity of its children that are marked as running.
+#[derive(Default)]
+pub struct RunningChildren(HashMap<SessionKey, Timestamp>);
+
+impl RunningChildren {
+    pub fn add(&mut self, child: &Session) {
+        let facts = &child.facts;
+        for parent in [&facts.spawned_by, &facts.parent_key].into_iter().flatten().filter(|_| facts.running) {
+            let latest = self.0.entry(parent.clone()).or_default();
+            *latest = child.active_at().max(*latest);
+        }
+    }
+
+    /// Sets `running_child` and `child_active_at`.
+    pub fn mark_parent(&self, session: &mut Session) {
+        let latest = self.0.get(&session.key);
+        session.running_child = latest.is_some();
+        session.child_active_at = latest.copied().unwrap_or(Timestamp::EPOCH);
+    }
+}
+
 impl Session {
     pub fn new(key: SessionKey, facts: Facts) -> Self {
         Self { key, facts, ..Self::default() }
@@ -66,18 +87,9 @@ impl Session {
 
     /// Sets `running_child` and `child_active_at` across one store's sessions.
     pub fn mark_parents_of_running(sessions: &mut [Self]) {
-        let mut parents: HashMap<SessionKey, Timestamp> = HashMap::new();
-        for child in sessions.iter().filter(|session| session.facts.running) {
-            for parent in [&child.facts.spawned_by, &child.facts.parent_key].into_iter().flatten() {
-                let latest = parents.entry(parent.clone()).or_default();
-                *latest = child.active_at().max(*latest);
-            }
-        }
-        for session in sessions {
-            let latest = parents.get(&session.key);
-            session.running_child = latest.is_some();
-            session.child_active_at = latest.copied().unwrap_or(Timestamp::EPOCH);
-        }
+        let mut running = RunningChildren::default();
+        sessions.iter().for_each(|session| running.add(session));
+        sessions.iter_mut().for_each(|session| running.mark_parent(session));
     }
 
     pub fn is_running(&self, now: Timestamp) -> bool {

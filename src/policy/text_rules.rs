@@ -99,8 +99,8 @@ pub fn ruling<'a>(settings: &'a Settings, agent: &AgentId, owner: Owner) -> Opti
     for channel in channels {
         for chat_type in chat_types {
             let mut session = by_key(&session.key);
-            session.facts.channel = channel.cloned();
-            session.facts.chat_type = chat_type.map(String::from);
+            session.facts.channel = channel.cloned().map(Into::into);
+            session.facts.chat_type = chat_type.map(Into::into);
             possible.extend(ruling_as(settings, agent, owner, &session));
         }
     }

@@ -15,6 +15,11 @@ impl Reader {
         self.db.all("SELECT session_id, transcript_updated_at FROM session_windows", [], |row: &Row| row.try_into())
     }
 
+    /// As [`Self::transcript_changes`], for one.
+    pub fn transcript_changed_at(&self, session_id: &SessionId) -> Result<Option<Timestamp>> {
+        self.db.value("SELECT transcript_updated_at FROM session_windows WHERE session_id = ?", [session_id])
+    }
+
     /// For each session with input that no turn has taken yet: when the gateway accepted the oldest.
     pub fn oldest_pending_inputs(&self) -> Result<HashMap<SessionKey, Timestamp>> {
         if !self.shape.has_table("session_pending_inputs") {

@@ -282,7 +282,7 @@ fn a_budget_that_cannot_be_met_destroys_nothing_and_status_says_what_fills_the_f
     let sandbox = with_every_tier();
     let fill = "CREATE TABLE memory_embedding_cache (embedding); INSERT INTO memory_embedding_cache VALUES (zeroblob(3 << 20))";
     sandbox.db().execute_batch(fill).unwrap();
-    sandbox.ok("status").says("live (3.0 MiB in the memory index)");
+    sandbox.ok("status").says("in databases (3.0 MiB in the memory index)");
     sandbox.limit(json!({"maxDiskBytes": "2mb"}));
     sandbox.ok(RECLAIM).says("cannot be met");
     assert!(sandbox.destroyed().is_empty() && sandbox.history("delete").len() == 1);

@@ -1,7 +1,7 @@
 //! Each check of `health`, with a case that it must find and near misses that it must not. The events and error texts
 //! are as 2026.9.6 and 2026.8.2 wrote them.
 
-mod evidence;
+pub mod evidence;
 mod fast_burn;
 mod provider_errors;
 

@@ -44,6 +44,14 @@ impl Holdings {
         Ok(holdings)
     }
 
+    /// A quick look, which lists no session. If it says no, the store may be within `max_bytes` all the same.
+    pub fn are_surely_within(env: Env, store: &StorePaths, max_bytes: u64) -> Result<bool> {
+        let catalog = env.catalog(store);
+        let Some(reader) = catalog.database()?.filter(|_| !catalog.index_counts()) else { return Ok(false) };
+        let file_bytes: u64 = archive_files(store)?.iter().map(|file| file.bytes).sum();
+        Ok(reader.space().at(&store.database)?.bytes_once_shrunk() + file_bytes <= max_bytes)
+    }
+
     /// Sizes are costly, and matter only where the database takes more than `room`.
     fn read_database(&mut self, reader: &Reader, room: u64) -> Result<()> {
         self.database_bytes = reader.space()?.bytes_once_shrunk();

@@ -56,6 +56,13 @@ fn plan_and_destroy(
     options: &Options,
     report: &mut Report,
 ) -> Result<Option<DiskBudget>> {
+    let limits = &env.directory.settings.maintenance;
+    // Only a command prints the figures.
+    if let (Some(limit), None, false) = (limits.size_limit, limits.archive_retention, options.is_command)
+        && Holdings::are_surely_within(env, store, limit.max_bytes)?
+    {
+        return Ok(None);
+    }
     let listing = env.catalog(store).sessions()?;
     let holdings = Holdings::read(env, store, &listing)?;
     let (users, mode) = (TranscriptUsers::of(&listing.sessions), options.mode(&env.directory.settings));

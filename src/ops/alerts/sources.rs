@@ -5,13 +5,13 @@ use std::time::{Duration, Instant, SystemTime};
 
 use parking_lot::Mutex;
 
-use crate::apply::{Env, erase};
+use crate::apply::Env;
 use crate::base::Result;
 use crate::base::clock::{REST_FACTOR, Stopwatch};
 use crate::catalog::EndingCache;
 use crate::config::StorePaths;
 use crate::gateway::Fingerprint;
-use crate::jobs::Pass;
+use crate::jobs::{Pass, retention};
 use crate::model::{AgentId, Span, Timestamp};
 use crate::ops::health;
 use crate::ops::meter::{Meter, read_burns};
@@ -177,11 +177,10 @@ fn examine(env: Env, store: &StorePaths, cache: Option<&EndingCache>, burns: &[B
     // The jobs' own connections stay open while any job runs. These close at once.
     let stores = Stores::default();
     let env = Env { stores: &stores, ..env };
-    let (catalog, now) = (env.catalog(store), env.now());
-    let sessions = catalog.sessions()?.sessions;
-    let endings = catalog.endings(&sessions, cache)?;
-    let findings = health::findings(env, store, &sessions, &endings, burns)?;
-    let mut waiting = erase::grace::waiting(env, &store.agent, &sessions)?;
+    let now = env.now();
+    let health::Examined { sessions, endings, findings } =
+        health::examine(env, store, cache, Some(burns), |session| StoreNews::is_at_work(session, now))?;
+    let mut waiting = retention::waiting_erasures(env, store)?;
     waiting.retain(|it| it.rule.is_some() && env.directory.settings.maintenance.mode == Mode::Enforce);
     let erasures = waiting.into_iter().map(|it| (it.key, it.due_at)).collect();
     tracing::debug!(agent = store.agent.as_str(), "examined the store for alerts");

@@ -16,7 +16,7 @@ use crate::model::units::{show_duration, show_size};
 use crate::policy::Session;
 use crate::policy::disk_limits::{self, SizeState};
 use crate::policy::retention::{self, Decision, Mode, Reason};
-use crate::store::{Contents, Listing};
+use crate::store::Contents;
 
 const MIB: u64 = 1 << 20;
 /// Less space than this is not worth an operator's time.
@@ -25,14 +25,28 @@ const WORTH_RECLAIMING: u64 = MIB;
 const WORTH_DELETING: u64 = 50 * MIB;
 const PARTS_SHOWN: usize = 4;
 
+/// One store's sessions that count toward `maxEntries`, and that the cap cannot take.
+#[derive(Default)]
+pub struct Protected {
+    sessions: usize,
+    within_reach_of_rules: BTreeMap<Kind, usize>,
+}
+
+impl Protected {
+    pub fn add(&mut self, session: &Session, decision: &Decision) {
+        self.sessions += usize::from(decision.fills_cap);
+        if decision.fills_cap && matches!(decision.reason, Reason::Protected(by) if by.yields_to_rules()) {
+            *self.within_reach_of_rules.entry(session.kind()).or_default() += 1;
+        }
+    }
+}
+
 /// If protected sessions alone fill `maxEntries`.
-pub fn on_full_cap(
-    directory: &StateDir,
-    agent: &AgentId,
-    sessions: &[Session],
-    decisions: &[Decision],
-) -> Option<Advice> {
-    let protected = retention::protected_over_cap(decisions, &directory.settings.maintenance)?;
+pub fn on_full_cap(directory: &StateDir, agent: &AgentId, protected: Protected) -> Option<Advice> {
+    let Protected { sessions: protected, within_reach_of_rules } = protected;
+    if !retention::is_cap_full(protected, &directory.settings.maintenance) {
+        return None;
+    }
     let problem = format!(
         "agent {agent} has {}, which alone fill session.maintenance.maxEntries ({}). So the cap takes every other \
          session: the worker after a day without use, and the gateway or `cleanup` at once",
@@ -40,12 +54,6 @@ pub fn on_full_cap(
         directory.settings.maintenance.max_entries,
     );
     let mut fix = format!("run `openclaw config set session.maintenance.maxEntries {}`", protected * 2);
-    let mut within_reach_of_rules: BTreeMap<Kind, usize> = BTreeMap::new();
-    for (session, decision) in sessions.iter().zip(decisions) {
-        if decision.fills_cap && matches!(decision.reason, Reason::Protected(by) if by.yields_to_rules()) {
-            *within_reach_of_rules.entry(session.kind()).or_default() += 1;
-        }
-    }
     if let Some((kind, _)) = within_reach_of_rules.into_iter().max_by_key(|(_, count)| *count) {
         let rule = format!("{{kind: \"{kind}\", olderThan: \"30d\", action: \"archive\"}}");
         fix +=
@@ -64,12 +72,13 @@ fn how_to_add(rule: &str, directory: &StateDir) -> String {
 }
 
 /// If the store is over `maxDiskBytes`.
-pub fn on_size_limit(env: Env, store: &StorePaths, listing: &Listing, contents: &Contents) -> Result<Option<Advice>> {
+pub fn on_size_limit(env: Env, store: &StorePaths, contents: &Contents) -> Result<Option<Advice>> {
     let (directory, agent) = (env.directory, &store.agent);
     let Some(limit) = directory.settings.maintenance.size_limit else { return Ok(None) };
-    if store.is_shared {
+    if store.is_shared || Holdings::are_surely_within(env, store, limit.max_bytes)? {
         return Ok(None);
     }
+    let listing = &env.catalog(store).sessions()?;
     let holdings = Holdings::read(env, store, listing)?;
     let plan =
         disk_limits::plan(&holdings.inventory(store, listing), &directory.settings, &Default::default(), env.now());

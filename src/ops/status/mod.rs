@@ -10,6 +10,8 @@ mod operations;
 mod text;
 mod totals;
 
+use std::slice;
+
 pub(super) use advice::on_health;
 pub use alerts::AlertStatus;
 pub use budgets::{BudgetStatus, BudgetUse};
@@ -21,15 +23,17 @@ pub use text::{OldSession, OldText, TextRetention, TextToErase, TextUnderRule};
 use super::budgets::Standing;
 use super::{Runner, health};
 use crate::apply::lock::{self, Lock};
-use crate::apply::{Env, GatewayStatus, PluginStatus, erase};
+use crate::apply::{Env, GatewayStatus, PluginStatus};
 use crate::base::Result;
 use crate::config::StorePaths;
 use crate::config::jobs::JobConfig;
 use crate::gateway::StateDir;
 use crate::jobs::{Pass, holds, retention};
 use crate::model::{AgentId, Worded};
+use crate::policy::Session;
 use crate::policy::holds::Conflicts;
 use crate::policy::live::Ability;
+use crate::policy::retention::{Decision, Options};
 use crate::policy::step::Change;
 use crate::spool::Queue;
 use crate::store::{Format, IN_POSTGRES, Shape};
@@ -148,25 +152,34 @@ fn measure_store(
     totals: &mut Totals,
     advice: &mut StoreAdvice,
 ) -> Result<Option<std::sync::Arc<Shape>>> {
-    let (env, catalog) = (pass.env, pass.env.catalog(store));
-    let usage = catalog.usage()?;
-    let listing = &usage.listing;
-    let decisions = retention::decisions(env, store, &listing.sessions);
-    advice.limits.extend(limits::on_full_cap(env.directory, &store.agent, &listing.sessions, &decisions));
-    let holds = holds::policy(env, &store.agent);
-    advice.conflicts.add_store(holds, &listing.sessions, &|| env.can(Ability::Hold));
-    let steps = holds.plan(&listing.sessions, env.now()).steps;
-    advice.pins_due += steps.iter().filter(|step| matches!(step.change, Change::Pin)).count();
-    advice.limits.extend(limits::on_size_limit(env, store, listing, &usage.contents)?);
-    for (session, decision) in listing.sessions.iter().zip(&decisions) {
-        totals.add_session(env, &store.agent, session, decision, &usage);
-    }
-    totals.to_erase.add(&erase::grace::waiting(env, &store.agent, &listing.sessions)?, env.now());
+    let (env, agent, now) = (pass.env, &store.agent, pass.env.now());
+    let (usage, options) = (env.catalog(store).usage()?, Options::default());
+    let (mut sifter, holds) = (retention::sifter(env, store, &options)?, holds::policy(env, agent));
+    let mut protected = limits::Protected::default();
+    let mut add_session = |session: &Session, decision: &Decision| {
+        totals.add_session(env, agent, session, decision, &usage);
+        protected.add(session, decision);
+        advice.conflicts.add_store(holds, slice::from_ref(session), &|| env.can(Ability::Hold));
+        let steps = holds.plan(slice::from_ref(session), now).steps;
+        advice.pins_due += steps.iter().filter(|step| matches!(step.change, Change::Pin)).count();
+    };
+    // One pass over the sessions serves both.
+    let examined = health::examine(env, store, None, None, |session| {
+        if let Some(decision) = sifter.add(session) {
+            add_session(session, &decision);
+        }
+        false
+    });
+    let findings = examined?.findings;
+    let (sessions, decisions) = sifter.finish(|| env.can(Ability::Archive));
+    sessions.into_iter().zip(decisions).for_each(|(session, decision)| add_session(&session, &decision));
+    totals.health.add(findings.into_iter().map(|finding| finding.check));
+    advice.limits.extend(limits::on_full_cap(env.directory, agent, protected));
+    advice.limits.extend(limits::on_size_limit(env, store, &usage.contents)?);
+    totals.to_erase.add(&retention::waiting_erasures(env, store)?, now);
     if let Some(text) = &mut totals.text_retention {
-        text.add_store(env, store, listing)?;
+        text.add_store(env, store)?;
     }
-    let findings = health::examine(env, store, &listing.sessions, None)?.findings;
-    totals.health.add(findings.iter().map(|finding| finding.check));
     totals.add_usage(&store.agent, &usage);
     // A database that all agents share counts once.
     if store.agent == store.database_owner || pass.agent.is_some() {

@@ -24,7 +24,6 @@ use crate::policy::Settings;
 use crate::policy::retention::Mode;
 use crate::policy::text_rules::Kept;
 use crate::spool::Queue;
-use crate::store::Listing;
 
 /// How many of the sessions with the oldest text are named.
 const NAMED: usize = 10;
@@ -114,7 +113,8 @@ impl TextRetention {
         })
     }
 
-    pub(super) fn add_store(&mut self, env: Env, store: &StorePaths, listing: &Listing) -> Result<()> {
+    pub(super) fn add_store(&mut self, env: Env, store: &StorePaths) -> Result<()> {
+        let listing = env.catalog(store).sessions()?;
         let (review, agent) = (Review::new(env, store, &listing.sessions, &listing.unreadable)?, &store.agent);
         let (mut due, mut is_selected) = (Vec::new(), false);
         let _ = review.judge_all(None, |judged| {

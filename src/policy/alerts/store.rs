@@ -27,7 +27,15 @@ pub struct StoreNews {
 }
 
 impl StoreNews {
-    /// `sessions` are all of the agent's, in key order, and `endings` theirs.
+    /// The clock alone could make it stuck.
+    pub fn is_at_work(session: &Session, now: Timestamp) -> bool {
+        let facts = &session.facts;
+        let is_setting_up = (facts.initialising || facts.awaits_workspace) && now - session.active_at() < AT_REST;
+        !facts.is_archived() && (facts.running || session.pending_input || is_setting_up)
+    }
+
+    /// `sessions` are in key order, and `endings` theirs. Among them are all that are at work or have a finding or a
+    /// failed turn, and the last that each model answered.
     pub fn new(
         agent: &AgentId,
         (sessions, endings): (&[Session], &[Ending]),
@@ -41,11 +49,7 @@ impl StoreNews {
             let position = sessions.binary_search_by(|session| session.key.cmp(&finding.key)).ok()?;
             Some(Trouble::new(finding, &sessions[position], &endings[position], !outages.is_empty(), &answers))
         };
-        let is_at_work = |session: &&Session| {
-            let facts = &session.facts;
-            let is_setting_up = (facts.initialising || facts.awaits_workspace) && now - session.active_at() < AT_REST;
-            !facts.is_archived() && (facts.running || session.pending_input || is_setting_up)
-        };
+        let is_at_work = |session: &&Session| Self::is_at_work(session, now);
         let stuck = findings.iter().filter(|finding| finding.check == Check::Stuck).count();
         let lasts = if sessions.iter().filter(is_at_work).count() > stuck { WHILE_AT_WORK } else { AT_REST };
         Self {

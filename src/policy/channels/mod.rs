@@ -17,7 +17,11 @@ pub fn named(name: &str) -> &'static Channel {
 
 /// Whether OpenClaw or one of its documented plugins has this channel.
 pub fn is_known(name: &str) -> bool {
-    table::CHANNELS.iter().any(|channel| channel.name == name)
+    known_name(name).is_some()
+}
+
+pub fn known_name(name: &str) -> Option<&'static str> {
+    table::CHANNELS.iter().map(|channel| channel.name).find(|known| *known == name)
 }
 
 #[derive(Debug)]

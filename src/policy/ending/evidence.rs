@@ -8,11 +8,13 @@
 //! | is either, and other sessions fail alike | only if the model answered another session between two such failures |
 //! | is anything else | never |
 
+use std::cmp::Reverse;
 use std::collections::{HashMap, HashSet};
 
 use super::{Cause, Ending, FailedTurn};
 use crate::model::time::DAY;
 use crate::model::{Span, Timestamp};
+use crate::policy::Session;
 
 /// Sessions fail alike if they end with the same error of the same model, this close together.
 const ALIKE_WITHIN: Span = DAY;
@@ -34,6 +36,46 @@ impl FailedTurn {
             Cause::Unexplained => Some(2),
             _ => None,
         }
+    }
+}
+
+/// By model.
+#[derive(Default)]
+pub struct ReplyTimes(HashMap<Option<String>, Vec<Timestamp>>);
+
+impl ReplyTimes {
+    fn add(&mut self, ending: &Ending) {
+        for reply in &ending.replies {
+            self.0.entry(reply.model.clone()).or_default().push(reply.at);
+        }
+    }
+}
+
+/// All that the evidence needs of the sessions that end with no failure.
+#[derive(Default)]
+pub struct Answered {
+    /// For each model those that [`to_compare`] could choose, in its order.
+    latest: HashMap<Option<String>, Vec<(Session, Ending)>>,
+    others: ReplyTimes,
+}
+
+impl Answered {
+    pub fn add(&mut self, session: Session, ending: Ending) {
+        let Some(reply) = ending.replies.first() else { return };
+        let latest = self.latest.entry(reply.model.clone()).or_default();
+        let rank = (Reverse(Some(reply.at)), &session.key);
+        let place = latest.partition_point(|(other, its)| (Reverse(its.last_reply_at()), &other.key) < rank);
+        latest.insert(place, (session, ending));
+        if latest.len() > MOST_COMPARED
+            && let Some((_, ending)) = latest.pop()
+        {
+            self.others.add(&ending);
+        }
+    }
+
+    /// Those that each model answered last, and the replies of the others.
+    pub fn into_parts(self) -> (impl Iterator<Item = (Session, Ending)>, ReplyTimes) {
+        (self.latest.into_values().flatten(), self.others)
     }
 }
 
@@ -66,19 +108,16 @@ pub fn to_compare(endings: &[Ending]) -> Vec<(usize, Timestamp)> {
         doubtful_since.get(&reply.model.as_deref()).filter(|since| reply.at > **since).map(|since| (index, *since))
     };
     let mut answered: Vec<_> = endings.iter().enumerate().filter_map(answered_since).collect();
-    answered.sort_by_key(|(index, _)| std::cmp::Reverse(endings[*index].last_reply_at()));
+    answered.sort_by_key(|(index, _)| Reverse(endings[*index].last_reply_at()));
     answered.truncate(MOST_COMPARED);
     answered
 }
 
 /// Sets `own_failures` and `fails_while_others_are_answered`. A session's own replies all lie before its failures, so
-/// they need not be told from the others'.
-pub fn weigh(endings: &mut [Ending]) {
-    let mut replies: HashMap<Option<&str>, Vec<Timestamp>> = HashMap::new();
-    for reply in endings.iter().flat_map(|ending| &ending.replies) {
-        replies.entry(reply.model.as_deref()).or_default().push(reply.at);
-    }
-    replies.values_mut().for_each(|times| times.sort_unstable());
+/// they need not be told from the others'. `replies` are those of the sessions that have none of `endings`.
+pub fn weigh(endings: &mut [Ending], mut replies: ReplyTimes) {
+    endings.iter().for_each(|ending| replies.add(ending));
+    replies.0.values_mut().for_each(|times| times.sort_unstable());
     let overcome: HashSet<Kind> = endings.iter().flat_map(|ending| &ending.overcome).map(FailedTurn::kind).collect();
 
     let judge = |ending: &Ending| {
@@ -88,7 +127,7 @@ pub fn weigh(endings: &mut [Ending]) {
             spans.entry(turn.kind()).or_insert((turn.at, turn.at)).0 = turn.at;
         }
         let next_reply = |turn: &FailedTurn| {
-            let times = replies.get(&turn.model.as_deref())?;
+            let times = replies.0.get(&turn.model)?;
             times.get(times.partition_point(|at| *at <= spans[&turn.kind()].0)).copied()
         };
         let has_reply_between = |turn: &FailedTurn| next_reply(turn).is_some_and(|at| at < spans[&turn.kind()].1);

@@ -71,7 +71,7 @@ pub struct Unattended {
 }
 
 /// What a scan has to find beyond the failed turns. For most sessions that is nothing, and one event is read.
-#[derive(Clone, Copy, Debug, Default, PartialEq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Hash)]
 pub struct Reach {
     pub compactions: bool,
     pub unattended: bool,

@@ -46,15 +46,16 @@ impl Examination<'_> {
 
     pub(super) fn describe_burn(&self, burn: &Burn) -> Diagnosis {
         let cost = if burn.spend.cost().is_some() { burn.spend.show_cost() } else { "no recorded cost".to_owned() };
+        let until = if let Pattern::AboveHabit { until, .. } = burn.pattern { until } else { burn.last_at };
         let spent = format!(
             "{} tokens ({cost}) in {}, the last {} ago",
             show_tokens(burn.spend.tokens),
-            show_duration(burn.last_at - burn.first_at),
-            show_duration((self.now - burn.last_at).max(SECOND)),
+            show_duration(until - burn.first_at),
+            show_duration((self.now - until).max(SECOND)),
         );
         let (calls, is_over) = (burn.spend.calls, burn.is_over || self.end_of_loop(burn).is_some());
         let (problem, prevention) = match burn.pattern {
-            Pattern::AboveHabit { turns, usual } => {
+            Pattern::AboveHabit { turns, usual, .. } => {
                 let usual = usual.map(|tokens| format!("; on earlier days such turns took {}", show_tokens(tokens)));
                 let kind = match burn.trigger {
                     Trigger::Heartbeat => "heartbeat turn",

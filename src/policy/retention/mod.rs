@@ -3,6 +3,7 @@
 mod grace;
 mod protection;
 mod reason;
+mod sifter;
 
 use std::cmp::Reverse;
 use std::collections::{HashMap, HashSet};
@@ -12,6 +13,7 @@ pub use grace::erasing_rules;
 use protection::is_spared_by_repairs;
 pub use protection::{exemption, protection};
 pub use reason::{Action, Protection, Reason};
+pub use sifter::Sifter;
 
 use super::rules::{Disposal, Keep};
 use super::ties::Tie;
@@ -59,13 +61,9 @@ pub struct Decision {
     pub fills_cap: bool,
 }
 
-/// How many protected sessions there are, if they alone fill `maxEntries`.
-pub fn protected_over_cap<'a>(
-    decisions: impl IntoIterator<Item = &'a Decision>,
-    limits: &Maintenance,
-) -> Option<usize> {
-    let protected = decisions.into_iter().filter(|decision| decision.fills_cap).count();
-    (protected >= limits.max_entries).then_some(protected)
+/// Whether so many sessions with [`Decision::fills_cap`] leave no room under `maxEntries`.
+pub fn is_cap_full(protected: usize, limits: &Maintenance) -> bool {
+    protected >= limits.max_entries
 }
 
 /// One decision for each session, in the same order. It is the enforced outcome, whatever the mode.
@@ -79,29 +77,25 @@ pub fn plan(
     now: Timestamp,
     has_plugin: impl FnOnce() -> bool,
 ) -> Vec<Decision> {
-    let planner = Planner { agent, sessions, settings, options, capabilities, now };
-    let mut rows: Vec<Row> = sessions.iter().map(|session| planner.first_row(session)).collect();
-    planner.repair(&mut rows);
-    planner.prune_probes(&mut rows);
-    planner.expire(&mut rows);
-    planner.trim_cron_runs(&mut rows);
-    planner.cap(&mut rows);
-    if options.only_probes {
-        for row in rows.iter_mut().filter(|row| row.decision.action != Action::PruneModelRun) {
-            row.decision.action = Action::Keep;
-        }
-    }
-    planner.leave_to_gateway(&mut rows, has_plugin);
-    rows.into_iter().map(|row| row.decision).collect()
+    Planner { agent, settings, options, capabilities, now, unlisted: Unlisted::default() }.plan(sessions, has_plugin)
 }
 
 struct Planner<'a> {
     agent: &'a AgentId,
-    sessions: &'a [Session],
     settings: &'a Settings,
     options: &'a Options,
     capabilities: Capabilities,
     now: Timestamp,
+    unlisted: Unlisted,
+}
+
+/// The store's sessions that a [`Sifter`] has found to stay, and that the plan therefore is not given.
+#[derive(Default)]
+struct Unlisted {
+    active: usize,
+    filling_cap: usize,
+    /// The store was within its cap, so some of them are not protected from it.
+    is_within_cap: bool,
 }
 
 struct Deadline {
@@ -149,8 +143,24 @@ impl Row<'_> {
     }
 }
 
-impl<'a> Planner<'a> {
-    fn first_row(&self, session: &'a Session) -> Row<'a> {
+impl Planner<'_> {
+    fn plan(&self, sessions: &[Session], has_plugin: impl FnOnce() -> bool) -> Vec<Decision> {
+        let mut rows: Vec<Row> = sessions.iter().map(|session| self.first_row(session)).collect();
+        self.repair(&mut rows);
+        self.prune_probes(&mut rows);
+        self.expire(&mut rows);
+        self.trim_cron_runs(&mut rows);
+        self.cap(&mut rows);
+        if self.options.only_probes {
+            for row in rows.iter_mut().filter(|row| row.decision.action != Action::PruneModelRun) {
+                row.decision.action = Action::Keep;
+            }
+        }
+        self.leave_to_gateway(&mut rows, has_plugin);
+        rows.into_iter().map(|row| row.decision).collect()
+    }
+
+    fn first_row<'s>(&self, session: &'s Session) -> Row<'s> {
         let rules = &self.settings.retention_rules;
         let rule = self.settings.retention_rule(self.agent, session);
         let protected_by = if self.options.active_keys.contains(&session.key) {
@@ -207,8 +217,8 @@ impl<'a> Planner<'a> {
     /// How many sessions must go; 0 while there is no pressure.
     fn excess(&self, rows: &[Row]) -> usize {
         let limits = &self.settings.maintenance;
-        let count = rows.iter().filter(|row| row.counts()).count();
-        if self.options.after_write && count < limits.high_water() {
+        let count = self.unlisted.active + rows.iter().filter(|row| row.counts()).count();
+        if self.unlisted.is_within_cap || (self.options.after_write && count < limits.high_water()) {
             0
         } else {
             count.saturating_sub(limits.max_entries)
@@ -265,14 +275,18 @@ impl<'a> Planner<'a> {
         Some(Deadline { at: used_at + age, action: self.action_by_age(row), reason: Reason::Rule(position) })
     }
 
+    /// For a cron run under `keepLast`: the rule's position, how many runs it keeps, and the job.
+    fn series_of<'s>(&self, row: &Row<'s>) -> Option<(usize, usize, &'s str)> {
+        let position = row.rule?;
+        let Keep::Last(count) = self.settings.retention_rules[position].keep else { return None };
+        Some((position, count, key::cron_run_job(&row.session.key)?))
+    }
+
     fn trim_cron_runs(&self, rows: &mut [Row]) {
-        let mut runs: HashMap<(usize, usize, &str), Vec<&mut Row>> = HashMap::new();
-        for (row, session) in rows.iter_mut().zip(self.sessions).filter(|(row, _)| row.is_kept()) {
-            if let Some(position) = row.rule
-                && let Keep::Last(count) = self.settings.retention_rules[position].keep
-                && let Some(job) = key::cron_run_job(&session.key)
-            {
-                runs.entry((position, count, job)).or_default().push(row);
+        let mut runs: HashMap<_, Vec<&mut Row>> = HashMap::new();
+        for row in rows.iter_mut().filter(|row| row.is_kept()) {
+            if let Some(series) = self.series_of(row) {
+                runs.entry(series).or_default().push(row);
             }
         }
         for ((position, count, _), mut job_runs) in runs {
@@ -283,17 +297,22 @@ impl<'a> Planner<'a> {
         }
     }
 
+    fn fills_cap(&self, row: &Row) -> bool {
+        let is_only_in_use = self.options.active_keys.contains(&row.session.key)
+            && protection(row.session, self.settings, self.now).is_none();
+        row.counts() && !row.evictable && !is_only_in_use
+    }
+
     fn cap(&self, rows: &mut [Row]) {
         for row in rows.iter_mut() {
-            let is_only_in_use = self.options.active_keys.contains(&row.session.key)
-                && protection(row.session, self.settings, self.now).is_none();
-            row.decision.fills_cap = row.counts() && !row.evictable && !is_only_in_use;
+            row.decision.fills_cap = self.fills_cap(row);
         }
         let mut excess = self.excess(rows);
         if excess == 0 {
             return;
         }
-        let is_full = protected_over_cap(rows.iter().map(|row| &row.decision), &self.settings.maintenance).is_some();
+        let protected = self.unlisted.filling_cap + rows.iter().filter(|row| row.decision.fills_cap).count();
+        let is_full = is_cap_full(protected, &self.settings.maintenance);
         let mut victims: Vec<_> = rows.iter_mut().filter(|row| row.evictable && row.is_kept()).collect();
         victims.sort_by_key(|row| (row.session.active_at(), Reverse(&row.session.key)));
         for row in victims {

@@ -1,5 +1,7 @@
 //! A fast burn: one turn that loops, or spend far above a session's habit with no person writing.
 
+use std::ops::Range;
+
 use super::long_turn::OpenTurn;
 use super::{Account, Lately, Ledger, Pattern, Row, total};
 use crate::model::call::Trigger;
@@ -114,12 +116,15 @@ impl Account {
             return Some(burn(pattern, turn.trigger, turn.spend, (turn.first_at, turn.last_at), is_over));
         }
         let rows = self.unattended(lately, now);
-        LIMITS.iter().find(|limit| limit.peak_over(rows).is_some_and(|peak| self.is_above_habit(limit, peak, now)))?;
+        let is_passed =
+            |limit: &&Limit| limit.peak_over(rows).is_some_and(|peak| self.is_above_habit(limit, peak, now));
+        let (last_at, rows) = (rows.last()?.last_at, LIMITS.iter().find(is_passed)?.burst_in(rows)?);
         let tokens_of = |trigger: &Trigger| total(rows.iter().filter(|row| row.trigger == *trigger)).tokens;
         let trigger = [Trigger::Heartbeat, Trigger::Cron, Trigger::Other].into_iter().max_by_key(tokens_of)?;
         let usual = median(&self.earlier_peaks(DAY, false, now));
-        let pattern = Pattern::AboveHabit { turns: rows.iter().map(|row| row.turns).sum(), usual };
-        Some(burn(pattern, trigger, total(rows), (rows.first()?.first_at, rows.last()?.last_at), false))
+        let pattern =
+            Pattern::AboveHabit { turns: rows.iter().map(|row| row.turns).sum(), until: rows.last()?.last_at, usual };
+        Some(burn(pattern, trigger, total(rows), (rows.first()?.first_at, last_at), false))
     }
 
     /// The last time before `end`.
@@ -162,7 +167,7 @@ impl Account {
             let end = now - DAY * days_ago;
             let of_day = self.rows_since(end - DAY).iter().take_while(|row| row.first_at < end);
             let rows: Vec<_> = of_day.filter(|row| with_people || row.trigger != Trigger::Person).copied().collect();
-            windows(&rows, within).map(|window| total(window).tokens).max().unwrap_or(0)
+            windows(&rows, within).map(|window| total(&rows[window]).tokens).max().unwrap_or(0)
         };
         (1..=DAYS_OF_HABIT).map(peak_of).collect()
     }
@@ -174,25 +179,46 @@ impl Limit {
         if total(rows).tokens < self.tokens {
             return None;
         }
-        let has_turns = |window: &&[Row]| {
-            let (least, counts_others) = match self.turns {
-                Turns::Scheduled(least) => (least, false),
-                Turns::Unattended(least) => (least, true),
-                Turns::Any => return true,
-            };
-            let counted = window.iter().filter(|row| counts_others || row.trigger != Trigger::Other);
-            counted.map(|row| row.turns).sum::<u32>() >= least
+        self.stretches_over(rows).map(|(_, tokens)| tokens).max()
+    }
+
+    /// The rows around that peak, for as long as they go on passing it.
+    fn burst_in<'a>(&self, rows: &'a [Row]) -> Option<&'a [Row]> {
+        let mut bursts: Vec<(Range<usize>, u64)> = Vec::new();
+        for (stretch, tokens) in self.stretches_over(rows) {
+            match bursts.last_mut().filter(|(burst, _)| stretch.start < burst.end) {
+                Some((burst, peak)) => (burst.end, *peak) = (stretch.end, tokens.max(*peak)),
+                None => bursts.push((stretch, tokens)),
+            }
+        }
+        bursts.into_iter().max_by_key(|(_, peak)| *peak).map(|(burst, _)| &rows[burst])
+    }
+
+    /// Oldest first, each with its tokens.
+    fn stretches_over(&self, rows: &[Row]) -> impl Iterator<Item = (Range<usize>, u64)> {
+        windows(rows, self.within).filter_map(move |window| {
+            let stretch = &rows[window.clone()];
+            let tokens = total(stretch).tokens;
+            (tokens >= self.tokens && self.has_turns(stretch)).then_some((window, tokens))
+        })
+    }
+
+    fn has_turns(&self, rows: &[Row]) -> bool {
+        let (least, counts_others) = match self.turns {
+            Turns::Scheduled(least) => (least, false),
+            Turns::Unattended(least) => (least, true),
+            Turns::Any => return true,
         };
-        let peak = windows(rows, self.within).filter(has_turns).map(|window| total(window).tokens).max();
-        peak.filter(|tokens| *tokens >= self.tokens)
+        let counted = rows.iter().filter(|row| counts_others || row.trigger != Trigger::Other);
+        counted.map(|row| row.turns).sum::<u32>() >= least
     }
 }
 
 /// For each row, the longest stretch within the span that ends with it.
-fn windows(rows: &[Row], within: Span) -> impl Iterator<Item = &[Row]> {
+fn windows(rows: &[Row], within: Span) -> impl Iterator<Item = Range<usize>> {
     (0..rows.len()).map(move |last| {
         let first = rows[..last].partition_point(|row| rows[last].first_at - row.first_at >= within);
-        &rows[first..=last]
+        first..last + 1
     })
 }
 

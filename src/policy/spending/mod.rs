@@ -24,8 +24,9 @@ pub enum Pattern {
     Repeats,
     /// One turn, of far more calls or tokens than any work takes.
     Endless,
-    /// `usual` is the tokens of an earlier day's unattended turns, if there were any.
-    AboveHabit { turns: u32, usual: Option<u64> },
+    /// `usual` is the tokens of an earlier day's unattended turns, if there were any. Ordinary turns may have followed
+    /// since `until`.
+    AboveHabit { turns: u32, until: Timestamp, usual: Option<u64> },
 }
 
 /// One agent's. It holds no text of any message.

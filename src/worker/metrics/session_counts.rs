@@ -81,7 +81,7 @@ impl SessionCounter {
                 Some(known) if known.still_serves(version.as_ref(), env.now()) => Ok(known),
                 _ => {
                     let burns = meter.lock().burns(&store.agent, env.now());
-                    count_store(env, store, version, (&self.endings, burns))
+                    count_store(env, store, version, &self.endings, &burns)
                 }
             };
             // The jobs report what is wrong with a store.
@@ -103,15 +103,15 @@ fn count_store(
     env: Env,
     store: &StorePaths,
     version: Option<Version>,
-    known: (&EndingCache, Vec<Burn>),
+    endings: &EndingCache,
+    burns: &[Burn],
 ) -> Result<Counted> {
     let (started, mut by_class) = (Instant::now(), BTreeMap::new());
-    let sessions = env.catalog(store).sessions()?.sessions;
-    for session in &sessions {
+    let examined = health::examine(env, store, Some(endings), Some(burns), |session| {
         *by_class.entry(Class { kind: session.kind(), is_archived: session.facts.is_archived() }).or_default() += 1;
-    }
-    let findings =
-        health::examine(env, store, &sessions, Some(known))?.findings.iter().map(|finding| finding.check).collect();
+        false
+    })?;
+    let findings = examined.findings.iter().map(|finding| finding.check).collect();
     env.stores.close_all();
     Ok(Counted { version, rests_until: started + started.elapsed() * REST_FACTOR, at: env.now(), findings, by_class })
 }

@@ -148,6 +148,16 @@ fn spend_far_above_the_habit_is_burning_in_any_kind_of_session() {
 }
 
 #[test]
+fn a_burst_is_told_without_the_ordinary_turns_around_it() {
+    let ordinary = |script: Script, until_next| script.turns(CRON, 1, until_next, 150_000);
+    let before = ordinary(Script::ago(DAY - MINUTE), 20 * HOUR - MINUTE);
+    let mut script = before.turns(CRON, 13, MINUTE, 150_000);
+    script.now += 3 * HOUR;
+    let sandbox = with_scripts([(JOB, ordinary(script, 0))]);
+    sandbox.run("health").says("13 cron turns have spent 1.9M tokens ($9.75) in 12m, the last 3h47m");
+}
+
+#[test]
 fn a_jobs_runs_add_up_also_once_they_are_deleted() {
     let sandbox = with_scripts([]);
     for run in 0..13 {
