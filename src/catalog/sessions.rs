@@ -131,17 +131,15 @@ impl Catalog<'_> {
         Ok(by_key)
     }
 
-    /// Adds what the gateway's shared database and the journal know, by a look-up for each session.
+    /// Adds what the gateway's shared database and the journal know, by their keys. `sessions` are in key order.
     pub(super) fn add_outside_facts(&self, sessions: &mut [Session]) -> Result<()> {
-        for session in sessions.iter_mut() {
-            let key = session.key.clone();
-            self.add_noted_activity(std::slice::from_mut(session), Some(&key))?;
-        }
+        let keys = Vec::from_iter(sessions.iter().map(|session| session.key.clone()));
+        self.add_noted_activity(sessions, Some(&keys))?;
         self.add_ties_and_wrong_times(sessions)
     }
 
     /// `sessions` are in key order.
-    fn add_noted_activity(&self, sessions: &mut [Session], only: Option<&SessionKey>) -> Result<()> {
+    fn add_noted_activity(&self, sessions: &mut [Session], only: Option<&[SessionKey]>) -> Result<()> {
         self.journal.each_real_activity(&self.store.agent, only, |key, stamp, real| {
             if let Ok(position) = sessions.binary_search_by(|session| session.key.cmp(&key)) {
                 sessions[position].noted.get_or_insert(NotedActivity { stamp, real });

@@ -11,6 +11,7 @@ mod export;
 mod flags;
 mod generate;
 mod health;
+mod help;
 mod history;
 mod import;
 mod layout;
@@ -45,7 +46,7 @@ use std::sync::Arc;
 
 use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
 
-use crate::base::{Clock, Error, ErrorKind, Result, TEST_CLOCK_VARIABLE, hints};
+use crate::base::{Clock, Error, ErrorKind, Result, TEST_CLOCK_VARIABLE};
 use crate::config::{Locations, Offline, Paths};
 use crate::gateway::Overrides;
 use crate::journal::Outcome;
@@ -108,7 +109,8 @@ struct Global {
     /// How to write standard error; json is one object a line
     #[arg(long, global = true, value_name = "FORMAT", value_parser = flags::one_of::<logging::Format>())]
     log_format: Option<logging::Format>,
-    /// Log how long each job, agent's work and gateway call took; -vv also logs their starts. Overrides RUST_LOG
+    /// Log how long each job, agent's work and gateway call took; -vv also logs their starts. Overrides RUST_LOG.
+    /// For `status`, the first -v shows more, and logs nothing
     #[arg(long, short, global = true, action = clap::ArgAction::Count)]
     verbose: u8,
 }
@@ -195,7 +197,7 @@ impl App {
 }
 
 fn run(cli: Cli) -> Result<Outcome> {
-    let Global { state_dir, profile, config, rules, agent, json, .. } = cli.global;
+    let Global { state_dir, profile, config, rules, agent, json, verbose, .. } = cli.global;
     let options = Options {
         paths: Paths::resolve(&Locations { state_dir, profile, config })?,
         overrides: Overrides { rules, offline: cli.offline },
@@ -221,7 +223,7 @@ fn run(cli: Cli) -> Result<Outcome> {
         None => daemon::run(app, &cli.daemon, &cli.monitoring),
         Some(CliCommand::Demo(_)) => demo::run(&app),
         Some(CliCommand::Setup(args)) => setup::run(&app, &args),
-        Some(CliCommand::Status(_)) => status::run(&app),
+        Some(CliCommand::Status(_)) => status::run(&app, verbose > 0),
         Some(CliCommand::Health(_)) => health::run(&app),
         Some(CliCommand::Sessions(args)) => sessions::run(&app, &args),
         Some(CliCommand::Usage(args)) => usage::run(&app, &args),
@@ -256,21 +258,12 @@ pub fn command() -> clap::Command {
     Cli::command()
 }
 
-/// In an example, our name begins an indented line or follows a pipe.
-fn with_examples_for(typed: &str, command: clap::Command) -> clap::Command {
-    let command = command.mut_subcommands(|subcommand| with_examples_for(typed, subcommand));
-    let Some(examples) = command.get_after_help().map(ToString::to_string) else { return command };
-    command.after_help(examples.replace(&format!(" {} ", hints::OWN_NAME), &format!(" {typed} ")))
-}
-
 pub fn main() -> ExitCode {
-    let parser = match hints::command() {
-        Some(typed) => with_examples_for(typed, command().bin_name(typed)),
-        None => command(),
-    };
+    let parser = help::adapted(command());
     let cli = Cli::from_arg_matches(&parser.get_matches()).unwrap_or_else(|error| error.exit());
     let implied = if cli.global.json && cli.command.is_none() { logging::Format::Json } else { logging::Format::Text };
-    logging::start(cli.global.log_format.unwrap_or(implied), cli.global.verbose);
+    let taken_by_status = u8::from(matches!(cli.command, Some(CliCommand::Status(_))));
+    logging::start(cli.global.log_format.unwrap_or(implied), cli.global.verbose.saturating_sub(taken_by_status));
     let result = run(cli).and_then(|outcome| output::finish().map(|()| outcome));
     if let Err(error) = &result {
         // What was printed before the error still goes out; a second failure has nothing to add.

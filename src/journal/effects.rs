@@ -230,15 +230,15 @@ impl Journal {
     pub fn each_real_activity(
         &self,
         agent: &AgentId,
-        only: Option<&SessionKey>,
+        only: Option<&[SessionKey]>,
         mut visit: impl FnMut(SessionKey, Timestamp, RealActivity),
     ) -> Result<()> {
         self.access(|db| {
-            let of_key = if only.is_some() { "key = ?" } else { "? IS NULL" };
+            let of_key = if only.is_some() { "key IN (SELECT value FROM json_each(?))" } else { "? IS NULL" };
             let sql =
                 format!("SELECT key, stamp, updated_at, active_at FROM real_activity WHERE agent = ? AND {of_key}");
             let mut select = db.prepare_cached(&sql)?;
-            let mut rows = select.query(params![agent, only])?;
+            let mut rows = select.query(params![agent, only.map(serde_json::to_string).transpose()?])?;
             while let Some(row) = rows.next()? {
                 visit(row.get(0)?, row.get(1)?, RealActivity { updated_at: row.get(2)?, active_at: row.get(3)? });
             }

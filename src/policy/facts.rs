@@ -8,7 +8,7 @@ use serde::de::{Deserializer, MapAccess, Visitor};
 use serde_json::Value;
 use serde_json::value::RawValue;
 
-use super::channels::WEBCHAT;
+use super::channels::{self, WEBCHAT};
 use super::consumption::Consumption;
 use super::last_run::{LastRun, RunStatus};
 use crate::model::Entry;
@@ -19,6 +19,7 @@ use crate::model::{SessionId, SessionKey, Timestamp};
 
 /// The gateway's own way to run a model, and its earlier name.
 const OWN_HARNESS: [&str; 2] = ["openclaw", "pi"];
+const CHAT_TYPES: [&str; 4] = ["direct", "group", "channel", "thread"];
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Facts {
@@ -41,9 +42,9 @@ pub struct Facts {
     /// Codex, say. It keeps the conversation itself, and the transcript is only a record of it.
     pub has_external_harness: bool,
     pub initialising: bool,
-    pub chat_type: Option<String>,
+    pub chat_type: Option<Word>,
     /// Where replies go.
-    pub channel: Option<String>,
+    pub channel: Option<Word>,
     pub routed_externally: bool,
     pub routed_to_thread: bool,
     /// Its last message came from the web chat, which leaves the route to a channel as it was.
@@ -68,6 +69,18 @@ pub struct Facts {
     pub consumption: Consumption,
     /// Transcripts other than the current one that the entry names.
     pub other_windows: Vec<SessionId>,
+}
+
+/// One that is known takes no memory of its own, in a listing of all sessions.
+pub type Word = Cow<'static, str>;
+
+fn chat_type(text: String) -> Word {
+    let word = fold(&text);
+    CHAT_TYPES.into_iter().find(|known| *known == word).map_or(Cow::Owned(word), Cow::Borrowed)
+}
+
+fn channel(name: String) -> Word {
+    channels::known_name(&name).map_or(Cow::Owned(name), Cow::Borrowed)
 }
 
 /// Whether a provider's own command-line tool holds the conversation.
@@ -108,12 +121,18 @@ impl Facts {
         self.is_archived() && !self.archived_to_delete
     }
 
+    /// False if an entry with this JSON cannot be marked as running. It is far quicker than parsing.
+    pub fn may_be_running(json: &str) -> bool {
+        json.contains("running") || json.contains("resumeAfterRestart")
+    }
+
     fn cli(&mut self) -> &mut CliBinding {
         self.cli.get_or_insert_default()
     }
 
     fn compacted(mut self) -> Self {
         self.cli.take_if(|cli| cli.bound_providers.is_empty() && !cli.has_claude_cli_id);
+        self.other_windows.sort_unstable();
         self.other_windows.dedup();
         self.other_windows.shrink_to_fit();
         self
@@ -144,9 +163,9 @@ impl Facts {
             "modelSelectionLocked" => self.model_locked = value.get() == "true",
             "agentHarnessId" => self.has_external_harness = text().is_some_and(|id| !OWN_HARNESS.contains(&&*id)),
             "initializationPending" => self.initialising = value.get() == "true",
-            "chatType" => self.chat_type = text().map(|text| fold(&text)).or(self.chat_type.take()),
-            "lastChannel" => self.channel = text().or(self.channel.take()),
-            "channel" => self.channel = self.channel.take().or_else(text),
+            "chatType" => self.chat_type = text().map(chat_type).or(self.chat_type.take()),
+            "lastChannel" => self.channel = text().map(channel).or(self.channel.take()),
+            "channel" => self.channel = self.channel.take().or_else(|| text().map(channel)),
             "worktree" | "repositoryWorkspaceId" => self.has_worktree |= value.get() != "null",
             "pendingWorktree" if value.get() != "null" => (self.has_worktree, self.awaits_workspace) = (true, true),
             "pendingProjectGitUrl" => self.awaits_workspace |= value.get() != "null",
@@ -201,8 +220,8 @@ impl Facts {
     }
 
     fn absorb_address(&mut self, address: &StoredAddress) {
-        self.channel = self.channel.take().or_else(|| text_of(address.channel.or(address.provider)?));
-        self.chat_type = self.chat_type.take().or_else(|| text_of(address.chat_type?).map(|text| fold(&text)));
+        self.channel = self.channel.take().or_else(|| text_of(address.channel.or(address.provider)?).map(channel));
+        self.chat_type = self.chat_type.take().or_else(|| text_of(address.chat_type?).map(chat_type));
         self.last_in_webchat |= address.provider.and_then(text_of).is_some_and(|provider| provider == WEBCHAT);
         self.routed_to_thread |= address.thread_id.is_some();
     }

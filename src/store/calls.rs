@@ -15,6 +15,13 @@ const IS_PACKED_TOOL_OUTPUT: &str = "iif(json_valid(stored.navigation_json),
     stored.navigation_json ->> '$.navigation.message.role' = 'toolResult'
         AND stored.navigation_json ->> '$.model.message.toolName' IS NOT 'sessions_spawn', 0)";
 
+const CHANGED_WINDOWS: &str = "SELECT session_id, session_key, created_at,
+    max(updated_at, coalesce(transcript_updated_at, 0)) AS changed_at, rowid FROM session_windows";
+
+/// Stands for a transcript in a long list.
+#[derive(Clone, Copy)]
+pub struct WindowRow(i64);
+
 /// An event's place in its transcript. The time tells it from another that has since taken the place.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct EventMark {
@@ -23,13 +30,27 @@ pub struct EventMark {
 }
 
 impl Reader {
-    /// The transcripts whose row or events have changed since then. `updated_at` is the later of the two times.
-    pub fn windows_changed_since(&self, since: Timestamp) -> Result<Vec<Window>> {
-        let sql = "SELECT session_id, session_key, created_at, max(updated_at, coalesce(transcript_updated_at, 0)) AS changed_at
-            FROM session_windows WHERE changed_at >= ?";
-        let mut windows: Vec<Window> = self.db.all(sql, [since], super::sessions::window)?;
-        windows.retain(|window| self.paths.holds(&window.key));
-        Ok(windows)
+    /// Visits the transcripts whose row or events have changed since then. `updated_at` is the later of the two times.
+    pub fn each_window_changed_since(
+        &self,
+        since: Timestamp,
+        mut visit: impl FnMut(WindowRow, Window) -> Result<()>,
+    ) -> Result<()> {
+        let mut select = self.db.prepare_cached(&format!("{CHANGED_WINDOWS} WHERE changed_at >= ?"))?;
+        let mut rows = select.query([since])?;
+        while let Some(row) = rows.next()? {
+            let window = super::sessions::window(row)?;
+            if self.paths.holds(&window.key) {
+                visit(WindowRow(row.get(4)?), window)?;
+            }
+        }
+        Ok(())
+    }
+
+    /// As [`Self::each_window_changed_since`] would give it now. Once it is deleted, a newer one may have its row.
+    pub fn window_in(&self, row: WindowRow) -> Result<Option<Window>> {
+        let window = self.db.one(&format!("{CHANGED_WINDOWS} WHERE rowid = ?"), [row.0], super::sessions::window)?;
+        Ok(window.filter(|window| self.paths.holds(&window.key)))
     }
 
     pub fn still_has(&self, session_id: &SessionId, mark: EventMark) -> Result<bool> {

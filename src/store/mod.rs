@@ -28,7 +28,7 @@ mod transcript;
 pub use active_path::{ActivePath, PathStep};
 pub use appended::LastRows;
 pub use archives::{Archive, ArchiveName, EventLines, StagedArchive, archive_files};
-pub use calls::EventMark;
+pub use calls::{EventMark, WindowRow};
 pub use cold::COLD_FOLDER;
 pub use import::ImportQueue;
 pub use pools::{Store, Stores};

@@ -20,6 +20,7 @@ from pathlib import Path
 import beside_gateway
 import busy
 import commands
+import daemon_start
 import deleting
 import erasing
 import growth
@@ -316,11 +317,15 @@ def main() -> int:
         "erasing": functools.partial(erasing.run, scale=args.scale),
         "commands": functools.partial(commands.run, scale=args.scale),
         "deleting": functools.partial(deleting.run, scale=args.scale),
+        "start": functools.partial(daemon_start.run, scale=args.scale),
         "undo": functools.partial(undo.run, scale=args.scale),
         "usage": functools.partial(usage.run, scale=args.scale),
         "busy": functools.partial(busy.run, release=args.release),
     }
-    chosen, score = args.parts or [*PARTS, "growth", "erasing", "commands", "one-key"], Score()
+    chosen, score = (
+        args.parts or [*PARTS, "growth", "erasing", "commands", "one-key", "start"],
+        Score(),
+    )
     if not set(chosen) <= set(parts):
         parser.error(f"the parts are: {', '.join(parts)}")
     for name in chosen:

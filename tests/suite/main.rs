@@ -64,6 +64,8 @@ mod setup;
 mod spool;
 mod spool_limits;
 mod stale_marks;
+mod status;
+mod streaming;
 mod structure;
 mod ties;
 mod turns;

@@ -14,7 +14,7 @@ use crate::config::StorePaths;
 use crate::jobs::Pass;
 use crate::journal::Outcome;
 use crate::model::{AgentId, SessionId, SessionKey, Timestamp};
-use crate::ops::health::{Check, examine};
+use crate::ops::health::{Check, Examined, examine};
 use crate::ops::{Located, Runner};
 
 pub struct OrphansRequest<'a> {
@@ -115,9 +115,8 @@ pub fn move_orphans(
 }
 
 fn orphans_in<'a>(env: Env, store: &'a StorePaths) -> Result<Vec<Orphan<'a>>> {
-    let sessions = env.catalog(store).sessions()?.sessions;
-    let findings = examine(env, store, &sessions, None)?.findings.into_iter();
-    let orphans = findings.filter(|finding| finding.check == Check::Orphaned).filter_map(|finding| {
+    let Examined { sessions, findings, .. } = examine(env, store, None, Some(&[]), |_| false)?;
+    let orphans = findings.into_iter().filter(|finding| finding.check == Check::Orphaned).filter_map(|finding| {
         let session = &sessions[sessions.binary_search_by(|session| session.key.cmp(&finding.key)).ok()?];
         let (session_id, used_at) = (session.facts.session_id.clone(), session.used_at());
         Some(Orphan { store, key: finding.key, session_id, used_at, successor: finding.successor })
