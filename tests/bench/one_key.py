@@ -40,7 +40,7 @@ def floor(home: Path, query: str, folder: str | None = None) -> Cost:
         with contextlib.closing(sqlite3.connect(home / STORE)) as db:
             db.execute(query).fetchall()
         if folder:
-            os.listdir(home / folder)  # noqa: PTH208 - a Path for each name is no floor.
+            os.listdir(home / folder)
         return Cost(time.process_time() - cpu, time.monotonic() - wall, 0, "")
 
     return median(once, 5)
