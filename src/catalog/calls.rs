@@ -114,6 +114,27 @@ impl Snapshot<'_> {
 
     /// What has been spent since the transcript's last reset.
     pub(super) fn spend_of_conversation(&self, transcript: &StoredTranscript) -> Result<Spend> {
+        // Telling copies apart takes reading each answer. Where each call is later than the last, none is a copy.
+        let (mut last, mut is_in_order) = (None, true);
+        let spend = self.spend_since_reset(transcript, |call, _| {
+            is_in_order &= call.own_time() > std::mem::replace(&mut last, call.own_time());
+            true
+        })?;
+        if is_in_order {
+            return Ok(spend);
+        }
+        let copies = OnceCell::new();
+        self.spend_since_reset(transcript, |call, counted| {
+            !self.is_undated_copy(transcript, call, &copies) && counted.is_new(call, "")
+        })
+    }
+
+    /// The sum of the calls that `counts` accepts. What it notes in the [`Counted`] is forgotten at each reset.
+    fn spend_since_reset(
+        &self,
+        transcript: &StoredTranscript,
+        mut counts: impl FnMut(&Call, &mut Counted) -> bool,
+    ) -> Result<Spend> {
         let id = &transcript.session_id;
         let source = match (&transcript.location, &self.reader) {
             (Location::Database, Some(reader)) if !reader.is_cold(id)? => {
@@ -121,13 +142,9 @@ impl Snapshot<'_> {
             }
             _ => Source::Stream { skip: 0 },
         };
-        let (mut calls, copies) = (CallReader::without_turns(), OnceCell::new());
-        let (mut spend, mut counted) = (Spend::default(), Counted::default());
+        let (mut calls, mut spend, mut counted) = (CallReader::without_turns(), Spend::default(), Counted::default());
         self.read_source(transcript, source, &mut Place::Start, |json| {
-            if let Some(call) = calls.read(json)
-                && !self.is_undated_copy(transcript, &call, &copies)
-                && counted.is_new(&call, "")
-            {
+            if let Some(call) = calls.read(json).filter(|call| counts(call, &mut counted)) {
                 spend += call.spend;
             }
             if std::mem::take(&mut calls.resets) > 0 {

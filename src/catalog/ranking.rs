@@ -75,8 +75,8 @@ fn spent(snapshot: Option<&Snapshot>, session: &Session, location: Location) -> 
 type Noted = HashMap<SessionKey, NotedActivity>;
 
 impl Catalog<'_> {
-    /// Only what `keep` makes of each session is held.
-    pub fn ranked<T>(&self, query: &Query, keep: impl Fn(Ranked) -> T) -> Result<Ranking<T>> {
+    /// Only what `keep` makes of each session is held. It gets no snapshot where the sessions are in PostgreSQL.
+    pub fn ranked<T>(&self, query: &Query, keep: impl Fn(Ranked, Option<&Snapshot>) -> T) -> Result<Ranking<T>> {
         let (noted, is_in_postgres) = (self.noted_activity()?, self.is_in_postgres());
         let snapshot = if is_in_postgres { None } else { Some(self.snapshot()?) };
         let indexed =
@@ -101,7 +101,7 @@ impl Catalog<'_> {
         ranks.sort_by(|(a, _), (b, _)| b.rank.total_cmp(&a.rank));
         for (mut ranked, location) in ranks.into_iter().take(query.limit) {
             ranked.spend = ranking.unless_failed(spent(snapshot.as_ref(), &ranked.session, location));
-            ranking.sessions.push(keep(ranked));
+            ranking.sessions.push(keep(ranked, snapshot.as_ref()));
         }
         Ok(ranking)
     }
@@ -112,11 +112,11 @@ impl Catalog<'_> {
         query: &Query,
         noted: &Noted,
         indexed: &[StoredSession],
-        keep: &impl Fn(Ranked) -> T,
+        keep: &impl Fn(Ranked, Option<&Snapshot>) -> T,
     ) -> Result<Ranking<T>> {
         let mut ranking = Ranking { total: 0, sessions: Vec::new(), problems: Vec::new() };
         let Some(store) = &snapshot.reader else { return Ok(ranking) };
-        store.shrink_cache()?;
+        store.fit_cache_to(query.limit)?;
         let spend_of = |session: &Session| spent(Some(snapshot), session, Location::Database);
         let cold = store.cold_bytes()?;
         let bytes_of = |id: &SessionId| cold.get(id).map_or_else(|| store.bytes_of(id), |bytes| Ok(*bytes));
@@ -153,7 +153,7 @@ impl Catalog<'_> {
                     let session = Session { noted: noted.get(&key).copied(), ..Session::new(key, Facts::of(&entry)) };
                     let (bytes, spend) =
                         (bytes_of(&session.facts.session_id)?, ranking.unless_failed(spend_of(&session)));
-                    ranking.sessions.push(keep(Ranked { session, entry, bytes, spend, rank }));
+                    ranking.sessions.push(keep(Ranked { session, entry, bytes, spend, rank }, Some(snapshot)));
                 }
                 Ok(None) => {}
                 Err(error) => ranking.problems.push(error),

@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 use std::collections::{BTreeMap, HashSet};
 
-use super::event::{Event, EventKind, Message, MessageEvent, is_tool_output};
+use super::event::{Event, EventKind, Message, MessageEvent, is_in_users_role, is_tool_output};
 use super::key::Kind;
 use super::spend::Spend;
 use super::time::DAY;
@@ -53,9 +53,8 @@ pub struct Call<'a> {
     pub is_inherited: bool,
     /// The transcript's branches show it to be a copy. See [`Self::id_if_undated`].
     pub is_known_copy: bool,
-    /// The same in each copy of it.
-    fingerprint: u64,
-    has_random_id: bool,
+    own_time: Option<Timestamp>,
+    run_id: Option<Cow<'a, str>>,
     id_if_undated: Option<Cow<'a, str>>,
     message: Message<'a>,
 }
@@ -69,6 +68,28 @@ impl Call<'_> {
     /// Its event's id, if the message has no time of its own. Then nothing in a rewrite's copy says that it is one.
     pub fn id_if_undated(&self) -> Option<&str> {
         self.id_if_undated.as_deref()
+    }
+
+    /// The time in the message itself, which each copy keeps.
+    pub fn own_time(&self) -> Option<Timestamp> {
+        self.own_time
+    }
+
+    /// The same in each copy of it. A copy may have another event id, event time and run id, and an import renames
+    /// providers.
+    fn fingerprint(&self) -> u64 {
+        let answer = self.message.response_id().map_or_else(|| fingerprint(self.message.content().text()), fingerprint);
+        fingerprint((
+            self.own_time.unwrap_or(self.at),
+            &self.id_if_undated,
+            answer,
+            self.spend.tokens,
+            self.spend.output,
+        ))
+    }
+
+    fn has_random_id(&self) -> bool {
+        [&self.run_id, &self.message.response_id()].into_iter().flatten().any(|id| id.len() >= RANDOM_ID_BYTES)
     }
 }
 
@@ -108,7 +129,7 @@ impl CallReader {
     }
 
     pub fn read<'a>(&'a mut self, json: &'a str) -> Option<Call<'a>> {
-        if is_tool_output(json) {
+        if is_tool_output(json.as_bytes()) || (self.skips_prompts && is_in_users_role(json.as_bytes())) {
             return None;
         }
         let Some(mut event) = MessageEvent::parse(json) else {
@@ -141,20 +162,17 @@ impl CallReader {
             return None;
         }
         let at = event.said_at(&message).or(self.turn.began_at).or(self.began_at).unwrap_or_default();
-        let (own_time, run_id, response_id) = (message.own_time(), message.run_id(), message.response_id());
-        let has_random_id = [&run_id, &response_id].into_iter().flatten().any(|id| id.len() >= RANDOM_ID_BYTES);
-        // A copy may have another event id, event time and run id, and an import renames providers.
-        let answer = response_id.as_ref().map_or_else(|| fingerprint(message.content().text()), fingerprint);
+        let (own_time, run_id) = (message.own_time(), message.run_id());
         let id_if_undated = event.id().filter(|_| own_time.is_none());
         Some(Call {
-            fingerprint: fingerprint((own_time.unwrap_or(at), &id_if_undated, answer, spend.tokens, spend.output)),
-            turn_id: fingerprint((self.prompt, run_id)),
+            turn_id: fingerprint((self.prompt, &run_id)),
             is_inherited: self.is_fork || Some(at) < self.began_at,
             is_known_copy: false,
             turn: &self.turn,
             at,
             spend,
-            has_random_id,
+            own_time,
+            run_id,
             id_if_undated,
             message,
         })
@@ -214,11 +232,12 @@ impl Counted {
     /// True the first time that it sees a call. `owner` names the session whose transcript has it.
     pub fn is_new(&mut self, call: &Call, owner: &str) -> bool {
         let seen = self.by_day.entry(day_of(call.at)).or_default();
-        let is_first = seen.insert(call.fingerprint);
+        let of_call = call.fingerprint();
+        let is_first = seen.insert(of_call);
         // Two sessions can get alike answers at one moment, as when a message goes to several agents.
-        let is_new = match call.has_random_id {
+        let is_new = match call.has_random_id() {
             true => is_first,
-            false => seen.insert(fingerprint((call.fingerprint, owner))) && (is_first || !call.is_inherited),
+            false => seen.insert(fingerprint((of_call, owner))) && (is_first || !call.is_inherited),
         };
         is_new && !call.is_known_copy
     }

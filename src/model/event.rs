@@ -14,6 +14,10 @@ use super::time::{self, Zone};
 
 type Field<'a> = Option<&'a RawValue>;
 
+/// No call to a model comes near these. A greater figure counts as not recorded, or it alone would use up a budget.
+const MOST_TOKENS: f64 = 1e10;
+const MOST_DOLLARS: f64 = 1e6;
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum EventKind {
     Header,
@@ -273,12 +277,21 @@ impl<'a> MessageEvent<'a> {
     }
 }
 
-/// Told without parsing, by the order in which the gateway writes the fields. False says nothing.
-pub fn is_tool_output(json: &str) -> bool {
-    let inner = json.get(1..).and_then(|fields| fields.split_once('{'));
-    inner.is_some_and(|(before, after)| {
-        before.ends_with(r#","message":"#) && after.starts_with(r#""role":"toolResult""#)
-    })
+/// An event's bytes from its message's role on, if its fields are in the order in which the gateway writes them.
+fn from_role(json: &[u8]) -> Option<&[u8]> {
+    let fields = json.get(1..)?;
+    let (before, inner) = fields.split_at(memchr::memchr(b'{', fields)?);
+    inner.strip_prefix(br#"{"role":"#).filter(|_| before.ends_with(br#","message":"#))
+}
+
+/// Told without parsing. False says nothing.
+pub fn is_tool_output(json: &[u8]) -> bool {
+    from_role(json).is_some_and(|role| role.starts_with(br#""toolResult""#))
+}
+
+/// As [`is_tool_output`], for a message in a user's role.
+pub fn is_in_users_role(json: &[u8]) -> bool {
+    from_role(json).is_some_and(|role| role.starts_with(br#""user""#))
 }
 
 /// A message's `usage`. Old transcripts can have it in a provider's own words.
@@ -302,6 +315,14 @@ struct Usage<'a> {
     written_to_cache: Field<'a>,
     #[serde(alias = "total_tokens")]
     total: Field<'a>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Cost<'a> {
+    #[serde(borrow)]
+    total: Field<'a>,
+    total_origin: Field<'a>,
 }
 
 #[derive(Deserialize)]
@@ -457,7 +478,9 @@ impl<'a> Message<'a> {
     /// As one call to a model.
     pub fn usage(&self) -> Spend {
         let usage: Usage = self.usage.and_then(|raw| object(raw.get())).unwrap_or_default();
-        let count = |field: Field, other: Field| number(field.or(other)).unwrap_or(0.0) as u64;
+        let count = |field: Field, other: Field| {
+            number(field.or(other)).filter(|tokens| *tokens <= MOST_TOKENS).unwrap_or(0.0) as u64
+        };
         let (input, output) = (count(usage.input, usage.input_tokens), count(usage.output, usage.output_tokens));
         let cache_read = count(usage.cache_read, usage.read_from_cache);
         let cache_write = count(usage.cache_write, usage.written_to_cache);
@@ -466,8 +489,11 @@ impl<'a> Message<'a> {
             total => total,
         };
         // The gateway records 0 for a model with no prices. Only a provider's own bill can say that a call was free.
-        let cost_usd = number(member(usage.cost, "total")).unwrap_or(0.0);
-        let is_billed = || text(member(usage.cost, "totalOrigin")).is_some_and(|origin| origin == "provider-billed");
+        let cost: Cost = usage.cost.and_then(|raw| object(raw.get())).unwrap_or_default();
+        let recorded = number(cost.total).filter(|dollars| *dollars <= MOST_DOLLARS);
+        let cost_usd = recorded.unwrap_or(0.0);
+        let is_billed =
+            || recorded.is_some() && text(cost.total_origin).is_some_and(|origin| origin == "provider-billed");
         let unpriced_tokens = if cost_usd > 0.0 || is_billed() { 0 } else { tokens };
         Spend { calls: 1, tokens, input, output, cache_read, cache_write, unpriced_tokens, cost_usd }
     }

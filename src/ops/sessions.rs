@@ -8,11 +8,11 @@ use serde_json::value::RawValue;
 use super::{Filter, Runner, chosen_stores};
 use crate::base::Result;
 pub use crate::catalog::Order;
-use crate::catalog::{Catalog, Query, Ranked};
+use crate::catalog::{Query, Ranked, Snapshot};
 use crate::config::StorePaths;
 use crate::journal::Outcome;
 use crate::model::spend::Spend;
-use crate::model::{AgentId, SessionId, SessionKey, Span, Timestamp, key};
+use crate::model::{AgentId, SessionKey, Span, Timestamp, key};
 use crate::policy::search::Place;
 use crate::policy::{Session, Settings};
 use crate::store::Reader;
@@ -109,9 +109,6 @@ pub struct SessionRow {
     pub size_bytes: u64,
     /// The name of the person whose DMs these are, which they chose themselves.
     pub person: Option<String>,
-    /// The transcript of a DM whose entry has no name.
-    #[serde(skip)]
-    unnamed_dm: Option<SessionId>,
     #[serde(skip)]
     pub stale_tokens: Option<u64>,
     /// In its current conversation.
@@ -156,10 +153,11 @@ pub fn sessions(runner: &Runner, request: &Request) -> Result<SessionList> {
         let (mut rows, mut total_count, mut errors, mut outcome) =
             (Vec::<SessionRow>::new(), 0, Vec::new(), Outcome::Done);
         for store in &stores {
-            let row = |ranked| SessionRow::of(&store.agent, ranked, &env.directory.settings, now);
+            let row = |ranked, snapshot: Option<&Snapshot>| {
+                SessionRow::of(&store.agent, ranked, snapshot, &env.directory.settings, now)
+            };
             match env.catalog(store).ranked(&query, row) {
-                Ok(mut ranking) => {
-                    errors.extend(name_by_messages(env.catalog(store), &mut ranking.sessions).err());
+                Ok(ranking) => {
                     total_count += ranking.total;
                     errors.extend(ranking.problems);
                     // The check reads the whole table, so it is kept for a list that passes for all there is.
@@ -205,27 +203,14 @@ pub fn sessions(runner: &Runner, request: &Request) -> Result<SessionList> {
     })
 }
 
-/// A DM that came through the spool or from an older gateway has the name only in its messages.
-fn name_by_messages(catalog: Catalog, rows: &mut [SessionRow]) -> Result<()> {
-    if catalog.is_in_postgres() {
-        return Ok(());
-    }
-    let snapshot = catalog.snapshot()?;
-    for row in rows {
-        if let Some(transcript) = row.unnamed_dm.take() {
-            let dm = Place::new(Some(&row.key), &catalog.directory.settings.routing);
-            row.person = snapshot.last_name_in(&transcript, &dm);
-        }
-    }
-    Ok(())
-}
-
 impl SessionRow {
-    fn of(agent: &AgentId, ranked: Ranked, settings: &Settings, now: Timestamp) -> Self {
+    fn of(agent: &AgentId, ranked: Ranked, snapshot: Option<&Snapshot>, settings: &Settings, now: Timestamp) -> Self {
         let Ranked { session, entry, bytes, spend, rank } = ranked;
         let (facts, consumption) = (&session.facts, session.facts.consumption);
         let (rules, place) = (settings.rules, Place::new(Some(&session.key), &settings.routing));
-        let person = place.name_in_entry(&session.key, &entry).map(|called| called.name);
+        // A DM that came through the spool or from an older gateway has the name only in its messages.
+        let in_messages = || snapshot.filter(|_| place.person().is_some())?.last_name_in(&facts.session_id, &place);
+        let person = place.name_in_entry(&session.key, &entry).map(|called| called.name).or_else(in_messages);
         let tokens = consumption.fresh_tokens(rules);
         let stored_field = |field: &'static str| Some(format!("\"{field}\":{}", entry.raw(field)?));
         let stored_fields: Vec<_> = FIELDS.into_iter().filter_map(stored_field).collect();
@@ -242,7 +227,6 @@ impl SessionRow {
             tokens,
             context_share: consumption.context_share(rules),
             size_bytes: bytes,
-            unnamed_dm: (person.is_none() && place.person().is_some()).then(|| facts.session_id.clone()),
             person,
             stale_tokens: consumption.tokens.filter(|_| tokens.is_none()),
             spend,

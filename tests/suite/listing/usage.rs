@@ -183,6 +183,20 @@ fn a_file_store_gives_the_same_before_and_after_its_import() {
 }
 
 #[test]
+fn a_figure_that_no_call_can_have_counts_as_not_recorded() {
+    let sandbox = with_sessions(&["main"]);
+    turn(&sandbox, "main", prompt("hello"), 2.0, 2 * HOUR);
+    let mut absurd = answer(1e308, sandbox.ago(HOUR));
+    absurd["message"]["usage"]["cost"]["totalOrigin"] = json!("provider-billed");
+    absurd["message"]["usage"]["totalTokens"] = json!(1e18);
+    absurd["message"]["usage"]["input"] = json!(1e11);
+    sandbox.append_events("main", [prompt("again"), absurd], sandbox.ago(HOUR));
+    let total = &sandbox.json("usage")["total"];
+    assert_eq!([&total["cost"], &total["tokens"], &total["unpricedTokens"]], [&json!(2.0), &json!(1700), &json!(700)]);
+    assert_eq!(cost_in_sessions(&sandbox, "main"), 2.0);
+}
+
+#[test]
 fn compressed_events_and_cold_storage_count() {
     use sha2::{Digest, Sha256};
     let sandbox = with_sessions(&["direct:packed", "direct:cold"]);
