@@ -11,6 +11,9 @@ use crate::model::time::{self, DAY, Zone};
 use crate::model::{Span, Timestamp, units};
 use crate::ops::search::{Match, Message, Period, Request, Source, search};
 
+/// The next match may be long in coming. Beyond these, a write for each would slow a long list.
+const MATCHES_SHOWN_AT_ONCE: usize = 1000;
+
 /// Find what people and the assistant said, in current, earlier and deleted conversations
 #[derive(clap::Args)]
 #[command(after_help = "Example:
@@ -87,6 +90,9 @@ pub fn run(app: &App, args: &Args) -> Result<Outcome> {
             printer.print(&found);
         }
         count += 1;
+        if count <= MATCHES_SHOWN_AT_ONCE {
+            output::flush();
+        }
         ControlFlow::Continue(())
     })?;
     if app.json {

@@ -53,6 +53,11 @@ impl Reader {
         Ok(window.filter(|window| self.paths.holds(&window.key)))
     }
 
+    /// The SQL for a row of a table named `stored`. It may give NULL.
+    pub(super) fn is_packed_tool_output(&self) -> &'static str {
+        if self.shape.has_column(EVENTS, "navigation_json") { IS_PACKED_TOOL_OUTPUT } else { "0" }
+    }
+
     pub fn still_has(&self, session_id: &SessionId, mark: EventMark) -> Result<bool> {
         let sql = "SELECT 1 FROM transcript_events WHERE session_id = ? AND seq = ? AND created_at IS ?";
         self.db.any(sql, params![session_id, mark.seq, mark.written_at])
@@ -95,8 +100,7 @@ impl Reader {
         last: &mut Option<EventMark>,
         mut visit: impl FnMut(&str),
     ) -> Result<()> {
-        let is_left_out = if self.shape.has_column(EVENTS, "navigation_json") { IS_PACKED_TOOL_OUTPUT } else { "0" };
-        let columns = format!("{}, stored.created_at, {is_left_out}", self.event_columns());
+        let columns = format!("{}, stored.created_at, {}", self.event_columns(), self.is_packed_tool_output());
         let (mut next, mut has_gap, mut unreadable) = (first, false, Ok(()));
         self.walk_from(session_id, first, &columns, Order::OldestFirst, |row: &Row| {
             let seq: i64 = row.get(0)?;

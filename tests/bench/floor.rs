@@ -3,7 +3,7 @@
 //!
 //!     floor ingest DATABASE SPOOL_FOLDER
 //!     floor import DATABASE SESSIONS_FOLDER
-//!     floor search DATABASE TEXT
+//!     floor read DATABASE COLUMN
 //!     floor import-23 DATABASE SESSIONS_FOLDER
 //!     floor cleanup DATABASE PLAN
 
@@ -31,13 +31,11 @@ const BATCH: usize = 5000;
 fn main() -> Result<()> {
     let args: Vec<String> = std::env::args().skip(1).collect();
     let [work, database, argument] = &args[..] else {
-        return Err("usage: floor ingest|import|search|import-23|cleanup DATABASE ARGUMENT".into());
+        return Err("usage: floor ingest|import|read|import-23|cleanup DATABASE ARGUMENT".into());
     };
     let db = Connection::open(database)?;
-    if work == "search" {
-        let sql = "SELECT count(*) FROM transcript_events WHERE instr(event_json, ?)";
-        println!("{}", db.query_row(sql, [argument], |row| row.get::<_, i64>(0))?);
-        return Ok(());
+    if work == "read" {
+        return read(&db, argument);
     }
     // Tuned as the worker's is.
     db.execute_batch("PRAGMA cache_size = -10240; PRAGMA wal_autocheckpoint = 4000")?;
@@ -59,6 +57,17 @@ fn main() -> Result<()> {
     )?;
     db.execute_batch(include_str!("../../src/store/starter.sql"))?;
     if work == "ingest" { ingest(&db, argument.as_ref(), now) } else { import(&db, argument.as_ref(), now) }
+}
+
+/// Steps through every event, and looks at none. Prints how many bytes the column has.
+fn read(db: &Connection, column: &str) -> Result<()> {
+    let mut select = db.prepare(&format!("SELECT {column} FROM transcript_events"))?;
+    let (mut rows, mut bytes) = (select.query([])?, 0);
+    while let Some(row) = rows.next()? {
+        bytes += row.get_ref(0)?.as_bytes_or_null()?.map_or(0, <[u8]>::len);
+    }
+    println!("{bytes}");
+    Ok(())
 }
 
 fn run(db: &Connection, sql: &str, values: impl rusqlite::Params) -> Result<()> {

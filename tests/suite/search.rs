@@ -1,5 +1,6 @@
 //! `search`, `transcript` by a conversation's id, and the export of one person or session.
 
+mod large;
 mod people;
 mod words;
 

@@ -5,6 +5,7 @@
 mod matches;
 mod senders;
 
+use std::collections::BTreeSet;
 use std::ops::ControlFlow;
 
 use matches::Matcher;
@@ -13,13 +14,14 @@ pub use matches::{Match, Message, Source};
 use super::{Filter, Runner};
 use crate::base::error::messages_of;
 use crate::base::{Error, Result};
-use crate::catalog::{Catalog, StoredTranscript};
+use crate::catalog::{Catalog, Scanned, StoredTranscript};
 use crate::journal::Outcome;
 use crate::model::Span;
 use crate::model::event::Event;
 use crate::model::utterance::Utterance;
 pub use crate::policy::search::Period;
 use crate::policy::search::{Place, Senders, Words};
+use crate::policy::session::NotedActivity;
 use crate::policy::{Facts, Session};
 use crate::store::Reader;
 
@@ -85,42 +87,72 @@ impl<F: FnMut(Match) -> ControlFlow<()>> Search<'_, F> {
         if self.has_ended {
             return Ok(());
         }
-        self.problems.extend(catalog.damage(Reader::check_listing)?);
+        let searched = self.in_all_keys(catalog);
+        // It reads whole tables, so it comes after the matches.
+        let damage = catalog.damage(Reader::check_listing);
+        match (searched, damage) {
+            (Err(error), damage) => Err(damage.ok().flatten().unwrap_or(error)),
+            (Ok(()), damage) => damage.map(|damage| self.problems.extend(damage)),
+        }
+    }
+
+    /// The first keys are searched by themselves, so that a common word shows before the whole store has been scanned.
+    fn in_all_keys(&mut self, catalog: Catalog) -> Result<()> {
         let routing = &catalog.directory.settings.routing;
         let nowhere = Place::new(None, routing);
+        let mut done = BTreeSet::new();
+        // What fails here is left to the whole scan, which says why.
+        if self.sender_alone().is_none()
+            && let Ok(Some(first)) = catalog.scan_first_keys(|json| self.may_match(json, &nowhere))
+        {
+            self.in_scanned(catalog, &first)?;
+            done = first.keys;
+        }
+        if self.has_ended {
+            return Ok(());
+        }
         let mut scanned = catalog.scan(|json| self.may_match(json, &nowhere))?;
+        scanned.keys.retain(|key| !done.contains(key));
         // Their messages there need not name them, so the scan may have passed over them.
         let their_dms: Vec<_> = self.sender_alone().map_or_else(Vec::new, |senders| {
             let is_theirs = |place: Place| place.person().is_some_and(|person| senders.include(person));
             scanned.all.keys().filter(|key| is_theirs(Place::new(Some(key), routing))).cloned().collect()
         });
         their_dms.into_iter().try_for_each(|key| scanned.include(&catalog.snapshot()?, key))?;
+        self.in_scanned(catalog, &scanned)
+    }
 
-        let (selector, noted) = (self.request.filter.selector(), catalog.noted_activity()?);
+    fn in_scanned(&mut self, catalog: Catalog, scanned: &Scanned) -> Result<()> {
+        let (routing, selector) = (&catalog.directory.settings.routing, self.request.filter.selector());
         let active_since =
             self.request.active_minutes.map(|minutes| catalog.clock.now() - Span::minutes(minutes.into()));
+        let selects_all = selector.selects_all() && active_since.is_none();
         for key in &scanned.keys {
             if self.has_ended {
                 return Ok(());
             }
             let snapshot = catalog.snapshot()?;
-            // Of a session that is deleted or damaged, the key alone tells the kind and the channel.
-            let entry = scanned.all.entry(&snapshot, key).unwrap_or_default().unwrap_or_default();
-            let session = Session { noted: noted.get(key).copied(), ..Session::new(key.clone(), Facts::of(&entry)) };
-            if selector.matches(&catalog.store.agent, &session) && session.updated_at() >= active_since {
-                let mut place = Place::new(Some(key), routing);
-                if self.matcher.senders.is_some() && place.person().is_some() {
-                    place.note_correspondents(&catalog.correspondents(&scanned.all, &snapshot, key)?);
+            if !selects_all {
+                // Of a session that is deleted or damaged, the key alone tells the kind and the channel.
+                let entry = scanned.all.entry(&snapshot, key).unwrap_or_default().unwrap_or_default();
+                let mut session = Session::new(key.clone(), Facts::of(&entry));
+                catalog.journal.each_real_activity(&catalog.store.agent, Some(key), |_, stamp, real| {
+                    session.noted = Some(NotedActivity { stamp, real });
+                })?;
+                if !selector.matches(&catalog.store.agent, &session) || session.updated_at() < active_since {
+                    continue;
                 }
-                let transcripts = scanned.found_in(&snapshot, key)?;
-                drop(snapshot);
-                self.in_transcripts(catalog, &place, transcripts)?;
             }
+            let mut place = Place::new(Some(key), routing);
+            if self.matcher.senders.is_some() && place.person().is_some() {
+                place.note_correspondents(&catalog.correspondents(&scanned.all, &snapshot, key)?);
+            }
+            let transcripts = scanned.found_in(&snapshot, key)?;
+            drop(snapshot);
+            self.in_transcripts(catalog, &place, transcripts)?;
         }
-        if selector.selects_all() && active_since.is_none() {
-            for transcript in scanned.without_key {
-                self.in_transcripts(catalog, &nowhere, vec![transcript])?;
-            }
+        for transcript in scanned.without_key.iter().filter(|_| selects_all) {
+            self.in_transcripts(catalog, &Place::new(None, routing), vec![transcript.clone()])?;
         }
         Ok(())
     }
