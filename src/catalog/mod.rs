@@ -44,6 +44,7 @@ pub use following::Progress;
 pub use last_events::last_events;
 use overlay::Overlay;
 pub use ranking::{Order, Query, Ranked};
+pub use scan::Scanned;
 pub use sessions::StoredSession;
 pub use snapshot::Snapshot;
 pub use state_files::StateFiles;

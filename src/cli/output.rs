@@ -39,8 +39,12 @@ fn with_output(write: impl FnOnce(&mut BufWriter<io::Stdout>) -> io::Result<()>)
     });
 }
 
-pub fn finish() -> Result<()> {
+pub fn flush() {
     with_output(Write::flush);
+}
+
+pub fn finish() -> Result<()> {
+    flush();
     OUT.with_borrow(|out| match out {
         Err(error) if error.kind() != io::ErrorKind::BrokenPipe => {
             Err(crate::base::Error::failed(format!("cannot write the output: {error}")))
@@ -99,7 +103,7 @@ pub fn warn_item(lead: &str, text: impl Display) {
 }
 
 fn warn_in(style: Style, lead: &str, text: impl Display) {
-    with_output(Write::flush);
+    flush();
     if logging::is_json() {
         return tracing::warn!("{lead}{}", printable(&text.to_string()));
     }
@@ -143,6 +147,9 @@ pub fn verbatim(bytes: &[u8]) {
 pub fn json_text(json: &str) {
     let needs_escape = |c: char| c >= '\u{7f}' && is_unprintable(c);
     with_output(|out| {
+        if json.is_ascii() && !json.contains('\u{7f}') {
+            return out.write_all(json.as_bytes());
+        }
         for piece in json.split_inclusive(needs_escape) {
             match piece.chars().next_back().filter(|last| needs_escape(*last)) {
                 Some(last) => write!(out, "{}\\u{:04x}", &piece[..piece.len() - last.len_utf8()], u32::from(last))?,
@@ -159,11 +166,13 @@ pub fn json(value: &impl Serialize) -> Result<()> {
 
 /// For a value that holds what someone wrote.
 pub fn json_as_it_is(value: &impl Serialize) -> Result<()> {
-    write_json(JsonText { has_hints: false }, value)
+    // The buffer passes on whole pieces, and spares each of them a call.
+    write_json(BufWriter::new(JsonText { has_hints: false }), value)
 }
 
-fn write_json(to: JsonText, value: &impl Serialize) -> Result<()> {
-    serde_json::to_writer_pretty(to, value)?;
+fn write_json(mut to: impl Write, value: &impl Serialize) -> Result<()> {
+    serde_json::to_writer_pretty(&mut to, value)?;
+    to.flush()?;
     json_text("\n");
     Ok(())
 }

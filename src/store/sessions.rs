@@ -137,9 +137,10 @@ impl Reader {
         Ok(unreadable)
     }
 
-    /// For a connection that makes one scan and closes: the usual 2 MiB of cache would gain it nothing.
-    pub fn shrink_cache(&self) -> Result<()> {
-        Ok(self.db.pragma_update(None, "cache_size", 16)?)
+    /// For a connection that makes one scan, reads so many sessions and closes. Each page of cache costs a page fault.
+    /// One session takes a few dozen, and the inner pages of the indexes of 100,000 take some hundreds.
+    pub fn fit_cache_to(&self, sessions: usize) -> Result<()> {
+        Ok(self.db.pragma_update(None, "cache_size", sessions.clamp(64, 700) as i64)?)
     }
 
     /// One session as [`Self::sessions`] would give it, except for `running_child`.

@@ -8,7 +8,6 @@ import os
 import random
 import resource
 import signal
-import sqlite3
 import statistics
 import subprocess
 import sys
@@ -27,6 +26,7 @@ import growth
 import inputs
 import one_key
 import pause_hook
+import search
 import stores
 import undo
 import usage
@@ -266,23 +266,6 @@ def health(score: Score, scratch: Path) -> None:
     score.at_most("times the CPU of explain", checked.cpu / explain.cpu, 3)
 
 
-def search(score: Score, scratch: Path) -> None:
-    home, marker = inputs.imported(inputs.legacy(scratch / "home", 5000, 200)), "Zanzibar ledger"
-    with contextlib.closing(sqlite3.connect(home / STORE)) as store, store:
-        marked = store.execute(
-            """UPDATE transcript_events SET event_json = json_set(event_json, '$.message.content', ?)
-            WHERE rowid % 9973 = 0 AND event_json ->> '$.message.role' = 'user'""",
-            [f"where is the {marker}?"],
-        ).rowcount
-    command: list[str | Path] = [os.environ["FLOOR_BIN"], "search", home / STORE, marker]
-    floor = median(lambda: measure(command, inputs.worker_env(home)), 5)
-    worker = median(lambda: ours(home, "search", marker, "--json"), 5)
-    assert len(json.loads(worker.output)["matches"]) == int(floor.output) == marked > 0
-    score.begin(f"Search of 1,000,000 events, with {marked} matches", floor=floor, ours=worker)
-    score.at_most("times the floor's CPU", worker.cpu / floor.cpu, 2)
-    score.at_most("MiB", worker.mebibytes, 64)
-
-
 PARTS: dict[str, Callable[[Score, Path], None]] = {
     "gateway": against_the_gateway,
     "floor": against_the_floor,
@@ -291,7 +274,6 @@ PARTS: dict[str, Callable[[Score, Path], None]] = {
     "scale": scale,
     "large": large_transcript,
     "health": health,
-    "search": search,
     "hook": pause_hook.run,
 }
 
@@ -318,12 +300,13 @@ def main() -> int:
         "commands": functools.partial(commands.run, scale=args.scale),
         "deleting": functools.partial(deleting.run, scale=args.scale),
         "start": functools.partial(daemon_start.run, scale=args.scale),
+        "search": functools.partial(search.run, scale=args.scale),
         "undo": functools.partial(undo.run, scale=args.scale),
         "usage": functools.partial(usage.run, scale=args.scale),
         "busy": functools.partial(busy.run, release=args.release),
     }
     chosen, score = (
-        args.parts or [*PARTS, "growth", "erasing", "commands", "one-key", "start"],
+        args.parts or [*PARTS, "search", "growth", "erasing", "commands", "one-key", "start"],
         Score(),
     )
     if not set(chosen) <= set(parts):
