@@ -6,6 +6,10 @@ import { join } from "node:path";
 /** Under the state directory. The worker replaces it whole, and removes it when nothing is paused. */
 const FILE = "sessionwarden/pauses.json";
 const FORMAT = 1;
+/** As in src/policy/channels/table.rs. */
+const ID_PREFIX = /^(user:)?(users\/|uuid:|open_id:|chat:|sms:|auto:|pk:|<@!?)?\+?/;
+const ID_SUFFIX = /(>|(:\d+)?@s\.whatsapp\.net)$/;
+const PHONE_NUMBER = /^\(?\d[\d ().-]*$/;
 
 /**
  * @typedef {Record<"agent" | "key" | "rest", string>} Subjects `rest` is the key without its agent.
@@ -49,14 +53,15 @@ function testOf(rules) {
 }
 
 /**
- * Adapters spell one person's id in several ways.
+ * Adapters spell one person's id in several ways. It takes off all that `comparable` does in the worker, on any channel.
  * @param {string} id
  * @param {string} channel
  */
 function bareId(id, channel) {
   const lower = id.trim().toLowerCase();
   const unprefixed = lower.startsWith(`${channel}:`) ? lower.slice(channel.length + 1) : lower;
-  return unprefixed.replace(/^(user:)?\+?/, "").replace(/(:\d+)?@s\.whatsapp\.net$/, "");
+  const bare = unprefixed.replace(ID_PREFIX, "").replace(ID_SUFFIX, "");
+  return PHONE_NUMBER.test(bare) ? bare.replace(/\D/g, "") : bare;
 }
 
 export class Pause {

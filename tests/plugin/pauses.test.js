@@ -16,6 +16,10 @@ const OWNERS = [
   { channel: "telegram", id: "1" },
   { channel: "slack", id: "u9" },
   { channel: null, id: "15550001" },
+  { channel: "googlechat", id: "55" },
+  { channel: "signal", id: "ab-12" },
+  { channel: null, id: "+1 (555) 010-0002" },
+  { channel: null, id: "<@!66>" },
 ];
 const SILENCE = { handled: true };
 const NOTICE = { handled: true, reply: { text: "Enough." } };
@@ -111,6 +115,10 @@ test("the owner gets through, and so does whoever may be the owner", (t) => {
     { channel: "slack", senderId: "user:U9" },
     { channel: "signal", senderId: "+15550001" },
     { channel: "whatsapp", senderId: "15550001:3@s.whatsapp.net" },
+    { channel: "googlechat", senderId: "users/55" },
+    { channel: "signal", senderId: "uuid:AB-12" },
+    { channel: "whatsapp", senderId: "+15550100002" },
+    { channel: "discord", senderId: "66" },
     { ...own, mode: "ui" },
     { ...own, mode: "webchat" },
     { ...own, mode: "cli", senderId: "cli" },
@@ -120,6 +128,8 @@ test("the owner gets through, and so does whoever may be the owner", (t) => {
   const refused = [
     { channel: "discord", senderId: "1" },
     { senderId: "11" },
+    { senderId: "-1" },
+    { channel: "googlechat", senderId: "users/56" },
     { senderId: "8", mode: "ui" },
     { ...own, mode: "cli" },
     { ...own, mode: "cli", channel: undefined },
