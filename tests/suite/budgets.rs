@@ -243,6 +243,17 @@ fn together_goes_by_the_entry_where_the_key_misleads() {
 }
 
 #[test]
+fn a_budget_that_is_written_twice_pauses_nobody_more() {
+    let sandbox = Sandbox::with_config(config());
+    let twins = ["a", "b"].map(|name| budget(json!({"name": name, "kind": "group", "together": true})));
+    sandbox.configure_worker(json!({"budgets": twins}));
+    let thread = "discord:channel:1";
+    sandbox.seed([(thread, json!({"chatType": "thread"}))]);
+    spend(&sandbox, "irc:group:a", 1000, None);
+    assert_eq!(refused(&sandbox, [thread, "irc:group:a"]), [false, true]);
+}
+
+#[test]
 fn a_lift_lasts_for_the_period_and_a_changed_limit_starts_afresh() {
     let sandbox = with_budget(json!({"name": "Chats", "together": true}));
     [ANN, BOB].iter().for_each(|key| spend(&sandbox, key, 600, None));

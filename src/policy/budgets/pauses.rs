@@ -72,10 +72,13 @@ impl Pauses {
     /// budget was changed or removed.
     pub fn next(&self, tallies: &[Tally], owners: &Owners, zone: &Zone) -> Self {
         let lifts = tallies.iter().filter_map(|tally| Some((tally.id.clone(), self.lifts.get(&tally.id)?.clone())));
+        // Budgets with the same terms share an id, and so one pause. A second would never be corrected.
+        let mut seen = BTreeSet::new();
+        let distinct = tallies.iter().filter(|tally| seen.insert(tally.id.clone()));
         let mut next = Self {
             version: VERSION,
             owners: owners.comparable_ids().map(|(channel, id)| OwnerId { channel, id }).collect(),
-            pauses: tallies.iter().filter_map(|tally| self.next_pause(tally, zone)).collect(),
+            pauses: distinct.filter_map(|tally| self.next_pause(tally, zone)).collect(),
             lifts: lifts.collect(),
             periods: BTreeMap::new(),
         };
