@@ -33,7 +33,8 @@ fn describe(reached: &Reached, wording: &Wording) -> String {
         None => (format!("The sessions of the budget {name} have together used {used} {when}."), "They are"),
     };
     let outcome = match (reached.pause, reached.level) {
-        (None, _) => "Nothing is paused.".to_owned(),
+        // Another budget may have paused the same sessions.
+        (None, _) => format!("{they_are} not paused by this budget."),
         (Some(Err(obstacle)), _) => format!("Nothing can be paused, as {}; {}.", obstacle.why(), obstacle.fix()),
         (Some(Ok(())), Level::UsedUp) => {
             let lift = match account {

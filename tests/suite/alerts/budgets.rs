@@ -58,6 +58,6 @@ fn the_daemon_tells_of_a_budget_that_only_alerts() {
     let _daemon = sandbox.start("");
     spend(&sandbox, MAIN, 1000, None);
     daemon::step_until(&sandbox, "it is sent", || !chats.sent.lock().is_empty());
-    assert_has(&chats.take()[0], &["(100%)", "Nothing is paused."]);
+    assert_has(&chats.take()[0], &["(100%)", "It is not paused by this budget."]);
     assert!(!sandbox.state.join("sessionwarden/pauses.json").exists());
 }
