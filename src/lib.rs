@@ -1,7 +1,7 @@
 //! Looks after the sessions of an OpenClaw chat gateway. The command line is the product. [`ops`] has a function for
 //! each of its commands, and promises no stable interface.
 //!
-//! `docs/code-map.md` has the modules, in the order in which they may import each other.
+//! `docs/reference/code-map.md` has the modules, in the order in which they may import each other.
 
 mod apply;
 mod base;

@@ -1,4 +1,4 @@
-# Builds the binary and the add-on's packages for each platform. It publishes nothing: see docs/code-map.md.
+# Builds the binary and the add-on's packages for each platform. It publishes nothing: see docs/reference/code-map.md.
 name: release
 
 on:

@@ -91,11 +91,11 @@ const GIVE_ACCESS: &str = "give this user access to it; nothing was lost";
 const MAKE_WRITABLE: &str = "check that this user can write the file and its folder";
 
 const REBUILD_INDEX: &str = "that index is damaged, but no row is lost: stop the gateway, copy the file, and run SQLite's \
-    REINDEX on it, as docs/reliability.md shows under \"A damaged store\"";
+    REINDEX on it, as docs/reference/reliability.md shows under \"A damaged store\"";
 const COPY_ROWS: &str = "that index is damaged, but no row is lost: stop the gateway, and copy the rows to a new file, \
-    as docs/reliability.md shows under \"A damaged store\"";
+    as docs/reference/reliability.md shows under \"A damaged store\"";
 const FIND_DAMAGE: &str = "the file is damaged and was left as it is; SQLite's `PRAGMA integrity_check` says where, and \
-    docs/reliability.md under \"A damaged store\" how to mend it";
+    docs/reference/reliability.md under \"A damaged store\" how to mend it";
 
 /// Each once, as one fault can be met many times.
 pub fn messages_of(errors: &[Error]) -> Vec<String> {

@@ -1,4 +1,4 @@
-"""The benchmark. Start it with tests/bench/run; docs/performance.md has the method."""
+"""The benchmark. Start it with tests/bench/run; docs/reference/performance.md has the method."""
 
 import argparse
 import contextlib

@@ -1,4 +1,4 @@
-"""Resets and a shrink beside a running gateway. docs/performance.md has the method."""
+"""Resets and a shrink beside a running gateway. docs/reference/performance.md has the method."""
 
 import json
 import math

@@ -1,4 +1,4 @@
-"""How soon new work starts beside a busy gateway. docs/performance.md has the method."""
+"""How soon new work starts beside a busy gateway. docs/reference/performance.md has the method."""
 
 import time
 from collections.abc import Callable

@@ -8,6 +8,7 @@ import shlex
 import shutil
 from pathlib import Path
 
+import one_key
 import stores
 from inputs import fresh, ours
 from measure import Cost, Score, median
@@ -18,6 +19,8 @@ MEBIBYTES = {"status": 64}
 OTHERS_MEBIBYTES = 128
 MESSAGE = {"channel": "telegram", "peer": {"kind": "direct", "id": "42"}, "text": "hello"}
 
+DELETE = "delete {key}"
+"""It has to pass over every entry, so it has a floor. See `one_key`."""
 # In this order, each repeat on a session of its own. Among 100 times the sessions they may cost twice.
 OF_ONE_SESSION = [
     "explain {key}",
@@ -27,7 +30,7 @@ OF_ONE_SESSION = [
     "restore {key}",
     "archive {key}",
     "restore {key}",
-    "delete {key}",
+    DELETE,
     "restore {key}",
     "move {key} {key}0",
     "route {message}",
@@ -81,10 +84,15 @@ def measure_all(home: Path) -> list[Cost]:
     ]
 
 
-def judge(score: Score, kind: str, small: list[Cost], large: list[Cost]) -> None:
+def judge(score: Score, kind: str, small: list[Cost], large: list[Cost], floor: Cost) -> None:
     for command, few, many in zip(OF_ONE_SESSION + OF_THE_STORE, small, large, strict=True):
-        score.begin(f"{command}, in a {kind} store", among_few=few, among_many=many)
-        score.at_most("times the CPU", many.cpu / few.cpu, 2 if command in OF_ONE_SESSION else 120)
+        work = f"{command}, in a {kind} store"
+        if command == DELETE:
+            one_key.judge(score, work, few, many, floor)
+        else:
+            score.begin(work, among_few=few, among_many=many)
+            target = 2 if command in OF_ONE_SESSION else 120
+            score.at_most("times the CPU", many.cpu / few.cpu, target)
         score.at_most("MiB", many.mebibytes, MEBIBYTES.get(command, OTHERS_MEBIBYTES))
 
 
@@ -95,4 +103,4 @@ def run(score: Score, scratch: Path, scale: float) -> None:
             measure_all(stores.fill(fresh(scratch / "home", empty), sessions))
             for sessions in (1000, int(100_000 * scale))
         )
-        judge(score, kind, small, large)
+        judge(score, kind, small, large, one_key.floor(scratch / "home", one_key.ENTRIES))

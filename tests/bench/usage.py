@@ -1,4 +1,4 @@
-"""`usage` against the gateway's first report of the same. docs/performance.md has the method."""
+"""`usage` against the gateway's first report of the same. docs/reference/performance.md has the method."""
 
 import json
 import math

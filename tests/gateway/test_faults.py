@@ -1,4 +1,4 @@
-"""Random kills, a full or read-only disk, and the order of syncs. See docs/reliability.md."""
+"""Random kills, a full or read-only disk, and the order of syncs. See docs/reference/reliability.md."""
 
 import contextlib
 import json

@@ -62,4 +62,4 @@ def test_the_alert_rules_pass_their_tests():
 def test_the_alerts_and_the_manual_name_the_real_metrics(text_file):
     real = names(text_file.read_text())
     assert names(ALERTS.read_text()) <= real
-    assert names((SOURCE / "docs/monitoring.md").read_text()) == real
+    assert names((SOURCE / "docs/reference/monitoring.md").read_text()) == real

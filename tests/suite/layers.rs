@@ -1,4 +1,4 @@
-//! The modules keep to the order in `docs/code-map.md` and form no new circle, and policy stays pure.
+//! The modules keep to the order in `docs/reference/code-map.md` and form no new circle, and policy stays pure.
 
 mod circles;
 mod source;
@@ -29,7 +29,7 @@ fn mentions(layer: &str, needles: &[String]) -> Vec<String> {
 
 #[test]
 fn a_module_imports_only_from_those_above_it() {
-    let map = fs::read_to_string(Path::new(ROOT).join("docs/code-map.md")).unwrap();
+    let map = fs::read_to_string(Path::new(ROOT).join("docs/reference/code-map.md")).unwrap();
     let rows = map.lines().skip_while(|line| !line.starts_with("| `src/`")).skip(2).take_while(|line| !line.is_empty());
     let layers: Vec<_> = rows.map(|row| row.split(['`', '/']).nth(1).unwrap()).collect();
     assert_eq!(layers.len(), entries(&Path::new(ROOT).join("src")).filter(|path| path.is_dir()).count());

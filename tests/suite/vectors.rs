@@ -1,4 +1,4 @@
-//! The answers of real gateways. "Difference N" is from docs/gateways.md.
+//! The answers of real gateways. "Difference N" is from docs/reference/gateways.md.
 
 use std::collections::{BTreeMap, HashSet};
 

@@ -1,4 +1,4 @@
-//! What `status` reports. The JSON form is documented in docs/json.md.
+//! What `status` reports. The JSON form is documented in docs/reference/json.md.
 
 use std::collections::BTreeMap;
 

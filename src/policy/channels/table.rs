@@ -1,4 +1,4 @@
-//! A row for each channel that OpenClaw and its documented plugins have. `docs/admission.md` says which release of each
+//! A row for each channel that OpenClaw and its documented plugins have. `docs/reference/admission.md` says which release of each
 //! adapter was read.
 
 use super::{
