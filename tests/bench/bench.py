@@ -275,6 +275,7 @@ PARTS: dict[str, Callable[[Score, Path], None]] = {
     "large": large_transcript,
     "health": health,
     "hook": pause_hook.run,
+    "one-key": one_key.run,
 }
 
 
@@ -295,7 +296,6 @@ def main() -> int:
         "live": functools.partial(beside_gateway.run, release=args.release, scale=args.scale),
         "later": functools.partial(beside_gateway.run_on_later, scale=args.scale),
         "growth": functools.partial(growth.tenfold, scale=args.scale),
-        "one-key": one_key.run,
         "erasing": functools.partial(erasing.run, scale=args.scale),
         "commands": functools.partial(commands.run, scale=args.scale),
         "deleting": functools.partial(deleting.run, scale=args.scale),
@@ -306,7 +306,7 @@ def main() -> int:
         "busy": functools.partial(busy.run, release=args.release),
     }
     chosen, score = (
-        args.parts or [*PARTS, "search", "growth", "erasing", "commands", "one-key", "start"],
+        args.parts or [*PARTS, "search", "growth", "erasing", "commands", "start"],
         Score(),
     )
     if not set(chosen) <= set(parts):

@@ -76,7 +76,7 @@ struct Entries<'a> {
 }
 
 enum Source {
-    Database(Reader),
+    Database(Box<Reader>),
     /// In key order.
     Listed(Vec<Session>),
 }
@@ -87,7 +87,7 @@ impl Source {
         let catalog = env.catalog(store);
         match catalog.index_counts() {
             true => catalog.sessions().ok().map(|listing| Self::Listed(listing.sessions)),
-            false => catalog.database().ok().flatten().map(Self::Database),
+            false => catalog.database().ok().flatten().map(Box::new).map(Self::Database),
         }
     }
 }

@@ -136,9 +136,13 @@ impl<F: FnMut(Match) -> ControlFlow<()>> Search<'_, F> {
                 // Of a session that is deleted or damaged, the key alone tells the kind and the channel.
                 let entry = scanned.all.entry(&snapshot, key).unwrap_or_default().unwrap_or_default();
                 let mut session = Session::new(key.clone(), Facts::of(&entry));
-                catalog.journal.each_real_activity(&catalog.store.agent, Some(key), |_, stamp, real| {
-                    session.noted = Some(NotedActivity { stamp, real });
-                })?;
+                catalog.journal.each_real_activity(
+                    &catalog.store.agent,
+                    Some(std::slice::from_ref(key)),
+                    |_, stamp, real| {
+                        session.noted = Some(NotedActivity { stamp, real });
+                    },
+                )?;
                 if !selector.matches(&catalog.store.agent, &session) || session.updated_at() < active_since {
                     continue;
                 }

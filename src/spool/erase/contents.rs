@@ -47,7 +47,7 @@ impl<'a> Contents<'a> {
         })
     }
 
-    pub fn is_document(mut self) -> io::Result<bool> {
+    pub fn reads_as_document(mut self) -> io::Result<bool> {
         self.read_more()?;
         let end = self.buffer.iter().rposition(|byte| !WITHIN_NUMBER.contains(byte)).map_or(0, |last| last + 1);
         Ok(starts_as_document(&self.buffer[..end]))

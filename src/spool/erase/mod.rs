@@ -84,7 +84,7 @@ impl Judged {
             judged.add(offset, bytes, &whose);
         })?;
         if !is_json {
-            judged = if Contents::of(file)?.is_document()? {
+            judged = if Contents::of(file)?.reads_as_document()? {
                 let is_unclear = Contents::of(file)?.any_part(|text| whose(text) != Whose::Others)?;
                 Self { is_unclear, ..Self::default() }
             } else {

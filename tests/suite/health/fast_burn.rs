@@ -73,7 +73,7 @@ fn same(_: usize) -> (usize, String) {
 
 fn honest(number: usize) -> (usize, String) {
     // Every other step runs the tests, which fail.
-    if number % 2 == 0 { (number + 1, "edited".into()) } else { (0, "error: 1 failed".into()) }
+    if number.is_multiple_of(2) { (number + 1, "edited".into()) } else { (0, "error: 1 failed".into()) }
 }
 
 fn with_scripts(scripts: impl IntoIterator<Item = (&'static str, Script)>) -> Sandbox {
