@@ -59,7 +59,9 @@ export async function archiveIfIdle(session, archiveReason, expect) {
     if (!entry) throw new Refusal("missing");
     // The gateway's own archiving refuses the first, and has more to do for the others.
     if (session.isMain || (entry.pinnedAt ?? HELD) !== HELD || entry.worktree) throw new Refusal("protected");
-    assertIdle(session, entry, expect);
+    // The operator may keep a session that is archived only on its way to deletion.
+    const callsOffDeletion = archiveReason === "manual" && entry.archivedBy?.id === BEFORE_DELETE.archivedBy.id;
+    assertIdle(session, callsOffDeletion ? { ...entry, archivedAt: undefined } : entry, expect);
     return entry;
   }
 
@@ -69,7 +71,7 @@ export async function archiveIfIdle(session, archiveReason, expect) {
       await trialStop(session.key, "commit");
       await freshTick(); // From here to the commit, no other promise chain is ready to run.
       seen = allowed(entry);
-      const why = archiveReason === "before-delete" ? BEFORE_DELETE : { archiveReason };
+      const why = archiveReason === "before-delete" ? BEFORE_DELETE : { archiveReason, archivedBy: undefined };
       return { archivedAt: Date.now(), ...why, pinnedAt: undefined };
     },
     assertCommitAllowed() {

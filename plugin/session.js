@@ -11,6 +11,7 @@ import { sdkPatch } from "./internals.js";
  * @property {number} [lastInteractionAt]
  * @property {string} [lifecycleRevision]
  * @property {number} [archivedAt]
+ * @property {{id?: string}} [archivedBy]
  * @property {number} [pinnedAt]
  * @property {object} [worktree]
  * @property {boolean} [incognito]

@@ -54,9 +54,10 @@ pub struct Retirement<'a> {
 
 impl<'a> Retirement<'a> {
     /// It reaches what a retention rule would. `None` if the session is archived already, as was asked.
+    /// One that is archived only on its way to deletion is archived anew, or retention would still delete it.
     pub fn step(&self, session: &'a Session) -> Result<Option<Step<'a>>, Spared> {
         let (archives, is_live) = (self.disposal == Disposal::Archive, self.capabilities.is_live());
-        if archives && session.facts.is_archived() {
+        if archives && session.facts.stays_archived() {
             Ok(None)
         } else if let Some(protection) = protection(session, self.settings, self.now).filter(|it| !it.yields_to_rules())
         {

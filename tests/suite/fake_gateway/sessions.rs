@@ -182,11 +182,12 @@ impl Sessions {
         let (key, now) = (text(params, "key"), self.now());
         let entry = read(writer, key);
         let is_as_expected = params["expect"].as_object().unwrap().iter().all(|(field, value)| entry[field] == *value);
+        let calls_off_deletion = params["archiveReason"] == "manual" && entry["archivedBy"]["id"] == Entry::TO_DELETE;
         if entry.is_null() {
             return json!({"done": false, "reason": "missing"});
         } else if is_running(runs, key) {
             return json!({"done": false, "reason": "busy"});
-        } else if !is_as_expected || !entry["archivedAt"].is_null() {
+        } else if !(is_as_expected && (entry["archivedAt"].is_null() || calls_off_deletion)) {
             return json!({"done": false, "reason": "changed"});
         }
         let changes = if method == RESET {
@@ -194,7 +195,7 @@ impl Sessions {
         } else if params["archiveReason"] == "before-delete" {
             json!({"archivedAt": now, "archiveReason": "manual", "archivedBy": {"type": "system", "id": Entry::TO_DELETE}})
         } else {
-            json!({"archivedAt": now, "archiveReason": params["archiveReason"]})
+            json!({"archivedAt": now, "archiveReason": params["archiveReason"], "archivedBy": null})
         };
         update(writer, key, changes);
         json!({"done": true, "hasTurns": runs.values().any(|run| !run.has_ended)})

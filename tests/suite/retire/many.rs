@@ -103,6 +103,23 @@ fn after_a_kill_a_pass_deletes_what_is_still_due_and_an_undo_takes_back_the_arch
     }
 }
 
+#[test]
+fn after_a_kill_archive_keeps_a_session_that_was_on_its_way_to_deletion() {
+    for is_live in [true, false] {
+        let sandbox = old_sessions();
+        let gateway = FakeGateway::with_sessions(&sandbox);
+        sandbox.crash(&delete_all(), "any:8");
+        if !is_live {
+            drop(gateway);
+            sandbox.configure_worker(json!({"gateway": {"grace": 0}}));
+        }
+        sandbox.ok(&format!("archive {}", KEYS[1]));
+        sandbox.ok(RETENTION);
+        let entries = sandbox.entries();
+        assert!(entries.contains_key(KEYS[1]) && !entries.contains_key(KEYS[2]), "beside a gateway: {is_live}");
+    }
+}
+
 /// Runs a command whose second deletion of three takes so long that a line of progress is due. Gives its exit code.
 fn run_with_a_slow_deletion(sandbox: &Sandbox, command: &str) -> Option<i32> {
     const LINE_EVERY: Duration = Duration::from_secs(5);
