@@ -58,7 +58,7 @@ def refuses_another_user(host):
 
 
 @pytest.mark.thorough
-@pytest.mark.parametrize("made_by", ["starter", V9, V8])
+@pytest.mark.parametrize("made_by", [pytest.param("starter", marks=pytest.mark.long), V9, V8])
 def test_the_gateway_carries_on_from_what_the_worker_wrote(new_host, made_by):
     host = new_host(V9 if made_by == "starter" else made_by, CONFIG, telegram=True)
     worker = host.worker

@@ -29,6 +29,7 @@ def test_a_real_turn_outranks_the_routing_until_that_changes(host):
     changed.unlink()
 
 
+@pytest.mark.long
 def test_the_orphans_go_on_under_their_new_keys(host):
     # Each has a new id, to which a link now sends the messages of the old one.
     new_ids = {185: 9185, 186: 9186}

@@ -39,7 +39,7 @@ def test_a_paused_session_is_told_once_and_only_the_owner_reaches_the_model(host
     write_in_vain(host, 2601, "#t-paused-second", room)
     assert sent_to(host, room) == [SAY] and not host.model.asked("#t-paused-")
     assert host.home.entries()[group(room)]["status"] != "failed"
-    assert "#t-owners-turn" in host.chat(OWNER, "#t-owners-turn", room).text
+    assert "#t-in-charge" in host.chat(OWNER, "#t-in-charge", room).text
 
 
 @pytest.mark.long
