@@ -77,7 +77,7 @@ def against_the_gateway(score: Score, scratch: Path) -> None:
     for args, target in (
         (("sessions", "--json"), 100),
         (("sessions", "cleanup", "--dry-run", "--json"), 100),
-        (("sessions", "cleanup", "--enforce", "--json"), 40),
+        (("sessions", "cleanup", "--enforce", "--json"), 36),
     ):
         our_args = args[1:] if "cleanup" in args else args
         gateway = theirs(fresh(home, store), *args)
@@ -95,7 +95,7 @@ def against_the_gateway(score: Score, scratch: Path) -> None:
     floor = floor_on_copies(store, home, "cleanup", plan)
     assert row_counts(home / STORE) == cleaned_rows, "they left different rows"
     score.begin("cleanup --enforce, against bare SQLite", floor=floor, ours=worker)
-    score.at_most("times the floor's CPU", worker.cpu / floor.cpu, 1.5)
+    score.at_most("times the floor's CPU", worker.cpu / floor.cpu, 1.25)
 
 
 def against_the_floor(score: Score, scratch: Path) -> None:

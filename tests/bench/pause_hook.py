@@ -1,4 +1,4 @@
-"""What the plugin's hook adds to a turn. docs/reference/performance.md has the method."""
+"""What the plugin's hook adds to a turn."""
 
 import json
 import os

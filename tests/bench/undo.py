@@ -1,4 +1,4 @@
-"""One command undoes a wrong rule beside a running gateway. docs/reference/performance.md has the method."""
+"""One command undoes a wrong rule beside a running gateway."""
 
 import math
 import re
