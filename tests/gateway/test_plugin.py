@@ -48,7 +48,7 @@ class SpawningModel(MockModel):
 
     def respond(self, path, body):
         status, content_type, events = super().respond(path, body)
-        if not body or "SPAWN" not in self.requests[-1].prompt:
+        if not body or "SPAWN" not in self.requests[-1].prompt or self.requests[-1].steps:
             return status, content_type, events
         first, last = (json.loads(event[len("data: ") :]) for event in events.split("\n\n")[:2])
         task = {"task": "HOLD #t-child", "agentId": "second"}
