@@ -33,15 +33,15 @@ fn channel(holder: &Entry, field: &str) -> Option<String> {
 }
 
 fn thread(holder: &Entry, field: &str) -> Option<Box<RawValue>> {
-    holder.raw(field).filter(|raw| id_of(raw).is_some()).map(RawValue::to_owned)
+    holder.raw(field).filter(|raw| id_of(raw.get()).is_some()).map(RawValue::to_owned)
 }
 
 impl DeliveryPlace {
     fn read(holder: &Entry, [channel_field, to, account, thread_field]: [&str; 4]) -> Self {
         Self {
             channel: channel(holder, channel_field),
-            to: holder.raw(to).and_then(id_of),
-            account_id: holder.raw(account).and_then(id_of).map(|account| ids::account_id(&account)),
+            to: holder.raw(to).map(RawValue::get).and_then(id_of),
+            account_id: holder.raw(account).map(RawValue::get).and_then(id_of).map(|account| ids::account_id(&account)),
             thread_id: thread(holder, thread_field),
         }
     }
@@ -88,7 +88,7 @@ fn set_if(holder: &mut Entry, field: &str, value: Option<impl Serialize>) {
 fn settle(entry: &Entry, origin: &Entry) -> (DeliveryPlace, Entry) {
     let route = part(entry, "route");
     let routed = DeliveryPlace {
-        to: part(&route, "target").raw("to").and_then(id_of),
+        to: part(&route, "target").raw("to").map(RawValue::get).and_then(id_of),
         thread_id: thread(&part(&route, "thread"), "id"),
         ..DeliveryPlace::read(&route, ["channel", "", "accountId", ""])
     };

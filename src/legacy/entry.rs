@@ -50,7 +50,8 @@ pub(super) fn mend_times(entry: &mut Entry, mut note: impl FnMut(String)) {
         let is_unset = matches!(raw.get(), "null" | "false" | "\"\"");
         // To drop one of these would unpin or revive the session.
         let is_mark = !is_unset && matches!(field, "archivedAt" | "pinnedAt");
-        match instant(raw).or_else(|| is_mark.then(|| entry.time("updatedAt").unwrap_or(Timestamp::EPOCH.just_after())))
+        match instant(raw.get())
+            .or_else(|| is_mark.then(|| entry.time("updatedAt").unwrap_or(Timestamp::EPOCH.just_after())))
         {
             Some(at) if raw.get().parse() == Ok(at.millis()) => {}
             Some(at) => {

@@ -1,8 +1,6 @@
 //! Single fields of the old files, in whatever spelling they have.
 
-use serde_json::value::RawValue;
-
-use crate::model::json::text_of;
+use crate::model::json::text;
 use crate::model::time::{self, Zone};
 use crate::model::{Entry, SessionId, Timestamp, ids};
 
@@ -23,9 +21,9 @@ pub(super) const MEDIA_FIELDS: [&str; 9] = [
 ];
 
 /// An id, be it a string or a number, trimmed and not blank.
-pub(super) fn id_of(raw: &RawValue) -> Option<String> {
-    let number = || raw.get().starts_with(|c: char| c.is_ascii_digit() || c == '-').then(|| raw.get().to_owned());
-    text_of(raw).or_else(number).as_deref().and_then(ids::non_blank).map(str::to_owned)
+pub(super) fn id_of(json: &str) -> Option<String> {
+    let number = || json.starts_with(|c: char| c.is_ascii_digit() || c == '-').then_some(json.into());
+    text(Some(json)).or_else(number).as_deref().and_then(ids::non_blank).map(str::to_owned)
 }
 
 pub(super) fn word(entry: &Entry, field: &str) -> Option<String> {
@@ -34,7 +32,7 @@ pub(super) fn word(entry: &Entry, field: &str) -> Option<String> {
 
 /// `None` if it has none that the gateway would accept.
 pub(super) fn session_id(entry: &Entry) -> Option<SessionId> {
-    id_of(entry.raw("sessionId")?).filter(|id| ids::is_safe_session_id(id)).map(SessionId::new)
+    id_of(entry.raw("sessionId")?.get()).filter(|id| ids::is_safe_session_id(id)).map(SessionId::new)
 }
 
 /// The names that its transcript may have, the likeliest first. None of them is a path.
@@ -44,13 +42,10 @@ pub(super) fn file_names(entry: &Entry) -> impl Iterator<Item = String> {
 }
 
 /// A time in any spelling: milliseconds or seconds, as a number or digits, or a date.
-pub(super) fn instant(raw: &RawValue) -> Option<Timestamp> {
-    let text = raw.get().trim_matches('"');
-    match text.parse::<f64>() {
-        Ok(mark) if (0.0..LEAST_EPOCH).contains(&mark) && text == raw.get() => {
-            Some(Timestamp::from_millis(mark as i64))
-        }
-        _ => time::parse(text, &Zone::utc()).or_else(|| time::parse(&text_of(raw)?, &Zone::utc())),
+pub(super) fn instant(json: &str) -> Option<Timestamp> {
+    match json.parse::<f64>() {
+        Ok(mark) if (0.0..LEAST_EPOCH).contains(&mark) => Some(Timestamp::from_millis(mark as i64)),
+        _ => time::parse(text(Some(json)).as_deref().unwrap_or(json), &Zone::utc()),
     }
 }
 

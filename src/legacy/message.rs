@@ -11,7 +11,7 @@ use crate::model::{Entry, ids};
 const MEDIA_KINDS: [&str; 6] = ["image", "audio", "video", "document", "sticker", "unknown"];
 
 fn has_bare_content(message: &LineFields) -> bool {
-    match message.content.and_then(|content| content.get().bytes().next()) {
+    match message.content.and_then(|content| content.bytes().next()) {
         Some(b'"') => is(message.role, "assistant") || is(message.role, "toolResult"),
         Some(b'{') => is(message.role, "toolResult"),
         _ => false,
@@ -36,7 +36,7 @@ pub(super) fn is_old(message: &LineFields) -> bool {
 
 /// `message` and `fields` are two views of the same object.
 pub(super) fn modernise(message: &LineFields, fields: &mut Entry) {
-    if let Some(content) = message.content.filter(|_| has_bare_content(message)) {
+    if let Some(content) = fields.raw("content").filter(|_| has_bare_content(message)).map(RawValue::to_owned) {
         if content.get().starts_with('"') {
             let mut block = Entry::default();
             block.set("type", "text");

@@ -62,8 +62,8 @@ impl Event<'_> {
     pub fn path_step(&self) -> Option<PathStep<'_>> {
         let record = self.record;
         (record.is_in_tree() && record.parent_id.is_some() && record.append_mode.is_none()).then(|| PathStep {
-            has_message: record.has_message,
-            in_context: !record.message.as_ref().is_some_and(|message| message.is_excluded),
+            has_message: record.has_message(),
+            in_context: !record.message().is_some_and(LineFields::is_excluded),
             searchable: record.searchable(),
         })
     }
@@ -89,11 +89,11 @@ pub(super) fn opening(path: &Path) -> Result<Option<Opening>> {
             let Piece::Object(json, record) = piece else { return Ok(()) };
             if record.is_header() && !is_transcript {
                 let header = Entry::parse(json).unwrap_or_default();
-                let id = header.raw("id").or(header.raw("sessionId")).and_then(id_of);
+                let id = header.raw("id").or(header.raw("sessionId")).and_then(|id| id_of(id.get()));
                 opening.session_id = id.filter(|id| ids::is_safe_session_id(id)).map(SessionId::new);
             }
             opening.at = opening.at.or(record.timestamp.and_then(instant));
-            is_transcript |= record.is_header() || record.is_event() || record.message.is_some();
+            is_transcript |= record.is_header() || record.is_event() || record.message().is_some();
             opening.has_events |= is_transcript && !record.is_header();
             Ok(())
         })?;
@@ -224,14 +224,18 @@ impl Mender {
     fn header(&mut self, json: &str, record: &LineFields, out: &mut Output) -> Result<()> {
         let mut header = Entry::parse(json).unwrap_or_default();
         let before = header.to_json();
-        let version =
-            header.raw("version").and_then(|raw| id_of(raw)?.parse::<f64>().ok()).map_or(1, |version| version as u32);
+        let version = header
+            .raw("version")
+            .and_then(|raw| id_of(raw.get())?.parse::<f64>().ok())
+            .map_or(1, |version| version as u32);
         self.expects_ids = version > 1;
         if version < VERSION {
             out.note(Flaw::OldVersion, &format!("is in format {version}; upgraded to {VERSION}"));
         }
         let other_spelling = header.remove("sessionId");
-        if header.raw("id").or(other_spelling.as_deref()).and_then(id_of).as_deref() != Some(self.source_id.as_str()) {
+        if header.raw("id").or(other_spelling.as_deref()).and_then(|id| id_of(id.get())).as_deref()
+            != Some(self.source_id.as_str())
+        {
             out.note(Flaw::Header, &format!("the header names another session; changed to {}", self.source_id));
         }
         header.set("type", "session");
@@ -307,9 +311,8 @@ impl Mender {
                 Some(self.made_id(number))
             }
         };
-        let old_message =
-            record.message.as_deref().filter(|old| record::is(record.kind, "message") && message::is_old(old));
-        let first_kept = record.first_kept_index.and_then(|index| index.get().parse().ok());
+        let old_message = record.message().filter(|old| record::is(record.kind, "message") && message::is_old(old));
+        let first_kept = record.first_kept_index.and_then(|index| index.parse().ok());
         let first_kept = first_kept.filter(|_| id.is_none()).map(|number| self.made_id(number));
         if new_id.is_none() && parent.is_none() && old_message.is_none() {
             return self.emit(json, record, line_digest, line_digest, out);
@@ -348,7 +351,7 @@ impl Mender {
         let id = record::id(record.id).unwrap_or_default();
         self.seen.set(Fact::Id(&id), line_digest)?;
         // The store takes a key once. A later message with the same one is kept, but not indexed by it.
-        let mut idempotency_key = record.message.as_ref().and_then(|message| record::id(message.idempotency_key));
+        let mut idempotency_key = record.message().and_then(|message| record::id(message.idempotency_key));
         if let Some(key) = &idempotency_key {
             match self.seen.get(Fact::IdempotencyKey(key))? {
                 Some(_) => idempotency_key = None,

@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 use std::collections::{BTreeMap, HashSet};
 
-use super::event::{Event, EventKind, Message, MessageEvent, is_in_users_role, is_tool_output};
+use super::event::{Event, EventKind, Message, is_in_users_role, is_tool_output};
 use super::key::Kind;
 use super::spend::Spend;
 use super::time::DAY;
@@ -78,7 +78,8 @@ impl Call<'_> {
     /// The same in each copy of it. A copy may have another event id, event time and run id, and an import renames
     /// providers.
     fn fingerprint(&self) -> u64 {
-        let answer = self.message.response_id().map_or_else(|| fingerprint(self.message.content().text()), fingerprint);
+        let of_text = || self.message.content().texts().fold(0, |before, text| fingerprint((before, text)));
+        let answer = self.message.response_id().map_or_else(of_text, fingerprint);
         fingerprint((
             self.own_time.unwrap_or(self.at),
             &self.id_if_undated,
@@ -124,7 +125,7 @@ impl CallReader {
     }
 
     pub fn is_prompt(json: &str) -> bool {
-        let message = MessageEvent::parse(json).and_then(|event| event.message);
+        let message = Event::parse(json).and_then(|event| event.message());
         message.is_some_and(|message| message.role().as_deref() == Some("user"))
     }
 
@@ -132,11 +133,11 @@ impl CallReader {
         if is_tool_output(json.as_bytes()) || (self.skips_prompts && is_in_users_role(json.as_bytes())) {
             return None;
         }
-        let Some(mut event) = MessageEvent::parse(json) else {
-            self.damaged += u32::from(Event::parse(json).is_none());
+        let Some(event) = Event::parse(json) else {
+            self.damaged += 1;
             return None;
         };
-        let Some(message) = event.message.take() else {
+        let Some(message) = event.message() else {
             match event.kind() {
                 EventKind::Header => (self.began_at, self.is_fork) = (event.at(), event.names_parent_session()),
                 EventKind::Reset => self.resets += 1,
@@ -147,7 +148,7 @@ impl CallReader {
         match message.role().as_deref() {
             Some("assistant") => self.call(&event, message),
             Some("user") if !self.skips_prompts => {
-                let (own_time, at) = (message.own_time(), event.said_at(&message));
+                let (own_time, at) = (message.own_time(), message.said_at(&event));
                 self.prompt = own_time.map_or_else(|| fingerprint((event.id(), at)), fingerprint);
                 self.turn = self.turn_of_prompt(message, at);
                 None
@@ -156,12 +157,12 @@ impl CallReader {
         }
     }
 
-    fn call<'a>(&'a self, event: &MessageEvent<'a>, message: Message<'a>) -> Option<Call<'a>> {
+    fn call<'a>(&'a self, event: &Event<'a>, message: Message<'a>) -> Option<Call<'a>> {
         let spend = message.usage();
         if spend.is_empty() && message.is_gateways_own() {
             return None;
         }
-        let at = event.said_at(&message).or(self.turn.began_at).or(self.began_at).unwrap_or_default();
+        let at = message.said_at(event).or(self.turn.began_at).or(self.began_at).unwrap_or_default();
         let (own_time, run_id) = (message.own_time(), message.run_id());
         let id_if_undated = event.id().filter(|_| own_time.is_none());
         Some(Call {

@@ -4,15 +4,27 @@ use std::borrow::Cow;
 
 use serde_json::value::RawValue;
 
+/// The JSON of a field's value, if the field is there.
+pub type Field<'a> = Option<&'a str>;
+
 /// A JSON string, borrowed unless it has escapes.
-pub fn text(field: Option<&RawValue>) -> Option<Cow<'_, str>> {
-    let raw = field?;
-    let inner = raw.get().strip_prefix('"')?.strip_suffix('"')?;
-    if inner.contains('\\') { text_of(raw).map(Cow::Owned) } else { Some(Cow::Borrowed(inner)) }
+pub fn text(field: Field<'_>) -> Option<Cow<'_, str>> {
+    let json = field?;
+    let inner = json.strip_prefix('"')?.strip_suffix('"')?;
+    if memchr::memchr(b'\\', inner.as_bytes()).is_some() {
+        unescape(json).map(Cow::Owned)
+    } else {
+        Some(Cow::Borrowed(inner))
+    }
 }
 
-/// A JSON string. Half a surrogate pair, which JavaScript leaves when it cuts an emoji, becomes U+FFFD.
+/// As [`text`].
 pub fn text_of(raw: &RawValue) -> Option<String> {
+    text(Some(raw.get())).map(Cow::into_owned)
+}
+
+/// Half a surrogate pair, which JavaScript leaves when it cuts an emoji, becomes U+FFFD.
+fn unescape(json: &str) -> Option<String> {
     struct Lossy;
     impl serde::de::Visitor<'_> for Lossy {
         type Value = String;
@@ -33,5 +45,5 @@ pub fn text_of(raw: &RawValue) -> Option<String> {
             Ok(text)
         }
     }
-    serde::Deserializer::deserialize_bytes(raw, Lossy).ok()
+    serde::Deserializer::deserialize_bytes(&mut serde_json::Deserializer::from_str(json), Lossy).ok()
 }

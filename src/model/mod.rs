@@ -10,6 +10,7 @@ mod fingerprint;
 pub mod ids;
 mod instants;
 pub mod json;
+pub mod json_fields;
 pub mod key;
 pub mod markup;
 mod names;

@@ -11,7 +11,7 @@ use crate::model::{SessionId, Timestamp};
 
 /// Beside an event that it compresses, the gateway keeps an outline. Most such events are a tool's output. That of
 /// a spawn is read all the same, as it says whose budget a sub-agent spends.
-const IS_PACKED_TOOL_OUTPUT: &str = "iif(json_valid(stored.navigation_json),
+const IS_PACKED_TOOL_OUTPUT: &str = "iif(stored.navigation_json NOT NULL AND json_valid(stored.navigation_json),
     stored.navigation_json ->> '$.navigation.message.role' = 'toolResult'
         AND stored.navigation_json ->> '$.model.message.toolName' IS NOT 'sessions_spawn', 0)";
 

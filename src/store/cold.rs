@@ -95,7 +95,7 @@ impl Reader {
         let mut events = 0;
         for_each_line(bytes.as_slice(), true, |line| {
             let line: ColdLine = serde_json::from_str(line).at(&path)?;
-            let Some(event) = line.row.and_then(|row| text(row.event_json)) else { return Ok(()) };
+            let Some(event) = line.row.and_then(|row| text(row.event_json.map(RawValue::get))) else { return Ok(()) };
             events += 1;
             visit(&event)
         })?;

@@ -81,7 +81,10 @@ pub(super) fn decode<'a>(row: &'a Row) -> Result<Cow<'a, str>> {
         Error::failed(format!("event {} cannot be read: {problem}", row.get(0).unwrap_or(-1)))
     };
     match row.get_ref(2)?.as_blob_or_null().map_err(|error| unreadable(&error))? {
-        None => Ok(row.get_ref(1)?.as_str().map_err(|error| unreadable(&error))?.into()),
+        None => {
+            let bytes = row.get_ref(1)?.as_bytes().map_err(|error| unreadable(&error))?;
+            Ok(simdutf8::basic::from_utf8(bytes).map_err(|error| unreadable(&error))?.into())
+        }
         Some(frame) => {
             thread_local! {
                 /// Setting one up costs more than unpacking an event.

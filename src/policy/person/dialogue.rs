@@ -178,7 +178,7 @@ fn without_commentary(said: &Utterance, fields: &Entry) -> String {
     let Some(mut blocks) = fields.get::<Vec<Entry>>("content") else { return said.words.clone() };
     let phase = |block: &Entry| Entry::parse(&block.text("textSignature")?).ok()?.text("phase");
     blocks.retain(|block| phase(block).as_deref() != Some("commentary"));
-    Content(serde_json::value::to_raw_value(&blocks).ok().as_deref()).text()
+    Content(serde_json::to_string(&blocks).ok().as_deref()).text()
 }
 
 /// A reply without what the gateway takes out before it sends one, and whether a file went with it.

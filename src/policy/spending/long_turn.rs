@@ -2,8 +2,6 @@
 
 use std::collections::VecDeque;
 
-use serde_json::value::RawValue;
-
 use super::Pattern;
 use crate::model::call::{Call, Trigger};
 use crate::model::event::{Event, Failure};
@@ -84,7 +82,7 @@ impl OpenTurn {
         let Some(steps) = self.steps.as_mut().filter(|steps| steps.is_open) else { return };
         let message = Event::parse(json).and_then(|event| event.message());
         let Some(output) = message.filter(|message| message.role().as_deref() == Some("toolResult")) else { return };
-        let content = output.content().0.map(RawValue::get);
+        let content = output.content().0;
         let is_known = remember(&mut steps.latest_outputs, fingerprint((steps.latest.front(), content)));
         steps.fruitless = if output.is_error() || is_known { steps.fruitless + 1 } else { 0 };
         steps.is_open = false;
