@@ -31,8 +31,19 @@ pub fn sync_dir(path: &Path) -> Result<()> {
 
 /// Replaces `path` whole or not at all. `scratch` is a folder on the same filesystem.
 pub fn write_atomically(path: &Path, scratch: &Path, content: &[u8]) -> Result<()> {
-    let mut file = tempfile::NamedTempFile::new_in(scratch).at(scratch)?;
-    file.write_all(content).and_then(|()| file.as_file().sync_all()).at(path)?;
+    write_atomically_with(path, scratch, |file| file.write_all(content))
+}
+
+/// As [`write_atomically`], for content that is too long to hold.
+pub fn write_atomically_with(
+    path: &Path,
+    scratch: &Path,
+    write: impl FnOnce(&mut dyn Write) -> io::Result<()>,
+) -> Result<()> {
+    let file = tempfile::NamedTempFile::new_in(scratch).at(scratch)?;
+    let mut sink = io::BufWriter::new(file.as_file());
+    write(&mut sink).and_then(|()| sink.flush()).and_then(|()| file.as_file().sync_all()).at(path)?;
+    drop(sink);
     file.persist(path).map_err(|failure| failure.error).at(path)?;
     sync_dir(path.parent().unwrap_or(scratch))
 }

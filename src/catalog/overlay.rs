@@ -42,6 +42,13 @@ struct Changes {
     edits: HashMap<SessionKey, Edit>,
 }
 
+impl Changes {
+    /// False if the session is gone.
+    fn edit(&self, session: &mut Session) -> bool {
+        self.edits.get(&session.key).is_none_or(|edit| edit.apply(session))
+    }
+}
+
 impl Edit {
     /// False if the session is gone.
     fn apply(&self, session: &mut Session) -> bool {
@@ -93,14 +100,28 @@ impl Overlay {
 
     /// `sessions` are in key order, and stay so.
     pub fn apply(&self, agent: &AgentId, sessions: &mut Vec<Session>) {
-        let agents = self.agents.lock();
-        let Some(changes) = agents.get(agent) else { return };
-        if !changes.written.is_empty() {
-            sessions.retain(|session| !changes.written.contains_key(&session.key));
-            sessions.extend(changes.written.values().map(|written| written.session.clone()));
-            sessions.sort_by(|one, other| one.key.cmp(&other.key));
+        self.apply_to_stored(agent, sessions);
+        let written = self.written(agent);
+        if !written.is_empty() {
+            sessions.extend(written);
+            sessions.sort_unstable_by(|one, other| one.key.cmp(&other.key));
         }
-        sessions.retain_mut(|session| changes.edits.get(&session.key).is_none_or(|edit| edit.apply(session)));
+    }
+
+    /// Leaves out those that messages would have written anew.
+    pub fn apply_to_stored(&self, agent: &AgentId, sessions: &mut Vec<Session>) {
+        if let Some(changes) = self.agents.lock().get(agent) {
+            sessions.retain_mut(|session| !changes.written.contains_key(&session.key) && changes.edit(session));
+        }
+    }
+
+    /// The sessions that messages would have written, in no order.
+    fn written(&self, agent: &AgentId) -> Vec<Session> {
+        let agents = self.agents.lock();
+        let Some(changes) = agents.get(agent) else { return Vec::new() };
+        let mut sessions = Vec::from_iter(changes.written.values().map(|written| written.session.clone()));
+        sessions.retain_mut(|session| changes.edit(session));
+        sessions
     }
 
     pub fn session(
@@ -146,7 +167,12 @@ impl Catalog<'_> {
             return Ok(0);
         }
         if self.overlay.is_some() && !self.directory.gateway.file_backed {
-            return Ok(self.sessions()?.sessions.iter().filter(|session| !session.facts.is_archived()).count());
+            let mut active = 0;
+            self.each_session(|session| {
+                active += usize::from(!session.facts.is_archived());
+                Ok(())
+            })?;
+            return Ok(active);
         }
         match self.database()? {
             Some(reader) => reader.active_count().at(&self.store.database),

@@ -18,7 +18,7 @@ impl Catalog<'_> {
     /// Visits each session as [`Self::sessions`] has it, in no order. Returns the keys of damaged entries.
     /// It holds a snapshot, so `visit` must not change the store.
     pub fn each_session(&self, mut visit: impl FnMut(Session) -> Result<()>) -> Result<Vec<SessionKey>> {
-        let Some(reader) = self.database()?.filter(|_| self.is_database_all()) else {
+        let Some(reader) = self.database()?.filter(|_| !self.index_counts()) else {
             let Listing { sessions, unreadable } = self.sessions()?;
             return sessions.into_iter().try_for_each(visit).map(|()| unreadable);
         };
@@ -65,17 +65,29 @@ impl Catalog<'_> {
         let database = &self.store.database;
         let add_store_facts = reader.store_facts(None).at(database)?;
         let mut visit_all = |page: &mut Vec<Session>| {
-            sort_by_key(page);
-            page.iter_mut().try_for_each(&add_store_facts).at(database)?;
             self.add_outside_facts(page)?;
             page.drain(..).try_for_each(&mut visit)
+        };
+        let mut visit_stored = |page: &mut Vec<Session>| {
+            sort_by_key(page);
+            page.iter_mut().try_for_each(&add_store_facts).at(database)?;
+            if let Some(overlay) = self.overlay {
+                overlay.apply_to_stored(&self.store.agent, page);
+            }
+            visit_all(page)
         };
         let mut page = Vec::new();
         let unreadable = reader.each_session_where(wanted, |session| {
             page.push(session);
-            if page.len() < SESSIONS_IN_PAGE { Ok(()) } else { visit_all(&mut page) }
+            if page.len() < SESSIONS_IN_PAGE { Ok(()) } else { visit_stored(&mut page) }
         });
         let unreadable = unreadable.at(database)?;
-        visit_all(&mut page).map(|()| unreadable)
+        visit_stored(&mut page)?;
+        if let Some(overlay) = self.overlay {
+            // The page is empty, so it gets only the sessions that messages would have written.
+            overlay.apply(&self.store.agent, &mut page);
+            visit_all(&mut page)?;
+        }
+        Ok(unreadable)
     }
 }

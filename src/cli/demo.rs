@@ -50,7 +50,10 @@ pub fn run(app: &App) -> Result<Outcome> {
     run_once::print(&pass, Limit::ALL);
     output::line("");
     let rows = history::history(&runner, &history::Request::default())?.history.into_iter();
-    output::table(["DID", "SESSION", "BECAUSE"], rows.map(|row| [row.action.to_string(), row.session(), row.reason]));
+    output::table(
+        ["DID", "SESSION", "BECAUSE"],
+        rows.map(|row| [row.action.to_string(), row.session(), row.reason.to_string()]),
+    );
     output::line("");
     output::line("Try next:");
     let own_path = || for_shell(std::env::args_os().next().unwrap_or_default());

@@ -78,8 +78,9 @@ fn print(found: &History) {
             None => output::line("Nothing has been done yet."),
         };
     }
-    let cells =
-        |row: &HistoryRow| [found.zone.show(row.at), row.job.clone(), verb(row).to_owned(), row.session(), reason(row)];
+    let cells = |row: &HistoryRow| {
+        [found.zone.show(row.at), row.job.to_string(), verb(row).to_owned(), row.session(), reason(row)]
+    };
     output::table(["WHEN", "BY", "DID", "SESSION", "BECAUSE"], found.history.iter().map(cells));
     if found.has_more {
         output::line("There is more; --limit all shows it.");

@@ -250,7 +250,9 @@ fn export_store(
         writer.add_past(&catalog.snapshot()?, transcript);
     }
     let StoreWriter { folder, totals, listed, .. } = writer;
-    files::write_atomically(&agent_folder.join(listing::NAME), agent_folder, &serde_json::to_vec_pretty(&listed)?)?;
+    files::write_atomically_with(&agent_folder.join(listing::NAME), agent_folder, |file| {
+        Ok(serde_json::to_writer_pretty(file, &listed)?)
+    })?;
     Ok(Some(ExportedStore { index: folder.finish()?.to_string_lossy().into_owned(), ..totals }))
 }
 

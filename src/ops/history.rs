@@ -3,6 +3,7 @@
 use std::cmp::Reverse;
 use std::collections::{HashMap, HashSet};
 use std::ops::ControlFlow;
+use std::sync::Arc;
 
 use serde::Serialize;
 
@@ -48,7 +49,7 @@ pub struct History {
 #[serde(rename_all = "camelCase")]
 pub struct HistoryRow {
     pub at: Timestamp,
-    pub job: String,
+    pub job: Arc<str>,
     pub agent_id: AgentId,
     /// `None` for an import of several sessions.
     pub key: Option<SessionKey>,
@@ -59,7 +60,7 @@ pub struct HistoryRow {
     pub cause: Option<CauseWord>,
     /// The retention or reset rule that decided it.
     pub rule: Option<String>,
-    pub reason: String,
+    pub reason: Arc<str>,
     pub session_id: Option<SessionId>,
 }
 
@@ -67,6 +68,7 @@ impl HistoryRow {
     fn new(AgentRecord { agent: agent_id, record }: AgentRecord) -> Self {
         let Record { at, job, key, change_kind, cause, reason, session_id, rule, .. } = record;
         let cause = if cause.as_str().is_empty() { None } else { Some(cause) };
+        let (job, reason) = (job.into(), reason.into());
         Self { at, job, agent_id, key: Some(key), sessions: 1, action: change_kind, cause, rule, reason, session_id }
     }
 
@@ -82,7 +84,7 @@ impl HistoryRow {
 
     /// The operator retried or dropped a file that the spool had set aside.
     pub fn is_about_spool_file(&self) -> bool {
-        self.job == super::spool::COMMAND
+        &*self.job == super::spool::COMMAND
     }
 }
 
@@ -186,7 +188,16 @@ impl Rows {
             let keys = HashSet::from([record.key.clone()]);
             self.imports.insert(agent.clone(), Import { row: self.newest.len(), began_at: record.at, keys });
         }
-        self.newest.push(HistoryRow::new(found));
+        let mut row = HistoryRow::new(found);
+        // One job can leave a row for every session, and those then share their words.
+        if let Some(last) = self.newest.last() {
+            for (words, before) in [(&mut row.job, &last.job), (&mut row.reason, &last.reason)] {
+                if words == before {
+                    *words = Arc::clone(before);
+                }
+            }
+        }
+        self.newest.push(row);
     }
 
     fn may_be_in_an_import(&self, at: Timestamp) -> bool {
@@ -202,7 +213,7 @@ impl Rows {
             let row = &mut self.newest[import.row];
             (row.key, row.session_id, row.sessions) = (None, None, import.keys.len());
             (row.cause, row.reason) =
-                (Some("session".into()), format!("they were in the legacy files of agent {agent}"));
+                (Some("session".into()), format!("they were in the legacy files of agent {agent}").into());
         }
         true
     }

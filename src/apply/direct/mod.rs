@@ -28,8 +28,9 @@ use crate::policy::Session;
 use crate::policy::step::{Change, Step};
 use crate::store::{Reader, Writer};
 
-/// How long a batch holds the write lock. The gateway's own writes give up after 5 s.
-const BATCH_TIME: Duration = Duration::from_millis(150);
+/// How long a batch takes on more rows. With its syncs and its commit it is to hold the write lock for at most 200 ms.
+/// The gateway's own writes give up after 5 s.
+const BATCH_TIME: Duration = Duration::from_millis(100);
 
 /// How long it goes on although someone waits, so that two jobs do not cut each other down to single rows.
 const SHORTEST_BATCH: Duration = Duration::from_millis(10);
