@@ -6,8 +6,10 @@ import { callingClient } from "./internals.js";
 import { digest, Pauses } from "./pauses.js";
 import { Refusals } from "./refusals.js";
 import { sdk } from "./sdk-calls.js";
+import { Session } from "./session.js";
 
-/** @import { Pause } from "./pauses.js" */
+/** @import { Address, Pause } from "./pauses.js" */
+/** @import { Runtime } from "./session.js" */
 
 /** Of the hooks that can refuse a turn, only this one sees heartbeats and cron, and leaves the session unharmed. */
 const HOOK = "before_agent_reply";
@@ -24,7 +26,9 @@ const API_RUN = /^(chatcmpl|resp)_/;
 /** src/apply/live/turns.rs names the run of a spooled message so. */
 const SPOOLED_RUN = /^sessionwarden-[\da-f]+-\d+$/;
 /** So many tool calls in a paused session make a loop of the owner's turn. Anyone else's gets none. */
-const OWNERS_TOOL_CALLS = 25;
+const OWNERS_TOOL_CALLS = 100;
+/** As in src/ops/budgets/count.rs. */
+const LONGEST_LINEAGE = 8;
 /** Far more than run at once. The one that has been quiet for longest is forgotten first. */
 const TURNS_REMEMBERED = 1000;
 /** @type {Claim} */
@@ -47,7 +51,7 @@ const SILENCE = Object.freeze({ handled: true });
  *
  * @typedef {object} PauseApi
  * @property {{plugins?: {entries?: Record<string, {hooks?: {allowConversationAccess?: boolean}}>}}} [config]
- * @property {{state: {resolveStateDir: () => string}}} runtime
+ * @property {Runtime & {state: {resolveStateDir: () => string}}} runtime
  * @property {{warn: (line: string) => void}} logger
  * @property {(name: typeof HOOK, hook: (event: unknown, turn: Turn) => unknown, options: {priority: number}) => void} on
  * @property {{events: {registerAgentEventSubscription: (subscription: Subscription) => void}}} agent
@@ -74,6 +78,12 @@ function remember(run) {
 const GATEWAY = {
   /** Of the client whose call began the turn. */
   clientMode: () => callingClient()?.connect?.client?.mode,
+  /**
+   * The key of the session that spawned this one.
+   * @param {Runtime} runtime
+   * @param {Address} address
+   */
+  spawner: (runtime, [agent, key]) => new Session(runtime, agent, key).read()?.spawnedBy,
   /**
    * Ends what runs in the turn's session, as `/stop` does.
    * @param {Turn} turn
@@ -106,7 +116,7 @@ class Guard {
   beforeTurn(turn) {
     const run = { turn: { ...turn }, clientMode: this.gateway.clientMode(), pausedCalls: 0 };
     remember(run);
-    const pause = this.pauses.of(turn.agentId, turn.sessionKey);
+    const pause = this.#pauseOf(turn);
     if (!pause || this.#mayBeOwners(run)) return undefined;
     running.delete(turn.runId);
     this.#noteIfSpooled(pause, turn);
@@ -129,12 +139,31 @@ class Guard {
     if (!run) return;
     remember(run);
     const { turn } = run;
-    const pause = this.pauses.of(turn.agentId, turn.sessionKey);
+    const pause = this.#pauseOf(turn);
     if (!pause || (this.#mayBeOwners(run) && ++run.pausedCalls < OWNERS_TOOL_CALLS)) return;
     if (!this.gateway.abort(turn)) return;
     running.delete(runId);
     this.#noteIfSpooled(pause, turn);
     this.api.logger.warn(`sessionwarden: stopped the run ${runId}, as a budget has paused its session`);
+  }
+
+  /** @param {Turn} turn */
+  #pauseOf({ agentId, sessionKey }) {
+    return this.pauses.of(agentId, sessionKey, () => this.#spawnersOf([agentId, sessionKey], LONGEST_LINEAGE));
+  }
+
+  /**
+   * @param {Address} address
+   * @param {number} most
+   * @returns {Address[]}
+   */
+  #spawnersOf(address, most) {
+    const [agent, key] = address;
+    const spawnerKey = most > 0 && key.includes(":subagent:") && this.gateway.spawner(this.api.runtime, address);
+    if (!spawnerKey) return [];
+    /** @type {Address} */
+    const spawner = [/^agent:([^:]+):/.exec(spawnerKey)?.[1] ?? agent, spawnerKey];
+    return [spawner, ...this.#spawnersOf(spawner, most - 1)];
   }
 
   /** @param {Running} run */

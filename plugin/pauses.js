@@ -3,7 +3,7 @@ import { createHash } from "node:crypto";
 import { readFileSync, statSync } from "node:fs";
 import { join } from "node:path";
 
-/** Under the state directory. The worker replaces it whole, and removes it when nothing is paused. */
+/** Under the state directory. The worker replaces it whole, and removes it when nothing is paused or lifted. */
 const FILE = "sessionwarden/pauses.json";
 const FORMAT = 1;
 /** As in src/policy/channels/table.rs. */
@@ -25,6 +25,7 @@ const PHONE_NUMBER = /^\(?\d[\d ().-]*$/;
  * @property {string[]} spared Likewise. It outranks the rest.
  * @property {Rule[][] | null} others It also covers each session that passes all these tests, as one that is new.
  *
+ * @typedef {[agent: string, key: string]} Address
  * @typedef {{owners: Owner[], pauses: Pause[]}} Contents
  */
 
@@ -64,9 +65,21 @@ function bareId(id, channel) {
   return PHONE_NUMBER.test(bare) ? bare.replace(/\D/g, "") : bare;
 }
 
+/**
+ * Each run of a cron job has a key of its own, and is paused with the job.
+ * @param {Address} address
+ */
+function digestsOf([agent, key]) {
+  const job = /^(agent:[^:]+:cron:.+?):run:/.exec(key)?.[1];
+  return (job ? [key, job] : [key]).map((each) => digest(agent, each));
+}
+
 export class Pause {
-  /** @param {StoredPause} stored */
-  constructor({ id, from, until, say, sessions, spared, others }) {
+  /**
+   * @param {StoredPause} stored
+   * @param {string[]} [lifted] The digests of the sessions for which the owner has lifted it.
+   */
+  constructor({ id, from, until, say, sessions, spared, others }, lifted) {
     if (![from, until].every(Number.isSafeInteger) || typeof say !== "string") throw new Error("a pause is damaged");
     this.id = id;
     this.from = from;
@@ -74,6 +87,7 @@ export class Pause {
     this.say = say;
     this.sessions = new Set(sessions);
     this.spared = new Set(spared);
+    this.lifted = new Set(lifted);
     this.others = others?.map(testOf);
   }
 
@@ -84,6 +98,14 @@ export class Pause {
   covers(digests, subjects) {
     if (digests.some((each) => this.spared.has(each))) return false;
     return digests.some((each) => this.sessions.has(each)) || this.others?.every((passes) => passes(subjects)) === true;
+  }
+
+  /**
+   * A lift holds for a session's sub-agents. The worker learns of a new one only after its first turn.
+   * @param {() => Address[]} spawners
+   */
+  isLiftedFor(spawners) {
+    return this.lifted.size > 0 && spawners().some((address) => digestsOf(address).some((each) => this.lifted.has(each)));
   }
 }
 
@@ -101,18 +123,17 @@ export class Pauses {
    * The pause of this session that ends last. Throws once for each file that cannot be used, which then pauses nobody.
    * @param {string} agent
    * @param {string} key
+   * @param {() => Address[]} spawners The session that spawned this one, and so on.
    * @returns {Pause | undefined}
    */
-  of(agent, key) {
+  of(agent, key, spawners) {
     this.#refresh();
     const now = Date.now();
     const inForce = this.#contents.pauses.filter((pause) => pause.from <= now && now < pause.until);
     if (inForce.length === 0) return undefined;
-    // Each run of a cron job has a key of its own, and is paused with the job.
-    const job = /^(agent:[^:]+:cron:.+?):run:/.exec(key)?.[1];
-    const digests = (job ? [key, job] : [key]).map((each) => digest(agent, each));
+    const digests = digestsOf([agent, key]);
     const subjects = { agent, key, rest: key.replace(/^agent:[^:]+:/, "") };
-    return inForce.find((pause) => pause.covers(digests, subjects));
+    return inForce.find((pause) => pause.covers(digests, subjects) && !pause.isLiftedFor(spawners));
   }
 
   /**
@@ -131,9 +152,10 @@ export class Pauses {
     if (stamp === this.#stamp) return;
     [this.#stamp, this.#contents] = [stamp, NOTHING];
     if (!stats) return;
-    /** @type {{version: unknown, owners: Owner[], pauses: StoredPause[]}} */
-    const { version, owners, pauses } = JSON.parse(readFileSync(this.#file, "utf8"));
+    /** @type {{version: unknown, owners: Owner[], pauses: StoredPause[], lifts?: Record<string, {sessions: string[]}>}} */
+    const { version, owners, pauses, lifts } = JSON.parse(readFileSync(this.#file, "utf8"));
     if (version !== FORMAT) throw new Error(`${FILE} is from another version of the worker`);
-    this.#contents = { owners, pauses: pauses.map((stored) => new Pause(stored)).toSorted((a, b) => b.until - a.until) };
+    const read = pauses.map((stored) => new Pause(stored, lifts?.[stored.id]?.sessions));
+    this.#contents = { owners, pauses: read.toSorted((a, b) => b.until - a.until) };
   }
 }

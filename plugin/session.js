@@ -10,6 +10,7 @@ import { sdkPatch } from "./internals.js";
  * @property {number} [updatedAt]
  * @property {number} [lastInteractionAt]
  * @property {string} [lifecycleRevision]
+ * @property {string} [spawnedBy]
  * @property {number} [archivedAt]
  * @property {{id?: string}} [archivedBy]
  * @property {number} [pinnedAt]

@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::time::{Duration, Instant};
 
-use super::spend::ReadingOrder;
+use super::spend::{EVENTS_PER_SNAPSHOT, ReadingOrder};
 use super::{Bookmark, Catalog, Location, Snapshot, State, StoredTranscript};
 use crate::base::clock::REST_FACTOR;
 use crate::base::text::printable;
@@ -13,8 +13,6 @@ use crate::model::time::HOUR;
 use crate::model::{Timestamp, fingerprint};
 use crate::store::{LastRows, Stamp, Window, WindowRow};
 
-/// One snapshot for all would keep a running gateway from emptying its WAL.
-const EVENTS_PER_SNAPSHOT: usize = 20_000;
 /// A transcript with no call, and at most so many events, gets no bookmark. If it grows, it is read again.
 const FEW_EVENTS: usize = 8;
 /// A legacy index has to be listed whole, so each listing is followed by a rest.

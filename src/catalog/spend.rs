@@ -9,7 +9,7 @@ use crate::model::call::{Call, Counted};
 use crate::store::{Reader, Window, WindowRow};
 
 /// One snapshot for all would keep a running gateway from emptying its WAL.
-const EVENTS_PER_SNAPSHOT: usize = 20_000;
+pub(super) const EVENTS_PER_SNAPSHOT: usize = 20_000;
 
 fn transcript_of(reader: &Reader, window: Window) -> Result<StoredTranscript> {
     let is_current = reader.current_transcript(&window.key)?.as_ref() == Some(&window.session_id);
@@ -75,12 +75,12 @@ impl Catalog<'_> {
     }
 
     /// Calls `visit` with each call since then that is not among the `counted`. Returns what could not be read.
-    pub fn each_call(
+    pub fn each_call<'t>(
         &self,
-        transcripts: &[StoredTranscript],
+        transcripts: &'t [StoredTranscript],
         since: Timestamp,
         counted: &mut Counted,
-        mut visit: impl FnMut(&StoredTranscript, Call),
+        mut visit: impl FnMut(&'t StoredTranscript, Call),
     ) -> Result<Vec<Error>> {
         let (mut problems, mut left) = (Vec::new(), transcripts.iter().peekable());
         while left.peek().is_some() {

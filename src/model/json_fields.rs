@@ -61,22 +61,21 @@ pub fn member<'a>(parent: Field<'a>, name: &str) -> Field<'a> {
     pick(parent?, &mut named).then_some(named.1)?
 }
 
-/// The JSON of each item of a list. Anything else has none.
-pub fn items(list: Field<'_>) -> Vec<&str> {
+/// The objects in a list. Anything else has none.
+pub fn objects<'a, T: Fields<'a> + Default>(list: Field<'a>) -> Vec<T> {
     let Some(list) = list.filter(|list| list.starts_with('[')) else { return Vec::new() };
     let quickly = || -> Result<_, JiterError> {
-        let (mut jiter, mut items) = (Jiter::new(list.as_bytes()), Vec::new());
+        let (mut jiter, mut found) = (Jiter::new(list.as_bytes()), Vec::new());
         let mut next = jiter.next_array()?;
-        while let Some(kind) = next {
-            let start = jiter.current_index();
-            jiter.known_skip(kind)?;
-            items.push(&list[start..jiter.current_index()]);
+        while next.is_some() {
+            pick_quickly(list, &mut jiter, found.push_mut(T::default()), true)?;
             next = jiter.array_step()?;
         }
-        Ok(items)
+        Ok(found)
     };
     quickly().unwrap_or_else(|_| {
-        serde_json::from_str::<Vec<&RawValue>>(list).unwrap_or_default().into_iter().map(RawValue::get).collect()
+        let items: Vec<&RawValue> = serde_json::from_str(list).unwrap_or_default();
+        items.into_iter().filter_map(|item| object(item.get())).collect()
     })
 }
 
@@ -172,8 +171,11 @@ mod tests {
         for odd in [r#""c": 1"#, r#""c": "cut \ud83d""#, r#""\ud83d": 1"#, r#""c": 1e400"#, &format!(r#""c":{deep}"#)] {
             let json = format!(r#" {{ "a": 0, {odd}, "\u0061" : [1, {{"b": 2}}] , "β":null }} "#);
             assert_eq!(pair(&json), Some((Some(r#"[1, {"b": 2}]"#), Some("null"))), "{odd}");
-            let list = format!("[ {{{odd}}} , 2 ]");
-            assert_eq!(items(Some(&list)), [&format!("{{{odd}}}"), "2"]);
+            for other in ["", "2,"] {
+                let list = format!(r#"[ {{{odd}, "a": 1}} , {other} {{"a": 3}} ]"#);
+                let pairs: Vec<Pair> = objects(Some(&list));
+                assert_eq!(Vec::from_iter(pairs.iter().map(|pair| pair.a)), [Some("1"), Some("3")], "{odd}");
+            }
         }
     }
 

@@ -147,6 +147,11 @@ pub fn cron_run_job(key: &str) -> Option<&str> {
     split(key)?.1.strip_prefix("cron:")?.split_once(":run:").map(|(job, _)| job)
 }
 
+/// A cron run's key without its `:run:ID`, and any other as it is.
+pub fn without_run(key: &str) -> &str {
+    cron_run_job(key).and(key.split_once(":run:")).map_or(key, |(job, _)| job)
+}
+
 /// The channel, where the key names one.
 pub fn channel(key: &str) -> Option<&str> {
     if is_room(key) { rest(key).split(':').next() } else { direct(key)?.channel }

@@ -1,6 +1,6 @@
 //! The meter: what each session has spent lately, in memory. It is filled once, and from then on reads only new events.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashMap};
 
 use crate::apply::Env;
 use crate::base::Result;
@@ -12,6 +12,8 @@ use crate::model::call::Counted;
 use crate::model::spend::Spend;
 use crate::model::time::{DAY, HOUR};
 use crate::model::{AgentId, SessionKey, Timestamp};
+use crate::policy::budgets::Account;
+use crate::policy::dependents::spawned_in;
 use crate::policy::spending::{Burn, Ledger, SPAN_OF_BURN, SPAN_OF_HABIT};
 use crate::store::Stores;
 
@@ -24,6 +26,9 @@ pub(crate) struct Meter {
     stores: BTreeMap<AgentId, Metered>,
     /// One for all stores, as a move copies calls to another agent's.
     counted: Counted,
+    /// By sub-agent, which may be another agent's: the session that spawned it, and when that was read. A fork has a
+    /// copy of the spawn, and is read after its original, so the first one counts.
+    spawners: HashMap<SessionKey, (Account, Timestamp)>,
     /// The last record of the history that has been searched for moves.
     last_record: Option<i64>,
     version: u64,
@@ -91,8 +96,8 @@ impl Meter {
         parts.map(|(key, at, spend)| (key, start_of_day(at), spend))
     }
 
-    pub fn spawner(&self, agent: &AgentId, key: &SessionKey) -> Option<&SessionKey> {
-        self.stores.get(agent)?.ledger.spawner(key)
+    pub fn spawner(&self, key: &SessionKey) -> Option<&Account> {
+        self.spawners.get(key).map(|(spawner, _)| spawner)
     }
 
     pub fn burns(&self, agent: &AgentId, now: Timestamp) -> Vec<Burn> {
@@ -108,6 +113,7 @@ impl Meter {
         } else if (now - tidied_at).abs() >= HOUR {
             (self.since, self.asked) = (Some(earliest), Some((now, wanted)));
             self.counted.forget_before(earliest);
+            self.spawners.retain(|_, (_, read_at)| *read_at >= earliest);
             for store in self.stores.values_mut() {
                 store.progress.forget_before(earliest);
                 store.ledger.forget_before(earliest, now);
@@ -125,6 +131,8 @@ impl Meter {
         self.last_record = Some(last_record);
         for moved in &moves {
             let ((agent, key), (to_agent, to_key)) = (&moved.from, &moved.to);
+            let (old, new) = (Account::of(agent, key), Account::of(to_agent, to_key));
+            self.spawners.values_mut().filter(|(it, _)| *it == old).for_each(|(it, _)| it.clone_from(&new));
             if let Some(account) = self.stores.get_mut(agent).and_then(|store| store.ledger.take(key)) {
                 self.version += 1;
                 let store = self.stores.entry(to_agent.clone()).or_default();
@@ -145,7 +153,12 @@ impl Meter {
         let (catalog, now, no_key) = (Env { stores: &stores, ..env }.catalog(store), env.now(), SessionKey::default());
         let read = catalog.read_new_events(&mut metered.progress, since, |transcript, json, call, is_new| {
             let key = transcript.key.as_ref().unwrap_or(&no_key);
-            let Some(mut call) = call else { return metered.ledger.add_event(key, json, now) };
+            let Some(mut call) = call else {
+                if let Some(child) = spawned_in(json).filter(|_| !key.is_empty()) {
+                    self.spawners.entry(child).or_insert_with(|| (Account::of(&store.agent, key), now));
+                }
+                return metered.ledger.add_event(key, json);
+            };
             call.is_inherited |= is_new && is_moving;
             if call.at >= since && self.counted.is_new(&call, transcript.owner()) {
                 metered.ledger.add_call(key, &call, json, now);

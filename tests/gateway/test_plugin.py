@@ -8,7 +8,6 @@ from unittest.mock import ANY
 import pytest
 
 from harness.host import PLUGIN, PLUGIN_VERSION, Host
-from harness.model import MockModel
 from harness.releases import V7, V8, V9
 from harness.rpc import Rpc, RpcError
 from harness.waiting import wait_for
@@ -43,23 +42,6 @@ BROKEN = {
 }
 
 
-class SpawningModel(MockModel):
-    """Answers `SPAWN` by starting a sub-agent in the second agent, which runs until `release`."""
-
-    def respond(self, path, body):
-        status, content_type, events = super().respond(path, body)
-        if not body or "SPAWN" not in self.requests[-1].prompt or self.requests[-1].steps:
-            return status, content_type, events
-        first, last = (json.loads(event[len("data: ") :]) for event in events.split("\n\n")[:2])
-        task = {"task": "HOLD #t-child", "agentId": "second"}
-        function = {"name": "sessions_spawn", "arguments": json.dumps(task)}
-        call = {"index": 0, "id": "call1", "type": "function", "function": function}
-        first["choices"][0]["delta"] = {"role": "assistant", "tool_calls": [call]}
-        last["choices"][0]["finish_reason"] = "tool_calls"
-        chunks = [json.dumps(first), json.dumps(last), "[DONE]"]
-        return status, content_type, "".join(f"data: {chunk}\n\n" for chunk in chunks)
-
-
 def broken_copy(folder, name):
     file, text, replacement, _ = BROKEN[name]
     shutil.copytree(PLUGIN, folder)
@@ -72,15 +54,12 @@ def broken_copy(folder, name):
 
 def open_host(path, release):
     host = Host(path, release, telegram=release != V7)
-    host.model.close()
-    host.model = SpawningModel()
     folders = {name: path / "plugins" / name for name in ("sessionwarden", *BROKEN)}
     shutil.copytree(PLUGIN, folders["sessionwarden"])
     for name in BROKEN:
         broken_copy(folders[name], name)
     host.home.configure(
         {
-            "models": {"providers": {"mock": {"baseUrl": f"{host.model.url}/v1"}}},
             "hooks": {
                 "internal": {"enabled": True, "entries": {"command-logger": {"enabled": True}}}
             },
@@ -277,7 +256,7 @@ def test_a_running_turn_is_busy_and_is_answered(host):
 
 def test_a_live_sub_agent_in_another_agent_keeps_its_parent_busy(host):
     key = "agent:main:parent"
-    host.rpc.turn(key, "SPAWN")
+    host.rpc.turn(key, "SPAWN:second")
     wait_for(lambda: host.model.asked("#t-child"), "the sub-agent's turn", 30)
     wait_for(lambda: not host.rpc.sessions(agentId="main")[key]["hasActiveRun"], "the turn's end")
     for _ in range(10):

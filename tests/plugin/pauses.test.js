@@ -43,7 +43,7 @@ function write(state, ...pauses) {
 
 /** One instance of the plugin, in a made-up gateway. */
 function load(state, allowConversationAccess = true) {
-  const gateway = { aborted: [], warnings: [], canAbort: true };
+  const gateway = { aborted: [], warnings: [], canAbort: true, spawners: {} };
   const api = {
     config: { plugins: { entries: { sessionwarden: { hooks: { allowConversationAccess } } } } },
     runtime: { state: { resolveStateDir: () => state } },
@@ -52,7 +52,11 @@ function load(state, allowConversationAccess = true) {
     agent: { events: { registerAgentEventSubscription: ({ handle }) => (gateway.handle = handle) } },
     registerGatewayMethod: (_, handler) => (gateway.describe = () => new Promise((ok) => handler({ respond: (_ok, it) => ok(it) }))),
   };
-  enforcePauses(api, { clientMode: () => gateway.mode, abort: ({ runId }) => gateway.canAbort && gateway.aborted.push(runId) > 0 });
+  enforcePauses(api, {
+    clientMode: () => gateway.mode,
+    spawner: (_, [, key]) => gateway.spawners[key],
+    abort: ({ runId }) => gateway.canAbort && gateway.aborted.push(runId) > 0,
+  });
   gateway.turn = ({ mode, ...changes } = {}) => {
     gateway.mode = mode;
     const usual = { agentId: "main", sessionKey: KEY, trigger: "user", channel: "telegram", senderId: "7" };
@@ -162,6 +166,17 @@ test("a cron job's next run and a new session are covered, unless they are spare
   assert.deepEqual([isRefused("global"), isRefused("global", "other"), isRefused("agent:b:a.b+[1]:x", "b")], [true, false, false]);
 });
 
+test("a lift holds for the sub-agents that its session spawns afterwards", (t) => {
+  const [state, lifted] = [newState(t), [digest("main", KEY)]];
+  const pause = { ...PAUSE, sessions: [], spared: lifted, others: [] };
+  writeText(state, JSON.stringify({ version: 1, owners: OWNERS, pauses: [pause], lifts: { p: { sessions: lifted } } }));
+  const gateway = load(state);
+  const [child, grandchild, anothers, circle] = ["child", "grandchild", "anothers", "circle"].map((name) => `agent:b:subagent:${name}`);
+  gateway.spawners = { [child]: KEY, [grandchild]: child, [anothers]: `${KEY}0`, [circle]: circle };
+  const isRefused = (sessionKey) => gateway.turn({ sessionKey, agentId: "b", mode: "backend" }) !== undefined;
+  assert.deepEqual([child, grandchild, anothers, circle].map(isRefused), [false, false, true, true]);
+});
+
 test("a file that cannot be used ends every pause, with one warning", (t) => {
   const state = newState(t);
   const whole = { version: 1, owners: OWNERS, pauses: [PAUSE] };
@@ -182,7 +197,7 @@ test("a file that cannot be used ends every pause, with one warning", (t) => {
   assert.equal(gateway.turn(), undefined);
 });
 
-test("a turn that is under way is stopped at its next tool call, and the owner's at the 25th", (t) => {
+test("a turn that is under way is stopped at its next tool call, and the owner's at the 100th", (t) => {
   const state = newState(t);
   const [forTurns, forEvents] = [load(state), load(state)];
   const others = { runId: "elsewhere", sessionKey: "agent:main:main" };
@@ -194,7 +209,7 @@ test("a turn that is under way is stopped at its next tool call, and the owner's
   assert.deepEqual(toolCalls(30), []);
   write(state, {});
   assert.deepEqual(toolCalls(1), ["person"]);
-  assert.deepEqual(toolCalls(23), ["person"]);
+  assert.deepEqual(toolCalls(98), ["person"]);
   assert.deepEqual(toolCalls(1), ["person", "owner"]);
 });
 

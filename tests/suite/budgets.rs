@@ -211,6 +211,33 @@ fn a_sub_agent_spends_for_whoever_spawned_it_even_once_it_is_deleted() {
 }
 
 #[test]
+fn a_deleted_sub_agent_of_another_agent_counts_for_its_spawner_and_not_for_a_fork() {
+    let (sandbox, child) = (with_budget(json!({"kind": "direct"})), "agent:coder:subagent:a");
+    let spawn = json!({"role": "toolResult", "toolName": "sessions_spawn", "details": {"childSessionKey": child}});
+    for key in [BOB, ANN] {
+        spend(&sandbox, key, 100, None);
+        sandbox.append_events(key, [json!({"type": "message", "message": spawn})], sandbox.ago(0));
+        sandbox.advance(MINUTE);
+    }
+    sandbox.seed_agent("coder", 0, [("subagent:a", json!({}))]);
+    spend(&sandbox, child, 900, None);
+    sandbox.ok(&format!("delete {child}"));
+    assert_eq!(refused(&sandbox, [BOB, ANN]), [true, false]);
+}
+
+#[test]
+fn a_pause_and_a_lift_follow_a_move() {
+    let sandbox = with_budget(json!({}));
+    [ANN, BOB].iter().for_each(|key| spend(&sandbox, key, 1000, None));
+    sandbox.ok(&format!("lift {ANN}"));
+    sandbox.ok(&format!("move {ANN} explicit:ann"));
+    sandbox.ok(&format!("move {BOB} explicit:bob"));
+    assert_eq!(refused(&sandbox, ["explicit:ann", "explicit:bob", BOB]), [false, true, false]);
+    spend(&sandbox, ANN, 1000, None);
+    assert_eq!(refused(&sandbox, ["explicit:ann", ANN]), [false, true]);
+}
+
+#[test]
 fn together_pauses_sessions_that_do_not_exist_yet_exactly_as_its_selector_would() {
     let keys = "main direct:1 telegram:direct:3 slack:work:dm:u1 telegram:group:-5 telegram:group:-5:topic:7 slack:channel:c1 \
         slack:channel:c1:thread:9 telegram:direct:3:thread:1 cron:a cron:b:run:1 hook:x hook:group:x main:heartbeat \

@@ -3,13 +3,15 @@
 use std::borrow::Cow;
 
 use crate::model::json::{Field, text};
-use crate::model::json_fields::{items, json_fields, member, object};
+use crate::model::json_fields::{json_fields, objects};
 
 json_fields! {
     struct BlockFields {
         r#type: "type",
         text: "text",
         name: "name",
+        arguments: "arguments",
+        input: "input",
     }
 }
 
@@ -28,8 +30,7 @@ pub enum Block<'a> {
 }
 
 impl<'a> Block<'a> {
-    fn parse(json: &'a str) -> Option<Self> {
-        let fields: BlockFields = object(json)?;
+    fn of(fields: BlockFields<'a>) -> Option<Self> {
         let kind = text(fields.r#type)?;
         match &*kind {
             "text" | "input_text" | "output_text" => text(fields.text).map(Self::Text),
@@ -40,23 +41,23 @@ impl<'a> Block<'a> {
 
 impl<'a> Content<'a> {
     pub fn blocks(self) -> Vec<Block<'a>> {
-        if let Some(whole) = text(self.0) {
-            return vec![Block::Text(whole)];
-        }
-        items(self.0).into_iter().filter_map(Block::parse).collect()
+        self.each_block().collect()
+    }
+
+    fn each_block(self) -> impl Iterator<Item = Block<'a>> {
+        text(self.0).map(Block::Text).into_iter().chain(objects(self.0).into_iter().filter_map(Block::of))
     }
 
     /// Each tool's name, and the JSON of its arguments.
     pub fn tool_calls(self) -> impl Iterator<Item = (Cow<'a, str>, &'a str)> {
-        items(self.0).into_iter().map(Some).filter_map(|block| {
-            text(member(block, "type")).filter(|kind| matches!(&**kind, "toolCall" | "toolUse" | "tool_use"))?;
-            let arguments = member(block, "arguments").or_else(|| member(block, "input"));
-            Some((text(member(block, "name"))?, arguments.unwrap_or_default()))
+        objects(self.0).into_iter().filter_map(|block: BlockFields| {
+            text(block.r#type).filter(|kind| matches!(&**kind, "toolCall" | "toolUse" | "tool_use"))?;
+            Some((text(block.name)?, block.arguments.or(block.input).unwrap_or_default()))
         })
     }
 
     pub fn texts(self) -> impl Iterator<Item = Cow<'a, str>> {
-        self.blocks().into_iter().filter_map(|block| match block {
+        self.each_block().filter_map(|block| match block {
             Block::Text(text) => Some(text),
             Block::Other { .. } => None,
         })

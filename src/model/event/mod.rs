@@ -77,14 +77,20 @@ impl<'a> Fields<'a> for Event<'a> {
             "customType" => &mut self.custom_type,
             "details" => &mut self.details,
             "data" => &mut self.data,
-            "message" => return Place::Object(&mut self.message, &mut self.message_fields),
+            "message" => {
+                self.message_fields = Message::default();
+                return Place::Object(&mut self.message, &mut self.message_fields);
+            }
             _ => return Place::Unused,
         })
     }
 }
 
 fn number(field: Field) -> Option<f64> {
-    field?.parse().ok().filter(|number: &f64| number.is_finite() && *number >= 0.0)
+    let json = field?;
+    // Nearly all are whole, and those are quicker to read.
+    let whole = json.parse::<u64>().ok().map(|whole| whole as f64);
+    whole.or_else(|| json.parse().ok().filter(|number: &f64| number.is_finite() && *number >= 0.0))
 }
 
 /// A time that names no zone is in UTC.

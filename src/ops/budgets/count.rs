@@ -114,7 +114,7 @@ impl Entries<'_> {
                 Account::of(&agent, spawner)
             };
             // The entry may name a key that was moved since. The transcript that tells of the spawn has moved with it.
-            next = match (facts.spawned_by.as_ref().map(named), meter.spawner(&agent_id, &key).map(named)) {
+            next = match (facts.spawned_by.as_ref().map(named), meter.spawner(&key).cloned()) {
                 (Some(in_entry), Some(in_transcript)) if self.facts(&in_entry).is_none() => Some(in_transcript),
                 (in_entry, in_transcript) => in_entry.or(in_transcript),
             };

@@ -7,7 +7,7 @@ use crate::apply::lock::{self, Lock, Sharing};
 use crate::apply::{Control, Env};
 use crate::base::{Context, Error, Result, files};
 use crate::config::Paths;
-use crate::policy::budgets::Pauses;
+use crate::policy::budgets::{Account, Pauses};
 
 fn path(paths: &Paths) -> PathBuf {
     paths.worker.join("pauses.json")
@@ -37,15 +37,26 @@ fn lock(paths: &Paths, control: &Control) -> Result<Lock> {
 pub(super) fn update(env: Env, dry_run: bool, change: impl FnOnce(Pauses) -> Result<Pauses>) -> Result<Pauses> {
     let paths = &env.directory.paths;
     if dry_run {
-        return change(read(paths)?);
+        return change(after_moves(env, read(paths)?)?);
     }
     let _held = lock(paths, env.control)?;
     let before = content(paths)?;
-    let pauses = change(Pauses::parse(before.as_deref().unwrap_or_default()))?;
+    let pauses = change(after_moves(env, Pauses::parse(before.as_deref().unwrap_or_default()))?)?;
     match (!pauses.is_empty()).then(|| serde_json::to_vec(&pauses)).transpose()? {
         after if after == before => {}
         Some(after) => files::write_atomically(&path(paths), &paths.worker, &after)?,
         None => delete(paths)?,
+    }
+    Ok(pauses)
+}
+
+/// The mark advances only with a move, so that no other change to the history has the file written anew.
+fn after_moves(env: Env, mut pauses: Pauses) -> Result<Pauses> {
+    let last = env.journal.last_record()?;
+    for moved in env.journal.moves_between(*pauses.moves_followed_to.get_or_insert(last), last)? {
+        let ((agent, key), (to_agent, to_key)) = (&moved.from, &moved.to);
+        pauses.follow_move(&Account::of(agent, key), &Account::of(to_agent, to_key));
+        pauses.moves_followed_to = Some(last);
     }
     Ok(pauses)
 }

@@ -15,7 +15,7 @@ use crate::base::{Error, Result};
 use crate::catalog::{Catalog, StoredTranscript};
 use crate::journal::Outcome;
 use crate::model::call::Counted;
-use crate::model::{SessionKey, Span, Timestamp};
+use crate::model::{SessionKey, Span, Timestamp, key};
 use crate::policy::rules::Selector;
 use crate::policy::search::Period;
 use crate::policy::{Facts, Session};
@@ -58,8 +58,13 @@ pub fn usage(runner: &Runner, request: &Request) -> Result<Usage> {
         let mut add_store = |catalog: Catalog| -> Result<Vec<Error>> {
             let mut transcripts = catalog.changed_transcripts(since)?;
             let selected = select(catalog, &selector, since, &mut transcripts)?;
+            let (mut last, mut is_selected) = (None, false);
             let mut problems = catalog.each_call(&transcripts, since, &mut counted, |transcript, call| {
-                if period.holds(Some(call.at)) && selected.has(transcript) {
+                if last.replace(transcript).is_none_or(|last| !std::ptr::eq(last, transcript)) {
+                    is_selected = selected.has(transcript);
+                    rows.begin_transcript();
+                }
+                if is_selected && period.holds(Some(call.at)) {
                     rows.add(&catalog.store.agent, transcript, &call);
                 }
             })?;
@@ -114,7 +119,7 @@ fn select(
         Err(_) => selector.matches(&catalog.store.agent, &Session::new(key.clone(), Facts::default())),
     };
     let keys = transcripts.iter().filter_map(|transcript| transcript.key.as_ref());
-    let keys = keys.filter(|key| matches(key) || matches(&SessionKey::new(rows::without_run(key))));
+    let keys = keys.filter(|key| matches(key) || matches(&SessionKey::new(key::without_run(key))));
     let selected = Selected::Keys(keys.cloned().collect());
     let last_start = transcripts.iter().filter(|it| selected.has(it)).filter_map(|it| it.began_at).max();
     transcripts.retain(|it| selected.has(it) || (last_start >= Some(since) && it.began_at <= last_start));

@@ -9,9 +9,10 @@ use serde::ser::SerializeMap;
 use crate::base::Result;
 use crate::catalog::{Catalog, StoredTranscript};
 use crate::model::call::{Call, Trigger};
+use crate::model::key::without_run;
 use crate::model::spend::Spend;
 use crate::model::time::{DAY, Zone};
-use crate::model::{AgentId, SessionKey, Timestamp, key};
+use crate::model::{AgentId, SessionKey, Timestamp};
 use crate::policy::cron_jobs::job_of;
 
 /// How the gateway begins the label of a job's session: from 2026.9 on, and before.
@@ -123,11 +124,6 @@ pub struct Row {
     named_at: Timestamp,
 }
 
-/// A cron run's key without its `:run:ID`, and any other as it is.
-pub(super) fn without_run(key: &str) -> &str {
-    key::cron_run_job(key).and(key.split_once(":run:")).map_or(key, |(job, _)| job)
-}
-
 /// What a row is for.
 #[derive(Hash, PartialEq, Eq)]
 enum Subject {
@@ -141,6 +137,8 @@ pub(super) struct Rows<'a> {
     rows: IndexMap<Subject, Row, foldhash::fast::RandomState>,
     /// That of the last call, whose text is used again.
     subject: Subject,
+    /// By session or agent, the row of the transcript that is being read.
+    of_transcript: Option<usize>,
     total: Split,
     unpriced_models: BTreeSet<String>,
     /// The rows of jobs that no prompt has named, each with a key of the job's own.
@@ -150,7 +148,12 @@ pub(super) struct Rows<'a> {
 impl<'a> Rows<'a> {
     pub fn new(by: By, zone: &'a Zone) -> Self {
         let (rows, total, unpriced_models, unnamed) = Default::default();
-        Self { by, zone, rows, subject: Subject::Day(0), total, unpriced_models, unnamed }
+        Self { by, zone, rows, subject: Subject::Day(0), of_transcript: None, total, unpriced_models, unnamed }
+    }
+
+    /// Call it before each transcript's first call.
+    pub fn begin_transcript(&mut self) {
+        self.of_transcript = None;
     }
 
     pub fn add(&mut self, agent: &AgentId, transcript: &StoredTranscript, call: &Call) {
@@ -161,7 +164,8 @@ impl<'a> Rows<'a> {
         if call.spend.unpriced_tokens > 0 {
             self.unpriced_models.extend(call.model());
         }
-        let position = self.position_for(agent, transcript, call);
+        let position = self.of_transcript.unwrap_or_else(|| self.position_for(agent, transcript, call));
+        self.of_transcript = matches!(self.by, By::Session | By::Agent).then_some(position);
         let row = &mut self.rows[position];
         row.spent.add(call);
         if let Some(job) = call.turn.job.as_ref().filter(|job| job.name.is_some())

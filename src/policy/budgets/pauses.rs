@@ -23,12 +23,15 @@ pub struct Pauses {
     /// Their turns are never refused.
     owners: Vec<OwnerId>,
     pauses: Vec<Pause>,
-    /// By a tally's id. The plugin does not read them.
+    /// By a tally's id.
     #[serde(default)]
     lifts: BTreeMap<String, Lift>,
     /// See [`super::Periods`].
     #[serde(default)]
     periods: BTreeMap<String, Range<Timestamp>>,
+    /// The moves up to this record of the history have been followed.
+    #[serde(default)]
+    pub moves_followed_to: Option<i64>,
 }
 
 #[derive(Clone, Serialize, Deserialize)]
@@ -68,6 +71,16 @@ impl Pauses {
         self.pauses.is_empty() && self.lifts.is_empty()
     }
 
+    /// A session takes its pause and its lift along, as it does its spend.
+    pub fn follow_move(&mut self, from: &Account, to: &Account) {
+        let paused = self.pauses.iter_mut().map(|pause| &mut pause.sessions);
+        for sessions in paused.chain(self.lifts.values_mut().map(|lift| &mut lift.sessions)) {
+            if sessions.remove(&from.digest()) {
+                sessions.insert(to.digest());
+            }
+        }
+    }
+
     /// What is to take its place. Whatever belongs to none of the tallies is dropped: its period is over, or its
     /// budget was changed or removed.
     pub fn next(&self, tallies: &[Tally], owners: &Owners, zone: &Zone) -> Self {
@@ -81,6 +94,7 @@ impl Pauses {
             pauses: distinct.filter_map(|tally| self.next_pause(tally, zone)).collect(),
             lifts: lifts.collect(),
             periods: BTreeMap::new(),
+            moves_followed_to: self.moves_followed_to,
         };
         let kept = tallies.iter().filter(|tally| next.has_pause(tally) || next.lifts.contains_key(&tally.id));
         next.periods = kept.map(|tally| (tally.id.clone(), tally.period.clone())).collect();

@@ -24,8 +24,7 @@ pub struct Account {
 
 impl Account {
     pub fn of(agent: &AgentId, key: &SessionKey) -> Self {
-        let job_key = key::cron_run_job(key).and(key.split_once(":run:")).map(|(job_key, _)| SessionKey::new(job_key));
-        Self { agent_id: agent.clone(), key: job_key.unwrap_or_else(|| key.clone()) }
+        Self { agent_id: agent.clone(), key: SessionKey::new(key::without_run(key)) }
     }
 
     /// `plugin/pauses.js` makes the same.

@@ -111,20 +111,23 @@ impl Account {
             last_at,
             is_over,
         };
-        if let Some((turn, pattern)) = self.looping(lately, now) {
-            let is_over = turn.id != lately.turn.id;
-            return Some(burn(pattern, turn.trigger, turn.spend, (turn.first_at, turn.last_at), is_over));
-        }
-        let rows = self.unattended(lately, now);
-        let is_passed =
-            |limit: &&Limit| limit.peak_over(rows).is_some_and(|peak| self.is_above_habit(limit, peak, now));
-        let (last_at, rows) = (rows.last()?.last_at, LIMITS.iter().find(is_passed)?.burst_in(rows)?);
-        let tokens_of = |trigger: &Trigger| total(rows.iter().filter(|row| row.trigger == *trigger)).tokens;
-        let trigger = [Trigger::Heartbeat, Trigger::Cron, Trigger::Other].into_iter().max_by_key(tokens_of)?;
-        let usual = median(&self.earlier_peaks(DAY, false, now));
-        let pattern =
-            Pattern::AboveHabit { turns: rows.iter().map(|row| row.turns).sum(), until: rows.last()?.last_at, usual };
-        Some(burn(pattern, trigger, total(rows), (rows.first()?.first_at, last_at), false))
+        let looped = self.looping(lately, now).map(|(turn, pattern)| {
+            burn(pattern, turn.trigger, turn.spend, (turn.first_at, turn.last_at), turn.id != lately.turn.id)
+        });
+        // A loop that has ended must not hide what was spent after it.
+        let (rows, loop_end) = (self.unattended(lately, now), looped.as_ref().map(|it| it.last_at));
+        let rows = &rows[rows.partition_point(|row| Some(row.first_at) <= loop_end)..];
+        let above_habit = || {
+            let is_passed =
+                |limit: &&Limit| limit.peak_over(rows).is_some_and(|peak| self.is_above_habit(limit, peak, now));
+            let (last_at, rows) = (rows.last()?.last_at, LIMITS.iter().find(is_passed)?.burst_in(rows)?);
+            let tokens_of = |trigger: &Trigger| total(rows.iter().filter(|row| row.trigger == *trigger)).tokens;
+            let trigger = [Trigger::Heartbeat, Trigger::Cron, Trigger::Other].into_iter().max_by_key(tokens_of)?;
+            let (turns, usual) = (rows.iter().map(|row| row.turns).sum(), median(&self.earlier_peaks(DAY, false, now)));
+            let pattern = Pattern::AboveHabit { turns, until: rows.last()?.last_at, usual };
+            Some(burn(pattern, trigger, total(rows), (rows.first()?.first_at, last_at), false))
+        };
+        above_habit().or(looped)
     }
 
     /// The last time before `end`.

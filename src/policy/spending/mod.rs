@@ -8,7 +8,6 @@ use std::collections::HashMap;
 pub use burn::{Burn, SPAN_OF_BURN, SPAN_OF_HABIT};
 use long_turn::OpenTurn;
 
-use super::dependents::spawned_in;
 use crate::model::call::{Call, Trigger};
 use crate::model::spend::Spend;
 use crate::model::time::is_far_ahead;
@@ -33,8 +32,6 @@ pub enum Pattern {
 #[derive(Default)]
 pub struct Ledger {
     accounts: HashMap<SessionKey, Account>,
-    /// By sub-agent: the session that spawned it, and when that was read.
-    spawners: HashMap<SessionKey, (SessionKey, Timestamp)>,
 }
 
 /// One session's, or one cron job's with all its runs.
@@ -74,10 +71,7 @@ struct Lately {
 
 /// A cron job's runs share its account.
 fn account_of(key: &SessionKey) -> SessionKey {
-    match (key::split(key), key::cron_run_job(key)) {
-        (Some((agent, _)), Some(job)) => SessionKey::new(format!("agent:{agent}:cron:{job}")),
-        _ => key.clone(),
-    }
+    SessionKey::new(key::without_run(key))
 }
 
 impl Ledger {
@@ -111,10 +105,7 @@ impl Ledger {
     }
 
     /// For an event that is no call.
-    pub fn add_event(&mut self, key: &SessionKey, json: &str, now: Timestamp) {
-        if let Some(child) = spawned_in(json) {
-            self.spawners.insert(child, (key.clone(), now));
-        }
+    pub fn add_event(&mut self, key: &SessionKey, json: &str) {
         if let Some(lately) = self.accounts.get_mut(&account_of(key)).and_then(|account| account.lately.as_mut()) {
             lately.turn.add_output(json);
             lately.heed_stop(json);
@@ -132,10 +123,6 @@ impl Ledger {
         self.accounts.iter().flat_map(move |(key, account)| {
             account.rows_since(since).iter().map(move |row| (key, row.first_at, row.spend))
         })
-    }
-
-    pub fn spawner(&self, key: &SessionKey) -> Option<&SessionKey> {
-        self.spawners.get(key).map(|(spawner, _)| spawner)
     }
 
     /// For a move.
@@ -157,7 +144,6 @@ impl Ledger {
             !account.rows.is_empty()
         });
         self.accounts.shrink_to_fit();
-        self.spawners.retain(|_, (_, at)| *at >= since);
     }
 }
 

@@ -5,7 +5,7 @@ message a reply belongs to. In those messages, `SLOW:<seconds>` delays the reply
 delays it until `release` is called. `TOKENS:<count>` is reported as the size of the prompt,
 and `CACHED:<count>` as the part of it that was cached. `LOOP:<count>` makes so many tool calls,
 one after another, before the reply, and `REPEAT:<count>` makes them all the same. The other words
-apply to each.
+apply to each. `SPAWN:<agent>` starts a sub-agent there, whose task is `HOLD #t-child`.
 A conversation with `POISON` anywhere in it is refused, and one with `MUTE` gets empty answers.
 """
 
@@ -76,6 +76,16 @@ def text_of(message: dict[str, Any]) -> str:
     return content if isinstance(content, str) else " ".join(p.get("text", "") for p in content)
 
 
+def tool_to_call(request: ModelRequest, number: int) -> dict[str, str] | None:
+    if (spawn := re.search(r"\bSPAWN:(\w+)", request.prompt)) and not request.steps:
+        task = {"task": "HOLD #t-child", "agentId": spawn[1]}
+        return {"name": "sessions_spawn", "arguments": json.dumps(task)}
+    if request.steps < request.number("LOOP", request.number("REPEAT")):
+        path = "missing" if request.number("REPEAT") else f"missing-{number}"
+        return {"name": "read", "arguments": json.dumps({"path": path})}
+    return None
+
+
 class MockModel(MockServer):
     def __init__(self) -> None:
         self.requests: list[ModelRequest] = []
@@ -130,9 +140,7 @@ class MockModel(MockServer):
             reply["content"] = ""
         head = {"id": f"mock-{number}", "created": int(request.at), "model": request.model}
         ending = "stop"
-        if request.steps < request.number("LOOP", request.number("REPEAT")):
-            path = "missing" if request.number("REPEAT") else f"missing-{number}"
-            tool = {"name": "read", "arguments": json.dumps({"path": path})}
+        if tool := tool_to_call(request, number):
             call = {"index": 0, "id": f"call{number}", "type": "function", "function": tool}
             reply, ending = {"role": "assistant", "tool_calls": [call]}, "tool_calls"
         tokens = request.number("TOKENS", 10)

@@ -1,5 +1,6 @@
 """The plugin's side of a pause. ../test_budgets.py has a budget from its start to its end."""
 
+import json
 import uuid
 
 import pytest
@@ -73,10 +74,25 @@ def test_a_program_is_refused_and_the_gateways_own_chat_is_not(host, pause):
 @pytest.mark.long
 def test_the_owners_turn_is_stopped_only_if_it_loops(host, pause):
     pause(dm(OWNER))
-    assert "mock reply" in host.chat(OWNER, "LOOP:3").text
+    assert "mock reply" in host.chat(OWNER, "LOOP:30").text
     host.wait_until_idle(dm(OWNER))
     earlier = len(host.model.requests)
-    assert "mock reply" not in host.chat(OWNER, "LOOP:100").text
+    assert "mock reply" not in host.chat(OWNER, "LOOP:200").text
     host.wait_until_idle(dm(OWNER))
-    assert len(host.model.requests) - earlier == 25
+    assert len(host.model.requests) - earlier == 100
     assert "mock reply" in host.chat(OWNER, "still there?").text
+
+
+@pytest.mark.long
+def test_a_lifted_sessions_new_sub_agent_is_answered_while_all_others_are_paused(host, pause):
+    pause(dm(2690))
+    file = host.worker.folder / "pauses.json"
+    written = json.loads(file.read_text())
+    (entry,) = written["pauses"]
+    entry |= {"spared": entry["sessions"], "sessions": [], "others": []}
+    file.write_text(json.dumps(written | {"lifts": {entry["id"]: {"sessions": entry["spared"]}}}))
+    assert host.chat(2691, "#t-not-lifted").text == SAY
+    host.chat(2690, "SPAWN:main")
+    wait_for(lambda: host.model.asked("#t-child"), "the sub-agent's turn", 30)
+    # Its report to the parent quotes the task, and is held too.
+    wait_for(lambda: host.model.release() or host.telegram.replies("#t-child"), "its report", 60)

@@ -158,6 +158,16 @@ fn a_burst_is_told_without_the_ordinary_turns_around_it() {
 }
 
 #[test]
+fn a_loop_that_has_ended_hides_no_later_burn() {
+    let sandbox = with_scripts([(MAIN, Script::ago(3 * HOUR).long_turn(HEARTBEAT, 55, same))]);
+    sandbox.ok("reset main");
+    assert_eq!(found(&sandbox, "burning"), [""; 0]);
+    sandbox.advance(15 * MINUTE);
+    Script::ago(-1).turns(HEARTBEAT, 14, MINUTE, 150_000).add_to(&sandbox, MAIN);
+    sandbox.run("health").says("14 heartbeat turns");
+}
+
+#[test]
 fn a_jobs_runs_add_up_also_once_they_are_deleted() {
     let sandbox = with_scripts([]);
     for run in 0..13 {
