@@ -116,7 +116,7 @@ impl<'a> Env<'a> {
         match applied {
             Applied::Done => {
                 report.changed = true;
-                self.list(report, &store.agent, step.key, step.action(), || {
+                self.list(report, &store.agent, step.key, &step.action(), || {
                     step.reason.describe(&self.directory.settings)
                 });
             }

@@ -59,9 +59,7 @@ pub fn foresee(env: Env, store: &StorePaths, key: &SessionKey, count: usize) -> 
     let cannot = |why: &str| Error::failed(format!("nothing can be carried over, as {why}; leave out --carry"));
     if env.directory.gateway.file_backed || env.catalog(store).is_in_postgres() {
         return Err(cannot("this gateway does not keep its transcripts in SQLite"));
-    } else if env.directory.gateway.running
-        && let Some(why) = env.link.standing(env.directory)?.why_not(Ability::Reset)
-    {
+    } else if let Some(why) = env.why_lacking(Ability::Reset)? {
         return Err(Error::try_later(format!("beside a running gateway --carry needs the plugin, but {why}")));
     }
     let current = current_events(env, store, key).map_err(|error| cannot(&format!("it cannot be read ({error})")))?;

@@ -3,14 +3,13 @@
 use std::collections::{HashMap, HashSet};
 use std::ops::ControlFlow;
 
-use super::outline::fingerprint;
 use super::{Catalog, Conversation, Location, State, StoredTranscript, Transcripts};
 use crate::base::{Context, Error, Result};
 use crate::legacy::{self, Damage, Findings, Folder, Manifest, Unlisted};
 use crate::model::event::{Event, EventKind};
 use crate::model::ids::ids_in_name;
 use crate::model::time::is_far_ahead;
-use crate::model::{SessionId, SessionKey, Timestamp, erased};
+use crate::model::{SessionId, SessionKey, Timestamp, erased, fingerprint};
 use crate::policy::text_rules::ConversationAge;
 
 /// In 2001. An earlier time comes from a clock that was not set, or from seconds that were taken for milliseconds.

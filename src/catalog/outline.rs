@@ -4,11 +4,10 @@
 //! The gateway shows the path from the last tip. No reference reaches back over a reset.
 
 use std::collections::{HashMap, HashSet};
-use std::hash::{DefaultHasher, Hash, Hasher};
 use std::ops::Range;
 
-use crate::model::erased;
 use crate::model::event::{Event, EventKind, Reference};
+use crate::model::{erased, fingerprint};
 
 /// An event's position in the transcript; `None` is the start.
 type Tip = Option<usize>;
@@ -194,12 +193,6 @@ impl Outline {
         let own: HashSet<u64> = self.nodes.iter().filter_map(|node| node.fingerprint).collect();
         other.nodes.iter().filter_map(|node| node.fingerprint).all(|fingerprint| own.contains(&fingerprint))
     }
-}
-
-pub fn fingerprint(value: impl Hash) -> u64 {
-    let mut hasher = DefaultHasher::new();
-    value.hash(&mut hasher);
-    hasher.finish()
 }
 
 #[cfg(test)]

@@ -5,9 +5,10 @@
 
 use std::collections::{HashMap, HashSet};
 
-use super::outline::{Outline, fingerprint};
+use super::outline::Outline;
 use crate::model::Timestamp;
 use crate::model::event::{Event, EventKind};
+use crate::model::fingerprint;
 
 /// Events are named by their positions.
 #[derive(Default)]

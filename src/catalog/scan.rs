@@ -41,7 +41,8 @@ impl Scanned {
 }
 
 impl Catalog<'_> {
-    /// What [`Self::scan`] will find under the first keys in order, in a time that does not grow with the sessions.
+    /// What [`Self::scan`] will find under the first keys in order. It lists all archives, and all sessions only if some
+    /// file has no key.
     /// `all` does not list the database's keys. `None` for a store so small that the whole scan is as quick.
     pub fn scan_first_keys(&self, test: impl Fn(&[u8]) -> bool) -> Result<Option<Scanned>> {
         let snapshot = self.snapshot()?;

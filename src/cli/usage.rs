@@ -73,7 +73,7 @@ pub fn run(app: &App, args: &Args) -> Result<Outcome> {
     Ok(report.outcome)
 }
 
-/// What bars and shares go by: the cost, unless a part of the whole has no price.
+/// What shares go by: the cost, unless a part of the whole has no price.
 fn measure(whole: &Spend) -> fn(&Spend) -> f64 {
     if whole.unpriced_tokens == 0 && whole.cost_usd > 0.0 {
         |spend| spend.cost_usd

@@ -257,7 +257,7 @@ fn carry_out(
 
 pub(super) fn list_withheld(env: Env, store: &StorePaths, plan: &Plan, report: &mut Report) {
     for step in &plan.withheld {
-        report.plan(&store.agent, step.key, step.action(), &step.reason.describe(&env.directory.settings));
+        report.plan(&store.agent, step.key, &step.action(), &step.reason.describe(&env.directory.settings));
     }
 }
 

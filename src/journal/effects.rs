@@ -234,11 +234,11 @@ impl Journal {
         mut visit: impl FnMut(SessionKey, Timestamp, RealActivity),
     ) -> Result<()> {
         self.access(|db| {
-            let of_key = if only.is_some() { "key IN (SELECT value FROM json_each(?))" } else { "? IS NULL" };
+            let (of_key, keys) = super::history::of_keys(only)?;
             let sql =
                 format!("SELECT key, stamp, updated_at, active_at FROM real_activity WHERE agent = ? AND {of_key}");
             let mut select = db.prepare_cached(&sql)?;
-            let mut rows = select.query(params![agent, only.map(serde_json::to_string).transpose()?])?;
+            let mut rows = select.query(params![agent, keys])?;
             while let Some(row) = rows.next()? {
                 visit(row.get(0)?, row.get(1)?, RealActivity { updated_at: row.get(2)?, active_at: row.get(3)? });
             }

@@ -200,7 +200,7 @@ fn read(row: &Row) -> rusqlite::Result<AgentRecord> {
 }
 
 /// A condition with one parameter that selects the records of all keys, or `only` of some, and its value.
-pub(super) fn of_keys(only: Option<&[&SessionKey]>) -> Result<(&'static str, Option<String>)> {
+pub(super) fn of_keys(only: Option<&[impl Serialize]>) -> Result<(&'static str, Option<String>)> {
     let condition = if only.is_some() { "key IN (SELECT value FROM json_each(?))" } else { "? IS NULL" };
     Ok((condition, only.map(serde_json::to_string).transpose()?))
 }
@@ -300,6 +300,17 @@ impl Journal {
              WHERE agent = ? AND {of_keys} AND deed IN ('delete', 'remove', 'restore', 'move') ORDER BY id"
         );
         Ok(by_key(self.access(|db| db.all(&sql, params![agent, keys], read))?))
+    }
+
+    pub fn has_job(&self, name: &str) -> Result<bool> {
+        self.access(|db| db.any("SELECT 1 FROM history WHERE job = ?", [name]))
+    }
+
+    /// Of the rules that have decided a change, whether or not they still exist.
+    pub fn rule_names(&self) -> Result<Vec<String>> {
+        let sql = "SELECT DISTINCT substr(name, length('rule:') + instr(substr(name, length('rule:') + 1), ':') + 1)
+            FROM marks WHERE name GLOB 'rule:*'";
+        self.access(|db| db.all(sql, [], |row: &Row| row.get(0)))
     }
 
     /// For the keys whose latest reset was a rule's, or that have been restored since their latest.

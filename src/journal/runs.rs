@@ -25,6 +25,21 @@ pub enum Outcome {
     Failed,
 }
 
+impl Outcome {
+    /// Of a command on many sessions. For each: whether it is done, and whether it may succeed later.
+    pub fn of_each(mut sessions: impl Iterator<Item = (bool, bool)> + Clone, has_errors: bool) -> Self {
+        if !has_errors && sessions.clone().all(|(done, _)| done) {
+            Self::Done
+        } else if sessions.clone().any(|(done, _)| done) {
+            Self::Partial
+        } else if !has_errors && sessions.all(|(_, may_pass)| may_pass) {
+            Self::Waiting
+        } else {
+            Self::Failed
+        }
+    }
+}
+
 #[derive(Clone, Debug, serde::Serialize)]
 #[serde(rename_all = "camelCase")]
 pub struct JobRun {

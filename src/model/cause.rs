@@ -5,7 +5,7 @@ use std::borrow::Cow;
 use serde::{Deserialize, Serialize};
 
 /// One of a few fixed words, which are a stored format. Most are only counted and shown. Those that code goes by are
-/// named here, and no other can be compared with.
+/// named here.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(transparent)]
 pub struct CauseWord(Cow<'static, str>);

@@ -101,3 +101,13 @@ name! {
     /// Names one conversation: its transcript's id, a colon, and its place in that transcript, counted from 1.
     ConversationId
 }
+
+impl ConversationId {
+    /// What was typed names a transcript, and with `:N` one of its conversations.
+    pub fn read(typed: &str) -> (SessionId, Option<Self>) {
+        match typed.rsplit_once(':').filter(|(_, number)| number.parse::<u32>().is_ok()) {
+            Some((session_id, _)) => (SessionId::new(session_id), Some(Self::new(typed))),
+            None => (SessionId::new(typed), None),
+        }
+    }
+}

@@ -200,7 +200,11 @@ fn require_allowed(env: Env, old: &KeyContents, new: &KeyContents, wish: Wish) -
     proposed.check(env.capabilities(), env.now()).map_err(|why| {
         let mut reason = format!("{key} was not moved: {}", why.describe());
         if let (NoMove::JoinsPeople { .. }, Wish::Orphan(_)) = (&why, wish) {
-            reason += &format!(" to `sessionwarden move {} {}`", for_shell(key), for_shell(&new.side.key));
+            reason += &format!(
+                ". For this one, that is `sessionwarden move {} {} --join`",
+                for_shell(key),
+                for_shell(&new.side.key)
+            );
         }
         if why.is_passing() { Error::try_later(reason) } else { Error::failed(reason) }
     })

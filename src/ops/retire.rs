@@ -61,15 +61,7 @@ impl RetiredSession {
 
 impl Retired {
     pub fn outcome(&self) -> Outcome {
-        if self.sessions.iter().all(|session| session.done) {
-            Outcome::Done
-        } else if self.sessions.iter().any(|session| session.done) {
-            Outcome::Partial
-        } else if self.sessions.iter().all(|session| session.may_pass) {
-            Outcome::Waiting
-        } else {
-            Outcome::Failed
-        }
+        Outcome::of_each(self.sessions.iter().map(|it| (it.done, it.may_pass)), false)
     }
 }
 

@@ -102,10 +102,7 @@ fn find(pass: Pass, typed: &str) -> Result<Found> {
             return Ok(Found { store: store.clone(), transcripts, only: None });
         }
     }
-    let id = typed.trim();
-    let in_conversation_id = id.rsplit_once(':').filter(|(_, number)| number.parse::<u32>().is_ok());
-    let only = in_conversation_id.map(|_| ConversationId::new(id));
-    let session_id = in_conversation_id.map_or(id, |(session_id, _)| session_id);
+    let (session_id, only) = ConversationId::read(typed.trim());
     let mut damage = None;
     for store in pass.env.directory.stores(pass.agent)? {
         let catalog = pass.env.catalog(&store);

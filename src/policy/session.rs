@@ -223,9 +223,12 @@ impl Session {
         key::has_thread(&self.key)
             || key::is_telegram_topic(&self.key, &["group"])
             || self.facts.chat_type.as_deref() == Some("thread")
-            || (self.facts.routed_to_thread
-                && key::channel(&self.key).is_some_and(|name| channels::named(name).naming == Naming::ThreadsAreRooms)
-                && key::is_room(&self.key))
+            || (self.facts.routed_to_thread && self.has_key_of_room_or_thread())
+    }
+
+    pub fn has_key_of_room_or_thread(&self) -> bool {
+        key::is_room(&self.key)
+            && key::channel(&self.key).is_some_and(|name| channels::named(name).naming == Naming::ThreadsAreRooms)
     }
 
     pub fn channel(&self) -> Option<&str> {

@@ -11,7 +11,7 @@ use super::rule_resets::Breach;
 use super::{Session, Settings};
 use crate::model::Worded;
 use crate::model::units::show_duration;
-use crate::model::{SessionId, SessionKey, Span};
+use crate::model::{CauseWord, SessionId, SessionKey, Span};
 
 #[derive(Clone, Copy, Debug)]
 pub struct Step<'a> {
@@ -101,29 +101,30 @@ impl<'a> Step<'a> {
     }
 
     /// Its word in a printed plan.
-    pub fn action(&self) -> &'static str {
+    pub fn action(&self) -> String {
         match self.change {
-            Change::Reset => "reset",
-            Change::Pin => "pin",
-            Change::Unpin => "unpin",
-            Change::Archive { .. } | Change::Delete(_) => self.reason.cause(),
-            Change::Destroy(..) => "destroy",
-            Change::Restore(_) => "restore",
+            Change::Reset => "reset".into(),
+            Change::Pin => "pin".into(),
+            Change::Unpin => "unpin".into(),
+            Change::Archive { .. } | Change::Delete(_) => self.reason.cause().as_str().into(),
+            Change::Destroy(..) => "destroy".into(),
+            Change::Restore(_) => "restore".into(),
         }
     }
 }
 
 impl Reason<'_> {
-    /// The `cause` of its record. Later runs go by `CauseWord::MANUAL` and `CauseWord::ERASE` among these.
-    pub fn cause(&self) -> &'static str {
+    /// The `cause` of its record.
+    pub fn cause(&self) -> CauseWord {
         match self {
-            Self::Asked | Self::AskedToCarry(_) => "manual",
-            Self::Stale(reason, _) => reason.word(),
-            Self::Rule(breach) => breach.rule.cause().word(),
-            Self::Retention(action, _) => action.word(),
-            Self::Limit(victim) => victim.cause.word(),
-            Self::Hold(_) | Self::HoldEnded => "hold",
-            Self::TextErased => "text-erased",
+            Self::Asked | Self::AskedToCarry(_) => CauseWord::MANUAL,
+            Self::Retention(Action::Erase, _) => CauseWord::ERASE,
+            Self::Stale(reason, _) => reason.word().into(),
+            Self::Rule(breach) => breach.rule.cause().word().into(),
+            Self::Retention(action, _) => action.word().into(),
+            Self::Limit(victim) => victim.cause.word().into(),
+            Self::Hold(_) | Self::HoldEnded => "hold".into(),
+            Self::TextErased => "text-erased".into(),
         }
     }
 

@@ -93,8 +93,11 @@ pub fn ruling<'a>(settings: &'a Settings, agent: &AgentId, owner: Owner) -> Opti
     let selectors = settings.text_rules.iter().map(|rule| &rule.selector);
     let selectors = selectors.chain(settings.retention_rules.iter().map(|rule| &rule.selector));
     let channels = selectors.flat_map(|selector| &selector.channels).map(Some).chain([None]);
-    let chat_types: &[Option<&str>] =
-        if session.kind() == Kind::Other { &[None, Some("group"), Some("thread")] } else { &[None] };
+    let chat_types: &[Option<&str>] = match session.kind() {
+        Kind::Other => &[None, Some("group"), Some("thread")],
+        _ if session.has_key_of_room_or_thread() => &[None, Some("thread")],
+        _ => &[None],
+    };
     let mut possible = Vec::new();
     for channel in channels {
         for chat_type in chat_types {

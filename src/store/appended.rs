@@ -6,6 +6,7 @@
 use rusqlite::{Row, params};
 
 use super::archives::{SELECT_ARCHIVES, archive_of};
+use super::calls::CHANGED_WINDOWS;
 use super::{Archive, Reader, Window};
 use crate::base::Result;
 use crate::base::sqlite::Sql;
@@ -36,10 +37,11 @@ impl Reader {
             Some(_) => return Ok(None),
             None => 0,
         };
-        let sql = "SELECT session_id, session_key, created_at, max(updated_at, coalesce(transcript_updated_at, 0))
-            FROM session_windows WHERE session_id IN
-                (SELECT session_id FROM transcript_events NOT INDEXED WHERE rowid > ? AND created_at >= ?)";
-        let mut windows: Vec<Window> = self.db.all(sql, params![rowid, since], super::sessions::window)?;
+        let sql = format!(
+            "{CHANGED_WINDOWS} WHERE session_id IN
+                (SELECT session_id FROM transcript_events NOT INDEXED WHERE rowid > ? AND created_at >= ?)"
+        );
+        let mut windows: Vec<Window> = self.db.all(&sql, params![rowid, since], super::sessions::window)?;
         windows.retain(|window| self.paths.holds(&window.key));
         Ok(Some(windows))
     }

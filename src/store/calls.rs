@@ -15,7 +15,7 @@ const IS_PACKED_TOOL_OUTPUT: &str = "iif(stored.navigation_json NOT NULL AND jso
     stored.navigation_json ->> '$.navigation.message.role' = 'toolResult'
         AND stored.navigation_json ->> '$.model.message.toolName' IS NOT 'sessions_spawn', 0)";
 
-const CHANGED_WINDOWS: &str = "SELECT session_id, session_key, created_at,
+pub(super) const CHANGED_WINDOWS: &str = "SELECT session_id, session_key, created_at,
     max(updated_at, coalesce(transcript_updated_at, 0)) AS changed_at, rowid FROM session_windows";
 
 /// Stands for a transcript in a long list.

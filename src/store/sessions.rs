@@ -146,10 +146,8 @@ impl Reader {
     /// One session as [`Self::sessions`] would give it, except for `running_child`.
     pub fn session(&self, key: &SessionKey) -> Result<Option<(Session, Entry)>> {
         let Some(entry) = self.entry(key)? else { return Ok(None) };
-        let mut sessions = [Session::new(key.clone(), Facts::of(&entry))];
-        sessions.iter_mut().try_for_each(self.store_facts(Some(key))?)?;
-        Session::mark_parents_of_running(&mut sessions);
-        let [session] = sessions;
+        let mut session = Session::new(key.clone(), Facts::of(&entry));
+        self.store_facts(Some(key))?(&mut session)?;
         Ok(Some((session, entry)))
     }
 

@@ -21,7 +21,7 @@ use crate::policy::Session;
 use crate::policy::erase::{NoErasure, check};
 use crate::policy::plan::{NoReset, reset_now};
 use crate::policy::step::{Reason, Step};
-use crate::spool;
+use crate::spool::{self, SpoolFindings};
 
 /// A running gateway may archive or copy a transcript meanwhile, so the search is repeated until it finds nothing.
 const MOST_SEARCHES: usize = 4;
@@ -105,7 +105,7 @@ pub fn plan(
             Err(why) => plan.refused.push((conversation, why)),
         }
     }
-    plan.erasure.spooled = Some(set_aside(env, &plan.erasure)?);
+    plan.erasure.spooled = Some(set_aside(env, &plan.erasure)?.digests().collect());
     Ok(plan)
 }
 
@@ -150,8 +150,8 @@ fn is_written_to_since(env: Env, store: &StorePaths, conversation: &Conversation
     Ok(last_at > conversation.times.map(|(_, last)| last))
 }
 
-/// The digests of the set-aside messages that are stored in these conversations too, as their turn failed.
-fn set_aside(env: Env, erasure: &Erasure) -> Result<BTreeSet<u64>> {
+/// The set-aside messages that are stored in these conversations too, as their turn failed.
+pub fn set_aside(env: Env, erasure: &Erasure) -> Result<SpoolFindings> {
     let (settings, keys) = (&env.directory.settings, erasure.conversation_keys());
     let of_keys = Erasure { agent: erasure.agent.clone(), keys, is_by_rule: true, ..Erasure::default() };
     let is_in_one = |json: &str| {
@@ -160,7 +160,7 @@ fn set_aside(env: Env, erasure: &Erasure) -> Result<BTreeSet<u64>> {
         let key = Some(settings.route(&mut message, String::new).ok()?.key);
         Some(erasure.conversations.iter().any(|it| it.key == key && it.spans(sent_at)))
     };
-    Ok(spooled::find_among(env, &of_keys, |json, _| is_in_one(json) == Some(true))?.digests().collect())
+    spooled::find_among(env, &of_keys, |json, _| is_in_one(json) == Some(true))
 }
 
 pub(super) fn advance(env: Env, operation: &Operation, erasure: &Erasure, report: &mut Report) -> Result<()> {

@@ -3,7 +3,6 @@
 //! Only a key's own transcripts are searched. A session that was forked from it keeps what it took along.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
-use std::io::Write;
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
 
@@ -136,7 +135,7 @@ impl Copies {
             (Place::Archive(archive), Some(reader)) => reader.read_archive(archive, visit),
             (Place::Cold, Some(reader)) => reader.for_each_cold_event(&copy.session_id, visit),
             (Place::Rows(rows), Some(reader)) => {
-                *rows = reader.marked_rows(&copy.session_id, is_marked)?;
+                *rows = reader.marked_rows(&copy.session_id, is_marked, &mut self.unreadable)?;
                 Ok(())
             }
             (_, None) => Ok(()),
@@ -183,20 +182,18 @@ impl Copies {
             self.blank_rows(env, store, database).at(&store.database)?;
         }
         for Found { session_id, place, marks } in &self.found {
-            let mut reading = Reading::default();
-            let mut blank_of =
-                |json: &str| Ok(reading.is_marked(json, marks).then(|| erased::blank(json)).transpose()?);
-            let mut copy_to = |out: &mut dyn Write, json: &str| -> Result<()> {
-                Ok(writeln!(out, "{}", blank_of(json)?.as_deref().unwrap_or(json))?)
-            };
             match (place, database) {
                 (Place::File { path, read_as }, _) => {
-                    replace_file(path, |out| write_blanked(path, read_as.as_ref(), marks, out))?;
+                    replace_file(path, |out| {
+                        write_blanked(|visit| read_file(path, read_as.as_ref(), visit), marks, out)
+                    })?;
                 }
                 // The row is what is read, so it goes last.
                 (Place::Archive(archive), Some(database)) => {
                     let (_held, path) = (env.lock_store(store)?, archive.path(store)?);
-                    replace_file(&path, |out| database.read()?.read_archive(archive, |json| copy_to(out, json)))?;
+                    replace_file(&path, |out| {
+                        write_blanked(|visit| database.read()?.read_archive(archive, visit), marks, out)
+                    })?;
                     crash::point("erase-after-archive-file");
                     let bytes = std::fs::read(&path).at(&path)?;
                     let writer = database.write()?;
@@ -204,7 +201,9 @@ impl Copies {
                     writer.commit()?;
                 }
                 (Place::Cold, Some(database)) => {
-                    let _held = env.lock_store(store)?;
+                    let (_held, mut reading) = (env.lock_store(store)?, Reading::default());
+                    let mut blank_of =
+                        |json: &str| Ok(reading.is_marked(json, marks).then(|| erased::blank(json)).transpose()?);
                     let Some(blanked) = database.read()?.blank_cold_file(session_id, &mut blank_of)? else { continue };
                     crash::point("erase-after-cold-file");
                     let writer = database.write()?;

@@ -1,4 +1,4 @@
-//! A copy of a transcript that is a file, whose lines may be torn. A torn line goes with the conversation that it lies in.
+//! A copy of a transcript that is a file or an archive, whose lines may be torn. A torn line goes with the conversation that it lies in.
 
 use std::cell::RefCell;
 use std::collections::HashSet;
@@ -12,34 +12,38 @@ use crate::model::event::{Event, EventKind};
 use crate::model::{SessionId, Timestamp, erased};
 use crate::store::EventLines;
 
+type LineVisitor<'a> = dyn FnMut(&str) -> Result<()> + 'a;
+
 /// Whether all of the file's text is to go.
 pub(super) fn has_only(path: &Path, marks: &HashSet<u64>) -> bool {
     let mut has_more = false;
-    let read = read_blanked(path, None, marks, |line| {
-        has_more |= Event::parse(line).is_none_or(|event| erased::may_have_text(&event));
-        Ok(())
-    });
+    let read = read_blanked(
+        |visit| read_file(path, None, visit),
+        marks,
+        |line| {
+            has_more |= Event::parse(line).is_none_or(|event| erased::may_have_text(&event));
+            Ok(())
+        },
+    );
     read.is_ok() && !has_more
 }
 
 pub(super) fn write_blanked(
-    path: &Path,
-    read_as: Option<&SessionId>,
+    read: impl FnOnce(&mut LineVisitor) -> Result<()>,
     marks: &HashSet<u64>,
     out: &mut dyn Write,
 ) -> Result<()> {
-    read_blanked(path, read_as, marks, |line| Ok(writeln!(out, "{line}")?))
+    read_blanked(read, marks, |line| Ok(writeln!(out, "{line}")?))
 }
 
 /// Gives the lines as they are to stay: marked events as blanks, and without the torn lines next to those.
 fn read_blanked(
-    path: &Path,
-    read_as: Option<&SessionId>,
+    read: impl FnOnce(&mut LineVisitor) -> Result<()>,
     marks: &HashSet<u64>,
     mut keep: impl FnMut(&str) -> Result<()>,
 ) -> Result<()> {
     let (mut reading, mut follows_marked, mut torn) = (Reading::default(), false, Vec::<String>::new());
-    read_file(path, read_as, &mut |line| {
+    read(&mut |line| {
         let Some(event) = Event::parse(line) else {
             torn.extend((!follows_marked).then(|| line.to_owned()));
             return Ok(());
@@ -59,11 +63,7 @@ fn read_blanked(
 }
 
 /// A plain file is read as an import reads it, so that its events are the stored ones. Torn lines come as they are.
-pub(super) fn read_file(
-    path: &Path,
-    read_as: Option<&SessionId>,
-    visit: &mut dyn FnMut(&str) -> Result<()>,
-) -> Result<()> {
+pub(super) fn read_file(path: &Path, read_as: Option<&SessionId>, visit: &mut LineVisitor) -> Result<()> {
     if path.extension().is_some_and(|end| end == "zst") {
         return EventLines::open(path)?.for_each(visit).at(path);
     }

@@ -14,7 +14,7 @@ use crate::config::StorePaths;
 use crate::jobs::Pass;
 use crate::journal::{ConversationToErase, Erasure};
 use crate::model::erased::TEXT_IN_ENTRY;
-use crate::model::{AgentId, SessionId, key};
+use crate::model::{AgentId, ConversationId, SessionId, key};
 use crate::ops::{Located, locate};
 
 /// Returns an erasure for each agent that has one of them, and the arguments that are keys. A key comes before an id.
@@ -29,8 +29,7 @@ pub(super) fn plan(pass: Pass, arguments: &[String], unfinished: &[Erasure]) -> 
             keys.push(typed.clone());
             continue;
         }
-        let with_number = id.rsplit_once(':').filter(|(_, number)| number.parse::<u32>().is_ok());
-        let session_id = SessionId::new(with_number.map_or(id, |(session_id, _)| session_id));
+        let (session_id, only) = ConversationId::read(id);
         let mut holders = Vec::new();
         for store in env.directory.stores(pass.agent)? {
             let transcripts = with_id(env, &store, transcripts_of(env, &store, &mut listed)?, &session_id)?;
@@ -44,7 +43,7 @@ pub(super) fn plan(pass: Pass, arguments: &[String], unfinished: &[Erasure]) -> 
                 return Err(Error::usage(format!("nothing was erased: the agents {agents} have {id}; give --agent")));
             }
             (Some((store, transcripts)), None) => {
-                let found = read(env, &store, transcripts, with_number.map(|_| id))?;
+                let found = read(env, &store, transcripts, only.as_deref())?;
                 if found.is_empty() && !is_open {
                     return Err(Error::usage(format!(
                         "there is no text of {id}, so nothing was erased; `sessionwarden transcript {session_id}` shows what there is"
@@ -149,9 +148,15 @@ impl Erase {
                 self.add_remainder(store.database.clone(), what, elsewhere::forget_command(&of_keys));
             }
         }
-        copies.files(env, store)?.iter().for_each(|path| self.add_place(path, "the text of the conversation".into()));
+        let files = copies.files(env, store)?;
+        files.iter().for_each(|path| self.add_place(path, "the text of the conversation".into()));
         copies.whole_files(erasure).for_each(|path| self.add_place(path, "the whole file".into()));
-        self.add_backups(env, store, &copies.files(env, store)?.into_iter().collect())?;
+        self.add_spool_files(conversations::set_aside(env, erasure)?);
+        for problem in &copies.unreadable {
+            let what = format!("what cannot be read, and may hold the text: {problem}");
+            self.add_remainder(store.artifacts.clone(), &what, None);
+        }
+        self.add_backups(env, store, &files.into_iter().collect())?;
         self.add_gateways_places(env, store, &of_keys);
         let first_new = self.remains.len();
         self.add_other_programs(env, store, &of_keys)?;

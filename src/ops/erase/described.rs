@@ -16,6 +16,7 @@ use crate::catalog::FileKind;
 use crate::config::StorePaths;
 use crate::journal::{Erasure, Outcome};
 use crate::model::{AgentId, ConversationId, SessionId, SessionKey};
+use crate::spool::SpoolFindings;
 use crate::store::Class;
 use crate::store::removal::RowsLeft;
 
@@ -164,18 +165,21 @@ impl Erase {
         if import::has_leftovers(store) {
             self.add_place(&import::work_folder(store), "the copies that a killed import has left".into());
         }
-        let spooled = spooled::find(env, erasure)?;
-        for file in &spooled.marked {
-            self.add_place(&file.path, count(file.message_count(), "spooled message"));
-        }
+        self.add_spool_files(spooled::find(env, erasure)?);
         self.add_place(&env.directory.paths.journal(), "their history, undo and queued notices".into());
 
-        for path in spooled.out_of_reach {
-            self.add_remainder(path, "a spool file that may hold their messages; look into it yourself", None);
-        }
         self.add_backups(env, store, &files)?;
         self.add_gateways_places(env, store, erasure);
         self.add_other_programs(env, store, erasure)
+    }
+
+    pub(super) fn add_spool_files(&mut self, found: SpoolFindings) {
+        for file in &found.marked {
+            self.add_place(&file.path, count(file.message_count(), "spooled message"));
+        }
+        for path in found.out_of_reach {
+            self.add_remainder(path, "a spool file that may hold their messages; look into it yourself", None);
+        }
     }
 
     /// `erased` are the files from which the text goes.

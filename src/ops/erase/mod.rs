@@ -122,7 +122,6 @@ impl Erase {
             }
             operations = operations.rest(BETWEEN_TRIES)?;
             report.waiting.clear();
-            report.problems.clear();
         }
         drop(operations);
         self.later_messages_kept = report.counts.get(&Count::LaterMessagesKept).copied().unwrap_or(0);

@@ -54,13 +54,7 @@ pub struct MovedOrphan {
 
 impl MovedOrphans {
     pub fn outcome(&self) -> Outcome {
-        let mut left = self.sessions.iter().filter(|session| !session.done);
-        match left.clone().count() {
-            0 if self.errors.is_empty() => Outcome::Done,
-            count if count < self.sessions.len() || !self.errors.is_empty() => Outcome::Partial,
-            _ if left.all(|session| session.may_pass) => Outcome::Waiting,
-            _ => Outcome::Failed,
-        }
+        Outcome::of_each(self.sessions.iter().map(|it| (it.done, it.may_pass)), !self.errors.is_empty())
     }
 }
 

@@ -11,11 +11,12 @@ use super::standing::{Standing, standing_changes};
 use crate::apply::{self, Env, Lookups, Operations, Restored};
 use crate::base::{Error, ErrorKind, Result};
 use crate::config::StorePaths;
+use crate::config::jobs::JobName;
 use crate::jobs::{holds, resets};
 use crate::journal::{ChangeKind, Outcome, Selection};
 use crate::model::shell::for_shell;
 use crate::model::time::Zone;
-use crate::model::{AgentId, SessionKey, Timestamp};
+use crate::model::{AgentId, SessionKey, Timestamp, Worded};
 use crate::ops::{Filter, Runner};
 use crate::policy::live::{Ability, Method};
 use crate::policy::plan::{self, Ages, NoRestore, OwnAges, RestoreRequest};
@@ -73,15 +74,7 @@ pub struct UndoneChange {
 
 impl Undone {
     pub fn outcome(&self) -> Outcome {
-        if self.errors.is_empty() && self.sessions.iter().all(|change| change.done) {
-            Outcome::Done
-        } else if self.sessions.iter().any(|change| change.done) {
-            Outcome::Partial
-        } else if self.errors.is_empty() && self.sessions.iter().all(|change| change.may_pass) {
-            Outcome::Waiting
-        } else {
-            Outcome::Failed
-        }
+        Outcome::of_each(self.sessions.iter().map(|it| (it.done, it.may_pass)), !self.errors.is_empty())
     }
 }
 
@@ -107,9 +100,36 @@ impl UndoneChange {
 /// For each key, the changes to undo. The last is the first to be undone.
 type Changes = BTreeMap<SessionKey, Vec<Standing>>;
 
+/// The commands whose changes it undoes.
+const COMMANDS: [&str; 4] = ["cleanup", "reset", "archive", "delete"];
+
+/// A mistyped name would select nothing, and so pass for an undo while an erasure's grace runs out.
+fn check_names(env: Env, Selection { job, rule, .. }: &Selection) -> Result<()> {
+    let unknown =
+        |what, name| Error::usage(format!("no {what} is called {name}; `sessionwarden history` has the names"));
+    if let Some(job) = job.as_ref().map(|job| job.to_lowercase())
+        && JobName::from_word(&job).is_err()
+        && !COMMANDS.contains(&job.as_str())
+        && !env.journal.has_job(&job)?
+    {
+        return Err(unknown("job or command", job));
+    }
+    if let Some(rule) = rule {
+        let settings = &env.directory.settings;
+        let (of_retention, of_resets) = (settings.retention_rules.iter(), settings.reset_rules.iter());
+        let (past, wanted) = (env.journal.rule_names()?, rule.to_lowercase());
+        let mut names = of_retention.map(|it| &it.name).chain(of_resets.map(|it| &it.name)).chain(&past);
+        if !names.any(|name| name.to_lowercase() == wanted) {
+            return Err(unknown("rule", rule.clone()));
+        }
+    }
+    Ok(())
+}
+
 pub fn restore_since(runner: &Runner, request: &Request) -> Result<Undone> {
     runner.run("restore", request.dry_run, &[], |pass| {
         let env = pass.env;
+        check_names(env, &request.selection)?;
         // Held to the end, so that no erasure's grace runs out while its session waits for its turn.
         let operations = env.operations()?;
         let (mut sessions, mut errors, mut by_store) = (Vec::new(), Vec::new(), Vec::new());

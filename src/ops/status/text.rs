@@ -169,6 +169,11 @@ impl TextRetention {
         self.other_places
             .extend(gateways_places(env, store).into_iter().map(|(path, _)| path).chain(set_aside).chain(copies));
         self.other_places.extend(memory_notes(env, store));
+        if let Some(reader) = env.catalog(store).database()?
+            && reader.has_text_beside_transcripts()?
+        {
+            self.other_places.push(store.database.clone());
+        }
         self.other_places.sort();
         self.other_places.dedup();
         Ok(())

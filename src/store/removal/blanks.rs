@@ -12,7 +12,7 @@ use sha2::{Digest, Sha256};
 
 use super::PURGE_STEP_ROWS;
 use crate::base::sqlite::Sql;
-use crate::base::{Context, Result, files};
+use crate::base::{Context, Error, Result, files};
 use crate::journal::ConversationToErase;
 use crate::model::{SessionId, erased};
 use crate::store::archives::compress;
@@ -40,12 +40,10 @@ const BESIDE: [(&str, &str); 6] = [
     ("session_input_completions", "session_id = ?1 AND completed_at BETWEEN ?3 AND ?4"),
     ("context_engine_turn_outbox", "session_id = ?1 AND created_at BETWEEN ?3 AND ?4"),
     ("heartbeat_outcomes", "session_key = ?2 AND occurred_at BETWEEN ?3 AND ?4"),
-    (
-        "conversation_deliveries",
-        "source_session_key = ?2 AND created_at BETWEEN ?3 AND ?4
-        AND status NOT IN ('created', 'queued')",
-    ),
+    ("conversation_deliveries", DELIVERED),
 ];
+const DELIVERED: &str =
+    "source_session_key = ?2 AND created_at BETWEEN ?3 AND ?4 AND status NOT IN ('created', 'queued')";
 
 /// An event to blank, as it was when it was read.
 pub struct MarkedRow {
@@ -91,18 +89,19 @@ pub fn replace_file(path: &Path, fill: impl FnOnce(&mut dyn Write) -> Result<()>
 }
 
 impl Reader {
-    /// `is_marked` gets each event that can be read, oldest first.
+    /// `is_marked` gets each event that can be read, oldest first. The others go into `unreadable`.
     pub fn marked_rows(
         &self,
         session_id: &SessionId,
         mut is_marked: impl FnMut(&str) -> bool,
+        unreadable: &mut Vec<Error>,
     ) -> Result<Vec<MarkedRow>> {
         let mut rows = Vec::new();
         self.walk(session_id, self.event_columns(), Order::OldestFirst, |row| {
-            if let Ok(json) = decode(row)
-                && is_marked(&json)
-            {
-                rows.push(MarkedRow { seq: row.get(0)?, digest: digest(&json) });
+            match decode(row).context(|| format!("transcript {session_id}")) {
+                Ok(json) if is_marked(&json) => rows.push(MarkedRow { seq: row.get(0)?, digest: digest(&json) }),
+                Ok(_) => {}
+                Err(error) => unreadable.push(error),
             }
             Ok(true)
         })?;
@@ -179,6 +178,14 @@ impl Writer {
 
     pub fn remove_rows_beside(&self, conversation: &ConversationToErase) -> Result<()> {
         let (Some(key), Some((from, to))) = (&conversation.key, conversation.span()) else { return Ok(()) };
+        // Only the deliveries lead to their progress, so it goes first.
+        if self.shape.has_table("conversation_deliveries") && self.shape.has_table("cache_entries") {
+            let sql = format!(
+                "DELETE FROM cache_entries WHERE scope = 'conversation-progress'
+                 AND key IN (SELECT operation_id FROM conversation_deliveries WHERE {DELIVERED})"
+            );
+            self.db.run(&sql, params![conversation.session_id, key, from, to])?;
+        }
         for (table, condition) in BESIDE.iter().filter(|(table, _)| self.shape.has_table(table)) {
             // Before that column, a row went when its input was taken.
             let condition = match self.shape.has_column(table, "consumed_event_id") {

@@ -8,6 +8,7 @@ use super::cascade::quoted;
 use crate::base::Result;
 use crate::base::sqlite::Sql;
 use crate::journal::Erasure;
+use crate::model::erased::TEXT_IN_ENTRY;
 use crate::model::{SessionId, SessionKey};
 use crate::store::{Class, Reader, Writer};
 
@@ -87,6 +88,13 @@ impl Reader {
     /// The gateway can index transcripts there, as well as memory notes.
     pub fn has_memory_index(&self) -> Result<bool> {
         Ok(self.shape.has_table("memory_index_chunks") && self.db.any("SELECT 1 FROM memory_index_chunks", [])?)
+    }
+
+    /// Whether the memory index or an entry may repeat what a transcript said, as a title does.
+    pub fn has_text_beside_transcripts(&self) -> Result<bool> {
+        let sql =
+            "SELECT 1 FROM session_nodes, json_each(?) field WHERE instr(entry_json, '\"' || field.value || '\":')";
+        Ok(self.has_memory_index()? || self.db.any(sql, [serde_json::to_string(&TEXT_IN_ENTRY)?])?)
     }
 
     /// The sessions that these spawned, or that were forked from them. It reads every node.

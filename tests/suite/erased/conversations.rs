@@ -3,6 +3,7 @@
 use std::path::PathBuf;
 
 use serde_json::{Value, json};
+use sha2::{Digest, Sha256};
 
 use crate::crash_points::{copy_of, files_with, kill};
 use crate::sandbox::*;
@@ -153,6 +154,47 @@ fn a_torn_line_goes_only_with_its_own_conversation() {
     sandbox.ok("erase lost:1 --yes");
     let left = std::fs::read_to_string(path).unwrap();
     assert!(left.contains("torn-newer") && !left.contains("torn-older") && !left.contains("said-secret"), "{left}");
+}
+
+#[test]
+fn a_torn_line_goes_from_an_archive_that_has_a_row_too() {
+    let sandbox = three_conversations();
+    sandbox.seed([("explicit:a", json!({"sessionId": "lost"}))]);
+    sandbox.ok("delete explicit:a");
+    let torn = old_transcript("lost").replacen("\n", "\n{\"message\":\"torn-secret\n", 1);
+    let (db, packed) = (sandbox.db(), zstd::encode_all(torn.as_bytes(), 0).unwrap());
+    let sql = "UPDATE session_transcript_archives SET archive_blob = ?, archive_sha256 = ? RETURNING archive_name";
+    let name: String = db.query_row(sql, (&packed, hex::encode(Sha256::digest(&packed))), |row| row.get(0)).unwrap();
+    drop(db);
+    let path = sandbox.write(&format!("agents/main/sessions/{name}"), packed);
+    sandbox.ok("erase lost:1 --yes");
+    let left = String::from_utf8(zstd::decode_all(std::fs::File::open(path).unwrap()).unwrap()).unwrap();
+    assert!(left.contains("said-last") && !left.contains("-secret"), "{left}");
+}
+
+#[test]
+fn an_event_that_cannot_be_read_is_named_before_and_after() {
+    let sandbox = three_conversations();
+    let sql = "UPDATE transcript_events SET event_json = event_json || CAST(x'ff' AS TEXT) WHERE event_json LIKE '%compaction%'";
+    assert_eq!(sandbox.db().execute(sql, []), Ok(1));
+    sandbox.ok("erase t --dry-run").says("what cannot be read");
+    sandbox.run("erase t --yes").exits(3).says("this may hold erased text");
+}
+
+#[test]
+fn the_progress_of_its_deliveries_goes_with_them() {
+    let sandbox = three_conversations();
+    let sent_at = at(NOON) + MINUTE;
+    let sql = format!(
+        "CREATE TABLE conversation_deliveries (operation_id, source_session_key, created_at, status);
+         CREATE TABLE IF NOT EXISTS cache_entries (scope, key, value_json);
+         INSERT INTO conversation_deliveries VALUES ('op', '{MAIN}', {sent_at}, 'sent'), ('later', '{MAIN}', {sent_at} * 2, 'sent');
+         INSERT INTO cache_entries (scope, key, value_json)
+         VALUES ('conversation-progress', 'op', 'said-secret'), ('conversation-progress', 'later', 'stays-here')"
+    );
+    sandbox.db().execute_batch(&sql).unwrap();
+    sandbox.ok("erase t:2 --yes");
+    assert_eq!((files_with(&sandbox, "said-secret").len(), files_with(&sandbox, "stays-here").len()), (0, 1));
 }
 
 #[test]

@@ -43,7 +43,7 @@ fn each_move_that_health_is_certain_of_is_made_as_the_dry_run_said() {
     // The same id on another channel is another person.
     assert_eq!(said(&sandbox, "direct:1"), says_of(keys[2]));
     assert_eq!(said(&sandbox, "slack:direct:1"), says_of(keys[3]));
-    let join = "add --join to `sessionwarden move agent:main:slack:direct:1 agent:main:direct:1`";
+    let join = "that is `sessionwarden move agent:main:slack:direct:1 agent:main:direct:1 --join`";
     sandbox.run(MOVE).exits(1).says(join).says("telegram:direct:3 was not moved").says("Moved 0 of 2");
     assert_eq!(said(&sandbox, "telegram:group:-5"), says_of("telegram:group:-5"));
     sandbox.assert_sound();

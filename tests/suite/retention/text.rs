@@ -166,14 +166,27 @@ fn a_deleted_session_whose_key_names_no_channel_is_kept_as_long_as_on_any() {
 }
 
 #[test]
-fn a_deleted_session_whose_key_names_no_kind_may_have_been_a_group() {
-    let sandbox = maintenance(json!({"pruneAfter": "999d"}));
-    live(&sandbox, "custom:room", "400 | 100");
-    sandbox.ok("delete custom:room");
-    let text = json!([{"kind": "group", "olderThan": "365d"}, {"olderThan": "30d"}]);
-    sandbox.configure_worker(json!({"retention": {"eraseGrace": "0", "text": text}}));
-    sandbox.ok(PASS);
-    assert_eq!(left(&sandbox, "roomat400 roomat100"), ["roomat100"]);
+fn a_deleted_session_whose_key_leaves_its_kind_open_may_have_been_a_group_or_a_thread() {
+    for (key, kind) in [("custom:room", "group"), ("discord:channel:room", "thread")] {
+        let sandbox = maintenance(json!({"pruneAfter": "999d"}));
+        live(&sandbox, key, "400 | 100");
+        sandbox.ok(&format!("delete {key}"));
+        let text = json!([{"kind": kind, "olderThan": "365d"}, {"olderThan": "30d"}]);
+        sandbox.configure_worker(json!({"retention": {"eraseGrace": "0", "text": text}}));
+        sandbox.ok(PASS);
+        assert_eq!(left(&sandbox, "roomat400 roomat100"), ["roomat100"], "{key}");
+    }
+}
+
+#[test]
+fn status_names_the_store_once_an_entry_has_a_title_made_from_the_text() {
+    let sandbox = maintenance(json!({}));
+    live(&sandbox, DAILY, "100 | 1");
+    text_rule(&sandbox, "90d", json!({}));
+    let names_store = || text_status(&sandbox)["otherPlaces"].to_string().contains("openclaw-agent.sqlite");
+    assert!(!names_store());
+    sandbox.seed([(DAILY, with(sandbox.entry(DAILY), json!({"autoLabel": "1at100."})))]);
+    assert!(names_store());
 }
 
 #[test]

@@ -190,7 +190,6 @@ fn history_and_restore_take_the_same_filters() {
         ("--since 1h", &["2", "3", "a"]),
         ("--since 2d --job delete", &["a", "b"]),
         ("--since 2d --rule Wrong", &["2", "3"]),
-        ("--since 2d --rule Wro", &[]),
         ("--since 2d --kind hook", &["a", "b"]),
         ("--since 2d --channel telegram --key *:3", &["3"]),
     ] {
@@ -223,4 +222,17 @@ fn an_import_takes_one_row_of_the_history_unless_a_key_is_asked_for() {
     assert_eq!(deletion["key"], "agent:main:hook:7");
     sandbox.ok("history").says("150 sessions");
     assert_eq!(sandbox.json("history hook:8")["history"][0]["key"], "agent:main:hook:8");
+}
+
+#[test]
+fn a_mistyped_job_or_rule_is_refused_but_not_a_rule_that_is_gone() {
+    let sandbox = with_customers();
+    set_rule(&sandbox, "5d", "erase");
+    sandbox.ok(&format!("{UNDO} --job Retention --rule wrong")).says("is left to undo");
+    sandbox.ok("--run-once");
+    sandbox.configure_worker(json!({}));
+    sandbox.run(&format!("{UNDO} --job retension")).exits(2).says("no job or command is called retension");
+    sandbox.run(&format!("{UNDO} --rule Wro")).exits(2).says("no rule is called Wro");
+    assert_eq!(sandbox.json("history --rule Wro")["history"], json!([]));
+    sandbox.ok(&format!("{UNDO} --rule wrong")).says("Undid 3 of 3 changes");
 }
