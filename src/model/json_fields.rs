@@ -79,6 +79,12 @@ pub fn objects<'a, T: Fields<'a> + Default>(list: Field<'a>) -> Vec<T> {
     })
 }
 
+/// Fails unless the whole text is one valid JSON value.
+pub fn check(json: &str) -> serde_json::Result<()> {
+    let mut jiter = Jiter::new(json.as_bytes());
+    jiter.next_skip().and_then(|()| jiter.finish()).or_else(|_| serde_json::from_str::<&RawValue>(json).map(drop))
+}
+
 pub fn is_object(field: Field) -> bool {
     field.is_some_and(|json| json.starts_with('{'))
 }

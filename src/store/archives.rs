@@ -22,7 +22,7 @@ use crate::config::StorePaths;
 use crate::journal::Extent;
 use crate::model::ids::{is_safe_session_id, split_archive_name};
 use crate::model::time::{self, Zone};
-use crate::model::{SessionId, SessionKey, Timestamp};
+use crate::model::{SessionId, SessionKey, Timestamp, json_fields};
 
 /// SQLite holds a row in memory to write it, so a larger archive is kept as a file alone.
 const MAX_ROW_BYTES: u64 = 8 * 1024 * 1024;
@@ -216,8 +216,7 @@ impl Reader {
         }
         let fill = |archive: &mut dyn Write| {
             self.for_each_event(session_id, |json| {
-                serde_json::from_str::<serde::de::IgnoredAny>(json)
-                    .context(|| format!("transcript {session_id}: an event cannot be read"))?;
+                json_fields::check(json).context(|| format!("transcript {session_id}: an event cannot be read"))?;
                 archive.write_all(on_one_line(json).as_bytes())?;
                 Ok(archive.write_all(b"\n")?)
             })

@@ -81,7 +81,7 @@ def against_the_gateway(score: Score, scratch: Path) -> None:
     ):
         our_args = args[1:] if "cleanup" in args else args
         gateway = theirs(fresh(home, store), *args)
-        worker = on_copies(store, home, our_args)
+        worker = on_copies(store, home, our_args, 5)
         for count in ("totalCount", "afterCount", "pruned", "capped", "modelRunPruned"):
             both = [json.loads(cost.output).get(count) for cost in (gateway, worker)]
             assert both[0] == both[1], f"they did different work: {count} is {both}"

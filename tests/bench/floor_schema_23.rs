@@ -6,6 +6,7 @@ use std::path::Path;
 
 use indexmap::IndexMap;
 use rusqlite::config::DbConfig::SQLITE_DBCONFIG_ENABLE_FKEY;
+use rusqlite::types::ValueRef;
 use rusqlite::{Connection, params};
 use serde::Deserialize;
 use serde_json::value::RawValue;
@@ -15,7 +16,7 @@ use sha2::{Digest, Sha256};
 use super::{BATCH, Listed, Result, put_away, run};
 
 /// As many as the worker deletes in one transaction.
-const DELETIONS: usize = 64;
+const DELETIONS: usize = 112;
 /// Archivings are quick, so the worker's batches of them end by time, at about this many.
 const ARCHIVINGS: usize = 1000;
 
@@ -24,7 +25,8 @@ struct Plan {
     actions: IndexMap<String, String>,
 }
 
-/// Carries out the `actions` of `cleanup --dry-run --json`. Each deleted transcript gets a synced file and a row.
+/// Carries out the `actions` of `cleanup --dry-run --json`. Each deleted transcript gets a synced file and a row,
+/// and each change an undo and a line of history.
 pub fn cleanup(db: &Connection, plan: &Path, folder: &Path, now: i64) -> Result<()> {
     let Plan { actions } = serde_json::from_str(&fs::read_to_string(plan)?)?;
     let (mut archived, mut deleted) = (Vec::new(), Vec::<(String, &String)>::new());
@@ -36,6 +38,9 @@ pub fn cleanup(db: &Connection, plan: &Path, folder: &Path, now: i64) -> Result<
             deleted.push((select.query_row([key], |row| row.get(0))?, key));
         }
     }
+    let staging = folder.join("staging");
+    fs::create_dir_all(&staging)?;
+    let journal = Journal::open(&staging.with_file_name("journal.sqlite"))?;
     for keys in archived.chunks(ARCHIVINGS) {
         for key in keys {
             let archive = "UPDATE session_nodes SET archived_at = ?2,
@@ -43,9 +48,10 @@ pub fn cleanup(db: &Connection, plan: &Path, folder: &Path, now: i64) -> Result<
             run(db, archive, params![key, now])?;
             run(db, "UPDATE session_nodes SET entry_valid = 1 WHERE session_key = ?", [key])?;
         }
+        journal.intend(keys.iter().map(|key| Ok((*key, String::new()))))?;
         db.execute_batch("COMMIT; BEGIN IMMEDIATE")?;
+        journal.settle()?;
     }
-    fs::create_dir_all(folder)?;
     deleted.sort();
     let mut compressor = zstd::bulk::Compressor::new(1)?;
     let mut decompressor = zstd::bulk::Decompressor::new()?;
@@ -54,20 +60,75 @@ pub fn cleanup(db: &Connection, plan: &Path, folder: &Path, now: i64) -> Result<
         for (id, key) in batch {
             let (blob, name) =
                 (compressor.compress(&events(db, id, &mut decompressor)?)?, format!("{id}.jsonl.deleted.zst"));
-            let mut file = File::create(folder.join(&name))?;
+            let mut file = File::create(staging.join(&name))?;
             file.write_all(&blob)?;
-            files.push(file);
             let row = "INSERT INTO session_transcript_archives (session_id, generation, session_key, reason, encoding,
                 archive_blob, archive_sha256, archive_name, created_at, published_at)
                 VALUES (?1, lower(hex(randomblob(16))), ?2, 'deleted', 'zstd', ?3, ?4, ?5, ?6, ?6)";
             run(db, row, params![id, key, blob, hex::encode(Sha256::digest(&blob)), name, now])?;
+            files.push((file, name));
         }
+        journal.intend(batch.iter().map(|(id, key)| Ok((*key, undo(db, id, key)?))))?;
         remove(db, batch)?;
-        files.iter().try_for_each(File::sync_data)?;
-        File::open(folder)?.sync_all()?;
+        files.iter().try_for_each(|(file, _)| file.sync_data())?;
+        File::open(&staging)?.sync_all()?;
         db.execute_batch("COMMIT; BEGIN IMMEDIATE")?;
+        // An archive under its final name would tell the gateway of a deletion that a crash may yet take back.
+        files.iter().try_for_each(|(_, name)| fs::rename(staging.join(name), folder.join(name)))?;
+        File::open(folder)?.sync_all()?;
+        journal.settle()?;
     }
     Ok(db.execute_batch("COMMIT")?)
+}
+
+/// The least that lets a change be undone after a crash: one synced commit before the store's, and one after it.
+struct Journal(Connection);
+
+impl Journal {
+    fn open(path: &Path) -> Result<Self> {
+        let db = Connection::open(path)?;
+        db.execute_batch(
+            "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL;
+             CREATE TABLE history (key, undo); CREATE INDEX by_key ON history (key); CREATE TABLE intents (last_row)",
+        )?;
+        Ok(Self(db))
+    }
+
+    fn intend<'a>(&self, changes: impl Iterator<Item = Result<(&'a String, String)>>) -> Result<()> {
+        self.0.execute_batch("BEGIN")?;
+        for change in changes {
+            run(&self.0, "INSERT INTO history VALUES (?, ?)", change?)?;
+        }
+        Ok(self.0.execute_batch("INSERT INTO intents VALUES (last_insert_rowid()); COMMIT")?)
+    }
+
+    fn settle(&self) -> Result<()> {
+        run(&self.0, "DELETE FROM intents", [])
+    }
+}
+
+/// What a restore needs besides the archive: the entry, the transcript's row, and each event's place and time.
+fn undo(db: &Connection, id: &str, key: &str) -> Result<String> {
+    let mut undo = String::new();
+    for (sql, value) in [
+        ("SELECT * FROM session_nodes WHERE session_key = ?", key),
+        ("SELECT * FROM session_windows WHERE session_id = ?", id),
+        ("SELECT seq, created_at FROM transcript_events WHERE session_id = ?", id),
+    ] {
+        let mut select = db.prepare_cached(sql)?;
+        let (columns, mut rows) = (select.column_count(), select.query([value])?);
+        while let Some(row) = rows.next()? {
+            for column in 0..columns {
+                match row.get_ref(column)? {
+                    ValueRef::Text(text) => undo.push_str(str::from_utf8(text)?),
+                    ValueRef::Integer(number) => undo.push_str(&number.to_string()),
+                    _ => {}
+                }
+                undo.push('\t');
+            }
+        }
+    }
+    Ok(undo)
 }
 
 fn events(db: &Connection, id: &str, decompressor: &mut zstd::bulk::Decompressor) -> Result<Vec<u8>> {

@@ -14,7 +14,8 @@ use crate::store::{Reader, StagedArchive, Window, Writer};
 const LARGE_EVENTS: i64 = 3000;
 
 /// Their archives are synced at the end of the batch, under the write lock. On a spinning disk each costs a seek.
-const MAX_DELETIONS: usize = 64;
+/// Fewer would write the same pages of the sessions' indexes more often.
+const MAX_DELETIONS: usize = 112;
 
 /// What a batch removes. Call [`Self::finish`] before the commit.
 #[derive(Default)]

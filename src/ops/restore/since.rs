@@ -129,7 +129,7 @@ fn check_names(env: Env, Selection { job, rule, .. }: &Selection) -> Result<()> 
 pub fn restore_since(runner: &Runner, request: &Request) -> Result<Undone> {
     runner.run("restore", request.dry_run, &[], |pass| {
         let env = pass.env;
-        check_names(env, &request.selection)?;
+        check_names(env, request.selection)?;
         // Held to the end, so that no erasure's grace runs out while its session waits for its turn.
         let operations = env.operations()?;
         let (mut sessions, mut errors, mut by_store) = (Vec::new(), Vec::new(), Vec::new());
