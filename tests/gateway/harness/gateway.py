@@ -4,6 +4,7 @@ import contextlib
 import os
 import signal
 import subprocess
+from pathlib import Path
 
 from websockets.exceptions import WebSocketException
 
@@ -17,6 +18,18 @@ class GatewayExited(Exception):
     def __init__(self, code: int, log: str) -> None:
         super().__init__(f"the gateway exited with {code}:\n{log[-4000:]}")
         self.code = code
+
+
+def _has_live_thread(group: int) -> bool:
+    """A process keeps its locks and its port until its last thread has ended."""
+    for process in Path("/proc").glob("[0-9]*"):
+        with contextlib.suppress(OSError):
+            # The first thread stays as a zombie until the process is reaped; the others just go.
+            status = (process / "status").read_text(errors="replace")
+            has_ended = "\nState:\tZ" in status and "\nThreads:\t1\n" in status
+            if os.getpgid(int(process.name)) == group and not has_ended:
+                return True
+    return False
 
 
 class Gateway:
@@ -110,9 +123,12 @@ class Gateway:
     def kill(self) -> None:
         """A crash: SIGKILL for the gateway and its children."""
         if self._process:
+            group = self._process.pid
             with contextlib.suppress(ProcessLookupError):
-                os.killpg(self._process.pid, signal.SIGKILL)
+                os.killpg(group, signal.SIGKILL)
             self._process.wait()
+            # That may be only a launcher, and the gateway its child.
+            wait_for(lambda: not _has_live_thread(group), "the gateway to end")
         if self._rpc:
             self._rpc.close()
         self._process = self._rpc = None
