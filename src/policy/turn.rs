@@ -92,6 +92,28 @@ mod tests {
 
     use super::*;
 
+    fn turn(chat: Chat, text: &str, written_at: Timestamp) -> Turn {
+        let message = Message {
+            source: Source::Chat(Box::new(chat)),
+            text: text.to_owned(),
+            id: None,
+            agent_id: None,
+            session_key: None,
+            timestamp: None,
+            reply_to: None,
+            failed_turn: None,
+        };
+        Turn::spooled(&message, text, written_at)
+    }
+
+    #[test]
+    fn the_manual_shows_a_true_prompt() {
+        let (sender_id, sender_name) = (Some("42".into()), Some("Ada".into()));
+        let chat = Chat { channel: "telegram".into(), sender_id, sender_name, ..Chat::default() };
+        let prompt = turn(chat, "hello", Timestamp::from_millis(1_798_704_000_000)).prompt("5d41…");
+        assert!(include_str!("../../docs/reference/live.md").contains(&format!("```text\n{prompt}\n```")), "{prompt}");
+    }
+
     proptest! {
         #![proptest_config(ProptestConfig { rng_seed: proptest::test_runner::RngSeed::Fixed(4), ..Default::default() })]
 
@@ -101,11 +123,7 @@ mod tests {
             name in r#"[\n\r\u{85}\u{2028}"a:]{0,6}"#,
         ) {
             let chat = Chat { channel: name.clone(), sender_id: Some(name.clone()), sender_name: Some(name), ..Chat::default() };
-            let message = Message {
-                source: Source::Chat(Box::new(chat)), text: text.clone(), id: None, agent_id: None, session_key: None,
-                timestamp: None, reply_to: None, failed_turn: None,
-            };
-            let prompt = Turn::spooled(&message, &text, Timestamp::EPOCH).prompt(7);
+            let prompt = turn(chat, &text, Timestamp::EPOCH).prompt(7);
             let mut lines = prompt.split(LINE_BREAKS);
             prop_assert!(lines.next().unwrap().starts_with("[sessionwarden 7] Message from \""));
             prop_assert!(lines.all(|line| line.starts_with("> ")));

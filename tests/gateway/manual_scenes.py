@@ -148,11 +148,11 @@ SCENES: dict[str, Callable[[Worker], str | None]] = {
 }
 """By how the sample begins. For a sample that shows no command, the scene returns the output."""
 
-UNCHECKED = {
-    "[sessionwarden 5d41": "is a turn's prompt, which needs a running gateway",
-    "sessionwarden\n\nSession": "is an alert, which needs a running gateway",
-}
-"""Output that no scene makes, by how it begins."""
+CHECKED_IN_RUST = (
+    "[sessionwarden 5d41",  # src/policy/turn.rs
+    "sessionwarden\n\nSession",  # tests/suite/alerts.rs
+)
+"""How the samples begin that go to a gateway, and that no command prints."""
 
 DIAGRAM = " tick, new file,"
 """How the code map's diagram begins."""

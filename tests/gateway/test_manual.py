@@ -10,7 +10,7 @@ import pytest
 
 from harness.home import Home
 from harness.worker import Worker
-from manual_scenes import DIAGRAM, SCENES, UNCHECKED
+from manual_scenes import CHECKED_IN_RUST, DIAGRAM, SCENES
 
 ROOT = Path(__file__).parents[2]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
@@ -75,7 +75,7 @@ def printed_samples():
     ]
 
 
-CHECKED = [sample for sample in printed_samples() if not sample[1].startswith(tuple(UNCHECKED))]
+CHECKED = [sample for sample in printed_samples() if not sample[1].startswith(CHECKED_IN_RUST)]
 
 
 @pytest.mark.parametrize(("page", "sample"), CHECKED, ids=[page for page, _ in CHECKED])
@@ -99,7 +99,7 @@ def test_the_printed_output_is_true(page, sample, tmp_path):
         worker.kill()
 
 
-@pytest.mark.parametrize("start", [*SCENES, *UNCHECKED])
+@pytest.mark.parametrize("start", [*SCENES, *CHECKED_IN_RUST])
 def test_each_scene_and_exemption_is_for_one_sample(start):
     assert len({text for _, text in printed_samples() if text.startswith(start)}) == 1
 

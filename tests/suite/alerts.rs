@@ -131,6 +131,17 @@ fn a_failing_session_is_told_once_and_again_only_after_it_was_mended() {
 }
 
 #[test]
+fn the_manuals_alert_is_what_the_chat_shows() {
+    let (sandbox, chats) = with_owner();
+    sandbox.configure_worker(json!({"chat": {"commands": true}}));
+    poison(&sandbox, MAIN);
+    let shown = chats.after(&sandbox, 0).replace(['`', '*'], "");
+    // The sample is wrapped to fit the page.
+    let manual = include_str!("../../docs/health.md").replace('\n', " ");
+    assert!(manual.contains(&format!("```text {} ```", shown.replace('\n', " "))), "{shown}");
+}
+
+#[test]
 fn commands_are_spelt_as_this_user_types_them() {
     let (sandbox, chats) = with_owner();
     poison(&sandbox, MAIN);
