@@ -60,7 +60,11 @@ impl Operations<'_> {
     pub fn finish_those_on(&self, keys: &[Claim]) -> Result<()> {
         let (keys, mut open) = (HashSet::<&Claim>::from_iter(keys), self.env.journal.open_operations()?);
         open.retain(|operation| operation.claims.iter().any(|claim| keys.contains(claim)));
-        open.iter().try_for_each(|operation| self.advance(operation, &mut Report::default()))
+        let mut report = Report::default();
+        let finished = open.iter().try_for_each(|operation| self.advance(operation, &mut report));
+        // The command in hand reports only its own work, and these may say that an erasure has left text.
+        report.notes.iter().for_each(|note| tracing::warn!("{note}"));
+        finished
     }
 
     /// Tries each open operation once, or each of one agent. What stops one goes into the report, whose `next_due` is

@@ -88,25 +88,21 @@ impl Catalog<'_> {
     /// The originals of imports whose transcript the store no longer has in any form. Any other goes with its copy.
     pub fn lone_originals(&self) -> Result<Vec<StoredTranscript>> {
         let (layout, agent) = (&self.directory.layout, &self.store.agent);
-        let (mut originals, mut seen) = (Vec::new(), HashSet::new());
-        // An old index can hold other agents' sessions.
-        for importer in layout.agents()? {
-            for index in layout.indexes(&importer).into_iter().filter(|index| seen.insert(index.clone())) {
-                for folder in legacy::finished_imports(&index)? {
-                    let (folder, owners) = (Folder::kept(&index, &folder)?, layout.owners(&importer, &index));
-                    let kept =
-                        Manifest::read(folder, owners, Damage::Recover, Unlisted::Take, &mut Findings::default())?;
-                    originals.extend(kept.items.into_iter().filter(|item| item.agent == *agent).filter_map(|item| {
-                        Some(StoredTranscript {
-                            location: Location::File(item.file?.path.clone()),
-                            key: Some(item.key),
-                            session_id: item.session_id,
-                            state: State::Archive,
-                            began_at: None,
-                            changed_at: item.updated_at,
-                        })
-                    }));
-                }
+        let mut originals = Vec::new();
+        for (index, owners) in layout.all_indexes()? {
+            for folder in legacy::finished_imports(&index)? {
+                let (folder, owners) = (Folder::kept(&index, &folder)?, owners.clone());
+                let kept = Manifest::read(folder, owners, Damage::Recover, Unlisted::Take, &mut Findings::default())?;
+                originals.extend(kept.items.into_iter().filter(|item| item.agent == *agent).filter_map(|item| {
+                    Some(StoredTranscript {
+                        location: Location::File(item.file?.path.clone()),
+                        key: Some(item.key),
+                        session_id: item.session_id,
+                        state: State::Archive,
+                        began_at: None,
+                        changed_at: item.updated_at,
+                    })
+                }));
             }
         }
         // A moved transcript is still there, under another key and id.

@@ -10,6 +10,7 @@ use crate::model::event::Event;
 use crate::model::ids::non_blank;
 
 pub const CODEX: &str = "codex";
+pub const CODEX_CLI: &str = "codex-cli";
 pub const CLAUDE: &str = "claude-cli";
 /// The key of each message that the gateway copies from Codex goes on with the thread's id.
 pub(super) const COPIED_FROM_CODEX: &str = "codex-app-server:";

@@ -170,6 +170,13 @@ fn a_message_that_the_gateway_put_into_the_old_session_is_kept_without_its_answe
 }
 
 #[test]
+fn a_command_that_finishes_an_erasure_passes_its_warning_on() {
+    let sandbox = begun();
+    arrives(&sandbox, "new", sandbox.ago(-MINUTE));
+    sandbox.ok(&format!("reset {}", dm_key("42"))).says("kept 1 message that came after the erasure began");
+}
+
+#[test]
 fn erasing_again_takes_the_later_message_too() {
     let sandbox = begun();
     sandbox.advance(MINUTE);

@@ -125,13 +125,9 @@ pub fn originals(env: Env, store: &StorePaths, erasure: &Erasure) -> Result<Vec<
         (is_own && keys.contains(&item.key))
             || ((is_own || former_agents.contains(&item.agent)) && ids.contains(&item.session_id))
     };
-    // An old index can hold other agents' sessions.
-    let mut seen = HashSet::new();
-    for agent in layout.agents()? {
-        for index in layout.indexes(&agent).into_iter().filter(|index| seen.insert(index.clone())) {
-            for folder in legacy::finished_imports(&index)? {
-                found.push(Originals::find(&index, &folder, layout.owners(&agent, &index), is_wanted)?);
-            }
+    for (index, owners) in layout.all_indexes()? {
+        for folder in legacy::finished_imports(&index)? {
+            found.push(Originals::find(&index, &folder, owners.clone(), is_wanted)?);
         }
     }
     Ok(found)

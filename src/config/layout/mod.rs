@@ -201,6 +201,18 @@ impl Layout {
         self.records.imported(index)
     }
 
+    /// Every agent's indexes, each once. An old index can hold other agents' sessions, so a search needs them all.
+    pub fn all_indexes(&self) -> Result<Vec<(PathBuf, Owners)>> {
+        let (mut all, mut seen) = (Vec::new(), BTreeSet::new());
+        for agent in self.agents()? {
+            for index in self.indexes(&agent).into_iter().filter(|index| seen.insert(index.clone())) {
+                let owners = self.owners(&agent, &index);
+                all.push((index, owners));
+            }
+        }
+        Ok(all)
+    }
+
     /// Whose sessions are in this one of the agent's indexes.
     pub fn owners(&self, agent: &AgentId, index: &Path) -> Owners {
         if Some(index) != self.fixed_path() && index != self.oldest_index() {

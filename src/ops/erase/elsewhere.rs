@@ -14,7 +14,7 @@ use crate::model::key;
 use crate::model::shell::for_shell;
 use crate::policy::channels::TELEGRAM;
 use crate::policy::live::Plugin;
-use crate::policy::runtimes::{CLAUDE, CODEX, OwnTranscripts};
+use crate::policy::runtimes::{CLAUDE, CODEX, CODEX_CLI, OwnTranscripts};
 
 /// Where the gateway logs unless `logging.file` says otherwise.
 const DEFAULT_LOGS: &str = "/tmp/openclaw";
@@ -51,6 +51,12 @@ pub(in crate::ops) fn gateways_places(env: Env, store: &StorePaths) -> Vec<(Path
         places.push((log_of(env.directory), "the gateway's log, which has ids; so may the worker's"));
     }
     places
+}
+
+/// The folders that exist, in which Codex and Claude Code keep their own transcripts.
+pub(in crate::ops) fn other_programs_places(env: Env, store: &StorePaths) -> impl Iterator<Item = PathBuf> {
+    let folders = [CODEX, CODEX_CLI, CLAUDE].map(|program| home_of(env.directory, store, program).1);
+    folders.into_iter().filter(|path| path.exists())
 }
 
 impl Erase {
@@ -130,7 +136,7 @@ fn home_of<'a>(directory: &StateDir, store: &StorePaths, program: &'a str) -> (&
     let folder = |variable, default| directory.config.variable(variable).map_or(paths.home.join(default), Into::into);
     match program {
         CODEX => ("Codex", paths.state.join("agents").join(store.agent.as_str()).join("agent/codex-home")),
-        "codex-cli" => ("Codex", folder("CODEX_HOME", ".codex")),
+        CODEX_CLI => ("Codex", folder("CODEX_HOME", ".codex")),
         CLAUDE => ("Claude Code", folder("CLAUDE_CONFIG_DIR", ".claude").join("projects")),
         _ => (program, paths.home.clone()),
     }

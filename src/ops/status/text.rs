@@ -19,7 +19,7 @@ use crate::gateway::StateDir;
 use crate::model::shell::for_shell;
 use crate::model::units::{show_duration, show_relative};
 use crate::model::{AgentId, Span, Timestamp};
-use crate::ops::erase::elsewhere::{gateways_places, memory_notes};
+use crate::ops::erase::elsewhere::{gateways_places, memory_notes, other_programs_places};
 use crate::policy::Settings;
 use crate::policy::retention::Mode;
 use crate::policy::text_rules::Kept;
@@ -168,7 +168,7 @@ impl TextRetention {
         }
         self.other_places
             .extend(gateways_places(env, store).into_iter().map(|(path, _)| path).chain(set_aside).chain(copies));
-        self.other_places.extend(memory_notes(env, store));
+        self.other_places.extend(memory_notes(env, store).into_iter().chain(other_programs_places(env, store)));
         if let Some(reader) = env.catalog(store).database()?
             && reader.has_text_beside_transcripts()?
         {

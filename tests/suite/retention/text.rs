@@ -190,6 +190,17 @@ fn status_names_the_store_once_an_entry_has_a_title_made_from_the_text() {
 }
 
 #[test]
+fn status_names_the_folder_in_which_codex_keeps_its_own_transcripts() {
+    let sandbox = maintenance(json!({}));
+    live(&sandbox, DAILY, "100 | 1");
+    text_rule(&sandbox, "90d", json!({}));
+    let names_it = || text_status(&sandbox)["otherPlaces"].to_string().contains("codex-home");
+    assert!(!names_it());
+    sandbox.write("agents/main/agent/codex-home/sessions/rollout.jsonl", "");
+    assert!(names_it());
+}
+
+#[test]
 fn cleanup_would_mutate_if_it_erases_text() {
     let sandbox = maintenance(json!({}));
     live(&sandbox, DAILY, "100 | 1");
