@@ -197,15 +197,18 @@ impl Catalog<'_> {
         let earlier = std::mem::replace(&mut progress.last_rows, last_rows.filter(|_| !has_index));
         if let (Some(reader), Some(earlier), false) = (reader, earlier, has_index) {
             let list = || -> Result<ToRead> {
-                match reader.windows_added_to(&earlier, since)? {
-                    Some(windows) => windows.into_iter().for_each(|window| to_read.add(of_window(window), None)),
-                    None => reader.each_window_changed_since(since, |row, window| {
+                let has_found_them = reader.each_window_added_to(&earlier, since, |row, window| {
+                    to_read.add(of_window(window), Some(row));
+                    Ok(())
+                })?;
+                if !has_found_them {
+                    reader.each_window_changed_since(since, |row, window| {
                         let transcript = of_window(window);
                         if !progress.has_read(&transcript) {
                             to_read.add(transcript, Some(row));
                         }
                         Ok(())
-                    })?,
+                    })?;
                 }
                 let archives = reader.archives_added(&earlier, since)?.into_iter().map(StoredTranscript::of_archive);
                 archives.filter(|archive| !progress.has_read(archive)).for_each(|archive| to_read.add(archive, None));

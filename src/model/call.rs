@@ -38,8 +38,8 @@ pub struct Turn {
     pub trigger: Trigger,
     /// The time of its prompt.
     pub began_at: Option<Timestamp>,
-    /// A job that only wakes a session leaves no word of which it is.
-    pub job: Option<Job>,
+    /// A job that only wakes a session leaves no word of which it is. Boxed, as the daemon keeps a turn for each session.
+    pub job: Option<Box<Job>>,
 }
 
 /// One answer of a model. Its spend is empty if it failed, or if the provider reports none.
@@ -186,7 +186,11 @@ impl CallReader {
             Some(Kind::Heartbeat) => Trigger::Heartbeat,
             _ => Trigger::Other,
         };
-        Turn { trigger, began_at, job: self.job_id.as_deref().map(|id| Job { id: id.to_owned(), name: None }) }
+        Turn {
+            trigger,
+            began_at,
+            job: self.job_id.as_deref().map(|id| Box::new(Job { id: id.to_owned(), name: None })),
+        }
     }
 
     fn turn_of_prompt(&self, message: Message, began_at: Option<Timestamp>) -> Turn {
@@ -211,11 +215,11 @@ impl CallReader {
 }
 
 /// From the `[cron:ID NAME]` with which a job's prompt begins.
-fn job_in(prompt: &str) -> Option<Job> {
+fn job_in(prompt: &str) -> Option<Box<Job>> {
     let line = prompt.trim_start().strip_prefix("[cron:")?.lines().next()?;
     let inside = line.split_once("] ").map(|(inside, _)| inside).or_else(|| line.strip_suffix(']'))?;
     let (id, name) = inside.split_once(' ').unwrap_or((inside, ""));
-    Some(Job { id: id.to_owned(), name: super::ids::non_blank(name).map(str::to_owned) })
+    Some(Box::new(Job { id: id.to_owned(), name: super::ids::non_blank(name).map(str::to_owned) }))
 }
 
 /// The calls that have been counted, so that no copy is: a rewrite, a fork, a rewind, a restore, a move and an import

@@ -6,8 +6,7 @@
 use rusqlite::{Row, params};
 
 use super::archives::{SELECT_ARCHIVES, archive_of};
-use super::calls::CHANGED_WINDOWS;
-use super::{Archive, Reader, Window};
+use super::{Archive, Reader, Window, WindowRow};
 use crate::base::Result;
 use crate::base::sqlite::Sql;
 use crate::model::{SessionId, Timestamp};
@@ -29,21 +28,22 @@ impl Reader {
         })
     }
 
-    /// The transcripts with events behind `last` that were written at `since` or later. `None` if that row is gone.
-    pub fn windows_added_to(&self, last: &LastRows, since: Timestamp) -> Result<Option<Vec<Window>>> {
+    /// Visits the transcripts with events behind `last` that were written at `since` or later. False if that row is gone.
+    pub fn each_window_added_to(
+        &self,
+        last: &LastRows,
+        since: Timestamp,
+        visit: impl FnMut(WindowRow, Window) -> Result<()>,
+    ) -> Result<bool> {
         let is_there = "SELECT 1 FROM transcript_events WHERE rowid = ? AND session_id = ? AND seq = ?";
         let rowid = match &last.event {
             Some((rowid, id, seq)) if self.db.any(is_there, params![rowid, id, seq])? => *rowid,
-            Some(_) => return Ok(None),
+            Some(_) => return Ok(false),
             None => 0,
         };
-        let sql = format!(
-            "{CHANGED_WINDOWS} WHERE session_id IN
-                (SELECT session_id FROM transcript_events NOT INDEXED WHERE rowid > ? AND created_at >= ?)"
-        );
-        let mut windows: Vec<Window> = self.db.all(&sql, params![rowid, since], super::sessions::window)?;
-        windows.retain(|window| self.paths.holds(&window.key));
-        Ok(Some(windows))
+        let is_added_to =
+            "session_id IN (SELECT session_id FROM transcript_events NOT INDEXED WHERE rowid > ? AND created_at >= ?)";
+        self.each_window_where(is_added_to, params![rowid, since], visit).map(|()| true)
     }
 
     pub fn has_events_since(&self, session_id: &SessionId, since: Timestamp) -> Result<bool> {

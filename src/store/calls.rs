@@ -1,6 +1,6 @@
 //! What the reading of spend asks of a store: which transcripts have changed, and their events from some point on.
 
-use rusqlite::{Row, params};
+use rusqlite::{Params, Row, params};
 
 use super::tables::EVENTS;
 use super::transcript::{Order, decode};
@@ -15,7 +15,7 @@ const IS_PACKED_TOOL_OUTPUT: &str = "iif(stored.navigation_json NOT NULL AND jso
     stored.navigation_json ->> '$.navigation.message.role' = 'toolResult'
         AND stored.navigation_json ->> '$.model.message.toolName' IS NOT 'sessions_spawn', 0)";
 
-pub(super) const CHANGED_WINDOWS: &str = "SELECT session_id, session_key, created_at,
+const CHANGED_WINDOWS: &str = "SELECT session_id, session_key, created_at,
     max(updated_at, coalesce(transcript_updated_at, 0)) AS changed_at, rowid FROM session_windows";
 
 /// Stands for a transcript in a long list.
@@ -34,10 +34,19 @@ impl Reader {
     pub fn each_window_changed_since(
         &self,
         since: Timestamp,
+        visit: impl FnMut(WindowRow, Window) -> Result<()>,
+    ) -> Result<()> {
+        self.each_window_where("changed_at >= ?", [since], visit)
+    }
+
+    pub(super) fn each_window_where(
+        &self,
+        condition: &str,
+        values: impl Params,
         mut visit: impl FnMut(WindowRow, Window) -> Result<()>,
     ) -> Result<()> {
-        let mut select = self.db.prepare_cached(&format!("{CHANGED_WINDOWS} WHERE changed_at >= ?"))?;
-        let mut rows = select.query([since])?;
+        let mut select = self.db.prepare_cached(&format!("{CHANGED_WINDOWS} WHERE {condition}"))?;
+        let mut rows = select.query(values)?;
         while let Some(row) = rows.next()? {
             let window = super::sessions::window(row)?;
             if self.paths.holds(&window.key) {
