@@ -48,6 +48,15 @@ def floor_on_copies(source: Path, home: Path, mode: str, argument: Path) -> Cost
     return median(lambda: measure(command, inputs.worker_env(fresh(home, source))))
 
 
+def compare_with_floor(
+    score: Score, work: str, gateway: Cost, worker: Cost, floor: Cost, target: float
+) -> None:
+    """For work where the floor is the target, as SQLite's own writes are most of the cost."""
+    ratios = f"{gateway.cpu / worker.cpu:.1f}; the floor: {gateway.cpu / floor.cpu:.1f}"
+    print(f"         times less CPU than the gateway, {work}: {ratios}")
+    score.at_most(f"times the floor's CPU, {work}", worker.cpu / floor.cpu, target)
+
+
 def against_the_gateway(score: Score, scratch: Path) -> None:
     source, home = inputs.legacy(scratch / "source", 5000, 20), scratch / "home"
     # This also warms the gateway's compile cache.
@@ -69,15 +78,14 @@ def against_the_gateway(score: Score, scratch: Path) -> None:
         floor_23=floor,
     )
     score.at_least("times less CPU, into a starter", gateway.cpu / into_starter.cpu, 20)
-    score.at_least("times less CPU, into schema 23", gateway.cpu / into_schema.cpu, 18)
-    score.at_most("times the floor's CPU, into schema 23", into_schema.cpu / floor.cpu, 2)
+    compare_with_floor(score, "into schema 23", gateway, into_schema, floor, 1)
     score.at_most("MiB", max(into_starter.mebibytes, into_schema.mebibytes), 64)
 
     store = fresh(scratch / "store", home)
     for args, target in (
         (("sessions", "--json"), 100),
         (("sessions", "cleanup", "--dry-run", "--json"), 100),
-        (("sessions", "cleanup", "--enforce", "--json"), 36),
+        (("sessions", "cleanup", "--enforce", "--json"), None),
     ):
         our_args = args[1:] if "cleanup" in args else args
         gateway = theirs(fresh(home, store), *args)
@@ -86,16 +94,17 @@ def against_the_gateway(score: Score, scratch: Path) -> None:
             both = [json.loads(cost.output).get(count) for cost in (gateway, worker)]
             assert both[0] == both[1], f"they did different work: {count} is {both}"
         score.begin(f"{' '.join(our_args)}, on the gateway's import", gateway=gateway, ours=worker)
-        score.at_least("times less CPU", gateway.cpu / worker.cpu, target)
+        if target:
+            score.at_least("times less CPU", gateway.cpu / worker.cpu, target)
         score.at_most("MiB", worker.mebibytes, 64)
 
-    # `worker` and `home` are now those of `cleanup --enforce`.
+    # `gateway`, `worker` and `home` are now those of `cleanup --enforce`.
     cleaned_rows, plan = row_counts(home / STORE), scratch / "plan.json"
     plan.write_text(ours(fresh(home, store), "cleanup", "--dry-run", "--json").output)
     floor = floor_on_copies(store, home, "cleanup", plan)
     assert row_counts(home / STORE) == cleaned_rows, "they left different rows"
     score.begin("cleanup --enforce, against bare SQLite", floor=floor, ours=worker)
-    score.at_most("times the floor's CPU", worker.cpu / floor.cpu, 1.25)
+    compare_with_floor(score, "in a cleanup", gateway, worker, floor, 1.25)
 
 
 def against_the_floor(score: Score, scratch: Path) -> None:
