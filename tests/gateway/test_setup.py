@@ -1,6 +1,7 @@
 """`setup` and `uninstall` beside a running gateway, for the add-on and for a plain binary."""
 
 import json
+import shlex
 import time
 
 import pytest
@@ -14,6 +15,7 @@ pytestmark = [pytest.mark.long, pytest.mark.parametrize("release", [V9, V8])]
 
 DEFAULTS = {"plugins": {"allow": None}, "session": None}
 HELD = "agent:main:hook:audit"
+MAIN = "agent:main:main"
 SYSTEMCTL = """#!/bin/sh
 cd "$HOME"
 case "$2 $3$4" in
@@ -142,3 +144,49 @@ def test_setup_mends_an_add_on_that_is_hidden_and_switched_off(new_host, release
     assert steps["plugin"] == "changed"
     assert "paths" not in host.home.config["plugins"].get("load", {})
     wait_for(lambda: host.worker.json("status").get("daemonRunBy") == "gateway", "the worker")
+
+
+def install_the_add_on(host, tmp_path):
+    package.install(host, package.tarball(tmp_path))
+    package.warden(host, "setup", "--yes", "--owner", "telegram:42")
+
+
+def install_the_service(host, _):
+    host.worker.run("setup", "--yes", "--owner", "telegram:42")
+    unit = (host.home.path / ".config/systemd/user/sessionwarden.service").read_text()
+    [command] = [line for line in unit.splitlines() if line.startswith("ExecStart=")]
+    # What systemd would do.
+    host.worker.binary, *args = shlex.split(command.removeprefix("ExecStart="))
+    host.worker.start(*args)
+
+
+@pytest.mark.parametrize("install", [install_the_add_on, install_the_service])
+def test_getting_started_leads_to_a_reset_on_time_and_an_alert(
+    new_host, release, install, tmp_path
+):
+    host = new_host(release, DEFAULTS, telegram=True)
+    prepare(host)
+    host.start()
+    install(host, tmp_path)
+
+    host.chat(42, "the old secret")
+    due = host.home.entries()[MAIN]["sessionStartedAt"] / 1000 + 120
+    settings = json.loads((host.worker.folder / "config.json5").read_text())
+    rule = {"reset": {"quiet": "1m", "rules": [{"key": MAIN, "olderThan": "2m"}]}}
+    host.worker.configure(settings | rule)
+    wait_for(lambda: host.worker.actions(MAIN) == ["reset"], "the reset", 180)
+    [reset] = host.worker.json("history", MAIN)["history"]
+    print(f"reset {reset['at'] / 1000 - due:.1f} s after it was due")
+    assert due <= reset["at"] / 1000 < due + 10
+    assert "the old secret" in host.worker.run("transcript", MAIN).stdout
+
+    host.worker.configure(settings)
+    host.chat(42, "and now #t-after")
+    assert "old secret" not in host.model.asked("#t-after")[0].text
+    for text in ("POISON", "hello?", "anyone?"):
+        host.chat(42, text)
+        host.wait_until_idle(MAIN)
+    failed_at = time.time()
+    [alert] = wait_for(lambda: host.telegram.replies("is failing", chat=42), "the alert", 120)
+    print(f"told {time.time() - failed_at:.0f} s after the third failed turn")
+    assert f"reset {MAIN}" in alert.text
