@@ -106,14 +106,6 @@ mod tests {
         Turn::spooled(&message, text, written_at)
     }
 
-    #[test]
-    fn the_manual_shows_a_true_prompt() {
-        let (sender_id, sender_name) = (Some("42".into()), Some("Ada".into()));
-        let chat = Chat { channel: "telegram".into(), sender_id, sender_name, ..Chat::default() };
-        let prompt = turn(chat, "hello", Timestamp::from_millis(1_798_704_000_000)).prompt("5d41…");
-        assert!(include_str!("../../docs/reference/live.md").contains(&format!("```text\n{prompt}\n```")), "{prompt}");
-    }
-
     proptest! {
         #![proptest_config(ProptestConfig { rng_seed: proptest::test_runner::RngSeed::Fixed(4), ..Default::default() })]
 

@@ -35,6 +35,20 @@ fn on_slack(peer: &str, text: &str) -> Value {
 }
 
 #[test]
+fn the_manual_shows_a_true_prompt() {
+    let sandbox = Sandbox::new(json!({}));
+    sandbox.seed([("main", json!({}))]);
+    let _gateway = FakeGateway::with_sessions(&sandbox);
+    let sender = json!({"sender": {"id": "42", "name": "Ada"}, "timestamp": "2026-12-31T08:00:00Z"});
+    sandbox.set_clock(at("2026-12-31T08:00:05Z"));
+    sandbox.ingest(&[with(dm("42", "1", "hello"), sender)]).exits(0);
+    let texts = sandbox.texts(&dm_key("42"));
+    let (_marker, rest) = texts.iter().find_map(|text| text.strip_prefix("[sessionwarden ")?.split_once(']')).unwrap();
+    let shown = format!("```text\n[sessionwarden 5d41…]{rest}\n```");
+    assert!(include_str!("../../docs/reference/live.md").contains(&shown), "{shown}");
+}
+
+#[test]
 fn a_failed_turn_is_shown_and_retries_answer_it_without_storing_the_text_again() {
     let (hook, cron) = (json!({"kind": "hook", "hookId": "h"}), json!({"kind": "cron", "jobId": "j"}));
     for message in [dm("1", "7", ""), on_slack("U1", ""), hook, cron] {
