@@ -16,6 +16,8 @@ import stores
 from measure import Score
 
 MEBIBYTES = 64
+# The keys of the due sessions and a writer's cache come on top of the start.
+MEBIBYTES_WITH_RESETS = 96
 PATIENCE = 600
 DAY = 86_400
 
@@ -55,7 +57,8 @@ def measure_starts(score: Score, home: Path, sessions: int) -> None:
     score.at_most("MiB", peak_mebibytes(home, {}, has_looked), MEBIBYTES)
     (clock := home / "clock").write_text(str(int((time.time() + 2 * DAY) * 1000)))
     later = {"SESSIONWARDEN_TEST_CLOCK": str(clock)}
-    score.at_most("MiB, with every reset due", peak_mebibytes(home, later, has_reset), MEBIBYTES)
+    with_resets = peak_mebibytes(home, later, has_reset)
+    score.at_most("MiB, with every reset due", with_resets, MEBIBYTES_WITH_RESETS)
 
 
 def run(score: Score, scratch: Path, scale: float) -> None:
