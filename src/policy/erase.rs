@@ -1,9 +1,14 @@
-//! Which sessions the operator may erase now.
+//! Which sessions the operator may erase now, and which turns an erasure waits for.
 
 use super::rules::Keep;
 use super::ties::Tie;
 use super::{Capabilities, Session, Settings};
-use crate::model::{AgentId, SessionKey, Timestamp, key};
+use crate::model::{AgentId, Entry, SessionKey, Span, Timestamp, key};
+
+/// A turn reads its context before it is marked as running. A loaded 2026.9.6 has taken 8 s to mark one.
+const LONGEST_SETUP: Span = Span::seconds(10);
+/// A turn still writes for a moment after it is marked as ended.
+const LAST_WRITES: Span = Span::seconds(2);
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum NoErasure {
@@ -66,5 +71,47 @@ pub fn check(
         Err(NoErasure::Busy)
     } else {
         session.needs_gateway().map_or(Ok(()), |tie| Err(NoErasure::NeedsGateway(tie)))
+    }
+}
+
+/// Whether the session is in a turn that may have read its transcript before `blanked_at`.
+pub fn turn_may_store_text(entry: &Entry, blanked_at: Timestamp, now: Timestamp) -> bool {
+    let is_within = |field, span| entry.time(field).is_some_and(|at| (now - at).abs() < span);
+    let marked_by = blanked_at + LONGEST_SETUP;
+    // A run claims the session before it reads, which moves `updatedAt`. The claim stays afterwards, also past a reset.
+    let is_claimed = entry.text("activeWriterRunId").is_some_and(|run| Some(run) != entry.text("lastRunId"));
+    let is_starting = is_claimed && is_within("updatedAt", LONGEST_SETUP) && now <= marked_by;
+    let is_under_way = entry.text("status").as_deref() == Some("running") || is_within("endedAt", LAST_WRITES);
+    is_starting || (is_under_way && entry.time("startedAt").is_some_and(|at| at <= marked_by))
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::{Value, json};
+
+    use super::*;
+
+    const BLANKED: i64 = 1_800_000_000_000;
+
+    fn waits(entry: &Value, millis_later: i64) -> bool {
+        let (blanked_at, now) = (Timestamp::from_millis(BLANKED), Timestamp::from_millis(BLANKED + millis_later));
+        turn_may_store_text(&Entry::parse(&entry.to_string()).unwrap(), blanked_at, now)
+    }
+
+    #[test]
+    fn an_erasure_waits_from_a_runs_claim_until_its_last_writes() {
+        let claimed = json!({"activeWriterRunId": "b", "lastRunId": "a", "status": "done", "updatedAt": BLANKED - 80});
+        assert!(waits(&claimed, 10));
+        assert!(waits(&json!({"status": "running", "startedAt": BLANKED + 100}), 60_000));
+        let ended = json!({"status": "done", "startedAt": BLANKED + 100, "endedAt": BLANKED + 500});
+        assert!(waits(&ended, 2000) && !waits(&ended, 3000));
+    }
+
+    #[test]
+    fn a_later_turn_or_an_old_claim_does_not_hold_it() {
+        assert!(!waits(&json!({"status": "running", "startedAt": BLANKED + 11_000}), 12_000));
+        assert!(!waits(&json!({"activeWriterRunId": "a", "updatedAt": BLANKED + 11_000}), 12_000));
+        assert!(!waits(&json!({"activeWriterRunId": "a", "updatedAt": BLANKED - 60_000}), 10));
+        assert!(!waits(&json!({"activeWriterRunId": "a", "lastRunId": "a", "updatedAt": BLANKED}), 10));
     }
 }

@@ -100,17 +100,19 @@ def set_rule(host, selector, grace="0", **more):
 def erase_all_that_is_due(host):
     def is_done():
         host.worker.run("--run-once", "--job", "retention,reclaim", code=None)
-        status = host.worker.json("status")["textRetention"]
-        return not (status["toErase"]["conversations"] or status["awaitsRewrite"]) and status
+        status = host.worker.json("status")
+        text = status["textRetention"]
+        is_left = text["toErase"]["conversations"] or status["operations"] or text["awaitsRewrite"]
+        return not is_left and text
 
     return wait_for(is_done, "the rule to have erased all", 60)
 
 
-def aim_at_a_pass(host, relay, chats, seconds):
-    """Returns how long the pass took, and how many of the messages were sent before its end.
+def aim_at_an_erasure(host, relay, chats, seconds):
+    """Returns how long the erasure took, and how many of the messages were sent before its end.
 
     Some are aimed at the call that resets an erased conversation. The others are spread from just
-    before the pass to its end, which is expected after `seconds`.
+    before the erasure to its end, which is expected after `seconds`.
     """
     sent, senders = {}, {}
 
@@ -129,15 +131,20 @@ def aim_at_a_pass(host, relay, chats, seconds):
             send_after(chat, max(aim, 0) * 0.3)
             time.sleep(min(aim, 0) ** 2 * LONGEST_LEAD)
 
+    def has_ended():
+        """An erasure waits for each turn that saw its text, and the next pass finishes it."""
+        done = host.worker.run("--run-once", "--job", "retention", code=None)
+        print(done.stdout, done.stderr)
+        return "an erasure is not finished" not in done.stderr
+
     relay.on_call = aim
     set_rule(host, {"key": [dm(chat) for chat in chats]}, gateway={"url": relay.url})
     for chat in set(chats) - set(QUIET[::2]):
         send_after(chat, chat * GOLDEN_RATIO % 1 * (LONGEST_LEAD + seconds))
     time.sleep(LONGEST_LEAD)
     began_at = time.time()
-    done = host.worker.run("--run-once", "--job", "retention", code=None)
+    wait_for(has_ended, "the erasure to end", 60)
     ended_at = time.time()
-    print(done.stdout, done.stderr)
     assert set(senders) == set(chats), "the worker made no call"
     for chat in chats:
         wait_for(lambda chat=chat: host.telegram.replies(chat=chat), f"a reply to {chat}")
@@ -217,9 +224,9 @@ def test_text_is_kept_for_ninety_days_and_no_message_is_lost(new_host):
     with Relay(host.gateway.port) as relay:
         seconds, raced = 1, 0
         for start in range(0, len(AIMED), EACH_PASS):
-            seconds, met = aim_at_a_pass(host, relay, AIMED[start : start + EACH_PASS], seconds)
+            seconds, met = aim_at_an_erasure(host, relay, AIMED[start : start + EACH_PASS], seconds)
             raced += met
-    print(f"{raced} of {len(AIMED)} messages were sent before their pass had ended")
+    print(f"{raced} of {len(AIMED)} messages were sent before their erasure had ended")
     assert raced > len(AIMED) / 2
 
     set_rule(host, {"kind": "direct"}, grace="2s")

@@ -18,7 +18,7 @@ use crate::journal::{ChangeKind, ConversationToErase, Effects, Erasure, Operatio
 use crate::model::event::Event;
 use crate::model::{CauseWord, SessionKey, Span, erased};
 use crate::policy::Session;
-use crate::policy::erase::{NoErasure, check};
+use crate::policy::erase::{NoErasure, check, turn_may_store_text};
 use crate::policy::plan::{NoReset, reset_now};
 use crate::policy::step::{Reason, Step};
 use crate::spool::{self, SpoolFindings};
@@ -27,8 +27,6 @@ use crate::spool::{self, SpoolFindings};
 const MOST_SEARCHES: usize = 4;
 /// The key's spooled messages wait with the erasure, so a mark that a crash has left must not hold it for long.
 const LONGEST_TURN: Span = Span::seconds(600);
-/// A turn still writes for a moment after it is marked as ended.
-const LAST_WRITES: Span = Span::seconds(2);
 
 /// What it holds now is what goes. A message that comes later stays.
 pub fn name(conversation: &mut Conversation) -> Result<ConversationToErase> {
@@ -230,10 +228,7 @@ fn turn_that_saw_it(env: Env, store: &StorePaths, erasure: &Erasure) -> Result<O
     let touched: HashSet<_> = erasure.touched_transcripts().collect();
     Ok(erasure.conversation_keys().into_iter().find(|key| {
         let entry = reader.entry(key).ok().flatten().unwrap_or_default();
-        let is_ending = entry.time("endedAt").is_some_and(|at| (now - at).abs() < LAST_WRITES);
-        entry.session_id().is_some_and(|id| touched.contains(&id))
-            && entry.time("startedAt").is_some_and(|at| at <= blanked_at)
-            && (is_ending || entry.text("status").is_some_and(|status| status == "running"))
+        entry.session_id().is_some_and(|id| touched.contains(&id)) && turn_may_store_text(&entry, blanked_at, now)
     }))
 }
 
