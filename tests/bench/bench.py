@@ -219,7 +219,11 @@ def scale(score: Score, scratch: Path) -> None:
     source, home = scratch / "source", scratch / "home"
 
     def tenfold(
-        work: str, make: Callable[[int], Path], *steps: tuple[str, ...], flat: bool
+        work: str,
+        make: Callable[[int], Path],
+        *steps: tuple[str, ...],
+        flat: bool,
+        target: float = growth.MOST_GROWTH,
     ) -> None:
         costs: dict[tuple[str, ...], list[Cost]] = {step: [] for step in steps}
         for factor in (1, 10):
@@ -229,7 +233,7 @@ def scale(score: Score, scratch: Path) -> None:
                 fresh(source, home)
         for step, (small, large) in costs.items():
             score.begin(f"Ten times the {work}: {' '.join(step)}", once=small, ten_times=large)
-            score.at_most("times the CPU", large.cpu / small.cpu, 12)
+            score.at_most("times the CPU", large.cpu / small.cpu, target)
             if flat:
                 score.at_most("more MiB", large.mebibytes - small.mebibytes, 4)
 
@@ -241,8 +245,12 @@ def scale(score: Score, scratch: Path) -> None:
         *pass_,
         flat=True,
     )
-    tenfold("backlog (100,000)", lambda n: inputs.backlog(source, 100 * n, 1000), INGEST, flat=True)
-    growth.show_floor(score, "backlog", lambda n: inputs.backlog(source, 100 * n, 1000))
+
+    def backlog(factor: int) -> Path:
+        return inputs.backlog(source, 100 * factor, 1000)
+
+    by_floor = growth.target_by_floor(score, "backlog", backlog)
+    tenfold("backlog (100,000)", backlog, INGEST, flat=True, target=by_floor)
     tenfold(
         "agents (100)", lambda n: inputs.legacy(source, 2000 * n, 4, 100 * n), *pass_, flat=False
     )

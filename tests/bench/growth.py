@@ -20,6 +20,8 @@ RESET = ("--run-once", "--job", "daily-reset")
 AUDIT = ("audit", "--json")
 FINDINGS = (0, 3)
 """The exit codes of a command that may have some."""
+MOST_GROWTH = 12
+"""How many times the CPU ten times the input may take."""
 TWO_DAYS_AGO = (datetime.now(UTC) - timedelta(days=2)).isoformat()
 
 
@@ -79,7 +81,6 @@ def bindings(home: Path, count: int) -> Path:
 ROWS: list[tuple[str, Callable[[Path, int], Path], int, list[tuple[str, ...]]]] = [
     ("new sessions", new_sessions, 10_000, [INGEST, RESET, AUDIT]),
     ("files of one message", small_files, 10_000, [INGEST]),
-    ("messages with UUID ids", uuid_ids, 100_000, [INGEST]),
     ("identity links, with a message each", links, 1000, [INGEST, AUDIT]),
     ("bindings and allowFrom entries, with a message each", bindings, 1000, [INGEST, AUDIT]),
 ]
@@ -95,8 +96,11 @@ def measure_steps(home: Path, steps: Sequence[tuple[str, ...]]) -> list[Cost]:
     ]
 
 
-def show_floor(score: Score, name: str, make: Callable[[int], Path]) -> None:
-    """How bare SQLite grows on the same spool. `make` is given the factor."""
+def target_by_floor(score: Score, name: str, make: Callable[[int], Path]) -> float:
+    """Ingest may grow as fast as bare SQLite does on the same spool. `make` is given the factor.
+
+    In a larger store, fewer of a batch's rows share a page of the indexes.
+    """
 
     def ingest(home: Path) -> Cost:
         arguments: list[str | Path] = ["ingest", home / "floor.sqlite", home / SPOOL / "new"]
@@ -104,15 +108,29 @@ def show_floor(score: Score, name: str, make: Callable[[int], Path]) -> None:
 
     once, ten_times = ingest(make(1)), ingest(make(10))
     score.begin(f"Ten times the {name}: bare SQLite", once=once, ten_times=ten_times)
-    print(f"  times the CPU: {ten_times.cpu / once.cpu:.2f}")
+    growth = round(ten_times.cpu / once.cpu, 2)
+    print(f"  times the CPU: {growth}")
+    return max(MOST_GROWTH, growth)
 
 
 def tenfold(score: Score, scratch: Path, scale: float) -> None:
-    for name, make, count, steps in ROWS:
-        size = int(count * scale)
-        small, large = (measure_steps(make(scratch / "home", n), steps) for n in (size, 10 * size))
+    home = scratch / "home"
+
+    def row(
+        name: str,
+        make: Callable[[Path, int], Path],
+        size: int,
+        steps: Sequence[tuple[str, ...]],
+        target: float,
+    ) -> None:
+        small, large = (measure_steps(make(home, n), steps) for n in (size, 10 * size))
         for step, once, ten_times in zip(steps, small, large, strict=True):
             work = f"Ten times {size:,} {name}: {' '.join(step)}"
             score.begin(work, once=once, ten_times=ten_times)
-            score.at_most("times the CPU", ten_times.cpu / once.cpu, 12)
-    show_floor(score, "UUID ids", lambda n: uuid_ids(scratch / "home", int(100_000 * scale) * n))
+            score.at_most("times the CPU", ten_times.cpu / once.cpu, target)
+
+    for name, make, count, steps in ROWS:
+        row(name, make, int(count * scale), steps, MOST_GROWTH)
+    messages = int(100_000 * scale)
+    by_floor = target_by_floor(score, "UUID ids", lambda n: uuid_ids(home, messages * n))
+    row("messages with UUID ids", uuid_ids, messages, [INGEST], by_floor)
