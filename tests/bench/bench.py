@@ -30,12 +30,11 @@ import search
 import stores
 import undo
 import usage
+from growth import INGEST
 from inputs import GATEWAY_IMPORT, SESSIONS, SPOOL, STATE, STORE, fresh, ours, row_counts, theirs
 from measure import Cost, Score, measure, median
 
 from harness import releases
-
-INGEST = ("--run-once", "--job", "spool-ingest")
 
 
 def on_copies(source: Path, home: Path, args: Sequence[str], times: int = 3) -> Cost:
@@ -85,7 +84,7 @@ def against_the_gateway(score: Score, scratch: Path) -> None:
     for args, target in (
         (("sessions", "--json"), 100),
         (("sessions", "cleanup", "--dry-run", "--json"), 100),
-        (("sessions", "cleanup", "--enforce", "--json"), None),
+        (("sessions", "cleanup", "--enforce", "--json"), 36),
     ):
         our_args = args[1:] if "cleanup" in args else args
         gateway = theirs(fresh(home, store), *args)
@@ -94,8 +93,7 @@ def against_the_gateway(score: Score, scratch: Path) -> None:
             both = [json.loads(cost.output).get(count) for cost in (gateway, worker)]
             assert both[0] == both[1], f"they did different work: {count} is {both}"
         score.begin(f"{' '.join(our_args)}, on the gateway's import", gateway=gateway, ours=worker)
-        if target:
-            score.at_least("times less CPU", gateway.cpu / worker.cpu, target)
+        score.at_least("times less CPU", gateway.cpu / worker.cpu, target)
         score.at_most("MiB", worker.mebibytes, 64)
 
     # `gateway`, `worker` and `home` are now those of `cleanup --enforce`.
